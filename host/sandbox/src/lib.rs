@@ -1,0 +1,22 @@
+//! Loads WebAssembly plugins and calls them, each call in a fresh instance within [`Limits`].
+//!
+//! Loading and calling block the thread, so asynchronous callers use `spawn_blocking`. Every call returns two
+//! results: the outer [`Error`] means that the plugin failed, and the inner one is the plugin's own refusal.
+
+pub mod autoscaler;
+pub mod build;
+pub mod ingress;
+
+mod bindings;
+mod deadline;
+mod engine;
+mod error;
+mod limits;
+mod memory;
+mod plugin;
+mod slots;
+mod wasi;
+
+pub use engine::Sandbox;
+pub use error::Error;
+pub use limits::Limits;

@@ -1,0 +1,46 @@
+//! Plugins of the `autoscaler` world.
+
+use std::time::Duration;
+
+pub use crate::bindings::{
+    policy::{Bounds, Decision, Horizontal, Needs, Observation, Pods, Query, Sample, Scale, Settings, Wake},
+    types::{Entries, Fault},
+};
+use crate::{Error, Limits, Sandbox, bindings::policy::GuestIndices, plugin::Plugin};
+
+/// The most history that a policy may ask for.
+pub const MAX_HISTORY_SECONDS: u32 = 3600;
+
+/// The most state that a decision may carry.
+pub const MAX_STATE_BYTES: usize = 64 << 10;
+
+/// A compiled scaling policy.
+pub struct Policy(Plugin<GuestIndices>);
+
+impl Policy {
+    /// Compiles a component, and checks that it is a policy that starts within `limits`.
+    pub fn load(sandbox: &Sandbox, component: &[u8], limits: Limits) -> Result<Self, Error> {
+        Plugin::load(sandbox, component, limits).map(Self)
+    }
+
+    /// Asks what the policy needs with these settings, or what is wrong with them.
+    pub fn configure(&self, settings: &Settings) -> Result<Result<Needs, Vec<Fault>>, Error> {
+        match self.0.call(|policy, store| policy.call_configure(store, settings))? {
+            Ok(Needs { history_seconds: seconds, .. }) if seconds > MAX_HISTORY_SECONDS => {
+                Err(Error::HistoryTooLong { seconds })
+            }
+            answer => Ok(answer),
+        }
+    }
+
+    /// Asks for a decision. The count in it is the caller's to check.
+    pub fn decide(&self, observation: &Observation) -> Result<Result<Decision, String>, Error> {
+        let now = Duration::from_millis(observation.now_ms);
+        match self.0.call_at(now, |policy, store| policy.call_decide(store, observation))? {
+            Ok(Decision { state, .. }) if state.len() > MAX_STATE_BYTES => {
+                Err(Error::StateTooLarge { bytes: state.len() })
+            }
+            answer => Ok(answer),
+        }
+    }
+}

@@ -1,0 +1,22 @@
+//! The host's side of `wit/`.
+
+// One world with all three interfaces makes them share their types. Each is looked up in a component on its own.
+wasmtime::component::bindgen!({
+    path: "../../wit",
+    inline: "
+        package ebb:host;
+
+        world plugins {
+            export ebb:plugin/policy@0.1.0;
+            export ebb:plugin/translator@0.1.0;
+            export ebb:plugin/adapter@0.1.0;
+        }
+    ",
+    world: "ebb:host/plugins",
+    additional_derives: [PartialEq],
+});
+
+pub use self::{
+    ebb::plugin::types,
+    exports::ebb::plugin::{adapter, policy, translator},
+};

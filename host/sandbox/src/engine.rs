@@ -1,0 +1,63 @@
+//! The compiler and instance pool that all plugins share.
+
+use std::sync::Arc;
+
+use wasmtime::{Config, Engine, PoolingAllocationConfig, component::Linker};
+
+use crate::{
+    Error,
+    error::describe,
+    plugin::Call,
+    slots::{SLOTS, Slots},
+    wasi,
+};
+
+// The most that one component may be made of. Those with an interpreter inside link dozens of modules.
+const MEMORIES: u32 = 4;
+const TABLES: u32 = 8;
+const MODULE_INSTANCES: u32 = 256;
+const TABLE_ELEMENTS: usize = 100_000;
+
+/// Where plugins run. Make one for the process; clones share it.
+#[derive(Clone)]
+pub struct Sandbox {
+    pub(crate) linker: Arc<Linker<Call>>,
+    pub(crate) slots: Arc<Slots>,
+}
+
+impl Sandbox {
+    /// Reserves address space for the pool. Memory is only used while a call runs.
+    pub fn new() -> Result<Self, Error> {
+        Self::start().map_err(|error| Error::Start(describe(&error)))
+    }
+
+    fn start() -> wasmtime::Result<Self> {
+        let mut config = Config::new();
+        // Without backtraces an error is only its cause, and compiled code needs no address map.
+        config.epoch_interruption(true).wasm_backtrace_max_frames(None).generate_address_map(false);
+        config.allocation_strategy(pool());
+        let engine = Engine::new(&config)?;
+
+        let mut linker = Linker::new(&engine);
+        wasi::link(&mut linker)?;
+        let slots = Slots::start(move || engine.increment_epoch())?;
+        Ok(Self { linker: Arc::new(linker), slots: Arc::new(slots) })
+    }
+}
+
+/// Has room for the largest component in every slot, so that a call with a slot never finds the pool empty.
+fn pool() -> PoolingAllocationConfig {
+    let mut pool = PoolingAllocationConfig::new();
+    pool.total_component_instances(SLOTS)
+        .max_core_instances_per_component(MODULE_INSTANCES)
+        .total_core_instances(SLOTS * MODULE_INSTANCES)
+        .max_memories_per_module(MEMORIES)
+        .max_memories_per_component(MEMORIES)
+        .total_memories(SLOTS * MEMORIES)
+        .max_tables_per_module(TABLES)
+        .max_tables_per_component(TABLES)
+        .total_tables(SLOTS * TABLES)
+        .table_elements(TABLE_ELEMENTS)
+        .total_stacks(0);
+    pool
+}

@@ -1,0 +1,153 @@
+//! Compiles a component of any world, and runs each call in a fresh, limited instance.
+
+use std::{sync::Arc, time::Duration};
+
+use wasmtime::{
+    Store, UpdateDeadline,
+    component::{Component, Instance, InstancePre},
+};
+
+use crate::{
+    Error, Limits, Sandbox,
+    deadline::Deadline,
+    error::{describe, one_line},
+    memory::Memory,
+    slots::Slots,
+    wasi::Wasi,
+};
+
+/// Each open handle takes host memory that the memory limit does not see.
+const MAX_HANDLES: usize = 10_000;
+
+/// The host's state during one call.
+pub struct Call {
+    pub wasi: Wasi,
+    pub deadline: Deadline,
+    memory: Memory,
+}
+
+/// The generated index of the interface that a world exports.
+pub trait Interface: Sized {
+    /// With its package and version.
+    const NAME: &str;
+    type Functions;
+
+    fn find(component: &InstancePre<Call>) -> wasmtime::Result<Self>;
+    fn functions(&self, store: &mut Store<Call>, instance: &Instance) -> wasmtime::Result<Self::Functions>;
+}
+
+macro_rules! interface {
+    ($module:ident, $name:literal) => {
+        impl Interface for crate::bindings::$module::GuestIndices {
+            const NAME: &str = $name;
+            type Functions = crate::bindings::$module::Guest;
+
+            fn find(component: &InstancePre<Call>) -> wasmtime::Result<Self> {
+                Self::new(component)
+            }
+
+            fn functions(&self, store: &mut Store<Call>, instance: &Instance) -> wasmtime::Result<Self::Functions> {
+                self.load(store, instance)
+            }
+        }
+    };
+}
+
+interface!(policy, "ebb:plugin/policy@0.1.0");
+interface!(translator, "ebb:plugin/translator@0.1.0");
+interface!(adapter, "ebb:plugin/adapter@0.1.0");
+
+pub struct Plugin<I> {
+    component: InstancePre<Call>,
+    interface: I,
+    limits: Limits,
+    slots: Arc<Slots>,
+}
+
+impl<I: Interface> Plugin<I> {
+    pub fn load(sandbox: &Sandbox, bytes: &[u8], limits: Limits) -> Result<Self, Error> {
+        let component = compile(sandbox, bytes)?;
+        if component.get_export_index(None, I::NAME).is_none() {
+            return Err(Error::WrongWorld { expected: I::NAME, found: exports(&component) });
+        }
+        let incompatible = |error| Error::Incompatible(describe(&error));
+        let component = sandbox.linker.instantiate_pre(&component).map_err(incompatible)?;
+        let interface = I::find(&component).map_err(incompatible)?;
+        let plugin = Self { component, interface, limits, slots: sandbox.slots.clone() };
+
+        // Only an instance shows whether the functions have the right types, and whether it can start at all.
+        plugin.call(|_, _| Ok(()))?;
+        Ok(plugin)
+    }
+
+    pub fn call<T>(
+        &self,
+        function: impl FnOnce(&I::Functions, &mut Store<Call>) -> wasmtime::Result<T>,
+    ) -> Result<T, Error> {
+        self.call_at(Duration::ZERO, function)
+    }
+
+    /// Calls with the plugin's wall clock standing at `now`, counted from the Unix epoch.
+    pub fn call_at<T>(
+        &self,
+        now: Duration,
+        function: impl FnOnce(&I::Functions, &mut Store<Call>) -> wasmtime::Result<T>,
+    ) -> Result<T, Error> {
+        // Declared first, so that it is freed only after the store has returned its instance to the pool.
+        let _slot = self.slots.take();
+        let mut store = self.store(now);
+        let instance = self.component.instantiate(&mut store).map_err(|error| self.explain(&error, store.data()))?;
+        let functions =
+            self.interface.functions(&mut store, &instance).map_err(|error| Error::Incompatible(describe(&error)))?;
+        function(&functions, &mut store).map_err(|error| self.explain(&error, store.data()))
+    }
+
+    fn store(&self, now: Duration) -> Store<Call> {
+        let call = Call {
+            wasi: Wasi::new(now),
+            deadline: Deadline::new(self.limits.time),
+            memory: Memory::new(self.limits.memory_bytes),
+        };
+        let mut store = Store::new(self.component.engine(), call);
+        store.limiter(|call| &mut call.memory);
+        // Wasmtime spends this on each string and list that leaves the plugin, before it allocates the copy.
+        store.set_hostcall_fuel(self.limits.output_bytes);
+        store.set_max_component_handles(MAX_HANDLES);
+        store.set_epoch_deadline(1);
+        store.epoch_deadline_callback(|mut store| {
+            store.data_mut().deadline.tick()?;
+            Ok(UpdateDeadline::Continue(1))
+        });
+        store
+    }
+
+    fn explain(&self, error: &wasmtime::Error, call: &Call) -> Error {
+        if let Some(limit_reached) = error.downcast_ref::<Error>() {
+            return limit_reached.clone();
+        }
+        let cause = error.root_cause().to_string();
+        // Wasmtime keeps the type of this error private.
+        if cause.contains("fuel allocated for hostcalls") {
+            return Error::OutputTooLarge { limit: self.limits.output_bytes };
+        }
+        Error::Trapped(one_line(&call.wasi.printed.explain(cause.trim_start_matches("wasm trap: "))))
+    }
+}
+
+fn compile(sandbox: &Sandbox, bytes: &[u8]) -> Result<Component, Error> {
+    match bytes {
+        [0, b'a', b's', b'm', _, _, 1, 0, ..] => {
+            Component::from_binary(sandbox.linker.engine(), bytes).map_err(|error| Error::Invalid(describe(&error)))
+        }
+        [0, b'a', b's', b'm', _, _, 0, 0, ..] => {
+            Err(Error::NotAComponent("it is a core module; build it for wasm32-wasip2"))
+        }
+        _ => Err(Error::NotAComponent("it has no WebAssembly header")),
+    }
+}
+
+fn exports(component: &Component) -> String {
+    let component_type = component.component_type();
+    let names: Vec<_> = component_type.exports(component.engine()).map(|(name, _)| name).collect();
+    if names.is_empty() { "nothing".into() } else { one_line(&names.join(", ")) }
+}

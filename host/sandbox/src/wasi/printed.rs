@@ -1,0 +1,52 @@
+//! Keeps the end of what a plugin prints, which is where it says why it is about to trap.
+
+const KEPT_BYTES: usize = 4096;
+
+#[derive(Default)]
+pub struct Printed(Vec<u8>);
+
+impl Printed {
+    pub fn push(&mut self, bytes: &[u8]) {
+        self.0.extend_from_slice(&bytes[bytes.len().saturating_sub(KEPT_BYTES)..]);
+        self.0.drain(..self.0.len().saturating_sub(KEPT_BYTES));
+    }
+
+    /// Says why the plugin trapped, given what the runtime saw.
+    pub fn explain(&self, trap: &str) -> String {
+        let text = String::from_utf8_lossy(&self.0);
+        if let Some((place, message)) = text.rsplit_once("panicked at ").and_then(|(_, panic)| panic.split_once(":\n"))
+        {
+            let message = message.split_once("\nnote: ").map_or(message, |(message, _)| message);
+            return format!("{} (panic at {place})", message.trim());
+        }
+        match text.lines().rfind(|line| !line.trim().is_empty() && !line.starts_with("note: ")) {
+            Some(line) => format!("{trap}, after printing: {line}"),
+            None => trap.into(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn explains_a_trap() {
+        for (text, expected) in [
+            ("", "trap"),
+            ("Traceback:\n  line 3\nValueError: no\n\n", "trap, after printing: ValueError: no"),
+            ("hello\nthread 'a' panicked at src/lib.rs:1:2:\nno\nnote: run with", "no (panic at src/lib.rs:1:2)"),
+        ] {
+            assert_eq!(Printed(text.into()).explain("trap"), expected);
+        }
+    }
+
+    #[test]
+    fn keeps_only_the_end() {
+        let mut printed = Printed::default();
+        printed.push(&[b'a'; 3 * KEPT_BYTES]);
+        printed.push(b"end");
+        assert_eq!(printed.0.len(), KEPT_BYTES);
+        assert!(printed.0.ends_with(b"aend"));
+    }
+}
