@@ -64,8 +64,9 @@ pub fn link(linker: &mut Linker<Call>) -> wasmtime::Result<()> {
     streams::add_to_linker::<_, HasSelf<Call>>(linker, |call| call)?;
     monotonic_clock::add_to_linker::<_, HasSelf<Call>>(linker, |call| call)?;
     wall_clock::add_to_linker::<_, HasSelf<Call>>(linker, |call| call)?;
-    linker.instance("wasi:sockets/udp-create-socket@0.2.12")?.func_wrap(
-        "create-udp-socket",
-        |_, _: (IpAddressFamily,)| Ok((Err::<Resource<UdpSocket>, _>(ErrorCode::AccessDenied),)),
-    )
+    linker
+        .instance("wasi:sockets/udp-create-socket@0.2.12")?
+        .func_wrap("create-udp-socket", |_, _: (IpAddressFamily,)| {
+            Ok((Err::<Resource<UdpSocket>, _>(ErrorCode::AccessDenied),))
+        })
 }

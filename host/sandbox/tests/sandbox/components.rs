@@ -1,0 +1,81 @@
+//! Builds and loads the test plugins, once for all tests.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    process::Command,
+    sync::LazyLock,
+    time::Duration,
+};
+
+use ebb_sandbox::{
+    Error, Limits, Sandbox,
+    autoscaler::{Bounds, Decision, Observation, Pods, Policy, Scale, Settings},
+};
+
+pub const NOW_MS: u64 = 1_800_000_000_000;
+
+/// For tests that are not about time, which an unoptimised host could otherwise use up.
+pub const PATIENT: Limits = Limits { time: Duration::from_secs(30), ..Limits::POLICY };
+
+pub static SANDBOX: LazyLock<Sandbox> = LazyLock::new(|| Sandbox::new().expect("a sandbox"));
+
+pub static UNRULY: LazyLock<Policy> =
+    LazyLock::new(|| Policy::load(&SANDBOX, &component("unruly"), PATIENT).expect("a policy"));
+
+static BUILT: LazyLock<PathBuf> = LazyLock::new(|| {
+    // The outer cargo may hold the lock on its own target directory.
+    let target = Path::new(env!("CARGO_TARGET_TMPDIR")).join("plugins");
+    let output = Command::new(env!("CARGO"))
+        .current_dir(env!("CARGO_MANIFEST_DIR"))
+        .args(["build", "--target", "wasm32-wasip2", "--profile", "plugin", "--target-dir"])
+        .arg(&target)
+        .args(["-p", "ebb-kpa", "-p", "ebb-unruly", "-p", "ebb-minimal-ingress", "-p", "ebb-minimal-build"])
+        // Flags for the host, such as those for coverage, do not suit WebAssembly.
+        .env_remove("RUSTFLAGS")
+        .env_remove("CARGO_ENCODED_RUSTFLAGS")
+        .output()
+        .expect("cargo runs");
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    target.join("wasm32-wasip2/plugin")
+});
+
+pub fn component(name: &str) -> Vec<u8> {
+    fs::read(BUILT.join(format!("ebb_{name}.wasm"))).expect("a built component")
+}
+
+/// An idle revision at zero, with parameters named without their prefix.
+pub fn observation(prefix: &str, parameters: &[(&str, &str)]) -> Observation {
+    let parameters = parameters.iter().map(|(name, value)| (format!("{prefix}/{name}"), value.to_string())).collect();
+    Observation {
+        now_ms: NOW_MS,
+        settings: Settings { parameters, configuration: vec![], container_concurrency: 0 },
+        history: vec![],
+        in_flight: 0,
+        queued: 0,
+        pods: Pods { ready: 0, starting: 0, desired: 0, startup_ms: None },
+        bounds: Bounds { min: 0, max: None },
+        reachable: true,
+        metrics: vec![],
+        state: vec![],
+    }
+}
+
+/// Calls the unruly policy, and checks that whatever it did leaves the next call unharmed.
+pub fn unruly(parameters: &[(&str, &str)]) -> Result<Result<Decision, String>, Error> {
+    call(&UNRULY, parameters)
+}
+
+/// The same within the default time limit, for calls that are meant to reach it.
+pub fn hurried(parameters: &[(&str, &str)]) -> Result<Result<Decision, String>, Error> {
+    static HURRIED: LazyLock<Policy> =
+        LazyLock::new(|| Policy::load(&SANDBOX, &component("unruly"), Limits::POLICY).expect("a policy"));
+    call(&HURRIED, parameters)
+}
+
+fn call(policy: &Policy, parameters: &[(&str, &str)]) -> Result<Result<Decision, String>, Error> {
+    let answer = policy.decide(&observation("autoscaling.ebb.dev", parameters));
+    let next = UNRULY.decide(&observation("autoscaling.ebb.dev", &[("pods", "3")]));
+    assert_eq!(next.map(|answer| answer.map(|decision| decision.scale)), Ok(Ok(Scale::Pods(3))));
+    answer
+}

@@ -1,0 +1,83 @@
+//! A plugin that misbehaves is stopped, and the error says why.
+
+use std::{sync::Barrier, thread};
+
+use ebb_sandbox::{
+    Error, Limits,
+    autoscaler::{Policy, Scale},
+};
+
+use crate::components::{PATIENT, SANDBOX, UNRULY, component, hurried, observation, unruly};
+
+#[test]
+fn computing_printing_and_sleeping_all_use_up_time() {
+    for misbehaviour in ["loop", "chatter", "sleep"] {
+        let message = hurried(&[("misbehave", misbehaviour)]).unwrap_err().to_string();
+        assert_eq!(message, "the plugin timed out after 100ms", "{misbehaviour}");
+    }
+}
+
+#[test]
+fn each_limit_on_size_has_its_error() {
+    for (misbehaviour, message) in [
+        ("hog", "the plugin ran out of memory: the limit is 64 MiB"),
+        ("flood", "the plugin's output is too large: the limit is 4 MiB"),
+        ("recurse", "the plugin trapped: call stack exhausted"),
+    ] {
+        assert_eq!(unruly(&[("misbehave", misbehaviour)]).unwrap_err().to_string(), message, "{misbehaviour}");
+    }
+}
+
+#[test]
+fn a_trap_carries_the_panic_message() {
+    let message = unruly(&[("misbehave", "trap")]).unwrap_err().to_string();
+    assert!(message.starts_with("the plugin trapped: unruly by request (panic at "), "{message}");
+    assert!(!message.contains('\n'));
+}
+
+#[test]
+fn refusals_and_counts_are_the_callers_to_judge() {
+    assert_eq!(unruly(&[("misbehave", "refuse")]), Ok(Err("refused by request".into())));
+    assert_eq!(unruly(&[]).unwrap().unwrap().scale, Scale::Pods(1));
+    for (misbehaviour, pods) in [("nonsense", u32::MAX), ("zero", 0)] {
+        assert_eq!(unruly(&[("misbehave", misbehaviour)]).unwrap().unwrap().scale, Scale::Pods(pods));
+    }
+}
+
+#[test]
+fn state_and_history_are_capped() {
+    assert_eq!(unruly(&[("state-bytes", "65536")]).unwrap().unwrap().state.len(), 65536);
+    assert_eq!(unruly(&[("state-bytes", "65537")]), Err(Error::StateTooLarge { bytes: 65537 }));
+
+    let configure =
+        |seconds| UNRULY.configure(&observation("autoscaling.ebb.dev", &[("history-seconds", seconds)]).settings);
+    assert_eq!(configure("3600").unwrap().unwrap().history_seconds, 3600);
+    assert_eq!(configure("3601"), Err(Error::HistoryTooLong { seconds: 3601 }));
+}
+
+#[test]
+fn a_higher_limit_lets_more_through() {
+    let policy = Policy::load(&SANDBOX, &component("unruly"), Limits { output_bytes: 6 << 20, ..PATIENT }).unwrap();
+    let decision = policy.decide(&observation("autoscaling.ebb.dev", &[("misbehave", "flood")])).unwrap().unwrap();
+    assert_eq!(decision.reason.len(), 5 << 20);
+}
+
+#[test]
+fn limits_cover_instantiation() {
+    let loaded = Policy::load(&SANDBOX, &component("unruly"), Limits { memory_bytes: 1 << 16, ..PATIENT });
+    assert_eq!(loaded.err(), Some(Error::OutOfMemory { limit: 1 << 16 }));
+}
+
+#[test]
+fn more_calls_than_slots_wait_their_turn() {
+    const CALLERS: usize = 40;
+    let start = Barrier::new(CALLERS);
+    thread::scope(|scope| {
+        for _ in 0..CALLERS {
+            scope.spawn(|| {
+                start.wait();
+                assert_eq!(hurried(&[("misbehave", "loop")]), Err(Error::TimedOut { limit: Limits::POLICY.time }));
+            });
+        }
+    });
+}

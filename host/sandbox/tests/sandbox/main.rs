@@ -1,0 +1,7 @@
+//! The sandbox, tested with real components. One binary, since each must link wasmtime.
+
+mod components;
+mod isolation;
+mod limits;
+mod loading;
+mod worlds;
