@@ -1,1 +1,80 @@
-fn main() {}
+//! The app that the cluster tests deploy. It speaks HTTP/1.1, h2c and gRPC on `PORT`; [`routes`] lists its paths.
+//!
+//! | Variable | Effect |
+//! |---|---|
+//! | `CRASH=MESSAGE` | Prints the message and exits with status 7. |
+//! | `LISTEN=ADDRESS` | Listens there, not on every address. |
+//! | `READY=false` | Is unready until `/ready/on`. |
+//! | `READY_AFTER_MS=N` | Is unready for that long. |
+//!
+//! `ebb-test-app get URL` is a client, for exec probes and for calls from inside the cluster.
+
+mod client;
+mod routes;
+mod state;
+mod websocket;
+
+use std::env;
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::time::Duration;
+
+use hyper::service::service_fn;
+use hyper_util::rt::{TokioExecutor, TokioIo};
+use hyper_util::server::conn::auto;
+use tokio::net::TcpListener;
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::state::State;
+
+type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result<ExitCode> {
+    if let Ok(message) = env::var("CRASH") {
+        eprintln!("{message}");
+        return Ok(ExitCode::from(7));
+    }
+    match env::args().skip(1).collect::<Vec<_>>().as_slice() {
+        [] => {
+            let mut terminate = signal(SignalKind::terminate())?;
+            tokio::select! {
+                result = serve() => result?,
+                // Quits with requests in flight, as a careless app does: draining is the platform's job.
+                _ = terminate.recv() => {}
+            }
+        }
+        [command, url] if command == "get" => println!("{}", client::get(url).await?),
+        _ => return Err("usage: ebb-test-app [get URL]".into()),
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+async fn serve() -> Result<()> {
+    let variable = |name, default: &str| env::var(name).unwrap_or_else(|_| default.to_owned());
+    let state = Arc::new(State::default());
+    if let Ok(delay) = env::var("READY_AFTER_MS") {
+        let (state, delay) = (state.clone(), Duration::from_millis(delay.parse()?));
+        state.set_ready(false).await;
+        tokio::spawn(async move {
+            tokio::time::sleep(delay).await;
+            state.set_ready(true).await;
+        });
+    } else {
+        state.set_ready(variable("READY", "true").parse()?).await;
+    }
+
+    let listener = TcpListener::bind((variable("LISTEN", "0.0.0.0"), variable("PORT", "8080").parse()?)).await?;
+    loop {
+        let (stream, peer) = listener.accept().await?;
+        stream.set_nodelay(true)?;
+        let state = state.clone();
+        tokio::spawn(async move {
+            let service = service_fn(|request| routes::answer(state.clone(), peer, request));
+            // TCP probes hang up without a word, so a failed connection is no news.
+            let _ = auto::Builder::new(TokioExecutor::new())
+                .serve_connection_with_upgrades(TokioIo::new(stream), service)
+                .await;
+        });
+    }
+}

@@ -1,0 +1,80 @@
+//! The app's paths.
+//!
+//! | Path | Answer |
+//! |---|---|
+//! | `/ready` | 200 or 503; `/ready/on` and `/ready/off` choose which, for gRPC too |
+//! | `/grpc.health.v1.Health/*` | The gRPC health service |
+//! | `/echo` | The request's body as it arrives, and the pod's name in `x-pod` |
+//! | `/hang-up` | None: the request is counted and its connection closed |
+//! | `/websocket` | Each message, sent back |
+//! | any other | A JSON report on the request and the pod, after `?sleep=MS` |
+
+use std::collections::BTreeMap;
+use std::env;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::{Request, Response, StatusCode};
+use hyper::body::Incoming;
+use serde_json::json;
+use tonic::body::Body;
+use tonic::codegen::Service;
+
+use crate::state::State;
+use crate::{Result, websocket};
+
+pub async fn answer(state: Arc<State>, peer: SocketAddr, request: Request<Incoming>) -> Result<Response<Body>> {
+    match request.uri().path() {
+        "/ready" => {
+            state.count_probe();
+            let status = if state.is_ready() { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
+            Ok(Response::builder().status(status).body(Body::empty())?)
+        }
+        path @ ("/ready/on" | "/ready/off") => {
+            state.set_ready(path == "/ready/on").await;
+            report(&state, peer, &request).await
+        }
+        path if path.starts_with("/grpc.health.v1.Health/") => {
+            state.count_probe();
+            Ok(state.health_server().call(request).await?)
+        }
+        "/echo" => Ok(Response::builder().header("x-pod", pod()).body(Body::new(request.into_body()))?),
+        "/hang-up" => {
+            state.count_hang_up();
+            Err("asked to hang up".into())
+        }
+        "/websocket" => websocket::accept(request),
+        _ => report(&state, peer, &request).await,
+    }
+}
+
+async fn report(state: &State, peer: SocketAddr, request: &Request<Incoming>) -> Result<Response<Body>> {
+    let _running = state.begin_request();
+    if let Some(milliseconds) = request.uri().query().and_then(|query| query.strip_prefix("sleep=")) {
+        tokio::time::sleep(Duration::from_millis(milliseconds.parse()?)).await;
+    }
+    // Repeated headers are joined, so that one that was added to cannot pass for one that was replaced.
+    let mut headers = BTreeMap::<&str, String>::new();
+    for (name, value) in request.headers() {
+        let value = value.to_str()?;
+        headers.entry(name.as_str()).and_modify(|all| *all += &format!(", {value}")).or_insert_with(|| value.into());
+    }
+    let report = json!({
+        "pod": pod(),
+        "env": env::vars().collect::<BTreeMap<_, _>>(),
+        "ready": state.is_ready(),
+        "probes": state.probes(),
+        "hangUps": state.hang_ups(),
+        "peak": state.peak(),
+        "connection": peer.to_string(),
+        "protocol": format!("{:?}", request.version()),
+        "uri": request.uri().to_string(),
+        "headers": headers,
+    });
+    Ok(Response::builder().header("content-type", "application/json").body(Body::new(report.to_string()))?)
+}
+
+fn pod() -> String {
+    env::var("HOSTNAME").unwrap_or_default()
+}
