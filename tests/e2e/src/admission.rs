@@ -1,0 +1,76 @@
+//! What is defaulted and what is refused at apply.
+
+use serde_json::json;
+
+use crate::harness::{App, Test, kubectl, system, text};
+
+#[test]
+fn service_gets_knatives_defaults() {
+    let test = Test::shared();
+    let service = test.kubectl("create --dry-run=server").manifest(App::named("app")).json();
+    assert_eq!(service["spec"]["traffic"], json!([{"latestRevision": true, "percent": 100}]));
+    let spec = &service["spec"]["template"]["spec"];
+    assert_eq!(spec["timeoutSeconds"], 300);
+    assert_eq!(spec["containerConcurrency"], 0);
+    assert_eq!(spec["containers"][0]["name"], "user-container");
+    assert!(spec["containers"][0]["readinessProbe"]["tcpSocket"].is_object(), "{spec:#}");
+
+    let user = kubectl("auth whoami").json();
+    let creator = &service["metadata"]["annotations"]["serving.knative.dev/creator"];
+    assert_eq!(creator, text(&user["status"]["userInfo"]["username"]));
+}
+
+#[test]
+fn invalid_service_is_refused_with_every_fault() {
+    let test = Test::shared();
+    let app = App::named("app")
+        .container("image", "")
+        .env("K_SERVICE", "mine")
+        .spec("timeoutSeconds", 100_000)
+        .spec("containerConcurrency", -1)
+        .scaling("min-scale", "many")
+        .traffic(json!([{"latestRevision": true, "percent": 60}]));
+    let refusal = test.kubectl("create").manifest(app).refusal();
+    for path in [
+        "spec.template.spec.containers[0].image: ",
+        "spec.template.spec.containers[0].env[0].name: ",
+        "spec.template.spec.timeoutSeconds: ",
+        "spec.template.spec.containerConcurrency: ",
+        "autoscaling.knative.dev/min-scale",
+        "spec.traffic: ",
+    ] {
+        assert!(refusal.contains(path), "{path:?} is missing from: {refusal}");
+    }
+}
+
+#[test]
+fn setting_that_the_policy_rejects_is_refused() {
+    let test = Test::shared();
+    let refusal = test.kubectl("create").manifest(App::named("app").scaling("window", "1s")).refusal();
+    assert!(refusal.contains("autoscaling.knative.dev/window"), "{refusal}");
+}
+
+#[test]
+fn unknown_autoscaler_class_is_refused() {
+    let test = Test::shared();
+    let app = App::named("app").scaling("class", "absent.autoscaling.ebb.dev");
+    let refusal = test.kubectl("create").manifest(app).refusal();
+    assert!(refusal.contains("autoscaling.knative.dev/class") && refusal.contains("absent"), "{refusal}");
+}
+
+#[test]
+fn invalid_config_map_is_refused() {
+    let _test = Test::shared();
+    for (map, key, value) in [
+        ("config-autoscaler", "stable-window", "soon"),
+        ("config-defaults", "revision-timeout-seconds", "long"),
+        ("config-deployment", "progress-deadline", "never"),
+        ("config-domain", "example.org", "selector: ["),
+        ("config-network", "domain-template", "{{.Name"),
+    ] {
+        // A dry run meets the same webhook, and harms no other test if it gets through.
+        let patch = system::namespace().object("configmap", map).patch(json!({"data": {key: value}}));
+        let refusal = patch.argument("--dry-run=server").refusal();
+        assert!(refusal.contains("denied the request") && refusal.contains(key), "{map}: {refusal}");
+    }
+}

@@ -1,0 +1,36 @@
+//! The manifests in `examples/` do what their comments say.
+
+use http::StatusCode;
+
+use crate::harness::{Site, Test, environment, text};
+
+const PUBLIC_IMAGE: &str = "ghcr.io/knative/helloworld-go:latest";
+
+/// Applies an example with the test app for its image, since the cluster may have no route out.
+#[track_caller]
+fn deploy(test: &Test, service: &str, example: &str) -> Site {
+    assert!(example.contains(PUBLIC_IMAGE), "{example}");
+    test.apply(example.replace(PUBLIC_IMAGE, &environment::app_image()));
+    Site::at(text(&test.object("ksvc", service).until_ready()["status"]["url"]))
+}
+
+#[test]
+fn hello_answers_and_gains_a_canary() {
+    let test = Test::shared();
+    let site = deploy(&test, "hello", include_str!("../../../examples/hello-container.yaml"));
+    assert_eq!(site.get("/")["env"]["TARGET"], "world");
+
+    deploy(&test, "hello", include_str!("../../../examples/traffic-split.yaml"));
+    for (tag, target) in [("stable", "world"), ("canary", "canary")] {
+        assert_eq!(Site::at(&format!("{tag}-{}", site.host)).get("/")["env"]["TARGET"], target);
+    }
+}
+
+#[test]
+fn private_answers_only_pods() {
+    let test = Test::shared();
+    let site = deploy(&test, "private", include_str!("../../../examples/private.yaml"));
+    let report = test.get_from(test.start_caller(), &format!("http://private.{}", test.name));
+    assert_eq!(report["env"]["TARGET"], "neighbour");
+    assert_eq!(site.status("/"), StatusCode::NOT_FOUND);
+}

@@ -1,0 +1,11 @@
+//! Tests that change ebb itself or take all its time, and so run alone.
+//!
+//! They share this module because tests start in the order of their names: together, they wait only once for the
+//! others to finish.
+
+mod configuration;
+mod malformed;
+mod overload;
+mod proxies;
+mod reinstall;
+mod restarts;

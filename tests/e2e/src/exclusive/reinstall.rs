@@ -1,0 +1,35 @@
+//! Applying the install again.
+
+use crate::harness::{Test, kubectl, system};
+
+fn apply_again() {
+    kubectl("apply --server-side").manifest(system::manifests()).run();
+}
+
+#[test]
+fn applying_again_changes_nothing() {
+    let _test = Test::exclusive();
+    system::until_settled("controller");
+    system::until_settled("proxy");
+    let versions = || {
+        let columns = "KIND:.kind,NAME:.metadata.name,VERSION:.metadata.resourceVersion";
+        kubectl(&format!("get --output=custom-columns={columns}")).manifest(system::manifests()).run()
+    };
+    let before = versions();
+    assert!(before.contains("ebb-controller"), "{before}");
+    apply_again();
+    let after = versions();
+    let changed: Vec<_> = after.lines().filter(|line| !before.contains(line)).collect();
+    assert!(changed.is_empty(), "changed: {changed:#?}\nbefore:\n{before}");
+}
+
+#[test]
+fn applying_again_keeps_the_operators_settings() {
+    let _test = Test::exclusive();
+    let _window = system::configure("config-autoscaler", "stable-window", "45s");
+    let _replicas = system::scale_proxy(2);
+    apply_again();
+    assert_eq!(system::namespace().object("configmap", "config-autoscaler").get()["data"]["stable-window"], "45s");
+    assert_eq!(system::namespace().object("configmap", "config-domain").get()["data"]["example.com"], "");
+    assert_eq!(system::replicas_of("proxy"), 2);
+}

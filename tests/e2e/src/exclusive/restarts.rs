@@ -1,0 +1,38 @@
+//! Losing the controller, or its certificate.
+
+use crate::harness::{App, Test, system};
+
+#[test]
+fn controller_restart_disturbs_no_service() {
+    let test = Test::exclusive();
+    let idle = test.deploy(&App::named("idle").scaling("initial-scale", "0"));
+    // With no minimum, only what the new controller learns of the load keeps this pod.
+    let busy = test.deploy(&App::named("busy").scaling("window", "6s").scaling("max-scale", "1"));
+    let reports = busy.under_load(|| {
+        system::restart("controller");
+        assert_eq!(idle.revision(), "idle-00001");
+        assert_eq!(test.deploy(&App::named("new")).revision(), "new-00001");
+    });
+    for report in &reports {
+        assert_eq!(report["pod"], reports[0]["pod"], "the busy pod was replaced");
+    }
+    assert_eq!(test.object("ksvc", "busy").get()["status"]["latestCreatedRevisionName"], "busy-00001");
+}
+
+#[test]
+fn deleted_webhook_certificate_is_replaced() {
+    let test = Test::exclusive();
+    let secret = system::namespace().object("secret", "ebb-webhook");
+    let old = secret.get();
+    let configurations = system::WEBHOOK_CONFIGURATIONS.map(|kind| system::namespace().object(kind, "ebb"));
+    let bundle = |configuration: &serde_json::Value| configuration["webhooks"][0]["clientConfig"]["caBundle"].clone();
+    let old_bundles = configurations.each_ref().map(|configuration| bundle(&configuration.get()));
+
+    secret.kubectl("delete").run();
+    secret.until("holds a new certificate", |new| new["data"].is_object() && new["data"] != old["data"]);
+    for (configuration, old) in configurations.iter().zip(old_bundles) {
+        configuration.until("trusts the new certificate", |new| bundle(new).is_string() && bundle(new) != old);
+    }
+    system::until_admitting();
+    assert_eq!(test.deploy(&App::named("app")).revision(), "app-00001");
+}

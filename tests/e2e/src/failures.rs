@@ -1,0 +1,47 @@
+//! A revision that cannot run says why on its Service, and takes no traffic.
+
+use serde_json::json;
+
+use crate::harness::{App, Test, condition, environment, text};
+
+/// Rolls a good Service to a broken template and on to a good one, under load.
+fn check_failure(break_it: impl FnOnce(App) -> App, reason: &str, words: &str) {
+    let test = Test::shared();
+    let app = App::named("app");
+    let site = test.deploy(&app);
+    let reports = site.under_load(|| {
+        test.apply(break_it(app.clone()));
+        test.object("revision", "app-00002").until(&format!("fails with {reason} and {words:?}"), |revision| {
+            let ready = condition(revision, "Ready");
+            ready["status"] == "False" && ready["reason"] == reason && ready["message"].to_string().contains(words)
+        });
+        let service = test.object("ksvc", "app").until(&format!("fails with {words:?}"), |service| {
+            let ready = condition(service, "Ready");
+            ready["status"] == "False" && ready["message"].to_string().contains(words)
+        });
+        assert_eq!(condition(&service, "Ready")["reason"], "RevisionFailed", "{service:#}");
+        assert_eq!(service["status"]["latestCreatedRevisionName"], "app-00002");
+        assert_eq!(service["status"]["latestReadyRevisionName"], "app-00001");
+    });
+    for report in &reports {
+        assert_eq!(text(&report["env"]["K_REVISION"]), "app-00001");
+    }
+    assert_eq!(test.deploy(&app.env("MENDED", "yes")).revision(), "app-00003");
+}
+
+#[test]
+fn crash_shows_its_exit_code_and_last_words() {
+    check_failure(|app| app.env("CRASH", "DATABASE_URL is not set"), "ExitCode7", "DATABASE_URL is not set");
+}
+
+#[test]
+fn missing_image_is_named() {
+    let image = format!("{}/ebb-test-app:absent", environment::variable("CLUSTER_REGISTRY"));
+    check_failure(|app| app.container("image", image.as_str()), "ContainerMissing", &image);
+}
+
+#[test]
+fn unschedulable_pod_shows_what_is_short() {
+    let resources = json!({"requests": {"cpu": "10000"}});
+    check_failure(|app| app.container("resources", resources), "Unschedulable", "Insufficient cpu");
+}

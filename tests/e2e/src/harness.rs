@@ -1,0 +1,19 @@
+//! What the tests are written with. Everything here panics on failure, with what it last saw, unless named `try_*`.
+
+mod app;
+mod echo;
+pub mod environment;
+mod kubectl;
+mod namespace;
+mod object;
+mod site;
+pub mod system;
+mod test;
+mod wait;
+
+pub use app::App;
+pub use kubectl::kubectl;
+pub use object::{condition, items, text};
+pub use site::{Site, block_on};
+pub use test::Test;
+pub use wait::eventually;

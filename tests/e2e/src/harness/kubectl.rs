@@ -1,0 +1,67 @@
+//! Running kubectl.
+
+use std::io::{Seek, Write};
+use std::process::{Child, Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
+
+/// Starts a command from words separated by spaces.
+pub fn kubectl(words: &str) -> Kubectl {
+    let mut command = Command::new("kubectl");
+    command.args(words.split_whitespace()).stdin(Stdio::null());
+    Kubectl(command)
+}
+
+#[must_use]
+pub struct Kubectl(Command);
+
+impl Kubectl {
+    /// Adds one argument, which may hold spaces.
+    pub fn argument(mut self, argument: impl ToString) -> Self {
+        self.0.arg(argument.to_string());
+        self
+    }
+
+    /// Adds `-f -`, and gives it these manifests.
+    pub fn manifest(mut self, manifest: impl ToString) -> Self {
+        let mut file = tempfile::tempfile().expect("a temporary file");
+        file.write_all(manifest.to_string().as_bytes()).and_then(|()| file.rewind()).expect("room for the manifest");
+        self.0.args(["-f", "-"]).stdin(file);
+        self
+    }
+
+    pub fn try_run(mut self) -> Result<String> {
+        let output = self.0.output().context("cannot start kubectl")?;
+        let (stdout, stderr) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
+        ensure!(output.status.success(), anyhow::anyhow!("{stdout}{stderr}").context(format!("{:?}", self.0)));
+        Ok(stdout.into_owned())
+    }
+
+    #[track_caller]
+    pub fn run(self) -> String {
+        match self.try_run() {
+            Ok(output) => output,
+            Err(error) => panic!("{error:#}"),
+        }
+    }
+
+    #[track_caller]
+    pub fn json(self) -> Value {
+        serde_json::from_str(&self.argument("--output=json").run()).expect("JSON from kubectl")
+    }
+
+    /// What kubectl printed for a command that must fail.
+    #[track_caller]
+    pub fn refusal(self) -> String {
+        let command = format!("{:?}", self.0);
+        match self.try_run() {
+            Ok(output) => panic!("{command} should have been refused, but printed: {output}"),
+            Err(error) => error.root_cause().to_string(),
+        }
+    }
+
+    pub(super) fn spawn(mut self) -> Child {
+        self.0.stdout(Stdio::piped()).spawn().expect("kubectl on the PATH")
+    }
+}

@@ -1,0 +1,153 @@
+//! Requests to one host on the public listener, each on a connection of its own.
+
+use std::convert::Infallible;
+use std::sync::LazyLock;
+use std::sync::mpsc::{self, TryRecvError};
+use std::thread;
+use std::time::Instant;
+
+use anyhow::{Context, Result, ensure};
+use bytes::Bytes;
+use http::header::HOST;
+use http::{Request, Response, StatusCode, request};
+use http_body_util::{BodyExt, Empty};
+use hyper::body::{Body, Incoming};
+use hyper::client::conn::{http1, http2};
+use hyper_util::rt::{TokioExecutor, TokioIo};
+use serde_json::Value;
+use tokio::net::TcpStream;
+use tokio::runtime::Runtime;
+
+use super::wait::PATIENCE;
+use super::{environment, eventually, text};
+
+/// Runs network code to its end, or until patience runs out.
+pub fn block_on<T>(future: impl Future<Output = Result<T>>) -> Result<T> {
+    static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().expect("a runtime"));
+    RUNTIME.block_on(async { tokio::time::timeout(PATIENCE, future).await.context("no answer")? })
+}
+
+pub struct Site {
+    pub host: String,
+}
+
+impl Site {
+    /// The site at a URL, or at a bare host name.
+    pub fn at(url: &str) -> Self {
+        Self { host: url.trim_start_matches("http://").into() }
+    }
+
+    pub fn url(&self) -> String {
+        format!("http://{}", self.host)
+    }
+
+    pub fn request(&self, path: &str) -> request::Builder {
+        Request::get(path).header(HOST, &self.host)
+    }
+
+    pub async fn connect(&self) -> Result<TcpStream> {
+        let gateway = environment::gateway();
+        let stream = TcpStream::connect(&gateway).await.with_context(|| format!("connecting to {gateway}"))?;
+        stream.set_nodelay(true)?;
+        Ok(stream)
+    }
+
+    pub async fn connect_h2c(&self) -> Result<http2::SendRequest<Empty<Bytes>>> {
+        let (sender, connection) = http2::handshake(TokioExecutor::new(), TokioIo::new(self.connect().await?)).await?;
+        tokio::spawn(connection);
+        Ok(sender)
+    }
+
+    pub(super) async fn send<B>(&self, request: Request<B>) -> Result<Response<Incoming>>
+    where
+        B: Body<Data = Bytes, Error = Infallible> + Send + 'static,
+    {
+        let (mut sender, connection) = http1::handshake(TokioIo::new(self.connect().await?)).await?;
+        tokio::spawn(connection);
+        Ok(sender.send_request(request).await?)
+    }
+
+    fn fetch(&self, request: request::Builder) -> Result<(StatusCode, String)> {
+        block_on(async {
+            let (head, body) = self.send(request.body(Empty::new())?).await?.into_parts();
+            Ok((head.status, String::from_utf8_lossy(&body.collect().await?.to_bytes()).into_owned()))
+        })
+        .with_context(|| format!("asking {}", self.host))
+    }
+
+    #[track_caller]
+    pub fn status(&self, path: &str) -> StatusCode {
+        self.fetch(self.request(path)).expect("an answer").0
+    }
+
+    /// The test app's report on this request.
+    pub fn try_report(&self, request: request::Builder) -> Result<Value> {
+        let (status, body) = self.fetch(request)?;
+        ensure!(status == StatusCode::OK, "{} answered {status}: {body}", self.host);
+        serde_json::from_str(&body).with_context(|| format!("{} answered {body:?}", self.host))
+    }
+
+    pub fn try_get(&self, path: &str) -> Result<Value> {
+        self.try_report(self.request(path))
+    }
+
+    /// The test app's report, from the first try: whatever is Ready must answer.
+    #[track_caller]
+    pub fn get(&self, path: &str) -> Value {
+        self.try_get(path).expect("the app's report")
+    }
+
+    /// The revision that answers.
+    #[track_caller]
+    pub fn revision(&self) -> String {
+        text(&self.get("/")["env"]["K_REVISION"]).into()
+    }
+
+    #[track_caller]
+    pub fn until_status(&self, wanted: StatusCode) {
+        eventually(&format!("{} answers {wanted}", self.host), || {
+            let (status, body) = self.fetch(self.request("/"))?;
+            ensure!(status == wanted, "{status}: {body}");
+            Ok(())
+        });
+    }
+
+    /// Sends `count` requests at once, and returns their reports.
+    #[track_caller]
+    pub fn get_at_once(&self, count: usize, path: &str) -> Vec<Value> {
+        let reports: Result<_> = thread::scope(|scope| {
+            let clients: Vec<_> = (0..count).map(|_| scope.spawn(|| self.try_get(path))).collect();
+            clients.into_iter().map(|client| client.join().expect("a client")).collect()
+        });
+        reports.expect("a report for every request")
+    }
+
+    /// Keeps four requests in flight during `action`, requires that none fails, and returns their reports.
+    #[track_caller]
+    pub fn under_load(&self, action: impl FnOnce()) -> Vec<Value> {
+        let deadline = Instant::now() + 3 * PATIENCE;
+        let client = |stop: mpsc::Receiver<()>| {
+            let mut results = Vec::new();
+            loop {
+                // Looks before asking, so that each client's last request begins after the action has ended.
+                let last = stop.try_recv() == Err(TryRecvError::Disconnected) || Instant::now() > deadline;
+                results.push(self.try_get("/?sleep=50"));
+                if last || results.iter().filter(|result| result.is_err()).count() >= 5 {
+                    return results;
+                }
+            }
+        };
+        let results: Vec<_> = thread::scope(|scope| {
+            // Dropping the senders stops the clients, also when the action panics.
+            let (senders, clients): (Vec<_>, Vec<_>) =
+                (0..4).map(|_| mpsc::channel()).map(|(sender, stop)| (sender, scope.spawn(|| client(stop)))).unzip();
+            action();
+            drop(senders);
+            clients.into_iter().flat_map(|client| client.join().expect("a client")).collect()
+        });
+        let errors: Vec<_> =
+            results.iter().filter_map(|result| result.as_ref().err()).map(|e| format!("{e:#}")).collect();
+        assert!(errors.is_empty(), "{} of {} requests failed: {errors:#?}", errors.len(), results.len());
+        results.into_iter().flatten().collect()
+    }
+}

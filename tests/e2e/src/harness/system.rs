@@ -1,0 +1,122 @@
+//! ebb's own namespace, and changes to it that undo themselves. Only an exclusive test may make one.
+
+use std::panic::{self, AssertUnwindSafe};
+use std::process::Command;
+use std::thread;
+
+use serde_json::{Value, json};
+
+use super::namespace::Namespace;
+use super::{App, environment, eventually, items, kubectl};
+
+pub const WEBHOOK_CONFIGURATIONS: [&str; 2] = ["mutatingwebhookconfiguration", "validatingwebhookconfiguration"];
+
+pub fn namespace() -> Namespace {
+    Namespace { name: "knative-serving".into() }
+}
+
+/// What `ebb manifests` prints for the installed image.
+pub fn manifests() -> String {
+    let output = Command::new(environment::variable("EBB_BINARY"))
+        .args(["manifests", "--image", &environment::variable("EBB_IMAGE")])
+        .output()
+        .expect("the ebb binary");
+    assert!(output.status.success(), "ebb manifests: {}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).expect("text")
+}
+
+/// Puts something back when dropped, whether or not the test passed.
+#[must_use]
+pub struct Undo(Box<dyn Fn()>);
+
+impl Undo {
+    pub fn by(undo: impl Fn() + 'static) -> Self {
+        Self(Box::new(undo))
+    }
+}
+
+impl Drop for Undo {
+    fn drop(&mut self) {
+        if thread::panicking() {
+            // A second panic that escaped would abort the whole run.
+            let _ = panic::catch_unwind(AssertUnwindSafe(&self.0));
+        } else {
+            self.0();
+        }
+    }
+}
+
+/// Sets a key of a config map; null removes it.
+#[track_caller]
+pub fn configure(map: &str, key: &'static str, value: impl Into<Value>) -> Undo {
+    let map = namespace().object("configmap", map);
+    let before = map.get()["data"][key].clone();
+    map.patch(json!({"data": {key: value.into()}})).run();
+    Undo::by(move || {
+        map.patch(json!({"data": {key: before}})).run();
+    })
+}
+
+/// Runs this many proxies, all ready.
+pub fn scale_proxy(replicas: usize) -> Undo {
+    fn scale(replicas: usize) {
+        namespace().kubectl(&format!("scale deployment ebb-proxy --replicas={replicas}")).run();
+        until_settled("proxy");
+    }
+    let before = replicas_of("proxy");
+    let undo = Undo::by(move || scale(before));
+    scale(replicas);
+    undo
+}
+
+/// Replaces the pods of `controller` or `proxy`, and waits until the new ones work.
+#[track_caller]
+pub fn restart(component: &str) {
+    namespace().kubectl(&format!("delete pods --selector={} --timeout=90s", selector(component))).run();
+    until_settled(component);
+    until_admitting();
+}
+
+/// Waits until a component has as many pods as it should, all ready and none on its way out.
+#[track_caller]
+pub fn until_settled(component: &str) {
+    let replicas = replicas_of(component);
+    for pod in namespace().until_pods(&selector(component), replicas) {
+        namespace().object("pod", super::text(&pod["metadata"]["name"])).until_ready();
+    }
+    namespace().object("deployment", &format!("ebb-{component}")).until_status("availableReplicas", replicas);
+}
+
+#[track_caller]
+pub fn until_admitting() {
+    eventually("the webhook admits a Service", || {
+        namespace().kubectl("create --dry-run=server").manifest(App::named("trial")).try_run()
+    });
+}
+
+/// Lets objects into a namespace unchecked, as if stored by another version. The API server notices a moment later.
+pub fn suspend_admission(namespace: &str) -> Undo {
+    // A match condition is an entry of its own in a keyed list, so the install stays the owner of all its fields.
+    fn patch_webhooks(condition: Value) {
+        for kind in WEBHOOK_CONFIGURATIONS {
+            let configuration = kubectl(&format!("get {kind} ebb")).json();
+            let webhooks: Vec<_> = items(&configuration["webhooks"])
+                .iter()
+                .map(|webhook| json!({"name": webhook["name"], "matchConditions": [condition]}))
+                .collect();
+            kubectl(&format!("patch {kind} ebb --patch")).argument(json!({"webhooks": webhooks})).run();
+        }
+    }
+    let undo = Undo::by(|| patch_webhooks(json!({"name": "suspended-by-test", "$patch": "delete"})));
+    patch_webhooks(json!({"name": "suspended-by-test", "expression": format!("request.namespace != '{namespace}'")}));
+    undo
+}
+
+pub fn replicas_of(component: &str) -> usize {
+    let deployment = namespace().object("deployment", &format!("ebb-{component}")).get();
+    serde_json::from_value(deployment["spec"]["replicas"].clone()).expect("a count")
+}
+
+fn selector(component: &str) -> String {
+    format!("app.kubernetes.io/name=ebb,app.kubernetes.io/component={component}")
+}

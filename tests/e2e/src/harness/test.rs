@@ -1,0 +1,76 @@
+//! A test's own namespace, and its turn on the cluster.
+
+use std::any::Any;
+use std::ops::Deref;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{PoisonError, RwLock};
+use std::{env, process, thread};
+
+use serde_json::json;
+
+use super::kubectl;
+use super::namespace::Namespace;
+
+static CLUSTER: RwLock<()> = RwLock::new(());
+static STARTED: AtomicUsize = AtomicUsize::new(0);
+
+pub struct Test {
+    namespace: Namespace,
+    _turn: Box<dyn Any>,
+}
+
+impl Test {
+    /// For a test that changes nothing outside its namespace.
+    pub fn shared() -> Self {
+        Self::start(Box::new(CLUSTER.read().unwrap_or_else(PoisonError::into_inner)))
+    }
+
+    /// For a test that changes ebb itself: no other runs meanwhile.
+    pub fn exclusive() -> Self {
+        Self::start(Box::new(CLUSTER.write().unwrap_or_else(PoisonError::into_inner)))
+    }
+
+    fn start(turn: Box<dyn Any>) -> Self {
+        let thread = thread::current();
+        let test = thread.name().and_then(|path| path.rsplit("::").next()).unwrap_or("test").replace('_', "-");
+        let name = format!("{test:.32}-{}-{}", process::id(), STARTED.fetch_add(1, Ordering::Relaxed));
+        let metadata = json!({"name": name, "labels": {"test.ebb.dev/e2e": ""}});
+        kubectl("create").manifest(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata})).run();
+        let namespace = Namespace { name };
+        namespace.object("serviceaccount", "default").until("exists", |_| true);
+        Self { namespace, _turn: turn }
+    }
+
+    fn describe(&self) {
+        for words in [
+            "get ksvc,configurations,revisions,rt,podautoscalers,kingress,deployments,pods",
+            "get events --sort-by=.lastTimestamp",
+            "logs --selector=serving.knative.dev/revision --all-containers --prefix --tail=20 --ignore-errors",
+        ] {
+            let output = self.kubectl(words).try_run().unwrap_or_else(|error| format!("{error:#}"));
+            eprintln!("\n$ kubectl -n {} {words}\n{output}", self.name);
+        }
+    }
+}
+
+impl Deref for Test {
+    type Target = Namespace;
+
+    fn deref(&self) -> &Namespace {
+        &self.namespace
+    }
+}
+
+impl Drop for Test {
+    fn drop(&mut self) {
+        if thread::panicking() {
+            self.describe();
+            if env::var("KEEP").is_ok_and(|keep| !keep.is_empty()) {
+                return eprintln!("The namespace {} stays until the next run.", self.name);
+            }
+        }
+        if let Err(error) = kubectl(&format!("delete namespace {} --wait=false", self.name)).try_run() {
+            eprintln!("{error:#}");
+        }
+    }
+}

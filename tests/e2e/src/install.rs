@@ -1,0 +1,45 @@
+//! What the install may do in the cluster.
+
+use crate::harness::{Test, items, kubectl, system, text};
+
+#[test]
+fn ebb_runs_restricted_and_read_only() {
+    let _test = Test::shared();
+    // The API server warns of each running pod that the new level would refuse.
+    kubectl("label namespace knative-serving pod-security.kubernetes.io/enforce=restricted")
+        .argument("--overwrite")
+        .argument("--dry-run=server")
+        .argument("--warnings-as-errors")
+        .run();
+    for name in ["ebb-controller", "ebb-proxy"] {
+        let deployment = system::namespace().object("deployment", name).get();
+        let [container] = items(&deployment["spec"]["template"]["spec"]["containers"]) else {
+            panic!("expected one container: {deployment:#}");
+        };
+        assert_eq!(container["securityContext"]["readOnlyRootFilesystem"], true, "{container:#}");
+        assert!(container["readinessProbe"].is_object(), "{container:#}");
+    }
+}
+
+#[test]
+fn each_component_has_only_the_rights_it_needs() {
+    let test = Test::shared();
+    let can = |component: &str, action: &str| {
+        let deployment = system::namespace().object("deployment", &format!("ebb-{component}")).get();
+        let account = text(&deployment["spec"]["template"]["spec"]["serviceAccountName"]);
+        test.kubectl(&format!("auth can-i {action} --as=system:serviceaccount:knative-serving:{account}"))
+    };
+    assert_eq!(can("controller", "patch deployments").run().trim(), "yes");
+    for (component, action) in [
+        ("controller", "list secrets"),
+        ("controller", "create pods --subresource=exec"),
+        ("controller", "create rolebindings"),
+        ("proxy", "list secrets"),
+        ("proxy", "patch deployments"),
+        ("proxy", "patch pods"),
+        ("proxy", "patch routes.serving.knative.dev --subresource=status"),
+    ] {
+        let answer = can(component, action).refusal();
+        assert!(answer.starts_with("no"), "may the {component} {action}? {answer}");
+    }
+}

@@ -1,0 +1,100 @@
+//! A policy from outside decides, within bounds, and hurts nothing when it misbehaves.
+
+use crate::harness::{App, Site, Test, condition, text};
+
+fn unruly(setting: &str, value: &str) -> App {
+    App::named("app")
+        .scaling("class", "unruly.autoscaling.ebb.dev")
+        .annotation(&format!("autoscaling.ebb.dev/{setting}"), value)
+}
+
+#[test]
+fn policy_decides_the_count() {
+    let test = Test::shared();
+    test.deploy(&unruly("pods", "2"));
+    test.object("podautoscaler", "app-00001").until_status("actualScale", 2);
+}
+
+#[test]
+fn host_holds_a_policy_to_max_scale() {
+    let test = Test::shared();
+    test.deploy(&unruly("pods", "5").scaling("max-scale", "2"));
+    let autoscaler = test.object("podautoscaler", "app-00001").until_status("actualScale", 2);
+    assert_eq!(autoscaler["status"]["desiredScale"], 2);
+    assert_eq!(test.object("deployment", "app-00001-deployment").get()["spec"]["replicas"], 2);
+}
+
+#[test]
+fn host_holds_a_policy_to_min_scale() {
+    let test = Test::shared();
+    test.deploy(&unruly("misbehave", "zero"));
+    let autoscaler = test.object("podautoscaler", "app-00001");
+    autoscaler.until_status("desiredScale", 0);
+    autoscaler.kubectl("annotate").argument("autoscaling.knative.dev/min-scale=2").run();
+    autoscaler.until_status("actualScale", 2);
+}
+
+/// Requires that a Service with a failing policy wakes and reports the failure; returns the site and the message.
+fn survives(test: &Test, misbehaviour: &str) -> (Site, String) {
+    let site = test.deploy(&unruly("misbehave", misbehaviour).scaling("initial-scale", "0").scaling("window", "6s"));
+    assert_eq!(site.revision(), "app-00001");
+
+    let autoscaler = test.object("podautoscaler", "app-00001").until_condition("PolicyHealthy", "False");
+    let revision = test.object("revision", "app-00001").until_condition("PolicyHealthy", "False");
+    assert_eq!(condition(&revision, "Ready")["status"], "True", "{revision:#}");
+    for object in [&autoscaler, &revision] {
+        assert!(!text(&condition(object, "PolicyHealthy")["message"]).is_empty(), "{object:#}");
+    }
+    assert_eq!(site.revision(), "app-00001");
+    (site, text(&condition(&revision, "PolicyHealthy")["message"]).into())
+}
+
+#[test]
+fn trapping_policy_is_reported_and_kpa_takes_over() {
+    let test = Test::shared();
+    let (site, message) = survives(&test, "trap");
+    assert!(message.contains("unruly by request"), "{message}");
+    test.until_service_pods("app", 0);
+    assert_eq!(site.revision(), "app-00001");
+}
+
+#[test]
+fn policy_that_recovers_decides_again() {
+    let test = Test::shared();
+    test.deploy(&unruly("pods", "2").scaling("window", "6s"));
+    let autoscaler = test.object("podautoscaler", "app-00001");
+    autoscaler.kubectl("annotate").argument("autoscaling.ebb.dev/misbehave=trap").run();
+    autoscaler.until_condition("PolicyHealthy", "False");
+    autoscaler.until_status("desiredScale", 0);
+
+    autoscaler.kubectl("annotate").argument("autoscaling.ebb.dev/misbehave-").run();
+    autoscaler.until_status("actualScale", 2);
+    for object in [autoscaler, test.object("revision", "app-00001")] {
+        object.until("reports no failure", |object| condition(object, "PolicyHealthy")["status"] != "False");
+    }
+}
+
+#[test]
+fn looping_policy_is_stopped() {
+    survives(&Test::shared(), "loop");
+}
+
+#[test]
+fn policy_that_hogs_memory_is_stopped() {
+    survives(&Test::shared(), "hog");
+}
+
+#[test]
+fn policy_that_floods_its_output_is_stopped() {
+    survives(&Test::shared(), "flood");
+}
+
+#[test]
+fn nonsense_from_a_policy_is_not_obeyed() {
+    survives(&Test::shared(), "nonsense");
+}
+
+#[test]
+fn refusal_by_a_policy_is_reported() {
+    survives(&Test::shared(), "refuse");
+}

@@ -1,0 +1,59 @@
+//! Tags become digests in a registry that has a private CA and wants a password.
+
+use serde_json::json;
+
+use crate::harness::{App, Test, condition, environment, text};
+
+fn repository() -> String {
+    format!("{}/ebb-test-app", environment::variable("CLUSTER_PRIVATE_REGISTRY"))
+}
+
+fn private_app() -> App {
+    App::named("app").container("image", format!("{}:latest", repository()))
+}
+
+fn create_pull_secret(test: &Test) {
+    let server = environment::variable("CLUSTER_PRIVATE_REGISTRY");
+    let login = environment::variable("CLUSTER_PRIVATE_REGISTRY_LOGIN");
+    let (user, password) = login.split_once(':').expect("user:password");
+    test.kubectl(&format!("create secret docker-registry login --docker-server={server} --docker-username={user}"))
+        .argument(format!("--docker-password={password}"))
+        .run();
+}
+
+fn check_runs_by_digest(test: &Test, app: &App) {
+    assert_eq!(test.deploy(app).revision(), "app-00001");
+    let pinned = environment::pinned_app_image();
+    let (_, digest) = pinned.split_once('@').expect("a digest");
+    let revision = test.object("revision", "app-00001").get();
+    assert_eq!(revision["status"]["containerStatuses"][0]["imageDigest"], format!("{}@{digest}", repository()));
+}
+
+#[test]
+fn pull_secret_of_the_pod_is_used() {
+    let test = Test::shared();
+    create_pull_secret(&test);
+    check_runs_by_digest(&test, &private_app().spec("imagePullSecrets", json!([{"name": "login"}])));
+}
+
+#[test]
+fn pull_secret_of_the_service_account_is_used() {
+    let test = Test::shared();
+    create_pull_secret(&test);
+    test.apply(json!({
+        "apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "puller"},
+        "imagePullSecrets": [{"name": "login"}],
+    }));
+    check_runs_by_digest(&test, &private_app().spec("serviceAccountName", "puller"));
+}
+
+#[test]
+fn secret_that_nothing_names_is_not_used() {
+    let test = Test::shared();
+    create_pull_secret(&test);
+    test.apply(private_app());
+    let revision = test.object("revision", "app-00001").until_condition("Ready", "False");
+    let ready = condition(&revision, "Ready");
+    assert_eq!(ready["reason"], "ContainerMissing", "{revision:#}");
+    assert!(text(&ready["message"]).contains(&repository()), "{revision:#}");
+}

@@ -1,0 +1,97 @@
+//! What the proxy carries besides plain requests.
+
+use anyhow::Context;
+use futures::{SinkExt, StreamExt};
+use http::Request;
+use http_body_util::{BodyExt, Empty};
+use serde_json::{Value, json};
+use tokio_tungstenite::tungstenite::Message;
+use tonic::Code;
+use tonic::transport::Endpoint;
+use tonic_health::pb::HealthCheckRequest;
+use tonic_health::pb::health_check_response::ServingStatus;
+use tonic_health::pb::health_client::HealthClient;
+
+use crate::harness::{App, Site, Test, block_on, environment};
+
+fn h2c_app(name: &str) -> App {
+    App::named(name).container("ports", json!([{"name": "h2c", "containerPort": 8080}]))
+}
+
+#[track_caller]
+fn get_over_h2c(site: &Site) -> Value {
+    block_on(async {
+        let response = site.connect_h2c().await?.send_request(Request::get(site.url()).body(Empty::new())?).await?;
+        let status = response.status();
+        let body = response.collect().await?.to_bytes();
+        serde_json::from_slice(&body).with_context(|| format!("{status}: {body:?}"))
+    })
+    .expect("a report over h2c")
+}
+
+#[test]
+fn port_name_chooses_the_apps_protocol_whatever_the_clients() {
+    let test = Test::shared();
+    for (app, protocol) in [(h2c_app("two"), "HTTP/2.0"), (App::named("one"), "HTTP/1.1")] {
+        let site = test.deploy(&app);
+        assert_eq!(get_over_h2c(&site)["protocol"], protocol, "from an h2c client");
+        assert_eq!(site.get("/")["protocol"], protocol, "from an HTTP/1.1 client");
+    }
+}
+
+#[test]
+fn grpc_calls_errors_and_streams_pass() {
+    let test = Test::shared();
+    let site = test.deploy(&h2c_app("app").pods(1));
+    let about = |service: &str| HealthCheckRequest { service: service.into() };
+    let (_client, mut updates) = block_on(async {
+        let endpoint = Endpoint::from_shared(format!("http://{}", environment::gateway()))?;
+        let mut client = HealthClient::new(endpoint.origin(site.url().parse()?).connect().await?);
+
+        let response = client.check(about("")).await?;
+        // A successful call's status travels in the trailers, which tonic adds to the metadata.
+        assert_eq!(response.metadata().get("grpc-status").context("no trailers")?, "0");
+        assert_eq!(response.get_ref().status(), ServingStatus::Serving);
+        assert_eq!(client.check(about("unknown")).await.unwrap_err().code(), Code::NotFound);
+
+        let updates = client.watch(about("")).await?.into_inner();
+        Ok((client, updates))
+    })
+    .unwrap();
+
+    let mut next = || block_on(async { Ok(updates.message().await?.context("the stream ended")?.status()) }).unwrap();
+    assert_eq!(next(), ServingStatus::Serving);
+    site.get("/ready/off");
+    assert_eq!(next(), ServingStatus::NotServing);
+}
+
+#[test]
+fn websocket_messages_pass_both_ways() {
+    let test = Test::shared();
+    let site = test.deploy(&App::named("app"));
+    block_on(async {
+        let url = format!("ws://{}/websocket", site.host);
+        let (mut socket, _) = tokio_tungstenite::client_async(url, site.connect().await?).await?;
+        for message in [Message::text("hello"), Message::binary(vec![7; 200_000])] {
+            socket.send(message.clone()).await?;
+            assert!(socket.next().await.context("the socket closed")?? == message, "another message came back");
+        }
+        socket.close(None).await?;
+        assert!(socket.next().await.context("the close was not answered")??.is_close());
+        Ok(())
+    })
+    .unwrap();
+}
+
+#[test]
+fn bodies_stream_both_ways() {
+    let test = Test::shared();
+    let large: Vec<u8> = (0..=250).cycle().take(4 << 20).collect();
+    for app in [App::named("one"), h2c_app("two")] {
+        let mut echo = test.deploy(&app).open_echo();
+        echo.exchange(b"first");
+        echo.exchange(&large);
+        echo.exchange(b"last");
+        echo.finish();
+    }
+}

@@ -1,0 +1,147 @@
+//! The runtime contract: what an app can rely on.
+
+use std::collections::HashSet;
+
+use anyhow::ensure;
+use http::StatusCode;
+use serde_json::json;
+
+use crate::harness::{App, Test, eventually, items, kubectl, text};
+
+#[test]
+fn service_becomes_ready_and_answers_at_its_url() {
+    let test = Test::shared();
+    let site = test.deploy(&App::named("hello").env("TARGET", "world"));
+    assert_eq!(site.url(), format!("http://hello.{}.example.com", test.name));
+
+    let report = site.get("/some/path?a=b%20c");
+    assert_eq!(report["uri"], "/some/path?a=b%20c");
+    assert!(text(&report["pod"]).starts_with("hello-00001-deployment-"), "{report:#}");
+    for (name, value) in [
+        ("TARGET", "world"),
+        ("PORT", "8080"),
+        ("K_SERVICE", "hello"),
+        ("K_CONFIGURATION", "hello"),
+        ("K_REVISION", "hello-00001"),
+    ] {
+        assert_eq!(report["env"][name], value, "{name} in {report:#}");
+    }
+}
+
+#[test]
+fn app_gets_headers_that_a_client_cannot_forge() {
+    let test = Test::shared();
+    let site = test.deploy(&App::named("app"));
+    let request = site
+        .request("/")
+        .header("x-custom", "kept")
+        .header("x-forwarded-for", "forged")
+        .header("x-forwarded-proto", "forged")
+        .header("forwarded", "for=forged")
+        .header("knative-serving-revision", "forged")
+        .header("knative-serving-namespace", "forged");
+    let headers = &site.try_report(request).unwrap()["headers"];
+    assert!(!headers.to_string().contains("forged"), "{headers:#}");
+    assert_eq!(headers["host"], site.host);
+    assert_eq!(headers["x-custom"], "kept");
+    assert_eq!(headers["x-forwarded-proto"], "http");
+    assert!(text(&headers["x-forwarded-for"]).parse::<std::net::IpAddr>().is_ok(), "{headers:#}");
+    assert!(text(&headers["forwarded"]).contains("for="), "{headers:#}");
+    for stripped in ["knative-serving-revision", "knative-serving-namespace"] {
+        assert!(headers[stripped].is_null(), "{headers:#}");
+    }
+    let lengths: Vec<_> = text(&headers["traceparent"]).split('-').map(str::len).collect();
+    assert_eq!(lengths, [2, 32, 16, 2], "{headers:#}");
+
+    let trace = "0af7651916cd43dd8448eb211c80319c";
+    let request = site.request("/").header("traceparent", format!("00-{trace}-b7ad6b7169203331-01"));
+    let headers = &site.try_report(request).unwrap()["headers"];
+    assert!(text(&headers["traceparent"]).contains(trace), "{headers:#}");
+}
+
+#[test]
+fn port_and_resources_reach_the_pod() {
+    let test = Test::shared();
+    let resources = json!({"requests": {"cpu": "10m", "memory": "32Mi"}, "limits": {"memory": "128Mi"}});
+    let app = App::named("app").container("ports", json!([{"containerPort": 9000}]));
+    let site = test.deploy(&app.container("resources", resources.clone()));
+    assert_eq!(site.get("/")["env"]["PORT"], "9000");
+
+    let pod = &test.until_service_pods("app", 1)[0];
+    let container = items(&pod["spec"]["containers"]).iter().find(|container| container["name"] == "user-container");
+    assert_eq!(container.expect("user-container")["resources"], resources);
+}
+
+#[test]
+fn app_runs_under_restricted_pod_security() {
+    let test = Test::shared();
+    kubectl(&format!("label namespace {} pod-security.kubernetes.io/enforce=restricted", test.name)).run();
+    let context = json!({
+        "allowPrivilegeEscalation": false, "runAsNonRoot": true,
+        "capabilities": {"drop": ["ALL"]}, "seccompProfile": {"type": "RuntimeDefault"},
+    });
+    let site = test.deploy(&App::named("app").container("securityContext", context));
+    assert_eq!(site.revision(), "app-00001");
+}
+
+#[test]
+fn app_may_listen_on_loopback_only() {
+    let test = Test::shared();
+    let report = test.deploy(&App::named("app").env("LISTEN", "127.0.0.1")).get("/");
+    assert!(text(&report["connection"]).starts_with("127.0.0.1:"), "{report:#}");
+}
+
+#[test]
+fn connections_to_the_app_are_reused() {
+    let test = Test::shared();
+    let site = test.deploy(&App::named("app").pods(1));
+    let connections: HashSet<_> = (0..40).map(|_| site.get("/")["connection"].to_string()).collect();
+    assert!(connections.len() <= 20, "40 requests in turn came on {connections:?}");
+}
+
+#[test]
+fn slow_request_gets_504() {
+    let test = Test::shared();
+    // Only the slow request may meet the timeout, so the quick one after it has as many tries as it needs.
+    for (name, field) in [("whole", "timeoutSeconds"), ("start", "responseStartTimeoutSeconds")] {
+        let site = test.deploy(&App::named(name).spec(field, 1));
+        assert_eq!(site.status("/?sleep=60000"), StatusCode::GATEWAY_TIMEOUT, "{field}");
+        site.until_status(StatusCode::OK);
+    }
+}
+
+#[test]
+fn silent_response_is_ended() {
+    let test = Test::shared();
+    // The whole request may take 300 s, longer than this waits, so only the idle timeout can end it.
+    test.deploy(&App::named("app").spec("idleTimeoutSeconds", 3)).open_echo().until_cut_off();
+}
+
+#[test]
+fn request_that_reached_the_app_is_not_sent_again() {
+    let test = Test::shared();
+    let site = test.deploy(&App::named("app").pods(1));
+    // Leaves a pooled connection, whose closing is what tempts a proxy to try again.
+    assert_eq!(site.get("/")["hangUps"], 0);
+    assert_eq!(site.status("/hang-up"), StatusCode::BAD_GATEWAY);
+    assert_eq!(site.get("/")["hangUps"], 1);
+}
+
+#[test]
+fn deleted_pod_finishes_its_requests() {
+    let test = Test::shared();
+    let site = test.deploy(&App::named("app").pods(1));
+    let mut echo = site.open_echo();
+    let pod = test.object("pod", &echo.pod);
+    pod.kubectl("delete --wait=false").run();
+
+    // By the time a new pod serves, an app that had been sent SIGTERM would be gone.
+    eventually("another pod answers", || {
+        ensure!(site.get("/")["pod"] != echo.pod, "the deleted pod answered");
+        Ok(())
+    });
+    echo.exchange(b"still there?");
+    echo.finish();
+    // The grace period is 300 s, longer than this waits: the hold must end with the request.
+    pod.until_gone();
+}

@@ -1,0 +1,116 @@
+//! Scaling by the default policy, and the limit on a pod's concurrency.
+
+use anyhow::ensure;
+use serde_json::Value;
+
+use crate::harness::{App, Test, condition, eventually, text};
+
+#[test]
+fn idle_service_goes_to_zero_and_wakes() {
+    let test = Test::shared();
+    let site = test.deploy(&App::named("app").scaling("window", "6s"));
+    let before = site.get("/");
+
+    let revision = test.object("revision", "app-00001");
+    let idle = revision.until_condition("Active", "False");
+    assert_eq!(condition(&idle, "Active")["reason"], "NoTraffic");
+    test.until_service_pods("app", 0);
+    for object in [revision.get(), test.object("ksvc", "app").get()] {
+        assert_eq!(condition(&object, "Ready")["status"], "True", "{object:#}");
+    }
+
+    let echo = site.open_echo();
+    assert_ne!(before["pod"], echo.pod);
+    revision.until_condition("Active", "True");
+    echo.finish();
+}
+
+#[test]
+fn delays_keep_an_idle_pod() {
+    let test = Test::shared();
+    let app = |name| App::named(name).scaling("window", "6s");
+    let delayed = ["scale-down-delay", "scale-to-zero-pod-retention-period"].map(|delay| {
+        let site = test.deploy(&app(delay).scaling(delay, "1h"));
+        let pod = site.get("/?sleep=1000")["pod"].clone();
+        (site, pod)
+    });
+    // This one went idle last, so without their delays the others would have lost their pods first.
+    test.deploy(&app("prompt")).get("/");
+    test.until_service_pods("prompt", 0);
+    for (site, pod) in delayed {
+        assert_eq!(site.get("/")["pod"], pod, "{}", site.host);
+    }
+}
+
+#[test]
+fn concurrency_scales_out_and_back() {
+    let test = Test::shared();
+    let app = App::named("app").scaling("window", "6s").scaling("min-scale", "1").scaling("max-scale", "3");
+    let site = test.deploy(&app.scaling("target", "2"));
+    let held: Vec<_> = (0..10).map(|_| site.open_echo()).collect();
+
+    let autoscaler = test.object("podautoscaler", "app-00001");
+    let scaled = autoscaler.until_status("actualScale", 3);
+    assert_eq!(scaled["status"]["desiredScale"], 3, "ten requests want more than max-scale allows");
+    assert!(!text(&scaled["status"]["reason"]).is_empty());
+    eventually("a new pod answers", || {
+        ensure!(site.get("/")["pod"] != held[0].pod, "the first pod answered");
+        Ok(())
+    });
+
+    held.into_iter().for_each(|echo| echo.finish());
+    autoscaler.until_status("actualScale", 1);
+}
+
+#[test]
+fn request_rate_scales_out() {
+    let test = Test::shared();
+    let site =
+        test.deploy(&App::named("app").scaling("metric", "rps").scaling("target", "8").scaling("max-scale", "2"));
+    // Four requests at once are below a target of 8, so only their rate can add the pod.
+    site.under_load(|| {
+        test.object("podautoscaler", "app-00001").until_status("actualScale", 2);
+    });
+}
+
+#[test]
+fn queued_request_gets_a_pod_of_its_own() {
+    let test = Test::shared();
+    let site = test.deploy(&App::named("app").spec("containerConcurrency", 1).scaling("max-scale", "2"));
+    let held = site.open_echo();
+    assert_ne!(site.get("/")["pod"], held.pod);
+    held.finish();
+}
+
+/// Sends one pod far more than its limit, and checks that it reached the limit and never passed it.
+pub fn check_container_concurrency(test: &Test) {
+    let site = test.deploy(&App::named("app").pods(1).spec("containerConcurrency", 2));
+    let reports = site.get_at_once(24, "/?sleep=200");
+    assert_eq!(reports.iter().map(|report| &report["peak"]).filter_map(Value::as_u64).max(), Some(2));
+}
+
+#[test]
+fn pod_never_exceeds_container_concurrency() {
+    check_container_concurrency(&Test::shared());
+}
+
+#[test]
+fn revision_starts_with_its_initial_scale() {
+    let test = Test::shared();
+    test.deploy(&App::named("app").scaling("initial-scale", "2"));
+    test.until_service_pods("app", 2);
+}
+
+#[test]
+fn edits_to_a_podautoscalers_bounds_take_effect() {
+    let test = Test::shared();
+    test.deploy(&App::named("app"));
+    let autoscaler = test.object("podautoscaler", "app-00001");
+    let annotate = |bounds: &str| test.kubectl(&format!("annotate --overwrite podautoscaler app-00001 {bounds}")).run();
+
+    annotate("autoscaling.knative.dev/min-scale=3");
+    autoscaler.until_status("actualScale", 3);
+    annotate("autoscaling.knative.dev/min-scale=1 autoscaling.knative.dev/max-scale=1");
+    autoscaler.until_status("actualScale", 1);
+    test.until_service_pods("app", 1);
+}

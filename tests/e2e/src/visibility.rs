@@ -1,0 +1,51 @@
+//! Cluster-local Services answer inside the cluster, and only there.
+
+use http::StatusCode;
+
+use crate::harness::{App, Site, Test, environment};
+
+/// The URL of the Service `app` inside the cluster.
+pub fn local_url(test: &Test) -> String {
+    format!("http://app.{}.svc.{}", test.name, environment::variable("CLUSTER_DOMAIN"))
+}
+
+/// Requires that the Ready Service `app` answers a pod by each of its names, and the public listener by none.
+pub fn check_private(test: &Test) {
+    assert_eq!(test.object("ksvc", "app").get()["status"]["url"], local_url(test));
+    let caller = test.start_caller();
+    let short = format!("http://app.{}", test.name);
+    for url in [local_url(test), format!("{short}.svc"), short.clone()] {
+        assert_eq!(test.get_from(caller, &url)["env"]["K_SERVICE"], "app");
+        assert_eq!(Site::at(&url).status("/"), StatusCode::NOT_FOUND, "{url} on the public listener");
+    }
+    assert_eq!(Site::at(&format!("{short}.example.com")).status("/"), StatusCode::NOT_FOUND);
+}
+
+#[test]
+fn label_makes_a_service_private() {
+    let test = Test::shared();
+    test.deploy(&App::named("app").label("networking.knative.dev/visibility", "cluster-local"));
+    check_private(&test);
+}
+
+#[test]
+fn older_label_makes_a_service_private() {
+    let test = Test::shared();
+    test.deploy(&App::named("app").label("serving.knative.dev/visibility", "cluster-local"));
+    check_private(&test);
+}
+
+#[test]
+fn public_service_answers_inside_too_and_can_be_withdrawn() {
+    let test = Test::shared();
+    let site = test.deploy(&App::named("app"));
+    let service = test.object("ksvc", "app");
+    assert_eq!(service.get()["status"]["address"]["url"], local_url(&test));
+    let caller = test.start_caller();
+    assert_eq!(test.get_from(caller, &local_url(&test))["env"]["K_SERVICE"], "app");
+
+    service.kubectl("label").argument("networking.knative.dev/visibility=cluster-local").run();
+    service.until_status("url", local_url(&test));
+    site.until_status(StatusCode::NOT_FOUND);
+    assert_eq!(test.get_from(caller, &local_url(&test))["env"]["K_SERVICE"], "app");
+}

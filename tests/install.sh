@@ -1,0 +1,52 @@
+# shellcheck shell=bash
+# What the cluster tests and the benchmark share: installing ebb on kubectl's current cluster.
+# Source it from the repository's root.
+
+: "${CLUSTER_REGISTRY:?must name a registry that this machine can push to and the cluster can pull from}"
+
+system() { kubectl --namespace knative-serving "$@"; }
+
+# install_ebb DIRECTORY installs the ebb and ebb-pod found there, and exports EBB_BINARY and EBB_IMAGE.
+install_ebb() {
+  EBB_BINARY=$(realpath "$1/ebb")
+  EBB_IMAGE=$(tests/push-image "$CLUSTER_REGISTRY/ebb" "$1/ebb" "$1/ebb-pod")
+  export EBB_BINARY EBB_IMAGE
+  "$EBB_BINARY" manifests --image "$EBB_IMAGE" | kubectl apply --server-side -f - >/dev/null
+}
+
+# Waits until ebb runs, then gives it the domain example.com and lets Services start with no pods.
+configure_ebb() {
+  local output deadline
+  system rollout status deployment/ebb-controller deployment/ebb-proxy --timeout 120s
+  deadline=$((SECONDS + 60))
+  until output=$(kubectl apply --server-side --dry-run=server -f examples/hello-container.yaml 2>&1); do
+    if [ $SECONDS -ge $deadline ]; then
+      echo "ebb's webhook does not admit a Service: $output" >&2
+      return 1
+    fi
+    sleep 0.3
+  done
+  system patch configmap config-domain --patch '{"data": {"example.com": ""}}'
+  system patch configmap config-autoscaler --patch '{"data": {"allow-zero-initial-scale": "true"}}'
+}
+
+# Prints HOST:PORT of the public listener: CLUSTER_GATEWAY, or else the node port on the first node.
+gateway() {
+  local node port
+  node=$(kubectl get nodes -o 'jsonpath={.items[0].status.addresses[?(@.type=="InternalIP")].address}')
+  port=$(system get service ebb -o 'jsonpath={.spec.ports[?(@.name=="http")].nodePort}')
+  echo "${CLUSTER_GATEWAY:-${node%% *}:$port}"
+}
+
+# report_failure FILE shows the state of ebb's pods and the end of their logs, and keeps the whole logs in FILE.
+report_failure() {
+  local pod
+  : >"$1"
+  system get pods -o wide
+  system get events --field-selector type=Warning
+  for pod in $(system get pods -o name); do
+    echo "--- $pod" | tee -a "$1"
+    { system logs "$pod" --previous 2>/dev/null || true; system logs "$pod" || true; } | tee -a "$1" | tail -n 60
+  done
+  echo "The whole logs are in $1"
+} >&2
