@@ -1,0 +1,96 @@
+"""What the scenarios are written with: Services, bare pods and the platform's memory."""
+
+import time
+from dataclasses import dataclass
+from datetime import datetime
+from urllib.parse import urlparse
+
+from kubernetes import Api, Object, is_ready
+from timing import now_ms, until
+from traffic import Site
+
+
+@dataclass(frozen=True)
+class BarePod:
+    site: Site
+    start_ms: float
+    """From asking for the pod until the app listened."""
+
+
+@dataclass(frozen=True)
+class Bench:
+    api: Api
+    namespace: str
+    gateway: str
+    image: str
+    runs: int
+    fleet: int
+    system_namespaces: list[str]
+
+    @property
+    def services(self) -> str:
+        return f"/apis/serving.knative.dev/v1/namespaces/{self.namespace}/services"
+
+    @property
+    def pods(self) -> str:
+        return f"/api/v1/namespaces/{self.namespace}/pods"
+
+    def create(self, name: str, scaling: dict[str, str], concurrency: int = 0) -> None:
+        template = {
+            "metadata": {"annotations": {f"autoscaling.knative.dev/{key}": value for key, value in scaling.items()}},
+            "spec": {"containerConcurrency": concurrency, "containers": [{"image": self.image}]},
+        }
+        kind = {"apiVersion": "serving.knative.dev/v1", "kind": "Service"}
+        self.api.call("POST", self.services, {**kind, "metadata": {"name": name}, "spec": {"template": template}})
+
+    def deploy(self, name: str, scaling: dict[str, str], concurrency: int = 0) -> Site:
+        """Create a Service, and wait until it is Ready and answers."""
+        self.create(name, scaling, concurrency)
+
+        def ready() -> Object | None:
+            service = self.api.get(f"{self.services}/{name}")
+            return service if is_ready(service) else None
+
+        site = Site(self.gateway, urlparse(until(f"{name} is Ready", ready, every=0.05)["status"]["url"]).netloc)
+        until(f"{name} answers", site.try_get)
+        return site
+
+    def until_no_pods(self, selector: str = "") -> None:
+        until("the pods are gone", lambda: not self.api.items(f"{self.pods}?labelSelector={selector}"), every=0.25)
+
+    def start_bare_pod(self) -> BarePod:
+        """Start the app with no platform."""
+        spec = {"containers": [{"name": "app", "image": self.image, "imagePullPolicy": "IfNotPresent"}]}
+        start = now_ms()
+        name = self.api.call("POST", self.pods, {"metadata": {"generateName": "bare-"}, "spec": spec})["metadata"][
+            "name"
+        ]
+        address = until(f"{name} has an IP", lambda: self.api.get(f"{self.pods}/{name}")["status"].get("podIP"), 0.05)
+        site = Site(f"{address}:8080", name)
+        return BarePod(site, until(f"{name} answers", site.try_get).listening_ms - start)
+
+    def resident_mib(self) -> float:
+        """The memory of the platform's own pods, as the kubelet next samples it."""
+        asked = time.time()
+        nodes = [node["metadata"]["name"] for node in self.api.items("/api/v1/nodes")]
+
+        def fresh_samples() -> list[Object] | None:
+            samples = [
+                pod.get("memory", {})
+                for node in nodes
+                for pod in self.api.get(f"/api/v1/nodes/{node}/proxy/stats/summary")["pods"]
+                if pod["podRef"]["namespace"] in self.system_namespaces
+            ]
+            fresh = all(sample and datetime.fromisoformat(sample["time"]).timestamp() > asked for sample in samples)
+            return samples if fresh else None
+
+        samples = until("the kubelet has sampled memory", fresh_samples, every=1)
+        return sum(int(sample["rssBytes"]) for sample in samples) / 2**20
+
+    def clear(self) -> None:
+        """Remove what the last scenario left, so that the next has the machine to itself."""
+        self.api.call("DELETE", self.services)
+        self.api.call("DELETE", self.pods)
+        revisions = f"/apis/serving.knative.dev/v1/namespaces/{self.namespace}/revisions"
+        until("the revisions are gone", lambda: not self.api.items(revisions), every=1, limit=900)
+        self.until_no_pods()

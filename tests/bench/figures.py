@@ -1,0 +1,34 @@
+"""What a scenario reports."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import median
+
+HEADER = "| Scenario | Figure | Median (range) | Reference | Ratio |\n|---|---|---|---|---|"
+
+
+@dataclass(frozen=True)
+class Reference:
+    """The same quantity with no platform in the way."""
+
+    name: str
+    tries: Sequence[float]
+
+
+@dataclass(frozen=True)
+class Figure:
+    name: str
+    unit: str
+    tries: Sequence[float]
+    reference: Reference | None = None
+
+    def row(self, scenario: str) -> str:
+        reference = ratio = ""
+        if self.reference:
+            reference = f"{self.reference.name}: {self._summary(self.reference.tries)}"
+            ratio = f"{median(self.tries) / median(self.reference.tries):.2f}"
+        return f"| {scenario} | {self.name} | {self._summary(self.tries)} | {reference} | {ratio} |"
+
+    def _summary(self, tries: Sequence[float]) -> str:
+        spread = f" ({min(tries):,.0f} to {max(tries):,.0f})" if len(tries) > 1 else ""
+        return f"{median(tries):,.0f} {self.unit}{spread}"

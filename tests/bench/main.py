@@ -1,0 +1,64 @@
+"""Measure an implementation of the Knative Serving API from outside, and print the figures as a Markdown table.
+
+Times drift between machines, so a figure stands beside a reference from the same run wherever one exists:
+the same app with no platform. Run this on the node, since it calls pods directly and compares their clock
+with its own. It needs kubectl, wrk, a public domain in config-domain and, for `fleet`,
+allow-zero-initial-scale in config-autoscaler.
+"""
+
+import argparse
+import dataclasses
+import json
+from pathlib import Path
+
+import figures
+import kubernetes
+from bench import Bench
+from scenarios import SCENARIOS
+
+
+def parse_options() -> argparse.Namespace:
+    listing = "\n".join(f"  {name:8} {scenario.__doc__}" for name, scenario in SCENARIOS.items())
+    parser = argparse.ArgumentParser(
+        description=__doc__, epilog=f"scenarios:\n{listing}", formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("--gateway", required=True, metavar="HOST:PORT", help="the public listener")
+    parser.add_argument("--image", required=True, help="the image of sleeper.rs")
+    parser.add_argument("--runs", type=int, default=7, metavar="N", help="tries behind each median (default: 7)")
+    parser.add_argument("--fleet", type=int, default=200, metavar="N", help="Services in `fleet` (default: 200)")
+    parser.add_argument(
+        "--system",
+        action="append",
+        default=["knative-serving"],
+        metavar="NAMESPACE",
+        help="a namespace whose memory counts, besides knative-serving",
+    )
+    parser.add_argument("--json", type=Path, metavar="FILE", help="also write every try of every figure here")
+    parser.add_argument("scenarios", nargs="*", default=list(SCENARIOS), metavar="SCENARIO", help="default: all")
+    options = parser.parse_args()
+    if unknown := [name for name in options.scenarios if name not in SCENARIOS]:
+        parser.error(f"no scenario is called {', '.join(unknown)}; choose from {', '.join(SCENARIOS)}")
+    if min(options.runs, options.fleet) < 1:
+        parser.error("--runs and --fleet must be at least 1")
+    return options
+
+
+def main() -> None:
+    options = parse_options()
+    results = {}
+    with kubernetes.connect() as api, kubernetes.scratch_namespace(api) as namespace:
+        bench = Bench(api, namespace, options.gateway, options.image, options.runs, options.fleet, options.system)
+        # Pulls the image, so that no try pays for it.
+        bench.start_bare_pod()
+        print(figures.HEADER, flush=True)
+        for name in options.scenarios:
+            bench.clear()
+            measured = SCENARIOS[name](bench)
+            print("\n".join(figure.row(name) for figure in measured), flush=True)
+            results[name] = [dataclasses.asdict(figure) for figure in measured]
+            if options.json:
+                options.json.write_text(json.dumps(results, indent=2) + "\n")
+
+
+if __name__ == "__main__":
+    main()
