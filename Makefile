@@ -1,0 +1,75 @@
+# The everyday commands; `make` lists them.
+
+IMAGE ?= ebb:dev
+DOCKER ?= docker
+TARGET := $(or $(CARGO_TARGET_DIR),target)
+PYTHON_TOOLS := $(TARGET)/python-tools
+SCRIPTS := .ci/run tests/cluster tests/push-image tests/install.sh tests/e2e/run tests/bench/run
+
+# Naming a registry means "use kubectl's current cluster".
+ON_CLUSTER := $(if $(CLUSTER_REGISTRY),,tests/cluster with)
+
+.PHONY: help test test-cluster lint generate bench static image wasm-target
+
+help:
+	@sed -n 's/^## \{0,1\}//p' Makefile
+
+# Test builds always name the whole workspace: a part of it gets other features, and so a second build of everything.
+
+## make test           Run the tests that need no cluster and no root.
+test: wasm-target
+	cargo test --workspace $(ARGS)
+
+## make test-cluster   Start a cluster (needs root), install ebb and test it. ARGS=scaling:: chooses tests.
+test-cluster: wasm-target
+	cargo build --workspace --bins --test cluster
+	cargo build --package ebb-unruly --target wasm32-wasip2 --profile plugin
+	$(ON_CLUSTER) tests/e2e/run $(ARGS)
+
+## make bench          Start a cluster (needs root), install ebb and measure it. ARGS='warm cold' chooses scenarios.
+bench: static
+	rustc --edition 2024 -O -C target-feature=+crt-static tests/bench/sleeper.rs -o $(TARGET)/release/sleeper
+	$(if $(ON_CLUSTER),tests/cluster install wrk)
+	$(ON_CLUSTER) tests/bench/run $(ARGS)
+
+## make lint           Check format and lints. Needs shellcheck and python3.
+lint: wasm-target $(PYTHON_TOOLS)/installed
+	cargo fmt --all --check
+	rustfmt --edition 2024 --check tests/bench/sleeper.rs
+	shellcheck $(SCRIPTS)
+	$(PYTHON_TOOLS)/bin/ruff format --check tests/bench
+	$(PYTHON_TOOLS)/bin/ruff check tests/bench
+	$(PYTHON_TOOLS)/bin/mypy --strict tests/bench
+	cargo clippy --workspace --all-targets -- -D warnings
+	@# --all-targets leaves out a test that does not run by default.
+	cargo clippy --workspace --test cluster -- -D warnings
+	clippy-driver --edition 2024 -D warnings --emit metadata --out-dir $(TARGET)/tmp tests/bench/sleeper.rs
+
+## make generate       Rewrite crds/ and deploy/ from the types; `make test` checks that they are current.
+generate: wasm-target
+	EBB_REGENERATE=1 cargo test --workspace generated_files
+
+## make static         Build the image's two programs, ebb and ebb-pod, in target/release.
+static: wasm-target
+	cargo rustc --locked --release --package ebb --bin ebb -- -C target-feature=+crt-static
+	cargo rustc --locked --release --package ebb-pod --bin ebb-pod -- -C target-feature=+crt-static
+
+## make image          Build the container image. IMAGE names it; DOCKER=podman changes the builder.
+image:
+	$(DOCKER) build --tag $(IMAGE) .
+
+wasm-target:
+	@test -d "$$(rustc --print target-libdir --target wasm32-wasip2)" || rustup target add wasm32-wasip2
+
+$(PYTHON_TOOLS)/installed: tests/bench/lint-requirements.txt
+	python3 -m venv $(PYTHON_TOOLS)
+	$(PYTHON_TOOLS)/bin/pip install --quiet --requirement $<
+	touch $@
+
+##
+## For test-cluster and bench:
+##   KEEP=1                  leaves the cluster running, and reuses it next time; `tests/cluster down` stops it.
+##   CLUSTER_REGISTRY=HOST   uses kubectl's current cluster and this registry, with no root; needs skopeo, and wrk
+##                           for bench. ebb is installed there and reconfigured, so use a disposable cluster.
+##   CLUSTER_GATEWAY=IP:PORT, CLUSTER_DOMAIN=NAME   that cluster's public listener and DNS domain, if they are not
+##                           the first node's node port and cluster.local.
