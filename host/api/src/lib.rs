@@ -1,0 +1,21 @@
+//! The Knative Serving resources with their defaults, their validation and the `config-*` maps. No I/O.
+
+pub mod autoscaling;
+pub mod config;
+pub mod crd;
+pub mod defaults;
+pub mod faults;
+pub mod ingress;
+pub mod keys;
+pub mod names;
+pub mod pod;
+pub mod quantity;
+pub mod serving;
+pub mod status;
+pub mod validation;
+
+/// Labels, annotations, or the data of a config map.
+pub type Entries = std::collections::BTreeMap<String, String>;
+
+/// Where ebb and its config maps live.
+pub const SYSTEM_NAMESPACE: &str = "knative-serving";

@@ -1,0 +1,113 @@
+//! The PodAutoscaler, and the scaling settings that the host enforces whatever a policy says.
+
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Entries,
+    config::{Autoscaler, Reader, rules},
+    faults::Path,
+    keys,
+    status::{Status, reported},
+};
+
+pub const ACTIVE: &str = "Active";
+pub const SCALE_TARGET_INITIALIZED: &str = "ScaleTargetInitialized";
+pub const POLICY_HEALTHY: &str = "PolicyHealthy";
+
+pub const KPA_CLASS: &str = "kpa.autoscaling.knative.dev";
+
+/// What is scaled. The settings are the object's annotations.
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(group = "autoscaling.internal.knative.dev", version = "v1alpha1", kind = "PodAutoscaler", namespaced)]
+#[kube(doc = "The scaling of one Revision.", status = "PodAutoscalerStatus")]
+#[kube(shortname = "kpa", shortname = "pa", derive = "Default", derive = "PartialEq")]
+#[kube(category = "knative-internal", category = "autoscaling")]
+#[kube(
+    printcolumn = r#"{"name":"DesiredScale","type":"integer","jsonPath":".status.desiredScale"}"#,
+    printcolumn = r#"{"name":"ActualScale","type":"integer","jsonPath":".status.actualScale"}"#,
+    printcolumn = r#"{"name":"Ready","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].status"}"#,
+    printcolumn = r#"{"name":"Reason","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].reason"}"#
+)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PodAutoscalerSpec {
+    /// The most requests that one pod takes at once; 0 for no limit.
+    pub container_concurrency: i64,
+    /// The Revision's Deployment, which exists from when the first pod is needed.
+    pub scale_target_ref: ScaleTarget,
+    /// Whether a Route sends traffic here. min-scale does not hold for an unreachable Revision.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reachability: Option<Reachability>,
+    /// `http1` or `h2c`.
+    pub protocol_type: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ScaleTarget {
+    pub api_version: String,
+    pub kind: String,
+    pub name: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub enum Reachability {
+    Reachable,
+    Unreachable,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct PodAutoscalerStatus {
+    #[serde(flatten)]
+    pub common: Status,
+    /// The number of pods decided on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub desired_scale: Option<i32>,
+    /// The number of ready pods.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub actual_scale: Option<i32>,
+    /// Why desiredScale last changed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+}
+
+reported!(PodAutoscaler, PodAutoscalerStatus);
+
+/// One revision's annotations, over the defaults of `config-autoscaler`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Bounds {
+    pub min: u32,
+    pub max: Option<u32>,
+    pub initial: u32,
+}
+
+impl Bounds {
+    /// Reports each faulty annotation at `path`, and returns bounds that are consistent regardless.
+    pub fn read(annotations: &Entries, config: &Autoscaler, path: &Path) -> Self {
+        let reader = Reader::new(annotations, path);
+        let min = reader.get(keys::MIN_SCALE.0, rules::COUNT);
+        let max = reader.get(keys::MAX_SCALE.0, rules::COUNT);
+        let initial = reader.get(keys::INITIAL_SCALE.0, rules::COUNT);
+
+        let limit = config.max_scale_limit;
+        if limit != 0 && max.is_some_and(|max| !(1..=limit).contains(&max)) {
+            reader.refuse(keys::MAX_SCALE.0, format!("from 1 to {limit}, the max-scale-limit of config-autoscaler"));
+        }
+        if let Some((min, _)) = min.zip(max).filter(|(min, max)| *max != 0 && max < min) {
+            reader.refuse(keys::MAX_SCALE.0, format!("0 or at least min-scale, which is {min}"));
+        }
+        if initial == Some(0) && !config.allow_zero_initial_scale {
+            reader.refuse(keys::INITIAL_SCALE.0, "at least 1 unless config-autoscaler sets allow-zero-initial-scale");
+        }
+
+        let max = [max.unwrap_or(config.max_scale), limit].into_iter().filter(|max| *max != 0).min();
+        let capped = |count: u32| count.min(max.unwrap_or(u32::MAX));
+        Self {
+            min: capped(min.unwrap_or(config.min_scale).max(u32::from(!config.enable_scale_to_zero))),
+            max,
+            initial: capped(initial.unwrap_or(config.initial_scale)),
+        }
+    }
+}

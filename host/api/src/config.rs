@@ -1,0 +1,81 @@
+//! The operator's settings, from the `config-*` maps. Keys that ebb does not know are ignored.
+
+mod autoscaler;
+mod defaults;
+mod deployment;
+mod domain;
+mod features;
+mod network;
+mod reader;
+#[cfg(test)]
+mod tests;
+
+pub use autoscaler::Autoscaler;
+pub use defaults::Defaults;
+pub use deployment::Deployment;
+pub use domain::Domains;
+pub use features::{Features, SecureDefaults};
+pub use network::Network;
+pub use reader::{Reader, rules};
+
+use crate::{Entries, faults::Faults};
+
+pub const AUTOSCALER: &str = "config-autoscaler";
+
+/// Every map that the install creates.
+pub const MAPS: [&str; 8] = [
+    AUTOSCALER,
+    "config-defaults",
+    "config-deployment",
+    "config-domain",
+    "config-features",
+    "config-gc",
+    "config-network",
+    "config-observability",
+];
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Config {
+    pub autoscaler: Autoscaler,
+    pub defaults: Defaults,
+    pub deployment: Deployment,
+    pub domains: Domains,
+    pub features: Features,
+    pub network: Network,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        let (empty, faults) = (Entries::new(), Faults::default());
+        let path = faults.root();
+        let reader = Reader::new(&empty, &path);
+        Self {
+            autoscaler: Autoscaler::read(&reader),
+            defaults: Defaults::read(&reader),
+            deployment: Deployment::read(&reader),
+            domains: Domains::read(&reader),
+            features: Features::read(&reader),
+            network: Network::read(&reader),
+        }
+    }
+}
+
+impl Config {
+    /// These settings with one map's part replaced, or everything that is wrong with that map.
+    pub fn with_map(&self, name: &str, data: &Entries) -> Result<Self, Faults> {
+        let faults = Faults::default();
+        let path = faults.root().field("data");
+        let reader = Reader::new(data, &path);
+        let mut config = self.clone();
+        match name {
+            AUTOSCALER => config.autoscaler = Autoscaler::read(&reader),
+            "config-defaults" => config.defaults = Defaults::read(&reader),
+            "config-deployment" => config.deployment = Deployment::read(&reader),
+            "config-domain" => config.domains = Domains::read(&reader),
+            "config-features" => config.features = Features::read(&reader),
+            "config-network" => config.network = Network::read(&reader),
+            _ => {}
+        }
+        faults.into_result().map(|()| config)
+    }
+}

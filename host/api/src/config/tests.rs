@@ -1,0 +1,87 @@
+use kube::api::ObjectMeta;
+
+use super::*;
+use crate::autoscaling::Bounds;
+
+fn entries(pairs: &[(&str, &str)]) -> Entries {
+    pairs.iter().map(|&(key, value)| (key.into(), value.into())).collect()
+}
+
+fn config(map: &str, pairs: &[(&str, &str)]) -> Config {
+    Config::default().with_map(map, &entries(pairs)).unwrap()
+}
+
+#[test]
+fn empty_maps_and_examples_give_the_defaults() {
+    for map in MAPS {
+        assert_eq!(config(map, &[("_example", "anything: [")]), Config::default(), "{map}");
+    }
+}
+
+#[test]
+fn every_fault_is_named_by_its_key() {
+    for (map, pairs) in [
+        ("config-autoscaler", &[("min-scale", "-1"), ("initial-scale", "0"), ("enable-scale-to-zero", "no")][..]),
+        ("config-defaults", &[("revision-timeout-seconds", "601"), ("revision-cpu-limit", "1 core")]),
+        ("config-defaults", &[("container-name-template", "Upper"), ("container-concurrency-max-limit", "0")]),
+        ("config-deployment", &[("progressDeadline", "1.5s"), ("digest-resolution-timeout", "0s")]),
+        ("config-domain", &[("a.org", "selector: ["), ("b.org", "selectr: {a: b}"), ("Not_A_Host", "")]),
+        ("config-features", &[("multi-container", "true")]),
+        ("config-network", &[("domain-template", "{{.Name"), ("tag-template", "{{.Tag}}.{{.Name}}")]),
+        ("config-network", &[("domain-template", "{{.Nmae}}.{{.Domain}}")]),
+    ] {
+        let faults = Config::default().with_map(map, &entries(pairs)).unwrap_err().to_string();
+        assert_eq!(faults.lines().count(), pairs.len(), "{faults}");
+        for (key, _) in pairs {
+            assert!(faults.contains(&format!("data[{key}]: ")), "{key} is missing from {faults}");
+        }
+    }
+}
+
+#[test]
+fn most_specific_selector_picks_the_domain() {
+    let domains = config(
+        "config-domain",
+        &[
+            ("z.org", ""),
+            ("y.org", "# everything else\n"),
+            ("team.org", "selector:\r\n  team: blue\r\n"),
+            ("prod.org", "selector: {team: blue, prod: true}"),
+        ],
+    )
+    .domains;
+    assert_eq!(domains.find(&entries(&[("team", "red")])), Some("y.org"));
+    assert_eq!(domains.find(&entries(&[("team", "blue")])), Some("team.org"));
+    assert_eq!(domains.find(&entries(&[("team", "blue"), ("prod", "true")])), Some("prod.org"));
+    assert_eq!(Config::default().domains.find(&Entries::new()), None);
+}
+
+#[test]
+fn templates_see_labels_and_annotations() {
+    let template = r#"{{.Name}}{{if index .Annotations "sub"}}.{{index .Annotations "sub"}}{{end}}.{{.Domain}}"#;
+    let network = config("config-network", &[("domainTemplate", template)]).network;
+    let mut route = ObjectMeta { name: Some("app".into()), ..ObjectMeta::default() };
+    assert_eq!(network.host(&route, "app", "example.com").unwrap(), "app.example.com");
+    route.annotations = Some(entries(&[("sub", "shop")]));
+    assert_eq!(network.host(&route, "next-app", "example.com").unwrap(), "next-app.shop.example.com");
+    assert_eq!(network.tagged_name(&route, "next").unwrap(), "next-app");
+}
+
+#[test]
+fn bounds_stay_consistent_whatever_is_stored() {
+    for (map, annotations, min, max, initial, fault) in [
+        (&[][..], &[][..], 0, None, 1, false),
+        (&[("enable-scale-to-zero", "false")], &[], 1, None, 1, false),
+        (&[("max-scale", "5")], &[("minScale", "9"), ("initial-scale", "7")], 5, Some(5), 5, false),
+        (&[("max-scale", "5")], &[("max-scale", "0")], 0, None, 1, false),
+        (&[("max-scale-limit", "3")], &[("max-scale", "0")], 0, Some(3), 1, true),
+        (&[], &[("min-scale", "4"), ("max-scale", "2")], 2, Some(2), 1, true),
+        (&[("min-scale", "2")], &[("min-scale", "many")], 2, None, 1, true),
+    ] {
+        let full = annotations.iter().map(|&(key, value)| (format!("autoscaling.knative.dev/{key}"), value.into()));
+        let faults = Faults::default();
+        let bounds = Bounds::read(&full.collect(), &config(AUTOSCALER, map).autoscaler, &faults.root());
+        assert_eq!(bounds, Bounds { min, max, initial }, "{map:?} {annotations:?}");
+        assert_eq!(faults.into_result().is_err(), fault, "{map:?} {annotations:?}");
+    }
+}

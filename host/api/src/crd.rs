@@ -1,0 +1,78 @@
+//! CustomResourceDefinitions, generated from the types.
+
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
+    CustomResourceDefinition, JSONSchemaProps as Schema, JSONSchemaPropsOrArray, JSONSchemaPropsOrBool,
+};
+use kube::CustomResourceExt;
+
+use crate::{
+    autoscaling::PodAutoscaler,
+    ingress::Ingress,
+    serving::{Configuration, Revision, Route, Service},
+    validation::is_common_volume_field,
+};
+
+pub fn all() -> Vec<CustomResourceDefinition> {
+    let mut definitions =
+        vec![Service::crd(), Configuration::crd(), Revision::crd(), Route::crd(), PodAutoscaler::crd(), Ingress::crd()];
+    for version in definitions.iter_mut().flat_map(|definition| &mut definition.spec.versions) {
+        if let Some(root) = version.schema.as_mut().and_then(|schema| schema.open_api_v3_schema.as_mut()) {
+            trim(root, false);
+        }
+    }
+    definitions
+}
+
+/// Written out in full, with the prose of Kubernetes, one pod spec makes a definition of half a megabyte.
+fn trim(schema: &mut Schema, in_pod: bool) {
+    schema.nullable = None;
+    schema.default = None;
+    if in_pod {
+        schema.description = None;
+        // The webhook reports every missing field at once, and some that Kubernetes requires have defaults here.
+        schema.required = None;
+    }
+    let fields = schema.properties.as_ref();
+    let has = |name: &str| fields.is_some_and(|fields| fields.contains_key(name));
+    let (is_pod, is_volume, is_template) = (has("containers"), has("emptyDir"), has("metadata") && has("spec"));
+    if is_pod {
+        schema.required = None;
+    }
+
+    for (name, field) in schema.properties.iter_mut().flatten() {
+        let ours = name.ends_with("imeoutSeconds") || name == "containerConcurrency";
+        match name.as_str() {
+            "affinity" | "ephemeralContainers" | "lifecycle" => leave_open(field),
+            name if is_volume && !is_common_volume_field(name) => leave_open(field),
+            "metadata" if is_template => {
+                let named = ["name", "labels", "annotations"];
+                field.properties.iter_mut().for_each(|fields| fields.retain(|name, _| named.contains(&name.as_str())));
+                field.properties.iter_mut().flatten().for_each(|(_, field)| trim(field, true));
+                field.x_kubernetes_preserve_unknown_fields = Some(true);
+                field.nullable = None;
+            }
+            "lastTransitionTime" => trim(field, true),
+            _ => trim(field, in_pod || (is_pod && !ours)),
+        }
+    }
+    if let Some(JSONSchemaPropsOrArray::Schema(items)) = &mut schema.items {
+        trim(items, in_pod);
+    }
+    if let Some(JSONSchemaPropsOrBool::Schema(values)) = &mut schema.additional_properties {
+        trim(values, in_pod);
+    }
+}
+
+/// Leaves the checking of a large and rarely used field to the webhook.
+fn leave_open(schema: &mut Schema) {
+    let open =
+        Schema { type_: Some("object".into()), x_kubernetes_preserve_unknown_fields: Some(true), ..Schema::default() };
+    *schema = match schema.items {
+        Some(_) => Schema {
+            type_: Some("array".into()),
+            items: Some(JSONSchemaPropsOrArray::Schema(Box::new(open))),
+            ..Schema::default()
+        },
+        None => open,
+    };
+}

@@ -1,0 +1,75 @@
+//! Collects everything that is wrong with an object, each fault with the path of its field.
+
+use std::{cell::RefCell, fmt};
+
+/// Displays as one `path: message` for each fault.
+#[derive(Debug, Default)]
+pub struct Faults(RefCell<Vec<String>>);
+
+impl Faults {
+    pub fn root(&self) -> Path<'_> {
+        Path { faults: self, text: String::new() }
+    }
+
+    pub fn into_result(self) -> Result<(), Self> {
+        if self.0.borrow().is_empty() { Ok(()) } else { Err(self) }
+    }
+}
+
+impl fmt::Display for Faults {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(&self.0.borrow().join("\n"))
+    }
+}
+
+impl std::error::Error for Faults {}
+
+/// A place in an object, at which faults can be reported.
+pub struct Path<'a> {
+    faults: &'a Faults,
+    text: String,
+}
+
+impl Path<'_> {
+    pub fn field(&self, name: &str) -> Self {
+        let dot = if self.text.is_empty() { "" } else { "." };
+        Self { faults: self.faults, text: format!("{}{dot}{name}", self.text) }
+    }
+
+    /// An element of a list or a map.
+    pub fn at(&self, index: impl fmt::Display) -> Self {
+        Self { faults: self.faults, text: format!("{}[{index}]", self.text) }
+    }
+
+    /// The elements of the list in a field, each with its path.
+    pub fn each<'t, T>(&self, name: &str, items: &'t Option<Vec<T>>) -> impl Iterator<Item = (Self, &'t T)> {
+        let list = self.field(name);
+        items.iter().flatten().enumerate().map(move |(index, item)| (list.at(index), item))
+    }
+
+    pub fn refuse(&self, message: impl fmt::Display) {
+        let fault = format!("{}: {message}", self.text);
+        let mut faults = self.faults.0.borrow_mut();
+        // Two checks may find the same fault. Only the latest are compared, so that a huge object stays cheap.
+        if !faults.iter().rev().take(16).any(|earlier| *earlier == fault) {
+            faults.push(fault);
+        }
+    }
+
+    /// Refuses `value` for not being what `expected` describes.
+    pub fn expected(&self, expected: impl fmt::Display, value: impl fmt::Debug) {
+        self.refuse(format_args!("must be {expected}, not {value:?}"));
+    }
+
+    pub fn require(&self, value: &str) {
+        if value.is_empty() {
+            self.refuse("is required");
+        }
+    }
+
+    pub fn within(&self, value: Option<impl Into<i64>>, low: i64, high: i64) {
+        if let Some(value) = value.map(Into::into).filter(|value| !(low..=high).contains(value)) {
+            self.expected(format_args!("from {low} to {high}"), value);
+        }
+    }
+}

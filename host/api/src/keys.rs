@@ -1,0 +1,67 @@
+//! The labels and annotations that mean something to ebb.
+
+use crate::Entries;
+
+pub const SERVICE: &str = "serving.knative.dev/service";
+pub const SERVICE_UID: &str = "serving.knative.dev/serviceUID";
+pub const CONFIGURATION: &str = "serving.knative.dev/configuration";
+pub const CONFIGURATION_UID: &str = "serving.knative.dev/configurationUID";
+pub const CONFIGURATION_GENERATION: &str = "serving.knative.dev/configurationGeneration";
+pub const REVISION: &str = "serving.knative.dev/revision";
+pub const REVISION_UID: &str = "serving.knative.dev/revisionUID";
+pub const ROUTE: &str = "serving.knative.dev/route";
+pub const ROUTE_NAMESPACE: &str = "serving.knative.dev/routeNamespace";
+pub const ROUTES: &str = "serving.knative.dev/routes";
+pub const ROUTING_STATE: &str = "serving.knative.dev/routingState";
+pub const ROUTING_STATE_MODIFIED: &str = "serving.knative.dev/routingStateModified";
+pub const CREATOR: &str = "serving.knative.dev/creator";
+pub const LAST_MODIFIER: &str = "serving.knative.dev/lastModifier";
+pub const NO_GC: &str = "serving.knative.dev/no-gc";
+pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
+/// On ebb's own pods: `controller` or `proxy`.
+pub const COMPONENT: &str = "app.kubernetes.io/component";
+/// Selects everything that the install creates.
+pub const SYSTEM_SELECTOR: &str = "app.kubernetes.io/name=ebb";
+
+pub const VISIBILITY: Aliases = Aliases(&["networking.knative.dev/visibility", "serving.knative.dev/visibility"]);
+pub const CLUSTER_LOCAL: &str = "cluster-local";
+pub const INGRESS_CLASS: Aliases =
+    Aliases(&["networking.knative.dev/ingress.class", "networking.knative.dev/ingress-class"]);
+pub const PROGRESS_DEADLINE: Aliases = Aliases(&["serving.knative.dev/progress-deadline"]);
+pub const ROLLOUT_DURATION: Aliases =
+    Aliases(&["serving.knative.dev/rollout-duration", "serving.knative.dev/rolloutDuration"]);
+
+pub const SCALING_CLASS: Aliases = Aliases(&["autoscaling.knative.dev/class"]);
+pub const MIN_SCALE: Aliases = Aliases(&["autoscaling.knative.dev/min-scale", "autoscaling.knative.dev/minScale"]);
+pub const MAX_SCALE: Aliases = Aliases(&["autoscaling.knative.dev/max-scale", "autoscaling.knative.dev/maxScale"]);
+pub const INITIAL_SCALE: Aliases =
+    Aliases(&["autoscaling.knative.dev/initial-scale", "autoscaling.knative.dev/initialScale"]);
+
+/// Whether an annotation is addressed to the autoscaler.
+pub fn is_scaling(key: &str) -> bool {
+    key.starts_with("autoscaling.knative.dev/") || key.starts_with("autoscaling.ebb.dev/")
+}
+
+/// The spellings of one key. The first that is present wins.
+#[derive(Clone, Copy)]
+pub struct Aliases(pub &'static [&'static str]);
+
+impl Aliases {
+    pub const fn preferred(self) -> &'static str {
+        self.0[0]
+    }
+
+    /// The key as it is spelled in `entries`, and its value.
+    pub fn find(self, entries: &Entries) -> Option<(&'static str, &str)> {
+        self.0.iter().find_map(|&key| Some((key, entries.get(key)?.as_str())))
+    }
+
+    pub fn get(self, entries: &Entries) -> Option<&str> {
+        self.find(entries).map(|(_, value)| value)
+    }
+
+    pub fn contains(self, key: &str) -> bool {
+        self.0.contains(&key)
+    }
+}

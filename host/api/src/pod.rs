@@ -1,0 +1,74 @@
+//! A core Pod without its spec, which is most of its size and which ebb never reads.
+
+use std::net::IpAddr;
+
+use k8s_openapi::{
+    api::core::v1::{self as core, ContainerState, PodCondition},
+    apimachinery::pkg::apis::meta::v1::ObjectMeta,
+};
+use kube::{Resource, ResourceExt};
+use serde::Deserialize;
+
+use crate::keys;
+
+/// The name of the helper's container in an app's pod.
+pub const HELPER_CONTAINER: &str = "ebb-pod";
+
+#[derive(Resource, Clone, Debug, Default, Deserialize)]
+#[resource(inherit = core::Pod)]
+pub struct Pod {
+    pub metadata: ObjectMeta,
+    #[serde(default)]
+    pub status: PodStatus,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PodStatus {
+    pub phase: String,
+    #[serde(rename = "podIP")]
+    pub ip: Option<IpAddr>,
+    pub conditions: Vec<PodCondition>,
+    pub init_container_statuses: Vec<ContainerStatus>,
+    pub container_statuses: Vec<ContainerStatus>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ContainerStatus {
+    pub name: String,
+    pub image: String,
+    pub ready: bool,
+    pub state: ContainerState,
+    pub last_state: ContainerState,
+}
+
+impl Pod {
+    pub fn id(&self) -> &str {
+        self.metadata.uid.as_deref().unwrap_or_default()
+    }
+
+    pub fn condition(&self, name: &str) -> Option<&PodCondition> {
+        self.status.conditions.iter().find(|condition| condition.type_ == name)
+    }
+
+    /// Being deleted, or ended by an eviction.
+    pub fn is_leaving(&self) -> bool {
+        self.metadata.deletion_timestamp.is_some() || matches!(self.status.phase.as_str(), "Failed" | "Succeeded")
+    }
+
+    /// Ready in the eyes of the kubelet.
+    pub fn is_ready(&self) -> bool {
+        !self.is_leaving() && self.condition("Ready").is_some_and(|ready| ready.status == "True")
+    }
+
+    /// Whether the pod may be sent requests. What its helper announced is fresher than what the kubelet published.
+    pub fn is_serving(&self, announced_ready: Option<bool>) -> bool {
+        announced_ready.map_or_else(|| self.is_ready(), |ready| ready && !self.is_leaving())
+    }
+
+    /// Whether this is one of ebb's own pods, of the given kind.
+    pub fn is_component(&self, component: &str) -> bool {
+        self.labels().get(keys::COMPONENT).is_some_and(|label| label == component)
+    }
+}

@@ -1,0 +1,11 @@
+//! The kinds of `serving.knative.dev/v1`.
+
+mod configuration;
+mod revision;
+mod route;
+mod service;
+
+pub use configuration::*;
+pub use revision::*;
+pub use route::*;
+pub use service::*;

@@ -1,0 +1,44 @@
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::RevisionTemplate;
+use crate::status::{Status, reported};
+
+/// What to run.
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(group = "serving.knative.dev", version = "v1", kind = "Configuration", namespaced)]
+#[kube(doc = "The current template of an app, and the line of Revisions made from it.", status = "ConfigurationStatus")]
+#[kube(shortname = "config", shortname = "cfg", derive = "Default", derive = "PartialEq")]
+#[kube(category = "all", category = "knative", category = "serving")]
+#[kube(
+    printcolumn = r#"{"name":"LatestCreated","type":"string","jsonPath":".status.latestCreatedRevisionName"}"#,
+    printcolumn = r#"{"name":"LatestReady","type":"string","jsonPath":".status.latestReadyRevisionName"}"#,
+    printcolumn = r#"{"name":"Ready","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].status"}"#,
+    printcolumn = r#"{"name":"Reason","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].reason"}"#
+)]
+#[serde(default)]
+pub struct ConfigurationSpec {
+    /// Each change to this makes a Revision.
+    pub template: RevisionTemplate,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ConfigurationStatus {
+    #[serde(flatten)]
+    pub common: Status,
+    #[serde(flatten)]
+    pub latest: LatestRevisions,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct LatestRevisions {
+    /// The Revision of the current template. It may not be ready.
+    #[serde(rename = "latestCreatedRevisionName", skip_serializing_if = "Option::is_none")]
+    pub created: Option<String>,
+    /// The newest Revision that has become ready.
+    #[serde(rename = "latestReadyRevisionName", skip_serializing_if = "Option::is_none")]
+    pub ready: Option<String>,
+}
+
+reported!(Configuration, ConfigurationStatus);

@@ -1,0 +1,170 @@
+use k8s_openapi::{
+    api::core::v1::{Container, ContainerPort, PodSpec},
+    apimachinery::pkg::apis::meta::v1::ObjectMeta,
+};
+use kube::{CustomResource, ResourceExt};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    keys,
+    status::{Status, reported},
+};
+
+pub const CONTAINER_HEALTHY: &str = "ContainerHealthy";
+pub const RESOURCES_AVAILABLE: &str = "ResourcesAvailable";
+
+pub const DEFAULT_PORT: u16 = 8080;
+pub const DEFAULT_TIMEOUT_SECONDS: i64 = 300;
+
+/// A pod, and how requests reach it. It never changes.
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(group = "serving.knative.dev", version = "v1", kind = "Revision", namespaced, status = "RevisionStatus")]
+#[kube(doc = "One immutable version of an app.", shortname = "rev", derive = "Default", derive = "PartialEq")]
+#[kube(category = "all", category = "knative", category = "serving")]
+#[kube(
+    printcolumn(
+        name = "Config Name",
+        type_ = "string",
+        json_path = r".metadata.labels.serving\.knative\.dev/configuration"
+    ),
+    printcolumn(
+        name = "Generation",
+        type_ = "string",
+        json_path = r".metadata.labels.serving\.knative\.dev/configurationGeneration"
+    ),
+    printcolumn = r#"{"name":"Ready","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].status"}"#,
+    printcolumn = r#"{"name":"Reason","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].reason"}"#,
+    printcolumn = r#"{"name":"Actual Replicas","type":"integer","jsonPath":".status.actualReplicas"}"#,
+    printcolumn = r#"{"name":"Desired Replicas","type":"integer","jsonPath":".status.desiredReplicas"}"#
+)]
+#[serde(rename_all = "camelCase")]
+pub struct RevisionSpec {
+    #[serde(flatten)]
+    pub pod: PodSpec,
+    /// The most requests that one pod takes at once; 0 for no limit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub container_concurrency: Option<i64>,
+    /// The longest that a request may take, including its wait for a pod.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub timeout_seconds: Option<i64>,
+    /// The longest that a request may wait for the start of its response.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub response_start_timeout_seconds: Option<i64>,
+    /// The longest that a response may go without data.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub idle_timeout_seconds: Option<i64>,
+}
+
+impl RevisionSpec {
+    /// The position of the container that takes requests.
+    pub fn serving_index(&self) -> usize {
+        self.pod.containers.iter().position(|container| first_port(container).is_some()).unwrap_or(0)
+    }
+
+    pub fn port(&self) -> u16 {
+        let declared = self.declared_port().and_then(|port| u16::try_from(port.container_port).ok());
+        declared.filter(|port| *port != 0).unwrap_or(DEFAULT_PORT)
+    }
+
+    /// Whether the app speaks HTTP/2 without TLS.
+    pub fn is_h2c(&self) -> bool {
+        self.declared_port().is_some_and(|port| port.name.as_deref() == Some("h2c"))
+    }
+
+    /// `containerConcurrency`, or 0 for no limit.
+    pub fn concurrency_limit(&self) -> u32 {
+        self.container_concurrency.and_then(|limit| limit.try_into().ok()).unwrap_or(0)
+    }
+
+    pub fn timeout(&self) -> i64 {
+        self.timeout_seconds.filter(|seconds| *seconds > 0).unwrap_or(DEFAULT_TIMEOUT_SECONDS)
+    }
+
+    fn declared_port(&self) -> Option<&ContainerPort> {
+        self.pod.containers.iter().find_map(first_port)
+    }
+}
+
+fn first_port(container: &Container) -> Option<&ContainerPort> {
+    container.ports.as_ref()?.first()
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct RevisionTemplate {
+    /// The Revision's labels and annotations, and its name unless that is to be generated.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub metadata: Option<ObjectMeta>,
+    pub spec: RevisionSpec,
+}
+
+impl RevisionTemplate {
+    /// The name that the user chose for the Revision.
+    pub fn name(&self) -> Option<&str> {
+        self.metadata.as_ref()?.name.as_deref().filter(|name| !name.is_empty())
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct RevisionStatus {
+    #[serde(flatten)]
+    pub common: Status,
+    /// The image that each container runs, in the order of the spec.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub container_statuses: Vec<ContainerStatus>,
+    /// The image that each init container runs, in the order of the spec.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub init_container_statuses: Vec<ContainerStatus>,
+    /// The number of ready pods.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub actual_replicas: Option<i32>,
+    /// The number of pods that the autoscaler wants.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub desired_replicas: Option<i32>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ContainerStatus {
+    pub name: String,
+    /// The image by its digest. Absent where tags are not resolved.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub image_digest: Option<String>,
+}
+
+reported!(Revision, RevisionStatus);
+
+/// Whether Routes use a Revision.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RoutingState {
+    /// The newest of its Configuration, and never routed.
+    Pending,
+    Active,
+    Reserve,
+}
+
+impl RoutingState {
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Pending => "pending",
+            Self::Active => "active",
+            Self::Reserve => "reserve",
+        }
+    }
+}
+
+impl Revision {
+    /// The generation of the Configuration that made this Revision.
+    pub fn configuration_generation(&self) -> Option<i64> {
+        self.labels().get(keys::CONFIGURATION_GENERATION)?.parse().ok()
+    }
+
+    pub fn routing_state(&self) -> RoutingState {
+        let label = self.labels().get(keys::ROUTING_STATE).map(String::as_str);
+        let known =
+            [RoutingState::Active, RoutingState::Reserve].into_iter().find(|state| Some(state.label()) == label);
+        known.unwrap_or(RoutingState::Pending)
+    }
+}

@@ -1,0 +1,43 @@
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{LatestRevisions, RevisionTemplate, Routing, TrafficTarget};
+use crate::status::{Status, reported};
+
+pub const CONFIGURATIONS_READY: &str = "ConfigurationsReady";
+pub const ROUTES_READY: &str = "RoutesReady";
+
+/// What to run, and how to divide traffic among its revisions.
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(group = "serving.knative.dev", version = "v1", kind = "Service", namespaced, status = "ServiceStatus")]
+#[kube(doc = "An app with a URL. It owns a Configuration and a Route of the same name.")]
+#[kube(shortname = "kservice", shortname = "ksvc", derive = "Default", derive = "PartialEq")]
+#[kube(category = "all", category = "knative", category = "serving")]
+#[kube(
+    printcolumn = r#"{"name":"URL","type":"string","jsonPath":".status.url"}"#,
+    printcolumn = r#"{"name":"LatestCreated","type":"string","jsonPath":".status.latestCreatedRevisionName"}"#,
+    printcolumn = r#"{"name":"LatestReady","type":"string","jsonPath":".status.latestReadyRevisionName"}"#,
+    printcolumn = r#"{"name":"Ready","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].status"}"#,
+    printcolumn = r#"{"name":"Reason","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].reason"}"#
+)]
+#[serde(default)]
+pub struct ServiceSpec {
+    /// Each change to this makes a Revision.
+    pub template: RevisionTemplate,
+    /// By default, everything goes to the latest ready Revision.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub traffic: Vec<TrafficTarget>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ServiceStatus {
+    #[serde(flatten)]
+    pub common: Status,
+    #[serde(flatten)]
+    pub latest: LatestRevisions,
+    #[serde(flatten)]
+    pub routing: Routing,
+}
+
+reported!(Service, ServiceStatus);

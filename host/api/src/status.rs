@@ -1,0 +1,219 @@
+//! Conditions, and the part of a status that every kind shares.
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::Entries;
+
+pub const READY: &str = "Ready";
+
+/// Kubernetes caps a condition's message at 32 KiB. People read far less.
+const MAX_MESSAGE_BYTES: usize = 4096;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub enum Truth {
+    False,
+    #[default]
+    Unknown,
+    True,
+}
+
+/// What a condition says.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Verdict {
+    /// Unknown while work is under way.
+    pub status: Truth,
+    /// The cause, as one word.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub reason: String,
+    /// The cause, and what to do about it.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub message: String,
+}
+
+impl Verdict {
+    pub fn new(status: Truth, reason: impl Into<String>, message: impl Into<String>) -> Self {
+        let mut message = message.into();
+        message.truncate(message.floor_char_boundary(MAX_MESSAGE_BYTES));
+        Self { status, reason: reason.into(), message }
+    }
+
+    pub fn good() -> Self {
+        Self::new(Truth::True, "", "")
+    }
+
+    pub fn waiting(reason: impl Into<String>, message: impl Into<String>) -> Self {
+        Self::new(Truth::Unknown, reason, message)
+    }
+
+    pub fn failed(reason: impl Into<String>, message: impl Into<String>) -> Self {
+        Self::new(Truth::False, reason, message)
+    }
+
+    pub fn is_true(&self) -> bool {
+        self.status == Truth::True
+    }
+
+    pub fn is_false(&self) -> bool {
+        self.status == Truth::False
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Condition {
+    #[serde(rename = "type")]
+    pub name: String,
+    #[serde(flatten)]
+    pub verdict: Verdict,
+    /// `Info` for a condition that has no bearing on Ready.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub severity: String,
+    /// When `status` last changed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_transition_time: Option<Time>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Status {
+    /// The generation of the spec that this status describes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub observed_generation: Option<i64>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub conditions: Vec<Condition>,
+    /// The controller's own notes.
+    #[serde(skip_serializing_if = "Entries::is_empty")]
+    pub annotations: Entries,
+}
+
+impl Status {
+    pub fn condition(&self, name: &str) -> Option<&Condition> {
+        self.conditions.iter().find(|condition| condition.name == name)
+    }
+
+    /// Unknown for a condition that is absent.
+    pub fn verdict(&self, name: &str) -> Verdict {
+        self.condition(name).map(|condition| condition.verdict.clone()).unwrap_or_default()
+    }
+
+    /// Sets the conditions that Ready depends on, and Ready to the worst of them. The first wins a tie.
+    pub fn conclude<const N: usize>(&mut self, generation: Option<i64>, parts: [(&str, Verdict); N], now: Timestamp) {
+        let worst = parts.iter().map(|(_, verdict)| verdict).min_by_key(|verdict| verdict.status);
+        self.set(READY, worst.filter(|worst| !worst.is_true()).cloned().unwrap_or_else(Verdict::good), "", now);
+        for (name, verdict) in parts {
+            self.set(name, verdict, "", now);
+        }
+        self.observed_generation = generation;
+    }
+
+    /// Sets or removes a condition that has no bearing on Ready.
+    pub fn inform(&mut self, name: &str, verdict: Option<Verdict>, now: Timestamp) {
+        match verdict {
+            Some(verdict) => self.set(name, verdict, "Info", now),
+            None => self.conditions.retain(|condition| condition.name != name),
+        }
+    }
+
+    fn set(&mut self, name: &str, verdict: Verdict, severity: &str, now: Timestamp) {
+        let unchanged = self.condition(name).filter(|old| old.verdict.status == verdict.status);
+        // The API keeps whole seconds, and a status must equal its stored form.
+        let time = unchanged.map_or_else(
+            || Timestamp::from_second(now.as_second()).ok().map(Time),
+            |old| old.last_transition_time.clone(),
+        );
+        self.conditions.retain(|condition| condition.name != name);
+        self.conditions.push(Condition {
+            name: name.into(),
+            verdict,
+            severity: severity.into(),
+            last_transition_time: time,
+        });
+        self.conditions.sort_by(|one, other| one.name.cmp(&other.name));
+    }
+}
+
+/// A kind whose status has conditions.
+pub trait Reported: kube::Resource {
+    type Status: Clone + Default + PartialEq + Serialize;
+
+    fn status(&self) -> Option<&Self::Status>;
+
+    fn common(&self) -> Option<&Status>;
+
+    /// A copy to change and write back.
+    fn next_status(&self) -> Self::Status {
+        self.status().cloned().unwrap_or_default()
+    }
+
+    /// What a condition says, whichever generation it describes.
+    fn verdict(&self, name: &str) -> Verdict {
+        self.common().map(|status| status.verdict(name)).unwrap_or_default()
+    }
+
+    /// The Ready condition, unless it describes an earlier spec.
+    fn ready(&self) -> Option<Verdict> {
+        let current = self.common().filter(|status| status.observed_generation == self.meta().generation);
+        current.map(|status| status.verdict(READY))
+    }
+
+    fn is_ready(&self) -> bool {
+        self.ready().is_some_and(|ready| ready.is_true())
+    }
+}
+
+macro_rules! reported {
+    ($kind:ty, $status:ty) => {
+        impl $crate::status::Reported for $kind {
+            type Status = $status;
+
+            fn status(&self) -> Option<&$status> {
+                self.status.as_ref()
+            }
+
+            fn common(&self) -> Option<&$crate::status::Status> {
+                self.status.as_ref().map(|status| &status.common)
+            }
+        }
+    };
+}
+pub(crate) use reported;
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn at(second: i64) -> Timestamp {
+        Timestamp::new(second, 500).unwrap()
+    }
+
+    #[test]
+    fn ready_is_the_worst_of_its_parts() {
+        let (waiting, failed) = (Verdict::waiting("Slow", ""), Verdict::failed("Broken", "mend it"));
+        let noted = Verdict::new(Truth::True, "Noted", "");
+        for (first, second, ready) in [
+            (noted, Verdict::good(), Verdict::good()),
+            (Verdict::good(), waiting.clone(), waiting.clone()),
+            (waiting, failed.clone(), failed),
+        ] {
+            let mut status = Status::default();
+            status.inform("Active", Some(Verdict::failed("NoTraffic", "")), at(0));
+            status.conclude(Some(1), [("First", first), ("Second", second)], at(0));
+            assert_eq!(status.verdict(READY), ready);
+        }
+    }
+
+    #[test]
+    fn time_moves_only_with_the_truth() {
+        let mut status = Status::default();
+        let mut time_after = |verdict, second| {
+            status.conclude(Some(1), [("Part", verdict)], at(second));
+            status.condition(READY).unwrap().last_transition_time.clone().unwrap().0.as_nanosecond() as f64 / 1e9
+        };
+        assert_eq!(time_after(Verdict::waiting("One", ""), 1), 1.0);
+        assert_eq!(time_after(Verdict::waiting("Other", ""), 2), 1.0);
+        assert_eq!(time_after(Verdict::good(), 3), 3.0);
+    }
+}

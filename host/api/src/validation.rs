@@ -1,0 +1,132 @@
+//! Finds everything that is wrong with an object that has had its defaults.
+//!
+//! A part that an update leaves alone is not checked again. Otherwise a stricter setting would block every edit to
+//! an older object, the removal of its finalizers included.
+
+mod container;
+mod fields;
+mod metadata;
+mod pod;
+mod probe;
+#[cfg(test)]
+mod tests;
+mod traffic;
+mod volume;
+
+use kube::{ResourceExt, api::ObjectMeta};
+pub(crate) use volume::is_common_volume_field;
+
+use crate::{
+    Entries,
+    autoscaling::{Bounds, PodAutoscaler},
+    config::Config,
+    faults::{Faults, Path},
+    keys,
+    serving::{Configuration, Revision, RevisionSpec, RevisionTemplate, Route, Service},
+};
+
+/// Has the policy check a revision's annotations, given its `containerConcurrency`, and report at the path.
+pub type CheckPolicy<'a> = &'a dyn Fn(&Entries, u32, &Path);
+
+pub struct Validator<'a> {
+    pub config: &'a Config,
+    pub check_policy: CheckPolicy<'a>,
+    pub faults: &'a Faults,
+}
+
+impl Validator<'_> {
+    pub fn service(&self, service: &Service, old: Option<&Service>) {
+        let root = self.faults.root();
+        metadata::parent(&service.metadata, old.map(|old| &old.metadata), &root.field("metadata"));
+        self.template(&service.spec.template, old.map(|old| &old.spec.template), &service.metadata);
+        if old.is_none_or(|old| old.spec.traffic != service.spec.traffic) {
+            traffic::check(&service.spec.traffic, traffic::Owner::Service, &root.field("spec.traffic"));
+        }
+    }
+
+    pub fn configuration(&self, configuration: &Configuration, old: Option<&Configuration>) {
+        let path = self.faults.root().field("metadata");
+        metadata::parent(&configuration.metadata, old.map(|old| &old.metadata), &path);
+        self.template(&configuration.spec.template, old.map(|old| &old.spec.template), &configuration.metadata);
+    }
+
+    pub fn route(&self, route: &Route, old: Option<&Route>) {
+        let root = self.faults.root();
+        metadata::parent(&route.metadata, old.map(|old| &old.metadata), &root.field("metadata"));
+        if old.is_none_or(|old| old.spec != route.spec) {
+            traffic::check(&route.spec.traffic, traffic::Owner::Route, &root.field("spec.traffic"));
+        }
+    }
+
+    pub fn revision(&self, revision: &Revision, old: Option<&Revision>) {
+        let root = self.faults.root();
+        match old {
+            None => {
+                metadata::name(&revision.metadata, &root.field("metadata"));
+                self.revision_spec(&revision.spec, &root.field("spec"));
+            }
+            Some(old) if old.spec != revision.spec => root
+                .field("spec")
+                .refuse("a Revision is immutable; change the template of its Service or Configuration instead"),
+            Some(_) => {}
+        }
+        if old.is_none_or(|old| old.annotations() != revision.annotations()) {
+            let path = root.field("metadata.annotations");
+            metadata::revision_annotations(revision.annotations(), &path);
+            self.scaling(revision.annotations(), revision.spec.concurrency_limit(), &path);
+        }
+    }
+
+    pub fn autoscaler(&self, autoscaler: &PodAutoscaler, old: Option<&PodAutoscaler>) {
+        if old.is_none_or(|old| old.annotations() != autoscaler.annotations()) {
+            let limit = autoscaler.spec.container_concurrency.try_into().unwrap_or(0);
+            self.scaling(autoscaler.annotations(), limit, &self.faults.root().field("metadata.annotations"));
+        }
+    }
+
+    fn template(&self, template: &RevisionTemplate, old: Option<&RevisionTemplate>, parent: &ObjectMeta) {
+        if old == Some(template) {
+            return;
+        }
+        let path = self.faults.root().field("spec.template");
+        if let Some(name) = template.name().filter(|name| old.and_then(RevisionTemplate::name) == Some(name)) {
+            path.field("metadata.name").refuse(format_args!(
+                "the template changed, but Revision {name:?} is immutable; choose a new name, or remove it to have \
+                 one generated"
+            ));
+        }
+        let metadata = template.metadata.clone().unwrap_or_default();
+        metadata::template(&metadata, parent, &path.field("metadata"));
+        let annotations = metadata.annotations.unwrap_or_default();
+        self.scaling(&annotations, template.spec.concurrency_limit(), &path.field("metadata.annotations"));
+        self.revision_spec(&template.spec, &path.field("spec"));
+    }
+
+    fn scaling(&self, annotations: &Entries, concurrency_limit: u32, path: &Path) {
+        Bounds::read(annotations, &self.config.autoscaler, path);
+        let mut parameters = annotations.clone();
+        parameters.retain(|key, _| keys::is_scaling(key));
+        (self.check_policy)(&parameters, concurrency_limit, path);
+    }
+
+    fn revision_spec(&self, spec: &RevisionSpec, path: &Path) {
+        let defaults = &self.config.defaults;
+        let limited = |name, value: Option<i64>, low, high, key| {
+            if let Some(value) = value.filter(|value| !(low..=high).contains(value)) {
+                path.field(name).expected(format_args!("from {low} to {high} ({key} in config-defaults)"), value);
+            }
+        };
+        let (longest, by) = (defaults.max_timeout_seconds, "max-revision-timeout-seconds");
+        limited("timeoutSeconds", spec.timeout_seconds, 0, longest, by);
+        limited("responseStartTimeoutSeconds", spec.response_start_timeout_seconds, 0, longest, by);
+        limited("idleTimeoutSeconds", spec.idle_timeout_seconds, 0, longest, by);
+        limited(
+            "containerConcurrency",
+            spec.container_concurrency,
+            i64::from(!defaults.allow_unlimited_concurrency),
+            defaults.max_container_concurrency,
+            "container-concurrency-max-limit",
+        );
+        pod::check(spec, &self.config.features, path);
+    }
+}

@@ -1,0 +1,78 @@
+//! Names, labels and annotations.
+
+use kube::api::ObjectMeta;
+
+use crate::{
+    Entries,
+    config::{Reader, rules},
+    faults::Path,
+    keys, names,
+};
+
+pub const NAME_RULE: &str = "at most 63 lower-case letters, digits and hyphens, with a letter first and no hyphen last";
+
+/// For a Service, a Configuration or a Route.
+pub fn parent(metadata: &ObjectMeta, old: Option<&ObjectMeta>, path: &Path) {
+    let entries = |entries: &Option<Entries>| entries.clone().unwrap_or_default();
+    let (labels, annotations) = (entries(&metadata.labels), entries(&metadata.annotations));
+    if old.is_none() {
+        name(metadata, path);
+    }
+    if old.is_none_or(|old| entries(&old.labels) != labels) {
+        for (key, value) in labels.iter().filter(|(key, _)| keys::VISIBILITY.contains(key)) {
+            if !value.is_empty() && value != keys::CLUSTER_LOCAL {
+                path.field("labels").at(key).expected(keys::CLUSTER_LOCAL, value);
+            }
+        }
+    }
+
+    let before = old.map(|old| entries(&old.annotations));
+    if before.as_ref() == Some(&annotations) {
+        return;
+    }
+    let path = path.field("annotations");
+    for key in annotations.keys().filter(|key| keys::is_scaling(key)) {
+        path.at(key).refuse("has no effect here; move it to spec.template.metadata.annotations");
+    }
+    Reader::new(&annotations, &path).get(keys::ROLLOUT_DURATION.0, rules::SECONDS);
+    if before.is_some_and(|before| before.get(keys::CREATOR) != annotations.get(keys::CREATOR)) {
+        path.at(keys::CREATOR).refuse("is immutable");
+    }
+}
+
+pub fn name(metadata: &ObjectMeta, path: &Path) {
+    if let Some(name) = metadata.name.as_ref().filter(|name| !names::is_service_name(name)) {
+        path.field("name").expected(NAME_RULE, name);
+    }
+}
+
+pub fn template(metadata: &ObjectMeta, parent: &ObjectMeta, path: &Path) {
+    if let Some(chosen) = metadata.name.as_ref().filter(|name| !name.is_empty()) {
+        name(metadata, path);
+        let prefix = format!("{}-", parent.name.as_deref().unwrap_or_default());
+        if !chosen.starts_with(&prefix) {
+            path.field("name").expected(format_args!("a name that starts with {prefix:?}"), chosen);
+        }
+    }
+    // The API server checks an object's own labels, but not those in a template.
+    const KEY_RULE: &str =
+        "the key must be a name of at most 63 letters, digits and -_. after an optional domain and /";
+    for (key, value) in metadata.labels.iter().flatten() {
+        let path = path.field("labels").at(key);
+        if !names::is_key(key) {
+            path.refuse(KEY_RULE);
+        }
+        if !names::is_label_value(value) {
+            path.expected("at most 63 letters, digits and -_. with a letter or digit at each end", value);
+        }
+    }
+    let (annotations, path) = (metadata.annotations.clone().unwrap_or_default(), path.field("annotations"));
+    for key in annotations.keys().filter(|key| !names::is_key(&key.to_lowercase())) {
+        path.at(key).refuse(KEY_RULE);
+    }
+    revision_annotations(&annotations, &path);
+}
+
+pub fn revision_annotations(annotations: &Entries, path: &Path) {
+    Reader::new(annotations, path).get(keys::PROGRESS_DEADLINE.0, rules::SECONDS);
+}

@@ -1,0 +1,96 @@
+//! The pod as a whole.
+
+use std::collections::HashSet;
+
+use k8s_openapi::api::core::v1::{Container, PodSecurityContext};
+
+use super::{
+    container::{self, Role},
+    fields::{Mask, needs},
+    probe, volume,
+};
+use crate::{config::Features, faults::Path, names, serving::RevisionSpec};
+
+const POD: Mask = Mask {
+    allowed: &[
+        "automountServiceAccountToken",
+        "containers",
+        "enableServiceLinks",
+        "imagePullSecrets",
+        "serviceAccountName",
+        "volumes",
+    ],
+    gated: &[
+        ("affinity", "kubernetes.podspec-affinity"),
+        ("dnsConfig", "kubernetes.podspec-dnsconfig"),
+        ("dnsPolicy", "kubernetes.podspec-dnspolicy"),
+        ("hostAliases", "kubernetes.podspec-hostaliases"),
+        ("hostIPC", "kubernetes.podspec-hostipc"),
+        ("hostNetwork", "kubernetes.podspec-hostnetwork"),
+        ("hostPID", "kubernetes.podspec-hostpid"),
+        ("initContainers", "kubernetes.podspec-init-containers"),
+        ("nodeSelector", "kubernetes.podspec-nodeselector"),
+        ("priorityClassName", "kubernetes.podspec-priorityclassname"),
+        ("runtimeClassName", "kubernetes.podspec-runtimeclassname"),
+        ("schedulerName", "kubernetes.podspec-schedulername"),
+        ("securityContext", "kubernetes.podspec-securitycontext"),
+        ("shareProcessNamespace", "kubernetes.podspec-shareprocessnamespace"),
+        ("tolerations", "kubernetes.podspec-tolerations"),
+        ("topologySpreadConstraints", "kubernetes.podspec-topologyspreadconstraints"),
+    ],
+};
+
+const SECURITY: Mask = Mask {
+    allowed: &["fsGroup", "runAsGroup", "runAsNonRoot", "runAsUser", "seccompProfile", "supplementalGroups"],
+    gated: &[],
+};
+
+pub fn check(spec: &RevisionSpec, features: &Features, path: &Path) {
+    let pod = &spec.pod;
+    POD.check(pod, features, path);
+    if let Some(context) = &pod.security_context {
+        check_security(context, features, &path.field("securityContext"));
+    }
+    if let Some(name) = pod.service_account_name.as_ref().filter(|name| !name.is_empty() && !names::is_host(name)) {
+        path.field("serviceAccountName").expected("the name of a service account", name);
+    }
+
+    let list = path.field("containers");
+    check_count(&pod.containers, features, &list);
+    let serving = spec.serving_index();
+    let role = |index| if index == serving { Role::Serving } else { Role::Sidecar };
+    let containers = pod.containers.iter().enumerate().map(|(index, one)| (list.at(index), one, role(index)));
+    let init_containers = path.each("initContainers", &pod.init_containers).map(|(path, one)| (path, one, Role::Init));
+    let mut names = HashSet::new();
+    for (path, container, role) in containers.chain(init_containers) {
+        if !names.insert(&container.name) {
+            path.field("name").refuse(format_args!("{:?} is used twice", container.name));
+        }
+        container::check(container, role, features, &path);
+        probe::check_all(container, role, features, &path);
+        volume::check_mounts(container, pod, features, &path);
+    }
+    volume::check_all(pod, features, path);
+}
+
+fn check_count(containers: &[Container], features: &Features, path: &Path) {
+    let ports: usize = containers.iter().map(|container| container.ports.as_ref().map_or(0, Vec::len)).sum();
+    match (containers.len(), ports) {
+        (0, _) => path.refuse("needs a container with an image"),
+        (_, 2..) => path.refuse(format_args!("may declare only the one port that takes requests, not {ports} ports")),
+        (2.., 0) => path.refuse("one of the containers must declare the port that takes requests"),
+        _ => {}
+    }
+    if containers.len() > 1 {
+        needs("multi-container", features, &path.at(1));
+    }
+}
+
+fn check_security(context: &PodSecurityContext, features: &Features, path: &Path) {
+    SECURITY.check(context, features, path);
+    let groups = path.each("supplementalGroups", &context.supplemental_groups).map(|(path, id)| (path, Some(*id)));
+    let ids = [("runAsUser", context.run_as_user), ("runAsGroup", context.run_as_group), ("fsGroup", context.fs_group)];
+    for (path, id) in ids.into_iter().map(|(name, id)| (path.field(name), id)).chain(groups) {
+        path.within(id, 0, i32::MAX.into());
+    }
+}

@@ -1,0 +1,108 @@
+//! What the controller and a pod's helper say to each other.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Secret;
+
+/// The helper's port, for the kubelet.
+pub const PORT: u16 = 8022;
+pub const READY_PATH: &str = "/ready";
+pub const DRAIN_PATH: &str = "/drain";
+
+/// The variables that configure a helper: [`Settings`] as JSON, and the pod's identity from the downward API.
+pub const SETTINGS_VARIABLE: &str = "EBB_POD_SETTINGS";
+pub const NAME_VARIABLE: &str = "EBB_POD_NAME";
+pub const ADDRESS_VARIABLE: &str = "EBB_POD_IP";
+
+/// A helper repeats its state this often, so that the loss of its node is noticed.
+pub const HEARTBEAT: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Settings {
+    /// `HOST:PORT`.
+    pub controller: String,
+    pub namespace: String,
+    pub revision_uid: String,
+    pub credential: Secret,
+    pub own_port: u16,
+    pub app_port: u16,
+    pub probe: Probe,
+    /// False if the kubelet runs a probe as well, so that only it knows whether the pod is ready.
+    pub announce: bool,
+    /// How many containers have the preStop hook.
+    pub hooks: usize,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Probe {
+    pub action: Action,
+    pub port: u16,
+    pub initial_delay_seconds: u32,
+    /// 0 probes rapidly until the app is ready.
+    pub period_seconds: u32,
+    pub timeout_seconds: u32,
+    pub success_threshold: u32,
+    pub failure_threshold: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "camelCase")]
+pub enum Action {
+    Tcp,
+    Http { path: String, headers: Vec<(String, String)>, h2c: bool },
+    Grpc { service: String },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum PodState {
+    /// The helper cannot tell; the kubelet's word holds.
+    Unknown,
+    Ready,
+    Unready,
+    /// The pod wants no new requests, and to be told when it has none.
+    Stopping,
+}
+
+impl PodState {
+    pub fn is_ready(self) -> Option<bool> {
+        (self != Self::Unknown).then_some(self == Self::Ready)
+    }
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "camelCase")]
+pub enum FromHelper {
+    State {
+        state: PodState,
+    },
+    #[serde(other)]
+    Unknown,
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "camelCase")]
+pub enum ToHelper {
+    /// No proxy has a request on this pod, or will send one.
+    Drained,
+    #[serde(other)]
+    Unknown,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Running pods speak these exact words to a newer controller.
+    #[test]
+    fn wire_format_is_fixed() {
+        let stopping = FromHelper::State { state: PodState::Stopping };
+        assert_eq!(serde_json::to_string(&stopping).unwrap(), r#"{"type":"state","state":"stopping"}"#);
+        assert_eq!(serde_json::to_string(&ToHelper::Drained).unwrap(), r#"{"type":"drained"}"#);
+        assert_eq!(serde_json::from_str::<ToHelper>(r#"{"type":"later","x":1}"#).unwrap(), ToHelper::Unknown);
+    }
+}

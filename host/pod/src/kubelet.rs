@@ -1,0 +1,68 @@
+//! Answers the kubelet: its readiness probe, and the preStop hook of the app's containers.
+
+use std::{
+    convert::Infallible,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use bytes::Bytes;
+use ebb_link::helper::{DRAIN_PATH, READY_PATH};
+use http::{Request, Response, StatusCode};
+use http_body_util::Empty;
+use hyper::{body::Incoming, server::conn::http1, service::service_fn};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use tokio::{
+    net::{TcpListener, TcpStream},
+    time::{sleep, timeout},
+};
+
+use crate::{Pod, drain::SIGNAL_SKEW};
+
+pub async fn serve(listener: TcpListener, pod: Arc<Pod>) {
+    loop {
+        match listener.accept().await {
+            Ok((stream, _)) => drop(tokio::spawn(answer(stream, pod.clone()))),
+            Err(_) => sleep(Duration::from_millis(100)).await,
+        }
+    }
+}
+
+async fn answer(stream: TcpStream, pod: Arc<Pod>) {
+    let released_hook = AtomicBool::new(false);
+    let service = service_fn(|request: Request<Incoming>| {
+        let (pod, released_hook) = (&pod, &released_hook);
+        async move {
+            let mut response = Response::new(Empty::<Bytes>::new());
+            *response.status_mut() = match request.uri().path() {
+                READY_PATH if pod.state.borrow().ready => StatusCode::OK,
+                READY_PATH => StatusCode::SERVICE_UNAVAILABLE,
+                DRAIN_PATH => {
+                    released_hook.store(hold(pod).await, Relaxed);
+                    StatusCode::OK
+                }
+                _ => StatusCode::NOT_FOUND,
+            };
+            Ok::<_, Infallible>(response)
+        }
+    });
+    let mut server = http1::Builder::new();
+    // The kubelet hangs up when it likes, and nothing can be done about it.
+    let _ = server.keep_alive(false).timer(TokioTimer::new()).serve_connection(TokioIo::new(stream), service).await;
+    if released_hook.load(Relaxed) {
+        pod.state.send_modify(|state| state.hooks_answered += 1);
+    }
+}
+
+/// Holds a hook until the pod is drained. A failed liveness probe fires the hook too, while the pod stays: then the
+/// helper gets no SIGTERM, and this returns false soon.
+async fn hold(pod: &Pod) -> bool {
+    let is_stopping = timeout(SIGNAL_SKEW, pod.until(|state| state.stopping)).await.is_ok();
+    if is_stopping {
+        pod.until(|state| state.drained).await;
+    }
+    is_stopping
+}

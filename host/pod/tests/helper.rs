@@ -1,0 +1,185 @@
+//! The built helper, between a real app and the controller's end of the link.
+#![cfg(target_os = "linux")]
+#![allow(clippy::unwrap_used)]
+
+use std::{
+    net::{IpAddr, Ipv4Addr},
+    sync::atomic::{AtomicU8, Ordering},
+    time::Duration,
+};
+
+use ebb_link::{Channel, Secret, helper::*};
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::{TcpListener, TcpStream},
+    process::{Child, Command},
+    time::timeout,
+};
+
+const PATIENCE: Duration = Duration::from_secs(60);
+
+struct Helper {
+    process: Child,
+    controller: Channel,
+    address: IpAddr,
+    own_port: u16,
+}
+
+/// A loopback address other than the usual one stands for the pod's.
+fn pod_address() -> IpAddr {
+    static NEXT: AtomicU8 = AtomicU8::new(2);
+    Ipv4Addr::new(127, 0, 0, NEXT.fetch_add(1, Ordering::Relaxed)).into()
+}
+
+async fn listen(address: impl Into<IpAddr>) -> (TcpListener, u16) {
+    let listener = TcpListener::bind((address.into(), 0)).await.unwrap();
+    let port = listener.local_addr().unwrap().port();
+    (listener, port)
+}
+
+impl Helper {
+    async fn start(address: IpAddr, app_port: u16, action: Action) -> Self {
+        let (controller, controller_port) = listen(Ipv4Addr::LOCALHOST).await;
+        let (root, own_port) = (Secret::generate().unwrap(), listen(address).await.1);
+        let probe = Probe {
+            action,
+            port: app_port,
+            initial_delay_seconds: 0,
+            period_seconds: 0,
+            timeout_seconds: 30,
+            success_threshold: 1,
+            failure_threshold: 1,
+        };
+        let settings = Settings {
+            controller: format!("127.0.0.1:{controller_port}"),
+            namespace: "team".into(),
+            revision_uid: "revision".into(),
+            credential: root.for_revision("revision"),
+            own_port,
+            app_port,
+            probe,
+            announce: true,
+            hooks: 1,
+        };
+        let process = Command::new(env!("CARGO_BIN_EXE_ebb-pod"))
+            .env(SETTINGS_VARIABLE, serde_json::to_string(&settings).unwrap())
+            .env(NAME_VARIABLE, "pod")
+            .env(ADDRESS_VARIABLE, address.to_string())
+            .kill_on_drop(true)
+            .spawn()
+            .unwrap();
+        let stream = timeout(PATIENCE, controller.accept()).await.unwrap().unwrap().0;
+        Self { process, controller: ebb_link::accept(stream, &root).await.unwrap().1, address, own_port }
+    }
+
+    async fn until(&mut self, state: PodState) {
+        let seen = async {
+            while self.controller.receiver.receive::<FromHelper>().await.unwrap() != (FromHelper::State { state }) {}
+        };
+        timeout(PATIENCE, seen).await.unwrap_or_else(|_| panic!("never {state:?}"));
+    }
+
+    async fn request(&self, path: &str) -> TcpStream {
+        let mut stream = TcpStream::connect((self.address, self.own_port)).await.unwrap();
+        stream.write_all(format!("GET {path} HTTP/1.1\r\nhost: pod\r\n\r\n").as_bytes()).await.unwrap();
+        stream
+    }
+
+    async fn terminate(&mut self) {
+        let kill = format!("kill {}", self.process.id().unwrap());
+        assert!(Command::new("sh").args(["-c", &kill]).status().await.unwrap().success());
+        self.until(PodState::Stopping).await;
+    }
+}
+
+async fn status(mut stream: TcpStream) -> String {
+    let mut response = String::new();
+    timeout(PATIENCE, stream.read_to_string(&mut response)).await.unwrap().unwrap();
+    response.split(' ').nth(1).unwrap().into()
+}
+
+#[tokio::test]
+async fn readiness_follows_the_port() {
+    let address = pod_address();
+    let port = listen(address).await.1;
+    let mut helper = Helper::start(address, port, Action::Tcp).await;
+    assert_eq!(status(helper.request(READY_PATH).await).await, "503");
+
+    let app = TcpListener::bind((address, port)).await.unwrap();
+    helper.until(PodState::Ready).await;
+    assert_eq!(status(helper.request(READY_PATH).await).await, "200");
+    drop(app);
+    helper.until(PodState::Unready).await;
+}
+
+#[tokio::test]
+async fn grpc_probe_asks_a_real_health_service() {
+    let address = pod_address();
+    let (listener, port) = listen(address).await;
+    let (reporter, service) = tonic_health::server::health_reporter();
+    tokio::spawn(async move {
+        loop {
+            let stream = hyper_util::rt::TokioIo::new(listener.accept().await.unwrap().0);
+            let service = hyper_util::service::TowerToHyperService::new(service.clone());
+            let server = hyper::server::conn::http2::Builder::new(hyper_util::rt::TokioExecutor::new());
+            tokio::spawn(server.serve_connection(stream, service));
+        }
+    });
+    let mut helper = Helper::start(address, port, Action::Grpc { service: "shop".into() }).await;
+    helper.until(PodState::Unready).await;
+    reporter.set_service_status("shop", tonic_health::ServingStatus::Serving).await;
+    helper.until(PodState::Ready).await;
+    reporter.set_service_status("shop", tonic_health::ServingStatus::NotServing).await;
+    helper.until(PodState::Unready).await;
+}
+
+#[tokio::test]
+async fn app_on_loopback_is_reachable_at_the_pods_address() {
+    let (app, port) = listen(Ipv4Addr::LOCALHOST).await;
+    tokio::spawn(async move {
+        loop {
+            let _ = app.accept().await.unwrap().0.write_all(b"hello").await;
+        }
+    });
+    let mut helper = Helper::start(pod_address(), port, Action::Tcp).await;
+    helper.until(PodState::Ready).await;
+    let mut greeting = String::new();
+    TcpStream::connect((helper.address, port)).await.unwrap().read_to_string(&mut greeting).await.unwrap();
+    assert_eq!(greeting, "hello");
+}
+
+#[tokio::test]
+async fn hook_is_held_only_for_a_stopping_pod_until_it_is_drained() {
+    let address = pod_address();
+    let (_app, port) = listen(address).await;
+    let _request = TcpStream::connect((address, port)).await.unwrap();
+    let mut helper = Helper::start(address, port, Action::Tcp).await;
+    helper.until(PodState::Ready).await;
+    assert_eq!(status(helper.request(DRAIN_PATH).await).await, "200", "as after a failed liveness probe");
+
+    helper.terminate().await;
+    let hook = helper.request(DRAIN_PATH).await;
+    // The helper answers in order of arrival, so a hook that it did not hold would be answered by now.
+    status(helper.request(READY_PATH).await).await;
+    assert!(hook.try_read(&mut [0]).is_err(), "the hook returned before the drain");
+    helper.controller.sender.send(&ToHelper::Drained).await.unwrap();
+    assert_eq!(status(hook).await, "200");
+    assert!(timeout(PATIENCE, helper.process.wait()).await.unwrap().unwrap().success());
+}
+
+#[tokio::test]
+async fn without_the_controller_the_last_connection_ends_the_drain() {
+    let address = pod_address();
+    let (app, port) = listen(address).await;
+    let request = TcpStream::connect((address, port)).await.unwrap();
+    let mut helper = Helper::start(address, port, Action::Tcp).await;
+    helper.until(PodState::Ready).await;
+    helper.terminate().await;
+    let hook = helper.request(DRAIN_PATH).await;
+    // The first heartbeat comes well after the helper has begun to look at the sockets.
+    helper.until(PodState::Stopping).await;
+    assert!(hook.try_read(&mut [0]).is_err(), "the hook returned with a connection open");
+    drop(request);
+    assert_eq!(status(hook).await, "200");
+    drop(app);
+}
