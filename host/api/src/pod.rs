@@ -52,9 +52,13 @@ impl Pod {
         self.status.conditions.iter().find(|condition| condition.type_ == name)
     }
 
-    /// Being deleted, or ended by an eviction.
+    /// Its containers have stopped for good, as after an eviction, and its address may be another pod's.
+    pub fn has_ended(&self) -> bool {
+        matches!(self.status.phase.as_str(), "Failed" | "Succeeded")
+    }
+
     pub fn is_leaving(&self) -> bool {
-        self.metadata.deletion_timestamp.is_some() || matches!(self.status.phase.as_str(), "Failed" | "Succeeded")
+        self.metadata.deletion_timestamp.is_some() || self.has_ended()
     }
 
     /// Ready in the eyes of the kubelet.

@@ -1,0 +1,114 @@
+use futures::{FutureExt, future::BoxFuture};
+use proptest::{prelude::*, test_runner::RngSeed};
+use tokio::time::advance;
+
+use super::*;
+
+fn backend(limit: i64) -> (Arc<Backend>, Arc<Mutex<Vec<Notice>>>) {
+    let notices = Arc::new(Mutex::new(Vec::new()));
+    let (log, spec) = (notices.clone(), RevisionSpec { container_concurrency: Some(limit), ..RevisionSpec::default() });
+    (
+        Backend::new(Key::new("team", "app"), "uid".into(), (&spec).into(), move |notice| log.lock().push(notice)),
+        notices,
+    )
+}
+
+fn pods(ports: impl IntoIterator<Item = u16>) -> HashMap<String, SocketAddr> {
+    ports.into_iter().map(|port| (port.to_string(), ([127, 0, 0, 1], port).into())).collect()
+}
+
+struct Request(BoxFuture<'static, Result<Lease, Refusal>>, Option<Result<Lease, Refusal>>);
+
+impl Request {
+    fn to(backend: &Arc<Backend>) -> Self {
+        let backend = backend.clone();
+        let mut request = Self(async move { backend.acquire(&mut None).await }.boxed(), None);
+        request.port();
+        request
+    }
+
+    /// The pod that it has been given.
+    fn port(&mut self) -> Option<u16> {
+        if self.1.is_none() {
+            self.1 = (&mut self.0).now_or_never();
+        }
+        Some(self.1.as_ref()?.as_ref().ok()?.pod.address.port())
+    }
+}
+
+#[test]
+fn requests_wait_in_turn_for_whichever_pod_is_free_first() {
+    let (backend, notices) = backend(1);
+    let [mut first, abandoned, mut second, mut third] = [(); 4].map(|()| Request::to(&backend));
+    assert_eq!(*notices.lock(), [Notice::QueueGrew]);
+    drop(abandoned);
+    assert_eq!(backend.take_demand().queued, 3);
+
+    backend.set_pods(pods([1]));
+    assert_eq!([first.port(), second.port(), third.port()], [Some(1), None, None]);
+    backend.set_pods(pods([1, 2]));
+    assert_eq!([second.port(), third.port()], [Some(2), None]);
+    drop(first);
+    assert_eq!(third.port(), Some(1));
+}
+
+#[test]
+fn full_queue_and_deleted_revision_refuse() {
+    let (backend, _) = backend(0);
+    let mut waiting: Vec<_> = (0..MAX_QUEUE).map(|_| Request::to(&backend)).collect();
+    assert!(matches!(Request::to(&backend).1, Some(Err(Refusal::QueueFull))));
+    backend.close();
+    waiting[0].port();
+    assert!(matches!(waiting[0].1, Some(Err(Refusal::NoRevision))));
+}
+
+#[test]
+fn removed_pod_is_busy_until_its_last_request_ends() {
+    let (backend, notices) = backend(0);
+    backend.set_pods(pods([1]));
+    let [first, second] = [(); 2].map(|()| Request::to(&backend));
+    backend.set_pods(pods([]));
+    drop(first);
+    assert!(backend.is_busy("1") && notices.lock().is_empty());
+    drop(second);
+    assert!(!backend.is_busy("1"));
+    assert_eq!(*notices.lock(), [Notice::PodIdle]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn load_is_weighted_by_time_and_counts_the_queue() {
+    let (backend, _) = backend(1);
+    backend.set_pods(pods([1]));
+    let (_running, queued) = (Request::to(&backend), Request::to(&backend));
+    advance(Duration::from_millis(250)).await;
+    drop(queued);
+    advance(Duration::from_millis(750)).await;
+    let load = backend.take_load().unwrap();
+    assert_eq!((load.concurrency, load.requests, load.busy), (1.25, 2.0, vec!["1".into()]));
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+    #[test]
+    fn no_pod_passes_its_limit_and_no_request_waits_beside_a_free_slot(steps in prop::collection::vec((0..4, 0..8_u16), 0..80)) {
+        let (backend, _) = backend(2);
+        let (mut requests, mut serving) = (Vec::<Request>::new(), Vec::new());
+        for (action, number) in steps {
+            match action {
+                0 if !requests.is_empty() => drop(requests.remove(usize::from(number) % requests.len())),
+                1 => {
+                    serving = (0..3).filter(|bit| number >> bit & 1 == 1).collect();
+                    backend.set_pods(pods(serving.clone()));
+                }
+                _ => requests.push(Request::to(&backend)),
+            }
+            let ports: Vec<_> = requests.iter_mut().map(Request::port).collect();
+            let count = |port| ports.iter().filter(|found| **found == port).count();
+            prop_assert!((0..3).all(|port| count(Some(port)) <= 2));
+            prop_assert!(count(None) == 0 || serving.iter().all(|port| count(Some(*port)) == 2));
+            let demand = backend.take_demand();
+            prop_assert_eq!((demand.queued + demand.in_flight) as usize, requests.len());
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! One request's way from a client to a pod, and its response's way back.
+
+use std::{sync::Arc, time::Duration};
+
+use ebb_cache::Key;
+use http::{Method, Request, Response, StatusCode, Version};
+use hyper::{body::Incoming, upgrade::OnUpgrade};
+use hyper_util::rt::TokioIo;
+use tokio::{
+    io::copy_bidirectional,
+    time::{Instant, timeout_at},
+};
+
+use crate::{
+    backend::{Backend, Lease},
+    body::{self, Body, Deadlines},
+    endpoint::{Exchange, Failure},
+    headers,
+    listener::{Client, Side},
+    refusal::Refusal,
+};
+
+/// With the pauses of an endpoint that fails, this comes to about ten seconds.
+const MAX_ATTEMPTS: u32 = 8;
+
+pub async fn answer(client: &Client, request: Request<Incoming>) -> Response<Body> {
+    forward(client, request).await.unwrap_or_else(|refusal| {
+        tracing::debug!("refused a request: {refusal}");
+        refusal.into()
+    })
+}
+
+async fn forward(client: &Client, mut request: Request<Incoming>) -> Result<Response<Body>, Refusal> {
+    let arrived = Instant::now();
+    if request.method() == Method::CONNECT {
+        return Err(Refusal::Connect);
+    }
+    let authority = headers::authority(&request)?;
+    let upgrade = headers::detach_request(&mut request).then(|| hyper::upgrade::on(&mut request));
+    let backend = if client.side == Side::Peer {
+        chosen_by_peer(client, &mut request).ok_or(Refusal::NoRevision)?
+    } else {
+        let backend = client.proxy.hosts.read().pick(&headers::host(&authority), client.side)?;
+        headers::vouch(request.headers_mut(), &client.origin, &authority);
+        backend
+    };
+    headers::reframe(&mut request, authority, backend.settings.h2c && upgrade.is_none())?;
+
+    let deadlines = Deadlines { end: arrived + backend.settings.timeout, idle: backend.settings.idle_timeout };
+    let (mut response, exchange, lease) = send(&backend, request, client.side, arrived).await?;
+    *response.version_mut() = Version::HTTP_11;
+    match upgrade.filter(|_| response.status() == StatusCode::SWITCHING_PROTOCOLS) {
+        Some(upgrade) => {
+            let tunnel = tunnel(upgrade, hyper::upgrade::on(&mut response), exchange, lease);
+            client.proxy.work.spawn(timeout_at(deadlines.end, tunnel));
+            Ok(response.map(|_| Body::default()))
+        }
+        None => {
+            headers::detach(response.headers_mut());
+            Ok(body::relay(response, exchange, lease, deadlines).await)
+        }
+    }
+}
+
+fn chosen_by_peer(client: &Client, request: &mut Request<Incoming>) -> Option<Arc<Backend>> {
+    let revision = request.headers_mut().remove(headers::REVISION)?;
+    let (namespace, name) = revision.to_str().ok()?.split_once('/')?;
+    client.proxy.backends.read().get(&Key::new(namespace, name)).cloned()
+}
+
+/// Tries again only while no byte of the request has left.
+async fn send(
+    backend: &Arc<Backend>,
+    mut request: Request<Incoming>,
+    side: Side,
+    arrived: Instant,
+) -> Result<(Response<Incoming>, Exchange, Option<Lease>), Refusal> {
+    let settings = &backend.settings;
+    let deadline = arrived + settings.start_timeout;
+
+    // Two proxies that disagree on the owner must not pass a request back and forth.
+    if let Some((owner, revision)) = backend.owner().filter(|_| side != Side::Peer) {
+        request.headers_mut().insert(headers::REVISION, revision);
+        // The owner knows better why a request timed out, so it gets the time to say.
+        match timeout_at(deadline + Duration::from_secs(1), owner.send(request)).await {
+            Ok(Ok((response, exchange))) => return Ok((response, exchange, None)),
+            Ok(Err(Failure::Unsent(unsent, _))) => request = *unsent,
+            Ok(Err(Failure::Sent(error))) => return Err(Refusal::Broken(error)),
+            Err(_) => return Err(Refusal::NoAnswerInTime),
+        }
+        request.headers_mut().remove(headers::REVISION);
+    }
+
+    let mut ticket = None;
+    let mut attempts = 0;
+    loop {
+        let lease = timeout_at(deadline, backend.acquire(&mut ticket)).await.map_err(|_| Refusal::NoPodInTime)??;
+        let deadline = settings.idle_timeout.map_or(deadline, |idle| deadline.min(Instant::now() + idle));
+        attempts += 1;
+        match timeout_at(deadline, lease.pod.send(request)).await.map_err(|_| Refusal::NoAnswerInTime)? {
+            Ok((response, exchange)) => return Ok((response, exchange, Some(lease))),
+            Err(Failure::Sent(error)) => return Err(Refusal::Broken(error)),
+            Err(Failure::Unsent(unsent, error)) => {
+                tracing::debug!("cannot connect to a pod of {}: {error}", backend.key);
+                backend.dispatch_after_pause(&lease.pod);
+                if attempts == MAX_ATTEMPTS {
+                    return Err(Refusal::Unreachable(error));
+                }
+                request = *unsent;
+            }
+        }
+    }
+}
+
+async fn tunnel(
+    client: OnUpgrade,
+    app: OnUpgrade,
+    mut exchange: Exchange,
+    _lease: Option<Lease>,
+) -> anyhow::Result<()> {
+    let (client, app) = tokio::try_join!(client, exchange.drive(app))?;
+    copy_bidirectional(&mut TokioIo::new(client), &mut TokioIo::new(app)).await?;
+    Ok(())
+}

@@ -1,0 +1,144 @@
+//! Accepts connections, and lets go of them without losing a request.
+
+use std::{
+    convert::Infallible,
+    net::IpAddr,
+    pin::pin,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use futures::{StreamExt, future, stream};
+use http::{HeaderValue, Version, header::CONNECTION};
+use hyper::service::service_fn;
+use hyper_util::{
+    rt::{TokioExecutor, TokioIo, TokioTimer},
+    server::conn::auto,
+};
+use tokio::{
+    net::{TcpListener, TcpStream},
+    time::{Instant, sleep, timeout},
+};
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    Proxy,
+    endpoint::{CONNECTION_WINDOW, STREAM_WINDOW},
+    forward,
+    headers::Origin,
+};
+
+/// Longer than cloud load balancers keep an idle connection, so that they close first.
+const IDLE: Duration = Duration::from_secs(620);
+
+/// A stopping proxy accepts connections until none has come for this long: its endpoints have been withdrawn.
+const QUIET: Duration = Duration::from_secs(3);
+const MAX_WITHDRAWAL: Duration = Duration::from_secs(30);
+
+const MAX_STREAMS: u32 = 1000;
+const MAX_HEAD_BYTES: usize = 128 << 10;
+const MAX_HEADERS: usize = 100;
+
+/// Which listener a request came to. That alone decides what it may reach.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Side {
+    Public,
+    Internal,
+    Peer,
+}
+
+pub struct Client {
+    pub proxy: Arc<Proxy>,
+    pub side: Side,
+    pub origin: Origin,
+    /// Cancelled with [`Proxy::leaving`], and read without a lock that all connections share.
+    leaving: CancellationToken,
+    had_request: AtomicBool,
+}
+
+pub async fn serve(proxy: &Arc<Proxy>, listeners: impl IntoIterator<Item = (TcpListener, Side)>) {
+    let mut arrivals = stream::select_all(listeners.into_iter().map(|(listener, side)| {
+        stream::poll_fn(move |context| listener.poll_accept(context).map(|accepted| Some((accepted, side))))
+    }));
+    let close = CancellationToken::new();
+    let mut accept = async || match arrivals.next().await {
+        Some((Ok((stream, from)), side)) => admit(proxy, stream, from.ip().to_canonical(), side, close.child_token()),
+        Some((Err(error), _)) => {
+            tracing::warn!("cannot accept a connection: {error}");
+            sleep(Duration::from_millis(100)).await;
+        }
+        None => future::pending().await,
+    };
+
+    while proxy.leaving.run_until_cancelled(accept()).await.is_some() {}
+    let left = Instant::now();
+    while left.elapsed() < MAX_WITHDRAWAL && timeout(QUIET, accept()).await.is_ok() {}
+    drop(arrivals);
+    close.cancel();
+    proxy.work.close();
+    proxy.work.wait().await;
+}
+
+fn admit(proxy: &Arc<Proxy>, stream: TcpStream, from: IpAddr, side: Side, close: CancellationToken) {
+    if (side == Side::Peer && !proxy.peers.read().contains(&from)) || stream.set_nodelay(true).is_err() {
+        return;
+    }
+    let client = Client {
+        proxy: proxy.clone(),
+        side,
+        origin: Origin::new(from),
+        leaving: proxy.leaving.child_token(),
+        had_request: AtomicBool::new(false),
+    };
+    proxy.work.spawn(converse(stream, Arc::new(client), close));
+}
+
+async fn converse(stream: TcpStream, client: Arc<Client>, close: CancellationToken) {
+    let service = service_fn(|request: http::Request<_>| {
+        let (client, version) = (client.clone(), request.version());
+        client.had_request.store(true, Relaxed);
+        async move {
+            let mut response = forward::answer(&client, request).await;
+            if version <= Version::HTTP_11 && client.leaving.is_cancelled() {
+                response.headers_mut().entry(CONNECTION).or_insert(HeaderValue::from_static("close"));
+            }
+            Ok::<_, Infallible>(response)
+        }
+    });
+    let mut server = auto::Builder::new(TokioExecutor::new());
+    server
+        .http1()
+        .timer(TokioTimer::new())
+        .header_read_timeout(IDLE)
+        .max_buf_size(MAX_HEAD_BYTES)
+        .max_headers(MAX_HEADERS);
+    server
+        .http2()
+        .max_concurrent_streams(MAX_STREAMS)
+        .max_header_list_size(MAX_HEAD_BYTES as u32)
+        .initial_stream_window_size(STREAM_WINDOW)
+        .initial_connection_window_size(CONNECTION_WINDOW);
+    let mut connection = pin!(server.serve_connection_with_upgrades(TokioIo::new(stream), service));
+
+    // hyper times only HTTP/1, and only once it knows that this is the protocol.
+    let idle = async {
+        sleep(IDLE).await;
+        while client.had_request.swap(false, Relaxed) {
+            sleep(IDLE).await;
+        }
+    };
+    let result = tokio::select! {
+        biased;
+        result = &mut connection => result,
+        _ = close.run_until_cancelled(idle) => {
+            connection.as_mut().graceful_shutdown();
+            connection.await
+        }
+    };
+    if let Err(error) = result {
+        tracing::debug!("a client's connection failed: {error}");
+    }
+}

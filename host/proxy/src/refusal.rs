@@ -1,0 +1,49 @@
+//! The answers that come from the proxy and not from an app.
+
+use std::io;
+
+use http::{
+    HeaderValue, Response, StatusCode,
+    header::{CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS},
+};
+
+use crate::{backend::MAX_QUEUE, body::Body};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Refusal {
+    #[error("the request needs one valid Host header")]
+    BadHost,
+    #[error("CONNECT is not supported")]
+    Connect,
+    #[error("no Route serves this host here; `kubectl get routes --all-namespaces` lists the URLs")]
+    UnknownHost,
+    #[error("the Revision that serves this host does not exist")]
+    NoRevision,
+    #[error("{MAX_QUEUE} requests are already waiting for this Revision")]
+    QueueFull,
+    #[error("request timeout: no pod was free in time")]
+    NoPodInTime,
+    #[error("request timeout: the app did not answer in time")]
+    NoAnswerInTime,
+    #[error("cannot connect to the app: {0}")]
+    Unreachable(io::Error),
+    #[error("the app gave no valid response: {0}")]
+    Broken(hyper::Error),
+}
+
+impl From<Refusal> for Response<Body> {
+    fn from(refusal: Refusal) -> Self {
+        let mut response = Response::new(Body::Whole(format!("{refusal}\n").into()));
+        *response.status_mut() = match refusal {
+            Refusal::BadHost => StatusCode::BAD_REQUEST,
+            Refusal::Connect => StatusCode::NOT_IMPLEMENTED,
+            Refusal::UnknownHost => StatusCode::NOT_FOUND,
+            Refusal::NoRevision | Refusal::QueueFull => StatusCode::SERVICE_UNAVAILABLE,
+            Refusal::NoPodInTime | Refusal::NoAnswerInTime => StatusCode::GATEWAY_TIMEOUT,
+            Refusal::Unreachable(_) | Refusal::Broken(_) => StatusCode::BAD_GATEWAY,
+        };
+        response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("text/plain; charset=utf-8"));
+        response.headers_mut().insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+        response
+    }
+}

@@ -1,0 +1,204 @@
+//! Keeps the proxy in step with the cluster and the controllers. One task makes every change, in order.
+
+mod links;
+mod peers;
+mod pods;
+mod routes;
+
+use std::sync::Arc;
+
+use ebb_api::{SYSTEM_NAMESPACE, ingress::Ingress, keys, pod::Pod, serving::Revision};
+use ebb_cache::{Cache, Key, Kind};
+use ebb_link::proxy::{Announcement, FromProxy, REPORT_INTERVAL};
+use kube::{Client, ResourceExt, runtime::watcher::Config};
+use tokio::{
+    sync::mpsc::{self, UnboundedSender},
+    time::{MissedTickBehavior, interval},
+};
+use tokio_util::sync::CancellationToken;
+
+use self::{
+    links::{LinkId, Links},
+    peers::Peers,
+    pods::Pods,
+    routes::Routes,
+};
+use crate::{
+    Proxy,
+    backend::{Backend, Notice},
+};
+
+#[derive(Clone, Copy)]
+pub struct Ports {
+    pub link: u16,
+    pub peer: u16,
+}
+
+enum Event {
+    Revision(Key),
+    Ingress(Key),
+    /// The pods of this revision changed.
+    Pods(Key),
+    /// A proxy's or a controller's pod changed.
+    System,
+    Backend(Key, Notice),
+    Linked(LinkId, UnboundedSender<Arc<FromProxy>>),
+    Unlinked(LinkId),
+    Announced(LinkId, Announcement),
+    Tick,
+}
+
+struct Caches {
+    revisions: Cache<Revision>,
+    /// Indexed by revision, like `pods`.
+    ingresses: Cache<Ingress>,
+    pods: Cache<Pod>,
+    system: Cache<Pod>,
+}
+
+/// Cancels `synced` once the proxy knows everything that existed at its start.
+pub async fn run(client: Client, proxy: Arc<Proxy>, name: String, ports: Ports, synced: CancellationToken) {
+    let (events, mut inbox) = mpsc::unbounded_channel();
+    let caches = Caches {
+        revisions: Cache::default(),
+        ingresses: Cache::indexed(routes::revisions),
+        pods: Cache::indexed(|pod| Key::from_label(pod, keys::REVISION).into_iter().collect()),
+        system: Cache::default(),
+    };
+    report(&caches.revisions, &events, |revision| Some(Event::Revision(Key::of(revision))));
+    report(&caches.ingresses, &events, |ingress| Some(Event::Ingress(Key::of(ingress))));
+    report(&caches.pods, &events, |pod| Key::from_label(pod, keys::REVISION).map(Event::Pods));
+    report(&caches.system, &events, |_| Some(Event::System));
+
+    let mut keeper = Keeper {
+        caches: &caches,
+        proxy: &proxy,
+        links: Links::new(client.clone(), name.clone(), ports.link, events.clone()),
+        peers: Peers::new(name, ports.peer),
+        pods: Pods::default(),
+        routes: Routes::default(),
+        events,
+    };
+    let keep = async {
+        tokio::join!(
+            caches.revisions.filled(),
+            caches.ingresses.filled(),
+            caches.pods.filled(),
+            caches.system.filled()
+        );
+        while let Ok(event) = inbox.try_recv() {
+            keeper.handle(event);
+        }
+        synced.cancel();
+        let mut ticks = interval(REPORT_INTERVAL);
+        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        loop {
+            keeper.handle(tokio::select! {
+                Some(event) = inbox.recv() => event,
+                _ = ticks.tick() => Event::Tick,
+            });
+        }
+    };
+    tokio::join!(
+        keep,
+        caches.revisions.watch(&client, Config::default()),
+        caches.ingresses.watch(&client, Config::default()),
+        caches.pods.watch(&client, Config::default().labels(keys::REVISION_UID)),
+        caches.system.watch_in(&client, SYSTEM_NAMESPACE, Config::default().labels(keys::SYSTEM_SELECTOR)),
+    );
+}
+
+fn report<K: Kind>(cache: &Cache<K>, events: &UnboundedSender<Event>, event: fn(&K) -> Option<Event>) {
+    let events = events.clone();
+    cache.subscribe(move |old, new| drop(new.or(old).and_then(event).map(|event| events.send(event))));
+}
+
+struct Keeper<'a> {
+    caches: &'a Caches,
+    proxy: &'a Proxy,
+    events: UnboundedSender<Event>,
+    links: Links,
+    peers: Peers,
+    pods: Pods,
+    routes: Routes,
+}
+
+impl Keeper<'_> {
+    fn handle(&mut self, event: Event) {
+        match event {
+            Event::Revision(key) => self.update_revision(&key),
+            Event::Ingress(key) => self.update_ingress(&key),
+            Event::Pods(key) => self.update_pods(&key),
+            Event::System => {
+                let pods = self.caches.system.all();
+                self.links.follow(&pods);
+                self.peers.follow(&pods, self.proxy);
+            }
+            Event::Backend(key, Notice::PodIdle) => self.update_pods(&key),
+            Event::Backend(key, Notice::QueueGrew) => {
+                if let Some(backend) = self.backend(&key) {
+                    self.links.send(FromProxy::Demand(backend.take_demand()));
+                }
+            }
+            Event::Linked(link, outbox) => self.links.open(link, outbox, self.routes.all().map(FromProxy::Serving)),
+            Event::Unlinked(link) => {
+                self.links.close(link);
+                self.pods.forget(link).iter().for_each(|key| self.update_pods(key));
+            }
+            Event::Announced(link, announcement) => {
+                let key = self.pods.hear(link, announcement);
+                self.update_pods(&key);
+            }
+            Event::Tick => {
+                let loads = self.proxy.backends.read().values().filter_map(|backend| backend.take_load()).collect();
+                self.links.send(FromProxy::Report { loads });
+                self.peers.sweep();
+                self.routes.held().iter().for_each(|key| self.update_ingress(key));
+            }
+        }
+    }
+
+    fn backend(&self, key: &Key) -> Option<Arc<Backend>> {
+        self.proxy.backends.read().get(key).cloned()
+    }
+
+    fn update_revision(&mut self, key: &Key) {
+        let (revision, old) = (self.caches.revisions.get(key), self.backend(key));
+        // A Revision's spec never changes.
+        if revision.as_ref().and_then(|revision| revision.uid()) == old.as_ref().map(|old| old.uid.clone()) {
+            return;
+        }
+        let mut backends = self.proxy.backends.write();
+        backends.remove(key);
+        if let Some(revision) = revision {
+            let (events, name) = (self.events.clone(), key.clone());
+            let notify = move |notice| drop(events.send(Event::Backend(name.clone(), notice)));
+            let backend =
+                Backend::new(key.clone(), revision.uid().unwrap_or_default(), (&revision.spec).into(), notify);
+            self.peers.assign(&backend);
+            backends.insert(key.clone(), backend);
+        }
+        drop(backends);
+        self.update_pods(key);
+        for ingress in self.caches.ingresses.related(key) {
+            self.update_ingress(&Key::of(&*ingress));
+        }
+        old.inspect(Backend::close);
+    }
+
+    fn update_ingress(&mut self, key: &Key) {
+        for serving in self.routes.update(key, self.caches.ingresses.get(key).as_deref(), self.proxy) {
+            self.links.send(FromProxy::Serving(serving));
+        }
+    }
+
+    fn update_pods(&mut self, key: &Key) {
+        let backend = self.backend(key);
+        if let Some(backend) = &backend {
+            backend.set_pods(self.pods.serving(backend, &self.caches.pods.related(key)));
+        }
+        for pod in self.pods.stopping(key).filter(|pod| !backend.as_ref().is_some_and(|backend| backend.is_busy(pod))) {
+            self.links.send(FromProxy::Drained { pod: pod.into() });
+        }
+    }
+}

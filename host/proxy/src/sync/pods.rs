@@ -1,0 +1,69 @@
+//! Which pods take requests, by what the API and the pods' helpers say.
+
+use std::{collections::HashMap, net::SocketAddr, sync::Arc};
+
+use ebb_api::{keys, pod::Pod};
+use ebb_cache::Key;
+use ebb_link::{helper::PodState, proxy::Announcement};
+use kube::ResourceExt;
+
+use super::links::LinkId;
+use crate::backend::Backend;
+
+/// The announcements in force, by revision and pod. Each lasts only as long as the link that brought it.
+#[derive(Default)]
+pub struct Pods(HashMap<Key, HashMap<String, (LinkId, Announcement)>>);
+
+impl Pods {
+    /// Returns the revision concerned.
+    pub fn hear(&mut self, link: LinkId, announcement: Announcement) -> Key {
+        let key = Key::new(&announcement.namespace, &announcement.revision);
+        let pods = self.0.entry(key.clone()).or_default();
+        if announcement.state == PodState::Unknown {
+            // The helper may have moved to another controller, which has spoken since.
+            pods.retain(|pod, (from, _)| (pod, *from) != (&announcement.pod, link));
+        } else {
+            pods.insert(announcement.pod.clone(), (link, announcement));
+        }
+        if pods.is_empty() {
+            self.0.remove(&key);
+        }
+        key
+    }
+
+    /// Returns the revisions concerned.
+    pub fn forget(&mut self, link: LinkId) -> Vec<Key> {
+        let concerned = self.0.keys().cloned().collect();
+        self.0.retain(|_, pods| {
+            pods.retain(|_, (from, _)| *from != link);
+            !pods.is_empty()
+        });
+        concerned
+    }
+
+    pub fn serving(&self, backend: &Backend, listed: &[Arc<Pod>]) -> HashMap<String, SocketAddr> {
+        let mut announced: HashMap<_, _> =
+            self.announcements(&backend.key).map(|pod| (pod.pod.as_str(), pod)).collect();
+        let mut serving = Vec::new();
+        for pod in listed {
+            let heard = announced.remove(pod.id()).filter(|heard| pod.status.ip.is_none_or(|ip| ip == heard.address));
+            if pod.labels().get(keys::REVISION_UID) == Some(&backend.uid)
+                && pod.is_serving(heard.and_then(|heard| heard.state.is_ready()))
+            {
+                serving.extend(pod.status.ip.or(heard.map(|heard| heard.address)).map(|ip| (pod.id(), ip)));
+            }
+        }
+        // This proxy's watch has not brought these yet.
+        let early = announced.into_values().filter(|pod| pod.state == PodState::Ready);
+        serving.extend(early.map(|pod| (pod.pod.as_str(), pod.address)));
+        serving.into_iter().map(|(uid, ip)| (uid.into(), (ip, backend.settings.port).into())).collect()
+    }
+
+    pub fn stopping(&self, revision: &Key) -> impl Iterator<Item = &str> {
+        self.announcements(revision).filter(|pod| pod.state == PodState::Stopping).map(|pod| pod.pod.as_str())
+    }
+
+    fn announcements(&self, revision: &Key) -> impl Iterator<Item = &Announcement> {
+        self.0.get(revision).into_iter().flat_map(HashMap::values).map(|(_, announcement)| announcement)
+    }
+}

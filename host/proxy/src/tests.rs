@@ -1,0 +1,242 @@
+//! The proxy between real sockets, with its tables filled by hand.
+
+use std::{net::SocketAddr, time::Duration};
+
+use ebb_api::{
+    ingress::{EBB_CLASS, Ingress, TRAFFIC},
+    keys,
+    serving::RevisionSpec,
+};
+use serde_json::{Value, json};
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::TcpStream,
+    time::timeout,
+};
+
+use super::*;
+use crate::endpoint::Endpoint;
+
+struct Rig {
+    proxy: Arc<Proxy>,
+    backend: Arc<Backend>,
+    app: TcpListener,
+    public: SocketAddr,
+    peer: SocketAddr,
+}
+
+async fn listen() -> (TcpListener, SocketAddr) {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let address = listener.local_addr().unwrap();
+    (listener, address)
+}
+
+fn ingress(namespace: &str, created: &str, class: &str, host: &str, visibility: &str) -> Ingress {
+    let traffic = json!([{"hosts": [host], "splits": [{"revision": "app", "percent": 100}]}]).to_string();
+    let annotations = json!({TRAFFIC: traffic, keys::INGRESS_CLASS.preferred(): class});
+    let created = format!("{created}-01-01T00:00:00Z");
+    let metadata =
+        json!({"namespace": namespace, "name": "app", "creationTimestamp": created, "annotations": annotations});
+    let spec = json!({"rules": [{"hosts": [host], "visibility": visibility}]});
+    serde_json::from_value(json!({"metadata": metadata, "spec": spec})).unwrap()
+}
+
+fn backend(namespace: &str, spec: Value) -> Arc<Backend> {
+    let spec: RevisionSpec = serde_json::from_value(spec).unwrap();
+    Backend::new(Key::new(namespace, "app"), "uid".into(), (&spec).into(), |_| {})
+}
+
+impl Rig {
+    async fn new(spec: Value) -> Self {
+        let (proxy, backend) = (Arc::new(Proxy::default()), backend("team", spec));
+        let ((app, pod), (public_side, public), (peer_side, peer)) = (listen().await, listen().await, listen().await);
+        backend.set_pods([("pod".into(), pod)].into());
+        proxy.backends.write().insert(backend.key.clone(), backend.clone());
+        let ingress = ingress("team", "2026", EBB_CLASS, "app.test", "ExternalIP");
+        proxy.hosts.write().set(&backend.key, Some(&ingress), &proxy.backends.read());
+        let served = proxy.clone();
+        tokio::spawn(
+            async move { listener::serve(&served, [(public_side, Side::Public), (peer_side, Side::Peer)]).await },
+        );
+        Self { proxy, backend, app, public, peer }
+    }
+
+    async fn send(&self, request: &str) -> Wire {
+        Wire::open(self.public, request).await
+    }
+
+    async fn accept(&self) -> Wire {
+        Wire(timeout(PATIENCE, self.app.accept()).await.unwrap().unwrap().0)
+    }
+}
+
+const PATIENCE: Duration = Duration::from_secs(30);
+const GET: &str = "GET / HTTP/1.1\r\nhost: app.test\r\n\r\n";
+const OK: &str = "HTTP/1.1 200 OK\r\ncontent-length: 4\r\n\r\ndone";
+
+struct Wire(TcpStream);
+
+impl Wire {
+    async fn open(address: SocketAddr, text: &str) -> Self {
+        let mut wire = Self(TcpStream::connect(address).await.unwrap());
+        wire.write(text).await;
+        wire
+    }
+
+    async fn write(&mut self, text: &str) {
+        self.0.write_all(text.as_bytes()).await.unwrap();
+    }
+
+    /// Reads through `end`, or until the other side closes.
+    async fn until(&mut self, end: &str) -> String {
+        let mut text = String::new();
+        while !text.ends_with(end) {
+            let Ok(byte) = timeout(PATIENCE, self.0.read_u8()).await.expect(&text) else { break };
+            text.push(byte.into());
+        }
+        text
+    }
+
+    async fn head(&mut self) -> String {
+        self.until("\r\n\r\n").await
+    }
+}
+
+#[tokio::test]
+async fn connection_headers_stay_behind_and_cannot_remove_the_proxys_own() {
+    let rig = Rig::new(json!({})).await;
+    let request = "GET / HTTP/1.1\r\nHost: APP.test.:80\r\nConnection: x-secret, x-forwarded-for, upgrade\r\n\
+                   X-Secret: 1\r\nUpgrade: h2c\r\nEbb-Revision: other/app\r\nTransfer-Encoding: chunked\r\n\r\n\
+                   2\r\nhi\r\n0\r\n\r\n";
+    let _client = rig.send(request).await;
+    let seen = rig.accept().await.until("0\r\n\r\n").await;
+    for kept in ["host: APP.test.:80\r", "x-forwarded-for: 127.0.0.1\r", "host=\"APP.test.:80\";", "\r\nhi\r\n"] {
+        assert!(seen.contains(kept), "{kept:?} is missing from {seen}");
+    }
+    for dropped in ["secret", "upgrade", "ebb-revision"] {
+        assert!(!seen.contains(dropped), "{seen}");
+    }
+}
+
+#[tokio::test]
+async fn bad_requests_are_refused_with_a_cause() {
+    let rig = Rig::new(json!({})).await;
+    for (head, status) in [
+        ("GET / HTTP/1.1", "400"),
+        ("GET / HTTP/1.1\r\nhost: app.test\r\nhost: other.test", "400"),
+        ("GET / HTTP/1.1\r\nhost: evil@app.test", "400"),
+        ("GET / HTTP/1.1\r\nhost: app.test:1;for=evil", "400"),
+        ("GET http://other.test/ HTTP/1.1\r\nhost: app.test", "404"),
+        ("CONNECT app.test:80 HTTP/1.1\r\nhost: app.test", "501"),
+        (&format!("GET / HTTP/1.1\r\nhost: app.test{}", "\r\na: b".repeat(100)), "431"),
+    ] {
+        let answer = rig.send(&format!("{head}\r\n\r\n")).await.head().await;
+        assert!(answer.starts_with(&format!("HTTP/1.1 {status}")), "{head}: {answer}");
+    }
+}
+
+#[tokio::test]
+async fn connection_is_reused_until_the_app_closes_it() {
+    let rig = Rig::new(json!({})).await;
+    let mut client = rig.send(GET).await;
+    let mut app = rig.accept().await;
+    for response in [OK, "HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n4\r\ndone\r\n0\r\n\r\n"] {
+        app.head().await;
+        app.write(response).await;
+        assert!(client.until(&response[response.len() - 5..]).await.contains("done"));
+        client.write(GET).await;
+    }
+    app.head().await;
+    app.write(OK).await;
+    drop(app);
+    client.until("done").await;
+
+    client.write(GET).await;
+    assert!(rig.accept().await.head().await.starts_with("GET / "));
+}
+
+#[tokio::test]
+async fn unsent_request_moves_to_another_pod() {
+    let rig = Rig::new(json!({})).await;
+    let closed = listen().await.1;
+    rig.backend.set_pods([("dead".into(), closed)].into());
+    let _client = rig.send("POST / HTTP/1.1\r\nhost: app.test\r\ncontent-length: 5\r\n\r\nwhole").await;
+    while rig.backend.take_demand().queued == 0 {
+        tokio::task::yield_now().await;
+    }
+    rig.backend.set_pods([("dead".into(), closed), ("pod".into(), rig.app.local_addr().unwrap())].into());
+    assert!(rig.accept().await.until("whole").await.ends_with("\r\n\r\nwhole"));
+}
+
+#[tokio::test]
+async fn response_that_the_app_cuts_short_does_not_look_whole() {
+    let rig = Rig::new(json!({})).await;
+    let mut client = rig.send(GET).await;
+    let mut app = rig.accept().await;
+    app.head().await;
+    app.write("HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n4\r\npart\r\n").await;
+    client.until("part\r\n").await;
+    drop(app);
+    assert_eq!(client.until("0\r\n\r\n").await, "");
+}
+
+#[tokio::test]
+async fn timeout_frees_the_slot_of_a_client_that_does_not_read() {
+    let rig = Rig::new(json!({"timeoutSeconds": 1, "containerConcurrency": 1})).await;
+    let _client = rig.send(GET).await;
+    let mut app = rig.accept().await;
+    app.write("HTTP/1.1 200 OK\r\ncontent-length: 1000000000000\r\n\r\n").await;
+    timeout(PATIENCE, async { while app.0.write_all(&[0; 1 << 16]).await.is_ok() {} }).await.unwrap();
+    assert!(!rig.backend.is_busy("pod"));
+}
+
+#[tokio::test]
+async fn client_that_leaves_frees_its_slot() {
+    let rig = Rig::new(json!({"containerConcurrency": 1})).await;
+    let client = rig.send(GET).await;
+    let mut app = rig.accept().await;
+    app.head().await;
+    let _next = rig.send(GET).await;
+    drop(client);
+    assert_eq!(app.head().await, "");
+    assert!(rig.accept().await.head().await.starts_with("GET / "));
+}
+
+#[tokio::test]
+async fn owner_takes_requests_only_from_proxies() {
+    let limited = || Rig::new(json!({"containerConcurrency": 1}));
+    let (front, owner) = (limited().await, limited().await);
+    let forged = "GET / HTTP/1.1\r\nhost: app.test\r\nebb-revision: team/app\r\n\r\n";
+    assert_eq!(Wire::open(owner.peer, forged).await.head().await, "");
+
+    owner.proxy.peers.write().insert([127, 0, 0, 1].into());
+    front.backend.set_owner(Some(Endpoint::new(owner.peer)));
+    owner.backend.set_owner(Some(Endpoint::new(front.peer)));
+    let mut client = front.send(GET).await;
+    let mut app = owner.accept().await;
+    assert!(!app.head().await.contains("ebb-revision"));
+    app.write(OK).await;
+    assert!(client.until("done").await.ends_with("done"));
+
+    front.backend.set_owner(Some(Endpoint::new(listen().await.1)));
+    client.write(GET).await;
+    assert!(!front.accept().await.head().await.contains("ebb-revision"), "an owner that is gone is passed over");
+}
+
+#[test]
+fn host_belongs_to_the_oldest_claim_on_its_side() {
+    let backends = ["old", "new", "app"].map(|team| (Key::new(team, "app"), backend(team, json!({})))).into();
+    let mut hosts = Hosts::default();
+    let mut set = |ingress: Ingress| hosts.set(&Key::of(&ingress), Some(&ingress), &backends);
+    set(ingress("new", "2026", EBB_CLASS, "shop.app", "ExternalIP"));
+    assert_eq!(set(ingress("old", "2025", EBB_CLASS, "shop.app", "ExternalIP")), [Key::new("new", "app")]);
+    set(ingress("app", "2020", EBB_CLASS, "shop.app", "ClusterLocal"));
+    set(ingress("thief", "2019", EBB_CLASS, "shop.app", "ClusterLocal"));
+    set(ingress("istio", "2019", "istio.ingress.networking.knative.dev", "shop.app", "ExternalIP"));
+
+    let holder = |hosts: &Hosts, side| hosts.pick("shop.app", side).unwrap().key.namespace.clone();
+    assert_eq!([holder(&hosts, Side::Public), holder(&hosts, Side::Internal)], ["old", "app"]);
+    assert!(hosts.refusal(&Key::new("new", "app")).unwrap().contains("belongs to old/app"));
+    hosts.set(&Key::new("old", "app"), None, &backends);
+    assert_eq!((holder(&hosts, Side::Public).as_str(), hosts.refusal(&Key::new("new", "app"))), ("new", None));
+}
