@@ -9,7 +9,7 @@ SCRIPTS := .ci/run tests/cluster tests/push-image tests/install.sh tests/e2e/run
 # Naming a registry means "use kubectl's current cluster".
 ON_CLUSTER := $(if $(CLUSTER_REGISTRY),,tests/cluster with)
 
-.PHONY: help test test-cluster lint generate bench static image wasm-target
+.PHONY: help test test-cluster lint generate bench static image install wasm-target
 
 help:
 	@sed -n 's/^## \{0,1\}//p' Makefile
@@ -57,6 +57,12 @@ static: wasm-target
 ## make image          Build the container image. IMAGE names it; DOCKER=podman changes the builder.
 image:
 	$(DOCKER) build --tag $(IMAGE) .
+
+## make install        Build and push IMAGE, and install it on kubectl's current cluster.
+install: image
+	$(DOCKER) push $(IMAGE)
+	$(DOCKER) run --rm $(IMAGE) manifests --image $(IMAGE) | kubectl apply --server-side -f -
+	kubectl --namespace knative-serving rollout status deployment/ebb-controller deployment/ebb-proxy
 
 wasm-target:
 	@test -d "$$(rustc --print target-libdir --target wasm32-wasip2)" || rustup target add wasm32-wasip2

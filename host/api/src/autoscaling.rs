@@ -16,6 +16,9 @@ pub const ACTIVE: &str = "Active";
 pub const SCALE_TARGET_INITIALIZED: &str = "ScaleTargetInitialized";
 pub const POLICY_HEALTHY: &str = "PolicyHealthy";
 
+/// Why a revision is not active, when its first pods did not become ready in time.
+pub const TIMED_OUT: &str = "TimedOut";
+
 pub const KPA_CLASS: &str = "kpa.autoscaling.knative.dev";
 
 /// What is scaled. The settings are the object's annotations.

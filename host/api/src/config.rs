@@ -18,7 +18,10 @@ pub use features::{Features, SecureDefaults};
 pub use network::Network;
 pub use reader::{Reader, rules};
 
-use crate::{Entries, faults::Faults};
+use crate::{
+    Entries,
+    faults::{Faults, Path},
+};
 
 pub const AUTOSCALER: &str = "config-autoscaler";
 
@@ -63,6 +66,16 @@ impl Default for Config {
 impl Config {
     /// These settings with one map's part replaced, or everything that is wrong with that map.
     pub fn with_map(&self, name: &str, data: &Entries) -> Result<Self, Faults> {
+        self.with_checked_map(name, data, |_, _| {})
+    }
+
+    /// Like [`Self::with_map`], with a further check that reports among the others.
+    pub fn with_checked_map(
+        &self,
+        name: &str,
+        data: &Entries,
+        check: impl FnOnce(&Self, &Path),
+    ) -> Result<Self, Faults> {
         let faults = Faults::default();
         let path = faults.root().field("data");
         let reader = Reader::new(data, &path);
@@ -76,6 +89,7 @@ impl Config {
             "config-network" => config.network = Network::read(&reader),
             _ => {}
         }
+        check(&config, &path);
         faults.into_result().map(|()| config)
     }
 }

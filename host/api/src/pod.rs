@@ -63,7 +63,12 @@ impl Pod {
 
     /// Ready in the eyes of the kubelet.
     pub fn is_ready(&self) -> bool {
-        !self.is_leaving() && self.condition("Ready").is_some_and(|ready| ready.status == "True")
+        !self.is_leaving() && self.was_last_seen_ready()
+    }
+
+    /// Also true of a pod that is being deleted and still runs.
+    pub fn was_last_seen_ready(&self) -> bool {
+        self.condition("Ready").is_some_and(|ready| ready.status == "True")
     }
 
     /// Whether the pod may be sent requests. What its helper announced is fresher than what the kubelet published.

@@ -69,6 +69,13 @@ impl<K: Kind> Cache<K> {
         self.subscribers.write().push(Box::new(subscriber));
     }
 
+    /// Marked as changed after each change.
+    pub fn changes(&self) -> watch::Receiver<()> {
+        let (sender, receiver) = watch::channel(());
+        self.subscribe(move |_, _| sender.send_replace(()));
+        receiver
+    }
+
     /// Takes in an object from the API server's answer to a request, unless the watch has brought something newer.
     pub fn learn(&self, object: K) -> Arc<K> {
         let object = slim(object);

@@ -1,1 +1,116 @@
+//! Admission, the reconcilers and the scaling loop.
+//!
+//! Every replica watches the cluster, answers the webhook and takes links. Only the holder of the lease reconciles.
 
+mod admission;
+mod cluster;
+mod hub;
+mod leader;
+mod link_key;
+mod policies;
+mod queue;
+mod reconcile;
+mod registry;
+mod scaling;
+mod settings;
+mod write;
+
+use std::{path::PathBuf, sync::Arc};
+
+use rustls::crypto::CryptoProvider;
+use tokio::{net::TcpListener, task::spawn_blocking};
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    admission::Certificates, cluster::Cluster, hub::Hub, link_key::LinkKey, policies::Policies, reconcile::Reconciler,
+    scaling::Scaler, settings::Settings,
+};
+
+pub struct Options {
+    pub site: Site,
+    /// This replica's name in the election.
+    pub name: String,
+    /// Holds further policies, each as `NAME.wasm`.
+    pub policy_dir: Option<PathBuf>,
+    pub webhook: TcpListener,
+    /// For proxies and pod helpers.
+    pub link: TcpListener,
+    /// Cancelled once this replica can answer.
+    pub ready: CancellationToken,
+}
+
+/// What differs between installs and stays the same while one runs.
+pub struct Site {
+    /// Usually `cluster.local`.
+    pub cluster_domain: String,
+    /// The image with `/ebb-pod`, for new revisions.
+    pub helper_image: String,
+}
+
+impl Site {
+    /// The full name of a core Service.
+    fn service_host(&self, namespace: &str, name: &str) -> String {
+        format!("{name}.{namespace}.svc.{}", self.cluster_domain)
+    }
+}
+
+/// What every part of the controller reads.
+struct Controller {
+    site: Site,
+    cluster: Arc<Cluster>,
+    settings: Arc<Settings>,
+    policies: Arc<Policies>,
+    link_key: LinkKey,
+    hub: Arc<Hub>,
+}
+
+/// The one TLS backend. It also becomes the process's default, which the HTTP clients use.
+pub fn crypto() -> Arc<CryptoProvider> {
+    #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but the alternative is a large C library")]
+    let provider = rustls::crypto::ring::default_provider();
+    let _ = provider.clone().install_default();
+    Arc::new(provider)
+}
+
+/// Runs until `stop`.
+pub async fn run(client: kube::Client, options: Options, stop: CancellationToken) -> anyhow::Result<()> {
+    let policies = Arc::new(spawn_blocking(move || Policies::load(options.policy_dir.as_deref())).await??);
+    let cluster = Arc::new(Cluster::new(client.clone()));
+    let controller = Arc::new(Controller {
+        site: options.site,
+        settings: Settings::follow(&cluster, policies.clone()),
+        hub: Hub::new(&cluster),
+        link_key: LinkKey::default(),
+        cluster,
+        policies,
+    });
+    let Controller { cluster, link_key, hub, .. } = &*controller;
+    let (reconciler, scaler) = (Reconciler::new(&controller), Scaler::new(&controller));
+    let certificates = Arc::new(Certificates::default());
+
+    let ready = options.ready;
+    let work = async {
+        tokio::join!(cluster.filled(), link_key.loaded(), certificates.loaded());
+        ready.cancel();
+        let lead = async || tokio::join!(reconciler.run(), scaler.run()).0;
+        let (webhook, ()) = tokio::select! {
+            both = async { tokio::join!(
+                admission::serve(options.webhook, certificates.clone(), controller.clone(), &stop),
+                leader::campaign(&client, &options.name, lead, &stop),
+            ) } => both,
+            () = hub.serve(options.link, link_key) => (Ok(()), ()),
+        };
+        webhook
+    };
+    let unready = async {
+        stop.cancelled().await;
+        if ready.is_cancelled() {
+            std::future::pending::<()>().await;
+        }
+    };
+    tokio::select! {
+        result = work => result,
+        () = unready => Ok(()),
+        _ = async { tokio::join!(cluster.watch(), link_key.keep(&client), certificates.keep(&client)) } => Ok(()),
+    }
+}

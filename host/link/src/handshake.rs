@@ -1,6 +1,6 @@
 //! Each side proves that it holds a secret, without sending it.
 
-use std::time::Duration;
+use std::{net::IpAddr, time::Duration};
 
 use ring::{
     hmac,
@@ -48,7 +48,7 @@ impl Secret {
 #[serde(tag = "role", rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub enum Identity {
     Proxy { pod: String },
-    Helper { namespace: String, pod: String, revision_uid: String },
+    Helper { namespace: String, pod: String, address: IpAddr, revision_uid: String },
 }
 
 #[derive(Serialize, Deserialize)]
@@ -116,7 +116,12 @@ mod tests {
     use super::*;
 
     fn helper(revision: &str) -> Identity {
-        Identity::Helper { namespace: "team".into(), pod: "pod".into(), revision_uid: revision.into() }
+        Identity::Helper {
+            namespace: "team".into(),
+            pod: "pod".into(),
+            address: [10, 0, 0, 1].into(),
+            revision_uid: revision.into(),
+        }
     }
 
     async fn meet(root: &Secret, identity: Identity, secret: &Secret) -> Result<(Channel, Channel), Error> {

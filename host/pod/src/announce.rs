@@ -18,6 +18,7 @@ pub async fn run(pod: Arc<Pod>) {
     let identity = Identity::Helper {
         namespace: settings.namespace.clone(),
         pod: pod.name.clone(),
+        address: pod.address,
         revision_uid: settings.revision_uid.clone(),
     };
     let mut delay = FIRST_RETRY;

@@ -20,7 +20,6 @@ use std::{
     sync::Arc,
 };
 
-use axum::{Router, http::StatusCode, routing::get};
 use ebb_cache::Key;
 use parking_lot::RwLock;
 use tokio::net::TcpListener;
@@ -38,8 +37,8 @@ pub struct Options {
     pub internal: TcpListener,
     /// For other proxies, which all use the same port.
     pub peer: TcpListener,
-    /// For the kubelet's probes.
-    pub admin: TcpListener,
+    /// Cancelled once this proxy knows every Route.
+    pub ready: CancellationToken,
 }
 
 /// What requests read, and [`sync`] keeps current.
@@ -57,14 +56,9 @@ struct Proxy {
 /// Serves until `stop`, and then until the last request is done.
 pub async fn run(client: kube::Client, options: Options, stop: CancellationToken) -> anyhow::Result<()> {
     let proxy = Arc::new(Proxy { leaving: stop.clone(), ..Proxy::default() });
-    let synced = CancellationToken::new();
+    let synced = options.ready;
     let ports = sync::Ports { link: options.link_port, peer: options.peer.local_addr()?.port() };
     let sync = sync::run(client, proxy.clone(), options.name, ports, synced.clone());
-
-    let is_synced = synced.clone();
-    let ready =
-        move || async move { if is_synced.is_cancelled() { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE } };
-    let admin = axum::serve(options.admin, Router::new().route("/ready", get(ready)).route("/alive", get(async || ())));
 
     let serve = async {
         if stop.run_until_cancelled(synced.cancelled()).await.is_some() {
@@ -77,6 +71,5 @@ pub async fn run(client: kube::Client, options: Options, stop: CancellationToken
     tokio::select! {
         () = serve => Ok(()),
         () = sync => anyhow::bail!("the proxy stopped following the cluster"),
-        result = admin => Ok(result?),
     }
 }

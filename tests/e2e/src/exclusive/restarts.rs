@@ -36,3 +36,17 @@ fn deleted_webhook_certificate_is_replaced() {
     system::until_admitting();
     assert_eq!(test.deploy(&App::named("app")).revision(), "app-00001");
 }
+
+#[test]
+fn aging_webhook_certificate_is_renewed_without_a_refusal() {
+    let _test = Test::exclusive();
+    let secret = system::namespace().object("secret", "ebb-webhook");
+    let old = secret.get();
+    secret.patch(serde_json::json!({"stringData": {"renew-at": "2020-01-01T00:00:00Z"}})).run();
+    secret.until("holds a new certificate", |new| new["data"]["tls.crt"] != old["data"]["tls.crt"]);
+    // Each replica changes certificates at a time of its own, so the API server must trust both.
+    let admit = || system::namespace().kubectl("create --dry-run=server").manifest(App::named("trial")).run();
+    admit();
+    system::restart("controller");
+    admit();
+}

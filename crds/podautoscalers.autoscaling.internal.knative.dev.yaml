@@ -1,0 +1,131 @@
+# Written by `make generate`.
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  labels:
+    app.kubernetes.io/name: ebb
+  name: podautoscalers.autoscaling.internal.knative.dev
+spec:
+  group: autoscaling.internal.knative.dev
+  names:
+    categories:
+    - knative-internal
+    - autoscaling
+    kind: PodAutoscaler
+    plural: podautoscalers
+    shortNames:
+    - kpa
+    - pa
+    singular: podautoscaler
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.desiredScale
+      name: DesiredScale
+      type: integer
+    - jsonPath: .status.actualScale
+      name: ActualScale
+      type: integer
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: The scaling of one Revision.
+        properties:
+          spec:
+            description: What is scaled. The settings are the object's annotations.
+            properties:
+              containerConcurrency:
+                description: The most requests that one pod takes at once; 0 for no limit.
+                format: int64
+                type: integer
+              protocolType:
+                description: "`http1` or `h2c`."
+                type: string
+              reachability:
+                description: >-
+                  Whether a Route sends traffic here. min-scale does not hold for an unreachable
+                  Revision.
+                enum:
+                - Reachable
+                - Unreachable
+                - null
+                type: string
+              scaleTargetRef:
+                description: The Revision's Deployment, which exists from when the first pod is needed.
+                properties:
+                  apiVersion:
+                    type: string
+                  kind:
+                    type: string
+                  name:
+                    type: string
+                type: object
+            type: object
+          status:
+            properties:
+              actualScale:
+                description: The number of ready pods.
+                format: int32
+                type: integer
+              annotations:
+                additionalProperties:
+                  type: string
+                description: The controller's own notes.
+                type: object
+              conditions:
+                items:
+                  description: What a condition says.
+                  properties:
+                    lastTransitionTime:
+                      format: date-time
+                      type: string
+                    message:
+                      description: The cause, and what to do about it.
+                      type: string
+                    reason:
+                      description: The cause, as one word.
+                      type: string
+                    severity:
+                      description: "`Info` for a condition that has no bearing on Ready."
+                      type: string
+                    status:
+                      description: Unknown while work is under way.
+                      enum:
+                      - "False"
+                      - Unknown
+                      - "True"
+                      type: string
+                    type:
+                      type: string
+                  required:
+                  - status
+                  - type
+                  type: object
+                type: array
+              desiredScale:
+                description: The number of pods decided on.
+                format: int32
+                type: integer
+              observedGeneration:
+                description: The generation of the spec that this status describes.
+                format: int64
+                type: integer
+              reason:
+                description: Why desiredScale last changed.
+                type: string
+            type: object
+        required:
+        - spec
+        title: PodAutoscaler
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

@@ -1,0 +1,699 @@
+# Written by `make generate`.
+---
+apiVersion: v1
+kind: Namespace
+metadata:
+  labels:
+    app.kubernetes.io/name: ebb
+  name: knative-serving
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  labels:
+    app.kubernetes.io/name: ebb
+  name: config-autoscaler
+  namespace: knative-serving
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  labels:
+    app.kubernetes.io/name: ebb
+  name: config-defaults
+  namespace: knative-serving
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  labels:
+    app.kubernetes.io/name: ebb
+  name: config-deployment
+  namespace: knative-serving
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  labels:
+    app.kubernetes.io/name: ebb
+  name: config-domain
+  namespace: knative-serving
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  labels:
+    app.kubernetes.io/name: ebb
+  name: config-features
+  namespace: knative-serving
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  labels:
+    app.kubernetes.io/name: ebb
+  name: config-gc
+  namespace: knative-serving
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  labels:
+    app.kubernetes.io/name: ebb
+  name: config-network
+  namespace: knative-serving
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  labels:
+    app.kubernetes.io/name: ebb
+  name: config-observability
+  namespace: knative-serving
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  labels:
+    app.kubernetes.io/name: ebb
+  name: ebb-controller
+  namespace: knative-serving
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  labels:
+    app.kubernetes.io/name: ebb
+  name: ebb-proxy
+  namespace: knative-serving
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  labels:
+    app.kubernetes.io/name: ebb
+  name: ebb-controller
+rules:
+- apiGroups:
+  - serving.knative.dev
+  resources:
+  - services
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - serving.knative.dev
+  resources:
+  - configurations
+  - revisions
+  - routes
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - patch
+- apiGroups:
+  - serving.knative.dev
+  resources:
+  - services/status
+  - configurations/status
+  - revisions/status
+  - routes/status
+  verbs:
+  - patch
+- apiGroups:
+  - serving.knative.dev
+  resources:
+  - services/finalizers
+  - configurations/finalizers
+  - revisions/finalizers
+  - routes/finalizers
+  verbs:
+  - update
+- apiGroups:
+  - autoscaling.internal.knative.dev
+  resources:
+  - podautoscalers
+  - podautoscalers/status
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - patch
+- apiGroups:
+  - networking.internal.knative.dev
+  resources:
+  - ingresses
+  - ingresses/status
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - patch
+- apiGroups:
+  - apps
+  resources:
+  - deployments
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - patch
+- apiGroups:
+  - ""
+  resources:
+  - services
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - patch
+  - delete
+- apiGroups:
+  - ""
+  resources:
+  - pods
+  verbs:
+  - list
+  - watch
+  - patch
+- apiGroups:
+  - ""
+  resources:
+  - secrets
+  - serviceaccounts
+  verbs:
+  - get
+- apiGroups:
+  - admissionregistration.k8s.io
+  resourceNames:
+  - ebb
+  resources:
+  - mutatingwebhookconfigurations
+  - validatingwebhookconfigurations
+  verbs:
+  - list
+  - watch
+  - patch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  labels:
+    app.kubernetes.io/name: ebb
+  name: ebb-controller
+  namespace: knative-serving
+rules:
+- apiGroups:
+  - ""
+  resources:
+  - configmaps
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - ""
+  resources:
+  - secrets
+  verbs:
+  - create
+- apiGroups:
+  - ""
+  resourceNames:
+  - ebb-link
+  - ebb-webhook
+  resources:
+  - secrets
+  verbs:
+  - list
+  - watch
+  - update
+- apiGroups:
+  - coordination.k8s.io
+  resources:
+  - leases
+  verbs:
+  - get
+  - create
+  - update
+  - patch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  labels:
+    app.kubernetes.io/name: ebb
+  name: ebb-proxy
+rules:
+- apiGroups:
+  - serving.knative.dev
+  resources:
+  - revisions
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - networking.internal.knative.dev
+  resources:
+  - ingresses
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - ""
+  resources:
+  - pods
+  verbs:
+  - list
+  - watch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  labels:
+    app.kubernetes.io/name: ebb
+  name: ebb-proxy
+  namespace: knative-serving
+rules:
+- apiGroups:
+  - ""
+  resourceNames:
+  - ebb-link
+  resources:
+  - secrets
+  verbs:
+  - get
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/name: ebb
+  name: ebb-controller
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: ebb-controller
+subjects:
+- kind: ServiceAccount
+  name: ebb-controller
+  namespace: knative-serving
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/name: ebb
+  name: ebb-controller
+  namespace: knative-serving
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: ebb-controller
+subjects:
+- kind: ServiceAccount
+  name: ebb-controller
+  namespace: knative-serving
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/name: ebb
+  name: ebb-proxy
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: ebb-proxy
+subjects:
+- kind: ServiceAccount
+  name: ebb-proxy
+  namespace: knative-serving
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/name: ebb
+  name: ebb-proxy
+  namespace: knative-serving
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: ebb-proxy
+subjects:
+- kind: ServiceAccount
+  name: ebb-proxy
+  namespace: knative-serving
+---
+apiVersion: v1
+kind: Service
+metadata:
+  labels:
+    app.kubernetes.io/name: ebb
+  name: ebb
+  namespace: knative-serving
+spec:
+  ports:
+  - name: http
+    port: 80
+    targetPort: public
+  selector:
+    app.kubernetes.io/component: proxy
+    app.kubernetes.io/name: ebb
+  type: LoadBalancer
+---
+apiVersion: v1
+kind: Service
+metadata:
+  labels:
+    app.kubernetes.io/name: ebb
+  name: ebb-internal
+  namespace: knative-serving
+spec:
+  ports:
+  - name: http
+    port: 80
+    targetPort: internal
+  selector:
+    app.kubernetes.io/component: proxy
+    app.kubernetes.io/name: ebb
+---
+apiVersion: v1
+kind: Service
+metadata:
+  labels:
+    app.kubernetes.io/name: ebb
+  name: ebb-controller
+  namespace: knative-serving
+spec:
+  ports:
+  - name: https-webhook
+    port: 443
+    targetPort: webhook
+  - name: tcp-link
+    port: 8090
+    targetPort: link
+  selector:
+    app.kubernetes.io/component: controller
+    app.kubernetes.io/name: ebb
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  labels:
+    app.kubernetes.io/component: controller
+    app.kubernetes.io/name: ebb
+  name: ebb-controller
+  namespace: knative-serving
+spec:
+  selector:
+    matchLabels:
+      app.kubernetes.io/component: controller
+      app.kubernetes.io/name: ebb
+  strategy:
+    rollingUpdate:
+      maxUnavailable: 0
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/component: controller
+        app.kubernetes.io/name: ebb
+    spec:
+      containers:
+      - args:
+        - controller
+        env:
+        - name: EBB_POD_NAME
+          valueFrom:
+            fieldRef:
+              apiVersion: v1
+              fieldPath: metadata.name
+        - name: EBB_POD_IP
+          valueFrom:
+            fieldRef:
+              apiVersion: v1
+              fieldPath: status.podIP
+        - name: EBB_HELPER_IMAGE
+          value: ebb:dev
+        image: ebb:dev
+        livenessProbe:
+          failureThreshold: 6
+          httpGet:
+            path: /alive
+            port: admin
+          timeoutSeconds: 5
+        name: controller
+        ports:
+        - containerPort: 8443
+          name: webhook
+        - containerPort: 8090
+          name: link
+        - containerPort: 9090
+          name: admin
+        readinessProbe:
+          httpGet:
+            path: /ready
+            port: admin
+          periodSeconds: 1
+          timeoutSeconds: 5
+        resources:
+          requests:
+            cpu: 100m
+            memory: 64Mi
+        securityContext:
+          allowPrivilegeEscalation: false
+          capabilities:
+            drop:
+            - ALL
+          readOnlyRootFilesystem: true
+        terminationMessagePolicy: FallbackToLogsOnError
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile:
+          type: RuntimeDefault
+      serviceAccountName: ebb-controller
+      topologySpreadConstraints:
+      - labelSelector:
+          matchLabels:
+            app.kubernetes.io/component: controller
+        maxSkew: 1
+        topologyKey: kubernetes.io/hostname
+        whenUnsatisfiable: ScheduleAnyway
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  labels:
+    app.kubernetes.io/component: proxy
+    app.kubernetes.io/name: ebb
+  name: ebb-proxy
+  namespace: knative-serving
+spec:
+  selector:
+    matchLabels:
+      app.kubernetes.io/component: proxy
+      app.kubernetes.io/name: ebb
+  strategy:
+    rollingUpdate:
+      maxUnavailable: 0
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/component: proxy
+        app.kubernetes.io/name: ebb
+    spec:
+      containers:
+      - args:
+        - proxy
+        env:
+        - name: EBB_POD_NAME
+          valueFrom:
+            fieldRef:
+              apiVersion: v1
+              fieldPath: metadata.name
+        - name: EBB_POD_IP
+          valueFrom:
+            fieldRef:
+              apiVersion: v1
+              fieldPath: status.podIP
+        image: ebb:dev
+        livenessProbe:
+          failureThreshold: 6
+          httpGet:
+            path: /alive
+            port: admin
+          timeoutSeconds: 5
+        name: proxy
+        ports:
+        - containerPort: 8080
+          name: public
+        - containerPort: 8081
+          name: internal
+        - containerPort: 8082
+          name: peer
+        - containerPort: 9090
+          name: admin
+        readinessProbe:
+          httpGet:
+            path: /ready
+            port: admin
+          periodSeconds: 1
+          timeoutSeconds: 5
+        resources:
+          requests:
+            cpu: 300m
+            memory: 64Mi
+        securityContext:
+          allowPrivilegeEscalation: false
+          capabilities:
+            drop:
+            - ALL
+          readOnlyRootFilesystem: true
+        terminationMessagePolicy: FallbackToLogsOnError
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile:
+          type: RuntimeDefault
+      serviceAccountName: ebb-proxy
+      terminationGracePeriodSeconds: 630
+      topologySpreadConstraints:
+      - labelSelector:
+          matchLabels:
+            app.kubernetes.io/component: proxy
+        maxSkew: 1
+        topologyKey: kubernetes.io/hostname
+        whenUnsatisfiable: ScheduleAnyway
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  labels:
+    app.kubernetes.io/name: ebb
+  name: ebb
+webhooks:
+- admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: ebb-controller
+      namespace: knative-serving
+      path: /mutate
+      port: 443
+  failurePolicy: Fail
+  matchConditions:
+  - expression: >-
+      request.userInfo.username !=
+      'system:serviceaccount:knative-serving:ebb-controller'
+    name: not-the-controller
+  - expression: "!has(object.metadata.deletionTimestamp)"
+    name: not-being-deleted
+  name: defaults.ebb.dev
+  rules:
+  - apiGroups:
+    - serving.knative.dev
+    apiVersions:
+    - v1
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - services
+    - configurations
+    - revisions
+    - routes
+    scope: Namespaced
+  sideEffects: None
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  labels:
+    app.kubernetes.io/name: ebb
+  name: ebb
+webhooks:
+- admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: ebb-controller
+      namespace: knative-serving
+      path: /validate
+      port: 443
+  failurePolicy: Fail
+  matchConditions:
+  - expression: >-
+      request.userInfo.username !=
+      'system:serviceaccount:knative-serving:ebb-controller'
+    name: not-the-controller
+  - expression: "!has(object.metadata.deletionTimestamp) || object.spec != oldObject.spec"
+    name: not-being-deleted
+  name: validation.ebb.dev
+  rules:
+  - apiGroups:
+    - serving.knative.dev
+    apiVersions:
+    - v1
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - services
+    - configurations
+    - revisions
+    - routes
+    scope: Namespaced
+  - apiGroups:
+    - autoscaling.internal.knative.dev
+    apiVersions:
+    - v1alpha1
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - podautoscalers
+    scope: Namespaced
+  sideEffects: None
+- admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: ebb-controller
+      namespace: knative-serving
+      path: /validate
+      port: 443
+  failurePolicy: Fail
+  matchConditions:
+  - expression: >-
+      request.name in ['config-autoscaler', 'config-defaults', 'config-deployment',
+      'config-domain', 'config-features', 'config-gc', 'config-network',
+      'config-observability']
+    name: one-of-ebbs
+  - expression: >-
+      has(object.data) && (oldObject == null || !has(oldObject.data) || object.data
+      != oldObject.data)
+    name: data-changed
+  name: config.ebb.dev
+  namespaceSelector:
+    matchLabels:
+      kubernetes.io/metadata.name: knative-serving
+  rules:
+  - apiGroups:
+    - ""
+    apiVersions:
+    - v1
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - configmaps
+    scope: Namespaced
+  sideEffects: None

@@ -1,0 +1,295 @@
+# `ebb manifests` adds the image, the definitions, the config maps and the label app.kubernetes.io/name.
+# A field that an operator or the controller sets (replicas, caBundle) is left out, so that applying again keeps it.
+apiVersion: v1
+kind: Namespace
+metadata: {name: knative-serving}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: ebb-controller, namespace: knative-serving}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: ebb-proxy, namespace: knative-serving}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: ebb-controller}
+rules:
+  - apiGroups: [serving.knative.dev]
+    resources: [services]
+    verbs: [get, list, watch]
+  - apiGroups: [serving.knative.dev]
+    resources: [configurations, revisions, routes]
+    verbs: [get, list, watch, create, patch]
+  - apiGroups: [serving.knative.dev]
+    resources: [services/status, configurations/status, revisions/status, routes/status]
+    verbs: [patch]
+  # Some clusters ask for this of whoever sets blockOwnerDeletion.
+  - apiGroups: [serving.knative.dev]
+    resources: [services/finalizers, configurations/finalizers, revisions/finalizers, routes/finalizers]
+    verbs: [update]
+  - apiGroups: [autoscaling.internal.knative.dev]
+    resources: [podautoscalers, podautoscalers/status]
+    verbs: [get, list, watch, create, patch]
+  - apiGroups: [networking.internal.knative.dev]
+    resources: [ingresses, ingresses/status]
+    verbs: [get, list, watch, create, patch]
+  - apiGroups: [apps]
+    resources: [deployments]
+    verbs: [get, list, watch, create, patch]
+  - apiGroups: [""]
+    resources: [services]
+    verbs: [get, list, watch, create, patch, delete]
+  # The patch sets a pod's deletion cost.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, watch, patch]
+  # Pull secrets, by name.
+  - apiGroups: [""]
+    resources: [secrets, serviceaccounts]
+    verbs: [get]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    resourceNames: [ebb]
+    verbs: [list, watch, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {name: ebb-controller, namespace: knative-serving}
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [ebb-link, ebb-webhook]
+    verbs: [list, watch, update]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get, create, update, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: ebb-proxy}
+rules:
+  - apiGroups: [serving.knative.dev]
+    resources: [revisions]
+    verbs: [list, watch]
+  - apiGroups: [networking.internal.knative.dev]
+    resources: [ingresses]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {name: ebb-proxy, namespace: knative-serving}
+rules:
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [ebb-link]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: ebb-controller}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: ebb-controller}
+subjects: [{kind: ServiceAccount, name: ebb-controller, namespace: knative-serving}]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: ebb-controller, namespace: knative-serving}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: ebb-controller}
+subjects: [{kind: ServiceAccount, name: ebb-controller, namespace: knative-serving}]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: ebb-proxy}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: ebb-proxy}
+subjects: [{kind: ServiceAccount, name: ebb-proxy, namespace: knative-serving}]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: ebb-proxy, namespace: knative-serving}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: ebb-proxy}
+subjects: [{kind: ServiceAccount, name: ebb-proxy, namespace: knative-serving}]
+---
+apiVersion: v1
+kind: Service
+metadata: {name: ebb, namespace: knative-serving}
+spec:
+  type: LoadBalancer
+  selector: {app.kubernetes.io/name: ebb, app.kubernetes.io/component: proxy}
+  ports:
+    - {name: http, port: 80, targetPort: public}
+---
+apiVersion: v1
+kind: Service
+metadata: {name: ebb-internal, namespace: knative-serving}
+spec:
+  selector: {app.kubernetes.io/name: ebb, app.kubernetes.io/component: proxy}
+  ports:
+    - {name: http, port: 80, targetPort: internal}
+---
+apiVersion: v1
+kind: Service
+metadata: {name: ebb-controller, namespace: knative-serving}
+spec:
+  selector: {app.kubernetes.io/name: ebb, app.kubernetes.io/component: controller}
+  ports:
+    - {name: https-webhook, port: 443, targetPort: webhook}
+    - {name: tcp-link, port: 8090, targetPort: link}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: ebb-controller, namespace: knative-serving, labels: {app.kubernetes.io/component: controller}}
+spec:
+  selector:
+    matchLabels: {app.kubernetes.io/name: ebb, app.kubernetes.io/component: controller}
+  strategy: {rollingUpdate: {maxUnavailable: 0}}
+  template:
+    metadata:
+      labels: {app.kubernetes.io/name: ebb, app.kubernetes.io/component: controller}
+    spec:
+      serviceAccountName: ebb-controller
+      enableServiceLinks: false
+      securityContext: {runAsNonRoot: true, seccompProfile: {type: RuntimeDefault}}
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector: {matchLabels: {app.kubernetes.io/component: controller}}
+      containers:
+        - name: controller
+          args: [controller]
+          env:
+            - {name: EBB_POD_NAME, valueFrom: {fieldRef: {apiVersion: v1, fieldPath: metadata.name}}}
+            - {name: EBB_POD_IP, valueFrom: {fieldRef: {apiVersion: v1, fieldPath: status.podIP}}}
+            - {name: EBB_HELPER_IMAGE}
+          ports:
+            - {name: webhook, containerPort: 8443}
+            - {name: link, containerPort: 8090}
+            - {name: admin, containerPort: 9090}
+          readinessProbe: {httpGet: {path: /ready, port: admin}, periodSeconds: 1, timeoutSeconds: 5}
+          livenessProbe: {httpGet: {path: /alive, port: admin}, timeoutSeconds: 5, failureThreshold: 6}
+          resources: {requests: {cpu: 100m, memory: 64Mi}}
+          terminationMessagePolicy: FallbackToLogsOnError
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: ebb-proxy, namespace: knative-serving, labels: {app.kubernetes.io/component: proxy}}
+spec:
+  selector:
+    matchLabels: {app.kubernetes.io/name: ebb, app.kubernetes.io/component: proxy}
+  strategy: {rollingUpdate: {maxUnavailable: 0}}
+  template:
+    metadata:
+      labels: {app.kubernetes.io/name: ebb, app.kubernetes.io/component: proxy}
+    spec:
+      serviceAccountName: ebb-proxy
+      enableServiceLinks: false
+      # The longest request by default, and the time for the pod's endpoints to be withdrawn.
+      terminationGracePeriodSeconds: 630
+      securityContext: {runAsNonRoot: true, seccompProfile: {type: RuntimeDefault}}
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector: {matchLabels: {app.kubernetes.io/component: proxy}}
+      containers:
+        - name: proxy
+          args: [proxy]
+          env:
+            - {name: EBB_POD_NAME, valueFrom: {fieldRef: {apiVersion: v1, fieldPath: metadata.name}}}
+            - {name: EBB_POD_IP, valueFrom: {fieldRef: {apiVersion: v1, fieldPath: status.podIP}}}
+          ports:
+            - {name: public, containerPort: 8080}
+            - {name: internal, containerPort: 8081}
+            - {name: peer, containerPort: 8082}
+            - {name: admin, containerPort: 9090}
+          readinessProbe: {httpGet: {path: /ready, port: admin}, periodSeconds: 1, timeoutSeconds: 5}
+          livenessProbe: {httpGet: {path: /alive, port: admin}, timeoutSeconds: 5, failureThreshold: 6}
+          resources: {requests: {cpu: 300m, memory: 64Mi}}
+          terminationMessagePolicy: FallbackToLogsOnError
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata: {name: ebb}
+webhooks:
+  - name: defaults.ebb.dev
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Fail
+    clientConfig: {service: {namespace: knative-serving, name: ebb-controller, path: /mutate, port: 443}}
+    rules:
+      - apiGroups: [serving.knative.dev]
+        apiVersions: [v1]
+        resources: [services, configurations, revisions, routes]
+        operations: [CREATE, UPDATE]
+        scope: Namespaced
+    # What the controller writes comes from an object that was admitted.
+    matchConditions:
+      - name: not-the-controller
+        expression: request.userInfo.username != 'system:serviceaccount:knative-serving:ebb-controller'
+      - name: not-being-deleted
+        expression: "!has(object.metadata.deletionTimestamp)"
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata: {name: ebb}
+webhooks:
+  - name: validation.ebb.dev
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Fail
+    clientConfig: {service: {namespace: knative-serving, name: ebb-controller, path: /validate, port: 443}}
+    rules:
+      - apiGroups: [serving.knative.dev]
+        apiVersions: [v1]
+        resources: [services, configurations, revisions, routes]
+        operations: [CREATE, UPDATE]
+        scope: Namespaced
+      - apiGroups: [autoscaling.internal.knative.dev]
+        apiVersions: [v1alpha1]
+        resources: [podautoscalers]
+        operations: [CREATE, UPDATE]
+        scope: Namespaced
+    matchConditions:
+      - name: not-the-controller
+        expression: request.userInfo.username != 'system:serviceaccount:knative-serving:ebb-controller'
+      # Finalizers can be removed while the controller is down.
+      - name: not-being-deleted
+        expression: "!has(object.metadata.deletionTimestamp) || object.spec != oldObject.spec"
+  - name: config.ebb.dev
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Fail
+    clientConfig: {service: {namespace: knative-serving, name: ebb-controller, path: /validate, port: 443}}
+    namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: knative-serving}}
+    rules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        resources: [configmaps]
+        operations: [CREATE, UPDATE]
+        scope: Namespaced
+    # The install can be applied while the controller is down.
+    matchConditions:
+      - name: one-of-ebbs
+        expression: >-
+          request.name in ['config-autoscaler', 'config-defaults', 'config-deployment', 'config-domain',
+          'config-features', 'config-gc', 'config-network', 'config-observability']
+      - name: data-changed
+        expression: has(object.data) && (oldObject == null || !has(oldObject.data) || object.data != oldObject.data)

@@ -1,0 +1,150 @@
+//! What the webhook says to one object.
+
+use std::sync::Arc;
+
+use ebb_api::{
+    defaults,
+    faults::Faults,
+    serving::{Configuration, Revision, Route, Service},
+    validation::Validator,
+};
+use json_patch::{Patch, PatchOperation};
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::{
+    Resource,
+    core::{
+        DynamicObject,
+        admission::{AdmissionRequest, AdmissionResponse},
+    },
+};
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::{Value, json};
+
+use crate::{policies::Policies, settings::Settings};
+
+type Request = AdmissionRequest<DynamicObject>;
+
+pub struct Reviewer {
+    pub settings: Arc<Settings>,
+    pub policies: Arc<Policies>,
+}
+
+impl Reviewer {
+    pub fn mutate(&self, request: &Request) -> AdmissionResponse {
+        let config = &*self.settings.get();
+        let patch = match request.kind.kind.as_str() {
+            "Service" => defaulted(request, |new: &mut Service, old| {
+                defaults::service(&mut new.spec, old.map(|old| &old.spec), &new.metadata, config);
+            }),
+            "Configuration" => defaulted(request, |new: &mut Configuration, old| {
+                defaults::template(&mut new.spec.template, old.map(|old| &old.spec.template), &new.metadata, config);
+            }),
+            "Route" => defaulted(request, |new: &mut Route, _| defaults::traffic(&mut new.spec.traffic)),
+            "Revision" => defaulted(request, |new: &mut Revision, old| {
+                if old.is_none() {
+                    defaults::revision(&mut new.spec, &new.metadata, config);
+                }
+            }),
+            _ => None,
+        };
+        let response = AdmissionResponse::from(request);
+        match patch {
+            Some(patch) => response.with_patch(patch).unwrap_or_else(AdmissionResponse::invalid),
+            None => response,
+        }
+    }
+
+    pub fn validate(&self, request: &Request) -> AdmissionResponse {
+        let (config, faults) = (self.settings.get(), Faults::default());
+        let validator = Validator {
+            config: &config,
+            check_policy: &|annotations, limit, path| self.policies.check(&config.autoscaler, annotations, limit, path),
+            faults: &faults,
+        };
+        let mut map_faults = None;
+        match request.kind.kind.as_str() {
+            "Service" => check(request, &faults, |new, old| validator.service(new, old)),
+            "Configuration" => check(request, &faults, |new, old| validator.configuration(new, old)),
+            "Route" => check(request, &faults, |new, old| validator.route(new, old)),
+            "Revision" => check(request, &faults, |new, old| validator.revision(new, old)),
+            "PodAutoscaler" => check(request, &faults, |new, old| validator.autoscaler(new, old)),
+            "ConfigMap" => check(request, &faults, |new: &ConfigMap, _| {
+                map_faults = self.settings.with_map(&request.name, &new.data.clone().unwrap_or_default()).err();
+            }),
+            _ => {}
+        }
+        let response = AdmissionResponse::from(request);
+        match faults.into_result().err().or(map_faults) {
+            Some(faults) => response.deny(format_args!("validation failed:\n{faults}")),
+            None => response,
+        }
+    }
+}
+
+/// The new and the old object, as JSON. A status is the controller's, and no reason to refuse anything.
+fn objects(request: &Request) -> [Value; 2] {
+    [&request.object, &request.old_object].map(|object| {
+        let mut object = json!(object);
+        if let Some(fields) = object.as_object_mut() {
+            fields.remove("status");
+            fields.entry("spec").or_insert(json!({}));
+        }
+        object
+    })
+}
+
+/// `None` for an object that cannot be read, which validation reports.
+fn defaulted<K: Resource + Serialize + DeserializeOwned>(
+    request: &Request,
+    fill: impl FnOnce(&mut K, Option<&K>),
+) -> Option<Patch> {
+    let [raw, raw_old] = objects(request);
+    let (mut new, old) = (K::deserialize(&raw).ok()?, K::deserialize(&raw_old).ok());
+    if raw["spec"] != raw_old["spec"] {
+        fill(&mut new, old.as_ref());
+    }
+    let spec_changed = old.as_ref().is_none_or(|old| json!(old)["spec"] != json!(new)["spec"]);
+    let user = request.user_info.username.as_deref().unwrap_or_default();
+    defaults::authors(new.meta_mut(), old.as_ref().map(K::meta), spec_changed, user);
+
+    // Reading drops unknown fields. They stay in the object, for validation to name.
+    let Patch(mut operations) = json_patch::diff(&json!(request.object), &json!(new));
+    operations.retain(|operation| {
+        let path = operation.path().as_str();
+        !matches!(operation, PatchOperation::Remove(_))
+            && (path.starts_with("/spec") || path.starts_with("/metadata/annotations"))
+    });
+    Some(Patch(operations))
+}
+
+fn check<K: Serialize + DeserializeOwned>(request: &Request, faults: &Faults, validate: impl FnOnce(&K, Option<&K>)) {
+    let [raw, raw_old] = objects(request);
+    // An object that was stored malformed can still lose its finalizers.
+    let spec_changed = raw["spec"] != raw_old["spec"];
+    match serde_path_to_error::deserialize::<_, K>(&raw) {
+        Ok(new) => {
+            if spec_changed {
+                report_unknown(&raw["spec"], &json!(new)["spec"], &faults.root().field("spec"));
+            }
+            validate(&new, K::deserialize(&raw_old).ok().as_ref());
+        }
+        Err(error) if spec_changed => faults.root().field(&error.path().to_string()).refuse(error.inner()),
+        Err(_) => {}
+    }
+}
+
+/// The API server finds unknown fields only where the schema is spelled out.
+fn report_unknown(given: &Value, understood: &Value, path: &ebb_api::faults::Path) {
+    match given {
+        Value::Object(fields) => {
+            fields.iter().for_each(|(name, value)| report_unknown(value, &understood[name], &path.field(name)))
+        }
+        Value::Array(items) => {
+            items.iter().enumerate().for_each(|(index, item)| report_unknown(item, &understood[index], &path.at(index)))
+        }
+        _ if understood.is_null() && !given.is_null() => {
+            path.refuse("is not a known field; check its spelling and indentation")
+        }
+        _ => {}
+    }
+}

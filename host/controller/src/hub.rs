@@ -1,0 +1,227 @@
+//! The controller's end of the links: it hears helpers and proxies, and passes on what each must know of the other.
+
+mod helper;
+mod loads;
+mod proxy;
+
+use std::{
+    collections::{HashMap, HashSet},
+    sync::{Arc, Weak},
+    time::Duration,
+};
+
+use ebb_api::pod::Pod;
+use ebb_cache::Key;
+use ebb_link::{
+    Identity, Secret,
+    helper::PodState,
+    proxy::{Announcement, REPORT_INTERVAL, Serving, ToProxy},
+};
+use loads::Loads;
+pub use loads::Observed;
+use parking_lot::{Mutex, RwLock};
+use tokio::{
+    net::{TcpListener, TcpStream},
+    sync::{mpsc::UnboundedSender, watch},
+    time::{MissedTickBehavior, interval, sleep},
+};
+
+use crate::{cluster::Cluster, link_key::LinkKey};
+
+/// Tells a connection from a later one of the same peer.
+type Session = u64;
+
+pub enum News {
+    /// A request waits for this revision.
+    Demand(Key),
+    /// This revision has load after none, or one of its pods has changed state.
+    Activity(Key),
+    /// A proxy serves another version of this KIngress.
+    Serving(Key),
+}
+
+/// How far one version of a KIngress has come.
+pub enum Progress {
+    Served,
+    /// Some ready proxy does not serve it yet, or none is ready.
+    Awaiting {
+        has_proxy: bool,
+    },
+    Refused(String),
+}
+
+type Listener = Box<dyn Fn(&News) + Send + Sync>;
+
+pub struct Hub {
+    cluster: Weak<Cluster>,
+    state: Mutex<State>,
+    listeners: RwLock<Vec<Listener>>,
+    /// Marked whenever a drain may have ended.
+    drains: watch::Sender<()>,
+}
+
+#[derive(Default)]
+struct State {
+    sessions: Session,
+    /// By name.
+    proxies: HashMap<String, Proxy>,
+    /// By uid.
+    pods: HashMap<String, Announced>,
+    loads: Loads,
+}
+
+struct Proxy {
+    session: Session,
+    outbox: UnboundedSender<ToProxy>,
+    serving: HashMap<Key, Serving>,
+}
+
+struct Announced {
+    session: Session,
+    announcement: Announcement,
+    /// The sessions of the proxies that have let go of it.
+    drained: HashSet<Session>,
+}
+
+impl Hub {
+    pub fn new(cluster: &Arc<Cluster>) -> Arc<Self> {
+        let hub = Arc::new(Self {
+            cluster: Arc::downgrade(cluster),
+            state: Mutex::default(),
+            listeners: RwLock::default(),
+            drains: watch::Sender::new(()),
+        });
+        let drains = hub.drains.clone();
+        cluster.system_pods.subscribe(move |_, _| drains.send_replace(()));
+        let keeper = hub.clone();
+        cluster.pods.subscribe(move |old, new| {
+            if let Some(old) = old.filter(|old| new.is_none_or(|new| new.id() != old.id() || new.has_ended())) {
+                keeper.withdraw(old.id(), None);
+            }
+        });
+        hub
+    }
+
+    /// The listener must not block.
+    pub fn subscribe(&self, listener: impl Fn(&News) + Send + Sync + 'static) {
+        self.listeners.write().push(Box::new(listener));
+    }
+
+    pub async fn serve(self: &Arc<Self>, listener: TcpListener, key: &LinkKey) {
+        let mut seconds = interval(REPORT_INTERVAL);
+        seconds.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        loop {
+            tokio::select! {
+                _ = seconds.tick() => {
+                    let woken = self.state.lock().loads.tick();
+                    woken.into_iter().for_each(|key| self.publish(News::Activity(key)));
+                }
+                accepted = listener.accept() => match (accepted, key.get()) {
+                    (Ok((stream, _)), Some(root)) => drop(tokio::spawn(self.clone().converse(stream, root))),
+                    _ => sleep(Duration::from_millis(100)).await,
+                }
+            }
+        }
+    }
+
+    /// Whether a pod may be sent requests.
+    pub fn is_serving(&self, pod: &Pod) -> bool {
+        pod.is_serving(self.state.lock().pods.get(pod.id()).and_then(|pod| pod.announcement.state.is_ready()))
+    }
+
+    /// A revision's load, with up to `seconds` of history.
+    pub fn observe(&self, revision: &Key, seconds: u32) -> Observed {
+        self.state.lock().loads.observe(revision, seconds)
+    }
+
+    /// Whether the load is fully known, so that silence means no requests.
+    pub fn hears_every_proxy(&self) -> bool {
+        let (ready, state) = (self.ready_proxies(), self.state.lock());
+        ready.iter().all(|name| state.proxies.get(name).is_some_and(|proxy| state.loads.hears(proxy.session)))
+    }
+
+    pub fn progress(&self, ingress: &Key, fingerprint: &str) -> Progress {
+        let (ready, state) = (self.ready_proxies(), self.state.lock());
+        let word = |name: &String| {
+            let serving = state.proxies.get(name)?.serving.get(ingress)?;
+            (serving.fingerprint.as_deref() == Some(fingerprint)).then_some(serving)
+        };
+        if let Some(refusal) = ready.iter().find_map(|name| word(name)?.refusal.clone()) {
+            return Progress::Refused(refusal);
+        }
+        let has_proxy = !ready.is_empty();
+        if has_proxy && ready.iter().all(|name| word(name).is_some()) {
+            Progress::Served
+        } else {
+            Progress::Awaiting { has_proxy }
+        }
+    }
+
+    async fn converse(self: Arc<Self>, stream: TcpStream, root: Secret) {
+        let Ok(source) = stream.peer_addr().map(|source| source.ip().to_canonical()) else { return };
+        let session = {
+            let mut state = self.state.lock();
+            state.sessions += 1;
+            state.sessions
+        };
+        match ebb_link::accept(stream, &root).await {
+            Ok((Identity::Proxy { pod }, channel)) => proxy::converse(&self, session, &pod, channel).await,
+            Ok((Identity::Helper { namespace, pod, address, revision_uid }, channel)) => {
+                let claim = helper::Claim { pod: Key::new(namespace, pod), revision_uid, address, source };
+                helper::converse(&self, session, &claim, channel).await;
+            }
+            Err(error) => tracing::debug!("refused a link from {source}: {error}"),
+        }
+    }
+
+    fn announce(&self, session: Session, announcement: Announcement) {
+        let mut state = self.state.lock();
+        if let Some(known) = state.pods.get_mut(&announcement.pod).filter(|known| known.announcement == announcement) {
+            known.session = known.session.max(session);
+            return;
+        }
+        state.relay(&announcement);
+        let revision = Key::new(&announcement.namespace, &announcement.revision);
+        state.pods.insert(announcement.pod.clone(), Announced { session, announcement, drained: HashSet::new() });
+        drop(state);
+        self.publish(News::Activity(revision));
+    }
+
+    /// Leaves a pod to the kubelet's word, unless a session other than the given one speaks for it.
+    fn withdraw(&self, pod: &str, session: Option<Session>) {
+        let mut state = self.state.lock();
+        let is_speaker =
+            state.pods.get(pod).is_some_and(|known| session.is_none_or(|session| session == known.session));
+        let Some(Announced { announcement, .. }) = is_speaker.then(|| state.pods.remove(pod)).flatten() else { return };
+        let revision = Key::new(&announcement.namespace, &announcement.revision);
+        state.relay(&Announcement { state: PodState::Unknown, ..announcement });
+        drop(state);
+        self.publish(News::Activity(revision));
+    }
+
+    /// A proxy that is stopping is not ready, but may still have requests on the pod.
+    fn is_drained(&self, pod: &str) -> bool {
+        let Some(cluster) = self.cluster.upgrade() else { return false };
+        let (system, state) = (cluster.system_pods.all(), self.state.lock());
+        let mut working = system.iter().filter(|pod| pod.is_component("proxy") && pod.was_last_seen_ready());
+        working.all(|proxy| proxy.metadata.name.as_ref().is_some_and(|name| state.proxies.contains_key(name)))
+            && state
+                .pods
+                .get(pod)
+                .is_some_and(|pod| state.proxies.values().all(|proxy| pod.drained.contains(&proxy.session)))
+    }
+
+    fn ready_proxies(&self) -> Vec<String> {
+        self.cluster.upgrade().map(|cluster| cluster.ready_proxies()).unwrap_or_default()
+    }
+
+    fn publish(&self, news: News) {
+        self.listeners.read().iter().for_each(|listener| listener(&news));
+    }
+}
+
+impl State {
+    fn relay(&self, announcement: &Announcement) {
+        self.proxies.values().for_each(|proxy| drop(proxy.outbox.send(ToProxy::Pod(announcement.clone()))));
+    }
+}

@@ -1,0 +1,173 @@
+//! Adds the proxies' reports up to one sample a second for each revision.
+
+use std::{
+    collections::{HashMap, HashSet, VecDeque},
+    iter::repeat_n,
+};
+
+use ebb_cache::Key;
+use ebb_link::proxy::{Demand, Load};
+use ebb_sandbox::autoscaler::{MAX_HISTORY_SECONDS, Sample};
+
+use super::Session;
+
+const NOTHING: Sample = Sample { concurrency: 0.0, requests: 0.0 };
+
+/// For this many seconds, a proxy's last report stands in for one that is late.
+const MAX_LATENESS: u32 = 3;
+
+#[derive(Clone, Default)]
+pub struct Observed {
+    pub history: Vec<Sample>,
+    pub in_flight: u32,
+    pub queued: u32,
+    /// The uids of the pods that have a request.
+    pub busy: HashSet<String>,
+}
+
+#[derive(Default)]
+pub struct Loads {
+    sources: HashMap<Session, Source>,
+    histories: HashMap<Key, History>,
+    /// Seconds since the first report.
+    now: u64,
+}
+
+#[derive(Default)]
+struct Source {
+    latest: HashMap<Key, Load>,
+    /// The sum of the `reports` that came since the last tick.
+    sums: HashMap<Key, Sample>,
+    reports: u32,
+    lateness: u32,
+}
+
+/// Ends with the latest second that had load.
+#[derive(Default)]
+struct History {
+    samples: VecDeque<Sample>,
+    end: u64,
+}
+
+fn key_of(demand: &Demand) -> Key {
+    Key::new(&demand.namespace, &demand.revision)
+}
+
+fn add(sums: &mut HashMap<Key, Sample>, key: Key, concurrency: f32, requests: f32) {
+    let sum = sums.entry(key).or_insert(NOTHING);
+    sum.concurrency += concurrency;
+    sum.requests += requests;
+}
+
+impl Loads {
+    pub fn report(&mut self, session: Session, loads: Vec<Load>) {
+        let source = self.sources.entry(session).or_default();
+        loads.iter().for_each(|load| add(&mut source.sums, key_of(&load.now), load.concurrency, load.requests));
+        source.latest = loads.into_iter().map(|load| (key_of(&load.now), load)).collect();
+        (source.reports, source.lateness) = (source.reports + 1, 0);
+    }
+
+    /// Returns the revision concerned.
+    pub fn demand(&mut self, session: Session, demand: Demand) -> Key {
+        let key = key_of(&demand);
+        let source = self.sources.entry(session).or_insert(Source { lateness: MAX_LATENESS + 1, ..Source::default() });
+        source.latest.entry(key.clone()).or_default().now = demand;
+        key
+    }
+
+    pub fn forget(&mut self, session: Session) {
+        self.sources.remove(&session);
+    }
+
+    pub fn hears(&self, session: Session) -> bool {
+        self.sources.get(&session).is_some_and(|source| source.lateness <= MAX_LATENESS)
+    }
+
+    /// Ends a second. Returns the revisions that had load in it and none in the one before.
+    pub fn tick(&mut self) -> Vec<Key> {
+        if self.now == 0 && self.sources.is_empty() {
+            return Vec::new();
+        }
+        self.now += 1;
+        let mut totals = HashMap::new();
+        for source in self.sources.values_mut() {
+            let reports = std::mem::take(&mut source.reports) as f32;
+            for (key, sum) in source.sums.drain() {
+                add(&mut totals, key, sum.concurrency / reports, sum.requests / reports);
+            }
+            source.lateness += u32::from(reports == 0.0);
+            for (key, load) in source.latest.iter().filter(|_| (1..=MAX_LATENESS).contains(&source.lateness)) {
+                add(&mut totals, key.clone(), load.concurrency, load.requests);
+            }
+        }
+
+        let longest = MAX_HISTORY_SECONDS as usize;
+        self.histories.retain(|_, history| self.now - history.end <= longest as u64);
+        let mut woken = Vec::new();
+        for (key, sample) in totals {
+            let History { samples, end } = self.histories.entry(key.clone()).or_default();
+            let gap = if samples.is_empty() { None } else { Some((self.now - *end - 1) as usize) };
+            samples.extend(repeat_n(NOTHING, gap.unwrap_or(0)).chain([sample]));
+            samples.drain(..samples.len().saturating_sub(longest));
+            *end = self.now;
+            woken.extend((gap != Some(0)).then_some(key));
+        }
+        woken
+    }
+
+    pub fn observe(&self, key: &Key, seconds: u32) -> Observed {
+        let sample = |age: u64| {
+            let history = self.histories.get(key)?;
+            history.samples.iter().nth_back(age.checked_sub(self.now - history.end)? as usize).copied()
+        };
+        let history = (0..self.now.min(seconds.into())).rev().map(|age| sample(age).unwrap_or(NOTHING)).collect();
+        let mut observed = Observed { history, ..Observed::default() };
+        for load in self.sources.values().filter_map(|source| source.latest.get(key)) {
+            observed.in_flight = observed.in_flight.saturating_add(load.now.in_flight);
+            observed.queued = observed.queued.saturating_add(load.now.queued);
+            observed.busy.extend(load.busy.iter().cloned());
+        }
+        observed
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn load(concurrency: f32) -> Vec<Load> {
+        let now = Demand { namespace: "team".into(), revision: "app".into(), in_flight: 1, queued: 0 };
+        vec![Load { now, concurrency, ..Load::default() }]
+    }
+
+    fn history(loads: &Loads) -> Vec<f32> {
+        loads.observe(&Key::new("team", "app"), 60).history.iter().map(|sample| sample.concurrency).collect()
+    }
+
+    #[test]
+    fn proxies_add_up_and_jitter_neither_doubles_nor_drops_a_second() {
+        let mut loads = Loads::default();
+        loads.tick();
+        for reports in [&[(1, 4.0), (2, 1.0)][..], &[(2, 1.0)], &[(1, 4.0), (1, 6.0), (2, 1.0)]] {
+            reports.iter().for_each(|&(session, level)| loads.report(session, load(level)));
+            loads.tick();
+        }
+        assert_eq!(history(&loads), [5.0, 5.0, 6.0]);
+        assert_eq!(loads.observe(&Key::new("team", "app"), 0).in_flight, 2);
+
+        (0..=MAX_LATENESS).for_each(|_| drop(loads.tick()));
+        assert_eq!(history(&loads)[3..], [7.0, 7.0, 7.0, 0.0]);
+        assert!(!loads.hears(1));
+    }
+
+    #[test]
+    fn quiet_seconds_are_zeros_and_load_after_them_wakes() {
+        let mut loads = Loads::default();
+        let woken = [vec![], load(2.0), load(3.0), vec![], load(1.0), vec![]].map(|report| {
+            loads.report(1, report);
+            loads.tick().len()
+        });
+        assert_eq!(woken, [0, 1, 0, 0, 1, 0]);
+        assert_eq!(history(&loads), [0.0, 2.0, 3.0, 0.0, 1.0, 0.0]);
+    }
+}

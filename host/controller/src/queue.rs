@@ -1,0 +1,211 @@
+//! Work by key. A key waits at most once, is never worked on twice at a time, and is retried when it fails.
+
+use std::{
+    collections::{BTreeSet, HashMap, HashSet, VecDeque},
+    fmt::Display,
+    hash::Hash,
+    panic::AssertUnwindSafe,
+    time::Duration,
+};
+
+use anyhow::anyhow;
+use futures::{FutureExt, StreamExt, stream::FuturesUnordered};
+use parking_lot::Mutex;
+use tokio::{
+    sync::Notify,
+    time::{Instant, sleep_until, timeout},
+};
+
+const FIRST_RETRY: Duration = Duration::from_millis(50);
+const LAST_RETRY: Duration = Duration::from_secs(30);
+
+/// A request to the API server can hang, and would take its key with it.
+const TIME_LIMIT: Duration = Duration::from_secs(60);
+
+/// When to come back even if nothing changes.
+pub type Outcome = anyhow::Result<Option<Duration>>;
+
+pub struct Queue<T> {
+    /// `None` while nothing runs the queue.
+    state: Mutex<Option<State<T>>>,
+    added: Notify,
+}
+
+struct State<T> {
+    /// May also hold keys that are no longer wanted.
+    order: VecDeque<T>,
+    wanted: HashSet<T>,
+    running: HashSet<T>,
+    timers: HashMap<T, Instant>,
+    due: BTreeSet<(Instant, T)>,
+    retries: HashMap<T, Duration>,
+}
+
+impl<T> Default for Queue<T> {
+    fn default() -> Self {
+        Self { state: Mutex::new(None), added: Notify::new() }
+    }
+}
+
+struct Running<'a, T>(&'a Queue<T>);
+
+impl<T> Drop for Running<'_, T> {
+    fn drop(&mut self) {
+        *self.0.state.lock() = None;
+    }
+}
+
+impl<T: Clone + Ord + Hash + Display> Queue<T> {
+    pub fn add(&self, key: T) {
+        self.with(|state| state.add(key));
+        self.added.notify_one();
+    }
+
+    /// For work that a request is waiting on.
+    pub fn add_first(&self, key: T) {
+        self.with(|state| {
+            state.wanted.insert(key.clone());
+            state.order.push_front(key);
+        });
+        self.added.notify_one();
+    }
+
+    /// Works until dropped. What is added at other times is forgotten, so `feed` starts by adding everything.
+    pub async fn run(&self, width: usize, feed: impl Future<Output = ()>, work: impl AsyncFn(&T) -> Outcome) {
+        *self.state.lock() = Some(State {
+            order: VecDeque::new(),
+            wanted: HashSet::new(),
+            running: HashSet::new(),
+            timers: HashMap::new(),
+            due: BTreeSet::new(),
+            retries: HashMap::new(),
+        });
+        let _running = Running(self);
+        let attempt = async |key: T| {
+            let outcome = match timeout(TIME_LIMIT, AssertUnwindSafe(work(&key)).catch_unwind()).await {
+                Ok(Ok(outcome)) => outcome,
+                Ok(Err(_)) => Err(anyhow!("a bug in ebb caused a panic")),
+                Err(_) => Err(anyhow!("no answer within {TIME_LIMIT:?}")),
+            };
+            self.with(|state| state.finish(key, outcome));
+        };
+        let dispatch = async {
+            let mut attempts = FuturesUnordered::new();
+            loop {
+                while attempts.len() < width {
+                    let Some(key) = self.with(State::start).flatten() else { break };
+                    attempts.push(attempt(key));
+                }
+                let timer = self.with(|state| Some(state.due.first()?.0)).flatten().filter(|_| attempts.len() < width);
+                tokio::select! {
+                    Some(()) = attempts.next() => {}
+                    () = self.added.notified() => {}
+                    () = sleep_until(timer.unwrap_or_else(Instant::now)), if timer.is_some() => {}
+                }
+            }
+        };
+        tokio::join!(feed, dispatch);
+    }
+
+    fn with<R>(&self, action: impl FnOnce(&mut State<T>) -> R) -> Option<R> {
+        self.state.lock().as_mut().map(action)
+    }
+}
+
+impl<T: Clone + Ord + Hash + Display> State<T> {
+    fn add(&mut self, key: T) {
+        if self.wanted.insert(key.clone()) {
+            self.order.push_back(key);
+        }
+    }
+
+    fn start(&mut self) -> Option<T> {
+        while self.due.first().is_some_and(|(time, _)| *time <= Instant::now()) {
+            let (_, key) = self.due.pop_first()?;
+            self.add(key);
+        }
+        loop {
+            let key = self.order.pop_front()?;
+            if !self.running.contains(&key) && self.wanted.remove(&key) {
+                self.timers.remove(&key).map(|time| self.due.remove(&(time, key.clone())));
+                self.running.insert(key.clone());
+                return Some(key);
+            }
+        }
+    }
+
+    fn finish(&mut self, key: T, outcome: Outcome) {
+        self.running.remove(&key);
+        let last_retry = self.retries.remove(&key);
+        let delay = outcome.unwrap_or_else(|error| {
+            let delay = last_retry.map_or(FIRST_RETRY, |last| LAST_RETRY.min(last * 2));
+            // One failure is usually a race with a deletion.
+            match last_retry {
+                None => tracing::debug!("{key}: {error:#}"),
+                Some(_) => tracing::warn!("{key}: {error:#}"),
+            }
+            self.retries.insert(key.clone(), delay);
+            Some(delay)
+        });
+        if self.wanted.contains(&key) {
+            self.order.push_back(key);
+        } else if let Some(time) = delay.and_then(|delay| Instant::now().checked_add(delay)) {
+            self.timers.insert(key.clone(), time);
+            self.due.insert((time, key));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::time::sleep;
+
+    use super::*;
+
+    /// The millisecond at which each piece of work started. Each takes 10.
+    async fn starts(
+        width: usize,
+        feed: impl AsyncFnOnce(&Queue<char>),
+        outcome: impl Fn(usize) -> Outcome,
+    ) -> Vec<(char, u128)> {
+        let (queue, log, start) = (Queue::default(), Mutex::new(Vec::new()), Instant::now());
+        let work = async |key: &char| {
+            log.lock().push((*key, start.elapsed().as_millis()));
+            sleep(Duration::from_millis(10)).await;
+            outcome(log.lock().len())
+        };
+        timeout(Duration::from_secs(100), queue.run(width, feed(&queue), work)).await.unwrap_err();
+        log.into_inner()
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn key_added_while_it_runs_runs_once_more_afterwards() {
+        let feed = async |queue: &Queue<char>| {
+            queue.add('a');
+            sleep(Duration::from_millis(5)).await;
+            "aab".chars().for_each(|key| queue.add(key));
+        };
+        assert_eq!(starts(4, feed, |_| Ok(None)).await, [('a', 0), ('b', 5), ('a', 10)]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn urgent_key_passes_the_others() {
+        let feed = async |queue: &Queue<char>| {
+            "abc".chars().for_each(|key| queue.add(key));
+            queue.add_first('c');
+        };
+        assert_eq!(starts(1, feed, |_| Ok(None)).await, [('c', 0), ('a', 10), ('b', 20)]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn failures_and_panics_back_off_and_delays_are_kept() {
+        let outcome = |count| match count {
+            1 => Err(anyhow!("failed")),
+            2 => panic!("a bug"),
+            3 => Ok(Some(Duration::from_secs(1))),
+            _ => Ok(None),
+        };
+        let starts = starts(1, async |queue: &Queue<char>| queue.add('a'), outcome).await;
+        assert_eq!(starts, [('a', 0), ('a', 60), ('a', 170), ('a', 1180)]);
+    }
+}

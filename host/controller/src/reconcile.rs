@@ -1,0 +1,173 @@
+//! Which change wakes which reconciler.
+
+mod configuration;
+mod revision;
+mod route;
+mod service;
+
+use std::{fmt, sync::Arc, time::Duration};
+
+use ebb_api::{Entries, keys, status::Reported};
+use ebb_cache::{Cache, Key, Kind};
+use kube::ResourceExt;
+
+use crate::{
+    Controller,
+    cluster::{by_label, targets},
+    hub::News,
+    queue::{Outcome, Queue},
+    write::{Child, NOT_OWNED},
+};
+
+/// How many objects are reconciled at once.
+const WIDTH: usize = 8;
+
+/// No event tells that a quota has room again, or that an object in the way has gone.
+const BLOCKED_RETRY: Duration = Duration::from_secs(10);
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+enum Task {
+    Service(Key),
+    Configuration(Key),
+    Revision(Key),
+    Route(Key),
+}
+
+impl fmt::Display for Task {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Service(key) => write!(formatter, "Service {key}"),
+            Self::Configuration(key) => write!(formatter, "Configuration {key}"),
+            Self::Revision(key) => write!(formatter, "Revision {key}"),
+            Self::Route(key) => write!(formatter, "Route {key}"),
+        }
+    }
+}
+
+pub struct Reconciler {
+    controller: Arc<Controller>,
+    queue: Arc<Queue<Task>>,
+    resolutions: revision::Resolutions,
+}
+
+impl Reconciler {
+    pub fn new(controller: &Arc<Controller>) -> Self {
+        let queue = Arc::new(Queue::default());
+        let resolutions = revision::Resolutions::new(controller.cluster.client.clone(), queue.clone());
+        let this = Self { controller: controller.clone(), queue, resolutions };
+        let cluster = &controller.cluster;
+
+        this.on(&cluster.services, |_, service| vec![Task::Service(Key::of(service))]);
+        this.on(&cluster.configurations, |controller, configuration| {
+            let key = Key::of(configuration);
+            // The newest Revision is pending, and stops being so when there is a newer one.
+            let newest = configuration.status.as_ref().and_then(|status| status.latest.created.as_ref());
+            let newest = newest.map(|name| Task::Revision(key.sibling(name)));
+            routes_to(controller, &key)
+                .chain([Task::Configuration(key.clone()), Task::Service(key.clone())])
+                .chain(newest)
+                .collect()
+        });
+        this.on(&cluster.revisions, |controller, revision| {
+            let (key, parent) = (Key::of(revision), by_label(revision, keys::CONFIGURATION));
+            routes_to(controller, &key)
+                .chain(parent.into_iter().map(Task::Configuration))
+                .chain([Task::Revision(key.clone())])
+                .collect()
+        });
+        this.on(&cluster.routes, |_, route| {
+            let own = [Task::Route(Key::of(route)), Task::Service(Key::of(route))];
+            own.into_iter().chain(targets(route).into_iter().map(Task::Revision)).collect()
+        });
+        this.on(&cluster.autoscalers, |_, autoscaler| vec![Task::Revision(Key::of(autoscaler))]);
+        this.on(&cluster.deployments, |_, deployment| labelled(deployment, keys::REVISION, Task::Revision));
+        this.on(&cluster.pods, |_, pod| labelled(pod, keys::REVISION, Task::Revision));
+        this.on(&cluster.ingresses, |_, ingress| vec![Task::Route(Key::of(ingress))]);
+        this.on(&cluster.core_services, |_, service| labelled(service, keys::ROUTE, Task::Route));
+        this.on(&cluster.system_pods, |controller, _| {
+            let routes = controller.cluster.routes.all().into_iter();
+            routes.filter(|route| !route.is_ready()).map(|route| Task::Route(Key::of(&*route))).collect()
+        });
+
+        let (queue, deployed) = (this.queue.clone(), cluster.clone());
+        cluster.autoscalers.subscribe(move |_, autoscaler| {
+            if let Some(autoscaler) = autoscaler.filter(|autoscaler| revision::awaits_deployment(&deployed, autoscaler))
+            {
+                queue.add_first(Task::Revision(Key::of(autoscaler)));
+            }
+        });
+        let queue = this.queue.clone();
+        controller.hub.subscribe(move |news| {
+            if let News::Serving(key) = news {
+                queue.add(Task::Route(key.clone()));
+            }
+        });
+        this
+    }
+
+    pub async fn run(&self) {
+        let Controller { cluster, settings, link_key, .. } = &*self.controller;
+        let feed = async {
+            let (mut config, mut key) = (settings.subscribe(), link_key.subscribe());
+            self.add_all(&cluster.services, Task::Service);
+            self.add_all(&cluster.configurations, Task::Configuration);
+            loop {
+                self.add_all(&cluster.revisions, Task::Revision);
+                self.add_all(&cluster.routes, Task::Route);
+                tokio::select! {
+                    _ = config.changed() => {}
+                    _ = key.changed() => {}
+                }
+            }
+        };
+        self.queue.run(WIDTH, feed, async |task| self.reconcile(task).await).await;
+    }
+
+    async fn reconcile(&self, task: &Task) -> Outcome {
+        let controller = &*self.controller;
+        match task {
+            Task::Service(key) => Box::pin(service::reconcile(&controller.cluster, key)).await,
+            Task::Configuration(key) => Box::pin(configuration::reconcile(&controller.cluster, key)).await,
+            Task::Revision(key) => Box::pin(revision::reconcile(controller, &self.resolutions, key)).await,
+            Task::Route(key) => Box::pin(route::reconcile(controller, key)).await,
+        }
+    }
+
+    /// Queues the tasks of both the old and the new version of each object that changes.
+    fn on<K: Kind>(&self, cache: &Cache<K>, tasks: fn(&Controller, &K) -> Vec<Task>) {
+        let (controller, queue) = (self.controller.clone(), self.queue.clone());
+        cache.subscribe(move |old, new| {
+            new.into_iter().chain(old).flat_map(|object| tasks(&controller, object)).for_each(|task| queue.add(task));
+        });
+    }
+
+    fn add_all<K: Kind>(&self, cache: &Cache<K>, task: fn(Key) -> Task) {
+        cache.all().iter().for_each(|object| self.queue.add(task(Key::of(&**object))));
+    }
+}
+
+fn routes_to(controller: &Controller, target: &Key) -> impl Iterator<Item = Task> {
+    controller.cluster.routes.related(target).into_iter().map(|route| Task::Route(Key::of(&*route)))
+}
+
+fn labelled(object: &impl Kind, label: &str, task: fn(Key) -> Task) -> Vec<Task> {
+    Key::from_label(object, label).map(task).into_iter().collect()
+}
+
+/// An object that exists and is not being deleted.
+fn live<K: Kind>(cache: &Cache<K>, key: &Key) -> Option<Arc<K>> {
+    cache.get(key).filter(|object| object.meta().deletion_timestamp.is_none())
+}
+
+/// When to try again for a child that could not be written.
+fn retry<K>(child: &Child<K>) -> Option<Duration> {
+    let is_leftover = |verdict: &ebb_api::status::Verdict| verdict.reason == NOT_OWNED && !verdict.is_false();
+    child.as_ref().err().map(|verdict| if is_leftover(verdict) { Duration::from_secs(1) } else { BLOCKED_RETRY })
+}
+
+/// An owner's labels, with more.
+fn labels<const N: usize>(owner: &impl Kind, more: [(&str, String); N]) -> Entries {
+    let mut labels = owner.labels().clone();
+    labels.extend(more.map(|(key, value)| (key.into(), value)));
+    labels
+}

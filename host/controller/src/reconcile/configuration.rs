@@ -1,0 +1,108 @@
+//! A Configuration makes one Revision for each generation of its template.
+
+use std::sync::Arc;
+
+use ebb_api::{
+    keys, names,
+    serving::{Configuration, ConfigurationStatus, Revision, RoutingState},
+    status::{READY, Reported, Truth, Verdict},
+};
+use ebb_cache::Key;
+use jiff::Timestamp;
+use kube::ResourceExt;
+use serde_json::json;
+
+use super::{live, retry};
+use crate::{
+    cluster::Cluster,
+    queue::Outcome,
+    write::{Child, child_of, is_child},
+};
+
+pub async fn reconcile(cluster: &Cluster, key: &Key) -> Outcome {
+    let Some(configuration) = live(&cluster.configurations, key) else { return Ok(None) };
+    let wanted = revision(&configuration);
+    let mut newest = cluster.ensure(&cluster.revisions, &wanted).await?;
+    if let Some(found) =
+        newest.as_ref().ok().filter(|found| found.configuration_generation() != wanted.configuration_generation())
+    {
+        newest = if found.spec == wanted.spec {
+            // Going back to a named Revision makes it the newest again.
+            let labels = json!({keys::CONFIGURATION_GENERATION: wanted.labels().get(keys::CONFIGURATION_GENERATION)});
+            Ok(cluster.patch(&cluster.revisions, found, json!({"metadata": {"labels": labels}})).await?)
+        } else {
+            let message = format!(
+                "The Revision {:?} exists with another spec. Choose a new spec.template.metadata.name.",
+                found.name_any()
+            );
+            Err(Verdict::failed("RevisionNameTaken", message))
+        };
+    }
+    let status = status(&configuration, &newest, &cluster.revisions.related(key), Timestamp::now());
+    cluster.report(&cluster.configurations, &*configuration, status).await?;
+    Ok(retry(&newest))
+}
+
+fn revision(configuration: &Configuration) -> Revision {
+    let (template, generation) = (&configuration.spec.template, configuration.metadata.generation.unwrap_or(1));
+    let name = template
+        .name()
+        .map_or_else(|| names::child(&configuration.name_any(), &format!("-{generation:05}")), Into::into);
+    let metadata = template.metadata.clone().unwrap_or_default();
+
+    let mut labels = metadata.labels.unwrap_or_default();
+    let inherited = [keys::SERVICE, keys::SERVICE_UID].map(|key| (key, configuration.labels().get(key).cloned()));
+    let own = [
+        (keys::CONFIGURATION, configuration.metadata.name.clone()),
+        (keys::CONFIGURATION_UID, configuration.uid()),
+        (keys::CONFIGURATION_GENERATION, Some(generation.to_string())),
+        (keys::ROUTING_STATE, Some(RoutingState::Pending.label().into())),
+    ];
+    labels.extend(inherited.into_iter().chain(own).filter_map(|(key, value)| Some((key.into(), value?))));
+    let mut annotations = metadata.annotations.unwrap_or_default();
+    annotations
+        .extend(configuration.annotations().get(keys::LAST_MODIFIER).map(|user| (keys::CREATOR.into(), user.clone())));
+    Revision {
+        metadata: child_of(configuration, &name, labels, annotations),
+        spec: template.spec.clone(),
+        status: None,
+    }
+}
+
+fn status(
+    configuration: &Configuration,
+    newest: &Child<Revision>,
+    all: &[Arc<Revision>],
+    now: Timestamp,
+) -> ConfigurationStatus {
+    let mut status = configuration.next_status();
+    let own = || {
+        all.iter()
+            .filter(|revision| is_child(&***revision, configuration) && revision.metadata.deletion_timestamp.is_none())
+    };
+    // The latest ready Revision keeps its place if it fails later: traffic never slides back by itself.
+    let candidates = own().filter(|revision| revision.is_ready() || revision.metadata.name == status.latest.ready);
+    status.latest.ready =
+        candidates.max_by_key(|revision| revision.configuration_generation()).map(|revision| revision.name_any());
+
+    let ready = match newest {
+        Err(verdict) => verdict.clone(),
+        Ok(newest) => {
+            let (name, ready) = (newest.name_any(), newest.ready().unwrap_or_default());
+            status.latest.created = Some(name.clone());
+            match ready.status {
+                _ if newest.metadata.deletion_timestamp.is_some() => {
+                    Verdict::failed("RevisionDeleted", format!("Revision {name:?} is being deleted."))
+                }
+                // The list was read after `newest`, and the two must agree.
+                Truth::True if status.latest.ready != status.latest.created => Verdict::default(),
+                Truth::False => {
+                    Verdict::failed("RevisionFailed", format!("Revision {name:?} failed: {}", ready.message))
+                }
+                _ => ready,
+            }
+        }
+    };
+    status.common.conclude(configuration.metadata.generation, [(READY, ready)], now);
+    status
+}

@@ -1,0 +1,132 @@
+//! A Revision is a PodAutoscaler and, from when it first needs a pod, a Deployment.
+
+mod autoscaler;
+mod deployment;
+mod diagnosis;
+mod probes;
+mod resolutions;
+mod routing;
+#[cfg(test)]
+mod tests;
+
+use std::{sync::Arc, time::Duration};
+
+use anyhow::Context;
+use ebb_api::{
+    autoscaling::{ACTIVE, POLICY_HEALTHY, PodAutoscaler},
+    serving::{CONTAINER_HEALTHY, RESOURCES_AVAILABLE, Revision, RevisionStatus},
+    status::{Reported, Verdict},
+};
+use ebb_cache::Key;
+use jiff::Timestamp;
+pub use resolutions::Resolutions;
+
+use self::{deployment::Helper, diagnosis::Health, resolutions::Resolution};
+use super::{live, retry};
+use crate::{Controller, cluster::Cluster, queue::Outcome};
+
+/// In the status, so that upgrading ebb restarts no pod.
+const HELPER_IMAGE: &str = "ebb.dev/helper-image";
+
+const CONTAINER_MISSING: &str = "ContainerMissing";
+
+pub async fn reconcile(controller: &Controller, resolutions: &Resolutions, key: &Key) -> Outcome {
+    let cluster = &controller.cluster;
+    let Some(revision) = live(&cluster.revisions, key) else {
+        resolutions.forget(key);
+        return Ok(None);
+    };
+    let revision = routing::label(cluster, revision).await?;
+    let mut status = revision.next_status();
+
+    let (health, again) = match pin_images(controller, resolutions, &revision, &mut status) {
+        Err(unpinned) => (*unpinned, None),
+        Ok(()) => run(controller, &revision, &mut status).await?,
+    };
+    let parts = [(CONTAINER_HEALTHY, health.container), (RESOURCES_AVAILABLE, health.resources)];
+    status.common.conclude(revision.metadata.generation, parts, Timestamp::now());
+    cluster.report(&cluster.revisions, &*revision, status).await?;
+    Ok(again)
+}
+
+/// Whether pods are wanted and there is no Deployment to make them.
+pub fn awaits_deployment(cluster: &Cluster, autoscaler: &PodAutoscaler) -> bool {
+    let deployment = Key::of(autoscaler).sibling(&autoscaler.spec.scale_target_ref.name);
+    autoscaler.status().and_then(|status| status.desired_scale) > Some(0)
+        && cluster.deployments.get(&deployment).is_none()
+}
+
+fn pin_images(
+    controller: &Controller,
+    resolutions: &Resolutions,
+    revision: &Arc<Revision>,
+    status: &mut RevisionStatus,
+) -> Result<(), Box<Health>> {
+    if !status.container_statuses.is_empty() {
+        resolutions.forget(&Key::of(&**revision));
+        return Ok(());
+    }
+    let waiting = Verdict::waiting("ResolvingDigests", "Looking up the digests of the images.");
+    match resolutions.poll(revision, controller.settings.get()) {
+        Resolution::Done(digests) => {
+            (status.container_statuses, status.init_container_statuses) = (digests.containers, digests.init_containers);
+            Ok(())
+        }
+        Resolution::Pending => Err(Health::both(waiting).into()),
+        Resolution::Failed(message) => {
+            Err(Health { container: Verdict::failed(CONTAINER_MISSING, message), resources: waiting }.into())
+        }
+    }
+}
+
+async fn run(
+    controller: &Controller,
+    revision: &Revision,
+    status: &mut RevisionStatus,
+) -> anyhow::Result<(Health, Option<Duration>)> {
+    let (cluster, config, now) = (&controller.cluster, controller.settings.get(), Timestamp::now());
+    let image = status
+        .common
+        .annotations
+        .entry(HELPER_IMAGE.into())
+        .or_insert_with(|| controller.site.helper_image.clone())
+        .clone();
+    let autoscaler = match autoscaler::reconcile(cluster, revision).await? {
+        Ok(autoscaler) => autoscaler,
+        Err(verdict) => return Ok(blocked(verdict)),
+    };
+    if let Some(scaling) = autoscaler.status() {
+        (status.actual_replicas, status.desired_replicas) = (scaling.actual_scale, scaling.desired_scale);
+        for name in [ACTIVE, POLICY_HEALTHY] {
+            status.common.inform(name, scaling.common.condition(name).map(|condition| condition.verdict.clone()), now);
+        }
+    }
+
+    // Even with no pods, each new Deployment costs Kubernetes requests that another revision's wake-up would wait for.
+    let mut deployment = None;
+    if status.desired_replicas > Some(0)
+        || cluster.deployments.get(&Key::of(revision).sibling(deployment::name(revision))).is_some()
+    {
+        let helper = Helper {
+            image,
+            // The final dot spares each new pod a walk through its search domains.
+            controller: format!(
+                "{}.:{}",
+                controller.site.service_host(ebb_api::SYSTEM_NAMESPACE, "ebb-controller"),
+                ebb_link::PORT
+            ),
+            root: controller.link_key.get().context("the link key is not loaded")?,
+        };
+        let wanted = deployment::build(revision, status, &helper, &config.deployment)?;
+        match cluster.apply(&cluster.deployments, wanted).await? {
+            Ok(applied) => deployment = Some(applied),
+            Err(verdict) => return Ok(blocked(verdict)),
+        }
+    }
+    let health = diagnosis::health(revision, &autoscaler, deployment.as_deref(), &cluster.pods_of(revision));
+    Ok((health, None))
+}
+
+fn blocked(verdict: Verdict) -> (Health, Option<Duration>) {
+    (Health::short_of(verdict.clone()), retry::<()>(&Err(verdict)))
+}

@@ -1,0 +1,63 @@
+//! A Revision's PodAutoscaler. Edits to its annotations stand until the Revision's own change.
+
+use ebb_api::{
+    autoscaling::{PodAutoscaler, PodAutoscalerSpec, Reachability, ScaleTarget},
+    keys, names,
+    serving::{Revision, RoutingState},
+};
+use kube::ResourceExt;
+use serde_json::{Value, json};
+
+use super::deployment;
+use crate::{
+    cluster::Cluster,
+    write::{Child, child_of},
+};
+
+/// A hash of the annotations that were last copied from the Revision.
+const INHERITED: &str = "ebb.dev/inherited";
+
+pub async fn reconcile(cluster: &Cluster, revision: &Revision) -> anyhow::Result<Child<PodAutoscaler>> {
+    let wanted = build(revision);
+    let found = match cluster.ensure(&cluster.autoscalers, &wanted).await? {
+        Ok(found) => found,
+        blocked => return Ok(blocked),
+    };
+    let is_inherited = found.annotations().get(INHERITED) == wanted.annotations().get(INHERITED);
+    if is_inherited && found.spec == wanted.spec {
+        return Ok(Ok(found));
+    }
+    let mut patch = json!({"spec": wanted.spec});
+    patch["spec"]["reachability"] = json!(wanted.spec.reachability);
+    if !is_inherited {
+        let stale =
+            found.annotations().keys().filter(|key| keys::is_scaling(key)).map(|key| (key.clone(), Value::Null));
+        let fresh = wanted.annotations().iter().map(|(key, value)| (key.clone(), json!(value)));
+        patch["metadata"]["annotations"] = stale.chain(fresh).collect();
+    }
+    Ok(Ok(cluster.patch(&cluster.autoscalers, &*found, patch).await?))
+}
+
+fn build(revision: &Revision) -> PodAutoscaler {
+    let mut annotations = revision.annotations().clone();
+    annotations.retain(|key, _| keys::is_scaling(key));
+    annotations.insert(INHERITED.into(), names::hash(json!(annotations).to_string()));
+    PodAutoscaler {
+        metadata: child_of(revision, &revision.name_any(), deployment::labels(revision), annotations),
+        spec: PodAutoscalerSpec {
+            container_concurrency: revision.spec.concurrency_limit().into(),
+            scale_target_ref: ScaleTarget {
+                api_version: "apps/v1".into(),
+                kind: "Deployment".into(),
+                name: deployment::name(revision),
+            },
+            reachability: match revision.routing_state() {
+                RoutingState::Pending => None,
+                RoutingState::Active => Some(Reachability::Reachable),
+                RoutingState::Reserve => Some(Reachability::Unreachable),
+            },
+            protocol_type: if revision.spec.is_h2c() { "h2c" } else { "http1" }.into(),
+        },
+        status: None,
+    }
+}

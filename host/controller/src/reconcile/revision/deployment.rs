@@ -1,0 +1,156 @@
+//! A Revision's Deployment. Any change to the pod that this builds restarts every user's pods on an upgrade.
+
+use ebb_api::{
+    Entries, config, keys, names,
+    pod::HELPER_CONTAINER,
+    serving::{ContainerStatus, Revision, RevisionStatus},
+};
+use ebb_link::{
+    Secret,
+    helper::{self, ADDRESS_VARIABLE, DRAIN_PATH, NAME_VARIABLE, READY_PATH, SETTINGS_VARIABLE, Settings},
+};
+use k8s_openapi::api::{
+    apps::v1::Deployment,
+    core::v1::{Container, ContainerPort, EnvVar},
+};
+use kube::ResourceExt;
+use serde_json::{from_value, json};
+
+use super::probes;
+use crate::{reconcile, write::child_of};
+
+pub struct Helper {
+    pub image: String,
+    /// `HOST:PORT`.
+    pub controller: String,
+    pub root: Secret,
+}
+
+pub fn name(revision: &Revision) -> String {
+    names::child(&revision.name_any(), "-deployment")
+}
+
+/// Leaves out the labels that change while a Revision lives, since a change would restart its pods.
+pub fn labels(revision: &Revision) -> Entries {
+    let identity = [(keys::REVISION, revision.name_any()), (keys::REVISION_UID, revision.uid().unwrap_or_default())];
+    let mut labels = reconcile::labels(revision, identity);
+    labels.retain(|key, _| ![keys::ROUTING_STATE, keys::CONFIGURATION_GENERATION].contains(&key.as_str()));
+    labels.entry("app".into()).or_insert_with(|| revision.name_any());
+    labels
+}
+
+/// It has no `replicas`: that field is the scaling loop's.
+pub fn build(
+    revision: &Revision,
+    status: &RevisionStatus,
+    helper: &Helper,
+    config: &config::Deployment,
+) -> serde_json::Result<Deployment> {
+    let (spec, uid) = (&revision.spec, revision.uid().unwrap_or_default());
+    let mut pod = spec.pod.clone();
+    let (probe, announce) = probes::divide(&mut pod, spec);
+    pin(&mut pod.containers, &status.container_statuses);
+    pin(pod.init_containers.as_deref_mut().unwrap_or_default(), &status.init_container_statuses);
+
+    let variable = |name: &str, value| EnvVar { name: name.into(), value: Some(value), value_from: None };
+    let label = |key| revision.labels().get(key).cloned().unwrap_or_default();
+    for (index, container) in pod.containers.iter_mut().enumerate() {
+        let environment = container.env.get_or_insert_default();
+        if index == spec.serving_index() {
+            environment.push(variable("PORT", spec.port().to_string()));
+            let port = ContainerPort {
+                name: Some("user-port".into()),
+                container_port: spec.port().into(),
+                ..ContainerPort::default()
+            };
+            container.ports = Some(vec![port]);
+        }
+        environment.extend([
+            variable("K_REVISION", revision.name_any()),
+            variable("K_CONFIGURATION", label(keys::CONFIGURATION)),
+            variable("K_SERVICE", label(keys::SERVICE)),
+        ]);
+        keep_last_of_each_name(environment);
+        container.lifecycle = from_value(json!({"preStop": {"httpGet": {"port": helper::PORT, "path": DRAIN_PATH}}}))?;
+    }
+
+    let settings = Settings {
+        controller: helper.controller.clone(),
+        namespace: revision.namespace().unwrap_or_default(),
+        credential: helper.root.for_revision(&uid),
+        revision_uid: uid.clone(),
+        own_port: helper::PORT,
+        app_port: spec.port(),
+        probe,
+        announce,
+        hooks: pod.containers.len(),
+    };
+    // The kubelet starts containers in order, and the app takes longer.
+    pod.containers.push(helper_container(&helper.image, &settings)?);
+    pod.termination_grace_period_seconds = Some(spec.timeout());
+    let selector = json!({"matchLabels": {keys::REVISION_UID: uid}});
+    if config.spread && pod.affinity.is_none() {
+        let apart = json!({"weight": 100, "podAffinityTerm": {"topologyKey": "kubernetes.io/hostname", "labelSelector": selector}});
+        pod.affinity =
+            from_value(json!({"podAntiAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [apart]}}))?;
+    }
+
+    let mut annotations = revision.annotations().clone();
+    let changing = [keys::ROUTES, keys::ROUTING_STATE_MODIFIED, keys::NO_GC];
+    annotations.retain(|key, _| !keys::is_scaling(key) && !changing.contains(&key.as_str()));
+    let metadata = child_of(revision, &name(revision), labels(revision), annotations);
+    let mut pod_annotations = metadata.annotations.clone().unwrap_or_default();
+    pod_annotations
+        .entry("kubectl.kubernetes.io/default-container".into())
+        .or_insert_with(|| pod.containers[spec.serving_index()].name.clone());
+    let spec = from_value(json!({
+        "selector": selector,
+        "progressDeadlineSeconds": config.progress_deadline(revision.annotations()).as_secs().min(i32::MAX as u64),
+        "strategy": {"type": "RollingUpdate", "rollingUpdate": {"maxUnavailable": 0}},
+        "template": {"metadata": {"labels": metadata.labels, "annotations": pod_annotations}, "spec": pod},
+    }))?;
+    Ok(Deployment { metadata, spec, status: None })
+}
+
+fn pin(containers: &mut [Container], statuses: &[ContainerStatus]) {
+    for (container, status) in containers.iter_mut().zip(statuses) {
+        container.image = status.image_digest.clone().or(container.image.take());
+        container.termination_message_policy.get_or_insert_with(|| "FallbackToLogsOnError".into());
+    }
+}
+
+/// Kubernetes lets the last one win, but server-side apply refuses a list that repeats a name.
+fn keep_last_of_each_name(environment: &mut Vec<EnvVar>) {
+    let mut seen = std::collections::HashSet::new();
+    environment.reverse();
+    environment.retain(|variable| seen.insert(variable.name.clone()));
+    environment.reverse();
+}
+
+fn helper_container(image: &str, settings: &Settings) -> serde_json::Result<Container> {
+    let field = |name, path| json!({"name": name, "valueFrom": {"fieldRef": {"apiVersion": "v1", "fieldPath": path}}});
+    // The kubelet would expand `$(NAME)` in a probe's path or headers.
+    let settings = serde_json::to_string(settings)?.replace('$', "$$");
+    from_value(json!({
+        "name": HELPER_CONTAINER,
+        "image": image,
+        "imagePullPolicy": "IfNotPresent",
+        "command": ["/ebb-pod"],
+        "env": [
+            {"name": SETTINGS_VARIABLE, "value": settings},
+            field(NAME_VARIABLE, "metadata.name"),
+            field(ADDRESS_VARIABLE, "status.podIP"),
+        ],
+        "readinessProbe": {"httpGet": {"port": helper::PORT, "path": READY_PATH}, "periodSeconds": 1},
+        // A namespace with a quota admits no container without these.
+        "resources": {"requests": {"cpu": "5m", "memory": "8Mi"}, "limits": {"cpu": "1", "memory": "128Mi"}},
+        "securityContext": {
+            "allowPrivilegeEscalation": false,
+            "readOnlyRootFilesystem": true,
+            "runAsNonRoot": true,
+            "capabilities": {"drop": ["ALL"]},
+            "seccompProfile": {"type": "RuntimeDefault"},
+        },
+        "terminationMessagePolicy": "FallbackToLogsOnError",
+    }))
+}

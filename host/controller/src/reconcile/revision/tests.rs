@@ -1,0 +1,93 @@
+use ebb_api::config::Config;
+use ebb_link::{Secret, helper::Settings};
+use serde_json::{Value, from_value, json};
+
+use super::*;
+
+fn revision(container: Value) -> Revision {
+    let metadata = json!({"namespace": "team", "name": "app-00001", "uid": "1"});
+    from_value(json!({"metadata": metadata, "spec": {"containers": [container]}})).unwrap()
+}
+
+fn template(revision: &Revision) -> Value {
+    let helper = Helper { image: "ebb".into(), controller: "controller:8090".into(), root: Secret("root".into()) };
+    let deployment = deployment::build(revision, &RevisionStatus::default(), &helper, &Config::default().deployment);
+    json!(deployment.unwrap().spec.unwrap().template)
+}
+
+#[test]
+fn routing_and_scaling_restart_no_pod() {
+    let mut revision = revision(json!({"name": "app"}));
+    let before = template(&revision);
+    revision.metadata.labels = from_value(
+        json!({"serving.knative.dev/routingState": "active", "serving.knative.dev/configurationGeneration": "3"}),
+    )
+    .unwrap();
+    revision.metadata.annotations =
+        from_value(json!({"serving.knative.dev/routes": "app", "autoscaling.knative.dev/min-scale": "2"})).unwrap();
+    assert_eq!(template(&revision), before);
+}
+
+#[test]
+fn repeated_variable_keeps_its_last_value() {
+    let environment = json!([{"name": "A", "value": "1"}, {"name": "A", "value": "2"}]);
+    let environment = &template(&revision(json!({"name": "app", "env": environment})))["spec"]["containers"][0]["env"];
+    assert_eq!([&environment[0]["value"], &environment[1]["name"]], ["2", "PORT"]);
+}
+
+#[test]
+fn helper_announces_only_what_it_alone_probes() {
+    let port = json!([{"name": "http1", "containerPort": 9000}]);
+    for (field, probe, announces, kubelet_port) in [
+        ("readinessProbe", json!({"httpGet": {"path": "/$(HOME)"}}), true, json!(null)),
+        ("readinessProbe", json!({"httpGet": {"scheme": "HTTPS"}}), false, json!(9000)),
+        ("readinessProbe", json!({"exec": {"command": ["true"]}}), false, json!(null)),
+        ("startupProbe", json!({"httpGet": {"port": "http1"}}), false, json!(9000)),
+        ("livenessProbe", json!({"httpGet": {"port": 81}}), true, json!(81)),
+    ] {
+        let containers =
+            &template(&revision(json!({"name": "app", "ports": port, field: probe})))["spec"]["containers"];
+        let text = containers[1]["env"][0]["value"].as_str().unwrap();
+        assert!(!text.replace("$$", "").contains('$'), "{text}");
+        let settings: Settings = serde_json::from_str(text).unwrap();
+        assert_eq!((settings.announce, settings.probe.port), (announces, 9000), "{probe}");
+        assert_eq!(containers[0][field]["httpGet"]["port"], kubelet_port, "{probe}");
+    }
+}
+
+fn worst(revision: &Revision, scaling: Value, container: Value) -> Verdict {
+    let autoscaler = from_value(json!({"metadata": {}, "spec": {}, "status": scaling})).unwrap();
+    let pod = from_value(json!({"metadata": {}, "status": {"containerStatuses": [container]}})).unwrap();
+    let Health { container, resources } = diagnosis::health(revision, &autoscaler, None, &[Arc::new(pod)]);
+    if resources.status < container.status { resources } else { container }
+}
+
+#[test]
+fn pod_failures_say_what_to_fix() {
+    let waiting = |reason: &str| json!({"waiting": {"reason": reason, "message": "secret \"db\" not found"}});
+    let killed = json!({"terminated": {"exitCode": 137, "reason": "OOMKilled"}});
+    for (container, reason, words) in [
+        (json!({"state": waiting("ContainerCreating")}), "Deploying", "port 8080"),
+        (json!({"state": waiting("CreateContainerConfigError")}), "CreateContainerConfigError", "\"db\" not found"),
+        (json!({"state": waiting("ImagePullBackOff")}), "ImagePullBackOff", "imagePullSecrets"),
+        (json!({"state": waiting("CrashLoopBackOff"), "lastState": killed}), "ExitCode137", "limits.memory"),
+        (json!({"state": {"terminated": {"exitCode": 0}}}), "ExitCode0", "keep running"),
+    ] {
+        let verdict = worst(&revision(json!({})), json!({}), container);
+        assert!(verdict.reason == reason && verdict.message.contains(words), "{verdict:?}");
+    }
+}
+
+#[test]
+fn failure_lasts_until_a_pod_is_ready() {
+    let mut revision = revision(json!({}));
+    let timed_out = json!({"conditions": [{"type": ACTIVE, "status": "False", "reason": "TimedOut"}]});
+    assert_eq!(worst(&revision, timed_out.clone(), json!({})).reason, "ProgressDeadlineExceeded");
+
+    revision.status =
+        from_value(json!({"conditions": [{"type": CONTAINER_HEALTHY, "status": "False", "reason": "ExitCode1"}]}))
+            .unwrap();
+    assert_eq!(worst(&revision, timed_out, json!({"state": {"running": {}}})).reason, "ExitCode1");
+    let ready = json!({"actualScale": 1, "conditions": [{"type": "ScaleTargetInitialized", "status": "True"}]});
+    assert!(worst(&revision, ready, json!({})).is_true());
+}

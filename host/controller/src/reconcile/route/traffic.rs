@@ -1,0 +1,66 @@
+//! Resolves a Route's targets to ready Revisions.
+
+use ebb_api::{
+    serving::{Route, TrafficTarget},
+    status::{Reported, Truth, Verdict},
+};
+use ebb_cache::Key;
+
+use crate::cluster::Cluster;
+
+pub const REVISION_MISSING: &str = "RevisionMissing";
+
+/// The error is the worst of the reasons why a target cannot take traffic.
+pub fn resolve(cluster: &Cluster, route: &Route) -> Result<Vec<TrafficTarget>, Verdict> {
+    let resolved = route.spec.traffic.iter().map(|target| {
+        let name = match target.revision() {
+            Some(name) => fixed(cluster, &Key::of(route).sibling(name)),
+            None => latest(cluster, &Key::of(route).sibling(target.configuration().unwrap_or_default())),
+        };
+        Ok(TrafficTarget {
+            tag: target.tag().map(Into::into),
+            revision_name: Some(name?),
+            latest_revision: Some(target.revision().is_none()),
+            percent: Some(target.percent.unwrap_or(0)),
+            ..TrafficTarget::default()
+        })
+    });
+    let mut resolved: Vec<Result<_, Verdict>> = resolved.collect();
+    resolved.sort_by_key(|target| target.as_ref().map_or_else(|verdict| verdict.status, |_| Truth::True));
+    resolved.into_iter().collect()
+}
+
+fn fixed(cluster: &Cluster, key: &Key) -> Result<String, Verdict> {
+    let name = &key.name;
+    let Some(revision) = cluster.revisions.get(key) else {
+        let message =
+            format!("The traffic names Revision {name:?}, which does not exist. `kubectl get revisions` lists them.");
+        return Err(Verdict::failed(REVISION_MISSING, message));
+    };
+    let ready = revision.ready().unwrap_or_default();
+    match ready.status {
+        Truth::True => Ok(name.clone()),
+        Truth::Unknown => Err(Verdict::waiting(REVISION_MISSING, format!("Revision {name:?} is not yet ready."))),
+        Truth::False => Err(Verdict::failed(REVISION_MISSING, format!("Revision {name:?} failed: {}", ready.message))),
+    }
+}
+
+fn latest(cluster: &Cluster, key: &Key) -> Result<String, Verdict> {
+    let name = &key.name;
+    let Some(configuration) = cluster.configurations.get(key) else {
+        let message = format!("The traffic names Configuration {name:?}, which does not exist.");
+        return Err(Verdict::failed("ConfigurationMissing", message));
+    };
+    configuration.status().and_then(|status| status.latest.ready.clone()).ok_or_else(|| {
+        match configuration.ready().filter(Verdict::is_false) {
+            Some(failed) => Verdict::failed(
+                REVISION_MISSING,
+                format!("Configuration {name:?} has no ready Revision. {}", failed.message),
+            ),
+            None => Verdict::waiting(
+                REVISION_MISSING,
+                format!("Configuration {name:?} is waiting for a Revision to become ready."),
+            ),
+        }
+    })
+}

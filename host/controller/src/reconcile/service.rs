@@ -1,0 +1,143 @@
+//! A Service is a Configuration and a Route.
+
+use ebb_api::{
+    keys,
+    serving::{
+        CONFIGURATIONS_READY, Configuration, ConfigurationSpec, PUBLIC, ROUTES_READY, Route, RouteSpec, Service,
+        ServiceStatus,
+    },
+    status::{Reported, Verdict},
+};
+use ebb_cache::Key;
+use jiff::Timestamp;
+use kube::ResourceExt;
+
+use super::{labels, live, retry};
+use crate::{
+    cluster::Cluster,
+    queue::Outcome,
+    write::{Child, child_of},
+};
+
+pub async fn reconcile(cluster: &Cluster, key: &Key) -> Outcome {
+    let Some(service) = live(&cluster.services, key) else { return Ok(None) };
+    let configuration = cluster.apply(&cluster.configurations, configuration(&service)).await?;
+    // The traffic may name the template's own Revision, and the Route would fail until that exists.
+    let is_early =
+        service.spec.template.name().is_some() && configuration.as_ref().is_ok_and(|child| child.ready().is_none());
+    let route =
+        if is_early { Err(out_of_date("Route")) } else { cluster.apply(&cluster.routes, route(&service)).await? };
+    cluster.report(&cluster.services, &*service, status(&service, &configuration, &route, Timestamp::now())).await?;
+    Ok(retry(&configuration).or(retry(&route)))
+}
+
+fn configuration(service: &Service) -> Configuration {
+    let labels =
+        labels(service, [(keys::SERVICE, service.name_any()), (keys::SERVICE_UID, service.uid().unwrap_or_default())]);
+    let mut annotations = service.annotations().clone();
+    annotations.retain(|key, _| !keys::ROLLOUT_DURATION.contains(key));
+    Configuration {
+        metadata: child_of(service, &service.name_any(), labels, annotations),
+        spec: ConfigurationSpec { template: service.spec.template.clone() },
+        status: None,
+    }
+}
+
+fn route(service: &Service) -> Route {
+    let mut traffic = service.spec.traffic.clone();
+    for target in traffic.iter_mut().filter(|target| target.revision().is_none()) {
+        target.configuration_name = Some(service.name_any());
+    }
+    let labels = labels(service, [(keys::SERVICE, service.name_any())]);
+    Route {
+        metadata: child_of(service, &service.name_any(), labels, service.annotations().clone()),
+        spec: RouteSpec { traffic },
+        status: None,
+    }
+}
+
+fn status(
+    service: &Service,
+    configuration: &Child<Configuration>,
+    route: &Child<Route>,
+    now: Timestamp,
+) -> ServiceStatus {
+    let mut status = service.next_status();
+    if let Some(child) = configuration.as_ref().ok().and_then(|child| child.status()) {
+        status.latest = child.latest.clone();
+    }
+    if let Some(child) = route.as_ref().ok().and_then(|child| child.status()) {
+        status.routing = child.routing.clone();
+        status.common.inform(PUBLIC, child.common.condition(PUBLIC).map(|public| public.verdict.clone()), now);
+    }
+
+    let configured = readiness(configuration, "Configuration");
+    let mut routed = readiness(route, "Route");
+    let mut following = status.routing.traffic.iter().filter(|target| target.latest_revision == Some(true));
+    if routed.is_true() && following.any(|target| target.revision_name != status.latest.ready) {
+        routed = Verdict::waiting("TrafficNotMigrated", "Traffic has not yet moved to the latest ready Revision.");
+    }
+    // A Route may still be failing for the sake of an earlier template.
+    if routed.is_false()
+        && routed.reason == super::route::REVISION_MISSING
+        && configuration.as_ref().is_ok_and(|child| is_ahead(child, route))
+    {
+        routed = out_of_date("Route");
+    }
+    status.common.conclude(
+        service.metadata.generation,
+        [(CONFIGURATIONS_READY, configured), (ROUTES_READY, routed)],
+        now,
+    );
+    status
+}
+
+/// Whether a Route that only follows this Configuration has yet to see that it is no longer failing.
+fn is_ahead(configuration: &Configuration, route: &Child<Route>) -> bool {
+    !configuration.ready().is_some_and(|ready| ready.is_false())
+        && route.as_ref().is_ok_and(|route| route.spec.traffic.iter().all(|target| target.revision().is_none()))
+}
+
+fn readiness(child: &Child<impl Reported>, kind: &str) -> Verdict {
+    child.as_ref().map_or_else(Verdict::clone, |child| child.ready().unwrap_or_else(|| out_of_date(kind)))
+}
+
+fn out_of_date(kind: &str) -> Verdict {
+    Verdict::waiting("OutOfDate", format!("The {kind} has not yet caught up with the latest change."))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use ebb_api::status::{READY, Truth};
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn child<K: serde::de::DeserializeOwned>(observed: i64, ready: (&str, &str), mut status: Value) -> Child<K> {
+        status["observedGeneration"] = observed.into();
+        status["conditions"] = json!([{"type": READY, "status": ready.0, "reason": ready.1}]);
+        Ok(Arc::new(
+            serde_json::from_value(json!({"metadata": {"generation": 2}, "spec": {}, "status": status})).unwrap(),
+        ))
+    }
+
+    #[test]
+    fn service_is_ready_only_when_traffic_has_reached_its_latest_revision() {
+        let (good, missing) = (("True", ""), ("False", "RevisionMissing"));
+        for (observed, configured, routed, served, truth, reason) in [
+            (2, good, good, "new", Truth::True, ""),
+            (1, good, good, "new", Truth::Unknown, "OutOfDate"),
+            (2, good, good, "old", Truth::Unknown, "TrafficNotMigrated"),
+            (2, ("False", "RevisionFailed"), missing, "old", Truth::False, "RevisionFailed"),
+            (2, ("Unknown", "Deploying"), missing, "old", Truth::Unknown, "Deploying"),
+        ] {
+            let configuration = child(observed, configured, json!({"latestReadyRevisionName": "new"}));
+            let route = child(2, routed, json!({"traffic": [{"revisionName": served, "latestRevision": true}]}));
+            let ready =
+                status(&Service::default(), &configuration, &route, Timestamp::UNIX_EPOCH).common.verdict(READY);
+            assert_eq!((ready.status, ready.reason.as_str()), (truth, reason));
+        }
+    }
+}

@@ -1,0 +1,92 @@
+//! Turns image tags into digests, so that every pod of a revision runs the same code.
+
+mod client;
+mod logins;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+
+use client::Registries;
+use ebb_api::{
+    config::Deployment,
+    serving::{ContainerStatus, Revision},
+};
+use k8s_openapi::api::core::v1::{Container, PodSpec, Secret, ServiceAccount};
+use kube::{Api, Client, ResourceExt};
+use logins::Keyring;
+use oci_spec::distribution::Reference;
+use tokio::{sync::OnceCell, time::timeout};
+
+#[derive(Clone)]
+pub struct Digests {
+    pub containers: Vec<ContainerStatus>,
+    pub init_containers: Vec<ContainerStatus>,
+}
+
+pub struct Resolver {
+    client: Client,
+    registries: OnceCell<Registries>,
+}
+
+impl Resolver {
+    pub fn new(client: Client) -> Arc<Self> {
+        Arc::new(Self { client, registries: OnceCell::new() })
+    }
+
+    /// The error is for the revision's owner.
+    pub async fn resolve(&self, revision: &Revision, config: &Deployment) -> Result<Digests, String> {
+        let (pod, keyring) = (&revision.spec.pod, OnceCell::new());
+        let resolve = async |image: &str| {
+            let reference: Reference = image.parse()?;
+            if reference.digest().is_some() {
+                return Ok(Some(image.to_owned()));
+            }
+            if config
+                .unresolved_registries
+                .iter()
+                .any(|skipped| [reference.registry(), reference.resolve_registry()].contains(&&**skipped))
+            {
+                return Ok(None);
+            }
+            let keyring =
+                keyring.get_or_try_init(|| self.keyring(pod, revision.namespace().unwrap_or_default())).await?;
+            let registries = self.registries.get_or_try_init(async || Registries::new()).await?;
+            let digest = registries.digest(&reference, &keyring.logins(&reference)).await?;
+            anyhow::Ok(Some(format!("{}/{}@{digest}", reference.resolve_registry(), reference.repository())))
+        };
+
+        let mut statuses = Vec::new();
+        let containers: Vec<&Container> = pod.containers.iter().chain(pod.init_containers.iter().flatten()).collect();
+        for container in containers {
+            let image = container.image.as_deref().unwrap_or_default();
+            let limit = config.digest_timeout;
+            let late = |_| {
+                Err(anyhow::anyhow!(
+                    "the registry gave no answer within {limit:?} (digest-resolution-timeout in config-deployment)"
+                ))
+            };
+            let digest = timeout(limit, resolve(image)).await.unwrap_or_else(late);
+            let image_digest = digest.map_err(|error| format!("Unable to fetch image {image:?}: {error:#}"))?;
+            statuses.push(ContainerStatus { name: container.name.clone(), image_digest });
+        }
+        let init_containers = statuses.split_off(pod.containers.len());
+        Ok(Digests { containers: statuses, init_containers })
+    }
+
+    /// The pull secrets of a pod and of its service account.
+    async fn keyring(&self, pod: &PodSpec, namespace: String) -> anyhow::Result<Keyring> {
+        let account = pod.service_account_name.as_deref().filter(|name| !name.is_empty()).unwrap_or("default");
+        let account = Api::<ServiceAccount>::namespaced(self.client.clone(), &namespace).get_opt(account).await?;
+        let mut references = pod.image_pull_secrets.clone().unwrap_or_default();
+        references.extend(account.and_then(|account| account.image_pull_secrets).unwrap_or_default());
+
+        let (secrets, mut keyring) = (Api::<Secret>::namespaced(self.client.clone(), &namespace), Keyring::default());
+        // A name goes into a URL.
+        for name in references.into_iter().map(|reference| reference.name).filter(|name| ebb_api::names::is_host(name))
+        {
+            keyring.add(&name, secrets.get_opt(&name).await?.as_ref());
+        }
+        Ok(keyring)
+    }
+}

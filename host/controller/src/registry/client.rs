@@ -1,0 +1,160 @@
+//! Asks a registry for a tag's digest.
+//!
+//! A tenant chooses the address, so answers are limited in size and none is quoted in an error.
+
+use std::{collections::HashMap, net::IpAddr};
+
+use anyhow::{Context, bail, ensure};
+use oci_spec::{distribution::Reference, image::Digest};
+use reqwest::{
+    Certificate, Method, RequestBuilder, Response, StatusCode, Url,
+    header::{ACCEPT, WWW_AUTHENTICATE},
+};
+use serde::Deserialize;
+
+use super::logins::{Login, Logins};
+
+const MAX_ANSWER_BYTES: usize = 4 << 20;
+
+const MANIFESTS: &str = "application/vnd.oci.image.index.v1+json, application/vnd.oci.image.manifest.v1+json, \
+    application/vnd.docker.distribution.manifest.list.v2+json, application/vnd.docker.distribution.manifest.v2+json";
+
+pub struct Registries(reqwest::Client);
+
+impl Registries {
+    /// Trusts the public authorities, and those in `SSL_CERT_DIR` or `SSL_CERT_FILE`.
+    pub fn new() -> anyhow::Result<Self> {
+        let roots = webpki_root_certs::TLS_SERVER_ROOT_CERTS.iter().map(|root| Certificate::from_der(root));
+        let client = reqwest::Client::builder().tls_certs_merge(roots.collect::<Result<Vec<_>, _>>()?);
+        Ok(Self(client.user_agent(concat!("ebb/", env!("CARGO_PKG_VERSION"))).build()?))
+    }
+
+    pub async fn digest(&self, image: &Reference, logins: &Logins) -> anyhow::Result<String> {
+        let (registry, tag) = (image.resolve_registry(), image.tag().unwrap_or("latest"));
+        let url = |scheme| Url::parse(&format!("{scheme}://{registry}/v2/{}/manifests/{tag}", image.repository()));
+        let ask = |url: &Url| self.0.request(Method::HEAD, url.clone()).header(ACCEPT, MANIFESTS);
+
+        let (mut url, plain) = (url("https")?, url("http")?);
+        let mut answer = ask(&url).send().await;
+        if let Some(secure) = answer.as_ref().err().filter(|_| is_local(&url)) {
+            let secure = root_cause(secure);
+            url = plain;
+            answer = ask(&url).send().await;
+            // This is how a server that speaks TLS answers plain HTTP.
+            ensure!(
+                answer.as_ref().is_ok_and(|answer| answer.status() != StatusCode::BAD_REQUEST),
+                unreachable(&secure)
+            );
+        }
+        let mut answer = answer.map_err(|error| anyhow::anyhow!(unreachable(&root_cause(&error))))?;
+
+        let mut request = ask(&url);
+        if answer.status() == StatusCode::UNAUTHORIZED {
+            let challenge = answer
+                .headers()
+                .get(WWW_AUTHENTICATE)
+                .and_then(|value| value.to_str().ok())
+                .unwrap_or_default()
+                .to_owned();
+            for login in logins.matching.iter().map(Some).chain([None]) {
+                let Some(authorized) = self.authorize(ask(&url), &challenge, image, login).await? else { continue };
+                request = authorized;
+                answer = request.try_clone().context("the request has a body")?.send().await?;
+                if !matches!(answer.status(), StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) {
+                    break;
+                }
+            }
+        }
+        match answer.status() {
+            StatusCode::OK => {}
+            StatusCode::NOT_FOUND => bail!("the registry has no such image; check the name and the tag, or push it"),
+            StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => bail!(denied(registry, logins)),
+            status => bail!("the registry answered {status}"),
+        }
+
+        if let Some(digest) = answer.headers().get("docker-content-digest") {
+            let digest = digest.to_str().ok().and_then(|digest| digest.parse::<Digest>().ok());
+            return Ok(digest.context("the registry gave a malformed digest")?.to_string());
+        }
+        let mut request = request.build()?;
+        *request.method_mut() = Method::GET;
+        let manifest = read(self.0.execute(request).await?.error_for_status()?).await?;
+        Ok(format!("sha256:{}", hex::encode(ring::digest::digest(&ring::digest::SHA256, &manifest))))
+    }
+
+    /// `None` if the challenge cannot be met with this login.
+    async fn authorize(
+        &self,
+        request: RequestBuilder,
+        challenge: &str,
+        image: &Reference,
+        login: Option<&Login>,
+    ) -> anyhow::Result<Option<RequestBuilder>> {
+        let basic = |request: RequestBuilder, login: &Login| request.basic_auth(&login.username, Some(&login.password));
+        let challenges = http_auth::parse_challenges(challenge).unwrap_or_default();
+        let Some(bearer) = challenges.iter().find(|challenge| challenge.scheme.eq_ignore_ascii_case("bearer")) else {
+            return Ok(login.map(|login| basic(request, login)));
+        };
+        let fields: HashMap<_, _> = bearer.params.iter().map(|(name, value)| (*name, value.to_unescaped())).collect();
+        let mut realm: Url =
+            fields.get("realm").and_then(|realm| realm.parse().ok()).context("the registry names no token service")?;
+        ensure!(realm.scheme() == "https" || is_local(&realm), "the registry's token service does not use HTTPS");
+        let service = fields.get("service").map(|service| ("service", service));
+        realm
+            .query_pairs_mut()
+            .extend_pairs(service)
+            .append_pair("scope", &format!("repository:{}:pull", image.repository()));
+
+        let answer = login.into_iter().fold(self.0.get(realm), basic).send().await?;
+        if answer.status().is_client_error() {
+            return Ok(None);
+        }
+        #[derive(Deserialize)]
+        struct Grant {
+            token: Option<String>,
+            access_token: Option<String>,
+        }
+        let grant = serde_json::from_slice::<Grant>(&read(answer.error_for_status()?).await?).ok();
+        let token = grant.and_then(|grant| grant.token.or(grant.access_token)).context("the registry gave no token")?;
+        Ok(Some(request.bearer_auth(token)))
+    }
+}
+
+/// Whether plain HTTP will do.
+pub fn is_local(url: &Url) -> bool {
+    let host = url.host_str().unwrap_or_default();
+    matches!(host.rsplit('.').next(), Some("local" | "localhost"))
+        || host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
+}
+
+async fn read(mut answer: Response) -> anyhow::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    while let Some(chunk) = answer.chunk().await? {
+        ensure!(bytes.len() + chunk.len() <= MAX_ANSWER_BYTES, "the registry's answer is over 4 MiB");
+        bytes.extend(chunk);
+    }
+    Ok(bytes)
+}
+
+fn root_cause(error: &reqwest::Error) -> String {
+    anyhow::Chain::new(error).next_back().map(ToString::to_string).unwrap_or_default()
+}
+
+fn unreachable(cause: &str) -> String {
+    let advice = if cause.contains("certificate") {
+        "an operator can give the controller its CA through SSL_CERT_DIR"
+    } else {
+        "check the name; if only the nodes can reach it, an operator can add it to registries-skipping-tag-resolving in \
+         config-deployment"
+    };
+    format!("cannot reach the registry ({cause}); {advice}")
+}
+
+fn denied(registry: &str, logins: &Logins) -> String {
+    let advice = match logins.matching.len() {
+        0 => format!("add a pull secret for {registry} to imagePullSecrets or to the service account"),
+        _ => "the login in the pull secret".into(),
+    };
+    let advice = format!("access is denied, or there is no such image; check the name, and {advice}");
+    [&[advice], &logins.faults[..]].concat().join("; ")
+}

@@ -1,0 +1,115 @@
+//! The client against a registry on loopback. The cluster tests cover a real one, with TLS and a password.
+
+use axum::{
+    Router,
+    extract::{Path, RawQuery},
+    http::{HeaderMap, StatusCode},
+    response::IntoResponse,
+    routing::get,
+};
+use serde_json::{Value, json};
+use tokio::net::TcpListener;
+
+use super::*;
+
+/// Of `{}`.
+const DIGEST: &str = "sha256:44136fa355b3678a1146ad16f7e8649e94fb4fc21fe77e8310c060f61caaff8a";
+
+fn keyring(auths: Value) -> Keyring {
+    let file = k8s_openapi::ByteString(json!({"auths": auths, "credsStore": "never-run"}).to_string().into());
+    let mut keyring = Keyring::default();
+    keyring
+        .add("login", Some(&Secret { data: Some([(".dockerconfigjson".into(), file)].into()), ..Secret::default() }));
+    keyring
+}
+
+async fn registry() -> String {
+    crate::crypto();
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let host = listener.local_addr().unwrap().to_string();
+    let challenge = format!(r#"Bearer realm="http://{host}/token",service="test""#);
+    let is = |headers: &HeaderMap, expected| headers.get("authorization").is_some_and(|value| value == expected);
+    let manifest = move |Path(name): Path<String>, headers: HeaderMap| async move {
+        match name.as_str() {
+            "private" if !is(&headers, "Bearer granted") => {
+                (StatusCode::UNAUTHORIZED, [("www-authenticate", challenge)]).into_response()
+            }
+            "private" | "public" => [("docker-content-digest", DIGEST)].into_response(),
+            "terse" => "{}".into_response(),
+            "huge" => vec![0; 5 << 20].into_response(),
+            "garbled" => [("docker-content-digest", "sha256:short")].into_response(),
+            "broken" => (StatusCode::INTERNAL_SERVER_ERROR, "internal details").into_response(),
+            _ => StatusCode::NOT_FOUND.into_response(),
+        }
+    };
+    let token = move |RawQuery(query): RawQuery, headers: HeaderMap| async move {
+        let is_right =
+            is(&headers, "Basic bWU6c2VjcmV0") && query.unwrap() == "service=test&scope=repository%3Aprivate%3Apull";
+        if is_right { Ok(r#"{"token": "granted"}"#) } else { Err(StatusCode::UNAUTHORIZED) }
+    };
+    let router = Router::new().route("/v2/{name}/manifests/v1", get(manifest)).route("/token", get(token));
+    tokio::spawn(axum::serve(listener, router).into_future());
+    host
+}
+
+async fn digest(host: &str, name: &str, keyring: &Keyring) -> Result<String, String> {
+    let image: Reference = format!("{host}/{name}:v1").parse().unwrap();
+    Registries::new().unwrap().digest(&image, &keyring.logins(&image)).await.map_err(|error| format!("{error:#}"))
+}
+
+#[tokio::test]
+async fn tags_resolve_with_a_token_and_without_a_digest_header() {
+    let host = registry().await;
+    let wrong = json!({"username": "me", "password": "old"});
+    let keyring = keyring(json!({format!("{host}/private"): wrong, &host: {"auth": "bWU6c2VjcmV0"}}));
+    for name in ["public", "private", "terse"] {
+        assert_eq!(digest(&host, name, &keyring).await.as_deref(), Ok(DIGEST), "{name}");
+    }
+}
+
+#[tokio::test]
+async fn failures_say_what_to_fix_and_quote_no_answer() {
+    let (host, mut keyring) = (registry().await, Keyring::default());
+    keyring.add("typo", None);
+    for (name, ending) in [
+        ("absent", "check the name and the tag, or push it"),
+        ("private", "or to the service account; the pull secret \"typo\" does not exist"),
+        ("huge", "over 4 MiB"),
+        ("garbled", "malformed digest"),
+        ("broken", "500 Internal Server Error"),
+    ] {
+        let error = digest(&host, name, &keyring).await.unwrap_err();
+        assert!(error.ends_with(ending), "{name}: {error}");
+    }
+}
+
+#[test]
+fn only_local_registries_get_plain_http() {
+    for (host, is_local) in [
+        ("127.0.0.1:5000", true),
+        ("[::1]", true),
+        ("localhost", true),
+        ("hub.local:80", true),
+        ("10.0.0.1", false),
+        ("local.example.com", false),
+    ] {
+        assert_eq!(client::is_local(&format!("https://{host}").parse().unwrap()), is_local, "{host}");
+    }
+}
+
+#[test]
+fn login_goes_only_to_its_own_registry() {
+    for (place, image, is_sent) in [
+        ("https://index.docker.io/v1/", "team/app", true),
+        ("docker.io", "app", true),
+        ("*.example.com", "eu.example.com/app", true),
+        ("example.com/team", "example.com/team/app", true),
+        ("example.com/team", "example.com/other/app", false),
+        ("example.com", "example.com.evil.test/app", false),
+        ("example.com", "example.com:5000/app", false),
+        ("*.example.com", "example.com/app", false),
+    ] {
+        let logins = keyring(json!({place: {"username": "me"}})).logins(&image.parse().unwrap());
+        assert_eq!(!logins.matching.is_empty(), is_sent, "{place} for {image}");
+    }
+}
