@@ -5,6 +5,7 @@ DOCKER ?= docker
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 PYTHON_TOOLS := $(TARGET)/python-tools
 SCRIPTS := .ci/run tests/cluster tests/push-image tests/install.sh tests/e2e/run tests/bench/run
+TRIAL := kubectl apply --server-side --dry-run=server -f examples/private.yaml
 
 # Naming a registry means "use kubectl's current cluster".
 ON_CLUSTER := $(if $(CLUSTER_REGISTRY),,tests/cluster with)
@@ -63,6 +64,8 @@ install: image
 	$(DOCKER) push $(IMAGE)
 	$(DOCKER) run --rm $(IMAGE) manifests --image $(IMAGE) | kubectl apply --server-side -f -
 	kubectl --namespace knative-serving rollout status deployment/ebb-controller deployment/ebb-proxy
+	@# The nodes take a moment more to route to the webhook.
+	@for try in $$(seq 60); do $(TRIAL) >/dev/null 2>&1 && exit; sleep 1; done; $(TRIAL)
 
 wasm-target:
 	@test -d "$$(rustc --print target-libdir --target wasm32-wasip2)" || rustup target add wasm32-wasip2

@@ -186,6 +186,12 @@ rules:
 - apiGroups:
   - ""
   resources:
+  - events
+  verbs:
+  - list
+- apiGroups:
+  - ""
+  resources:
   - secrets
   - serviceaccounts
   verbs:
@@ -289,6 +295,47 @@ rules:
   - secrets
   verbs:
   - get
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  labels:
+    app.kubernetes.io/name: ebb
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+  name: ebb-view
+rules:
+- apiGroups:
+  - serving.knative.dev
+  - autoscaling.internal.knative.dev
+  - networking.internal.knative.dev
+  resources:
+  - "*"
+  verbs:
+  - get
+  - list
+  - watch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  labels:
+    app.kubernetes.io/name: ebb
+    rbac.authorization.k8s.io/aggregate-to-edit: "true"
+  name: ebb-edit
+rules:
+- apiGroups:
+  - serving.knative.dev
+  resources:
+  - services
+  - configurations
+  - revisions
+  - routes
+  verbs:
+  - create
+  - update
+  - patch
+  - delete
+  - deletecollection
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -99,6 +99,7 @@ impl Validator<'_> {
         metadata::template(&metadata, parent, &path.field("metadata"));
         let annotations = metadata.annotations.unwrap_or_default();
         self.scaling(&annotations, template.spec.concurrency_limit(), &path.field("metadata.annotations"));
+        self.config.deployment.helper_resources(&annotations, &path.field("metadata.annotations"));
         self.revision_spec(&template.spec, &path.field("spec"));
     }
 

@@ -45,6 +45,10 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [list, watch, patch]
+  # Why a pod does not start.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list]
   # Pull secrets, by name.
   - apiGroups: [""]
     resources: [secrets, serviceaccounts]
@@ -94,6 +98,27 @@ rules:
     resources: [secrets]
     resourceNames: [ebb-link]
     verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: ebb-view
+  labels: {rbac.authorization.k8s.io/aggregate-to-view: "true"}
+rules:
+  - apiGroups: [serving.knative.dev, autoscaling.internal.knative.dev, networking.internal.knative.dev]
+    resources: ["*"]
+    verbs: [get, list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: ebb-edit
+  labels: {rbac.authorization.k8s.io/aggregate-to-edit: "true"}
+rules:
+  # Not the KIngress, whose author can claim any host, and no status.
+  - apiGroups: [serving.knative.dev]
+    resources: [services, configurations, revisions, routes]
+    verbs: [create, update, patch, delete, deletecollection]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

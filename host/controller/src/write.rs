@@ -62,12 +62,13 @@ pub fn claim<K: Kind>(found: Arc<K>, wanted: &K) -> Child<K> {
     match owners.find(|theirs| owner.is_some_and(|ours| (&ours.kind, &ours.name) == (&theirs.kind, &theirs.name))) {
         Some(theirs) if owner.is_some_and(|ours| ours.uid == theirs.uid) => Ok(found),
         Some(_) => Err(Verdict::waiting(NOT_OWNED, format!("Waiting for the earlier {kind} {name:?} to be deleted."))),
-        None => Err(Verdict::failed(
-            NOT_OWNED,
-            format!(
-                "The {version} {kind} {name:?} exists and belongs to something else. Delete it, or use another name."
-            ),
-        )),
+        None => {
+            let advice = match found.owner_references().first() {
+                Some(theirs) => format!("belongs to the {} {:?}. Use another name", theirs.kind, theirs.name),
+                None => "has no owner. Delete it, or use another name".into(),
+            };
+            Err(Verdict::failed(NOT_OWNED, format!("The {version} {kind} {name:?} exists and {advice}.")))
+        }
     }
 }
 

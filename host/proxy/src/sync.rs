@@ -5,7 +5,7 @@ mod peers;
 mod pods;
 mod routes;
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use ebb_api::{SYSTEM_NAMESPACE, ingress::Ingress, keys, pod::Pod, serving::Revision};
 use ebb_cache::{Cache, Key, Kind};
@@ -77,6 +77,7 @@ pub async fn run(client: Client, proxy: Arc<Proxy>, name: String, ports: Ports, 
         peers: Peers::new(name, ports.peer),
         pods: Pods::default(),
         routes: Routes::default(),
+        closed: Vec::new(),
         events,
     };
     let keep = async {
@@ -121,6 +122,8 @@ struct Keeper<'a> {
     peers: Peers,
     pods: Pods,
     routes: Routes,
+    /// The backends of deleted revisions. Each lives until its last request ends.
+    closed: Vec<Weak<Backend>>,
 }
 
 impl Keeper<'_> {
@@ -153,6 +156,7 @@ impl Keeper<'_> {
                 let loads = self.proxy.backends.read().values().filter_map(|backend| backend.take_load()).collect();
                 self.links.send(FromProxy::Report { loads });
                 self.peers.sweep();
+                self.closed.retain(|backend| backend.strong_count() > 0);
                 self.routes.held().iter().for_each(|key| self.update_ingress(key));
             }
         }
@@ -179,6 +183,7 @@ impl Keeper<'_> {
             backends.insert(key.clone(), backend);
         }
         drop(backends);
+        self.closed.extend(old.as_ref().map(Arc::downgrade));
         self.update_pods(key);
         for ingress in self.caches.ingresses.related(key) {
             self.update_ingress(&Key::of(&*ingress));
@@ -197,7 +202,8 @@ impl Keeper<'_> {
         if let Some(backend) = &backend {
             backend.set_pods(self.pods.serving(backend, &self.caches.pods.related(key)));
         }
-        for pod in self.pods.stopping(key).filter(|pod| !backend.as_ref().is_some_and(|backend| backend.is_busy(pod))) {
+        let users = || backend.clone().into_iter().chain(self.closed.iter().filter_map(Weak::upgrade));
+        for pod in self.pods.stopping(key).filter(|pod| !users().any(|backend| backend.is_busy(pod))) {
             self.links.send(FromProxy::Drained { pod: pod.into() });
         }
     }

@@ -45,3 +45,14 @@ fn unschedulable_pod_shows_what_is_short() {
     let resources = json!({"requests": {"cpu": "10000"}});
     check_failure(|app| app.container("resources", resources), "Unschedulable", "Insufficient cpu");
 }
+
+#[test]
+fn missing_volume_is_named_until_it_exists() {
+    let test = Test::shared();
+    let app = App::named("app").spec("volumes", json!([{"name": "files", "configMap": {"name": "absent"}}]));
+    test.apply(app.container("volumeMounts", json!([{"name": "files", "mountPath": "/files"}])));
+    let service = test.object("ksvc", "app");
+    service.until("names the ConfigMap", |it| condition(it, "Ready")["message"].to_string().contains("absent"));
+    test.kubectl("create configmap absent").run();
+    service.until_ready();
+}

@@ -1,6 +1,6 @@
 //! What the install may do in the cluster.
 
-use crate::harness::{Test, items, kubectl, system, text};
+use crate::harness::{App, Test, eventually, items, kubectl, system, text};
 
 #[test]
 fn ebb_runs_restricted_and_read_only() {
@@ -42,4 +42,16 @@ fn each_component_has_only_the_rights_it_needs() {
         let answer = can(component, action).refusal();
         assert!(answer.starts_with("no"), "may the {component} {action}? {answer}");
     }
+}
+
+#[test]
+fn kubernetes_own_roles_cover_services() {
+    let test = Test::shared();
+    for role in ["admin", "view"] {
+        test.kubectl(&format!("create rolebinding {role} --clusterrole={role} --user={role}")).run();
+    }
+    eventually("an admin may apply", || test.kubectl("apply --as=admin").manifest(App::named("app")).try_run());
+    assert!(test.kubectl("get all --as=view").run().contains("service.serving.knative.dev/app"));
+    assert!(test.kubectl("delete ksvc app --as=view").refusal().contains("forbidden"));
+    assert!(test.kubectl("delete kingress app --as=admin").refusal().contains("forbidden"));
 }

@@ -65,3 +65,25 @@ fn route_waits_for_its_configuration_with_no_service() {
     }));
     assert_eq!(Site::at(text(&route.until_ready()["status"]["url"])).revision(), "back-00001");
 }
+
+#[test]
+fn new_tag_does_not_take_the_host_of_another_service() {
+    let test = Test::shared();
+    let (older, younger) = (test.deploy(&App::named("app")), test.deploy(&App::named("next-app")));
+    test.apply(App::named("app").traffic(json!([{"latestRevision": true, "percent": 100, "tag": "next"}])));
+    let refused = test.object("ksvc", "app").until_condition("Ready", "False");
+    assert!(text(&condition(&refused, "Ready")["message"]).contains(r#"the Route "next-app""#), "{refused:#}");
+    assert_eq!([older.revision(), younger.revision()], ["app-00001", "next-app-00001"]);
+}
+
+#[test]
+fn class_that_nothing_serves_is_not_ready() {
+    let test = Test::shared();
+    let site = test.deploy(&App::named("app"));
+    let service = test.object("ksvc", "app");
+    service.kubectl("annotate").argument("networking.knative.dev/ingress.class=other.example.com").run();
+    service.until("waits for the class", |it| condition(it, "Ready")["message"].to_string().contains("other.example"));
+    service.kubectl("annotate").argument("networking.knative.dev/ingress.class-").run();
+    service.until_ready();
+    assert_eq!(site.revision(), "app-00001");
+}

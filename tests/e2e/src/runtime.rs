@@ -145,3 +145,32 @@ fn deleted_pod_finishes_its_requests() {
     // The grace period is 300 s, longer than this waits: the hold must end with the request.
     pod.until_gone();
 }
+
+#[test]
+fn deleted_service_finishes_its_requests() {
+    let test = Test::shared();
+    let mut echo = test.deploy(&App::named("app").pods(1)).open_echo();
+    let pod = test.object("pod", &echo.pod);
+    test.object("ksvc", "app").kubectl("delete").run();
+    pod.until("is being deleted", |pod| pod["metadata"]["deletionTimestamp"].is_string());
+
+    // By the time a new pod serves, an app that had been sent SIGTERM would be gone.
+    test.deploy(&App::named("app").pods(1)).get("/");
+    echo.exchange(b"still there?");
+    echo.finish();
+    pod.until_gone();
+}
+
+#[test]
+fn helper_fits_a_limit_range_and_can_be_sized() {
+    let test = Test::shared();
+    let range = json!({"type": "Container", "max": {"cpu": "500m"}, "min": {"memory": "16Mi"}});
+    test.apply(
+        json!({"apiVersion": "v1", "kind": "LimitRange", "metadata": {"name": "small"}, "spec": {"limits": [range]}}),
+    );
+    test.deploy(
+        &App::named("app").pods(1).annotation("queue.sidecar.serving.knative.dev/memory-resource-limit", "40Mi"),
+    );
+    let helper = &test.until_service_pods("app", 1)[0]["spec"]["containers"][1];
+    assert_eq!(helper["resources"]["limits"], json!({"cpu": "500m", "memory": "40Mi"}));
+}

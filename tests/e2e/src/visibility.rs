@@ -49,3 +49,11 @@ fn public_service_answers_inside_too_and_can_be_withdrawn() {
     site.until_status(StatusCode::NOT_FOUND);
     assert_eq!(test.get_from(caller, &local_url(&test))["env"]["K_SERVICE"], "app");
 }
+
+#[test]
+fn misplaced_label_draws_a_warning() {
+    let test = Test::shared();
+    let app = App::named("app").annotation("networking.knative.dev/visibility", "cluster-local");
+    let warning = test.kubectl("create --dry-run=server --warnings-as-errors").manifest(app).refusal();
+    assert!(warning.contains("move it to metadata.labels"), "{warning}");
+}

@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use super::{Reader, reader::Rule, rules};
-use crate::{Entries, keys};
+use crate::{Entries, faults::Path, keys};
 
 /// `config-deployment`: how revisions become pods.
 #[derive(Clone, Debug, PartialEq)]
@@ -11,6 +11,25 @@ pub struct Deployment {
     pub unresolved_registries: Vec<String>,
     /// Whether a revision's pods prefer different nodes.
     pub spread: bool,
+    helper_resources: Resources,
+}
+
+/// Quantities by the name of the resource.
+#[derive(Clone, Debug, PartialEq, serde::Serialize)]
+pub struct Resources {
+    pub requests: Entries,
+    pub limits: Entries,
+}
+
+impl Resources {
+    /// Sets each quantity that `read` finds, given its resource in both spellings and `request` or `limit`.
+    fn overlay(mut self, read: impl Fn([&str; 2], [&str; 2]) -> Option<String>) -> Self {
+        for name in [["cpu", "CPU"], ["memory", "Memory"], ["ephemeral-storage", "EphemeralStorage"]] {
+            self.requests.extend(read(name, ["request", "Request"]).map(|quantity| (name[0].into(), quantity)));
+            self.limits.extend(read(name, ["limit", "Limit"]).map(|quantity| (name[0].into(), quantity)));
+        }
+        self
+    }
 }
 
 const DEADLINE: Rule<Duration> = Rule("a duration above zero in whole seconds, such as 600s", |text| {
@@ -27,7 +46,13 @@ impl Deployment {
         let registries = reader
             .get(&["registries-skipping-tag-resolving", "registriesSkippingTagResolving"], rules::TEXT)
             .unwrap_or_else(|| "kind.local,ko.local,dev.local".into());
+        // Knative's defaults, which namespaces' LimitRanges were written to admit.
+        let helper = Resources { requests: [("cpu".into(), "25m".into())].into(), limits: Entries::new() };
         Self {
+            helper_resources: helper.overlay(|name, kind| {
+                let kebab = format!("queue-sidecar-{}-{}", name[0], kind[0]);
+                reader.get(&[&kebab, &format!("queueSidecar{}{}", name[1], kind[1])], rules::QUANTITY)
+            }),
             progress_deadline: reader
                 .get(&["progress-deadline", "progressDeadline"], DEADLINE)
                 .unwrap_or(Duration::from_secs(600)),
@@ -37,6 +62,14 @@ impl Deployment {
             unresolved_registries: registries.split(',').map(|name| name.trim().into()).collect(),
             spread: reader.get(&["default-affinity-type"], AFFINITY).unwrap_or(true),
         }
+    }
+
+    /// For the helper of a revision with these annotations. It takes the settings of Knative's sidecar.
+    pub fn helper_resources(&self, annotations: &Entries, path: &Path) -> Resources {
+        self.helper_resources.clone().overlay(|[name, _], [kind, _]| {
+            let key = format!("queue.sidecar.serving.knative.dev/{name}-resource-{kind}");
+            Reader::new(annotations, path).get(&[&key], rules::QUANTITY)
+        })
     }
 
     /// How long the pods of a revision with these annotations have to become ready.

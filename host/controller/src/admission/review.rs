@@ -5,13 +5,14 @@ use std::sync::Arc;
 use ebb_api::{
     defaults,
     faults::Faults,
+    keys,
     serving::{Configuration, Revision, Route, Service},
     validation::Validator,
 };
 use json_patch::{Patch, PatchOperation};
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{
-    Resource,
+    Resource, ResourceExt,
     core::{
         DynamicObject,
         admission::{AdmissionRequest, AdmissionResponse},
@@ -73,12 +74,29 @@ impl Reviewer {
             }),
             _ => {}
         }
-        let response = AdmissionResponse::from(request);
+        let mut response = AdmissionResponse::from(request);
+        response.warnings = request.object.as_ref().map(warnings).filter(|warnings| !warnings.is_empty());
         match faults.into_result().err().or(map_faults) {
             Some(faults) => response.deny(format_args!("validation failed:\n{faults}")),
             None => response,
         }
     }
+}
+
+/// Knative admits these mistakes, so they are not refused.
+fn warnings(object: &DynamicObject) -> Vec<String> {
+    let (annotations, template) = (json!(object.annotations()), &object.data["spec"]["template"]["metadata"]);
+    let places = [
+        ("metadata.annotations", &annotations),
+        ("spec.template.metadata.labels", &template["labels"]),
+        ("spec.template.metadata.annotations", &template["annotations"]),
+    ];
+    let is_private = keys::VISIBILITY.get(object.labels()).is_some();
+    let misplaced = places.into_iter().filter(|_| !is_private).filter_map(|(path, entries)| {
+        let key = keys::VISIBILITY.0.iter().find(|key| entries.get(key).is_some())?;
+        Some(format!("{path}[{key}]: has no effect here, so this is public; move it to metadata.labels"))
+    });
+    misplaced.collect()
 }
 
 /// The new and the old object, as JSON. A status is the controller's, and no reason to refuse anything.

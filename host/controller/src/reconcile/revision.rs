@@ -6,6 +6,7 @@ mod diagnosis;
 mod probes;
 mod resolutions;
 mod routing;
+mod stall;
 #[cfg(test)]
 mod tests;
 
@@ -123,8 +124,10 @@ async fn run(
             Err(verdict) => return Ok(blocked(verdict)),
         }
     }
-    let health = diagnosis::health(revision, &autoscaler, deployment.as_deref(), &cluster.pods_of(revision));
-    Ok((health, None))
+    let pods = cluster.pods_of(revision);
+    let mut health = diagnosis::health(revision, &autoscaler, deployment.as_deref(), &pods);
+    let again = stall::explain(cluster, &pods, &mut health, now).await;
+    Ok((health, again))
 }
 
 fn blocked(verdict: Verdict) -> (Health, Option<Duration>) {

@@ -27,6 +27,9 @@ use crate::{
 /// The fingerprint of the KIngress that every proxy has served. A proxy that starts later is not ready until it does.
 const SERVED: &str = "ebb.dev/served";
 
+/// The class for which ebb wrote a KIngress's status. A change of class leaves the generation as it is.
+const REPORTED_FOR: &str = "ebb.dev/class";
+
 const NOT_CONFIGURED: &str = "IngressNotConfigured";
 
 pub async fn reconcile(controller: &Controller, key: &Key) -> Outcome {
@@ -73,16 +76,21 @@ async fn publish(controller: &Controller, route: &Route, status: &mut RouteStatu
         return Ok(Err(Verdict::waiting(NOT_CONFIGURED, "There is no ready Revision to send traffic to.")));
     }
 
-    let wanted = children::ingress(route, &status.routing.traffic, &endpoints, &config.network)?;
-    let mut ingress = cluster.apply(&cluster.ingresses, wanted).await?;
+    // A name belongs to whoever has its core Service, so a new tag cannot take the hosts of another Route.
+    let (mut held, mut blocked) = (Vec::new(), None);
     for endpoint in endpoints.all() {
         let service = children::core_service(route, &endpoint.name, &controller.site)?;
-        ingress = cluster.apply(&cluster.core_services, service).await?.and(ingress);
+        match cluster.apply(&cluster.core_services, service).await? {
+            Ok(_) => held.push(endpoint.name.as_str()),
+            Err(verdict) => blocked = blocked.or(Some(verdict)),
+        }
     }
+    let wanted = children::ingress(route, &status.routing.traffic, &endpoints, &held, &config.network)?;
+    let ingress = cluster.apply(&cluster.ingresses, wanted).await?;
     for stale in existing.iter().filter(|service| endpoints.all().all(|endpoint| endpoint.name != service.name_any())) {
         cluster.delete(&**stale).await?;
     }
-    Ok(ingress)
+    Ok(blocked.map_or(ingress, Err))
 }
 
 async fn readiness(controller: &Controller, ingress: &Ingress, status: &mut RouteStatus) -> anyhow::Result<Verdict> {
@@ -106,6 +114,10 @@ async fn readiness(controller: &Controller, ingress: &Ingress, status: &mut Rout
 
     if ingress.class() != EBB_CLASS {
         let unclaimed = format!("Waiting for a controller of the ingress class {:?}.", ingress.class());
+        if ingress.common().is_some_and(|status| status.annotations.contains_key(REPORTED_FOR)) {
+            controller.cluster.report(&controller.cluster.ingresses, ingress, Default::default()).await?;
+            return Ok(Verdict::waiting(NOT_CONFIGURED, unclaimed));
+        }
         let gateway = ingress.ready().unwrap_or_else(|| Verdict::waiting(NOT_CONFIGURED, unclaimed));
         return Ok(if served.status < gateway.status { served } else { gateway });
     }
@@ -114,6 +126,7 @@ async fn readiness(controller: &Controller, ingress: &Ingress, status: &mut Rout
         Some(LoadBalancer { ingress: vec![address] })
     };
     let mut own = ingress.next_status();
+    own.common.annotations.insert(REPORTED_FOR.into(), EBB_CLASS.into());
     (own.public_load_balancer, own.private_load_balancer) = (balancer("ebb"), balancer(children::INTERNAL_SERVICE));
     let parts = [(NETWORK_CONFIGURED, Verdict::good()), (LOAD_BALANCER_READY, served.clone())];
     own.common.conclude(ingress.metadata.generation, parts, Timestamp::now());

@@ -1,7 +1,9 @@
 //! A Revision's Deployment. Any change to the pod that this builds restarts every user's pods on an upgrade.
 
 use ebb_api::{
-    Entries, config, keys, names,
+    Entries, config,
+    faults::Faults,
+    keys, names,
     pod::HELPER_CONTAINER,
     serving::{ContainerStatus, Revision, RevisionStatus},
 };
@@ -86,7 +88,10 @@ pub fn build(
         hooks: pod.containers.len(),
     };
     // The kubelet starts containers in order, and the app takes longer.
-    pod.containers.push(helper_container(&helper.image, &settings)?);
+    let is_root = pod.security_context.as_ref().is_some_and(|context| context.run_as_user == Some(0));
+    let mut beside = helper_container(&helper.image, &settings, is_root)?;
+    beside.resources = from_value(json!(config.helper_resources(revision.annotations(), &Faults::default().root())))?;
+    pod.containers.push(beside);
     pod.termination_grace_period_seconds = Some(spec.timeout());
     let selector = json!({"matchLabels": {keys::REVISION_UID: uid}});
     if config.spread && pod.affinity.is_none() {
@@ -127,7 +132,7 @@ fn keep_last_of_each_name(environment: &mut Vec<EnvVar>) {
     environment.reverse();
 }
 
-fn helper_container(image: &str, settings: &Settings) -> serde_json::Result<Container> {
+fn helper_container(image: &str, settings: &Settings, is_pod_root: bool) -> serde_json::Result<Container> {
     let field = |name, path| json!({"name": name, "valueFrom": {"fieldRef": {"apiVersion": "v1", "fieldPath": path}}});
     // The kubelet would expand `$(NAME)` in a probe's path or headers.
     let settings = serde_json::to_string(settings)?.replace('$', "$$");
@@ -142,12 +147,12 @@ fn helper_container(image: &str, settings: &Settings) -> serde_json::Result<Cont
             field(ADDRESS_VARIABLE, "status.podIP"),
         ],
         "readinessProbe": {"httpGet": {"port": helper::PORT, "path": READY_PATH}, "periodSeconds": 1},
-        // A namespace with a quota admits no container without these.
-        "resources": {"requests": {"cpu": "5m", "memory": "8Mi"}, "limits": {"cpu": "1", "memory": "128Mi"}},
         "securityContext": {
             "allowPrivilegeEscalation": false,
             "readOnlyRootFilesystem": true,
             "runAsNonRoot": true,
+            // Otherwise left open, since some clusters assign each namespace its users.
+            "runAsUser": is_pod_root.then_some(65532),
             "capabilities": {"drop": ["ALL"]},
             "seccompProfile": {"type": "RuntimeDefault"},
         },

@@ -55,7 +55,7 @@ pub fn health(
     if autoscaler.verdict(ACTIVE).reason == TIMED_OUT {
         let message = format!(
             "No pod became ready within the progress deadline. Check that the app listens on port {port} ($PORT) and \
-             passes its readiness probe, and that the pod's volumes exist."
+             passes its readiness probe; a pod's container {HELPER_CONTAINER} logs what the probe finds."
         );
         return Health::short_of(Verdict::failed("ProgressDeadlineExceeded", message));
     }
@@ -86,7 +86,9 @@ fn pod_failure(pod: &Pod, revision: &Revision) -> Option<Health> {
         let cause = unscheduled.message.as_deref().unwrap_or_default();
         // The scheduler goes on to list why evicting other pods would not help.
         let cause = cause.split(" preemption:").next().unwrap_or(cause);
-        let message = format!("No node can take the pod: {cause} Lower resources.requests, or add a node that fits.");
+        let cause = cause.trim_end_matches(" no new claims to deallocate,");
+        let field = if cause.contains("Insufficient") { "Lower resources.requests" } else { "Change where it may run" };
+        let message = format!("No node can take the pod: {cause} {field}, or add a node that fits.");
         return Some(Health::short_of(Verdict::failed("Unschedulable", message)));
     }
     let init =
@@ -128,5 +130,12 @@ fn container_failure(container: &ContainerStatus, may_end: bool, revision: &Revi
         _ if words.is_empty() => format!("Container {name:?} exited with code {code}, and wrote nothing."),
         _ => format!("Container {name:?} exited with code {code}: {words}"),
     };
-    Some(Verdict::failed(format!("ExitCode{code}"), message))
+    // These are the codes of a process that the kubelet has stopped.
+    let mut probed = revision.spec.pod.containers.iter().filter(|container| container.name == *name);
+    let is_probed = probed.any(|container| container.liveness_probe.is_some() || container.startup_probe.is_some());
+    let hint = match code {
+        0 | 137 | 143 if is_probed => " It is also stopped when its liveness or startup probe fails.",
+        _ => "",
+    };
+    Some(Verdict::failed(format!("ExitCode{code}"), message + hint))
 }

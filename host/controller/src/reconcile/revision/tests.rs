@@ -55,6 +55,13 @@ fn helper_announces_only_what_it_alone_probes() {
     }
 }
 
+#[test]
+fn helper_does_not_inherit_root() {
+    let mut revision = revision(json!({"name": "app"}));
+    revision.spec.pod.security_context = from_value(json!({"runAsUser": 0})).unwrap();
+    assert_eq!(template(&revision)["spec"]["containers"][1]["securityContext"]["runAsUser"], 65532);
+}
+
 fn worst(revision: &Revision, scaling: Value, container: Value) -> Verdict {
     let autoscaler = from_value(json!({"metadata": {}, "spec": {}, "status": scaling})).unwrap();
     let pod = from_value(json!({"metadata": {}, "status": {"containerStatuses": [container]}})).unwrap();

@@ -17,10 +17,12 @@ use crate::{Site, reconcile, write::child_of};
 /// In front of the proxy's internal listener.
 pub const INTERNAL_SERVICE: &str = "ebb-internal";
 
+/// Has the endpoints whose names are `held`.
 pub fn ingress(
     route: &Route,
     targets: &[TrafficTarget],
     endpoints: &Endpoints,
+    held: &[&str],
     network: &Network,
 ) -> serde_json::Result<Ingress> {
     let namespace = route.namespace().unwrap_or_default();
@@ -34,7 +36,8 @@ pub fn ingress(
         targets.iter().filter_map(|target| Some((endpoints.tagged.get(target.tag()?)?, vec![split(target, 100)])));
 
     let (mut rules, mut traffic) = (Vec::new(), Vec::new());
-    for (endpoint, splits) in [(&endpoints.main, shares.collect())].into_iter().chain(tagged) {
+    let all = [(&endpoints.main, shares.collect())].into_iter().chain(tagged);
+    for (endpoint, splits) in all.filter(|(endpoint, _)| held.contains(&endpoint.name.as_str())) {
         rules.push(rule(endpoint.local_hosts.to_vec(), Visibility::ClusterLocal, &namespace));
         rules.extend(endpoint.public_host.clone().map(|host| rule(vec![host], Visibility::Public, &namespace)));
         traffic.push(Traffic {
