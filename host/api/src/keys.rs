@@ -19,6 +19,9 @@ pub const LAST_MODIFIER: &str = "serving.knative.dev/lastModifier";
 pub const NO_GC: &str = "serving.knative.dev/no-gc";
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
+/// On a pod that shares its address with others: the port at which it takes requests.
+pub const HOST_PORT: &str = "ebb.dev/host-port";
+
 /// On ebb's own pods: `controller` or `proxy`.
 pub const COMPONENT: &str = "app.kubernetes.io/component";
 /// Selects everything that the install creates.

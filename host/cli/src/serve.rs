@@ -32,7 +32,7 @@ pub fn controller(
     let cluster_domain = cluster_domain.or_else(detected).unwrap_or_else(|| "cluster.local".into());
     run(async |client, ready, stop| {
         let options = ebb_controller::Options {
-            site: Site { cluster_domain, helper_image },
+            site: Site { cluster_domain, helper_image, local_images: None },
             name: pod_variable("EBB_POD_NAME")?,
             policy_dir,
             webhook: listen(8443)?,

@@ -17,6 +17,7 @@ mod write;
 
 use std::{path::PathBuf, sync::Arc};
 
+pub use registry::LocalImages;
 use rustls::crypto::CryptoProvider;
 use tokio::{net::TcpListener, task::spawn_blocking};
 use tokio_util::sync::CancellationToken;
@@ -45,6 +46,7 @@ pub struct Site {
     pub cluster_domain: String,
     /// The image with `/ebb-pod`, for new revisions.
     pub helper_image: String,
+    pub local_images: Option<Arc<dyn LocalImages>>,
 }
 
 impl Site {

@@ -16,6 +16,7 @@ use crate::{
     cluster::{by_label, targets},
     hub::News,
     queue::{Outcome, Queue},
+    registry::Resolver,
     write::{Child, NOT_OWNED},
 };
 
@@ -53,7 +54,8 @@ pub struct Reconciler {
 impl Reconciler {
     pub fn new(controller: &Arc<Controller>) -> Self {
         let queue = Arc::new(Queue::default());
-        let resolutions = revision::Resolutions::new(controller.cluster.client.clone(), queue.clone());
+        let resolver = Resolver::new(controller.cluster.client.clone(), controller.site.local_images.clone());
+        let resolutions = revision::Resolutions::new(resolver, queue.clone());
         let this = Self { controller: controller.clone(), queue, resolutions };
         let cluster = &controller.cluster;
 

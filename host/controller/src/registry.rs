@@ -12,6 +12,7 @@ use ebb_api::{
     config::Deployment,
     serving::{ContainerStatus, Revision},
 };
+use futures::future::BoxFuture;
 use k8s_openapi::api::core::v1::{Container, PodSpec, Secret, ServiceAccount};
 use kube::{Api, Client, ResourceExt};
 use logins::Keyring;
@@ -24,20 +25,32 @@ pub struct Digests {
     pub init_containers: Vec<ContainerStatus>,
 }
 
+/// Images that are on this machine, and need no registry.
+pub trait LocalImages: Send + Sync {
+    /// The image by its digest, or `None` to ask the registry. The error is for the revision's owner.
+    fn resolve<'a>(&'a self, image: &'a str, is_wasm: bool) -> BoxFuture<'a, anyhow::Result<Option<String>>>;
+}
+
 pub struct Resolver {
     client: Client,
+    local: Option<Arc<dyn LocalImages>>,
     registries: OnceCell<Registries>,
 }
 
 impl Resolver {
-    pub fn new(client: Client) -> Arc<Self> {
-        Arc::new(Self { client, registries: OnceCell::new() })
+    pub fn new(client: Client, local: Option<Arc<dyn LocalImages>>) -> Arc<Self> {
+        Arc::new(Self { client, local, registries: OnceCell::new() })
     }
 
     /// The error is for the revision's owner.
     pub async fn resolve(&self, revision: &Revision, config: &Deployment) -> Result<Digests, String> {
         let (pod, keyring) = (&revision.spec.pod, OnceCell::new());
         let resolve = async |image: &str| {
+            if let Some(local) = &self.local
+                && let Some(pinned) = local.resolve(image, revision.spec.is_wasm()).await?
+            {
+                return Ok(Some(pinned));
+            }
             let reference: Reference = image.parse()?;
             if reference.digest().is_some() {
                 return Ok(Some(image.to_owned()));

@@ -72,6 +72,11 @@ impl RevisionSpec {
         self.declared_port().is_some_and(|port| port.name.as_deref() == Some("h2c"))
     }
 
+    /// Whether the image is a `wasi:http` component.
+    pub fn is_wasm(&self) -> bool {
+        self.pod.runtime_class_name.as_deref() == Some("wasm")
+    }
+
     /// `containerConcurrency`, or 0 for no limit.
     pub fn concurrency_limit(&self) -> u32 {
         self.container_concurrency.and_then(|limit| limit.try_into().ok()).unwrap_or(0)

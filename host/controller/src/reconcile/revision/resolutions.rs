@@ -46,13 +46,8 @@ pub struct Resolutions {
 }
 
 impl Resolutions {
-    pub(in crate::reconcile) fn new(client: kube::Client, queue: Arc<Queue<Task>>) -> Self {
-        Self {
-            resolver: Resolver::new(client),
-            queue,
-            turns: Arc::new(Semaphore::new(WIDTH)),
-            lookups: Mutex::default(),
-        }
+    pub(in crate::reconcile) fn new(resolver: Arc<Resolver>, queue: Arc<Queue<Task>>) -> Self {
+        Self { resolver, queue, turns: Arc::new(Semaphore::new(WIDTH)), lookups: Mutex::default() }
     }
 
     /// Starts a lookup unless one runs with these settings. The revision is queued whenever there is news.

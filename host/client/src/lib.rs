@@ -1,0 +1,1 @@
+//! The commands for those without kubectl.

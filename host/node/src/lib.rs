@@ -1,0 +1,1 @@
+//! Runs Deployments on this machine.

@@ -1,0 +1,1 @@
+//! Serves wasi:http components.
