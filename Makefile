@@ -3,17 +3,22 @@
 IMAGE ?= ebb:dev
 DOCKER ?= docker
 TARGET := $(or $(CARGO_TARGET_DIR),target)
+HOST = $(shell rustc --print host-tuple)
 PYTHON_TOOLS := $(TARGET)/python-tools
-SCRIPTS := .ci/run tests/cluster tests/push-image tests/install.sh tests/e2e/run tests/bench/run
+SCRIPTS := .ci/run tests/cluster tests/push-image tests/install.sh tests/e2e/run tests/e2e/run-standalone tests/bench/run
 TRIAL := kubectl apply --server-side --dry-run=server -f examples/private.yaml
 
 # Naming a registry means "use kubectl's current cluster".
 ON_CLUSTER := $(if $(CLUSTER_REGISTRY),,tests/cluster with)
 
-.PHONY: help test test-cluster lint generate bench static image install wasm-target
+.PHONY: help run test test-cluster test-standalone test-programs lint generate bench static dist image install wasm-target
 
 help:
 	@sed -n 's/^## \{0,1\}//p' Makefile
+
+## make run            Build ebb and start it on this machine with examples/hello.yaml. ARGS='--port 9000' adds flags.
+run: wasm-target
+	cargo run --locked --release --package ebb -- up -f examples/hello.yaml $(ARGS)
 
 # Test builds always name the whole workspace: a part of it gets other features, and so a second build of everything.
 
@@ -22,10 +27,17 @@ test: wasm-target
 	cargo test --workspace $(ARGS)
 
 ## make test-cluster   Start a cluster (needs root), install ebb and test it. ARGS=scaling:: chooses tests.
-test-cluster: wasm-target
-	cargo build --workspace --bins --test cluster
-	cargo build --package ebb-unruly --target wasm32-wasip2 --profile plugin
+test-cluster: test-programs
 	$(ON_CLUSTER) tests/e2e/run $(ARGS)
+
+## make test-standalone  Run those tests against `ebb up` with Podman, in the test cluster's network (needs root).
+test-standalone: test-programs
+	tests/cluster install podman
+	tests/cluster with tests/e2e/run-standalone $(ARGS)
+
+test-programs: wasm-target
+	cargo build --workspace --bins --test cluster --test up
+	cargo build --package ebb-unruly --package ebb-test-guest --target wasm32-wasip2 --profile plugin
 
 ## make bench          Start a cluster (needs root), install ebb and measure it. ARGS='warm cold' chooses scenarios.
 bench: static
@@ -44,6 +56,7 @@ lint: wasm-target $(PYTHON_TOOLS)/installed
 	cargo clippy --workspace --all-targets -- -D warnings
 	@# --all-targets leaves out a test that does not run by default.
 	cargo clippy --workspace --test cluster -- -D warnings
+	cargo clippy --package ebb-hello --package ebb-test-guest --target wasm32-wasip2 -- -D warnings
 	clippy-driver --edition 2024 -D warnings --emit metadata --out-dir $(TARGET)/tmp tests/bench/sleeper.rs
 
 ## make generate       Rewrite crds/ and deploy/ from the types; `make test` checks that they are current.
@@ -54,6 +67,14 @@ generate: wasm-target
 static: wasm-target
 	cargo rustc --locked --release --package ebb --bin ebb -- -C target-feature=+crt-static
 	cargo rustc --locked --release --package ebb-pod --bin ebb-pod -- -C target-feature=+crt-static
+
+## make dist           Pack ebb for this kind of machine, with the examples and the manual, in target/dist.
+dist: $(if $(findstring linux,$(HOST)),static,wasm-target)
+	$(if $(findstring linux,$(HOST)),,cargo build --locked --release --package ebb)
+	name=$$($(TARGET)/release/ebb --version | tr ' ' -)-$(HOST) && folder=$(TARGET)/dist/$$name && \
+	  rm -rf "$$folder" && mkdir -p "$$folder/examples" && \
+	  cp -R $(TARGET)/release/ebb README.md LICENSE docs "$$folder" && cp examples/*.yaml "$$folder/examples" && \
+	  tar -czf "$$folder.tar.gz" -C $(TARGET)/dist "$$name" && rm -r "$$folder" && echo "$$folder.tar.gz"
 
 ## make image          Build the container image. IMAGE names it; DOCKER=podman changes the builder.
 image:

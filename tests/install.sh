@@ -14,7 +14,21 @@ install_ebb() {
   "$EBB_BINARY" manifests --image "$EBB_IMAGE" | kubectl apply --server-side -f - >/dev/null
 }
 
-# Waits until ebb runs, then gives it the domain example.com and lets Services start with no pods.
+# push_test_images TARGET publishes the test app and the test component, in both registries, and exports EBB_TEST_APP.
+push_test_images() {
+  local image
+  EBB_TEST_APP=$(tests/push-image "$CLUSTER_REGISTRY/ebb-test-app" "$1/debug/ebb-test-app")
+  export EBB_TEST_APP
+  tests/push-image "$CLUSTER_REGISTRY/ebb-test-guest" "$1/wasm32-wasip2/plugin/ebb_test_guest.wasm" >/dev/null
+  [ -n "${CLUSTER_PRIVATE_REGISTRY:-}" ] || return 0
+  for image in ebb-test-app:latest ebb-test-guest:latest; do
+    skopeo copy --quiet --preserve-digests --src-tls-verify=false --dest-tls-verify=false \
+      --dest-creds "$CLUSTER_PRIVATE_REGISTRY_LOGIN" \
+      "docker://$CLUSTER_REGISTRY/$image" "docker://$CLUSTER_PRIVATE_REGISTRY/$image"
+  done
+}
+
+# Waits until ebb runs, and configures it.
 configure_ebb() {
   local output deadline
   system rollout status deployment/ebb-controller deployment/ebb-proxy --timeout 120s
@@ -26,6 +40,11 @@ configure_ebb() {
     fi
     sleep 0.3
   done
+  configure_domain
+}
+
+# Gives ebb the domain example.com, and lets Services start with no pods.
+configure_domain() {
   system patch configmap config-domain --patch '{"data": {"example.com": ""}}'
   system patch configmap config-autoscaler --patch '{"data": {"allow-zero-initial-scale": "true"}}'
 }

@@ -74,6 +74,9 @@ pub struct PodAutoscalerStatus {
     /// Why desiredScale last changed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
+    /// How many requests wait for a pod, as of a few seconds ago. Absent if none do.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub queued: Option<i32>,
 }
 
 reported!(PodAutoscaler, PodAutoscalerStatus);

@@ -19,6 +19,9 @@ pub const LAST_MODIFIER: &str = "serving.knative.dev/lastModifier";
 pub const NO_GC: &str = "serving.knative.dev/no-gc";
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
+/// On a Wasm Revision: the hosts to which it may send requests.
+pub const ALLOWED_HOSTS: &str = "ebb.dev/allowed-hosts";
+
 /// On a pod that shares its address with others: the port at which it takes requests.
 pub const HOST_PORT: &str = "ebb.dev/host-port";
 

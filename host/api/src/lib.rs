@@ -13,6 +13,8 @@ pub mod quantity;
 pub mod serving;
 pub mod status;
 pub mod validation;
+pub mod wasm;
+pub mod yaml;
 
 /// Labels, annotations, or the data of a config map.
 pub type Entries = std::collections::BTreeMap<String, String>;

@@ -28,6 +28,16 @@ pub fn nanos(text: &str) -> Option<u128> {
     Some((value * scale * 1e9).round() as u128)
 }
 
+/// A container's limit on a resource, in billionths. A limit of 0 is none.
+pub fn limit(container: &k8s_openapi::api::core::v1::Container, resource: &str) -> Option<u128> {
+    nanos(&container.resources.as_ref()?.limits.as_ref()?.get(resource)?.0).filter(|limit| *limit > 0)
+}
+
+/// From billionths to units, rounding up.
+pub fn whole(nanos: u128) -> u64 {
+    nanos.div_ceil(1_000_000_000).try_into().unwrap_or(u64::MAX)
+}
+
 #[cfg(test)]
 mod tests {
     use super::nanos;

@@ -12,6 +12,7 @@ mod probe;
 mod tests;
 mod traffic;
 mod volume;
+mod wasm;
 
 use kube::{ResourceExt, api::ObjectMeta};
 pub(crate) use volume::is_common_volume_field;

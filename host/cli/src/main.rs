@@ -1,7 +1,9 @@
 //! The `ebb` command.
 
 mod manifests;
+mod process;
 mod serve;
+mod up;
 
 use std::{
     io::{self, Write},
@@ -9,7 +11,8 @@ use std::{
     process::ExitCode,
 };
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
+use tracing_subscriber::filter::LevelFilter;
 
 /// A serverless platform that serves the Knative Serving API.
 #[derive(Parser)]
@@ -21,6 +24,10 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run the whole platform on this machine.
+    Up(up::Options),
+    #[command(flatten)]
+    Client(ebb_client::Command),
     /// Print the objects that install ebb on Kubernetes.
     #[command(
         after_help = "Example:\n  ebb manifests --image example.com/ebb:0.1.0 | kubectl apply --server-side -f -"
@@ -30,6 +37,9 @@ enum Command {
         #[arg(long, value_name = "REF", value_parser = manifests::image)]
         image: String,
     },
+    /// Print the script that completes ebb's commands in a shell.
+    #[command(after_help = "Example:\n  source <(ebb completions bash)")]
+    Completions { shell: clap_complete::Shell },
     /// Run the controller. The install does this.
     Controller {
         /// The image that holds the pod helper, for new revisions.
@@ -44,23 +54,39 @@ enum Command {
     },
     /// Run the proxy. The install does this.
     Proxy,
+    /// Serve a Wasm workload in its pod.
+    #[command(hide = true)]
+    Component,
+    /// Pass containers' calls on to `ebb up`.
+    #[command(hide = true)]
+    Relay,
 }
 
 fn main() -> ExitCode {
-    let result = match Arguments::parse().command {
-        Command::Manifests { image } => {
-            manifests::render(&image).and_then(|text| Ok(io::stdout().write_all(text.as_bytes())?))
+    run(Arguments::parse().command).unwrap_or_else(|error| {
+        eprintln!("ebb: {error:#}");
+        ExitCode::FAILURE
+    })
+}
+
+fn run(command: Command) -> anyhow::Result<ExitCode> {
+    match command {
+        Command::Up(options) => process::run(LevelFilter::WARN, up::run(options))?,
+        Command::Client(command) => return process::run(LevelFilter::OFF, command.run()),
+        Command::Manifests { image } => io::stdout().write_all(manifests::render(&image)?.as_bytes())?,
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "ebb", &mut script);
+            io::stdout().write_all(&script)?;
         }
         Command::Controller { helper_image, policy_dir, cluster_domain } => {
-            serve::controller(helper_image, policy_dir, cluster_domain)
+            serve::controller(helper_image, policy_dir, cluster_domain)?;
         }
-        Command::Proxy => serve::proxy(),
-    };
-    match result {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            eprintln!("ebb: {error:#}");
-            ExitCode::FAILURE
+        Command::Proxy => serve::proxy()?,
+        Command::Component => {
+            process::run(LevelFilter::INFO, async { ebb_workload::run_pod(process::stop_signal()?).await })?
         }
+        Command::Relay => process::run(LevelFilter::WARN, ebb_node::run_relay())?,
     }
+    Ok(ExitCode::SUCCESS)
 }

@@ -1,27 +1,23 @@
 //! Runs the controller or the proxy in a pod.
 
 use std::{
-    env, fs, io,
+    env, fs,
     net::{IpAddr, SocketAddr},
     path::PathBuf,
 };
 
 use anyhow::Context;
 use axum::{Router, http::StatusCode, routing::get};
-use ebb_controller::Site;
+use ebb_controller::{Company, Site};
+use ebb_proxy::Place;
 use kube::Client;
-use tokio::{
-    net::{TcpListener, TcpSocket},
-    runtime::Builder,
-    signal::unix::{SignalKind, signal},
-};
+use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
-use tracing_subscriber::{EnvFilter, filter::LevelFilter};
+use tracing_subscriber::filter::LevelFilter;
+
+use crate::process;
 
 const ADMIN_PORT: u16 = 9090;
-
-/// The kernel caps this at `net.core.somaxconn`.
-const BACKLOG: u32 = 65_535;
 
 pub fn controller(
     helper_image: String,
@@ -32,10 +28,10 @@ pub fn controller(
     let cluster_domain = cluster_domain.or_else(detected).unwrap_or_else(|| "cluster.local".into());
     run(async |client, ready, stop| {
         let options = ebb_controller::Options {
-            site: Site { cluster_domain, helper_image, local_images: None },
-            name: pod_variable("EBB_POD_NAME")?,
+            site: Site { cluster_domain, helper_image, local_images: None, default_domain: None, http_port: 80 },
+            company: Company::Replicas { name: pod_variable("EBB_POD_NAME")?, webhook: listen(8443)? },
             policy_dir,
-            webhook: listen(8443)?,
+            cache_dir: None,
             link: listen(ebb_link::PORT)?,
             ready,
         };
@@ -45,14 +41,11 @@ pub fn controller(
 
 pub fn proxy() -> anyhow::Result<()> {
     run(async |client, ready, stop| {
-        // Each request in flight takes two descriptors, and the soft limit is often 1024.
-        rlimit::increase_nofile_limit(u64::MAX).context("cannot raise the limit on open files")?;
         let options = ebb_proxy::Options {
             name: pod_variable("EBB_POD_NAME")?,
-            link_port: ebb_link::PORT,
+            place: Place::Cluster { peer: listen(8082)? },
             public: listen(8080)?,
             internal: listen(8081)?,
-            peer: listen(8082)?,
             ready,
         };
         ebb_proxy::run(client, options, stop).await
@@ -63,27 +56,11 @@ pub fn proxy() -> anyhow::Result<()> {
 fn run(
     component: impl AsyncFnOnce(Client, CancellationToken, CancellationToken) -> anyhow::Result<()>,
 ) -> anyhow::Result<()> {
-    let filter = EnvFilter::builder().with_default_directive(LevelFilter::INFO.into()).with_env_var("EBB_LOG");
-    tracing_subscriber::fmt().with_env_filter(filter.from_env().context("EBB_LOG")?).with_writer(io::stderr).init();
-    ebb_controller::crypto();
-
-    let runtime = Builder::new_multi_thread().enable_all().max_blocking_threads(32).build()?;
-    let result = runtime.block_on(async {
-        let stop = CancellationToken::new();
-        for kind in [SignalKind::terminate(), SignalKind::interrupt()] {
-            let (mut signals, stop) = (signal(kind)?, stop.clone());
-            tokio::spawn(async move {
-                signals.recv().await;
-                tracing::info!("stopping");
-                stop.cancel();
-            });
-        }
-        let ready = CancellationToken::new();
+    process::run(LevelFilter::INFO, async {
+        let (ready, stop) = (CancellationToken::new(), process::stop_signal()?);
         tokio::spawn(axum::serve(listen(ADMIN_PORT)?, probes(ready.clone())).into_future());
         component(Client::try_default().await.context("cannot find the Kubernetes API")?, ready, stop).await
-    });
-    runtime.shutdown_background();
-    result
+    })
 }
 
 fn probes(ready: CancellationToken) -> Router {
@@ -100,13 +77,7 @@ fn pod_variable(name: &str) -> anyhow::Result<String> {
 fn listen(port: u16) -> anyhow::Result<TcpListener> {
     let own: IpAddr = pod_variable("EBB_POD_IP")?.parse().context("EBB_POD_IP")?;
     let address = SocketAddr::new(if own.is_ipv6() { [0_u8; 16].into() } else { [0; 4].into() }, port);
-    let open = || {
-        let socket = if own.is_ipv6() { TcpSocket::new_v6() } else { TcpSocket::new_v4() }?;
-        socket.set_reuseaddr(true)?;
-        socket.bind(address)?;
-        socket.listen(BACKLOG)
-    };
-    open().with_context(|| format!("cannot listen on {address}"))
+    process::listen(address).with_context(|| format!("cannot listen on {address}"))
 }
 
 /// The kubelet gives each pod the search domain `svc.DOMAIN`.

@@ -1,1 +1,46 @@
-//! The commands for those without kubectl.
+//! The commands for those without kubectl. They work on Kubernetes and on `ebb up` alike.
+
+mod apply;
+mod delete;
+mod kinds;
+mod logs;
+pub mod manifests;
+mod narration;
+mod output;
+mod state;
+mod status;
+mod target;
+
+use std::process::ExitCode;
+
+pub use apply::apply_all;
+pub use narration::narrate;
+pub use target::default_data_dir;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Create or update what manifests describe, and wait until it is ready.
+    Apply(apply::Options),
+    /// Show Services with their revisions, traffic, pods and queues.
+    Status(status::Options),
+    /// Print the logs of a Service's pods.
+    Logs(logs::Options),
+    /// Delete Services, or what manifests describe.
+    Delete(delete::Options),
+}
+
+impl Command {
+    pub async fn run(self) -> anyhow::Result<ExitCode> {
+        let outcome = match self {
+            Self::Apply(options) => apply::run(options).await,
+            Self::Status(options) => status::run(options).await,
+            Self::Logs(options) => logs::run(options).await,
+            Self::Delete(options) => delete::run(options).await,
+        };
+        match outcome {
+            // As after `| head`.
+            Err(error) if error.downcast_ref().is_some_and(output::is_closed) => Ok(ExitCode::SUCCESS),
+            outcome => outcome.map(|()| ExitCode::SUCCESS).map_err(output::plain),
+        }
+    }
+}

@@ -21,7 +21,7 @@ use kube::core::{
     DynamicObject,
     admission::{AdmissionRequest, AdmissionResponse, AdmissionReview},
 };
-use review::Reviewer;
+pub use review::Reviewer;
 use tokio::{
     net::TcpListener,
     task::spawn_blocking,
@@ -29,8 +29,6 @@ use tokio::{
 };
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
-
-use crate::Controller;
 
 /// An object and its old version, each within the API server's limit of 3 MiB.
 const MAX_REVIEW_BYTES: usize = 7 << 20;
@@ -49,12 +47,11 @@ type Phase = fn(&Reviewer, &AdmissionRequest<DynamicObject>) -> AdmissionRespons
 pub async fn serve(
     listener: TcpListener,
     certificates: Arc<Certificates>,
-    controller: Arc<Controller>,
+    reviewer: Reviewer,
     stop: &CancellationToken,
 ) -> anyhow::Result<()> {
     let tls = rustls::ServerConfig::builder_with_provider(crate::crypto()).with_safe_default_protocol_versions()?;
     let tls = TlsAcceptor::from(Arc::new(tls.with_no_client_auth().with_cert_resolver(certificates)));
-    let reviewer = Reviewer { settings: controller.settings.clone(), policies: controller.policies.clone() };
     let router = Router::new()
         .route("/mutate", post(|state, review| answer(state, review, Reviewer::mutate)))
         .route("/validate", post(|state, review| answer(state, review, Reviewer::validate)))

@@ -30,12 +30,15 @@ pub struct Cluster {
     /// ebb's own.
     pub system_pods: Cache<Pod>,
     pub maps: Cache<core::ConfigMap>,
+    /// The name of the one proxy, where that is no pod.
+    sole_proxy: Option<String>,
 }
 
 impl Cluster {
-    pub fn new(client: Client) -> Self {
+    pub fn new(client: Client, sole_proxy: Option<String>) -> Self {
         Self {
             client,
+            sole_proxy,
             services: Cache::default(),
             configurations: Cache::default(),
             revisions: Cache::indexed(|revision| by_label(revision, keys::CONFIGURATION)),
@@ -93,7 +96,8 @@ impl Cluster {
     /// The names of the proxies that take traffic.
     pub fn ready_proxies(&self) -> Vec<String> {
         let pods = self.system_pods.all().into_iter();
-        pods.filter(|pod| pod.is_component("proxy") && pod.is_ready()).map(|pod| pod.name_any()).collect()
+        let ready = pods.filter(|pod| pod.is_component("proxy") && pod.is_ready());
+        ready.map(|pod| pod.name_any()).chain(self.sole_proxy.clone()).collect()
     }
 }
 

@@ -17,6 +17,7 @@ mod write;
 
 use std::{path::PathBuf, sync::Arc};
 
+pub use admission::Reviewer;
 pub use registry::LocalImages;
 use rustls::crypto::CryptoProvider;
 use tokio::{net::TcpListener, task::spawn_blocking};
@@ -29,15 +30,23 @@ use crate::{
 
 pub struct Options {
     pub site: Site,
-    /// This replica's name in the election.
-    pub name: String,
+    pub company: Company,
     /// Holds further policies, each as `NAME.wasm`.
     pub policy_dir: Option<PathBuf>,
-    pub webhook: TcpListener,
+    /// Keeps compiled plugins from one start to the next.
+    pub cache_dir: Option<PathBuf>,
     /// For proxies and pod helpers.
     pub link: TcpListener,
     /// Cancelled once this replica can answer.
     pub ready: CancellationToken,
+}
+
+/// Who else runs.
+pub enum Company {
+    /// Other controllers may, and the proxies are pods. `name` is this replica's in the election.
+    Replicas { name: String, webhook: TcpListener },
+    /// One proxy of this name, and an API that is given the reviewer to call.
+    Alone { proxy: String, admit: Box<dyn FnOnce(Reviewer) + Send> },
 }
 
 /// What differs between installs and stays the same while one runs.
@@ -47,6 +56,10 @@ pub struct Site {
     /// The image with `/ebb-pod`, for new revisions.
     pub helper_image: String,
     pub local_images: Option<Arc<dyn LocalImages>>,
+    /// For the Routes that `config-domain` has no domain for.
+    pub default_domain: Option<String>,
+    /// The port of plain public URLs.
+    pub http_port: u16,
 }
 
 impl Site {
@@ -76,8 +89,13 @@ pub fn crypto() -> Arc<CryptoProvider> {
 
 /// Runs until `stop`.
 pub async fn run(client: kube::Client, options: Options, stop: CancellationToken) -> anyhow::Result<()> {
-    let policies = Arc::new(spawn_blocking(move || Policies::load(options.policy_dir.as_deref())).await??);
-    let cluster = Arc::new(Cluster::new(client.clone()));
+    let load = move || Policies::load(options.policy_dir.as_deref(), options.cache_dir.as_deref());
+    let policies = Arc::new(spawn_blocking(load).await??);
+    let sole_proxy = match &options.company {
+        Company::Replicas { .. } => None,
+        Company::Alone { proxy, .. } => Some(proxy.clone()),
+    };
+    let cluster = Arc::new(Cluster::new(client.clone(), sole_proxy));
     let controller = Arc::new(Controller {
         site: options.site,
         settings: Settings::follow(&cluster, policies.clone()),
@@ -88,21 +106,39 @@ pub async fn run(client: kube::Client, options: Options, stop: CancellationToken
     });
     let Controller { cluster, link_key, hub, .. } = &*controller;
     let (reconciler, scaler) = (Reconciler::new(&controller), Scaler::new(&controller));
-    let certificates = Arc::new(Certificates::default());
+    let reviewer = Reviewer::new(controller.settings.clone(), controller.policies.clone());
+    let lead = async || tokio::join!(reconciler.run(), scaler.run()).0;
 
     let ready = options.ready;
+    let serve = async {
+        match options.company {
+            Company::Replicas { name, webhook } => {
+                let certificates = Arc::new(Certificates::default());
+                let serve = async {
+                    certificates.loaded().await;
+                    ready.cancel();
+                    let webhook = admission::serve(webhook, certificates.clone(), reviewer, &stop);
+                    tokio::join!(webhook, leader::campaign(&client, &name, lead, &stop)).0
+                };
+                tokio::select! {
+                    result = serve => result,
+                    () = certificates.keep(&client) => Ok(()),
+                }
+            }
+            Company::Alone { admit, .. } => {
+                admit(reviewer);
+                ready.cancel();
+                stop.run_until_cancelled(lead()).await;
+                Ok(())
+            }
+        }
+    };
     let work = async {
-        tokio::join!(cluster.filled(), link_key.loaded(), certificates.loaded());
-        ready.cancel();
-        let lead = async || tokio::join!(reconciler.run(), scaler.run()).0;
-        let (webhook, ()) = tokio::select! {
-            both = async { tokio::join!(
-                admission::serve(options.webhook, certificates.clone(), controller.clone(), &stop),
-                leader::campaign(&client, &options.name, lead, &stop),
-            ) } => both,
-            () = hub.serve(options.link, link_key) => (Ok(()), ()),
-        };
-        webhook
+        tokio::join!(cluster.filled(), link_key.loaded());
+        tokio::select! {
+            result = serve => result,
+            () = hub.serve(options.link, link_key) => Ok(()),
+        }
     };
     let unready = async {
         stop.cancelled().await;
@@ -113,6 +149,6 @@ pub async fn run(client: kube::Client, options: Options, stop: CancellationToken
     tokio::select! {
         result = work => result,
         () = unready => Ok(()),
-        _ = async { tokio::join!(cluster.watch(), link_key.keep(&client), certificates.keep(&client)) } => Ok(()),
+        _ = async { tokio::join!(cluster.watch(), link_key.keep(&client)) } => Ok(()),
     }
 }

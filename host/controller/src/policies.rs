@@ -9,7 +9,7 @@ use ebb_sandbox::{
     autoscaler::{Policy, Settings},
 };
 
-const KPA: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/kpa.wasm"));
+const KPA: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/ebb-kpa.wasm"));
 
 pub struct Policies {
     pub kpa: Policy,
@@ -18,8 +18,8 @@ pub struct Policies {
 
 impl Policies {
     /// A file that does not load is reported and left out, so that its revisions fall back to `kpa`.
-    pub fn load(directory: Option<&FilePath>) -> anyhow::Result<Self> {
-        let sandbox = Sandbox::new()?;
+    pub fn load(directory: Option<&FilePath>, cache: Option<&FilePath>) -> anyhow::Result<Self> {
+        let sandbox = Sandbox::new(cache)?;
         let mut policies = Self { kpa: Policy::load(&sandbox, KPA, Limits::POLICY)?, others: BTreeMap::new() };
         let Some(directory) = directory else { return Ok(policies) };
         for entry in fs::read_dir(directory).with_context(|| format!("cannot read {}", directory.display()))? {

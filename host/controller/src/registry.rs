@@ -1,21 +1,16 @@
 //! Turns image tags into digests, so that every pod of a revision runs the same code.
 
-mod client;
-mod logins;
-#[cfg(test)]
-mod tests;
-
 use std::sync::Arc;
 
-use client::Registries;
 use ebb_api::{
     config::Deployment,
     serving::{ContainerStatus, Revision},
+    wasm::Source,
 };
+use ebb_registry::{Keyring, Registries};
 use futures::future::BoxFuture;
-use k8s_openapi::api::core::v1::{Container, PodSpec, Secret, ServiceAccount};
-use kube::{Api, Client, ResourceExt};
-use logins::Keyring;
+use k8s_openapi::api::core::v1::Container;
+use kube::{Client, ResourceExt};
 use oci_spec::distribution::Reference;
 use tokio::{sync::OnceCell, time::timeout};
 
@@ -51,7 +46,11 @@ impl Resolver {
             {
                 return Ok(Some(pinned));
             }
-            let reference: Reference = image.parse()?;
+            let reference: Reference = match image.parse() {
+                Ok(Source::Hello) => return Ok(None),
+                Ok(Source::File { .. }) => anyhow::bail!("only `ebb up` reads files; push the component to a registry"),
+                _ => image.parse()?,
+            };
             if reference.digest().is_some() {
                 return Ok(Some(image.to_owned()));
             }
@@ -62,10 +61,14 @@ impl Resolver {
             {
                 return Ok(None);
             }
-            let keyring =
-                keyring.get_or_try_init(|| self.keyring(pod, revision.namespace().unwrap_or_default())).await?;
+            let namespace = revision.namespace().unwrap_or_default();
+            let logins =
+                keyring.get_or_try_init(|| Keyring::of_pod(&self.client, &namespace, pod)).await?.logins(&reference);
             let registries = self.registries.get_or_try_init(async || Registries::new()).await?;
-            let digest = registries.digest(&reference, &keyring.logins(&reference)).await?;
+            let digest = match revision.spec.is_wasm() {
+                true => registries.component_digest(&reference, &logins).await?,
+                false => registries.digest(&reference, &logins).await?,
+            };
             anyhow::Ok(Some(format!("{}/{}@{digest}", reference.resolve_registry(), reference.repository())))
         };
 
@@ -85,21 +88,5 @@ impl Resolver {
         }
         let init_containers = statuses.split_off(pod.containers.len());
         Ok(Digests { containers: statuses, init_containers })
-    }
-
-    /// The pull secrets of a pod and of its service account.
-    async fn keyring(&self, pod: &PodSpec, namespace: String) -> anyhow::Result<Keyring> {
-        let account = pod.service_account_name.as_deref().filter(|name| !name.is_empty()).unwrap_or("default");
-        let account = Api::<ServiceAccount>::namespaced(self.client.clone(), &namespace).get_opt(account).await?;
-        let mut references = pod.image_pull_secrets.clone().unwrap_or_default();
-        references.extend(account.and_then(|account| account.image_pull_secrets).unwrap_or_default());
-
-        let (secrets, mut keyring) = (Api::<Secret>::namespaced(self.client.clone(), &namespace), Keyring::default());
-        // A name goes into a URL.
-        for name in references.into_iter().map(|reference| reference.name).filter(|name| ebb_api::names::is_host(name))
-        {
-            keyring.add(&name, secrets.get_opt(&name).await?.as_ref());
-        }
-        Ok(keyring)
     }
 }

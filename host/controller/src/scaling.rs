@@ -40,6 +40,9 @@ use crate::{
 /// How many revisions are scaled at once.
 const WIDTH: usize = 8;
 
+/// A queue's length changes with every request, so it alone is written at most this often.
+const QUEUE_REPORT_INTERVAL: Duration = Duration::from_secs(2);
+
 /// Of two ready pods, a ReplicaSet removes the one with the lower cost.
 const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
 
@@ -57,6 +60,7 @@ struct Memory {
     /// When each starting pod was first seen.
     starting: HashMap<String, Instant>,
     startup_ms: Option<u32>,
+    reported: Option<Instant>,
 }
 
 impl Scaler {
@@ -179,11 +183,19 @@ impl Scaler {
         if let Some(deployment) = deployment.filter(|_| replicas != i32::try_from(count).ok()) {
             self.resize(&deployment, count, &serving, &load).await?;
         }
-        let status = status(&autoscaler, &situation, count, rule.unwrap_or(&advice.reason), advice.failure, now);
+        let mut status = status(&autoscaler, &situation, count, rule.unwrap_or(&advice.reason), advice.failure, now);
+        let queued = i32::try_from(load.queued).ok().filter(|queued| *queued > 0);
+        if let Some(memory) = self.memories.lock().get_mut(key) {
+            let is_due = memory.reported.is_none_or(|reported| reported.elapsed() >= QUEUE_REPORT_INTERVAL);
+            if autoscaler.status() != Some(&status) || (is_due && status.queued != queued) {
+                (status.queued, memory.reported) = (queued, Some(Instant::now()));
+            }
+        }
+        let is_busy = situation.has_requests || status.queued.is_some();
         cluster.report(&cluster.autoscalers, &*autoscaler, status).await?;
 
         // A passing limit must be lifted even if the policy has nothing more to say.
-        let recheck = (count != situation.bounded(advice.pods) || situation.has_requests).then_some(TICK);
+        let recheck = (count != situation.bounded(advice.pods) || is_busy).then_some(TICK);
         let overdue = deadline.checked_sub(age).filter(|_| !situation.is_initialized());
         Ok([advice.wake, recheck, overdue].into_iter().flatten().min())
     }

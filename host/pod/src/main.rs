@@ -4,7 +4,6 @@
 mod announce;
 mod drain;
 mod kubelet;
-mod probe;
 mod readiness;
 mod relay;
 

@@ -3,9 +3,10 @@
 use std::{sync::Arc, time::Duration};
 
 use anyhow::anyhow;
+use ebb_pod::probe;
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::{Pod, probe, relay::Locator};
+use crate::{Pod, relay::Locator};
 
 /// For a probe with no period, once the app is ready.
 const STEADY_PERIOD: Duration = Duration::from_secs(2);

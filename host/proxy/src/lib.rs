@@ -16,8 +16,9 @@ mod tests;
 
 use std::{
     collections::{HashMap, HashSet},
-    net::IpAddr,
+    net::{IpAddr, SocketAddr},
     sync::Arc,
+    time::Duration,
 };
 
 use ebb_cache::Key;
@@ -25,20 +26,25 @@ use parking_lot::RwLock;
 use tokio::net::TcpListener;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use crate::{backend::Backend, hosts::Hosts, listener::Side};
+use crate::{backend::Backend, hosts::Hosts, listener::Side, sync::Neighbours};
 
 pub struct Options {
-    /// The name of this proxy's pod.
+    /// On a cluster, the name of this proxy's pod.
     pub name: String,
-    /// The port on which every controller takes links.
-    pub link_port: u16,
+    pub place: Place,
     pub public: TcpListener,
     /// For clients inside the cluster.
     pub internal: TcpListener,
-    /// For other proxies, which all use the same port.
-    pub peer: TcpListener,
     /// Cancelled once this proxy knows every Route.
     pub ready: CancellationToken,
+}
+
+/// Where the proxy runs.
+pub enum Place {
+    /// In a pod. `peer` is for the other proxies, which all use the same port.
+    Cluster { peer: TcpListener },
+    /// On one machine with the controller and the apps, each of which has a port of its own.
+    Machine { controller: SocketAddr },
 }
 
 /// What requests read, and [`sync`] keeps current.
@@ -57,15 +63,21 @@ struct Proxy {
 pub async fn run(client: kube::Client, options: Options, stop: CancellationToken) -> anyhow::Result<()> {
     let proxy = Arc::new(Proxy { leaving: stop.clone(), ..Proxy::default() });
     let synced = options.ready;
-    let ports = sync::Ports { link: options.link_port, peer: options.peer.local_addr()?.port() };
-    let sync = sync::run(client, proxy.clone(), options.name, ports, synced.clone());
+    let mut sides = vec![(options.public, Side::Public), (options.internal, Side::Internal)];
+    let (neighbours, withdrawal) = match options.place {
+        Place::Cluster { peer } => {
+            let peer_port = peer.local_addr()?.port();
+            sides.push((peer, Side::Peer));
+            (Neighbours::Pods { peer_port }, listener::MAX_WITHDRAWAL)
+        }
+        Place::Machine { controller } => (Neighbours::Local { controller }, Duration::ZERO),
+    };
+    let sync = sync::run(client, proxy.clone(), options.name, neighbours, synced.clone());
 
     let serve = async {
         if stop.run_until_cancelled(synced.cancelled()).await.is_some() {
             tracing::info!("serving");
-            let sides =
-                [(options.public, Side::Public), (options.internal, Side::Internal), (options.peer, Side::Peer)];
-            listener::serve(&proxy, sides).await;
+            listener::serve(&proxy, sides, withdrawal).await;
         }
     };
     tokio::select! {

@@ -2,16 +2,18 @@
 
 use std::{
     convert::Infallible,
+    future::poll_fn,
     net::IpAddr,
     pin::pin,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
+    task::Poll,
     time::Duration,
 };
 
-use futures::{StreamExt, future, stream};
+use futures::FutureExt;
 use http::{HeaderValue, Version, header::CONNECTION};
 use hyper::service::service_fn;
 use hyper_util::{
@@ -36,7 +38,7 @@ const IDLE: Duration = Duration::from_secs(620);
 
 /// A stopping proxy accepts connections until none has come for this long: its endpoints have been withdrawn.
 const QUIET: Duration = Duration::from_secs(3);
-const MAX_WITHDRAWAL: Duration = Duration::from_secs(30);
+pub const MAX_WITHDRAWAL: Duration = Duration::from_secs(30);
 
 const MAX_STREAMS: u32 = 1000;
 const MAX_HEAD_BYTES: usize = 128 << 10;
@@ -59,27 +61,41 @@ pub struct Client {
     had_request: AtomicBool,
 }
 
-pub async fn serve(proxy: &Arc<Proxy>, listeners: impl IntoIterator<Item = (TcpListener, Side)>) {
-    let mut arrivals = stream::select_all(listeners.into_iter().map(|(listener, side)| {
-        stream::poll_fn(move |context| listener.poll_accept(context).map(|accepted| Some((accepted, side))))
-    }));
+/// Once the proxy is leaving, it accepts for at most `withdrawal`, and then waits for the requests that it has.
+pub async fn serve(proxy: &Arc<Proxy>, mut listeners: Vec<(TcpListener, Side)>, withdrawal: Duration) {
     let close = CancellationToken::new();
-    let mut accept = async || match arrivals.next().await {
-        Some((Ok((stream, from)), side)) => admit(proxy, stream, from.ip().to_canonical(), side, close.child_token()),
-        Some((Err(error), _)) => {
+    while proxy.leaving.run_until_cancelled(accept(proxy, &listeners, &close)).await.is_some() {}
+    let left = Instant::now();
+    while left.elapsed() < withdrawal && timeout(QUIET, accept(proxy, &listeners, &close)).await.is_ok() {}
+
+    // To finish a request, an app may have to call another, and on one machine there is no other proxy to ask.
+    listeners.retain(|(_, side)| *side == Side::Internal);
+    close.cancel();
+    proxy.work.close();
+    while !proxy.work.is_empty() {
+        let late = CancellationToken::new();
+        tokio::select! {
+            () = proxy.work.wait() => {}
+            () = accept(proxy, &listeners, &late) => drop(tokio::spawn(sleep(QUIET).map(move |()| late.cancel()))),
+        }
+    }
+}
+
+async fn accept(proxy: &Arc<Proxy>, listeners: &[(TcpListener, Side)], close: &CancellationToken) {
+    let (accepted, side) = poll_fn(|context| {
+        // A flood on one listener must not starve the others.
+        let in_turn = listeners.iter().cycle().skip(fastrand::usize(..=listeners.len())).take(listeners.len());
+        let mut polls = in_turn.map(|(listener, side)| listener.poll_accept(context).map(|accepted| (accepted, *side)));
+        polls.find(Poll::is_ready).unwrap_or(Poll::Pending)
+    })
+    .await;
+    match accepted {
+        Ok((stream, from)) => admit(proxy, stream, from.ip().to_canonical(), side, close.child_token()),
+        Err(error) => {
             tracing::warn!("cannot accept a connection: {error}");
             sleep(Duration::from_millis(100)).await;
         }
-        None => future::pending().await,
-    };
-
-    while proxy.leaving.run_until_cancelled(accept()).await.is_some() {}
-    let left = Instant::now();
-    while left.elapsed() < MAX_WITHDRAWAL && timeout(QUIET, accept()).await.is_ok() {}
-    drop(arrivals);
-    close.cancel();
-    proxy.work.close();
-    proxy.work.wait().await;
+    }
 }
 
 fn admit(proxy: &Arc<Proxy>, stream: TcpStream, from: IpAddr, side: Side, close: CancellationToken) {

@@ -5,7 +5,10 @@ mod peers;
 mod pods;
 mod routes;
 
-use std::sync::{Arc, Weak};
+use std::{
+    net::SocketAddr,
+    sync::{Arc, Weak},
+};
 
 use ebb_api::{SYSTEM_NAMESPACE, ingress::Ingress, keys, pod::Pod, serving::Revision};
 use ebb_cache::{Cache, Key, Kind};
@@ -28,10 +31,11 @@ use crate::{
     backend::{Backend, Notice},
 };
 
+/// How the controllers, the other proxies and the apps are found.
 #[derive(Clone, Copy)]
-pub struct Ports {
-    pub link: u16,
-    pub peer: u16,
+pub enum Neighbours {
+    Pods { peer_port: u16 },
+    Local { controller: SocketAddr },
 }
 
 enum Event {
@@ -57,7 +61,7 @@ struct Caches {
 }
 
 /// Cancels `synced` once the proxy knows everything that existed at its start.
-pub async fn run(client: Client, proxy: Arc<Proxy>, name: String, ports: Ports, synced: CancellationToken) {
+pub async fn run(client: Client, proxy: Arc<Proxy>, name: String, neighbours: Neighbours, synced: CancellationToken) {
     let (events, mut inbox) = mpsc::unbounded_channel();
     let caches = Caches {
         revisions: Cache::default(),
@@ -73,8 +77,9 @@ pub async fn run(client: Client, proxy: Arc<Proxy>, name: String, ports: Ports, 
     let mut keeper = Keeper {
         caches: &caches,
         proxy: &proxy,
-        links: Links::new(client.clone(), name.clone(), ports.link, events.clone()),
-        peers: Peers::new(name, ports.peer),
+        links: Links::new(client.clone(), name.clone(), events.clone()),
+        peers: Peers::new(name),
+        neighbours,
         pods: Pods::default(),
         routes: Routes::default(),
         closed: Vec::new(),
@@ -87,6 +92,7 @@ pub async fn run(client: Client, proxy: Arc<Proxy>, name: String, ports: Ports, 
             caches.pods.filled(),
             caches.system.filled()
         );
+        keeper.handle(Event::System);
         while let Ok(event) = inbox.try_recv() {
             keeper.handle(event);
         }
@@ -118,6 +124,7 @@ struct Keeper<'a> {
     caches: &'a Caches,
     proxy: &'a Proxy,
     events: UnboundedSender<Event>,
+    neighbours: Neighbours,
     links: Links,
     peers: Peers,
     pods: Pods,
@@ -132,11 +139,15 @@ impl Keeper<'_> {
             Event::Revision(key) => self.update_revision(&key),
             Event::Ingress(key) => self.update_ingress(&key),
             Event::Pods(key) => self.update_pods(&key),
-            Event::System => {
-                let pods = self.caches.system.all();
-                self.links.follow(&pods);
-                self.peers.follow(&pods, self.proxy);
-            }
+            Event::System => match self.neighbours {
+                Neighbours::Pods { peer_port } => {
+                    let pods = self.caches.system.all();
+                    let controllers = pods.iter().filter(|pod| pod.is_component("controller") && !pod.has_ended());
+                    self.links.follow(controllers.filter_map(|pod| Some((pod.status.ip?, ebb_link::PORT).into())));
+                    self.peers.follow(&pods, peer_port, self.proxy);
+                }
+                Neighbours::Local { controller } => self.links.follow([controller]),
+            },
             Event::Backend(key, Notice::PodIdle) => self.update_pods(&key),
             Event::Backend(key, Notice::QueueGrew) => {
                 if let Some(backend) = self.backend(&key) {
@@ -200,7 +211,8 @@ impl Keeper<'_> {
     fn update_pods(&mut self, key: &Key) {
         let backend = self.backend(key);
         if let Some(backend) = &backend {
-            backend.set_pods(self.pods.serving(backend, &self.caches.pods.related(key)));
+            let is_local = matches!(self.neighbours, Neighbours::Local { .. });
+            backend.set_pods(self.pods.serving(backend, &self.caches.pods.related(key), is_local));
         }
         let users = || backend.clone().into_iter().chain(self.closed.iter().filter_map(Weak::upgrade));
         for pod in self.pods.stopping(key).filter(|pod| !users().any(|backend| backend.is_busy(pod))) {

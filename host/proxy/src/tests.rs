@@ -55,9 +55,14 @@ impl Rig {
         let ingress = ingress("team", "2026", EBB_CLASS, "app.test", "ExternalIP");
         proxy.hosts.write().set(&backend.key, Some(&ingress), &proxy.backends.read());
         let served = proxy.clone();
-        tokio::spawn(
-            async move { listener::serve(&served, [(public_side, Side::Public), (peer_side, Side::Peer)]).await },
-        );
+        tokio::spawn(async move {
+            listener::serve(
+                &served,
+                vec![(public_side, Side::Public), (peer_side, Side::Peer)],
+                listener::MAX_WITHDRAWAL,
+            )
+            .await
+        });
         Self { proxy, backend, app, public, peer }
     }
 

@@ -1,8 +1,8 @@
 //! The compiler and instance pool that all plugins share.
 
-use std::sync::Arc;
+use std::{path::Path, sync::Arc};
 
-use wasmtime::{Config, Engine, PoolingAllocationConfig, component::Linker};
+use wasmtime::{Cache, CacheConfig, Config, Engine, PoolingAllocationConfig, component::Linker};
 
 use crate::{
     Error,
@@ -27,15 +27,17 @@ pub struct Sandbox {
 
 impl Sandbox {
     /// Reserves address space for the pool. Memory is only used while a call runs.
-    pub fn new() -> Result<Self, Error> {
-        Self::start().map_err(|error| Error::Start(describe(&error)))
+    ///
+    /// `cache` is a folder that keeps compiled code from one process to the next.
+    pub fn new(cache: Option<&Path>) -> Result<Self, Error> {
+        Self::start(cache).map_err(|error| Error::Start(describe(&error)))
     }
 
-    fn start() -> wasmtime::Result<Self> {
+    fn start(cache: Option<&Path>) -> wasmtime::Result<Self> {
         let mut config = Config::new();
         // Without backtraces an error is only its cause, and compiled code needs no address map.
         config.epoch_interruption(true).wasm_backtrace_max_frames(None).generate_address_map(false);
-        config.allocation_strategy(pool());
+        config.allocation_strategy(pool()).cache(cache.map(code_cache).transpose()?);
         let engine = Engine::new(&config)?;
 
         let mut linker = Linker::new(&engine);
@@ -43,6 +45,13 @@ impl Sandbox {
         let slots = Slots::start(move || engine.increment_epoch())?;
         Ok(Self { linker: Arc::new(linker), slots: Arc::new(slots) })
     }
+}
+
+/// `folder` must be absolute and hold nothing else, since wasmtime removes what it does not know.
+pub fn code_cache(folder: &Path) -> wasmtime::Result<Cache> {
+    let mut config = CacheConfig::new();
+    config.with_directory(folder);
+    Cache::new(config)
 }
 
 /// Has room for the largest component in every slot, so that a call with a slot never finds the pool empty.

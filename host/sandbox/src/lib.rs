@@ -17,6 +17,7 @@ mod plugin;
 mod slots;
 mod wasi;
 
-pub use engine::Sandbox;
+pub use engine::{Sandbox, code_cache};
 pub use error::Error;
 pub use limits::Limits;
+pub use plugin::compile;

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use wasmtime::{
-    Store, UpdateDeadline,
+    Engine, Store, UpdateDeadline,
     component::{Component, Instance, InstancePre},
 };
 
@@ -66,7 +66,7 @@ pub struct Plugin<I> {
 
 impl<I: Interface> Plugin<I> {
     pub fn load(sandbox: &Sandbox, bytes: &[u8], limits: Limits) -> Result<Self, Error> {
-        let component = compile(sandbox, bytes)?;
+        let component = compile(sandbox.linker.engine(), bytes)?;
         if component.get_export_index(None, I::NAME).is_none() {
             return Err(Error::WrongWorld { expected: I::NAME, found: exports(&component) });
         }
@@ -134,10 +134,11 @@ impl<I: Interface> Plugin<I> {
     }
 }
 
-fn compile(sandbox: &Sandbox, bytes: &[u8]) -> Result<Component, Error> {
+/// Says what the bytes are, if they are no component.
+pub fn compile(engine: &Engine, bytes: &[u8]) -> Result<Component, Error> {
     match bytes {
         [0, b'a', b's', b'm', _, _, 1, 0, ..] => {
-            Component::from_binary(sandbox.linker.engine(), bytes).map_err(|error| Error::Invalid(describe(&error)))
+            Component::from_binary(engine, bytes).map_err(|error| Error::Invalid(describe(&error)))
         }
         [0, b'a', b's', b'm', _, _, 0, 0, ..] => {
             Err(Error::NotAComponent("it is a core module; build it for wasm32-wasip2"))

@@ -7,6 +7,10 @@
 //! | `/echo` | The request's body as it arrives, and the pod's name in `x-pod` |
 //! | `/hang-up` | None: the request is counted and its connection closed |
 //! | `/websocket` | Each message, sent back |
+//! | `/read/PATH` | `{"text": ...}`, with the content of that file |
+//! | `/fetch/HOST/PATH` | What that answers |
+//! | `/say/TEXT` | A report, after printing the text |
+//! | `/hog` | None: it takes memory until it is killed |
 //! | any other | A JSON report on the request and the pod, after `?sleep=MS` |
 
 use std::collections::BTreeMap;
@@ -22,7 +26,7 @@ use tonic::body::Body;
 use tonic::codegen::Service;
 
 use crate::state::State;
-use crate::{Result, websocket};
+use crate::{Result, client, websocket};
 
 pub async fn answer(state: Arc<State>, peer: SocketAddr, request: Request<Incoming>) -> Result<Response<Body>> {
     match request.uri().path() {
@@ -45,6 +49,17 @@ pub async fn answer(state: Arc<State>, peer: SocketAddr, request: Request<Incomi
             Err("asked to hang up".into())
         }
         "/websocket" => websocket::accept(request),
+        "/hog" => Err(format!("{} bytes were not too many", std::hint::black_box(vec![1_u8; 1 << 30]).len()).into()),
+        path if let Some(file) = path.strip_prefix("/read") => {
+            Ok(Response::new(Body::new(json!({"text": std::fs::read_to_string(file).ok()}).to_string())))
+        }
+        path if let Some(target) = path.strip_prefix("/fetch/") => {
+            Ok(Response::new(Body::new(client::get(&format!("http://{target}")).await?)))
+        }
+        path if let Some(text) = path.strip_prefix("/say/") => {
+            println!("{text}");
+            report(&state, peer, &request).await
+        }
         _ => report(&state, peer, &request).await,
     }
 }

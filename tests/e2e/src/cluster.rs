@@ -1,7 +1,10 @@
 //! Tests of an installed ebb on a real cluster, from outside: through kubectl and the public listener.
-//! `make test-cluster` provides the cluster and runs them.
+//! `make test-cluster` provides the cluster and runs them, and then most of them again against `ebb up`.
 
 mod admission;
+mod api;
+mod commands;
+mod containers;
 mod examples;
 mod exclusive;
 mod failures;
@@ -18,3 +21,4 @@ mod routes;
 mod runtime;
 mod scaling;
 mod visibility;
+mod wasm;

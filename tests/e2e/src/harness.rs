@@ -12,7 +12,7 @@ mod test;
 mod wait;
 
 pub use app::App;
-pub use kubectl::kubectl;
+pub use kubectl::{ebb, kubectl};
 pub use object::{condition, items, text};
 pub use site::{Site, block_on};
 pub use test::Test;

@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use crate::harness::{App, Test, condition, environment, text};
+use crate::wasm;
 
 fn repository() -> String {
     format!("{}/ebb-test-app", environment::variable("CLUSTER_PRIVATE_REGISTRY"))
@@ -56,4 +57,20 @@ fn secret_that_nothing_names_is_not_used() {
     let ready = condition(&revision, "Ready");
     assert_eq!(ready["reason"], "ContainerMissing", "{revision:#}");
     assert!(text(&ready["message"]).contains(&repository()), "{revision:#}");
+}
+
+#[test]
+fn component_is_pulled_with_the_secret_of_the_service_account() {
+    let test = Test::shared();
+    create_pull_secret(&test);
+    test.object("serviceaccount", "default").patch(json!({"imagePullSecrets": [{"name": "login"}]})).run();
+    let authority = environment::variable("CLUSTER_PRIVATE_REGISTRY_CA");
+    test.kubectl(&format!("create configmap authority --from-file=ca.crt={authority}")).run();
+    let app = wasm::guest("CLUSTER_PRIVATE_REGISTRY")
+        .env("SSL_CERT_FILE", "/authority/ca.crt")
+        .spec("volumes", json!([{"name": "authority", "configMap": {"name": "authority"}}]))
+        .container("volumeMounts", json!([{"name": "authority", "mountPath": "/authority"}]));
+    let site = test.deploy(&app);
+    assert_eq!(wasm::ask(&site, "/env/K_SERVICE"), (200, "app".into()));
+    assert_eq!(wasm::ask(&site, "/read/.ebb/pull-secrets/0/.dockerconfigjson").0, 409);
 }

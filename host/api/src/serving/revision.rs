@@ -74,7 +74,7 @@ impl RevisionSpec {
 
     /// Whether the image is a `wasi:http` component.
     pub fn is_wasm(&self) -> bool {
-        self.pod.runtime_class_name.as_deref() == Some("wasm")
+        self.pod.runtime_class_name.as_deref() == Some(crate::wasm::RUNTIME_CLASS)
     }
 
     /// `containerConcurrency`, or 0 for no limit.

@@ -4,7 +4,7 @@ use k8s_openapi::api::core::v1::{Container, ContainerPort, ResourceRequirements,
 use oci_spec::distribution::Reference;
 
 use super::fields::{Mask, exactly_one, needs};
-use crate::{config::Features, faults::Path, names, pod::HELPER_CONTAINER, quantity};
+use crate::{config::Features, faults::Path, names, pod::HELPER_CONTAINER, quantity, wasm::Source};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Role {
@@ -57,6 +57,18 @@ const SECURITY: Mask = Mask {
     gated: &[],
 };
 
+pub fn check_image(container: &Container, path: &Path) {
+    match container.image.as_deref().unwrap_or_default() {
+        image if image.is_empty() || image.parse::<Reference>().is_ok() => {}
+        image if image.parse::<Source>().is_ok() => {
+            path.field("image").refuse("is a Wasm component; add `runtimeClassName: wasm` beside `containers`");
+        }
+        image => {
+            path.field("image").expected("an image reference in lower case, such as example.com/team/app:v1", image)
+        }
+    }
+}
+
 pub fn check(container: &Container, role: Role, features: &Features, path: &Path) {
     CONTAINER.check(container, features, path);
     match container.name.as_str() {
@@ -66,13 +78,7 @@ pub fn check(container: &Container, role: Role, features: &Features, path: &Path
         }
         _ => {}
     }
-    match container.image.as_deref().unwrap_or_default() {
-        "" => path.field("image").require(""),
-        image if image.parse::<Reference>().is_err() => {
-            path.field("image").expected("an image reference in lower case, such as example.com/team/app:v1", image);
-        }
-        _ => {}
-    }
+    path.field("image").require(container.image.as_deref().unwrap_or_default());
     one_of(&container.image_pull_policy, &["Always", "IfNotPresent", "Never"], &path.field("imagePullPolicy"));
     let policies = ["File", "FallbackToLogsOnError"];
     one_of(&container.termination_message_policy, &policies, &path.field("terminationMessagePolicy"));

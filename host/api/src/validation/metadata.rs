@@ -7,6 +7,7 @@ use crate::{
     config::{Reader, rules},
     faults::Path,
     keys, names,
+    wasm::AllowedHosts,
 };
 
 pub const NAME_RULE: &str = "at most 63 lower-case letters, digits and hyphens, with a letter first and no hyphen last";
@@ -75,4 +76,7 @@ pub fn template(metadata: &ObjectMeta, parent: &ObjectMeta, path: &Path) {
 
 pub fn revision_annotations(annotations: &Entries, path: &Path) {
     Reader::new(annotations, path).get(keys::PROGRESS_DEADLINE.0, rules::SECONDS);
+    if let Some(Err(entry)) = annotations.get(keys::ALLOWED_HOSTS).map(|list| list.parse::<AllowedHosts>()) {
+        path.at(keys::ALLOWED_HOSTS).expected("hosts such as api.example.com, *.example.org or localhost:9000", entry);
+    }
 }

@@ -2,12 +2,12 @@
 
 use std::collections::HashSet;
 
-use k8s_openapi::api::core::v1::{Container, PodSecurityContext};
+use k8s_openapi::api::core::v1::{Container, PodSecurityContext, PodSpec};
 
 use super::{
     container::{self, Role},
     fields::{Mask, needs},
-    probe, volume,
+    probe, volume, wasm,
 };
 use crate::{config::Features, faults::Path, names, serving::RevisionSpec};
 
@@ -47,7 +47,13 @@ const SECURITY: Mask = Mask {
 
 pub fn check(spec: &RevisionSpec, features: &Features, path: &Path) {
     let pod = &spec.pod;
-    POD.check(pod, features, path);
+    if spec.is_wasm() {
+        // This class is ebb's own, and needs no flag.
+        POD.check(&PodSpec { runtime_class_name: None, ..pod.clone() }, features, path);
+        wasm::check(pod, path);
+    } else {
+        POD.check(pod, features, path);
+    }
     if let Some(context) = &pod.security_context {
         check_security(context, features, &path.field("securityContext"));
     }
@@ -67,6 +73,9 @@ pub fn check(spec: &RevisionSpec, features: &Features, path: &Path) {
             path.field("name").refuse(format_args!("{:?} is used twice", container.name));
         }
         container::check(container, role, features, &path);
+        if !spec.is_wasm() {
+            container::check_image(container, &path);
+        }
         probe::check_all(container, role, features, &path);
         volume::check_mounts(container, pod, features, &path);
     }

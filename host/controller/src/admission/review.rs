@@ -25,12 +25,17 @@ use crate::{policies::Policies, settings::Settings};
 
 type Request = AdmissionRequest<DynamicObject>;
 
+/// Its calls block briefly.
 pub struct Reviewer {
-    pub settings: Arc<Settings>,
-    pub policies: Arc<Policies>,
+    settings: Arc<Settings>,
+    policies: Arc<Policies>,
 }
 
 impl Reviewer {
+    pub(crate) fn new(settings: Arc<Settings>, policies: Arc<Policies>) -> Self {
+        Self { settings, policies }
+    }
+
     pub fn mutate(&self, request: &Request) -> AdmissionResponse {
         let config = &*self.settings.get();
         let patch = match request.kind.kind.as_str() {

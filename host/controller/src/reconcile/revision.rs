@@ -1,6 +1,7 @@
 //! A Revision is a PodAutoscaler and, from when it first needs a pod, a Deployment.
 
 mod autoscaler;
+mod component;
 mod deployment;
 mod diagnosis;
 mod probes;
@@ -117,6 +118,13 @@ async fn run(
                 ebb_link::PORT
             ),
             root: controller.link_key.get().context("the link key is not loaded")?,
+            pull_secrets: match revision.spec.is_wasm() {
+                true => {
+                    ebb_registry::pull_secrets(&cluster.client, &Key::of(revision).namespace, &revision.spec.pod)
+                        .await?
+                }
+                false => Vec::new(),
+            },
         };
         let wanted = deployment::build(revision, status, &helper, &config.deployment)?;
         match cluster.apply(&cluster.deployments, wanted).await? {

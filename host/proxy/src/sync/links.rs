@@ -9,7 +9,7 @@ use std::{
 };
 
 use anyhow::Context;
-use ebb_api::{SYSTEM_NAMESPACE, pod::Pod};
+use ebb_api::SYSTEM_NAMESPACE;
 use ebb_link::{
     Channel, Identity, SECRET_ENTRY, SECRET_NAME, Secret,
     proxy::{FromProxy, ToProxy},
@@ -32,7 +32,6 @@ pub type LinkId = SocketAddr;
 
 pub struct Links {
     dialer: Dialer,
-    port: u16,
     tasks: HashMap<LinkId, AbortOnDropHandle<()>>,
     /// A link that cannot be written to fails within seconds, which bounds its outbox.
     outboxes: HashMap<LinkId, UnboundedSender<Arc<FromProxy>>>,
@@ -46,15 +45,13 @@ struct Dialer {
 }
 
 impl Links {
-    pub fn new(client: Client, name: String, port: u16, events: UnboundedSender<Event>) -> Self {
+    pub fn new(client: Client, name: String, events: UnboundedSender<Event>) -> Self {
         let dialer = Dialer { secrets: Api::namespaced(client, SYSTEM_NAMESPACE), name, events };
-        Self { dialer, port, tasks: HashMap::new(), outboxes: HashMap::new() }
+        Self { dialer, tasks: HashMap::new(), outboxes: HashMap::new() }
     }
 
-    pub fn follow(&mut self, system: &[Arc<Pod>]) {
-        let controllers = system.iter().filter(|pod| pod.is_component("controller") && !pod.has_ended());
-        let wanted: HashSet<_> =
-            controllers.filter_map(|pod| Some(SocketAddr::new(pod.status.ip?, self.port))).collect();
+    pub fn follow(&mut self, controllers: impl IntoIterator<Item = LinkId>) {
+        let wanted: HashSet<_> = controllers.into_iter().collect();
         self.tasks.retain(|link, _| wanted.contains(link));
         for link in wanted {
             self.tasks

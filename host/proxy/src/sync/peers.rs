@@ -9,21 +9,20 @@ use crate::{Proxy, backend::Backend, endpoint::Endpoint};
 
 pub struct Peers {
     own_name: String,
-    port: u16,
     /// By name, this proxy included.
     ready: HashMap<String, Arc<Endpoint>>,
 }
 
 impl Peers {
-    pub fn new(own_name: String, port: u16) -> Self {
-        Self { own_name, port, ready: HashMap::new() }
+    pub fn new(own_name: String) -> Self {
+        Self { own_name, ready: HashMap::new() }
     }
 
-    pub fn follow(&mut self, system: &[Arc<Pod>], proxy: &Proxy) {
+    pub fn follow(&mut self, system: &[Arc<Pod>], port: u16, proxy: &Proxy) {
         let proxies = system.iter().filter(|pod| pod.is_component("proxy") && !pod.has_ended());
         *proxy.peers.write() = proxies.clone().filter_map(|pod| pod.status.ip).collect();
         let ready = proxies.filter(|pod| pod.is_ready()).filter_map(|pod| {
-            let address = SocketAddr::new(pod.status.ip?, self.port);
+            let address = SocketAddr::new(pod.status.ip?, port);
             let known = self.ready.get(&pod.name_any()).filter(|known| known.address == address);
             Some((pod.name_any(), known.cloned().unwrap_or_else(|| Endpoint::new(address))))
         });

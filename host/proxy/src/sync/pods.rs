@@ -41,7 +41,12 @@ impl Pods {
         concerned
     }
 
-    pub fn serving(&self, backend: &Backend, listed: &[Arc<Pod>]) -> HashMap<String, SocketAddr> {
+    /// `is_local` says that the pods share an address. On a cluster a tenant could annotate any port.
+    pub fn serving(&self, backend: &Backend, listed: &[Arc<Pod>], is_local: bool) -> HashMap<String, SocketAddr> {
+        let port = |pod: Option<&Pod>| match is_local {
+            true => pod?.annotations().get(keys::HOST_PORT)?.parse().ok(),
+            false => Some(backend.settings.port),
+        };
         let mut announced: HashMap<_, _> =
             self.announcements(&backend.key).map(|pod| (pod.pod.as_str(), pod)).collect();
         let mut serving = Vec::new();
@@ -50,13 +55,14 @@ impl Pods {
             if pod.labels().get(keys::REVISION_UID) == Some(&backend.uid)
                 && pod.is_serving(heard.and_then(|heard| heard.state.is_ready()))
             {
-                serving.extend(pod.status.ip.or(heard.map(|heard| heard.address)).map(|ip| (pod.id(), ip)));
+                let ip = pod.status.ip.or(heard.map(|heard| heard.address));
+                serving.extend(ip.zip(port(Some(pod))).map(|address| (pod.id(), address)));
             }
         }
         // This proxy's watch has not brought these yet.
         let early = announced.into_values().filter(|pod| pod.state == PodState::Ready);
-        serving.extend(early.map(|pod| (pod.pod.as_str(), pod.address)));
-        serving.into_iter().map(|(uid, ip)| (uid.into(), (ip, backend.settings.port).into())).collect()
+        serving.extend(early.filter_map(|pod| Some((pod.pod.as_str(), (pod.address, port(None)?)))));
+        serving.into_iter().map(|(uid, address)| (uid.into(), address.into())).collect()
     }
 
     pub fn stopping(&self, revision: &Key) -> impl Iterator<Item = &str> {

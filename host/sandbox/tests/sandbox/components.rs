@@ -18,7 +18,7 @@ pub const NOW_MS: u64 = 1_800_000_000_000;
 /// For tests that are not about time, which an unoptimised host could otherwise use up.
 pub const PATIENT: Limits = Limits { time: Duration::from_secs(30), ..Limits::POLICY };
 
-pub static SANDBOX: LazyLock<Sandbox> = LazyLock::new(|| Sandbox::new().expect("a sandbox"));
+pub static SANDBOX: LazyLock<Sandbox> = LazyLock::new(|| Sandbox::new(None).expect("a sandbox"));
 
 pub static UNRULY: LazyLock<Policy> =
     LazyLock::new(|| Policy::load(&SANDBOX, &component("unruly"), PATIENT).expect("a policy"));

@@ -8,7 +8,16 @@ use serde_json::Value;
 
 /// Starts a command from words separated by spaces.
 pub fn kubectl(words: &str) -> Kubectl {
-    let mut command = Command::new("kubectl");
+    program("kubectl", words)
+}
+
+/// The same, for ebb's own commands.
+pub fn ebb(words: &str) -> Kubectl {
+    program(&super::environment::variable("EBB_BINARY"), words)
+}
+
+fn program(program: &str, words: &str) -> Kubectl {
+    let mut command = Command::new(program);
     command.args(words.split_whitespace()).stdin(Stdio::null());
     Kubectl(command)
 }
@@ -20,6 +29,11 @@ impl Kubectl {
     /// Adds one argument, which may hold spaces.
     pub fn argument(mut self, argument: impl ToString) -> Self {
         self.0.arg(argument.to_string());
+        self
+    }
+
+    pub fn variable(mut self, name: &str, value: &str) -> Self {
+        self.0.env(name, value);
         self
     }
 
@@ -61,7 +75,7 @@ impl Kubectl {
         }
     }
 
-    pub(super) fn spawn(mut self) -> Child {
+    pub fn spawn(mut self) -> Child {
         self.0.stdout(Stdio::piped()).spawn().expect("kubectl on the PATH")
     }
 }

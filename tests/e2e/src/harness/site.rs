@@ -67,7 +67,7 @@ impl Site {
         Ok(sender.send_request(request).await?)
     }
 
-    fn fetch(&self, request: request::Builder) -> Result<(StatusCode, String)> {
+    pub fn fetch(&self, request: request::Builder) -> Result<(StatusCode, String)> {
         block_on(async {
             let (head, body) = self.send(request.body(Empty::new())?).await?.into_parts();
             Ok((head.status, String::from_utf8_lossy(&body.collect().await?.to_bytes()).into_owned()))

@@ -18,7 +18,7 @@ use k8s_openapi::api::{
 use kube::ResourceExt;
 use serde_json::{from_value, json};
 
-use super::probes;
+use super::{component, probes};
 use crate::{reconcile, write::child_of};
 
 pub struct Helper {
@@ -26,6 +26,8 @@ pub struct Helper {
     /// `HOST:PORT`.
     pub controller: String,
     pub root: Secret,
+    /// For a component, which the pod pulls itself.
+    pub pull_secrets: Vec<String>,
 }
 
 pub fn name(revision: &Revision) -> String {
@@ -74,6 +76,10 @@ pub fn build(
         ]);
         keep_last_of_each_name(environment);
         container.lifecycle = from_value(json!({"preStop": {"httpGet": {"port": helper::PORT, "path": DRAIN_PATH}}}))?;
+    }
+
+    if spec.is_wasm() {
+        component::serve(&mut pod, revision, helper)?;
     }
 
     let settings = Settings {

@@ -10,7 +10,12 @@ fn revision(container: Value) -> Revision {
 }
 
 fn template(revision: &Revision) -> Value {
-    let helper = Helper { image: "ebb".into(), controller: "controller:8090".into(), root: Secret("root".into()) };
+    let helper = Helper {
+        image: "ebb".into(),
+        controller: "controller:8090".into(),
+        root: Secret("root".into()),
+        pull_secrets: Vec::new(),
+    };
     let deployment = deployment::build(revision, &RevisionStatus::default(), &helper, &Config::default().deployment);
     json!(deployment.unwrap().spec.unwrap().template)
 }

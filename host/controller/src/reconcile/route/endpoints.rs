@@ -44,7 +44,7 @@ impl Endpoints {
         site: &Site,
     ) -> Result<Self, String> {
         let namespace = route.namespace().unwrap_or_default();
-        let found = config.domains.find(route.labels());
+        let found = config.domains.find(route.labels()).or(site.default_domain.as_deref());
         // As in Knative, the cluster's own domain makes the Routes that it selects private.
         let is_cluster = |domain: &&str| {
             domain.strip_prefix("svc.").is_some_and(|rest| rest == site.cluster_domain || rest == "cluster.local")
@@ -62,6 +62,9 @@ impl Endpoints {
                 site.service_host(&namespace, &name),
             ];
             let url = match &public_host {
+                Some(host) if config.network.scheme == "http" && site.http_port != 80 => {
+                    format!("http://{host}:{}", site.http_port)
+                }
                 Some(host) => format!("{}://{host}", config.network.scheme),
                 None => format!("http://{}", local_hosts[2]),
             };

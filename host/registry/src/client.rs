@@ -1,37 +1,70 @@
-//! Asks a registry for a tag's digest.
+//! Finds a registry, logs in, and reads from it.
 //!
 //! A tenant chooses the address, so answers are limited in size and none is quoted in an error.
 
-use std::{collections::HashMap, net::IpAddr};
+use std::{collections::HashMap, net::IpAddr, time::Duration};
 
 use anyhow::{Context, bail, ensure};
 use oci_spec::{distribution::Reference, image::Digest};
 use reqwest::{
     Certificate, Method, RequestBuilder, Response, StatusCode, Url,
-    header::{ACCEPT, WWW_AUTHENTICATE},
+    header::{ACCEPT, HeaderMap, HeaderValue, WWW_AUTHENTICATE},
 };
 use serde::Deserialize;
 
-use super::logins::{Login, Logins};
+use crate::{Login, Logins, sha256};
 
-const MAX_ANSWER_BYTES: usize = 4 << 20;
+pub const MAX_ANSWER_BYTES: usize = 4 << 20;
+
+const PATIENCE: Duration = Duration::from_secs(60);
 
 const MANIFESTS: &str = "application/vnd.oci.image.index.v1+json, application/vnd.oci.image.manifest.v1+json, \
     application/vnd.docker.distribution.manifest.list.v2+json, application/vnd.docker.distribution.manifest.v2+json";
 
 pub struct Registries(reqwest::Client);
 
+/// Access to the repository of an image that exists.
+pub struct Session {
+    client: reqwest::Client,
+    repository: Url,
+    /// The image's path in the repository.
+    pub manifest: String,
+    headers: HeaderMap,
+    stated_digest: Option<HeaderValue>,
+}
+
+impl Session {
+    pub async fn digest(&self) -> anyhow::Result<String> {
+        let Some(digest) = &self.stated_digest else {
+            return Ok(format!("sha256:{}", sha256(&self.get(&self.manifest, MAX_ANSWER_BYTES).await?)));
+        };
+        let digest = digest.to_str().ok().and_then(|digest| digest.parse::<Digest>().ok());
+        Ok(digest.context("the registry gave a malformed digest")?.to_string())
+    }
+
+    pub async fn get(&self, path: &str, max_bytes: usize) -> anyhow::Result<Vec<u8>> {
+        let request = self.client.get(self.repository.join(path)?).headers(self.headers.clone());
+        read(request.send().await?.error_for_status()?, max_bytes).await
+    }
+}
+
 impl Registries {
     /// Trusts the public authorities, and those in `SSL_CERT_DIR` or `SSL_CERT_FILE`.
     pub fn new() -> anyhow::Result<Self> {
         let roots = webpki_root_certs::TLS_SERVER_ROOT_CERTS.iter().map(|root| Certificate::from_der(root));
         let client = reqwest::Client::builder().tls_certs_merge(roots.collect::<Result<Vec<_>, _>>()?);
+        let client = client.connect_timeout(PATIENCE).read_timeout(PATIENCE);
         Ok(Self(client.user_agent(concat!("ebb/", env!("CARGO_PKG_VERSION"))).build()?))
     }
 
     pub async fn digest(&self, image: &Reference, logins: &Logins) -> anyhow::Result<String> {
-        let (registry, tag) = (image.resolve_registry(), image.tag().unwrap_or("latest"));
-        let url = |scheme| Url::parse(&format!("{scheme}://{registry}/v2/{}/manifests/{tag}", image.repository()));
+        self.open(image, logins).await?.digest().await
+    }
+
+    pub(crate) async fn open(&self, image: &Reference, logins: &Logins) -> anyhow::Result<Session> {
+        let registry = image.resolve_registry();
+        let manifest = format!("manifests/{}", image.digest().or(image.tag()).unwrap_or("latest"));
+        let url = |scheme| Url::parse(&format!("{scheme}://{registry}/v2/{}/{manifest}", image.repository()));
         let ask = |url: &Url| self.0.request(Method::HEAD, url.clone()).header(ACCEPT, MANIFESTS);
 
         let (mut url, plain) = (url("https")?, url("http")?);
@@ -72,14 +105,13 @@ impl Registries {
             status => bail!("the registry answered {status}"),
         }
 
-        if let Some(digest) = answer.headers().get("docker-content-digest") {
-            let digest = digest.to_str().ok().and_then(|digest| digest.parse::<Digest>().ok());
-            return Ok(digest.context("the registry gave a malformed digest")?.to_string());
-        }
-        let mut request = request.build()?;
-        *request.method_mut() = Method::GET;
-        let manifest = read(self.0.execute(request).await?.error_for_status()?).await?;
-        Ok(format!("sha256:{}", hex::encode(ring::digest::digest(&ring::digest::SHA256, &manifest))))
+        Ok(Session {
+            client: self.0.clone(),
+            repository: url.join("..")?,
+            manifest,
+            headers: request.build()?.headers().clone(),
+            stated_digest: answer.headers().get("docker-content-digest").cloned(),
+        })
     }
 
     /// `None` if the challenge cannot be met with this login.
@@ -114,7 +146,7 @@ impl Registries {
             token: Option<String>,
             access_token: Option<String>,
         }
-        let grant = serde_json::from_slice::<Grant>(&read(answer.error_for_status()?).await?).ok();
+        let grant = serde_json::from_slice::<Grant>(&read(answer.error_for_status()?, MAX_ANSWER_BYTES).await?).ok();
         let token = grant.and_then(|grant| grant.token.or(grant.access_token)).context("the registry gave no token")?;
         Ok(Some(request.bearer_auth(token)))
     }
@@ -127,10 +159,10 @@ pub fn is_local(url: &Url) -> bool {
         || host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
 }
 
-async fn read(mut answer: Response) -> anyhow::Result<Vec<u8>> {
+async fn read(mut answer: Response, max_bytes: usize) -> anyhow::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     while let Some(chunk) = answer.chunk().await? {
-        ensure!(bytes.len() + chunk.len() <= MAX_ANSWER_BYTES, "the registry's answer is over 4 MiB");
+        ensure!(bytes.len() + chunk.len() <= max_bytes, "the registry's answer is over {} MiB", max_bytes >> 20);
         bytes.extend(chunk);
     }
     Ok(bytes)

@@ -4,11 +4,10 @@ use std::{cmp::Reverse, collections::BTreeMap};
 
 use anyhow::Context;
 use base64::{Engine, prelude::BASE64_STANDARD};
-use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::api::core::v1::{PodSpec, Secret, ServiceAccount};
+use kube::{Api, Client};
 use oci_spec::distribution::Reference;
 use serde::Deserialize;
-
-use crate::write::secret_text;
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default)]
@@ -32,7 +31,25 @@ pub struct Keyring {
     faults: Vec<String>,
 }
 
+/// The names of the pull secrets of a pod and of its service account.
+pub async fn pull_secrets(client: &Client, namespace: &str, pod: &PodSpec) -> kube::Result<Vec<String>> {
+    let account = pod.service_account_name.as_deref().filter(|name| !name.is_empty()).unwrap_or("default");
+    let account = Api::<ServiceAccount>::namespaced(client.clone(), namespace).get_opt(account).await?;
+    let mut references = pod.image_pull_secrets.clone().unwrap_or_default();
+    references.extend(account.and_then(|account| account.image_pull_secrets).unwrap_or_default());
+    // A name goes into a URL.
+    Ok(references.into_iter().map(|reference| reference.name).filter(|name| ebb_api::names::is_host(name)).collect())
+}
+
 impl Keyring {
+    pub async fn of_pod(client: &Client, namespace: &str, pod: &PodSpec) -> kube::Result<Self> {
+        let (secrets, mut keyring) = (Api::<Secret>::namespaced(client.clone(), namespace), Self::default());
+        for name in pull_secrets(client, namespace, pod).await? {
+            keyring.add(&name, secrets.get_opt(&name).await?.as_ref());
+        }
+        Ok(keyring)
+    }
+
     pub fn add(&mut self, name: &str, secret: Option<&Secret>) {
         match secret.context("does not exist").and_then(read) {
             Ok(entries) => self.entries.extend(entries),
@@ -53,9 +70,10 @@ fn read(secret: &Secret) -> anyhow::Result<BTreeMap<String, Login>> {
     struct File {
         auths: BTreeMap<String, Login>,
     }
-    let mut entries = match (secret_text(secret, ".dockerconfigjson"), secret_text(secret, ".dockercfg")) {
-        (Some(text), _) => serde_json::from_str(&text).ok().map(|file: File| file.auths),
-        (None, Some(text)) => serde_json::from_str(&text).ok(),
+    let entry = |name| secret.data.as_ref()?.get(name);
+    let mut entries = match (entry(".dockerconfigjson"), entry(".dockercfg")) {
+        (Some(json), _) => serde_json::from_slice(&json.0).ok().map(|file: File| file.auths),
+        (None, Some(json)) => serde_json::from_slice(&json.0).ok(),
         (None, None) => None,
     }
     .context("holds no registry login; make it with `kubectl create secret docker-registry`")?;

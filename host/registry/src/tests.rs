@@ -7,6 +7,8 @@ use axum::{
     response::IntoResponse,
     routing::get,
 };
+use k8s_openapi::api::core::v1::Secret;
+use oci_spec::distribution::Reference;
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
@@ -24,7 +26,8 @@ fn keyring(auths: Value) -> Keyring {
 }
 
 async fn registry() -> String {
-    crate::crypto();
+    #[expect(deprecated, reason = "this is the backend that ebb uses")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let host = listener.local_addr().unwrap().to_string();
     let challenge = format!(r#"Bearer realm="http://{host}/token",service="test""#);
@@ -35,6 +38,10 @@ async fn registry() -> String {
                 (StatusCode::UNAUTHORIZED, [("www-authenticate", challenge)]).into_response()
             }
             "private" | "public" => [("docker-content-digest", DIGEST)].into_response(),
+            "wasm" | "tampered" | "container" => {
+                let media_type = if name == "container" { "application/gzip" } else { "application/wasm" };
+                json!({"layers": [{"mediaType": media_type, "size": 2, "digest": DIGEST}]}).to_string().into_response()
+            }
             "terse" => "{}".into_response(),
             "huge" => vec![0; 5 << 20].into_response(),
             "garbled" => [("docker-content-digest", "sha256:short")].into_response(),
@@ -48,6 +55,8 @@ async fn registry() -> String {
         if is_right { Ok(r#"{"token": "granted"}"#) } else { Err(StatusCode::UNAUTHORIZED) }
     };
     let router = Router::new().route("/v2/{name}/manifests/v1", get(manifest)).route("/token", get(token));
+    let blob = async |Path(name): Path<String>| if name == "wasm" { "{}" } else { "[]" };
+    let router = router.route(&format!("/v2/{{name}}/blobs/{DIGEST}"), get(blob));
     tokio::spawn(axum::serve(listener, router).into_future());
     host
 }
@@ -81,6 +90,18 @@ async fn failures_say_what_to_fix_and_quote_no_answer() {
         let error = digest(&host, name, &keyring).await.unwrap_err();
         assert!(error.ends_with(ending), "{name}: {error}");
     }
+}
+
+#[tokio::test]
+async fn a_component_is_pulled_only_if_it_is_one_and_matches_its_digest() {
+    let host = registry().await;
+    let pull = async |name| {
+        let image: Reference = format!("{host}/{name}:v1").parse().unwrap();
+        Registries::new().unwrap().component(&image, &Keyring::default().logins(&image)).await
+    };
+    assert_eq!(pull("wasm").await.unwrap(), b"{}");
+    assert_eq!(pull("tampered").await.unwrap_err().to_string(), "the component does not match its digest");
+    assert!(pull("container").await.unwrap_err().to_string().starts_with("it is not a Wasm artifact"));
 }
 
 #[test]

@@ -1,0 +1,139 @@
+//! Wasm workloads: where a component comes from, and what it is given.
+
+use std::{path::PathBuf, str::FromStr};
+
+use oci_spec::{distribution::Reference, image::Sha256Digest};
+use serde::{Deserialize, Serialize};
+
+use crate::{Entries, keys, names, quantity, serving::RevisionSpec};
+
+pub const RUNTIME_CLASS: &str = "wasm";
+
+/// Holds [`Settings`] as JSON, in the container that serves a component.
+pub const SETTINGS_VARIABLE: &str = "EBB_COMPONENT";
+/// That container's command.
+pub const COMMAND: [&str; 2] = ["/ebb", "component"];
+/// Where that container has its pull secrets, each in a folder.
+pub const PULL_SECRETS: &str = "/.ebb/pull-secrets";
+
+pub const MAX_COMPONENT_BYTES: usize = 256 << 20;
+const DEFAULT_MEMORY_BYTES: u64 = 512 << 20;
+
+pub enum Source {
+    /// `bundled://hello`.
+    Hello,
+    /// `file:///PATH`, perhaps with `@sha256:HEX`.
+    File {
+        path: PathBuf,
+        sha256: Option<String>,
+    },
+    Registry(Reference),
+}
+
+impl FromStr for Source {
+    /// What was expected.
+    type Err = &'static str;
+
+    fn from_str(image: &str) -> Result<Self, Self::Err> {
+        match image.split_once("://") {
+            Some(("bundled", "hello")) => Ok(Self::Hello),
+            Some(("bundled", _)) => Err("bundled://hello, the one component that comes with ebb"),
+            Some(("file", rest)) if rest.starts_with('/') => {
+                let (path, sha256) = rest.rsplit_once("@sha256:").map_or((rest, None), |(path, hex)| (path, Some(hex)));
+                sha256.map(Sha256Digest::from_str).transpose().map_err(|_| "64 hexadecimal digits after @sha256:")?;
+                Ok(Self::File { path: path.into(), sha256: sha256.map(Into::into) })
+            }
+            None if !is_path(image)
+                && let Ok(reference) = image.parse() =>
+            {
+                Ok(Self::Registry(reference))
+            }
+            _ => Err("an artifact such as example.com/team/app:v1, or a full path such as file:///srv/app.wasm"),
+        }
+    }
+}
+
+/// Whether an image is written as a plain path, which ebb's own commands turn into a `file://`.
+pub fn is_path(image: &str) -> bool {
+    image.starts_with(['.', '/']) || (image.ends_with(".wasm") && !image.contains(':'))
+}
+
+/// The hosts to which a component may send HTTP requests.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct AllowedHosts(Vec<(String, Option<u16>)>);
+
+impl FromStr for AllowedHosts {
+    /// The entry that is malformed.
+    type Err = String;
+
+    fn from_str(list: &str) -> Result<Self, String> {
+        let entries = list.split([',', ' ', '\n']).map(str::trim).filter(|entry| !entry.is_empty()).map(|entry| {
+            let (host, port) = entry.split_once(':').map_or((entry, None), |(host, port)| (host, Some(port)));
+            let (host, port) = (host.to_lowercase(), port.map(str::parse).transpose().map_err(|_| entry)?);
+            let is_valid = host == "*" || names::is_host(host.strip_prefix("*.").unwrap_or(&host));
+            is_valid.then_some((host, port)).ok_or(entry.to_owned())
+        });
+        entries.collect::<Result<_, _>>().map(Self)
+    }
+}
+
+impl AllowedHosts {
+    pub fn allow(&self, host: &str, port: u16) -> bool {
+        let host = host.to_lowercase();
+        self.0.iter().any(|(pattern, allowed)| {
+            allowed.map_or(matches!(port, 80 | 443), |allowed| allowed == port)
+                && pattern.strip_prefix('*').map_or(*pattern == host, |suffix| host.ends_with(suffix))
+        })
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Settings {
+    pub image: String,
+    pub port: u16,
+    /// For all of a pod's requests together.
+    pub memory_bytes: u64,
+    pub timeout_seconds: u64,
+    pub allowed_hosts: AllowedHosts,
+    /// Where volumes are mounted.
+    pub folders: Vec<String>,
+}
+
+impl Settings {
+    pub fn of(spec: &RevisionSpec, annotations: &Entries, image: &str) -> Self {
+        let mounts = spec.pod.containers.iter().flat_map(|container| container.volume_mounts.iter().flatten());
+        let limit = spec.pod.containers.first().and_then(|container| quantity::limit(container, "memory"));
+        Self {
+            image: image.into(),
+            port: spec.port(),
+            memory_bytes: limit.map_or(DEFAULT_MEMORY_BYTES, quantity::whole),
+            timeout_seconds: spec.timeout().unsigned_abs(),
+            allowed_hosts: annotations.get(keys::ALLOWED_HOSTS).and_then(|list| list.parse().ok()).unwrap_or_default(),
+            folders: mounts.map(|mount| mount.mount_path.clone()).collect(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn hosts_are_allowed_by_name_and_port() {
+        let hosts: AllowedHosts = "API.example.com, *.example.org,127.0.0.1:9000".parse().unwrap();
+        for (host, port, is_allowed) in [
+            ("api.example.com", 443, true),
+            ("api.example.com", 8080, false),
+            ("myapi.example.com", 80, false),
+            ("a.b.example.org", 80, true),
+            ("example.org", 80, false),
+            ("badexample.org", 80, false),
+            ("127.0.0.1", 9000, true),
+            ("127.0.0.1", 80, false),
+        ] {
+            assert_eq!(hosts.allow(host, port), is_allowed, "{host}:{port}");
+        }
+        assert_eq!("a.com, https://b.com".parse::<AllowedHosts>().unwrap_err(), "https://b.com");
+    }
+}

@@ -1,0 +1,185 @@
+//! The few messages that kubectl and kn send as protobuf. The numbers are those of `k8s.io/api`.
+
+use std::collections::BTreeMap;
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use ebb_api::Entries;
+use prost::Message;
+use serde::{Serialize, Serializer};
+use serde_json::{Value, json};
+
+use crate::{
+    body::unsupported,
+    failure::{Failure, Outcome},
+    request::Request,
+};
+
+const MAGIC: &[u8] = b"k8s\0";
+
+pub fn decode(request: &Request, content: &[u8]) -> Outcome<Value> {
+    let content = content.strip_prefix(MAGIC).ok_or_else(|| Failure::bad_request("the body is not protobuf"))?;
+    let Envelope { types, raw } = Envelope::decode(content).map_err(Failure::bad_request)?;
+    // These messages lack what only a stored object has, so they cannot serve an update.
+    let is_creation = request.name.is_none();
+    match types.unwrap_or_default().kind.as_str() {
+        "DeleteOptions" => read::<DeleteOptions>(&raw),
+        "Namespace" if is_creation => read::<Namespace>(&raw),
+        "ConfigMap" if is_creation => read::<ConfigMap>(&raw),
+        "Secret" if is_creation => read::<Secret>(&raw),
+        "ServiceAccount" if is_creation => read::<ServiceAccount>(&raw),
+        kind => Err(unsupported(format_args!("this write of a {kind} as protobuf; use `kubectl apply`, or JSON"))),
+    }
+}
+
+fn read<M: Message + Default + Serialize>(raw: &[u8]) -> Outcome<Value> {
+    let mut value = json!(M::decode(raw).map_err(Failure::bad_request)?);
+    drop_unset(&mut value);
+    if let Some(metadata) = value.get_mut("metadata") {
+        drop_unset(metadata);
+    }
+    Ok(value)
+}
+
+/// Go writes out an unset string as an empty one.
+fn drop_unset(message: &mut Value) {
+    if let Some(fields) = message.as_object_mut() {
+        fields.retain(|_, field| ![json!(null), json!(""), json!([]), json!({})].contains(field));
+    }
+}
+
+fn in_base64<S: Serializer>(entries: &BTreeMap<String, Vec<u8>>, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_map(entries.iter().map(|(key, bytes)| (key, BASE64_STANDARD.encode(bytes))))
+}
+
+#[derive(Message)]
+struct Envelope {
+    #[prost(message, optional, tag = "1")]
+    types: Option<Types>,
+    #[prost(bytes = "vec", tag = "2")]
+    raw: Vec<u8>,
+}
+
+#[derive(Message)]
+struct Types {
+    #[prost(string, tag = "2")]
+    kind: String,
+}
+
+#[derive(Message, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Metadata {
+    #[prost(string, tag = "1")]
+    name: String,
+    #[prost(string, tag = "2")]
+    generate_name: String,
+    #[prost(string, tag = "3")]
+    namespace: String,
+    #[prost(btree_map = "string, string", tag = "11")]
+    labels: Entries,
+    #[prost(btree_map = "string, string", tag = "12")]
+    annotations: Entries,
+    #[prost(message, repeated, tag = "13")]
+    owner_references: Vec<Owner>,
+    #[prost(string, repeated, tag = "14")]
+    finalizers: Vec<String>,
+}
+
+#[derive(Message, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Owner {
+    #[prost(string, tag = "1")]
+    kind: String,
+    #[prost(string, tag = "3")]
+    name: String,
+    #[prost(string, tag = "4")]
+    uid: String,
+    #[prost(string, tag = "5")]
+    api_version: String,
+    #[prost(bool, optional, tag = "6")]
+    controller: Option<bool>,
+    #[prost(bool, optional, tag = "7")]
+    block_owner_deletion: Option<bool>,
+}
+
+#[derive(Message, Serialize)]
+struct Namespace {
+    #[prost(message, optional, tag = "1")]
+    metadata: Option<Metadata>,
+}
+
+#[derive(Message, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct ConfigMap {
+    #[prost(message, optional, tag = "1")]
+    metadata: Option<Metadata>,
+    #[prost(btree_map = "string, string", tag = "2")]
+    data: Entries,
+    #[prost(btree_map = "string, bytes", tag = "3")]
+    #[serde(serialize_with = "in_base64")]
+    binary_data: BTreeMap<String, Vec<u8>>,
+    #[prost(bool, optional, tag = "4")]
+    immutable: Option<bool>,
+}
+
+#[derive(Message, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Secret {
+    #[prost(message, optional, tag = "1")]
+    metadata: Option<Metadata>,
+    #[prost(btree_map = "string, bytes", tag = "2")]
+    #[serde(serialize_with = "in_base64")]
+    data: BTreeMap<String, Vec<u8>>,
+    #[prost(string, tag = "3")]
+    r#type: String,
+    #[prost(btree_map = "string, string", tag = "4")]
+    string_data: Entries,
+    #[prost(bool, optional, tag = "5")]
+    immutable: Option<bool>,
+}
+
+#[derive(Message, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct ServiceAccount {
+    #[prost(message, optional, tag = "1")]
+    metadata: Option<Metadata>,
+    #[prost(message, repeated, tag = "2")]
+    secrets: Vec<ObjectReference>,
+    #[prost(message, repeated, tag = "3")]
+    image_pull_secrets: Vec<LocalReference>,
+    #[prost(bool, optional, tag = "4")]
+    automount_service_account_token: Option<bool>,
+}
+
+#[derive(Message, Serialize)]
+struct ObjectReference {
+    #[prost(string, tag = "3")]
+    name: String,
+}
+
+#[derive(Message, Serialize)]
+struct LocalReference {
+    #[prost(string, tag = "1")]
+    name: String,
+}
+
+#[derive(Message, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct DeleteOptions {
+    #[prost(int64, optional, tag = "1")]
+    grace_period_seconds: Option<i64>,
+    #[prost(message, optional, tag = "2")]
+    preconditions: Option<Preconditions>,
+    #[prost(string, optional, tag = "4")]
+    propagation_policy: Option<String>,
+    #[prost(string, repeated, tag = "5")]
+    dry_run: Vec<String>,
+}
+
+#[derive(Message, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Preconditions {
+    #[prost(string, optional, tag = "1")]
+    uid: Option<String>,
+    #[prost(string, optional, tag = "2")]
+    resource_version: Option<String>,
+}

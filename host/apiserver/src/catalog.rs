@@ -1,0 +1,122 @@
+//! The kinds that are served.
+
+use ebb_api::crd;
+use k8s_openapi::{
+    api::{apps::v1::Deployment, core::v1 as core},
+    apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
+};
+use schemars::{JsonSchema, Schema, SchemaGenerator};
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::{Value, json};
+
+use crate::{
+    shape::Shape,
+    table::{self, Column},
+};
+
+pub const NAMESPACES: &str = "namespaces";
+pub const PODS: &str = "pods";
+pub const SERVICE_ACCOUNTS: &str = "serviceaccounts";
+
+pub struct Kind {
+    pub group: String,
+    pub version: String,
+    pub name: String,
+    pub plural: String,
+    pub short_names: Vec<String>,
+    pub categories: Vec<String>,
+    pub form: Form,
+    pub columns: Vec<Column>,
+    /// Whether `status` is a subresource.
+    pub has_status: bool,
+    /// Other kinds describe this run of the process: they stay in memory, and only ebb writes them.
+    pub is_durable: bool,
+}
+
+pub enum Form {
+    Custom(Shape),
+    BuiltIn {
+        /// Through the Rust type and back, which drops the fields that it lacks.
+        reread: fn(&Value) -> Result<Value, String>,
+        schema: fn(&mut SchemaGenerator) -> Schema,
+    },
+}
+
+impl Kind {
+    pub fn api_version(&self) -> String {
+        if self.group.is_empty() { self.version.clone() } else { format!("{}/{}", self.group, self.version) }
+    }
+
+    /// Where the kind's group and version are served, with no leading slash.
+    pub fn root(&self) -> String {
+        format!("{}/{}", if self.group.is_empty() { "api" } else { "apis" }, self.api_version())
+    }
+
+    /// As in `services.serving.knative.dev`.
+    pub fn resource(&self) -> String {
+        if self.group.is_empty() { self.plural.clone() } else { format!("{}.{}", self.plural, self.group) }
+    }
+
+    pub fn is_core(&self, plural: &str) -> bool {
+        self.group.is_empty() && self.plural == plural
+    }
+
+    pub fn is_custom(&self) -> bool {
+        matches!(self.form, Form::Custom(_))
+    }
+
+    pub fn is_namespaced(&self) -> bool {
+        !self.is_core(NAMESPACES)
+    }
+}
+
+pub fn all() -> Vec<Kind> {
+    let everyday = || vec!["all".to_owned()];
+    let mut kinds = vec![
+        Kind { has_status: true, ..built_in::<core::Namespace>(&["ns"]) },
+        built_in::<core::ConfigMap>(&["cm"]),
+        built_in::<core::Secret>(&[]),
+        built_in::<core::ServiceAccount>(&["sa"]),
+        Kind { has_status: true, categories: everyday(), ..built_in::<core::Service>(&["svc"]) },
+        Kind { has_status: true, categories: everyday(), is_durable: false, ..built_in::<core::Pod>(&["po"]) },
+        Kind { has_status: true, categories: everyday(), is_durable: false, ..built_in::<Deployment>(&["deploy"]) },
+        Kind { is_durable: false, ..built_in::<core::Event>(&["ev"]) },
+    ];
+    kinds.extend(crd::all().iter().flat_map(custom));
+    kinds
+}
+
+fn built_in<K: k8s_openapi::Resource + Serialize + DeserializeOwned + JsonSchema>(short_names: &[&str]) -> Kind {
+    let reread = |object: &Value| match serde_path_to_error::deserialize::<_, K>(object) {
+        Ok(object) => Ok(json!(object)),
+        Err(error) => Err(error.to_string()),
+    };
+    Kind {
+        group: K::GROUP.into(),
+        version: K::VERSION.into(),
+        name: K::KIND.into(),
+        plural: K::URL_PATH_SEGMENT.into(),
+        short_names: short_names.iter().map(ToString::to_string).collect(),
+        categories: Vec::new(),
+        form: Form::BuiltIn { reread, schema: SchemaGenerator::subschema_for::<K> },
+        columns: table::built_in(K::KIND),
+        has_status: false,
+        is_durable: true,
+    }
+}
+
+fn custom(definition: &CustomResourceDefinition) -> impl Iterator<Item = Kind> {
+    let names = &definition.spec.names;
+    definition.spec.versions.iter().map(|version| Kind {
+        group: definition.spec.group.clone(),
+        version: version.name.clone(),
+        name: names.kind.clone(),
+        plural: names.plural.clone(),
+        short_names: names.short_names.clone().unwrap_or_default(),
+        categories: names.categories.clone().unwrap_or_default(),
+        form: Form::Custom(version.schema.as_ref().and_then(|schema| schema.open_api_v3_schema.as_ref()).into()),
+        columns: table::custom(version.additional_printer_columns.as_deref().unwrap_or_default()),
+        has_status: version.subresources.as_ref().is_some_and(|subresources| subresources.status.is_some()),
+        is_durable: true,
+    })
+}

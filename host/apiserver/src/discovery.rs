@@ -1,0 +1,69 @@
+//! The documents from which clients learn what is served.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use crate::{
+    catalog::{Kind, PODS},
+    store::Store,
+};
+
+pub fn document(store: &Store, path: &str) -> Option<Value> {
+    if path.matches('/').count() > 2 {
+        return None;
+    }
+    let kinds = || store.shelves.iter().map(|shelf| &shelf.kind);
+    let groups: BTreeMap<_, _> =
+        kinds().filter(|kind| !kind.group.is_empty()).map(|kind| (&*kind.group, kind)).collect();
+    match path {
+        // The version of Kubernetes whose behaviour this follows.
+        "version" => Some(json!({
+            "major": "1",
+            "minor": "34",
+            "gitVersion": concat!("v1.34.0+ebb.", env!("CARGO_PKG_VERSION")),
+            "gitCommit": "",
+            "gitTreeState": "",
+            "buildDate": "",
+            "goVersion": "",
+            "compiler": "rustc",
+            "platform": format!("{}/{}", std::env::consts::OS, std::env::consts::ARCH),
+        })),
+        "api" => Some(json!({"kind": "APIVersions", "versions": ["v1"], "serverAddressByClientCIDRs": []})),
+        "apis" => {
+            let groups = Value::from_iter(groups.into_values().map(group));
+            Some(json!({"apiVersion": "v1", "kind": "APIGroupList", "groups": groups}))
+        }
+        _ => {
+            if let Some(kind) = path.strip_prefix("apis/").and_then(|name| groups.get(name)) {
+                return Some(group(kind));
+            }
+            let served: Vec<_> = kinds().filter(|kind| kind.root() == path).collect();
+            let version = served.first()?.api_version();
+            let resources = Value::from_iter(served.into_iter().flat_map(resources));
+            Some(
+                json!({"apiVersion": "v1", "kind": "APIResourceList", "groupVersion": version, "resources": resources}),
+            )
+        }
+    }
+}
+
+fn group(kind: &Kind) -> Value {
+    let version = json!({"groupVersion": kind.api_version(), "version": kind.version});
+    json!({"apiVersion": "v1", "kind": "APIGroup", "name": kind.group, "versions": [version], "preferredVersion": version})
+}
+
+fn resources(kind: &Kind) -> Vec<Value> {
+    let resource = |suffix: &str, verbs: &[&str]| {
+        let name = format!("{}{suffix}", kind.plural);
+        json!({"name": name, "singularName": "", "kind": kind.name, "namespaced": kind.is_namespaced(), "verbs": verbs})
+    };
+    let verbs = ["get", "list", "watch", "delete", "deletecollection", "create", "patch", "update"];
+    let mut main = resource("", if kind.is_durable { &verbs } else { &verbs[..5] });
+    main["singularName"] = kind.name.to_lowercase().into();
+    main["shortNames"] = json!(kind.short_names);
+    main["categories"] = json!(kind.categories);
+    let status = kind.has_status.then(|| resource("/status", &["get", "patch", "update"]));
+    let log = kind.is_core(PODS).then(|| resource("/log", &["get"]));
+    [Some(main), status, log].into_iter().flatten().collect()
+}

@@ -1,0 +1,138 @@
+//! The store's file.
+//!
+//! Format 1 is a redb database with two tables. `meta` holds the format. `objects` holds each object as JSON, under
+//! its resource (`services.serving.knative.dev`), namespace and name.
+
+use std::{
+    fs::{DirBuilder, File, TryLockError},
+    os::unix::fs::DirBuilderExt,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, bail, ensure};
+use parking_lot::Mutex;
+use redb::{Builder, Database, ReadableDatabase, ReadableTable, TableDefinition};
+
+const FORMAT: u64 = 1;
+const META: TableDefinition<&str, u64> = TableDefinition::new("meta");
+const OBJECTS: TableDefinition<Key, &[u8]> = TableDefinition::new("objects");
+
+pub type Key<'a> = (&'a str, &'a str, &'a str);
+
+pub struct Disk {
+    path: PathBuf,
+    /// redb refuses all work after a failed write, so it is then closed, and opened again for the next.
+    database: Mutex<Option<Database>>,
+    _lock: File,
+}
+
+impl Disk {
+    pub fn open(folder: &Path) -> anyhow::Result<Self> {
+        let unusable = || format!("cannot use {} as the data directory", folder.display());
+        DirBuilder::new().recursive(true).mode(0o700).create(folder).with_context(unusable)?;
+        let lock = File::create(folder.join("lock")).with_context(unusable)?;
+        match lock.try_lock() {
+            Err(TryLockError::WouldBlock) => {
+                bail!("another `ebb up` is using {}; stop it, or choose another --data-dir", folder.display())
+            }
+            outcome => outcome.with_context(unusable)?,
+        }
+
+        let path = folder.join("store.redb");
+        if !path.try_exists().with_context(unusable)? {
+            create(folder, &path).with_context(unusable)?;
+        }
+        let unreadable = || format!("cannot read the store {}", path.display());
+        let database = builder().open(&path).with_context(unreadable)?;
+        let format = format_of(&database).with_context(unreadable)?;
+        ensure!(
+            format <= FORMAT,
+            "{} is from a newer ebb (format {format}; this one reads {FORMAT}); upgrade, or choose another --data-dir",
+            path.display()
+        );
+        Ok(Self { path, database: Mutex::new(Some(database)), _lock: lock })
+    }
+
+    pub fn each(&self, mut visit: impl FnMut(Key, &[u8]) -> anyhow::Result<()>) -> anyhow::Result<()> {
+        let outcome = self.with(|database| {
+            for entry in database.begin_read()?.open_table(OBJECTS)?.iter()? {
+                let (key, json) = entry?;
+                visit(key.value(), json.value())?;
+            }
+            Ok(())
+        });
+        outcome.with_context(|| format!("cannot read the store {}", self.path.display()))
+    }
+
+    /// Returns once the change would outlast a loss of power. `None` removes the object.
+    pub fn write(&self, key: Key, json: Option<&[u8]>) -> anyhow::Result<()> {
+        let outcome = self.with(|database| {
+            let transaction = database.begin_write()?;
+            let mut table = transaction.open_table(OBJECTS)?;
+            match json {
+                Some(json) => table.insert(key, json)?,
+                None => table.remove(key)?,
+            };
+            drop(table);
+            Ok(transaction.commit()?)
+        });
+        outcome.with_context(|| format!("cannot write to {}", self.path.display()))
+    }
+
+    fn with(&self, work: impl FnOnce(&Database) -> anyhow::Result<()>) -> anyhow::Result<()> {
+        let mut slot = self.database.lock();
+        let database = slot.take().map_or_else(|| builder().open(&self.path), Ok)?;
+        work(&database)?;
+        *slot = Some(database);
+        Ok(())
+    }
+}
+
+/// Every object is in memory too, so the cache only has to serve writes.
+fn builder() -> Builder {
+    let mut builder = Database::builder();
+    builder.set_cache_size(256 << 10);
+    builder
+}
+
+/// The file gets its name once it is whole.
+fn create(folder: &Path, path: &Path) -> anyhow::Result<()> {
+    let draft = tempfile::NamedTempFile::new_in(folder)?;
+    let database = builder().create(draft.path())?;
+    let transaction = database.begin_write()?;
+    transaction.open_table(META)?.insert("format", FORMAT)?;
+    transaction.open_table(OBJECTS)?;
+    transaction.commit()?;
+    drop(database);
+    draft.persist(path)?;
+    Ok(File::open(folder)?.sync_all()?)
+}
+
+fn format_of(database: &Database) -> anyhow::Result<u64> {
+    Ok(database.begin_read()?.open_table(META)?.get("format")?.context("it names no format")?.value())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_newer_store_is_refused_and_kept() {
+        let folder = tempfile::tempdir().unwrap();
+        let disk = Disk::open(folder.path()).unwrap();
+        disk.write(("things", "default", "one"), Some(b"{}")).unwrap();
+        disk.with(|database| {
+            let transaction = database.begin_write()?;
+            transaction.open_table(META)?.insert("format", FORMAT + 1)?;
+            Ok(transaction.commit()?)
+        })
+        .unwrap();
+        drop(disk);
+
+        let error = Disk::open(folder.path()).err().unwrap().to_string();
+        assert!(error.contains("is from a newer ebb (format 2; this one reads 1)"), "{error}");
+        let database = builder().open(folder.path().join("store.redb")).unwrap();
+        let objects = database.begin_read().unwrap().open_table(OBJECTS).unwrap();
+        assert_eq!(objects.get(("things", "default", "one")).unwrap().unwrap().value(), b"{}");
+    }
+}

@@ -1,0 +1,99 @@
+//! Label and field selectors.
+
+use std::collections::BTreeSet;
+
+use ebb_api::names;
+use kube::core::{Expression, Selector, SelectorExt};
+
+use crate::{
+    failure::{Failure, Outcome},
+    request::Request,
+    store::Object,
+};
+
+/// The objects that a list, a watch or a deletion is about.
+pub struct Selection {
+    namespace: Option<String>,
+    labels: Selector,
+    fields: Vec<Field>,
+}
+
+struct Field {
+    path: String,
+    value: String,
+    is_equal: bool,
+}
+
+impl Selection {
+    pub fn of(request: &Request) -> Outcome<Self> {
+        let (labels, fields) = (&request.query.label_selector, &request.query.field_selector);
+        let malformed = |what, text| Failure::bad_request(format!("the {what} selector {text:?} is malformed"));
+        let labels = terms(labels).map(expression).collect::<Option<_>>().ok_or_else(|| malformed("label", labels))?;
+        let mut fields: Vec<_> =
+            terms(fields).map(field).collect::<Option<_>>().ok_or_else(|| malformed("field", fields))?;
+        let is_known = |field: &Field| {
+            matches!(&*field.path, "metadata.name" | "metadata.namespace") || !request.shelf.kind.is_custom()
+        };
+        if let Some(field) = fields.iter().find(|field| !is_known(field)) {
+            return Err(Failure::bad_request(format!("field label not supported: {}", field.path)));
+        }
+        fields.extend(request.name.clone().map(|value| Field { path: "metadata.name".into(), value, is_equal: true }));
+        Ok(Self { namespace: request.namespace.clone(), labels, fields })
+    }
+
+    pub fn matches(&self, object: &Object) -> bool {
+        self.namespace.as_ref().is_none_or(|namespace| namespace == object.namespace())
+            && self.labels.matches(object.metadata.labels.as_ref().unwrap_or(&Default::default()))
+            && self.fields.iter().all(|field| field.matches(object))
+    }
+}
+
+impl Field {
+    fn matches(&self, object: &Object) -> bool {
+        let is_equal = match self.path.as_str() {
+            "metadata.name" => object.name() == self.value,
+            "metadata.namespace" => object.namespace() == self.value,
+            path => {
+                let object = object.value();
+                path.split('.').fold(&object, |value, name| &value[name]).as_str().unwrap_or_default() == self.value
+            }
+        };
+        is_equal == self.is_equal
+    }
+}
+
+/// Splits at the commas outside parentheses.
+fn terms(selector: &str) -> impl Iterator<Item = &str> {
+    let mut is_inside = false;
+    let at_comma = move |character| {
+        is_inside = character == '(' || (is_inside && character != ')');
+        character == ',' && !is_inside
+    };
+    selector.split(at_comma).map(str::trim).filter(|term| !term.is_empty())
+}
+
+fn field(term: &str) -> Option<Field> {
+    let (left, right) = term.split_once('=')?;
+    let (path, is_equal) = left.strip_suffix('!').map_or((left, true), |path| (path, false));
+    let value = right.strip_prefix('=').unwrap_or(right);
+    Some(Field { path: path.trim().into(), value: value.trim().into(), is_equal })
+}
+
+fn expression(term: &str) -> Option<Expression> {
+    let key = |key: &str| names::is_key(key.trim()).then(|| key.trim().to_owned());
+    let value = |value: &str| names::is_label_value(value.trim()).then(|| value.trim().to_owned());
+    if let Some((head, set)) = term.split_once('(') {
+        let values = set.strip_suffix(')')?.split(',').map(value).collect::<Option<BTreeSet<_>>>()?;
+        return match head.trim().rsplit_once(' ')? {
+            (name, "in") => Some(Expression::In(key(name)?, values)),
+            (name, "notin") => Some(Expression::NotIn(key(name)?, values)),
+            _ => None,
+        };
+    }
+    Some(match (field(term), term.strip_prefix('!')) {
+        (Some(field), _) if field.is_equal => Expression::Equal(key(&field.path)?, value(&field.value)?),
+        (Some(field), _) => Expression::NotEqual(key(&field.path)?, value(&field.value)?),
+        (None, Some(name)) => Expression::DoesNotExist(key(name)?),
+        (None, None) => Expression::Exists(key(term)?),
+    })
+}

@@ -1,0 +1,39 @@
+//! For build scripts: compiles a package of this workspace to a component, which the crate then embeds.
+
+use std::{
+    env,
+    error::Error,
+    fs,
+    path::PathBuf,
+    process::{Command, Stdio},
+};
+
+const TARGET: &str = "wasm32-wasip2";
+
+/// Leaves `PACKAGE.wasm` in `OUT_DIR`. `sources` are the folders, from the workspace's root, that it is made from.
+pub fn component(package: &str, sources: &[&str]) -> Result<(), Box<dyn Error>> {
+    for source in sources {
+        println!("cargo::rerun-if-changed=../../{source}");
+    }
+    let library = Command::new(env::var("RUSTC")?).args(["--print", "target-libdir", "--target", TARGET]).output()?;
+    if !PathBuf::from(String::from_utf8(library.stdout)?.trim()).is_dir() {
+        println!("cargo::error=the bundled components need a Rust target; run `rustup target add {TARGET}`");
+        return Ok(());
+    }
+
+    // The outer cargo holds the lock on its own target directory. All profiles share this one beside it.
+    let out = PathBuf::from(env::var("OUT_DIR")?);
+    let directory = out.ancestors().nth(4).unwrap_or(&out).join("bundled");
+    let mut cargo = Command::new(env::var("CARGO")?);
+    cargo.args(["build", "--package", package, "--target", TARGET, "--profile", "plugin", "--target-dir"]);
+    // What is set for the host, such as static linking or clippy, does not suit the components.
+    for variable in ["RUSTFLAGS", "CARGO_ENCODED_RUSTFLAGS", "RUSTC_WORKSPACE_WRAPPER"] {
+        cargo.env_remove(variable);
+    }
+    if !cargo.arg(&directory).stdout(Stdio::null()).status()?.success() {
+        return Err(format!("{package} does not build").into());
+    }
+    let built = directory.join(TARGET).join("plugin").join(package.replace('-', "_")).with_extension("wasm");
+    fs::copy(built, out.join(package).with_extension("wasm"))?;
+    Ok(())
+}

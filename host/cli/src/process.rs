@@ -1,0 +1,50 @@
+//! What every command's process is set up with: logs, a runtime, signals and sockets.
+
+use std::{io, net::SocketAddr};
+
+use anyhow::Context;
+use tokio::{
+    net::{TcpListener, TcpSocket},
+    runtime::Builder,
+    signal::unix::{SignalKind, signal},
+};
+use tokio_util::sync::CancellationToken;
+use tracing_subscriber::{EnvFilter, filter::LevelFilter};
+
+/// The kernel caps this at `net.core.somaxconn`.
+const BACKLOG: u32 = 65_535;
+
+/// `EBB_LOG` overrides `level`.
+pub fn run<T>(level: LevelFilter, command: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+    let filter = EnvFilter::builder().with_default_directive(level.into()).with_env_var("EBB_LOG");
+    tracing_subscriber::fmt().with_env_filter(filter.from_env().context("EBB_LOG")?).with_writer(io::stderr).init();
+    ebb_controller::crypto();
+    // Each request in flight takes two descriptors, and the soft limit is often 1024.
+    rlimit::increase_nofile_limit(u64::MAX).context("cannot raise the limit on open files")?;
+
+    let runtime = Builder::new_multi_thread().enable_all().max_blocking_threads(32).build()?;
+    let result = runtime.block_on(command);
+    runtime.shutdown_background();
+    result
+}
+
+/// Cancelled by the next SIGINT or SIGTERM.
+pub fn stop_signal() -> io::Result<CancellationToken> {
+    let stop = CancellationToken::new();
+    for kind in [SignalKind::terminate(), SignalKind::interrupt()] {
+        let (mut signals, stop) = (signal(kind)?, stop.clone());
+        tokio::spawn(async move {
+            signals.recv().await;
+            tracing::info!("stopping");
+            stop.cancel();
+        });
+    }
+    Ok(stop)
+}
+
+pub fn listen(address: SocketAddr) -> io::Result<TcpListener> {
+    let socket = if address.is_ipv6() { TcpSocket::new_v6() } else { TcpSocket::new_v4() }?;
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    socket.listen(BACKLOG)
+}

@@ -1,0 +1,76 @@
+//! The limits on a component, and components from files.
+
+use std::{fs, net::TcpListener, thread};
+
+use serde_json::json;
+
+use crate::harness::{GUEST, Home, assert_has, eventually, guest, service};
+
+#[test]
+fn a_component_reaches_only_allowed_hosts() {
+    let home = Home::new();
+    let up = home.up(&[]);
+    let mut app = guest("app");
+    app["spec"]["template"]["metadata"] = json!({"annotations": {"ebb.dev/allowed-hosts": "app.default"}});
+    home.apply(app);
+    assert_eq!(up.site.ask("app", "/fetch/app.default/env/K_SERVICE"), (200, "app".into()));
+
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = listener.local_addr().unwrap();
+    assert_has(&up.site.ask("app", &format!("/fetch/{address}/")).1, "HttpRequestDenied");
+    assert_eq!(up.site.ask("app", &format!("/connect/{address}")).0, 409);
+    listener.set_nonblocking(true).unwrap();
+    listener.accept().unwrap_err();
+    assert_has(&home.output(&["logs", "app"]), "add it to the annotation ebb.dev/allowed-hosts");
+    assert_eq!(up.site.ask("app", "/env/HOME").0, 409);
+}
+
+#[test]
+fn guests_that_spin_stall_nothing_and_end_at_their_timeout() {
+    let home = Home::new();
+    let up = home.up(&[]);
+    let mut brief = guest("brief");
+    brief["spec"]["template"]["spec"]["timeoutSeconds"] = 1.into();
+    home.apply(format!("{}\n---\n{brief}", guest("app")));
+    let site = up.site;
+    assert_eq!(site.ask("brief", "/spin").0, 504);
+
+    // More than there are threads. They end with the process.
+    let count = 2 * thread::available_parallelism().unwrap().get();
+    let spinners: Vec<_> = (0..count).map(|_| thread::spawn(move || site.try_post("app", "/spin", ""))).collect();
+    eventually("all spin", || (home.output(&["logs", "app"]).matches("began /spin").count() == count).then_some(()));
+    let body = "x".repeat(1 << 20);
+    assert_eq!(site.try_post("app", "/echo", &body).unwrap(), (200, body));
+    assert!(spinners.iter().all(|spinner| !spinner.is_finished()));
+}
+
+#[test]
+fn a_failure_costs_one_request_and_requests_wait_for_memory() {
+    let home = Home::new();
+    let up = home.up(&[]);
+    let mut app = guest("app");
+    app["spec"]["template"]["spec"]["containers"][0]["resources"] = json!({"limits": {"memory": "4Mi"}});
+    home.apply(app);
+    let site = up.site;
+    assert_eq!(site.ask("app", "/crash").0, 500);
+    assert_has(&home.output(&["logs", "app"]), "asked to crash");
+    assert_has(&site.ask("app", "/allocate/8").1, "the pod's limit is 4 MiB; raise resources.limits.memory");
+    let clients: Vec<_> = (0..12).map(|_| thread::spawn(move || site.ask("app", "/sleep/100"))).collect();
+    clients.into_iter().for_each(|client| assert_eq!(client.join().unwrap(), (200, "done".into())));
+}
+
+#[test]
+fn a_revision_outlives_its_file_and_a_new_build_is_a_new_revision() {
+    let home = Home::new();
+    let app = service("app", json!({"runtimeClassName": "wasm", "containers": [{"image": "./my app.wasm"}]}));
+    let up = home.up(&[]);
+    assert_has(&home.refusal(&["apply", "-f", home.save(&app)]), "cannot read the component ./my app.wasm");
+    fs::write(home.path("my app.wasm"), "text").unwrap();
+    assert_has(&home.refusal(&["apply", "-f", home.save(&app)]), "it has no WebAssembly header");
+
+    fs::copy(&*GUEST, home.path("my app.wasm")).unwrap();
+    home.apply(&app);
+    fs::remove_file(home.path("my app.wasm")).unwrap();
+    drop(up);
+    assert_eq!(home.up(&[]).site.ask("app", "/env/K_REVISION"), (200, "app-00002".into()));
+}

@@ -1,0 +1,63 @@
+//! What only `ebb up` does with containers. The cluster tests cover the rest.
+
+use std::{env, process::Command};
+
+use serde_json::{Value, json};
+
+use crate::harness::{Home, assert_has, eventually, service};
+
+fn variable(name: &str) -> String {
+    env::var(name).unwrap_or_else(|_| panic!("{name} is not set: run this test with `make test-standalone`"))
+}
+
+fn podman(words: &[&str]) -> String {
+    let output = Command::new("podman").args(["--url", &variable("DOCKER_HOST")]).args(words).output().expect("podman");
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8_lossy(&output.stdout).into()
+}
+
+/// Gives the test app a name that no registry has.
+fn local_app(name: &str) -> Value {
+    let image = format!("{name}:dev");
+    podman(&["tag", podman(&["pull", "--quiet", &variable("EBB_TEST_APP")]).trim(), &image]);
+    service(name, json!({"containers": [{"image": image}]}))
+}
+
+#[test]
+#[ignore = "needs Podman; `make test-standalone` runs it"]
+fn a_local_image_runs_and_no_container_outlives_ebb() {
+    let home = Home::with_engine(variable("DOCKER_HOST"));
+    let containers = || podman(&["ps", "--all", "--quiet", "--filter", "name=_default_survivor-"]);
+    let up = home.up(&[]);
+    home.apply(local_app("survivor"));
+    assert_eq!(up.site.ask("survivor", "/").0, 200);
+    let leftover = containers();
+    assert_eq!(leftover.lines().count(), 1);
+
+    drop(up);
+    let up = home.up(&[]);
+    assert_eq!(up.site.ask("survivor", "/fetch/survivor.default/").0, 200);
+    assert!(!containers().contains(&leftover));
+    up.interrupt();
+    assert!(up.wait().success());
+    assert_eq!(containers(), "");
+}
+
+#[test]
+#[ignore = "needs Podman; `make test-standalone` runs it"]
+fn a_volume_follows_its_config_map() {
+    let home = Home::with_engine(variable("DOCKER_HOST"));
+    let up = home.up(&[]);
+    let map =
+        |text: &str| json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "m"}, "data": {"a": text}});
+    let mut app = local_app("reader");
+    let pod = &mut app["spec"]["template"]["spec"];
+    pod["volumes"] = json!([{"name": "m", "configMap": {"name": "m"}}]);
+    pod["containers"][0]["volumeMounts"] = json!([{"name": "m", "mountPath": "/m"}]);
+    home.apply(format!("{app}\n---\n{}", map("first")));
+    assert_has(&up.site.ask("reader", "/read/m/a").1, "first");
+    home.apply(map("second"));
+    eventually("the file has changed", || up.site.ask("reader", "/read/m/a").1.contains("second").then_some(()));
+    up.interrupt();
+    assert!(up.wait().success());
+}

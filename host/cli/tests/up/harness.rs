@@ -1,0 +1,201 @@
+//! Starts `ebb up`, and talks to it.
+
+use std::{
+    fs,
+    io::{self, BufRead, BufReader, Read, Write},
+    net::TcpStream,
+    path::{Path, PathBuf},
+    process::{Child, Command, ExitStatus, Output, Stdio},
+    sync::{LazyLock, mpsc},
+    thread,
+    time::{Duration, Instant},
+};
+
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+/// Far more than a busy machine needs, since only a failing test waits it out.
+const PATIENCE: Duration = Duration::from_secs(90);
+
+pub const HELLO: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples/hello.yaml");
+
+/// The path of the component from `tests/guest`.
+pub static GUEST: LazyLock<PathBuf> = LazyLock::new(|| {
+    // The outer cargo may hold the lock on its own target directory.
+    let target = Path::new(env!("CARGO_TARGET_TMPDIR")).join("plugins");
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.args(["build", "--package", "ebb-test-guest", "--target", "wasm32-wasip2", "--profile", "plugin"]);
+    let built = cargo.arg("--target-dir").arg(&target).env_remove("RUSTFLAGS").output().expect("cargo runs");
+    assert!(built.status.success(), "{}", String::from_utf8_lossy(&built.stderr));
+    target.join("wasm32-wasip2/plugin/ebb_test_guest.wasm")
+});
+
+pub fn service(name: &str, pod: Value) -> Value {
+    let kind = "serving.knative.dev/v1";
+    json!({"apiVersion": kind, "kind": "Service", "metadata": {"name": name}, "spec": {"template": {"spec": pod}}})
+}
+
+pub fn guest(name: &str) -> Value {
+    service(name, json!({"runtimeClassName": "wasm", "containers": [{"image": *GUEST}]}))
+}
+
+/// A user's home, with no container engine and no kubeconfig. Commands run in it.
+pub struct Home {
+    folder: TempDir,
+    engine: String,
+}
+
+impl Home {
+    pub fn new() -> Self {
+        Self::with_engine("unix:///no/engine.sock".into())
+    }
+
+    pub fn with_engine(engine: String) -> Self {
+        Self { folder: tempfile::tempdir().expect("a folder"), engine }
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    pub fn data_dir(&self) -> PathBuf {
+        self.path(if cfg!(target_os = "macos") { "Library/Application Support/ebb" } else { ".local/share/ebb" })
+    }
+
+    pub fn command(&self, words: &[&str]) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_ebb"));
+        command.args(words).current_dir(&self.folder).env_clear().stdin(Stdio::null());
+        command.env("HOME", self.folder.path()).env("DOCKER_HOST", &self.engine);
+        command
+    }
+
+    pub fn run(&self, words: &[&str]) -> Output {
+        self.command(words).output().expect("ebb starts")
+    }
+
+    #[track_caller]
+    pub fn output(&self, words: &[&str]) -> String {
+        let output = self.run(words);
+        assert!(output.status.success(), "{words:?}: {}", String::from_utf8_lossy(&output.stderr));
+        String::from_utf8_lossy(&output.stdout).into()
+    }
+
+    /// The standard error of a command that must fail.
+    #[track_caller]
+    pub fn refusal(&self, words: &[&str]) -> String {
+        let output = self.run(words);
+        assert_eq!(output.status.code(), Some(1), "{words:?}: {}", String::from_utf8_lossy(&output.stdout));
+        String::from_utf8_lossy(&output.stderr).into()
+    }
+
+    /// Returns the file's name.
+    pub fn save(&self, manifest: impl ToString) -> &'static str {
+        fs::write(self.path("app.yaml"), manifest.to_string()).expect("room for a manifest");
+        "app.yaml"
+    }
+
+    #[track_caller]
+    pub fn apply(&self, manifest: impl ToString) -> String {
+        self.output(&["apply", "-f", self.save(manifest)])
+    }
+
+    pub fn up(&self, flags: &[&str]) -> Up {
+        let mut child =
+            self.command(&["up", "--port", "0"]).args(flags).stdout(Stdio::piped()).spawn().expect("ebb starts");
+        let (output, (sender, lines)) = (BufReader::new(child.stdout.take().expect("a pipe")), mpsc::channel());
+        thread::spawn(move || output.lines().map_while(Result::ok).try_for_each(|line| sender.send(line)));
+        let mut up = Up { child, lines, site: Site(0) };
+        let greeting = up.until_line("ebb is up at 127.0.0.1:");
+        let port = greeting.split_once(':').and_then(|(_, rest)| rest.split('.').next()?.parse().ok());
+        up.site = Site(port.expect("a port"));
+        up
+    }
+
+    /// For the API of the `ebb up` that runs now.
+    pub async fn client(&self) -> kube::Client {
+        ebb_controller::crypto();
+        let kubeconfig = kube::config::Kubeconfig::read_from(self.data_dir().join("kubeconfig")).expect("a kubeconfig");
+        let mut config =
+            kube::Config::from_custom_kubeconfig(kubeconfig, &Default::default()).await.expect("a context");
+        config.proxy_url = None;
+        config.try_into().expect("a client")
+    }
+}
+
+/// Killed when dropped.
+pub struct Up {
+    child: Child,
+    lines: mpsc::Receiver<String>,
+    pub site: Site,
+}
+
+impl Up {
+    #[track_caller]
+    pub fn until_line(&self, part: &str) -> String {
+        let mut seen = Vec::new();
+        while let Ok(line) = self.lines.recv_timeout(PATIENCE) {
+            if line.contains(part) {
+                return line;
+            }
+            seen.push(line);
+        }
+        panic!("ebb did not print {part:?}, but {seen:#?}");
+    }
+
+    pub fn interrupt(&self) {
+        kill_process(Pid::from_child(&self.child), Signal::INT).expect("a running process");
+    }
+
+    pub fn wait(mut self) -> ExitStatus {
+        eventually("ebb has ended", || self.child.try_wait().expect("a child"))
+    }
+}
+
+impl Drop for Up {
+    fn drop(&mut self) {
+        self.child.kill().and_then(|()| self.child.wait()).expect("ebb ends");
+    }
+}
+
+/// The public port.
+#[derive(Clone, Copy)]
+pub struct Site(pub u16);
+
+impl Site {
+    pub fn try_post(self, service: &str, path: &str, body: &str) -> io::Result<(u16, String)> {
+        let (mut stream, mut answer) = (TcpStream::connect(("127.0.0.1", self.0))?, String::new());
+        stream.set_read_timeout(Some(PATIENCE))?;
+        let (host, length) = (format!("{service}.default.localhost:{}", self.0), body.len());
+        stream.write_all(
+            format!("POST {path} HTTP/1.0\r\nhost: {host}\r\ncontent-length: {length}\r\n\r\n{body}").as_bytes(),
+        )?;
+        stream.read_to_string(&mut answer)?;
+        let parts = answer
+            .split_once("\r\n\r\n")
+            .and_then(|(head, body)| Some((head.split(' ').nth(1)?.parse().ok()?, body.into())));
+        parts.ok_or_else(|| io::Error::other(answer))
+    }
+
+    #[track_caller]
+    pub fn ask(self, service: &str, path: &str) -> (u16, String) {
+        self.try_post(service, path, "").expect("an answer")
+    }
+}
+
+#[track_caller]
+pub fn eventually<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
+    let deadline = Instant::now() + PATIENCE;
+    loop {
+        if let Some(found) = check() {
+            return found;
+        }
+        assert!(Instant::now() < deadline, "gave up waiting until {what}");
+        thread::sleep(Duration::from_millis(50));
+    }
+}
+
+#[track_caller]
+pub fn assert_has(text: &str, part: &str) {
+    assert!(text.contains(part), "{part:?} is not in:\n{text}");
+}

@@ -1,0 +1,154 @@
+//! `ebb apply`.
+
+use std::{path::PathBuf, pin::pin, time::Duration};
+
+use anyhow::{Context, anyhow, ensure};
+use ebb_api::{SYSTEM_NAMESPACE, status::Status};
+use futures::{StreamExt, future::try_join_all};
+use kube::{
+    Api, Client, ResourceExt,
+    api::{DynamicObject, Patch, PatchParams},
+    runtime::{WatchStreamExt, watcher::watch_object},
+};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use tokio::time::{Instant, sleep, timeout_at};
+
+use crate::{
+    kinds::{Kinds, SERVING},
+    manifests::{self, Manifest},
+    output::{self, Format},
+    state::State,
+    target::Target,
+};
+
+const MANAGER: &str = "ebb-apply";
+
+/// How long admission may take to learn of a change to the `config-*` maps.
+const SETTLING: Duration = Duration::from_secs(2);
+
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  ebb apply -f examples/hello.yaml")]
+pub struct Options {
+    /// A file, a directory of .yaml, .yml and .json files, or - for standard input.
+    #[arg(short = 'f', long = "filename", value_name = "FILE|DIR", required = true)]
+    files: Vec<PathBuf>,
+    /// Return once the manifests are stored.
+    #[arg(long)]
+    no_wait: bool,
+    /// How long to wait.
+    #[arg(long, value_name = "SECONDS", default_value_t = 600)]
+    timeout: u32,
+    #[command(flatten)]
+    target: Target,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Applied {
+    api_version: String,
+    kind: String,
+    namespace: Option<String>,
+    name: String,
+    /// `created`, `updated` or `unchanged`.
+    action: &'static str,
+    #[serde(flatten)]
+    state: Option<State>,
+    #[serde(skip)]
+    api: Api<DynamicObject>,
+}
+
+pub async fn run(options: Options) -> anyhow::Result<()> {
+    let (manifests, format) = (manifests::read(&options.files)?, options.target.output);
+    if let Some(asked) = &options.target.namespace
+        && let Some(other) = manifests.iter().find(|one| one.namespace.as_ref().is_some_and(|own| own != asked))
+    {
+        return Err(anyhow!("{other} names another namespace than {asked}; leave out --namespace"));
+    }
+    let (mut applied, stored) = store(&options.target.connect().await?, &manifests).await?;
+    for one in applied.iter().filter(|_| format == Format::Text) {
+        output::print(format_args!("{} {} {}", one.kind, one.name, one.action))?;
+    }
+
+    let deadline = Instant::now() + Duration::from_secs(options.timeout.into());
+    let awaited =
+        applied.iter_mut().filter(|one| !options.no_wait && stored.is_ok() && one.api_version.starts_with(SERVING));
+    let waited = timeout_at(deadline, try_join_all(awaited.map(|one| wait(one, format)))).await;
+    if format == Format::Json {
+        output::print_json(&json!({"objects": applied}))?;
+    }
+    stored?;
+    waited.map_err(|_| {
+        anyhow!("not ready after {} seconds; ebb goes on trying, and `ebb status` says how", options.timeout)
+    })??;
+    let failed = applied.iter().filter(|one| one.state.as_ref().is_some_and(|state| state.ready == Some(false)));
+    let failed: Vec<_> = failed.map(|one| one.name.as_str()).collect();
+    ensure!(failed.is_empty(), "not ready: {}", failed.join(", "));
+    Ok(())
+}
+
+/// Stores the manifests, and waits for nothing.
+pub async fn apply_all(client: &Client, manifests: &[Manifest]) -> anyhow::Result<()> {
+    store(client, manifests).await?.1
+}
+
+/// One that is refused does not stop the others. The second result names every refusal.
+async fn store(client: &Client, manifests: &[Manifest]) -> anyhow::Result<(Vec<Applied>, anyhow::Result<()>)> {
+    let (mut kinds, mut ordered) = (Kinds::new(client).await?, Vec::from_iter(manifests));
+    ordered.sort_by_key(|manifest| (manifest.kind.kind != "Namespace", manifest.kind.group == SERVING));
+    let (mut applied, mut refusals, mut settled) = (Vec::new(), Vec::new(), Instant::now());
+    for manifest in ordered {
+        let outcome = loop {
+            match store_one(&mut kinds, manifest).await {
+                Err(_) if Instant::now() < settled => sleep(SETTLING / 20).await,
+                outcome => break outcome,
+            }
+        };
+        match outcome {
+            Ok(Some(one)) => {
+                if one.namespace.as_deref() == Some(SYSTEM_NAMESPACE) && one.action != "unchanged" {
+                    settled = Instant::now() + SETTLING;
+                }
+                applied.push(one);
+            }
+            Ok(None) => {}
+            Err(error) => refusals.push(format!("{manifest}: {:#}", output::plain(error))),
+        }
+    }
+    Ok((applied, if refusals.is_empty() { Ok(()) } else { Err(anyhow!(refusals.join("\n"))) }))
+}
+
+async fn store_one(kinds: &mut Kinds, manifest: &Manifest) -> anyhow::Result<Option<Applied>> {
+    let Some(api) = kinds.api(manifest).await? else { return Ok(None) };
+    let (name, patch) = (manifest.name.clone(), Patch::Apply(manifest.with_component_pinned()?));
+    let before = api.get_opt(&name).await?;
+    let after = api.patch(&name, &PatchParams::apply(MANAGER).force().validation_strict(), &patch).await?;
+    let content = |object: &DynamicObject| {
+        let fields = object.data.as_object().into_iter().flatten().filter(|(name, _)| *name != "status");
+        json!([object.labels(), object.annotations(), Vec::from_iter(fields)])
+    };
+    let action =
+        before.map_or("created", |before| if content(&before) == content(&after) { "unchanged" } else { "updated" });
+    let (api_version, kind) = (manifest.kind.api_version(), manifest.kind.kind.clone());
+    Ok(Some(Applied { api_version, kind, namespace: after.namespace(), name, action, state: None, api }))
+}
+
+async fn wait(applied: &mut Applied, format: Format) -> anyhow::Result<()> {
+    let mut versions = pin!(watch_object(applied.api.clone(), &applied.name).default_backoff());
+    while let Some(version) = versions.next().await {
+        // The watch starts again by itself.
+        let Ok(version) = version else { continue };
+        let object = version.with_context(|| format!("{} {} was deleted", applied.kind, applied.name))?;
+        let status = &object.data["status"];
+        let state = State::of(&object.metadata, Status::deserialize(status).ok().as_ref(), status["url"].as_str());
+        let is_news = applied.state.as_ref().is_none_or(|known| known.to_string() != state.to_string());
+        let line = format!("{}: {state}", applied.name);
+        match applied.state.insert(state).ready {
+            Some(true) if format == Format::Text => return Ok(output::print(line)?),
+            Some(_) => return Ok(output::remark(line)),
+            None if is_news => output::remark(line),
+            None => {}
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,60 @@
+//! `ebb delete`.
+
+use std::path::PathBuf;
+
+use anyhow::ensure;
+use ebb_api::serving::Service;
+use kube::{
+    Api,
+    api::{ApiResource, DeleteParams},
+};
+use serde_json::json;
+
+use crate::{
+    kinds::Kinds,
+    manifests,
+    output::{self, Format},
+    target::{self, Target},
+};
+
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  ebb delete hello")]
+pub struct Options {
+    /// Services, with their revisions and pods.
+    #[arg(value_name = "SERVICE", value_parser = target::name, required_unless_present = "files")]
+    services: Vec<String>,
+    /// A file, a directory of .yaml, .yml and .json files, or - for standard input.
+    #[arg(short = 'f', long = "filename", value_name = "FILE|DIR")]
+    files: Vec<PathBuf>,
+    #[command(flatten)]
+    target: Target,
+}
+
+pub async fn run(options: Options) -> anyhow::Result<()> {
+    let manifests = manifests::read(&options.files)?;
+    let client = options.target.connect().await?;
+    let services = Api::default_namespaced_with(client.clone(), &ApiResource::erase::<Service>(&()));
+    let mut doomed: Vec<_> = options.services.iter().map(|name| (services.clone(), "Service", name)).collect();
+    let mut kinds = Kinds::new(&client).await?;
+    for manifest in &manifests {
+        doomed.extend(kinds.api(manifest).await?.map(|api| (api, &*manifest.kind.kind, &manifest.name)));
+    }
+    // A namespace takes its objects with it, which would then not be found.
+    doomed.sort_by_key(|(_, kind, _)| *kind == "Namespace");
+
+    let (mut deleted, mut refusals) = (Vec::new(), Vec::new());
+    for (api, kind, name) in doomed {
+        match api.delete(name, &DeleteParams::background()).await {
+            Ok(_) if options.target.output == Format::Text => output::print(format_args!("{kind} {name} deleted"))?,
+            Ok(_) => {
+                deleted.push(json!({"kind": kind, "namespace": api.namespace(), "name": name, "action": "deleted"}))
+            }
+            Err(error) => refusals.push(output::plain(error).to_string()),
+        }
+    }
+    if options.target.output == Format::Json {
+        output::print_json(&json!({"objects": deleted}))?;
+    }
+    ensure!(refusals.is_empty(), refusals.join("\n"));
+    Ok(())
+}

@@ -1,0 +1,67 @@
+//! Finds where the API serves a manifest's kind.
+
+use std::collections::HashMap;
+
+use anyhow::bail;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIResource;
+use kube::{
+    Api, Client,
+    api::{ApiResource, DynamicObject},
+};
+
+use crate::{manifests::Manifest, output};
+
+pub const SERVING: &str = "serving.knative.dev";
+
+pub struct Kinds {
+    client: Client,
+    is_standalone: bool,
+    /// By `apiVersion`.
+    served: HashMap<String, Vec<APIResource>>,
+}
+
+impl Kinds {
+    pub async fn new(client: &Client) -> kube::Result<Self> {
+        let is_standalone = client.apiserver_version().await?.git_version.contains("+ebb");
+        Ok(Self { client: client.clone(), is_standalone, served: HashMap::new() })
+    }
+
+    /// `None`, after a warning, for a kind that means nothing to `ebb up`.
+    pub async fn api(&mut self, manifest: &Manifest) -> anyhow::Result<Option<Api<DynamicObject>>> {
+        let (kind, version) = (&manifest.kind, manifest.kind.api_version());
+        if !self.served.contains_key(&version) {
+            let list = match kind.group.as_str() {
+                "" => self.client.list_core_api_resources(&version).await,
+                _ => self.client.list_api_group_resources(&version).await,
+            };
+            let resources = match list {
+                Err(kube::Error::Api(status)) if status.code == 404 => Vec::new(),
+                list => list?.resources,
+            };
+            self.served.insert(version.clone(), resources);
+        }
+        let is_writable = |resource: &&APIResource| {
+            resource.kind == kind.kind
+                && !resource.name.contains('/')
+                && resource.verbs.iter().any(|verb| verb == "patch")
+        };
+        // Only a Route's own are of use there.
+        let is_core_service = self.is_standalone && version == "v1" && kind.kind == "Service";
+        let Some(resource) = self.served[&version].iter().find(is_writable).filter(|_| !is_core_service) else {
+            if self.is_standalone && kind.group != SERVING {
+                output::remark(format_args!(
+                    "warning: {manifest} is skipped: {version} {} means nothing to `ebb up`",
+                    kind.kind
+                ));
+                return Ok(None);
+            }
+            bail!("the API has no kind {:?} in {version}; check both, and that ebb is installed", kind.kind);
+        };
+        let (client, described) = (self.client.clone(), ApiResource::from_gvk_with_plural(kind, &resource.name));
+        Ok(Some(match &manifest.namespace {
+            _ if !resource.namespaced => Api::all_with(client, &described),
+            Some(namespace) => Api::namespaced_with(client, namespace, &described),
+            None => Api::default_namespaced_with(client, &described),
+        }))
+    }
+}

@@ -1,0 +1,137 @@
+//! Reads manifests from files, directories and standard input.
+
+mod components;
+#[cfg(test)]
+mod tests;
+
+use std::{
+    fmt,
+    fs::{self, File},
+    io::{self, Read},
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, anyhow, bail, ensure};
+use ebb_api::{
+    names,
+    yaml::{self, MAX_OBJECT_BYTES},
+};
+use kube::core::{GroupVersion, GroupVersionKind};
+use serde_json::Value;
+use serde_saphyr::Spanned;
+
+const MAX_FILE_BYTES: usize = 16 << 20;
+
+/// What `kubectl get -o yaml` adds to an object's metadata, and would tie it to where it came from.
+const STAMPS: [&str; 5] = ["uid", "resourceVersion", "generation", "creationTimestamp", "managedFields"];
+
+pub struct Manifest {
+    /// `FILE:LINE`.
+    pub origin: String,
+    pub kind: GroupVersionKind,
+    pub namespace: Option<String>,
+    pub name: String,
+    pub object: Value,
+    /// What a relative path in it starts from.
+    folder: PathBuf,
+}
+
+impl fmt::Display for Manifest {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        write!(formatter, "{}: {} {:?}", self.origin, self.kind.kind, self.name)
+    }
+}
+
+/// A directory stands for its `.yaml`, `.yml` and `.json` files, and `-` for standard input.
+pub fn read(paths: &[PathBuf]) -> anyhow::Result<Vec<Manifest>> {
+    let mut manifests = Vec::new();
+    for path in paths {
+        let before = manifests.len();
+        for file in files(path).with_context(|| format!("cannot read {}", path.display()))? {
+            let content = content(&file).with_context(|| format!("cannot read {}", file.display()))?;
+            manifests.extend(parse(&file, &content)?);
+        }
+        ensure!(manifests.len() > before, "{} holds no manifest", path.display());
+    }
+    Ok(manifests)
+}
+
+fn files(path: &Path) -> io::Result<Vec<PathBuf>> {
+    if !path.is_dir() {
+        return Ok(vec![path.into()]);
+    }
+    let mut files = fs::read_dir(path)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
+    files.retain(|file| {
+        let name = file.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+        !name.starts_with('.') && [".yaml", ".yml", ".json"].iter().any(|end| name.ends_with(end)) && !file.is_dir()
+    });
+    files.sort();
+    Ok(files)
+}
+
+fn content(file: &Path) -> anyhow::Result<Vec<u8>> {
+    let source: Box<dyn Read> = if file == "-" { Box::new(io::stdin()) } else { Box::new(File::open(file)?) };
+    let mut content = Vec::new();
+    source.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut content)?;
+    ensure!(content.len() <= MAX_FILE_BYTES, "it is over {} MiB", MAX_FILE_BYTES >> 20);
+    Ok(content)
+}
+
+fn parse(file: &Path, content: &[u8]) -> anyhow::Result<Vec<Manifest>> {
+    let (text, _, is_damaged) = encoding_rs::UTF_8.decode(content);
+    if is_damaged {
+        let line = text.split('\n').take_while(|line| !line.contains(char::REPLACEMENT_CHARACTER)).count() + 1;
+        bail!("{}:{line}: this is not UTF-8; save the file in that encoding", file.display());
+    }
+    let documents = serde_saphyr::from_multiple_with_options::<Spanned<Value>>(&text, yaml::options(MAX_FILE_BYTES));
+    let documents = documents.map_err(|error| {
+        let line = error.location().map(|location| format!(":{}", location.line())).unwrap_or_default();
+        anyhow!("{}{line}: {}", file.display(), yaml::describe(&error))
+    })?;
+
+    let mut manifests = Vec::new();
+    for document in documents.into_iter().filter(|document| !document.value.is_null()) {
+        let (origin, mut value) = (format!("{}:{}", file.display(), document.referenced.line()), document.value);
+        let is_list = value["kind"].as_str().is_some_and(|kind| kind.ends_with("List"));
+        let objects = match value.get_mut("items") {
+            Some(Value::Array(items)) if is_list => std::mem::take(items),
+            _ => vec![value],
+        };
+        for object in objects {
+            manifests.push(Manifest::new(object, &origin, file).with_context(|| origin.clone())?);
+        }
+    }
+    Ok(manifests)
+}
+
+impl Manifest {
+    fn new(mut object: Value, origin: &str, file: &Path) -> anyhow::Result<Self> {
+        ensure!(object.is_object(), "a manifest is a mapping with apiVersion, kind and metadata");
+        ensure!(object.to_string().len() <= MAX_OBJECT_BYTES, "the object is over 3 MiB");
+        let text = |pointer: &str| {
+            let field = pointer[1..].replace('/', ".");
+            match object.pointer(pointer) {
+                Some(Value::String(text)) if !text.is_empty() => Ok(text.clone()),
+                None | Some(Value::Null | Value::String(_)) => bail!("{field} is missing"),
+                Some(_) => bail!("{field} must be a string; quote it"),
+            }
+        };
+        let (version, kind, name) = (text("/apiVersion")?, text("/kind")?, text("/metadata/name")?);
+        let is_placed = !object["metadata"]["namespace"].is_null() && object["metadata"]["namespace"] != "";
+        let namespace = is_placed.then(|| text("/metadata/namespace")).transpose()?;
+        // All three go into a URL. The API has the stricter rules.
+        ensure!(version.splitn(2, '/').all(names::is_host), "apiVersion {version:?} is malformed");
+        ensure!(namespace.as_deref().is_none_or(names::is_label), "metadata.namespace is not a namespace's name");
+        let is_name = name.chars().all(|letter| letter.is_ascii_alphanumeric() || "-._:@".contains(letter));
+        ensure!(is_name && !name.starts_with('.'), "metadata.name {name:?} may have only letters, digits, '-' and '.'");
+
+        let kind = version.parse::<GroupVersion>()?.with_kind(&kind);
+        object.as_object_mut().map(|fields| fields.remove("status"));
+        object["metadata"]
+            .as_object_mut()
+            .into_iter()
+            .for_each(|fields| fields.retain(|key, _| !STAMPS.contains(&&**key)));
+        let folder = file.parent().unwrap_or(file).into();
+        Ok(Self { origin: origin.into(), kind, namespace, name, object, folder })
+    }
+}

@@ -1,0 +1,57 @@
+//! What `ebb up` prints while it runs: a line for each change of a Service's state, and of a revision's scale.
+
+use ebb_api::{autoscaling::PodAutoscaler, serving::Service};
+use ebb_cache::{Cache, Key, Kind};
+use kube::{Client, runtime::watcher::Config};
+use tokio::{
+    io::{self, AsyncWriteExt},
+    sync::mpsc,
+};
+
+use crate::{output::one_line, state::State};
+
+/// While the output is not read, further lines are dropped.
+const BACKLOG: usize = 4096;
+
+/// Never returns.
+pub async fn narrate(client: Client) {
+    let (sender, mut lines) = mpsc::channel(BACKLOG);
+    let services = follow(sender.clone(), Some("deleted"), |service: &Service| {
+        let status = service.status.as_ref()?;
+        let state = State::of(&service.metadata, Some(&status.common), status.routing.url.as_deref());
+        (state.ready.is_some() || !state.message.is_empty()).then(|| state.to_string())
+    });
+    let autoscalers = follow(sender, None, |autoscaler: &PodAutoscaler| {
+        let status = autoscaler.status.as_ref()?;
+        let pods = status.desired_scale?;
+        let reason = one_line(status.reason.as_deref().unwrap_or_default());
+        Some(format!("{pods} pod{} ({reason})", if pods == 1 { "" } else { "s" }))
+    });
+    let print = async {
+        let mut output = io::stdout();
+        while let Some(line) = lines.recv().await {
+            // A server outlives whatever was reading its output.
+            let _ = output.write_all(line.as_bytes()).await;
+            let _ = output.flush().await;
+        }
+    };
+    tokio::join!(services.watch(&client, Config::default()), autoscalers.watch(&client, Config::default()), print);
+}
+
+fn follow<K: Kind>(
+    lines: mpsc::Sender<String>,
+    farewell: Option<&'static str>,
+    describe: fn(&K) -> Option<String>,
+) -> Cache<K> {
+    let cache = Cache::default();
+    cache.subscribe(move |old: Option<&K>, new| {
+        let news = match new {
+            Some(new) => describe(new).filter(|now| old.and_then(describe).as_ref() != Some(now)),
+            None => farewell.map(Into::into),
+        };
+        if let Some((object, news)) = new.or(old).zip(news) {
+            let _ = lines.try_send(format!("{}: {news}\n", Key::of(object)));
+        }
+    });
+    cache
+}

@@ -1,0 +1,54 @@
+//! Results go to standard output, as text or JSON. Progress and warnings go to standard error.
+
+use std::{
+    fmt::Display,
+    io::{self, Write},
+};
+
+use serde::Serialize;
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Format {
+    Text,
+    Json,
+}
+
+pub fn print(line: impl Display) -> io::Result<()> {
+    writeln!(io::stdout(), "{line}")
+}
+
+pub fn print_json(value: &impl Serialize) -> anyhow::Result<()> {
+    Ok(print(serde_json::to_string_pretty(value)?)?)
+}
+
+pub fn remark(line: impl Display) {
+    let _ = writeln!(io::stderr(), "{line}");
+}
+
+pub fn is_closed(error: &io::Error) -> bool {
+    error.kind() == io::ErrorKind::BrokenPipe
+}
+
+/// A message can quote what a container printed, which must not steer the terminal.
+pub fn one_line(text: &str) -> String {
+    text.split(char::is_control).filter(|part| !part.is_empty()).collect::<Vec<_>>().join(" ")
+}
+
+/// The API's own words, without those of the client library.
+pub fn plain(error: impl Into<anyhow::Error>) -> anyhow::Error {
+    let error = error.into();
+    match error.downcast_ref() {
+        Some(kube::Error::Api(status)) => anyhow::anyhow!("{}", status.message),
+        _ => error,
+    }
+}
+
+/// Rows with their columns aligned.
+pub fn table<const N: usize>(rows: &[[String; N]]) -> impl Iterator<Item = String> {
+    let widths: [_; N] =
+        std::array::from_fn(|index| rows.iter().map(|row| row[index].chars().count()).max().unwrap_or(0));
+    rows.iter().map(move |row| {
+        let cells = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  "));
+        cells.collect::<String>().trim_end().to_owned()
+    })
+}

@@ -1,0 +1,47 @@
+//! How a Service, Route, Configuration or Revision stands.
+
+use std::fmt;
+
+use ebb_api::status::{READY, Status, Verdict};
+use kube::api::ObjectMeta;
+use serde::Serialize;
+
+use crate::output::one_line;
+
+#[derive(Clone, PartialEq, Serialize)]
+pub struct State {
+    /// `None` while it is being worked on.
+    pub ready: Option<bool>,
+    pub reason: String,
+    pub message: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub url: Option<String>,
+}
+
+impl State {
+    pub fn of(metadata: &ObjectMeta, status: Option<&Status>, url: Option<&str>) -> Self {
+        let current = status.filter(|status| status.observed_generation == metadata.generation);
+        let verdict = current.map_or_else(|| Verdict::waiting("", ""), |status| status.verdict(READY));
+        let ready = (verdict.is_true() || verdict.is_false()).then(|| verdict.is_true());
+        Self { ready, reason: verdict.reason, message: verdict.message, url: url.map(Into::into) }
+    }
+
+    pub fn word(&self) -> &'static str {
+        match self.ready {
+            Some(true) => "ready",
+            Some(false) => "failed",
+            None => "waiting",
+        }
+    }
+}
+
+impl fmt::Display for State {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        let why = one_line(if self.message.is_empty() { &self.reason } else { &self.message });
+        match &self.url {
+            Some(url) if self.ready == Some(true) => write!(formatter, "ready at {url}"),
+            _ if why.is_empty() => write!(formatter, "{}", self.word()),
+            _ => write!(formatter, "{}: {why}", self.word()),
+        }
+    }
+}

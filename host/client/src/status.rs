@@ -1,0 +1,142 @@
+//! `ebb status`.
+
+use std::{cmp::Reverse, collections::HashMap};
+
+use anyhow::Context;
+use ebb_api::{
+    autoscaling::PodAutoscaler,
+    keys,
+    serving::{Revision, Service},
+};
+use ebb_cache::{Key, Kind};
+use kube::{Api, Client, ResourceExt, api::ListParams, core::NamespaceResourceScope};
+use serde::Serialize;
+use serde_json::json;
+
+use crate::{
+    output::{self, Format, one_line},
+    state::State,
+    target::{self, Target},
+};
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Only this Service.
+    #[arg(value_parser = target::name)]
+    service: Option<String>,
+    /// The Services of every namespace.
+    #[arg(short = 'A', long, conflicts_with_all = ["namespace", "service"])]
+    all_namespaces: bool,
+    #[command(flatten)]
+    target: Target,
+}
+
+#[derive(Serialize)]
+struct ServiceReport {
+    namespace: String,
+    name: String,
+    #[serde(flatten)]
+    state: State,
+    /// The newest first.
+    revisions: Vec<RevisionReport>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct RevisionReport {
+    name: String,
+    #[serde(flatten)]
+    state: State,
+    percent: i64,
+    tags: Vec<String>,
+    pods: i32,
+    desired_pods: i32,
+    queued: i32,
+    scaling_reason: String,
+}
+
+/// Says which namespace it looked in.
+pub async fn find(client: &Client, name: &str) -> anyhow::Result<Service> {
+    let found = Api::<Service>::default_namespaced(client.clone()).get_opt(name).await?;
+    found.with_context(|| format!("there is no Service {name:?} in the namespace {}", client.default_namespace()))
+}
+
+pub async fn run(options: Options) -> anyhow::Result<()> {
+    let client = options.target.connect().await?;
+    let (services, selector) = match &options.service {
+        Some(name) => (vec![find(&client, name).await?], format!("{}={name}", keys::SERVICE)),
+        None => (list(&client, &options, "").await?, keys::SERVICE.into()),
+    };
+    let (mut revisions, autoscalers): (Vec<Revision>, Vec<PodAutoscaler>) =
+        tokio::try_join!(list(&client, &options, &selector), list(&client, &options, &selector))?;
+    revisions.sort_by_key(|revision| Reverse(revision.configuration_generation()));
+    let autoscalers: HashMap<_, _> = autoscalers.iter().map(|autoscaler| (Key::of(autoscaler), autoscaler)).collect();
+    let reports: Vec<_> = services.iter().map(|service| report(service, &revisions, &autoscalers)).collect();
+
+    if options.target.output == Format::Json {
+        return output::print_json(&json!({"services": reports}));
+    }
+    match (&reports[..], options.all_namespaces) {
+        ([], true) => output::remark("No Services."),
+        ([], false) => output::remark(format_args!("No Services in the namespace {}.", client.default_namespace())),
+        _ => output::print(reports.iter().map(ServiceReport::text).collect::<Vec<_>>().join("\n\n"))?,
+    }
+    Ok(())
+}
+
+async fn list<K>(client: &Client, options: &Options, labels: &str) -> anyhow::Result<Vec<K>>
+where
+    K: Kind + kube::Resource<Scope = NamespaceResourceScope>,
+{
+    let api = if options.all_namespaces { Api::all(client.clone()) } else { Api::default_namespaced(client.clone()) };
+    match api.list(&ListParams::default().labels(labels)).await {
+        Err(kube::Error::Api(status)) if status.code == 404 => anyhow::bail!("ebb is not installed on this cluster"),
+        list => Ok(list?.items),
+    }
+}
+
+fn report(service: &Service, revisions: &[Revision], autoscalers: &HashMap<Key, &PodAutoscaler>) -> ServiceReport {
+    let (key, status) = (Key::of(service), service.status.clone().unwrap_or_default());
+    let own = revisions.iter().filter(|revision| Key::from_label(*revision, keys::SERVICE).as_ref() == Some(&key));
+    let revisions = own.map(|revision| {
+        let name = revision.name_any();
+        let targets = status.routing.traffic.iter().filter(|target| target.revision() == Some(&name));
+        let scaling = autoscalers.get(&Key::of(revision)).and_then(|found| found.status.clone()).unwrap_or_default();
+        RevisionReport {
+            state: State::of(&revision.metadata, revision.status.as_ref().map(|status| &status.common), None),
+            percent: targets.clone().filter_map(|target| target.percent).sum(),
+            tags: targets.filter_map(|target| target.tag().map(Into::into)).collect(),
+            pods: scaling.actual_scale.unwrap_or(0),
+            desired_pods: scaling.desired_scale.unwrap_or(0),
+            queued: scaling.queued.unwrap_or(0),
+            scaling_reason: scaling.reason.unwrap_or_default(),
+            name,
+        }
+    });
+    ServiceReport {
+        state: State::of(&service.metadata, Some(&status.common), status.routing.url.as_deref()),
+        revisions: revisions.collect(),
+        namespace: key.namespace,
+        name: key.name,
+    }
+}
+
+impl ServiceReport {
+    fn text(&self) -> String {
+        let mut rows =
+            vec![["REVISION", "STATE", "TRAFFIC", "PODS", "QUEUED", "LAST SCALING DECISION"].map(String::from)];
+        rows.extend(self.revisions.iter().map(|revision| {
+            let tags = revision.tags.iter().map(|tag| format!(" #{tag}"));
+            [
+                revision.name.clone(),
+                revision.state.word().into(),
+                format!("{}%{}", revision.percent, String::from_iter(tags)),
+                format!("{}/{}", revision.pods, revision.desired_pods),
+                revision.queued.to_string(),
+                one_line(&revision.scaling_reason),
+            ]
+        }));
+        let table = output::table(&rows).map(|row| format!("\n  {row}"));
+        format!("{}/{}: {}{}", self.namespace, self.name, self.state, String::from_iter(table))
+    }
+}

@@ -1,0 +1,98 @@
+//! Which API a command talks to.
+
+use std::{
+    env,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use anyhow::{Context, anyhow, bail};
+use ebb_api::names;
+use kube::{
+    Client, Config,
+    config::{KubeConfigOptions, Kubeconfig},
+};
+
+use crate::output::{self, Format};
+
+const PATIENCE: Duration = Duration::from_secs(10);
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Where")]
+pub struct Target {
+    /// The namespace [default: the context's]
+    #[arg(short, long, value_name = "NAME", value_parser = name)]
+    pub namespace: Option<String>,
+    /// Use the `ebb up` with this data directory.
+    #[arg(long, value_name = "DIR", conflicts_with_all = ["kubeconfig", "context"])]
+    data_dir: Option<PathBuf>,
+    /// Use this kubeconfig [default: $KUBECONFIG, else a running `ebb up`, else ~/.kube/config]
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// Use this context of the kubeconfig.
+    #[arg(long, value_name = "NAME")]
+    context: Option<String>,
+    /// How to print the result.
+    #[arg(short, long, value_name = "FORMAT", default_value = "text", help_heading = None)]
+    pub output: Format,
+}
+
+/// A name goes into a URL.
+pub fn name(text: &str) -> Result<String, &'static str> {
+    names::is_host(text).then(|| text.into()).ok_or("a name has only lower-case letters, digits, hyphens and dots")
+}
+
+pub fn default_data_dir() -> anyhow::Result<PathBuf> {
+    Ok(dirs::data_local_dir().context("this user has no home directory; give --data-dir")?.join("ebb"))
+}
+
+impl Target {
+    pub async fn connect(&self) -> anyhow::Result<Client> {
+        let variable = |name| env::var_os(name).filter(|value| !value.is_empty());
+        if let Some(file) = &self.kubeconfig {
+            return self.reach(Kubeconfig::read_from(file)?).await;
+        }
+        if let Some(folder) = &self.data_dir {
+            return self.reach_standalone(folder).await;
+        }
+        if variable("KUBECONFIG").is_some() || self.context.is_some() {
+            return self.reach(Kubeconfig::read()?).await;
+        }
+        if let Some(folder) = variable("EBB_DATA_DIR") {
+            return self.reach_standalone(folder.as_ref()).await;
+        }
+        if let Ok(folder) = default_data_dir()
+            && let Ok(client) = self.reach_standalone(&folder).await
+        {
+            return Ok(client);
+        }
+        let Ok(kubeconfig) = Kubeconfig::read() else {
+            bail!("`ebb up` is not running, and there is no kubeconfig; start it, or give --data-dir or --kubeconfig");
+        };
+        let context = kubeconfig.current_context.as_deref().unwrap_or_default();
+        output::remark(format_args!("Using the context {context:?} of ~/.kube/config."));
+        self.reach(kubeconfig).await
+    }
+
+    async fn reach_standalone(&self, folder: &Path) -> anyhow::Result<Client> {
+        let stopped = || format!("no `ebb up` is running with the data directory {}", folder.display());
+        let kubeconfig =
+            Kubeconfig::read_from(folder.join("kubeconfig")).map_err(|error| anyhow!("{}: {error}", stopped()))?;
+        self.reach(kubeconfig).await.ok().with_context(stopped)
+    }
+
+    async fn reach(&self, kubeconfig: Kubeconfig) -> anyhow::Result<Client> {
+        let choice = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
+        let mut config = Config::from_custom_kubeconfig(kubeconfig, &choice).await?;
+        config.default_namespace = self.namespace.clone().unwrap_or(config.default_namespace);
+        config.connect_timeout = Some(PATIENCE);
+        // As for kubectl, HTTPS_PROXY does not hold for this machine.
+        config.proxy_url.take_if(|_| matches!(config.cluster_url.host(), Some("127.0.0.1" | "localhost")));
+        let (url, client) = (config.cluster_url.clone(), Client::try_from(config)?);
+        let greeting = async { anyhow::Ok(tokio::time::timeout(PATIENCE, client.apiserver_version()).await??) };
+        greeting
+            .await
+            .map_err(|error| anyhow!("cannot reach the API at {url}: {}", output::plain(error).root_cause()))?;
+        Ok(client)
+    }
+}

@@ -1,0 +1,240 @@
+//! A pod's startup, readiness and liveness probes.
+
+use std::{
+    future::pending,
+    net::{IpAddr, Ipv4Addr},
+    time::Duration,
+};
+
+use anyhow::{Context, bail};
+use ebb_link::helper::{self, Action};
+use futures::{
+    FutureExt,
+    future::{join_all, select_all},
+};
+use k8s_openapi::{
+    api::core::v1::{Container, Probe},
+    apimachinery::pkg::util::intstr::IntOrString,
+};
+use tokio::{
+    net::TcpStream,
+    sync::watch,
+    time::{Instant, sleep, timeout},
+};
+
+use super::{
+    Template, Worker,
+    process::{Body, Process},
+};
+
+const LOOPBACK: IpAddr = IpAddr::V4(Ipv4Addr::LOCALHOST);
+
+/// An engine may accept on a published port before the app does, and then closes the connection within this time.
+const SETTLING: Duration = Duration::from_millis(50);
+
+/// For a readiness probe with no period, once it has passed.
+const STEADY_PERIOD: Duration = Duration::from_secs(2);
+
+struct Check {
+    /// Run in the container, in place of the probe's action.
+    command: Option<Vec<String>>,
+    probe: helper::Probe,
+}
+
+impl Check {
+    fn of(probe: &Probe, app_port: u16) -> Self {
+        let number = |port: &IntOrString| match port {
+            IntOrString::Int(number) => u16::try_from(*number).unwrap_or(app_port),
+            IntOrString::String(_) => app_port,
+        };
+        let (action, port) = match probe {
+            Probe { http_get: Some(get), .. } if get.scheme.as_deref() == Some("HTTPS") => {
+                (Action::Tcp, number(&get.port))
+            }
+            Probe { http_get: Some(get), .. } => {
+                let headers =
+                    get.http_headers.iter().flatten().map(|header| (header.name.clone(), header.value.clone()));
+                let path = get.path.clone().unwrap_or_default();
+                (Action::Http { path, headers: headers.collect(), h2c: false }, number(&get.port))
+            }
+            Probe { grpc: Some(grpc), .. } => (
+                Action::Grpc { service: grpc.service.clone().unwrap_or_default() },
+                number(&IntOrString::Int(grpc.port)),
+            ),
+            _ => (Action::Tcp, probe.tcp_socket.as_ref().map_or(app_port, |tcp| number(&tcp.port))),
+        };
+        let count = |value: Option<i32>, default| value.filter(|value| *value > 0).map_or(default, i32::unsigned_abs);
+        let timing = helper::Probe {
+            action,
+            port,
+            initial_delay_seconds: count(probe.initial_delay_seconds, 0),
+            period_seconds: count(probe.period_seconds, 10),
+            timeout_seconds: count(probe.timeout_seconds, 1),
+            success_threshold: count(probe.success_threshold, 1),
+            failure_threshold: count(probe.failure_threshold, 3),
+        };
+        Self { command: probe.exec.as_ref().and_then(|exec| exec.command.clone()), probe: timing }
+    }
+}
+
+/// The pod's ports that this machine has to reach.
+pub fn ports(template: &Template) -> Vec<u16> {
+    let containers = template.spec.containers.iter();
+    let probes = containers.flat_map(|one| [&one.readiness_probe, &one.liveness_probe, &one.startup_probe]).flatten();
+    let probed = probes.map(|probe| Check::of(probe, template.helper.app_port).probe.port);
+    probed.chain([template.helper.app_port, template.helper.probe.port]).collect()
+}
+
+/// Keeps the pod's readiness current. Returns the position of a container that has failed and must be restarted.
+pub async fn follow(worker: &Worker, containers: &[&Container], running: &[Process]) -> usize {
+    let (helper, readiness) = (&worker.template.helper, watch::Sender::new(Vec::new()));
+    let mut lives = Vec::new();
+    for (index, (container, process)) in containers.iter().zip(running).enumerate() {
+        let check = |probe: &Option<Probe>| probe.as_ref().map(|probe| Check::of(probe, helper.app_port));
+        let own = (index == 0).then(|| Check { command: None, probe: helper.probe.clone() });
+        let checks: Vec<_> = own.into_iter().chain(check(&container.readiness_probe)).collect();
+        // One flag for having started, and one for each check.
+        let start = readiness.borrow().len();
+        readiness.send_modify(|flags| flags.resize(start + 1 + checks.len(), false));
+        let (readiness, prober) = (&readiness, Prober { process, first: &running[0], began: Instant::now() });
+        let (startup, liveness) = (check(&container.startup_probe), check(&container.liveness_probe));
+        lives.push(
+            async move {
+                let set = |flag: usize, is_ready| readiness.send_modify(|flags| flags[flag] = is_ready);
+                if let Some(startup) = &startup
+                    && !prober.until(startup, Some(true)).await
+                {
+                    return;
+                }
+                set(start, true);
+                let ready =
+                    checks.iter().zip(start + 1..).map(|(check, flag)| prober.follow(check, move |now| set(flag, now)));
+                let alive = async {
+                    match &liveness {
+                        Some(liveness) => prober.until(liveness, None).await,
+                        None => pending().await,
+                    }
+                };
+                tokio::select! {
+                    _ = alive => {}
+                    _ = join_all(ready).then(|_| pending::<()>()) => {}
+                }
+            }
+            .boxed(),
+        );
+    }
+    let publish = async {
+        let (mut flags, mut is_ready) = (readiness.subscribe(), false);
+        if matches!(running[0].body, Body::Container { .. }) {
+            worker.report.set_ready(false).await;
+        }
+        loop {
+            drop(flags.wait_for(|flags| flags.iter().all(|flag| *flag) != is_ready).await);
+            is_ready = !is_ready;
+            worker.report.set_ready(is_ready).await;
+        }
+    };
+    tokio::select! {
+        ((), index, _) = select_all(lives) => index,
+        never = publish => never,
+    }
+}
+
+struct Prober<'a> {
+    process: &'a Process,
+    /// Has the pod's ports.
+    first: &'a Process,
+    began: Instant,
+}
+
+fn seconds(count: u32) -> Duration {
+    Duration::from_secs(count.into())
+}
+
+impl Prober<'_> {
+    /// Returns false once the check has failed its threshold, and true once it gives `goal`.
+    async fn until(&self, check: &Check, goal: Option<bool>) -> bool {
+        self.delay(check).await;
+        let mut failures = 0;
+        loop {
+            let result = self.run(check).await;
+            failures = if result.is_ok() { 0 } else { failures + 1 };
+            match result {
+                Ok(()) if goal == Some(true) => return true,
+                Err(error) if failures >= check.probe.failure_threshold => {
+                    self.remark(format_args!("restarting the container, since its probe fails: {error:#}"));
+                    return false;
+                }
+                _ => sleep(seconds(check.probe.period_seconds)).await,
+            }
+        }
+    }
+
+    async fn follow(&self, check: &Check, set: impl Fn(bool)) {
+        self.delay(check).await;
+        let (probe, mut is_ready, mut streak, mut since) = (&check.probe, false, 0, Instant::now());
+        let mut complaint = String::new();
+        loop {
+            let result = self.run(check).await;
+            streak = if result.is_ok() == is_ready { 0 } else { streak + 1 };
+            if streak >= if is_ready { probe.failure_threshold } else { probe.success_threshold } {
+                (is_ready, streak, since) = (!is_ready, 0, Instant::now());
+                set(is_ready);
+            }
+            // Most apps take a moment to start, which is not worth a line in the log.
+            let is_notable = !is_ready && self.began.elapsed() > Duration::from_secs(5);
+            let now = result.err().filter(|_| is_notable).map(|error| format!("{error:#}")).unwrap_or_default();
+            if now != complaint && !now.is_empty() {
+                self.remark(format_args!("the app is not ready: {now}"));
+            }
+            complaint = now;
+            let rapid = (since.elapsed() / 20).clamp(Duration::from_millis(5), Duration::from_millis(250));
+            sleep(match (is_ready, probe.period_seconds) {
+                (true, 0) => STEADY_PERIOD,
+                (false, _) if streak == 0 && check.command.is_none() && since.elapsed() < seconds(10) => rapid,
+                (false, 0) => rapid,
+                (_, period) => seconds(period),
+            })
+            .await;
+        }
+    }
+
+    async fn delay(&self, check: &Check) {
+        // Even a sleep of no length waits for the timer's next tick.
+        if check.probe.initial_delay_seconds > 0 {
+            tokio::time::sleep_until(self.began + seconds(check.probe.initial_delay_seconds)).await;
+        }
+    }
+
+    fn remark(&self, remark: std::fmt::Arguments) {
+        self.process.log.write(format!("ebb: {remark}\n").as_bytes());
+    }
+
+    async fn run(&self, Check { command, probe }: &Check) -> anyhow::Result<()> {
+        let attempt = async {
+            let port =
+                *self.first.ports.get(&probe.port).with_context(|| format!("port {} is not open", probe.port))?;
+            match (&self.process.body, command, &probe.action) {
+                (Body::Container { container, .. }, Some(command), _) => container.execute(command).await,
+                (Body::Component { .. }, _, Action::Tcp) => Ok(()),
+                (.., Action::Tcp) => {
+                    let stream = TcpStream::connect((LOOPBACK, port)).await;
+                    match stream {
+                        Ok(stream)
+                            if matches!(timeout(SETTLING, stream.peek(&mut [0])).await, Err(_) | Ok(Ok(1..))) =>
+                        {
+                            Ok(())
+                        }
+                        _ => bail!(
+                            "nothing listens on port {}; the app must listen on 0.0.0.0, not on loopback",
+                            probe.port
+                        ),
+                    }
+                }
+                _ => ebb_pod::probe::run(&helper::Probe { port, ..probe.clone() }, LOOPBACK, port).await,
+            }
+        };
+        let limit = seconds(probe.timeout_seconds);
+        timeout(limit, attempt).await.with_context(|| format!("no answer within {limit:?}"))?
+    }
+}

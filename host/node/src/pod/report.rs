@@ -1,0 +1,154 @@
+//! A pod's status, written as a kubelet writes it.
+
+use std::collections::BTreeMap;
+
+use ebb_api::keys;
+use ebb_cache::Key;
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::{Container, PodSpec};
+use kube::{
+    Api, Client,
+    api::{Patch, PatchParams},
+};
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+
+use super::process::Exit;
+
+/// Why a container cannot start.
+pub struct Trouble {
+    container: String,
+    reason: &'static str,
+    message: String,
+}
+
+impl Trouble {
+    pub fn of(container: &Container, reason: &'static str) -> impl FnOnce(anyhow::Error) -> Self {
+        move |error| Self { container: container.name.clone(), reason, message: format!("{error:#}") }
+    }
+}
+
+pub struct Report {
+    api: Api<ebb_api::pod::Pod>,
+    name: String,
+    state: Mutex<State>,
+}
+
+struct State {
+    containers: BTreeMap<String, Entry>,
+    is_ready: bool,
+    was_ready: bool,
+    since: Value,
+}
+
+struct Entry {
+    image: Option<String>,
+    is_init: bool,
+    starts: u32,
+    state: Value,
+    last_state: Value,
+}
+
+fn now() -> Value {
+    format!("{:.0}", Timestamp::now()).into()
+}
+
+impl Report {
+    pub fn new(client: &Client, pod: &Key, spec: &PodSpec) -> Self {
+        let init = spec.init_containers.iter().flatten().map(|container| (container, true));
+        let containers =
+            init.chain(spec.containers.iter().map(|container| (container, false))).map(|(container, is_init)| {
+                let state = json!({"waiting": {"reason": "ContainerCreating"}});
+                (
+                    container.name.clone(),
+                    Entry { image: container.image.clone(), is_init, starts: 0, state, last_state: json!({}) },
+                )
+            });
+        let state = State { containers: containers.collect(), is_ready: false, was_ready: false, since: now() };
+        Self { api: Api::namespaced(client.clone(), &pod.namespace), name: pod.name.clone(), state: state.into() }
+    }
+
+    pub fn was_ready(&self) -> bool {
+        self.state.lock().was_ready
+    }
+
+    /// Is written with the next change.
+    pub fn started(&self, container: &str) {
+        self.change(container, |entry| {
+            entry.starts += 1;
+            entry.state = json!({"running": {"startedAt": now()}});
+        });
+    }
+
+    pub async fn exited(&self, container: &str, exit: &Exit, will_restart: bool) {
+        let reason = match exit.code {
+            _ if exit.is_out_of_memory => "OOMKilled",
+            0 => "Completed",
+            _ => "Error",
+        };
+        let message = (exit.code != 0).then_some(&exit.last_words);
+        let ended =
+            json!({"terminated": {"exitCode": exit.code, "reason": reason, "message": message, "finishedAt": now()}});
+        self.change(container, |entry| match will_restart {
+            true => (entry.state, entry.last_state) = (json!({"waiting": {"reason": "CrashLoopBackOff"}}), ended),
+            false => entry.state = ended,
+        });
+        self.set_ready(false).await;
+    }
+
+    pub async fn trouble(&self, Trouble { container, reason, message }: Trouble) {
+        self.change(&container, |entry| entry.state = json!({"waiting": {"reason": reason, "message": message}}));
+        self.set_ready(false).await;
+    }
+
+    /// Must come before the pod is ready.
+    pub async fn set_port(&self, port: u16) {
+        let patch = Patch::Merge(json!({"metadata": {"annotations": {keys::HOST_PORT: port.to_string()}}}));
+        // These writes fail only once the pod is gone.
+        let _ = self.api.patch(&self.name, &PatchParams::default(), &patch).await;
+    }
+
+    pub async fn set_ready(&self, is_ready: bool) {
+        let status = {
+            let mut state = self.state.lock();
+            if state.is_ready != is_ready {
+                (state.is_ready, state.was_ready, state.since) = (is_ready, true, now());
+            }
+            state.status()
+        };
+        let _ =
+            self.api.patch_status(&self.name, &PatchParams::default(), &Patch::Merge(json!({"status": status}))).await;
+    }
+
+    fn change(&self, container: &str, change: impl FnOnce(&mut Entry)) {
+        self.state.lock().containers.get_mut(container).map(change);
+    }
+}
+
+impl State {
+    fn status(&self) -> Value {
+        let statuses = |is_init| {
+            let chosen = self.containers.iter().filter(|(_, entry)| entry.is_init == is_init);
+            Value::from_iter(chosen.map(|(name, entry)| {
+                json!({
+                    "name": name,
+                    "image": entry.image,
+                    "imageID": "",
+                    "ready": self.is_ready,
+                    "restartCount": entry.starts.saturating_sub(1),
+                    "state": entry.state,
+                    "lastState": entry.last_state,
+                })
+            }))
+        };
+        let has_started = self.containers.values().all(|entry| entry.starts > 0);
+        let ready = if self.is_ready { "True" } else { "False" };
+        json!({
+            "phase": if has_started { "Running" } else { "Pending" },
+            "podIP": "127.0.0.1",
+            "conditions": [{"type": "Ready", "status": ready, "lastTransitionTime": self.since}],
+            "initContainerStatuses": statuses(true),
+            "containerStatuses": statuses(false),
+        })
+    }
+}

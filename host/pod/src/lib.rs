@@ -1,0 +1,3 @@
+//! The part of the helper that `ebb up` uses too.
+
+pub mod probe;

@@ -1,0 +1,78 @@
+//! The host's side of one instance.
+
+use std::{sync::Arc, time::Duration};
+
+use wasmtime::{Store, UpdateDeadline, component::ResourceTable};
+use wasmtime_wasi::{FsPerms, WasiCtx, WasiCtxView, WasiView};
+use wasmtime_wasi_http::{WasiHttpCtx, WasiHttpCtxView, WasiHttpView, p2::bindings::Proxy};
+
+use crate::{
+    Component, Grant,
+    memory::{Pool, Share},
+    outbound::Outbound,
+    output::Output,
+};
+
+/// Each open handle takes host memory that the memory limit does not see.
+const MAX_HANDLES: usize = 1024;
+
+/// Instances that start at once can crowd each other out, and then none of them wakes the others.
+const RETRY: Duration = Duration::from_millis(50);
+
+pub struct Guest {
+    wasi: WasiCtx,
+    http: WasiHttpCtx,
+    table: ResourceTable,
+    outbound: Outbound,
+    memory: Share,
+}
+
+impl Guest {
+    /// Waits if other requests hold the memory that it needs to start.
+    pub async fn start(
+        component: &Component,
+        grant: &Arc<Grant>,
+        pool: &Arc<Pool>,
+    ) -> wasmtime::Result<(Store<Self>, Proxy)> {
+        loop {
+            let mut store = Store::new(component.proxy.engine(), Self::new(grant, pool.share())?);
+            store.limiter(|guest| &mut guest.memory);
+            store.set_epoch_deadline(1);
+            // Unlike wasmtime's own way to yield, tokio's lets the thread look at its sockets and timers.
+            store.epoch_deadline_callback(|_| Ok(UpdateDeadline::YieldCustom(1, Box::pin(tokio::task::yield_now()))));
+            match component.proxy.instantiate_async(&mut store).await {
+                Ok(proxy) => {
+                    store.data_mut().memory.has_started = true;
+                    return Ok((store, proxy));
+                }
+                Err(_) if store.data().memory.was_crowded_out => drop(store),
+                Err(error) => return Err(error),
+            }
+            let _ = tokio::time::timeout(RETRY, pool.freed.notified()).await;
+        }
+    }
+
+    fn new(grant: &Arc<Grant>, memory: Share) -> wasmtime::Result<Self> {
+        let mut wasi = WasiCtx::builder();
+        wasi.envs(&grant.environment).stdout(Output(grant.log.clone())).stderr(Output(grant.log.clone()));
+        wasi.allow_tcp(false).allow_udp(false).allow_ip_name_lookup(false);
+        for (folder, seen_at) in &grant.folders {
+            wasi.preopened_dir(folder, seen_at, FsPerms::ReadOnly)?;
+        }
+        let mut table = ResourceTable::new();
+        table.set_max_capacity(MAX_HANDLES);
+        Ok(Self { wasi: wasi.build(), http: WasiHttpCtx::new(), table, outbound: Outbound(grant.clone()), memory })
+    }
+}
+
+impl WasiView for Guest {
+    fn ctx(&mut self) -> WasiCtxView<'_> {
+        WasiCtxView { ctx: &mut self.wasi, table: &mut self.table }
+    }
+}
+
+impl WasiHttpView for Guest {
+    fn http(&mut self) -> WasiHttpCtxView<'_> {
+        WasiHttpCtxView { ctx: &mut self.http, table: &mut self.table, hooks: &mut self.outbound }
+    }
+}

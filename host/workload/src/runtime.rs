@@ -1,0 +1,117 @@
+//! The compiler, and the threads on which components run.
+//!
+//! They are not the proxy's threads, they have a lower priority, and a component gives way to the others at each tick.
+
+use std::{path::Path, sync::Arc, thread, time::Duration};
+
+use anyhow::{Context, anyhow};
+use tokio::{
+    runtime::{Builder, Handle},
+    sync::Semaphore,
+};
+use wasmtime::{Config, Engine, component::Linker};
+use wasmtime_wasi_http::p2::bindings::ProxyPre;
+
+use crate::guest::Guest;
+
+const TICK: Duration = Duration::from_millis(5);
+
+pub struct Runtime {
+    linker: Linker<Guest>,
+    threads: Option<tokio::runtime::Runtime>,
+    /// Compiling takes a core and much memory.
+    compilers: Semaphore,
+    ticker: Ticker,
+}
+
+#[derive(Clone)]
+pub struct Component {
+    pub(crate) proxy: ProxyPre<Guest>,
+    pub(crate) runtime: Arc<Runtime>,
+}
+
+/// Ticks only while a [`Running`] exists, so that an idle process sleeps.
+struct Ticker {
+    running: Arc<()>,
+    thread: thread::Thread,
+}
+
+pub(crate) struct Running(#[expect(dead_code, reason = "only counted")] Arc<()>);
+
+impl Runtime {
+    /// `cache` is a folder that keeps compiled code from one process to the next.
+    pub fn new(cache: Option<&Path>) -> anyhow::Result<Arc<Self>> {
+        let linker = link(cache).map_err(|error| anyhow!("{error:#}"))?;
+        let mut threads = Builder::new_multi_thread();
+        threads.enable_all().thread_name("component").max_blocking_threads(32).on_thread_start(give_way);
+        Ok(Arc::new(Self {
+            ticker: Ticker::start(linker.engine().clone())?,
+            linker,
+            threads: Some(threads.build()?),
+            compilers: Semaphore::new(thread::available_parallelism()?.get()),
+        }))
+    }
+
+    pub async fn load(self: &Arc<Self>, bytes: Vec<u8>) -> anyhow::Result<Component> {
+        let (_turn, runtime) = (self.compilers.acquire().await?, self.clone());
+        let load = move || {
+            let component = ebb_sandbox::compile(runtime.linker.engine(), &bytes)?;
+            let linked = runtime.linker.instantiate_pre(&component).map_err(|error| anyhow!("{error:#}"));
+            let proxy = ProxyPre::new(linked.context("the component imports more than WASI 0.2 and wasi:http")?);
+            let proxy = proxy.ok().context("the component does not export wasi:http/incoming-handler@0.2")?;
+            Ok(Component { proxy, runtime })
+        };
+        self.threads().spawn_blocking(load).await?
+    }
+
+    pub(crate) fn threads(&self) -> &Handle {
+        self.threads.as_ref().expect("only drop takes them").handle()
+    }
+
+    pub(crate) fn run(&self) -> Running {
+        let running = Running(self.ticker.running.clone());
+        self.ticker.thread.unpark();
+        running
+    }
+}
+
+impl Drop for Runtime {
+    fn drop(&mut self) {
+        self.threads.take().into_iter().for_each(tokio::runtime::Runtime::shutdown_background);
+    }
+}
+
+fn link(cache: Option<&Path>) -> wasmtime::Result<Linker<Guest>> {
+    let mut config = Config::new();
+    config.epoch_interruption(true).cache(cache.map(ebb_sandbox::code_cache).transpose()?);
+    let mut linker = Linker::new(&Engine::new(&config)?);
+    wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
+    wasmtime_wasi_http::p2::add_only_http_to_linker_async(&mut linker)?;
+    Ok(linker)
+}
+
+/// Only Linux gives each thread a priority of its own.
+fn give_way() {
+    #[cfg(target_os = "linux")]
+    let _ = rustix::process::nice(5);
+}
+
+impl Ticker {
+    fn start(engine: Engine) -> std::io::Result<Self> {
+        let running = Arc::new(());
+        let counted = Arc::downgrade(&running);
+        let tick = move || {
+            while counted.strong_count() > 0 {
+                if counted.strong_count() == 1 {
+                    thread::park();
+                }
+                thread::sleep(TICK);
+                engine.increment_epoch();
+            }
+        };
+        Ok(Self {
+            running,
+            thread: thread::Builder::new().name("component-ticker".into()).spawn(tick)?.thread().clone(),
+        })
+    }
+}

@@ -1,0 +1,45 @@
+//! ebb's own commands.
+
+use anyhow::ensure;
+use serde_json::json;
+
+use crate::harness::{App, Site, Test, ebb, eventually, text};
+
+#[test]
+fn a_service_is_applied_shown_read_and_deleted() {
+    let test = Test::shared();
+    let run = |words: &str| ebb(&format!("{words} --namespace {}", test.name));
+    let app = App::named("app").pods(1).spec("containerConcurrency", 1);
+    let applied = &run("apply").manifest(&app).json()["objects"][0];
+    assert_eq!(json!([applied["action"], applied["ready"]]), json!(["created", true]));
+    let site = Site::at(text(&applied["url"]));
+    site.get("/say/noted");
+    assert_eq!(run("apply").manifest(&app).run(), format!("Service app unchanged\napp: ready at {}\n", site.url()));
+    eventually("the line is in the log", || Ok(ensure!(run("logs app").run() == "noted\n")));
+
+    let echo = site.open_echo();
+    std::thread::scope(|scope| {
+        scope.spawn(|| site.get("/"));
+        let revision = eventually("the queue shows", || {
+            let revision = run("status").json()["services"][0]["revisions"][0].take();
+            ensure!(revision["queued"] == 1, "{revision}");
+            Ok(revision)
+        });
+        assert_eq!(json!([revision["name"], revision["percent"], revision["pods"]]), json!(["app-00001", 100, 1]));
+        assert!(run("status app").run().contains(text(&revision["scalingReason"])));
+        echo.finish();
+    });
+
+    assert_eq!(run("delete app").run(), "Service app deleted\n");
+    assert!(run("status app").refusal().contains("there is no Service \"app\""));
+}
+
+#[test]
+fn apply_fails_with_the_cause() {
+    let test = Test::shared();
+    let apply = |app: App| ebb(&format!("apply --namespace {}", test.name)).manifest(app).refusal();
+    let crash = apply(App::named("app").env("CRASH", "no database"));
+    assert!(crash.contains("exited with code 7: no database") && crash.ends_with("ebb: not ready: app\n"), "{crash}");
+    let refusal = apply(App::named("app").spec("timeoutSeconds", -1));
+    assert!(refusal.contains("ebb: -:1: Service \"app\": ") && refusal.contains("timeoutSeconds"), "{refusal}");
+}

@@ -1,0 +1,54 @@
+//! Services whose image is a component.
+
+use http::StatusCode;
+use serde_json::json;
+
+use crate::harness::{App, Site, Test, condition, environment, eventually, text};
+
+pub fn guest(registry: &str) -> App {
+    let image = format!("{}/ebb-test-guest:latest", environment::variable(registry));
+    App::named("app").spec("runtimeClassName", "wasm").container("image", image)
+}
+
+pub fn ask(site: &Site, path: &str) -> (u16, String) {
+    let (status, body) = site.fetch(site.request(path)).unwrap();
+    (status.as_u16(), body)
+}
+
+#[test]
+fn the_example_answers() {
+    let test = Test::shared();
+    test.apply(include_str!("../../../examples/hello.yaml"));
+    let site = Site::at(text(&test.object("ksvc", "hello").until_ready()["status"]["url"]));
+    assert_eq!(ask(&site, "/"), (200, "Hello world!\n".into()));
+}
+
+#[test]
+fn an_artifact_gets_what_it_is_granted_and_no_more() {
+    let test = Test::shared();
+    test.kubectl("create configmap files --from-literal=note=kept").run();
+    test.deploy(&App::named("other").label("networking.knative.dev/visibility", "cluster-local"));
+    let app = guest("CLUSTER_REGISTRY")
+        .env("COLOUR", "green")
+        .annotation("ebb.dev/allowed-hosts", &format!("other.{}", test.name))
+        .container("resources", json!({"limits": {"memory": "32Mi"}}))
+        .spec("volumes", json!([{"name": "files", "configMap": {"name": "files"}}]))
+        .container("volumeMounts", json!([{"name": "files", "mountPath": "/files"}]));
+    let site = test.deploy(&app);
+    assert_eq!(ask(&site, "/env/COLOUR"), (200, "green".into()));
+    assert_eq!(ask(&site, "/read/files/note"), (200, "kept".into()));
+    assert_eq!([ask(&site, "/write/files/note").0, ask(&site, "/read/etc/hosts").0], [409, 409]);
+    assert_eq!([ask(&site, "/allocate/16").0, ask(&site, "/allocate/40").0], [200, 500]);
+
+    let report = eventually("the name resolves", || site.try_get(&format!("/fetch/other.{}/", test.name)));
+    assert_eq!(report["env"]["K_SERVICE"], "other");
+    assert_eq!(site.status(&format!("/fetch/other.{}.svc/", test.name)), StatusCode::CONFLICT);
+}
+
+#[test]
+fn a_container_image_is_no_component() {
+    let test = Test::shared();
+    test.apply(App::named("app").spec("runtimeClassName", "wasm"));
+    let service = test.object("ksvc", "app").until_condition("Ready", "False");
+    assert!(text(&condition(&service, "Ready")["message"]).contains("it is not a Wasm artifact"), "{service:#}");
+}
