@@ -117,6 +117,10 @@ spec:
                 description: The generation of the spec that this status describes.
                 format: int64
                 type: integer
+              queued:
+                description: How many requests wait for a pod, as of a few seconds ago. Absent if none do.
+                format: int32
+                type: integer
               reason:
                 description: Why desiredScale last changed.
                 type: string

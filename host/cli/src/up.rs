@@ -5,6 +5,7 @@ use std::{
     net::{IpAddr, Ipv4Addr, SocketAddr},
     path::PathBuf,
     sync::Arc,
+    time::Duration,
 };
 
 use anyhow::anyhow;
@@ -150,9 +151,10 @@ async fn apply_and_narrate(server: &Server, manifests: &[Manifest]) -> anyhow::R
 
 async fn second_signal(first: &CancellationToken) -> anyhow::Result<()> {
     first.cancelled().await;
-    let second = process::stop_signal()?;
     say("Stopping once the requests are done. Ctrl-C again stops at once.");
-    second.cancelled().await;
+    // A parent may pass on a signal that its whole group has been sent.
+    tokio::time::sleep(Duration::from_millis(200)).await;
+    process::stop_signal()?.cancelled().await;
     Err(anyhow!("stopped without draining; the next start removes leftover containers"))
 }
 
