@@ -11,7 +11,7 @@ TRIAL := kubectl apply --server-side --dry-run=server -f examples/private.yaml
 # Naming a registry means "use kubectl's current cluster".
 ON_CLUSTER := $(if $(CLUSTER_REGISTRY),,tests/cluster with)
 
-.PHONY: help run test test-cluster test-standalone test-programs lint generate bench static dist image install wasm-target
+.PHONY: help run test test-cluster test-standalone test-programs lint generate bench bench-standalone static dist image install wasm-target
 
 help:
 	@sed -n 's/^## \{0,1\}//p' Makefile
@@ -39,8 +39,12 @@ test-programs: wasm-target
 	cargo build --workspace --bins --test cluster --test up
 	cargo build --package ebb-unruly --package ebb-test-guest --target wasm32-wasip2 --profile plugin
 
-## make bench          Start a cluster (needs root), install ebb and measure it. ARGS='warm cold' chooses scenarios.
-bench: static
+## make bench-standalone  Measure `ebb up`. Needs no root.
+bench-standalone: static
+	python3 tests/bench/standalone.py $(TARGET)/release/ebb
+
+## make bench          Also start a cluster (needs root), install ebb and measure it. ARGS='warm cold' chooses scenarios.
+bench: bench-standalone
 	rustc --edition 2024 -O -C target-feature=+crt-static tests/bench/sleeper.rs -o $(TARGET)/release/sleeper
 	$(if $(ON_CLUSTER),tests/cluster install wrk)
 	$(ON_CLUSTER) tests/bench/run $(ARGS)

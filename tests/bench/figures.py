@@ -30,5 +30,6 @@ class Figure:
         return f"| {scenario} | {self.name} | {self._summary(self.tries)} | {reference} | {ratio} |"
 
     def _summary(self, tries: Sequence[float]) -> str:
-        spread = f" ({min(tries):,.0f} to {max(tries):,.0f})" if len(tries) > 1 else ""
-        return f"{median(tries):,.0f} {self.unit}{spread}"
+        style = ",.1f" if self.unit == "ms" and median(tries) < 100 else ",.0f"
+        spread = f" ({min(tries):{style}} to {max(tries):{style}})" if len(tries) > 1 else ""
+        return f"{median(tries):{style}} {self.unit}{spread}"

@@ -20,6 +20,8 @@ use k8s_openapi::api::core::v1::Container;
 pub use network::{Network, run_relay};
 use oci_spec::distribution::Reference;
 pub use order::{Mount, Order};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
 use tokio::sync::Mutex;
 
 use crate::Options;
@@ -127,6 +129,17 @@ fn plain(error: Error) -> anyhow::Error {
         }
         other => anyhow!("the container engine does not answer: {other}"),
     }
+}
+
+/// Podman has states, such as `stopped`, that bollard does not know. ebb reads only whether a container is running.
+fn despite_state<T: DeserializeOwned>(answer: Result<T, Error>) -> Result<T, Error> {
+    let Err(Error::JsonDataError { contents, .. }) = &answer else { return answer };
+    let mut value: Value = serde_json::from_str(contents)?;
+    value.pointer_mut("/State/Status").map(Value::take);
+    for listed in value.as_array_mut().into_iter().flatten() {
+        listed.get_mut("State").map(Value::take);
+    }
+    Ok(serde_json::from_value(value)?)
 }
 
 fn is_absent(error: &Error) -> bool {

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::harness::{App, Test, kubectl, system, text};
+use crate::harness::{App, Test, environment, system};
 
 #[test]
 fn service_gets_knatives_defaults() {
@@ -15,9 +15,8 @@ fn service_gets_knatives_defaults() {
     assert_eq!(spec["containers"][0]["name"], "user-container");
     assert!(spec["containers"][0]["readinessProbe"]["tcpSocket"].is_object(), "{spec:#}");
 
-    let user = kubectl("auth whoami").json();
     let creator = &service["metadata"]["annotations"]["serving.knative.dev/creator"];
-    assert_eq!(creator, text(&user["status"]["userInfo"]["username"]));
+    assert_eq!(creator, &environment::variable("CLUSTER_USER"));
 }
 
 #[test]

@@ -62,5 +62,9 @@ fn ask(
         "dryRun": request.query.dry_run.is_some(),
     }));
     let answer = question(&**admission, &review.map_err(Failure::bad_request)?);
-    if answer.allowed { Ok(Some(answer)) } else { Err(Failure::bad_request(answer.result.message)) }
+    if answer.allowed {
+        Ok(Some(answer))
+    } else {
+        Err(Failure::bad_request(format!("admission denied the request: {}", answer.result.message)))
+    }
 }

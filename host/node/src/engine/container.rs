@@ -12,7 +12,7 @@ use bollard::{
 };
 use futures::{StreamExt, TryStreamExt};
 
-use super::{Engine, Order, plain, remove};
+use super::{Engine, Order, despite_state, plain, remove};
 
 pub struct Running {
     docker: Docker,
@@ -49,7 +49,7 @@ impl Engine {
         };
         let start = async {
             docker.start_container(&running.id, None).await?;
-            docker.inspect_container(&running.id, None).await
+            running.inspect().await
         };
         match start.await {
             Ok(found) => Ok((running, found)),
@@ -62,12 +62,16 @@ impl Engine {
 }
 
 impl Running {
+    async fn inspect(&self) -> Result<ContainerInspectResponse, Error> {
+        despite_state(self.docker.inspect_container(&self.id, None).await)
+    }
+
     /// The exit code, and whether it ran out of memory.
     pub async fn wait(&self) -> anyhow::Result<(i64, bool)> {
         loop {
             // This reports a code other than 0 as an error, and so a long wait too. The state says which it was.
             let answer = self.docker.wait_container(&self.id, None).next().await;
-            let state = self.docker.inspect_container(&self.id, None).await.map_err(plain)?.state.unwrap_or_default();
+            let state = self.inspect().await.map_err(plain)?.state.unwrap_or_default();
             if state.running != Some(true) {
                 return Ok((state.exit_code.unwrap_or(0), state.oom_killed == Some(true)));
             }
@@ -78,8 +82,7 @@ impl Running {
     }
 
     pub(super) async fn is_running(&self) -> bool {
-        let found = self.docker.inspect_container(&self.id, None).await;
-        found.is_ok_and(|found| found.state.is_some_and(|state| state.running == Some(true)))
+        self.inspect().await.is_ok_and(|found| found.state.is_some_and(|state| state.running == Some(true)))
     }
 
     /// Passes on all that it prints, until it ends.
