@@ -145,7 +145,10 @@ async fn wait(applied: &mut Applied, format: Format) -> anyhow::Result<()> {
         let line = format!("{}: {state}", applied.name);
         match applied.state.insert(state).ready {
             Some(true) if format == Format::Text => return Ok(output::print(line)?),
-            Some(_) => return Ok(output::remark(line)),
+            Some(_) => {
+                output::remark(line);
+                break;
+            }
             None if is_news => output::remark(line),
             None => {}
         }

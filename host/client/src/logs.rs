@@ -91,7 +91,10 @@ impl Options {
         let choice = LogParams { container: Some(container), follow: self.follow, tail_lines, ..LogParams::default() };
         let mut log = match api.log_stream(&pod, &choice).await {
             Ok(log) => Box::pin(log),
-            Err(error) => return Ok(output::remark(format_args!("warning: {pod}: {}", output::plain(error)))),
+            Err(error) => {
+                output::remark(format_args!("warning: {pod}: {}", output::plain(error)));
+                return Ok(());
+            }
         };
         let mut bytes = Vec::new();
         while log.read_until(b'\n', &mut bytes).await.is_ok_and(|length| length > 0) {

@@ -23,9 +23,11 @@ const MAX_LINE_BYTES: usize = 16 << 10;
 /// What a line costs beyond its text.
 const LINE_OVERHEAD: usize = 48;
 
-/// For each pod, its containers' runs, the latest last.
 #[derive(Default)]
-pub struct Logs(Mutex<HashMap<Key, Vec<(String, Arc<Log>)>>>);
+pub struct Logs(Mutex<HashMap<Key, Runs>>);
+
+/// The runs of a pod's containers, by name, the latest last.
+type Runs = Vec<(String, Arc<Log>)>;
 
 /// The output of one run of a container.
 #[derive(Default)]

@@ -117,7 +117,11 @@ pub async fn run(client: Client, proxy: Arc<Proxy>, name: String, neighbours: Ne
 
 fn report<K: Kind>(cache: &Cache<K>, events: &UnboundedSender<Event>, event: fn(&K) -> Option<Event>) {
     let events = events.clone();
-    cache.subscribe(move |old, new| drop(new.or(old).and_then(event).map(|event| events.send(event))));
+    cache.subscribe(move |old, new| {
+        if let Some(event) = new.or(old).and_then(event) {
+            let _ = events.send(event);
+        }
+    });
 }
 
 struct Keeper<'a> {

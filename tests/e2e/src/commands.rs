@@ -15,7 +15,10 @@ fn a_service_is_applied_shown_read_and_deleted() {
     let site = Site::at(text(&applied["url"]));
     site.get("/say/noted");
     assert_eq!(run("apply").manifest(&app).run(), format!("Service app unchanged\napp: ready at {}\n", site.url()));
-    eventually("the line is in the log", || Ok(ensure!(run("logs app").run() == "noted\n")));
+    eventually("the line is in the log", || {
+        ensure!(run("logs app").run() == "noted\n");
+        Ok(())
+    });
 
     let echo = site.open_echo();
     std::thread::scope(|scope| {

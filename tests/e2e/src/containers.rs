@@ -87,7 +87,10 @@ fn a_failed_liveness_probe_restarts_the_container() {
     let pod = site.get("/ready/off")["pod"].take();
     until_restarted(&test);
     assert!(test.kubectl(&format!("logs {} --previous", text(&pod))).run().starts_with("earlier\n"));
-    eventually("the new run answers", || Ok(ensure!(site.try_get("/")?["ready"] == true)));
+    eventually("the new run answers", || {
+        ensure!(site.try_get("/")?["ready"] == true);
+        Ok(())
+    });
 }
 
 #[test]

@@ -11,7 +11,7 @@ pub fn guest(registry: &str) -> App {
 }
 
 pub fn ask(site: &Site, path: &str) -> (u16, String) {
-    let (status, body) = site.fetch(site.request(path)).unwrap();
+    let (status, body) = site.fetch(site.request(path)).expect("an answer");
     (status.as_u16(), body)
 }
 

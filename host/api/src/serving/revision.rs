@@ -28,11 +28,8 @@ pub const DEFAULT_TIMEOUT_SECONDS: i64 = 300;
         type_ = "string",
         json_path = r".metadata.labels.serving\.knative\.dev/configuration"
     ),
-    printcolumn(
-        name = "Generation",
-        type_ = "string",
-        json_path = r".metadata.labels.serving\.knative\.dev/configurationGeneration"
-    ),
+    printcolumn = r#"{"name":"Generation","type":"string",
+        "jsonPath":".metadata.labels.serving\\.knative\\.dev/configurationGeneration"}"#,
     printcolumn = r#"{"name":"Ready","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].status"}"#,
     printcolumn = r#"{"name":"Reason","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].reason"}"#,
     printcolumn = r#"{"name":"Actual Replicas","type":"integer","jsonPath":".status.actualReplicas"}"#,
