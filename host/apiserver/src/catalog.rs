@@ -1,6 +1,5 @@
 //! The kinds that are served.
 
-use ebb_api::crd;
 use k8s_openapi::{
     api::{apps::v1::Deployment, core::v1 as core},
     apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
@@ -17,6 +16,20 @@ use crate::{
 pub const NAMESPACES: &str = "namespaces";
 pub const PODS: &str = "pods";
 pub const SERVICE_ACCOUNTS: &str = "serviceaccounts";
+
+/// Reading these takes a fraction of the time and memory that deriving them from the types does.
+const DEFINITIONS: &[&str] = &[
+    include_str!("../../../crds/configurations.serving.knative.dev.yaml"),
+    include_str!("../../../crds/ingresses.networking.internal.knative.dev.yaml"),
+    include_str!("../../../crds/podautoscalers.autoscaling.internal.knative.dev.yaml"),
+    include_str!("../../../crds/revisions.serving.knative.dev.yaml"),
+    include_str!("../../../crds/routes.serving.knative.dev.yaml"),
+    include_str!("../../../crds/services.serving.knative.dev.yaml"),
+];
+
+pub fn definitions() -> impl Iterator<Item = CustomResourceDefinition> {
+    DEFINITIONS.iter().map(|yaml| serde_saphyr::from_str(yaml).expect("a test has read each"))
+}
 
 pub struct Kind {
     pub group: String,
@@ -82,7 +95,7 @@ pub fn all() -> Vec<Kind> {
         Kind { has_status: true, categories: everyday(), is_durable: false, ..built_in::<Deployment>(&["deploy"]) },
         Kind { is_durable: false, ..built_in::<core::Event>(&["ev"]) },
     ];
-    kinds.extend(crd::all().iter().flat_map(custom));
+    definitions().for_each(|definition| kinds.extend(custom(&definition)));
     kinds
 }
 
@@ -119,4 +132,14 @@ fn custom(definition: &CustomResourceDefinition) -> impl Iterator<Item = Kind> {
         has_status: version.subresources.as_ref().is_some_and(|subresources| subresources.status.is_some()),
         is_durable: true,
     })
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn every_definition_is_served() {
+        let (served, all): (Vec<_>, _) = (super::definitions().map(|one| one.spec).collect(), ebb_api::crd::all());
+        assert_eq!(served.len(), all.len());
+        all.iter().for_each(|one| assert!(served.contains(&one.spec), "{:?}", one.metadata.name));
+    }
 }

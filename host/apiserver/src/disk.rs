@@ -17,6 +17,9 @@ const FORMAT: u64 = 1;
 const META: TableDefinition<&str, u64> = TableDefinition::new("meta");
 const OBJECTS: TableDefinition<Key, &[u8]> = TableDefinition::new("objects");
 
+/// What else `ebb up` keeps in the folder, and overwrites or clears out.
+const ENTRIES: [&str; 4] = ["cache", "components", "kubeconfig", "run"];
+
 pub type Key<'a> = (&'a str, &'a str, &'a str);
 
 pub struct Disk {
@@ -30,7 +33,14 @@ impl Disk {
     pub fn open(folder: &Path) -> anyhow::Result<Self> {
         let unusable = || format!("cannot use {} as the data directory", folder.display());
         DirBuilder::new().recursive(true).mode(0o700).create(folder).with_context(unusable)?;
-        let lock = File::create(folder.join("lock")).with_context(unusable)?;
+        let path = folder.join("store.redb");
+        let is_new = || path.try_exists().map(|exists| !exists).with_context(unusable);
+        if let Some(entry) = ENTRIES.iter().find(|entry| folder.join(entry).exists())
+            && is_new()?
+        {
+            bail!("{} has {entry:?}, which ebb would replace; choose an empty --data-dir", folder.display());
+        }
+        let lock = File::options().append(true).create(true).open(folder.join("lock")).with_context(unusable)?;
         match lock.try_lock() {
             Err(TryLockError::WouldBlock) => {
                 bail!("another `ebb up` is using {}; stop it, or choose another --data-dir", folder.display())
@@ -38,11 +48,11 @@ impl Disk {
             outcome => outcome.with_context(unusable)?,
         }
 
-        let path = folder.join("store.redb");
-        if !path.try_exists().with_context(unusable)? {
+        if is_new()? {
             create(folder, &path).with_context(unusable)?;
         }
-        let unreadable = || format!("cannot read the store {}", path.display());
+        let unreadable =
+            || format!("cannot read the store {} (restore a backup, or choose another --data-dir)", path.display());
         let database = builder().open(&path).with_context(unreadable)?;
         let format = format_of(&database).with_context(unreadable)?;
         ensure!(

@@ -1,13 +1,12 @@
 //! OpenAPI v3, as far as `kubectl apply` and `kubectl explain` read it. Built on request, since it is large.
 
-use ebb_api::crd;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use schemars::generate::SchemaSettings;
 use serde_json::{Map, Value, json};
 
 use crate::{
     body,
-    catalog::{Form, Kind},
+    catalog::{self, Form, Kind},
     store::Store,
 };
 
@@ -20,7 +19,7 @@ pub fn document(store: &Store, root: &str) -> Option<Value> {
         return Some(json!({"paths": Map::from_iter(paths)}));
     };
     let kinds: Vec<_> = kinds.filter(|kind| kind.root() == root).collect();
-    let definitions = if kinds.first()?.is_custom() { crd::all() } else { Vec::new() };
+    let definitions = if kinds.first()?.is_custom() { catalog::definitions().collect() } else { Vec::new() };
     let mut generator = SchemaSettings::openapi3().into_generator();
     let (mut paths, mut schemas) = (Map::new(), Map::new());
     for kind in kinds {

@@ -82,13 +82,16 @@ async fn route(shared: &Arc<Shared>, caller: Caller, request: http::Request<Body
     written.await.map(IntoResponse::into_response)
 }
 
-/// Runs a write where it may block. Once begun it is finished, even if the client leaves.
+/// Runs a write, where it may block if it goes to the disk. Once begun it is finished, even if the client leaves.
 pub async fn in_turn<T: Send + 'static>(
     shared: &Arc<Shared>,
     request: Request,
     work: impl FnOnce(&Shared, &Turn, &Request) -> Outcome<T> + Send + 'static,
 ) -> Outcome<T> {
     let (shared, turn) = (shared.clone(), request.shelf.turn().await);
+    if !request.shelf.kind.is_durable {
+        return work(&shared, &turn, &request);
+    }
     tokio::task::spawn_blocking(move || work(&shared, &turn, &request)).await.map_err(Failure::internal)?
 }
 

@@ -104,6 +104,8 @@ pub fn fit(kind: &Kind, object: &mut Value) -> Outcome<Misfits> {
         }
     }
     match &kind.form {
+        // Only ebb writes these, and a cold start waits for it.
+        _ if !kind.is_durable => drop(fields.entry("metadata").or_insert(json!({}))),
         Form::BuiltIn { reread, .. } => {
             let understood = reread(object).map_err(unreadable)?;
             find_dropped(object, &understood, "", &mut misfits.unknown);
@@ -116,10 +118,10 @@ pub fn fit(kind: &Kind, object: &mut Value) -> Outcome<Misfits> {
             find_dropped(&given, &metadata, "metadata", &mut misfits.unknown);
             shape.fit(object, "", &mut misfits);
             object["metadata"] = metadata;
-            object["apiVersion"] = kind.api_version().into();
-            object["kind"] = kind.name.clone().into();
         }
     }
+    object["apiVersion"] = kind.api_version().into();
+    object["kind"] = kind.name.clone().into();
     Ok(misfits)
 }
 

@@ -1,6 +1,9 @@
 //! What every command's process is set up with: logs, a runtime, signals and sockets.
 
-use std::{io, net::SocketAddr};
+use std::{
+    io::{self, IsTerminal},
+    net::SocketAddr,
+};
 
 use anyhow::Context;
 use tokio::{
@@ -28,10 +31,12 @@ pub fn run<T>(level: LevelFilter, command: impl Future<Output = anyhow::Result<T
     result
 }
 
-/// Cancelled by the next SIGINT or SIGTERM.
+/// Cancelled by the next SIGINT or SIGTERM, or when the terminal closes.
 pub fn stop_signal() -> io::Result<CancellationToken> {
     let stop = CancellationToken::new();
-    for kind in [SignalKind::terminate(), SignalKind::interrupt()] {
+    // Under nohup the output is no terminal, and the signal must stay ignored.
+    let hangup = io::stdout().is_terminal().then(SignalKind::hangup);
+    for kind in [SignalKind::terminate(), SignalKind::interrupt()].into_iter().chain(hangup) {
         let (mut signals, stop) = (signal(kind)?, stop.clone());
         tokio::spawn(async move {
             signals.recv().await;

@@ -80,7 +80,10 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     };
     let node = Node::new(server.client(), node);
     server.log_with(node.clone());
-    server.write_kubeconfig(api.local_addr()?)?;
+    // A full disk is no reason to leave the Services down.
+    if let Err(error) = server.write_kubeconfig(api.local_addr()?) {
+        tracing::warn!("{error:#}; kubectl and ebb's commands will not work until the next start");
+    }
 
     let (stops, admitting, serving) = (Stops::default(), CancellationToken::new(), CancellationToken::new());
     let admitter = server.clone();
@@ -126,10 +129,8 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         let _next = stops.proxy.drop_guard_ref();
         let work = async {
             serving.cancelled().await;
-            say(format_args!(
-                "ebb is up at {address}. For kubectl: export KUBECONFIG={:?}",
-                data_dir.join("kubeconfig")
-            ));
+            let kubeconfig = data_dir.join("kubeconfig").display().to_string().replace('\'', r"'\''");
+            say(format_args!("ebb is up at {address}. For kubectl: export KUBECONFIG='{kubeconfig}'"));
             apply_and_narrate(&server, &manifests).await
         };
         outcome = interrupted.run_until_cancelled(work).await.unwrap_or(Ok(()));
@@ -151,7 +152,7 @@ async fn apply_and_narrate(server: &Server, manifests: &[Manifest]) -> anyhow::R
 
 async fn second_signal(first: &CancellationToken) -> anyhow::Result<()> {
     first.cancelled().await;
-    say("Stopping once the requests are done. Ctrl-C again stops at once.");
+    say("Stopping once the requests are done and the containers have ended. Ctrl-C again stops at once.");
     // A parent may pass on a signal that its whole group has been sent.
     tokio::time::sleep(Duration::from_millis(200)).await;
     process::stop_signal()?.cancelled().await;

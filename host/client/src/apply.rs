@@ -1,6 +1,6 @@
 //! `ebb apply`.
 
-use std::{path::PathBuf, pin::pin, time::Duration};
+use std::{collections::HashMap, path::PathBuf, pin::pin, time::Duration};
 
 use anyhow::{Context, anyhow, ensure};
 use ebb_api::{SYSTEM_NAMESPACE, status::Status};
@@ -26,6 +26,9 @@ const MANAGER: &str = "ebb-apply";
 
 /// How long admission may take to learn of a change to the `config-*` maps.
 const SETTLING: Duration = Duration::from_secs(2);
+
+/// How long a pod may take to try again, once what it lacked is there.
+const MENDING: Duration = Duration::from_secs(15);
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  ebb apply -f examples/hello.yaml")]
@@ -70,10 +73,11 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         output::print(format_args!("{} {} {}", one.kind, one.name, one.action))?;
     }
 
+    let is_any_new = applied.iter().any(|one| one.action != "unchanged");
     let deadline = Instant::now() + Duration::from_secs(options.timeout.into());
     let awaited =
         applied.iter_mut().filter(|one| !options.no_wait && stored.is_ok() && one.api_version.starts_with(SERVING));
-    let waited = timeout_at(deadline, try_join_all(awaited.map(|one| wait(one, format)))).await;
+    let waited = timeout_at(deadline, try_join_all(awaited.map(|one| wait(one, format, is_any_new)))).await;
     if format == Format::Json {
         output::print_json(&json!({"objects": applied}))?;
     }
@@ -97,7 +101,11 @@ async fn store(client: &Client, manifests: &[Manifest]) -> anyhow::Result<(Vec<A
     let (mut kinds, mut ordered) = (Kinds::new(client).await?, Vec::from_iter(manifests));
     ordered.sort_by_key(|manifest| (manifest.kind.kind != "Namespace", manifest.kind.group == SERVING));
     let (mut applied, mut refusals, mut settled) = (Vec::new(), Vec::new(), Instant::now());
+    let mut seen = HashMap::new();
     for manifest in ordered {
+        if let Some(earlier) = seen.insert((&manifest.kind, &manifest.namespace, &manifest.name), &manifest.origin) {
+            output::remark(format_args!("warning: {manifest} replaces the one at {earlier}"));
+        }
         let outcome = loop {
             match store_one(&mut kinds, manifest).await {
                 Err(_) if Instant::now() < settled => sleep(SETTLING / 20).await,
@@ -133,7 +141,23 @@ async fn store_one(kinds: &mut Kinds, manifest: &Manifest) -> anyhow::Result<Opt
     Ok(Some(Applied { api_version, kind, namespace: after.namespace(), name, action, state: None, api }))
 }
 
-async fn wait(applied: &mut Applied, format: Format) -> anyhow::Result<()> {
+async fn wait(applied: &mut Applied, format: Format, is_any_new: bool) -> anyhow::Result<()> {
+    // An earlier failure may be one that another of the manifests has just mended.
+    if is_any_new && applied.action == "unchanged" {
+        let _ = timeout_at(Instant::now() + MENDING, follow(applied, |state| state.ready == Some(true))).await;
+    }
+    follow(applied, |state| state.ready.is_some()).await?;
+    match &applied.state {
+        Some(state) if state.ready == Some(true) && format == Format::Text => {
+            output::print(format_args!("{}: {state}", applied.name))?
+        }
+        Some(state) => output::remark(format_args!("{}: {state}", applied.name)),
+        None => {}
+    }
+    Ok(())
+}
+
+async fn follow(applied: &mut Applied, is_final: impl Fn(&State) -> bool) -> anyhow::Result<()> {
     let mut versions = pin!(watch_object(applied.api.clone(), &applied.name).default_backoff());
     while let Some(version) = versions.next().await {
         // The watch starts again by itself.
@@ -142,15 +166,12 @@ async fn wait(applied: &mut Applied, format: Format) -> anyhow::Result<()> {
         let status = &object.data["status"];
         let state = State::of(&object.metadata, Status::deserialize(status).ok().as_ref(), status["url"].as_str());
         let is_news = applied.state.as_ref().is_none_or(|known| known.to_string() != state.to_string());
-        let line = format!("{}: {state}", applied.name);
-        match applied.state.insert(state).ready {
-            Some(true) if format == Format::Text => return Ok(output::print(line)?),
-            Some(_) => {
-                output::remark(line);
-                break;
-            }
-            None if is_news => output::remark(line),
-            None => {}
+        let state = applied.state.insert(state);
+        if is_final(state) {
+            break;
+        }
+        if is_news && state.ready.is_none() {
+            output::remark(format_args!("{}: {state}", applied.name));
         }
     }
     Ok(())

@@ -5,8 +5,9 @@ use std::path::PathBuf;
 use anyhow::ensure;
 use ebb_api::serving::Service;
 use kube::{
-    Api,
+    Api, ResourceExt,
     api::{ApiResource, DeleteParams},
+    runtime::wait::{await_condition, conditions::is_deleted},
 };
 use serde_json::json;
 
@@ -44,7 +45,15 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
 
     let (mut deleted, mut refusals) = (Vec::new(), Vec::new());
     for (api, kind, name) in doomed {
-        match api.delete(name, &DeleteParams::background()).await {
+        let outcome = api.delete(name, &DeleteParams::background()).await;
+        // Nothing can be applied in a namespace, not even itself, until it is gone.
+        if kind == "Namespace"
+            && let Some(uid) = outcome.as_ref().ok().and_then(|answer| answer.as_ref().left()?.uid())
+        {
+            output::remark(format_args!("Waiting for the namespace {name} to end."));
+            await_condition(api.clone(), name, is_deleted(&uid)).await?;
+        }
+        match outcome {
             Ok(_) if options.target.output == Format::Text => output::print(format_args!("{kind} {name} deleted"))?,
             Ok(_) => {
                 deleted.push(json!({"kind": kind, "namespace": api.namespace(), "name": name, "action": "deleted"}))

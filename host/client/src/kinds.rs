@@ -13,6 +13,21 @@ use crate::{manifests::Manifest, output};
 
 pub const SERVING: &str = "serving.knative.dev";
 
+/// The core kinds that `ebb up` has no use for.
+const FOREIGN_CORE_KINDS: [&str; 11] = [
+    "Endpoints",
+    "Event",
+    "LimitRange",
+    "Node",
+    "PersistentVolume",
+    "PersistentVolumeClaim",
+    "Pod",
+    "PodTemplate",
+    "ReplicationController",
+    "ResourceQuota",
+    "Service",
+];
+
 pub struct Kinds {
     client: Client,
     is_standalone: bool,
@@ -48,14 +63,19 @@ impl Kinds {
         // Only a Route's own are of use there.
         let is_core_service = self.is_standalone && version == "v1" && kind.kind == "Service";
         let Some(resource) = self.served[&version].iter().find(is_writable).filter(|_| !is_core_service) else {
-            if self.is_standalone && kind.group != SERVING {
+            let is_typo = kind.group.starts_with("serving.")
+                || (kind.group.is_empty() && !FOREIGN_CORE_KINDS.contains(&&*kind.kind));
+            if self.is_standalone && !is_typo {
                 output::remark(format_args!(
                     "warning: {manifest} is skipped: {version} {} means nothing to `ebb up`",
                     kind.kind
                 ));
                 return Ok(None);
             }
-            bail!("the API has no kind {:?} in {version}; check both, and that ebb is installed", kind.kind);
+            bail!(
+                "the API has no kind {:?} in {version}; check the spelling of both, and that ebb is installed",
+                kind.kind
+            );
         };
         let (client, described) = (self.client.clone(), ApiResource::from_gvk_with_plural(kind, &resource.name));
         Ok(Some(match &manifest.namespace {

@@ -12,12 +12,13 @@ use std::{
 };
 
 use anyhow::{Context, anyhow, bail, ensure};
+use base64::{Engine, prelude::BASE64_STANDARD};
 use ebb_api::{
     names,
     yaml::{self, MAX_OBJECT_BYTES},
 };
 use kube::core::{GroupVersion, GroupVersionKind};
-use serde_json::Value;
+use serde_json::{Map, Value};
 use serde_saphyr::Spanned;
 
 const MAX_FILE_BYTES: usize = 16 << 20;
@@ -94,10 +95,14 @@ fn parse(file: &Path, content: &[u8]) -> anyhow::Result<Vec<Manifest>> {
         let (origin, mut value) = (format!("{}:{}", file.display(), document.referenced.line()), document.value);
         let is_list = value["kind"].as_str().is_some_and(|kind| kind.ends_with("List"));
         let objects = match value.get_mut("items") {
-            Some(Value::Array(items)) if is_list => std::mem::take(items),
-            _ => vec![value],
+            Some(Value::Array(items)) if is_list => std::mem::take(items)
+                .into_iter()
+                .zip(1..)
+                .map(|(item, number)| (item, format!("{origin}: item {number}")))
+                .collect(),
+            _ => vec![(value, origin)],
         };
-        for object in objects {
+        for (object, origin) in objects {
             manifests.push(Manifest::new(object, &origin, file).with_context(|| origin.clone())?);
         }
     }
@@ -131,7 +136,21 @@ impl Manifest {
             .as_object_mut()
             .into_iter()
             .for_each(|fields| fields.retain(|key, _| !STAMPS.contains(&&**key)));
+        if (&*version, &*kind.kind) == ("v1", "Secret") {
+            encode_string_data(&mut object);
+        }
         let folder = file.parent().unwrap_or(file).into();
         Ok(Self { origin: origin.into(), kind, namespace, name, object, folder })
+    }
+}
+
+/// The API does not keep `stringData`, so it could not tell that a key has been taken out of it.
+fn encode_string_data(secret: &mut Value) {
+    let is_plain = |texts: &&Map<_, _>| {
+        texts.values().all(Value::is_string) && (secret["data"].is_object() || secret["data"].is_null())
+    };
+    for (key, text) in secret["stringData"].as_object().filter(is_plain).cloned().unwrap_or_default() {
+        secret["data"][key] = BASE64_STANDARD.encode(text.as_str().unwrap_or_default()).into();
+        secret.as_object_mut().map(|fields| fields.remove("stringData"));
     }
 }

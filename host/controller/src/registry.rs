@@ -40,8 +40,9 @@ impl Resolver {
     /// The error is for the revision's owner.
     pub async fn resolve(&self, revision: &Revision, config: &Deployment) -> Result<Digests, String> {
         let (pod, keyring) = (&revision.spec.pod, OnceCell::new());
-        let resolve = async |image: &str| {
+        let resolve = async |image: &str, is_pulled_always: bool| {
             if let Some(local) = &self.local
+                && (revision.spec.is_wasm() || !is_pulled_always)
                 && let Some(pinned) = local.resolve(image, revision.spec.is_wasm()).await?
             {
                 return Ok(Some(pinned));
@@ -82,7 +83,9 @@ impl Resolver {
                     "the registry gave no answer within {limit:?} (digest-resolution-timeout in config-deployment)"
                 ))
             };
-            let digest = timeout(limit, resolve(image)).await.unwrap_or_else(late);
+            let digest = timeout(limit, resolve(image, container.image_pull_policy.as_deref() == Some("Always")))
+                .await
+                .unwrap_or_else(late);
             let image_digest = digest.map_err(|error| format!("Unable to fetch image {image:?}: {error:#}"))?;
             statuses.push(ContainerStatus { name: container.name.clone(), image_digest });
         }

@@ -85,7 +85,9 @@ impl Components {
         let used: HashSet<_> = pinned.chain(asked).flatten().filter_map(|image| digest_of(image)).collect();
         for file in files {
             let file = file?;
-            if !used.contains(&*file.file_name().to_string_lossy())
+            let name = file.file_name().to_string_lossy().into_owned();
+            if (is_digest(&name) || name.starts_with(".tmp"))
+                && !used.contains(&*name)
                 && file.metadata()?.modified()?.elapsed()? > PRUNING_AGE
             {
                 fs::remove_file(file.path())?;
@@ -97,7 +99,11 @@ impl Components {
 
 fn digest_of(image: &str) -> Option<&str> {
     let (_, digest) = image.rsplit_once("@sha256:")?;
-    digest.bytes().all(|byte| byte.is_ascii_hexdigit()).then_some(digest)
+    is_digest(digest).then_some(digest)
+}
+
+fn is_digest(text: &str) -> bool {
+    text.len() == 64 && text.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
 fn read_component(path: &Path) -> anyhow::Result<Vec<u8>> {

@@ -17,7 +17,7 @@ pub use container::Running;
 use ebb_registry::Keyring;
 use futures::{TryStreamExt, future::join_all};
 use k8s_openapi::api::core::v1::Container;
-pub use network::{Network, run_relay};
+pub use network::{CHECK_PERIOD, Network, run_relay};
 use oci_spec::distribution::Reference;
 pub use order::{Mount, Order};
 use serde::de::DeserializeOwned;

@@ -22,6 +22,7 @@ use std::{
 };
 
 use ebb_cache::Key;
+use futures::future::LocalBoxFuture;
 use parking_lot::RwLock;
 use tokio::net::TcpListener;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
@@ -60,7 +61,17 @@ struct Proxy {
 }
 
 /// Serves until `stop`, and then until the last request is done.
-pub async fn run(client: kube::Client, options: Options, stop: CancellationToken) -> anyhow::Result<()> {
+///
+/// Boxed, because the code of a plain future would be generated in the caller's crate, which is built for size.
+pub fn run(
+    client: kube::Client,
+    options: Options,
+    stop: CancellationToken,
+) -> LocalBoxFuture<'static, anyhow::Result<()>> {
+    Box::pin(serve(client, options, stop))
+}
+
+async fn serve(client: kube::Client, options: Options, stop: CancellationToken) -> anyhow::Result<()> {
     let proxy = Arc::new(Proxy { leaving: stop.clone(), ..Proxy::default() });
     let synced = options.ready;
     let mut sides = vec![(options.public, Side::Public), (options.internal, Side::Internal)];

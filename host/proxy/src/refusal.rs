@@ -15,7 +15,7 @@ pub enum Refusal {
     BadHost,
     #[error("CONNECT is not supported")]
     Connect,
-    #[error("no Route serves this host here; `kubectl get routes --all-namespaces` lists the URLs")]
+    #[error("no Route serves this host here; `kubectl get routes -A` or `ebb status -A` lists the URLs")]
     UnknownHost,
     #[error("the Revision that serves this host does not exist")]
     NoRevision,

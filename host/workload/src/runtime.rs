@@ -55,7 +55,11 @@ impl Runtime {
     pub async fn load(self: &Arc<Self>, bytes: Vec<u8>) -> anyhow::Result<Component> {
         let (_turn, runtime) = (self.compilers.acquire().await?, self.clone());
         let load = move || {
-            let component = ebb_sandbox::compile(runtime.linker.engine(), &bytes)?;
+            let component = ebb_sandbox::compile(runtime.linker.engine(), &bytes).map_err(|error| match error {
+                ebb_sandbox::Error::NotAComponent(why) => anyhow!("the image is not a WebAssembly component: {why}"),
+                ebb_sandbox::Error::Invalid(why) => anyhow!("the component is invalid: {why}"),
+                other => other.into(),
+            })?;
             let linked = runtime.linker.instantiate_pre(&component).map_err(|error| anyhow!("{error:#}"));
             let proxy = ProxyPre::new(linked.context("the component imports more than WASI 0.2 and wasi:http")?);
             let proxy = proxy.ok().context("the component does not export wasi:http/incoming-handler@0.2")?;

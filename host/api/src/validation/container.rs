@@ -60,7 +60,7 @@ const SECURITY: Mask = Mask {
 pub fn check_image(container: &Container, path: &Path) {
     match container.image.as_deref().unwrap_or_default() {
         image if image.is_empty() || image.parse::<Reference>().is_ok() => {}
-        image if image.parse::<Source>().is_ok() => {
+        image if image.parse::<Source>().is_ok() || image.ends_with(".wasm") => {
             path.field("image").refuse("is a Wasm component; add `runtimeClassName: wasm` beside `containers`");
         }
         image => {

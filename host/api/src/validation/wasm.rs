@@ -2,7 +2,7 @@
 
 use k8s_openapi::api::core::v1::PodSpec;
 
-use crate::{faults::Path, wasm::Source};
+use crate::{faults::Path, quantity, wasm::Source};
 
 pub fn check(pod: &PodSpec, path: &Path) {
     let forbid = |is_present: bool, path: Path| {
@@ -18,6 +18,9 @@ pub fn check(pod: &PodSpec, path: &Path) {
         && let Err(expected) = image.parse::<Source>()
     {
         path.field("image").expected(expected, image);
+    }
+    if quantity::limit(container, "memory").is_some_and(|limit| quantity::whole(limit) < 1 << 20) {
+        path.field("resources.limits.memory").refuse("must be at least 1Mi; note that 128m is not 128Mi");
     }
     for (name, words) in [("command", &container.command), ("args", &container.args)] {
         forbid(words.iter().flatten().next().is_some(), path.field(name));

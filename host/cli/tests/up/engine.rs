@@ -38,6 +38,11 @@ fn a_local_image_runs_and_no_container_outlives_ebb() {
     let up = home.up(&[]);
     assert_eq!(up.site.ask("survivor", "/fetch/survivor.default/").0, 200);
     assert!(!containers().contains(&leftover));
+
+    let name = podman(&["ps", "--format", "{{.Names}}", "--filter", "name=_default_survivor-"]);
+    podman(&["rm", "--force", "--time=0", &format!("{}_relay", name.split('_').next().unwrap())]);
+    let call = || up.site.try_post("survivor", "/fetch/survivor.default/", "").ok();
+    eventually("a new relay passes calls", || call().filter(|(status, _)| *status == 200));
     up.interrupt();
     assert!(up.wait().success());
     assert_eq!(containers(), "");

@@ -64,8 +64,10 @@ fn a_start_that_cannot_work_says_why_in_one_line() {
     let _up = home.up(&[]);
     fs::create_dir(home.path("spoiled")).unwrap();
     fs::write(home.path("spoiled/store.redb"), [7; 9000]).unwrap();
+    fs::create_dir_all(home.path("project/run")).unwrap();
     for (flags, words) in [
-        (&["--port", "0"][..], "another `ebb up` is using"),
+        (&["--data-dir", "project"][..], "has \"run\", which ebb would replace"),
+        (&["--port", "0"], "another `ebb up` is using"),
         (&["--data-dir", "other", "--port", &port], "is taken; stop what listens there, or choose another --port"),
         (&["--data-dir", "spoiled"], "cannot read the store"),
         (&["-f", home.save("a: b\n c: d\n")], "ebb: app.yaml:2: "),

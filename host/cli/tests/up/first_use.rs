@@ -72,3 +72,22 @@ fn commands_say_when_there_is_nothing_to_talk_to() {
     assert_has(&home.refusal(&["status", "--data-dir", "elsewhere"]), "no `ebb up` is running with the data directory");
     assert_has(&home.output(&["completions", "bash"]), "--all-namespaces");
 }
+
+#[test]
+fn applying_again_mends_revokes_and_recreates() {
+    let home = Home::new();
+    let _up = home.up(&[]);
+    let container = json!({"image": "bundled://hello", "envFrom": [{"secretRef": {"name": "login"}}]});
+    let app = service("app", json!({"runtimeClassName": "wasm", "containers": [container]}));
+    let secret =
+        |texts| json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "login"}, "stringData": texts});
+    assert_has(&home.refusal(&["apply", "-f", home.save(&app)]), "the Secret \"login\" is not in the namespace");
+    assert_has(&home.apply(format!("{app}\n---\n{}", secret(json!({"a": "1", "b": "2"})))), "app: ready");
+    assert_eq!(home.apply(secret(json!({"a": "1"}))), "Secret login updated\n");
+
+    let namespace = "{apiVersion: v1, kind: Namespace, metadata: {name: team}}";
+    home.apply(namespace);
+    home.output(&["delete", "-f", home.save(namespace)]);
+    assert_eq!(home.apply(namespace), "Namespace team created\n");
+    assert_has(&home.refusal(&["apply", "-f", home.save(namespace.replace("Namespace", "NameSpace"))]), "no kind");
+}

@@ -1,6 +1,6 @@
 //! One container in the engine.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, time::Duration};
 
 use anyhow::ensure;
 use bollard::{
@@ -11,8 +11,11 @@ use bollard::{
     query_parameters::{CreateContainerOptions, KillContainerOptions, LogsOptions},
 };
 use futures::{StreamExt, TryStreamExt};
+use tokio::time::sleep;
 
-use super::{Engine, Order, despite_state, plain, remove};
+use super::{Engine, Order, despite_state, is_absent, plain, remove};
+
+const RETRY: Duration = Duration::from_secs(1);
 
 pub struct Running {
     docker: Docker,
@@ -71,12 +74,20 @@ impl Running {
         loop {
             // This reports a code other than 0 as an error, and so a long wait too. The state says which it was.
             let answer = self.docker.wait_container(&self.id, None).next().await;
-            let state = self.inspect().await.map_err(plain)?.state.unwrap_or_default();
+            let state = match self.inspect().await {
+                Ok(found) => found.state.unwrap_or_default(),
+                Err(error) if is_absent(&error) => return Err(plain(error)),
+                // Containers run on while the engine's API restarts.
+                Err(_) => {
+                    sleep(RETRY).await;
+                    continue;
+                }
+            };
             if state.running != Some(true) {
                 return Ok((state.exit_code.unwrap_or(0), state.oom_killed == Some(true)));
             }
             if !matches!(answer, Some(Err(Error::RequestTimeoutError))) {
-                tokio::time::sleep(std::time::Duration::from_millis(100)).await;
+                sleep(Duration::from_millis(100)).await;
             }
         }
     }
@@ -89,7 +100,7 @@ impl Running {
     pub fn output<F: Fn(&[u8])>(&self, write: F) -> impl Future<Output = ()> + use<F> {
         let (docker, id) = (self.docker.clone(), self.id.clone());
         async move {
-            let options = LogsOptions { follow: true, stdout: true, stderr: true, ..LogsOptions::default() };
+            let mut options = LogsOptions { follow: true, stdout: true, stderr: true, ..LogsOptions::default() };
             loop {
                 let mut output = docker.logs(&id, Some(options.clone()));
                 let end = loop {
@@ -99,8 +110,16 @@ impl Running {
                     }
                 };
                 // Podman does not begin its answer until there is a line.
-                if !matches!(end, Some(Err(Error::RequestTimeoutError))) {
+                if matches!(end, Some(Err(Error::RequestTimeoutError))) {
+                    continue;
+                }
+                // The engine's API may have gone away, and not the container.
+                options.since = jiff::Timestamp::now().as_second().try_into().unwrap_or(i32::MAX);
+                if docker.ping().await.is_ok() {
                     return;
+                }
+                while docker.ping().await.is_err() {
+                    sleep(RETRY).await;
                 }
             }
         }
@@ -123,7 +142,7 @@ impl Running {
                 if state.running != Some(true) {
                     return Ok(state.exit_code.unwrap_or(-1));
                 }
-                tokio::time::sleep(std::time::Duration::from_millis(10)).await;
+                sleep(Duration::from_millis(10)).await;
             }
         };
         let code = run.await.map_err(plain)?;
@@ -136,9 +155,15 @@ impl Running {
         let _ = self.docker.kill_container(&self.id, Some(KillContainerOptions { signal: "SIGTERM".into() })).await;
     }
 
+    /// After a failure it goes on trying in the background.
     pub async fn remove(self) {
         if let Err(error) = remove(&self.docker, &self.id).await {
-            tracing::warn!("cannot remove the container {}: {}", self.id, plain(error));
+            tracing::warn!("cannot remove the container {} yet: {}", self.id, plain(error));
+            tokio::spawn(async move {
+                while remove(&self.docker, &self.id).await.is_err() {
+                    sleep(RETRY * 5).await;
+                }
+            });
         }
     }
 }

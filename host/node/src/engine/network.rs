@@ -22,7 +22,7 @@ use futures::TryStreamExt;
 use tokio::{
     io::{self, copy_bidirectional},
     net::{TcpListener, TcpStream, UnixListener, UnixStream},
-    time::sleep,
+    time::{Instant, sleep},
 };
 use tokio_util::task::AbortOnDropHandle;
 
@@ -30,6 +30,8 @@ use super::{Engine, Mount, Running, is_absent, order::ulimits, plain};
 
 const EMPTY_IMAGE: &str = "localhost/ebb-relay";
 const SOCKET: &str = "relay.sock";
+/// How soon a relay that has ended is replaced, while any pod runs.
+pub const CHECK_PERIOD: Duration = Duration::from_secs(5);
 const PAUSE: Duration = Duration::from_millis(100);
 
 #[derive(Clone)]
@@ -49,6 +51,7 @@ pub struct Relay {
 pub struct Wiring {
     relay: Option<(Running, Relay, AbortOnDropHandle<()>)>,
     has_warned: bool,
+    checked: Option<Instant>,
 }
 
 impl Engine {
@@ -59,12 +62,16 @@ impl Engine {
     /// Sets up whatever is missing. Without the relay, containers still take requests.
     pub async fn network(&self) -> anyhow::Result<Network> {
         let (name, mut wiring) = (self.network_name(), self.wiring.lock().await);
+        let is_fresh = wiring.checked.is_some_and(|checked| checked.elapsed() < CHECK_PERIOD / 2);
         if let Some((container, relay, _)) = &wiring.relay
-            && container.is_running().await
+            && (is_fresh || container.is_running().await)
         {
-            return Ok(Network { name, relay: Some(relay.clone()) });
+            let relay = Some(relay.clone());
+            wiring.checked = wiring.checked.filter(|_| is_fresh).or(Some(Instant::now()));
+            return Ok(Network { name, relay });
         }
-        if self.docker.inspect_network(&name, None).await.is_err_and(|error| is_absent(&error)) {
+        if let Err(error) = self.docker.inspect_network(&name, None).await {
+            ensure!(is_absent(&error), plain(error));
             let request =
                 NetworkCreateRequest { name: name.clone(), labels: Some(self.labels()), ..Default::default() };
             self.docker.create_network(request).await.map_err(plain).context("cannot create a network")?;
@@ -104,7 +111,13 @@ impl Engine {
         fs::set_permissions(&socket, Permissions::from_mode(0o666))?;
         let passing = AbortOnDropHandle::new(tokio::spawn(pass_to_proxy(listener, self.internal_listener)));
 
-        let (command, mut mounts) = this_program()?;
+        // The file that this process came from may have been replaced since.
+        let program = self.scratch.join("relay");
+        if !program.exists() {
+            let draft = program.with_extension("draft");
+            tokio::fs::copy("/proc/self/exe", &draft).await.and_then(|_| fs::rename(draft, &program))?;
+        }
+        let (command, mut mounts) = run_in_container(&program)?;
         mounts.push(Mount { source: socket, target: format!("/{SOCKET}"), is_writable: true, is_own: false });
         let host_config = HostConfig {
             binds: Some(mounts.iter().map(Mount::bind).collect::<Result<_, _>>()?),
@@ -127,10 +140,9 @@ impl Engine {
 }
 
 /// The command that runs `ebb relay` in an empty container, and the mounts that it needs.
-fn this_program() -> anyhow::Result<(Vec<String>, Vec<Mount>)> {
+fn run_in_container(program: &Path) -> anyhow::Result<(Vec<String>, Vec<Mount>)> {
     let mount = |source: &Path, target| Mount { source: source.into(), target, is_writable: false, is_own: false };
-    let (maps, mut mounts) =
-        (fs::read_to_string("/proc/self/maps")?, vec![mount(&std::env::current_exe()?, "/ebb".into())]);
+    let (maps, mut mounts) = (fs::read_to_string("/proc/self/maps")?, vec![mount(program, "/ebb".into())]);
     let files = maps.lines().filter_map(|line| line.find('/').map(|start| Path::new(&line[start..])));
     let libraries: BTreeSet<_> =
         files.filter(|file| file.file_name().is_some_and(|name| name.to_string_lossy().contains(".so"))).collect();

@@ -25,7 +25,7 @@ use super::{
     report::Trouble,
     volumes,
 };
-use crate::engine::{Engine, Network, Order};
+use crate::engine::{CHECK_PERIOD, Engine, Network, Order};
 
 const BAD_CONFIGURATION: &str = "CreateContainerConfigError";
 const NO_IMAGE: &str = "ErrImagePull";
@@ -63,11 +63,11 @@ impl Plan {
 
         worker.report.set_ready(false).await;
         let engine = node.engines.get().await.map_err(Trouble::of(first, "NoContainerEngine"))?;
+        let network = engine.network().await.map_err(Trouble::of(first, "NoContainerEngine"))?;
         for container in containers() {
             let keyring = async { Ok(Keyring::of_pod(&node.client, namespace, &template.spec).await?) };
             engine.obtain(container, keyring).await.map_err(Trouble::of(container, NO_IMAGE))?;
         }
-        let network = engine.network().await.map_err(Trouble::of(first, "NoNetwork"))?;
         write_hosts(worker, &network).map_err(Trouble::of(first, BAD_CONFIGURATION))?;
         Ok(Self { means: Means::Engine(engine, network), variables })
     }
@@ -134,16 +134,19 @@ impl Plan {
         Ok(Process { body, ports, log })
     }
 
-    /// Adds the names of Services that are created while the pod runs.
+    /// Adds the names of Services that are created while the pod runs, and follows the relay.
     pub async fn keep_hosts(&self, worker: &Worker) -> Infallible {
-        let Means::Engine(_, network) = &self.means else { return pending().await };
+        let Means::Engine(engine, Network { relay: Some(_), .. }) = &self.means else { return pending().await };
         let mut changes = worker.node.names_changed.subscribe();
         loop {
-            if let Err(error) = write_hosts(worker, network) {
+            // A task, so that the end of this pod does not cut the start of a relay short.
+            let engine = engine.clone();
+            if let Ok(Ok(network)) = tokio::spawn(async move { engine.network().await }).await
+                && let Err(error) = write_hosts(worker, &network)
+            {
                 tracing::warn!("{error:#}");
             }
-            // The sender is in the node, so the channel cannot close.
-            let _ = changes.changed().await;
+            let _ = tokio::time::timeout(CHECK_PERIOD, changes.changed()).await;
         }
     }
 }
@@ -162,6 +165,9 @@ fn write_hosts(worker: &Worker, network: &Network) -> anyhow::Result<()> {
     }
     text += &worker.node.hosts_lines(&relay.address);
     let (path, length) = (hosts_file(worker), text.len() as u64);
+    if fs::read(&path).is_ok_and(|present| present == text.as_bytes()) {
+        return Ok(());
+    }
     let write = || {
         fs::create_dir_all(&worker.folder)?;
         // Without truncating first, so that no lookup finds it empty.

@@ -61,7 +61,9 @@ pub fn health(
     }
     Health::both(match is_initialized {
         true => Verdict::good(),
-        false => Verdict::waiting("Deploying", format!("Waiting for the app to listen on port {port} and be ready.")),
+        false => {
+            Verdict::waiting("Deploying", format!("Waiting for the app to listen on 0.0.0.0:{port} and be ready."))
+        }
     })
 }
 
