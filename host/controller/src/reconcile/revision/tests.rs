@@ -79,7 +79,7 @@ fn pod_failures_say_what_to_fix() {
     let waiting = |reason: &str| json!({"waiting": {"reason": reason, "message": "secret \"db\" not found"}});
     let killed = json!({"terminated": {"exitCode": 137, "reason": "OOMKilled"}});
     for (container, reason, words) in [
-        (json!({"state": waiting("ContainerCreating")}), "Deploying", "port 8080"),
+        (json!({"state": waiting("ContainerCreating")}), "Deploying", "0.0.0.0:8080"),
         (json!({"state": waiting("CreateContainerConfigError")}), "CreateContainerConfigError", "\"db\" not found"),
         (json!({"state": waiting("ImagePullBackOff")}), "ImagePullBackOff", "imagePullSecrets"),
         (json!({"state": waiting("CrashLoopBackOff"), "lastState": killed}), "ExitCode137", "limits.memory"),
