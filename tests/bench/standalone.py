@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
 from figures import HEADER, Figure, Reference
 from timing import until
@@ -77,19 +78,22 @@ class Machine:
         time.sleep(SETTLING_SECONDS)
 
 
-def resident_mib(pid: int) -> float:
-    return int(subprocess.check_output(["ps", "-o", "rss=", "-p", str(pid)])) / 1024
+def memory(pid: int, when: str) -> list[Figure]:
+    """The first is what a kubelet calls resident. The second adds the pages of files, which the kernel can drop."""
+    fields = dict(line.split(":", 1) for line in Path(f"/proc/{pid}/status").read_text().splitlines())
+    names = {"RssAnon": f"resident, {when}", "VmRSS": "the same with the mapped binary"}
+    return [Figure(name, "MiB", [int(fields[field].split()[0]) / 1024]) for field, name in names.items()]
 
 
 def first_start(machine: Machine) -> list[Figure]:
     with machine.up() as pid:
         machine.deploy("app-0")
         machine.until_no_pods()
-        return [Figure("resident, idle, after compiling", "MiB", [resident_mib(pid)])]
+        return memory(pid, "idle, after compiling")
 
 
 def restart(machine: Machine) -> list[Figure]:
-    times, bare, memory = [], [], []
+    times, bare, idle = [], [], []
 
     def answer() -> None:
         until("the Service answers", lambda: machine.status("app-0") == 200, every=0.002)
@@ -100,11 +104,11 @@ def restart(machine: Machine) -> list[Figure]:
             answer()
             times.append((time.perf_counter() - start) * 1000)
             time.sleep(1)
-            memory.append(resident_mib(pid))
+            idle = memory(pid, "idle")
         bare.append(milliseconds(lambda: subprocess.check_output([machine.ebb, "--version"])))
     return [
         Figure("first answer after kill -9 and a start", "ms", times, Reference("`ebb --version`", bare)),
-        Figure("resident, idle", "MiB", memory),
+        *idle,
     ]
 
 
