@@ -35,6 +35,9 @@ spec:
           spec:
             description: The hosts to serve.
             properties:
+              httpOption:
+                description: "`Enabled`, or `Redirected` to send plain requests for public hosts to HTTPS."
+                type: string
               rules:
                 items:
                   properties:
@@ -45,8 +48,28 @@ spec:
                     http:
                       properties:
                         paths:
+                          description: The first that matches wins.
                           items:
                             properties:
+                              appendHeaders:
+                                additionalProperties:
+                                  type: string
+                                description: Replaces any of the same name.
+                                type: object
+                              headers:
+                                additionalProperties:
+                                  properties:
+                                    exact:
+                                      type: string
+                                  required:
+                                  - exact
+                                  type: object
+                                type: object
+                              path:
+                                description: A prefix.
+                                type: string
+                              rewriteHost:
+                                type: string
                               splits:
                                 items:
                                   properties:
@@ -76,6 +99,20 @@ spec:
                       enum:
                       - ExternalIP
                       - ClusterLocal
+                      type: string
+                  type: object
+                type: array
+              tls:
+                items:
+                  properties:
+                    hosts:
+                      items:
+                        type: string
+                      type: array
+                    secretName:
+                      description: A Secret of type `kubernetes.io/tls`.
+                      type: string
+                    secretNamespace:
                       type: string
                   type: object
                 type: array
@@ -126,9 +163,15 @@ spec:
                   ingress:
                     items:
                       properties:
+                        domain:
+                          type: string
                         domainInternal:
                           description: The gateway's name inside the cluster.
                           type: string
+                        ip:
+                          type: string
+                        meshOnly:
+                          type: boolean
                       type: object
                     type: array
                 type: object
@@ -137,9 +180,15 @@ spec:
                   ingress:
                     items:
                       properties:
+                        domain:
+                          type: string
                         domainInternal:
                           description: The gateway's name inside the cluster.
                           type: string
+                        ip:
+                          type: string
+                        meshOnly:
+                          type: boolean
                       type: object
                     type: array
                 type: object

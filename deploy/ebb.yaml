@@ -20,6 +20,22 @@ kind: ConfigMap
 metadata:
   labels:
     app.kubernetes.io/name: ebb
+  name: config-certmanager
+  namespace: knative-serving
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  labels:
+    app.kubernetes.io/name: ebb
+  name: config-contour
+  namespace: knative-serving
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  labels:
+    app.kubernetes.io/name: ebb
   name: config-defaults
   namespace: knative-serving
 ---
@@ -52,7 +68,31 @@ kind: ConfigMap
 metadata:
   labels:
     app.kubernetes.io/name: ebb
+  name: config-gateway
+  namespace: knative-serving
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  labels:
+    app.kubernetes.io/name: ebb
   name: config-gc
+  namespace: knative-serving
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  labels:
+    app.kubernetes.io/name: ebb
+  name: config-istio
+  namespace: knative-serving
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  labels:
+    app.kubernetes.io/name: ebb
+  name: config-kourier
   namespace: knative-serving
 ---
 apiVersion: v1
@@ -98,6 +138,7 @@ rules:
   - serving.knative.dev
   resources:
   - services
+  - domainmappings
   verbs:
   - get
   - list
@@ -121,6 +162,7 @@ rules:
   - configurations/status
   - revisions/status
   - routes/status
+  - domainmappings/status
   verbs:
   - patch
 - apiGroups:
@@ -130,6 +172,7 @@ rules:
   - configurations/finalizers
   - revisions/finalizers
   - routes/finalizers
+  - domainmappings/finalizers
   verbs:
   - update
 - apiGroups:
@@ -148,12 +191,38 @@ rules:
   resources:
   - ingresses
   - ingresses/status
+  - clusterdomainclaims
   verbs:
   - get
   - list
   - watch
   - create
   - patch
+  - delete
+- apiGroups:
+  - ebb.dev
+  resources:
+  - plugins
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - ebb.dev
+  resources:
+  - plugins/status
+  verbs:
+  - patch
+- apiGroups:
+  - discovery.k8s.io
+  resources:
+  - endpointslices
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - patch
+  - delete
 - apiGroups:
   - apps
   resources:
@@ -192,10 +261,89 @@ rules:
 - apiGroups:
   - ""
   resources:
-  - secrets
   - serviceaccounts
   verbs:
   - get
+- apiGroups:
+  - ""
+  resources:
+  - secrets
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - patch
+  - delete
+- apiGroups:
+  - cert-manager.io
+  resources:
+  - certificates
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - patch
+  - delete
+- apiGroups:
+  - networking.istio.io
+  resources:
+  - virtualservices
+  - gateways
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - patch
+  - delete
+- apiGroups:
+  - security.istio.io
+  resources:
+  - peerauthentications
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - ""
+  resources:
+  - namespaces
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - projectcontour.io
+  resources:
+  - httpproxies
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - patch
+  - delete
+- apiGroups:
+  - gateway.networking.k8s.io
+  resources:
+  - httproutes
+  - referencegrants
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - patch
+  - delete
+- apiGroups:
+  - gateway.networking.k8s.io
+  resources:
+  - gateways
+  verbs:
+  - get
+  - list
+  - watch
+  - patch
 - apiGroups:
   - admissionregistration.k8s.io
   resourceNames:
@@ -225,20 +373,13 @@ rules:
   - watch
 - apiGroups:
   - ""
-  resources:
-  - secrets
-  verbs:
-  - create
-- apiGroups:
-  - ""
   resourceNames:
   - ebb-link
   - ebb-webhook
+  - ebb-xds
   resources:
   - secrets
   verbs:
-  - list
-  - watch
   - update
 - apiGroups:
   - coordination.k8s.io
@@ -289,12 +430,12 @@ metadata:
 rules:
 - apiGroups:
   - ""
-  resourceNames:
-  - ebb-link
   resources:
   - secrets
   verbs:
   - get
+  - list
+  - watch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -330,6 +471,7 @@ rules:
   - configurations
   - revisions
   - routes
+  - domainmappings
   verbs:
   - create
   - update
@@ -411,6 +553,9 @@ spec:
   - name: http
     port: 80
     targetPort: public
+  - name: https
+    port: 443
+    targetPort: public-tls
   selector:
     app.kubernetes.io/component: proxy
     app.kubernetes.io/name: ebb
@@ -447,6 +592,9 @@ spec:
   - name: tcp-link
     port: 8090
     targetPort: link
+  - name: grpc-xds
+    port: 18000
+    targetPort: xds
   selector:
     app.kubernetes.io/component: controller
     app.kubernetes.io/name: ebb
@@ -472,6 +620,7 @@ spec:
       labels:
         app.kubernetes.io/component: controller
         app.kubernetes.io/name: ebb
+        sidecar.istio.io/inject: "false"
     spec:
       containers:
       - args:
@@ -502,6 +651,8 @@ spec:
           name: webhook
         - containerPort: 8090
           name: link
+        - containerPort: 18000
+          name: xds
         - containerPort: 9090
           name: admin
         readinessProbe:
@@ -556,6 +707,7 @@ spec:
       labels:
         app.kubernetes.io/component: proxy
         app.kubernetes.io/name: ebb
+        sidecar.istio.io/inject: "false"
     spec:
       containers:
       - args:
@@ -586,6 +738,10 @@ spec:
           name: internal
         - containerPort: 8082
           name: peer
+        - containerPort: 8083
+          name: gateway
+        - containerPort: 8443
+          name: public-tls
         - containerPort: 9090
           name: admin
         readinessProbe:
@@ -658,6 +814,16 @@ webhooks:
     - revisions
     - routes
     scope: Namespaced
+  - apiGroups:
+    - serving.knative.dev
+    apiVersions:
+    - v1beta1
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - domainmappings
+    scope: Namespaced
   sideEffects: None
 ---
 apiVersion: admissionregistration.k8s.io/v1
@@ -699,7 +865,18 @@ webhooks:
     - routes
     scope: Namespaced
   - apiGroups:
+    - serving.knative.dev
+    apiVersions:
+    - v1beta1
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - domainmappings
+    scope: Namespaced
+  - apiGroups:
     - autoscaling.internal.knative.dev
+    - networking.internal.knative.dev
     apiVersions:
     - v1alpha1
     operations:
@@ -707,6 +884,7 @@ webhooks:
     - UPDATE
     resources:
     - podautoscalers
+    - ingresses
     scope: Namespaced
   sideEffects: None
 - admissionReviewVersions:
@@ -720,8 +898,9 @@ webhooks:
   failurePolicy: Fail
   matchConditions:
   - expression: >-
-      request.name in ['config-autoscaler', 'config-defaults', 'config-deployment',
-      'config-domain', 'config-features', 'config-gc', 'config-network',
+      request.name in ['config-autoscaler', 'config-certmanager', 'config-contour',
+      'config-defaults', 'config-deployment', 'config-domain', 'config-features',
+      'config-gateway', 'config-gc', 'config-istio', 'config-kourier', 'config-network',
       'config-observability']
     name: one-of-ebbs
   - expression: >-

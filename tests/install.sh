@@ -6,12 +6,16 @@
 
 system() { kubectl --namespace knative-serving "$@"; }
 
-# install_ebb DIRECTORY installs the ebb and ebb-pod found there, and exports EBB_BINARY and EBB_IMAGE.
+# install_ebb DIRECTORY installs the ebb and ebb-pod found there with Kourier's Envoy, and exports EBB_BINARY and
+# EBB_IMAGE. The default class is ebb.
 install_ebb() {
+  local envoy
+  envoy=$(tests/push-image "$CLUSTER_REGISTRY/envoy" "$1/../envoy/envoy/_bin/envoy")
   EBB_BINARY=$(realpath "$1/ebb")
   EBB_IMAGE=$(tests/push-image "$CLUSTER_REGISTRY/ebb" "$1/ebb" "$1/ebb-pod")
   export EBB_BINARY EBB_IMAGE
-  "$EBB_BINARY" manifests --image "$EBB_IMAGE" | kubectl apply --server-side -f - >/dev/null
+  "$EBB_BINARY" manifests --image "$EBB_IMAGE" --ingress kourier --envoy-image "$envoy" |
+    grep -v '^  ingress-class:' | kubectl apply --server-side -f - >/dev/null
 }
 
 # push_test_images TARGET publishes the test app and the test component, in both registries, and exports EBB_TEST_APP.
@@ -31,7 +35,7 @@ push_test_images() {
 # Waits until ebb runs, and configures it.
 configure_ebb() {
   local output deadline
-  system rollout status deployment/ebb-controller deployment/ebb-proxy --timeout 120s
+  system rollout status deployment/ebb-controller deployment/ebb-proxy deployment/kourier-gateway --timeout 120s
   deadline=$((SECONDS + 60))
   until output=$(kubectl apply --server-side --dry-run=server -f examples/hello-container.yaml 2>&1); do
     if [ $SECONDS -ge $deadline ]; then
@@ -49,13 +53,16 @@ configure_domain() {
   system patch configmap config-autoscaler --patch '{"data": {"allow-zero-initial-scale": "true"}}'
 }
 
-# Prints HOST:PORT of the public listener: CLUSTER_GATEWAY, or else the node port on the first node.
-gateway() {
+# node_port SERVICE PORT prints HOST:PORT of that port, by its name, on the first node.
+node_port() {
   local node port
   node=$(kubectl get nodes -o 'jsonpath={.items[0].status.addresses[?(@.type=="InternalIP")].address}')
-  port=$(system get service ebb -o 'jsonpath={.spec.ports[?(@.name=="http")].nodePort}')
-  echo "${CLUSTER_GATEWAY:-${node%% *}:$port}"
+  port=$(system get service "$1" -o "jsonpath={.spec.ports[?(@.name=='$2')].nodePort}")
+  echo "${node%% *}:$port"
 }
+
+# Prints HOST:PORT of the public listener.
+gateway() { echo "${CLUSTER_GATEWAY:-$(node_port ebb http)}"; }
 
 # report_failure FILE shows the state of ebb's pods and the end of their logs, and keeps the whole logs in FILE.
 report_failure() {

@@ -1,3 +1,6 @@
 fn main() -> Result<(), Box<dyn std::error::Error>> {
-    ebb_bundle::component("ebb-kpa", &["plugins", "wit"])
+    ebb_bundle::components(
+        &["ebb-kpa", "ebb-contour", "ebb-gateway-api", "ebb-istio", "ebb-kourier"],
+        &["plugins", "wit"],
+    )
 }

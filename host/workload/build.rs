@@ -1,3 +1,3 @@
 fn main() -> Result<(), Box<dyn std::error::Error>> {
-    ebb_bundle::component("ebb-hello", &["examples/hello"])
+    ebb_bundle::components(&["ebb-hello"], &["examples/hello"])
 }

@@ -22,6 +22,7 @@ class Bench:
     api: Api
     namespace: str
     gateway: str
+    kourier: str
     image: str
     runs: int
     fleet: int

@@ -57,6 +57,10 @@ def scratch_namespace(api: Api) -> Iterator[str]:
         api.call("DELETE", f"/api/v1/namespaces/{name}")
 
 
+def kubectl(*words: str) -> str:
+    return subprocess.check_output(["kubectl", *words], text=True)
+
+
 def is_ready(resource: Object) -> bool:
     status = resource.get("status", {})
     current = status.get("observedGeneration") == resource["metadata"]["generation"]

@@ -23,6 +23,7 @@ def parse_options() -> argparse.Namespace:
         description=__doc__, epilog=f"scenarios:\n{listing}", formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("--gateway", required=True, metavar="HOST:PORT", help="the public listener")
+    parser.add_argument("--kourier", default="", metavar="HOST:PORT", help="Kourier's listener, for `ingress`")
     parser.add_argument("--image", required=True, help="the image of sleeper.rs")
     parser.add_argument("--runs", type=int, default=7, metavar="N", help="tries behind each median (default: 7)")
     parser.add_argument("--fleet", type=int, default=200, metavar="N", help="Services in `fleet` (default: 200)")
@@ -47,7 +48,9 @@ def main() -> None:
     options = parse_options()
     results = {}
     with kubernetes.connect() as api, kubernetes.scratch_namespace(api) as namespace:
-        bench = Bench(api, namespace, options.gateway, options.image, options.runs, options.fleet, options.system)
+        bench = Bench(
+            api, namespace, options.gateway, options.kourier, options.image, options.runs, options.fleet, options.system
+        )
         # Pulls the image, so that no try pays for it.
         bench.start_bare_pod()
         print(figures.HEADER, flush=True)

@@ -7,6 +7,7 @@ from threading import Event
 
 from bench import Bench
 from figures import Figure, Reference
+from ingress import ingress
 from kubernetes import is_ready
 from timing import now_ms, stagger, until
 
@@ -156,5 +157,5 @@ def fleet(bench: Bench) -> list[Figure]:
 
 # Idle memory comes first, before anything has grown a heap.
 SCENARIOS: dict[str, Callable[[Bench], list[Figure]]] = {
-    scenario.__name__: scenario for scenario in (memory, warm, cold, deploy, burst, rollout, zero, fleet)
+    scenario.__name__: scenario for scenario in (memory, warm, cold, deploy, burst, rollout, zero, fleet, ingress)
 }

@@ -1,6 +1,7 @@
 //! The operator's settings, from the `config-*` maps. Keys that ebb does not know are ignored.
 
 mod autoscaler;
+mod certificates;
 mod defaults;
 mod deployment;
 mod domain;
@@ -10,12 +11,15 @@ mod reader;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeMap;
+
 pub use autoscaler::Autoscaler;
+pub use certificates::Issuer;
 pub use defaults::Defaults;
 pub use deployment::Deployment;
 pub use domain::Domains;
 pub use features::{Features, SecureDefaults};
-pub use network::Network;
+pub use network::{CERT_MANAGER_CLASS, Network, REDIRECTS};
 pub use reader::{Reader, rules};
 
 use crate::{
@@ -26,13 +30,18 @@ use crate::{
 pub const AUTOSCALER: &str = "config-autoscaler";
 
 /// Every map that the install creates.
-pub const MAPS: [&str; 8] = [
+pub const MAPS: [&str; 13] = [
     AUTOSCALER,
+    "config-certmanager",
+    "config-contour",
     "config-defaults",
     "config-deployment",
     "config-domain",
     "config-features",
+    "config-gateway",
     "config-gc",
+    "config-istio",
+    "config-kourier",
     "config-network",
     "config-observability",
 ];
@@ -44,7 +53,10 @@ pub struct Config {
     pub deployment: Deployment,
     pub domains: Domains,
     pub features: Features,
+    pub issuer: Option<Issuer>,
     pub network: Network,
+    /// The maps that ebb does not read itself, by name. A plugin may.
+    pub others: BTreeMap<String, Entries>,
 }
 
 impl Default for Config {
@@ -58,7 +70,9 @@ impl Default for Config {
             deployment: Deployment::read(&reader),
             domains: Domains::read(&reader),
             features: Features::read(&reader),
+            issuer: None,
             network: Network::read(&reader),
+            others: BTreeMap::new(),
         }
     }
 }
@@ -87,7 +101,15 @@ impl Config {
             "config-domain" => config.domains = Domains::read(&reader),
             "config-features" => config.features = Features::read(&reader),
             "config-network" => config.network = Network::read(&reader),
-            _ => {}
+            "config-certmanager" => config.issuer = Issuer::read(&reader),
+            _ => {
+                let mut data = data.clone();
+                data.remove("_example");
+                match data.is_empty() {
+                    true => config.others.remove(name),
+                    false => config.others.insert(name.into(), data),
+                };
+            }
         }
         check(&config, &path);
         faults.into_result().map(|()| config)

@@ -7,14 +7,25 @@ use kube::CustomResourceExt;
 
 use crate::{
     autoscaling::PodAutoscaler,
+    domains::{ClusterDomainClaim, DomainMapping},
     ingress::Ingress,
+    plugin::Plugin,
     serving::{Configuration, Revision, Route, Service},
     validation::is_common_volume_field,
 };
 
 pub fn all() -> Vec<CustomResourceDefinition> {
-    let mut definitions =
-        vec![Service::crd(), Configuration::crd(), Revision::crd(), Route::crd(), PodAutoscaler::crd(), Ingress::crd()];
+    let mut definitions = vec![
+        Service::crd(),
+        Configuration::crd(),
+        Revision::crd(),
+        Route::crd(),
+        DomainMapping::crd(),
+        PodAutoscaler::crd(),
+        Ingress::crd(),
+        ClusterDomainClaim::crd(),
+        Plugin::crd(),
+    ];
     for version in definitions.iter_mut().flat_map(|definition| &mut definition.spec.versions) {
         if let Some(root) = version.schema.as_mut().and_then(|schema| schema.open_api_v3_schema.as_mut()) {
             trim(root, false);

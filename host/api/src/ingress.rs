@@ -1,26 +1,42 @@
 //! The KIngress: the hosts that a Route asks the network layer to deliver.
 
+mod serving;
+
+use std::collections::BTreeMap;
+
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
-use kube::{CustomResource, ResourceExt};
+use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+pub use serving::*;
 
 use crate::{
-    Entries, keys, names,
+    Entries,
     status::{Status, reported},
 };
 
 pub const LOAD_BALANCER_READY: &str = "LoadBalancerReady";
 pub const NETWORK_CONFIGURED: &str = "NetworkConfigured";
 
+/// Follows the name of each plugin to make its class.
+pub const CLASS_SUFFIX: &str = ".ingress.networking.knative.dev";
+
 /// The class under which the proxy takes public traffic itself.
 pub const EBB_CLASS: &str = "ebb.ingress.networking.knative.dev";
 
-/// The one backend of every rule. Gateways deliver to the proxy, which picks the revision.
+/// The one backend of a Route's rules. Gateways deliver to the proxy, which picks the revision.
 pub const BACKEND: &str = "ebb-gateway";
 
-/// The annotation that holds a list of [`Traffic`]. It is outside the spec so that a rollout disturbs no gateway.
-pub const TRAFFIC: &str = "ebb.dev/traffic";
+/// Its ports. WebSockets need the first, and gRPC the second.
+pub const BACKEND_HTTP1: u16 = 80;
+pub const BACKEND_H2C: u16 = 81;
+/// The proxies' port behind both.
+pub const GATEWAY_PORT: u16 = 8083;
+
+/// In front of the proxies' internal listener.
+pub const INTERNAL_SERVICE: &str = "ebb-internal";
+
+pub const REDIRECTED: &str = "Redirected";
 
 /// The hosts to serve.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -32,9 +48,32 @@ pub const TRAFFIC: &str = "ebb.dev/traffic";
     printcolumn = r#"{"name":"Ready","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].status"}"#,
     printcolumn = r#"{"name":"Reason","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].reason"}"#
 )]
-#[serde(default)]
+// The order of the fields, and which of them are left out when empty, are part of `Ingress::hash`.
+#[serde(default, rename_all = "camelCase")]
 pub struct IngressSpec {
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub tls: Vec<Tls>,
     pub rules: Vec<Rule>,
+    /// `Enabled`, or `Redirected` to send plain requests for public hosts to HTTPS.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub http_option: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Tls {
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub hosts: Vec<String>,
+    /// A Secret of type `kubernetes.io/tls`.
+    pub secret_name: String,
+    pub secret_namespace: String,
+}
+
+impl Tls {
+    pub fn covers(&self, host: &str) -> bool {
+        let parent = host.split_once('.').map(|(_, parent)| parent);
+        self.hosts.iter().any(|own| own == host || own.strip_prefix("*.").is_some_and(|own| Some(own) == parent))
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -56,13 +95,37 @@ pub enum Visibility {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Paths {
+    /// The first that matches wins.
     pub paths: Vec<HttpPath>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct HttpPath {
+    /// A prefix.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub path: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub rewrite_host: String,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub headers: BTreeMap<String, HeaderMatch>,
     pub splits: Vec<Backend>,
+    /// Replaces any of the same name.
+    #[serde(skip_serializing_if = "Entries::is_empty")]
+    pub append_headers: Entries,
+}
+
+impl HttpPath {
+    /// The splits that get requests, each with its percent. A lone one need not state it.
+    pub fn shares(&self) -> impl Iterator<Item = (u8, &Backend)> {
+        let percent = |split: &Backend| if self.splits.len() == 1 { 100 } else { split.percent.clamp(0, 100) as u8 };
+        self.splits.iter().map(move |split| (percent(split), split)).filter(|(percent, _)| *percent > 0)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct HeaderMatch {
+    pub exact: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -71,9 +134,28 @@ pub struct Backend {
     pub service_namespace: String,
     pub service_name: String,
     pub service_port: IntOrString,
+    #[serde(skip_serializing_if = "is_zero")]
     pub percent: i32,
     #[serde(skip_serializing_if = "Entries::is_empty")]
     pub append_headers: Entries,
+}
+
+fn is_zero(number: &i32) -> bool {
+    *number == 0
+}
+
+impl Backend {
+    pub fn is_proxy(&self) -> bool {
+        self.service_name == BACKEND
+    }
+
+    /// `NAME:PORT`.
+    pub fn id(&self) -> String {
+        match &self.service_port {
+            IntOrString::Int(number) => format!("{}:{number}", self.service_name),
+            IntOrString::String(name) => format!("{}:{name}", self.service_name),
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -96,38 +178,15 @@ pub struct LoadBalancer {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct LoadBalancerAddress {
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub ip: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub domain: String,
     /// The gateway's name inside the cluster.
+    #[serde(skip_serializing_if = "String::is_empty")]
     pub domain_internal: String,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub mesh_only: bool,
 }
 
 reported!(Ingress, IngressStatus);
-
-/// The revisions that answer for some hosts.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Traffic {
-    pub hosts: Vec<String>,
-    pub splits: Vec<Split>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Split {
-    pub revision: String,
-    pub percent: u8,
-}
-
-impl Ingress {
-    pub fn class(&self) -> &str {
-        keys::INGRESS_CLASS.get(self.annotations()).unwrap_or_default()
-    }
-
-    pub fn traffic(&self) -> serde_json::Result<Vec<Traffic>> {
-        serde_json::from_str(self.annotations().get(TRAFFIC).map_or("[]", String::as_str))
-    }
-
-    /// Differs between any two versions that a proxy would serve differently.
-    pub fn fingerprint(&self) -> String {
-        let (metadata, traffic) = (&self.metadata, self.annotations().get(TRAFFIC));
-        let parts = serde_json::json!([metadata.uid, metadata.generation, self.class(), traffic]);
-        names::hash(parts.to_string())
-    }
-}

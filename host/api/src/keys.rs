@@ -11,6 +11,7 @@ pub const REVISION: &str = "serving.knative.dev/revision";
 pub const REVISION_UID: &str = "serving.knative.dev/revisionUID";
 pub const ROUTE: &str = "serving.knative.dev/route";
 pub const ROUTE_NAMESPACE: &str = "serving.knative.dev/routeNamespace";
+pub const DOMAIN_MAPPING_UID: &str = "serving.knative.dev/domainMappingUID";
 pub const ROUTES: &str = "serving.knative.dev/routes";
 pub const ROUTING_STATE: &str = "serving.knative.dev/routingState";
 pub const ROUTING_STATE_MODIFIED: &str = "serving.knative.dev/routingStateModified";
@@ -34,6 +35,15 @@ pub const VISIBILITY: Aliases = Aliases(&["networking.knative.dev/visibility", "
 pub const CLUSTER_LOCAL: &str = "cluster-local";
 pub const INGRESS_CLASS: Aliases =
     Aliases(&["networking.knative.dev/ingress.class", "networking.knative.dev/ingress-class"]);
+pub const HTTP_PROTOCOL: Aliases =
+    Aliases(&["networking.knative.dev/http-protocol", "networking.knative.dev/httpOption"]);
+pub const CERTIFICATE_CLASS: Aliases =
+    Aliases(&["networking.knative.dev/certificate.class", "networking.knative.dev/certificate-class"]);
+pub const DISABLE_TLS: Aliases = Aliases(&[
+    "networking.knative.dev/disable-external-domain-tls",
+    "networking.knative.dev/disable-auto-tls",
+    "networking.knative.dev/disableAutoTLS",
+]);
 pub const PROGRESS_DEADLINE: Aliases = Aliases(&["serving.knative.dev/progress-deadline"]);
 pub const ROLLOUT_DURATION: Aliases =
     Aliases(&["serving.knative.dev/rollout-duration", "serving.knative.dev/rolloutDuration"]);

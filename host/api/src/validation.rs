@@ -5,6 +5,7 @@
 
 mod container;
 mod fields;
+mod ingress;
 mod metadata;
 mod pod;
 mod probe;
@@ -14,6 +15,7 @@ mod traffic;
 mod volume;
 mod wasm;
 
+pub use ingress::check as check_ingress;
 use kube::{ResourceExt, api::ObjectMeta};
 pub(crate) use volume::is_common_volume_field;
 
@@ -21,8 +23,9 @@ use crate::{
     Entries,
     autoscaling::{Bounds, PodAutoscaler},
     config::Config,
+    domains::DomainMapping,
     faults::{Faults, Path},
-    keys,
+    keys, names,
     serving::{Configuration, Revision, RevisionSpec, RevisionTemplate, Route, Service},
 };
 
@@ -82,6 +85,30 @@ impl Validator<'_> {
         if old.is_none_or(|old| old.annotations() != autoscaler.annotations()) {
             let limit = autoscaler.spec.container_concurrency.try_into().unwrap_or(0);
             self.scaling(autoscaler.annotations(), limit, &self.faults.root().field("metadata.annotations"));
+        }
+    }
+
+    pub fn domain_mapping(&self, mapping: &DomainMapping, cluster_domain: &str) {
+        let (root, name, target) = (self.faults.root(), mapping.name_any(), &mapping.spec.target);
+        if !names::is_host(&name) || !name.contains('.') {
+            root.field("metadata.name").expected("a domain name in lower case, such as shop.example.com", &name);
+        } else if name.ends_with(&format!(".{cluster_domain}")) || name.ends_with(".svc") {
+            root.field("metadata.name").refuse("may not be a name inside the cluster");
+        }
+        metadata::networking(mapping.annotations(), &root.field("metadata.annotations"));
+        let path = root.field("spec.ref");
+        if !names::is_label(&target.name) {
+            path.field("name").expected("the name of a Service or a Route", &target.name);
+        }
+        if target.kind().is_none() {
+            let expected = "a Service or Route of serving.knative.dev/v1, or a Service of v1";
+            path.field("kind").expected(expected, format!("{} {}", target.api_version, target.kind));
+        }
+        if target.namespace.as_ref().is_some_and(|namespace| Some(namespace) != mapping.metadata.namespace.as_ref()) {
+            path.field("namespace").refuse("must be the DomainMapping's own");
+        }
+        if let Some(tls) = mapping.spec.tls.as_ref().filter(|tls| !names::is_host(&tls.secret_name)) {
+            root.field("spec.tls.secretName").expected("the name of a Secret", &tls.secret_name);
         }
     }
 

@@ -19,6 +19,9 @@ pub const SERVICE_ACCOUNTS: &str = "serviceaccounts";
 
 /// Reading these takes a fraction of the time and memory that deriving them from the types does.
 const DEFINITIONS: &[&str] = &[
+    include_str!("../../../crds/clusterdomainclaims.networking.internal.knative.dev.yaml"),
+    include_str!("../../../crds/domainmappings.serving.knative.dev.yaml"),
+    include_str!("../../../crds/plugins.ebb.dev.yaml"),
     include_str!("../../../crds/configurations.serving.knative.dev.yaml"),
     include_str!("../../../crds/ingresses.networking.internal.knative.dev.yaml"),
     include_str!("../../../crds/podautoscalers.autoscaling.internal.knative.dev.yaml"),
@@ -40,6 +43,7 @@ pub struct Kind {
     pub categories: Vec<String>,
     pub form: Form,
     pub columns: Vec<Column>,
+    pub is_namespaced: bool,
     /// Whether `status` is a subresource.
     pub has_status: bool,
     /// Other kinds describe this run of the process: they stay in memory, and only ebb writes them.
@@ -78,15 +82,15 @@ impl Kind {
         matches!(self.form, Form::Custom(_))
     }
 
-    pub fn is_namespaced(&self) -> bool {
-        !self.is_core(NAMESPACES)
+    pub fn is_namespace(&self) -> bool {
+        self.is_core(NAMESPACES)
     }
 }
 
 pub fn all() -> Vec<Kind> {
     let everyday = || vec!["all".to_owned()];
     let mut kinds = vec![
-        Kind { has_status: true, ..built_in::<core::Namespace>(&["ns"]) },
+        Kind { has_status: true, is_namespaced: false, ..built_in::<core::Namespace>(&["ns"]) },
         built_in::<core::ConfigMap>(&["cm"]),
         built_in::<core::Secret>(&[]),
         built_in::<core::ServiceAccount>(&["sa"]),
@@ -113,6 +117,7 @@ fn built_in<K: k8s_openapi::Resource + Serialize + DeserializeOwned + JsonSchema
         categories: Vec::new(),
         form: Form::BuiltIn { reread, schema: SchemaGenerator::subschema_for::<K> },
         columns: table::built_in(K::KIND),
+        is_namespaced: true,
         has_status: false,
         is_durable: true,
     }
@@ -129,6 +134,7 @@ fn custom(definition: &CustomResourceDefinition) -> impl Iterator<Item = Kind> {
         categories: names.categories.clone().unwrap_or_default(),
         form: Form::Custom(version.schema.as_ref().and_then(|schema| schema.open_api_v3_schema.as_ref()).into()),
         columns: table::custom(version.additional_printer_columns.as_deref().unwrap_or_default()),
+        is_namespaced: definition.spec.scope == "Namespaced",
         has_status: version.subresources.as_ref().is_some_and(|subresources| subresources.status.is_some()),
         is_durable: true,
     })

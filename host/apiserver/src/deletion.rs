@@ -54,7 +54,7 @@ pub fn delete_with(shared: &Shared, turn: &Turn, request: &Request, options: Del
     {
         return Err(Failure::conflict(kind, name, "a precondition failed"));
     }
-    if !kind.is_namespaced() && LASTING_NAMESPACES.contains(&name) {
+    if kind.is_namespace() && LASTING_NAMESPACES.contains(&name) {
         return Err(Failure::new(StatusCode::FORBIDDEN, format!("the namespace {name:?} may not be deleted")));
     }
 
@@ -78,7 +78,7 @@ pub fn delete_with(shared: &Shared, turn: &Turn, request: &Request, options: Del
     if old.finalizers.is_some() || !finalizers.is_empty() {
         object["metadata"]["finalizers"] = finalizers.into();
     }
-    if !kind.is_namespaced() {
+    if kind.is_namespace() {
         object["status"]["phase"] = "Terminating".into();
     }
 
@@ -96,5 +96,5 @@ pub fn is_spent(kind: &Kind, object: &Value) -> bool {
     let metadata = &object["metadata"];
     metadata["deletionGracePeriodSeconds"] == 0
         && metadata["finalizers"].as_array().is_none_or(Vec::is_empty)
-        && kind.is_namespaced()
+        && !kind.is_namespace()
 }

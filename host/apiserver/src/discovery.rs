@@ -56,7 +56,7 @@ fn group(kind: &Kind) -> Value {
 fn resources(kind: &Kind) -> Vec<Value> {
     let resource = |suffix: &str, verbs: &[&str]| {
         let name = format!("{}{suffix}", kind.plural);
-        json!({"name": name, "singularName": "", "kind": kind.name, "namespaced": kind.is_namespaced(), "verbs": verbs})
+        json!({"name": name, "singularName": "", "kind": kind.name, "namespaced": kind.is_namespaced, "verbs": verbs})
     };
     let verbs = ["get", "list", "watch", "delete", "deletecollection", "create", "patch", "update"];
     let mut main = resource("", if kind.is_durable { &verbs } else { &verbs[..5] });

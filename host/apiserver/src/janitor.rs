@@ -104,11 +104,13 @@ fn chores(store: &Store) -> Vec<(Arc<Shelf>, Arc<Object>, Chore)> {
         if waits_for(object, ORPHAN) && dependents.is_none() {
             return Some(Chore::Release(ORPHAN));
         }
-        if !shelf.kind.is_namespaced() {
+        if shelf.kind.is_namespace() {
             let is_held = peopled.contains(object.name()) || object.metadata.finalizers.iter().flatten().count() > 0;
             return (is_leaving(object) && !is_held).then_some(Chore::RemoveNamespace);
         }
-        if store.core(NAMESPACES).get("", object.namespace()).is_none_or(|namespace| is_leaving(&namespace)) {
+        if shelf.kind.is_namespaced
+            && store.core(NAMESPACES).get("", object.namespace()).is_none_or(|namespace| is_leaving(&namespace))
+        {
             return (!is_leaving(object)).then_some(Chore::Delete { in_foreground: false });
         }
         follow_owners(store, object, dependents.is_some())
@@ -127,7 +129,7 @@ fn follow_owners(store: &Store, object: &Object, has_dependents: bool) -> Option
             continue;
         };
         // Looked up afresh: an owner may be newer than the round's snapshot of its kind.
-        let owner = shelf.get(if shelf.kind.is_namespaced() { object.namespace() } else { "" }, &reference.name);
+        let owner = shelf.get(if shelf.kind.is_namespaced { object.namespace() } else { "" }, &reference.name);
         match owner.filter(|owner| owner.metadata.uid.as_ref() == Some(&reference.uid)) {
             Some(owner) if waits_for(&owner, ORPHAN) => is_kept = true,
             Some(owner) if waits_for(&owner, FOREGROUND) => is_awaited = true,

@@ -50,7 +50,7 @@ pub fn document(store: &Store, root: &str) -> Option<Value> {
 }
 
 fn path(kind: &Kind) -> String {
-    let scope = if kind.is_namespaced() { "/namespaces/{namespace}" } else { "" };
+    let scope = if kind.is_namespaced { "/namespaces/{namespace}" } else { "" };
     format!("/{}{scope}/{}/{{name}}", kind.root(), kind.plural)
 }
 

@@ -78,7 +78,7 @@ impl Request {
         });
         let shelf = shelf.ok_or_else(unknown)?.clone();
         let [name, subresource] = [1, 2].map(|index| rest.get(index).map(ToString::to_string));
-        let is_scoped = match shelf.kind.is_namespaced() {
+        let is_scoped = match shelf.kind.is_namespaced {
             true => namespace.is_some() || name.is_none(),
             false => namespace.is_none(),
         };
@@ -103,7 +103,7 @@ impl Request {
         Self {
             caller: Caller::System,
             shelf: shelf.clone(),
-            namespace: shelf.kind.is_namespaced().then(|| namespace.into()),
+            namespace: shelf.kind.is_namespaced.then(|| namespace.into()),
             name: Some(name.into()),
             subresource: None,
             query: Query { field_manager: "ebb".into(), ..Query::default() },

@@ -60,7 +60,7 @@ async fn route(shared: &Arc<Shared>, caller: Caller, request: http::Request<Body
     }
 
     let content = body::collect(content).await?;
-    let is_placed = request.namespace.is_some() || !kind.is_namespaced();
+    let is_placed = request.namespace.is_some() || !kind.is_namespaced;
     let operation = match (&parts.method, &request.name) {
         (&Method::POST, None) if is_placed => write::create,
         (&Method::PUT, Some(_)) => write::replace,

@@ -54,7 +54,7 @@ pub fn check(kind: &Kind, old: Option<&Value>, new: &Value) -> Vec<Cause> {
     };
     let metadata = &new["metadata"];
     let name = metadata["name"].as_str().unwrap_or_default();
-    let (is_name, rule) = match kind.is_namespaced() && !kind.is_core("services") {
+    let (is_name, rule) = match !kind.is_namespace() && !kind.is_core("services") {
         true => (
             name.len() <= 253 && name.split('.').all(is_subdomain_part),
             "at most 253 lowercase letters, digits, '-' or '.'",

@@ -142,7 +142,7 @@ fn save(
         let metadata = &new["metadata"];
         let is_untidy = !metadata["deletionTimestamp"].is_null()
             || metadata["ownerReferences"] != old.unwrap_or(&Value::Null)["metadata"]["ownerReferences"]
-            || !kind.is_namespaced();
+            || kind.is_namespace();
         let stored = shared.store.commit(turn, new, is_spent)?;
         if is_untidy {
             shared.untidy.notify_one();
@@ -162,7 +162,7 @@ fn place(shared: &Shared, request: &Request, old: Option<&Value>, new: &mut Valu
         }
         metadata[field] = ours.as_str().into();
     }
-    if !kind.is_namespaced() {
+    if !kind.is_namespaced {
         set(metadata, "namespace", None);
     }
     let name = metadata["name"].as_str().unwrap_or_default().to_owned();
@@ -174,7 +174,7 @@ fn place(shared: &Shared, request: &Request, old: Option<&Value>, new: &mut Valu
         Some(old) if differs(old, "resourceVersion") => {
             Err(Failure::conflict(kind, &name, "the object has been modified; read it again, and repeat the change"))
         }
-        None if kind.is_namespaced() => {
+        None if kind.is_namespaced => {
             let namespace = shared.store.core(NAMESPACES).find("", request.namespace())?;
             if namespace.metadata.deletion_timestamp.is_some() {
                 let message = format!("the namespace {} is being terminated", request.namespace());

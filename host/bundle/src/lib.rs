@@ -1,4 +1,4 @@
-//! For build scripts: compiles a package of this workspace to a component, which the crate then embeds.
+//! For build scripts: compiles packages of this workspace to components, which the crate then embeds.
 
 use std::{
     env,
@@ -10,8 +10,8 @@ use std::{
 
 const TARGET: &str = "wasm32-wasip2";
 
-/// Leaves `PACKAGE.wasm` in `OUT_DIR`. `sources` are the folders, from the workspace's root, that it is made from.
-pub fn component(package: &str, sources: &[&str]) -> Result<(), Box<dyn Error>> {
+/// Leaves each `PACKAGE.wasm` in `OUT_DIR`. `sources` are their folders, from the workspace's root.
+pub fn components(packages: &[&str], sources: &[&str]) -> Result<(), Box<dyn Error>> {
     for source in sources {
         println!("cargo::rerun-if-changed=../../{source}");
     }
@@ -25,15 +25,18 @@ pub fn component(package: &str, sources: &[&str]) -> Result<(), Box<dyn Error>> 
     let out = PathBuf::from(env::var("OUT_DIR")?);
     let directory = out.ancestors().nth(4).unwrap_or(&out).join("bundled");
     let mut cargo = Command::new(env::var("CARGO")?);
-    cargo.args(["build", "--package", package, "--target", TARGET, "--profile", "plugin", "--target-dir"]);
+    cargo.arg("build").args(packages.iter().flat_map(|package| ["--package", package]));
+    cargo.args(["--target", TARGET, "--profile", "plugin", "--target-dir"]);
     // What is set for the host, such as static linking or clippy, does not suit the components.
     for variable in ["RUSTFLAGS", "CARGO_ENCODED_RUSTFLAGS", "RUSTC_WORKSPACE_WRAPPER"] {
         cargo.env_remove(variable);
     }
     if !cargo.arg(&directory).stdout(Stdio::null()).status()?.success() {
-        return Err(format!("{package} does not build").into());
+        return Err(format!("{packages:?} do not build").into());
     }
-    let built = directory.join(TARGET).join("plugin").join(package.replace('-', "_")).with_extension("wasm");
-    fs::copy(built, out.join(package).with_extension("wasm"))?;
+    for package in packages {
+        let built = directory.join(TARGET).join("plugin").join(package.replace('-', "_")).with_extension("wasm");
+        fs::copy(built, out.join(package).with_extension("wasm"))?;
+    }
     Ok(())
 }

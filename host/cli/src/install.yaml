@@ -17,24 +17,35 @@ kind: ClusterRole
 metadata: {name: ebb-controller}
 rules:
   - apiGroups: [serving.knative.dev]
-    resources: [services]
+    resources: [services, domainmappings]
     verbs: [get, list, watch]
   - apiGroups: [serving.knative.dev]
     resources: [configurations, revisions, routes]
     verbs: [get, list, watch, create, patch]
   - apiGroups: [serving.knative.dev]
-    resources: [services/status, configurations/status, revisions/status, routes/status]
+    resources: [services/status, configurations/status, revisions/status, routes/status, domainmappings/status]
     verbs: [patch]
   # Some clusters ask for this of whoever sets blockOwnerDeletion.
   - apiGroups: [serving.knative.dev]
-    resources: [services/finalizers, configurations/finalizers, revisions/finalizers, routes/finalizers]
+    resources:
+      [services/finalizers, configurations/finalizers, revisions/finalizers, routes/finalizers, domainmappings/finalizers]
     verbs: [update]
   - apiGroups: [autoscaling.internal.knative.dev]
     resources: [podautoscalers, podautoscalers/status]
     verbs: [get, list, watch, create, patch]
   - apiGroups: [networking.internal.knative.dev]
-    resources: [ingresses, ingresses/status]
-    verbs: [get, list, watch, create, patch]
+    resources: [ingresses, ingresses/status, clusterdomainclaims]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [ebb.dev]
+    resources: [plugins]
+    verbs: [list, watch]
+  - apiGroups: [ebb.dev]
+    resources: [plugins/status]
+    verbs: [patch]
+  # The gateways' pods, and their way to the proxies.
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    verbs: [get, list, watch, create, patch, delete]
   - apiGroups: [apps]
     resources: [deployments]
     verbs: [get, list, watch, create, patch]
@@ -49,10 +60,36 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [list]
-  # Pull secrets, by name.
+  # For pull secrets.
   - apiGroups: [""]
-    resources: [secrets, serviceaccounts]
+    resources: [serviceaccounts]
     verbs: [get]
+  # Pull secrets, certificates, and their copies beside a gateway.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [cert-manager.io]
+    resources: [certificates]
+    verbs: [get, list, watch, create, patch, delete]
+  # What the bundled ingress plugins are granted.
+  - apiGroups: [networking.istio.io]
+    resources: [virtualservices, gateways]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [security.istio.io]
+    resources: [peerauthentications]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [list, watch]
+  - apiGroups: [projectcontour.io]
+    resources: [httpproxies]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [gateway.networking.k8s.io]
+    resources: [httproutes, referencegrants]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [gateway.networking.k8s.io]
+    resources: [gateways]
+    verbs: [get, list, watch, patch]
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [ebb]
@@ -67,11 +104,8 @@ rules:
     verbs: [list, watch]
   - apiGroups: [""]
     resources: [secrets]
-    verbs: [create]
-  - apiGroups: [""]
-    resources: [secrets]
-    resourceNames: [ebb-link, ebb-webhook]
-    verbs: [list, watch, update]
+    resourceNames: [ebb-link, ebb-webhook, ebb-xds]
+    verbs: [update]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [get, create, update, patch]
@@ -94,10 +128,10 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata: {name: ebb-proxy, namespace: knative-serving}
 rules:
+  # The key of the links, and the copies of the certificates that it serves.
   - apiGroups: [""]
     resources: [secrets]
-    resourceNames: [ebb-link]
-    verbs: [get]
+    verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -117,7 +151,7 @@ metadata:
 rules:
   # Not the KIngress, whose author can claim any host, and no status.
   - apiGroups: [serving.knative.dev]
-    resources: [services, configurations, revisions, routes]
+    resources: [services, configurations, revisions, routes, domainmappings]
     verbs: [create, update, patch, delete, deletecollection]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -152,6 +186,7 @@ spec:
   selector: {app.kubernetes.io/name: ebb, app.kubernetes.io/component: proxy}
   ports:
     - {name: http, port: 80, targetPort: public}
+    - {name: https, port: 443, targetPort: public-tls}
 ---
 apiVersion: v1
 kind: Service
@@ -169,6 +204,7 @@ spec:
   ports:
     - {name: https-webhook, port: 443, targetPort: webhook}
     - {name: tcp-link, port: 8090, targetPort: link}
+    - {name: grpc-xds, port: 18000, targetPort: xds}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -179,7 +215,7 @@ spec:
   strategy: {rollingUpdate: {maxUnavailable: 0}}
   template:
     metadata:
-      labels: {app.kubernetes.io/name: ebb, app.kubernetes.io/component: controller}
+      labels: {app.kubernetes.io/name: ebb, app.kubernetes.io/component: controller, sidecar.istio.io/inject: "false"}
     spec:
       serviceAccountName: ebb-controller
       enableServiceLinks: false
@@ -199,6 +235,7 @@ spec:
           ports:
             - {name: webhook, containerPort: 8443}
             - {name: link, containerPort: 8090}
+            - {name: xds, containerPort: 18000}
             - {name: admin, containerPort: 9090}
           readinessProbe: {httpGet: {path: /ready, port: admin}, periodSeconds: 1, timeoutSeconds: 5}
           livenessProbe: {httpGet: {path: /alive, port: admin}, timeoutSeconds: 5, failureThreshold: 6}
@@ -218,7 +255,7 @@ spec:
   strategy: {rollingUpdate: {maxUnavailable: 0}}
   template:
     metadata:
-      labels: {app.kubernetes.io/name: ebb, app.kubernetes.io/component: proxy}
+      labels: {app.kubernetes.io/name: ebb, app.kubernetes.io/component: proxy, sidecar.istio.io/inject: "false"}
     spec:
       serviceAccountName: ebb-proxy
       enableServiceLinks: false
@@ -240,6 +277,8 @@ spec:
             - {name: public, containerPort: 8080}
             - {name: internal, containerPort: 8081}
             - {name: peer, containerPort: 8082}
+            - {name: gateway, containerPort: 8083}
+            - {name: public-tls, containerPort: 8443}
             - {name: admin, containerPort: 9090}
           readinessProbe: {httpGet: {path: /ready, port: admin}, periodSeconds: 1, timeoutSeconds: 5}
           livenessProbe: {httpGet: {path: /alive, port: admin}, timeoutSeconds: 5, failureThreshold: 6}
@@ -265,6 +304,11 @@ webhooks:
         resources: [services, configurations, revisions, routes]
         operations: [CREATE, UPDATE]
         scope: Namespaced
+      - apiGroups: [serving.knative.dev]
+        apiVersions: [v1beta1]
+        resources: [domainmappings]
+        operations: [CREATE, UPDATE]
+        scope: Namespaced
     # What the controller writes comes from an object that was admitted.
     matchConditions:
       - name: not-the-controller
@@ -287,9 +331,14 @@ webhooks:
         resources: [services, configurations, revisions, routes]
         operations: [CREATE, UPDATE]
         scope: Namespaced
-      - apiGroups: [autoscaling.internal.knative.dev]
+      - apiGroups: [serving.knative.dev]
+        apiVersions: [v1beta1]
+        resources: [domainmappings]
+        operations: [CREATE, UPDATE]
+        scope: Namespaced
+      - apiGroups: [autoscaling.internal.knative.dev, networking.internal.knative.dev]
         apiVersions: [v1alpha1]
-        resources: [podautoscalers]
+        resources: [podautoscalers, ingresses]
         operations: [CREATE, UPDATE]
         scope: Namespaced
     matchConditions:
@@ -314,7 +363,8 @@ webhooks:
     matchConditions:
       - name: one-of-ebbs
         expression: >-
-          request.name in ['config-autoscaler', 'config-defaults', 'config-deployment', 'config-domain',
-          'config-features', 'config-gc', 'config-network', 'config-observability']
+          request.name in ['config-autoscaler', 'config-certmanager', 'config-contour', 'config-defaults',
+          'config-deployment', 'config-domain', 'config-features', 'config-gateway', 'config-gc', 'config-istio',
+          'config-kourier', 'config-network', 'config-observability']
       - name: data-changed
         expression: has(object.data) && (oldObject == null || !has(oldObject.data) || object.data != oldObject.data)

@@ -32,11 +32,7 @@ enum Command {
     #[command(
         after_help = "Example:\n  ebb manifests --image example.com/ebb:0.1.0 | kubectl apply --server-side -f -"
     )]
-    Manifests {
-        /// ebb's image. Every node and namespace must be able to pull it.
-        #[arg(long, value_name = "REF", value_parser = manifests::image)]
-        image: String,
-    },
+    Manifests(manifests::Options),
     /// Print the script that completes ebb's commands in a shell.
     #[command(after_help = "Example:\n  source <(ebb completions bash)")]
     Completions { shell: clap_complete::Shell },
@@ -73,7 +69,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Up(options) => process::run(LevelFilter::WARN, up::run(options))?,
         Command::Client(command) => return process::run(LevelFilter::OFF, command.run()),
-        Command::Manifests { image } => io::stdout().write_all(manifests::render(&image)?.as_bytes())?,
+        Command::Manifests(options) => io::stdout().write_all(manifests::render(&options)?.as_bytes())?,
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Arguments::command(), "ebb", &mut script);

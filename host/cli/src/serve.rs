@@ -28,8 +28,20 @@ pub fn controller(
     let cluster_domain = cluster_domain.or_else(detected).unwrap_or_else(|| "cluster.local".into());
     run(async |client, ready, stop| {
         let options = ebb_controller::Options {
-            site: Site { cluster_domain, helper_image, local_images: None, default_domain: None, http_port: 80 },
-            company: Company::Replicas { name: pod_variable("EBB_POD_NAME")?, webhook: listen(8443)? },
+            site: Site {
+                cluster_domain,
+                helper_image,
+                local_images: None,
+                default_domain: None,
+                http_port: 80,
+                https_port: Some(443),
+                is_alone: false,
+            },
+            company: Company::Replicas {
+                name: pod_variable("EBB_POD_NAME")?,
+                webhook: listen(8443)?,
+                xds: listen(18000)?,
+            },
             policy_dir,
             cache_dir: None,
             link: listen(ebb_link::PORT)?,
@@ -43,8 +55,9 @@ pub fn proxy() -> anyhow::Result<()> {
     run(async |client, ready, stop| {
         let options = ebb_proxy::Options {
             name: pod_variable("EBB_POD_NAME")?,
-            place: Place::Cluster { peer: listen(8082)? },
+            place: Place::Cluster { peer: listen(8082)?, gateway: listen(ebb_api::ingress::GATEWAY_PORT)? },
             public: listen(8080)?,
+            secure: Some((listen(8443)?, 443)),
             internal: listen(8081)?,
             ready,
         };

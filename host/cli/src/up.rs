@@ -45,6 +45,9 @@ pub struct Options {
     /// The port at which Services answer; 0 takes a free one.
     #[arg(long, value_name = "N", default_value_t = 8080)]
     port: u16,
+    /// The port at which Services that have a certificate answer HTTPS [default: none]
+    #[arg(long, value_name = "N")]
+    tls_port: Option<u16>,
     /// The address at which Services answer; 0.0.0.0 opens them to the network.
     #[arg(long, value_name = "IP", default_value_t = LOOPBACK)]
     address: IpAddr,
@@ -67,6 +70,9 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     let data_dir = std::path::absolute(options.data_dir.map_or_else(ebb_client::default_data_dir, Ok)?)?;
     let server = Server::open(&data_dir)?;
     let public = listen_as_asked((options.address, options.port).into(), "--port")?;
+    let secure =
+        options.tls_port.map(|port| listen_as_asked((options.address, port).into(), "--tls-port")).transpose()?;
+    let https_port = secure.as_ref().map(TcpListener::local_addr).transpose()?.map(|address| address.port());
     let api = listen_as_asked((LOOPBACK, options.api_port).into(), "--api-port")?;
     let (internal, link) = (process::listen((LOOPBACK, 0).into())?, process::listen((LOOPBACK, 0).into())?);
     let (address, link_address) = (public.local_addr()?, link.local_addr()?);
@@ -95,6 +101,8 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
             local_images: Some(node.clone()),
             default_domain: Some("localhost".into()),
             http_port: address.port(),
+            https_port,
+            is_alone: true,
         },
         company: Company::Alone {
             proxy: PROXY.into(),
@@ -109,20 +117,23 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         name: PROXY.into(),
         place: Place::Machine { controller: link_address },
         public,
+        secure: secure.zip(https_port),
         internal,
         ready: serving.clone(),
     };
 
     let controller = ebb_controller::run(server.client(), controller, stops.controller.clone());
+    // The proxy and the node have tasks of their own, so that a cold start does not wait for the reconcilers.
     let proxy = async {
         let _next = stops.node.drop_guard_ref();
         // By then the key of the link exists.
         stops.proxy.run_until_cancelled(admitting.cancelled()).await;
-        ebb_proxy::run(server.client(), proxy, stops.proxy.clone()).await
+        tokio::spawn(ebb_proxy::run(server.client(), proxy, stops.proxy.clone())).await?
     };
     let node = async {
         let _next = stops.controller.drop_guard_ref();
-        node.run(stops.node.clone()).await
+        let stop = stops.node.clone();
+        tokio::spawn(async move { node.run(stop).await }).await?
     };
     let mut outcome = Ok(());
     let attend = async {

@@ -3,8 +3,10 @@
 use ebb_api::{
     SYSTEM_NAMESPACE,
     autoscaling::PodAutoscaler,
+    domains::{ClusterDomainClaim, DomainMapping},
     ingress::Ingress,
     keys,
+    plugin::Plugin,
     pod::Pod,
     serving::{Configuration, Revision, Route, Service},
 };
@@ -21,7 +23,12 @@ pub struct Cluster {
     /// Indexed by the names of the Revisions and Configurations in their traffic.
     pub routes: Cache<Route>,
     pub autoscalers: Cache<PodAutoscaler>,
+    /// Indexed as [`crate::ingress::index`] says.
     pub ingresses: Cache<Ingress>,
+    /// Indexed by the Route that they name, and by the claim that they need.
+    pub mappings: Cache<DomainMapping>,
+    pub claims: Cache<ClusterDomainClaim>,
+    pub plugins: Cache<Plugin>,
     pub deployments: Cache<Deployment>,
     /// Indexed by Revision.
     pub pods: Cache<Pod>,
@@ -44,7 +51,12 @@ impl Cluster {
             revisions: Cache::indexed(|revision| by_label(revision, keys::CONFIGURATION)),
             routes: Cache::indexed(targets),
             autoscalers: Cache::default(),
-            ingresses: Cache::default(),
+            ingresses: Cache::indexed(crate::ingress::index),
+            mappings: Cache::indexed(|mapping| {
+                vec![Key::of(mapping).sibling(&mapping.spec.target.name), Key::new("", mapping.name_any())]
+            }),
+            claims: Cache::default(),
+            plugins: Cache::default(),
             deployments: Cache::default(),
             pods: Cache::indexed(|pod| by_label(pod, keys::REVISION)),
             core_services: Cache::indexed(|service| by_label(service, keys::ROUTE)),
@@ -62,6 +74,9 @@ impl Cluster {
             self.routes.watch(client, all()),
             self.autoscalers.watch(client, all()),
             self.ingresses.watch(client, all()),
+            self.mappings.watch(client, all()),
+            self.claims.watch(client, all()),
+            self.plugins.watch(client, all()),
             self.deployments.watch(client, all().labels(keys::REVISION_UID)),
             self.pods.watch(client, all().labels(keys::REVISION_UID)),
             self.core_services.watch(client, all().labels(keys::ROUTE)),
@@ -78,6 +93,9 @@ impl Cluster {
             self.routes.filled(),
             self.autoscalers.filled(),
             self.ingresses.filled(),
+            self.mappings.filled(),
+            self.claims.filled(),
+            self.plugins.filled(),
             self.deployments.filled(),
             self.pods.filled(),
             self.core_services.filled(),

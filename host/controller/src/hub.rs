@@ -10,12 +10,12 @@ use std::{
     time::Duration,
 };
 
-use ebb_api::pod::Pod;
+use ebb_api::{ingress::Ingress, pod::Pod, status::Verdict};
 use ebb_cache::Key;
 use ebb_link::{
     Identity, Secret,
     helper::PodState,
-    proxy::{Announcement, REPORT_INTERVAL, Serving, ToProxy},
+    proxy::{Announcement, REPORT_INTERVAL, Serving, ToProxy, Trust},
 };
 use loads::Loads;
 pub use loads::Observed;
@@ -40,16 +40,6 @@ pub enum News {
     Serving(Key),
 }
 
-/// How far one version of a KIngress has come.
-pub enum Progress {
-    Served,
-    /// Some ready proxy does not serve it yet, or none is ready.
-    Awaiting {
-        has_proxy: bool,
-    },
-    Refused(String),
-}
-
 type Listener = Box<dyn Fn(&News) + Send + Sync>;
 
 pub struct Hub {
@@ -68,6 +58,8 @@ struct State {
     /// By uid.
     pods: HashMap<String, Announced>,
     loads: Loads,
+    /// `None` until all of it is known.
+    trust: Option<Trust>,
 }
 
 struct Proxy {
@@ -140,20 +132,29 @@ impl Hub {
         ready.iter().all(|name| state.proxies.get(name).is_some_and(|proxy| state.loads.hears(proxy.session)))
     }
 
-    pub fn progress(&self, ingress: &Key, fingerprint: &str) -> Progress {
+    /// Whether every ready proxy serves this version of a KIngress. If `was_served`, one that has yet to say is believed.
+    pub fn served(&self, ingress: &Ingress, was_served: bool) -> Verdict {
+        let (key, fingerprint) = (Key::of(ingress), Some(ingress.fingerprint()));
         let (ready, state) = (self.ready_proxies(), self.state.lock());
         let word = |name: &String| {
-            let serving = state.proxies.get(name)?.serving.get(ingress)?;
-            (serving.fingerprint.as_deref() == Some(fingerprint)).then_some(serving)
+            state.proxies.get(name)?.serving.get(&key).filter(|serving| serving.fingerprint == fingerprint)
         };
-        if let Some(refusal) = ready.iter().find_map(|name| word(name)?.refusal.clone()) {
-            return Progress::Refused(refusal);
+        let waiting = |message| Verdict::waiting("IngressNotConfigured", message);
+        match ready.iter().find_map(|name| word(name)?.refusal.as_ref()) {
+            Some(cause) => Verdict::failed("NotServed", format!("The proxy cannot serve this: {cause}.")),
+            None if was_served => Verdict::good(),
+            None if ready.is_empty() => {
+                waiting("No proxy is ready. Check the Deployment ebb-proxy in knative-serving.")
+            }
+            None if ready.iter().all(|name| word(name).is_some()) => Verdict::good(),
+            None => waiting("Waiting for every proxy to serve this."),
         }
-        let has_proxy = !ready.is_empty();
-        if has_proxy && ready.iter().all(|name| word(name).is_some()) {
-            Progress::Served
-        } else {
-            Progress::Awaiting { has_proxy }
+    }
+
+    pub fn trust(&self, trust: Trust) {
+        let mut state = self.state.lock();
+        if state.trust.replace(trust.clone()).as_ref() != Some(&trust) {
+            state.proxies.values().for_each(|proxy| drop(proxy.outbox.send(ToProxy::Trust(trust.clone()))));
         }
     }
 

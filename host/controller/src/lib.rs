@@ -1,12 +1,15 @@
 //! Admission, the reconcilers and the scaling loop.
 //!
-//! Every replica watches the cluster, answers the webhook and takes links. Only the holder of the lease reconciles.
+//! Every replica watches the cluster, answers the webhook and takes links. Only the holder of the lease writes.
 
 mod admission;
 mod cluster;
 mod hub;
+mod ingress;
 mod leader;
 mod link_key;
+mod objects;
+mod observer;
 mod policies;
 mod queue;
 mod reconcile;
@@ -18,14 +21,23 @@ mod write;
 use std::{path::PathBuf, sync::Arc};
 
 pub use admission::Reviewer;
+use ebb_sandbox::Sandbox;
 pub use registry::LocalImages;
 use rustls::crypto::CryptoProvider;
 use tokio::{net::TcpListener, task::spawn_blocking};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    admission::Certificates, cluster::Cluster, hub::Hub, link_key::LinkKey, policies::Policies, reconcile::Reconciler,
-    scaling::Scaler, settings::Settings,
+    admission::Certificates,
+    cluster::Cluster,
+    hub::Hub,
+    ingress::{Classes, Ingresses},
+    link_key::LinkKey,
+    observer::Observer,
+    policies::Policies,
+    reconcile::Reconciler,
+    scaling::Scaler,
+    settings::Settings,
 };
 
 pub struct Options {
@@ -44,7 +56,7 @@ pub struct Options {
 /// Who else runs.
 pub enum Company {
     /// Other controllers may, and the proxies are pods. `name` is this replica's in the election.
-    Replicas { name: String, webhook: TcpListener },
+    Replicas { name: String, webhook: TcpListener, xds: TcpListener },
     /// One proxy of this name, and an API that is given the reviewer to call.
     Alone { proxy: String, admit: Box<dyn FnOnce(Reviewer) + Send> },
 }
@@ -60,6 +72,10 @@ pub struct Site {
     pub default_domain: Option<String>,
     /// The port of plain public URLs.
     pub http_port: u16,
+    /// `None` if nothing listens for HTTPS.
+    pub https_port: Option<u16>,
+    /// Whether this is `ebb up`, which has one user and no gateways.
+    pub is_alone: bool,
 }
 
 impl Site {
@@ -75,6 +91,8 @@ struct Controller {
     cluster: Arc<Cluster>,
     settings: Arc<Settings>,
     policies: Arc<Policies>,
+    classes: Arc<Classes>,
+    observer: Arc<Observer>,
     link_key: LinkKey,
     hub: Arc<Hub>,
 }
@@ -89,7 +107,9 @@ pub fn crypto() -> Arc<CryptoProvider> {
 
 /// Runs until `stop`.
 pub async fn run(client: kube::Client, options: Options, stop: CancellationToken) -> anyhow::Result<()> {
-    let load = move || Policies::load(options.policy_dir.as_deref(), options.cache_dir.as_deref());
+    let sandbox = Sandbox::new(options.cache_dir.as_deref())?;
+    let classes = Arc::new(Classes::new(sandbox.clone())?);
+    let load = move || Policies::load(&sandbox, options.policy_dir.as_deref());
     let policies = Arc::new(spawn_blocking(load).await??);
     let sole_proxy = match &options.company {
         Company::Replicas { .. } => None,
@@ -98,7 +118,9 @@ pub async fn run(client: kube::Client, options: Options, stop: CancellationToken
     let cluster = Arc::new(Cluster::new(client.clone(), sole_proxy));
     let controller = Arc::new(Controller {
         site: options.site,
-        settings: Settings::follow(&cluster, policies.clone()),
+        settings: Settings::follow(&cluster, policies.clone(), classes.clone()),
+        classes,
+        observer: Observer::new(client.clone()),
         hub: Hub::new(&cluster),
         link_key: LinkKey::default(),
         cluster,
@@ -106,13 +128,15 @@ pub async fn run(client: kube::Client, options: Options, stop: CancellationToken
     });
     let Controller { cluster, link_key, hub, .. } = &*controller;
     let (reconciler, scaler) = (Reconciler::new(&controller), Scaler::new(&controller));
-    let reviewer = Reviewer::new(controller.settings.clone(), controller.policies.clone());
-    let lead = async || tokio::join!(reconciler.run(), scaler.run()).0;
+    let ingresses = Ingresses::new(&controller);
+    let reviewer =
+        Reviewer::new(controller.settings.clone(), controller.policies.clone(), controller.site.cluster_domain.clone());
+    let lead = async || tokio::join!(reconciler.run(), scaler.run(), ingresses.lead()).0;
 
     let ready = options.ready;
     let serve = async {
         match options.company {
-            Company::Replicas { name, webhook } => {
+            Company::Replicas { name, webhook, xds } => {
                 let certificates = Arc::new(Certificates::default());
                 let serve = async {
                     certificates.loaded().await;
@@ -123,12 +147,13 @@ pub async fn run(client: kube::Client, options: Options, stop: CancellationToken
                 tokio::select! {
                     result = serve => result,
                     () = certificates.keep(&client) => Ok(()),
+                    () = ingresses.run(Some(xds)) => Ok(()),
                 }
             }
             Company::Alone { admit, .. } => {
                 admit(reviewer);
                 ready.cancel();
-                stop.run_until_cancelled(lead()).await;
+                stop.run_until_cancelled(async { tokio::join!(lead(), ingresses.run(None)) }).await;
                 Ok(())
             }
         }

@@ -9,7 +9,11 @@ use k8s_openapi::api::core::v1 as core;
 use kube::{Client, runtime::watcher::Config};
 use tokio::{sync::watch, time::sleep};
 
-use crate::write;
+use crate::{ingress, write};
+
+/// Holds the token of the xDS server, which is derived from the key, for Envoys to mount.
+const XDS_SECRET: &str = "ebb-xds";
+const XDS_ENTRY: &str = "token";
 
 pub struct LinkKey(watch::Sender<Option<Secret>>);
 
@@ -34,25 +38,37 @@ impl LinkKey {
     }
 
     pub async fn keep(&self, client: &Client) {
-        let cache = Cache::<core::Secret>::default();
-        let mut changes = cache.changes();
+        let (cache, tokens) = (Cache::<core::Secret>::default(), Cache::<core::Secret>::default());
+        let (changed, mut changes) = watch::channel(());
+        for (watched, changed) in [(&cache, changed.clone()), (&tokens, changed)] {
+            watched.subscribe(move |_, _| changed.send_replace(()));
+        }
         let keep = async {
-            cache.filled().await;
+            tokio::join!(cache.filled(), tokens.filled());
             loop {
-                match self.settle(client, &cache).await {
+                match self.settle(client, &cache, &tokens).await {
                     Ok(()) => drop(changes.changed().await),
                     Err(error) => {
-                        tracing::warn!("cannot store the Secret {SECRET_NAME}: {error:#}");
+                        tracing::warn!("cannot store the Secrets {SECRET_NAME} and {XDS_SECRET}: {error}");
                         sleep(Duration::from_secs(1)).await;
                     }
                 }
             }
         };
-        let selection = Config::default().fields(&format!("metadata.name={SECRET_NAME}"));
-        tokio::join!(keep, cache.watch_in(client, SYSTEM_NAMESPACE, selection));
+        let named = |name| Config::default().fields(&format!("metadata.name={name}"));
+        tokio::join!(
+            keep,
+            cache.watch_in(client, SYSTEM_NAMESPACE, named(SECRET_NAME)),
+            tokens.watch_in(client, SYSTEM_NAMESPACE, named(XDS_SECRET))
+        );
     }
 
-    async fn settle(&self, client: &Client, cache: &Cache<core::Secret>) -> anyhow::Result<()> {
+    async fn settle(
+        &self,
+        client: &Client,
+        cache: &Cache<core::Secret>,
+        tokens: &Cache<core::Secret>,
+    ) -> anyhow::Result<()> {
         let stored = cache.get(&Key::new(SYSTEM_NAMESPACE, SECRET_NAME));
         match stored.as_ref().and_then(|stored| write::secret_text(stored, SECRET_ENTRY)).map(Secret) {
             Some(key) => drop(self.0.send_if_modified(|current| current.replace(key.clone()) != Some(key))),
@@ -62,6 +78,13 @@ impl LinkKey {
                     write::system_secret(client, SECRET_NAME, stored.as_deref(), [(SECRET_ENTRY, key.0)]).await?,
                 );
             }
+        }
+        let stored = tokens.get(&Key::new(SYSTEM_NAMESPACE, XDS_SECRET));
+        let known = stored.as_ref().and_then(|stored| write::secret_text(stored, XDS_ENTRY));
+        if let Some(token) =
+            self.get().map(|key| ingress::xds_token(&key)).filter(|token| known.as_ref() != Some(token))
+        {
+            tokens.learn(write::system_secret(client, XDS_SECRET, stored.as_deref(), [(XDS_ENTRY, token)]).await?);
         }
         Ok(())
     }

@@ -18,16 +18,15 @@ pub struct Policies {
 
 impl Policies {
     /// A file that does not load is reported and left out, so that its revisions fall back to `kpa`.
-    pub fn load(directory: Option<&FilePath>, cache: Option<&FilePath>) -> anyhow::Result<Self> {
-        let sandbox = Sandbox::new(cache)?;
-        let mut policies = Self { kpa: Policy::load(&sandbox, KPA, Limits::POLICY)?, others: BTreeMap::new() };
+    pub fn load(sandbox: &Sandbox, directory: Option<&FilePath>) -> anyhow::Result<Self> {
+        let mut policies = Self { kpa: Policy::load(sandbox, KPA, Limits::POLICY)?, others: BTreeMap::new() };
         let Some(directory) = directory else { return Ok(policies) };
         for entry in fs::read_dir(directory).with_context(|| format!("cannot read {}", directory.display()))? {
             let file = entry?.path();
             let Some(name) = file.file_name().and_then(|name| name.to_str()?.strip_suffix(".wasm")) else { continue };
             let load = || {
                 ensure!(names::is_label(name), "its name must be lower-case letters, digits and hyphens");
-                Ok(Policy::load(&sandbox, &fs::read(&file)?, Limits::POLICY)?)
+                Ok(Policy::load(sandbox, &fs::read(&file)?, Limits::POLICY)?)
             };
             match load() {
                 Ok(policy) => drop(policies.others.insert(format!("{name}.autoscaling.ebb.dev"), policy)),

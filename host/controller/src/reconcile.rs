@@ -1,20 +1,26 @@
 //! Which change wakes which reconciler.
 
+mod certificates;
 mod configuration;
+mod exposure;
+mod mapping;
 mod revision;
 mod route;
 mod service;
 
-use std::{fmt, sync::Arc, time::Duration};
+use std::{collections::HashMap, fmt, sync::Arc, time::Duration};
 
-use ebb_api::{Entries, keys, status::Reported};
+use ebb_api::{Entries, ingress::Visibility, keys, status::Reported};
 use ebb_cache::{Cache, Key, Kind};
 use kube::ResourceExt;
+use parking_lot::Mutex;
 
 use crate::{
     Controller,
     cluster::{by_label, targets},
     hub::News,
+    ingress,
+    observer::Interest,
     queue::{Outcome, Queue},
     registry::Resolver,
     write::{Child, NOT_OWNED},
@@ -24,7 +30,7 @@ use crate::{
 const WIDTH: usize = 8;
 
 /// No event tells that a quota has room again, or that an object in the way has gone.
-const BLOCKED_RETRY: Duration = Duration::from_secs(10);
+pub const BLOCKED_RETRY: Duration = Duration::from_secs(10);
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 enum Task {
@@ -32,6 +38,14 @@ enum Task {
     Configuration(Key),
     Revision(Key),
     Route(Key),
+    Mapping(Key),
+}
+
+impl Task {
+    /// The owner of a KIngress. Only a DomainMapping has dots in its name.
+    fn exposed_by(ingress: Key) -> Self {
+        if ingress.name.contains('.') { Self::Mapping(ingress) } else { Self::Route(ingress) }
+    }
 }
 
 impl fmt::Display for Task {
@@ -41,6 +55,7 @@ impl fmt::Display for Task {
             Self::Configuration(key) => write!(formatter, "Configuration {key}"),
             Self::Revision(key) => write!(formatter, "Revision {key}"),
             Self::Route(key) => write!(formatter, "Route {key}"),
+            Self::Mapping(key) => write!(formatter, "DomainMapping {key}"),
         }
     }
 }
@@ -49,6 +64,8 @@ pub struct Reconciler {
     controller: Arc<Controller>,
     queue: Arc<Queue<Task>>,
     resolutions: revision::Resolutions,
+    /// Of the tasks that look at objects outside the caches.
+    interests: Mutex<HashMap<Task, Interest>>,
 }
 
 impl Reconciler {
@@ -56,7 +73,7 @@ impl Reconciler {
         let queue = Arc::new(Queue::default());
         let resolver = Resolver::new(controller.cluster.client.clone(), controller.site.local_images.clone());
         let resolutions = revision::Resolutions::new(resolver, queue.clone());
-        let this = Self { controller: controller.clone(), queue, resolutions };
+        let this = Self { controller: controller.clone(), queue, resolutions, interests: Mutex::default() };
         let cluster = &controller.cluster;
 
         this.on(&cluster.services, |_, service| vec![Task::Service(Key::of(service))]);
@@ -77,18 +94,28 @@ impl Reconciler {
                 .chain([Task::Revision(key.clone())])
                 .collect()
         });
-        this.on(&cluster.routes, |_, route| {
+        this.on(&cluster.routes, |controller, route| {
             let own = [Task::Route(Key::of(route)), Task::Service(Key::of(route))];
-            own.into_iter().chain(targets(route).into_iter().map(Task::Revision)).collect()
+            let revisions = targets(route).into_iter().map(Task::Revision);
+            own.into_iter().chain(revisions).chain(mappings_of(controller, &Key::of(route))).collect()
+        });
+        this.on(&cluster.mappings, |_, mapping| vec![Task::Mapping(Key::of(mapping))]);
+        this.on(&cluster.claims, |controller, claim| {
+            let users = controller.cluster.ingresses.related(&ingress::host_key(&claim.name_any(), Visibility::Public));
+            let holder = Task::Mapping(Key::new(&claim.spec.namespace, claim.name_any()));
+            let routes = users.iter().map(|user| Task::Route(Key::of(&**user)));
+            mappings_of(controller, &Key::of(claim)).chain([holder]).chain(routes).collect()
         });
         this.on(&cluster.autoscalers, |_, autoscaler| vec![Task::Revision(Key::of(autoscaler))]);
         this.on(&cluster.deployments, |_, deployment| labelled(deployment, keys::REVISION, Task::Revision));
         this.on(&cluster.pods, |_, pod| labelled(pod, keys::REVISION, Task::Revision));
-        this.on(&cluster.ingresses, |_, ingress| vec![Task::Route(Key::of(ingress))]);
+        this.on(&cluster.ingresses, |_, ingress| vec![Task::exposed_by(Key::of(ingress))]);
         this.on(&cluster.core_services, |_, service| labelled(service, keys::ROUTE, Task::Route));
         this.on(&cluster.system_pods, |controller, _| {
             let routes = controller.cluster.routes.all().into_iter();
-            routes.filter(|route| !route.is_ready()).map(|route| Task::Route(Key::of(&*route))).collect()
+            let mappings = controller.cluster.mappings.all().into_iter().filter(|mapping| !mapping.is_ready());
+            let routes = routes.filter(|route| !route.is_ready()).map(|route| Task::Route(Key::of(&*route)));
+            routes.chain(mappings.map(|mapping| Task::Mapping(Key::of(&*mapping)))).collect()
         });
 
         let (queue, deployed) = (this.queue.clone(), cluster.clone());
@@ -101,7 +128,7 @@ impl Reconciler {
         let queue = this.queue.clone();
         controller.hub.subscribe(move |news| {
             if let News::Serving(key) = news {
-                queue.add(Task::Route(key.clone()));
+                queue.add(Task::exposed_by(key.clone()));
             }
         });
         this
@@ -113,7 +140,11 @@ impl Reconciler {
             let (mut config, mut key) = (settings.subscribe(), link_key.subscribe());
             self.add_all(&cluster.services, Task::Service);
             self.add_all(&cluster.configurations, Task::Configuration);
+            for claim in cluster.claims.all() {
+                self.queue.add(Task::Mapping(Key::new(&claim.spec.namespace, claim.name_any())));
+            }
             loop {
+                self.add_all(&cluster.mappings, Task::Mapping);
                 self.add_all(&cluster.revisions, Task::Revision);
                 self.add_all(&cluster.routes, Task::Route);
                 tokio::select! {
@@ -127,12 +158,19 @@ impl Reconciler {
 
     async fn reconcile(&self, task: &Task) -> Outcome {
         let controller = &*self.controller;
-        match task {
+        let interest = controller.observer.interest(&self.queue, task.clone());
+        let outcome = match task {
             Task::Service(key) => Box::pin(service::reconcile(&controller.cluster, key)).await,
             Task::Configuration(key) => Box::pin(configuration::reconcile(&controller.cluster, key)).await,
             Task::Revision(key) => Box::pin(revision::reconcile(controller, &self.resolutions, key)).await,
-            Task::Route(key) => Box::pin(route::reconcile(controller, key)).await,
-        }
+            Task::Route(key) => Box::pin(route::reconcile(controller, &interest, key)).await,
+            Task::Mapping(key) => Box::pin(mapping::reconcile(controller, &interest, key)).await,
+        };
+        match interest.is_empty() {
+            true => self.interests.lock().remove(task),
+            false => self.interests.lock().insert(task.clone(), interest),
+        };
+        outcome
     }
 
     /// Queues the tasks of both the old and the new version of each object that changes.
@@ -152,12 +190,17 @@ fn routes_to(controller: &Controller, target: &Key) -> impl Iterator<Item = Task
     controller.cluster.routes.related(target).into_iter().map(|route| Task::Route(Key::of(&*route)))
 }
 
+/// Those of a Route, or of a claim.
+fn mappings_of(controller: &Controller, key: &Key) -> impl Iterator<Item = Task> + use<> {
+    controller.cluster.mappings.related(key).into_iter().map(|mapping| Task::Mapping(Key::of(&*mapping)))
+}
+
 fn labelled(object: &impl Kind, label: &str, task: fn(Key) -> Task) -> Vec<Task> {
     Key::from_label(object, label).map(task).into_iter().collect()
 }
 
 /// An object that exists and is not being deleted.
-fn live<K: Kind>(cache: &Cache<K>, key: &Key) -> Option<Arc<K>> {
+pub fn live<K: Kind>(cache: &Cache<K>, key: &Key) -> Option<Arc<K>> {
     cache.get(key).filter(|object| object.meta().deletion_timestamp.is_none())
 }
 

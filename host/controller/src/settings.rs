@@ -10,16 +10,17 @@ use ebb_api::{
 use kube::ResourceExt;
 use tokio::sync::watch;
 
-use crate::{cluster::Cluster, policies::Policies};
+use crate::{cluster::Cluster, ingress::Classes, policies::Policies};
 
 pub struct Settings {
     current: watch::Sender<Arc<Config>>,
     policies: Arc<Policies>,
+    classes: Arc<Classes>,
 }
 
 impl Settings {
-    pub fn follow(cluster: &Cluster, policies: Arc<Policies>) -> Arc<Self> {
-        let settings = Arc::new(Self { current: watch::Sender::default(), policies });
+    pub fn follow(cluster: &Cluster, policies: Arc<Policies>, classes: Arc<Classes>) -> Arc<Self> {
+        let settings = Arc::new(Self { current: watch::Sender::default(), policies, classes });
         let follower = settings.clone();
         cluster.maps.subscribe(move |old, new| {
             if let Some(name) = new.or(old).map(ResourceExt::name_any).filter(|name| MAPS.contains(&name.as_str())) {
@@ -37,9 +38,10 @@ impl Settings {
         self.current.subscribe()
     }
 
-    /// The settings as they would be with this data in one map. It may call a policy, which blocks briefly.
+    /// The settings as they would be with this data in one map. It may call a plugin, which blocks.
     pub fn with_map(&self, name: &str, data: &Entries) -> Result<Config, Faults> {
         self.get().with_checked_map(name, data, |config, path| {
+            self.classes.check(name, config, path);
             if name == AUTOSCALER {
                 self.policies.check_defaults(&config.autoscaler, path);
             }

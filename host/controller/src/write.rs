@@ -21,7 +21,7 @@ use crate::cluster::Cluster;
 const MANAGER: &str = "ebb";
 
 /// A hash of what was last applied. It shows that a field has to go, which no comparison with the object can.
-const APPLIED: &str = "ebb.dev/applied";
+pub const APPLIED: &str = "ebb.dev/applied";
 
 pub const NOT_OWNED: &str = "NotOwned";
 pub const REFUSED: &str = "Refused";
@@ -117,6 +117,16 @@ impl Cluster {
         object: &K,
         status: K::Status,
     ) -> anyhow::Result<()> {
+        self.report_through(self.api(object), cache, object, status).await
+    }
+
+    pub async fn report_through<K: Kind + Reported>(
+        &self,
+        api: Api<K>,
+        cache: &Cache<K>,
+        object: &K,
+        status: K::Status,
+    ) -> anyhow::Result<()> {
         if object.status() == Some(&status) {
             return Ok(());
         }
@@ -124,7 +134,7 @@ impl Cluster {
             {"op": "test", "path": "/metadata/uid", "value": object.uid()},
             {"op": "add", "path": "/status", "value": status},
         ]))?;
-        match self.api(object).patch_status(&object.name_any(), &manager(), &Patch::Json::<()>(patch)).await {
+        match api.patch_status(&object.name_any(), &manager(), &Patch::Json::<()>(patch)).await {
             Ok(object) => drop(cache.learn(object)),
             Err(kube::Error::Api(refusal)) if refusal.is_not_found() => {}
             Err(error) => return Err(error.into()),
@@ -163,7 +173,7 @@ fn written<K: Kind>(cache: &Cache<K>, name: &str, answer: kube::Result<K>) -> an
 }
 
 /// Whether `found` says all that `wanted` does. The API server drops zero values and respells quantities.
-fn covers(found: &Value, wanted: &Value) -> bool {
+pub fn covers(found: &Value, wanted: &Value) -> bool {
     match (found, wanted) {
         (_, Value::Object(fields)) => fields.iter().all(|(name, wanted)| covers(&found[name], wanted)),
         (Value::Array(found), Value::Array(wanted)) => {

@@ -1,7 +1,8 @@
 //! What the controller and a proxy say to each other.
 
-use std::{net::IpAddr, time::Duration};
+use std::{collections::BTreeSet, net::IpAddr, time::Duration};
 
+use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
 use crate::helper::PodState;
@@ -64,8 +65,18 @@ pub struct Serving {
 #[serde(tag = "type", rename_all = "camelCase")]
 pub enum ToProxy {
     Pod(Announcement),
+    Trust(Trust),
     #[serde(other)]
     Unknown,
+}
+
+/// The hops whose forwarding headers are believed.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Trust {
+    /// The gateways' pods, on the gateway listener only.
+    pub gateways: BTreeSet<IpAddr>,
+    /// `trusted-proxies`.
+    pub networks: Vec<IpNet>,
 }
 
 /// What a pod's helper says of it. The controller has checked that the helper speaks for this pod.

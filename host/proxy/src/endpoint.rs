@@ -1,4 +1,4 @@
-//! Connections to one pod, or to another proxy.
+//! Connections to one pod, to another proxy, or to a plain Service.
 //!
 //! An HTTP/1 connection has no task of its own. The request that uses it drives it, which saves two wake-ups.
 
@@ -43,6 +43,8 @@ pub enum Failure {
 
 pub struct Endpoint {
     pub address: SocketAddr,
+    /// If there is one, it is looked up for each connection, and only the port of `address` counts.
+    name: Option<String>,
     state: Mutex<State>,
     /// Held while connecting, so that a burst opens one connection.
     connecting: tokio::sync::Mutex<()>,
@@ -92,7 +94,16 @@ impl Exchange {
 
 impl Endpoint {
     pub fn new(address: SocketAddr) -> Arc<Self> {
-        Arc::new(Self { address, state: Mutex::default(), connecting: tokio::sync::Mutex::default() })
+        Self::create(address, None)
+    }
+
+    /// `host` is a DNS name or an IP address.
+    pub fn named(host: &str, port: u16) -> Arc<Self> {
+        Self::create(([0; 4], port).into(), Some(host.into()))
+    }
+
+    fn create(address: SocketAddr, name: Option<String>) -> Arc<Self> {
+        Arc::new(Self { address, name, state: Mutex::default(), connecting: tokio::sync::Mutex::default() })
     }
 
     /// When an endpoint that could not be reached is worth another try.
@@ -179,7 +190,10 @@ impl Endpoint {
     }
 
     async fn connect(&self) -> io::Result<TokioIo<TcpStream>> {
-        let stream = timeout(CONNECT_TIMEOUT, TcpStream::connect(self.address)).await??;
+        let stream = match &self.name {
+            Some(name) => timeout(CONNECT_TIMEOUT, TcpStream::connect((name.as_str(), self.address.port()))).await??,
+            None => timeout(CONNECT_TIMEOUT, TcpStream::connect(self.address)).await??,
+        };
         stream.set_nodelay(true)?;
         self.state.lock().pause = None;
         Ok(TokioIo::new(stream))

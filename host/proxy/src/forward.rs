@@ -1,6 +1,10 @@
 //! One request's way from a client to a pod, and its response's way back.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    ops::ControlFlow::{Break, Continue},
+    sync::Arc,
+    time::Duration,
+};
 
 use ebb_cache::Key;
 use http::{Method, Request, Response, StatusCode, Version};
@@ -8,20 +12,33 @@ use hyper::{body::Incoming, upgrade::OnUpgrade};
 use hyper_util::rt::TokioIo;
 use tokio::{
     io::copy_bidirectional,
-    time::{Instant, timeout_at},
+    time::{Instant, sleep, timeout_at},
 };
 
 use crate::{
     backend::{Backend, Lease},
     body::{self, Body, Deadlines},
-    endpoint::{Exchange, Failure},
+    endpoint::{Endpoint, Exchange, Failure},
     headers,
+    hosts::Destination,
     listener::{Client, Side},
     refusal::Refusal,
+    routing,
 };
 
 /// With the pauses of an endpoint that fails, this comes to about ten seconds.
 const MAX_ATTEMPTS: u32 = 8;
+
+/// Between the attempts to connect to a plain Service.
+const PLAIN_PAUSES: [Duration; 3] =
+    [Duration::from_millis(150), Duration::from_millis(300), Duration::from_millis(600)];
+
+/// A KIngress sets no timeout.
+const UNLIMITED: Duration = Duration::from_secs(365 * 24 * 3600);
+
+/// Counts the times that a request has gone to a plain Service, which may lead back here.
+const HOPS: &str = "ebb-hops";
+const MAX_HOPS: u32 = 16;
 
 pub async fn answer(client: &Client, request: Request<Incoming>) -> Response<Body> {
     forward(client, request).await.unwrap_or_else(|refusal| {
@@ -35,19 +52,31 @@ async fn forward(client: &Client, mut request: Request<Incoming>) -> Result<Resp
     if request.method() == Method::CONNECT {
         return Err(Refusal::Connect);
     }
-    let authority = headers::authority(&request)?;
+    let mut authority = headers::authority(&request)?;
     let upgrade = headers::detach_request(&mut request).then(|| hyper::upgrade::on(&mut request));
-    let backend = if client.side == Side::Peer {
-        chosen_by_peer(client, &mut request).ok_or(Refusal::NoRevision)?
+    let destination = if client.side == Side::Peer {
+        Destination::Revision(chosen_by_peer(client, &mut request).ok_or(Refusal::NoRevision)?)
     } else {
-        let backend = client.proxy.hosts.read().pick(&headers::host(&authority), client.side)?;
-        headers::vouch(request.headers_mut(), &client.origin, &authority);
-        backend
+        match routing::direct(client, &mut request, &mut authority)? {
+            Continue(destination) => destination,
+            Break(response) => return Ok(response),
+        }
     };
-    headers::reframe(&mut request, authority, backend.settings.h2c && upgrade.is_none())?;
 
-    let deadlines = Deadlines { end: arrived + backend.settings.timeout, idle: backend.settings.idle_timeout };
-    let (mut response, exchange, lease) = send(&backend, request, client.side, arrived).await?;
+    let (mut response, exchange, lease, deadlines) = match destination {
+        Destination::Revision(backend) => {
+            headers::reframe(&mut request, authority, backend.settings.h2c && upgrade.is_none())?;
+            let deadlines = Deadlines { end: arrived + backend.settings.timeout, idle: backend.settings.idle_timeout };
+            let (response, exchange, lease) = send(&backend, request, client.side, arrived).await?;
+            (response, exchange, lease, deadlines)
+        }
+        Destination::Service { endpoint, h2c } => {
+            headers::reframe(&mut request, authority, h2c && upgrade.is_none())?;
+            // Boxed, because every request's future would otherwise carry the room for it.
+            let (response, exchange) = Box::pin(send_plain(&endpoint, request)).await?;
+            (response, exchange, None, Deadlines { end: arrived + UNLIMITED, idle: None })
+        }
+    };
     *response.version_mut() = Version::HTTP_11;
     match upgrade.filter(|_| response.status() == StatusCode::SWITCHING_PROTOCOLS) {
         Some(upgrade) => {
@@ -106,6 +135,28 @@ async fn send(
                 if attempts == MAX_ATTEMPTS {
                     return Err(Refusal::Unreachable(error));
                 }
+                request = *unsent;
+            }
+        }
+    }
+}
+
+async fn send_plain(
+    endpoint: &Arc<Endpoint>,
+    mut request: Request<Incoming>,
+) -> Result<(Response<Incoming>, Exchange), Refusal> {
+    let hops = request.headers().get(HOPS).and_then(|hops| hops.to_str().ok()?.parse().ok()).unwrap_or(0_u32);
+    if hops >= MAX_HOPS {
+        return Err(Refusal::Loop);
+    }
+    request.headers_mut().insert(HOPS, (hops + 1).into());
+    let mut pauses = PLAIN_PAUSES.into_iter();
+    loop {
+        match endpoint.send(request).await {
+            Ok(answer) => return Ok(answer),
+            Err(Failure::Sent(error)) => return Err(Refusal::Broken(error)),
+            Err(Failure::Unsent(unsent, error)) => {
+                sleep(pauses.next().ok_or(Refusal::Unreachable(error))?).await;
                 request = *unsent;
             }
         }

@@ -1,6 +1,6 @@
 //! What the proxy changes in the head of a request and of a response.
 
-use std::{borrow::Cow, net::IpAddr};
+use std::borrow::Cow;
 
 use bytes::Bytes;
 use http::{
@@ -10,27 +10,15 @@ use http::{
 };
 use hyper::body::Body;
 
-use crate::refusal::Refusal;
+use crate::{
+    origin::{FORWARDED_FOR, FORWARDED_PROTO, Origin},
+    refusal::Refusal,
+};
 
 /// `NAMESPACE/NAME`, from one proxy to another.
 pub const REVISION: HeaderName = HeaderName::from_static("ebb-revision");
 
-const FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
-const FORWARDED_PROTO: HeaderName = HeaderName::from_static("x-forwarded-proto");
 const TRACEPARENT: HeaderName = HeaderName::from_static("traceparent");
-
-/// A client's address, as the forwarding headers spell it.
-pub struct Origin {
-    plain: Option<HeaderValue>,
-    node: String,
-}
-
-impl Origin {
-    pub fn new(address: IpAddr) -> Self {
-        let node = if address.is_ipv6() { format!("\"[{address}]\"") } else { address.to_string() };
-        Self { plain: address.to_string().try_into().ok(), node }
-    }
-}
 
 /// The host and port that a request names. Its target outranks its Host header.
 pub fn authority<B>(request: &Request<B>) -> Result<Authority, Refusal> {
@@ -59,10 +47,11 @@ pub fn vouch(headers: &mut HeaderMap, origin: &Origin, authority: &Authority) {
         name.starts_with("knative-serving-") || matches!(name, "ebb-revision" | "x-forwarded-host" | "k-original-host")
     });
     let quote = if authority.as_str().contains(':') { "\"" } else { "" };
-    let forwarded = ["for=", &origin.node, ";host=", quote, authority.as_str(), quote, ";proto=http"].concat();
+    let forwarded =
+        ["for=", &origin.node, ";host=", quote, authority.as_str(), quote, ";proto=", origin.scheme()].concat();
     for (name, value) in [
         (FORWARDED_FOR, origin.plain.clone()),
-        (FORWARDED_PROTO, Some(HeaderValue::from_static("http"))),
+        (FORWARDED_PROTO, Some(HeaderValue::from_static(origin.scheme()))),
         (FORWARDED, owned(forwarded.into())),
     ] {
         value.map(|value| headers.insert(name, value));

@@ -9,10 +9,13 @@ mod forward;
 mod headers;
 mod hosts;
 mod listener;
+mod origin;
 mod refusal;
+mod routing;
 mod sync;
 #[cfg(test)]
 mod tests;
+mod tls;
 
 use std::{
     collections::{HashMap, HashSet},
@@ -22,18 +25,26 @@ use std::{
 };
 
 use ebb_cache::Key;
-use futures::future::LocalBoxFuture;
+use ebb_link::proxy::Trust;
+use futures::future::BoxFuture;
 use parking_lot::RwLock;
 use tokio::net::TcpListener;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use crate::{backend::Backend, hosts::Hosts, listener::Side, sync::Neighbours};
+use crate::{
+    backend::Backend,
+    hosts::Hosts,
+    listener::{Door, Side},
+    sync::Neighbours,
+};
 
 pub struct Options {
     /// On a cluster, the name of this proxy's pod.
     pub name: String,
     pub place: Place,
     pub public: TcpListener,
+    /// The public listener for HTTPS, and the port at which clients reach it.
+    pub secure: Option<(TcpListener, u16)>,
     /// For clients inside the cluster.
     pub internal: TcpListener,
     /// Cancelled once this proxy knows every Route.
@@ -42,8 +53,8 @@ pub struct Options {
 
 /// Where the proxy runs.
 pub enum Place {
-    /// In a pod. `peer` is for the other proxies, which all use the same port.
-    Cluster { peer: TcpListener },
+    /// In a pod. `peer` is for the other proxies, which all use the same port, and `gateway` for the ingress classes.
+    Cluster { peer: TcpListener, gateway: TcpListener },
     /// On one machine with the controller and the apps, each of which has a port of its own.
     Machine { controller: SocketAddr },
 }
@@ -54,6 +65,9 @@ struct Proxy {
     hosts: RwLock<Hosts>,
     backends: RwLock<HashMap<Key, Arc<Backend>>>,
     peers: RwLock<HashSet<IpAddr>>,
+    trust: RwLock<Trust>,
+    /// For redirects, unless it is the usual one.
+    https_port: Option<u16>,
     /// Cancelled when clients should take their next request elsewhere.
     leaving: CancellationToken,
     /// Connections and tunnels, which a stopping proxy waits for.
@@ -63,22 +77,22 @@ struct Proxy {
 /// Serves until `stop`, and then until the last request is done.
 ///
 /// Boxed, because the code of a plain future would be generated in the caller's crate, which is built for size.
-pub fn run(
-    client: kube::Client,
-    options: Options,
-    stop: CancellationToken,
-) -> LocalBoxFuture<'static, anyhow::Result<()>> {
+pub fn run(client: kube::Client, options: Options, stop: CancellationToken) -> BoxFuture<'static, anyhow::Result<()>> {
     Box::pin(serve(client, options, stop))
 }
 
 async fn serve(client: kube::Client, options: Options, stop: CancellationToken) -> anyhow::Result<()> {
-    let proxy = Arc::new(Proxy { leaving: stop.clone(), ..Proxy::default() });
+    let https_port = options.secure.as_ref().map(|(_, port)| *port).filter(|port| *port != 443);
+    let proxy = Arc::new(Proxy { leaving: stop.clone(), https_port, ..Proxy::default() });
     let synced = options.ready;
-    let mut sides = vec![(options.public, Side::Public), (options.internal, Side::Internal)];
+    let mut sides = vec![Door::plain(options.public, Side::Public), Door::plain(options.internal, Side::Internal)];
+    if let Some((listener, _)) = options.secure {
+        sides.push(Door { listener, side: Side::Public, tls: Some(tls::acceptor(&proxy)?) });
+    }
     let (neighbours, withdrawal) = match options.place {
-        Place::Cluster { peer } => {
+        Place::Cluster { peer, gateway } => {
             let peer_port = peer.local_addr()?.port();
-            sides.push((peer, Side::Peer));
+            sides.extend([Door::plain(peer, Side::Peer), Door::plain(gateway, Side::Gateway)]);
             (Neighbours::Pods { peer_port }, listener::MAX_WITHDRAWAL)
         }
         Place::Machine { controller } => (Neighbours::Local { controller }, Duration::ZERO),

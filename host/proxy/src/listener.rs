@@ -21,16 +21,18 @@ use hyper_util::{
     server::conn::auto,
 };
 use tokio::{
+    io::{AsyncRead, AsyncWrite},
     net::{TcpListener, TcpStream},
     time::{Instant, sleep, timeout},
 };
+use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
     Proxy,
     endpoint::{CONNECTION_WINDOW, STREAM_WINDOW},
     forward,
-    headers::Origin,
+    origin::Origin,
 };
 
 /// Longer than cloud load balancers keep an idle connection, so that they close first.
@@ -39,6 +41,8 @@ const IDLE: Duration = Duration::from_secs(620);
 /// A stopping proxy accepts connections until none has come for this long: its endpoints have been withdrawn.
 const QUIET: Duration = Duration::from_secs(3);
 pub const MAX_WITHDRAWAL: Duration = Duration::from_secs(30);
+
+const HANDSHAKE: Duration = Duration::from_secs(10);
 
 const MAX_STREAMS: u32 = 1000;
 const MAX_HEAD_BYTES: usize = 128 << 10;
@@ -49,7 +53,21 @@ const MAX_HEADERS: usize = 100;
 pub enum Side {
     Public,
     Internal,
+    /// Behind the gateway of an ingress class, which has decided what its clients may reach.
+    Gateway,
     Peer,
+}
+
+pub struct Door {
+    pub listener: TcpListener,
+    pub side: Side,
+    pub tls: Option<TlsAcceptor>,
+}
+
+impl Door {
+    pub fn plain(listener: TcpListener, side: Side) -> Self {
+        Self { listener, side, tls: None }
+    }
 }
 
 pub struct Client {
@@ -62,14 +80,14 @@ pub struct Client {
 }
 
 /// Once the proxy is leaving, it accepts for at most `withdrawal`, and then waits for the requests that it has.
-pub async fn serve(proxy: &Arc<Proxy>, mut listeners: Vec<(TcpListener, Side)>, withdrawal: Duration) {
+pub async fn serve(proxy: &Arc<Proxy>, mut listeners: Vec<Door>, withdrawal: Duration) {
     let close = CancellationToken::new();
     while proxy.leaving.run_until_cancelled(accept(proxy, &listeners, &close)).await.is_some() {}
     let left = Instant::now();
     while left.elapsed() < withdrawal && timeout(QUIET, accept(proxy, &listeners, &close)).await.is_ok() {}
 
     // To finish a request, an app may have to call another, and on one machine there is no other proxy to ask.
-    listeners.retain(|(_, side)| *side == Side::Internal);
+    listeners.retain(|door| door.side == Side::Internal);
     close.cancel();
     proxy.work.close();
     while !proxy.work.is_empty() {
@@ -81,16 +99,16 @@ pub async fn serve(proxy: &Arc<Proxy>, mut listeners: Vec<(TcpListener, Side)>, 
     }
 }
 
-async fn accept(proxy: &Arc<Proxy>, listeners: &[(TcpListener, Side)], close: &CancellationToken) {
-    let (accepted, side) = poll_fn(|context| {
+async fn accept(proxy: &Arc<Proxy>, listeners: &[Door], close: &CancellationToken) {
+    let (accepted, door) = poll_fn(|context| {
         // A flood on one listener must not starve the others.
         let in_turn = listeners.iter().cycle().skip(fastrand::usize(..=listeners.len())).take(listeners.len());
-        let mut polls = in_turn.map(|(listener, side)| listener.poll_accept(context).map(|accepted| (accepted, *side)));
+        let mut polls = in_turn.map(|door| door.listener.poll_accept(context).map(|accepted| (accepted, door)));
         polls.find(Poll::is_ready).unwrap_or(Poll::Pending)
     })
     .await;
     match accepted {
-        Ok((stream, from)) => admit(proxy, stream, from.ip().to_canonical(), side, close.child_token()),
+        Ok((stream, from)) => admit(proxy, stream, from.ip().to_canonical(), door, close.child_token()),
         Err(error) => {
             tracing::warn!("cannot accept a connection: {error}");
             sleep(Duration::from_millis(100)).await;
@@ -98,21 +116,33 @@ async fn accept(proxy: &Arc<Proxy>, listeners: &[(TcpListener, Side)], close: &C
     }
 }
 
-fn admit(proxy: &Arc<Proxy>, stream: TcpStream, from: IpAddr, side: Side, close: CancellationToken) {
-    if (side == Side::Peer && !proxy.peers.read().contains(&from)) || stream.set_nodelay(true).is_err() {
+fn admit(proxy: &Arc<Proxy>, stream: TcpStream, from: IpAddr, door: &Door, close: CancellationToken) {
+    if (door.side == Side::Peer && !proxy.peers.read().contains(&from)) || stream.set_nodelay(true).is_err() {
         return;
     }
     let client = Client {
         proxy: proxy.clone(),
-        side,
-        origin: Origin::new(from),
+        side: door.side,
+        origin: Origin::new(from, door.tls.is_some()),
         leaving: proxy.leaving.child_token(),
         had_request: AtomicBool::new(false),
     };
-    proxy.work.spawn(converse(stream, Arc::new(client), close));
+    match door.tls.clone() {
+        None => proxy.work.spawn(converse(stream, Arc::new(client), close)),
+        Some(tls) => proxy.work.spawn(async move {
+            match timeout(HANDSHAKE, tls.accept(stream)).await.unwrap_or_else(|late| Err(late.into())) {
+                Ok(stream) => converse(stream, Arc::new(client), close).await,
+                Err(error) => tracing::debug!("a TLS handshake failed: {error}"),
+            }
+        }),
+    };
 }
 
-async fn converse(stream: TcpStream, client: Arc<Client>, close: CancellationToken) {
+async fn converse(
+    stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+    client: Arc<Client>,
+    close: CancellationToken,
+) {
     let service = service_fn(|request: http::Request<_>| {
         let (client, version) = (client.clone(), request.version());
         client.had_request.store(true, Relaxed);

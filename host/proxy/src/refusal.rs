@@ -17,6 +17,12 @@ pub enum Refusal {
     Connect,
     #[error("no Route serves this host here; `kubectl get routes -A` or `ebb status -A` lists the URLs")]
     UnknownHost,
+    #[error("no path of this host's KIngress matches the request")]
+    UnknownPath,
+    #[error("the request keeps coming back to this proxy; check the Service that the KIngress names")]
+    Loop,
+    #[error("the backend that the KIngress names does not exist")]
+    NoBackend,
     #[error("the Revision that serves this host does not exist")]
     NoRevision,
     #[error("{MAX_QUEUE} requests are already waiting for this Revision")]
@@ -37,8 +43,9 @@ impl From<Refusal> for Response<Body> {
         *response.status_mut() = match refusal {
             Refusal::BadHost => StatusCode::BAD_REQUEST,
             Refusal::Connect => StatusCode::NOT_IMPLEMENTED,
-            Refusal::UnknownHost => StatusCode::NOT_FOUND,
-            Refusal::NoRevision | Refusal::QueueFull => StatusCode::SERVICE_UNAVAILABLE,
+            Refusal::UnknownHost | Refusal::UnknownPath => StatusCode::NOT_FOUND,
+            Refusal::Loop => StatusCode::LOOP_DETECTED,
+            Refusal::NoBackend | Refusal::NoRevision | Refusal::QueueFull => StatusCode::SERVICE_UNAVAILABLE,
             Refusal::NoPodInTime | Refusal::NoAnswerInTime => StatusCode::GATEWAY_TIMEOUT,
             Refusal::Unreachable(_) | Refusal::Broken(_) => StatusCode::BAD_GATEWAY,
         };

@@ -10,9 +10,16 @@ use std::{
     sync::{Arc, Weak},
 };
 
-use ebb_api::{SYSTEM_NAMESPACE, ingress::Ingress, keys, pod::Pod, serving::Revision};
+use ebb_api::{
+    SYSTEM_NAMESPACE,
+    ingress::{CERTIFICATE, Ingress},
+    keys,
+    pod::Pod,
+    serving::Revision,
+};
 use ebb_cache::{Cache, Key, Kind};
-use ebb_link::proxy::{Announcement, FromProxy, REPORT_INTERVAL};
+use ebb_link::proxy::{Announcement, FromProxy, REPORT_INTERVAL, Trust};
+use k8s_openapi::api::core::v1::Secret;
 use kube::{Client, ResourceExt, runtime::watcher::Config};
 use tokio::{
     sync::mpsc::{self, UnboundedSender},
@@ -49,13 +56,18 @@ enum Event {
     Linked(LinkId, UnboundedSender<Arc<FromProxy>>),
     Unlinked(LinkId),
     Announced(LinkId, Announcement),
+    Trust(Trust),
+    /// The copy of a certificate changed.
+    Certificate(Key),
     Tick,
 }
 
 struct Caches {
     revisions: Cache<Revision>,
-    /// Indexed by revision, like `pods`.
+    /// Indexed by the revisions and the certificates that they need.
     ingresses: Cache<Ingress>,
+    certificates: Cache<Secret>,
+    /// Indexed by revision.
     pods: Cache<Pod>,
     system: Cache<Pod>,
 }
@@ -65,13 +77,15 @@ pub async fn run(client: Client, proxy: Arc<Proxy>, name: String, neighbours: Ne
     let (events, mut inbox) = mpsc::unbounded_channel();
     let caches = Caches {
         revisions: Cache::default(),
-        ingresses: Cache::indexed(routes::revisions),
+        ingresses: Cache::indexed(routes::needs),
+        certificates: Cache::default(),
         pods: Cache::indexed(|pod| Key::from_label(pod, keys::REVISION).into_iter().collect()),
         system: Cache::default(),
     };
     report(&caches.revisions, &events, |revision| Some(Event::Revision(Key::of(revision))));
     report(&caches.ingresses, &events, |ingress| Some(Event::Ingress(Key::of(ingress))));
     report(&caches.pods, &events, |pod| Key::from_label(pod, keys::REVISION).map(Event::Pods));
+    report(&caches.certificates, &events, |secret| Some(Event::Certificate(Key::of(secret))));
     report(&caches.system, &events, |_| Some(Event::System));
 
     let mut keeper = Keeper {
@@ -89,6 +103,7 @@ pub async fn run(client: Client, proxy: Arc<Proxy>, name: String, neighbours: Ne
         tokio::join!(
             caches.revisions.filled(),
             caches.ingresses.filled(),
+            caches.certificates.filled(),
             caches.pods.filled(),
             caches.system.filled()
         );
@@ -111,6 +126,7 @@ pub async fn run(client: Client, proxy: Arc<Proxy>, name: String, neighbours: Ne
         caches.revisions.watch(&client, Config::default()),
         caches.ingresses.watch(&client, Config::default()),
         caches.pods.watch(&client, Config::default().labels(keys::REVISION_UID)),
+        caches.certificates.watch_in(&client, SYSTEM_NAMESPACE, Config::default().labels(CERTIFICATE)),
         caches.system.watch_in(&client, SYSTEM_NAMESPACE, Config::default().labels(keys::SYSTEM_SELECTOR)),
     );
 }
@@ -158,7 +174,20 @@ impl Keeper<'_> {
                     self.links.send(FromProxy::Demand(backend.take_demand()));
                 }
             }
-            Event::Linked(link, outbox) => self.links.open(link, outbox, self.routes.all().map(FromProxy::Serving)),
+            Event::Linked(link, outbox) => {
+                self.links.open(link, outbox, self.routes.all().map(FromProxy::Serving));
+                // Requests that came while there was no link must not wait for the next report.
+                for demand in self
+                    .proxy
+                    .backends
+                    .read()
+                    .values()
+                    .map(|backend| backend.take_demand())
+                    .filter(|demand| demand.queued > 0)
+                {
+                    self.links.send(FromProxy::Demand(demand));
+                }
+            }
             Event::Unlinked(link) => {
                 self.links.close(link);
                 self.pods.forget(link).iter().for_each(|key| self.update_pods(key));
@@ -167,10 +196,13 @@ impl Keeper<'_> {
                 let key = self.pods.hear(link, announcement);
                 self.update_pods(&key);
             }
+            Event::Trust(trust) => *self.proxy.trust.write() = trust,
+            Event::Certificate(key) => self.update_ingresses_of(&key),
             Event::Tick => {
                 let loads = self.proxy.backends.read().values().filter_map(|backend| backend.take_load()).collect();
                 self.links.send(FromProxy::Report { loads });
                 self.peers.sweep();
+                self.proxy.hosts.read().sweep();
                 self.closed.retain(|backend| backend.strong_count() > 0);
                 self.routes.held().iter().for_each(|key| self.update_ingress(key));
             }
@@ -200,14 +232,20 @@ impl Keeper<'_> {
         drop(backends);
         self.closed.extend(old.as_ref().map(Arc::downgrade));
         self.update_pods(key);
-        for ingress in self.caches.ingresses.related(key) {
-            self.update_ingress(&Key::of(&*ingress));
-        }
+        self.update_ingresses_of(key);
         old.inspect(Backend::close);
     }
 
+    fn update_ingresses_of(&mut self, need: &Key) {
+        for ingress in self.caches.ingresses.related(need) {
+            self.update_ingress(&Key::of(&*ingress));
+        }
+    }
+
     fn update_ingress(&mut self, key: &Key) {
-        for serving in self.routes.update(key, self.caches.ingresses.get(key).as_deref(), self.proxy) {
+        for serving in
+            self.routes.update(key, self.caches.ingresses.get(key).as_deref(), &self.caches.certificates, self.proxy)
+        {
             self.links.send(FromProxy::Serving(serving));
         }
     }

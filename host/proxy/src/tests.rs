@@ -16,6 +16,7 @@ use tokio::{
 
 use super::*;
 use crate::endpoint::Endpoint;
+use crate::hosts::Parts;
 
 struct Rig {
     proxy: Arc<Proxy>,
@@ -37,7 +38,9 @@ fn ingress(namespace: &str, created: &str, class: &str, host: &str, visibility: 
     let created = format!("{created}-01-01T00:00:00Z");
     let metadata =
         json!({"namespace": namespace, "name": "app", "creationTimestamp": created, "annotations": annotations});
-    let spec = json!({"rules": [{"hosts": [host], "visibility": visibility}]});
+    let split = json!({"serviceNamespace": namespace, "serviceName": "ebb-gateway", "servicePort": 80});
+    let spec =
+        json!({"rules": [{"hosts": [host], "visibility": visibility, "http": {"paths": [{"splits": [split]}]}}]});
     serde_json::from_value(json!({"metadata": metadata, "spec": spec})).unwrap()
 }
 
@@ -53,12 +56,15 @@ impl Rig {
         backend.set_pods([("pod".into(), pod)].into());
         proxy.backends.write().insert(backend.key.clone(), backend.clone());
         let ingress = ingress("team", "2026", EBB_CLASS, "app.test", "ExternalIP");
-        proxy.hosts.write().set(&backend.key, Some(&ingress), &proxy.backends.read());
+        proxy
+            .hosts
+            .write()
+            .set(&backend.key, Some(Parts { ingress: &ingress, backends: &proxy.backends.read(), certificates: &[] }));
         let served = proxy.clone();
         tokio::spawn(async move {
             listener::serve(
                 &served,
-                vec![(public_side, Side::Public), (peer_side, Side::Peer)],
+                vec![Door::plain(public_side, Side::Public), Door::plain(peer_side, Side::Peer)],
                 listener::MAX_WITHDRAWAL,
             )
             .await
@@ -232,16 +238,18 @@ async fn owner_takes_requests_only_from_proxies() {
 fn host_belongs_to_the_oldest_claim_on_its_side() {
     let backends = ["old", "new", "app"].map(|team| (Key::new(team, "app"), backend(team, json!({})))).into();
     let mut hosts = Hosts::default();
-    let mut set = |ingress: Ingress| hosts.set(&Key::of(&ingress), Some(&ingress), &backends);
+    let mut set = |ingress: Ingress| {
+        hosts.set(&Key::of(&ingress), Some(Parts { ingress: &ingress, backends: &backends, certificates: &[] }))
+    };
     set(ingress("new", "2026", EBB_CLASS, "shop.app", "ExternalIP"));
     assert_eq!(set(ingress("old", "2025", EBB_CLASS, "shop.app", "ExternalIP")), [Key::new("new", "app")]);
     set(ingress("app", "2020", EBB_CLASS, "shop.app", "ClusterLocal"));
     set(ingress("thief", "2019", EBB_CLASS, "shop.app", "ClusterLocal"));
-    set(ingress("istio", "2019", "istio.ingress.networking.knative.dev", "shop.app", "ExternalIP"));
+    set(ingress("istio", "2027", "istio.ingress.networking.knative.dev", "shop.app", "ExternalIP"));
 
-    let holder = |hosts: &Hosts, side| hosts.pick("shop.app", side).unwrap().key.namespace.clone();
+    let holder = |hosts: &Hosts, side| hosts.find("shop.app", side).unwrap().ingress.namespace.clone();
     assert_eq!([holder(&hosts, Side::Public), holder(&hosts, Side::Internal)], ["old", "app"]);
     assert!(hosts.refusal(&Key::new("new", "app")).unwrap().contains("belongs to old/app"));
-    hosts.set(&Key::new("old", "app"), None, &backends);
+    hosts.set(&Key::new("old", "app"), None);
     assert_eq!((holder(&hosts, Side::Public).as_str(), hosts.refusal(&Key::new("new", "app"))), ("new", None));
 }

@@ -2,8 +2,8 @@
 
 pub use crate::bindings::{
     translator::{
-        Gateway, Input, Kingress, Needs, Output, Path, Protocol, Read, Rule, SecretCopy, Split, Tls, Visibility,
-        XdsResource,
+        Endpoint, Gateway, Input, Kingress, Needs, Output, Path, Protocol, Read, Rule, SecretCopy, Split, Tls,
+        Visibility, XdsResource, XdsSecret,
     },
     types::{Entries, Failure, Fault, Kind, Object, ObjectName},
 };

@@ -4,8 +4,8 @@
 #[doc(inline)]
 pub use crate::__export_translator as export;
 pub use crate::bindings::ingress::exports::ebb::plugin::translator::{
-    Gateway, Input, Kingress, Needs, Output, Path, Protocol, Read, Rule, SecretCopy, Split, Tls, Visibility,
-    XdsResource,
+    Endpoint, Gateway, Input, Kingress, Needs, Output, Path, Protocol, Read, Rule, SecretCopy, Split, Tls, Visibility,
+    XdsResource, XdsSecret,
 };
 use crate::{Entries, Failure, Fault, bindings::ingress::exports::ebb::plugin::translator::Guest};
 

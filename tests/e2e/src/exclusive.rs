@@ -3,7 +3,9 @@
 //! They share this module because tests start in the order of their names: together, they wait only once for the
 //! others to finish.
 
+mod certificates;
 mod configuration;
+mod gateways;
 mod malformed;
 mod overload;
 mod proxies;

@@ -9,6 +9,7 @@ mod object;
 mod site;
 pub mod system;
 mod test;
+mod tls;
 mod wait;
 
 pub use app::App;
@@ -16,4 +17,5 @@ pub use kubectl::{ebb, kubectl};
 pub use object::{condition, items, text};
 pub use site::{Site, block_on};
 pub use test::Test;
+pub use tls::Certificate;
 pub use wait::eventually;

@@ -31,7 +31,7 @@ fn each_component_has_only_the_rights_it_needs() {
     };
     assert_eq!(can("controller", "patch deployments").run().trim(), "yes");
     for (component, action) in [
-        ("controller", "list secrets"),
+        ("controller", "create configmaps"),
         ("controller", "create pods --subresource=exec"),
         ("controller", "create rolebindings"),
         ("proxy", "list secrets"),

@@ -12,9 +12,9 @@ use tonic_health::pb::HealthCheckRequest;
 use tonic_health::pb::health_check_response::ServingStatus;
 use tonic_health::pb::health_client::HealthClient;
 
-use crate::harness::{App, Site, Test, block_on, environment};
+use crate::harness::{App, Site, Test, block_on};
 
-fn h2c_app(name: &str) -> App {
+pub fn h2c_app(name: &str) -> App {
     App::named(name).container("ports", json!([{"name": "h2c", "containerPort": 8080}]))
 }
 
@@ -42,24 +42,30 @@ fn port_name_chooses_the_apps_protocol_whatever_the_clients() {
 #[test]
 fn grpc_calls_errors_and_streams_pass() {
     let test = Test::shared();
-    let site = test.deploy(&h2c_app("app").pods(1));
+    check_grpc(&test.deploy(&h2c_app("app").pods(1)));
+}
+
+pub fn check_grpc(site: &Site) {
     let about = |service: &str| HealthCheckRequest { service: service.into() };
     let (_client, mut updates) = block_on(async {
-        let endpoint = Endpoint::from_shared(format!("http://{}", environment::gateway()))?;
+        let endpoint = Endpoint::from_shared(format!("http://{}", site.gateway))?;
         let mut client = HealthClient::new(endpoint.origin(site.url().parse()?).connect().await?);
 
         let response = client.check(about("")).await?;
         // A successful call's status travels in the trailers, which tonic adds to the metadata.
         assert_eq!(response.metadata().get("grpc-status").context("no trailers")?, "0");
         assert_eq!(response.get_ref().status(), ServingStatus::Serving);
-        assert_eq!(client.check(about("unknown")).await.unwrap_err().code(), Code::NotFound);
+        assert_eq!(client.check(about("unknown")).await.expect_err("a refusal").code(), Code::NotFound);
 
         let updates = client.watch(about("")).await?.into_inner();
         Ok((client, updates))
     })
-    .unwrap();
+    .expect("a stream of updates");
 
-    let mut next = || block_on(async { Ok(updates.message().await?.context("the stream ended")?.status()) }).unwrap();
+    let mut next = || {
+        block_on(async { Ok(updates.message().await?.context("the stream ended")?.status()) })
+            .expect("a stream of updates")
+    };
     assert_eq!(next(), ServingStatus::Serving);
     site.get("/ready/off");
     assert_eq!(next(), ServingStatus::NotServing);
@@ -68,7 +74,10 @@ fn grpc_calls_errors_and_streams_pass() {
 #[test]
 fn websocket_messages_pass_both_ways() {
     let test = Test::shared();
-    let site = test.deploy(&App::named("app"));
+    check_websocket(&test.deploy(&App::named("app")));
+}
+
+pub fn check_websocket(site: &Site) {
     block_on(async {
         let url = format!("ws://{}/websocket", site.host);
         let (mut socket, _) = tokio_tungstenite::client_async(url, site.connect().await?).await?;

@@ -1,22 +1,56 @@
-use std::collections::HashMap;
+use std::{collections::HashMap, net::IpAddr};
 
 use gtmpl_ng::Value;
+use ipnet::IpNet;
 use kube::api::ObjectMeta;
 
 use super::{Reader, reader::Rule, rules};
 use crate::{Entries, ingress::EBB_CLASS, names};
 
-/// `config-network`: the ingress class and the shape of hosts.
+/// `config-network`: the ingress class, the shape of hosts, and TLS.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Network {
     pub ingress_class: String,
     /// The scheme of public URLs.
     pub scheme: String,
+    /// Whether public hosts get certificates.
+    pub issues_certificates: bool,
+    pub certificate_class: String,
+    /// Whether plain requests for public hosts are sent to HTTPS.
+    pub redirects: bool,
+    /// Whether a DomainMapping may claim its own domain.
+    pub creates_claims: Option<bool>,
+    /// The hops whose forwarding headers are believed, besides the gateways.
+    pub trusted_proxies: Vec<IpNet>,
+    /// A domain such as sslip.io, under which `IP.DOMAIN` resolves to that IP.
+    pub wildcard_dns: Option<String>,
     domain_template: NameTemplate,
     tag_template: NameTemplate,
 }
 
 const SCHEME: Rule<String> = Rule("http or https", |text| matches!(text, "http" | "https").then(|| text.into()));
+
+pub const CERT_MANAGER_CLASS: &str = "cert-manager.certificate.networking.knative.dev";
+
+const SWITCH: Rule<bool> = Rule("Enabled or Disabled", |text| match text.to_lowercase().as_str() {
+    "enabled" | "true" => Some(true),
+    "disabled" | "false" | "" => Some(false),
+    _ => None,
+});
+
+pub const REDIRECTS: Rule<bool> = Rule("Enabled or Redirected", |text| match text.to_lowercase().as_str() {
+    "enabled" | "" => Some(false),
+    "redirected" | "disabled" => Some(true),
+    _ => None,
+});
+
+const NETWORKS: Rule<Vec<IpNet>> = Rule("addresses or ranges with commas between, such as 10.0.0.0/8", |text| {
+    let entries = text.split([',', ' ', '\n']).filter(|entry| !entry.is_empty());
+    entries.map(|entry| entry.parse().ok().or_else(|| Some(entry.parse::<IpAddr>().ok()?.into()))).collect()
+});
+
+const DOMAIN: Rule<String> =
+    Rule("a domain such as sslip.io", |text| (text.is_empty() || names::is_host(text)).then(|| text.into()));
 
 impl Network {
     pub(super) fn read(reader: &Reader) -> Self {
@@ -27,6 +61,15 @@ impl Network {
             scheme: reader
                 .get(&["default-external-scheme", "defaultExternalScheme"], SCHEME)
                 .unwrap_or_else(|| "http".into()),
+            issues_certificates: reader.get(&["external-domain-tls", "auto-tls", "autoTLS"], SWITCH).unwrap_or(false),
+            certificate_class: reader
+                .get(&["certificate-class", "certificate.class"], rules::TEXT)
+                .unwrap_or_else(|| CERT_MANAGER_CLASS.into()),
+            redirects: reader.get(&["http-protocol", "httpProtocol"], REDIRECTS).unwrap_or(false),
+            creates_claims: reader
+                .get(&["autocreate-cluster-domain-claims", "autocreateClusterDomainClaims"], rules::BOOLEAN),
+            trusted_proxies: reader.get(&["trusted-proxies"], NETWORKS).unwrap_or_default(),
+            wildcard_dns: reader.get(&["wildcard-dns"], DOMAIN).filter(|domain| !domain.is_empty()),
             domain_template: NameTemplate::read(
                 reader,
                 &["domain-template", "domainTemplate"],

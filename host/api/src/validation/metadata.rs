@@ -4,7 +4,7 @@ use kube::api::ObjectMeta;
 
 use crate::{
     Entries,
-    config::{Reader, rules},
+    config::{REDIRECTS, Reader, rules},
     faults::Path,
     keys, names,
     wasm::AllowedHosts,
@@ -36,9 +36,16 @@ pub fn parent(metadata: &ObjectMeta, old: Option<&ObjectMeta>, path: &Path) {
         path.at(key).refuse("has no effect here; move it to spec.template.metadata.annotations");
     }
     Reader::new(&annotations, &path).get(keys::ROLLOUT_DURATION.0, rules::SECONDS);
+    networking(&annotations, &path);
     if before.is_some_and(|before| before.get(keys::CREATOR) != annotations.get(keys::CREATOR)) {
         path.at(keys::CREATOR).refuse("is immutable");
     }
+}
+
+pub fn networking(annotations: &Entries, path: &Path) {
+    let reader = Reader::new(annotations, path);
+    reader.get(keys::HTTP_PROTOCOL.0, REDIRECTS);
+    reader.get(keys::DISABLE_TLS.0, rules::BOOLEAN);
 }
 
 pub fn name(metadata: &ObjectMeta, path: &Path) {

@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use ebb_api::{
     defaults,
+    domains::DomainMapping,
     faults::Faults,
     keys,
     serving::{Configuration, Revision, Route, Service},
-    validation::Validator,
+    validation::{Validator, check_ingress},
 };
 use json_patch::{Patch, PatchOperation};
 use k8s_openapi::api::core::v1::ConfigMap;
@@ -29,11 +30,12 @@ type Request = AdmissionRequest<DynamicObject>;
 pub struct Reviewer {
     settings: Arc<Settings>,
     policies: Arc<Policies>,
+    cluster_domain: String,
 }
 
 impl Reviewer {
-    pub(crate) fn new(settings: Arc<Settings>, policies: Arc<Policies>) -> Self {
-        Self { settings, policies }
+    pub(crate) fn new(settings: Arc<Settings>, policies: Arc<Policies>, cluster_domain: String) -> Self {
+        Self { settings, policies, cluster_domain }
     }
 
     pub fn mutate(&self, request: &Request) -> AdmissionResponse {
@@ -50,6 +52,9 @@ impl Reviewer {
                 if old.is_none() {
                     defaults::revision(&mut new.spec, &new.metadata, config);
                 }
+            }),
+            "DomainMapping" => defaulted(request, |new: &mut DomainMapping, _| {
+                new.spec.target.namespace = new.spec.target.namespace.take().or(request.namespace.clone());
             }),
             _ => None,
         };
@@ -74,6 +79,8 @@ impl Reviewer {
             "Route" => check(request, &faults, |new, old| validator.route(new, old)),
             "Revision" => check(request, &faults, |new, old| validator.revision(new, old)),
             "PodAutoscaler" => check(request, &faults, |new, old| validator.autoscaler(new, old)),
+            "DomainMapping" => check(request, &faults, |new, _| validator.domain_mapping(new, &self.cluster_domain)),
+            "Ingress" => check(request, &faults, |new, _| check_ingress(new, &faults.root())),
             "ConfigMap" => check(request, &faults, |new: &ConfigMap, _| {
                 map_faults = self.settings.with_map(&request.name, &new.data.clone().unwrap_or_default()).err();
             }),
@@ -146,7 +153,8 @@ fn check<K: Serialize + DeserializeOwned>(request: &Request, faults: &Faults, va
     let spec_changed = raw["spec"] != raw_old["spec"];
     match serde_path_to_error::deserialize::<_, K>(&raw) {
         Ok(new) => {
-            if spec_changed {
+            // The schema of a KIngress is spelled out in full, and its type leaves out what is empty.
+            if spec_changed && request.kind.kind != "Ingress" {
                 report_unknown(&raw["spec"], &json!(new)["spec"], &faults.root().field("spec"));
             }
             validate(&new, K::deserialize(&raw_old).ok().as_ref());

@@ -18,6 +18,7 @@ pub async fn converse(hub: &Hub, session: Session, name: &str, Channel { mut rec
     {
         let mut state = hub.state.lock();
         state.pods.values().for_each(|pod| drop(outbox.send(ToProxy::Pod(pod.announcement.clone()))));
+        state.trust.iter().for_each(|trust| drop(outbox.send(ToProxy::Trust(trust.clone()))));
         state.proxies.insert(name.into(), Proxy { session, outbox, serving: HashMap::new() });
     }
     tracing::info!("linked to the proxy {name}");

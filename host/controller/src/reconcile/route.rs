@@ -4,50 +4,49 @@ mod children;
 mod endpoints;
 mod traffic;
 
+use std::net::Ipv4Addr;
+
 use ebb_api::{
     SYSTEM_NAMESPACE,
-    ingress::{EBB_CLASS, Ingress, LOAD_BALANCER_READY, LoadBalancer, LoadBalancerAddress, NETWORK_CONFIGURED},
+    ingress::{INTERNAL_SERVICE, Ingress, LoadBalancer},
+    names,
     serving::{ALL_TRAFFIC_ASSIGNED, Address, CERTIFICATE_PROVISIONED, INGRESS_READY, PUBLIC, Route, RouteStatus},
-    status::{Reported, Truth, Verdict},
+    status::{Reported, Verdict},
 };
 use ebb_cache::Key;
 use jiff::Timestamp;
 use kube::ResourceExt;
 pub use traffic::REVISION_MISSING;
 
-use self::endpoints::Endpoints;
-use super::{live, retry};
+use self::endpoints::{Endpoint, Endpoints};
+use super::{
+    certificates::{self, Provision},
+    exposure::{self, NOT_CONFIGURED},
+    live, retry,
+};
 use crate::{
-    Controller,
-    hub::Progress,
+    Controller, ingress,
+    observer::Interest,
     queue::Outcome,
     write::{Child, is_child},
 };
 
-/// The fingerprint of the KIngress that every proxy has served. A proxy that starts later is not ready until it does.
-const SERVED: &str = "ebb.dev/served";
-
-/// The class for which ebb wrote a KIngress's status. A change of class leaves the generation as it is.
-const REPORTED_FOR: &str = "ebb.dev/class";
-
-const NOT_CONFIGURED: &str = "IngressNotConfigured";
-
-pub async fn reconcile(controller: &Controller, key: &Key) -> Outcome {
+pub async fn reconcile(controller: &Controller, interest: &Interest, key: &Key) -> Outcome {
     let cluster = &controller.cluster;
     let Some(route) = live(&cluster.routes, key) else { return Ok(None) };
-    let mut status = route.next_status();
+    let (mut status, mut provision) = (route.next_status(), Provision::none());
 
     // When the new traffic cannot be served, the last that could be stays.
     let assigned = traffic::resolve(cluster, &route).map(|traffic| status.routing.traffic = traffic);
-    let published = publish(controller, &route, &mut status).await?;
+    let published = publish(controller, interest, &route, &mut status, &mut provision).await?;
     let network = match &published {
-        Ok(ingress) => readiness(controller, ingress, &mut status).await?,
+        Ok(ingress) => exposure::readiness(controller, ingress, &mut status.common.annotations),
         Err(verdict) => verdict.clone(),
     };
     let parts = [
         (ALL_TRAFFIC_ASSIGNED, assigned.err().unwrap_or_else(Verdict::good)),
         (INGRESS_READY, network),
-        (CERTIFICATE_PROVISIONED, Verdict::new(Truth::True, "TLSNotEnabled", "This Route has no certificate.")),
+        (CERTIFICATE_PROVISIONED, provision.verdict),
     ];
     let again = retry(&published).filter(|_| !status.routing.traffic.is_empty());
     status.common.conclude(route.metadata.generation, parts, Timestamp::now());
@@ -56,36 +55,62 @@ pub async fn reconcile(controller: &Controller, key: &Key) -> Outcome {
 }
 
 /// Fills in the URLs, and writes the children for the traffic in `status`.
-async fn publish(controller: &Controller, route: &Route, status: &mut RouteStatus) -> anyhow::Result<Child<Ingress>> {
-    let (cluster, config) = (&controller.cluster, controller.settings.get());
-    let mut existing = cluster.core_services.related(&Key::of(route));
+async fn publish(
+    controller: &Controller,
+    interest: &Interest,
+    route: &Route,
+    status: &mut RouteStatus,
+    provision: &mut Provision,
+) -> anyhow::Result<Child<Ingress>> {
+    let (cluster, key) = (&controller.cluster, Key::of(route));
+    let (current, mut existing) = (cluster.ingresses.get(&key), cluster.core_services.related(&key));
     existing.retain(|service| is_child(&**service, route));
-    let endpoints = match Endpoints::new(route, &status.routing.traffic, &existing, &config, &controller.site) {
+    let fallback =
+        wildcard_domain(controller, interest, current.as_deref()).await.or(controller.site.default_domain.clone());
+    let endpoints = match Endpoints::new(controller, route, &status.routing.traffic, &existing, fallback.as_deref()) {
         Ok(endpoints) => endpoints,
         Err(message) => return Ok(Err(Verdict::failed("InvalidHost", message))),
     };
-    status.routing.url = Some(endpoints.main.url.clone());
+
+    let prefix = format!("route-{}", route.uid().unwrap_or_default());
+    let secret = |one: &Endpoint| {
+        if one.name == key.name { prefix.clone() } else { format!("{prefix}-{:.8}", names::hash(&one.name)) }
+    };
+    let hosts =
+        endpoints.all().filter_map(|endpoint| Some((endpoint.public_host.clone()?, secret(endpoint)))).collect();
+    *provision =
+        certificates::provide(controller, interest, route, hosts, &route.verdict(CERTIFICATE_PROVISIONED)).await?;
+    let url = |endpoint: &Endpoint| match &endpoint.public_host {
+        Some(host) => exposure::url(controller, host, provision.covers(host)),
+        None => format!("http://{}", endpoint.local_host()),
+    };
+    status.routing.url = Some(url(&endpoints.main));
     status.routing.address = Some(Address { url: format!("http://{}", endpoints.main.local_host()) });
     for target in &mut status.routing.traffic {
-        target.url = target.tag().and_then(|tag| endpoints.tagged.get(tag)).map(|endpoint| endpoint.url.clone());
+        target.url = target.tag().and_then(|tag| endpoints.tagged.get(tag)).map(url);
     }
-    let advice = "There is no domain for this Route, so it answers only inside the cluster. To make it public, add one \
-                  to config-domain: kubectl -n knative-serving patch configmap config-domain -p '{\"data\":{\"example.com\":\"\"}}'";
-    status.common.inform(PUBLIC, endpoints.lacks_domain.then(|| Verdict::failed("NoDomain", advice)), Timestamp::now());
+    status.common.inform(PUBLIC, endpoints.lacks_domain.then(|| no_domain(controller)), Timestamp::now());
     if status.routing.traffic.is_empty() {
         return Ok(Err(Verdict::waiting(NOT_CONFIGURED, "There is no ready Revision to send traffic to.")));
     }
 
+    // A local gateway takes over once it is ready.
+    let proven = current
+        .as_ref()
+        .filter(|ingress| ingress.is_ready())
+        .and_then(|ingress| host_of(&ingress.status.as_ref()?.private_load_balancer));
+    let gateway = proven.or_else(|| existing.first()?.spec.as_ref()?.external_name.clone());
+    let gateway = gateway.unwrap_or_else(|| controller.site.service_host(SYSTEM_NAMESPACE, INTERNAL_SERVICE));
+
     // A name belongs to whoever has its core Service, so a new tag cannot take the hosts of another Route.
     let (mut held, mut blocked) = (Vec::new(), None);
     for endpoint in endpoints.all() {
-        let service = children::core_service(route, &endpoint.name, &controller.site)?;
-        match cluster.apply(&cluster.core_services, service).await? {
+        match cluster.apply(&cluster.core_services, children::core_service(route, &endpoint.name, &gateway)?).await? {
             Ok(_) => held.push(endpoint.name.as_str()),
             Err(verdict) => blocked = blocked.or(Some(verdict)),
         }
     }
-    let wanted = children::ingress(route, &status.routing.traffic, &endpoints, &held, &config.network)?;
+    let wanted = children::ingress(controller, route, &status.routing.traffic, &endpoints, &held, provision)?;
     let ingress = cluster.apply(&cluster.ingresses, wanted).await?;
     for stale in existing.iter().filter(|service| endpoints.all().all(|endpoint| endpoint.name != service.name_any())) {
         cluster.delete(&**stale).await?;
@@ -93,43 +118,32 @@ async fn publish(controller: &Controller, route: &Route, status: &mut RouteStatu
     Ok(blocked.map_or(ingress, Err))
 }
 
-async fn readiness(controller: &Controller, ingress: &Ingress, status: &mut RouteStatus) -> anyhow::Result<Verdict> {
-    let fingerprint = ingress.fingerprint();
-    let served = match controller.hub.progress(&Key::of(ingress), &fingerprint) {
-        Progress::Refused(cause) => {
-            Verdict::failed("NotServed", format!("The proxy cannot serve this Route: {cause}."))
-        }
-        Progress::Awaiting { has_proxy } if status.common.annotations.get(SERVED) != Some(&fingerprint) => {
-            let message = match has_proxy {
-                false => format!("No proxy is ready. Check the Deployment ebb-proxy in {SYSTEM_NAMESPACE}."),
-                true => "Waiting for every proxy to serve this Route.".into(),
-            };
-            Verdict::waiting(NOT_CONFIGURED, message)
-        }
-        _ => {
-            status.common.annotations.insert(SERVED.into(), fingerprint);
-            Verdict::good()
-        }
-    };
+fn host_of(balancer: &Option<LoadBalancer>) -> Option<String> {
+    Some(balancer.as_ref()?.ingress.first()?.domain_internal.clone()).filter(|host| !host.is_empty())
+}
 
-    if ingress.class() != EBB_CLASS {
-        let unclaimed = format!("Waiting for a controller of the ingress class {:?}.", ingress.class());
-        if ingress.common().is_some_and(|status| status.annotations.contains_key(REPORTED_FOR)) {
-            controller.cluster.report(&controller.cluster.ingresses, ingress, Default::default()).await?;
-            return Ok(Verdict::waiting(NOT_CONFIGURED, unclaimed));
+/// `IP.sslip.io` or the like, with the address of the public gateway's load balancer.
+async fn wildcard_domain(controller: &Controller, interest: &Interest, ingress: Option<&Ingress>) -> Option<String> {
+    let suffix = controller.settings.get().network.wildcard_dns.clone()?;
+    let host = host_of(&ingress?.status.as_ref()?.public_load_balancer)?;
+    let mut labels = host.split('.');
+    let (name, namespace) = labels.next().zip(labels.next())?;
+    let balancers =
+        ingress::service(interest, &Key::new(namespace, name)).await.ok()??.status?.load_balancer?.ingress?;
+    let address = balancers.iter().find_map(|balancer| balancer.ip.as_ref()?.parse::<Ipv4Addr>().ok())?;
+    Some(format!("{address}.{suffix}"))
+}
+
+fn no_domain(controller: &Controller) -> Verdict {
+    let advice = match controller.settings.get().network.wildcard_dns {
+        Some(_) => {
+            "wildcard-dns needs the gateway's load balancer to have an IPv4 address. Wait for that, or add a domain"
         }
-        let gateway = ingress.ready().unwrap_or_else(|| Verdict::waiting(NOT_CONFIGURED, unclaimed));
-        return Ok(if served.status < gateway.status { served } else { gateway });
-    }
-    let balancer = |name| {
-        let address = LoadBalancerAddress { domain_internal: controller.site.service_host(SYSTEM_NAMESPACE, name) };
-        Some(LoadBalancer { ingress: vec![address] })
+        None => "To make it public, add one",
     };
-    let mut own = ingress.next_status();
-    own.common.annotations.insert(REPORTED_FOR.into(), EBB_CLASS.into());
-    (own.public_load_balancer, own.private_load_balancer) = (balancer("ebb"), balancer(children::INTERNAL_SERVICE));
-    let parts = [(NETWORK_CONFIGURED, Verdict::good()), (LOAD_BALANCER_READY, served.clone())];
-    own.common.conclude(ingress.metadata.generation, parts, Timestamp::now());
-    controller.cluster.report(&controller.cluster.ingresses, ingress, own).await?;
-    Ok(served)
+    let command = r#"kubectl -n knative-serving patch configmap config-domain -p '{"data":{"example.com":""}}'"#;
+    let message = format!(
+        "There is no domain for this Route, so it answers only inside the cluster. {advice} to config-domain: {command}"
+    );
+    Verdict::failed("NoDomain", message)
 }

@@ -120,9 +120,11 @@ impl Dialer {
             tokio::select! {
                 Some(message) = messages.recv() => sender.send(&message).await?,
                 message = receiver.receive() => {
-                    if let ToProxy::Pod(announcement) = message? {
-                        let _ = self.events.send(Event::Announced(link, announcement));
-                    }
+                    let _ = self.events.send(match message? {
+                        ToProxy::Pod(announcement) => Event::Announced(link, announcement),
+                        ToProxy::Trust(trust) => Event::Trust(trust),
+                        ToProxy::Unknown => continue,
+                    });
                 }
             }
         }

@@ -44,23 +44,17 @@ fn ingress() {
     let configuration = vec![("gateway".into(), "envoy".into())];
     assert_eq!(translator.configure(&configuration).unwrap().unwrap().reads[0].name.as_deref(), Some("envoy"));
 
-    let kingress = Kingress {
-        name: name(),
-        uid: "1".into(),
-        labels: vec![],
-        annotations: vec![],
-        rules: vec![],
-        tls: vec![],
-        redirect_to_https: false,
-    };
-    let mut input = Input { kingress, configuration, cluster_domain: "cluster.local".into(), observed: vec![] };
+    let kingress =
+        Kingress { name: name(), uid: "1".into(), labels: vec![], annotations: vec![], rules: vec![], tls: vec![] };
+    let mut input =
+        Input { kingress, configuration, cluster_domain: "cluster.local".into(), observed: vec![], written: vec![] };
     assert_eq!(translator.translate(&input).unwrap().unwrap_err().reason, "NoRules");
 
     let visibility = Visibility::ClusterLocal;
     input.kingress.rules.push(Rule { hosts: vec!["hello.default".into()], visibility, paths: vec![] });
     let output = translator.translate(&input).unwrap().unwrap();
     assert_eq!(output.objects, [r#"{"apiVersion":"v1","kind":"ConfigMap","metadata":{"name":"hello.default"}}"#]);
-    assert_eq!(output.gateways, [Gateway { service: name(), visibility }]);
+    assert_eq!(output.gateways, [Gateway { service: name(), visibility, proxy_protocol: false }]);
 }
 
 #[test]

@@ -28,6 +28,12 @@ impl App {
         self
     }
 
+    /// Annotates the Service.
+    pub fn own_annotation(mut self, key: &str, value: &str) -> Self {
+        self.0["metadata"]["annotations"][key] = value.into();
+        self
+    }
+
     pub fn traffic(mut self, targets: Value) -> Self {
         self.0["spec"]["traffic"] = targets;
         self

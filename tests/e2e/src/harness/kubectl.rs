@@ -16,7 +16,7 @@ pub fn ebb(words: &str) -> Kubectl {
     program(&super::environment::variable("EBB_BINARY"), words)
 }
 
-fn program(program: &str, words: &str) -> Kubectl {
+pub fn program(program: &str, words: &str) -> Kubectl {
     let mut command = Command::new(program);
     command.args(words.split_whitespace()).stdin(Stdio::null());
     Kubectl(command)

@@ -29,12 +29,19 @@ pub fn block_on<T>(future: impl Future<Output = Result<T>>) -> Result<T> {
 
 pub struct Site {
     pub host: String,
+    /// `HOST:PORT`.
+    pub gateway: String,
 }
 
 impl Site {
     /// The site at a URL, or at a bare host name.
     pub fn at(url: &str) -> Self {
-        Self { host: url.trim_start_matches("http://").into() }
+        Self { host: url.rsplit('/').next().unwrap_or(url).into(), gateway: environment::gateway() }
+    }
+
+    /// The same host, at the gateway whose address is in this variable.
+    pub fn through(&self, variable: &str) -> Self {
+        Self { host: self.host.clone(), gateway: environment::variable(variable) }
     }
 
     pub fn url(&self) -> String {
@@ -46,8 +53,8 @@ impl Site {
     }
 
     pub async fn connect(&self) -> Result<TcpStream> {
-        let gateway = environment::gateway();
-        let stream = TcpStream::connect(&gateway).await.with_context(|| format!("connecting to {gateway}"))?;
+        let gateway = &self.gateway;
+        let stream = TcpStream::connect(gateway).await.with_context(|| format!("connecting to {gateway}"))?;
         stream.set_nodelay(true)?;
         Ok(stream)
     }

@@ -1,8 +1,8 @@
-//! An ingress translator that returns a ConfigMap for each host.
+//! An ingress translator that returns a ConfigMap for each host, and whatever else the annotations tell it to.
 
 use ebb_sdk::{
-    Entries, Failure, Fault, Kind,
-    ingress::{self, Gateway, Input, Needs, Output, Read, Translator},
+    Entries, Failure, Fault, Kind, ObjectName,
+    ingress::{self, Gateway, Input, Needs, Output, Read, SecretCopy, Translator},
     lookup,
 };
 
@@ -13,20 +13,36 @@ impl Translator for Minimal {
         let Some((_, name)) = lookup(configuration, &["gateway"]) else {
             return Err(vec![Fault { key: "gateway".into(), message: "must be set".into() }]);
         };
-        let kind = Kind { api_version: "v1".into(), kind: "Service".into() };
-        Ok(Needs { reads: vec![Read { kind, namespace: None, name: Some(name.into()) }] })
+        let kind = lookup(configuration, &["read"]).map_or("Service", |(_, kind)| kind);
+        let kind = Kind { api_version: "v1".into(), kind: kind.into() };
+        Ok(Needs {
+            reads: vec![Read { kind, namespace: None, name: Some(name.into()) }],
+            endpoints: false,
+            xds: vec![],
+        })
     }
 
     fn translate(input: &Input) -> Result<Output, Failure> {
         let Some(rule) = input.kingress.rules.first() else {
             return Err(Failure { reason: "NoRules".into(), message: "add a rule".into() });
         };
+        let told = |key| lookup(&input.kingress.annotations, &[key]).map(|(_, value)| value);
+        assert!(told("trap").is_none(), "told to trap");
         let object = |host| format!(r#"{{"apiVersion":"v1","kind":"ConfigMap","metadata":{{"name":"{host}"}}}}"#);
+        let copy = told("copy").and_then(|secret| secret.split_once('/')).map(|(namespace, name)| SecretCopy {
+            source: ObjectName { namespace: namespace.into(), name: name.into() },
+            destination: input.kingress.name.clone(),
+        });
         Ok(Output {
-            objects: rule.hosts.iter().map(object).collect(),
-            secrets: vec![],
+            objects: rule.hosts.iter().map(object).chain(told("object").map(Into::into)).collect(),
+            secrets: copy.into_iter().collect(),
             xds: vec![],
-            gateways: vec![Gateway { service: input.kingress.name.clone(), visibility: rule.visibility }],
+            xds_secrets: vec![],
+            gateways: vec![Gateway {
+                service: input.kingress.name.clone(),
+                visibility: rule.visibility,
+                proxy_protocol: false,
+            }],
             rejected: None,
         })
     }

@@ -3,14 +3,14 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use ebb_api::{
-    config::Config,
     keys, names,
     serving::{Route, TrafficTarget},
 };
+use ebb_cache::Key;
 use k8s_openapi::api::core::v1 as core;
 use kube::{Resource, ResourceExt};
 
-use crate::Site;
+use crate::Controller;
 
 pub struct Endpoint {
     /// Also the name of its core Service.
@@ -18,7 +18,6 @@ pub struct Endpoint {
     /// The shortest first.
     pub local_hosts: [String; 3],
     pub public_host: Option<String>,
-    pub url: String,
 }
 
 impl Endpoint {
@@ -35,16 +34,17 @@ pub struct Endpoints {
 }
 
 impl Endpoints {
-    /// A label on one of `services` makes its endpoint private.
+    /// A label on one of `services` makes its endpoint private. `fallback` is for when `config-domain` has no domain.
     pub fn new(
+        controller: &Controller,
         route: &Route,
         traffic: &[TrafficTarget],
         services: &[Arc<core::Service>],
-        config: &Config,
-        site: &Site,
+        fallback: Option<&str>,
     ) -> Result<Self, String> {
+        let (config, site) = (controller.settings.get(), &controller.site);
         let namespace = route.namespace().unwrap_or_default();
-        let found = config.domains.find(route.labels()).or(site.default_domain.as_deref());
+        let found = config.domains.find(route.labels()).or(fallback);
         // As in Knative, the cluster's own domain makes the Routes that it selects private.
         let is_cluster = |domain: &&str| {
             domain.strip_prefix("svc.").is_some_and(|rest| rest == site.cluster_domain || rest == "cluster.local")
@@ -56,19 +56,18 @@ impl Endpoints {
             let public_host =
                 domain.filter(|_| !is_hidden).map(|domain| config.network.host(&route.metadata, &name, domain));
             let public_host = public_host.map(|host| checked(host, "domain-template", names::is_host)).transpose()?;
+            if let Some(claim) =
+                public_host.as_ref().and_then(|host| controller.cluster.claims.get(&Key::new("", host)))
+                && claim.spec.namespace != namespace
+            {
+                return Err(format!("A ClusterDomainClaim gives the host {} to another namespace.", claim.name_any()));
+            }
             let local_hosts = [
                 format!("{name}.{namespace}"),
                 format!("{name}.{namespace}.svc"),
                 site.service_host(&namespace, &name),
             ];
-            let url = match &public_host {
-                Some(host) if config.network.scheme == "http" && site.http_port != 80 => {
-                    format!("http://{host}:{}", site.http_port)
-                }
-                Some(host) => format!("{}://{host}", config.network.scheme),
-                None => format!("http://{}", local_hosts[2]),
-            };
-            Ok::<_, String>(Endpoint { name, local_hosts, public_host, url })
+            Ok::<_, String>(Endpoint { name, local_hosts, public_host })
         };
         let mut tagged = BTreeMap::new();
         for tag in traffic.iter().filter_map(TrafficTarget::tag) {

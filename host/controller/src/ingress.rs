@@ -1,0 +1,299 @@
+//! Serves each KIngress through the plugin of its class.
+//!
+//! Every replica translates, since every replica serves xDS. Only the leader writes objects and statuses.
+
+mod backends;
+mod certificates;
+mod classes;
+mod grants;
+mod input;
+mod probe;
+mod proxy_service;
+mod reconcile;
+mod status;
+#[cfg(test)]
+mod tests;
+mod translation;
+mod trust;
+mod xds;
+
+use std::{
+    collections::{BTreeSet, HashMap, HashSet},
+    fmt,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+pub use backends::service;
+pub use classes::Classes;
+use ebb_api::ingress::{Ingress, Visibility};
+use ebb_cache::Key;
+use kube::{
+    Api, ResourceExt,
+    api::{DynamicObject, ListParams},
+    core::GroupVersion,
+    discovery,
+};
+use parking_lot::Mutex;
+use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
+pub use xds::token as xds_token;
+
+use self::{reconcile::Memory, trust::Gateways, xds::Xds};
+use crate::{
+    Controller,
+    hub::News,
+    objects::{self, Kind},
+    queue::{Outcome, Queue},
+};
+
+/// How many KIngresses are worked on at once.
+const WIDTH: usize = 8;
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+enum Task {
+    Ingress(Key),
+    /// The Service in this namespace through which gateways reach the proxies.
+    ProxyService(String),
+    Plugin(String),
+}
+
+impl fmt::Display for Task {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Ingress(key) => write!(formatter, "KIngress {key}"),
+            Self::ProxyService(namespace) => write!(formatter, "the gateways' Service in {namespace}"),
+            Self::Plugin(name) => write!(formatter, "Plugin {name}"),
+        }
+    }
+}
+
+pub struct Ingresses {
+    controller: Arc<Controller>,
+    queue: Arc<Queue<Task>>,
+    is_leading: AtomicBool,
+    memories: Mutex<HashMap<Task, Memory>>,
+    /// The kinds in which an earlier leader has left objects, by the task that looks after them.
+    inherited: Mutex<HashMap<Task, BTreeSet<Kind>>>,
+    /// Those that existed at the start and have not been translated yet.
+    unseen: Mutex<HashSet<Key>>,
+    /// Cancelled when there are none, so that nobody is told of only some.
+    caught_up: CancellationToken,
+    xds: Arc<Xds>,
+    gateways: Gateways,
+}
+
+/// A KIngress is found by each of its hosts, and by its namespace if a gateway delivers to the proxy there.
+pub fn index(ingress: &Ingress) -> Vec<Key> {
+    let hosts =
+        ingress.spec.rules.iter().flat_map(|rule| rule.hosts.iter().map(|host| host_key(host, rule.visibility)));
+    hosts.chain(proxy_service::is_needed(ingress).then(|| Key::of(ingress).sibling(""))).collect()
+}
+
+pub fn host_key(host: &str, visibility: Visibility) -> Key {
+    Key::new(if visibility == Visibility::Public { "/public" } else { "/local" }, host)
+}
+
+impl Ingresses {
+    pub fn new(controller: &Arc<Controller>) -> Self {
+        let (queue, cluster) = (Arc::new(Queue::default()), &controller.cluster);
+        let (tasks, known) = (queue.clone(), cluster.clone());
+        cluster.ingresses.subscribe(move |old, new| {
+            for ingress in old.into_iter().chain(new) {
+                tasks.add(Task::Ingress(Key::of(ingress)));
+                for key in index(ingress) {
+                    match key.name.is_empty() {
+                        true => tasks.add(Task::ProxyService(key.namespace)),
+                        false => known
+                            .ingresses
+                            .related(&key)
+                            .iter()
+                            .for_each(|rival| tasks.add(Task::Ingress(Key::of(&**rival)))),
+                    }
+                }
+            }
+        });
+        let tasks = queue.clone();
+        cluster
+            .plugins
+            .subscribe(move |old, new| new.or(old).into_iter().for_each(|one| tasks.add(Task::Plugin(one.name_any()))));
+        let (tasks, known) = (queue.clone(), cluster.clone());
+        cluster
+            .maps
+            .subscribe(move |_, _| known.plugins.all().iter().for_each(|one| tasks.add(Task::Plugin(one.name_any()))));
+        let tasks = queue.clone();
+        controller.hub.subscribe(move |news| {
+            if let News::Serving(key) = news {
+                tasks.add(Task::Ingress(key.clone()));
+            }
+        });
+        Self {
+            controller: controller.clone(),
+            queue,
+            is_leading: AtomicBool::new(false),
+            memories: Mutex::default(),
+            inherited: Mutex::default(),
+            unseen: Mutex::default(),
+            caught_up: CancellationToken::new(),
+            xds: Arc::default(),
+            gateways: Gateways::default(),
+        }
+    }
+
+    /// For as long as this replica runs.
+    pub async fn run(&self, listener: Option<TcpListener>) {
+        let (controller, cluster) = (&self.controller, &self.controller.cluster);
+        // A KIngress whose plugin had not loaded yet would be taken for somebody else's.
+        for plugin in cluster.plugins.all() {
+            controller.classes.load(cluster, &plugin.name_any()).await;
+        }
+        let feed = async {
+            let (mut config, mut system) = (controller.settings.subscribe(), cluster.system_pods.changes());
+            *self.unseen.lock() = cluster.ingresses.all().iter().map(|ingress| Key::of(&**ingress)).collect();
+            self.has_seen(None);
+            loop {
+                let proxies = (cluster.ready_proxies(), backends::proxies(cluster));
+                self.add_all();
+                self.publish_trust();
+                // Most changes to ebb's own pods change nothing here.
+                let moved = async {
+                    while proxies == (cluster.ready_proxies(), backends::proxies(cluster)) {
+                        let _ = system.changed().await;
+                    }
+                };
+                tokio::select! {
+                    _ = config.changed() => {}
+                    () = moved => {}
+                }
+            }
+        };
+        let serve = async {
+            let Some(listener) = listener else { return };
+            xds::serve(listener, self.xds.clone(), controller.clone(), self.caught_up.clone()).await;
+        };
+        tokio::join!(self.queue.run(WIDTH, feed, async |task| Box::pin(self.work(task)).await), serve);
+    }
+
+    /// For as long as this replica leads.
+    pub async fn lead(&self) {
+        struct Term<'a>(&'a AtomicBool);
+        impl Drop for Term<'_> {
+            fn drop(&mut self) {
+                self.0.store(false, Relaxed);
+            }
+        }
+        let _term = Term(&self.is_leading);
+        self.is_leading.store(true, Relaxed);
+        self.add_all();
+        for kind in self.controller.classes.written_kinds().into_iter().chain(proxy_service::kinds()) {
+            while let Err(error) = self.inherit(&kind).await {
+                tracing::warn!("cannot list {}: {error}", kind.1);
+                tokio::time::sleep(Duration::from_secs(5)).await;
+            }
+        }
+        std::future::pending().await
+    }
+
+    /// Queues the owner of each object of this kind, which may be gone.
+    async fn inherit(&self, kind: &Kind) -> anyhow::Result<()> {
+        let (client, named) = (&self.controller.cluster.client, kind.0.parse::<GroupVersion>()?.with_kind(&kind.1));
+        let list = async {
+            let api = Api::<DynamicObject>::all_with(client.clone(), &discovery::pinned_kind(client, &named).await?.0);
+            api.list_metadata(&ListParams::default().labels(objects::scope(kind).labels)).await
+        };
+        let found = match list.await {
+            Err(kube::Error::Discovery(_)) => return Ok(()),
+            Err(kube::Error::Api(refusal)) if matches!(refusal.code, 403 | 404) => return Ok(()),
+            found => found?,
+        };
+        for task in found.iter().flat_map(|object| objects::owners(object.annotations())).filter_map(Task::of_owner) {
+            self.inherited.lock().entry(task.clone()).or_default().insert(kind.clone());
+            self.queue.add(task);
+        }
+        Ok(())
+    }
+
+    async fn work(&self, task: &Task) -> Outcome {
+        // A copy, since the queue may cut the work short.
+        let mut memory = self.memories.lock().get(task).cloned().unwrap_or_default();
+        memory.kinds.extend(self.inherited.lock().get(task).into_iter().flatten().cloned());
+        let interest = Arc::new(self.controller.observer.interest(&self.queue, task.clone()));
+        let outcome = match task {
+            Task::Ingress(key) => reconcile::reconcile(self, key, &interest, &mut memory).await,
+            Task::ProxyService(namespace) => proxy_service::reconcile(self, namespace, &interest, &mut memory).await,
+            Task::Plugin(name) => return self.reconcile_plugin(name).await,
+        };
+        memory.interest = Some(interest);
+        if memory.is_spent() && outcome.is_ok() {
+            self.memories.lock().remove(task);
+            self.inherited.lock().remove(task);
+        } else {
+            self.memories.lock().insert(task.clone(), memory);
+        }
+        outcome
+    }
+
+    async fn reconcile_plugin(&self, name: &str) -> Outcome {
+        let (cluster, classes) = (&self.controller.cluster, &self.controller.classes);
+        if classes.load(cluster, name).await {
+            cluster.ingresses.all().iter().for_each(|ingress| self.queue.add(Task::Ingress(Key::of(&**ingress))));
+        }
+        if self.is_leading() {
+            classes.report(cluster, name).await?;
+        }
+        Ok(None)
+    }
+
+    fn add_all(&self) {
+        let cluster = &self.controller.cluster;
+        self.inherited.lock().keys().for_each(|task| self.queue.add(task.clone()));
+        cluster.plugins.all().iter().for_each(|plugin| self.queue.add(Task::Plugin(plugin.name_any())));
+        for ingress in cluster.ingresses.all() {
+            if proxy_service::is_needed(&ingress) {
+                self.queue.add_first(Task::ProxyService(Key::of(&*ingress).namespace));
+            }
+            self.queue.add(Task::Ingress(Key::of(&*ingress)));
+        }
+    }
+
+    fn has_seen(&self, key: Option<&Key>) {
+        let mut unseen = self.unseen.lock();
+        key.map(|key| unseen.remove(key));
+        if unseen.is_empty() && !self.caught_up.is_cancelled() {
+            self.caught_up.cancel();
+            self.publish_trust();
+        }
+    }
+
+    fn publish_trust(&self) {
+        if self.caught_up.is_cancelled() {
+            self.controller.hub.trust(self.gateways.trust(&self.controller.settings.get().network));
+        }
+    }
+
+    fn is_leading(&self) -> bool {
+        self.is_leading.load(Relaxed)
+    }
+}
+
+impl Task {
+    /// Its name as the owner of objects.
+    fn owner(&self) -> String {
+        match self {
+            Self::Ingress(key) => format!("ingress/{key}"),
+            Self::ProxyService(namespace) => format!("gateways/{namespace}"),
+            Self::Plugin(name) => format!("plugin/{name}"),
+        }
+    }
+
+    fn of_owner(owner: &str) -> Option<Self> {
+        match owner.split('/').collect::<Vec<_>>()[..] {
+            ["ingress", namespace, name] => Some(Self::Ingress(Key::new(namespace, name))),
+            ["gateways", namespace] => Some(Self::ProxyService(namespace.into())),
+            _ => None,
+        }
+    }
+}

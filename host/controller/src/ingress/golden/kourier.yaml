@@ -1,0 +1,343 @@
+gateways:
+- Visibility::External knative-serving/kourier
+objects: []
+secrets:
+- certificates/shop over xDS
+xds:
+- addition:
+  - f2:
+    - f1: shop.example.com
+    - f2: shop.example.com
+    - f3:
+      - f1:
+        - f1: /api
+        - f6:
+          - f1: x-tag
+          - f13:
+            - f1: beta
+        - f6:
+          - f1: x-forwarded-proto
+          - f13:
+            - f1: http
+      - f3:
+        - f4: 1
+    - f3:
+      - f1:
+        - f1: /api
+        - f6:
+          - f1: x-tag
+          - f13:
+            - f1: beta
+      - f2:
+        - f3:
+          - f1:
+            - f1: team/old/80
+            - f2:
+              - f1: 90
+          - f1:
+            - f1: team/new/80
+            - f2:
+              - f1: 10
+            - f4:
+              - f1:
+                - f1: x-new
+                - f2: "yes"
+              - f3: 2
+              - f4: 1
+        - f6: api.team
+        - f8:
+          - f1: 0
+          - f2: 0
+        - f9:
+          - f1: connect-failure,refused-stream
+          - f2:
+            - f1: 2
+      - f9:
+        - f1:
+          - f1: x-share
+          - f2: 100%%
+        - f3: 2
+        - f4: 1
+    - f3:
+      - f1:
+        - f1: /
+      - f2:
+        - f3:
+          - f1:
+            - f1: team/ebb-gateway/80
+            - f2:
+              - f1: 100
+        - f8:
+          - f1: 0
+          - f2: 0
+        - f9:
+          - f1: connect-failure,refused-stream
+          - f2:
+            - f1: 2
+  protobuf:
+  - f14: 1
+  - f1: external_services
+  type: type.googleapis.com/envoy.config.route.v3.RouteConfiguration
+- addition:
+  - f2:
+    - f1: shop.example.com
+    - f2: shop.example.com
+    - f3:
+      - f1:
+        - f1: /api
+        - f6:
+          - f1: x-tag
+          - f13:
+            - f1: beta
+      - f2:
+        - f3:
+          - f1:
+            - f1: team/old/80
+            - f2:
+              - f1: 90
+          - f1:
+            - f1: team/new/80
+            - f2:
+              - f1: 10
+            - f4:
+              - f1:
+                - f1: x-new
+                - f2: "yes"
+              - f3: 2
+              - f4: 1
+        - f6: api.team
+        - f8:
+          - f1: 0
+          - f2: 0
+        - f9:
+          - f1: connect-failure,refused-stream
+          - f2:
+            - f1: 2
+      - f9:
+        - f1:
+          - f1: x-share
+          - f2: 100%%
+        - f3: 2
+        - f4: 1
+    - f3:
+      - f1:
+        - f1: /
+      - f2:
+        - f3:
+          - f1:
+            - f1: team/ebb-gateway/80
+            - f2:
+              - f1: 100
+        - f8:
+          - f1: 0
+          - f2: 0
+        - f9:
+          - f1: connect-failure,refused-stream
+          - f2:
+            - f1: 2
+  protobuf:
+  - f14: 1
+  - f1: external_tls_services
+  type: type.googleapis.com/envoy.config.route.v3.RouteConfiguration
+- addition: []
+  protobuf:
+  - f2: 0
+  - f4:
+    - f1: 5
+    - f2: 0
+  - f10:
+    - f1:
+      - f2:
+        - f1: 1048576
+      - f3:
+        - f1: 1048576
+      - f4:
+        - f1: 1048576
+      - f5:
+        - f1: 1048576
+  - f33:
+    - f1: team/old/80
+    - f2:
+      - f2:
+        - f1:
+          - f1:
+            - f1:
+              - f2: "10.0.0.1"
+              - f3: 8083
+  - f1: team/old/80
+  type: type.googleapis.com/envoy.config.cluster.v3.Cluster
+- addition: []
+  protobuf:
+  - f2: 0
+  - f4:
+    - f1: 5
+    - f2: 0
+  - f10:
+    - f1:
+      - f2:
+        - f1: 1048576
+      - f3:
+        - f1: 1048576
+      - f4:
+        - f1: 1048576
+      - f5:
+        - f1: 1048576
+  - f33:
+    - f1: team/new/80
+    - f2:
+      - f2:
+        - f1:
+          - f1:
+            - f1:
+              - f2: "10.0.0.1"
+              - f3: 8083
+  - f36:
+    - f1: envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+    - f2:
+      - f1: type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+      - f2:
+        - f3:
+          - f2: []
+  - f1: team/new/80
+  type: type.googleapis.com/envoy.config.cluster.v3.Cluster
+- addition: []
+  protobuf:
+  - f2: 0
+  - f4:
+    - f1: 5
+    - f2: 0
+  - f10:
+    - f1:
+      - f2:
+        - f1: 1048576
+      - f3:
+        - f1: 1048576
+      - f4:
+        - f1: 1048576
+      - f5:
+        - f1: 1048576
+  - f33:
+    - f1: team/ebb-gateway/80
+    - f2:
+      - f2:
+        - f1:
+          - f1:
+            - f1:
+              - f2: "10.0.0.1"
+              - f3: 8083
+  - f1: team/ebb-gateway/80
+  type: type.googleapis.com/envoy.config.cluster.v3.Cluster
+- addition:
+  - f3:
+    - f3:
+      - f1: envoy.filters.network.http_connection_manager
+      - f4:
+        - f1: >-
+            type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
+        - f2:
+          - f2: ingress_https
+          - f3:
+            - f1:
+              - f3: []
+              - f6: 2
+            - f2: external_tls_services
+          - f5:
+            - f1: envoy.filters.http.router
+            - f4:
+              - f1: type.googleapis.com/envoy.extensions.filters.http.router.v3.Router
+              - f2: []
+          - f13:
+            - f1: envoy.access_loggers.stdout
+            - f4:
+              - f1: type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
+              - f2: []
+          - f14:
+            - f1: 1
+          - f19: 0
+          - f23:
+            - f1: websocket
+          - f24:
+            - f1: 0
+            - f2: 0
+          - f34: 0
+    - f6:
+      - f1: envoy.transport_sockets.tls
+      - f3:
+        - f1: >-
+            type.googleapis.com/envoy.extensions.transport_sockets.tls.v3.DownstreamTlsContext
+        - f2:
+          - f1:
+            - f1:
+              - f1: 3
+            - f4: h2
+            - f4: http/1.1
+            - f6:
+              - f1: certificates/shop
+              - f2:
+                - f3: []
+                - f6: 2
+    - f1:
+      - f11: shop.example.com
+  protobuf:
+  - f2:
+    - f1:
+      - f2: "0.0.0.0"
+      - f3: 8443
+  - f9:
+    - f1: envoy.filters.listener.tls_inspector
+    - f3:
+      - f1: >-
+          type.googleapis.com/envoy.extensions.filters.listener.tls_inspector.v3.TlsInspector
+      - f2: []
+  - f1: listener_8443
+  type: type.googleapis.com/envoy.config.listener.v3.Listener
+- addition: []
+  protobuf:
+  - f2:
+    - f1:
+      - f2: "0.0.0.0"
+      - f3: 8080
+  - f3:
+    - f3:
+      - f1: envoy.filters.network.http_connection_manager
+      - f4:
+        - f1: >-
+            type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
+        - f2:
+          - f2: ingress_http
+          - f3:
+            - f1:
+              - f3: []
+              - f6: 2
+            - f2: external_services
+          - f5:
+            - f1: envoy.filters.http.router
+            - f4:
+              - f1: type.googleapis.com/envoy.extensions.filters.http.router.v3.Router
+              - f2: []
+          - f13:
+            - f1: envoy.access_loggers.stdout
+            - f4:
+              - f1: type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
+              - f2: []
+          - f14:
+            - f1: 1
+          - f19: 0
+          - f23:
+            - f1: websocket
+          - f24:
+            - f1: 0
+            - f2: 0
+          - f34: 0
+  - f1: listener_8080
+  type: type.googleapis.com/envoy.config.listener.v3.Listener
+- addition: []
+  protobuf:
+  - f14: 1
+  - f1: external_services
+  type: type.googleapis.com/envoy.config.route.v3.RouteConfiguration
+- addition: []
+  protobuf:
+  - f14: 1
+  - f1: external_tls_services
+  type: type.googleapis.com/envoy.config.route.v3.RouteConfiguration

@@ -1,0 +1,142 @@
+//! A KIngress as a plugin sees it: with only the hosts and certificates that it can have, and with probe paths.
+
+use std::collections::{BTreeMap, HashSet};
+
+use ebb_api::{
+    Entries,
+    ingress::{self as api, HASH_HEADER, HASH_OVERRIDE, Ingress, TRAFFIC, Upstream},
+    keys,
+    status::Verdict,
+};
+use ebb_cache::Key;
+use ebb_sandbox::ingress::{Kingress, ObjectName, Path, Protocol, Rule, Split, Tls, Visibility};
+use kube::ResourceExt;
+
+use super::{backends, certificates, host_key};
+use crate::{Controller, cluster::Cluster, observer::Interest};
+
+pub struct Prepared {
+    pub kingress: Kingress,
+    /// Of the plain Services, for the proxy.
+    pub upstreams: BTreeMap<String, Upstream>,
+    /// Why something was left out.
+    pub trouble: Option<Verdict>,
+}
+
+pub fn name(key: &Key) -> ObjectName {
+    ObjectName { namespace: key.namespace.clone(), name: key.name.clone() }
+}
+
+pub fn key(name: &ObjectName) -> Key {
+    Key::new(&name.namespace, &name.name)
+}
+
+/// Of the KIngresses that name a host, the oldest has it.
+pub fn holder(cluster: &Cluster, host: &str, visibility: api::Visibility) -> Option<Key> {
+    let rivals = cluster.ingresses.related(&host_key(host, visibility)).into_iter();
+    rivals.map(|rival| (rival.creation_timestamp(), Key::of(&*rival))).min().map(|(_, key)| key)
+}
+
+pub async fn prepare(
+    controller: &Controller,
+    interest: &Interest,
+    ingress: &Ingress,
+    wants_endpoints: bool,
+) -> Prepared {
+    let (own, hash) = (Key::of(ingress), ingress.hash());
+    let (mut rules, mut upstreams, mut troubles, mut taken) = (Vec::new(), BTreeMap::new(), Vec::new(), HashSet::new());
+    for rule in &ingress.spec.rules {
+        let mut hosts = rule.hosts.clone();
+        hosts.retain(|host| match holder(&controller.cluster, host, rule.visibility).filter(|holder| *holder != own) {
+            Some(holder) => {
+                let message = format!("The host {host} already belongs to {holder}; rename one of the two.");
+                troubles.push(Verdict::failed("DomainConflict", message));
+                false
+            }
+            None => taken.insert(host_key(host, rule.visibility)),
+        });
+
+        let mut paths = Vec::new();
+        for path in &rule.http.paths {
+            let mut splits = Vec::new();
+            for (percent, backend) in path.shares() {
+                let resolved = backends::resolve(controller, interest, backend, wants_endpoints).await;
+                let resolved = resolved.map_err(|verdict| troubles.push(verdict)).ok();
+                upstreams.extend(
+                    resolved
+                        .as_ref()
+                        .filter(|_| !backend.is_proxy())
+                        .map(|found| (backend.id(), found.upstream.clone())),
+                );
+                splits.push(split(backend, percent, resolved));
+            }
+            paths.push(Path {
+                prefix: if path.path.is_empty() { "/".into() } else { path.path.clone() },
+                match_headers: path.headers.iter().map(|(name, test)| (name.clone(), test.exact.clone())).collect(),
+                rewrite_host: Some(path.rewrite_host.clone()).filter(|host| !host.is_empty()),
+                set_headers: entries(&path.append_headers),
+                redirect_to_https: ingress.redirects(rule, path),
+                splits,
+            });
+        }
+        paths.splice(..0, paths.iter().map(|path| for_probes(path, &hash)).collect::<Vec<_>>());
+        let visibility =
+            if rule.visibility == api::Visibility::Public { Visibility::External } else { Visibility::ClusterLocal };
+        rules.extend((!hosts.is_empty()).then_some(Rule { hosts, visibility, paths }));
+    }
+
+    let public = rules.iter().filter(|rule| rule.visibility == Visibility::External);
+    let (mut uncovered, mut tls): (Vec<_>, _) = (public.flat_map(|rule| rule.hosts.clone()).collect(), Vec::new());
+    for entry in &ingress.spec.tls {
+        let secret = Key::new(&entry.secret_namespace, &entry.secret_name);
+        match certificates::read(interest, &secret).await {
+            Ok(_) => tls.push(Tls {
+                hosts: uncovered.extract_if(.., |host| entry.covers(host)).collect(),
+                secret: name(&secret),
+            }),
+            Err(verdict) => troubles.push(verdict),
+        }
+    }
+    tls.retain(|tls| !tls.hosts.is_empty());
+
+    // These change with each rollout.
+    let mut annotations = entries(ingress.annotations());
+    annotations.retain(|(key, _)| {
+        ![TRAFFIC, crate::write::APPLIED, keys::LAST_MODIFIER, keys::LAST_APPLIED].contains(&&**key)
+    });
+    let (uid, labels) = (ingress.uid().unwrap_or_default(), entries(ingress.labels()));
+    let kingress = Kingress { name: name(&own), uid, labels, annotations, rules, tls };
+    Prepared { kingress, upstreams, trouble: troubles.into_iter().next() }
+}
+
+fn entries(entries: &Entries) -> Vec<(String, String)> {
+    entries.clone().into_iter().collect()
+}
+
+/// A backend that is missing keeps its share, which then fails, so that no other gets requests that are not for it.
+fn split(backend: &api::Backend, percent: u8, resolved: Option<backends::Resolved>) -> Split {
+    let stated = backend.id().rsplit(':').next().and_then(|port| port.parse().ok());
+    Split {
+        service: name(&Key::new(&backend.service_namespace, &backend.service_name)),
+        port: resolved.as_ref().map(|found| found.port).or(stated).unwrap_or(80),
+        protocol: if resolved.as_ref().is_some_and(|found| found.upstream.h2c) {
+            Protocol::H2c
+        } else {
+            Protocol::Http1
+        },
+        endpoints: resolved.map(|found| found.endpoints).unwrap_or_default(),
+        percent,
+        set_headers: entries(&backend.append_headers),
+    }
+}
+
+/// The same path for a probe, which it gives the hash of the KIngress.
+fn for_probes(path: &Path, hash: &str) -> Path {
+    let mut twin = path.clone();
+    for (headers, value) in [(&mut twin.match_headers, HASH_OVERRIDE), (&mut twin.set_headers, hash)] {
+        headers.retain(|(name, _)| !name.eq_ignore_ascii_case(HASH_HEADER));
+        headers.push(("K-Network-Hash".into(), value.into()));
+        headers.sort();
+    }
+    twin
+}

@@ -1,0 +1,83 @@
+//! The Service `ebb-gateway`, in each namespace where a gateway delivers to the proxies.
+//!
+//! Gateways take backends only from a route's own namespace, and Contour takes no ExternalName. So it has no selector,
+//! and its endpoints are written here.
+
+use std::net::IpAddr;
+
+use ebb_api::{
+    ingress::{BACKEND, BACKEND_H2C, BACKEND_HTTP1, EBB_CLASS, GATEWAY_PORT, Ingress},
+    status::Verdict,
+};
+use ebb_cache::Key;
+use serde_json::{Value, json};
+
+use super::{Ingresses, Task, backends, reconcile::Memory};
+use crate::{
+    objects::{self, Keeper, Kind, Wanted},
+    observer::{Interest, Topic},
+    queue::Outcome,
+    reconcile::BLOCKED_RETRY,
+};
+
+pub fn kinds() -> [Kind; 2] {
+    [("v1".into(), "Service".into()), ("discovery.k8s.io/v1".into(), "EndpointSlice".into())]
+}
+
+pub fn is_needed(ingress: &Ingress) -> bool {
+    ingress.classes().iter().any(|class| *class != EBB_CLASS)
+        && ingress.paths().flat_map(|path| &path.splits).any(|split| split.is_proxy())
+}
+
+/// A gateway would reject a route to a Service that does not exist yet.
+pub async fn wait_for(interest: &Interest, namespace: &str) -> Result<(), Verdict> {
+    let [service, _] = kinds();
+    match interest.see(objects::scope(&service), Topic::Object(Key::new(namespace, BACKEND))).await?.is_empty() {
+        true => Err(Verdict::waiting(
+            "Uninitialized",
+            format!("Waiting for ebb's Service {BACKEND}. Nothing else may have that name."),
+        )),
+        false => Ok(()),
+    }
+}
+
+pub async fn reconcile(ingresses: &Ingresses, namespace: &str, interest: &Interest, memory: &mut Memory) -> Outcome {
+    let cluster = &ingresses.controller.cluster;
+    let is_needed = !cluster.ingresses.related(&Key::new(namespace, "")).is_empty();
+    let linger = memory.note_presence(is_needed);
+    if !ingresses.is_leading() {
+        return Ok(linger);
+    }
+    let wanted = if is_needed { objects(namespace, &backends::proxies(cluster)) } else { Vec::new() };
+    let keeper = Keeper { client: &cluster.client, interest, owner: &Task::ProxyService(namespace.into()).owner() };
+    memory.kinds.extend(kinds());
+    let trouble = keeper.apply(&wanted).await?;
+    keeper.prune(&memory.kinds, &wanted).await?;
+    let lasting = trouble.iter().filter(|verdict| !verdict.message.ends_with("being terminated"));
+    lasting.for_each(|verdict| tracing::warn!("{}", verdict.message));
+    Ok(trouble.map(|_| BLOCKED_RETRY).or(linger))
+}
+
+fn objects(namespace: &str, proxies: &[IpAddr]) -> Vec<Wanted> {
+    let ports = |numbers: [u16; 2]| {
+        json!([
+            {"name": "http", "port": numbers[0], "protocol": "TCP", "appProtocol": "http"},
+            {"name": "http2", "port": numbers[1], "protocol": "TCP", "appProtocol": "kubernetes.io/h2c"},
+        ])
+    };
+    let spec = json!({"ports": ports([BACKEND_HTTP1, BACKEND_H2C])});
+    let service = json!({"apiVersion": "v1", "kind": "Service", "metadata": {"namespace": namespace, "name": BACKEND}, "spec": spec});
+    let slice = proxies.first().map(|first| {
+        let family = if first.is_ipv6() { "IPv6" } else { "IPv4" };
+        let labels = json!({"kubernetes.io/service-name": BACKEND, "endpointslice.kubernetes.io/managed-by": "ebb.dev"});
+        json!({
+            "apiVersion": "discovery.k8s.io/v1",
+            "kind": "EndpointSlice",
+            "metadata": {"namespace": namespace, "name": format!("{BACKEND}-{}", family.to_lowercase()), "labels": labels},
+            "addressType": family,
+            "endpoints": Value::from_iter(proxies.iter().map(|address| json!({"addresses": [address], "conditions": {"ready": true}}))),
+            "ports": ports([GATEWAY_PORT; 2]),
+        })
+    });
+    slice.into_iter().chain([service]).map(Wanted::whole).collect()
+}

@@ -1,0 +1,119 @@
+//! Whether a KIngress is ready, and if not, why.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use ebb_api::{
+    SYSTEM_NAMESPACE,
+    ingress::{
+        INTERNAL_SERVICE, Ingress, IngressStatus, LAST_READY, LOAD_BALANCER_READY, LoadBalancer, LoadBalancerAddress,
+        NETWORK_CONFIGURED, REPORTED_FOR, UPSTREAMS,
+    },
+    names,
+    status::{Reported, Verdict},
+};
+use ebb_cache::Key;
+use ebb_sandbox::ingress::Visibility;
+use jiff::Timestamp;
+use tokio::time::Instant;
+
+use super::{
+    Ingresses, probe,
+    reconcile::{Memory, Standing},
+};
+use crate::{observer::Interest, queue::Outcome};
+
+/// A hash of what was last seen to work. It is not probed again, so a restart of anything unsettles no status.
+const PROVED: &str = "ebb.dev/proved";
+
+/// A gateway may reject an object until it has also seen what that refers to.
+const REJECTION_GRACE: Duration = Duration::from_secs(3);
+
+pub const WAITING: &str = "Uninitialized";
+
+pub async fn report(
+    ingresses: &Ingresses,
+    ingress: &Ingress,
+    standings: &BTreeMap<&str, Standing>,
+    interest: &Interest,
+    memory: &mut Memory,
+) -> Outcome {
+    let (controller, class) = (&ingresses.controller, ingress.class());
+    let Some(standing) = standings.get(class) else {
+        memory.probing = None;
+        return hand_over(ingresses, ingress).await;
+    };
+    let (plan, mut status) = (&standing.plan, ingress.next_status());
+    let notes = &mut status.common.annotations;
+    notes.insert(REPORTED_FOR.into(), class.into());
+    if standing.kingress.is_some() {
+        notes.remove(UPSTREAMS);
+        notes.extend(
+            (!standing.upstreams.is_empty())
+                .then(|| (UPSTREAMS.into(), serde_json::json!(standing.upstreams).to_string())),
+        );
+    }
+
+    memory.rejected_since = plan.rejected.as_ref().map(|_| memory.rejected_since.unwrap_or_else(Instant::now));
+    let grace = memory.rejected_since.and_then(|since| REJECTION_GRACE.checked_sub(since.elapsed()));
+    let rejected = plan
+        .rejected
+        .clone()
+        .map(|verdict| if grace.is_some() { Verdict::waiting(verdict.reason, verdict.message) } else { verdict });
+    let configured = plan.trouble.clone().or(rejected).unwrap_or_else(Verdict::good);
+
+    let proof = names::hash(format!("{class} {} {:?} {:?}", ingress.hash(), plan.gateways, notes.get(UPSTREAMS)));
+    let reached = if configured.is_true() {
+        let is_proved = notes.get(PROVED) == Some(&proof);
+        // The proxies learn of the upstreams from the status.
+        let is_told = ingress.noted(UPSTREAMS) == notes.get(UPSTREAMS).map(String::as_str);
+        let served = match is_told {
+            true => controller.hub.served(ingress, is_proved),
+            false => Verdict::waiting(WAITING, "Waiting for the proxies."),
+        };
+        let probed = probe::verdict(ingresses, ingress, standing, is_proved, interest, memory).await;
+        if probed.status < served.status { probed } else { served }
+    } else {
+        memory.probing = None;
+        Verdict::waiting(WAITING, "")
+    };
+    match reached.is_true() {
+        true => notes.extend([(PROVED.into(), proof), (LAST_READY.into(), class.into())]),
+        false => drop(notes.remove(PROVED)),
+    }
+
+    let balancer = |visibility, own| {
+        let gateway =
+            plan.gateways.iter().find(|gateway| gateway.visibility == visibility).map(|gateway| &gateway.service);
+        let (namespace, name) =
+            gateway.map_or((SYSTEM_NAMESPACE, own), |service| (service.namespace.as_str(), service.name.as_str()));
+        let address = LoadBalancerAddress {
+            domain_internal: controller.site.service_host(namespace, name),
+            ..Default::default()
+        };
+        Some(LoadBalancer { ingress: vec![address] })
+    };
+    status.public_load_balancer = balancer(Visibility::External, "ebb");
+    status.private_load_balancer = balancer(Visibility::ClusterLocal, INTERNAL_SERVICE);
+    let parts = [(NETWORK_CONFIGURED, configured), (LOAD_BALANCER_READY, reached)];
+    status.common.conclude(ingress.metadata.generation, parts, Timestamp::now());
+    controller.cluster.report(&controller.cluster.ingresses, ingress, status).await?;
+    Ok(grace)
+}
+
+/// For a class that somebody else serves, ebb only clears away what it wrote for an earlier one.
+async fn hand_over(ingresses: &Ingresses, ingress: &Ingress) -> Outcome {
+    let mut status = ingress.next_status();
+    if ingress.noted(REPORTED_FOR).is_some() {
+        let mut kept = status.common.annotations;
+        kept.retain(|key, _| key == LAST_READY || key == UPSTREAMS);
+        status = IngressStatus::default();
+        status.common.annotations = kept;
+    } else if ingress.is_ready() && ingress.noted(LAST_READY).is_some() {
+        status.common.annotations.retain(|key, _| key != LAST_READY && key != UPSTREAMS);
+    } else {
+        return Ok(None);
+    }
+    let cluster = &ingresses.controller.cluster;
+    tracing::debug!("leaving {} to the controller of its class", Key::of(ingress));
+    cluster.report(&cluster.ingresses, ingress, status).await.map(|()| None)
+}

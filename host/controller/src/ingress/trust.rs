@@ -1,0 +1,42 @@
+//! The addresses of the gateways that are in use, whose forwarding headers the proxies believe.
+
+use std::{
+    collections::{BTreeSet, HashMap, HashSet},
+    net::IpAddr,
+};
+
+use ebb_api::config::Network;
+use ebb_cache::Key;
+use ebb_link::proxy::Trust;
+use parking_lot::Mutex;
+
+/// By Service.
+#[derive(Default)]
+pub struct Gateways(Mutex<HashMap<Key, Gateway>>);
+
+#[derive(Default)]
+struct Gateway {
+    addresses: BTreeSet<IpAddr>,
+    /// Without any, nothing would notice when an address passes to another pod.
+    users: HashSet<Key>,
+}
+
+impl Gateways {
+    /// Replaces the gateways of one KIngress. Returns whether any address has come or gone.
+    pub fn set(&self, ingress: &Key, used: Vec<(Key, BTreeSet<IpAddr>)>) -> bool {
+        let (mut gateways, mut is_changed) = (self.0.lock(), false);
+        gateways.values_mut().for_each(|gateway| _ = gateway.users.remove(ingress));
+        for (service, addresses) in used {
+            let gateway = gateways.entry(service).or_default();
+            gateway.users.insert(ingress.clone());
+            is_changed |= gateway.addresses != addresses;
+            gateway.addresses = addresses;
+        }
+        gateways.extract_if(|_, gateway| gateway.users.is_empty()).count() > 0 || is_changed
+    }
+
+    pub fn trust(&self, network: &Network) -> Trust {
+        let gateways = self.0.lock().values().flat_map(|gateway| gateway.addresses.clone()).collect();
+        Trust { gateways, networks: network.trusted_proxies.clone() }
+    }
+}

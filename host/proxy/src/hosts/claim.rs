@@ -1,0 +1,174 @@
+//! What one KIngress says about one host, in the form that requests read.
+
+use std::{collections::HashMap, sync::Arc};
+
+use ebb_api::{
+    faults::Faults,
+    ingress::{self, HttpPath, Ingress, Traffic, Visibility},
+    validation::check_ingress,
+};
+use ebb_cache::Key;
+use http::{HeaderName, HeaderValue, Request, uri::Authority};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use rustls::sign::CertifiedKey;
+
+use crate::{backend::Backend, endpoint::Endpoint};
+
+type Headers = Vec<(HeaderName, HeaderValue)>;
+
+pub struct Claim {
+    pub ingress: Key,
+    created: Option<Time>,
+    pub is_public: bool,
+    /// Whether its class has no gateway.
+    pub is_direct: bool,
+    pub hash: HeaderValue,
+    pub certificate: Option<Arc<CertifiedKey>>,
+    paths: Vec<Path>,
+}
+
+pub struct Path {
+    prefix: String,
+    conditions: Headers,
+    pub rewrite_host: Option<Authority>,
+    pub redirects: bool,
+    splits: Vec<(u8, Split)>,
+}
+
+pub struct Split {
+    pub headers: Headers,
+    pub target: Target,
+}
+
+#[derive(Clone)]
+pub enum Target {
+    /// Percents, each with its revision unless that does not exist.
+    Revisions(Arc<[(u8, Option<Arc<Backend>>)]>),
+    /// What answers for this cluster-local host.
+    Alias(String),
+    Service {
+        endpoint: Arc<Endpoint>,
+        h2c: bool,
+    },
+    Missing,
+}
+
+/// One of `shares`, by their percents.
+pub fn choose<T>(shares: &[(u8, T)]) -> Option<&T> {
+    let mut roll = i32::from(fastrand::u8(..100));
+    let chosen = shares.iter().find(|(percent, _)| {
+        roll -= i32::from(*percent);
+        roll < 0
+    });
+    chosen.map(|(_, share)| share)
+}
+
+impl Claim {
+    pub fn rank(&self) -> (&Option<Time>, &Key) {
+        (&self.created, &self.ingress)
+    }
+
+    pub fn path<B>(&self, request: &Request<B>) -> Option<&Path> {
+        self.paths.iter().find(|path| {
+            request.uri().path().starts_with(&path.prefix)
+                && path.conditions.iter().all(|(name, value)| request.headers().get(name) == Some(value))
+        })
+    }
+
+    /// Where a request goes that matches no particular path.
+    pub fn main_target(&self) -> Option<&Target> {
+        Some(&self.paths.last()?.choose()?.target)
+    }
+}
+
+impl Path {
+    pub fn choose(&self) -> Option<&Split> {
+        choose(&self.splits)
+    }
+}
+
+/// A KIngress, and what it refers to.
+pub struct Parts<'a> {
+    pub ingress: &'a Ingress,
+    pub backends: &'a HashMap<Key, Arc<Backend>>,
+    /// For each entry of `spec.tls`.
+    pub certificates: &'a [Option<Arc<CertifiedKey>>],
+}
+
+impl Parts<'_> {
+    /// The claims by host, and the plain Services in them. An invalid KIngress has none.
+    pub fn claims(self) -> (Vec<(String, Claim)>, Vec<Arc<Endpoint>>) {
+        let (ingress, faults, mut claims) = (self.ingress, Faults::default(), Vec::new());
+        check_ingress(ingress, &faults.root());
+        let (Ok(()), Ok(hash)) = (faults.into_result(), HeaderValue::try_from(ingress.hash())) else {
+            return Default::default();
+        };
+        let upstreams = ingress.upstreams().into_iter();
+        let services: HashMap<_, _> =
+            upstreams.map(|(id, one)| (id, (Endpoint::named(&one.host, one.port), one.h2c))).collect();
+        let traffic = ingress.traffic().unwrap_or_default();
+
+        for (rule, host) in ingress.spec.rules.iter().flat_map(|rule| rule.hosts.iter().map(move |host| (rule, host))) {
+            let own = traffic
+                .iter()
+                .find(|traffic| traffic.hosts.contains(host))
+                .map_or(Target::Missing, |own| self.target(own));
+            let target = |backend: &ingress::Backend| match services.get(&backend.id()) {
+                _ if backend.is_proxy() => own.clone(),
+                Some((endpoint, h2c)) => Target::Service { endpoint: endpoint.clone(), h2c: *h2c },
+                None => Target::Missing,
+            };
+            let mut certificates = ingress.spec.tls.iter().zip(self.certificates).filter(|(tls, _)| tls.covers(host));
+            let claim = Claim {
+                ingress: Key::of(ingress),
+                created: ingress.metadata.creation_timestamp.clone(),
+                is_public: rule.visibility == Visibility::Public,
+                is_direct: ingress.is_direct(),
+                hash: hash.clone(),
+                certificate: certificates.find_map(|(_, certificate)| certificate.clone()),
+                paths: rule.http.paths.iter().map(|one| path(one, ingress.redirects(rule, one), target)).collect(),
+            };
+            claims.push((host.clone(), claim));
+        }
+        (claims, services.into_values().map(|(endpoint, _)| endpoint).collect())
+    }
+
+    fn target(&self, traffic: &Traffic) -> Target {
+        let key = Key::of(self.ingress);
+        match &traffic.alias {
+            Some(host) if host.split('.').nth(1) == Some(&key.namespace) => Target::Alias(host.clone()),
+            Some(_) => Target::Missing,
+            None => {
+                let splits = traffic.splits.iter();
+                Target::Revisions(
+                    splits
+                        .map(|split| (split.percent, self.backends.get(&key.sibling(&split.revision)).cloned()))
+                        .collect(),
+                )
+            }
+        }
+    }
+}
+
+fn path(path: &HttpPath, redirects: bool, target: impl Fn(&ingress::Backend) -> Target) -> Path {
+    let splits = path.shares().map(|(percent, backend)| {
+        (
+            percent,
+            Split {
+                headers: headers(path.append_headers.iter().chain(&backend.append_headers)),
+                target: target(backend),
+            },
+        )
+    });
+    Path {
+        prefix: path.path.clone(),
+        conditions: headers(path.headers.iter().map(|(name, test)| (name, &test.exact))),
+        rewrite_host: path.rewrite_host.parse().ok(),
+        redirects,
+        splits: splits.collect(),
+    }
+}
+
+fn headers<'a>(entries: impl Iterator<Item = (&'a String, &'a String)>) -> Headers {
+    entries.filter_map(|(name, value)| name.try_into().ok().zip(value.try_into().ok())).collect()
+}

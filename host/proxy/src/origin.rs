@@ -1,0 +1,82 @@
+//! Who sent a request, and whether over TLS.
+
+use std::net::IpAddr;
+
+use ebb_link::proxy::Trust;
+use http::{HeaderMap, HeaderName, HeaderValue};
+
+use crate::listener::Side;
+
+pub const FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
+pub const FORWARDED_PROTO: HeaderName = HeaderName::from_static("x-forwarded-proto");
+
+pub struct Origin {
+    address: IpAddr,
+    pub is_secure: bool,
+    /// The address as the forwarding headers spell it.
+    pub plain: Option<HeaderValue>,
+    pub node: String,
+}
+
+impl Origin {
+    pub fn new(address: IpAddr, is_secure: bool) -> Self {
+        let node = if address.is_ipv6() { format!("\"[{address}]\"") } else { address.to_string() };
+        Self { address, is_secure, plain: address.to_string().try_into().ok(), node }
+    }
+
+    pub fn scheme(&self) -> &'static str {
+        if self.is_secure { "https" } else { "http" }
+    }
+
+    /// The client for which this hop speaks, if it is a hop that is believed.
+    ///
+    /// Each hop appends the address that it saw. So the client is the last address that is no trusted hop, and anything
+    /// before that is the client's own word.
+    pub fn behind(&self, side: Side, headers: &HeaderMap, trust: &Trust) -> Option<Self> {
+        let is_listed = |address: &IpAddr| trust.networks.iter().any(|network| network.contains(address));
+        if !(is_listed(&self.address) || (side == Side::Gateway && trust.gateways.contains(&self.address))) {
+            return None;
+        }
+        let from_last = |name| {
+            let lists = headers.get_all(name).into_iter().rev().map(|list| list.to_str().unwrap_or_default());
+            lists.flat_map(|list| list.rsplit(',')).map(str::trim)
+        };
+        let mut client = self.address;
+        for hop in from_last(FORWARDED_FOR).map_while(|hop| hop.parse::<IpAddr>().ok()) {
+            client = hop.to_canonical();
+            if !is_listed(&client) {
+                break;
+            }
+        }
+        let scheme = from_last(FORWARDED_PROTO).next();
+        Some(Self::new(client, scheme.map_or(self.is_secure, |scheme| scheme.eq_ignore_ascii_case("https"))))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_configured_hops_are_believed() {
+        let trust =
+            Trust { gateways: [[10, 0, 0, 1].into()].into(), networks: vec!["192.168.0.0/16".parse().unwrap()] };
+        for (peer, side, forwarded, client) in [
+            ("10.0.0.1", Side::Gateway, "6.6.6.6, 1.2.3.4", Some("1.2.3.4")),
+            ("10.0.0.1", Side::Gateway, "6.6.6.6, 1.2.3.4,192.168.0.9", Some("1.2.3.4")),
+            ("10.0.0.1", Side::Gateway, "1.2.3.4, nonsense", Some("10.0.0.1")),
+            ("10.0.0.1", Side::Public, "1.2.3.4", None),
+            ("10.0.0.2", Side::Gateway, "1.2.3.4", None),
+            ("192.168.0.9", Side::Public, "1.2.3.4", Some("1.2.3.4")),
+        ] {
+            let headers = [(FORWARDED_FOR, forwarded), (FORWARDED_PROTO, "https")];
+            let headers = headers.into_iter().map(|(name, value)| (name, HeaderValue::from_static(value))).collect();
+            let found = Origin::new(peer.parse().unwrap(), false).behind(side, &headers, &trust);
+            assert_eq!(
+                found.map(|found| (found.node, found.is_secure)),
+                client.map(|client| (client.into(), true)),
+                "{forwarded}"
+            );
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! The class `contour`: an HTTPProxy for each host.
+
+mod config;
+
+use config::{Config, Layer};
+use ebb_ingress_kit::{child, hash, items, misconfigured, object, object_name, output, pairs, parse};
+use ebb_sdk::{
+    Entries, Failure, Fault,
+    ingress::{
+        self, Gateway, Input, Kingress, Needs, Output, Path, Protocol, Rule, SecretCopy, Translator, Visibility,
+    },
+    lookup,
+};
+use serde_json::{Value, json};
+
+struct Contour;
+
+impl Translator for Contour {
+    fn configure(configuration: &Entries) -> Result<Needs, Vec<Fault>> {
+        Config::read(configuration).map(|_| Needs { reads: vec![], endpoints: false, xds: vec![] })
+    }
+
+    fn translate(input: &Input) -> Result<Output, Failure> {
+        let (config, kingress) = (Config::read(&input.configuration).map_err(misconfigured)?, &input.kingress);
+        let (mut objects, mut secrets, mut gateways) = (Vec::new(), Vec::new(), Vec::new());
+        let layers =
+            [(Visibility::External, Some(&config.external)), (Visibility::ClusterLocal, config.local.as_ref())];
+        for (visibility, layer) in layers {
+            let Some(Layer { class, service }) = layer else { continue };
+            gateways.push(Gateway { service: service.clone(), visibility, proxy_protocol: false });
+            for rule in kingress.rules.iter().filter(|rule| rule.visibility == visibility) {
+                for host in &rule.hosts {
+                    let spec = json!({"virtualhost": virtual_host(&config, kingress, rule, host, &mut secrets), "routes": routes(&config, rule)});
+                    let name = child(&format!("{}-{class}-", kingress.name.name), host);
+                    let mut proxy = object("projectcontour.io/v1", "HTTPProxy", &name, kingress, spec);
+                    proxy["metadata"]["annotations"] = json!({"projectcontour.io/ingress.class": class});
+                    objects.push(proxy);
+                }
+            }
+        }
+        Ok(Output {
+            secrets,
+            gateways,
+            rejected: parse(&input.written, "HTTPProxy").find_map(rejection),
+            ..output(objects)
+        })
+    }
+}
+
+fn virtual_host(
+    config: &Config,
+    kingress: &Kingress,
+    rule: &Rule,
+    host: &String,
+    copies: &mut Vec<SecretCopy>,
+) -> Value {
+    let (own, is_public) = (&kingress.name, rule.visibility == Visibility::External);
+    let secret = kingress.tls.iter().find(|tls| tls.hosts.contains(host)).map(|tls| {
+        if tls.secret.namespace == own.namespace {
+            return tls.secret.name.clone();
+        }
+        // Contour would need a delegation in the other namespace.
+        let name = format!("ebb-tls-{}", hash(&format!("{} {}/{}", own.name, tls.secret.namespace, tls.secret.name)));
+        copies.push(SecretCopy { source: tls.secret.clone(), destination: object_name(&own.namespace, &name) });
+        name
+    });
+    let annotation = |key| lookup(&kingress.annotations, &[key]).map(|(_, value)| value);
+    let authorization = annotation("contour.networking.knative.dev/extension-service").map(|name| {
+        json!({"extensionRef": {"name": name, "namespace": annotation("contour.networking.knative.dev/extension-service-namespace")}})
+    });
+    json!({
+        "fqdn": host,
+        "tls": secret.or(config.default_secret.clone()).filter(|_| is_public).map(|name| json!({"secretName": name})),
+        "corsPolicy": config.cors.as_ref().filter(|_| is_public),
+        "authorization": authorization,
+    })
+}
+
+/// Contour takes the most specific route and not the first, so one that an earlier path hides is left out.
+fn routes(config: &Config, rule: &Rule) -> Vec<Value> {
+    let hides = |earlier: &Path, path: &Path| {
+        path.prefix.starts_with(&earlier.prefix)
+            && earlier.match_headers.iter().all(|test| path.match_headers.contains(test))
+    };
+    let paths = rule.paths.iter().enumerate();
+    let reachable = paths.filter(|(index, path)| !rule.paths[..*index].iter().any(|earlier| hides(earlier, path)));
+    reachable.map(|(_, path)| route(config, path)).collect()
+}
+
+fn route(config: &Config, path: &Path) -> Value {
+    let set = |headers: &[(String, String)]| (!headers.is_empty()).then(|| json!({"set": pairs(headers)}));
+    let services = path.splits.iter().map(|split| {
+        json!({
+            "name": split.service.name,
+            "port": split.port,
+            "weight": split.percent,
+            "protocol": (split.protocol == Protocol::H2c).then_some("h2c"),
+            "requestHeadersPolicy": set(&split.set_headers),
+        })
+    });
+    let headers = path.match_headers.iter().map(|(name, value)| json!({"header": {"name": name, "exact": value}}));
+    let rewrite = path.rewrite_host.clone().map(|host| ("Host".into(), host));
+    json!({
+        "conditions": Value::from_iter([json!({"prefix": path.prefix})].into_iter().chain(headers)),
+        "services": Value::from_iter(services),
+        "requestHeadersPolicy": set(&Vec::from_iter(path.set_headers.iter().cloned().chain(rewrite))),
+        "permitInsecure": !path.redirect_to_https,
+        "enableWebsockets": true,
+        "timeoutPolicy": {"response": config.response_timeout, "idle": config.idle_timeout},
+        // Only what never reached a backend.
+        "retryPolicy": {"count": 2, "retryOn": ["connect-failure", "refused-stream"]},
+    })
+}
+
+fn rejection(proxy: Value) -> Option<Failure> {
+    let valid = items(&proxy["status"]["conditions"]).find(|condition| {
+        condition["type"] == "Valid" && condition["observedGeneration"] == proxy["metadata"]["generation"]
+    });
+    let causes: Vec<_> = items(&valid?["errors"]).filter_map(|error| error["message"].as_str()).collect();
+    (valid?["status"] == "False").then(|| Failure {
+        reason: "Rejected".into(),
+        message: format!("Contour rejects the HTTPProxy {}: {}", proxy["metadata"]["name"], causes.join("; ")),
+    })
+}
+
+ingress::export!(Contour);

@@ -1,0 +1,58 @@
+//! `config-gateway`.
+
+use ebb_ingress_kit::{Settings, object_name};
+use ebb_sdk::{Entries, Fault, ObjectName};
+use serde::Deserialize;
+
+pub struct Config {
+    pub external: Entry,
+    pub local: Option<Entry>,
+}
+
+pub struct Entry {
+    pub gateway: ObjectName,
+    pub service: ObjectName,
+    /// Whether a route can turn off the Gateway's timeout.
+    pub has_timeouts: bool,
+    pub proxy_protocol: bool,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+struct Listed {
+    /// The Gateway names its own.
+    #[serde(rename = "class")]
+    _class: Option<String>,
+    gateway: String,
+    service: String,
+    #[serde(default)]
+    supported_features: Vec<String>,
+    #[serde(default)]
+    proxy_protocol_enabled: bool,
+}
+
+impl Config {
+    pub fn read(entries: &Entries) -> Result<Self, Vec<Fault>> {
+        Settings::read(entries, |settings| {
+            let entry = |key| {
+                let mut listed: Vec<Listed> = settings.yaml(key)?;
+                if listed.len() > 1 {
+                    settings.refuse(key, "may list only one gateway");
+                }
+                listed.pop().map(|one| Entry {
+                    gateway: settings.name(key, &one.gateway),
+                    service: settings.name(key, &one.service),
+                    has_timeouts: one.supported_features.iter().any(|feature| feature == "HTTPRouteRequestTimeout"),
+                    proxy_protocol: one.proxy_protocol_enabled,
+                })
+            };
+            let usual = || Entry {
+                gateway: object_name("istio-system", "knative-gateway"),
+                service: object_name("istio-system", "istio-ingressgateway"),
+                has_timeouts: true,
+                proxy_protocol: false,
+            };
+            Self { external: entry("external-gateways").unwrap_or_else(usual), local: entry("local-gateways") }
+        })
+    }
+}

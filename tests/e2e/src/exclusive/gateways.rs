@@ -1,0 +1,72 @@
+//! Gateways while ebb's own pods come and go, and settings that hold for every class.
+
+use http::StatusCode;
+use serde_json::json;
+
+use crate::harness::{App, Test, eventually, system, text};
+use crate::ingress::app_of;
+
+#[test]
+fn kourier_loses_no_request_while_ebb_restarts() {
+    let test = Test::exclusive();
+    let site = test.deploy(&app_of("kourier").pods(1)).through("KOURIER");
+    site.under_load(|| {
+        system::restart("controller");
+        system::restart("proxy");
+    });
+    test.object("ksvc", "app").kubectl("delete").run();
+    site.until_status(StatusCode::NOT_FOUND);
+}
+
+#[test]
+fn an_envoy_without_the_token_gets_nothing() {
+    let test = Test::exclusive();
+    let mut pod = system::namespace().object("deployment", "kourier-gateway").get()["spec"]["template"]["spec"].take();
+    pod["containers"][0]["env"] = json!([{"name": "TOKEN", "value": "guessed"}]);
+    pod["containers"][0]["lifecycle"].take();
+    let bootstrap = system::namespace().object("configmap", "kourier-bootstrap").get()["data"].take();
+    test.apply(
+        json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "kourier-bootstrap"}, "data": bootstrap}),
+    );
+    test.apply(json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "envoy"}, "spec": pod}));
+    eventually("it is turned away", || {
+        let log = test.kubectl("logs envoy").try_run()?;
+        anyhow::ensure!(log.replace("%20", " ").contains("the node's id must be the token"), "{log}");
+        Ok(())
+    });
+}
+
+#[test]
+fn forwarded_headers_are_believed_from_a_configured_hop() {
+    let test = Test::exclusive();
+    let site = test.deploy(&App::named("app"));
+    let own = site.get("/")["headers"]["x-forwarded-for"].take();
+    let _trust = system::configure("config-network", "trusted-proxies", text(&own));
+    eventually("the client shows", || {
+        let request =
+            site.request("/").header("x-forwarded-for", "6.6.6.6, 192.0.2.7").header("x-forwarded-proto", "https");
+        let headers = &site.try_report(request)?["headers"];
+        anyhow::ensure!(
+            headers["x-forwarded-for"] == "192.0.2.7" && headers["x-forwarded-proto"] == "https",
+            "{headers}"
+        );
+        Ok(())
+    });
+}
+
+#[test]
+fn a_default_domain_comes_from_the_load_balancer() {
+    let test = Test::exclusive();
+    let _domain = system::configure("config-domain", "example.com", json!(null));
+    let _suffix = system::configure("config-network", "wildcard-dns", "sslip.io");
+    test.deploy(&app_of("kourier"));
+    let set_addresses = |addresses| {
+        let status = json!({"status": {"loadBalancer": {"ingress": addresses}}});
+        system::namespace().object("service", "kourier").patch(status).argument("--subresource=status").run();
+    };
+    let _addresses = system::Undo::by(move || set_addresses(json!(null)));
+    set_addresses(json!([{"ip": "192.0.2.1"}]));
+    let url = format!("http://app.{}.192.0.2.1.sslip.io", test.name);
+    test.object("ksvc", "app").until_status("url", &*url);
+    crate::harness::Site::at(&url).through("KOURIER").until_status(StatusCode::OK);
+}

@@ -1,0 +1,42 @@
+//! Ingress classes. Kourier runs with a real Envoy; the other gateways are not installed.
+
+mod by_hand;
+mod kourier;
+mod objects;
+mod plugins;
+
+use serde_json::{Value, json};
+
+use crate::harness::{App, Test};
+
+pub const CLASS: &str = "networking.knative.dev/ingress.class";
+
+pub fn class(name: &str) -> String {
+    format!("{name}.ingress.networking.knative.dev")
+}
+
+pub fn app_of(name: &str) -> App {
+    App::named("app").own_annotation(CLASS, &class(name))
+}
+
+fn split(test: &Test, service: &str, percent: u8) -> Value {
+    json!({"serviceNamespace": test.name, "serviceName": service, "servicePort": 80, "percent": percent})
+}
+
+fn kingress(name: &str, class_name: &str, spec: Value) -> Value {
+    let metadata = json!({"name": name, "annotations": {CLASS: class(class_name)}});
+    json!({"apiVersion": "networking.internal.knative.dev/v1alpha1", "kind": "Ingress", "metadata": metadata, "spec": spec})
+}
+
+/// A definition that takes anything, and so stands in for a gateway's own.
+pub fn definition(group: &str, kind: &str, plural: &str) -> Value {
+    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+    let version =
+        json!({"name": "v1", "served": true, "storage": true, "schema": schema, "subresources": {"status": {}}});
+    json!({
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": format!("{plural}.{group}"), "annotations": {"api-approved.kubernetes.io": "unapproved, for tests"}},
+        "spec": {"group": group, "scope": "Namespaced", "names": {"kind": kind, "plural": plural}, "versions": [version]},
+    })
+}

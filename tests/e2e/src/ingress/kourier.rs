@@ -1,0 +1,59 @@
+//! Services behind Kourier's Envoy.
+
+use http::StatusCode;
+
+use super::{CLASS, app_of, class};
+use crate::harness::{App, Test, eventually, text};
+use crate::protocols;
+
+#[test]
+fn a_request_wakes_a_service_and_keeps_its_client() {
+    let test = Test::shared();
+    let direct = test.deploy(&app_of("kourier").scaling("initial-scale", "0"));
+    test.until_service_pods("app", 0);
+    let site = direct.through("KOURIER");
+    let forged = site.request("/").header("x-forwarded-for", "6.6.6.6").header("x-forwarded-proto", "https");
+    let headers = &site.try_report(forged).unwrap()["headers"];
+    assert_eq!(headers["x-forwarded-proto"], "http");
+    let unaided = test.deploy(&App::named("plain")).get("/");
+    assert_eq!(headers["x-forwarded-for"], unaided["headers"]["x-forwarded-for"]);
+
+    assert_eq!(direct.status("/"), StatusCode::NOT_FOUND);
+    protocols::check_websocket(&site);
+    // Any pod can reach the gateways' listener, but it is not believed.
+    let local = eventually("the name resolves", || site.try_get(&format!("/fetch/app.{}/", test.name)));
+    assert_ne!(text(&local["headers"]["x-forwarded-for"]), headers["x-forwarded-for"]);
+}
+
+#[test]
+fn a_rollout_to_grpc_changes_nothing_that_the_gateway_reads() {
+    let test = Test::shared();
+    let site = test.deploy(&app_of("kourier")).through("KOURIER");
+    let before = test.object("kingress", "app").get();
+    site.under_load(|| drop(test.deploy(&protocols::h2c_app("app").own_annotation(CLASS, &class("kourier")).pods(1))));
+    protocols::check_grpc(&site);
+    let after = test.object("kingress", "app").get();
+    assert_eq!([&after["spec"], &after["status"]], [&before["spec"], &before["status"]]);
+}
+
+#[test]
+fn the_old_class_serves_until_the_new_one_is_ready() {
+    let test = Test::shared();
+    let direct = test.deploy(&App::named("app"));
+    let (service, site) = (test.object("ksvc", "app"), direct.through("KOURIER"));
+    let choose =
+        |name: &str| service.kubectl("annotate --overwrite").argument(format!("{CLASS}={}", class(name))).run();
+    let until_never_ready = || service.until("fails", |it| crate::harness::condition(it, "Ready")["status"] == "False");
+    direct.under_load(|| drop((choose("gateway-api"), until_never_ready())));
+
+    choose("kourier");
+    service.until_ready();
+    direct.until_status(StatusCode::NOT_FOUND);
+    site.under_load(|| drop((choose("gateway-api"), until_never_ready())));
+
+    choose("ebb");
+    service.until_ready();
+    direct.get("/");
+    site.until_status(StatusCode::NOT_FOUND);
+    test.object("service", "ebb-gateway").until_gone();
+}

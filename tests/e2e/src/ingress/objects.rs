@@ -1,0 +1,62 @@
+//! The objects of a class whose gateway is not there, and what the status says of each missing piece.
+
+use serde_json::json;
+
+use super::{app_of, definition};
+use crate::harness::{Test, condition, kubectl, system};
+
+#[test]
+fn each_missing_piece_is_named_and_noticed_when_it_comes() {
+    let test = Test::shared();
+    kubectl("delete crd httpproxies.projectcontour.io --ignore-not-found").run();
+    test.apply(app_of("contour").scaling("initial-scale", "0"));
+    let service = test.object("ksvc", "app");
+    let until_says =
+        |words: &str| service.until(words, |it| condition(it, "Ready")["message"].to_string().contains(words));
+    until_says("CustomResourceDefinition of HTTPProxy (projectcontour.io/v1) is not installed");
+
+    kubectl("apply").manifest(definition("projectcontour.io", "HTTPProxy", "httpproxies")).run();
+    until_says("Service contour-external/envoy does not exist. Install the gateway, or see config-contour");
+    let written = &test.kubectl("get httpproxies").json()["items"][0];
+    let proxy = test.object("httpproxy", crate::harness::text(&written["metadata"]["name"]));
+    proxy.patch(json!({"spec": {"routes": []}})).run();
+    proxy.until("is repaired", |it| it["spec"] == written["spec"]);
+
+    // Kourier's Envoy knows nothing of this host.
+    let layer = "ExternalIP: {class: contour-external, service: knative-serving/kourier}";
+    let _gateway = system::configure("config-contour", "visibility", layer);
+    until_says("got 404 Not Found");
+
+    let generation = &proxy.get()["metadata"]["generation"];
+    let invalid = json!({"type": "Valid", "status": "False", "observedGeneration": generation, "errors": [{"message": "no way"}]});
+    proxy.patch(json!({"status": {"conditions": [invalid]}})).argument("--subresource=status").run();
+    until_says("Contour rejects the HTTPProxy");
+    service.until_condition("Ready", "False");
+    service.kubectl("label").argument("networking.knative.dev/visibility=cluster-local").run();
+    proxy.until_gone();
+    service.until_ready();
+}
+
+#[test]
+fn a_plugin_checks_its_config_map_at_apply() {
+    let _test = Test::shared();
+    let patch = json!({"data": {"trusted-hops-count": "many", "extauthz-host": "nowhere"}});
+    let refusal = system::namespace().object("configmap", "config-kourier").patch(patch).refusal();
+    assert!(
+        refusal.contains("data[trusted-hops-count]: must be a whole number") && refusal.contains("HOST:PORT"),
+        "{refusal}"
+    );
+}
+
+#[test]
+fn a_class_that_no_plugin_claims_is_left_alone() {
+    let test = Test::shared();
+    test.apply(app_of("outside").scaling("initial-scale", "0"));
+    test.object("service", "ebb-gateway").until("exists", |_| true);
+    let kingress = test.object("kingress", "app");
+    assert!(kingress.get()["status"].is_null());
+    let ready = json!({"observedGeneration": 1, "conditions": [{"type": "Ready", "status": "True"}]});
+    kingress.patch(json!({"status": ready})).argument("--subresource=status").run();
+    test.object("ksvc", "app").until_ready();
+    assert_eq!(kingress.get()["status"], ready);
+}
