@@ -1,6 +1,6 @@
 //! The documents from which clients learn what is served.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
@@ -14,8 +14,10 @@ pub fn document(store: &Store, path: &str) -> Option<Value> {
         return None;
     }
     let kinds = || store.shelves.iter().map(|shelf| &shelf.kind);
-    let groups: BTreeMap<_, _> =
-        kinds().filter(|kind| !kind.group.is_empty()).map(|kind| (&*kind.group, kind)).collect();
+    let mut groups = BTreeMap::<_, BTreeSet<_>>::new();
+    for kind in kinds().filter(|kind| !kind.group.is_empty()) {
+        groups.entry(kind.group.as_str()).or_default().insert(kind.version.as_str());
+    }
     match path {
         // The version of Kubernetes whose behaviour this follows.
         "version" => Some(json!({
@@ -31,12 +33,12 @@ pub fn document(store: &Store, path: &str) -> Option<Value> {
         })),
         "api" => Some(json!({"kind": "APIVersions", "versions": ["v1"], "serverAddressByClientCIDRs": []})),
         "apis" => {
-            let groups = Value::from_iter(groups.into_values().map(group));
+            let groups = Value::from_iter(groups.iter().map(|(name, versions)| group(name, versions)));
             Some(json!({"apiVersion": "v1", "kind": "APIGroupList", "groups": groups}))
         }
         _ => {
-            if let Some(kind) = path.strip_prefix("apis/").and_then(|name| groups.get(name)) {
-                return Some(group(kind));
+            if let Some((name, versions)) = path.strip_prefix("apis/").and_then(|name| groups.get_key_value(name)) {
+                return Some(group(name, versions));
             }
             let served: Vec<_> = kinds().filter(|kind| kind.root() == path).collect();
             let version = served.first()?.api_version();
@@ -48,9 +50,12 @@ pub fn document(store: &Store, path: &str) -> Option<Value> {
     }
 }
 
-fn group(kind: &Kind) -> Value {
-    let version = json!({"groupVersion": kind.api_version(), "version": kind.version});
-    json!({"apiVersion": "v1", "kind": "APIGroup", "name": kind.group, "versions": [version], "preferredVersion": version})
+/// `v1` sorts before `v1beta1`, and so is the preferred one.
+fn group(name: &str, versions: &BTreeSet<&str>) -> Value {
+    let versions =
+        versions.iter().map(|version| json!({"groupVersion": format!("{name}/{version}"), "version": version}));
+    let versions = Value::from_iter(versions);
+    json!({"apiVersion": "v1", "kind": "APIGroup", "name": name, "versions": versions, "preferredVersion": versions[0]})
 }
 
 fn resources(kind: &Kind) -> Vec<Value> {
