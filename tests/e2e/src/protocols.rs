@@ -89,7 +89,7 @@ pub fn check_websocket(site: &Site) {
         assert!(socket.next().await.context("the close was not answered")??.is_close());
         Ok(())
     })
-    .unwrap();
+    .expect("a WebSocket that echoes");
 }
 
 #[test]

@@ -29,7 +29,11 @@ fn a_local_image_runs_and_no_container_outlives_ebb() {
     let home = Home::with_engine(variable("DOCKER_HOST"));
     let containers = || podman(&["ps", "--all", "--quiet", "--filter", "name=_default_survivor-"]);
     let up = home.up(&[]);
-    home.apply(local_app("survivor"));
+    let mut app = local_app("survivor");
+    // A call to a relay that is gone is never answered. The window keeps the pod, which must follow the new one.
+    app["spec"]["template"]["spec"]["timeoutSeconds"] = 15.into();
+    app["spec"]["template"]["metadata"] = json!({"annotations": {"autoscaling.knative.dev/window": "1h"}});
+    home.apply(app);
     assert_eq!(up.site.ask("survivor", "/").0, 200);
     let leftover = containers();
     assert_eq!(leftover.lines().count(), 1);
