@@ -1,6 +1,6 @@
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     ebb_bundle::components(
-        &["ebb-kpa", "ebb-contour", "ebb-gateway-api", "ebb-istio", "ebb-kourier"],
-        &["plugins", "wit"],
+        &["ebb-contour", "ebb-gateway-api", "ebb-istio", "ebb-kourier"],
+        &["plugins/ingress", "plugins/sdk", "wit"],
     )
 }

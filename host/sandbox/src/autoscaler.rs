@@ -14,8 +14,11 @@ pub const MAX_HISTORY_SECONDS: u32 = 3600;
 /// The most state that a decision may carry.
 pub const MAX_STATE_BYTES: usize = 64 << 10;
 
+pub(crate) const MAX_QUERIES: usize = 8;
+pub(crate) const MAX_QUERY_BYTES: usize = 4 << 10;
+
 /// A compiled scaling policy.
-pub struct Policy(Plugin<GuestIndices>);
+pub struct Policy(pub(crate) Plugin<GuestIndices>);
 
 impl Policy {
     /// Compiles a component, and checks that it is a policy that starts within `limits`.
@@ -28,6 +31,9 @@ impl Policy {
         match self.0.call(|policy, store| policy.call_configure(store, settings))? {
             Ok(Needs { history_seconds: seconds, .. }) if seconds > MAX_HISTORY_SECONDS => {
                 Err(Error::HistoryTooLong { seconds })
+            }
+            Ok(Needs { queries, .. }) if queries.len() > MAX_QUERIES || queries.iter().any(is_too_long) => {
+                Err(Error::QueriesTooLarge)
             }
             answer => Ok(answer),
         }
@@ -43,4 +49,8 @@ impl Policy {
             answer => Ok(answer),
         }
     }
+}
+
+fn is_too_long(query: &Query) -> bool {
+    query.name.len() + query.endpoint.len() + query.expression.len() > MAX_QUERY_BYTES
 }

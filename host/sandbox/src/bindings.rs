@@ -13,7 +13,7 @@ wasmtime::component::bindgen!({
         }
     ",
     world: "ebb:host/plugins",
-    additional_derives: [PartialEq],
+    additional_derives: [PartialEq, serde::Serialize, serde::Deserialize],
 });
 
 pub use self::{

@@ -7,7 +7,7 @@ pub use crate::bindings::{
 use crate::{Error, Limits, Sandbox, bindings::adapter::GuestIndices, plugin::Plugin};
 
 /// A compiled build adapter.
-pub struct Adapter(Plugin<GuestIndices>);
+pub struct Adapter(pub(crate) Plugin<GuestIndices>);
 
 impl Adapter {
     /// Compiles a component, and checks that it is an adapter that starts within `limits`.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::autoscaler::{MAX_HISTORY_SECONDS, MAX_STATE_BYTES};
+use crate::autoscaler::{MAX_HISTORY_SECONDS, MAX_QUERIES, MAX_QUERY_BYTES, MAX_STATE_BYTES};
 
 /// A failure of a plugin, as opposed to a refusal that it returns. Each displays as one short line.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -17,6 +17,10 @@ pub enum Error {
     Invalid(String),
     #[error("the plugin must export {expected}, but exports {found}")]
     WrongWorld { expected: &'static str, found: String },
+    #[error("the plugin is built for {found}, and this ebb has {expected}; upgrade ebb, or build it with this one's SDK")]
+    OtherVersion { expected: &'static str, found: String },
+    #[error("the plugin is over the limit of {}", size(crate::MAX_COMPONENT_BYTES))]
+    TooLarge,
     /// It imports what the host lacks, or its functions have other types than the world's.
     #[error("the plugin does not fit this host: {0}")]
     Incompatible(String),
@@ -30,6 +34,8 @@ pub enum Error {
     StateTooLarge { bytes: usize },
     #[error("the plugin asks for {seconds} seconds of history: the limit is {MAX_HISTORY_SECONDS}")]
     HistoryTooLong { seconds: u32 },
+    #[error("the plugin asks for more than {MAX_QUERIES} queries, or for one over {}", size(MAX_QUERY_BYTES))]
+    QueriesTooLarge,
     /// With the panic message, where the plugin printed one.
     #[error("the plugin trapped: {0}")]
     Trapped(String),

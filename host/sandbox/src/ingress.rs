@@ -10,7 +10,7 @@ pub use crate::bindings::{
 use crate::{Error, Limits, Sandbox, bindings::translator::GuestIndices, plugin::Plugin};
 
 /// A compiled ingress translator.
-pub struct Translator(Plugin<GuestIndices>);
+pub struct Translator(pub(crate) Plugin<GuestIndices>);
 
 impl Translator {
     /// Compiles a component, and checks that it is a translator that starts within `limits`.

@@ -7,6 +7,7 @@ pub mod autoscaler;
 pub mod build;
 pub mod ingress;
 
+mod any;
 mod bindings;
 mod deadline;
 mod engine;
@@ -17,7 +18,12 @@ mod plugin;
 mod slots;
 mod wasi;
 
+pub use any::{AnyPlugin, Compiled, World};
 pub use engine::{Sandbox, code_cache};
 pub use error::Error;
 pub use limits::Limits;
 pub use plugin::compile;
+pub use wasi::capture;
+
+/// The largest component that loads.
+pub const MAX_COMPONENT_BYTES: usize = 64 << 20;

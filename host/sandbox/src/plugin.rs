@@ -8,7 +8,7 @@ use wasmtime::{
 };
 
 use crate::{
-    Error, Limits, Sandbox,
+    Error, Limits, MAX_COMPONENT_BYTES, Sandbox,
     deadline::Deadline,
     error::{describe, one_line},
     memory::Memory,
@@ -66,12 +66,19 @@ pub struct Plugin<I> {
 
 impl<I: Interface> Plugin<I> {
     pub fn load(sandbox: &Sandbox, bytes: &[u8], limits: Limits) -> Result<Self, Error> {
-        let component = compile(sandbox.linker.engine(), bytes)?;
-        if component.get_export_index(None, I::NAME).is_none() {
-            return Err(Error::WrongWorld { expected: I::NAME, found: exports(&component) });
+        Self::link(sandbox, &compile_plugin(sandbox, bytes)?, limits)
+    }
+
+    pub fn link(sandbox: &Sandbox, component: &Component, limits: Limits) -> Result<Self, Error> {
+        let exports = exports(component);
+        if !exports.iter().any(|name| name == I::NAME) {
+            return Err(match exports.iter().find(|name| is_version_of(name, I::NAME)) {
+                Some(found) => Error::OtherVersion { expected: I::NAME, found: one_line(found) },
+                None => wrong_world(I::NAME, &exports),
+            });
         }
         let incompatible = |error| Error::Incompatible(describe(&error));
-        let component = sandbox.linker.instantiate_pre(&component).map_err(incompatible)?;
+        let component = sandbox.linker.instantiate_pre(component).map_err(incompatible)?;
         let interface = I::find(&component).map_err(incompatible)?;
         let plugin = Self { component, interface, limits, slots: sandbox.slots.clone() };
 
@@ -147,8 +154,21 @@ pub fn compile(engine: &Engine, bytes: &[u8]) -> Result<Component, Error> {
     }
 }
 
-fn exports(component: &Component) -> String {
-    let component_type = component.component_type();
-    let names: Vec<_> = component_type.exports(component.engine()).map(|(name, _)| name).collect();
-    if names.is_empty() { "nothing".into() } else { one_line(&names.join(", ")) }
+pub fn compile_plugin(sandbox: &Sandbox, bytes: &[u8]) -> Result<Component, Error> {
+    if bytes.len() > MAX_COMPONENT_BYTES {
+        return Err(Error::TooLarge);
+    }
+    compile(sandbox.linker.engine(), bytes)
+}
+
+pub fn exports(component: &Component) -> Vec<String> {
+    component.component_type().exports(component.engine()).map(|(name, _)| name.into()).collect()
+}
+
+pub fn is_version_of(export: &str, interface: &str) -> bool {
+    export.split('@').next() == interface.split('@').next()
+}
+
+pub fn wrong_world(expected: &'static str, exports: &[String]) -> Error {
+    Error::WrongWorld { expected, found: if exports.is_empty() { "nothing".into() } else { one_line(&exports.join(", ")) } }
 }

@@ -24,6 +24,7 @@ use wasmtime_wasi::{
 };
 
 use self::printed::Printed;
+pub use self::printed::capture;
 use crate::plugin::Call;
 
 /// The host makes random bytes where the deadline cannot interrupt it, so it makes few at a time.

@@ -1,6 +1,25 @@
 //! Keeps the end of what a plugin prints, which is where it says why it is about to trap.
 
+use std::cell::RefCell;
+
 const KEPT_BYTES: usize = 4096;
+
+thread_local! {
+    static CAPTURED: RefCell<Option<String>> = const { RefCell::new(None) };
+}
+
+/// Also returns what the plugins that `calls` calls have printed: the last 4 KiB of each call.
+pub fn capture<T>(calls: impl FnOnce() -> T) -> (T, String) {
+    let outer = CAPTURED.replace(Some(String::new()));
+    let result = calls();
+    (result, CAPTURED.replace(outer).unwrap_or_default())
+}
+
+impl Drop for Printed {
+    fn drop(&mut self) {
+        CAPTURED.with_borrow_mut(|text| text.as_mut().map(|text| text.push_str(&String::from_utf8_lossy(&self.0))));
+    }
+}
 
 #[derive(Default)]
 pub struct Printed(Vec<u8>);

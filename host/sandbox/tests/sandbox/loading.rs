@@ -49,7 +49,14 @@ fn another_world_and_only_that_one() {
 #[test]
 fn another_version() {
     let message = refusal(&renamed(component("kpa"), "policy@0.1.0", "policy@0.2.0")).to_string();
-    assert_eq!(message, "the plugin must export ebb:plugin/policy@0.1.0, but exports ebb:plugin/policy@0.2.0");
+    assert!(message.contains("is built for ebb:plugin/policy@0.2.0, and this ebb has ebb:plugin/policy@0.1.0"));
+}
+
+#[test]
+fn too_large() {
+    let mut bytes = component("kpa");
+    bytes.resize(ebb_sandbox::MAX_COMPONENT_BYTES + 1, 0);
+    assert_eq!(refusal(&bytes).to_string(), "the plugin is over the limit of 64 MiB");
 }
 
 #[test]

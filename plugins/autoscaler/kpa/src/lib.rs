@@ -6,31 +6,28 @@ mod load;
 mod peak;
 mod state;
 
-use ebb_sdk::{
-    Fault,
-    autoscaler::{self, Decision, Needs, Observation, Policy, Settings},
-};
+use ebb_sdk::autoscaler::{self, Decision, Needs, Observation, Parameters, Policy};
 
 use crate::config::Config;
 
 /// The most pods that the host accepts from a policy.
 const MAX_PODS: u32 = 10_000;
 
-struct Kpa;
+struct Kpa(Config);
 
 impl Policy for Kpa {
-    fn configure(settings: &Settings) -> Result<Needs, Vec<Fault>> {
-        let (config, faults) = Config::read(settings);
-        if !faults.is_empty() {
-            return Err(faults);
-        }
-        Ok(Needs { history_seconds: config.stable_seconds, queries: Vec::new() })
+    fn configure(parameters: &mut Parameters) -> Self {
+        let (config, faults) = Config::read(parameters.settings());
+        faults.into_iter().for_each(|fault| parameters.report(fault));
+        Self(config)
     }
 
-    fn decide(observation: &Observation) -> Result<Decision, String> {
-        // As the fallback, this policy meets settings that were meant for another, and must still decide.
-        let (config, _) = Config::read(&observation.settings);
-        Ok(decision::decide(&config, observation))
+    fn needs(&self) -> Needs {
+        Needs::history(self.0.stable_seconds)
+    }
+
+    fn decide(&self, observation: &Observation) -> Result<Decision, String> {
+        Ok(decision::decide(&self.0, observation))
     }
 }
 

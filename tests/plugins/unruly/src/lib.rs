@@ -15,27 +15,37 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use ebb_sdk::{
-    Fault,
-    autoscaler::{self, Decision, Needs, Observation, Policy, Scale, Settings, Wake},
-    lookup,
-};
+use ebb_sdk::autoscaler::{self, Decision, Needs, Observation, Parameters, Policy};
 
 const MIB: usize = 1 << 20;
 
-struct Unruly;
+struct Unruly {
+    misbehaviour: Option<String>,
+    subject: String,
+    pods: u32,
+    history_seconds: u32,
+    state_bytes: usize,
+}
 
 impl Policy for Unruly {
-    fn configure(settings: &Settings) -> Result<Needs, Vec<Fault>> {
-        Ok(Needs { history_seconds: number(settings, "history-seconds").unwrap_or(0), queries: vec![] })
+    fn configure(parameters: &mut Parameters) -> Self {
+        Self {
+            misbehaviour: parameters.text("misbehave").map(Into::into),
+            subject: parameters.text("subject").unwrap_or_default().into(),
+            pods: parameters.number("pods", ..).unwrap_or(1),
+            history_seconds: parameters.number("history-seconds", ..).unwrap_or(0),
+            state_bytes: parameters.number("state-bytes", ..).unwrap_or(0),
+        }
     }
 
-    fn decide(observation: &Observation) -> Result<Decision, String> {
-        let settings = &observation.settings;
-        let subject = parameter(settings, "subject").unwrap_or_default();
-        let mut pods = number(settings, "pods").unwrap_or(1);
+    fn needs(&self) -> Needs {
+        Needs::history(self.history_seconds)
+    }
+
+    fn decide(&self, observation: &Observation) -> Result<Decision, String> {
+        let (subject, mut pods) = (self.subject.as_str(), self.pods);
         let mut reason = "as requested".to_string();
-        match parameter(settings, "misbehave") {
+        match self.misbehaviour.as_deref() {
             None => {}
             Some("loop") => loop {
                 black_box(());
@@ -56,6 +66,11 @@ impl Policy for Unruly {
                 let now = SystemTime::UNIX_EPOCH.elapsed().map_err(|error| error.to_string())?;
                 reason = format!("woke at {}", now.as_millis());
             }
+            Some("remember") => {
+                let first = observation.state.first_chunk().map_or(observation.now_ms, |time| u64::from_le_bytes(*time));
+                println!("remembering");
+                return Ok(Decision::pods(pods, format!("first called at {first}")).with_state(first.to_le_bytes()));
+            }
             Some("nonsense") => pods = u32::MAX,
             Some("refuse") => return Err("refused by request".into()),
             Some("zero") => pods = 0,
@@ -70,17 +85,8 @@ impl Policy for Unruly {
             }
             Some(other) => return Err(format!("no misbehaviour is called {other}")),
         }
-        let state = vec![0; number(settings, "state-bytes").unwrap_or(0) as usize];
-        Ok(Decision { scale: Scale::Pods(pods), reason, state, wake: Wake::Tick })
+        Ok(Decision::pods(pods, reason).with_state(vec![0; self.state_bytes]))
     }
-}
-
-fn parameter<'a>(settings: &'a Settings, name: &str) -> Option<&'a str> {
-    lookup(&settings.parameters, &[&format!("autoscaling.ebb.dev/{name}")]).map(|(_, value)| value)
-}
-
-fn number(settings: &Settings, name: &str) -> Option<u32> {
-    parameter(settings, name)?.parse().ok()
 }
 
 fn outcome(allowed: bool) -> String {

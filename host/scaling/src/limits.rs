@@ -1,6 +1,10 @@
 //! What the host enforces, whatever a policy says.
 
+use std::time::Duration;
+
 use ebb_api::autoscaling::Bounds;
+
+use crate::TICK;
 
 pub struct Situation {
     pub bounds: Bounds,
@@ -25,7 +29,14 @@ impl Situation {
         self.was_initialized || self.ready >= initial.max(self.bounds.min)
     }
 
-    pub fn bounded(&self, wish: u32) -> u32 {
+    /// When to ask the policy again if nothing happens, given its last count and the time that it named.
+    pub fn next_call(&self, wish: u32, wake: Option<Duration>) -> Option<Duration> {
+        // A passing limit must be lifted even if the policy has nothing more to say.
+        let recheck = (self.limit(wish).0 != self.bounded(wish) || self.has_requests).then_some(TICK);
+        wake.into_iter().chain(recheck).min()
+    }
+
+    fn bounded(&self, wish: u32) -> u32 {
         wish.max(self.bounds.min).min(self.bounds.max.unwrap_or(u32::MAX))
     }
 

@@ -1,0 +1,76 @@
+//! A component whose world is not known before it is compiled.
+
+use wasmtime::component::Component;
+
+use crate::{
+    Error, Limits, Sandbox,
+    autoscaler::Policy,
+    bindings::{adapter, policy, translator},
+    build::Adapter,
+    ingress::Translator,
+    plugin::{Interface, Plugin, compile_plugin, exports, is_version_of, wrong_world},
+};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum World {
+    Autoscaler,
+    Ingress,
+    Build,
+}
+
+impl World {
+    pub const ALL: [Self; 3] = [Self::Autoscaler, Self::Ingress, Self::Build];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Autoscaler => "autoscaler",
+            Self::Ingress => "ingress",
+            Self::Build => "build",
+        }
+    }
+
+    /// What it exports, with the version.
+    pub fn interface(self) -> &'static str {
+        match self {
+            Self::Autoscaler => policy::GuestIndices::NAME,
+            Self::Ingress => translator::GuestIndices::NAME,
+            Self::Build => adapter::GuestIndices::NAME,
+        }
+    }
+
+    pub fn default_limits(self) -> Limits {
+        if self == Self::Autoscaler { Limits::POLICY } else { Limits::TRANSLATION }
+    }
+}
+
+pub struct Compiled {
+    pub world: World,
+    component: Component,
+    sandbox: Sandbox,
+}
+
+pub enum AnyPlugin {
+    Policy(Policy),
+    Translator(Translator),
+    Adapter(Adapter),
+}
+
+impl Compiled {
+    pub fn new(sandbox: &Sandbox, bytes: &[u8]) -> Result<Self, Error> {
+        let component = compile_plugin(sandbox, bytes)?;
+        let exports = exports(&component);
+        let world = World::ALL.into_iter().find(|world| exports.iter().any(|name| is_version_of(name, world.interface())));
+        let world = world.ok_or_else(|| wrong_world("ebb:plugin's policy, translator or adapter", &exports))?;
+        Ok(Self { world, component, sandbox: sandbox.clone() })
+    }
+
+    /// Checks that it fits its world, and starts within `limits`.
+    pub fn load(&self, limits: Limits) -> Result<AnyPlugin, Error> {
+        let Self { component, sandbox, .. } = self;
+        Ok(match self.world {
+            World::Autoscaler => AnyPlugin::Policy(Policy(Plugin::link(sandbox, component, limits)?)),
+            World::Ingress => AnyPlugin::Translator(Translator(Plugin::link(sandbox, component, limits)?)),
+            World::Build => AnyPlugin::Adapter(Adapter(Plugin::link(sandbox, component, limits)?)),
+        })
+    }
+}
