@@ -9,16 +9,19 @@ pub mod ingress;
 
 mod any;
 mod bindings;
+mod bundled;
 mod deadline;
 mod engine;
 mod error;
 mod limits;
 mod memory;
 mod plugin;
+mod residue;
 mod slots;
 mod wasi;
 
 pub use any::{AnyPlugin, Compiled, World};
+pub use bundled::Bundled;
 pub use engine::{Sandbox, code_cache};
 pub use error::Error;
 pub use limits::Limits;

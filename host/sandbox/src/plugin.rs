@@ -145,7 +145,9 @@ impl<I: Interface> Plugin<I> {
 pub fn compile(engine: &Engine, bytes: &[u8]) -> Result<Component, Error> {
     match bytes {
         [0, b'a', b's', b'm', _, _, 1, 0, ..] => {
-            Component::from_binary(engine, bytes).map_err(|error| Error::Invalid(describe(&error)))
+            let component = Component::from_binary(engine, bytes);
+            crate::residue::shed();
+            component.map_err(|error| Error::Invalid(describe(&error)))
         }
         [0, b'a', b's', b'm', _, _, 0, 0, ..] => {
             Err(Error::NotAComponent("it is a core module; build it for wasm32-wasip2"))
@@ -170,5 +172,8 @@ pub fn is_version_of(export: &str, interface: &str) -> bool {
 }
 
 pub fn wrong_world(expected: &'static str, exports: &[String]) -> Error {
-    Error::WrongWorld { expected, found: if exports.is_empty() { "nothing".into() } else { one_line(&exports.join(", ")) } }
+    Error::WrongWorld {
+        expected,
+        found: if exports.is_empty() { "nothing".into() } else { one_line(&exports.join(", ")) },
+    }
 }
