@@ -28,6 +28,9 @@ enum Command {
     Up(up::Options),
     #[command(flatten)]
     Client(ebb_client::Command),
+    /// Write, try and ship plugins.
+    #[command(subcommand)]
+    Plugin(ebb_toolkit::Command),
     /// Print the objects that install ebb on Kubernetes.
     #[command(
         after_help = "Example:\n  ebb manifests --image example.com/ebb:0.1.0 | kubectl apply --server-side -f -"
@@ -41,9 +44,9 @@ enum Command {
         /// The image that holds the pod helper, for new revisions.
         #[arg(long, value_name = "REF", env = "EBB_HELPER_IMAGE")]
         helper_image: String,
-        /// A directory of scaling policies. NAME.wasm becomes the class NAME.autoscaling.ebb.dev.
-        #[arg(long, value_name = "DIR", env = "EBB_POLICY_DIR")]
-        policy_dir: Option<PathBuf>,
+        /// Keeps plugins and their compiled code from one start to the next. Nothing else may write there.
+        #[arg(long, value_name = "DIR", env = "EBB_CACHE_DIR")]
+        cache_dir: Option<PathBuf>,
         /// The cluster's DNS domain [default: from /etc/resolv.conf, or cluster.local]
         #[arg(long, value_name = "DOMAIN", env = "EBB_CLUSTER_DOMAIN")]
         cluster_domain: Option<String>,
@@ -59,24 +62,24 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    run(Arguments::parse().command).unwrap_or_else(|error| {
-        eprintln!("ebb: {error:#}");
-        ExitCode::FAILURE
-    })
+    let Err(error) = run(Arguments::parse().command) else { return ExitCode::SUCCESS };
+    eprintln!("ebb: {error:#}");
+    ExitCode::FAILURE
 }
 
-fn run(command: Command) -> anyhow::Result<ExitCode> {
+fn run(command: Command) -> anyhow::Result<()> {
     match command {
         Command::Up(options) => process::run(LevelFilter::WARN, up::run(options))?,
-        Command::Client(command) => return process::run(LevelFilter::OFF, command.run()),
+        Command::Client(command) => process::run(LevelFilter::OFF, command.run())?,
+        Command::Plugin(command) => process::run(LevelFilter::OFF, command.run(process::stop_signal))?,
         Command::Manifests(options) => io::stdout().write_all(manifests::render(&options)?.as_bytes())?,
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Arguments::command(), "ebb", &mut script);
             io::stdout().write_all(&script)?;
         }
-        Command::Controller { helper_image, policy_dir, cluster_domain } => {
-            serve::controller(helper_image, policy_dir, cluster_domain)?;
+        Command::Controller { helper_image, cache_dir, cluster_domain } => {
+            serve::controller(helper_image, cache_dir, cluster_domain)?;
         }
         Command::Proxy => serve::proxy()?,
         Command::Component => {
@@ -84,5 +87,5 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         }
         Command::Relay => process::run(LevelFilter::WARN, ebb_node::run_relay())?,
     }
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }

@@ -23,6 +23,10 @@ use crate::{
 };
 
 const MANAGER: &str = "ebb-apply";
+const PLUGIN: &str = "Plugin";
+
+/// How long Services wait for a Plugin of the same manifests.
+const LOADING: Duration = Duration::from_secs(120);
 
 /// How long admission may take to learn of a change to the `config-*` maps.
 const SETTLING: Duration = Duration::from_secs(2);
@@ -61,6 +65,12 @@ struct Applied {
     api: Api<DynamicObject>,
 }
 
+impl Applied {
+    fn has_state(&self) -> bool {
+        self.api_version.starts_with(SERVING) || (self.kind == PLUGIN && self.api_version.starts_with("ebb.dev/"))
+    }
+}
+
 pub async fn run(options: Options) -> anyhow::Result<()> {
     let (manifests, format) = (manifests::read(&options.files)?, options.target.output);
     if let Some(asked) = &options.target.namespace
@@ -75,8 +85,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
 
     let is_any_new = applied.iter().any(|one| one.action != "unchanged");
     let deadline = Instant::now() + Duration::from_secs(options.timeout.into());
-    let awaited =
-        applied.iter_mut().filter(|one| !options.no_wait && stored.is_ok() && one.api_version.starts_with(SERVING));
+    let awaited = applied.iter_mut().filter(|one| !options.no_wait && stored.is_ok() && one.has_state());
     let waited = timeout_at(deadline, try_join_all(awaited.map(|one| wait(one, format, is_any_new)))).await;
     if format == Format::Json {
         output::print_json(&json!({"objects": applied}))?;
@@ -100,9 +109,15 @@ pub async fn apply_all(client: &Client, manifests: &[Manifest]) -> anyhow::Resul
 async fn store(client: &Client, manifests: &[Manifest]) -> anyhow::Result<(Vec<Applied>, anyhow::Result<()>)> {
     let (mut kinds, mut ordered) = (Kinds::new(client).await?, Vec::from_iter(manifests));
     ordered.sort_by_key(|manifest| (manifest.kind.kind != "Namespace", manifest.kind.group == SERVING));
-    let (mut applied, mut refusals, mut settled) = (Vec::new(), Vec::new(), Instant::now());
+    let (mut applied, mut refusals, mut settled) = (Vec::<Applied>::new(), Vec::new(), Instant::now());
     let mut seen = HashMap::new();
     for manifest in ordered {
+        // A policy that has loaded checks the parameters of the Services that follow it.
+        for plugin in applied.iter_mut().filter(|_| manifest.kind.group == SERVING) {
+            if plugin.kind == PLUGIN && plugin.has_state() && plugin.state.is_none() {
+                let _ = timeout_at(Instant::now() + LOADING, follow(plugin, |state| state.ready.is_some())).await;
+            }
+        }
         if let Some(earlier) = seen.insert((&manifest.kind, &manifest.namespace, &manifest.name), &manifest.origin) {
             output::remark(format_args!("warning: {manifest} replaces the one at {earlier}"));
         }

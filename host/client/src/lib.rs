@@ -6,16 +6,16 @@ mod kinds;
 mod logs;
 pub mod manifests;
 mod narration;
-mod output;
+pub mod output;
 mod state;
 mod status;
 mod target;
 
-use std::process::ExitCode;
-
 pub use apply::apply_all;
 pub use narration::narrate;
-pub use target::default_data_dir;
+pub use state::State;
+pub use status::find as find_service;
+pub use target::{Target, default_data_dir, name};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -30,17 +30,12 @@ pub enum Command {
 }
 
 impl Command {
-    pub async fn run(self) -> anyhow::Result<ExitCode> {
-        let outcome = match self {
+    pub async fn run(self) -> anyhow::Result<()> {
+        output::finish(match self {
             Self::Apply(options) => apply::run(options).await,
             Self::Status(options) => status::run(options).await,
             Self::Logs(options) => logs::run(options).await,
             Self::Delete(options) => delete::run(options).await,
-        };
-        match outcome {
-            // As after `| head`.
-            Err(error) if error.downcast_ref().is_some_and(output::is_closed) => Ok(ExitCode::SUCCESS),
-            outcome => outcome.map(|()| ExitCode::SUCCESS).map_err(output::plain),
-        }
+        })
     }
 }

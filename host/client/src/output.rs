@@ -25,6 +25,15 @@ pub fn remark(line: impl Display) {
     let _ = writeln!(io::stderr(), "{line}");
 }
 
+/// A command's outcome as its user should see it.
+pub fn finish(outcome: anyhow::Result<()>) -> anyhow::Result<()> {
+    match outcome {
+        // As after `| head`.
+        Err(error) if error.downcast_ref().is_some_and(is_closed) => Ok(()),
+        outcome => outcome.map_err(plain),
+    }
+}
+
 pub fn is_closed(error: &io::Error) -> bool {
     error.kind() == io::ErrorKind::BrokenPipe
 }

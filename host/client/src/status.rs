@@ -4,7 +4,7 @@ use std::{cmp::Reverse, collections::HashMap};
 
 use anyhow::Context;
 use ebb_api::{
-    autoscaling::PodAutoscaler,
+    autoscaling::{POLICY_HEALTHY, PodAutoscaler, ShadowStatus},
     keys,
     serving::{Revision, Service},
 };
@@ -53,6 +53,10 @@ struct RevisionReport {
     desired_pods: i32,
     queued: i32,
     scaling_reason: String,
+    policy: Option<String>,
+    /// What keeps the policy from working as it should.
+    policy_trouble: Option<String>,
+    shadow: Option<ShadowStatus>,
 }
 
 /// Says which namespace it looked in.
@@ -110,6 +114,9 @@ fn report(service: &Service, revisions: &[Revision], autoscalers: &HashMap<Key, 
             desired_pods: scaling.desired_scale.unwrap_or(0),
             queued: scaling.queued.unwrap_or(0),
             scaling_reason: scaling.reason.unwrap_or_default(),
+            policy: scaling.policy,
+            policy_trouble: scaling.common.condition(POLICY_HEALTHY).map(|condition| condition.verdict.message.clone()),
+            shadow: scaling.shadow.map(|shadow| ShadowStatus { state: None, ..shadow }),
             name,
         }
     });
@@ -123,8 +130,9 @@ fn report(service: &Service, revisions: &[Revision], autoscalers: &HashMap<Key, 
 
 impl ServiceReport {
     fn text(&self) -> String {
-        let mut rows =
-            vec![["REVISION", "STATE", "TRAFFIC", "PODS", "QUEUED", "LAST SCALING DECISION"].map(String::from)];
+        let mut rows = vec![
+            ["REVISION", "STATE", "TRAFFIC", "PODS", "QUEUED", "POLICY", "LAST SCALING DECISION"].map(String::from),
+        ];
         rows.extend(self.revisions.iter().map(|revision| {
             let tags = revision.tags.iter().map(|tag| format!(" #{tag}"));
             [
@@ -133,10 +141,24 @@ impl ServiceReport {
                 format!("{}%{}", revision.percent, String::from_iter(tags)),
                 format!("{}/{}", revision.pods, revision.desired_pods),
                 revision.queued.to_string(),
+                revision.policy.clone().unwrap_or_default(),
                 one_line(&revision.scaling_reason),
             ]
         }));
-        let table = output::table(&rows).map(|row| format!("\n  {row}"));
+        let table = output::table(&rows)
+            .chain(self.revisions.iter().flat_map(RevisionReport::notes))
+            .map(|row| format!("\n  {row}"));
         format!("{}/{}: {}{}", self.namespace, self.name, self.state, String::from_iter(table))
+    }
+}
+
+impl RevisionReport {
+    fn notes(&self) -> impl Iterator<Item = String> {
+        let shadow = self.shadow.as_ref().map(|shadow| {
+            let ShadowStatus { policy, reason, more_pod_seconds: more, fewer_pod_seconds: fewer, .. } = shadow;
+            let count = shadow.desired_scale.map_or("has no count".into(), |count| format!("would run {count}"));
+            format!("The shadow {policy} {count} ({reason}); so far {more} pod-seconds more and {fewer} fewer.")
+        });
+        self.policy_trouble.clone().into_iter().chain(shadow).map(|note| format!("{}: {}", self.name, one_line(&note)))
     }
 }

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use crate::{
     Logins, Registries,
     client::{MAX_ANSWER_BYTES, Session},
-    sha256,
+    digest,
 };
 
 #[derive(Default, Deserialize)]
@@ -17,26 +17,49 @@ struct Manifest {
     layers: Vec<Descriptor>,
 }
 
-impl Registries {
-    pub async fn component(&self, image: &Reference, logins: &Logins) -> anyhow::Result<Vec<u8>> {
-        let session = self.open(image, logins).await?;
-        let layer = layer(&session, image).await?;
-        let bytes = session.get(&format!("blobs/{}", layer.digest()), MAX_COMPONENT_BYTES).await?;
-        ensure!(sha256(&bytes) == layer.digest().digest(), "the component does not match its digest");
+/// A component that a registry has.
+pub struct Artifact {
+    session: Session,
+    layer: Descriptor,
+}
+
+impl Artifact {
+    /// The component's own, and not its manifest's.
+    pub fn digest(&self) -> String {
+        self.layer.digest().to_string()
+    }
+
+    pub fn size(&self) -> u64 {
+        self.layer.size()
+    }
+
+    pub async fn component(&self) -> anyhow::Result<Vec<u8>> {
+        let limit = usize::try_from(self.size()).unwrap_or(usize::MAX).min(MAX_COMPONENT_BYTES);
+        let bytes = self.session.get(&format!("blobs/{}", self.digest()), limit.max(1 << 20)).await?;
+        ensure!(digest(&bytes) == self.digest(), "the component does not match its digest");
         Ok(bytes)
+    }
+}
+
+impl Registries {
+    pub async fn artifact(&self, image: &Reference, logins: &Logins) -> anyhow::Result<Artifact> {
+        let session = self.open(image, logins).await?;
+        Ok(Artifact { layer: layer(&session, image).await?, session })
+    }
+
+    pub async fn component(&self, image: &Reference, logins: &Logins) -> anyhow::Result<Vec<u8>> {
+        self.artifact(image, logins).await?.component().await
     }
 
     /// As [`Self::digest`], and refuses an image that is no component.
     pub async fn component_digest(&self, image: &Reference, logins: &Logins) -> anyhow::Result<String> {
-        let session = self.open(image, logins).await?;
-        layer(&session, image).await?;
-        session.digest().await
+        self.artifact(image, logins).await?.session.digest().await
     }
 }
 
 async fn layer(session: &Session, image: &Reference) -> anyhow::Result<Descriptor> {
     let manifest = session.get(&session.manifest, MAX_ANSWER_BYTES).await?;
-    let is_genuine = image.digest().is_none_or(|digest| digest == format!("sha256:{}", sha256(&manifest)));
+    let is_genuine = image.digest().is_none_or(|stated| stated == digest(&manifest));
     ensure!(is_genuine, "the manifest does not match its digest");
     let Manifest { mut layers } = serde_json::from_slice(&manifest).ok().context("the manifest is malformed")?;
     // `application/wasm` by the CNCF's layout, and `application/vnd.wasm.content.layer.v1+wasm` from older tools.
@@ -45,7 +68,7 @@ async fn layer(session: &Session, image: &Reference) -> anyhow::Result<Descripto
         Ok([layer]) => Ok(layer),
         Err(_) => bail!(
             "it is not a Wasm artifact, which has one layer of type application/wasm; push the component with \
-             `wkg oci push`, or remove runtimeClassName"
+             `ebb plugin push` or `wkg oci push`, or for a container remove runtimeClassName"
         ),
     }
 }

@@ -12,7 +12,7 @@ use reqwest::{
 };
 use serde::Deserialize;
 
-use crate::{Login, Logins, sha256};
+use crate::{Login, Logins};
 
 pub const MAX_ANSWER_BYTES: usize = 4 << 20;
 
@@ -21,7 +21,7 @@ const PATIENCE: Duration = Duration::from_secs(60);
 const MANIFESTS: &str = "application/vnd.oci.image.index.v1+json, application/vnd.oci.image.manifest.v1+json, \
     application/vnd.docker.distribution.manifest.list.v2+json, application/vnd.docker.distribution.manifest.v2+json";
 
-pub struct Registries(reqwest::Client);
+pub struct Registries(pub(crate) reqwest::Client);
 
 /// Access to the repository of an image that exists.
 pub struct Session {
@@ -36,7 +36,7 @@ pub struct Session {
 impl Session {
     pub async fn digest(&self) -> anyhow::Result<String> {
         let Some(digest) = &self.stated_digest else {
-            return Ok(format!("sha256:{}", sha256(&self.get(&self.manifest, MAX_ANSWER_BYTES).await?)));
+            return Ok(crate::digest(&self.get(&self.manifest, MAX_ANSWER_BYTES).await?));
         };
         let digest = digest.to_str().ok().and_then(|digest| digest.parse::<Digest>().ok());
         Ok(digest.context("the registry gave a malformed digest")?.to_string())
@@ -48,13 +48,16 @@ impl Session {
     }
 }
 
+/// Trusts the public authorities, and those in `SSL_CERT_DIR` or `SSL_CERT_FILE`.
+pub fn http_client() -> reqwest::Result<reqwest::ClientBuilder> {
+    let roots = webpki_root_certs::TLS_SERVER_ROOT_CERTS.iter().map(|root| Certificate::from_der(root));
+    let client = reqwest::Client::builder().tls_certs_merge(roots.collect::<Result<Vec<_>, _>>()?);
+    Ok(client.user_agent(concat!("ebb/", env!("CARGO_PKG_VERSION"))))
+}
+
 impl Registries {
-    /// Trusts the public authorities, and those in `SSL_CERT_DIR` or `SSL_CERT_FILE`.
     pub fn new() -> anyhow::Result<Self> {
-        let roots = webpki_root_certs::TLS_SERVER_ROOT_CERTS.iter().map(|root| Certificate::from_der(root));
-        let client = reqwest::Client::builder().tls_certs_merge(roots.collect::<Result<Vec<_>, _>>()?);
-        let client = client.connect_timeout(PATIENCE).read_timeout(PATIENCE);
-        Ok(Self(client.user_agent(concat!("ebb/", env!("CARGO_PKG_VERSION"))).build()?))
+        Ok(Self(http_client()?.connect_timeout(PATIENCE).read_timeout(PATIENCE).build()?))
     }
 
     pub async fn digest(&self, image: &Reference, logins: &Logins) -> anyhow::Result<String> {
@@ -90,7 +93,9 @@ impl Registries {
                 .unwrap_or_default()
                 .to_owned();
             for login in logins.matching.iter().map(Some).chain([None]) {
-                let Some(authorized) = self.authorize(ask(&url), &challenge, image, login).await? else { continue };
+                let Some(authorized) = self.authorize(ask(&url), &challenge, image, login, "pull").await? else {
+                    continue;
+                };
                 request = authorized;
                 answer = request.try_clone().context("the request has a body")?.send().await?;
                 if !matches!(answer.status(), StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) {
@@ -115,12 +120,13 @@ impl Registries {
     }
 
     /// `None` if the challenge cannot be met with this login.
-    async fn authorize(
+    pub(crate) async fn authorize(
         &self,
         request: RequestBuilder,
         challenge: &str,
         image: &Reference,
         login: Option<&Login>,
+        actions: &str,
     ) -> anyhow::Result<Option<RequestBuilder>> {
         let basic = |request: RequestBuilder, login: &Login| request.basic_auth(&login.username, Some(&login.password));
         let challenges = http_auth::parse_challenges(challenge).unwrap_or_default();
@@ -135,7 +141,7 @@ impl Registries {
         realm
             .query_pairs_mut()
             .extend_pairs(service)
-            .append_pair("scope", &format!("repository:{}:pull", image.repository()));
+            .append_pair("scope", &format!("repository:{}:{actions}", image.repository()));
 
         let answer = login.into_iter().fold(self.0.get(realm), basic).send().await?;
         if answer.status().is_client_error() {
@@ -159,7 +165,7 @@ pub fn is_local(url: &Url) -> bool {
         || host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
 }
 
-async fn read(mut answer: Response, max_bytes: usize) -> anyhow::Result<Vec<u8>> {
+pub async fn read(mut answer: Response, max_bytes: usize) -> anyhow::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     while let Some(chunk) = answer.chunk().await? {
         ensure!(bytes.len() + chunk.len() <= max_bytes, "the registry's answer is over {} MiB", max_bytes >> 20);
@@ -168,7 +174,7 @@ async fn read(mut answer: Response, max_bytes: usize) -> anyhow::Result<Vec<u8>>
     Ok(bytes)
 }
 
-fn root_cause(error: &reqwest::Error) -> String {
+pub fn root_cause(error: &reqwest::Error) -> String {
     anyhow::Chain::new(error).next_back().map(ToString::to_string).unwrap_or_default()
 }
 

@@ -3,11 +3,18 @@
 mod artifact;
 mod client;
 mod logins;
+mod push;
 #[cfg(test)]
 mod tests;
 
-pub use client::Registries;
+pub use artifact::Artifact;
+pub use client::{Registries, http_client};
 pub use logins::{Keyring, Login, Logins, pull_secrets};
+
+/// With the algorithm in front.
+pub fn digest(content: &[u8]) -> String {
+    format!("sha256:{}", sha256(content))
+}
 
 /// In hexadecimal.
 pub fn sha256(content: &[u8]) -> String {

@@ -25,6 +25,12 @@ pub struct Logins {
     pub faults: Vec<String>,
 }
 
+impl Login {
+    pub fn new(username: String, password: String) -> Self {
+        Self { username, password, auth: String::new() }
+    }
+}
+
 #[derive(Default)]
 pub struct Keyring {
     entries: Vec<(String, Login)>,

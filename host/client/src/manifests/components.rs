@@ -12,6 +12,12 @@ impl Manifest {
     /// The object, with such a path made full and given the file's digest, so that a new build is a new Revision.
     pub fn with_component_pinned(&self) -> anyhow::Result<Value> {
         let mut object = self.object.clone();
+        // A Plugin follows its file, and so is not pinned.
+        if let Some(Value::String(file)) =
+            object.pointer_mut("/spec/source/file").filter(|_| self.kind.group == "ebb.dev")
+        {
+            *file = std::path::absolute(self.folder.join(&*file))?.display().to_string();
+        }
         if let Some(pod) =
             object.pointer_mut("/spec/template/spec").filter(|pod| pod["runtimeClassName"] == RUNTIME_CLASS)
             && let Some(Value::String(image)) = pod.pointer_mut("/containers/0/image")

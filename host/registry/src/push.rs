@@ -1,0 +1,105 @@
+//! Stores a component as an OCI artifact, in the layout of the CNCF's Wasm working group.
+
+use anyhow::{Context, anyhow, bail, ensure};
+use oci_spec::distribution::Reference;
+use reqwest::{
+    Method, RequestBuilder, Response, StatusCode, Url,
+    header::{CONTENT_LENGTH, CONTENT_TYPE, HeaderMap, LOCATION, WWW_AUTHENTICATE},
+};
+use serde_json::{Value, json};
+
+use crate::{
+    Login, Registries,
+    client::{MAX_ANSWER_BYTES, is_local, read, root_cause},
+    digest,
+};
+
+const MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
+
+struct Upload<'a> {
+    registries: &'a Registries,
+    repository: Url,
+    /// They hold the login, and go only to the registry itself.
+    headers: HeaderMap,
+}
+
+impl Registries {
+    /// Returns the manifest's digest. `export` is the component's interface.
+    pub async fn push(
+        &self,
+        image: &Reference,
+        login: Option<&Login>,
+        component: Vec<u8>,
+        export: &str,
+    ) -> anyhow::Result<String> {
+        ensure!(image.digest().is_none(), "name a tag, and not a digest");
+        let upload = self.begin(image, login).await?;
+        let layer = upload.blob(component, "application/wasm").await?;
+        let config = json!({
+            // A fixed time gives the same component the same manifest.
+            "created": "1970-01-01T00:00:00Z",
+            "architecture": "wasm",
+            "os": "wasip2",
+            "layerDigests": [layer["digest"]],
+            "component": {"exports": [export], "imports": []},
+        });
+        let config = upload.blob(config.to_string().into(), "application/vnd.wasm.config.v0+json").await?;
+        let manifest =
+            json!({"schemaVersion": 2, "mediaType": MANIFEST, "config": config, "layers": [layer]}).to_string();
+        let url = upload.repository.join(&format!("manifests/{}", image.tag().unwrap_or("latest")))?;
+        send(upload.request(Method::PUT, url).header(CONTENT_TYPE, MANIFEST).body(manifest.clone())).await?;
+        Ok(digest(manifest.as_bytes()))
+    }
+
+    async fn begin(&self, image: &Reference, login: Option<&Login>) -> anyhow::Result<Upload<'_>> {
+        let root = |scheme| Url::parse(&format!("{scheme}://{}/v2/", image.resolve_registry()));
+        let (mut url, plain) = (root("https")?, root("http")?);
+        let mut answer = self.0.get(url.clone()).send().await;
+        if answer.is_err()
+            && is_local(&url)
+            && let Ok(unencrypted) = self.0.get(plain.clone()).send().await
+            && unencrypted.status() != StatusCode::BAD_REQUEST
+        {
+            (url, answer) = (plain, Ok(unencrypted));
+        }
+        let answer = answer.map_err(|error| anyhow!("cannot reach the registry: {}", root_cause(&error)))?;
+        let mut request = self.0.get(url.clone());
+        if let Some(challenge) = answer.headers().get(WWW_AUTHENTICATE) {
+            request = self.authorize(request, challenge.to_str()?, image, login, "pull,push").await?.context(DENIED)?;
+        }
+        let repository = url.join(&format!("{}/", image.repository()))?;
+        Ok(Upload { registries: self, repository, headers: request.build()?.headers().clone() })
+    }
+}
+
+const DENIED: &str = "access is denied; log in to the registry with `docker login` or `podman login`";
+
+impl Upload<'_> {
+    fn request(&self, method: Method, url: Url) -> RequestBuilder {
+        let headers = if url.origin() == self.repository.origin() { self.headers.clone() } else { HeaderMap::new() };
+        self.registries.0.request(method, url).headers(headers)
+    }
+
+    /// Returns its descriptor.
+    async fn blob(&self, content: Vec<u8>, media_type: &str) -> anyhow::Result<Value> {
+        let (digest, size) = (digest(&content), content.len());
+        let uploads = self.repository.join("blobs/uploads/")?;
+        let begun = send(self.request(Method::POST, uploads.clone()).header(CONTENT_LENGTH, 0)).await?;
+        let mut url = uploads.join(begun.headers().get(LOCATION).context("the registry names no upload")?.to_str()?)?;
+        url.query_pairs_mut().append_pair("digest", &digest);
+        send(self.request(Method::PUT, url).header(CONTENT_TYPE, "application/octet-stream").body(content)).await?;
+        Ok(json!({"mediaType": media_type, "digest": digest, "size": size}))
+    }
+}
+
+async fn send(request: RequestBuilder) -> anyhow::Result<Response> {
+    let answer = request.send().await?;
+    match answer.status() {
+        status if status.is_success() => Ok(answer),
+        StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => bail!(DENIED),
+        status => {
+            let body: Value = serde_json::from_slice(&read(answer, MAX_ANSWER_BYTES).await?).unwrap_or_default();
+            bail!("the registry answered {status}: {:.256}", body["errors"][0]["message"].to_string())
+        }
+    }
+}

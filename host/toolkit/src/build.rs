@@ -1,0 +1,87 @@
+//! `ebb plugin build`.
+
+use std::{
+    fs, io,
+    path::{Path, PathBuf},
+    process::{Command, Output, Stdio},
+};
+
+use anyhow::{Context, anyhow, bail, ensure};
+use ebb_client::output;
+use serde_json::Value;
+
+use crate::{component::Component, scaffold};
+
+const TARGET: &str = "wasm32-wasip2";
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Holds Cargo.toml, or policy.py.
+    #[arg(default_value = ".")]
+    folder: PathBuf,
+}
+
+pub fn run(Options { folder }: &Options) -> anyhow::Result<()> {
+    let full = folder.canonicalize().with_context(|| format!("cannot read {}", folder.display()))?;
+    let scratch = tempfile::tempdir()?;
+    let built = match (full.join("Cargo.toml").is_file(), full.join("policy.py").is_file()) {
+        (true, _) => rust(&full)?,
+        (_, true) => python(&full, scratch.path())?,
+        _ => bail!("{} has no Cargo.toml and no policy.py; `ebb plugin new` starts a plugin", full.display()),
+    };
+    let component = Component::load(&built)?;
+
+    // In one step, since `ebb up` may be watching the file.
+    let file = folder.join(full.file_name().context("the folder has no name")?).with_added_extension("wasm");
+    let draft = file.with_extension("new.wasm");
+    let written = fs::write(&draft, &component.bytes).and_then(|()| fs::rename(&draft, &file));
+    written.with_context(|| format!("cannot write {}", file.display()))?;
+    let (kind, size) = (component.world.name(), component.bytes.len().div_ceil(1024));
+    Ok(output::print(format_args!("Built {}: {kind}, {size} KiB, {}", file.display(), component.digest()))?)
+}
+
+fn rust(folder: &Path) -> anyhow::Result<PathBuf> {
+    let advice = "install Rust with rustup";
+    let library =
+        execute(Command::new("rustc").current_dir(folder).args(["--print=target-libdir", "--target", TARGET]), advice)?;
+    let is_installed = Path::new(String::from_utf8_lossy(&library.stdout).trim()).is_dir();
+    ensure!(is_installed, "Rust lacks the target for components; run `rustup target add {TARGET}`");
+
+    let mut cargo = Command::new("cargo");
+    cargo.current_dir(folder).args([
+        "build",
+        "--release",
+        "--target",
+        TARGET,
+        "--message-format=json-render-diagnostics",
+    ]);
+    let messages = execute(&mut cargo, advice)?.stdout;
+    let messages = serde_json::Deserializer::from_slice(&messages).into_iter::<Value>().flatten();
+    let files = messages.flat_map(|message| message["filenames"].as_array().cloned().unwrap_or_default());
+    let component =
+        files.filter_map(|file| file.as_str().filter(|file| file.ends_with(".wasm")).map(PathBuf::from)).last();
+    component.context("cargo made no component; Cargo.toml needs crate-type = [\"cdylib\"] under [lib]")
+}
+
+fn python(folder: &Path, scratch: &Path) -> anyhow::Result<PathBuf> {
+    // A folder that carries no SDK gets this ebb's.
+    let sdk =
+        if folder.join("ebb/wit").is_dir() { folder } else { scaffold::write_python_sdk(scratch).map(|()| scratch)? };
+    let (built, mut command) = (scratch.join("policy.wasm"), Command::new("componentize-py"));
+    command.arg("--wit-path").arg(sdk.join("ebb/wit")).args(["--world", "autoscaler", "componentize", "ebb_component"]);
+    for path in [folder, sdk, &sdk.join("ebb")] {
+        command.arg("--python-path").arg(path);
+    }
+    execute(command.arg("--output").arg(&built), "install it with `pip install componentize-py==0.25.1`")?;
+    Ok(built)
+}
+
+fn execute(command: &mut Command, advice: &str) -> anyhow::Result<Output> {
+    let program = command.get_program().display().to_string();
+    let output = command.stderr(Stdio::inherit()).output().map_err(|error| match error.kind() {
+        io::ErrorKind::NotFound => anyhow!("{program} is not on the PATH; {advice}"),
+        _ => anyhow!("cannot run {program}: {error}"),
+    })?;
+    ensure!(output.status.success(), "{program} failed");
+    Ok(output)
+}

@@ -1,0 +1,65 @@
+//! Loads the component that a command names.
+
+use std::{
+    fs::{self, File},
+    io::Read,
+    path::{Path, PathBuf},
+};
+
+use anyhow::Context;
+use ebb_client::output;
+use ebb_sandbox::{AnyPlugin, Compiled, MAX_COMPONENT_BYTES, Sandbox, World, capture};
+
+/// Compiling takes long enough to be mentioned.
+const LARGE_BYTES: usize = 4 << 20;
+
+pub struct Component {
+    pub bytes: Vec<u8>,
+    pub world: World,
+    pub plugin: AnyPlugin,
+}
+
+/// Where this user's compiled code is kept, if anywhere.
+pub fn cache_dir() -> Option<PathBuf> {
+    let folder = dirs::cache_dir()?.join("ebb/code");
+    fs::create_dir_all(&folder).ok().map(|()| folder)
+}
+
+impl Component {
+    /// From a file, or by a bundled policy's name.
+    pub fn load(path: &Path) -> anyhow::Result<Self> {
+        let mut bytes = Vec::new();
+        match path.to_str().and_then(ebb_scaling::bundled::component).filter(|_| !path.is_file()) {
+            Some(bundled) => bytes.extend(bundled),
+            None => {
+                let read =
+                    File::open(path).and_then(|file| file.take(MAX_COMPONENT_BYTES as u64 + 1).read_to_end(&mut bytes));
+                read.with_context(|| format!("cannot read {}", path.display()))?;
+            }
+        }
+        if (LARGE_BYTES..=MAX_COMPONENT_BYTES).contains(&bytes.len()) {
+            output::remark(format_args!("Loading {} MiB, which takes a while the first time.", bytes.len() >> 20));
+        }
+        let load = || {
+            let compiled = Compiled::new(&Sandbox::new(cache_dir().as_deref())?, &bytes)?;
+            anyhow::Ok((compiled.world, compiled.load(compiled.world.default_limits())?))
+        };
+        let (world, plugin) = aloud(load).with_context(|| path.display().to_string())?;
+        Ok(Self { bytes, world, plugin })
+    }
+
+    pub fn digest(&self) -> String {
+        ebb_registry::digest(&self.bytes)
+    }
+}
+
+/// Passes on what the plugin prints.
+pub fn aloud<T>(calls: impl FnOnce() -> T) -> T {
+    let (result, printed) = capture(calls);
+    show_printed(&printed);
+    result
+}
+
+pub fn show_printed(printed: &str) {
+    printed.lines().for_each(|line| output::remark(format_args!("plugin: {}", output::one_line(line))));
+}

@@ -1,0 +1,48 @@
+//! `ebb plugin`: the commands for those who write plugins.
+
+mod build;
+mod component;
+mod input;
+mod inspect;
+mod list;
+mod push;
+mod record;
+mod run;
+mod scaffold;
+
+use ebb_client::output;
+use tokio::task::block_in_place;
+use tokio_util::sync::CancellationToken;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Start a plugin in a new folder, with the SDK and a test.
+    New(scaffold::Options),
+    /// Build the plugin in a folder to NAME.wasm, and check that it loads.
+    Build(build::Options),
+    /// Show a component's kind, interface, digest and needs.
+    Inspect(inspect::Options),
+    /// Call a plugin once, with an input file or a recorded call.
+    Run(run::Options),
+    /// Write a Service's live policy calls to a file, and its traffic to a trace.
+    Record(record::Options),
+    /// Store a component in an OCI registry.
+    Push(push::Options),
+    /// Show the plugins that ebb has.
+    List(list::Options),
+}
+
+impl Command {
+    /// `interruption` starts to listen for Ctrl-C, for a command that has something to finish.
+    pub async fn run(self, interruption: fn() -> std::io::Result<CancellationToken>) -> anyhow::Result<()> {
+        output::finish(match self {
+            Self::New(options) => scaffold::run(&options),
+            Self::Build(options) => block_in_place(|| build::run(&options)),
+            Self::Inspect(options) => block_in_place(|| inspect::run(&options)),
+            Self::Run(options) => block_in_place(|| run::run(&options)),
+            Self::Record(options) => record::run(options, interruption()?).await,
+            Self::Push(options) => push::run(options).await,
+            Self::List(options) => list::run(options).await,
+        })
+    }
+}

@@ -1,0 +1,47 @@
+//! `ebb plugin list`.
+
+use ebb_api::plugin::Plugin;
+use ebb_client::{
+    State, Target,
+    output::{self, Format},
+};
+use kube::{Api, ResourceExt, api::ListParams};
+use serde::Serialize;
+use serde_json::json;
+
+#[derive(clap::Args)]
+pub struct Options {
+    #[command(flatten)]
+    target: Target,
+}
+
+#[derive(Serialize)]
+struct Report {
+    name: String,
+    kind: Option<String>,
+    interface: Option<String>,
+    source: Option<String>,
+    digest: Option<String>,
+    #[serde(flatten)]
+    state: State,
+}
+
+pub async fn run(Options { target }: Options) -> anyhow::Result<()> {
+    let plugins = Api::<Plugin>::all(target.connect().await?).list(&ListParams::default()).await?;
+    let reports = plugins.into_iter().map(|plugin| {
+        let status = plugin.status.clone().unwrap_or_default();
+        let state = State::of(&plugin.metadata, Some(&status.common), None);
+        let (kind, interface, source, digest) = (status.kind, status.interface, status.source, status.digest);
+        Report { name: plugin.name_any(), kind, interface, source, digest, state }
+    });
+    if target.output == Format::Json {
+        return output::print_json(&json!({"plugins": Vec::from_iter(reports)}));
+    }
+    let mut rows = vec![["NAME", "KIND", "SOURCE", "DIGEST", "STATE"].map(String::from)];
+    rows.extend(reports.map(|Report { name, kind, source, digest, state, .. }| {
+        let [kind, source, digest] =
+            [kind, source, digest].map(|cell| output::one_line(cell.as_deref().unwrap_or("-")));
+        [name, kind, source, format!("{digest:.19}"), state.to_string()]
+    }));
+    Ok(output::table(&rows).try_for_each(output::print)?)
+}
