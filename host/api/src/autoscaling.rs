@@ -1,5 +1,9 @@
 //! The PodAutoscaler, and the scaling settings that the host enforces whatever a policy says.
 
+mod choice;
+
+pub use choice::{CLASS, Choice, PREFIX, RECORD_UNTIL, policy_name};
+use k8s_openapi::ByteString;
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -19,6 +23,7 @@ pub const POLICY_HEALTHY: &str = "PolicyHealthy";
 /// Why a revision is not active, when its first pods did not become ready in time.
 pub const TIMED_OUT: &str = "TimedOut";
 
+pub const KPA: &str = "kpa";
 pub const KPA_CLASS: &str = "kpa.autoscaling.knative.dev";
 
 /// What is scaled. The settings are the object's annotations.
@@ -77,6 +82,37 @@ pub struct PodAutoscalerStatus {
     /// How many requests wait for a pod, as of a few seconds ago. Absent if none do.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub queued: Option<i32>,
+    /// The name of the policy's Plugin.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub policy: Option<String>,
+    /// That policy's own state, from which it goes on after a restart.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub state: Option<ByteString>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shadow: Option<ShadowStatus>,
+    /// For `ebb plugin record`, while that runs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub recording: Option<String>,
+}
+
+/// A policy that runs beside the live one, and does not act.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ShadowStatus {
+    pub policy: String,
+    /// The number of pods that it would run. Absent while it fails.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub desired_scale: Option<i32>,
+    /// Why desiredScale last changed.
+    pub reason: String,
+    /// What it would have run beyond the live policy, since it was chosen.
+    pub more_pod_seconds: i64,
+    /// What it would have done without.
+    pub fewer_pod_seconds: i64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub state: Option<ByteString>,
 }
 
 reported!(PodAutoscaler, PodAutoscalerStatus);

@@ -8,7 +8,7 @@ pub struct Faults(RefCell<Vec<String>>);
 
 impl Faults {
     pub fn root(&self) -> Path<'_> {
-        Path { faults: self, text: String::new() }
+        Path { faults: self, text: String::new(), place: None }
     }
 
     pub fn into_result(self) -> Result<(), Self> {
@@ -28,17 +28,29 @@ impl std::error::Error for Faults {}
 pub struct Path<'a> {
     faults: &'a Faults,
     text: String,
+    /// Gives the whole path of an element.
+    place: Option<&'a dyn Fn(&str) -> String>,
 }
 
 impl Path<'_> {
     pub fn field(&self, name: &str) -> Self {
         let dot = if self.text.is_empty() { "" } else { "." };
-        Self { faults: self.faults, text: format!("{}{dot}{name}", self.text) }
+        Self { faults: self.faults, text: format!("{}{dot}{name}", self.text), place: None }
     }
 
     /// An element of a list or a map.
     pub fn at(&self, index: impl fmt::Display) -> Self {
-        Self { faults: self.faults, text: format!("{}[{index}]", self.text) }
+        let text = self.place.map_or_else(|| format!("{}[{index}]", self.text), |place| place(&index.to_string()));
+        Self { faults: self.faults, text, place: None }
+    }
+
+    /// For a map that was put together from several.
+    pub fn placing<'p>(&'p self, place: &'p dyn Fn(&str) -> String) -> Path<'p> {
+        Path { faults: self.faults, text: self.text.clone(), place: Some(place) }
+    }
+
+    pub fn into_text(self) -> String {
+        self.text
     }
 
     /// The elements of the list in a field, each with its path.

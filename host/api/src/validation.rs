@@ -7,8 +7,10 @@ mod container;
 mod fields;
 mod ingress;
 mod metadata;
+mod plugin;
 mod pod;
 mod probe;
+mod scaling;
 #[cfg(test)]
 mod tests;
 mod traffic;
@@ -17,15 +19,16 @@ mod wasm;
 
 pub use ingress::check as check_ingress;
 use kube::{ResourceExt, api::ObjectMeta};
+pub use plugin::check as check_plugin;
 pub(crate) use volume::is_common_volume_field;
 
 use crate::{
     Entries,
-    autoscaling::{Bounds, PodAutoscaler},
+    autoscaling::{PREFIX, PodAutoscaler},
     config::Config,
     domains::DomainMapping,
     faults::{Faults, Path},
-    keys, names,
+    names,
     serving::{Configuration, Revision, RevisionSpec, RevisionTemplate, Route, Service},
 };
 
@@ -41,8 +44,11 @@ pub struct Validator<'a> {
 impl Validator<'_> {
     pub fn service(&self, service: &Service, old: Option<&Service>) {
         let root = self.faults.root();
-        metadata::parent(&service.metadata, old.map(|old| &old.metadata), &root.field("metadata"));
+        let mut plain = service.metadata.clone();
+        plain.annotations.iter_mut().for_each(|annotations| annotations.retain(|key, _| !key.starts_with(PREFIX)));
+        metadata::parent(&plain, old.map(|old| &old.metadata), &root.field("metadata"));
         self.template(&service.spec.template, old.map(|old| &old.spec.template), &service.metadata);
+        self.overrides(service, old);
         if old.is_none_or(|old| old.spec.traffic != service.spec.traffic) {
             traffic::check(&service.spec.traffic, traffic::Owner::Service, &root.field("spec.traffic"));
         }
@@ -77,14 +83,19 @@ impl Validator<'_> {
         if old.is_none_or(|old| old.annotations() != revision.annotations()) {
             let path = root.field("metadata.annotations");
             metadata::revision_annotations(revision.annotations(), &path);
-            self.scaling(revision.annotations(), revision.spec.concurrency_limit(), &path);
+            self.scaling(revision.annotations(), &Entries::new(), revision.spec.concurrency_limit(), &path);
         }
     }
 
     pub fn autoscaler(&self, autoscaler: &PodAutoscaler, old: Option<&PodAutoscaler>) {
         if old.is_none_or(|old| old.annotations() != autoscaler.annotations()) {
             let limit = autoscaler.spec.container_concurrency.try_into().unwrap_or(0);
-            self.scaling(autoscaler.annotations(), limit, &self.faults.root().field("metadata.annotations"));
+            self.scaling(
+                autoscaler.annotations(),
+                &Entries::new(),
+                limit,
+                &self.faults.root().field("metadata.annotations"),
+            );
         }
     }
 
@@ -126,16 +137,14 @@ impl Validator<'_> {
         let metadata = template.metadata.clone().unwrap_or_default();
         metadata::template(&metadata, parent, &path.field("metadata"));
         let annotations = metadata.annotations.unwrap_or_default();
-        self.scaling(&annotations, template.spec.concurrency_limit(), &path.field("metadata.annotations"));
+        self.scaling(
+            &annotations,
+            &Entries::new(),
+            template.spec.concurrency_limit(),
+            &path.field("metadata.annotations"),
+        );
         self.config.deployment.helper_resources(&annotations, &path.field("metadata.annotations"));
         self.revision_spec(&template.spec, &path.field("spec"));
-    }
-
-    fn scaling(&self, annotations: &Entries, concurrency_limit: u32, path: &Path) {
-        Bounds::read(annotations, &self.config.autoscaler, path);
-        let mut parameters = annotations.clone();
-        parameters.retain(|key, _| keys::is_scaling(key));
-        (self.check_policy)(&parameters, concurrency_limit, path);
     }
 
     fn revision_spec(&self, spec: &RevisionSpec, path: &Path) {

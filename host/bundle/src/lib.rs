@@ -8,9 +8,11 @@ use std::{
     process::{Command, Stdio},
 };
 
+use sha2::{Digest, Sha256};
+
 const TARGET: &str = "wasm32-wasip2";
 
-/// Leaves each `PACKAGE.wasm` in `OUT_DIR`. `sources` are their folders, from the workspace's root.
+/// Leaves each `PACKAGE.wasm` and `PACKAGE.digest` in `OUT_DIR`. `sources` are their folders, from the workspace's root.
 pub fn components(packages: &[&str], sources: &[&str]) -> Result<(), Box<dyn Error>> {
     for source in sources {
         println!("cargo::rerun-if-changed=../../{source}");
@@ -36,7 +38,9 @@ pub fn components(packages: &[&str], sources: &[&str]) -> Result<(), Box<dyn Err
     }
     for package in packages {
         let built = directory.join(TARGET).join("plugin").join(package.replace('-', "_")).with_extension("wasm");
-        fs::copy(built, out.join(package).with_extension("wasm"))?;
+        let component = fs::read(built)?;
+        fs::write(out.join(package).with_extension("digest"), format!("sha256:{:x}", Sha256::digest(&component)))?;
+        fs::write(out.join(package).with_extension("wasm"), component)?;
     }
     Ok(())
 }

@@ -31,6 +31,9 @@ rules:
       [services/finalizers, configurations/finalizers, revisions/finalizers, routes/finalizers, domainmappings/finalizers]
     verbs: [update]
   - apiGroups: [autoscaling.internal.knative.dev]
+    resources: [podautoscalers/finalizers]
+    verbs: [update]
+  - apiGroups: [autoscaling.internal.knative.dev]
     resources: [podautoscalers, podautoscalers/status]
     verbs: [get, list, watch, create, patch]
   - apiGroups: [networking.internal.knative.dev]
@@ -38,7 +41,7 @@ rules:
     verbs: [get, list, watch, create, patch, delete]
   - apiGroups: [ebb.dev]
     resources: [plugins]
-    verbs: [list, watch]
+    verbs: [list, watch, create]
   - apiGroups: [ebb.dev]
     resources: [plugins/status]
     verbs: [patch]
@@ -56,10 +59,13 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [list, watch, patch]
-  # Why a pod does not start.
+  - apiGroups: [autoscaling]
+    resources: [horizontalpodautoscalers]
+    verbs: [get, list, watch, create, patch, delete]
+  # Why a pod does not start, and why a revision scales.
   - apiGroups: [""]
     resources: [events]
-    verbs: [list]
+    verbs: [list, create, patch]
   # For pull secrets.
   - apiGroups: [""]
     resources: [serviceaccounts]
@@ -225,9 +231,11 @@ spec:
           maxSkew: 1
           whenUnsatisfiable: ScheduleAnyway
           labelSelector: {matchLabels: {app.kubernetes.io/component: controller}}
+      volumes: [{name: cache, emptyDir: {}}]
       containers:
         - name: controller
-          args: [controller]
+          args: [controller, --cache-dir=/cache]
+          volumeMounts: [{name: cache, mountPath: /cache}]
           env:
             - {name: EBB_POD_NAME, valueFrom: {fieldRef: {apiVersion: v1, fieldPath: metadata.name}}}
             - {name: EBB_POD_IP, valueFrom: {fieldRef: {apiVersion: v1, fieldPath: status.podIP}}}
@@ -341,6 +349,11 @@ webhooks:
         resources: [podautoscalers, ingresses]
         operations: [CREATE, UPDATE]
         scope: Namespaced
+      - apiGroups: [ebb.dev]
+        apiVersions: [v1alpha1]
+        resources: [plugins]
+        operations: [CREATE, UPDATE]
+        scope: Cluster
     matchConditions:
       - name: not-the-controller
         expression: request.userInfo.username != 'system:serviceaccount:knative-serving:ebb-controller'

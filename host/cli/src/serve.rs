@@ -21,7 +21,7 @@ const ADMIN_PORT: u16 = 9090;
 
 pub fn controller(
     helper_image: String,
-    policy_dir: Option<PathBuf>,
+    cache_dir: Option<PathBuf>,
     cluster_domain: Option<String>,
 ) -> anyhow::Result<()> {
     let detected = || domain_in(&fs::read_to_string("/etc/resolv.conf").ok()?);
@@ -42,8 +42,8 @@ pub fn controller(
                 webhook: listen(8443)?,
                 xds: listen(18000)?,
             },
-            policy_dir,
-            cache_dir: None,
+            plugin_dir: cache_dir.as_ref().map(|folder| folder.join("plugins")),
+            cache_dir: cache_dir.map(|folder| std::path::absolute(folder.join("code"))).transpose()?,
             link: listen(ebb_link::PORT)?,
             ready,
         };

@@ -108,7 +108,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
             proxy: PROXY.into(),
             admit: Box::new(move |reviewer| admitter.admit_with(Arc::new(Admitter(reviewer)))),
         },
-        policy_dir: None,
+        plugin_dir: Some(data_dir.join("plugins")),
         cache_dir: Some(data_dir.join("cache")),
         link,
         ready: admitting.clone(),

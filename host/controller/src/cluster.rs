@@ -11,7 +11,7 @@ use ebb_api::{
     serving::{Configuration, Revision, Route, Service},
 };
 use ebb_cache::{Cache, Key, Kind};
-use k8s_openapi::api::{apps::v1::Deployment, core::v1 as core};
+use k8s_openapi::api::{apps::v1::Deployment, autoscaling::v2::HorizontalPodAutoscaler, core::v1 as core};
 use kube::{Client, ResourceExt, runtime::watcher::Config};
 
 pub struct Cluster {
@@ -30,6 +30,8 @@ pub struct Cluster {
     pub claims: Cache<ClusterDomainClaim>,
     pub plugins: Cache<Plugin>,
     pub deployments: Cache<Deployment>,
+    /// Always empty under `ebb up`, whose API lacks the kind.
+    pub horizontals: Cache<HorizontalPodAutoscaler>,
     /// Indexed by Revision.
     pub pods: Cache<Pod>,
     /// Indexed by Route.
@@ -58,6 +60,7 @@ impl Cluster {
             claims: Cache::default(),
             plugins: Cache::default(),
             deployments: Cache::default(),
+            horizontals: Cache::default(),
             pods: Cache::indexed(|pod| by_label(pod, keys::REVISION)),
             core_services: Cache::indexed(|service| by_label(service, keys::ROUTE)),
             system_pods: Cache::default(),
@@ -78,6 +81,7 @@ impl Cluster {
             self.claims.watch(client, all()),
             self.plugins.watch(client, all()),
             self.deployments.watch(client, all().labels(keys::REVISION_UID)),
+            self.on_kubernetes(self.horizontals.watch(client, all().labels(keys::REVISION_UID))),
             self.pods.watch(client, all().labels(keys::REVISION_UID)),
             self.core_services.watch(client, all().labels(keys::ROUTE)),
             self.system_pods.watch_in(client, SYSTEM_NAMESPACE, all().labels(keys::SYSTEM_SELECTOR)),
@@ -97,11 +101,18 @@ impl Cluster {
             self.claims.filled(),
             self.plugins.filled(),
             self.deployments.filled(),
+            self.on_kubernetes(self.horizontals.filled()),
             self.pods.filled(),
             self.core_services.filled(),
             self.system_pods.filled(),
             self.maps.filled(),
         );
+    }
+
+    async fn on_kubernetes(&self, work: impl Future<Output = ()>) {
+        if self.sole_proxy.is_none() {
+            work.await;
+        }
     }
 
     /// The pods of this Revision, and not of an earlier one of its name, that are not on their way out.

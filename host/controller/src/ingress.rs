@@ -28,7 +28,7 @@ use std::{
 };
 
 pub use backends::service;
-pub use classes::Classes;
+pub use classes::{BUNDLED, Classes};
 use ebb_api::ingress::{Ingress, Visibility};
 use ebb_cache::Key;
 use kube::{
@@ -58,7 +58,6 @@ enum Task {
     Ingress(Key),
     /// The Service in this namespace through which gateways reach the proxies.
     ProxyService(String),
-    Plugin(String),
 }
 
 impl fmt::Display for Task {
@@ -66,7 +65,6 @@ impl fmt::Display for Task {
         match self {
             Self::Ingress(key) => write!(formatter, "KIngress {key}"),
             Self::ProxyService(namespace) => write!(formatter, "the gateways' Service in {namespace}"),
-            Self::Plugin(name) => write!(formatter, "Plugin {name}"),
         }
     }
 }
@@ -117,14 +115,6 @@ impl Ingresses {
             }
         });
         let tasks = queue.clone();
-        cluster
-            .plugins
-            .subscribe(move |old, new| new.or(old).into_iter().for_each(|one| tasks.add(Task::Plugin(one.name_any()))));
-        let (tasks, known) = (queue.clone(), cluster.clone());
-        cluster
-            .maps
-            .subscribe(move |_, _| known.plugins.all().iter().for_each(|one| tasks.add(Task::Plugin(one.name_any()))));
-        let tasks = queue.clone();
         controller.hub.subscribe(move |news| {
             if let News::Serving(key) = news {
                 tasks.add(Task::Ingress(key.clone()));
@@ -147,11 +137,10 @@ impl Ingresses {
     pub async fn run(&self, listener: Option<TcpListener>) {
         let (controller, cluster) = (&self.controller, &self.controller.cluster);
         // A KIngress whose plugin had not loaded yet would be taken for somebody else's.
-        for plugin in cluster.plugins.all() {
-            controller.classes.load(cluster, &plugin.name_any()).await;
-        }
+        controller.plugins.settled(ebb_sandbox::World::Ingress).await;
         let feed = async {
             let (mut config, mut system) = (controller.settings.subscribe(), cluster.system_pods.changes());
+            let mut classes = controller.plugins.class_swaps();
             *self.unseen.lock() = cluster.ingresses.all().iter().map(|ingress| Key::of(&**ingress)).collect();
             self.has_seen(None);
             loop {
@@ -166,6 +155,7 @@ impl Ingresses {
                 };
                 tokio::select! {
                     _ = config.changed() => {}
+                    _ = classes.changed() => {}
                     () = moved => {}
                 }
             }
@@ -186,6 +176,7 @@ impl Ingresses {
             }
         }
         let _term = Term(&self.is_leading);
+        self.controller.plugins.settled(ebb_sandbox::World::Ingress).await;
         self.is_leading.store(true, Relaxed);
         self.add_all();
         for kind in self.controller.classes.written_kinds().into_iter().chain(proxy_service::kinds()) {
@@ -224,7 +215,6 @@ impl Ingresses {
         let outcome = match task {
             Task::Ingress(key) => reconcile::reconcile(self, key, &interest, &mut memory).await,
             Task::ProxyService(namespace) => proxy_service::reconcile(self, namespace, &interest, &mut memory).await,
-            Task::Plugin(name) => return self.reconcile_plugin(name).await,
         };
         memory.interest = Some(interest);
         if memory.is_spent() && outcome.is_ok() {
@@ -236,21 +226,9 @@ impl Ingresses {
         outcome
     }
 
-    async fn reconcile_plugin(&self, name: &str) -> Outcome {
-        let (cluster, classes) = (&self.controller.cluster, &self.controller.classes);
-        if classes.load(cluster, name).await {
-            cluster.ingresses.all().iter().for_each(|ingress| self.queue.add(Task::Ingress(Key::of(&**ingress))));
-        }
-        if self.is_leading() {
-            classes.report(cluster, name).await?;
-        }
-        Ok(None)
-    }
-
     fn add_all(&self) {
         let cluster = &self.controller.cluster;
         self.inherited.lock().keys().for_each(|task| self.queue.add(task.clone()));
-        cluster.plugins.all().iter().for_each(|plugin| self.queue.add(Task::Plugin(plugin.name_any())));
         for ingress in cluster.ingresses.all() {
             if proxy_service::is_needed(&ingress) {
                 self.queue.add_first(Task::ProxyService(Key::of(&*ingress).namespace));
@@ -285,7 +263,6 @@ impl Task {
         match self {
             Self::Ingress(key) => format!("ingress/{key}"),
             Self::ProxyService(namespace) => format!("gateways/{namespace}"),
-            Self::Plugin(name) => format!("plugin/{name}"),
         }
     }
 

@@ -18,17 +18,28 @@ const GRACE_SECONDS: u64 = 10;
 /// How often a standby looks whether the lease was given up.
 const POLL: Duration = Duration::from_secs(2);
 
-/// Runs `lead` whenever this replica holds the lease, until `stop`. A lease does not fence, so any doubt ends a term.
-pub async fn campaign(client: &Client, name: &str, lead: impl AsyncFn(), stop: &CancellationToken) {
+/// Runs `lead` whenever this replica holds the lease, until `stop`, and then `retire` if it still does.
+///
+/// A lease does not fence, so any doubt ends a term.
+pub async fn campaign(
+    client: &Client,
+    name: &str,
+    lead: impl AsyncFn(),
+    retire: impl AsyncFn(),
+    stop: &CancellationToken,
+) {
     while let Some(lease) = stop.run_until_cancelled(win(client, name)).await {
         tracing::info!("leading");
+        let term = async {
+            stop.run_until_cancelled(lead()).await;
+            retire().await;
+        };
         tokio::select! {
-            () = lead() => {}
+            () = term => {}
             change = lease.changed() => match change {
                 Ok(_) => tracing::warn!("another replica has taken the lease"),
                 Err(error) => tracing::warn!("cannot renew the lease: {error}"),
             },
-            () = stop.cancelled() => {}
         }
         if stop.is_cancelled() && !matches!(timeout(POLL, lease.release()).await, Ok(Ok(()))) {
             tracing::warn!("cannot give up the lease; it ends within {DURATION_SECONDS} seconds");

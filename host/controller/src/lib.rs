@@ -10,6 +10,7 @@ mod leader;
 mod link_key;
 mod objects;
 mod observer;
+mod plugins;
 mod policies;
 mod queue;
 mod reconcile;
@@ -34,6 +35,7 @@ use crate::{
     ingress::{Classes, Ingresses},
     link_key::LinkKey,
     observer::Observer,
+    plugins::Plugins,
     policies::Policies,
     reconcile::Reconciler,
     scaling::Scaler,
@@ -43,10 +45,10 @@ use crate::{
 pub struct Options {
     pub site: Site,
     pub company: Company,
-    /// Holds further policies, each as `NAME.wasm`.
-    pub policy_dir: Option<PathBuf>,
-    /// Keeps compiled plugins from one start to the next.
+    /// Keeps compiled code from one start to the next.
     pub cache_dir: Option<PathBuf>,
+    /// Keeps the components of the Plugins in use.
+    pub plugin_dir: Option<PathBuf>,
     /// For proxies and pod helpers.
     pub link: TcpListener,
     /// Cancelled once this replica can answer.
@@ -92,6 +94,7 @@ struct Controller {
     settings: Arc<Settings>,
     policies: Arc<Policies>,
     classes: Arc<Classes>,
+    plugins: Arc<Plugins>,
     observer: Arc<Observer>,
     link_key: LinkKey,
     hub: Arc<Hub>,
@@ -109,14 +112,16 @@ pub fn crypto() -> Arc<CryptoProvider> {
 pub async fn run(client: kube::Client, options: Options, stop: CancellationToken) -> anyhow::Result<()> {
     let sandbox = Sandbox::new(options.cache_dir.as_deref())?;
     let classes = Arc::new(Classes::new(sandbox.clone())?);
-    let load = move || Policies::load(&sandbox, options.policy_dir.as_deref());
-    let policies = Arc::new(spawn_blocking(load).await??);
+    let shared = sandbox.clone();
+    let policies = Arc::new(spawn_blocking(|| Policies::new(shared)).await??);
     let sole_proxy = match &options.company {
         Company::Replicas { .. } => None,
         Company::Alone { proxy, .. } => Some(proxy.clone()),
     };
     let cluster = Arc::new(Cluster::new(client.clone(), sole_proxy));
+    let (folder, reads_files) = (options.plugin_dir, options.site.is_alone);
     let controller = Arc::new(Controller {
+        plugins: Plugins::new(cluster.clone(), sandbox, policies.clone(), classes.clone(), folder, reads_files),
         site: options.site,
         settings: Settings::follow(&cluster, policies.clone(), classes.clone()),
         classes,
@@ -126,12 +131,13 @@ pub async fn run(client: kube::Client, options: Options, stop: CancellationToken
         cluster,
         policies,
     });
-    let Controller { cluster, link_key, hub, .. } = &*controller;
+    let Controller { cluster, link_key, hub, plugins, .. } = &*controller;
     let (reconciler, scaler) = (Reconciler::new(&controller), Scaler::new(&controller));
     let ingresses = Ingresses::new(&controller);
     let reviewer =
         Reviewer::new(controller.settings.clone(), controller.policies.clone(), controller.site.cluster_domain.clone());
-    let lead = async || tokio::join!(reconciler.run(), scaler.run(), ingresses.lead()).0;
+    let lead = async || tokio::join!(reconciler.run(), scaler.run(), ingresses.lead(), plugins.lead()).0;
+    let retire = async || scaler.save_all().await;
 
     let ready = options.ready;
     let serve = async {
@@ -142,7 +148,7 @@ pub async fn run(client: kube::Client, options: Options, stop: CancellationToken
                     certificates.loaded().await;
                     ready.cancel();
                     let webhook = admission::serve(webhook, certificates.clone(), reviewer, &stop);
-                    tokio::join!(webhook, leader::campaign(&client, &name, lead, &stop)).0
+                    tokio::join!(webhook, leader::campaign(&client, &name, lead, retire, &stop)).0
                 };
                 tokio::select! {
                     result = serve => result,
@@ -154,6 +160,7 @@ pub async fn run(client: kube::Client, options: Options, stop: CancellationToken
                 admit(reviewer);
                 ready.cancel();
                 stop.run_until_cancelled(async { tokio::join!(lead(), ingresses.run(None)) }).await;
+                retire().await;
                 Ok(())
             }
         }
@@ -161,6 +168,7 @@ pub async fn run(client: kube::Client, options: Options, stop: CancellationToken
     let work = async {
         tokio::join!(cluster.filled(), link_key.loaded());
         tokio::select! {
+            () = plugins.run() => Ok(()),
             result = serve => result,
             () = hub.serve(options.link, link_key) => Ok(()),
         }

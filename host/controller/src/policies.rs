@@ -1,75 +1,154 @@
-//! The scaling policies, by class.
+//! The scaling policies, by name: the bundled ones, and those of `Plugin` resources.
 
-use std::{collections::BTreeMap, fs, path::Path as FilePath};
-
-use anyhow::{Context, ensure};
-use ebb_api::{Entries, autoscaling::KPA_CLASS, config::Autoscaler, faults::Path, keys, names};
-use ebb_sandbox::{
-    Limits, Sandbox,
-    autoscaler::{Policy, Settings},
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, LazyLock},
 };
 
-const KPA: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/ebb-kpa.wasm"));
+use anyhow::Context;
+use ebb_api::{
+    Entries,
+    autoscaling::{KPA, PREFIX, policy_name},
+    config::Autoscaler,
+    faults::Path,
+    keys,
+    plugin::{MetricEndpoint, PluginSpec},
+};
+use ebb_sandbox::{
+    Limits, Sandbox,
+    autoscaler::{Needs, Policy, Query, Settings},
+};
+use ebb_scaling::bundled;
+use parking_lot::RwLock;
+
+type Code = Result<Arc<Policy>, String>;
 
 pub struct Policies {
-    pub kpa: Policy,
-    others: BTreeMap<String, Policy>,
+    /// The fallback, which no Plugin replaces.
+    pub kpa: Arc<Policy>,
+    sandbox: Sandbox,
+    offers: RwLock<BTreeMap<String, Arc<Offer>>>,
+}
+
+/// A policy as the operator offers it.
+pub struct Offer {
+    pub name: String,
+    configuration: Entries,
+    endpoints: Vec<MetricEndpoint>,
+    /// A bundled policy is compiled when it is first needed.
+    code: LazyLock<Code, Box<dyn FnOnce() -> Code + Send>>,
+    is_bundled: bool,
 }
 
 impl Policies {
-    /// A file that does not load is reported and left out, so that its revisions fall back to `kpa`.
-    pub fn load(sandbox: &Sandbox, directory: Option<&FilePath>) -> anyhow::Result<Self> {
-        let mut policies = Self { kpa: Policy::load(sandbox, KPA, Limits::POLICY)?, others: BTreeMap::new() };
-        let Some(directory) = directory else { return Ok(policies) };
-        for entry in fs::read_dir(directory).with_context(|| format!("cannot read {}", directory.display()))? {
-            let file = entry?.path();
-            let Some(name) = file.file_name().and_then(|name| name.to_str()?.strip_suffix(".wasm")) else { continue };
-            let load = || {
-                ensure!(names::is_label(name), "its name must be lower-case letters, digits and hyphens");
-                Ok(Policy::load(sandbox, &fs::read(&file)?, Limits::POLICY)?)
-            };
-            match load() {
-                Ok(policy) => drop(policies.others.insert(format!("{name}.autoscaling.ebb.dev"), policy)),
-                Err(error) => tracing::error!("cannot load the policy {}: {error:#}", file.display()),
-            }
-        }
+    /// Blocks.
+    pub fn new(sandbox: Sandbox) -> anyhow::Result<Self> {
+        let kpa = Policy::load(&sandbox, bundled::component(KPA).context("kpa is not bundled")?, Limits::POLICY)?;
+        let policies = Self { kpa: Arc::new(kpa), sandbox, offers: RwLock::default() };
+        bundled::POLICIES.iter().for_each(|policy| policies.withdraw(policy.name));
         Ok(policies)
     }
 
-    pub fn get(&self, class: &str) -> Option<&Policy> {
-        if class == KPA_CLASS { Some(&self.kpa) } else { self.others.get(class) }
+    pub fn get(&self, name: &str) -> Option<Arc<Offer>> {
+        self.offers.read().get(name).cloned()
     }
 
-    /// Reports what a revision's policy finds wrong with its annotations.
-    pub fn check(&self, config: &Autoscaler, annotations: &Entries, concurrency_limit: u32, path: &Path) {
-        let settings = settings(config, annotations, concurrency_limit);
-        self.check_class(config.class_of(annotations), &settings, keys::SCALING_CLASS.preferred(), path);
+    pub fn offer(&self, name: &str, spec: &PluginSpec, code: Code) {
+        self.insert(name, spec, false, Box::new(|| code));
     }
 
-    /// Reports what the default policy and the fallback find wrong with `config-autoscaler`.
-    pub fn check_defaults(&self, config: &Autoscaler, path: &Path) {
-        let settings = settings(config, &Entries::new(), 0);
-        for class in [KPA_CLASS].into_iter().chain((config.class != KPA_CLASS).then_some(&*config.class)) {
-            self.check_class(class, &settings, "pod-autoscaler-class", path);
+    /// Offers the bundled policy of this name, if there is one, and otherwise none.
+    pub fn offer_bundled(&self, name: &str, spec: &PluginSpec, limits: Limits) {
+        let Some(component) = bundled::component(name) else { return drop(self.offers.write().remove(name)) };
+        let (sandbox, known) =
+            (self.sandbox.clone(), (name == KPA && limits == Limits::POLICY).then(|| self.kpa.clone()));
+        let load = move || Policy::load(&sandbox, component, limits).map(Arc::new).map_err(|error| error.to_string());
+        self.insert(name, spec, true, Box::new(|| known.map_or_else(load, Ok)));
+    }
+
+    pub fn withdraw(&self, name: &str) {
+        self.offer_bundled(name, &PluginSpec::default(), Limits::POLICY);
+    }
+
+    fn insert(&self, name: &str, spec: &PluginSpec, is_bundled: bool, code: Box<dyn FnOnce() -> Code + Send>) {
+        let (configuration, endpoints) = (spec.configuration.clone(), spec.metric_endpoints.clone());
+        let offer = Offer { name: name.into(), configuration, endpoints, code: LazyLock::new(code), is_bundled };
+        self.offers.write().insert(name.into(), Arc::new(offer));
+    }
+
+    /// Reports what a revision's policy finds wrong with its annotations. Blocks.
+    pub fn check(&self, config: &Autoscaler, namespace: &str, annotations: &Entries, limit: u32, path: &Path) {
+        let class_key = keys::SCALING_CLASS.preferred();
+        let Some(offer) = self.require(config.class_of(annotations), &path.at(class_key)) else { return };
+        let needs = offer.check(&offer.settings(config, annotations, limit), path, |_| true);
+        for error in
+            needs.iter().flat_map(|needs| &needs.queries).filter_map(|query| offer.endpoint(query, namespace).err())
+        {
+            path.at(class_key).refuse(error);
         }
     }
 
-    fn check_class(&self, class: &str, settings: &Settings, class_key: &str, path: &Path) {
-        let Some(policy) = self.get(class) else {
-            let classes: Vec<_> = [KPA_CLASS].into_iter().chain(self.others.keys().map(String::as_str)).collect();
-            return path.at(class_key).expected(format_args!("a loaded policy ({})", classes.join(", ")), class);
-        };
-        // A policy that fails here blocks no deployment: `kpa` stands in, and the Revision says why.
-        for fault in policy.configure(settings).ok().and_then(Result::err).unwrap_or_default() {
+    /// Reports what the fallback finds wrong with `config-autoscaler`.
+    pub fn check_fallback(&self, config: &Autoscaler, path: &Path) {
+        let settings = ebb_scaling::settings(config, &Entries::new(), &Entries::new(), 0);
+        for fault in self.kpa.configure(&settings).ok().and_then(Result::err).unwrap_or_default() {
             path.at(fault.key).refuse(fault.message);
         }
     }
+
+    /// The same for the default policy. Blocks.
+    pub fn check_default(&self, config: &Autoscaler, path: &Path) {
+        if let Some(offer) = self.require(&config.class, &path.at("pod-autoscaler-class")) {
+            offer.check(&offer.settings(config, &Entries::new(), 0), path, |key| !key.starts_with(PREFIX));
+        }
+    }
+
+    fn require(&self, class: &str, path: &Path) -> Option<Arc<Offer>> {
+        let offer = self.get(policy_name(class));
+        if offer.is_none() {
+            let names = Vec::from_iter(self.offers.read().keys().cloned());
+            path.expected(format_args!("a policy of `kubectl get plugins` ({})", names.join(", ")), class);
+        }
+        offer
+    }
 }
 
-pub fn settings(config: &Autoscaler, annotations: &Entries, container_concurrency: u32) -> Settings {
-    Settings {
-        parameters: annotations.clone().into_iter().filter(|(key, _)| keys::is_scaling(key)).collect(),
-        configuration: config.entries.clone().into_iter().collect(),
-        container_concurrency,
+impl Offer {
+    /// May block, to compile.
+    pub fn policy(&self) -> Result<&Arc<Policy>, &str> {
+        self.code.as_ref().map_err(String::as_str)
+    }
+
+    /// Whether a call is sure to take only microseconds.
+    pub fn is_quick(&self) -> bool {
+        self.is_bundled && LazyLock::get(&self.code).is_some()
+    }
+
+    pub fn settings(&self, config: &Autoscaler, annotations: &Entries, concurrency_limit: u32) -> Settings {
+        ebb_scaling::settings(config, &self.configuration, annotations, concurrency_limit)
+    }
+
+    /// Where a query may go, for a revision in this namespace.
+    pub fn endpoint(&self, query: &Query, namespace: &str) -> anyhow::Result<&MetricEndpoint> {
+        let is_open =
+            |to: &&MetricEndpoint| to.namespaces.is_empty() || to.namespaces.iter().any(|one| one == namespace);
+        self.endpoints.iter().filter(is_open).find(|endpoint| endpoint.name == query.endpoint).with_context(|| {
+            format!(
+                "the metric endpoint {:?} is not open to the namespace {namespace}; an operator lists it in \
+                 spec.metricEndpoints of the Plugin {}",
+                query.endpoint, self.name
+            )
+        })
+    }
+
+    /// A policy that fails here, or has not loaded, blocks no deployment: `kpa` stands in, and the Revision says why.
+    fn check(&self, settings: &Settings, path: &Path, is_relevant: fn(&str) -> bool) -> Option<Needs> {
+        let refuse = |faults: Vec<ebb_sandbox::autoscaler::Fault>| {
+            faults
+                .iter()
+                .filter(|fault| is_relevant(&fault.key))
+                .for_each(|fault| path.at(&fault.key).refuse(&fault.message));
+        };
+        self.policy().ok()?.configure(settings).ok()?.map_err(refuse).ok()
     }
 }

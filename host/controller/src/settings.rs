@@ -5,7 +5,7 @@ use std::sync::Arc;
 use ebb_api::{
     Entries,
     config::{AUTOSCALER, Config, MAPS},
-    faults::Faults,
+    faults::{Faults, Path},
 };
 use kube::ResourceExt;
 use tokio::sync::watch;
@@ -41,15 +41,23 @@ impl Settings {
     /// The settings as they would be with this data in one map. It may call a plugin, which blocks.
     pub fn with_map(&self, name: &str, data: &Entries) -> Result<Config, Faults> {
         self.get().with_checked_map(name, data, |config, path| {
-            self.classes.check(name, config, path);
+            self.check(name, config, path);
             if name == AUTOSCALER {
-                self.policies.check_defaults(&config.autoscaler, path);
+                self.policies.check_default(&config.autoscaler, path);
             }
         })
     }
 
+    /// Asks only bundled plugins, since at a start the others have not loaded yet.
+    fn check(&self, name: &str, config: &Config, path: &Path) {
+        self.classes.check(name, config, path);
+        if name == AUTOSCALER {
+            self.policies.check_fallback(&config.autoscaler, path);
+        }
+    }
+
     fn update(&self, name: &str, data: &Entries) {
-        match self.with_map(name, data) {
+        match self.get().with_checked_map(name, data, |config, path| self.check(name, config, path)) {
             Ok(config) if config == *self.get() => {}
             Ok(config) => {
                 tracing::info!("{name} is in force");

@@ -55,11 +55,6 @@ impl Advisor {
         Advice { wake: Some(advice.wake.unwrap_or(retry).min(retry)), failure: Some(cause), ..advice }
     }
 
-    /// Sets aside advice that the host cannot carry out, as if the policy had failed.
-    pub fn reject(&mut self, cause: String, now_ms: u64) {
-        self.failure = Some((cause, now_ms));
-    }
-
     fn fall_back(
         &mut self,
         kpa: &Arc<Policy>,

@@ -1,14 +1,9 @@
 //! The policies that come with ebb.
 
-macro_rules! policy {
-    ($name:literal) => {
-        ($name, include_bytes!(concat!(env!("OUT_DIR"), "/ebb-", $name, ".wasm")))
-    };
-}
+use ebb_sandbox::{Bundled, bundled};
 
-/// Each one's name and component.
-pub static POLICIES: &[(&str, &[u8])] = &[policy!("kpa")];
+pub static POLICIES: &[Bundled] = &[bundled!("kpa")];
 
 pub fn component(name: &str) -> Option<&'static [u8]> {
-    POLICIES.iter().find(|(found, _)| *found == name).map(|(_, component)| *component)
+    POLICIES.iter().find(|policy| policy.name == name).map(|policy| policy.component)
 }

@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{anyhow, ensure};
+use anyhow::{anyhow, bail, ensure};
 use ebb_sandbox::{
     Error,
     autoscaler::{Decision, Fault, Needs, Observation, Policy, Sample, Scale, Settings, Wake},
@@ -48,6 +48,8 @@ pub struct Conversation {
     /// While set, each call is left in `recorded`.
     pub is_recording: bool,
     pub recorded: Option<Call>,
+    /// Why a hand-over to a HorizontalPodAutoscaler counts as a failure.
+    pub no_delegation: Option<&'static str>,
 }
 
 impl Conversation {
@@ -88,7 +90,8 @@ impl Conversation {
             Some(needs) => needs,
             None => {
                 let needs = policy.configure(&observation.settings)?;
-                self.needs.insert(needs.map_err(|faults| anyhow!("it refuses its settings: {}", describe_faults(&faults)))?)
+                self.needs
+                    .insert(needs.map_err(|faults| anyhow!("it refuses its settings: {}", describe_faults(&faults)))?)
             }
         };
         let Readings { history, in_flight, queued, metrics } = read(needs)?;
@@ -99,6 +102,8 @@ impl Conversation {
         if let Scale::Pods(pods) = decision.scale {
             let is_cut_down = observation.bounds.max.is_some_and(|max| max <= MAX_PODS);
             ensure!(pods <= MAX_PODS || is_cut_down, "it asked for {pods} pods, and the limit is {MAX_PODS}");
+        } else if let Some(cause) = self.no_delegation {
+            bail!(cause);
         }
         (self.state, self.is_state_own) = (decision.state, true);
         let wake = match decision.wake {
@@ -124,7 +129,8 @@ impl Conversation {
             .map_err(Into::into)
             .and_then(|answer| answer.map_err(|refusal| anyhow!("it gave no decision: {}", short(refusal))));
         if self.is_recording {
-            let decision = answer.as_ref().ok().map(|one| Decision { reason: short(one.reason.clone()), ..one.clone() });
+            let decision =
+                answer.as_ref().ok().map(|one| Decision { reason: short(one.reason.clone()), ..one.clone() });
             let error = answer.as_ref().err().map(ToString::to_string);
             self.recorded = Some(Call { observation: observation.clone(), decision, error, printed });
         }

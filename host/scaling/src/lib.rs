@@ -13,7 +13,7 @@ pub use conversation::{Advice, Conversation, Readings, describe_faults};
 use ebb_api::{Entries, config::Autoscaler, keys};
 use ebb_sandbox::autoscaler::Settings;
 pub use limits::Situation;
-pub use recording::Call;
+pub use recording::{Call, Recording};
 
 /// The regular interval between decisions.
 pub const TICK: Duration = Duration::from_secs(2);

@@ -36,16 +36,24 @@ impl Situation {
         wake.into_iter().chain(recheck).min()
     }
 
+    /// The fewest pods that the bounds allow.
+    pub fn floor(&self) -> u32 {
+        self.bounded(self.initial())
+    }
+
+    fn initial(&self) -> u32 {
+        if self.is_initialized() || self.is_overdue || self.is_abandoned { 0 } else { self.bounds.initial }
+    }
+
     fn bounded(&self, wish: u32) -> u32 {
         wish.max(self.bounds.min).min(self.bounds.max.unwrap_or(u32::MAX))
     }
 
     /// The count to run, and the rule that overruled the policy's, if any did.
     pub fn limit(&self, wish: u32) -> (u32, Option<&'static str>) {
-        let is_starting = !self.is_initialized() && !self.is_overdue && !self.is_abandoned;
         let floors = [
             (self.bounds.min, "min-scale"),
-            (if is_starting { self.bounds.initial } else { 0 }, "initial-scale"),
+            (self.initial(), "initial-scale"),
             (self.has_requests.into(), "there are requests"),
             (if self.is_load_known { 0 } else { self.current }, "a proxy is not reporting its load"),
         ];

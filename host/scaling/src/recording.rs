@@ -1,8 +1,19 @@
-//! One call of a policy, as `ebb plugin record` writes it and `ebb plugin run` reads it.
+//! What `ebb plugin record` is told of a revision.
 
-use ebb_sandbox::autoscaler::{Decision, Observation};
+use ebb_sandbox::autoscaler::{Decision, Observation, Sample};
 use serde::{Deserialize, Serialize};
 
+/// The latest of a revision, in its PodAutoscaler's status.
+#[derive(Serialize, Deserialize)]
+pub struct Recording {
+    pub now_ms: u64,
+    /// The number of the last of `traffic`, in the controller's own count of seconds.
+    pub second: u64,
+    pub traffic: Vec<Sample>,
+    pub call: Option<Call>,
+}
+
+/// One call of a policy, which `ebb plugin run` can repeat.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Call {
     pub observation: Observation,

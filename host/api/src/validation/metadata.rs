@@ -33,7 +33,10 @@ pub fn parent(metadata: &ObjectMeta, old: Option<&ObjectMeta>, path: &Path) {
     }
     let path = path.field("annotations");
     for key in annotations.keys().filter(|key| keys::is_scaling(key)) {
-        path.at(key).refuse("has no effect here; move it to spec.template.metadata.annotations");
+        path.at(key).refuse(
+            "has no effect here; move it to spec.template.metadata.annotations, or on a Service write it with the \
+             prefix autoscaling.ebb.dev/ to override every revision",
+        );
     }
     Reader::new(&annotations, &path).get(keys::ROLLOUT_DURATION.0, rules::SECONDS);
     networking(&annotations, &path);

@@ -8,7 +8,7 @@ use ebb_api::{
     faults::Faults,
     keys,
     serving::{Configuration, Revision, Route, Service},
-    validation::{Validator, check_ingress},
+    validation::{Validator, check_ingress, check_plugin},
 };
 use json_patch::{Patch, PatchOperation};
 use k8s_openapi::api::core::v1::ConfigMap;
@@ -69,7 +69,10 @@ impl Reviewer {
         let (config, faults) = (self.settings.get(), Faults::default());
         let validator = Validator {
             config: &config,
-            check_policy: &|annotations, limit, path| self.policies.check(&config.autoscaler, annotations, limit, path),
+            check_policy: &|annotations, limit, path| {
+                let namespace = request.namespace.as_deref().unwrap_or_default();
+                self.policies.check(&config.autoscaler, namespace, annotations, limit, path);
+            },
             faults: &faults,
         };
         let mut map_faults = None;
@@ -81,6 +84,7 @@ impl Reviewer {
             "PodAutoscaler" => check(request, &faults, |new, old| validator.autoscaler(new, old)),
             "DomainMapping" => check(request, &faults, |new, _| validator.domain_mapping(new, &self.cluster_domain)),
             "Ingress" => check(request, &faults, |new, _| check_ingress(new, &faults.root())),
+            "Plugin" => check(request, &faults, |new, _| check_plugin(new, &faults.root())),
             "ConfigMap" => check(request, &faults, |new: &ConfigMap, _| {
                 map_faults = self.settings.with_map(&request.name, &new.data.clone().unwrap_or_default()).err();
             }),
@@ -153,8 +157,8 @@ fn check<K: Serialize + DeserializeOwned>(request: &Request, faults: &Faults, va
     let spec_changed = raw["spec"] != raw_old["spec"];
     match serde_path_to_error::deserialize::<_, K>(&raw) {
         Ok(new) => {
-            // The schema of a KIngress is spelled out in full, and its type leaves out what is empty.
-            if spec_changed && request.kind.kind != "Ingress" {
+            // These schemas are spelled out in full, and their types drop what is empty.
+            if spec_changed && !matches!(request.kind.kind.as_str(), "Ingress" | "Plugin") {
                 report_unknown(&raw["spec"], &json!(new)["spec"], &faults.root().field("spec"));
             }
             validate(&new, K::deserialize(&raw_old).ok().as_ref());

@@ -19,6 +19,8 @@ const MAX_LATENESS: u32 = 3;
 #[derive(Clone, Default)]
 pub struct Observed {
     pub history: Vec<Sample>,
+    /// Counts the seconds, up to the last of `history`.
+    pub second: u64,
     pub in_flight: u32,
     pub queued: u32,
     /// The uids of the pods that have a request.
@@ -121,7 +123,7 @@ impl Loads {
             history.samples.iter().nth_back(age.checked_sub(self.now - history.end)? as usize).copied()
         };
         let history = (0..self.now.min(seconds.into())).rev().map(|age| sample(age).unwrap_or(NOTHING)).collect();
-        let mut observed = Observed { history, ..Observed::default() };
+        let mut observed = Observed { history, second: self.now, ..Observed::default() };
         for load in self.sources.values().filter_map(|source| source.latest.get(key)) {
             observed.in_flight = observed.in_flight.saturating_add(load.now.in_flight);
             observed.queued = observed.queued.saturating_add(load.now.queued);

@@ -6,49 +6,31 @@ use std::{
 };
 
 use ebb_api::{
-    Entries, SYSTEM_NAMESPACE,
+    Entries,
     config::Config,
     faults::Path,
     ingress::{CLASS_SUFFIX, EBB_CLASS},
-    plugin::{Access, Grant, Plugin, PluginSpec},
-    status::{Reported, Verdict},
+    plugin::{Access, Grant, PluginSpec},
+    status::Verdict,
 };
-use ebb_cache::Key;
 use ebb_sandbox::{
-    Limits, Sandbox,
+    Bundled, Limits, Sandbox, bundled,
     ingress::{Fault, Needs, Translator},
 };
-use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde::Deserialize;
-use tokio::task::spawn_blocking;
 
 use super::grants::Grants;
-use crate::{cluster::Cluster, objects::Kind};
+use crate::objects::Kind;
 
-fn component(name: &str) -> &'static [u8] {
-    match name {
-        "contour" => include_bytes!(concat!(env!("OUT_DIR"), "/ebb-contour.wasm")),
-        "gateway-api" => include_bytes!(concat!(env!("OUT_DIR"), "/ebb-gateway-api.wasm")),
-        "istio" => include_bytes!(concat!(env!("OUT_DIR"), "/ebb-istio.wasm")),
-        _ => include_bytes!(concat!(env!("OUT_DIR"), "/ebb-kourier.wasm")),
-    }
-}
+pub static BUNDLED: &[Bundled] =
+    &[bundled!("contour"), bundled!("gateway-api"), bundled!("istio"), bundled!("kourier")];
 
 pub struct Classes {
     sandbox: Sandbox,
     /// By name, like `installed`, which comes first.
     bundled: BTreeMap<String, Arc<Class>>,
-    installed: Mutex<BTreeMap<String, Installed>>,
-}
-
-#[derive(Default)]
-struct Installed {
-    /// The spec and the digest of the last attempt, and how that went.
-    tried: Option<(PluginSpec, String)>,
-    verdict: Verdict,
-    /// The last version that loaded, and its digest.
-    good: Option<(Arc<Class>, String)>,
+    installed: Mutex<BTreeMap<String, Arc<Class>>>,
 }
 
 pub struct Class {
@@ -75,12 +57,12 @@ pub struct Setup {
 impl Classes {
     pub fn new(sandbox: Sandbox) -> anyhow::Result<Self> {
         #[derive(Deserialize)]
-        struct Bundled {
+        struct Defaults {
             map: String,
             grants: Vec<Grant>,
         }
-        let bundled: BTreeMap<String, Bundled> = serde_saphyr::from_str(include_str!("bundled.yaml"))?;
-        let bundled = bundled.into_iter().map(|(name, Bundled { map, grants })| {
+        let bundled: BTreeMap<String, Defaults> = serde_saphyr::from_str(include_str!("bundled.yaml"))?;
+        let bundled = bundled.into_iter().map(|(name, Defaults { map, grants })| {
             (name.clone(), Arc::new(Class::new(name, grants, Configuration::Map(map), &sandbox)))
         });
         Ok(Self { bundled: bundled.collect(), sandbox, installed: Mutex::default() })
@@ -89,7 +71,7 @@ impl Classes {
     /// The plugin of a class, which is given in full.
     pub fn get(&self, class: &str) -> Option<Arc<Class>> {
         let name = class.strip_suffix(CLASS_SUFFIX).filter(|_| class != EBB_CLASS)?;
-        let installed = self.installed.lock().get(name).and_then(|one| Some(one.good.as_ref()?.0.clone()));
+        let installed = self.installed.lock().get(name).cloned();
         installed.or_else(|| self.bundled.get(name).cloned())
     }
 
@@ -99,7 +81,7 @@ impl Classes {
 
     pub fn written_kinds(&self) -> BTreeSet<Kind> {
         let installed = self.installed.lock();
-        let classes = installed.values().flat_map(|one| &one.good).map(|(class, _)| class).chain(self.bundled.values());
+        let classes = installed.values().chain(self.bundled.values());
         let grants = classes.flat_map(|class| &class.grants.0).filter(|grant| grant.access != Access::Read);
         grants.map(|grant| (grant.api_version.clone(), grant.kind.clone())).collect()
     }
@@ -113,61 +95,21 @@ impl Classes {
         }
     }
 
-    /// Brings one installed plugin up to date. Returns whether another version is now in use.
-    pub async fn load(&self, cluster: &Cluster, name: &str) -> bool {
-        let Some(plugin) = cluster.plugins.get(&Key::new("", name)) else {
-            return self.installed.lock().remove(name).is_some();
-        };
-        let bytes = source(cluster, &plugin.spec);
-        let digest =
-            bytes.as_ref().map_or_else(Clone::clone, |bytes| format!("sha256:{}", ebb_registry::sha256(bytes)));
-        let attempt = Some((plugin.spec.clone(), digest.clone()));
-        if self.installed.lock().get(name).is_some_and(|known| known.tried == attempt) {
-            return false;
+    /// The class of a Plugin, with its translator or why it has none.
+    pub fn prepare(&self, name: &str, spec: &PluginSpec, translator: Result<Translator, String>) -> Class {
+        let configuration = Configuration::Fixed(spec.configuration.clone());
+        Class {
+            translator: translator.into(),
+            ..Class::new(name.into(), spec.grants.clone(), configuration, &self.sandbox)
         }
-        let configuration = Configuration::Fixed(plugin.spec.configuration.clone());
-        let class = Class::new(name.into(), plugin.spec.grants.clone(), configuration, &self.sandbox);
-        let compile = move || {
-            let translator = Translator::load(&class.sandbox, &bytes?, Limits::TRANSLATION);
-            class.translator.get_or_init(|| translator.map_err(|error| error.to_string()));
-            class.setup(&Config::default()).map(|_| Arc::new(class)).map_err(|verdict| verdict.message)
-        };
-        let loaded = spawn_blocking(compile).await.unwrap_or_else(|error| Err(error.to_string()));
-
-        let mut installed = self.installed.lock();
-        let known = installed.entry(name.into()).or_default();
-        known.tried = attempt;
-        known.verdict =
-            loaded.as_ref().map_or_else(|message| Verdict::failed("NotLoaded", message), |_| Verdict::good());
-        loaded.map(|class| known.good = Some((class, digest))).is_ok()
     }
 
-    pub async fn report(&self, cluster: &Cluster, name: &str) -> anyhow::Result<()> {
-        let Some(plugin) = cluster.plugins.get(&Key::new("", name)) else { return Ok(()) };
-        let mut status = plugin.next_status();
-        {
-            let installed = self.installed.lock();
-            let Some(known) =
-                installed.get(name).filter(|known| known.tried.as_ref().is_some_and(|(spec, _)| *spec == plugin.spec))
-            else {
-                return Ok(());
-            };
-            status.digest = known.good.as_ref().map(|(_, digest)| digest.clone());
-            status.common.conclude(plugin.metadata.generation, [("Loaded", known.verdict.clone())], Timestamp::now());
-        }
-        cluster
-            .report_through(kube::Api::<Plugin>::all(cluster.client.clone()), &cluster.plugins, &plugin, status)
-            .await
+    pub fn install(&self, name: &str, class: Option<Class>) {
+        match class {
+            Some(class) => self.installed.lock().insert(name.into(), Arc::new(class)),
+            None => self.installed.lock().remove(name),
+        };
     }
-}
-
-fn source(cluster: &Cluster, spec: &PluginSpec) -> Result<Vec<u8>, String> {
-    let entry = spec.source.config_map.as_ref().ok_or("spec.source names no configMap.")?;
-    let map = cluster.maps.get(&Key::new(SYSTEM_NAMESPACE, &entry.name));
-    let bytes = map.and_then(|map| Some(map.binary_data.as_ref()?.get(&entry.key)?.0.clone()));
-    bytes.ok_or_else(|| {
-        format!("There is no ConfigMap {:?} in {SYSTEM_NAMESPACE} with {:?} in its binaryData.", entry.name, entry.key)
-    })
 }
 
 impl Class {
@@ -191,8 +133,8 @@ impl Class {
     /// Blocks.
     pub fn translator(&self) -> Result<&Translator, Verdict> {
         let load = || {
-            Translator::load(&self.sandbox, component(&self.name), Limits::TRANSLATION)
-                .map_err(|error| error.to_string())
+            let bundled = BUNDLED.iter().find(|bundled| bundled.name == self.name).ok_or("it is not bundled")?;
+            Translator::load(&self.sandbox, bundled.component, Limits::TRANSLATION).map_err(|error| error.to_string())
         };
         self.translator
             .get_or_init(load)

@@ -1,7 +1,7 @@
 //! A Service is a Configuration and a Route.
 
 use ebb_api::{
-    keys,
+    Entries, keys,
     serving::{
         CONFIGURATIONS_READY, Configuration, ConfigurationSpec, PUBLIC, ROUTES_READY, Route, RouteSpec, Service,
         ServiceStatus,
@@ -31,10 +31,15 @@ pub async fn reconcile(cluster: &Cluster, key: &Key) -> Outcome {
     Ok(retry(&configuration).or(retry(&route)))
 }
 
+/// The scaling loop reads its overrides from the Service itself.
+fn passed_on(service: &Service) -> Entries {
+    service.annotations().clone().into_iter().filter(|(key, _)| !keys::is_scaling(key)).collect()
+}
+
 fn configuration(service: &Service) -> Configuration {
     let labels =
         labels(service, [(keys::SERVICE, service.name_any()), (keys::SERVICE_UID, service.uid().unwrap_or_default())]);
-    let mut annotations = service.annotations().clone();
+    let mut annotations = passed_on(service);
     annotations.retain(|key, _| !keys::ROLLOUT_DURATION.contains(key));
     Configuration {
         metadata: child_of(service, &service.name_any(), labels, annotations),
@@ -50,7 +55,7 @@ fn route(service: &Service) -> Route {
     }
     let labels = labels(service, [(keys::SERVICE, service.name_any())]);
     Route {
-        metadata: child_of(service, &service.name_any(), labels, service.annotations().clone()),
+        metadata: child_of(service, &service.name_any(), labels, passed_on(service)),
         spec: RouteSpec { traffic },
         status: None,
     }

@@ -1,0 +1,69 @@
+//! What can be known of a Plugin before it is loaded.
+
+use kube::ResourceExt;
+use oci_spec::{distribution::Reference, image::Sha256Digest};
+
+use crate::{
+    config::rules,
+    faults::Path,
+    names,
+    plugin::{MetricEndpoint, Plugin, Source},
+};
+
+pub fn check(plugin: &Plugin, root: &Path) {
+    let (name, spec, path) = (plugin.name_any(), &plugin.spec, root.field("spec"));
+    if !names::is_label(&name) || name == "ebb" {
+        root.field("metadata.name").expected("lower-case letters, digits and hyphens, other than ebb", name);
+    }
+    spec.source.iter().for_each(|given| source(given, &path.field("source")));
+    let is_digest =
+        |digest: &&String| digest.strip_prefix("sha256:").is_some_and(|hex| hex.parse::<Sha256Digest>().is_ok());
+    if let Some(digest) = spec.digest.as_ref().filter(|digest| !is_digest(digest)) {
+        path.field("digest").expected("sha256: and 64 hexadecimal digits, as `ebb plugin inspect` prints it", digest);
+    }
+    if let Some(memory) = spec.limits.memory.as_ref().filter(|_| spec.limits.memory_bytes().is_none()) {
+        path.field("limits.memory").expected("a quantity from 1Mi to 1Gi", memory);
+    }
+    if let Some(time) = spec.limits.time.as_ref().filter(|_| spec.limits.time().is_none()) {
+        path.field("limits.time").expected("a duration of at most 5s, such as 250ms", time);
+    }
+    for (index, given) in spec.metric_endpoints.iter().enumerate() {
+        let path = path.field("metricEndpoints").at(index);
+        endpoint(given, &path);
+        if spec.metric_endpoints[..index].iter().any(|earlier| earlier.name == given.name) {
+            path.field("name").refuse("occurs twice");
+        }
+    }
+}
+
+fn source(source: &Source, path: &Path) {
+    let given = [source.image.is_some(), source.config_map.is_some(), source.file.is_some()];
+    if given.into_iter().filter(|is_given| *is_given).count() != 1 {
+        path.refuse("must have exactly one of image, configMap and file");
+    }
+    if let Some(image) = source.image.as_ref().filter(|image| image.parse::<Reference>().is_err()) {
+        path.field("image").expected("an artifact such as example.com/team/policy:v1", image);
+    }
+    if let Some(file) = source.file.as_ref().filter(|file| !file.starts_with('/')) {
+        path.field("file").expected("a full path (`ebb apply` also takes one from the manifest's folder)", file);
+    }
+    for (index, secret) in source.pull_secrets.iter().enumerate().filter(|(_, secret)| !names::is_host(&secret.name)) {
+        path.field("pullSecrets").at(index).field("name").expected("the name of a Secret", &secret.name);
+    }
+}
+
+fn endpoint(endpoint: &MetricEndpoint, path: &Path) {
+    path.field("name").require(&endpoint.name);
+    let host = ["http://", "https://"].iter().find_map(|scheme| endpoint.url.strip_prefix(scheme));
+    if host.is_none_or(|host| host.is_empty() || host.contains(['?', '#', ' '])) {
+        path.field("url").expected("a base URL such as http://prometheus.monitoring:9090", &endpoint.url);
+    }
+    if let Some(interval) =
+        endpoint.interval.as_ref().filter(|text| rules::SECONDS.1(text).is_none_or(|it| it.is_zero()))
+    {
+        path.field("interval").expected("a duration in whole seconds, such as 15s", interval);
+    }
+    if let Some(secret) = endpoint.token_secret.as_ref().filter(|secret| !names::is_host(&secret.name)) {
+        path.field("tokenSecret.name").expected("the name of a Secret", &secret.name);
+    }
+}

@@ -1,0 +1,55 @@
+//! The annotations that choose and configure a revision's policies.
+
+use super::Validator;
+use crate::{
+    Entries,
+    autoscaling::{Bounds, CLASS, Choice},
+    faults::Path,
+    serving::Service,
+};
+
+impl Validator<'_> {
+    /// `service` holds the overrides. Each fault is reported where its annotation was written.
+    pub(super) fn scaling(&self, own: &Entries, service: &Entries, concurrency_limit: u32, path: &Path) {
+        let Choice { live, shadow, .. } = Choice::of(&self.config.autoscaler, own, service);
+        let service_path = self.faults.root().field("metadata.annotations");
+        for (annotations, is_shadow) in [(Some(live), false), (shadow, true)] {
+            let Some(annotations) = annotations else { continue };
+            let place = |key: &str| {
+                let spelling = Choice::spelling(key, is_shadow);
+                let is_chosen_by_service = service.contains_key(&Choice::spelling(CLASS, is_shadow));
+                match (service.contains_key(&spelling), own.contains_key(&spelling), own.contains_key(key)) {
+                    (true, ..) => service_path.at(spelling),
+                    (_, true, _) => path.at(spelling),
+                    (_, _, true) => path.at(key),
+                    _ if is_chosen_by_service => service_path.at(spelling),
+                    _ => path.at(if is_shadow { &spelling } else { key }),
+                }
+                .into_text()
+            };
+            let path = path.placing(&place);
+            Bounds::read(&annotations, &self.config.autoscaler, &path);
+            (self.check_policy)(&annotations, concurrency_limit, &path);
+        }
+    }
+
+    /// The template on its own is checked elsewhere.
+    pub(super) fn overrides(&self, service: &Service, old: Option<&Service>) {
+        let annotations = |service: &Service| {
+            let template = service.spec.template.metadata.as_ref().and_then(|metadata| metadata.annotations.clone());
+            (template.unwrap_or_default(), service.metadata.annotations.clone().unwrap_or_default())
+        };
+        let effect = |(own, overrides): &(Entries, Entries)| {
+            let choice = Choice::of(&self.config.autoscaler, own, overrides);
+            (choice.live, choice.shadow)
+        };
+        let (given, limit) = (annotations(service), service.spec.template.spec.concurrency_limit());
+        let is_overridden = effect(&given) != effect(&(given.0.clone(), Entries::new()));
+        let is_changed = old.is_none_or(|old| {
+            old.spec.template != service.spec.template || effect(&annotations(old)) != effect(&given)
+        });
+        if is_overridden && is_changed {
+            self.scaling(&given.0, &given.1, limit, &self.faults.root().field("spec.template.metadata.annotations"));
+        }
+    }
+}

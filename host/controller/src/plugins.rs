@@ -1,0 +1,115 @@
+//! Follows the `Plugin` resources. Every replica loads them, and the leader reports.
+
+mod keeper;
+mod report;
+mod shelf;
+mod source;
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    path::PathBuf,
+    sync::Arc,
+};
+
+use ebb_api::{plugin::Plugin, status::Verdict};
+use ebb_sandbox::{Sandbox, World};
+use kube::ResourceExt;
+use tokio::sync::watch;
+use tokio_util::task::AbortOnDropHandle;
+
+use self::{shelf::Shelf, source::Sources};
+use crate::{cluster::Cluster, ingress::Classes, policies::Policies};
+
+pub struct Plugins {
+    cluster: Arc<Cluster>,
+    sandbox: Sandbox,
+    policies: Arc<Policies>,
+    classes: Arc<Classes>,
+    sources: Sources,
+    shelf: Shelf,
+    standings: watch::Sender<BTreeMap<String, Standing>>,
+    /// Marked when another policy, or another ingress class, is in use.
+    policy_swaps: watch::Sender<()>,
+    class_swaps: watch::Sender<()>,
+}
+
+/// How one Plugin has fared in this replica.
+#[derive(Clone, Default, PartialEq)]
+struct Standing {
+    /// The uid and generation that `verdict` is about.
+    subject: (Option<String>, Option<i64>),
+    verdict: Verdict,
+    in_use: Option<Version>,
+    /// Why the source of a Plugin that is in good order cannot be read now.
+    outage: Option<String>,
+}
+
+#[derive(Clone, PartialEq)]
+struct Version {
+    world: World,
+    digest: String,
+}
+
+impl Plugins {
+    /// `folder` keeps the components in use from one start to the next.
+    pub fn new(
+        cluster: Arc<Cluster>,
+        sandbox: Sandbox,
+        policies: Arc<Policies>,
+        classes: Arc<Classes>,
+        folder: Option<PathBuf>,
+        reads_files: bool,
+    ) -> Arc<Self> {
+        let (standings, policy_swaps, class_swaps) = Default::default();
+        let (sources, shelf) = (Sources::new(cluster.clone(), reads_files), Shelf(folder));
+        Arc::new(Self { cluster, sandbox, policies, classes, sources, shelf, standings, policy_swaps, class_swaps })
+    }
+
+    pub fn policy_swaps(&self) -> watch::Receiver<()> {
+        self.policy_swaps.subscribe()
+    }
+
+    pub fn class_swaps(&self) -> watch::Receiver<()> {
+        self.class_swaps.subscribe()
+    }
+
+    /// Each Plugin has a task of its own, so that a slow registry or a long compilation delays no other.
+    pub async fn run(self: &Arc<Self>) {
+        let (mut plugins, maps) = (self.cluster.plugins.changes(), self.cluster.maps.changes());
+        let mut keepers = HashMap::new();
+        loop {
+            for name in self.cluster.plugins.all().iter().map(|plugin| plugin.name_any()) {
+                keepers.entry(name.clone()).or_insert_with(|| {
+                    let (keeper, changes) = (keeper::Keeper::new(self.clone(), name), [plugins.clone(), maps.clone()]);
+                    AbortOnDropHandle::new(tokio::spawn(keeper.run(changes)))
+                });
+            }
+            // The sender outlives this.
+            let _ = plugins.changed().await;
+        }
+    }
+
+    /// Waits until each Plugin that was last known to be of this world is in use, or has failed to load.
+    pub async fn settled(&self, world: World) {
+        let is_settled = |standings: &BTreeMap<String, Standing>| {
+            let is_awaited = |plugin: &Arc<Plugin>| last_known_world(plugin) == Some(world);
+            self.cluster.plugins.all().into_iter().filter(is_awaited).all(|plugin| {
+                standings.get(&plugin.name_any()).is_some_and(|one| one.in_use.is_some() || one.verdict.is_false())
+            })
+        };
+        let _ = self.standings.subscribe().wait_for(is_settled).await;
+    }
+}
+
+fn last_known_world(plugin: &Plugin) -> Option<World> {
+    let name = plugin.status.as_ref()?.kind.as_deref()?;
+    World::ALL.into_iter().find(|world| world.name() == name)
+}
+
+/// The names and versions of the plugins that come with ebb.
+fn bundled() -> impl Iterator<Item = (&'static str, Version)> {
+    let worlds = [(World::Autoscaler, ebb_scaling::bundled::POLICIES), (World::Ingress, crate::ingress::BUNDLED)];
+    worlds.into_iter().flat_map(|(world, plugins)| {
+        plugins.iter().map(move |plugin| (plugin.name, Version { world, digest: plugin.digest.into() }))
+    })
+}

@@ -1,0 +1,64 @@
+//! Writes the Plugins' statuses, and gives each bundled plugin a resource.
+
+use std::time::Duration;
+
+use ebb_api::{
+    plugin::{Plugin, PluginSpec},
+    status::{Reported, Verdict},
+};
+use ebb_cache::Key;
+use jiff::Timestamp;
+use kube::{Api, ResourceExt, api::PostParams};
+use tokio::time::sleep;
+
+use super::{Plugins, bundled, keeper::subject_of};
+
+const RETRY: Duration = Duration::from_secs(2);
+
+impl Plugins {
+    /// For as long as this replica leads.
+    pub async fn lead(&self) {
+        // Every change of a Plugin's spec, and its deletion, changes its standing.
+        let mut standings = self.standings.subscribe();
+        loop {
+            match self.report().await {
+                Ok(()) => drop(standings.changed().await),
+                Err(error) => {
+                    tracing::warn!("cannot write the Plugins: {error:#}");
+                    sleep(RETRY).await;
+                }
+            }
+        }
+    }
+
+    async fn report(&self) -> anyhow::Result<()> {
+        let (cluster, api) = (&self.cluster, Api::<Plugin>::all(self.cluster.client.clone()));
+        for (name, _) in bundled().filter(|(name, _)| cluster.plugins.get(&Key::new("", *name)).is_none()) {
+            match api.create(&PostParams::default(), &Plugin::new(name, PluginSpec::default())).await {
+                Ok(plugin) => drop(cluster.plugins.learn(plugin)),
+                Err(kube::Error::Api(refusal)) if refusal.code == 409 => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+        for plugin in cluster.plugins.all() {
+            let standing = self.standings.borrow().get(&plugin.name_any()).cloned();
+            let Some(standing) = standing.filter(|standing| standing.subject == subject_of(&plugin)) else { continue };
+            let is_loading = !standing.verdict.is_true() && !standing.verdict.is_false();
+            if is_loading && plugin.ready().is_some() {
+                continue;
+            }
+            let mut status = plugin.next_status();
+            status.source = Some(plugin.spec.source.as_ref().map_or("bundled".into(), ToString::to_string));
+            status.digest = standing.in_use.as_ref().map(|version| version.digest.clone());
+            if let Some(version) = standing.in_use {
+                (status.kind, status.interface) =
+                    (Some(version.world.name().into()), Some(version.world.interface().into()));
+            }
+            status.common.conclude(plugin.metadata.generation, [("Loaded", standing.verdict)], Timestamp::now());
+            let outage = standing.outage.map(|cause| Verdict::failed("SourceUnavailable", cause));
+            status.common.inform("SourceAvailable", outage, Timestamp::now());
+            cluster.report_through(api.clone(), &cluster.plugins, &plugin, status).await?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,120 @@
+//! Writes a decision into the PodAutoscaler, and into events.
+
+use std::time::{Duration, Instant};
+
+use ebb_api::{
+    autoscaling::{ACTIVE, KPA, POLICY_HEALTHY, PodAutoscalerStatus, SCALE_TARGET_INITIALIZED, TIMED_OUT},
+    status::{Reported, Verdict},
+};
+use ebb_scaling::{Recording, Situation, TICK};
+
+use super::{Scaler, events::Severity, memory::Memory, subject::Subject};
+use crate::hub::Observed;
+
+/// A queue's length changes with every request, so it alone is written at most this often.
+const QUEUE_REPORT_INTERVAL: Duration = Duration::from_secs(2);
+
+/// Each part of a recording overlaps the last by far, so that a late one leaves no gap.
+const RECORDED_SECONDS: u32 = 30;
+
+pub struct Decided {
+    pub count: u32,
+    pub reason: String,
+    /// What keeps the policy from working as it should.
+    pub trouble: Option<Verdict>,
+}
+
+impl Scaler {
+    /// Returns when the status needs another look.
+    pub(super) async fn report(
+        &self,
+        subject: &Subject,
+        memory: &mut Memory,
+        situation: &Situation,
+        decided: Decided,
+        load: &Observed,
+    ) -> anyhow::Result<Option<Duration>> {
+        let (cluster, before) = (&self.controller.cluster, subject.autoscaler.status());
+        let mut status = status(subject, memory, situation, decided);
+        status.recording = subject.is_recorded().then(|| self.recording(subject, memory)).transpose()?;
+
+        let queued = i32::try_from(load.queued).ok().filter(|queued| *queued > 0);
+        let is_due = memory.reported.is_none_or(|reported| reported.elapsed() >= QUEUE_REPORT_INTERVAL);
+        if before != Some(&status) || (is_due && status.queued != queued) {
+            (status.queued, memory.reported) = (queued, Some(Instant::now()));
+            super::storage::store(memory, &mut status, subject.now);
+            cluster.report(&cluster.autoscalers, &*subject.autoscaler, status.clone()).await?;
+            self.tell(subject, memory, &before.cloned().unwrap_or_default(), &status);
+        }
+        // kpa's state changes with every tick, and it is made to start without.
+        let stored = status.state.as_ref().map_or(&[][..], |state| &state.0);
+        if memory.shadow.is_some() || (memory.policy != KPA && memory.advisor.own.state() != stored) {
+            self.unsaved.lock().insert(subject.key.clone());
+        }
+        Ok((status.queued != queued || status.queued.is_some() || subject.is_recorded()).then_some(TICK))
+    }
+
+    fn recording(&self, subject: &Subject, memory: &mut Memory) -> serde_json::Result<String> {
+        let Observed { history, second, .. } = self.controller.hub.observe(&subject.key, RECORDED_SECONDS);
+        let now_ms = subject.now.as_millisecond().unsigned_abs();
+        serde_json::to_string(&Recording { now_ms, second, traffic: history, call: memory.advisor.own.recorded.take() })
+    }
+
+    fn tell(&self, subject: &Subject, memory: &mut Memory, old: &PodAutoscalerStatus, new: &PodAutoscalerStatus) {
+        let mut tell = |severity, reason: &str, message: String| {
+            self.events.add(&subject.revision, &mut memory.events, severity, reason, message);
+        };
+        let (count, health) = (new.desired_scale.unwrap_or(0), new.common.verdict(POLICY_HEALTHY));
+        if old.desired_scale != new.desired_scale {
+            let (from, reason) = (old.desired_scale.unwrap_or(0), new.reason.as_deref().unwrap_or_default());
+            tell(Severity::Normal, "Scaled", format!("From {from} to {count} pods: {reason}"));
+        }
+        if health.is_false() && old.common.verdict(POLICY_HEALTHY).reason != health.reason {
+            tell(Severity::Warning, &health.reason, health.message.clone());
+        }
+        let counts =
+            |status: &PodAutoscalerStatus| Some((status.shadow.as_ref()?.desired_scale?, status.desired_scale?));
+        if let Some(((wanted, _), shadow)) = counts(new).zip(new.shadow.as_ref())
+            && wanted != count
+            && counts(old) != counts(new)
+        {
+            let message = format!("{} would run {wanted} pods in place of {count}: {}", shadow.policy, shadow.reason);
+            tell(Severity::Normal, "ShadowDiffers", message);
+        }
+    }
+}
+
+/// Leaves what changes all the time as it is stored.
+fn status(subject: &Subject, memory: &Memory, situation: &Situation, decided: Decided) -> PodAutoscalerStatus {
+    let (autoscaler, count) = (&subject.autoscaler, decided.count);
+    let mut status = autoscaler.next_status();
+    let (desired, was_failing) = (i32::try_from(count).ok(), status.common.verdict(POLICY_HEALTHY).is_false());
+    let is_other_policy = status.policy.as_ref() != Some(&memory.policy) || was_failing != decided.trouble.is_some();
+    if status.desired_scale != desired || is_other_policy {
+        (status.desired_scale, status.reason, status.policy) =
+            (desired, Some(decided.reason), Some(memory.policy.clone()));
+    }
+    status.actual_scale = situation.ready.try_into().ok();
+    status.shadow = memory.shadow.as_ref().map(|shadow| {
+        let mut stored = status.shadow.take().unwrap_or_default();
+        (stored.policy, stored.reason) = (shadow.policy.clone(), shadow.reason.clone());
+        stored.desired_scale = shadow.count.and_then(|count| count.try_into().ok());
+        stored
+    });
+
+    let is_initialized = situation.is_initialized();
+    let waiting = || Verdict::waiting("Queued", "Requests wait until a pod is ready.");
+    let active = match count {
+        1.. if situation.ready > 0 => Verdict::good(),
+        _ if !is_initialized && situation.is_overdue => {
+            Verdict::failed(TIMED_OUT, "No pod became ready within the progress deadline.")
+        }
+        1.. => waiting(),
+        0 => Verdict::failed("NoTraffic", "There are no requests, and so no pods."),
+    };
+    let initialized = if is_initialized { Verdict::good() } else { waiting() };
+    let parts = [(ACTIVE, active), (SCALE_TARGET_INITIALIZED, initialized)];
+    status.common.conclude(autoscaler.metadata.generation, parts, subject.now);
+    status.common.inform(POLICY_HEALTHY, decided.trouble, subject.now);
+    status
+}

@@ -1,0 +1,118 @@
+//! One revision as the caches show it at the start of a decision.
+
+use std::{sync::Arc, time::Duration};
+
+use ebb_api::{
+    Entries,
+    autoscaling::{Bounds, Choice, PodAutoscaler, Reachability, SCALE_TARGET_INITIALIZED, policy_name},
+    config::Config,
+    faults::Faults,
+    keys,
+    pod::Pod,
+    serving::Revision,
+    status::Reported,
+};
+use ebb_cache::Key;
+use ebb_sandbox::autoscaler::{self as sandbox, Observation, Pods};
+use ebb_scaling::Situation;
+use jiff::Timestamp;
+use k8s_openapi::api::apps::v1::Deployment;
+use kube::ResourceExt;
+
+use crate::{Controller, hub::Observed, policies::Offer, write::is_child};
+
+pub struct Subject {
+    pub key: Key,
+    pub now: Timestamp,
+    pub config: Arc<Config>,
+    pub autoscaler: Arc<PodAutoscaler>,
+    pub revision: Arc<Revision>,
+    pub deployment: Option<Arc<Deployment>>,
+    pub serving: Vec<Arc<Pod>>,
+    pub starting: Vec<Arc<Pod>>,
+    pub choice: Choice,
+    pub bounds: Bounds,
+    pub age: Duration,
+}
+
+impl Subject {
+    pub fn find(Controller { cluster, hub, settings, .. }: &Controller, key: &Key) -> Option<Self> {
+        let (autoscaler, revision) = (cluster.autoscalers.get(key)?, cluster.revisions.get(key)?);
+        if !is_child(&*autoscaler, &*revision) || revision.metadata.deletion_timestamp.is_some() {
+            return None;
+        }
+        let (config, now, none) = (settings.get(), Timestamp::now(), Entries::new());
+        let service = Key::from_label(&*revision, keys::SERVICE).and_then(|key| cluster.services.get(&key));
+        let overrides = service.as_ref().map_or(&none, |service| service.annotations());
+        let choice = Choice::of(&config.autoscaler, autoscaler.annotations(), overrides);
+        let mut bounds = Bounds::read(&choice.live, &config.autoscaler, &Faults::default().root());
+        if autoscaler.spec.reachability == Some(Reachability::Unreachable) {
+            bounds.min = 0;
+        }
+        let deployment = cluster.deployments.get(&key.sibling(&autoscaler.spec.scale_target_ref.name));
+        let deployment = deployment.filter(|deployment| is_child(&**deployment, &*revision));
+        let (serving, starting) = cluster.pods_of(&revision).into_iter().partition(|pod| hub.is_serving(pod));
+        let age = autoscaler.creation_timestamp().and_then(|created| now.duration_since(created.0).try_into().ok());
+        let (key, age) = (key.clone(), age.unwrap_or_default());
+        Some(Self { key, now, config, autoscaler, revision, deployment, serving, starting, choice, bounds, age })
+    }
+
+    /// The policy that `choice.live` or `choice.shadow` names.
+    pub fn policy<'a>(&'a self, annotations: &'a Entries) -> &'a str {
+        policy_name(self.config.autoscaler.class_of(annotations))
+    }
+
+    pub fn replicas(&self) -> Option<u32> {
+        Some(self.deployment.as_ref()?.spec.as_ref()?.replicas?.unsigned_abs())
+    }
+
+    pub fn is_recorded(&self) -> bool {
+        self.choice.record_until.is_some_and(|until| self.now < until)
+    }
+
+    pub fn deadline(&self) -> Duration {
+        self.config.deployment.progress_deadline(self.revision.annotations())
+    }
+
+    /// Without the readings and the state.
+    pub fn observation(&self, offer: Option<&Offer>, annotations: &Entries, startup_ms: Option<u32>) -> Observation {
+        let (config, limit) = (&self.config.autoscaler, self.revision.spec.concurrency_limit());
+        let unoffered = || ebb_scaling::settings(config, &Entries::new(), annotations, limit);
+        let (ready, starting) = (self.serving.len() as u32, self.starting.len() as u32);
+        Observation {
+            now_ms: self.now.as_millisecond().unsigned_abs(),
+            settings: offer.map_or_else(unoffered, |offer| offer.settings(config, annotations, limit)),
+            pods: Pods { ready, starting, desired: self.desired(), startup_ms },
+            bounds: sandbox::Bounds { min: self.bounds.min, max: self.bounds.max },
+            reachable: self.is_reachable(),
+            history: Vec::new(),
+            in_flight: 0,
+            queued: 0,
+            metrics: Vec::new(),
+            state: Vec::new(),
+        }
+    }
+
+    pub fn situation(&self, load: &Observed, is_load_known: bool) -> Situation {
+        Situation {
+            bounds: self.bounds.clone(),
+            current: self.desired(),
+            ready: self.serving.len() as u32,
+            has_requests: load.in_flight > 0 || load.queued > 0,
+            was_initialized: self.autoscaler.verdict(SCALE_TARGET_INITIALIZED).is_true(),
+            is_overdue: self.age >= self.deadline(),
+            is_abandoned: !self.is_reachable() && self.revision.ready().is_some_and(|ready| ready.is_false()),
+            is_load_known,
+            are_pods_confirmed: self.serving.iter().all(|pod| pod.is_ready()),
+        }
+    }
+
+    fn desired(&self) -> u32 {
+        let decided = self.autoscaler.status().and_then(|status| status.desired_scale);
+        decided.map(i32::unsigned_abs).or(self.replicas()).unwrap_or(0)
+    }
+
+    fn is_reachable(&self) -> bool {
+        self.autoscaler.spec.reachability != Some(Reachability::Unreachable)
+    }
+}
