@@ -59,7 +59,8 @@ impl Compiled {
     pub fn new(sandbox: &Sandbox, bytes: &[u8]) -> Result<Self, Error> {
         let component = compile_plugin(sandbox, bytes)?;
         let exports = exports(&component);
-        let world = World::ALL.into_iter().find(|world| exports.iter().any(|name| is_version_of(name, world.interface())));
+        let world =
+            World::ALL.into_iter().find(|world| exports.iter().any(|name| is_version_of(name, world.interface())));
         let world = world.ok_or_else(|| wrong_world("ebb:plugin's policy, translator or adapter", &exports))?;
         Ok(Self { world, component, sandbox: sandbox.clone() })
     }

@@ -17,7 +17,9 @@ pub enum Error {
     Invalid(String),
     #[error("the plugin must export {expected}, but exports {found}")]
     WrongWorld { expected: &'static str, found: String },
-    #[error("the plugin is built for {found}, and this ebb has {expected}; upgrade ebb, or build it with this one's SDK")]
+    #[error(
+        "the plugin is built for {found}, and this ebb has {expected}; upgrade ebb, or build it with this one's SDK"
+    )]
     OtherVersion { expected: &'static str, found: String },
     #[error("the plugin is over the limit of {}", size(crate::MAX_COMPONENT_BYTES))]
     TooLarge,

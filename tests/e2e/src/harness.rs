@@ -13,8 +13,8 @@ mod tls;
 mod wait;
 
 pub use app::App;
-pub use kubectl::{ebb, kubectl};
-pub use object::{condition, items, text};
+pub use kubectl::{Kubectl, ebb, kubectl};
+pub use object::{Object, condition, items, text};
 pub use site::{Site, block_on};
 pub use test::Test;
 pub use tls::Certificate;

@@ -1,8 +1,55 @@
 //! A policy from outside decides, within bounds, and hurts nothing when it misbehaves.
 
-use crate::harness::{App, Site, Test, condition, text};
+mod bundled;
+mod plugins;
+mod trials;
 
-fn unruly(setting: &str, value: &str) -> App {
+use std::ops::Deref;
+
+use serde_json::{Value, json};
+
+use crate::harness::{App, Object, Site, Test, condition, ebb, environment, kubectl, system::Undo, text};
+
+/// The path of one of the workspace's components.
+fn built(name: &str) -> String {
+    format!("{}/ebb_{name}.wasm", environment::variable("EBB_TEST_COMPONENTS"))
+}
+
+/// Returns the `image` and the `digest`.
+fn push(test: &Test, tag: &str, file: &str) -> Value {
+    ebb(&format!("plugin push {file} {}/{}:{tag}", environment::variable("CLUSTER_REGISTRY"), test.name)).json()
+}
+
+/// A Plugin with the test's name, until dropped.
+struct Installed {
+    name: String,
+    object: Object,
+    _removal: Undo,
+}
+
+impl Installed {
+    fn new(test: &Test, spec: Value) -> Self {
+        let (name, removal) = (test.name.clone(), format!("delete plugin {}", test.name));
+        test.apply(
+            json!({"apiVersion": "ebb.dev/v1alpha1", "kind": "Plugin", "metadata": {"name": name}, "spec": spec}),
+        );
+        Self { object: test.object("plugin", &name), name, _removal: Undo::by(move || drop(kubectl(&removal).run())) }
+    }
+
+    fn class(&self) -> String {
+        format!("{}.autoscaling.ebb.dev", self.name)
+    }
+}
+
+impl Deref for Installed {
+    type Target = Object;
+
+    fn deref(&self) -> &Object {
+        &self.object
+    }
+}
+
+pub fn unruly(setting: &str, value: &str) -> App {
     App::named("app")
         .scaling("class", "unruly.autoscaling.ebb.dev")
         .annotation(&format!("autoscaling.ebb.dev/{setting}"), value)

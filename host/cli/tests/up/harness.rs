@@ -21,15 +21,19 @@ const PATIENCE: Duration = Duration::from_secs(90);
 pub const HELLO: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples/hello.yaml");
 
 /// The path of the component from `tests/guest`.
-pub static GUEST: LazyLock<PathBuf> = LazyLock::new(|| {
+pub static GUEST: LazyLock<PathBuf> = LazyLock::new(|| component("ebb-test-guest"));
+
+pub static UNRULY: LazyLock<PathBuf> = LazyLock::new(|| component("ebb-unruly"));
+
+fn component(package: &str) -> PathBuf {
     // The outer cargo may hold the lock on its own target directory.
     let target = Path::new(env!("CARGO_TARGET_TMPDIR")).join("plugins");
     let mut cargo = Command::new(env!("CARGO"));
-    cargo.args(["build", "--package", "ebb-test-guest", "--target", "wasm32-wasip2", "--profile", "plugin"]);
+    cargo.args(["build", "--package", package, "--target", "wasm32-wasip2", "--profile", "plugin"]);
     let built = cargo.arg("--target-dir").arg(&target).env_remove("RUSTFLAGS").output().expect("cargo runs");
     assert!(built.status.success(), "{}", String::from_utf8_lossy(&built.stderr));
-    target.join("wasm32-wasip2/plugin/ebb_test_guest.wasm")
-});
+    target.join(format!("wasm32-wasip2/plugin/{}.wasm", package.replace('-', "_")))
+}
 
 pub fn service(name: &str, pod: Value) -> Value {
     let kind = "serving.knative.dev/v1";

@@ -1,7 +1,9 @@
 //! `ebb up` as a whole, through the built binary. The tests that need root or Podman run in `make test-standalone`.
 
+mod authoring;
 mod components;
 mod engine;
 mod faults;
 mod first_use;
 mod harness;
+mod policies;

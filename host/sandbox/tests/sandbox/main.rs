@@ -4,4 +4,5 @@ mod components;
 mod isolation;
 mod limits;
 mod loading;
+mod released;
 mod worlds;

@@ -50,3 +50,14 @@ fn aging_webhook_certificate_is_renewed_without_a_refusal() {
     system::restart("controller");
     admit();
 }
+
+#[test]
+fn policy_goes_on_from_its_state_in_a_new_controller() {
+    let test = Test::exclusive();
+    test.deploy(&crate::policies::unruly("misbehave", "remember"));
+    let autoscaler = test.object("podautoscaler", "app-00001");
+    let before = autoscaler.until_status("desiredScale", 1);
+    system::restart("controller");
+    autoscaler.kubectl("annotate").argument("autoscaling.ebb.dev/pods=2").run();
+    assert_eq!(autoscaler.until_status("desiredScale", 2)["status"]["reason"], before["status"]["reason"]);
+}

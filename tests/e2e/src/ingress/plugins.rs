@@ -22,7 +22,7 @@ fn a_plugin_gets_only_what_was_granted() {
     kubectl(&format!("create clusterrole {name} --verb=get,list,watch --resource=configmaps")).run();
     kubectl(&format!("create clusterrolebinding {name} --clusterrole={name} {account}")).run();
     test.kubectl(&format!("create rolebinding writer --clusterrole=edit {account}")).run();
-    let component = environment::variable("EBB_TEST_PLUGIN");
+    let component = environment::variable("EBB_TEST_COMPONENTS") + "/ebb_minimal_ingress.wasm";
     system::namespace().kubectl(&format!("create configmap {name} --from-file=plugin={component}")).run();
     let grant = |kind, access| json!({"apiVersion": "v1", "kind": kind, "access": access});
     let spec = json!({

@@ -67,7 +67,8 @@ impl Policy for Unruly {
                 reason = format!("woke at {}", now.as_millis());
             }
             Some("remember") => {
-                let first = observation.state.first_chunk().map_or(observation.now_ms, |time| u64::from_le_bytes(*time));
+                let first =
+                    observation.state.first_chunk().map_or(observation.now_ms, |time| u64::from_le_bytes(*time));
                 println!("remembering");
                 return Ok(Decision::pods(pods, format!("first called at {first}")).with_state(first.to_le_bytes()));
             }

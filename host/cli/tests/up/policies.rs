@@ -1,0 +1,108 @@
+//! What becomes of a policy, and of its state, when ebb starts again.
+
+use std::{
+    fs,
+    net::TcpListener,
+    process::{Command, Stdio},
+};
+
+use serde_json::{Value, json};
+
+use crate::harness::{Home, UNRULY, assert_has, eventually, service};
+
+fn plugin(source: Value) -> Value {
+    json!({"apiVersion": "ebb.dev/v1alpha1", "kind": "Plugin", "metadata": {"name": "unruly"}, "spec": {"source": source}})
+}
+
+fn app(annotations: &[(&str, &str)]) -> Value {
+    let mut app = service("app", json!({"runtimeClassName": "wasm", "containers": [{"image": "bundled://hello"}]}));
+    for (name, value) in [("class", "unruly")].iter().chain(annotations) {
+        app["metadata"]["annotations"][format!("autoscaling.ebb.dev/{name}")] = json!(value);
+    }
+    app
+}
+
+#[track_caller]
+fn until_revision(home: &Home, check: impl Fn(&Value) -> bool) -> Value {
+    eventually("the revision is as expected", || {
+        let mut status: Value = serde_json::from_str(&home.output(&["status", "-o", "json"])).unwrap();
+        Some(status["services"][0]["revisions"][0].take()).filter(&check)
+    })
+}
+
+/// The policy's source is gone by now.
+fn check_outlives_its_source_while_the_copy_lasts(home: &Home, reason: &Value) {
+    let up = home.up(&[]);
+    home.apply(app(&[("misbehave", "remember"), ("pods", "3")]));
+    let revision = until_revision(home, |revision| revision["pods"] == 3);
+    assert_eq!((&revision["scalingReason"], &revision["policyTrouble"]), (reason, &Value::Null));
+    drop(up);
+
+    fs::remove_dir_all(home.data_dir().join("plugins")).unwrap();
+    let up = home.up(&[]);
+    let is_reported = |revision: &Value| revision["policyTrouble"].to_string().contains("it has not loaded");
+    until_revision(home, is_reported);
+    assert_eq!(up.site.ask("app", "/").0, 200);
+}
+
+#[test]
+fn a_policy_and_its_state_outlast_a_kill_and_the_file() {
+    let home = Home::new();
+    fs::copy(&*UNRULY, home.path("unruly.wasm")).unwrap();
+    let up = home.up(&[]);
+    let both = |app| format!("{app}\n---\n{}", plugin(json!({"file": "unruly.wasm"})));
+    assert_has(&home.refusal(&["apply", "-f", home.save(both(app(&[("podz", "2")])))]), "podz]: is not a parameter");
+    home.apply(both(app(&[("misbehave", "remember"), ("pods", "2")])));
+    let reason = until_revision(&home, |revision| revision["pods"] == 2)["scalingReason"].take();
+    drop(up);
+    fs::remove_file(home.path("unruly.wasm")).unwrap();
+    check_outlives_its_source_while_the_copy_lasts(&home, &reason);
+}
+
+#[test]
+#[ignore = "needs docker-registry; `make test-standalone` runs it"]
+fn a_policy_outlasts_its_registry() {
+    let home = Home::new();
+    let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    let settings = json!({"version": 0.1, "storage": {"inmemory": {}}, "http": {"addr": address}});
+    let mut registry = Command::new("docker-registry");
+    registry.arg("serve").arg(home.path(home.save(settings))).stdout(Stdio::null()).stderr(Stdio::null());
+    let (mut registry, image) = (registry.spawn().unwrap(), format!("{address}/unruly:v1"));
+    let push = ["plugin", "push", UNRULY.to_str().unwrap(), &image];
+    eventually("the registry takes it", || home.run(&push).status.success().then_some(()));
+    let up = home.up(&[]);
+    home.apply(format!(
+        "{}\n---\n{}",
+        plugin(json!({"image": image})),
+        app(&[("misbehave", "remember"), ("pods", "2")])
+    ));
+    let reason = until_revision(&home, |revision| revision["pods"] == 2)["scalingReason"].take();
+    drop(up);
+    registry.kill().and_then(|()| registry.wait()).unwrap();
+    check_outlives_its_source_while_the_copy_lasts(&home, &reason);
+}
+
+#[test]
+fn what_is_no_policy_is_named() {
+    let home = Home::new();
+    let _up = home.up(&[]);
+    fs::write(home.path("text.wasm"), "text").unwrap();
+    fs::File::create(home.path("huge.wasm")).unwrap().set_len(65 << 20).unwrap();
+    for (file, words) in
+        [("text.wasm", "no WebAssembly header"), ("huge.wasm", "limit of 64 MiB"), ("absent.wasm", "cannot read")]
+    {
+        assert_has(&home.refusal(&["plugin", "inspect", file]), words);
+        assert_has(&home.refusal(&["apply", "-f", home.save(plugin(json!({"file": file})))]), words);
+    }
+    let trap = home.refusal(&["plugin", "run", UNRULY.to_str().unwrap(), "--set", "misbehave=trap"]);
+    assert_has(&trap, "trapped: unruly by request (panic at");
+}
+
+#[test]
+fn hpa_says_that_it_needs_kubernetes() {
+    let home = Home::new();
+    let up = home.up(&[]);
+    home.apply(app(&[("class", "hpa")]));
+    until_revision(&home, |revision| revision["policyTrouble"].to_string().contains("only Kubernetes has those"));
+    assert_eq!(up.site.ask("app", "/").0, 200);
+}

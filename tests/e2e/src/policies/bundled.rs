@@ -1,0 +1,104 @@
+//! The bundled policies that need something of the host.
+
+use std::{fs, net::TcpListener, process::Command};
+
+use serde_json::{Value, json};
+
+use crate::harness::{App, Test, condition, environment, eventually, kubectl, system, text};
+
+fn trouble(autoscaler: &Value) -> String {
+    condition(autoscaler, "PolicyHealthy")["message"].to_string()
+}
+
+#[test]
+fn schedule_holds_a_floor() {
+    let test = Test::shared();
+    let app = App::named("app").scaling("class", "schedule.autoscaling.ebb.dev");
+    let app = app.annotation("autoscaling.ebb.dev/schedule", "0 0 * * * = 2");
+    test.deploy(&app.annotation("autoscaling.ebb.dev/time-zone", "Europe/Berlin"));
+    test.object("podautoscaler", "app-00001").until_status("actualScale", 2);
+}
+
+#[test]
+fn metric_follows_prometheus_to_zero_and_back() {
+    let (test, folder) = (Test::shared(), tempfile::tempdir().unwrap());
+    let host = environment::gateway().rsplit_once(':').unwrap().0.to_owned();
+    let address = TcpListener::bind((host, 0)).unwrap().local_addr().unwrap();
+    // It has no data, so the queries are constants.
+    fs::write(folder.path().join("prometheus.yml"), "").unwrap();
+    let mut prometheus = Command::new("prometheus");
+    prometheus.current_dir(&folder).args([
+        "--config.file=prometheus.yml",
+        "--storage.tsdb.path=data",
+        "--log.level=error",
+    ]);
+    prometheus.arg(format!("--web.listen-address={address}"));
+
+    let app = App::named("app").scaling("class", "metric.autoscaling.ebb.dev").scaling("window", "6s");
+    let app = app.annotation("autoscaling.ebb.dev/query", "vector(25)").annotation("autoscaling.ebb.dev/per-pod", "10");
+    let app = app.annotation("autoscaling.ebb.dev/cool-down", "0s");
+    assert!(test.kubectl("apply").manifest(&app).refusal().contains("spec.metricEndpoints of the Plugin metric"));
+    let allow = |endpoints| {
+        kubectl("patch plugin metric --type=merge --patch").argument(json!({"spec": {"metricEndpoints": endpoints}}))
+    };
+    allow(
+        json!([{"name": "default", "url": format!("http://{address}"), "interval": "1s", "namespaces": [test.name]}]),
+    )
+    .run();
+    let _allowed = system::Undo::by(move || drop(allow(Value::Null).run()));
+    eventually("the endpoint is open", || test.kubectl("apply").manifest(&app).try_run());
+    assert!(kubectl("apply --dry-run=server --namespace=default").manifest(&app).refusal().contains("is not open"));
+
+    let autoscaler = test.object("podautoscaler", "app-00001");
+    autoscaler.until("misses its metric", |it| trouble(it).contains("cannot reach the endpoint"));
+    let running = std::cell::RefCell::new(prometheus.spawn().expect("prometheus on the PATH"));
+    let _running = system::Undo::by(move || {
+        let mut child = running.borrow_mut();
+        child.kill().and_then(|()| child.wait()).unwrap();
+    });
+    autoscaler.until_status("desiredScale", 3);
+    let ask = |query: &str| {
+        test.kubectl("annotate ksvc app --overwrite").argument(format!("autoscaling.ebb.dev/query={query}")).run()
+    };
+    for (query, words) in [("sum(", "refuses the query"), ("queue_length", "matches no series")] {
+        ask(query);
+        assert_eq!(autoscaler.until(words, |it| trouble(it).contains(words))["status"]["desiredScale"], 3);
+    }
+    ask("vector(0)");
+    autoscaler.until_status("desiredScale", 0);
+
+    // Only the result changes, a while after the policy has gone to sleep.
+    let later = std::time::UNIX_EPOCH.elapsed().unwrap().as_secs() + 5;
+    ask(&format!("15 * (time() > bool {later})"));
+    autoscaler.until_status("desiredScale", 2);
+}
+
+#[test]
+fn hpa_hands_over_and_takes_back() {
+    let test = Test::shared();
+    let app = App::named("app").scaling("class", "hpa.autoscaling.knative.dev").scaling("metric", "memory");
+    test.deploy(&app.scaling("target", "100").scaling("max-scale", "5")).get("/");
+    let (horizontal, autoscaler) = (test.object("hpa", "app-00001"), test.object("podautoscaler", "app-00001"));
+    let spec = &horizontal.until("exists", |_| true)["spec"];
+    let metric = json!({"name": "memory", "container": "user-container", "target": {"type": "AverageValue", "averageValue": "100Mi"}});
+    assert_eq!(
+        json!([spec["minReplicas"], spec["maxReplicas"], spec["metrics"][0]["containerResource"]]),
+        json!([1, 5, metric])
+    );
+    // The test cluster has no metrics API.
+    autoscaler.until("says what is missing", |it| trouble(it).contains("It needs a metrics API"));
+
+    test.kubectl("annotate ksvc app autoscaling.ebb.dev/min-scale=2").run();
+    autoscaler.until_status("actualScale", 2);
+    let deployment = test.kubectl("get deployment app-00001-deployment --show-managed-fields").json();
+    let owns_replicas = |entry: &&Value| entry["fieldsV1"]["f:spec"].get("f:replicas").is_some();
+    let managers = crate::harness::items(&deployment["metadata"]["managedFields"]).iter().filter(owns_replicas);
+    assert_eq!(Vec::from_iter(managers.map(|entry| text(&entry["manager"]))), ["kube-controller-manager"]);
+
+    test.kubectl(
+        "annotate ksvc app autoscaling.ebb.dev/min-scale- autoscaling.ebb.dev/class=unruly autoscaling.ebb.dev/pods=0",
+    )
+    .run();
+    horizontal.until_gone();
+    test.until_service_pods("app", 0);
+}

@@ -1,0 +1,106 @@
+//! The Plugin resource: where a policy comes from, and how it is replaced.
+
+use serde_json::{Value, json};
+
+use super::{Installed, built, push};
+use crate::harness::{App, Test, condition, ebb, environment, items, kubectl, system, text};
+
+fn message(plugin: &Value) -> String {
+    condition(plugin, "Ready")["message"].to_string()
+}
+
+#[test]
+fn bundled_plugins_are_listed_and_come_back() {
+    let test = Test::shared();
+    let plugin = test.object("plugin", "predictive");
+    plugin.until_ready();
+    plugin.kubectl("delete").run();
+    let status = &plugin.until_ready()["status"];
+    assert_eq!(json!([status["source"], status["interface"]]), json!(["bundled", "ebb:plugin/policy@0.1.0"]));
+    assert_eq!(status["digest"], ebb("plugin inspect predictive").json()["digest"]);
+
+    let (table, list) = (kubectl("get plugins").run(), ebb("plugin list").json());
+    for (name, kind) in [("kpa", "autoscaler"), ("schedule", "autoscaler"), ("kourier", "ingress")] {
+        assert!(table.lines().any(|line| line.split_whitespace().take(3).eq([name, kind, "bundled"])), "{table}");
+        assert!(items(&list["plugins"]).iter().any(|one| one["name"] == name && one["kind"] == kind), "{list}");
+    }
+}
+
+#[test]
+fn an_update_loses_no_request_and_a_broken_one_leaves_the_old_version() {
+    let test = Test::shared();
+    let (first, second) = (push(&test, "first", &built("unruly")), push(&test, "second", &built("example_policy")));
+    let plugin = Installed::new(&test, json!({"source": {"image": first["image"]}, "digest": first["digest"]}));
+    assert_eq!(plugin.until_ready()["status"]["digest"], first["digest"]);
+    let site = test.deploy(&App::named("app").scaling("class", &plugin.class()));
+    let autoscaler = test.object("podautoscaler", "app-00001");
+
+    let not_a_plugin = format!("{}/ebb-test-guest", environment::variable("CLUSTER_REGISTRY"));
+    let other_world = push(&test, "ingress", &built("minimal_ingress"));
+    site.under_load(|| {
+        for (spec, words) in [
+            (json!({"source": {"image": second["image"]}}), "and spec.digest asks for"),
+            (json!({"source": {"image": not_a_plugin}, "digest": null}), "but exports wasi:http"),
+            (json!({"source": {"image": other_world["image"]}}), "is of the world ingress"),
+            (json!({"source": {"image": environment::app_image()}}), "not a Wasm artifact"),
+            (json!({"source": {"image": second["image"]}, "configuration": {"spare": "x"}}), "spare: must be a whole"),
+        ] {
+            plugin.patch(json!({"spec": spec})).run();
+            let status = plugin.until(words, |plugin| message(plugin).contains(words));
+            assert_eq!(status["status"]["digest"], first["digest"]);
+            assert_eq!(*condition(&autoscaler.get(), "PolicyHealthy"), Value::Null);
+        }
+        plugin.patch(json!({"spec": {"configuration": {"spare": "2"}}})).run();
+        assert_eq!(plugin.until_ready()["status"]["digest"], second["digest"]);
+        let scaled = autoscaler.until_status("actualScale", 3);
+        assert!(text(&scaled["status"]["reason"]).ends_with("and 2 to spare"), "{scaled:#}");
+    });
+
+    drop(plugin);
+    let orphan = autoscaler.until_condition("PolicyHealthy", "False");
+    assert!(text(&condition(&orphan, "PolicyHealthy")["message"]).contains("there is no Plugin"), "{orphan:#}");
+    assert_eq!(site.revision(), "app-00001");
+}
+
+#[test]
+fn a_wrong_plugin_is_refused_with_every_fault() {
+    let spec = json!({
+        "source": {"image": "a", "file": "/a"}, "digest": "1", "limits": {"time": "1h"},
+        "metricEndpoints": [{"name": "a", "url": "prometheus:9090"}],
+    });
+    let plugin = json!({"apiVersion": "ebb.dev/v1alpha1", "kind": "Plugin", "metadata": {"name": "a"}, "spec": spec});
+    let refusal = Test::shared().kubectl("create").manifest(plugin).refusal();
+    for path in ["spec.source: ", "spec.digest: ", "spec.limits.time: ", "spec.metricEndpoints[0].url: "] {
+        assert!(refusal.contains(path), "{refusal}");
+    }
+}
+
+mod private_registry {
+    use super::*;
+
+    #[test]
+    fn a_policy_is_pushed_with_a_login_and_pulled_with_a_secret() {
+        let (test, home) = (Test::shared(), tempfile::tempdir().unwrap());
+        let [server, login, authority] =
+            ["", "_LOGIN", "_CA"].map(|end| environment::variable(&format!("CLUSTER_PRIVATE_REGISTRY{end}")));
+        let (image, (user, password)) = (format!("{server}/{}:v1", test.name), login.split_once(':').unwrap());
+        let push = || {
+            let command =
+                ebb(&format!("plugin push {} {image}", built("unruly"))).variable("SSL_CERT_FILE", &authority);
+            command.variable("DOCKER_CONFIG", home.path().to_str().unwrap())
+        };
+        assert!(push().refusal().contains("docker login"));
+        let logins = json!({"auths": {&server: {"username": user, "password": password}}});
+        std::fs::write(home.path().join("config.json"), logins.to_string()).unwrap();
+        push().run();
+
+        let name = test.name.clone();
+        let plugin = Installed::new(&test, json!({"source": {"image": image, "pullSecrets": [{"name": name}]}}));
+        plugin.until("names the secret", |plugin| message(plugin).contains("does not exist"));
+        let secret = format!("--docker-server={server} --docker-username={user} --docker-password={password}");
+        system::namespace().kubectl(&format!("create secret docker-registry {name} {secret}")).run();
+        let _secret =
+            system::Undo::by(move || drop(system::namespace().object("secret", &name).kubectl("delete").run()));
+        plugin.until_ready();
+    }
+}
