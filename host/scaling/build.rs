@@ -1,3 +1,4 @@
 fn main() -> Result<(), Box<dyn std::error::Error>> {
-    ebb_bundle::components(&["ebb-kpa"], &["plugins/autoscaler", "plugins/sdk", "wit"])
+    let policies = ["ebb-hpa", "ebb-kpa", "ebb-metric", "ebb-predictive", "ebb-schedule"];
+    ebb_bundle::components(&policies, &["plugins/autoscaler", "plugins/sdk", "wit"])
 }

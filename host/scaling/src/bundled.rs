@@ -7,7 +7,8 @@ macro_rules! policy {
 }
 
 /// Each one's name and component.
-pub static POLICIES: &[(&str, &[u8])] = &[policy!("kpa")];
+pub static POLICIES: &[(&str, &[u8])] =
+    &[policy!("kpa"), policy!("hpa"), policy!("schedule"), policy!("metric"), policy!("predictive")];
 
 pub fn component(name: &str) -> Option<&'static [u8]> {
     POLICIES.iter().find(|(found, _)| *found == name).map(|(_, component)| *component)

@@ -1,34 +1,22 @@
 //! Knative's pod autoscaler as an ebb policy. `docs/autoscaling.md` describes it for users.
 
-mod config;
-mod decision;
-mod load;
-mod peak;
-mod state;
-
+use ebb_kpa_algorithm::Kpa;
 use ebb_sdk::autoscaler::{self, Decision, Needs, Observation, Parameters, Policy};
 
-use crate::config::Config;
+struct Plain(Kpa);
 
-/// The most pods that the host accepts from a policy.
-const MAX_PODS: u32 = 10_000;
-
-struct Kpa(Config);
-
-impl Policy for Kpa {
+impl Policy for Plain {
     fn configure(parameters: &mut Parameters) -> Self {
-        let (config, faults) = Config::read(parameters.settings());
-        faults.into_iter().for_each(|fault| parameters.report(fault));
-        Self(config)
+        Self(Kpa::configure(parameters))
     }
 
     fn needs(&self) -> Needs {
-        Needs::history(self.0.stable_seconds)
+        self.0.needs()
     }
 
     fn decide(&self, observation: &Observation) -> Result<Decision, String> {
-        Ok(decision::decide(&self.0, observation))
+        Ok(self.0.count(observation, &observation.state, 0).into())
     }
 }
 
-autoscaler::export!(Kpa);
+autoscaler::export!(Plain);

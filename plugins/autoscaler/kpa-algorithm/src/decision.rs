@@ -4,10 +4,10 @@ mod reason;
 #[cfg(test)]
 mod tests;
 
-use ebb_sdk::autoscaler::{Decision, Observation, Sample, Scale, Wake};
+use ebb_sdk::autoscaler::{Observation, Sample, Wake};
 
 use self::reason::{Basis, Choice, Rule};
-use crate::{MAX_PODS, config::Config, load, state::State};
+use crate::{Count, MAX_PODS, config::Config, load, state::State};
 
 /// The span of time to which the scale-down rate applies, however often decisions come.
 const RATE_SPAN_MS: u64 = 2_000;
@@ -15,17 +15,18 @@ const RATE_SPAN_MS: u64 = 2_000;
 /// The shortest hold on a count that a queue called for: it outlasts the next tick even if the panic window does not.
 const MIN_QUEUE_HOLD_MS: u64 = 4_000;
 
-pub fn decide(config: &Config, observation: &Observation) -> Decision {
-    let mut scaler = Scaler::resume(config, observation);
-    let (pods, reason) = match scaler.samples_since_waking() {
-        Some(samples) => {
-            let choice = scaler.choose(samples);
-            (choice.pods.min(MAX_PODS), choice.reason(config))
-        }
-        None => (0, "no requests".into()),
-    };
-    let wake = if scaler.state.asleep { Wake::Idle } else { Wake::Tick };
-    Decision { scale: Scale::Pods(pods), reason, state: scaler.state.encode(), wake }
+pub fn decide(config: &Config, observation: &Observation, state: &[u8], floor: u32) -> Count {
+    // A state at rest holds no present time, so that the host has nothing new to store.
+    let rest = |state: State| Count { pods: 0, reason: "no requests".into(), state: state.encode(), wake: Wake::Idle };
+
+    let mut scaler = Scaler::resume(config, observation, state);
+    let Some(samples) = scaler.samples_since_waking() else { return rest(State { asleep: true, ..State::default() }) };
+    let choice = scaler.choose(samples);
+    if floor > 0 && choice.pods <= floor && !choice.is_held_for_a_time() && scaler.is_settled(samples) {
+        return rest(State { ready_ms: scaler.state.ready_ms.and(Some(0)), idle_ms: Some(0), ..State::default() });
+    }
+    let state = scaler.state.encode();
+    Count { pods: choice.pods.min(MAX_PODS), reason: choice.reason(config), state, wake: Wake::Tick }
 }
 
 struct Scaler<'a> {
@@ -38,11 +39,11 @@ struct Scaler<'a> {
 }
 
 impl<'a> Scaler<'a> {
-    fn resume(config: &'a Config, observation: &'a Observation) -> Self {
+    fn resume(config: &'a Config, observation: &'a Observation, state: &[u8]) -> Self {
         let stable_ms = u64::from(config.stable_seconds) * 1000;
         // A clock that stepped back a little is waited out. After a long step, starting afresh is quicker.
-        let last = State::decode(&observation.state)
-            .filter(|state| state.decided_ms.saturating_sub(observation.now_ms) <= stable_ms);
+        let last =
+            State::decode(state).filter(|state| state.decided_ms.saturating_sub(observation.now_ms) <= stable_ms);
         let mut state = last.unwrap_or_else(|| {
             // Pods that were here first may be the answer to a burst that this scaler never saw.
             let found = observation.pods.desired;
@@ -159,6 +160,12 @@ impl<'a> Scaler<'a> {
                 choice.raise(1, Rule::Retention);
             }
         }
+    }
+
+    /// Whether a whole window has passed with no load, and no panic is left to run out.
+    fn is_settled(&self, samples: &[Sample]) -> bool {
+        let is_silent = samples.len() >= self.config.stable_seconds as usize && !samples.iter().any(load::is_busy);
+        is_silent && !self.has_requests() && self.state.panic_ms.is_none()
     }
 
     fn has_requests(&self) -> bool {

@@ -39,8 +39,9 @@ impl Revision {
     }
 
     fn decide(&mut self) -> u32 {
-        let decision = decide(&Config::read(&self.observation.settings).0, &self.observation);
-        let Scale::Pods(count) = decision.scale else { panic!("kpa never delegates") };
+        let Observation { settings, state, bounds, .. } = &self.observation;
+        let decision = decide(&Config::read(settings).0, &self.observation, state, bounds.min);
+        let count = decision.pods.max(bounds.min);
         let pods = &mut self.observation.pods;
         pods.desired = count;
         pods.ready = if self.pods_start { count } else { pods.ready.min(count) };
@@ -208,6 +209,39 @@ fn zero_stays_zero_and_asks_for_no_calls() {
         assert_eq!((revision.decide(), revision.wake), (0, Wake::Idle));
         assert_eq!((revision.queue(1, 0), revision.wake), (1, Wake::Tick));
     }
+}
+
+#[test]
+fn a_revision_with_no_load_rests_at_min_scale() {
+    for annotations in ["", "scale-down-delay=30s", "scale-to-zero-pod-retention-period=30s"] {
+        for min in [0, 1, 4] {
+            let mut revision = Revision::steady(annotations, "", 8);
+            revision.observation.bounds.min = min;
+            assert_eq!((revision.run(200, 0.0), revision.wake), (min, Wake::Idle), "{annotations} {min}");
+            let state = revision.observation.state.clone();
+            assert_eq!((revision.run(4000, 0.0), revision.wake), (min, Wake::Idle), "{annotations} {min}");
+            assert_eq!(revision.observation.state, state);
+            assert_eq!((revision.run(6, 100.0), revision.wake), (10, Wake::Tick), "{annotations} {min}");
+        }
+    }
+}
+
+#[test]
+fn a_resting_pod_goes_as_soon_as_min_scale_does() {
+    let mut revision = Revision::steady("", "", 1);
+    revision.observation.bounds.min = 1;
+    revision.run(100, 0.0);
+    revision.observation.bounds.min = 0;
+    assert_eq!(revision.decide(), 0);
+}
+
+#[test]
+fn resting_does_not_cut_the_retention_period_short() {
+    let mut revision = Revision::steady("scale-to-zero-pod-retention-period=5m", "", 1);
+    revision.observation.bounds.min = 1;
+    revision.run(100, 0.0);
+    revision.observation.bounds.min = 0;
+    assert_eq!(revision.seconds_to_zero(), Some(260));
 }
 
 #[test]

@@ -52,6 +52,11 @@ impl Choice {
         }
     }
 
+    /// Whether time alone would lower the count. The scale-down rate waits for pods to go.
+    pub fn is_held_for_a_time(&self) -> bool {
+        !matches!(self.rule, None | Some(Rule::DownRate))
+    }
+
     pub fn reason(&self, config: &Config) -> String {
         let target = short(config.target);
         let load = match (self.basis, config.metric) {
