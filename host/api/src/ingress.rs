@@ -1,9 +1,11 @@
 //! The KIngress: the hosts that a Route asks the network layer to deliver.
 
+mod certificate;
 mod serving;
 
 use std::collections::BTreeMap;
 
+pub use certificate::certified_key;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::CustomResource;
 use schemars::JsonSchema;
@@ -17,6 +19,9 @@ use crate::{
 
 pub const LOAD_BALANCER_READY: &str = "LoadBalancerReady";
 pub const NETWORK_CONFIGURED: &str = "NetworkConfigured";
+
+/// The reason of an owner that waits for its KIngress.
+pub const NOT_CONFIGURED: &str = "IngressNotConfigured";
 
 /// Follows the name of each plugin to make its class.
 pub const CLASS_SUFFIX: &str = ".ingress.networking.knative.dev";

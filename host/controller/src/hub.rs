@@ -10,7 +10,11 @@ use std::{
     time::Duration,
 };
 
-use ebb_api::{ingress::Ingress, pod::Pod, status::Verdict};
+use ebb_api::{
+    ingress::{Ingress, NOT_CONFIGURED},
+    pod::Pod,
+    status::Verdict,
+};
 use ebb_cache::Key;
 use ebb_link::{
     Identity, Secret,
@@ -139,7 +143,7 @@ impl Hub {
         let word = |name: &String| {
             state.proxies.get(name)?.serving.get(&key).filter(|serving| serving.fingerprint == fingerprint)
         };
-        let waiting = |message| Verdict::waiting("IngressNotConfigured", message);
+        let waiting = |message| Verdict::waiting(NOT_CONFIGURED, message);
         match ready.iter().find_map(|name| word(name)?.refusal.as_ref()) {
             Some(cause) => Verdict::failed("NotServed", format!("The proxy cannot serve this: {cause}.")),
             None if was_served => Verdict::good(),

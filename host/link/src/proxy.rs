@@ -55,7 +55,7 @@ pub struct Load {
 pub struct Serving {
     pub namespace: String,
     pub name: String,
-    /// `None` once the KIngress is gone.
+    /// `None` while a certificate is missing, and once the KIngress is gone.
     pub fingerprint: Option<String>,
     /// Why some host of that version is not served.
     pub refusal: Option<String>,

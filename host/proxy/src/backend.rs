@@ -183,7 +183,7 @@ impl Backend {
     pub fn set_pods(self: &Arc<Self>, pods: HashMap<String, SocketAddr>) {
         let mut state = self.state.lock();
         state.pods.retain(|uid, pod| {
-            let is_serving = pods.get(uid) == Some(&pod.address);
+            let is_serving = pods.get(uid).is_some_and(|address| pod.is_at(*address));
             pod.is_serving.store(is_serving, Relaxed);
             if !is_serving {
                 pod.disconnect();

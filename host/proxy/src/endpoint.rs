@@ -41,10 +41,15 @@ pub enum Failure {
     Sent(hyper::Error),
 }
 
+#[derive(PartialEq)]
+pub enum Address {
+    Fixed(SocketAddr),
+    /// Looked up for each connection.
+    Named(String, u16),
+}
+
 pub struct Endpoint {
-    pub address: SocketAddr,
-    /// If there is one, it is looked up for each connection, and only the port of `address` counts.
-    name: Option<String>,
+    pub address: Address,
     state: Mutex<State>,
     /// Held while connecting, so that a burst opens one connection.
     connecting: tokio::sync::Mutex<()>,
@@ -94,16 +99,20 @@ impl Exchange {
 
 impl Endpoint {
     pub fn new(address: SocketAddr) -> Arc<Self> {
-        Self::create(address, None)
+        Self::create(Address::Fixed(address))
     }
 
     /// `host` is a DNS name or an IP address.
     pub fn named(host: &str, port: u16) -> Arc<Self> {
-        Self::create(([0; 4], port).into(), Some(host.into()))
+        Self::create(Address::Named(host.into(), port))
     }
 
-    fn create(address: SocketAddr, name: Option<String>) -> Arc<Self> {
-        Arc::new(Self { address, name, state: Mutex::default(), connecting: tokio::sync::Mutex::default() })
+    fn create(address: Address) -> Arc<Self> {
+        Arc::new(Self { address, state: Mutex::default(), connecting: tokio::sync::Mutex::default() })
+    }
+
+    pub fn is_at(&self, address: SocketAddr) -> bool {
+        self.address == Address::Fixed(address)
     }
 
     /// When an endpoint that could not be reached is worth another try.
@@ -190,9 +199,11 @@ impl Endpoint {
     }
 
     async fn connect(&self) -> io::Result<TokioIo<TcpStream>> {
-        let stream = match &self.name {
-            Some(name) => timeout(CONNECT_TIMEOUT, TcpStream::connect((name.as_str(), self.address.port()))).await??,
-            None => timeout(CONNECT_TIMEOUT, TcpStream::connect(self.address)).await??,
+        let stream = match &self.address {
+            Address::Named(host, port) => {
+                timeout(CONNECT_TIMEOUT, TcpStream::connect((host.as_str(), *port))).await??
+            }
+            Address::Fixed(address) => timeout(CONNECT_TIMEOUT, TcpStream::connect(address)).await??,
         };
         stream.set_nodelay(true)?;
         self.state.lock().pause = None;

@@ -7,11 +7,14 @@ use std::{collections::HashMap, sync::Arc};
 use claim::{Claim, choose};
 pub use claim::{Parts, Target};
 use ebb_cache::Key;
+use ebb_link::proxy::Trust;
 
 use crate::{backend::Backend, endpoint::Endpoint, listener::Side, refusal::Refusal};
 
 #[derive(Default)]
 pub struct Hosts {
+    /// Here, so that a request takes one lock.
+    pub trust: Trust,
     /// Each list is in order of rank.
     claims: HashMap<String, Vec<Claim>>,
     /// Each KIngress's hosts, and whether they are public.

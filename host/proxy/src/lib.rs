@@ -25,7 +25,6 @@ use std::{
 };
 
 use ebb_cache::Key;
-use ebb_link::proxy::Trust;
 use futures::future::BoxFuture;
 use parking_lot::RwLock;
 use tokio::net::TcpListener;
@@ -65,7 +64,6 @@ struct Proxy {
     hosts: RwLock<Hosts>,
     backends: RwLock<HashMap<Key, Arc<Backend>>>,
     peers: RwLock<HashSet<IpAddr>>,
-    trust: RwLock<Trust>,
     /// For redirects, unless it is the usual one.
     https_port: Option<u16>,
     /// Cancelled when clients should take their next request elsewhere.

@@ -25,8 +25,9 @@ pub fn direct<B>(
     request: &mut Request<B>,
     authority: &mut Authority,
 ) -> Result<ControlFlow<Response<Body>, Destination>, Refusal> {
-    let relayed = client.origin.behind(client.side, request.headers(), &client.proxy.trust.read());
-    let (origin, hosts) = (relayed.as_ref().unwrap_or(&client.origin), client.proxy.hosts.read());
+    let hosts = client.proxy.hosts.read();
+    let relayed = client.origin.behind(client.side, request.headers(), &hosts.trust);
+    let origin = relayed.as_ref().unwrap_or(&client.origin);
     let claim = hosts.find(&headers::host(authority), client.side).ok_or(Refusal::UnknownHost)?;
     let path = claim.path(request).ok_or(Refusal::UnknownPath)?;
     // Of a gateway that is not known yet, the proxy cannot tell whether it took the request over TLS.

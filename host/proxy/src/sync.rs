@@ -196,7 +196,7 @@ impl Keeper<'_> {
                 let key = self.pods.hear(link, announcement);
                 self.update_pods(&key);
             }
-            Event::Trust(trust) => *self.proxy.trust.write() = trust,
+            Event::Trust(trust) => self.proxy.hosts.write().trust = trust,
             Event::Certificate(key) => self.update_ingresses_of(&key),
             Event::Tick => {
                 let loads = self.proxy.backends.read().values().filter_map(|backend| backend.take_load()).collect();

@@ -6,11 +6,9 @@ use std::{
 };
 
 use anyhow::Context;
-use k8s_openapi::api::core::v1::Secret;
 use rustls::{
     ServerConfig,
     crypto::CryptoProvider,
-    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
     server::{ClientHello, ResolvesServerCert},
     sign::CertifiedKey,
 };
@@ -38,12 +36,4 @@ pub fn acceptor(proxy: &Arc<Proxy>) -> anyhow::Result<TlsAcceptor> {
     let mut config = config.with_no_client_auth().with_cert_resolver(Arc::new(ByName(Arc::downgrade(proxy))));
     config.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
     Ok(Arc::new(config).into())
-}
-
-/// The controller copies only a Secret that it has read in the same way.
-pub fn certified(secret: &Secret) -> Option<Arc<CertifiedKey>> {
-    let data = secret.data.as_ref()?;
-    let chain = CertificateDer::pem_slice_iter(&data.get("tls.crt")?.0).collect::<Result<_, _>>().ok()?;
-    let key = PrivateKeyDer::from_pem_slice(&data.get("tls.key")?.0).ok()?;
-    CertifiedKey::from_der(chain, key, CryptoProvider::get_default()?).ok().map(Arc::new)
 }

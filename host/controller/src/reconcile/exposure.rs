@@ -5,8 +5,8 @@ use ebb_api::{
     config::{Network, REDIRECTS, Reader},
     faults::Faults,
     ingress::{
-        BACKEND, BACKEND_H2C, BACKEND_HTTP1, Backend, EBB_CLASS, HeaderMatch, HttpPath, Ingress, IngressSpec, Paths,
-        REDIRECTED, REPORTED_FOR, Rule, TRAFFIC, Traffic, Visibility,
+        BACKEND, BACKEND_H2C, BACKEND_HTTP1, Backend, EBB_CLASS, HeaderMatch, HttpPath, Ingress, IngressSpec,
+        NOT_CONFIGURED, Paths, REDIRECTED, REPORTED_FOR, Rule, TRAFFIC, Traffic, Visibility,
     },
     keys,
     status::{Reported, Verdict},
@@ -17,8 +17,6 @@ use kube::ResourceExt;
 
 use super::certificates::Provision;
 use crate::{Controller, write::child_of};
-
-pub const NOT_CONFIGURED: &str = "IngressNotConfigured";
 
 pub fn path_to(namespace: &str, service: &str, port: u16) -> HttpPath {
     let backend = Backend {

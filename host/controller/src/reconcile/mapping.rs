@@ -5,7 +5,7 @@ use ebb_api::{
         ClusterDomainClaim, ClusterDomainClaimSpec, DOMAIN_CLAIMED, DomainMapping, DomainMappingStatus,
         REFERENCE_RESOLVED, TargetKind,
     },
-    ingress::{HttpPath, Tls, Traffic, Visibility},
+    ingress::{HttpPath, NOT_CONFIGURED, Tls, Traffic, Visibility},
     keys,
     serving::{Address, CERTIFICATE_PROVISIONED, INGRESS_READY},
     status::{Reported, Truth, Verdict},
@@ -29,7 +29,7 @@ const AUTOMATIC: &str = "ebb.dev/claimed-automatically";
 pub async fn reconcile(controller: &Controller, interest: &Interest, key: &Key) -> Outcome {
     let cluster = &controller.cluster;
     let Some(mapping) = live(&cluster.mappings, key) else { return release(cluster, key).await };
-    let (mut status, waiting) = (mapping.next_status(), || Verdict::waiting(exposure::NOT_CONFIGURED, ""));
+    let (mut status, waiting) = (mapping.next_status(), || Verdict::waiting(NOT_CONFIGURED, ""));
     let (claimed, resolved) = (claim(controller, key).await?, resolve(controller, &mapping));
     let mut parts = [
         (DOMAIN_CLAIMED, claimed.clone()),

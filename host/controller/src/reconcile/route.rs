@@ -8,7 +8,7 @@ use std::net::Ipv4Addr;
 
 use ebb_api::{
     SYSTEM_NAMESPACE,
-    ingress::{INTERNAL_SERVICE, Ingress, LoadBalancer},
+    ingress::{INTERNAL_SERVICE, Ingress, LoadBalancer, NOT_CONFIGURED},
     names,
     serving::{ALL_TRAFFIC_ASSIGNED, Address, CERTIFICATE_PROVISIONED, INGRESS_READY, PUBLIC, Route, RouteStatus},
     status::{Reported, Verdict},
@@ -21,8 +21,7 @@ pub use traffic::REVISION_MISSING;
 use self::endpoints::{Endpoint, Endpoints};
 use super::{
     certificates::{self, Provision},
-    exposure::{self, NOT_CONFIGURED},
-    live, retry,
+    exposure, live, retry,
 };
 use crate::{
     Controller, ingress,

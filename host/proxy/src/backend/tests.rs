@@ -3,6 +3,7 @@ use proptest::{prelude::*, test_runner::RngSeed};
 use tokio::time::advance;
 
 use super::*;
+use crate::endpoint::Address;
 
 fn backend(limit: i64) -> (Arc<Backend>, Arc<Mutex<Vec<Notice>>>) {
     let notices = Arc::new(Mutex::new(Vec::new()));
@@ -32,7 +33,8 @@ impl Request {
         if self.1.is_none() {
             self.1 = (&mut self.0).now_or_never();
         }
-        Some(self.1.as_ref()?.as_ref().ok()?.pod.address.port())
+        let Address::Fixed(address) = self.1.as_ref()?.as_ref().ok()?.pod.address else { return None };
+        Some(address.port())
     }
 }
 

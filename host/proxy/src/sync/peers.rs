@@ -23,7 +23,7 @@ impl Peers {
         *proxy.peers.write() = proxies.clone().filter_map(|pod| pod.status.ip).collect();
         let ready = proxies.filter(|pod| pod.is_ready()).filter_map(|pod| {
             let address = SocketAddr::new(pod.status.ip?, port);
-            let known = self.ready.get(&pod.name_any()).filter(|known| known.address == address);
+            let known = self.ready.get(&pod.name_any()).filter(|known| known.is_at(address));
             Some((pod.name_any(), known.cloned().unwrap_or_else(|| Endpoint::new(address))))
         });
         self.ready = ready.collect();

@@ -1,14 +1,17 @@
 //! Puts KIngresses into the table of hosts, and keeps what the controllers were told of each.
 
-use std::{collections::HashMap, time::Duration};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use ebb_api::{SYSTEM_NAMESPACE, ingress::Ingress};
+use ebb_api::{
+    SYSTEM_NAMESPACE,
+    ingress::{Ingress, certified_key},
+};
 use ebb_cache::{Cache, Key};
 use ebb_link::proxy::Serving;
 use k8s_openapi::api::core::v1::Secret;
 use tokio::time::Instant;
 
-use crate::{Proxy, hosts::Parts, tls};
+use crate::{Proxy, hosts::Parts};
 
 /// How long the watch of Revisions may lag behind that of KIngresses.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -64,8 +67,7 @@ impl Routes {
         self.held.remove(key);
 
         let copies = ingress.into_iter().flat_map(copies);
-        let certificates: Vec<_> =
-            copies.map(|copy| secrets.get(&copy).and_then(|secret| tls::certified(&secret))).collect();
+        let certificates: Vec<_> = copies.map(|copy| certified_key(&*secrets.get(&copy)?).ok().map(Arc::new)).collect();
         let mut hosts = proxy.hosts.write();
         let rivals =
             hosts.set(key, ingress.map(|ingress| Parts { ingress, backends: &backends, certificates: &certificates }));
@@ -75,18 +77,17 @@ impl Routes {
             _ => hosts.refusal(key),
         };
         // The controller says why a certificate is missing, if that lasts.
-        let fingerprint =
-            fingerprint.map(|whole| if certificates.iter().all(Option::is_some) { whole } else { String::new() });
+        let fingerprint = fingerprint.filter(|_| certificates.iter().all(Option::is_some));
         let own = Serving { namespace: key.namespace.clone(), name: key.name.clone(), fingerprint, refusal };
         let others = rivals
             .iter()
             .filter_map(|rival| Some(Serving { refusal: hosts.refusal(rival), ..self.served.get(rival)?.clone() }));
         let mut news: Vec<_> = others.chain([own]).collect();
         news.retain(|serving| {
-            let key = Key::new(&serving.namespace, &serving.name);
-            match serving.fingerprint {
-                Some(_) => self.served.insert(key, serving.clone()).as_ref() != Some(serving),
-                None => self.served.remove(&key).is_some(),
+            let subject = Key::new(&serving.namespace, &serving.name);
+            match ingress.is_none() && subject == *key {
+                true => self.served.remove(key).is_some(),
+                false => self.served.insert(subject, serving.clone()).as_ref() != Some(serving),
             }
         });
         news
