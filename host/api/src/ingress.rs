@@ -32,11 +32,32 @@ pub const EBB_CLASS: &str = "ebb.ingress.networking.knative.dev";
 /// The one backend of a Route's rules. Gateways deliver to the proxy, which picks the revision.
 pub const BACKEND: &str = "ebb-gateway";
 
-/// Its ports. WebSockets need the first, and gRPC the second.
-pub const BACKEND_HTTP1: u16 = 80;
-pub const BACKEND_H2C: u16 = 81;
-/// The proxies' port behind both.
+/// A port of [`BACKEND`].
+pub struct BackendPort {
+    pub name: &'static str,
+    pub number: u16,
+    /// One name can be both a public and a cluster-local host, and only the port tells the proxy which is meant.
+    pub visibility: Visibility,
+    pub h2c: bool,
+}
+
+/// gRPC needs h2c, and WebSockets need HTTP/1.
+pub const BACKEND_PORTS: [BackendPort; 4] = [
+    BackendPort { name: "http2", number: 81, visibility: Visibility::Public, h2c: true },
+    BackendPort { name: "http", number: 80, visibility: Visibility::Public, h2c: false },
+    BackendPort { name: "http2-local", number: 83, visibility: Visibility::ClusterLocal, h2c: true },
+    BackendPort { name: "http-local", number: 82, visibility: Visibility::ClusterLocal, h2c: false },
+];
+
+/// The proxies' listeners: for cluster-local hosts, and for public hosts behind a gateway.
+pub const INTERNAL_PORT: u16 = 8081;
 pub const GATEWAY_PORT: u16 = 8083;
+
+impl BackendPort {
+    pub fn target(&self) -> u16 {
+        if self.visibility == Visibility::Public { GATEWAY_PORT } else { INTERNAL_PORT }
+    }
+}
 
 /// In front of the proxies' internal listener.
 pub const INTERNAL_SERVICE: &str = "ebb-internal";

@@ -58,7 +58,7 @@ pub fn proxy() -> anyhow::Result<()> {
             place: Place::Cluster { peer: listen(8082)?, gateway: listen(ebb_api::ingress::GATEWAY_PORT)? },
             public: listen(8080)?,
             secure: Some((listen(8443)?, 443)),
-            internal: listen(8081)?,
+            internal: listen(ebb_api::ingress::INTERNAL_PORT)?,
             ready,
         };
         ebb_proxy::run(client, options, stop).await

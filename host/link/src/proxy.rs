@@ -73,7 +73,7 @@ pub enum ToProxy {
 /// The hops whose forwarding headers are believed.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Trust {
-    /// The gateways' pods, on the gateway listener only.
+    /// The gateways' pods, on every listener but the public one.
     pub gateways: BTreeSet<IpAddr>,
     /// `trusted-proxies`.
     pub networks: Vec<IpNet>,

@@ -34,7 +34,7 @@ impl Hosts {
         match side {
             // A host of another class must pass that class's gateway.
             Side::Public => self.holder(host, true).filter(|claim| claim.is_direct),
-            Side::Gateway => self.holder(host, true).or_else(|| self.holder(host, false)),
+            Side::Gateway => self.holder(host, true),
             _ => self.holder(host, false).or_else(|| self.find(host, Side::Public)),
         }
     }

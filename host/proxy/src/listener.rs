@@ -53,7 +53,7 @@ const MAX_HEADERS: usize = 100;
 pub enum Side {
     Public,
     Internal,
-    /// Behind the gateway of an ingress class, which has decided what its clients may reach.
+    /// For public hosts, behind the gateway of an ingress class, which has decided what its clients may reach.
     Gateway,
     Peer,
 }

@@ -34,7 +34,7 @@ impl Origin {
     /// before that is the client's own word.
     pub fn behind(&self, side: Side, headers: &HeaderMap, trust: &Trust) -> Option<Self> {
         let is_listed = |address: &IpAddr| trust.networks.iter().any(|network| network.contains(address));
-        if !(is_listed(&self.address) || (side == Side::Gateway && trust.gateways.contains(&self.address))) {
+        if !(is_listed(&self.address) || (side != Side::Public && trust.gateways.contains(&self.address))) {
             return None;
         }
         let from_last = |name| {
@@ -65,6 +65,7 @@ mod tests {
             ("10.0.0.1", Side::Gateway, "6.6.6.6, 1.2.3.4", Some("1.2.3.4")),
             ("10.0.0.1", Side::Gateway, "6.6.6.6, 1.2.3.4,192.168.0.9", Some("1.2.3.4")),
             ("10.0.0.1", Side::Gateway, "1.2.3.4, nonsense", Some("10.0.0.1")),
+            ("10.0.0.1", Side::Internal, "1.2.3.4", Some("1.2.3.4")),
             ("10.0.0.1", Side::Public, "1.2.3.4", None),
             ("10.0.0.2", Side::Gateway, "1.2.3.4", None),
             ("192.168.0.9", Side::Public, "1.2.3.4", Some("1.2.3.4")),

@@ -253,3 +253,16 @@ fn host_belongs_to_the_oldest_claim_on_its_side() {
     hosts.set(&Key::new("old", "app"), None);
     assert_eq!((holder(&hosts, Side::Public).as_str(), hosts.refusal(&Key::new("new", "app"))), ("new", None));
 }
+
+#[test]
+fn each_listener_serves_only_its_own_hosts() {
+    let (istio, backends) = ("istio.ingress.networking.knative.dev", HashMap::new());
+    let sides = |ingress: Ingress| {
+        let mut hosts = Hosts::default();
+        hosts.set(&Key::of(&ingress), Some(Parts { ingress: &ingress, backends: &backends, certificates: &[] }));
+        [Side::Public, Side::Gateway, Side::Internal].map(|side| hosts.find("shop.app", side).is_some())
+    };
+    assert_eq!(sides(ingress("app", "2026", EBB_CLASS, "shop.app", "ExternalIP")), [true, true, true]);
+    assert_eq!(sides(ingress("app", "2026", istio, "shop.app", "ExternalIP")), [false, true, false]);
+    assert_eq!(sides(ingress("app", "2026", istio, "shop.app", "ClusterLocal")), [false, false, true]);
+}

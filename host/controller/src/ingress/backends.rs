@@ -3,7 +3,7 @@
 use std::net::{IpAddr, SocketAddr};
 
 use ebb_api::{
-    ingress::{BACKEND_H2C, BACKEND_HTTP1, Backend, GATEWAY_PORT, Upstream},
+    ingress::{BACKEND_PORTS, Backend, Upstream},
     status::Verdict,
 };
 use ebb_cache::Key;
@@ -80,15 +80,17 @@ pub async fn resolve(
 ) -> Result<Resolved, Verdict> {
     let key = Key::new(&backend.service_namespace, &backend.service_name);
     let endpoint = |address: SocketAddr| Endpoint { host: address.ip().to_string(), port: address.port() };
+    let missing = |what: String| Verdict::failed("BackendMissing", format!("The Service {key} {what}."));
+    let no_port = || missing(format!("has no port {}", backend.id().rsplit(':').next().unwrap_or_default()));
     if backend.is_proxy() {
-        let h2c = backend.service_port == IntOrString::Int(BACKEND_H2C.into());
-        let port = if h2c { BACKEND_H2C } else { BACKEND_HTTP1 };
+        let own = BACKEND_PORTS.iter().find(|port| backend.service_port == IntOrString::Int(port.number.into()));
+        let own = own.ok_or_else(no_port)?;
+        let (port, h2c) = (own.number, own.h2c);
         let proxies = proxies(&controller.cluster).into_iter().filter(|_| wants_endpoints);
-        let endpoints = proxies.map(|address| endpoint((address, GATEWAY_PORT).into())).collect();
+        let endpoints = proxies.map(|address| endpoint((address, own.target()).into())).collect();
         return Ok(Resolved { port, upstream: Upstream { host: String::new(), port, h2c }, endpoints });
     }
 
-    let missing = |what: String| Verdict::failed("BackendMissing", format!("The Service {key} {what}."));
     let spec: ServiceSpec = service(interest, &key)
         .await?
         .and_then(|service| service.spec)
@@ -102,7 +104,7 @@ pub async fn resolve(
         (None, IntOrString::Int(port)) if spec.external_name.is_some() => {
             ServicePort { port: *port, ..ServicePort::default() }
         }
-        _ => return Err(missing(format!("has no port {}", backend.id().rsplit(':').next().unwrap_or_default()))),
+        _ => return Err(no_port()),
     };
     let number = u16::try_from(port.port).unwrap_or_default();
     let protocol = port.app_protocol.as_ref().or(port.name.as_ref()).map_or("", String::as_str);

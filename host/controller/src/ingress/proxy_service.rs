@@ -6,7 +6,7 @@
 use std::net::IpAddr;
 
 use ebb_api::{
-    ingress::{BACKEND, BACKEND_H2C, BACKEND_HTTP1, EBB_CLASS, GATEWAY_PORT, Ingress},
+    ingress::{BACKEND, BACKEND_PORTS, BackendPort, EBB_CLASS, Ingress},
     status::Verdict,
 };
 use ebb_cache::Key;
@@ -59,13 +59,14 @@ pub async fn reconcile(ingresses: &Ingresses, namespace: &str, interest: &Intere
 }
 
 fn objects(namespace: &str, proxies: &[IpAddr]) -> Vec<Wanted> {
-    let ports = |numbers: [u16; 2]| {
-        json!([
-            {"name": "http", "port": numbers[0], "protocol": "TCP", "appProtocol": "http"},
-            {"name": "http2", "port": numbers[1], "protocol": "TCP", "appProtocol": "kubernetes.io/h2c"},
-        ])
+    let ports = |number: fn(&BackendPort) -> u16| {
+        Value::from_iter(BACKEND_PORTS.iter().map(|port| {
+            let protocol = if port.h2c { "kubernetes.io/h2c" } else { "http" };
+            json!({"name": port.name, "port": number(port), "protocol": "TCP", "appProtocol": protocol})
+        }))
     };
-    let spec = json!({"ports": ports([BACKEND_HTTP1, BACKEND_H2C])});
+    // The type is stated so that a change to it is repaired.
+    let spec = json!({"type": "ClusterIP", "ports": ports(|port| port.number)});
     let service = json!({"apiVersion": "v1", "kind": "Service", "metadata": {"namespace": namespace, "name": BACKEND}, "spec": spec});
     let slice = proxies.first().map(|first| {
         let family = if first.is_ipv6() { "IPv6" } else { "IPv4" };
@@ -76,7 +77,7 @@ fn objects(namespace: &str, proxies: &[IpAddr]) -> Vec<Wanted> {
             "metadata": {"namespace": namespace, "name": format!("{BACKEND}-{}", family.to_lowercase()), "labels": labels},
             "addressType": family,
             "endpoints": Value::from_iter(proxies.iter().map(|address| json!({"addresses": [address], "conditions": {"ready": true}}))),
-            "ports": ports([GATEWAY_PORT; 2]),
+            "ports": ports(BackendPort::target),
         })
     });
     slice.into_iter().chain([service]).map(Wanted::whole).collect()

@@ -5,8 +5,8 @@ use ebb_api::{
     config::{Network, REDIRECTS, Reader},
     faults::Faults,
     ingress::{
-        BACKEND, BACKEND_H2C, BACKEND_HTTP1, Backend, EBB_CLASS, HeaderMatch, HttpPath, Ingress, IngressSpec,
-        NOT_CONFIGURED, Paths, REDIRECTED, REPORTED_FOR, Rule, TRAFFIC, Traffic, Visibility,
+        BACKEND, BACKEND_PORTS, Backend, EBB_CLASS, HeaderMatch, HttpPath, Ingress, IngressSpec, NOT_CONFIGURED, Paths,
+        REDIRECTED, REPORTED_FOR, Rule, TRAFFIC, Traffic, Visibility,
     },
     keys,
     status::{Reported, Verdict},
@@ -30,9 +30,12 @@ pub fn path_to(namespace: &str, service: &str, port: u16) -> HttpPath {
 }
 
 /// The same whatever the revisions speak, so that a rollout changes nothing. Every gRPC call has this header.
-pub fn paths_to_proxy(namespace: &str) -> Vec<HttpPath> {
-    let headers = [("te".into(), HeaderMatch { exact: "trailers".into() })].into();
-    vec![HttpPath { headers, ..path_to(namespace, BACKEND, BACKEND_H2C) }, path_to(namespace, BACKEND, BACKEND_HTTP1)]
+pub fn paths_to_proxy(namespace: &str, visibility: Visibility) -> Vec<HttpPath> {
+    let paths = BACKEND_PORTS.iter().filter(|port| port.visibility == visibility).map(|port| {
+        let grpc = port.h2c.then(|| ("te".into(), HeaderMatch { exact: "trailers".into() }));
+        HttpPath { headers: grpc.into_iter().collect(), ..path_to(namespace, BACKEND, port.number) }
+    });
+    paths.collect()
 }
 
 pub fn rule(hosts: Vec<String>, visibility: Visibility, paths: Vec<HttpPath>) -> Rule {

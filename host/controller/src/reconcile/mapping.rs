@@ -103,7 +103,10 @@ fn resolve(controller: &Controller, mapping: &DomainMapping) -> Result<(Vec<Http
         Some(_) => match live(&controller.cluster.routes, &key)
             .map(|route| route.next_status().routing.traffic.is_empty())
         {
-            Some(false) => Ok((exposure::paths_to_proxy(&namespace), Some(format!("{}.{namespace}", target.name)))),
+            Some(false) => Ok((
+                exposure::paths_to_proxy(&namespace, Visibility::Public),
+                Some(format!("{}.{namespace}", target.name)),
+            )),
             Some(true) => Err(Verdict::waiting("ResolveFailed", format!("{} has no ready Revision yet.", target.name))),
             None => Err(Verdict::failed(
                 "ResolveFailed",

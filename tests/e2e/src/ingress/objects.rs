@@ -1,9 +1,9 @@
 //! The objects of a class whose gateway is not there, and what the status says of each missing piece.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{app_of, definition};
-use crate::harness::{Test, condition, kubectl, system};
+use crate::harness::{Test, condition, items, kubectl, system};
 
 #[test]
 fn each_missing_piece_is_named_and_noticed_when_it_comes() {
@@ -59,4 +59,24 @@ fn a_class_that_no_plugin_claims_is_left_alone() {
     kingress.patch(json!({"status": ready})).argument("--subresource=status").run();
     test.object("ksvc", "app").until_ready();
     assert_eq!(kingress.get()["status"], ready);
+}
+
+#[test]
+fn gateways_deliver_public_and_local_hosts_to_different_listeners() {
+    let test = Test::shared();
+    test.deploy(&app_of("kourier").scaling("initial-scale", "0"));
+    let (service, slice) = (test.object("service", "ebb-gateway"), test.kubectl("get endpointslices").json());
+    let (ports, targets) = (&service.get()["spec"]["ports"], &slice["items"][0]["ports"]);
+    let listener = |path: &Value| {
+        let port = items(ports).iter().find(|port| port["port"] == path["splits"][0]["servicePort"]).unwrap();
+        items(targets).iter().find(|target| target["name"] == port["name"]).unwrap()["port"].clone()
+    };
+    let kingress = test.object("kingress", "app").get();
+    let rules = items(&kingress["spec"]["rules"]).iter();
+    let found = rules
+        .map(|rule| json!([rule["visibility"], Value::from_iter(items(&rule["http"]["paths"]).iter().map(listener))]));
+    assert_eq!(Value::from_iter(found), json!([["ClusterLocal", [8081, 8081]], ["ExternalIP", [8083, 8083]]]));
+
+    service.patch(json!({"spec": {"type": "NodePort"}})).run();
+    service.until("is closed again", |it| it["spec"]["type"] == "ClusterIP");
 }

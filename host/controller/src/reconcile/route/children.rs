@@ -36,7 +36,7 @@ pub fn ingress(
         targets.iter().filter_map(|target| Some((endpoints.tagged.get(target.tag()?)?, vec![split(target, 100)])));
 
     let (mut rules, mut traffic) = (Vec::new(), Vec::new());
-    let rule = |hosts, visibility| exposure::rule(hosts, visibility, exposure::paths_to_proxy(&namespace));
+    let rule = |hosts, visibility| exposure::rule(hosts, visibility, exposure::paths_to_proxy(&namespace, visibility));
     let all = [(&endpoints.main, shares.collect())].into_iter().chain(tagged);
     for (endpoint, splits) in all.filter(|(endpoint, _)| held.contains(&endpoint.name.as_str())) {
         rules.push(rule(endpoint.local_hosts.to_vec(), Visibility::ClusterLocal));
