@@ -42,6 +42,27 @@ fn a_domain_answers_only_for_the_namespace_that_holds_its_claim() {
 }
 
 #[test]
+fn a_core_service_may_be_a_tag_but_no_external_name() {
+    let test = Test::shared();
+    let site = Site::at(&format!("{}.example.org", test.name));
+    test.deploy(&App::named("app").traffic(json!([{"latestRevision": true, "percent": 100, "tag": "beta"}])));
+    claim(&test, &site.host, &test.name);
+    let map_to = |service: &str| {
+        let mut wanted = mapping(&site.host);
+        wanted["spec"]["ref"] = json!({"apiVersion": "v1", "kind": "Service", "name": service});
+        test.apply(wanted);
+        test.object("domainmapping", &site.host)
+    };
+    map_to("beta-app").until_ready();
+    assert_eq!(site.revision(), "app-00001");
+
+    let spec = json!({"type": "ExternalName", "externalName": "private.other.test"});
+    test.apply(json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": "away"}, "spec": spec}));
+    map_to("away").until("is refused", |it| condition(it, "Ready")["reason"] == "BackendForbidden");
+    site.until_status(StatusCode::SERVICE_UNAVAILABLE);
+}
+
+#[test]
 fn a_route_cannot_take_a_claimed_host() {
     let test = Test::shared();
     claim(&test, &format!("app.{}.example.com", test.name), "default");

@@ -27,6 +27,7 @@ pub struct Resolved {
     pub port: u16,
     pub upstream: Upstream,
     pub endpoints: Vec<Endpoint>,
+    pub is_external_name: bool,
 }
 
 /// One of a Service's pods.
@@ -88,7 +89,12 @@ pub async fn resolve(
         let (port, h2c) = (own.number, own.h2c);
         let proxies = proxies(&controller.cluster).into_iter().filter(|_| wants_endpoints);
         let endpoints = proxies.map(|address| endpoint((address, own.target()).into())).collect();
-        return Ok(Resolved { port, upstream: Upstream { host: String::new(), port, h2c }, endpoints });
+        return Ok(Resolved {
+            port,
+            upstream: Upstream { host: String::new(), port, h2c },
+            endpoints,
+            is_external_name: false,
+        });
     }
 
     let spec: ServiceSpec = service(interest, &key)
@@ -111,7 +117,12 @@ pub async fn resolve(
     let h2c = matches!(protocol.split('-').next(), Some("kubernetes.io/h2c" | "h2c" | "http2" | "grpc"));
     if let Some(host) = spec.external_name {
         let endpoints = vec![Endpoint { host: host.clone(), port: number }];
-        return Ok(Resolved { port: number, upstream: Upstream { host, port: number, h2c }, endpoints });
+        return Ok(Resolved {
+            port: number,
+            upstream: Upstream { host, port: number, h2c },
+            endpoints,
+            is_external_name: true,
+        });
     }
 
     let address = spec.cluster_ip.filter(|address| address != "None");
@@ -125,5 +136,10 @@ pub async fn resolve(
         }
     };
     let ready = members.iter().filter(|member| member.is_ready && wants_endpoints);
-    Ok(Resolved { port: number, upstream, endpoints: ready.map(|member| endpoint(member.address)).collect() })
+    Ok(Resolved {
+        port: number,
+        upstream,
+        endpoints: ready.map(|member| endpoint(member.address)).collect(),
+        is_external_name: false,
+    })
 }

@@ -44,6 +44,7 @@ pub async fn prepare(
     wants_endpoints: bool,
 ) -> Prepared {
     let (own, hash) = (Key::of(ingress), ingress.hash());
+    let is_generated = ingress.annotations().contains_key(TRAFFIC);
     let (mut rules, mut upstreams, mut troubles, mut taken) = (Vec::new(), BTreeMap::new(), Vec::new(), HashSet::new());
     for rule in &ingress.spec.rules {
         let mut hosts = rule.hosts.clone();
@@ -57,11 +58,15 @@ pub async fn prepare(
         });
 
         let mut paths = Vec::new();
-        for path in &rule.http.paths {
+        'paths: for path in &rule.http.paths {
             let mut splits = Vec::new();
             for (percent, backend) in path.shares() {
                 let resolved = backends::resolve(controller, interest, backend, wants_endpoints).await;
                 let resolved = resolved.map_err(|verdict| troubles.push(verdict)).ok();
+                if is_generated && resolved.as_ref().is_some_and(|found| found.is_external_name) {
+                    troubles.push(external_name(backend));
+                    continue 'paths;
+                }
                 upstreams.extend(
                     resolved
                         .as_ref()
@@ -82,7 +87,7 @@ pub async fn prepare(
         paths.splice(..0, paths.iter().map(|path| for_probes(path, &hash)).collect::<Vec<_>>());
         let visibility =
             if rule.visibility == api::Visibility::Public { Visibility::External } else { Visibility::ClusterLocal };
-        rules.extend((!hosts.is_empty()).then_some(Rule { hosts, visibility, paths }));
+        rules.extend((!hosts.is_empty() && !paths.is_empty()).then_some(Rule { hosts, visibility, paths }));
     }
 
     let public = rules.iter().filter(|rule| rule.visibility == Visibility::External);
@@ -107,6 +112,13 @@ pub async fn prepare(
     let (uid, labels) = (ingress.uid().unwrap_or_default(), entries(ingress.labels()));
     let kingress = Kingress { name: name(&own), uid, labels, annotations, rules, tls };
     Prepared { kingress, upstreams, trouble: troubles.into_iter().next() }
+}
+
+/// A tenant could have the proxy or a gateway connect anywhere. Only an operator writes a KIngress by hand.
+fn external_name(backend: &api::Backend) -> Verdict {
+    let (namespace, name) = (&backend.service_namespace, &backend.service_name);
+    let message = format!("The Service {namespace}/{name} is an ExternalName, which could lead out of the namespace.");
+    Verdict::failed("BackendForbidden", message)
 }
 
 fn entries(entries: &Entries) -> Vec<(String, String)> {

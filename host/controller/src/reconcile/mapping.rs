@@ -30,7 +30,7 @@ pub async fn reconcile(controller: &Controller, interest: &Interest, key: &Key) 
     let cluster = &controller.cluster;
     let Some(mapping) = live(&cluster.mappings, key) else { return release(cluster, key).await };
     let (mut status, waiting) = (mapping.next_status(), || Verdict::waiting(NOT_CONFIGURED, ""));
-    let (claimed, resolved) = (claim(controller, key).await?, resolve(controller, &mapping));
+    let (claimed, resolved) = (claim(controller, key).await?, resolve(controller, interest, &mapping).await);
     let mut parts = [
         (DOMAIN_CLAIMED, claimed.clone()),
         (REFERENCE_RESOLVED, resolved.as_ref().err().cloned().unwrap_or_else(Verdict::good)),
@@ -92,21 +92,28 @@ async fn release(cluster: &Cluster, key: &Key) -> Outcome {
 }
 
 /// The paths of the domain, and the cluster-local host for which it is another name.
-fn resolve(controller: &Controller, mapping: &DomainMapping) -> Result<(Vec<HttpPath>, Option<String>), Verdict> {
+async fn resolve(
+    controller: &Controller,
+    interest: &Interest,
+    mapping: &DomainMapping,
+) -> Result<(Vec<HttpPath>, Option<String>), Verdict> {
     let (target, namespace) = (&mapping.spec.target, mapping.namespace().unwrap_or_default());
     let key = Key::new(&namespace, &target.name);
+    let alias =
+        || (exposure::paths_to_proxy(&namespace, Visibility::Public), Some(format!("{}.{namespace}", target.name)));
     match target.kind() {
-        // A Route's name is a core Service too.
+        // The name of a Route is a core Service too, and so is that of each of its tags.
         Some(TargetKind::CoreService) if controller.cluster.routes.get(&key).is_none() => {
-            Ok((vec![exposure::path_to(&namespace, &target.name, 80)], None))
+            match ingress::service(interest, &key).await?.is_some_and(|found| found.labels().contains_key(keys::ROUTE))
+            {
+                true => Ok(alias()),
+                false => Ok((vec![exposure::path_to(&namespace, &target.name, 80)], None)),
+            }
         }
         Some(_) => match live(&controller.cluster.routes, &key)
             .map(|route| route.next_status().routing.traffic.is_empty())
         {
-            Some(false) => Ok((
-                exposure::paths_to_proxy(&namespace, Visibility::Public),
-                Some(format!("{}.{namespace}", target.name)),
-            )),
+            Some(false) => Ok(alias()),
             Some(true) => Err(Verdict::waiting("ResolveFailed", format!("{} has no ready Revision yet.", target.name))),
             None => Err(Verdict::failed(
                 "ResolveFailed",
