@@ -5,18 +5,20 @@ use std::collections::{BTreeMap, HashSet};
 use ebb_api::{
     Entries,
     ingress::{self as api, HASH_HEADER, HASH_OVERRIDE, Ingress, TRAFFIC, Upstream},
-    keys,
+    keys, names,
     status::Verdict,
 };
 use ebb_cache::Key;
 use ebb_sandbox::ingress::{Kingress, ObjectName, Path, Protocol, Rule, Split, Tls, Visibility};
 use kube::ResourceExt;
 
-use super::{backends, certificates, host_key};
+use super::{backends, certificates, classes::Setup, host_key};
 use crate::{Controller, cluster::Cluster, observer::Interest};
 
 pub struct Prepared {
     pub kingress: Kingress,
+    /// What its probe paths answer.
+    pub hash: String,
     /// Of the plain Services, for the proxy.
     pub upstreams: BTreeMap<String, Upstream>,
     /// Why something was left out.
@@ -41,10 +43,16 @@ pub async fn prepare(
     controller: &Controller,
     interest: &Interest,
     ingress: &Ingress,
-    wants_endpoints: bool,
+    setup: Option<&Setup>,
 ) -> Prepared {
-    let (own, hash) = (Key::of(ingress), ingress.hash());
-    let is_generated = ingress.annotations().contains_key(TRAFFIC);
+    let (own, is_generated) = (Key::of(ingress), ingress.annotations().contains_key(TRAFFIC));
+    let wants_endpoints = setup.is_some_and(|setup| setup.needs.endpoints);
+    // With the settings in it, a probe shows that a gateway has followed a change to them. The author of any other
+    // KIngress may expect Knative's hash.
+    let hash = match setup.filter(|_| is_generated) {
+        Some(setup) => names::hash(format!("{} {:?}", ingress.hash(), setup.configuration)),
+        None => ingress.hash(),
+    };
     let (mut rules, mut upstreams, mut troubles, mut taken) = (Vec::new(), BTreeMap::new(), Vec::new(), HashSet::new());
     for rule in &ingress.spec.rules {
         let mut hosts = rule.hosts.clone();
@@ -111,7 +119,7 @@ pub async fn prepare(
     });
     let (uid, labels) = (ingress.uid().unwrap_or_default(), entries(ingress.labels()));
     let kingress = Kingress { name: name(&own), uid, labels, annotations, rules, tls };
-    Prepared { kingress, upstreams, trouble: troubles.into_iter().next() }
+    Prepared { kingress, hash, upstreams, trouble: troubles.into_iter().next() }
 }
 
 /// A tenant could have the proxy or a gateway connect anywhere. Only an operator writes a KIngress by hand.

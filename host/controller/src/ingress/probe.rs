@@ -80,7 +80,7 @@ pub async fn verdict(
         return Verdict::good();
     };
     for gateway in &standing.plan.gateways {
-        match plan(interest, gateway, kingress, &ingress.hash(), &class.settings()).await {
+        match plan(interest, gateway, kingress, &standing.hash, &class.settings()).await {
             Ok(more) => probes.extend(more),
             Err(verdict) if verdict.is_false() || !is_proved => return verdict,
             Err(_) => {}

@@ -62,6 +62,8 @@ impl Memory {
 pub struct Standing {
     pub plan: Plan,
     pub kingress: Option<Kingress>,
+    /// What its probes must answer.
+    pub hash: String,
     pub upstreams: BTreeMap<String, Upstream>,
 }
 
@@ -149,8 +151,7 @@ async fn stand(
         }
     };
 
-    let prepared =
-        input::prepare(controller, interest, ingress, setup.as_ref().is_some_and(|setup| setup.needs.endpoints)).await;
+    let prepared = input::prepare(controller, interest, ingress, setup.as_deref()).await;
     let mut plan = match class.zip(setup) {
         Some((class, setup)) => {
             ingresses.xds.set_up(name, &setup);
@@ -161,5 +162,5 @@ async fn stand(
         None => translation::direct(controller, interest, ingress).await,
     };
     plan.trouble = plan.trouble.or(prepared.trouble);
-    Standing { plan, kingress: Some(prepared.kingress), upstreams: prepared.upstreams }
+    Standing { plan, kingress: Some(prepared.kingress), hash: prepared.hash, upstreams: prepared.upstreams }
 }

@@ -61,7 +61,7 @@ pub async fn report(
         .map(|verdict| if grace.is_some() { Verdict::waiting(verdict.reason, verdict.message) } else { verdict });
     let configured = plan.trouble.clone().or(rejected).unwrap_or_else(Verdict::good);
 
-    let proof = names::hash(format!("{class} {} {:?} {:?}", ingress.hash(), plan.gateways, notes.get(UPSTREAMS)));
+    let proof = names::hash(format!("{class} {} {:?} {:?}", standing.hash, plan.gateways, notes.get(UPSTREAMS)));
     let reached = if configured.is_true() {
         let is_proved = notes.get(PROVED) == Some(&proof);
         // The proxies learn of the upstreams from the status.

@@ -1,7 +1,7 @@
 //! Gateways while ebb's own pods come and go, and settings that hold for every class.
 
 use http::StatusCode;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::harness::{App, Test, eventually, system, text};
 use crate::ingress::app_of;
@@ -16,6 +16,22 @@ fn kourier_loses_no_request_while_ebb_restarts() {
     });
     test.object("ksvc", "app").kubectl("delete").run();
     site.until_status(StatusCode::NOT_FOUND);
+}
+
+#[test]
+fn a_change_of_settings_is_probed() {
+    let test = Test::exclusive();
+    let site = test.deploy(&app_of("kourier").pods(1)).through("KOURIER");
+    let version = || {
+        let probe = site.request("/").header("k-network-hash", "override");
+        site.try_report(probe).unwrap()["headers"]["k-network-hash"].take()
+    };
+    let proof = |kingress: &Value| kingress["status"]["annotations"]["ebb.dev/proved"].clone();
+    let kingress = test.object("kingress", "app");
+    let (old_version, old_proof) = (version(), proof(&kingress.get()));
+    let _setting = system::configure("config-kourier", "disable-envoy-server-header", "true");
+    kingress.until("is proved anew", |it| proof(it).is_string() && proof(it) != old_proof);
+    assert_ne!(version(), old_version);
 }
 
 #[test]
