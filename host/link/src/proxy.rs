@@ -55,7 +55,7 @@ pub struct Load {
 pub struct Serving {
     pub namespace: String,
     pub name: String,
-    /// `None` once the KIngress is gone.
+    /// `None` while a certificate is missing, and once the KIngress is gone.
     pub fingerprint: Option<String>,
     /// Why some host of that version is not served.
     pub refusal: Option<String>,
@@ -73,7 +73,7 @@ pub enum ToProxy {
 /// The hops whose forwarding headers are believed.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Trust {
-    /// The gateways' pods, on the gateway listener only.
+    /// The gateways' pods, on every listener but the public one.
     pub gateways: BTreeSet<IpAddr>,
     /// `trusted-proxies`.
     pub networks: Vec<IpNet>,

@@ -7,11 +7,14 @@ use std::{collections::HashMap, sync::Arc};
 use claim::{Claim, choose};
 pub use claim::{Parts, Target};
 use ebb_cache::Key;
+use ebb_link::proxy::Trust;
 
 use crate::{backend::Backend, endpoint::Endpoint, listener::Side, refusal::Refusal};
 
 #[derive(Default)]
 pub struct Hosts {
+    /// Here, so that a request takes one lock.
+    pub trust: Trust,
     /// Each list is in order of rank.
     claims: HashMap<String, Vec<Claim>>,
     /// Each KIngress's hosts, and whether they are public.
@@ -31,7 +34,7 @@ impl Hosts {
         match side {
             // A host of another class must pass that class's gateway.
             Side::Public => self.holder(host, true).filter(|claim| claim.is_direct),
-            Side::Gateway => self.holder(host, true).or_else(|| self.holder(host, false)),
+            Side::Gateway => self.holder(host, true),
             _ => self.holder(host, false).or_else(|| self.find(host, Side::Public)),
         }
     }
