@@ -15,6 +15,12 @@ spec:
   scope: Cluster
   versions:
   - additionalPrinterColumns:
+    - jsonPath: .status.kind
+      name: Kind
+      type: string
+    - jsonPath: .status.source
+      name: Source
+      type: string
     - jsonPath: .status.conditions[?(@.type=="Ready")].status
       name: Ready
       type: string
@@ -25,8 +31,8 @@ spec:
     schema:
       openAPIV3Schema:
         description: >-
-          A WebAssembly plugin. An ingress plugin serves the class
-          NAME.ingress.networking.knative.dev.
+          A WebAssembly plugin. A policy has the class NAME.autoscaling.ebb.dev, and an
+          ingress plugin NAME.ingress.networking.knative.dev.
         properties:
           spec:
             description: A component, its configuration and its grants.
@@ -34,8 +40,13 @@ spec:
               configuration:
                 additionalProperties:
                   type: string
-                description: Given to the plugin, which checks it.
+                description: >-
+                  Given to the plugin, which checks it. For a policy, these are the defaults of
+                  its parameters.
                 type: object
+              digest:
+                description: The component must have this digest, as `ebb plugin inspect` prints it.
+                type: string
               grants:
                 description: >-
                   The objects that it may use. The controller's service account needs the same
@@ -68,10 +79,60 @@ spec:
                   - kind
                   type: object
                 type: array
+              limits:
+                description: What one call may use.
+                properties:
+                  memory:
+                    description: From 1Mi to 1Gi. The default is 64Mi.
+                    type: string
+                  time:
+                    description: Processor time, at most 5s. The default is 100ms for a policy, and 1s otherwise.
+                    type: string
+                type: object
+              metricEndpoints:
+                description: Where a policy's queries may go.
+                items:
+                  description: A server with Prometheus' query API.
+                  properties:
+                    interval:
+                      description: How often each query is sent. The default is 5s.
+                      type: string
+                    name:
+                      description: What a query calls it.
+                      type: string
+                    namespaces:
+                      description: >-
+                        The namespaces whose revisions may ask it; with none, all. They can then read
+                        any of its series.
+                      items:
+                        type: string
+                      type: array
+                    tokenSecret:
+                      description: A bearer token.
+                      properties:
+                        key:
+                          type: string
+                        name:
+                          type: string
+                      required:
+                      - key
+                      - name
+                      type: object
+                    url:
+                      description: What comes before /api/v1/query.
+                      type: string
+                  required:
+                  - name
+                  - url
+                  type: object
+                type: array
               source:
+                description: >-
+                  One of image, configMap and file. With no source, this is the bundled plugin of
+                  the same name.
                 properties:
                   configMap:
-                    description: An entry of `binaryData` in a ConfigMap in knative-serving.
+                    description: An entry of `binaryData`.
                     properties:
                       key:
                         type: string
@@ -81,9 +142,25 @@ spec:
                     - key
                     - name
                     type: object
+                  file:
+                    description: A full path, for `ebb up` only. It is loaded again when it changes.
+                    type: string
+                  image:
+                    description: >-
+                      An OCI artifact, as `ebb plugin push` makes it. A tag is followed, within a
+                      minute.
+                    type: string
+                  pullSecrets:
+                    description: Secrets in knative-serving, for the image.
+                    items:
+                      properties:
+                        name:
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    type: array
                 type: object
-            required:
-            - source
             type: object
           status:
             properties:
@@ -125,10 +202,19 @@ spec:
               digest:
                 description: Of the component in use. After a broken update, that is the one before.
                 type: string
+              interface:
+                description: What the component exports, with its version.
+                type: string
+              kind:
+                description: "`autoscaler`, `ingress` or `build`."
+                type: string
               observedGeneration:
                 description: The generation of the spec that this status describes.
                 format: int64
                 type: integer
+              source:
+                description: spec.source in a word.
+                type: string
             type: object
         required:
         - spec

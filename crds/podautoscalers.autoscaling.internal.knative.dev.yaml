@@ -117,12 +117,44 @@ spec:
                 description: The generation of the spec that this status describes.
                 format: int64
                 type: integer
+              policy:
+                description: The name of the policy's Plugin.
+                type: string
               queued:
                 description: How many requests wait for a pod, as of a few seconds ago. Absent if none do.
                 format: int32
                 type: integer
               reason:
                 description: Why desiredScale last changed.
+                type: string
+              recording:
+                description: For `ebb plugin record`, while that runs.
+                type: string
+              shadow:
+                description: A policy that runs beside the live one, and does not act.
+                properties:
+                  desiredScale:
+                    description: The number of pods that it would run. Absent while it fails.
+                    format: int32
+                    type: integer
+                  fewerPodSeconds:
+                    description: What it would have done without.
+                    format: int64
+                    type: integer
+                  morePodSeconds:
+                    description: What it would have run beyond the live policy, since it was chosen.
+                    format: int64
+                    type: integer
+                  policy:
+                    type: string
+                  reason:
+                    description: Why desiredScale last changed.
+                    type: string
+                  state:
+                    type: string
+                type: object
+              state:
+                description: That policy's own state, from which it goes on after a restart.
                 type: string
             type: object
         required:

@@ -178,6 +178,12 @@ rules:
 - apiGroups:
   - autoscaling.internal.knative.dev
   resources:
+  - podautoscalers/finalizers
+  verbs:
+  - update
+- apiGroups:
+  - autoscaling.internal.knative.dev
+  resources:
   - podautoscalers
   - podautoscalers/status
   verbs:
@@ -206,6 +212,7 @@ rules:
   verbs:
   - list
   - watch
+  - create
 - apiGroups:
   - ebb.dev
   resources:
@@ -253,11 +260,24 @@ rules:
   - watch
   - patch
 - apiGroups:
+  - autoscaling
+  resources:
+  - horizontalpodautoscalers
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - patch
+  - delete
+- apiGroups:
   - ""
   resources:
   - events
   verbs:
   - list
+  - create
+  - patch
 - apiGroups:
   - ""
   resources:
@@ -625,6 +645,7 @@ spec:
       containers:
       - args:
         - controller
+        - --cache-dir=/cache
         env:
         - name: EBB_POD_NAME
           valueFrom:
@@ -672,6 +693,9 @@ spec:
             - ALL
           readOnlyRootFilesystem: true
         terminationMessagePolicy: FallbackToLogsOnError
+        volumeMounts:
+        - mountPath: /cache
+          name: cache
       enableServiceLinks: false
       securityContext:
         runAsNonRoot: true
@@ -685,6 +709,9 @@ spec:
         maxSkew: 1
         topologyKey: kubernetes.io/hostname
         whenUnsatisfiable: ScheduleAnyway
+      volumes:
+      - emptyDir: {}
+        name: cache
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -886,6 +913,16 @@ webhooks:
     - podautoscalers
     - ingresses
     scope: Namespaced
+  - apiGroups:
+    - ebb.dev
+    apiVersions:
+    - v1alpha1
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - plugins
+    scope: Cluster
   sideEffects: None
 - admissionReviewVersions:
   - v1

@@ -18,7 +18,7 @@ const META: TableDefinition<&str, u64> = TableDefinition::new("meta");
 const OBJECTS: TableDefinition<Key, &[u8]> = TableDefinition::new("objects");
 
 /// What else `ebb up` keeps in the folder, and overwrites or clears out.
-const ENTRIES: [&str; 4] = ["cache", "components", "kubeconfig", "run"];
+const ENTRIES: [&str; 5] = ["cache", "components", "kubeconfig", "plugins", "run"];
 
 pub type Key<'a> = (&'a str, &'a str, &'a str);
 
