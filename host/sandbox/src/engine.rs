@@ -2,7 +2,7 @@
 
 use std::{path::Path, sync::Arc};
 
-use wasmtime::{Cache, CacheConfig, Config, Engine, PoolingAllocationConfig, component::Linker};
+use wasmtime::{Cache, CacheConfig, Config, Enabled, Engine, PoolingAllocationConfig, component::Linker};
 
 use crate::{
     Error,
@@ -18,6 +18,10 @@ const TABLES: u32 = 8;
 const MODULE_INSTANCES: u32 = 256;
 const TABLE_ELEMENTS: usize = 100_000;
 
+// So much of what a call wrote is reset in place. Handing it back to the kernel would double a short call's cost.
+const RESIDENT_MEMORY_BYTES: usize = 64 << 10;
+const RESIDENT_TABLE_BYTES: usize = 4 << 10;
+
 /// Where plugins run. Make one for the process; clones share it.
 #[derive(Clone)]
 pub struct Sandbox {
@@ -26,7 +30,7 @@ pub struct Sandbox {
 }
 
 impl Sandbox {
-    /// Reserves address space for the pool. Memory is only used while a call runs.
+    /// Reserves address space for the pool. Between calls it keeps at most about 1 MiB of memory.
     ///
     /// `cache` is a folder that keeps compiled code from one process to the next.
     pub fn new(cache: Option<&Path>) -> Result<Self, Error> {
@@ -67,6 +71,12 @@ fn pool() -> PoolingAllocationConfig {
         .max_tables_per_component(TABLES)
         .total_tables(SLOTS * TABLES)
         .table_elements(TABLE_ELEMENTS)
-        .total_stacks(0);
+        .total_stacks(0)
+        .max_unused_warm_slots(SLOTS)
+        .table_keep_resident(RESIDENT_TABLE_BYTES);
+    // Before Linux 6.7 the pages kept would be the lowest, which are the unused end of the stack.
+    if PoolingAllocationConfig::is_pagemap_scan_available() {
+        pool.pagemap_scan(Enabled::Yes).linear_memory_keep_resident(RESIDENT_MEMORY_BYTES);
+    }
     pool
 }
