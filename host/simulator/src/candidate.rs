@@ -1,0 +1,125 @@
+//! Loads the policies to compare, and checks their settings as an apply would.
+
+use std::{fs::File, io::Read, path::Path, sync::Arc};
+
+use anyhow::{Context, anyhow, bail, ensure};
+use ebb_api::{Entries, autoscaling::Bounds, config::Config, faults::Faults};
+use ebb_sandbox::{
+    Limits, MAX_COMPONENT_BYTES, Sandbox,
+    autoscaler::{Policy, Settings},
+    capture,
+};
+use ebb_scaling::bundled;
+
+use crate::{
+    Options,
+    console::{printable, with_printed},
+    options::Assignment,
+};
+
+const PREFIX: &str = "autoscaling.ebb.dev/";
+const KNATIVE_PREFIX: &str = "autoscaling.knative.dev/";
+
+const HOST_NAMES: [&str; 3] = ["initial-scale", "max-scale", "min-scale"];
+const KPA_NAMES: [&str; 10] = [
+    "activation-scale",
+    "metric",
+    "metric-aggregation-algorithm",
+    "panic-threshold-percentage",
+    "panic-window-percentage",
+    "scale-down-delay",
+    "scale-to-zero-pod-retention-period",
+    "target",
+    "target-utilization-percentage",
+    "window",
+];
+
+pub struct Candidate {
+    pub label: String,
+    pub policy: Arc<Policy>,
+    pub settings: Settings,
+    pub bounds: Bounds,
+}
+
+/// Also returns `kpa`, which the controller's code wants at hand.
+pub fn load(options: &Options, sandbox: &Sandbox) -> anyhow::Result<(Vec<Candidate>, Arc<Policy>)> {
+    let named = Vec::from_iter(options.policies.iter().map(|argument| label_and_source(argument)));
+    let count = |wanted: &str| named.iter().filter(|(label, _)| *label == wanted).count();
+    if let Some((label, _)) = named.iter().find(|(label, _)| count(label) > 1) {
+        bail!("two policies are called {label}; name one, as in other={label}");
+    }
+    if let Some(label) =
+        options.set.iter().chain(&options.config).flat_map(|set| &set.policy).find(|label| count(label) == 0)
+    {
+        let labels = Vec::from_iter(named.iter().map(|(label, _)| *label));
+        bail!("a setting is for {label}, but the policies are {}", labels.join(", "));
+    }
+
+    let kpa = compile(sandbox, "kpa")?;
+    let candidates = named.into_iter().map(|(label, source)| {
+        let policy = if source == "kpa" { kpa.clone() } else { compile(sandbox, source)? };
+        configure(options, label, policy)
+    });
+    Ok((candidates.collect::<anyhow::Result<_>>()?, kpa))
+}
+
+fn label_and_source(argument: &str) -> (&str, &str) {
+    let path = Path::new(argument);
+    let labelled = argument.split_once('=').filter(|_| !path.exists());
+    labelled.unwrap_or((path.file_stem().and_then(|stem| stem.to_str()).unwrap_or(argument), argument))
+}
+
+fn compile(sandbox: &Sandbox, source: &str) -> anyhow::Result<Arc<Policy>> {
+    let mut bytes = Vec::new();
+    let component = match bundled::component(source) {
+        Some(component) => component,
+        None => {
+            let read =
+                File::open(source).and_then(|file| file.take(MAX_COMPONENT_BYTES as u64 + 1).read_to_end(&mut bytes));
+            read.with_context(|| format!("{source} is no bundled policy, and cannot be read as a file"))?;
+            &bytes
+        }
+    };
+    Ok(Arc::new(Policy::load(sandbox, component, Limits::POLICY).with_context(|| source.to_owned())?))
+}
+
+fn configure(options: &Options, label: &str, policy: Arc<Policy>) -> anyhow::Result<Candidate> {
+    let config = Config::default().autoscaler;
+    let annotations = annotations(assigned(&options.set, label));
+    let faults = Faults::default();
+    let bounds = Bounds::read(&annotations, &config, &faults.root());
+    faults.into_result().map_err(|faults| anyhow!("{faults}"))?;
+
+    let own = assigned(&options.config, label);
+    let settings = ebb_scaling::settings(&config, &own, &annotations, options.container_concurrency);
+    let (answer, printed) = capture(|| policy.configure(&settings));
+    let answer =
+        answer.map_err(|error| with_printed(format!("{label} failed to read its settings: {error}"), &printed))?;
+    let faults = answer.err().unwrap_or_default();
+    let lines = faults.iter().take(32).map(|fault| {
+        let name = fault.key.strip_prefix(PREFIX).or(fault.key.strip_prefix(KNATIVE_PREFIX)).unwrap_or(&fault.key);
+        format!("\n  {}", printable(&format!("{name:.64}: {:.256}", fault.message)))
+    });
+    ensure!(faults.is_empty(), "{label} refuses its settings (--set {label}:NAME=VALUE):{}", String::from_iter(lines));
+    Ok(Candidate { label: label.into(), policy, settings, bounds })
+}
+
+/// One for this policy wins over one for all.
+fn assigned(assignments: &[Assignment], label: &str) -> Entries {
+    let given = |policy| assignments.iter().filter(move |one| one.policy.as_deref() == policy);
+    given(None).chain(given(Some(label))).map(|one| (one.name.clone(), one.value.clone())).collect()
+}
+
+fn annotations(parameters: Entries) -> Entries {
+    let mut annotations = Entries::new();
+    for (name, value) in parameters {
+        let name = name.strip_prefix(PREFIX).or(name.strip_prefix(KNATIVE_PREFIX)).unwrap_or(&name);
+        if HOST_NAMES.contains(&name) || KPA_NAMES.contains(&name) {
+            annotations.insert(format!("{KNATIVE_PREFIX}{name}"), value.clone());
+        }
+        if !HOST_NAMES.contains(&name) {
+            annotations.insert(format!("{PREFIX}{name}"), value);
+        }
+    }
+    annotations
+}

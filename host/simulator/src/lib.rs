@@ -1,0 +1,86 @@
+//! Replays traffic through scaling policies on a virtual clock. `docs/simulation.md` describes it for users.
+//!
+//! The policy is the real component, asked and overruled by the controller's code. The pods and the proxy are a model.
+
+mod candidate;
+mod console;
+mod fleet;
+mod metrics;
+mod options;
+mod outcome;
+mod patterns;
+mod replay;
+mod report;
+mod summary;
+mod trace;
+
+use std::{
+    fs::{self, File},
+    io::{self, Write},
+    path::Path,
+    time::Duration,
+};
+
+use anyhow::Context;
+use ebb_sandbox::Sandbox;
+
+pub use crate::options::Options;
+use crate::{console::Console, options::Format, replay::Scenario, summary::Summary};
+
+/// Virtual time is in microseconds from the start of the trace.
+const SECOND: u64 = 1_000_000;
+const MINUTE: u64 = 60 * SECOND;
+
+/// Simulates each policy and prints the results. `cache_dir` keeps compiled code from one run to the next.
+pub fn run(options: Options, cache_dir: Option<&Path>) -> anyhow::Result<()> {
+    run_with(&options, &Sandbox::new(cache_dir)?, &mut io::stdout(), &mut Console::standard_error())
+}
+
+/// Like [`run`], with the results and the remarks going elsewhere than to the standard streams.
+pub fn run_into(
+    options: &Options,
+    sandbox: &Sandbox,
+    results: &mut dyn Write,
+    remarks: &mut dyn Write,
+) -> anyhow::Result<()> {
+    run_with(options, sandbox, results, &mut Console::new(Box::new(remarks), false))
+}
+
+fn run_with(
+    options: &Options,
+    sandbox: &Sandbox,
+    results: &mut dyn Write,
+    console: &mut Console,
+) -> anyhow::Result<()> {
+    let trace = match &options.trace {
+        Some(path) => trace::read(path, options)?,
+        None => patterns::generate(options.pattern, micros(options.length), options.seed),
+    };
+    console.remark(&trace.describe());
+    let (candidates, kpa) = candidate::load(options, sandbox)?;
+    let scenario = Scenario::new(options, &trace, kpa);
+
+    // What can fail early does so before the first policy's long run.
+    candidates.iter().try_for_each(|candidate| replay::try_out(&scenario, candidate))?;
+    let unwritable = |path: &Path| format!("cannot write {}", path.display());
+    if let Some(path) = &options.report {
+        File::options().create(true).append(true).open(path).with_context(|| unwritable(path))?;
+    }
+
+    let outcomes = candidates.iter().map(|candidate| fleet::replay(&scenario, candidate, console));
+    let outcomes = outcomes.collect::<anyhow::Result<Vec<_>>>()?;
+    let summaries = Vec::from_iter(outcomes.iter().map(Summary::of));
+    if let Some(path) = &options.report {
+        fs::write(path, report::page(&scenario, &outcomes, &summaries)).with_context(|| unwritable(path))?;
+    }
+    let text = match (options.output, &summaries[..]) {
+        (Format::Text, _) => summary::table(&summaries),
+        (Format::Json, [only]) => serde_json::to_string_pretty(only)?,
+        (Format::Json, all) => serde_json::to_string_pretty(all)?,
+    };
+    Ok(writeln!(results, "{text}")?)
+}
+
+fn micros(duration: Duration) -> u64 {
+    duration.as_micros().try_into().unwrap_or(u64::MAX)
+}

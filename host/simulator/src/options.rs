@@ -1,0 +1,104 @@
+//! The command line.
+
+use std::{path::PathBuf, time::Duration};
+
+use ebb_api::config::rules;
+use jiff::Timestamp;
+
+use crate::{metrics::Steps, patterns::Pattern, trace};
+
+const HOUR: Duration = Duration::from_secs(3600);
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// A bundled policy's name or a component's file. LABEL=POLICY names it, to compare a policy with itself.
+    #[arg(required = true, value_name = "POLICY")]
+    pub(crate) policies: Vec<String>,
+    /// A CSV file with a column for each minute, or a row for each request or each count of requests
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["pattern", "length"])]
+    pub(crate) trace: Option<PathBuf>,
+    /// Made-up traffic, in place of a trace
+    #[arg(long, default_value = "fleet")]
+    pub(crate) pattern: Pattern,
+    /// How long the pattern lasts
+    #[arg(long, value_name = "DURATION", default_value = "6h", value_parser = length)]
+    pub(crate) length: Duration,
+    /// Sets a parameter, as the annotation autoscaling.ebb.dev/NAME would
+    #[arg(long, value_name = "[POLICY:]NAME=VALUE", value_parser = Assignment::parse)]
+    pub(crate) set: Vec<Assignment>,
+    /// Sets a key of the policy's configuration, as its Plugin would
+    #[arg(long, value_name = "[POLICY:]KEY=VALUE", value_parser = Assignment::parse)]
+    pub(crate) config: Vec<Assignment>,
+    /// The results of a policy's query over time, such as 0s=0,10m=250,20m=absent
+    #[arg(long, value_name = "[QUERY:]TIME=VALUE,...", value_parser = Steps::parse)]
+    pub(crate) metric: Vec<Steps>,
+    /// The most requests that a pod takes at once; 0 for no limit
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    pub(crate) container_concurrency: u32,
+    /// How long a pod takes to start
+    #[arg(long, value_name = "DURATION", default_value = "1s", value_parser = up_to_an_hour)]
+    pub(crate) startup_time: Duration,
+    /// How long each request takes [default: the trace's duration_ms, or else 1s]
+    #[arg(long, value_name = "DURATION", value_parser = up_to_an_hour)]
+    pub(crate) request_time: Option<Duration>,
+    /// How long to go on after the traffic ends
+    #[arg(long, value_name = "DURATION", default_value = "0s", value_parser = up_to_an_hour)]
+    pub(crate) tail: Duration,
+    /// Chooses the random times at which counted requests arrive
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    pub(crate) seed: u64,
+    /// When the traffic begins [default: the trace's first time, or else 2024-01-01T00:00:00Z, a Monday]
+    #[arg(long, value_name = "TIME", value_parser = start)]
+    pub(crate) start: Option<Timestamp>,
+    /// How the trace spells its times: s, ms, days (a spreadsheet's), or a pattern such as '%d/%m/%Y %H:%M:%S'
+    #[arg(long, value_name = "FORMAT", requires = "trace")]
+    pub(crate) time_format: Option<String>,
+    /// The time that a row's count of requests covers [default: 1m if all rows are on the minute, or else 1s]
+    #[arg(long, value_name = "DURATION", value_parser = up_to_an_hour, requires = "trace")]
+    pub(crate) interval: Option<Duration>,
+    /// How to print the results
+    #[arg(long, short, value_name = "FORMAT", default_value = "text")]
+    pub(crate) output: Format,
+    /// Also writes a page that draws load against pods
+    #[arg(long, value_name = "FILE.html")]
+    pub(crate) report: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Format {
+    Text,
+    Json,
+}
+
+#[derive(Clone)]
+pub struct Assignment {
+    /// For all policies if absent.
+    pub policy: Option<String>,
+    pub name: String,
+    pub value: String,
+}
+
+impl Assignment {
+    fn parse(text: &str) -> Result<Self, &'static str> {
+        let (key, value) = text.split_once('=').ok_or("it must be NAME=VALUE or POLICY:NAME=VALUE")?;
+        let (policy, name) = key.rsplit_once(':').map_or((None, key), |(policy, name)| (Some(policy.into()), name));
+        Ok(Self { policy, name: name.into(), value: value.into() })
+    }
+}
+
+pub fn duration(text: &str) -> Option<Duration> {
+    rules::DURATION.1(text).or_else(|| rules::SECONDS.1(text))
+}
+
+fn up_to_an_hour(text: &str) -> Result<Duration, &'static str> {
+    duration(text).filter(|duration| *duration <= HOUR).ok_or("it must be a duration of up to 1h, such as 250ms or 2s")
+}
+
+fn length(text: &str) -> Result<Duration, String> {
+    let allowed = Duration::from_secs(60)..=HOUR * 24 * 7;
+    duration(text).filter(|length| allowed.contains(length)).ok_or("it must be a duration from 1m to 168h".into())
+}
+
+fn start(text: &str) -> Result<Timestamp, &'static str> {
+    trace::parse_date(text).map_err(|_| "it must be a time since 1970, such as 2026-03-29T00:00:00Z")
+}

@@ -1,0 +1,247 @@
+//! Plays one revision's requests, and calls its policy whenever the controller would.
+
+mod meter;
+mod pods;
+
+use std::{collections::VecDeque, sync::Arc};
+
+use ebb_sandbox::{
+    autoscaler::{self, Observation, Policy, Scale},
+    capture,
+};
+use ebb_scaling::{Advisor, Situation};
+use fastrand::Rng;
+use jiff::Timestamp;
+
+use self::{meter::Meter, pods::Pods};
+use crate::{
+    Options, SECOND,
+    candidate::Candidate,
+    console::with_printed,
+    metrics, micros,
+    outcome::Tally,
+    trace::{Request, Trace},
+};
+
+/// A Monday.
+const DEFAULT_START: Timestamp = Timestamp::constant(1_704_067_200, 0);
+
+// The proxy's limit, and a revision's default timeout.
+const MAX_QUEUE: usize = 10_000;
+const TIMEOUT: u64 = 300 * SECOND;
+
+/// How long the controller takes to hear of the pods that it has added or removed.
+const ECHO: u64 = SECOND / 20;
+
+/// What all replays of a run have in common.
+pub struct Scenario<'a> {
+    pub options: &'a Options,
+    pub trace: &'a Trace,
+    pub start: Timestamp,
+    /// With the tail.
+    pub length: u64,
+    kpa: Arc<Policy>,
+}
+
+pub trait Watcher {
+    /// Returns whether to go on.
+    fn reach(&mut self, time: u64) -> bool;
+    fn print(&mut self, line: String);
+}
+
+impl<'a> Scenario<'a> {
+    pub fn new(options: &'a Options, trace: &'a Trace, kpa: Arc<Policy>) -> Self {
+        let start = options.start.or(trace.start).unwrap_or(DEFAULT_START);
+        Self { options, trace, start, length: trace.length + micros(options.tail), kpa }
+    }
+
+    pub fn clock(&self, time: u64) -> Timestamp {
+        Timestamp::from_millisecond(self.start.as_millisecond() + (time / 1000).cast_signed()).unwrap_or(Timestamp::MAX)
+    }
+}
+
+/// Makes the first call of a replay, and no more.
+pub fn try_out(scenario: &Scenario, candidate: &Candidate) -> anyhow::Result<()> {
+    Replay::new(scenario, candidate, 0).decide().map(drop)
+}
+
+/// Lasts until the end of the trace, and then until its requests are over.
+pub fn revision(
+    scenario: &Scenario,
+    candidate: &Candidate,
+    index: usize,
+    watcher: &mut impl Watcher,
+) -> anyhow::Result<Tally> {
+    let mut replay = Replay::new(scenario, candidate, index);
+    let revision = &scenario.trace.revisions[index];
+    let requests = revision.requests(&mut replay.random, scenario.options.request_time.map(micros));
+    let mut requests = requests.into_iter().peekable();
+    loop {
+        let end = (replay.now < scenario.length).then_some(scenario.length);
+        if end.is_none() && replay.load() == 0 {
+            return Ok(replay.tally);
+        }
+        let arrival = requests.peek().map(|request| request.arrival);
+        let events = [arrival, replay.pods.next_event(), replay.meter.next_report(), replay.next_call, end];
+        replay.pass(events.into_iter().flatten().min().unwrap_or(replay.now));
+        while let Some(request) = requests.next_if(|request| request.arrival <= replay.now) {
+            replay.admit(request);
+        }
+        if replay.next_call.is_some_and(|time| time <= replay.now) {
+            for line in replay.decide()?.lines() {
+                watcher.print(format!(
+                    "[{} {:.24} {:.3}] {line}",
+                    candidate.label,
+                    revision.name,
+                    scenario.clock(replay.now)
+                ));
+            }
+            if !watcher.reach(replay.now.min(scenario.length)) {
+                return Ok(replay.tally);
+            }
+        }
+    }
+}
+
+struct Replay<'a> {
+    scenario: &'a Scenario<'a>,
+    candidate: &'a Candidate,
+    name: &'a str,
+    random: Rng,
+    now: u64,
+    next_call: Option<u64>,
+    pods: Pods,
+    queue: VecDeque<Request>,
+    meter: Meter,
+    advisor: Advisor,
+    /// Kept for its settings, which every call would otherwise copy.
+    observation: Observation,
+    tally: Tally,
+}
+
+impl<'a> Replay<'a> {
+    /// The revision has long been idle.
+    fn new(scenario: &'a Scenario, candidate: &'a Candidate, index: usize) -> Self {
+        let (options, bounds) = (scenario.options, &candidate.bounds);
+        let pods = Pods::new(bounds.min, micros(options.startup_time), options.container_concurrency);
+        let observation = Observation {
+            now_ms: 0,
+            settings: candidate.settings.clone(),
+            history: Vec::new(),
+            in_flight: 0,
+            queued: 0,
+            pods: pods.observe(),
+            bounds: autoscaler::Bounds { min: bounds.min, max: bounds.max },
+            reachable: true,
+            metrics: Vec::new(),
+            state: Vec::new(),
+        };
+        Self {
+            scenario,
+            candidate,
+            name: &scenario.trace.revisions[index].name,
+            random: Rng::with_seed(Rng::with_seed(options.seed).u64(..) ^ index as u64).fork(),
+            now: 0,
+            next_call: Some(0),
+            pods,
+            queue: VecDeque::new(),
+            meter: Meter::default(),
+            advisor: Advisor::default(),
+            observation,
+            tally: Tally::new(scenario.length),
+        }
+    }
+
+    fn load(&self) -> u32 {
+        self.pods.in_flight() + self.queue.len() as u32
+    }
+
+    /// Moves the clock to the next event, and lets all but arrivals and decisions happen.
+    fn pass(&mut self, time: u64) {
+        self.tally.spend(self.now, time, self.load(), self.pods.existing());
+        self.meter.spend(time - self.now, self.load());
+        self.now = time;
+
+        let mut has_news = self.pods.pass(time);
+        while self.queue.front().is_some_and(|request| time - request.arrival > TIMEOUT) {
+            self.queue.pop_front();
+            self.tally.failed += 1;
+        }
+        while let Some(request) = self.queue.front().copied() {
+            if !self.pods.take(time + request.duration, &mut self.random) {
+                break;
+            }
+            self.queue.pop_front();
+            self.tally.waits.push((time - request.arrival) as u32);
+        }
+        if self.meter.next_report() == Some(time) {
+            has_news |= self.meter.report(self.pods.in_flight(), self.queue.len() as u32);
+        }
+        if has_news {
+            self.next_call = Some(time);
+        }
+    }
+
+    fn admit(&mut self, request: Request) {
+        self.tally.requests += 1;
+        self.meter.count_arrival(self.now);
+        if self.queue.is_empty() {
+            if self.pods.take(self.now + request.duration, &mut self.random) {
+                return;
+            }
+            self.tally.slice_at(self.now).cold_starts += u64::from(self.pods.observe().ready == 0);
+        }
+        if self.queue.len() >= MAX_QUEUE {
+            self.tally.failed += 1;
+            return;
+        }
+        self.queue.push_back(request);
+        if self.meter.note_queue(self.pods.in_flight(), self.queue.len() as u32) {
+            self.next_call = Some(self.now);
+        }
+    }
+
+    /// Returns what the policy printed.
+    fn decide(&mut self) -> anyhow::Result<String> {
+        let Self { scenario, candidate, name, now, .. } = *self;
+        let (clock, pods) = (scenario.clock(now), self.pods.observe());
+        (self.observation.now_ms, self.observation.pods) = (clock.as_millisecond().unsigned_abs(), pods);
+        let mut metric_change = None;
+        let (advice, printed) = capture(|| {
+            self.advisor.advise(Ok(&candidate.policy), &scenario.kpa, &mut self.observation, |needs| {
+                let given = if needs.queries.is_empty() { &[][..] } else { &scenario.options.metric };
+                metric_change = metrics::next_change(given, now);
+                Ok(self.meter.read(now, needs.history_seconds, metrics::results(given, &needs.queries, now)?))
+            })
+        });
+        self.tally.calls += 1;
+
+        let label = &candidate.label;
+        let wish = match (advice.failure, advice.scale) {
+            (None, Scale::Pods(wish)) => wish,
+            (None, Scale::Delegate(_)) => {
+                anyhow::bail!("{label} hands revisions to a HorizontalPodAutoscaler, which cannot be simulated")
+            }
+            (Some(cause), _) => {
+                return Err(with_printed(format!("{label} failed on {name:.64} at {clock}: {cause}"), &printed));
+            }
+        };
+        let situation = Situation {
+            bounds: candidate.bounds.clone(),
+            current: pods.desired,
+            ready: pods.ready,
+            has_requests: self.observation.in_flight > 0 || self.observation.queued > 0,
+            was_initialized: true,
+            is_overdue: false,
+            is_abandoned: false,
+            is_load_known: true,
+            are_pods_confirmed: true,
+        };
+        let (count, _) = situation.limit(wish);
+        self.pods.resize(count, now);
+        let wake = situation.next_call(wish, advice.wake).map(|wait| now.saturating_add(micros(wait)));
+        self.next_call =
+            [wake, metric_change, (count != pods.desired).then_some(now + ECHO)].into_iter().flatten().min();
+        Ok(printed)
+    }
+}
