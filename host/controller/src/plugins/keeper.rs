@@ -1,17 +1,18 @@
-//! Keeps the right version of one Plugin in use.
+//! Follows one Plugin and its source, and says how it stands.
+
+mod swap;
 
 use std::{sync::Arc, time::Duration};
 
-use anyhow::{Context, anyhow, ensure};
 use ebb_api::{
     plugin::{Plugin, PluginSpec, Source},
     status::{Reported, Verdict},
 };
 use ebb_cache::Key;
-use ebb_sandbox::{AnyPlugin, Compiled, Limits, World};
-use tokio::{sync::watch, task::spawn_blocking, time::timeout};
+use ebb_sandbox::{Compiled, World};
+use tokio::{sync::watch, time::timeout};
 
-use super::{Plugins, Standing, Version, bundled, last_known_world, source::Mark};
+use super::{Plugins, Standing, source::Mark};
 
 const FIRST_RETRY: Duration = Duration::from_secs(1);
 
@@ -132,102 +133,6 @@ impl Keeper {
         self.plugins.sources.read(source, self.mark.as_ref(), in_use, spec.digest.as_deref(), kept).await
     }
 
-    async fn load(&mut self, spec: &PluginSpec, pin: Option<String>, bytes: Vec<u8>) -> anyhow::Result<()> {
-        let (sandbox, good) = (self.plugins.sandbox.clone(), self.good.clone());
-        let (compiled, digest, fresh) = spawn_blocking(move || {
-            let digest = ebb_registry::digest(&bytes);
-            let pin = pin.as_ref().unwrap_or(&digest);
-            ensure!(*pin == digest, "the component has the digest {digest}, and spec.digest asks for {pin}");
-            Ok(match good.filter(|(_, known)| *known == digest) {
-                Some((compiled, _)) => (compiled, digest, None),
-                None => (Arc::new(Compiled::new(&sandbox, &bytes)?), digest, Some(bytes)),
-            })
-        })
-        .await??;
-        self.install(spec, compiled, digest).await?;
-        if let Some(bytes) = fresh {
-            self.plugins.shelf.put(&self.name, bytes).await;
-        }
-        Ok(())
-    }
-
-    async fn install(&mut self, spec: &PluginSpec, compiled: Arc<Compiled>, digest: String) -> anyhow::Result<()> {
-        let version = Version { world: compiled.world, digest: digest.clone() };
-        if self.standing.in_use.as_ref() == Some(&version) && self.spec.as_ref() == Some(spec) {
-            return Ok(());
-        }
-        if let Some(world) = self.world().filter(|world| *world != compiled.world) {
-            let (was, is) = (world.name(), compiled.world.name());
-            anyhow::bail!(
-                "the component is of the world {is}, and this Plugin is of the world {was}; use another name"
-            );
-        }
-        let (plugins, name, wanted, code) = (self.plugins.clone(), self.name.clone(), spec.clone(), compiled.clone());
-        // Only the checks run apart, so that a spec which has been replaced meanwhile takes no effect.
-        let swap = spawn_blocking(move || -> anyhow::Result<Box<dyn FnOnce() + Send>> {
-            Ok(match code.load(limits(&wanted, code.world))? {
-                AnyPlugin::Policy(policy) => {
-                    let config = ebb_api::config::Config::default().autoscaler;
-                    let settings = ebb_scaling::settings(&config, &wanted.configuration, &Default::default(), 0);
-                    let mut faults = policy.configure(&settings)?.err().unwrap_or_default();
-                    faults.retain(|fault| wanted.configuration.contains_key(&fault.key));
-                    ensure!(
-                        faults.is_empty(),
-                        "it refuses its configuration: {}",
-                        ebb_scaling::describe_faults(&faults)
-                    );
-                    Box::new(move || plugins.policies.offer(&name, &wanted, Ok(Arc::new(policy))))
-                }
-                AnyPlugin::Translator(translator) => {
-                    let class = plugins.classes.prepare(&name, &wanted, Ok(translator));
-                    class.setup(&Default::default()).map_err(|verdict| anyhow!(verdict.message))?;
-                    Box::new(move || plugins.classes.install(&name, Some(class)))
-                }
-                AnyPlugin::Adapter(_) => Box::new(|| ()),
-            })
-        });
-        swap.await??();
-        if compiled.world != World::Autoscaler {
-            self.plugins.policies.withdraw(&self.name);
-        }
-        self.announce(compiled.world);
-        (self.standing.in_use, self.good, self.spec) = (Some(version), Some((compiled, digest)), Some(spec.clone()));
-        Ok(())
-    }
-
-    fn use_bundled(&mut self, spec: &PluginSpec) -> anyhow::Result<()> {
-        let version = self.bundled().context("spec.source is missing, and no bundled plugin has this name")?;
-        let is_plain = *spec == PluginSpec::default();
-        if self.spec.as_ref().map_or(!is_plain, |known| known != spec) {
-            self.plugins.classes.install(&self.name, None);
-            self.plugins.policies.offer_bundled(&self.name, spec, limits(spec, version.world));
-            self.announce(version.world);
-        }
-        let (world, is_pinned_otherwise) =
-            (version.world, spec.digest.as_ref().is_some_and(|pin| *pin != version.digest));
-        (self.standing.in_use, self.good, self.spec) = (Some(version), None, Some(spec.clone()));
-        ensure!(!is_pinned_otherwise, "a bundled plugin changes with ebb; remove spec.digest");
-        ensure!(is_plain || world == World::Autoscaler, "its settings are in its config map; leave the spec empty");
-        Ok(())
-    }
-
-    /// While nothing has loaded, holds the name, so that its users are told why and its objects stay.
-    fn stand_in(&self, plugin: &Plugin, cause: &str) {
-        match last_known_world(plugin) {
-            _ if self.standing.in_use.is_some() => {}
-            Some(World::Ingress) => {
-                let class = self.plugins.classes.prepare(&self.name, &plugin.spec, Err(cause.into()));
-                self.plugins.classes.install(&self.name, Some(class));
-                self.announce(World::Ingress);
-            }
-            Some(World::Autoscaler) | None if self.bundled().is_none() => {
-                self.plugins.policies.offer(&self.name, &plugin.spec, Err(cause.into()));
-                self.announce(World::Autoscaler);
-            }
-            _ => {}
-        }
-    }
-
     fn conclude(&mut self, plugin: &Plugin, outcome: anyhow::Result<()>) {
         let verdict = outcome.as_ref().map_or_else(
             |error| match self.standing.in_use {
@@ -269,22 +174,8 @@ impl Keeper {
             World::Build => {}
         }
     }
-
-    fn bundled(&self) -> Option<Version> {
-        bundled().find(|(name, _)| *name == self.name).map(|(_, version)| version)
-    }
-
-    fn world(&self) -> Option<World> {
-        self.standing.in_use.clone().or_else(|| self.bundled()).map(|version| version.world)
-    }
 }
 
 pub fn subject_of(plugin: &Plugin) -> (Option<String>, Option<i64>) {
     (plugin.metadata.uid.clone(), plugin.metadata.generation)
-}
-
-fn limits(spec: &PluginSpec, world: World) -> Limits {
-    let usual = world.default_limits();
-    let memory_bytes = spec.limits.memory_bytes().unwrap_or(usual.memory_bytes);
-    Limits { memory_bytes, time: spec.limits.time().unwrap_or(usual.time), ..usual }
 }

@@ -4,7 +4,7 @@ use std::{fs, net::TcpListener, process::Command};
 
 use serde_json::{Value, json};
 
-use crate::harness::{App, Test, condition, environment, eventually, kubectl, system, text};
+use crate::harness::{App, Test, condition, environment, eventually, kubectl, system};
 
 fn trouble(autoscaler: &Value) -> String {
     condition(autoscaler, "PolicyHealthy")["message"].to_string()
@@ -90,10 +90,9 @@ fn hpa_hands_over_and_takes_back() {
 
     test.kubectl("annotate ksvc app autoscaling.ebb.dev/min-scale=2").run();
     autoscaler.until_status("actualScale", 2);
-    let deployment = test.kubectl("get deployment app-00001-deployment --show-managed-fields").json();
-    let owns_replicas = |entry: &&Value| entry["fieldsV1"]["f:spec"].get("f:replicas").is_some();
-    let managers = crate::harness::items(&deployment["metadata"]["managedFields"]).iter().filter(owns_replicas);
-    assert_eq!(Vec::from_iter(managers.map(|entry| text(&entry["manager"]))), ["kube-controller-manager"]);
+    // With no metrics it leaves any count within the bounds alone, so this can stand for its choice.
+    test.kubectl("scale deployment app-00001-deployment --replicas=3").run();
+    assert_eq!(autoscaler.until_status("actualScale", 3)["status"]["desiredScale"], 3);
 
     test.kubectl(
         "annotate ksvc app autoscaling.ebb.dev/min-scale- autoscaling.ebb.dev/class=unruly autoscaling.ebb.dev/pods=0",
