@@ -50,9 +50,11 @@ $(TARGET)/policy-python.wasm: examples/policy-python/policy.py $(wildcard plugin
 	  $(TARGET)/debug/ebb plugin build examples/policy-python
 	mv examples/policy-python/policy-python.wasm $@
 
-## make bench-standalone  Measure `ebb up`. Needs Linux, and no root.
+## make bench-standalone  Measure `ebb up` and the policies. Needs Linux, and no root. TRACE=FILE is what they replay.
 bench-standalone: static
-	python3 tests/bench/standalone.py $(TARGET)/release/ebb
+	cargo build --package ebb-unruly --target wasm32-wasip2 --profile plugin
+	python3 tests/bench/standalone.py $(TARGET)/release/ebb $(TARGET)/wasm32-wasip2/plugin/ebb_unruly.wasm
+	python3 tests/bench/policies.py $(TARGET)/release/ebb $(TRACE)
 
 ## make bench          Also start a cluster (needs root), install ebb and measure it. ARGS='warm cold' chooses scenarios.
 bench: bench-standalone $(ENVOY)

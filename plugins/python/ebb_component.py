@@ -21,7 +21,7 @@ def _call() -> Iterator[None]:
     """End with a line that names an exception, which the host quotes, and lose nothing that was printed."""
     try:
         yield
-    except Exception as error:
+    except Exception as error:  # noqa: BLE001
         traceback.print_exc()
         place = traceback.extract_tb(error.__traceback__)[-1]
         sys.stdout.flush()

@@ -9,6 +9,7 @@ from bench import Bench
 from figures import Figure, Reference
 from ingress import ingress
 from kubernetes import is_ready
+from model import model
 from timing import now_ms, stagger, until
 
 BARE_POD = "a bare pod listens"
@@ -157,5 +158,6 @@ def fleet(bench: Bench) -> list[Figure]:
 
 # Idle memory comes first, before anything has grown a heap.
 SCENARIOS: dict[str, Callable[[Bench], list[Figure]]] = {
-    scenario.__name__: scenario for scenario in (memory, warm, cold, deploy, burst, rollout, zero, fleet, ingress)
+    scenario.__name__: scenario
+    for scenario in (memory, warm, cold, deploy, burst, rollout, zero, fleet, ingress, model)
 }

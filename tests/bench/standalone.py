@@ -3,6 +3,7 @@
 import argparse
 import http.client
 import json
+import os
 import socket
 import subprocess
 import tempfile
@@ -13,16 +14,25 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from figures import HEADER, Figure, Reference
+from kubernetes import Object
 from timing import until
 
 RUNS = 9
 SETTLING_SECONDS = 3
+REVISIONS = 2000
+WATCHED_SECONDS = 20
 
 
 def milliseconds(action: Callable[[], object]) -> float:
     start = time.perf_counter()
     action()
     return (time.perf_counter() - start) * 1000
+
+
+def service(name: str, annotations: dict[str, str]) -> Object:
+    pod = {"runtimeClassName": "wasm", "containers": [{"image": "bundled://hello"}]}
+    spec = {"template": {"metadata": {"annotations": annotations}, "spec": pod}}
+    return {"apiVersion": "serving.knative.dev/v1", "kind": "Service", "metadata": {"name": name}, "spec": spec}
 
 
 @dataclass(frozen=True)
@@ -61,20 +71,17 @@ class Machine:
 
     def deploy(self, name: str) -> None:
         until("ebb listens", lambda: self.status(name))
-        template = {
-            "metadata": {"annotations": {"autoscaling.knative.dev/window": "6s"}},
-            "spec": {"runtimeClassName": "wasm", "containers": [{"image": "bundled://hello"}]},
-        }
-        kind = {"apiVersion": "serving.knative.dev/v1", "kind": "Service"}
-        service = {**kind, "metadata": {"name": name}, "spec": {"template": template}}
-        self.command("apply", "-f", "-", given=json.dumps(service))
+        self.apply([service(name, {"autoscaling.knative.dev/window": "6s"})])
+
+    def apply(self, manifests: list[Object], *flags: str) -> None:
+        self.command("apply", "-f", "-", *flags, given="\n---\n".join(map(json.dumps, manifests)))
+
+    def revisions(self) -> list[Object]:
+        services = json.loads(self.command("status", "--output", "json"))["services"]
+        return [revision for service in services for revision in service["revisions"]]
 
     def until_no_pods(self) -> None:
-        def is_asleep() -> bool:
-            services = json.loads(self.command("status", "--output", "json"))["services"]
-            return not any(revision["pods"] for service in services for revision in service["revisions"])
-
-        until("the pods are gone", is_asleep, every=1)
+        until("the pods are gone", lambda: not any(revision["pods"] for revision in self.revisions()), every=1)
         time.sleep(SETTLING_SECONDS)
 
 
@@ -127,10 +134,54 @@ def cold(machine: Machine) -> list[Figure]:
     return [Figure("first answer at zero", "ms", first, Reference("the next answer", second))]
 
 
+def share_of_a_core(pid: int) -> float:
+    """In tenths of a percent."""
+
+    def used() -> float:
+        fields = Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()
+        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+    time.sleep(SETTLING_SECONDS)
+    before = used()
+    time.sleep(WATCHED_SECONDS)
+    return (used() - before) / WATCHED_SECONDS * 1000
+
+
+def fleet(machine: Machine, policy: Path) -> list[Figure]:
+    """Revisions with no pods: first under kpa, which sleeps, and then under a Plugin that is called at every tick."""
+
+    def choose(name: str) -> None:
+        data = {"allow-zero-initial-scale": "true", "initial-scale": "0", "pod-autoscaler-class": name}
+        metadata = {"namespace": "knative-serving", "name": "config-autoscaler"}
+        machine.apply([{"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data}])
+
+    def until_all(name: str) -> None:
+        def count() -> int:
+            return sum(revision["policy"] == name and bool(revision["ready"]) for revision in machine.revisions())
+
+        until(f"all are under {name}", lambda: count() >= REVISIONS, every=5, limit=900)
+        time.sleep(WATCHED_SECONDS)
+
+    with machine.up() as pid:
+        until("ebb listens", lambda: machine.status("none"))
+        spec = {"source": {"file": str(policy.resolve())}, "configuration": {"pods": "0"}}
+        machine.apply([{"apiVersion": "ebb.dev/v1alpha1", "kind": "Plugin", "metadata": {"name": "own"}, "spec": spec}])
+        choose("kpa")
+        machine.apply([service(f"fleet-{number}", {}) for number in range(REVISIONS)], "--no-wait")
+        until_all("kpa")
+        asleep = share_of_a_core(pid)
+        choose("own")
+        until_all("own")
+        shares = {"asleep": asleep, "each called every 2 s": share_of_a_core(pid)}
+    return [Figure(f"{REVISIONS:,} revisions, {how}", "‰ of a core", [share]) for how, share in shares.items()]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("ebb", help="the binary")
-    ebb = parser.parse_args().ebb
+    parser.add_argument("policy", type=Path, help="the component of tests/plugins/unruly")
+    arguments = parser.parse_args()
+    ebb = arguments.ebb
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     print(HEADER, flush=True)
@@ -138,6 +189,8 @@ def main() -> None:
         for scenario in (first_start, restart, cold):
             for figure in scenario(Machine(ebb, data_dir, port)):
                 print(figure.row(scenario.__name__.replace("_", " ")), flush=True)
+    with tempfile.TemporaryDirectory() as data_dir:
+        print("\n".join(figure.row("fleet") for figure in fleet(Machine(ebb, data_dir, port), arguments.policy)))
     print()
 
 
