@@ -5,18 +5,20 @@ use std::collections::{BTreeMap, HashSet};
 use ebb_api::{
     Entries,
     ingress::{self as api, HASH_HEADER, HASH_OVERRIDE, Ingress, TRAFFIC, Upstream},
-    keys,
+    keys, names,
     status::Verdict,
 };
 use ebb_cache::Key;
 use ebb_sandbox::ingress::{Kingress, ObjectName, Path, Protocol, Rule, Split, Tls, Visibility};
 use kube::ResourceExt;
 
-use super::{backends, certificates, host_key};
+use super::{backends, certificates, classes::Setup, host_key};
 use crate::{Controller, cluster::Cluster, observer::Interest};
 
 pub struct Prepared {
     pub kingress: Kingress,
+    /// What its probe paths answer.
+    pub hash: String,
     /// Of the plain Services, for the proxy.
     pub upstreams: BTreeMap<String, Upstream>,
     /// Why something was left out.
@@ -41,9 +43,16 @@ pub async fn prepare(
     controller: &Controller,
     interest: &Interest,
     ingress: &Ingress,
-    wants_endpoints: bool,
+    setup: Option<&Setup>,
 ) -> Prepared {
-    let (own, hash) = (Key::of(ingress), ingress.hash());
+    let (own, is_generated) = (Key::of(ingress), ingress.annotations().contains_key(TRAFFIC));
+    let wants_endpoints = setup.is_some_and(|setup| setup.needs.endpoints);
+    // With the settings in it, a probe shows that a gateway has followed a change to them. The author of any other
+    // KIngress may expect Knative's hash.
+    let hash = match setup.filter(|_| is_generated) {
+        Some(setup) => names::hash(format!("{} {:?}", ingress.hash(), setup.configuration)),
+        None => ingress.hash(),
+    };
     let (mut rules, mut upstreams, mut troubles, mut taken) = (Vec::new(), BTreeMap::new(), Vec::new(), HashSet::new());
     for rule in &ingress.spec.rules {
         let mut hosts = rule.hosts.clone();
@@ -57,11 +66,15 @@ pub async fn prepare(
         });
 
         let mut paths = Vec::new();
-        for path in &rule.http.paths {
+        'paths: for path in &rule.http.paths {
             let mut splits = Vec::new();
             for (percent, backend) in path.shares() {
                 let resolved = backends::resolve(controller, interest, backend, wants_endpoints).await;
                 let resolved = resolved.map_err(|verdict| troubles.push(verdict)).ok();
+                if is_generated && resolved.as_ref().is_some_and(|found| found.is_external_name) {
+                    troubles.push(external_name(backend));
+                    continue 'paths;
+                }
                 upstreams.extend(
                     resolved
                         .as_ref()
@@ -82,7 +95,7 @@ pub async fn prepare(
         paths.splice(..0, paths.iter().map(|path| for_probes(path, &hash)).collect::<Vec<_>>());
         let visibility =
             if rule.visibility == api::Visibility::Public { Visibility::External } else { Visibility::ClusterLocal };
-        rules.extend((!hosts.is_empty()).then_some(Rule { hosts, visibility, paths }));
+        rules.extend((!hosts.is_empty() && !paths.is_empty()).then_some(Rule { hosts, visibility, paths }));
     }
 
     let public = rules.iter().filter(|rule| rule.visibility == Visibility::External);
@@ -106,7 +119,14 @@ pub async fn prepare(
     });
     let (uid, labels) = (ingress.uid().unwrap_or_default(), entries(ingress.labels()));
     let kingress = Kingress { name: name(&own), uid, labels, annotations, rules, tls };
-    Prepared { kingress, upstreams, trouble: troubles.into_iter().next() }
+    Prepared { kingress, hash, upstreams, trouble: troubles.into_iter().next() }
+}
+
+/// A tenant could have the proxy or a gateway connect anywhere. Only an operator writes a KIngress by hand.
+fn external_name(backend: &api::Backend) -> Verdict {
+    let (namespace, name) = (&backend.service_namespace, &backend.service_name);
+    let message = format!("The Service {namespace}/{name} is an ExternalName, which could lead out of the namespace.");
+    Verdict::failed("BackendForbidden", message)
 }
 
 fn entries(entries: &Entries) -> Vec<(String, String)> {
