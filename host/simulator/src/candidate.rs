@@ -3,7 +3,12 @@
 use std::{fs::File, io::Read, path::Path, sync::Arc};
 
 use anyhow::{Context, anyhow, bail, ensure};
-use ebb_api::{Entries, autoscaling::Bounds, config::Config, faults::Faults};
+use ebb_api::{
+    Entries,
+    autoscaling::{Bounds, Choice, PREFIX},
+    config::Config,
+    faults::Faults,
+};
 use ebb_sandbox::{
     Limits, MAX_COMPONENT_BYTES, Sandbox,
     autoscaler::{Policy, Settings},
@@ -17,22 +22,7 @@ use crate::{
     options::Assignment,
 };
 
-const PREFIX: &str = "autoscaling.ebb.dev/";
 const KNATIVE_PREFIX: &str = "autoscaling.knative.dev/";
-
-const HOST_NAMES: [&str; 3] = ["initial-scale", "max-scale", "min-scale"];
-const KPA_NAMES: [&str; 10] = [
-    "activation-scale",
-    "metric",
-    "metric-aggregation-algorithm",
-    "panic-threshold-percentage",
-    "panic-window-percentage",
-    "scale-down-delay",
-    "scale-to-zero-pod-retention-period",
-    "target",
-    "target-utilization-percentage",
-    "window",
-];
 
 pub struct Candidate {
     pub label: String,
@@ -85,7 +75,9 @@ fn compile(sandbox: &Sandbox, source: &str) -> anyhow::Result<Arc<Policy>> {
 
 fn configure(options: &Options, label: &str, policy: Arc<Policy>) -> anyhow::Result<Candidate> {
     let config = Config::default().autoscaler;
-    let annotations = annotations(assigned(&options.set, label));
+    let annotate = |(name, value): (String, String)| (format!("{PREFIX}{}", without_prefix(&name)), value);
+    let annotations = assigned(&options.set, label).into_iter().map(annotate).collect();
+    let annotations = Choice::of(&config, &annotations, &Entries::new()).live;
     let faults = Faults::default();
     let bounds = Bounds::read(&annotations, &config, &faults.root());
     faults.into_result().map_err(|faults| anyhow!("{faults}"))?;
@@ -97,7 +89,7 @@ fn configure(options: &Options, label: &str, policy: Arc<Policy>) -> anyhow::Res
         answer.map_err(|error| with_printed(format!("{label} failed to read its settings: {error}"), &printed))?;
     let faults = answer.err().unwrap_or_default();
     let lines = faults.iter().take(32).map(|fault| {
-        let name = fault.key.strip_prefix(PREFIX).or(fault.key.strip_prefix(KNATIVE_PREFIX)).unwrap_or(&fault.key);
+        let name = without_prefix(&fault.key);
         format!("\n  {}", printable(&format!("{name:.64}: {:.256}", fault.message)))
     });
     ensure!(faults.is_empty(), "{label} refuses its settings (--set {label}:NAME=VALUE):{}", String::from_iter(lines));
@@ -110,16 +102,6 @@ fn assigned(assignments: &[Assignment], label: &str) -> Entries {
     given(None).chain(given(Some(label))).map(|one| (one.name.clone(), one.value.clone())).collect()
 }
 
-fn annotations(parameters: Entries) -> Entries {
-    let mut annotations = Entries::new();
-    for (name, value) in parameters {
-        let name = name.strip_prefix(PREFIX).or(name.strip_prefix(KNATIVE_PREFIX)).unwrap_or(&name);
-        if HOST_NAMES.contains(&name) || KPA_NAMES.contains(&name) {
-            annotations.insert(format!("{KNATIVE_PREFIX}{name}"), value.clone());
-        }
-        if !HOST_NAMES.contains(&name) {
-            annotations.insert(format!("{PREFIX}{name}"), value);
-        }
-    }
-    annotations
+fn without_prefix(key: &str) -> &str {
+    key.strip_prefix(PREFIX).or(key.strip_prefix(KNATIVE_PREFIX)).unwrap_or(key)
 }

@@ -72,11 +72,13 @@ impl Maker {
             .collect()
     }
 
+    /// Begins with one, so that a short pattern is not empty.
     fn bursts(&mut self, rate: f64) -> Vec<u32> {
-        let (minutes, mut is_on) = (self.minutes, false);
+        let (minutes, mut is_on) = (self.minutes, true);
         let count = |_| {
+            let count = if is_on { self.poisson(rate) } else { 0 };
             is_on ^= self.random.u32(..if is_on { 2 } else { 28 }) == 0;
-            if is_on { self.poisson(rate) } else { 0 }
+            count
         };
         (0..minutes).map(count).collect()
     }

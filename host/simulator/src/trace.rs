@@ -26,14 +26,14 @@ pub struct Trace {
     /// Absent if the times are not dates.
     pub start: Option<Timestamp>,
     pub length: u64,
-    /// In an order that does not depend on the file's, since it chooses each one's random times.
+    /// Sorted by their traffic, since a place here chooses random times, which no row's place or name should change.
     pub revisions: Vec<Revision>,
 }
 
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Revision {
-    pub name: String,
     pub batches: Vec<Batch>,
+    pub name: String,
 }
 
 /// Requests that arrive at random times from `time` until `spread` later.

@@ -73,7 +73,7 @@ fn the_seed_decides_the_result_and_the_order_of_rows_does_not() {
 #[test]
 fn every_pattern_has_traffic() {
     for (pattern, length) in
-        [("steady", "1m"), ("wave", "3m"), ("bursts", "1h"), ("timer", "10m"), ("sparse", "30m"), ("fleet", "2m")]
+        [("steady", "1m"), ("wave", "3m"), ("bursts", "2m"), ("timer", "10m"), ("sparse", "30m"), ("fleet", "2m")]
     {
         let result = json(&format!("kpa --pattern {pattern} --length {length}"), None);
         assert!(number(&result["cold_starts"]) > 0.0 && result["failed"] == 0, "{pattern}: {result}");
