@@ -1,6 +1,8 @@
 //! A histogram of the times for which a revision was idle, in which old gaps fade.
 //!
 //! Bins widen with the square root of the gap: 8 seconds at one minute, 30 at a quarter of an hour, 60 at one hour.
+//! Each gap is filed with the age of the burst that it interrupted, since a job that has run for as long as it usually
+//! does is probably over.
 
 /// Shorter gaps are the pauses within a burst, through which the pod always stays.
 pub const MIN_GAP_SECONDS: u64 = 5;
@@ -16,43 +18,67 @@ const HALF_LIFE_SECONDS: u64 = 6 * 3600;
 /// A revision that has fewer gaps than this forgets none.
 const FEW_GAPS: u32 = 16;
 
+/// The seconds that part bursts into four ages.
+const AGES: [u64; 3] = [5, 30, 60];
+
+/// What a gap counts for, by how many ages it is away from the present burst.
+const LIKENESS: [f32; AGES.len() + 1] = [1.0, 1.0 / 4.0, 1.0 / 16.0, 1.0 / 64.0];
+
+#[derive(Default)]
 pub struct Gaps {
-    pub weights: [u16; BINS],
+    pub cells: Vec<Cell>,
     /// When the weights were last halved, in seconds since the Unix epoch.
     pub halved_second: u64,
 }
 
-impl Default for Gaps {
-    fn default() -> Self {
-        Self { weights: [0; BINS], halved_second: 0 }
-    }
+#[derive(Clone, Copy)]
+pub struct Cell {
+    pub age: u8,
+    pub bin: u8,
+    pub weight: u16,
 }
 
 pub fn bin_of(gap_ms: u64) -> usize {
-    ((gap_ms / 250).isqrt()).min(BINS as u64 - 1) as usize
+    (gap_ms / 250).isqrt().min(BINS as u64 - 1) as usize
 }
 
 pub fn start_ms(bin: usize) -> u64 {
     (bin * bin) as u64 * 250
 }
 
+fn age_of(burst_seconds: u64) -> u8 {
+    AGES.partition_point(|age| *age < burst_seconds) as u8
+}
+
 impl Gaps {
-    pub fn record(&mut self, seconds: u64, now_second: u64) {
+    pub fn record(&mut self, seconds: u64, burst_seconds: u64, now_second: u64) {
         if seconds < MIN_GAP_SECONDS {
             return;
         }
-        let bin = bin_of(seconds * 1000);
-        if now_second.abs_diff(self.halved_second) >= HALF_LIFE_SECONDS || self.weights[bin] > u16::MAX - GAP {
+        let is_full = self.cells.iter().any(|cell| cell.weight > u16::MAX - GAP);
+        if now_second.abs_diff(self.halved_second) >= HALF_LIFE_SECONDS || is_full {
             self.halved_second = now_second;
-            if self.weights.iter().copied().map(u32::from).sum::<u32>() > FEW_GAPS * u32::from(GAP) {
-                self.weights.iter_mut().for_each(|weight| *weight /= 2);
+            if self.cells.iter().map(|cell| u32::from(cell.weight)).sum::<u32>() > FEW_GAPS * u32::from(GAP) {
+                self.cells.iter_mut().for_each(|cell| cell.weight /= 2);
+                self.cells.retain(|cell| cell.weight > 0);
             }
         }
-        self.weights[bin] += GAP;
+        let (age, bin) = (age_of(burst_seconds), bin_of(seconds * 1000) as u8);
+        match self.cells.iter_mut().find(|cell| (cell.age, cell.bin) == (age, bin)) {
+            Some(cell) => cell.weight += GAP,
+            None => self.cells.push(Cell { age, bin, weight: GAP }),
+        }
     }
 
-    /// How many gaps ended in a bin.
-    pub fn count(&self, bin: usize) -> f32 {
-        f32::from(self.weights[bin]) / f32::from(GAP)
+    /// How many gaps ended in each bin, after a burst of about this length.
+    pub fn counts(&self, burst_seconds: u64) -> [f32; BINS] {
+        let (mut counts, age) = ([0.0; BINS], age_of(burst_seconds));
+        for cell in &self.cells {
+            let likeness = LIKENESS.get(usize::from(cell.age.abs_diff(age)));
+            if let Some((count, likeness)) = counts.get_mut(usize::from(cell.bin)).zip(likeness) {
+                *count += f32::from(cell.weight) / f32::from(GAP) * likeness;
+            }
+        }
+        counts
     }
 }

@@ -17,6 +17,9 @@ use crate::{gaps::MIN_GAP_SECONDS, plan::Plan, state::State};
 /// Assumed until a pod has been seen to start.
 const STARTUP_MS: u32 = 1000;
 
+/// Load after a longer gap begins a new burst.
+const BURST_GAP_SECONDS: u64 = 120;
+
 struct Predictive {
     /// The idle pod-seconds that avoiding one cold start is worth.
     cold_start_cost: f32,
@@ -25,7 +28,7 @@ struct Predictive {
 
 impl Policy for Predictive {
     fn configure(parameters: &mut Parameters) -> Self {
-        let cost = parameters.duration("cold-start-cost").unwrap_or(Duration::from_secs(180));
+        let cost = parameters.duration("cold-start-cost").unwrap_or(Duration::from_secs(200));
         Self { cold_start_cost: cost.as_secs_f32(), kpa: Kpa::configure(parameters) }
     }
 
@@ -57,7 +60,7 @@ impl Predictive {
         let startup = observation.pods.startup_ms.unwrap_or(STARTUP_MS);
         let idle_ms = observation.now_ms - busy_ms;
         let wake = |after_ms| Wake::At(busy_ms + after_ms);
-        match plan::at(&state.gaps, self.cold_start_cost, idle_ms, startup.into()) {
+        match plan::at(&state.gaps.counts(state.burst_seconds()), self.cold_start_cost, idle_ms, startup.into()) {
             Plan::Warm { until_ms } => {
                 (1, format!("a request is likely until {}s after the last", until_ms / 1000), wake(until_ms))
             }
@@ -82,8 +85,12 @@ fn learn(state: &mut State, observation: &Observation) -> bool {
     let last = state.busy_second.map(|second| second.min(now));
     state.busy_second = if has_requests || busy > 0 {
         let end = now.saturating_sub(silent as u64);
+        let start = end.saturating_sub(busy as u64);
         if let Some(last) = last {
-            state.gaps.record(end.saturating_sub(busy as u64).saturating_sub(last), now);
+            state.gaps.record(start.saturating_sub(last), state.burst_seconds(), now);
+        }
+        if last.is_none_or(|last| start > last + BURST_GAP_SECONDS) {
+            state.burst_second = start;
         }
         // The host's seconds are not the clock's, so the same sample may seem a second later in the next call.
         last.filter(|last| end <= last + 1).or(Some(end))

@@ -4,7 +4,7 @@
 //! bin is judged on its own: a pod there would have spared a cold start for each gap that ended in the bin, and idled
 //! through each that lasted longer. So a revision may have several windows, or none.
 
-use crate::gaps::{BINS, Gaps, MIN_GAP_SECONDS, bin_of, start_ms};
+use crate::gaps::{BINS, MIN_GAP_SECONDS, bin_of, start_ms};
 
 /// Before it knows better, the plan is to keep the pod for half the cost of a cold start. That guess has the weight of
 /// so many gaps.
@@ -17,7 +17,7 @@ pub enum Plan {
     Cold { until_ms: Option<u64> },
 }
 
-pub fn at(gaps: &Gaps, cold_start_cost: f32, idle_ms: u64, startup_ms: u64) -> Plan {
+pub fn at(gaps: &[f32; BINS], cold_start_cost: f32, idle_ms: u64, startup_ms: u64) -> Plan {
     let gains = gains(gaps, cold_start_cost);
     let shortest = bin_of(MIN_GAP_SECONDS * 1000);
     let is_worthwhile = |&bin: &usize| {
@@ -40,11 +40,11 @@ pub fn at(gaps: &Gaps, cold_start_cost: f32, idle_ms: u64, startup_ms: u64) -> P
 }
 
 /// For each bin, what a pod there would have saved over the known gaps, less what it would have cost, in pod-seconds.
-fn gains(gaps: &Gaps, cold_start_cost: f32) -> [f32; BINS] {
+fn gains(gaps: &[f32; BINS], cold_start_cost: f32) -> [f32; BINS] {
     let mut gains = [0.0; BINS];
-    let mut longer = gaps.count(BINS - 1);
+    let mut longer = gaps[BINS - 1];
     for bin in (0..BINS - 1).rev() {
-        let ended = gaps.count(bin);
+        let ended = gaps[bin];
         gains[bin] = ended * cold_start_cost - (longer + ended / 2.0) * seconds_in(bin);
         longer += ended;
     }

@@ -1,30 +1,33 @@
-//! What one decision leaves for the next, and its encoding: at most 744 bytes, and then the state of `kpa`.
+//! What one decision leaves for the next, and its encoding: under 4 KiB, and then the state of `kpa`.
 
-use crate::gaps::Gaps;
+use crate::gaps::{Cell, Gaps};
 
 /// Tells this layout from another version's or another policy's.
 const MAGIC: [u8; 4] = *b"prd1";
 
+/// Times are seconds since the Unix epoch.
 #[derive(Default)]
 pub struct State {
-    /// When the last load ended, in seconds since the Unix epoch.
+    /// When the last burst began.
+    pub burst_second: u64,
+    /// When the last load ended.
     pub busy_second: Option<u64>,
     pub gaps: Gaps,
 }
 
 impl State {
+    pub fn burst_seconds(&self) -> u64 {
+        self.busy_second.unwrap_or(0).saturating_sub(self.burst_second)
+    }
+
     pub fn encode(&self, kpa: &[u8]) -> Vec<u8> {
-        let used = || (0..=u8::MAX).zip(&self.gaps.weights).filter(|(_, weight)| **weight > 0);
-        let mut bytes = MAGIC.to_vec();
-        bytes.extend(self.busy_second.unwrap_or(u64::MAX).to_le_bytes());
-        bytes.extend(self.gaps.halved_second.to_le_bytes());
-        bytes.push(used().count() as u8);
-        for (bin, weight) in used() {
-            bytes.push(bin);
-            bytes.extend(weight.to_le_bytes());
-        }
-        bytes.extend(kpa);
-        bytes
+        let times = [self.burst_second, self.busy_second.unwrap_or(u64::MAX), self.gaps.halved_second];
+        let cells = Vec::from_iter(self.gaps.cells.iter().map(|&Cell { age, bin, weight }| {
+            let [low, high] = weight.to_le_bytes();
+            [age, bin, low, high]
+        }));
+        let length = (cells.len() as u16).to_le_bytes();
+        [&MAGIC, times.map(u64::to_le_bytes).as_flattened(), &length, cells.as_flattened(), kpa].concat()
     }
 
     /// Also returns the state of `kpa`. Foreign bytes go to it, since it knows its own.
@@ -33,16 +36,19 @@ impl State {
     }
 
     fn decode_own(bytes: &[u8]) -> Option<(Self, &[u8])> {
-        let (busy, rest) = bytes.strip_prefix(&MAGIC)?.split_first_chunk()?;
+        let (burst, rest) = bytes.strip_prefix(&MAGIC)?.split_first_chunk()?;
+        let (busy, rest) = rest.split_first_chunk()?;
         let (halved, rest) = rest.split_first_chunk()?;
-        let (used, rest) = rest.split_first()?;
-        let (bins, kpa) = rest.split_at_checked(usize::from(*used) * 3)?;
+        let (length, rest) = rest.split_first_chunk()?;
+        let (cells, kpa) = rest.split_at_checked(usize::from(u16::from_le_bytes(*length)) * 4)?;
 
-        let mut gaps = Gaps { halved_second: u64::from_le_bytes(*halved), ..Gaps::default() };
-        for [bin, weight @ ..] in bins.as_chunks::<3>().0 {
-            *gaps.weights.get_mut(usize::from(*bin))? = u16::from_le_bytes(*weight);
-        }
-        let busy_second = Some(u64::from_le_bytes(*busy)).filter(|second| *second != u64::MAX);
-        Some((Self { busy_second, gaps }, kpa))
+        let cell = |&[age, bin, low, high]: &[u8; 4]| Cell { age, bin, weight: u16::from_le_bytes([low, high]) };
+        let cells = cells.as_chunks().0.iter().map(cell).collect();
+        let state = Self {
+            burst_second: u64::from_le_bytes(*burst),
+            busy_second: Some(u64::from_le_bytes(*busy)).filter(|second| *second != u64::MAX),
+            gaps: Gaps { cells, halved_second: u64::from_le_bytes(*halved) },
+        };
+        Some((state, kpa))
     }
 }

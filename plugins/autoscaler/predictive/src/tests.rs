@@ -85,6 +85,15 @@ fn warms_ahead_of_regular_requests_and_lets_go_between_them() {
 }
 
 #[test]
+fn lets_go_when_a_burst_has_run_its_usual_course() {
+    let mut revision = Revision::new(&[], 1);
+    revision.play(&[80, 20_000], 8);
+    assert_eq!(revision.play(&[80], 1).0, 0);
+    revision.wait(80);
+    assert_eq!(revision.observation.pods.desired, 0);
+}
+
+#[test]
 fn lets_go_at_once_where_nothing_is_regular() {
     let mut revision = Revision::new(&[], 1);
     revision.play(&[20_000, 15_000, 31_000, 18_000], 1);
@@ -166,7 +175,9 @@ fn damaged_state_and_a_clock_that_steps_back_do_no_harm() {
 #[test]
 fn the_state_stays_small() {
     let mut state = State::default();
-    // The first gaps would overflow their bin.
-    [5; 5000].into_iter().chain(5..15_000).for_each(|seconds| state.gaps.record(seconds, 0));
-    assert!((700..=744).contains(&state.encode(&[]).len()));
+    // The first gaps would overflow their cell.
+    for seconds in [5; 5000].into_iter().chain((5..15_000).step_by(3)) {
+        [0, 10, 40, 100].into_iter().for_each(|burst_seconds| state.gaps.record(seconds, burst_seconds, 0));
+    }
+    assert!((3700..4096).contains(&state.encode(&[]).len()));
 }
