@@ -11,6 +11,7 @@ from traffic import Site
 PRESENT = 1000
 SYSTEM = ("--namespace", "knative-serving")
 CONTROLLER = "deployment/ebb-controller"
+CONTROLLER_PODS = "/api/v1/namespaces/knative-serving/pods?labelSelector=app.kubernetes.io/component=controller"
 
 
 def plugin_calls() -> int:
@@ -46,9 +47,13 @@ def ingress(bench: Bench) -> list[Figure]:
         return now_ms() - start
 
     def restart(name: str) -> float:
-        kubectl("delete", "pods", *SYSTEM, "--selector=app.kubernetes.io/component=controller")
-        start = now_ms()
+        """The change is made while no controller runs, so only the new one can have told Envoy."""
+        kubectl("scale", *SYSTEM, CONTROLLER, "--replicas=0")
+        until("the controller is gone", lambda: not bench.api.items(CONTROLLER_PODS), every=0.2)
         bench.api.call("DELETE", f"{kingresses}/{name}")
+        site(name).get()
+        start = now_ms()
+        kubectl("scale", *SYSTEM, CONTROLLER, "--replicas=1")
         until(f"{name} is gone from Envoy", lambda: not site(name).try_get())
         site("present-0").get()
         return now_ms() - start
@@ -67,5 +72,5 @@ def ingress(bench: Bench) -> list[Figure]:
     return [
         Figure(f"one more among {PRESENT:,}, until Ready", "ms", among, Reference("among few", alone)),
         Figure("plugin calls for it", "calls", [calls]),
-        Figure("from the controller's end until Envoy follows a change", "ms", restarts),
+        Figure("from asking for a new controller until Envoy follows a change", "ms", restarts),
     ]

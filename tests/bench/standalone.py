@@ -110,7 +110,7 @@ def restart(machine: Machine) -> list[Figure]:
         with machine.up() as pid:
             answer()
             times.append((time.perf_counter() - start) * 1000)
-            time.sleep(1)
+            time.sleep(SETTLING_SECONDS)
             idle = memory(pid, "idle")
         bare.append(milliseconds(lambda: subprocess.check_output([machine.ebb, "--version"])))
     return [
@@ -126,12 +126,14 @@ def cold(machine: Machine) -> list[Figure]:
         time.sleep(0.5)
         return milliseconds(lambda: machine.get(name))
 
-    with machine.up():
+    with machine.up() as pid:
         for name in names:
             machine.deploy(name)
         machine.until_no_pods()
         first, second = zip(*((timed(name), timed(name)) for name in names), strict=True)
-    return [Figure("first answer at zero", "ms", first, Reference("the next answer", second))]
+        machine.until_no_pods()
+        idle = memory(pid, f"idle, after {RUNS} Services have woken")
+    return [Figure("first answer at zero", "ms", first, Reference("the next answer", second)), *idle]
 
 
 def share_of_a_core(pid: int) -> float:

@@ -23,6 +23,7 @@ use std::{path::PathBuf, sync::Arc};
 
 pub use admission::Reviewer;
 use ebb_sandbox::Sandbox;
+pub use reconcile::probe_for_helper;
 pub use registry::LocalImages;
 use rustls::crypto::CryptoProvider;
 use tokio::{net::TcpListener, task::spawn_blocking};

@@ -14,6 +14,7 @@ use ebb_api::{Entries, ingress::Visibility, keys, status::Reported};
 use ebb_cache::{Cache, Key, Kind};
 use kube::ResourceExt;
 use parking_lot::Mutex;
+pub use revision::for_helper as probe_for_helper;
 
 use crate::{
     Controller,
@@ -106,7 +107,6 @@ impl Reconciler {
             let routes = users.iter().map(|user| Task::Route(Key::of(&**user)));
             mappings_of(controller, &Key::of(claim)).chain([holder]).chain(routes).collect()
         });
-        this.on(&cluster.autoscalers, |_, autoscaler| vec![Task::Revision(Key::of(autoscaler))]);
         this.on(&cluster.deployments, |_, deployment| labelled(deployment, keys::REVISION, Task::Revision));
         this.on(&cluster.pods, |_, pod| labelled(pod, keys::REVISION, Task::Revision));
         this.on(&cluster.ingresses, |_, ingress| vec![Task::exposed_by(Key::of(ingress))]);
@@ -119,11 +119,14 @@ impl Reconciler {
         });
 
         let (queue, deployed) = (this.queue.clone(), cluster.clone());
-        cluster.autoscalers.subscribe(move |_, autoscaler| {
-            if let Some(autoscaler) = autoscaler.filter(|autoscaler| revision::awaits_deployment(&deployed, autoscaler))
-            {
+        cluster.autoscalers.subscribe(move |old, new| match new.or(old) {
+            Some(autoscaler) if new.is_some() && revision::awaits_deployment(&deployed, autoscaler) => {
                 queue.add_first(Task::Revision(Key::of(autoscaler)));
             }
+            Some(autoscaler) if old.zip(new).is_none_or(|(old, new)| revision::is_concerned(old, new)) => {
+                queue.add(Task::Revision(Key::of(autoscaler)));
+            }
+            _ => {}
         });
         let queue = this.queue.clone();
         controller.hub.subscribe(move |news| {

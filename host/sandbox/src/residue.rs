@@ -1,26 +1,52 @@
-//! Gives back the memory that loading a component took, which is more than all else that an idle ebb holds.
+//! Gives back the memory that starting and compiling took, which is more than all else that an idle ebb holds.
 
-/// Returns the freed heap to the system, and unmaps this program's code, of which the compiler is a large part. The
-/// code stays in the kernel's page cache, and what is still in use is mapped again as it runs.
+use std::{
+    sync::atomic::{AtomicU64, Ordering::Relaxed},
+    thread,
+    time::Duration,
+};
+
+/// Long enough for the start, or the deployment, that the component is part of.
+const DELAY: Duration = Duration::from_secs(2);
+
+/// Sheds once no further component has been loaded for a moment.
+pub fn shed_soon() {
+    static LOADS: AtomicU64 = AtomicU64::new(0);
+    let own = LOADS.fetch_add(1, Relaxed) + 1;
+    let _ = thread::Builder::new().name("sandbox-residue".into()).spawn(move || {
+        thread::sleep(DELAY);
+        if LOADS.load(Relaxed) == own {
+            shed();
+        }
+    });
+}
+
+/// Returns the freed heap to the system, and unmaps the binary's unchanged pages. They stay in the kernel's page cache,
+/// and those still in use are mapped again as they are touched.
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 #[expect(unsafe_code, reason = "both calls are libc's own")]
-pub fn shed() {
+fn shed() {
     // SAFETY: it has no preconditions.
     unsafe { libc::malloc_trim(0) };
 
-    let own = (shed as fn()) as usize;
-    let code = std::fs::read_to_string("/proc/self/maps").ok().and_then(|maps| {
-        maps.lines().find_map(|line| {
-            let (start, end) = line.split_once(" r-xp ").filter(|(_, rest)| rest.contains('/'))?.0.split_once('-')?;
-            let range = usize::from_str_radix(start, 16).ok()?..usize::from_str_radix(end, 16).ok()?;
-            range.contains(&own).then_some(range)
-        })
-    });
-    if let Some(code) = code {
-        // SAFETY: the range maps a file and is never written, so each page comes back as it was.
-        unsafe { libc::madvise(code.start as *mut libc::c_void, code.len(), libc::MADV_DONTNEED) };
+    let (Ok(binary), Ok(maps)) = (std::env::current_exe(), std::fs::read_to_string("/proc/self/smaps")) else { return };
+    let (binary, mut read_only) = (format!(" {}", binary.display()), None);
+    for line in maps.lines() {
+        match Vec::from_iter(line.split_whitespace())[..] {
+            [range, "r--p" | "r-xp", ..] if line.ends_with(&binary) => {
+                let address = |text| usize::from_str_radix(text, 16).ok();
+                read_only = range.split_once('-').and_then(|(start, end)| address(start).zip(address(end)));
+            }
+            ["Anonymous:", changed, _] => {
+                if let Some((start, end)) = read_only.take().filter(|_| changed == "0") {
+                    // SAFETY: the range maps a file, cannot be written and has no changed page, so each comes back.
+                    unsafe { libc::madvise(start as *mut libc::c_void, end - start, libc::MADV_DONTNEED) };
+                }
+            }
+            _ => {}
+        }
     }
 }
 
 #[cfg(not(all(target_os = "linux", target_env = "gnu")))]
-pub fn shed() {}
+fn shed() {}

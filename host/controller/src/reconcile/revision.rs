@@ -21,6 +21,7 @@ use ebb_api::{
 };
 use ebb_cache::Key;
 use jiff::Timestamp;
+pub use probes::for_helper;
 pub use resolutions::Resolutions;
 
 use self::{deployment::Helper, diagnosis::Health, resolutions::Resolution};
@@ -56,6 +57,14 @@ pub fn awaits_deployment(cluster: &Cluster, autoscaler: &PodAutoscaler) -> bool 
     let deployment = Key::of(autoscaler).sibling(&autoscaler.spec.scale_target_ref.name);
     autoscaler.status().and_then(|status| status.desired_scale) > Some(0)
         && cluster.deployments.get(&deployment).is_none()
+}
+
+/// Whether a change is to more than the queue, the policy's state or a recording, which change often.
+pub fn is_concerned(old: &PodAutoscaler, new: &PodAutoscaler) -> bool {
+    let scale =
+        |autoscaler: &PodAutoscaler| autoscaler.status().map(|status| (status.actual_scale, status.desired_scale));
+    (&old.metadata.uid, &old.metadata.annotations, &old.spec, old.common(), scale(old))
+        != (&new.metadata.uid, &new.metadata.annotations, &new.spec, new.common(), scale(new))
 }
 
 fn pin_images(

@@ -65,7 +65,7 @@ impl Scaler {
             self.events.add(&subject.revision, &mut memory.events, severity, reason, message);
         };
         let (count, health) = (new.desired_scale.unwrap_or(0), new.common.verdict(POLICY_HEALTHY));
-        if old.desired_scale != new.desired_scale {
+        if old.desired_scale.unwrap_or(0) != count {
             let (from, reason) = (old.desired_scale.unwrap_or(0), new.reason.as_deref().unwrap_or_default());
             tell(Severity::Normal, "Scaled", format!("From {from} to {count} pods: {reason}"));
         }

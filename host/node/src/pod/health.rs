@@ -12,10 +12,7 @@ use futures::{
     FutureExt,
     future::{join_all, select_all},
 };
-use k8s_openapi::{
-    api::core::v1::{Container, Probe},
-    apimachinery::pkg::util::intstr::IntOrString,
-};
+use k8s_openapi::api::core::v1::{Container, Probe};
 use tokio::{
     net::TcpStream,
     sync::watch,
@@ -35,6 +32,8 @@ const SETTLING: Duration = Duration::from_millis(50);
 /// For a readiness probe with no period, once it has passed.
 const STEADY_PERIOD: Duration = Duration::from_secs(2);
 
+const KUBELET_PERIOD_SECONDS: u32 = 10;
+
 struct Check {
     /// Run in the container, in place of the probe's action.
     command: Option<Vec<String>>,
@@ -43,36 +42,13 @@ struct Check {
 
 impl Check {
     fn of(probe: &Probe, app_port: u16) -> Self {
-        let number = |port: &IntOrString| match port {
-            IntOrString::Int(number) => u16::try_from(*number).unwrap_or(app_port),
-            IntOrString::String(_) => app_port,
-        };
-        let (action, port) = match probe {
-            Probe { http_get: Some(get), .. } if get.scheme.as_deref() == Some("HTTPS") => {
-                (Action::Tcp, number(&get.port))
-            }
-            Probe { http_get: Some(get), .. } => {
-                let headers =
-                    get.http_headers.iter().flatten().map(|header| (header.name.clone(), header.value.clone()));
-                let path = get.path.clone().unwrap_or_default();
-                (Action::Http { path, headers: headers.collect(), h2c: false }, number(&get.port))
-            }
-            Probe { grpc: Some(grpc), .. } => (
-                Action::Grpc { service: grpc.service.clone().unwrap_or_default() },
-                number(&IntOrString::Int(grpc.port)),
-            ),
-            _ => (Action::Tcp, probe.tcp_socket.as_ref().map_or(app_port, |tcp| number(&tcp.port))),
-        };
-        let count = |value: Option<i32>, default| value.filter(|value| *value > 0).map_or(default, i32::unsigned_abs);
-        let timing = helper::Probe {
-            action,
-            port,
-            initial_delay_seconds: count(probe.initial_delay_seconds, 0),
-            period_seconds: count(probe.period_seconds, 10),
-            timeout_seconds: count(probe.timeout_seconds, 1),
-            success_threshold: count(probe.success_threshold, 1),
-            failure_threshold: count(probe.failure_threshold, 3),
-        };
+        let mut timing = ebb_controller::probe_for_helper(probe.clone(), app_port, false);
+        if probe.http_get.as_ref().is_some_and(|get| get.scheme.as_deref() == Some("HTTPS")) {
+            timing.action = Action::Tcp;
+        }
+        if timing.period_seconds == 0 {
+            timing.period_seconds = KUBELET_PERIOD_SECONDS;
+        }
         Self { command: probe.exec.as_ref().and_then(|exec| exec.command.clone()), probe: timing }
     }
 }

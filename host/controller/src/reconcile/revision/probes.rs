@@ -23,7 +23,7 @@ pub fn divide(pod: &mut PodSpec, spec: &RevisionSpec) -> (helper::Probe, bool) {
     }
     let is_alone =
         pod.containers.iter().all(|container| container.readiness_probe.is_none() && container.startup_probe.is_none());
-    (translate(own, spec), is_alone)
+    (for_helper(own, spec.port(), spec.is_h2c()), is_alone)
 }
 
 /// A probe with no port, or with the name of the serving port, means that port.
@@ -39,24 +39,22 @@ fn suits_helper(probe: &Probe) -> bool {
     probe.exec.is_none() && probe.http_get.as_ref().is_none_or(|get| get.scheme.as_deref() != Some("HTTPS"))
 }
 
-fn translate(probe: Probe, spec: &RevisionSpec) -> helper::Probe {
+/// An unset period stays 0, and an exec probe becomes one of the app's port.
+pub fn for_helper(probe: Probe, app_port: u16, is_h2c: bool) -> helper::Probe {
     let number = |port| match port {
-        IntOrString::Int(number) => u16::try_from(number).unwrap_or(spec.port()),
-        IntOrString::String(_) => spec.port(),
+        IntOrString::Int(number) => u16::try_from(number).unwrap_or(app_port),
+        IntOrString::String(_) => app_port,
     };
     let (action, port) = match (probe.http_get, probe.grpc, probe.tcp_socket) {
         (Some(get), ..) => {
             let headers = get.http_headers.into_iter().flatten().map(|header| (header.name, header.value)).collect();
             let port = number(get.port);
-            (
-                Action::Http { path: get.path.unwrap_or_default(), headers, h2c: spec.is_h2c() && port == spec.port() },
-                port,
-            )
+            (Action::Http { path: get.path.unwrap_or_default(), headers, h2c: is_h2c && port == app_port }, port)
         }
         (_, Some(grpc), _) => {
             (Action::Grpc { service: grpc.service.unwrap_or_default() }, number(IntOrString::Int(grpc.port)))
         }
-        (.., tcp) => (Action::Tcp, tcp.map_or(spec.port(), |tcp| number(tcp.port))),
+        (.., tcp) => (Action::Tcp, tcp.map_or(app_port, |tcp| number(tcp.port))),
     };
     let count = |value: Option<i32>, default| {
         value.and_then(|value| u32::try_from(value).ok()).filter(|value| *value > 0).unwrap_or(default)
