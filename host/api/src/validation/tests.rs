@@ -146,6 +146,7 @@ fn update_is_judged_by_what_it_changes() {
     assert_eq!(faults_after(|new| new.metadata.finalizers = Some(vec![])), "");
     let renamed = faults_after(|new| new.spec.template.spec.pod.containers[0].tty = None);
     assert!(renamed.starts_with("spec.template.metadata.name: "), "{renamed}");
-    let misplaced = faults_after(|new| drop(new.annotations_mut().insert(keys::MIN_SCALE.0[0].into(), "1".into())));
+    let misplaced =
+        faults_after(|new| drop(new.annotations_mut().insert(crate::keys::MIN_SCALE.0[0].into(), "1".into())));
     assert!(misplaced.contains("move it to spec.template.metadata.annotations"), "{misplaced}");
 }

@@ -15,7 +15,7 @@ fn work(home: &Home, name: &str, program: &str, words: &str) -> Output {
     let mut command = Command::new(if program == "ebb" { env!("CARGO_BIN_EXE_ebb") } else { program });
     let caches = Path::new(env!("CARGO_TARGET_TMPDIR"));
     command.env("CARGO_TARGET_DIR", caches.join("scaffolds")).env("XDG_CACHE_HOME", caches).env_remove("RUSTFLAGS");
-    command.args(words.split(' ')).current_dir(home.path(name)).output().unwrap()
+    command.args(words.split(' ')).current_dir(home.path(name)).output().expect("the program starts")
 }
 
 #[track_caller]

@@ -25,7 +25,7 @@ fn app(annotations: &[(&str, &str)]) -> Value {
 #[track_caller]
 fn until_revision(home: &Home, check: impl Fn(&Value) -> bool) -> Value {
     eventually("the revision is as expected", || {
-        let mut status: Value = serde_json::from_str(&home.output(&["status", "-o", "json"])).unwrap();
+        let mut status: Value = serde_json::from_str(&home.output(&["status", "-o", "json"])).expect("JSON");
         Some(status["services"][0]["revisions"][0].take()).filter(&check)
     })
 }
@@ -38,7 +38,7 @@ fn check_outlives_its_source_while_the_copy_lasts(home: &Home, reason: &Value) {
     assert_eq!((&revision["scalingReason"], &revision["policyTrouble"]), (reason, &Value::Null));
     drop(up);
 
-    fs::remove_dir_all(home.data_dir().join("plugins")).unwrap();
+    fs::remove_dir_all(home.data_dir().join("plugins")).expect("a copy of the plugin");
     let up = home.up(&[]);
     let is_reported = |revision: &Value| revision["policyTrouble"].to_string().contains("it has not loaded");
     until_revision(home, is_reported);
