@@ -1,8 +1,8 @@
 """Joins `policy.py` to the bindings that componentize-py generates from the world `autoscaler`."""
 
-import operator
 import os
 import sys
+import time
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,6 +15,9 @@ from wit_world.imports.types import Fault
 import ebb_sdk
 import policy
 
+# Its first call imports a module, which only works while the component is being built.
+time.strptime("", "")
+
 
 @contextmanager
 def _call() -> Iterator[None]:
@@ -23,7 +26,8 @@ def _call() -> Iterator[None]:
         yield
     except Exception as error:  # noqa: BLE001
         traceback.print_exc()
-        place = traceback.extract_tb(error.__traceback__)[-1]
+        frames = traceback.extract_tb(error.__traceback__)
+        place = next((frame for frame in reversed(frames) if frame.filename != ebb_sdk.__file__), frames[-1])
         sys.stdout.flush()
         print(f"{error!r} at {os.path.basename(place.filename)}:{place.lineno}", file=sys.stderr, flush=True)
         os._exit(1)
@@ -49,18 +53,15 @@ def _observation(given: wit.Observation) -> ebb_sdk.Observation:
 
 
 def _decision(given: ebb_sdk.Decision) -> wit.Decision:
+    if not isinstance(given, ebb_sdk.Decision):
+        raise TypeError(f"decide must return a Decision, not {given!r}")
     scale: wit.Scale
-    wake: wit.Wake
     if isinstance(given.pods, ebb_sdk.Horizontal):
         scale = wit.Scale_Delegate(wit.Horizontal(**vars(given.pods)))
-    elif not isinstance(given.pods, int) or given.pods < 0:
-        raise ValueError(f"pods must be a whole number of at least 0, not {given.pods!r}")
     else:
         scale = wit.Scale_Pods(min(given.pods, 2**32 - 1))
-    if isinstance(given.wake, str):
-        wake = wit.Wake_Idle() if given.wake == "idle" else wit.Wake_Tick()
-    else:
-        wake = wit.Wake_At(operator.index(given.wake))
+    wakes: dict[str, wit.Wake] = {"tick": wit.Wake_Tick(), "idle": wit.Wake_Idle()}
+    wake = wakes[given.wake] if isinstance(given.wake, str) else wit.Wake_At(int(given.wake))
     return wit.Decision(scale, str(given.reason), bytes(given.state), wake)
 
 

@@ -5,6 +5,7 @@ files or environment, so import modules at the top of a file, and keep what must
 """
 
 import math
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -12,6 +13,9 @@ from typing import Literal, TypeVar
 
 _PREFIX = "autoscaling.ebb.dev/"
 _KNATIVE_PREFIX = "autoscaling.knative.dev/"
+
+_UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
+_SPAN = re.compile(r"(\d+(?:\.\d+)?)(ms|s|m|h)")
 
 T = TypeVar("T")
 
@@ -101,8 +105,16 @@ class Decision:
     reason: str
     state: bytes = b""
     """Passed to the next call for this revision. At most 64 KiB."""
-    wake: Literal["tick", "idle"] | int = "tick"
+    wake: Literal["tick", "idle"] | float = "tick"
     """When to be called next: in two seconds, not until something happens, or at a time like `now_ms`."""
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.pods, Horizontal) or (isinstance(self.pods, int) and self.pods >= 0)):
+            raise ValueError(f"pods must be a whole number of at least 0, not {self.pods!r}")
+        if not isinstance(self.state, bytes | bytearray):
+            raise TypeError(f"state must be bytes, not {type(self.state).__name__}")
+        if self.wake not in ("tick", "idle") and not (isinstance(self.wake, int | float) and 0 <= self.wake < 2**63):
+            raise ValueError(f'wake must be "tick", "idle" or a time in milliseconds, not {self.wake!r}')
 
 
 class Refusal(Exception):
@@ -144,6 +156,10 @@ class Parameters:
         expected = "a whole number" + _words(low, high)
         return self.parse(name, default, lambda text: int(_within(int(text), low, high)), expected)
 
+    def duration(self, name: str, default: float) -> float:
+        """Read a duration such as `90s` or `1h30m`, in seconds."""
+        return self.parse(name, default, _seconds, "a duration such as 90s or 1h30m")
+
     def parse(self, name: str, default: T, parser: Callable[[str], T], expected: str) -> T:
         """Read a value with a parser that raises `ValueError` for one that is not what `expected` describes."""
         self._read.append(name)
@@ -184,6 +200,12 @@ class BasePolicy(ABC):
     @abstractmethod
     def decide(self, observation: Observation) -> Decision:
         """Decide. Calls come at irregular times, so measure time by `observation.now_ms`."""
+
+
+def _seconds(text: str) -> float:
+    if text != "0" and (not text or _SPAN.sub("", text)):
+        raise ValueError(text)
+    return sum(float(number) * _UNITS[unit] for number, unit in _SPAN.findall(text))
 
 
 def _within(number: float, low: float, high: float) -> float:

@@ -1,24 +1,31 @@
 //! Collects everything that is wrong with an object, each fault with the path of its field.
 
-use std::{cell::RefCell, fmt};
+use std::{cell::RefCell, collections::BTreeSet, fmt};
 
 /// Displays as one `path: message` for each fault.
 #[derive(Debug, Default)]
-pub struct Faults(RefCell<Vec<String>>);
+pub struct Faults {
+    refusals: RefCell<Vec<String>>,
+    warnings: RefCell<BTreeSet<String>>,
+}
 
 impl Faults {
     pub fn root(&self) -> Path<'_> {
         Path { faults: self, text: String::new(), place: None }
     }
 
+    pub fn take_warnings(&self) -> BTreeSet<String> {
+        self.warnings.take()
+    }
+
     pub fn into_result(self) -> Result<(), Self> {
-        if self.0.borrow().is_empty() { Ok(()) } else { Err(self) }
+        if self.refusals.borrow().is_empty() { Ok(()) } else { Err(self) }
     }
 }
 
 impl fmt::Display for Faults {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str(&self.0.borrow().join("\n"))
+        formatter.write_str(&self.refusals.borrow().join("\n"))
     }
 }
 
@@ -61,11 +68,16 @@ impl Path<'_> {
 
     pub fn refuse(&self, message: impl fmt::Display) {
         let fault = format!("{}: {message}", self.text);
-        let mut faults = self.faults.0.borrow_mut();
+        let mut faults = self.faults.refusals.borrow_mut();
         // Two checks may find the same fault. Only the latest are compared, so that a huge object stays cheap.
         if !faults.iter().rev().take(16).any(|earlier| *earlier == fault) {
             faults.push(fault);
         }
+    }
+
+    /// For what is admitted all the same. The message says where it is.
+    pub fn warn(&self, message: impl fmt::Display) {
+        self.faults.warnings.borrow_mut().insert(message.to_string());
     }
 
     /// Refuses `value` for not being what `expected` describes.

@@ -3,11 +3,17 @@
 use std::{collections::HashMap, path::PathBuf, pin::pin, time::Duration};
 
 use anyhow::{Context, anyhow, ensure};
-use ebb_api::{SYSTEM_NAMESPACE, status::Status};
+use ebb_api::{
+    SYSTEM_NAMESPACE,
+    autoscaling::POLICY_HEALTHY,
+    keys,
+    serving::Revision,
+    status::{Reported, Status, Verdict},
+};
 use futures::{StreamExt, future::try_join_all};
 use kube::{
     Api, Client, ResourceExt,
-    api::{DynamicObject, Patch, PatchParams},
+    api::{DynamicObject, ListParams, Patch, PatchParams},
     runtime::{WatchStreamExt, watcher::watch_object},
 };
 use serde::{Deserialize, Serialize};
@@ -78,7 +84,8 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     {
         return Err(anyhow!("{other} names another namespace than {asked}; leave out --namespace"));
     }
-    let (mut applied, stored) = store(&options.target.connect().await?, &manifests).await?;
+    let client = options.target.connect().await?;
+    let (mut applied, stored) = store(&client, &manifests).await?;
     for one in applied.iter().filter(|_| format == Format::Text) {
         output::print(format_args!("{} {} {}", one.kind, one.name, one.action))?;
     }
@@ -94,10 +101,25 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     waited.map_err(|_| {
         anyhow!("not ready after {} seconds; ebb goes on trying, and `ebb status` says how", options.timeout)
     })??;
+    for one in applied.iter().filter(|one| one.kind == "Service" && one.state.is_some()) {
+        warn_of_policies(&client, one).await;
+    }
     let failed = applied.iter().filter(|one| one.state.as_ref().is_some_and(|state| state.ready == Some(false)));
     let failed: Vec<_> = failed.map(|one| one.name.as_str()).collect();
     ensure!(failed.is_empty(), "not ready: {}", failed.join(", "));
     Ok(())
+}
+
+/// A Service is ready even if its policy fails.
+async fn warn_of_policies(client: &Client, service: &Applied) {
+    let api = Api::<Revision>::namespaced(client.clone(), service.namespace.as_deref().unwrap_or_default());
+    let own =
+        ListParams::default().labels(&format!("{}={},{}=active", keys::SERVICE, service.name, keys::ROUTING_STATE));
+    for revision in api.list(&own).await.into_iter().flatten() {
+        if let Some(health) = Some(revision.verdict(POLICY_HEALTHY)).filter(Verdict::is_false) {
+            output::remark(format_args!("warning: {}: {}", revision.name_any(), output::one_line(&health.message)));
+        }
+    }
 }
 
 /// Stores the manifests, and waits for nothing.

@@ -146,7 +146,7 @@ pub async fn run(client: kube::Client, options: Options, stop: CancellationToken
             Company::Replicas { name, webhook, xds } => {
                 let certificates = Arc::new(Certificates::default());
                 let serve = async {
-                    certificates.loaded().await;
+                    tokio::join!(certificates.loaded(), plugins.warmed_up(&name));
                     ready.cancel();
                     let webhook = admission::serve(webhook, certificates.clone(), reviewer, &stop);
                     tokio::join!(webhook, leader::campaign(&client, &name, lead, retire, &stop)).0

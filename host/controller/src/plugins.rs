@@ -11,7 +11,7 @@ use std::{
     sync::Arc,
 };
 
-use ebb_api::{plugin::Plugin, status::Verdict};
+use ebb_api::{plugin::Plugin, pod::Pod, status::Verdict};
 use ebb_sandbox::{Sandbox, World};
 use kube::ResourceExt;
 use tokio::sync::watch;
@@ -86,6 +86,21 @@ impl Plugins {
             }
             // The sender outlives this.
             let _ = plugins.changed().await;
+        }
+    }
+
+    /// Leaves the work to another ready controller, for as long as there is one, until this one has its plugins.
+    pub async fn warmed_up(&self, own_pod: &str) {
+        let (pods, mut changes) = (&self.cluster.system_pods, self.cluster.system_pods.changes());
+        let is_other = |pod: &Arc<Pod>| pod.is_component("controller") && pod.is_ready() && pod.name_any() != own_pod;
+        let alone = async {
+            while pods.all().iter().any(is_other) {
+                let _ = changes.changed().await;
+            }
+        };
+        tokio::select! {
+            _ = async { tokio::join!(self.settled(World::Autoscaler), self.settled(World::Ingress)) } => {}
+            () = alone => {}
         }
     }
 

@@ -21,6 +21,9 @@ use ebb_sandbox::{
 use ebb_scaling::bundled;
 use parking_lot::RwLock;
 
+/// Why a Plugin has no policy, until it has been fetched and compiled.
+pub const STILL_LOADING: &str = "it is still loading";
+
 type Code = Result<Arc<Policy>, String>;
 
 pub struct Policies {
@@ -141,7 +144,7 @@ impl Offer {
         })
     }
 
-    /// A policy that fails here, or has not loaded, blocks no deployment: `kpa` stands in, and the Revision says why.
+    /// A policy that fails here, or has not loaded, blocks no deployment, since `kpa` stands in.
     fn check(&self, settings: &Settings, path: &Path, is_relevant: fn(&str) -> bool) -> Option<Needs> {
         let refuse = |faults: Vec<ebb_sandbox::autoscaler::Fault>| {
             faults
@@ -149,6 +152,12 @@ impl Offer {
                 .filter(|fault| is_relevant(&fault.key))
                 .for_each(|fault| path.at(&fault.key).refuse(&fault.message));
         };
-        self.policy().ok()?.configure(settings).ok()?.map_err(refuse).ok()
+        let answer = self
+            .policy()
+            .map_err(Into::into)
+            .and_then(|policy| policy.configure(settings).map_err(|error| error.to_string()));
+        let warn =
+            |cause: String| path.warn(format_args!("the policy {} has not checked its parameters: {cause}", self.name));
+        answer.map_err(warn).ok()?.map_err(refuse).ok()
     }
 }

@@ -1,5 +1,6 @@
 //! The scaling loop: it shows a revision's policy what is happening, bounds the answer, and carries it out.
 
+mod consultation;
 mod events;
 mod horizontal;
 mod lanes;
@@ -11,7 +12,11 @@ mod status;
 mod storage;
 mod subject;
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::Arc,
+    time::Duration,
+};
 
 use ebb_api::keys;
 use ebb_cache::{Cache, Key, Kind};
@@ -34,8 +39,11 @@ pub struct Scaler {
     queue: Arc<Queue<Key>>,
     memories: Mutex<HashMap<Key, Arc<tokio::sync::Mutex<Memory>>>>,
     /// The revisions whose policy's state is newer than the stored one.
-    unsaved: Mutex<std::collections::BTreeSet<Key>>,
+    unsaved: Mutex<BTreeSet<Key>>,
     lanes: Arc<Lanes>,
+    /// The revisions whose shadow is to be asked, which follows each live decision.
+    shadows: Arc<Queue<Key>>,
+    shadow_lanes: Arc<Lanes>,
     metrics: Arc<Metrics>,
     events: Events,
 }
@@ -43,6 +51,7 @@ pub struct Scaler {
 impl Scaler {
     pub fn new(controller: &Arc<Controller>) -> Self {
         let (cluster, queue) = (&controller.cluster, Arc::<Queue<Key>>::default());
+        let shadows = Arc::<Queue<Key>>::default();
         let this = Self {
             controller: controller.clone(),
             memories: Mutex::default(),
@@ -50,6 +59,8 @@ impl Scaler {
             lanes: Lanes::new(queue.clone()),
             metrics: Metrics::new(cluster.client.clone(), queue.clone()),
             events: Events::default(),
+            shadow_lanes: Lanes::new(shadows.clone()),
+            shadows,
             queue,
         };
         this.on(&cluster.pods, |_, pod| Key::from_label(pod, keys::REVISION));
@@ -98,7 +109,8 @@ impl Scaler {
             }
         };
         let scale = self.queue.run(WIDTH, feed, async |key| Box::pin(self.scale(key)).await);
-        tokio::join!(scale, self.keep_saving(), self.events.send(&cluster.client));
+        let shadows = self.shadows.run(WIDTH, async {}, async |key| Box::pin(self.shadow(key)).await);
+        tokio::join!(shadows, scale, self.keep_saving(), self.events.send(&cluster.client));
     }
 
     /// A deleted object is shown as if it were new.

@@ -68,7 +68,7 @@ async fn layer(session: &Session, image: &Reference) -> anyhow::Result<Descripto
         Ok([layer]) => Ok(layer),
         Err(_) => bail!(
             "it is not a Wasm artifact, which has one layer of type application/wasm; push the component with \
-             `ebb plugin push` or `wkg oci push`, or for a container remove runtimeClassName"
+             `ebb plugin push` or `wkg oci push`. A Service runs a container only without runtimeClassName: wasm"
         ),
     }
 }

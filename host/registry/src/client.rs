@@ -182,8 +182,8 @@ fn unreachable(cause: &str) -> String {
     let advice = if cause.contains("certificate") {
         "an operator can give the controller its CA through SSL_CERT_DIR"
     } else {
-        "check the name; if only the nodes can reach it, an operator can add it to registries-skipping-tag-resolving in \
-         config-deployment"
+        "check the name, and that it is up. For a container's image that only the nodes can reach, an operator can \
+         add the registry to registries-skipping-tag-resolving in config-deployment"
     };
     format!("cannot reach the registry ({cause}); {advice}")
 }

@@ -62,7 +62,11 @@ impl Registries {
         {
             (url, answer) = (plain, Ok(unencrypted));
         }
-        let answer = answer.map_err(|error| anyhow!("cannot reach the registry: {}", root_cause(&error)))?;
+        let answer = answer.map_err(|error| {
+            let cause = root_cause(&error);
+            let advice = if cause.contains("certificate") { "; name its CA's file in SSL_CERT_FILE" } else { "" };
+            anyhow!("cannot reach the registry: {cause}{advice}")
+        })?;
         let mut request = self.0.get(url.clone());
         if let Some(challenge) = answer.headers().get(WWW_AUTHENTICATE) {
             request = self.authorize(request, challenge.to_str()?, image, login, "pull,push").await?.context(DENIED)?;

@@ -29,6 +29,7 @@ pub struct Readings {
     pub metrics: Vec<(String, f64)>,
 }
 
+#[derive(Clone)]
 pub struct Advice {
     pub scale: Scale,
     pub reason: String,
@@ -45,6 +46,8 @@ pub struct Conversation {
     state: Vec<u8>,
     /// Whether this version of the policy wrote the state.
     is_state_own: bool,
+    /// Set when the policy or its settings have changed, for the owner to clear.
+    pub has_changed: bool,
     /// While set, each call is left in `recorded`.
     pub is_recording: bool,
     pub recorded: Option<Call>,
@@ -69,6 +72,7 @@ impl Conversation {
             return false;
         }
         self.is_state_own &= known.is_some();
+        self.has_changed |= self.subject.is_some();
         (self.subject, self.needs) = (Some((Arc::downgrade(policy), settings.clone())), None);
         true
     }

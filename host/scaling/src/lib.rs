@@ -2,6 +2,7 @@
 
 mod advisor;
 pub mod bundled;
+mod configuration;
 mod conversation;
 mod limits;
 mod recording;
@@ -9,6 +10,7 @@ mod recording;
 use std::time::Duration;
 
 pub use advisor::Advisor;
+pub use configuration::check_configuration;
 pub use conversation::{Advice, Conversation, Readings, describe_faults};
 use ebb_api::{Entries, config::Autoscaler, keys};
 use ebb_sandbox::autoscaler::Settings;

@@ -66,7 +66,10 @@ fn compile(sandbox: &Sandbox, source: &str) -> anyhow::Result<Arc<Policy>> {
         None => {
             let read =
                 File::open(source).and_then(|file| file.take(MAX_COMPONENT_BYTES as u64 + 1).read_to_end(&mut bytes));
-            read.with_context(|| format!("{source} is no bundled policy, and cannot be read as a file"))?;
+            let names = Vec::from_iter(bundled::POLICIES.iter().map(|policy| policy.name)).join(", ");
+            read.with_context(|| {
+                format!("{source} is no bundled policy, and cannot be read as a file (ebb has {names})")
+            })?;
             &bytes
         }
     };
@@ -93,6 +96,8 @@ fn configure(options: &Options, label: &str, policy: Arc<Policy>) -> anyhow::Res
         format!("\n  {}", printable(&format!("{name:.64}: {:.256}", fault.message)))
     });
     ensure!(faults.is_empty(), "{label} refuses its settings (--set {label}:NAME=VALUE):{}", String::from_iter(lines));
+    let faults = ebb_scaling::check_configuration(&policy, &own)?;
+    ensure!(faults.is_empty(), "{label} refuses its --config: {}", ebb_scaling::describe_faults(&faults));
     Ok(Candidate { label: label.into(), policy, settings, bounds })
 }
 

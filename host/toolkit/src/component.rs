@@ -4,14 +4,16 @@ use std::{
     fs::{self, File},
     io::Read,
     path::{Path, PathBuf},
+    sync::mpsc::{self, RecvTimeoutError},
+    thread,
+    time::Duration,
 };
 
 use anyhow::Context;
 use ebb_client::output;
 use ebb_sandbox::{AnyPlugin, Compiled, MAX_COMPONENT_BYTES, Sandbox, World, capture};
 
-/// Compiling takes long enough to be mentioned.
-const LARGE_BYTES: usize = 4 << 20;
+const NOTICEABLE: Duration = Duration::from_secs(2);
 
 pub struct Component {
     pub bytes: Vec<u8>,
@@ -37,9 +39,12 @@ impl Component {
                 read.with_context(|| format!("cannot read {}", path.display()))?;
             }
         }
-        if (LARGE_BYTES..=MAX_COMPONENT_BYTES).contains(&bytes.len()) {
-            output::remark(format_args!("Loading {} MiB, which takes a while the first time.", bytes.len() >> 20));
-        }
+        let (_loading, loaded) = mpsc::channel::<()>();
+        thread::spawn(move || {
+            if loaded.recv_timeout(NOTICEABLE) == Err(RecvTimeoutError::Timeout) {
+                output::remark("Compiling. The next time is quick.");
+            }
+        });
         let load = || {
             let compiled = Compiled::new(&Sandbox::new(cache_dir().as_deref())?, &bytes)?;
             anyhow::Ok((compiled.world, compiled.load(compiled.world.default_limits())?))

@@ -16,7 +16,7 @@ use std::{
 
 use anyhow::{Context, ensure};
 use ebb_api::{
-    autoscaling::{PodAutoscaler, RECORD_UNTIL},
+    autoscaling::{PodAutoscaler, PodAutoscalerStatus, RECORD_UNTIL},
     config::rules,
     keys,
     serving::Service,
@@ -133,9 +133,7 @@ impl Recorder {
         let mut versions = pin!(watcher(api, selection).default_backoff().applied_objects());
         while let Some(version) = versions.next().await {
             match version {
-                Ok(autoscaler) => {
-                    self.take(autoscaler.name_any(), autoscaler.status.and_then(|status| status.recording))?
-                }
+                Ok(autoscaler) => self.take(autoscaler.name_any(), autoscaler.status.unwrap_or_default())?,
                 // The watch starts again by itself.
                 Err(error) => output::remark(format_args!("warning: {error}")),
             }
@@ -143,9 +141,9 @@ impl Recorder {
         Ok(())
     }
 
-    fn take(&mut self, revision: String, text: Option<String>) -> anyhow::Result<()> {
+    fn take(&mut self, revision: String, status: PodAutoscalerStatus) -> anyhow::Result<()> {
         let (seen, shown) = self.seen.entry(revision.clone()).or_default();
-        let Some(text) = text.filter(|text| text != seen) else { return Ok(()) };
+        let Some(text) = status.recording.filter(|text| text != seen) else { return Ok(()) };
         let part: Recording = serde_json::from_str(&text).context("the controller is of another version")?;
         *seen = text;
         self.traffic.add(&revision, &part);
@@ -159,7 +157,7 @@ impl Recorder {
             *shown = line;
         }
         let mut entry = json!(call);
-        entry["revision"] = revision.into();
+        (entry["revision"], entry["policy"]) = (revision.into(), status.policy.into());
         Ok(self.file.write_all(format!("{entry}\n").as_bytes())?)
     }
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Context, anyhow};
 use ebb_api::{
     Entries,
-    autoscaling::{Choice, PREFIX},
+    autoscaling::{CLASS, Choice, PREFIX},
     config::Config,
 };
 use ebb_client::output::{self, Format};
@@ -35,6 +35,9 @@ pub struct Options {
     /// Which of the recorded calls to repeat [default: 1]
     #[arg(long, value_name = "N", requires = "input", value_parser = clap::value_parser!(u32).range(1..))]
     call: Option<u32>,
+    /// Pass the recorded state and parameters, although the file is not named as the recorded policy is.
+    #[arg(long, requires = "input")]
+    same_policy: bool,
     /// Set one of a policy's parameters, or with no value remove it.
     #[arg(long = "set", value_name = "NAME=VALUE", value_parser = pair)]
     parameters: Vec<(String, String)>,
@@ -54,8 +57,15 @@ pub fn run(options: &Options) -> anyhow::Result<()> {
     match Component::load(&options.plugin)?.plugin {
         AnyPlugin::Policy(policy) => {
             let recorded = serde_json::from_value(given["decision"].clone()).ok();
+            let name = options.plugin.file_stem().unwrap_or_default().to_string_lossy();
+            let other =
+                given["policy"].as_str().filter(|other| *other != name && !options.same_policy).map(str::to_owned);
             let given = given.get_mut("observation").map(Value::take).unwrap_or(given);
-            decide(&policy, input::complete(idle_revision(), given).with_context(unreadable)?, recorded, options)
+            let mut observation = input::complete(idle_revision(), given).with_context(unreadable)?;
+            if let Some(other) = other {
+                take_over(&mut observation, &other, &name);
+            }
+            decide(&policy, observation, recorded, options)
         }
         AnyPlugin::Translator(translator) => {
             translate(&translator, &input::complete(plain_ingress(), given).with_context(unreadable)?)
@@ -70,6 +80,18 @@ pub fn run(options: &Options) -> anyhow::Result<()> {
             plan(&adapter, &request, &observed)
         }
     }
+}
+
+/// As when a Service is given another policy.
+fn take_over(observation: &mut Observation, from: &str, to: &str) {
+    let from = output::one_line(from);
+    output::remark(format_args!(
+        "This call was to {from}, so its state and parameters are left out; --same-policy keeps them."
+    ));
+    let mut parameters = Entries::from_iter(observation.settings.parameters.drain(..));
+    parameters.insert(CLASS.into(), from);
+    let choice = Choice::of(&Config::default().autoscaler, &parameters, &Entries::from([(CLASS.into(), to.into())]));
+    (observation.settings.parameters, observation.state) = (choice.live.into_iter().collect(), Vec::new());
 }
 
 fn decide(

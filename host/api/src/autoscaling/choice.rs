@@ -9,7 +9,7 @@ const KNATIVE_PREFIX: &str = "autoscaling.knative.dev/";
 
 pub const CLASS: &str = "autoscaling.ebb.dev/class";
 pub const SHADOW: &str = "autoscaling.ebb.dev/shadow";
-const SHADOW_PREFIX: &str = "autoscaling.ebb.dev/shadow.";
+pub const SHADOW_PREFIX: &str = "autoscaling.ebb.dev/shadow.";
 /// Until this time the revision's calls are shown in its PodAutoscaler.
 pub const RECORD_UNTIL: &str = "autoscaling.ebb.dev/record-until";
 

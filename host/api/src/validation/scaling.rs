@@ -3,7 +3,7 @@
 use super::Validator;
 use crate::{
     Entries,
-    autoscaling::{Bounds, CLASS, Choice},
+    autoscaling::{Bounds, CLASS, Choice, SHADOW, SHADOW_PREFIX},
     faults::Path,
     serving::Service,
 };
@@ -44,6 +44,11 @@ impl Validator<'_> {
             (choice.live, choice.shadow)
         };
         let (given, limit) = (annotations(service), service.spec.template.spec.concurrency_limit());
+        if let Some(key) = given.0.keys().chain(given.1.keys()).find(|key| key.starts_with(SHADOW_PREFIX))
+            && effect(&given).1.is_none()
+        {
+            self.faults.root().warn(format_args!("{key} has no effect, since {SHADOW} names no policy"));
+        }
         let is_overridden = effect(&given) != effect(&(given.0.clone(), Entries::new()));
         let is_changed = old.is_none_or(|old| {
             old.spec.template != service.spec.template || effect(&annotations(old)) != effect(&given)

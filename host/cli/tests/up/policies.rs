@@ -106,3 +106,38 @@ fn hpa_says_that_it_needs_kubernetes() {
     until_revision(&home, |revision| revision["policyTrouble"].to_string().contains("only Kubernetes has those"));
     assert_eq!(up.site.ask("app", "/").0, 200);
 }
+
+/// A call that spins for five seconds each time would keep fifty revisions waiting for minutes.
+#[test]
+fn a_slow_policy_keeps_no_revision_from_its_first_pod() {
+    let home = Home::new();
+    let up = home.up(&[]);
+    let mut slow = plugin(json!({"file": *UNRULY}));
+    slow["spec"]["limits"] = json!({"time": "5s"});
+    let spinners = (0..50).map(|number| {
+        let mut spinner = app(&[("misbehave", "loop")]);
+        spinner["metadata"]["name"] = format!("slow-{number}").into();
+        format!("{spinner}\n---\n")
+    });
+    let shadowed = app(&[("class", "kpa"), ("shadow", "unruly"), ("shadow.misbehave", "loop")]);
+    let file = home.save(format!("{}{slow}\n---\n{shadowed}", String::from_iter(spinners)));
+    home.output(&["apply", "--timeout", "90", "-f", file]);
+    assert_eq!([up.site.ask("slow-49", "/").0, up.site.ask("app", "/").0], [200, 200]);
+}
+
+#[test]
+fn no_pod_goes_while_a_policy_loads() {
+    let home = Home::new();
+    let _up = home.up(&[]);
+    home.apply(app(&[("class", "kpa"), ("min-scale", "3")]));
+    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
+    let never = plugin(json!({"image": format!("{}/unruly:v1", silent.local_addr().unwrap())}));
+    home.output(&["apply", "--no-wait", "-f", home.save(never)]);
+    // The shadow shows when kpa, which stands in, wants the pods gone.
+    let waiting = home.save(app(&[("window", "6s"), ("shadow", "kpa")]));
+    eventually("the Plugin is known", || home.run(&["apply", "-f", waiting]).status.success().then_some(()));
+    let revision =
+        until_revision(&home, |revision| revision["shadow"]["desiredScale"].as_i64().is_some_and(|pods| pods < 3));
+    assert_eq!(revision["desiredPods"], 3);
+    assert_has(&revision["policyTrouble"].to_string(), "no pod is removed");
+}

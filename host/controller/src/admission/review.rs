@@ -91,7 +91,8 @@ impl Reviewer {
             _ => {}
         }
         let mut response = AdmissionResponse::from(request);
-        response.warnings = request.object.as_ref().map(warnings).filter(|warnings| !warnings.is_empty());
+        let warnings = Vec::from_iter(request.object.iter().flat_map(warnings).chain(faults.take_warnings()));
+        response.warnings = Some(warnings).filter(|warnings| !warnings.is_empty());
         match faults.into_result().err().or(map_faults) {
             Some(faults) => response.deny(format_args!("validation failed:\n{faults}")),
             None => response,

@@ -78,7 +78,7 @@ impl Keeper {
             (self.mark, self.standing.outage) = (None, None);
         }
         let Some(source) = &plugin.spec.source else {
-            let outcome = self.use_bundled(&plugin.spec);
+            let outcome = self.use_bundled(&plugin.spec).await;
             self.conclude(plugin, outcome);
             return Ok(());
         };
@@ -116,7 +116,7 @@ impl Keeper {
     async fn start(&mut self, plugin: &Plugin) {
         self.standing.subject = subject_of(plugin);
         self.standing.verdict = Verdict::waiting("Loading", "Fetching and compiling the component.");
-        self.stand_in(plugin, "it is still loading");
+        self.stand_in(plugin, crate::policies::STILL_LOADING);
         let digest = plugin.status.as_ref().and_then(|status| status.digest.clone());
         if let Some(bytes) = self.plugins.shelf.take(&self.name, digest.as_deref()).await {
             let is_loaded = self.load(&plugin.spec, None, bytes).await.is_ok();

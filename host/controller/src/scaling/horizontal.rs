@@ -43,7 +43,7 @@ pub async fn take_back(cluster: &Cluster, subject: &Subject) -> kube::Result<()>
     }
 }
 
-fn existing(cluster: &Cluster, subject: &Subject) -> Option<Arc<HorizontalPodAutoscaler>> {
+pub fn existing(cluster: &Cluster, subject: &Subject) -> Option<Arc<HorizontalPodAutoscaler>> {
     cluster.horizontals.get(&subject.key).filter(|horizontal| is_child(&**horizontal, &*subject.autoscaler))
 }
 

@@ -3,7 +3,7 @@
 use std::{collections::HashMap, sync::Arc, time::Instant};
 
 use ebb_api::{pod::Pod, status::Reported};
-use ebb_scaling::Advisor;
+use ebb_scaling::{Advice, Advisor};
 use k8s_openapi::ByteString;
 use kube::ResourceExt;
 
@@ -12,9 +12,10 @@ use super::{metrics::Watch, shadow::Shadow, subject::Subject};
 #[derive(Default)]
 pub struct Memory {
     pub uid: Option<String>,
-    /// The name of the policy that `advisor` and `watch` are for.
+    /// The name of the policy that `advisor`, `advice` and `watch` are for.
     pub policy: String,
     pub advisor: Advisor,
+    pub advice: Option<Advice>,
     pub watch: Watch,
     pub shadow: Option<Shadow>,
     /// When each starting pod was first seen.
@@ -37,10 +38,10 @@ impl Memory {
             let own = stored.filter(|stored| stored.policy.as_deref() == Some(policy));
             // A shadow that takes over keeps what it has learnt.
             let learnt = match &self.shadow {
-                Some(shadow) if shadow.policy == policy => Some(shadow.conversation.state().to_vec()),
+                Some(shadow) if shadow.policy == policy => Some(shadow.state.clone()),
                 _ => own.and_then(|stored| Some(stored.state.clone()?.0)),
             };
-            (self.policy, self.watch) = (policy.into(), Watch::default());
+            (self.policy, self.advice, self.watch) = (policy.into(), None, Watch::default());
             self.advisor = Advisor::resume(learnt.unwrap_or_default());
         }
         let shadow = subject.choice.shadow.as_ref().map(|annotations| subject.policy(annotations));

@@ -3,10 +3,14 @@
 use std::time::{Duration, Instant};
 
 use ebb_api::{
-    autoscaling::{ACTIVE, KPA, POLICY_HEALTHY, PodAutoscalerStatus, SCALE_TARGET_INITIALIZED, TIMED_OUT},
+    autoscaling::{
+        ACTIVE, KPA, POLICY_HEALTHY, PodAutoscaler, PodAutoscalerStatus, SCALE_TARGET_INITIALIZED, TIMED_OUT,
+    },
+    serving::Revision,
     status::{Reported, Verdict},
 };
 use ebb_scaling::{Recording, Situation, TICK};
+use jiff::Timestamp;
 
 use super::{Scaler, events::Severity, memory::Memory, subject::Subject};
 use crate::hub::Observed;
@@ -34,7 +38,7 @@ impl Scaler {
         decided: Decided,
         load: &Observed,
     ) -> anyhow::Result<Option<Duration>> {
-        let (cluster, before) = (&self.controller.cluster, subject.autoscaler.status());
+        let before = subject.autoscaler.status();
         let mut status = status(subject, memory, situation, decided);
         status.recording = subject.is_recorded().then(|| self.recording(subject, memory)).transpose()?;
 
@@ -42,16 +46,30 @@ impl Scaler {
         let is_due = memory.reported.is_none_or(|reported| reported.elapsed() >= QUEUE_REPORT_INTERVAL);
         if before != Some(&status) || (is_due && status.queued != queued) {
             (status.queued, memory.reported) = (queued, Some(Instant::now()));
-            super::storage::store(memory, &mut status, subject.now);
-            cluster.report(&cluster.autoscalers, &*subject.autoscaler, status.clone()).await?;
-            self.tell(subject, memory, &before.cloned().unwrap_or_default(), &status);
+            status = self.write(&subject.autoscaler, &subject.revision, memory, status).await?;
         }
+        memory.advisor.own.has_changed = false;
         // kpa's state changes with every tick, and it is made to start without.
         let stored = status.state.as_ref().map_or(&[][..], |state| &state.0);
-        if memory.shadow.is_some() || (memory.policy != KPA && memory.advisor.own.state() != stored) {
+        if memory.policy != KPA && memory.advisor.own.state() != stored {
             self.unsaved.lock().insert(subject.key.clone());
         }
         Ok((status.queued != queued || status.queued.is_some() || subject.is_recorded()).then_some(TICK))
+    }
+
+    /// Adds the policies' latest states, and returns what it wrote.
+    pub(super) async fn write(
+        &self,
+        autoscaler: &PodAutoscaler,
+        revision: &Revision,
+        memory: &mut Memory,
+        mut status: PodAutoscalerStatus,
+    ) -> anyhow::Result<PodAutoscalerStatus> {
+        let cluster = &self.controller.cluster;
+        super::storage::store(memory, &mut status, Timestamp::now());
+        cluster.report(&cluster.autoscalers, autoscaler, status.clone()).await?;
+        self.tell(revision, memory, &autoscaler.next_status(), &status);
+        Ok(status)
     }
 
     fn recording(&self, subject: &Subject, memory: &mut Memory) -> serde_json::Result<String> {
@@ -60,9 +78,9 @@ impl Scaler {
         serde_json::to_string(&Recording { now_ms, second, traffic: history, call: memory.advisor.own.recorded.take() })
     }
 
-    fn tell(&self, subject: &Subject, memory: &mut Memory, old: &PodAutoscalerStatus, new: &PodAutoscalerStatus) {
+    fn tell(&self, revision: &Revision, memory: &mut Memory, old: &PodAutoscalerStatus, new: &PodAutoscalerStatus) {
         let mut tell = |severity, reason: &str, message: String| {
-            self.events.add(&subject.revision, &mut memory.events, severity, reason, message);
+            self.events.add(revision, &mut memory.events, severity, reason, message);
         };
         let (count, health) = (new.desired_scale.unwrap_or(0), new.common.verdict(POLICY_HEALTHY));
         if old.desired_scale.unwrap_or(0) != count {
@@ -89,18 +107,14 @@ fn status(subject: &Subject, memory: &Memory, situation: &Situation, decided: De
     let (autoscaler, count) = (&subject.autoscaler, decided.count);
     let mut status = autoscaler.next_status();
     let (desired, was_failing) = (i32::try_from(count).ok(), status.common.verdict(POLICY_HEALTHY).is_false());
-    let is_other_policy = status.policy.as_ref() != Some(&memory.policy) || was_failing != decided.trouble.is_some();
-    if status.desired_scale != desired || is_other_policy {
+    let is_other_policy = status.policy.as_ref() != Some(&memory.policy)
+        || was_failing != decided.trouble.as_ref().is_some_and(Verdict::is_false);
+    if status.desired_scale != desired || is_other_policy || memory.advisor.own.has_changed {
         (status.desired_scale, status.reason, status.policy) =
             (desired, Some(decided.reason), Some(memory.policy.clone()));
     }
     status.actual_scale = situation.ready.try_into().ok();
-    status.shadow = memory.shadow.as_ref().map(|shadow| {
-        let mut stored = status.shadow.take().unwrap_or_default();
-        (stored.policy, stored.reason) = (shadow.policy.clone(), shadow.reason.clone());
-        stored.desired_scale = shadow.count.and_then(|count| count.try_into().ok());
-        stored
-    });
+    status.shadow.take_if(|stored| memory.shadow.as_ref().is_none_or(|shadow| shadow.policy != stored.policy));
 
     let is_initialized = situation.is_initialized();
     let waiting = || Verdict::waiting("Queued", "Requests wait until a pod is ready.");

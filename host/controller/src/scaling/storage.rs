@@ -20,7 +20,7 @@ const LAST_ROUND: Duration = Duration::from_secs(5);
 
 pub fn store(memory: &Memory, status: &mut PodAutoscalerStatus, now: Timestamp) {
     (status.policy, status.state) = (Some(memory.policy.clone()), stored(memory.advisor.own.state()));
-    status.shadow = memory.shadow.as_ref().map(|shadow| shadow.status(now));
+    status.shadow = memory.shadow.as_ref().and_then(|shadow| shadow.status(now));
 }
 
 impl Scaler {

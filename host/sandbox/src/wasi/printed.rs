@@ -39,6 +39,8 @@ impl Printed {
             return format!("{} (panic at {place})", message.trim());
         }
         match text.lines().rfind(|line| !line.trim().is_empty() && !line.starts_with("note: ")) {
+            // An interpreter ends so after an exception.
+            Some(line) if trap.starts_with("Exited with") => line.into(),
             Some(line) => format!("{trap}, after printing: {line}"),
             None => trap.into(),
         }

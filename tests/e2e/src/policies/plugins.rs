@@ -43,7 +43,8 @@ fn an_update_loses_no_request_and_a_broken_one_leaves_the_old_version() {
             (json!({"source": {"image": not_a_plugin}, "digest": null}), "but exports wasi:http"),
             (json!({"source": {"image": other_world["image"]}}), "is of the world ingress"),
             (json!({"source": {"image": environment::app_image()}}), "not a Wasm artifact"),
-            (json!({"source": {"image": second["image"]}, "configuration": {"spare": "x"}}), "spare: must be a whole"),
+            (json!({"source": {"image": second["image"]}, "configuration": {"spar": "1"}}), "spar: is not a parameter"),
+            (json!({"configuration": {"spar": null, "spare": "x"}}), "spare: must be a whole"),
         ] {
             plugin.patch(json!({"spec": spec})).run();
             let status = plugin.until(words, |plugin| message(plugin).contains(words));

@@ -79,7 +79,12 @@ fn a_recording_is_replayed_and_simulated() {
 
     let second: Value = serde_json::from_str(fs::read_to_string(&calls).unwrap().lines().nth(1).unwrap()).unwrap();
     assert_eq!(second["printed"], "remembering\n");
-    assert_eq!(ebb(&format!("plugin run {} {calls} --call 2", built("unruly"))).json(), second["decision"]);
+    assert_eq!(
+        ebb(&format!("plugin run {} {calls} --call 2 --same-policy", built("unruly"))).json(),
+        second["decision"]
+    );
+    let taken_over = ebb(&format!("plugin run {} {calls} --call 2", built("unruly"))).json();
+    assert_eq!(taken_over["reason"], "as requested");
     assert_eq!(ebb(&format!("plugin simulate kpa --trace {trace}")).json()["requests"], summary["requests"]);
 }
 

@@ -3,8 +3,11 @@
 use std::sync::Arc;
 
 use anyhow::{Context, anyhow, ensure};
-use ebb_api::plugin::{Plugin, PluginSpec};
-use ebb_sandbox::{AnyPlugin, Compiled, Limits, World};
+use ebb_api::{
+    Entries,
+    plugin::{Plugin, PluginSpec},
+};
+use ebb_sandbox::{AnyPlugin, Compiled, Limits, World, autoscaler::Policy};
 use tokio::task::spawn_blocking;
 
 use super::Keeper;
@@ -51,15 +54,7 @@ impl Keeper {
         let swap = spawn_blocking(move || -> anyhow::Result<Box<dyn FnOnce() + Send>> {
             Ok(match code.load(limits(&wanted, code.world))? {
                 AnyPlugin::Policy(policy) => {
-                    let config = ebb_api::config::Config::default().autoscaler;
-                    let settings = ebb_scaling::settings(&config, &wanted.configuration, &Default::default(), 0);
-                    let mut faults = policy.configure(&settings)?.err().unwrap_or_default();
-                    faults.retain(|fault| wanted.configuration.contains_key(&fault.key));
-                    ensure!(
-                        faults.is_empty(),
-                        "it refuses its configuration: {}",
-                        ebb_scaling::describe_faults(&faults)
-                    );
+                    accept(&policy, &wanted.configuration)?;
                     Box::new(move || plugins.policies.offer(&name, &wanted, Ok(Arc::new(policy))))
                 }
                 AnyPlugin::Translator(translator) => {
@@ -79,8 +74,20 @@ impl Keeper {
         Ok(())
     }
 
-    pub(super) fn use_bundled(&mut self, spec: &PluginSpec) -> anyhow::Result<()> {
+    pub(super) async fn use_bundled(&mut self, spec: &PluginSpec) -> anyhow::Result<()> {
         let version = self.bundled().context("spec.source is missing, and no bundled plugin has this name")?;
+        let (mut spec, mut checked) = (spec.clone(), Ok(()));
+        if let Some(component) = ebb_scaling::bundled::component(&self.name).filter(|_| !spec.configuration.is_empty())
+        {
+            let (sandbox, configuration) = (self.plugins.sandbox.clone(), spec.configuration.clone());
+            checked =
+                spawn_blocking(move || accept(&Policy::load(&sandbox, component, Limits::POLICY)?, &configuration))
+                    .await?;
+        }
+        if checked.is_err() {
+            spec.configuration = self.spec.clone().unwrap_or_default().configuration;
+        }
+        let spec = &spec;
         let is_plain = *spec == PluginSpec::default();
         if self.spec.as_ref().map_or(!is_plain, |known| known != spec) {
             self.plugins.classes.install(&self.name, None);
@@ -92,7 +99,7 @@ impl Keeper {
         (self.standing.in_use, self.good, self.spec) = (Some(version), None, Some(spec.clone()));
         ensure!(!is_pinned_otherwise, "a bundled plugin changes with ebb; remove spec.digest");
         ensure!(is_plain || world == World::Autoscaler, "its settings are in its config map; leave the spec empty");
-        Ok(())
+        checked
     }
 
     /// While nothing has loaded, holds the name, so that its users are told why and its objects stay.
@@ -119,6 +126,12 @@ impl Keeper {
     fn world(&self) -> Option<World> {
         self.standing.in_use.clone().or_else(|| self.bundled()).map(|version| version.world)
     }
+}
+
+fn accept(policy: &Policy, configuration: &Entries) -> anyhow::Result<()> {
+    let faults = ebb_scaling::check_configuration(policy, configuration)?;
+    ensure!(faults.is_empty(), "it refuses its configuration: {}", ebb_scaling::describe_faults(&faults));
+    Ok(())
 }
 
 fn limits(spec: &PluginSpec, world: World) -> Limits {
