@@ -76,12 +76,14 @@ class Machine:
     def apply(self, manifests: list[Object], *flags: str) -> None:
         self.command("apply", "-f", "-", *flags, given="\n---\n".join(map(json.dumps, manifests)))
 
-    def revisions(self) -> list[Object]:
-        services = json.loads(self.command("status", "--output", "json"))["services"]
-        return [revision for service in services for revision in service["revisions"]]
+    def services(self) -> list[Object]:
+        return list(json.loads(self.command("status", "--output", "json"))["services"])
 
     def until_no_pods(self) -> None:
-        until("the pods are gone", lambda: not any(revision["pods"] for revision in self.revisions()), every=1)
+        def is_asleep() -> bool:
+            return not any(revision["pods"] for service in self.services() for revision in service["revisions"])
+
+        until("the pods are gone", is_asleep, every=1)
         time.sleep(SETTLING_SECONDS)
 
 
@@ -159,10 +161,9 @@ def fleet(machine: Machine, policy: Path) -> list[Figure]:
 
     def until_all(name: str) -> None:
         def count() -> int:
-            return sum(revision["policy"] == name and bool(revision["ready"]) for revision in machine.revisions())
+            return sum(bool(one["ready"]) and one["revisions"][0]["policy"] == name for one in machine.services())
 
         until(f"all are under {name}", lambda: count() >= REVISIONS, every=5, limit=900)
-        time.sleep(WATCHED_SECONDS)
 
     with machine.up() as pid:
         until("ebb listens", lambda: machine.status("none"))

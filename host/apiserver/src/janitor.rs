@@ -74,6 +74,11 @@ async fn round(shared: &Arc<Shared>) -> Outcome<()> {
     Ok(())
 }
 
+/// A round looks at every object, so a new one starts a round only if it needs it.
+pub fn has_lost_an_owner(store: &Store, object: &Object) -> bool {
+    follow_owners(store, object, false).is_some()
+}
+
 fn is_leaving(object: &Object) -> bool {
     object.metadata.deletion_timestamp.is_some()
 }

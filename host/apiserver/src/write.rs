@@ -141,10 +141,10 @@ fn save(
         let is_spent = deletion::is_spent(kind, &new);
         let metadata = &new["metadata"];
         let is_untidy = !metadata["deletionTimestamp"].is_null()
-            || metadata["ownerReferences"] != old.unwrap_or(&Value::Null)["metadata"]["ownerReferences"]
+            || old.is_some_and(|old| metadata["ownerReferences"] != old["metadata"]["ownerReferences"])
             || kind.is_namespace();
         let stored = shared.store.commit(turn, new, is_spent)?;
-        if is_untidy {
+        if is_untidy || (old.is_none() && crate::janitor::has_lost_an_owner(&shared.store, &stored)) {
             shared.untidy.notify_one();
         }
         stored.json.to_string()

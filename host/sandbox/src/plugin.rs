@@ -146,7 +146,7 @@ pub fn compile(engine: &Engine, bytes: &[u8]) -> Result<Component, Error> {
     match bytes {
         [0, b'a', b's', b'm', _, _, 1, 0, ..] => {
             let component = Component::from_binary(engine, bytes);
-            crate::residue::shed_soon();
+            crate::residue::shed();
             component.map_err(|error| Error::Invalid(describe(&error)))
         }
         [0, b'a', b's', b'm', _, _, 0, 0, ..] => {
