@@ -11,6 +11,7 @@ mod shadow;
 mod status;
 mod storage;
 mod subject;
+mod ticks;
 
 use std::{
     collections::{BTreeSet, HashMap},
@@ -25,7 +26,7 @@ use kube::ResourceExt;
 use parking_lot::Mutex;
 use tokio::time::timeout;
 
-use self::{events::Events, lanes::Lanes, memory::Memory, metrics::Metrics};
+use self::{events::Events, lanes::Lanes, memory::Memory, metrics::Metrics, ticks::Ticks};
 use crate::{Controller, hub::News, queue::Queue};
 
 /// How many revisions are scaled at once.
@@ -39,7 +40,8 @@ pub struct Scaler {
     queue: Arc<Queue<Key>>,
     memories: Mutex<HashMap<Key, Arc<tokio::sync::Mutex<Memory>>>>,
     /// The revisions whose policy's state is newer than the stored one.
-    unsaved: Mutex<BTreeSet<Key>>,
+    unsaved: Arc<Mutex<BTreeSet<Key>>>,
+    ticks: Arc<Ticks>,
     lanes: Arc<Lanes>,
     /// The revisions whose shadow is to be asked, which follows each live decision.
     shadows: Arc<Queue<Key>>,
@@ -51,11 +53,12 @@ pub struct Scaler {
 impl Scaler {
     pub fn new(controller: &Arc<Controller>) -> Self {
         let (cluster, queue) = (&controller.cluster, Arc::<Queue<Key>>::default());
-        let shadows = Arc::<Queue<Key>>::default();
+        let (shadows, unsaved) = (Arc::<Queue<Key>>::default(), Arc::default());
         let this = Self {
             controller: controller.clone(),
             memories: Mutex::default(),
-            unsaved: Mutex::default(),
+            ticks: Ticks::new(queue.clone(), Arc::clone(&unsaved)),
+            unsaved,
             lanes: Lanes::new(queue.clone()),
             metrics: Metrics::new(cluster.client.clone(), queue.clone()),
             events: Events::default(),
@@ -110,7 +113,7 @@ impl Scaler {
         };
         let scale = self.queue.run(WIDTH, feed, async |key| Box::pin(self.scale(key)).await);
         let shadows = self.shadows.run(WIDTH, async {}, async |key| Box::pin(self.shadow(key)).await);
-        tokio::join!(shadows, scale, self.keep_saving(), self.events.send(&cluster.client));
+        tokio::join!(shadows, scale, self.keep_ticking(), self.keep_saving(), self.events.send(&cluster.client));
     }
 
     /// A deleted object is shown as if it were new.

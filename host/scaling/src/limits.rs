@@ -45,7 +45,7 @@ impl Situation {
         if self.is_initialized() || self.is_overdue || self.is_abandoned { 0 } else { self.bounds.initial }
     }
 
-    fn bounded(&self, wish: u32) -> u32 {
+    pub fn bounded(&self, wish: u32) -> u32 {
         wish.max(self.bounds.min).min(self.bounds.max.unwrap_or(u32::MAX))
     }
 

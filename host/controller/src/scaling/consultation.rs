@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use ebb_sandbox::autoscaler::{Needs, Policy};
+use ebb_sandbox::autoscaler::{Needs, Observation, Policy};
 use ebb_scaling::Readings;
+use jiff::Timestamp;
 use tokio::task::spawn_blocking;
 
 use super::{
@@ -26,17 +27,27 @@ pub struct Consultation {
 impl Consultation {
     /// `None` if the policy is busy with other revisions. This one is queued again when its turn comes.
     pub fn begin(scaler: &Scaler, lanes: &Arc<Lanes>, subject: &Arc<Subject>, policy: &str) -> Option<Self> {
+        let mut this = Self::new(scaler, subject, policy);
+        if this.offer.as_ref().is_some_and(|offer| !offer.is_quick()) {
+            let is_urgent = || this.controller.hub.observe(&subject.key, 0).queued > 0;
+            this.turn = Some(lanes.enter(policy, &subject.key, is_urgent)?);
+        }
+        Some(this)
+    }
+
+    /// For a caller that sees to the turn itself.
+    pub fn new(scaler: &Scaler, subject: &Arc<Subject>, policy: &str) -> Self {
         let (controller, offer) = (scaler.controller.clone(), scaler.controller.policies.get(policy));
-        let is_urgent = || controller.hub.observe(&subject.key, 0).queued > 0;
-        let turn = match offer.as_ref().is_none_or(|offer| offer.is_quick()) {
-            true => None,
-            false => Some(lanes.enter(policy, &subject.key, is_urgent)?),
-        };
-        Some(Self { controller, metrics: scaler.metrics.clone(), subject: subject.clone(), offer, turn })
+        Self { controller, metrics: scaler.metrics.clone(), subject: subject.clone(), offer, turn: None }
     }
 
     pub async fn run<T: Send + 'static>(self, call: impl FnOnce(&Self) -> T + Send + 'static) -> anyhow::Result<T> {
         Ok(if self.turn.is_none() { call(&self) } else { spawn_blocking(move || call(&self)).await? })
+    }
+
+    /// For the live policy.
+    pub fn observation(&self, startup_ms: Option<u32>) -> Observation {
+        self.subject.observation(self.offer.as_deref(), &self.subject.choice.live, startup_ms)
     }
 
     pub fn policy(&self) -> Result<&Arc<Policy>, &str> {
@@ -44,11 +55,12 @@ impl Consultation {
     }
 
     pub fn read(&self, needs: &Needs, watch: &mut Watch) -> anyhow::Result<Readings> {
-        let Subject { key, age, .. } = &*self.subject;
+        let Subject { key, age, now, .. } = &*self.subject;
         let metrics = match self.offer.as_ref().filter(|_| !needs.queries.is_empty()) {
             Some(offer) => watch.read(&self.metrics, key, offer, &needs.queries)?,
             None => Vec::new(),
         };
+        let age = *age + Timestamp::now().duration_since(*now).unsigned_abs();
         let seconds = needs.history_seconds.min(age.as_secs().try_into().unwrap_or(u32::MAX));
         let Observed { history, in_flight, queued, .. } = self.controller.hub.observe(key, seconds);
         Ok(Readings { history, in_flight, queued, metrics })

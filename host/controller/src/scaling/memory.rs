@@ -7,7 +7,7 @@ use ebb_scaling::{Advice, Advisor};
 use k8s_openapi::ByteString;
 use kube::ResourceExt;
 
-use super::{metrics::Watch, shadow::Shadow, subject::Subject};
+use super::{metrics::Watch, shadow::Shadow, subject::Subject, ticks::Steady};
 
 #[derive(Default)]
 pub struct Memory {
@@ -16,6 +16,9 @@ pub struct Memory {
     pub policy: String,
     pub advisor: Advisor,
     pub advice: Option<Advice>,
+    /// Whether a batch of ticks has left advice that is yet to be carried out.
+    pub is_advice_new: bool,
+    pub steady: Option<Steady>,
     pub watch: Watch,
     pub shadow: Option<Shadow>,
     /// When each starting pod was first seen.
@@ -42,6 +45,7 @@ impl Memory {
                 _ => own.and_then(|stored| Some(stored.state.clone()?.0)),
             };
             (self.policy, self.advice, self.watch) = (policy.into(), None, Watch::default());
+            self.is_advice_new = false;
             self.advisor = Advisor::resume(learnt.unwrap_or_default());
         }
         let shadow = subject.choice.shadow.as_ref().map(|annotations| subject.policy(annotations));

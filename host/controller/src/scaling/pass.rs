@@ -4,21 +4,19 @@ use std::{sync::Arc, time::Duration};
 
 use ebb_api::status::Verdict;
 use ebb_cache::Key;
-use ebb_sandbox::autoscaler::Scale;
+use ebb_sandbox::autoscaler::{Observation, Scale};
 use ebb_scaling::{Advice, TICK};
 use kube::ResourceExt;
 use serde_json::json;
 
 use super::{
     Scaler, consultation::Consultation, horizontal, memory::Memory, metrics::Watch, status::Decided, subject::Subject,
+    ticks::Steady,
 };
 use crate::{hub::Observed, policies::STILL_LOADING, queue::Outcome, reconcile::BLOCKED_RETRY};
 
 /// Of two ready pods, a ReplicaSet removes the one with the lower cost.
 const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
-
-/// Ticks fall on a grid of this spacing, so that many revisions share one waking of the process.
-const GRID_MS: u64 = 250;
 
 const NO_HORIZONTAL: &str = "it hands over to a HorizontalPodAutoscaler, and only Kubernetes has those";
 
@@ -26,18 +24,25 @@ impl Scaler {
     pub(super) async fn scale(&self, key: &Key) -> Outcome {
         let cluster = &self.controller.cluster;
         let Some(subject) = Subject::find(&self.controller, key).map(Arc::new) else {
-            self.memories.lock().remove(key);
+            let gone = self.memories.lock().remove(key);
+            if let Some(memory) = gone {
+                memory.lock().await.steady = None;
+            }
             return Ok(None);
         };
-        let memory = self.memories.lock().entry(key.clone()).or_default().clone();
-        let mut memory = memory.lock_owned().await;
+        let shared = self.memories.lock().entry(key.clone()).or_default().clone();
+        let mut memory = shared.clone().lock_owned().await;
+        memory.steady = None;
         memory.follow(&subject);
-        let consultation = Consultation::begin(self, &self.lanes, &subject, &memory.policy);
+        let has_advice = std::mem::take(&mut memory.is_advice_new);
+        let consultation =
+            if has_advice { None } else { Consultation::begin(self, &self.lanes, &subject, &memory.policy) };
         // A revision that waits for its turn still gets its first pods, and its status.
-        let its_turn = consultation.is_none().then_some(TICK);
+        let its_turn = consultation.is_none().then_some(if has_advice { Duration::ZERO } else { TICK });
         if let Some(consultation) = consultation {
             let ask = |consultation: &Consultation| {
-                memory.advice = Some(advise(consultation, &mut memory));
+                let mut observation = consultation.observation(memory.startup_ms);
+                memory.advice = Some(advise(consultation, &mut observation, &mut memory));
                 memory
             };
             memory = consultation.run(ask).await?;
@@ -56,6 +61,8 @@ impl Scaler {
             failure: None,
         });
         let trouble = failure.map(|cause| fallback(&memory.policy, &cause)).or_else(|| memory.watch.trouble());
+        let is_unopposed = matches!(scale, Scale::Pods(wish) if situation.limit(wish).0 == situation.bounded(wish));
+        let is_steady = is_unopposed && wake == Some(TICK) && trouble.is_none() && memory.shadow.is_none();
         let (decided, next_call) = match scale {
             Scale::Pods(wish) => {
                 let wish = if is_loading { wish.max(situation.current) } else { wish };
@@ -71,14 +78,21 @@ impl Scaler {
             }
         };
 
+        let is_steady = is_steady && decided.count == situation.current && situation.is_initialized();
         if let Some(shadow) = &mut memory.shadow {
             shadow.compare(decided.count, subject.now);
             self.shadows.add(key.clone());
         }
         let recheck = self.report(&subject, &mut memory, &situation, decided, &load).await?;
         let overdue = subject.deadline().checked_sub(subject.age).filter(|_| !situation.is_initialized());
-        let on_grid = TICK - Duration::from_millis(subject.now.as_millisecond().unsigned_abs() % GRID_MS);
-        Ok(soonest([next_call, its_turn, recheck, overdue]).map(|wait| if wait == TICK { on_grid } else { wait }))
+        if is_steady && its_turn.is_none() && recheck.is_none() {
+            let consultation = Consultation::new(self, &subject, &memory.policy);
+            let (observation, due) =
+                (consultation.observation(memory.startup_ms), self.ticks.add(&memory.policy, (key.clone(), shared)));
+            memory.steady = Some(Steady { consultation, observation, due });
+            return Ok(None);
+        }
+        Ok(soonest([next_call, its_turn, recheck, overdue]))
     }
 
     pub(super) async fn resize(&self, subject: &Subject, count: u32, load: &Observed) -> kube::Result<()> {
@@ -99,13 +113,12 @@ impl Scaler {
     }
 }
 
-fn advise(consultation: &Consultation, memory: &mut Memory) -> Advice {
-    let Consultation { controller, subject, offer, .. } = consultation;
-    let mut observation = subject.observation(offer.as_deref(), &subject.choice.live, memory.startup_ms);
+pub fn advise(consultation: &Consultation, observation: &mut Observation, memory: &mut Memory) -> Advice {
+    let controller = &consultation.controller;
     let Memory { advisor, watch, .. } = memory;
     advisor.own.no_delegation = controller.site.is_alone.then_some(NO_HORIZONTAL);
     let mut has_queries = false;
-    let advice = advisor.advise(consultation.policy(), &controller.policies.kpa, &mut observation, |needs| {
+    let advice = advisor.advise(consultation.policy(), &controller.policies.kpa, observation, |needs| {
         has_queries |= !needs.queries.is_empty();
         consultation.read(needs, watch)
     });
