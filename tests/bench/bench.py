@@ -81,6 +81,8 @@ class Bench:
                 for node in nodes
                 for pod in self.api.get(f"/api/v1/nodes/{node}/proxy/stats/summary")["pods"]
                 if pod["podRef"]["namespace"] in self.system_namespaces
+                # The Envoy that is installed for `ingress`.
+                and not pod["podRef"]["name"].startswith("kourier-gateway")
             ]
             fresh = all(sample and datetime.fromisoformat(sample["time"]).timestamp() > asked for sample in samples)
             return samples if fresh else None
