@@ -27,7 +27,8 @@ def _call() -> Iterator[None]:
     except Exception as error:  # noqa: BLE001
         traceback.print_exc()
         frames = traceback.extract_tb(error.__traceback__)
-        place = next((frame for frame in reversed(frames) if frame.filename != ebb_sdk.__file__), frames[-1])
+        own = [frame for frame in frames if frame.filename not in (ebb_sdk.__file__, "<string>")]
+        place = (own or frames)[-1]
         sys.stdout.flush()
         print(f"{error!r} at {os.path.basename(place.filename)}:{place.lineno}", file=sys.stderr, flush=True)
         os._exit(1)

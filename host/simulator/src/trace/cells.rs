@@ -7,13 +7,20 @@ pub struct Table<'a> {
     text: &'a str,
     reader: Reader<&'a [u8]>,
     pub row: StringRecord,
+    /// Semicolons come from places that write decimal commas, and points between thousands.
+    pub may_group_by_points: bool,
 }
 
 impl<'a> Table<'a> {
     pub fn new(text: &'a str, delimiter: u8) -> Self {
         let mut builder = ReaderBuilder::new();
         builder.delimiter(delimiter).has_headers(false).flexible(true).trim(Trim::All);
-        Self { text, reader: builder.from_reader(text.as_bytes()), row: StringRecord::new() }
+        Self {
+            text,
+            reader: builder.from_reader(text.as_bytes()),
+            row: StringRecord::new(),
+            may_group_by_points: delimiter == b';',
+        }
     }
 
     /// Moves to the next row that has anything in it, if there is one.
@@ -60,9 +67,12 @@ pub fn count(cell: &str) -> anyhow::Result<u64> {
     if let Ok(count) = if cell.is_empty() { Ok(0) } else { cell.parse() } {
         return Ok(count);
     }
-    let is_plain = cell.split_once('.').is_none_or(|(whole, fraction)| !is_group(whole, fraction));
-    let count = decimal(cell).filter(|count| is_plain && count.fract() == 0.0).map(|count| count as u64);
+    let count = decimal(cell).filter(|count| !has_group_point(cell) && count.fract() == 0.0).map(|count| count as u64);
     count.with_context(|| format!("{} must be a whole number of requests, with no thousands separator", quoted(cell)))
+}
+
+pub fn has_group_point(cell: &str) -> bool {
+    cell.split_once('.').is_some_and(|(whole, fraction)| is_group(whole, fraction))
 }
 
 /// Whether the mark between these may be a thousands separator.

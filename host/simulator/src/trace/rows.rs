@@ -65,14 +65,18 @@ fn by_minute(table: Table, name: Option<usize>, minutes: &[usize]) -> anyhow::Re
 
 fn by_time(table: Table, columns: &Columns, hints: &Hints) -> anyhow::Result<Trace> {
     let mut revisions: HashMap<String, Vec<Batch>> = HashMap::new();
-    let mut times = time::Reader::new(hints.time_format);
+    let (mut times, may_group) = (time::Reader::new(hints.time_format), table.may_group_by_points);
     each_row(table, |row| {
         let time = match columns.date {
             Some(date) => times.read(&format!("{} {}", &row[date], &row[columns.time]))?,
             None => times.read(&row[columns.time])?,
         };
         let requests = columns.requests.map_or(Ok(1), |index| count(&row[index]))?;
-        let duration = columns.duration.map(|index| &row[index]).filter(|cell| !cell.is_empty()).map(duration);
+        let duration = columns
+            .duration
+            .map(|index| &row[index])
+            .filter(|cell| !cell.is_empty())
+            .map(|cell| duration(cell, may_group));
         let batch = Batch { time, spread: 0, requests, duration: duration.transpose()? };
         let name = columns.name.map_or("", |index| &row[index]);
         match revisions.get_mut(name) {
@@ -114,8 +118,9 @@ fn count(cell: &str) -> anyhow::Result<u32> {
     Ok(cells::count(cell)?.try_into().unwrap_or(u32::MAX))
 }
 
-fn duration(cell: &str) -> anyhow::Result<u32> {
-    let duration = cells::decimal(cell).filter(|duration| *duration <= MAX_DURATION_MS);
+fn duration(cell: &str, may_group: bool) -> anyhow::Result<u32> {
+    let is_ambiguous = may_group && cells::has_group_point(cell);
+    let duration = cells::decimal(cell).filter(|duration| !is_ambiguous && *duration <= MAX_DURATION_MS);
     let fault = || format!("{} must be a number of milliseconds up to an hour's, such as 1500 or 1.5", quoted(cell));
     Ok((duration.with_context(fault)? * 1000.0).round() as u32)
 }

@@ -112,6 +112,7 @@ fn names_the_line_and_the_cause() {
         ("Title\r\n\r\nf,1,2\r\n\r\na,1,x\r\n", "line 5: column \"2\": \"x\" must be a whole number"),
         ("f,1,2\ra,1,1\rb,-1,0", "line 3: column \"1\": \"-1\" must be a whole number"),
         ("f;1;2\na;1.000;0", "line 2: column \"1\": \"1.000\" must be a whole number"),
+        ("timestamp;duration_ms\n1;1.500", "line 2: \"1.500\" must be a number of milliseconds"),
         ("f;1;2\na;1,000;0", "line 2: column \"1\": \"1,000\" must be a whole number"),
         ("f,1,2\na,1", "line 2: the header has 3 cells, and this row has 2"),
         ("f,1,2\na,1,000,0", "line 2: the header has 3 cells, and this row has 4"),
