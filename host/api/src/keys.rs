@@ -1,6 +1,9 @@
 //! The labels and annotations that mean something to ebb.
 
-use crate::Entries;
+use crate::{
+    Entries,
+    autoscaling::{KNATIVE_PREFIX, PREFIX},
+};
 
 pub const SERVICE: &str = "serving.knative.dev/service";
 pub const SERVICE_UID: &str = "serving.knative.dev/serviceUID";
@@ -56,7 +59,7 @@ pub const INITIAL_SCALE: Aliases =
 
 /// Whether an annotation is addressed to the autoscaler.
 pub fn is_scaling(key: &str) -> bool {
-    key.starts_with("autoscaling.knative.dev/") || key.starts_with("autoscaling.ebb.dev/")
+    key.starts_with(KNATIVE_PREFIX) || key.starts_with(PREFIX)
 }
 
 /// The spellings of one key. The first that is present wins.

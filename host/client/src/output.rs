@@ -34,7 +34,7 @@ pub fn finish(outcome: anyhow::Result<()>) -> anyhow::Result<()> {
     }
 }
 
-pub fn is_closed(error: &io::Error) -> bool {
+fn is_closed(error: &io::Error) -> bool {
     error.kind() == io::ErrorKind::BrokenPipe
 }
 

@@ -25,7 +25,7 @@ pub use bundled::Bundled;
 pub use engine::{Sandbox, code_cache};
 pub use error::Error;
 pub use limits::Limits;
-pub use plugin::compile;
+pub use plugin::{compile, read};
 pub use wasi::capture;
 
 /// The largest component that loads.

@@ -1,6 +1,12 @@
 //! Compiles a component of any world, and runs each call in a fresh, limited instance.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    fs::File,
+    io::{self, Read},
+    path::Path,
+    sync::Arc,
+    time::Duration,
+};
 
 use wasmtime::{
     Engine, Store, UpdateDeadline,
@@ -154,6 +160,13 @@ pub fn compile(engine: &Engine, bytes: &[u8]) -> Result<Component, Error> {
         }
         _ => Err(Error::NotAComponent("it has no WebAssembly header")),
     }
+}
+
+/// Reads no more of a file than it takes for loading to refuse it as too large.
+pub fn read(path: &Path) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    File::open(path)?.take(MAX_COMPONENT_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+    Ok(bytes)
 }
 
 pub fn compile_plugin(sandbox: &Sandbox, bytes: &[u8]) -> Result<Component, Error> {

@@ -1,16 +1,16 @@
 //! Loads the policies to compare, and checks their settings as an apply would.
 
-use std::{fs::File, io::Read, path::Path, sync::Arc};
+use std::{path::Path, sync::Arc};
 
 use anyhow::{Context, anyhow, bail, ensure};
 use ebb_api::{
     Entries,
-    autoscaling::{Bounds, Choice, PREFIX},
+    autoscaling::{Bounds, Choice, KNATIVE_PREFIX, PREFIX},
     config::Config,
     faults::Faults,
 };
 use ebb_sandbox::{
-    Limits, MAX_COMPONENT_BYTES, Sandbox,
+    Limits, Sandbox,
     autoscaler::{Policy, Settings},
     capture,
 };
@@ -21,8 +21,6 @@ use crate::{
     console::{printable, with_printed},
     options::Assignment,
 };
-
-const KNATIVE_PREFIX: &str = "autoscaling.knative.dev/";
 
 pub struct Candidate {
     pub label: String,
@@ -60,14 +58,12 @@ fn label_and_source(argument: &str) -> (&str, &str) {
 }
 
 fn compile(sandbox: &Sandbox, source: &str) -> anyhow::Result<Arc<Policy>> {
-    let mut bytes = Vec::new();
+    let bytes;
     let component = match bundled::component(source) {
         Some(component) => component,
         None => {
-            let read =
-                File::open(source).and_then(|file| file.take(MAX_COMPONENT_BYTES as u64 + 1).read_to_end(&mut bytes));
             let names = Vec::from_iter(bundled::POLICIES.iter().map(|policy| policy.name)).join(", ");
-            read.with_context(|| {
+            bytes = ebb_sandbox::read(source.as_ref()).with_context(|| {
                 format!("{source} is no bundled policy, and cannot be read as a file (ebb has {names})")
             })?;
             &bytes

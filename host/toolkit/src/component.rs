@@ -1,8 +1,7 @@
 //! Loads the component that a command names.
 
 use std::{
-    fs::{self, File},
-    io::Read,
+    fs,
     path::{Path, PathBuf},
     sync::mpsc::{self, RecvTimeoutError},
     thread,
@@ -11,7 +10,7 @@ use std::{
 
 use anyhow::Context;
 use ebb_client::output;
-use ebb_sandbox::{AnyPlugin, Compiled, MAX_COMPONENT_BYTES, Sandbox, World, capture};
+use ebb_sandbox::{AnyPlugin, Compiled, Sandbox, World, capture};
 
 const NOTICEABLE: Duration = Duration::from_secs(2);
 
@@ -30,15 +29,10 @@ pub fn cache_dir() -> Option<PathBuf> {
 impl Component {
     /// From a file, or by a bundled policy's name.
     pub fn load(path: &Path) -> anyhow::Result<Self> {
-        let mut bytes = Vec::new();
-        match path.to_str().and_then(ebb_scaling::bundled::component).filter(|_| !path.is_file()) {
-            Some(bundled) => bytes.extend(bundled),
-            None => {
-                let read =
-                    File::open(path).and_then(|file| file.take(MAX_COMPONENT_BYTES as u64 + 1).read_to_end(&mut bytes));
-                read.with_context(|| format!("cannot read {}", path.display()))?;
-            }
-        }
+        let bytes = match path.to_str().and_then(ebb_scaling::bundled::component).filter(|_| !path.is_file()) {
+            Some(bundled) => bundled.to_vec(),
+            None => ebb_sandbox::read(path).with_context(|| format!("cannot read {}", path.display()))?,
+        };
         let (_loading, loaded) = mpsc::channel::<()>();
         thread::spawn(move || {
             if loaded.recv_timeout(NOTICEABLE) == Err(RecvTimeoutError::Timeout) {

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use crate::{Entries, config::Autoscaler, keys};
 
 pub const PREFIX: &str = "autoscaling.ebb.dev/";
-const KNATIVE_PREFIX: &str = "autoscaling.knative.dev/";
+pub const KNATIVE_PREFIX: &str = "autoscaling.knative.dev/";
 
 pub const CLASS: &str = "autoscaling.ebb.dev/class";
 pub const SHADOW: &str = "autoscaling.ebb.dev/shadow";
