@@ -5,6 +5,7 @@ kind: CustomResourceDefinition
 metadata:
   labels:
     app.kubernetes.io/name: ebb
+    duck.knative.dev/podspecable: "true"
   name: configurations.serving.knative.dev
 spec:
   group: serving.knative.dev
@@ -129,7 +130,7 @@ spec:
                                           containerName:
                                             type: string
                                           divisor:
-                                            x-kubernetes-int-or-string: true
+                                            x-kubernetes-preserve-unknown-fields: true
                                           resource:
                                             type: string
                                         type: object
@@ -209,7 +210,7 @@ spec:
                                     path:
                                       type: string
                                     port:
-                                      x-kubernetes-int-or-string: true
+                                      x-kubernetes-preserve-unknown-fields: true
                                     scheme:
                                       type: string
                                   type: object
@@ -227,7 +228,7 @@ spec:
                                     host:
                                       type: string
                                     port:
-                                      x-kubernetes-int-or-string: true
+                                      x-kubernetes-preserve-unknown-fields: true
                                   type: object
                                 terminationGracePeriodSeconds:
                                   format: int64
@@ -291,7 +292,7 @@ spec:
                                     path:
                                       type: string
                                     port:
-                                      x-kubernetes-int-or-string: true
+                                      x-kubernetes-preserve-unknown-fields: true
                                     scheme:
                                       type: string
                                   type: object
@@ -309,7 +310,7 @@ spec:
                                     host:
                                       type: string
                                     port:
-                                      x-kubernetes-int-or-string: true
+                                      x-kubernetes-preserve-unknown-fields: true
                                   type: object
                                 terminationGracePeriodSeconds:
                                   format: int64
@@ -340,11 +341,11 @@ spec:
                                   type: array
                                 limits:
                                   additionalProperties:
-                                    x-kubernetes-int-or-string: true
+                                    x-kubernetes-preserve-unknown-fields: true
                                   type: object
                                 requests:
                                   additionalProperties:
-                                    x-kubernetes-int-or-string: true
+                                    x-kubernetes-preserve-unknown-fields: true
                                   type: object
                               type: object
                             restartPolicy:
@@ -468,7 +469,7 @@ spec:
                                     path:
                                       type: string
                                     port:
-                                      x-kubernetes-int-or-string: true
+                                      x-kubernetes-preserve-unknown-fields: true
                                     scheme:
                                       type: string
                                   type: object
@@ -486,7 +487,7 @@ spec:
                                     host:
                                       type: string
                                     port:
-                                      x-kubernetes-int-or-string: true
+                                      x-kubernetes-preserve-unknown-fields: true
                                   type: object
                                 terminationGracePeriodSeconds:
                                   format: int64
@@ -652,7 +653,7 @@ spec:
                                           containerName:
                                             type: string
                                           divisor:
-                                            x-kubernetes-int-or-string: true
+                                            x-kubernetes-preserve-unknown-fields: true
                                           resource:
                                             type: string
                                         type: object
@@ -732,7 +733,7 @@ spec:
                                     path:
                                       type: string
                                     port:
-                                      x-kubernetes-int-or-string: true
+                                      x-kubernetes-preserve-unknown-fields: true
                                     scheme:
                                       type: string
                                   type: object
@@ -750,7 +751,7 @@ spec:
                                     host:
                                       type: string
                                     port:
-                                      x-kubernetes-int-or-string: true
+                                      x-kubernetes-preserve-unknown-fields: true
                                   type: object
                                 terminationGracePeriodSeconds:
                                   format: int64
@@ -814,7 +815,7 @@ spec:
                                     path:
                                       type: string
                                     port:
-                                      x-kubernetes-int-or-string: true
+                                      x-kubernetes-preserve-unknown-fields: true
                                     scheme:
                                       type: string
                                   type: object
@@ -832,7 +833,7 @@ spec:
                                     host:
                                       type: string
                                     port:
-                                      x-kubernetes-int-or-string: true
+                                      x-kubernetes-preserve-unknown-fields: true
                                   type: object
                                 terminationGracePeriodSeconds:
                                   format: int64
@@ -863,11 +864,11 @@ spec:
                                   type: array
                                 limits:
                                   additionalProperties:
-                                    x-kubernetes-int-or-string: true
+                                    x-kubernetes-preserve-unknown-fields: true
                                   type: object
                                 requests:
                                   additionalProperties:
-                                    x-kubernetes-int-or-string: true
+                                    x-kubernetes-preserve-unknown-fields: true
                                   type: object
                               type: object
                             restartPolicy:
@@ -991,7 +992,7 @@ spec:
                                     path:
                                       type: string
                                     port:
-                                      x-kubernetes-int-or-string: true
+                                      x-kubernetes-preserve-unknown-fields: true
                                     scheme:
                                       type: string
                                   type: object
@@ -1009,7 +1010,7 @@ spec:
                                     host:
                                       type: string
                                     port:
-                                      x-kubernetes-int-or-string: true
+                                      x-kubernetes-preserve-unknown-fields: true
                                   type: object
                                 terminationGracePeriodSeconds:
                                   format: int64
@@ -1073,7 +1074,7 @@ spec:
                         type: object
                       overhead:
                         additionalProperties:
-                          x-kubernetes-int-or-string: true
+                          x-kubernetes-preserve-unknown-fields: true
                         type: object
                       preemptionPolicy:
                         type: string
@@ -1113,11 +1114,11 @@ spec:
                             type: array
                           limits:
                             additionalProperties:
-                              x-kubernetes-int-or-string: true
+                              x-kubernetes-preserve-unknown-fields: true
                             type: object
                           requests:
                             additionalProperties:
-                              x-kubernetes-int-or-string: true
+                              x-kubernetes-preserve-unknown-fields: true
                             type: object
                         type: object
                       responseStartTimeoutSeconds:
@@ -1334,7 +1335,7 @@ spec:
                                 medium:
                                   type: string
                                 sizeLimit:
-                                  x-kubernetes-int-or-string: true
+                                  x-kubernetes-preserve-unknown-fields: true
                               type: object
                             ephemeral:
                               type: object
@@ -1460,7 +1461,7 @@ spec:
                                                     containerName:
                                                       type: string
                                                     divisor:
-                                                      x-kubernetes-int-or-string: true
+                                                      x-kubernetes-preserve-unknown-fields: true
                                                     resource:
                                                       type: string
                                                   type: object

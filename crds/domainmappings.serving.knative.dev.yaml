@@ -5,6 +5,7 @@ kind: CustomResourceDefinition
 metadata:
   labels:
     app.kubernetes.io/name: ebb
+    duck.knative.dev/addressable: "true"
   name: domainmappings.serving.knative.dev
 spec:
   group: serving.knative.dev

@@ -111,7 +111,7 @@ spec:
                                   containerName:
                                     type: string
                                   divisor:
-                                    x-kubernetes-int-or-string: true
+                                    x-kubernetes-preserve-unknown-fields: true
                                   resource:
                                     type: string
                                 type: object
@@ -191,7 +191,7 @@ spec:
                             path:
                               type: string
                             port:
-                              x-kubernetes-int-or-string: true
+                              x-kubernetes-preserve-unknown-fields: true
                             scheme:
                               type: string
                           type: object
@@ -209,7 +209,7 @@ spec:
                             host:
                               type: string
                             port:
-                              x-kubernetes-int-or-string: true
+                              x-kubernetes-preserve-unknown-fields: true
                           type: object
                         terminationGracePeriodSeconds:
                           format: int64
@@ -273,7 +273,7 @@ spec:
                             path:
                               type: string
                             port:
-                              x-kubernetes-int-or-string: true
+                              x-kubernetes-preserve-unknown-fields: true
                             scheme:
                               type: string
                           type: object
@@ -291,7 +291,7 @@ spec:
                             host:
                               type: string
                             port:
-                              x-kubernetes-int-or-string: true
+                              x-kubernetes-preserve-unknown-fields: true
                           type: object
                         terminationGracePeriodSeconds:
                           format: int64
@@ -322,11 +322,11 @@ spec:
                           type: array
                         limits:
                           additionalProperties:
-                            x-kubernetes-int-or-string: true
+                            x-kubernetes-preserve-unknown-fields: true
                           type: object
                         requests:
                           additionalProperties:
-                            x-kubernetes-int-or-string: true
+                            x-kubernetes-preserve-unknown-fields: true
                           type: object
                       type: object
                     restartPolicy:
@@ -450,7 +450,7 @@ spec:
                             path:
                               type: string
                             port:
-                              x-kubernetes-int-or-string: true
+                              x-kubernetes-preserve-unknown-fields: true
                             scheme:
                               type: string
                           type: object
@@ -468,7 +468,7 @@ spec:
                             host:
                               type: string
                             port:
-                              x-kubernetes-int-or-string: true
+                              x-kubernetes-preserve-unknown-fields: true
                           type: object
                         terminationGracePeriodSeconds:
                           format: int64
@@ -634,7 +634,7 @@ spec:
                                   containerName:
                                     type: string
                                   divisor:
-                                    x-kubernetes-int-or-string: true
+                                    x-kubernetes-preserve-unknown-fields: true
                                   resource:
                                     type: string
                                 type: object
@@ -714,7 +714,7 @@ spec:
                             path:
                               type: string
                             port:
-                              x-kubernetes-int-or-string: true
+                              x-kubernetes-preserve-unknown-fields: true
                             scheme:
                               type: string
                           type: object
@@ -732,7 +732,7 @@ spec:
                             host:
                               type: string
                             port:
-                              x-kubernetes-int-or-string: true
+                              x-kubernetes-preserve-unknown-fields: true
                           type: object
                         terminationGracePeriodSeconds:
                           format: int64
@@ -796,7 +796,7 @@ spec:
                             path:
                               type: string
                             port:
-                              x-kubernetes-int-or-string: true
+                              x-kubernetes-preserve-unknown-fields: true
                             scheme:
                               type: string
                           type: object
@@ -814,7 +814,7 @@ spec:
                             host:
                               type: string
                             port:
-                              x-kubernetes-int-or-string: true
+                              x-kubernetes-preserve-unknown-fields: true
                           type: object
                         terminationGracePeriodSeconds:
                           format: int64
@@ -845,11 +845,11 @@ spec:
                           type: array
                         limits:
                           additionalProperties:
-                            x-kubernetes-int-or-string: true
+                            x-kubernetes-preserve-unknown-fields: true
                           type: object
                         requests:
                           additionalProperties:
-                            x-kubernetes-int-or-string: true
+                            x-kubernetes-preserve-unknown-fields: true
                           type: object
                       type: object
                     restartPolicy:
@@ -973,7 +973,7 @@ spec:
                             path:
                               type: string
                             port:
-                              x-kubernetes-int-or-string: true
+                              x-kubernetes-preserve-unknown-fields: true
                             scheme:
                               type: string
                           type: object
@@ -991,7 +991,7 @@ spec:
                             host:
                               type: string
                             port:
-                              x-kubernetes-int-or-string: true
+                              x-kubernetes-preserve-unknown-fields: true
                           type: object
                         terminationGracePeriodSeconds:
                           format: int64
@@ -1055,7 +1055,7 @@ spec:
                 type: object
               overhead:
                 additionalProperties:
-                  x-kubernetes-int-or-string: true
+                  x-kubernetes-preserve-unknown-fields: true
                 type: object
               preemptionPolicy:
                 type: string
@@ -1095,11 +1095,11 @@ spec:
                     type: array
                   limits:
                     additionalProperties:
-                      x-kubernetes-int-or-string: true
+                      x-kubernetes-preserve-unknown-fields: true
                     type: object
                   requests:
                     additionalProperties:
-                      x-kubernetes-int-or-string: true
+                      x-kubernetes-preserve-unknown-fields: true
                     type: object
                 type: object
               responseStartTimeoutSeconds:
@@ -1316,7 +1316,7 @@ spec:
                         medium:
                           type: string
                         sizeLimit:
-                          x-kubernetes-int-or-string: true
+                          x-kubernetes-preserve-unknown-fields: true
                       type: object
                     ephemeral:
                       type: object
@@ -1442,7 +1442,7 @@ spec:
                                             containerName:
                                               type: string
                                             divisor:
-                                              x-kubernetes-int-or-string: true
+                                              x-kubernetes-preserve-unknown-fields: true
                                             resource:
                                               type: string
                                           type: object
@@ -1604,6 +1604,11 @@ spec:
                       type: string
                   type: object
                 type: array
+              logUrl:
+                description: >-
+                  Where the logs can be read, by logging.revision-url-template in
+                  config-observability.
+                type: string
               observedGeneration:
                 description: The generation of the spec that this status describes.
                 format: int64

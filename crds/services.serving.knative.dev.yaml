@@ -5,6 +5,8 @@ kind: CustomResourceDefinition
 metadata:
   labels:
     app.kubernetes.io/name: ebb
+    duck.knative.dev/addressable: "true"
+    duck.knative.dev/podspecable: "true"
   name: services.serving.knative.dev
 spec:
   group: serving.knative.dev
@@ -132,7 +134,7 @@ spec:
                                           containerName:
                                             type: string
                                           divisor:
-                                            x-kubernetes-int-or-string: true
+                                            x-kubernetes-preserve-unknown-fields: true
                                           resource:
                                             type: string
                                         type: object
@@ -212,7 +214,7 @@ spec:
                                     path:
                                       type: string
                                     port:
-                                      x-kubernetes-int-or-string: true
+                                      x-kubernetes-preserve-unknown-fields: true
                                     scheme:
                                       type: string
                                   type: object
@@ -230,7 +232,7 @@ spec:
                                     host:
                                       type: string
                                     port:
-                                      x-kubernetes-int-or-string: true
+                                      x-kubernetes-preserve-unknown-fields: true
                                   type: object
                                 terminationGracePeriodSeconds:
                                   format: int64
@@ -294,7 +296,7 @@ spec:
                                     path:
                                       type: string
                                     port:
-                                      x-kubernetes-int-or-string: true
+                                      x-kubernetes-preserve-unknown-fields: true
                                     scheme:
                                       type: string
                                   type: object
@@ -312,7 +314,7 @@ spec:
                                     host:
                                       type: string
                                     port:
-                                      x-kubernetes-int-or-string: true
+                                      x-kubernetes-preserve-unknown-fields: true
                                   type: object
                                 terminationGracePeriodSeconds:
                                   format: int64
@@ -343,11 +345,11 @@ spec:
                                   type: array
                                 limits:
                                   additionalProperties:
-                                    x-kubernetes-int-or-string: true
+                                    x-kubernetes-preserve-unknown-fields: true
                                   type: object
                                 requests:
                                   additionalProperties:
-                                    x-kubernetes-int-or-string: true
+                                    x-kubernetes-preserve-unknown-fields: true
                                   type: object
                               type: object
                             restartPolicy:
@@ -471,7 +473,7 @@ spec:
                                     path:
                                       type: string
                                     port:
-                                      x-kubernetes-int-or-string: true
+                                      x-kubernetes-preserve-unknown-fields: true
                                     scheme:
                                       type: string
                                   type: object
@@ -489,7 +491,7 @@ spec:
                                     host:
                                       type: string
                                     port:
-                                      x-kubernetes-int-or-string: true
+                                      x-kubernetes-preserve-unknown-fields: true
                                   type: object
                                 terminationGracePeriodSeconds:
                                   format: int64
@@ -655,7 +657,7 @@ spec:
                                           containerName:
                                             type: string
                                           divisor:
-                                            x-kubernetes-int-or-string: true
+                                            x-kubernetes-preserve-unknown-fields: true
                                           resource:
                                             type: string
                                         type: object
@@ -735,7 +737,7 @@ spec:
                                     path:
                                       type: string
                                     port:
-                                      x-kubernetes-int-or-string: true
+                                      x-kubernetes-preserve-unknown-fields: true
                                     scheme:
                                       type: string
                                   type: object
@@ -753,7 +755,7 @@ spec:
                                     host:
                                       type: string
                                     port:
-                                      x-kubernetes-int-or-string: true
+                                      x-kubernetes-preserve-unknown-fields: true
                                   type: object
                                 terminationGracePeriodSeconds:
                                   format: int64
@@ -817,7 +819,7 @@ spec:
                                     path:
                                       type: string
                                     port:
-                                      x-kubernetes-int-or-string: true
+                                      x-kubernetes-preserve-unknown-fields: true
                                     scheme:
                                       type: string
                                   type: object
@@ -835,7 +837,7 @@ spec:
                                     host:
                                       type: string
                                     port:
-                                      x-kubernetes-int-or-string: true
+                                      x-kubernetes-preserve-unknown-fields: true
                                   type: object
                                 terminationGracePeriodSeconds:
                                   format: int64
@@ -866,11 +868,11 @@ spec:
                                   type: array
                                 limits:
                                   additionalProperties:
-                                    x-kubernetes-int-or-string: true
+                                    x-kubernetes-preserve-unknown-fields: true
                                   type: object
                                 requests:
                                   additionalProperties:
-                                    x-kubernetes-int-or-string: true
+                                    x-kubernetes-preserve-unknown-fields: true
                                   type: object
                               type: object
                             restartPolicy:
@@ -994,7 +996,7 @@ spec:
                                     path:
                                       type: string
                                     port:
-                                      x-kubernetes-int-or-string: true
+                                      x-kubernetes-preserve-unknown-fields: true
                                     scheme:
                                       type: string
                                   type: object
@@ -1012,7 +1014,7 @@ spec:
                                     host:
                                       type: string
                                     port:
-                                      x-kubernetes-int-or-string: true
+                                      x-kubernetes-preserve-unknown-fields: true
                                   type: object
                                 terminationGracePeriodSeconds:
                                   format: int64
@@ -1076,7 +1078,7 @@ spec:
                         type: object
                       overhead:
                         additionalProperties:
-                          x-kubernetes-int-or-string: true
+                          x-kubernetes-preserve-unknown-fields: true
                         type: object
                       preemptionPolicy:
                         type: string
@@ -1116,11 +1118,11 @@ spec:
                             type: array
                           limits:
                             additionalProperties:
-                              x-kubernetes-int-or-string: true
+                              x-kubernetes-preserve-unknown-fields: true
                             type: object
                           requests:
                             additionalProperties:
-                              x-kubernetes-int-or-string: true
+                              x-kubernetes-preserve-unknown-fields: true
                             type: object
                         type: object
                       responseStartTimeoutSeconds:
@@ -1337,7 +1339,7 @@ spec:
                                 medium:
                                   type: string
                                 sizeLimit:
-                                  x-kubernetes-int-or-string: true
+                                  x-kubernetes-preserve-unknown-fields: true
                               type: object
                             ephemeral:
                               type: object
@@ -1463,7 +1465,7 @@ spec:
                                                     containerName:
                                                       type: string
                                                     divisor:
-                                                      x-kubernetes-int-or-string: true
+                                                      x-kubernetes-preserve-unknown-fields: true
                                                     resource:
                                                       type: string
                                                   type: object

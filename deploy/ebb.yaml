@@ -100,6 +100,22 @@ kind: ConfigMap
 metadata:
   labels:
     app.kubernetes.io/name: ebb
+  name: config-leader-election
+  namespace: knative-serving
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  labels:
+    app.kubernetes.io/name: ebb
+  name: config-logging
+  namespace: knative-serving
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  labels:
+    app.kubernetes.io/name: ebb
   name: config-network
   namespace: knative-serving
 ---
@@ -109,6 +125,14 @@ metadata:
   labels:
     app.kubernetes.io/name: ebb
   name: config-observability
+  namespace: knative-serving
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  labels:
+    app.kubernetes.io/name: ebb
+  name: config-tracing
   namespace: knative-serving
 ---
 apiVersion: v1
@@ -155,6 +179,20 @@ rules:
   - watch
   - create
   - patch
+- apiGroups:
+  - serving.knative.dev
+  resources:
+  - revisions
+  verbs:
+  - delete
+- apiGroups:
+  - caching.internal.knative.dev
+  resources:
+  - images
+  verbs:
+  - list
+  - watch
+  - create
 - apiGroups:
   - serving.knative.dev
   resources:
@@ -463,11 +501,12 @@ metadata:
   labels:
     app.kubernetes.io/name: ebb
     rbac.authorization.k8s.io/aggregate-to-view: "true"
-  name: ebb-view
+  name: knative-serving-namespaced-view
 rules:
 - apiGroups:
   - serving.knative.dev
   - autoscaling.internal.knative.dev
+  - caching.internal.knative.dev
   - networking.internal.knative.dev
   resources:
   - "*"
@@ -482,8 +521,19 @@ metadata:
   labels:
     app.kubernetes.io/name: ebb
     rbac.authorization.k8s.io/aggregate-to-edit: "true"
-  name: ebb-edit
+  name: knative-serving-namespaced-edit
 rules:
+- apiGroups:
+  - serving.knative.dev
+  - autoscaling.internal.knative.dev
+  - caching.internal.knative.dev
+  - networking.internal.knative.dev
+  resources:
+  - "*"
+  verbs:
+  - get
+  - list
+  - watch
 - apiGroups:
   - serving.knative.dev
   resources:
@@ -498,6 +548,80 @@ rules:
   - patch
   - delete
   - deletecollection
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  labels:
+    app.kubernetes.io/name: ebb
+    rbac.authorization.k8s.io/aggregate-to-admin: "true"
+  name: knative-serving-namespaced-admin
+rules:
+- apiGroups:
+  - serving.knative.dev
+  - autoscaling.internal.knative.dev
+  - caching.internal.knative.dev
+  - networking.internal.knative.dev
+  resources:
+  - "*"
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - serving.knative.dev
+  resources:
+  - services
+  - configurations
+  - revisions
+  - routes
+  - domainmappings
+  verbs:
+  - create
+  - update
+  - patch
+  - delete
+  - deletecollection
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  labels:
+    app.kubernetes.io/name: ebb
+    duck.knative.dev/addressable: "true"
+  name: knative-serving-addressable-resolver
+rules:
+- apiGroups:
+  - serving.knative.dev
+  resources:
+  - services
+  - services/status
+  - routes
+  - routes/status
+  - domainmappings
+  - domainmappings/status
+  verbs:
+  - get
+  - list
+  - watch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  labels:
+    app.kubernetes.io/name: ebb
+    duck.knative.dev/podspecable: "true"
+  name: knative-serving-podspecable-binding
+rules:
+- apiGroups:
+  - serving.knative.dev
+  resources:
+  - services
+  - configurations
+  verbs:
+  - list
+  - watch
+  - patch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -937,8 +1061,8 @@ webhooks:
   - expression: >-
       request.name in ['config-autoscaler', 'config-certmanager', 'config-contour',
       'config-defaults', 'config-deployment', 'config-domain', 'config-features',
-      'config-gateway', 'config-gc', 'config-istio', 'config-kourier', 'config-network',
-      'config-observability']
+      'config-gateway', 'config-gc', 'config-istio', 'config-kourier',
+      'config-leader-election', 'config-logging', 'config-network', 'config-observability', 'config-tracing']
     name: one-of-ebbs
   - expression: >-
       has(object.data) && (oldObject == null || !has(oldObject.data) || object.data

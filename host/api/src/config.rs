@@ -1,26 +1,30 @@
-//! The operator's settings, from the `config-*` maps. Keys that ebb does not know are ignored.
+//! The operator's settings, from the `config-*` maps.
 
 mod autoscaler;
 mod certificates;
+mod collection;
 mod defaults;
 mod deployment;
 mod domain;
 mod features;
+pub mod ignored;
 mod network;
 mod reader;
+mod selectors;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
+use std::{cell::RefCell, collections::BTreeMap};
 
 pub use autoscaler::Autoscaler;
 pub use certificates::Issuer;
+pub use collection::Collection;
 pub use defaults::Defaults;
 pub use deployment::Deployment;
-pub use domain::Domains;
 pub use features::{Features, SecureDefaults};
 pub use network::{CERT_MANAGER_CLASS, Network, REDIRECTS};
 pub use reader::{Reader, rules};
+pub use selectors::Selectors;
 
 use crate::{
     Entries,
@@ -30,7 +34,7 @@ use crate::{
 pub const AUTOSCALER: &str = "config-autoscaler";
 
 /// Every map that the install creates.
-pub const MAPS: [&str; 13] = [
+pub const MAPS: [&str; 16] = [
     AUTOSCALER,
     "config-certmanager",
     "config-contour",
@@ -42,16 +46,20 @@ pub const MAPS: [&str; 13] = [
     "config-gc",
     "config-istio",
     "config-kourier",
+    "config-leader-election",
+    "config-logging",
     "config-network",
     "config-observability",
+    "config-tracing",
 ];
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Config {
     pub autoscaler: Autoscaler,
+    pub collection: Collection,
     pub defaults: Defaults,
     pub deployment: Deployment,
-    pub domains: Domains,
+    pub domains: Selectors,
     pub features: Features,
     pub issuer: Option<Issuer>,
     pub network: Network,
@@ -66,9 +74,10 @@ impl Default for Config {
         let reader = Reader::new(&empty, &path);
         Self {
             autoscaler: Autoscaler::read(&reader),
+            collection: Collection::read(&reader),
             defaults: Defaults::read(&reader),
             deployment: Deployment::read(&reader),
-            domains: Domains::read(&reader),
+            domains: Selectors::default(),
             features: Features::read(&reader),
             issuer: None,
             network: Network::read(&reader),
@@ -92,26 +101,50 @@ impl Config {
     ) -> Result<Self, Faults> {
         let faults = Faults::default();
         let path = faults.root().field("data");
-        let reader = Reader::new(data, &path);
         let mut config = self.clone();
+        config.read(name, &Reader::new(data, &path));
+        check(&config, &path);
+        faults.into_result().map(|()| config)
+    }
+
+    /// A line for each of these entries of a map that will have no effect.
+    pub fn warnings(name: &str, data: &Entries) -> Vec<String> {
+        let (faults, asked) = (Faults::default(), RefCell::default());
+        Self::default().read(name, &Reader::new(data, &faults.root()).noting(&asked));
+        let asked = asked.into_inner();
+        // A policy may read any key of config-autoscaler, and nothing is asked of a map whose keys are free.
+        let is_closed = name != AUTOSCALER && !asked.is_empty();
+        let is_known = |key: &&String| asked.contains(*key) || *key == "_example" || ignored::is_listed(name, key);
+        let unknown = data.keys().filter(|key| is_closed && !is_known(key));
+        let unknown = unknown.map(|key| (key.as_str(), "ebb does not know this key; check its spelling"));
+        let all = ignored::among(name, data).chain(unknown);
+        all.map(|(key, why)| format!("data[{key}]: has no effect: {why}")).collect()
+    }
+
+    /// Where a Revision's logs can be read, if the operator has said.
+    pub fn log_url(&self, revision_uid: &str) -> Option<String> {
+        let template = self.others.get("config-observability")?.get("logging.revision-url-template")?.trim();
+        (!template.is_empty()).then(|| template.replace("${REVISION_UID}", revision_uid))
+    }
+
+    fn read(&mut self, name: &str, reader: &Reader) {
         match name {
-            AUTOSCALER => config.autoscaler = Autoscaler::read(&reader),
-            "config-defaults" => config.defaults = Defaults::read(&reader),
-            "config-deployment" => config.deployment = Deployment::read(&reader),
-            "config-domain" => config.domains = Domains::read(&reader),
-            "config-features" => config.features = Features::read(&reader),
-            "config-network" => config.network = Network::read(&reader),
-            "config-certmanager" => config.issuer = Issuer::read(&reader),
+            AUTOSCALER => self.autoscaler = Autoscaler::read(reader),
+            "config-certmanager" => self.issuer = Issuer::read(reader),
+            "config-defaults" => self.defaults = Defaults::read(reader),
+            "config-deployment" => self.deployment = Deployment::read(reader),
+            "config-domain" => self.domains = domain::read(reader),
+            "config-features" => self.features = Features::read(reader),
+            "config-gc" => self.collection = Collection::read(reader),
+            "config-network" => self.network = Network::read(reader),
             _ => {
-                let mut data = data.clone();
+                let mut data = reader.entries.clone();
                 data.remove("_example");
                 match data.is_empty() {
-                    true => config.others.remove(name),
-                    false => config.others.insert(name.into(), data),
+                    true => self.others.remove(name),
+                    false => self.others.insert(name.into(), data),
                 };
             }
         }
-        check(&config, &path);
-        faults.into_result().map(|()| config)
     }
 }

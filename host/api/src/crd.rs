@@ -3,10 +3,11 @@
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
     CustomResourceDefinition, JSONSchemaProps as Schema, JSONSchemaPropsOrArray, JSONSchemaPropsOrBool,
 };
-use kube::CustomResourceExt;
+use kube::{CustomResourceExt, ResourceExt};
 
 use crate::{
     autoscaling::PodAutoscaler,
+    caching::Image,
     domains::{ClusterDomainClaim, DomainMapping},
     ingress::Ingress,
     plugin::Plugin,
@@ -16,14 +17,15 @@ use crate::{
 
 pub fn all() -> Vec<CustomResourceDefinition> {
     let mut definitions = vec![
-        Service::crd(),
-        Configuration::crd(),
+        duck(Service::crd(), &["addressable", "podspecable"]),
+        duck(Configuration::crd(), &["podspecable"]),
         Revision::crd(),
-        Route::crd(),
-        DomainMapping::crd(),
+        duck(Route::crd(), &["addressable"]),
+        duck(DomainMapping::crd(), &["addressable"]),
         PodAutoscaler::crd(),
         Ingress::crd(),
         ClusterDomainClaim::crd(),
+        Image::crd(),
         Plugin::crd(),
     ];
     for version in definitions.iter_mut().flat_map(|definition| &mut definition.spec.versions) {
@@ -34,6 +36,12 @@ pub fn all() -> Vec<CustomResourceDefinition> {
     definitions
 }
 
+/// Knative Eventing finds by these labels what it can send to, and what it can bind a sink to.
+fn duck(mut definition: CustomResourceDefinition, shapes: &[&str]) -> CustomResourceDefinition {
+    definition.labels_mut().extend(shapes.iter().map(|shape| (format!("duck.knative.dev/{shape}"), "true".into())));
+    definition
+}
+
 /// Written out in full, with the prose of Kubernetes, one pod spec makes a definition of half a megabyte.
 fn trim(schema: &mut Schema, in_pod: bool) {
     schema.nullable = None;
@@ -42,6 +50,10 @@ fn trim(schema: &mut Schema, in_pod: bool) {
         schema.description = None;
         // The webhook reports every missing field at once, and some that Kubernetes requires have defaults here.
         schema.required = None;
+        // A quantity may be a fraction, which stays as it was written.
+        if schema.x_kubernetes_int_or_string.take().is_some() {
+            schema.x_kubernetes_preserve_unknown_fields = Some(true);
+        }
     }
     let fields = schema.properties.as_ref();
     let has = |name: &str| fields.is_some_and(|fields| fields.contains_key(name));

@@ -68,18 +68,12 @@ pub fn revision(spec: &mut RevisionSpec, owner: &ObjectMeta, config: &Config) {
         container.readiness_probe.iter_mut().for_each(readiness_probe);
     }
 
-    let volumes = spec.pod.volumes.iter().flatten();
-    let writable: HashSet<_> = volumes
-        .filter(|volume| {
-            volume.empty_dir.is_some() || volume.persistent_volume_claim.is_some() || volume.ephemeral.is_some()
-        })
-        .map(|volume| &volume.name)
-        .collect();
+    let writable = spec.writable_volumes();
     let pod_sets_seccomp = spec.pod.security_context.as_ref().is_some_and(|pod| pod.seccomp_profile.is_some());
     let pod_sets_non_root = spec.pod.security_context.as_ref().is_some_and(|pod| pod.run_as_non_root.is_some());
     for container in spec.pod.containers.iter_mut().chain(spec.pod.init_containers.iter_mut().flatten()) {
         for mount in container.volume_mounts.iter_mut().flatten().filter(|mount| !writable.contains(&mount.name)) {
-            mount.read_only = Some(true);
+            mount.read_only.get_or_insert(true);
         }
         match config.features.secure_defaults {
             SecureDefaults::Disabled => {}
@@ -88,22 +82,13 @@ pub fn revision(spec: &mut RevisionSpec, owner: &ObjectMeta, config: &Config) {
     }
 }
 
-/// Records who made the object and who last changed its spec.
+/// Records who made the object and who last changed its spec. What a manifest says of that counts for nothing, so one
+/// that was exported from another cluster applies again and again.
 pub fn authors(metadata: &mut ObjectMeta, old: Option<&ObjectMeta>, spec_changed: bool, user: &str) {
     let annotations = metadata.annotations.get_or_insert_default();
-    match old {
-        None => drop(annotations.insert(keys::CREATOR.into(), user.into())),
-        // A manifest that replaces the object does not hold these.
-        Some(old) => {
-            for key in [keys::CREATOR, keys::LAST_MODIFIER] {
-                if let Some(author) = old.annotations.as_ref().and_then(|old| old.get(key)) {
-                    annotations.entry(key.into()).or_insert_with(|| author.clone());
-                }
-            }
-        }
-    }
-    if spec_changed {
-        annotations.insert(keys::LAST_MODIFIER.into(), user.into());
+    for (key, is_theirs) in [(keys::CREATOR, old.is_none()), (keys::LAST_MODIFIER, spec_changed)] {
+        let before = old.and_then(|old| old.annotations.as_ref()?.get(key)).map(String::as_str);
+        annotations.extend(if is_theirs { Some(user) } else { before }.map(|author| (key.into(), author.into())));
     }
 }
 

@@ -80,6 +80,11 @@ impl Path<'_> {
         self.faults.warnings.borrow_mut().insert(message.to_string());
     }
 
+    /// For what is admitted, and has no effect.
+    pub fn ignore(&self, why: &str) {
+        self.warn(format_args!("{}: has no effect: {why}", self.text));
+    }
+
     /// Refuses `value` for not being what `expected` describes.
     pub fn expected(&self, expected: impl fmt::Display, value: impl fmt::Debug) {
         self.refuse(format_args!("must be {expected}, not {value:?}"));

@@ -10,13 +10,18 @@ pub fn hash(content: impl AsRef<[u8]>) -> String {
     hex::encode(Md5::digest(content))
 }
 
-/// Joins a parent's name and a short suffix as Knative does, hashing a parent that would not fit in a DNS label.
+/// Joins a parent's name and a suffix as Knative does, hashing what would not fit in a DNS label.
 pub fn child(parent: &str, suffix: &str) -> String {
+    let head = |text: &str, length| text.chars().take(length).collect::<String>();
+    let room = MAX_LABEL - HASH;
     if parent.len() + suffix.len() <= MAX_LABEL {
-        return format!("{parent}{suffix}");
+        format!("{parent}{suffix}")
+    } else if suffix.len() < room {
+        format!("{}{}{suffix}", head(parent, room - suffix.len()), hash(parent))
+    } else {
+        let long = format!("{}{}{suffix}", head(parent, room), hash(format!("{parent}{suffix}")));
+        head(&long, MAX_LABEL).trim_end_matches(|last: char| !last.is_ascii_alphanumeric()).into()
     }
-    let head: String = parent.chars().take((MAX_LABEL - HASH).saturating_sub(suffix.len())).collect();
-    format!("{head}{}{suffix}", hash(parent))
 }
 
 /// RFC 1123.
@@ -73,6 +78,13 @@ mod tests {
             let name = child(&parent, &suffix);
             prop_assert!(is_service_name(&name), "{name}");
             prop_assert_ne!(name, child(&format!("{parent}x"), &suffix));
+        }
+
+        #[test]
+        fn any_suffix_fits_and_counts(parent in "[a-z][a-z0-9-]{0,60}[a-z]", suffix in "-[a-z0-9-]{0,61}[a-z]") {
+            let name = child(&parent, &suffix);
+            prop_assert!(is_service_name(&name), "{name}");
+            prop_assert_ne!(name, child(&parent, &format!("{suffix}x")));
         }
     }
 }

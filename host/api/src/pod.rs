@@ -3,7 +3,10 @@
 use std::net::IpAddr;
 
 use k8s_openapi::{
-    api::core::v1::{self as core, ContainerState, PodCondition},
+    api::{
+        apps::v1::{Deployment, DeploymentCondition},
+        core::v1::{self as core, ContainerState, PodCondition},
+    },
     apimachinery::pkg::apis::meta::v1::ObjectMeta,
 };
 use kube::{Resource, ResourceExt};
@@ -52,6 +55,12 @@ impl Pod {
         self.status.conditions.iter().find(|condition| condition.type_ == name)
     }
 
+    /// What the scheduler says, if no node fits.
+    pub fn why_unschedulable(&self) -> Option<&str> {
+        let unscheduled = self.condition("PodScheduled").filter(|it| it.reason.as_deref() == Some("Unschedulable"))?;
+        Some(unscheduled.message.as_deref().unwrap_or_default())
+    }
+
     /// Its containers have stopped for good, as after an eviction, and its address may be another pod's.
     pub fn has_ended(&self) -> bool {
         matches!(self.status.phase.as_str(), "Failed" | "Succeeded")
@@ -80,4 +89,10 @@ impl Pod {
     pub fn is_component(&self, component: &str) -> bool {
         self.labels().get(keys::COMPONENT).is_some_and(|label| label == component)
     }
+}
+
+/// Present while a quota or a policy refuses a Deployment's pods.
+pub fn replica_failure(deployment: &Deployment) -> Option<&DeploymentCondition> {
+    let mut conditions = deployment.status.as_ref()?.conditions.iter().flatten();
+    conditions.find(|condition| condition.type_ == "ReplicaFailure" && condition.status == "True")
 }

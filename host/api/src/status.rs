@@ -162,6 +162,10 @@ pub trait Reported: kube::Resource {
     fn is_ready(&self) -> bool {
         self.ready().is_some_and(|ready| ready.is_true())
     }
+
+    fn has_failed(&self) -> bool {
+        self.ready().is_some_and(|ready| ready.is_false())
+    }
 }
 
 macro_rules! reported {

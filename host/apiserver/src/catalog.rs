@@ -23,6 +23,7 @@ const DEFINITIONS: &[&str] = &[
     include_str!("../../../crds/domainmappings.serving.knative.dev.yaml"),
     include_str!("../../../crds/plugins.ebb.dev.yaml"),
     include_str!("../../../crds/configurations.serving.knative.dev.yaml"),
+    include_str!("../../../crds/images.caching.internal.knative.dev.yaml"),
     include_str!("../../../crds/ingresses.networking.internal.knative.dev.yaml"),
     include_str!("../../../crds/podautoscalers.autoscaling.internal.knative.dev.yaml"),
     include_str!("../../../crds/revisions.serving.knative.dev.yaml"),

@@ -23,6 +23,12 @@ rules:
     resources: [configurations, revisions, routes]
     verbs: [get, list, watch, create, patch]
   - apiGroups: [serving.knative.dev]
+    resources: [revisions]
+    verbs: [delete]
+  - apiGroups: [caching.internal.knative.dev]
+    resources: [images]
+    verbs: [list, watch, create]
+  - apiGroups: [serving.knative.dev]
     resources: [services/status, configurations/status, revisions/status, routes/status, domainmappings/status]
     verbs: [patch]
   # Some clusters ask for this of whoever sets blockOwnerDeletion.
@@ -139,26 +145,67 @@ rules:
     resources: [secrets]
     verbs: [get, list, watch]
 ---
+# The next five have Knative's names, to which existing bindings refer.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
-  name: ebb-view
+  name: knative-serving-namespaced-view
   labels: {rbac.authorization.k8s.io/aggregate-to-view: "true"}
 rules:
-  - apiGroups: [serving.knative.dev, autoscaling.internal.knative.dev, networking.internal.knative.dev]
+  - apiGroups:
+      [serving.knative.dev, autoscaling.internal.knative.dev, caching.internal.knative.dev, networking.internal.knative.dev]
     resources: ["*"]
     verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
-  name: ebb-edit
+  name: knative-serving-namespaced-edit
   labels: {rbac.authorization.k8s.io/aggregate-to-edit: "true"}
 rules:
+  - apiGroups:
+      [serving.knative.dev, autoscaling.internal.knative.dev, caching.internal.knative.dev, networking.internal.knative.dev]
+    resources: ["*"]
+    verbs: [get, list, watch]
   # Not the KIngress, whose author can claim any host, and no status.
   - apiGroups: [serving.knative.dev]
     resources: [services, configurations, revisions, routes, domainmappings]
     verbs: [create, update, patch, delete, deletecollection]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: knative-serving-namespaced-admin
+  labels: {rbac.authorization.k8s.io/aggregate-to-admin: "true"}
+rules:
+  - apiGroups:
+      [serving.knative.dev, autoscaling.internal.knative.dev, caching.internal.knative.dev, networking.internal.knative.dev]
+    resources: ["*"]
+    verbs: [get, list, watch]
+  - apiGroups: [serving.knative.dev]
+    resources: [services, configurations, revisions, routes, domainmappings]
+    verbs: [create, update, patch, delete, deletecollection]
+---
+# Knative Eventing takes these two into its own roles, to find a sink's address and to bind a sink to a template.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: knative-serving-addressable-resolver
+  labels: {duck.knative.dev/addressable: "true"}
+rules:
+  - apiGroups: [serving.knative.dev]
+    resources: [services, services/status, routes, routes/status, domainmappings, domainmappings/status]
+    verbs: [get, list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: knative-serving-podspecable-binding
+  labels: {duck.knative.dev/podspecable: "true"}
+rules:
+  - apiGroups: [serving.knative.dev]
+    resources: [services, configurations]
+    verbs: [list, watch, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -378,6 +425,7 @@ webhooks:
         expression: >-
           request.name in ['config-autoscaler', 'config-certmanager', 'config-contour', 'config-defaults',
           'config-deployment', 'config-domain', 'config-features', 'config-gateway', 'config-gc', 'config-istio',
-          'config-kourier', 'config-network', 'config-observability']
+          'config-kourier', 'config-leader-election', 'config-logging', 'config-network', 'config-observability',
+          'config-tracing']
       - name: data-changed
         expression: has(object.data) && (oldObject == null || !has(oldObject.data) || object.data != oldObject.data)

@@ -3,6 +3,7 @@
 use ebb_api::{
     SYSTEM_NAMESPACE,
     autoscaling::PodAutoscaler,
+    caching::Image,
     domains::{ClusterDomainClaim, DomainMapping},
     ingress::Ingress,
     keys,
@@ -28,6 +29,7 @@ pub struct Cluster {
     /// Indexed by the Route that they name, and by the claim that they need.
     pub mappings: Cache<DomainMapping>,
     pub claims: Cache<ClusterDomainClaim>,
+    pub images: Cache<Image>,
     pub plugins: Cache<Plugin>,
     pub deployments: Cache<Deployment>,
     /// Always empty under `ebb up`, whose API lacks the kind.
@@ -58,6 +60,7 @@ impl Cluster {
                 vec![Key::of(mapping).sibling(&mapping.spec.target.name), Key::new("", mapping.name_any())]
             }),
             claims: Cache::default(),
+            images: Cache::default(),
             plugins: Cache::default(),
             deployments: Cache::default(),
             horizontals: Cache::default(),
@@ -79,6 +82,7 @@ impl Cluster {
             self.ingresses.watch(client, all()),
             self.mappings.watch(client, all()),
             self.claims.watch(client, all()),
+            self.images.watch(client, all()),
             self.plugins.watch(client, all()),
             self.deployments.watch(client, all().labels(keys::REVISION_UID)),
             self.on_kubernetes(self.horizontals.watch(client, all().labels(keys::REVISION_UID))),
@@ -99,6 +103,7 @@ impl Cluster {
             self.ingresses.filled(),
             self.mappings.filled(),
             self.claims.filled(),
+            self.images.filled(),
             self.plugins.filled(),
             self.deployments.filled(),
             self.on_kubernetes(self.horizontals.filled()),

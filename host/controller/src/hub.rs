@@ -130,6 +130,12 @@ impl Hub {
         self.state.lock().loads.observe(revision, seconds)
     }
 
+    /// Gives a revision the history that it would have with this share of the load of others.
+    pub fn inherit<'a>(&self, revision: &Key, others: impl Iterator<Item = &'a Key>, share: f32) {
+        self.state.lock().loads.inherit(revision, others, share);
+        self.publish(News::Activity(revision.clone()));
+    }
+
     /// Whether the load is fully known, so that silence means no requests.
     pub fn hears_every_proxy(&self) -> bool {
         let (ready, state) = (self.ready_proxies(), self.state.lock());

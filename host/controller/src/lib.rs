@@ -39,7 +39,7 @@ use crate::{
     plugins::Plugins,
     policies::Policies,
     reconcile::Reconciler,
-    scaling::Scaler,
+    scaling::{Scaler, Warmups},
     settings::Settings,
 };
 
@@ -99,6 +99,7 @@ struct Controller {
     observer: Arc<Observer>,
     link_key: LinkKey,
     hub: Arc<Hub>,
+    warmups: Warmups,
 }
 
 /// The one TLS backend. It also becomes the process's default, which the HTTP clients use.
@@ -129,6 +130,7 @@ pub async fn run(client: kube::Client, options: Options, stop: CancellationToken
         observer: Observer::new(client.clone()),
         hub: Hub::new(&cluster),
         link_key: LinkKey::default(),
+        warmups: Warmups::default(),
         cluster,
         policies,
     });

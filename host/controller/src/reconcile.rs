@@ -1,6 +1,7 @@
 //! Which change wakes which reconciler.
 
 mod certificates;
+mod collection;
 mod configuration;
 mod exposure;
 mod mapping;
@@ -118,6 +119,11 @@ impl Reconciler {
             routes.chain(mappings.map(|mapping| Task::Mapping(Key::of(&*mapping)))).collect()
         });
 
+        let queue = this.queue.clone();
+        cluster.images.subscribe(move |old, new| {
+            let gone = old.filter(|_| new.is_none()).and_then(|image| Key::from_label(image, keys::REVISION));
+            gone.into_iter().for_each(|revision| queue.add(Task::Revision(revision)));
+        });
         let (queue, deployed) = (this.queue.clone(), cluster.clone());
         cluster.autoscalers.subscribe(move |old, new| match new.or(old) {
             Some(autoscaler) if new.is_some() && revision::awaits_deployment(&deployed, autoscaler) => {
@@ -142,11 +148,11 @@ impl Reconciler {
         let feed = async {
             let (mut config, mut key) = (settings.subscribe(), link_key.subscribe());
             self.add_all(&cluster.services, Task::Service);
-            self.add_all(&cluster.configurations, Task::Configuration);
             for claim in cluster.claims.all() {
                 self.queue.add(Task::Mapping(Key::new(&claim.spec.namespace, claim.name_any())));
             }
             loop {
+                self.add_all(&cluster.configurations, Task::Configuration);
                 self.add_all(&cluster.mappings, Task::Mapping);
                 self.add_all(&cluster.revisions, Task::Revision);
                 self.add_all(&cluster.routes, Task::Route);
@@ -164,7 +170,7 @@ impl Reconciler {
         let interest = controller.observer.interest(&self.queue, task.clone());
         let outcome = match task {
             Task::Service(key) => Box::pin(service::reconcile(&controller.cluster, key)).await,
-            Task::Configuration(key) => Box::pin(configuration::reconcile(&controller.cluster, key)).await,
+            Task::Configuration(key) => Box::pin(configuration::reconcile(controller, key)).await,
             Task::Revision(key) => Box::pin(revision::reconcile(controller, &self.resolutions, key)).await,
             Task::Route(key) => Box::pin(route::reconcile(controller, &interest, key)).await,
             Task::Mapping(key) => Box::pin(mapping::reconcile(controller, &interest, key)).await,
@@ -211,6 +217,10 @@ pub fn live<K: Kind>(cache: &Cache<K>, key: &Key) -> Option<Arc<K>> {
 fn retry<K>(child: &Child<K>) -> Option<Duration> {
     let is_leftover = |verdict: &ebb_api::status::Verdict| verdict.reason == NOT_OWNED && !verdict.is_false();
     child.as_ref().err().map(|verdict| if is_leftover(verdict) { Duration::from_secs(1) } else { BLOCKED_RETRY })
+}
+
+pub fn soonest<const N: usize>(waits: [Option<Duration>; N]) -> Option<Duration> {
+    waits.into_iter().flatten().min()
 }
 
 /// An owner's labels, with more.

@@ -2,14 +2,16 @@
 
 use std::sync::Arc;
 
+use anyhow::{Context, anyhow};
 use ebb_api::{
     config::Deployment,
     serving::{ContainerStatus, Revision},
     wasm::Source,
 };
-use ebb_registry::{Keyring, Registries};
+use ebb_registry::{Keyring, Logins, Registries, service_account};
 use futures::future::BoxFuture;
-use k8s_openapi::api::core::v1::Container;
+use hyper_util::client::proxy::matcher::Matcher;
+use k8s_openapi::api::core::v1::{Container, PodSpec};
 use kube::{Client, ResourceExt};
 use oci_spec::distribution::Reference;
 use tokio::{sync::OnceCell, time::timeout};
@@ -43,7 +45,7 @@ impl Resolver {
         let resolve = async |image: &str, is_pulled_always: bool| {
             if let Some(local) = &self.local
                 && (revision.spec.is_wasm() || !is_pulled_always)
-                && let Some(pinned) = local.resolve(image, revision.spec.is_wasm()).await?
+                && let Some(pinned) = in_time(config, local.resolve(image, revision.spec.is_wasm())).await?
             {
                 return Ok(Some(pinned));
             }
@@ -63,13 +65,16 @@ impl Resolver {
                 return Ok(None);
             }
             let namespace = revision.namespace().unwrap_or_default();
-            let logins =
-                keyring.get_or_try_init(|| Keyring::of_pod(&self.client, &namespace, pod)).await?.logins(&reference);
+            let secrets = || in_time(config, async { Ok(Keyring::of_pod(&self.client, &namespace, pod).await?) });
+            let logins = keyring.get_or_try_init(secrets).await?.logins(&reference);
             let registries = self.registries.get_or_try_init(async || Registries::new()).await?;
-            let digest = match revision.spec.is_wasm() {
-                true => registries.component_digest(&reference, &logins).await?,
-                false => registries.digest(&reference, &logins).await?,
+            let lookup = async {
+                match revision.spec.is_wasm() {
+                    true => registries.component_digest(&reference, &logins).await,
+                    false => registries.digest(&reference, &logins).await,
+                }
             };
+            let digest = in_time(config, lookup).await.with_context(|| who_asked(&reference, pod, &logins))?;
             anyhow::Ok(Some(format!("{}/{}@{digest}", reference.resolve_registry(), reference.repository())))
         };
 
@@ -77,19 +82,25 @@ impl Resolver {
         let containers: Vec<&Container> = pod.containers.iter().chain(pod.init_containers.iter().flatten()).collect();
         for container in containers {
             let image = container.image.as_deref().unwrap_or_default();
-            let limit = config.digest_timeout;
-            let late = |_| {
-                Err(anyhow::anyhow!(
-                    "the registry gave no answer within {limit:?} (digest-resolution-timeout in config-deployment)"
-                ))
-            };
-            let digest = timeout(limit, resolve(image, container.image_pull_policy.as_deref() == Some("Always")))
-                .await
-                .unwrap_or_else(late);
+            let digest = resolve(image, container.image_pull_policy.as_deref() == Some("Always")).await;
             let image_digest = digest.map_err(|error| format!("Unable to fetch image {image:?}: {error:#}"))?;
             statuses.push(ContainerStatus { name: container.name.clone(), image_digest });
         }
         let init_containers = statuses.split_off(pod.containers.len());
         Ok(Digests { containers: statuses, init_containers })
     }
+}
+
+async fn in_time<T>(config: &Deployment, work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+    let limit = config.digest_timeout;
+    let late = |_| anyhow!("no answer within {limit:?} (digest-resolution-timeout in config-deployment)");
+    timeout(limit, work).await.map_err(late)?
+}
+
+/// People expect the node to ask, with its own network and credentials.
+fn who_asked(image: &Reference, pod: &PodSpec, logins: &Logins) -> String {
+    let (registry, account) = (image.resolve_registry(), service_account(pod));
+    let proxy = format!("https://{registry}").parse().ok().and_then(|url| Matcher::from_env().intercept(&url));
+    let through = proxy.map(|proxy| format!(" through the proxy {}", proxy.uri())).unwrap_or_default();
+    format!("ebb's controller asked {registry}{through} for the service account {account:?}, with {logins}")
 }

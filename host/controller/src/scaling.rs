@@ -7,11 +7,13 @@ mod lanes;
 mod memory;
 mod metrics;
 mod pass;
+mod retries;
 mod shadow;
 mod status;
 mod storage;
 mod subject;
 mod ticks;
+mod warmups;
 
 use std::{
     collections::{BTreeSet, HashMap},
@@ -19,7 +21,7 @@ use std::{
     time::Duration,
 };
 
-use ebb_api::keys;
+use ebb_api::{keys, status::Reported};
 use ebb_cache::{Cache, Key, Kind};
 use ebb_sandbox::World;
 use kube::ResourceExt;
@@ -27,6 +29,7 @@ use parking_lot::Mutex;
 use tokio::time::timeout;
 
 use self::{events::Events, lanes::Lanes, memory::Memory, metrics::Metrics, ticks::Ticks};
+pub use self::{subject::Subject, warmups::Warmups};
 use crate::{Controller, hub::News, queue::Queue};
 
 /// How many revisions are scaled at once.
@@ -52,7 +55,7 @@ pub struct Scaler {
 
 impl Scaler {
     pub fn new(controller: &Arc<Controller>) -> Self {
-        let (cluster, queue) = (&controller.cluster, Arc::<Queue<Key>>::default());
+        let (cluster, queue) = (&controller.cluster, controller.warmups.queue.clone());
         let (shadows, unsaved) = (Arc::<Queue<Key>>::default(), Arc::default());
         let this = Self {
             controller: controller.clone(),
@@ -79,7 +82,9 @@ impl Scaler {
             })
             .then(|| Key::of(new))
         });
-        this.on(&cluster.revisions, |old, new| old.is_none().then(|| Key::of(new)));
+        this.on(&cluster.revisions, |old, new| {
+            old.is_none_or(|old| old.has_failed() != new.has_failed()).then(|| Key::of(new))
+        });
         let (queue, known) = (this.queue.clone(), cluster.clone());
         cluster.services.subscribe(move |old, new| {
             if let Some(new) = new.filter(|new| old.is_none_or(|old| old.annotations() != new.annotations())) {
@@ -99,6 +104,7 @@ impl Scaler {
         let Controller { cluster, settings, plugins, .. } = &*self.controller;
         // Another leader may have decided since.
         self.memories.lock().clear();
+        self.controller.warmups.clear();
         let _ = timeout(LOADING, plugins.settled(World::Autoscaler)).await;
         let feed = async {
             let (mut config, mut policies) = (settings.subscribe(), plugins.policy_swaps());

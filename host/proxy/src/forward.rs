@@ -52,6 +52,10 @@ async fn forward(client: &Client, mut request: Request<Incoming>) -> Result<Resp
     if request.method() == Method::CONNECT {
         return Err(Refusal::Connect);
     }
+    // Another proxy has checked the request, and added to it.
+    if client.side != Side::Peer {
+        headers::check_size(&request)?;
+    }
     let mut authority = headers::authority(&request)?;
     let upgrade = headers::detach_request(&mut request).then(|| hyper::upgrade::on(&mut request));
     let destination = if client.side == Side::Peer {

@@ -20,6 +20,16 @@ pub const REVISION: HeaderName = HeaderName::from_static("ebb-revision");
 
 const TRACEPARENT: HeaderName = HeaderName::from_static("traceparent");
 
+pub const MAX_HEADERS: usize = 100;
+pub const MAX_HEAD_BYTES: usize = 128 << 10;
+
+pub fn check_size<B>(request: &Request<B>) -> Result<(), Refusal> {
+    let target = request.uri().path_and_query().map_or(0, |target| target.as_str().len());
+    let fields: usize = request.headers().iter().map(|(name, value)| name.as_str().len() + value.len()).sum();
+    let fits = request.headers().len() <= MAX_HEADERS && target + fields <= MAX_HEAD_BYTES;
+    if fits { Ok(()) } else { Err(Refusal::HeadTooLarge) }
+}
+
 /// The host and port that a request names. Its target outranks its Host header.
 pub fn authority<B>(request: &Request<B>) -> Result<Authority, Refusal> {
     let mut hosts = request.headers().get_all(HOST).iter();

@@ -1,13 +1,16 @@
 //! Which KIngress answers for each host. Of two that claim one host, the older has it.
 
 mod claim;
+mod revisions;
 
 use std::{collections::HashMap, sync::Arc};
 
-use claim::{Claim, choose};
+use claim::Claim;
 pub use claim::{Parts, Target};
 use ebb_cache::Key;
 use ebb_link::proxy::Trust;
+use http::HeaderMap;
+use revisions::Marks;
 
 use crate::{backend::Backend, endpoint::Endpoint, listener::Side, refusal::Refusal};
 
@@ -39,16 +42,24 @@ impl Hosts {
         }
     }
 
-    pub fn follow(&self, target: &Target) -> Result<Destination, Refusal> {
+    pub fn follow(
+        &self,
+        target: &Target,
+        headers: &HeaderMap,
+        is_public: bool,
+    ) -> Result<(Destination, Marks), Refusal> {
         let target = match target {
             Target::Alias(host) => self.holder(host, false).and_then(Claim::main_target).ok_or(Refusal::UnknownHost)?,
             target => target,
         };
         match target {
-            Target::Revisions(splits) => {
-                choose(splits).cloned().flatten().map(Destination::Revision).ok_or(Refusal::NoRevision)
+            Target::Revisions(revisions) => {
+                let (backend, marks) = revisions.choose(headers, is_public).ok_or(Refusal::NoRevision)?;
+                Ok((Destination::Revision(backend), marks))
             }
-            Target::Service { endpoint, h2c } => Ok(Destination::Service { endpoint: endpoint.clone(), h2c: *h2c }),
+            Target::Service { endpoint, h2c } => {
+                Ok((Destination::Service { endpoint: endpoint.clone(), h2c: *h2c }, Marks::default()))
+            }
             Target::Alias(_) | Target::Missing => Err(Refusal::NoBackend),
         }
     }

@@ -32,6 +32,7 @@ use crate::{
     Proxy,
     endpoint::{CONNECTION_WINDOW, STREAM_WINDOW},
     forward,
+    headers::{MAX_HEAD_BYTES, MAX_HEADERS},
     origin::Origin,
 };
 
@@ -45,8 +46,9 @@ pub const MAX_WITHDRAWAL: Duration = Duration::from_secs(30);
 const HANDSHAKE: Duration = Duration::from_secs(10);
 
 const MAX_STREAMS: u32 = 1000;
-const MAX_HEAD_BYTES: usize = 128 << 10;
-const MAX_HEADERS: usize = 100;
+
+/// hyper refuses a head with no word of why, so it stops only at this many times the stated limits.
+const HEADROOM: usize = 2;
 
 /// Which listener a request came to. That alone decides what it may reach.
 #[derive(Clone, Copy, PartialEq)]
@@ -159,12 +161,12 @@ async fn converse(
         .http1()
         .timer(TokioTimer::new())
         .header_read_timeout(IDLE)
-        .max_buf_size(MAX_HEAD_BYTES)
-        .max_headers(MAX_HEADERS);
+        .max_buf_size(HEADROOM * MAX_HEAD_BYTES)
+        .max_headers(HEADROOM * MAX_HEADERS);
     server
         .http2()
         .max_concurrent_streams(MAX_STREAMS)
-        .max_header_list_size(MAX_HEAD_BYTES as u32)
+        .max_header_list_size((HEADROOM * MAX_HEAD_BYTES) as u32)
         .initial_stream_window_size(STREAM_WINDOW)
         .initial_connection_window_size(CONNECTION_WINDOW);
     let mut connection = pin!(server.serve_connection_with_upgrades(TokioIo::new(stream), service));

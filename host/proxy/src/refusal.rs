@@ -7,12 +7,18 @@ use http::{
     header::{CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS},
 };
 
-use crate::{backend::MAX_QUEUE, body::Body};
+use crate::{
+    backend::MAX_QUEUE,
+    body::Body,
+    headers::{MAX_HEAD_BYTES, MAX_HEADERS},
+};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Refusal {
     #[error("the request needs one valid Host header")]
     BadHost,
+    #[error("a request may have {MAX_HEADERS} headers, and {} KiB in them and its path", MAX_HEAD_BYTES >> 10)]
+    HeadTooLarge,
     #[error("CONNECT is not supported")]
     Connect,
     #[error("no Route serves this host here; `kubectl get routes -A` or `ebb status -A` lists the URLs")]
@@ -42,6 +48,7 @@ impl From<Refusal> for Response<Body> {
         let mut response = Response::new(Body::Whole(format!("{refusal}\n").into()));
         *response.status_mut() = match refusal {
             Refusal::BadHost => StatusCode::BAD_REQUEST,
+            Refusal::HeadTooLarge => StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE,
             Refusal::Connect => StatusCode::NOT_IMPLEMENTED,
             Refusal::UnknownHost | Refusal::UnknownPath => StatusCode::NOT_FOUND,
             Refusal::Loop => StatusCode::LOOP_DETECTED,

@@ -48,8 +48,9 @@ pub fn direct<B>(
         return Ok(Break(response));
     }
 
-    let destination = hosts.follow(&split.target)?;
+    let (destination, marks) = hosts.follow(&split.target, request.headers(), claim.is_public)?;
     headers::vouch(request.headers_mut(), origin, authority);
+    marks.write(request.headers_mut());
     for (name, value) in &split.headers {
         request.headers_mut().insert(name, value.clone());
     }

@@ -9,7 +9,7 @@ mod tests;
 
 pub use artifact::Artifact;
 pub use client::{Registries, http_client};
-pub use logins::{Keyring, Login, Logins, pull_secrets};
+pub use logins::{Keyring, Login, Logins, pull_secrets, service_account};
 
 /// With the algorithm in front.
 pub fn digest(content: &[u8]) -> String {

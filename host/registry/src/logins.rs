@@ -1,6 +1,10 @@
 //! Picks the logins for an image from pull secrets, as the kubelet does. It never runs a credential helper.
 
-use std::{cmp::Reverse, collections::BTreeMap};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+};
 
 use anyhow::Context;
 use base64::{Engine, prelude::BASE64_STANDARD};
@@ -16,6 +20,9 @@ pub struct Login {
     pub password: String,
     /// Both of the above, in base64.
     auth: String,
+    /// The name of the pull secret that it is from.
+    #[serde(skip)]
+    secret: String,
 }
 
 /// The logins to try for one image, the most specific first.
@@ -27,7 +34,19 @@ pub struct Logins {
 
 impl Login {
     pub fn new(username: String, password: String) -> Self {
-        Self { username, password, auth: String::new() }
+        Self { username, password, ..Self::default() }
+    }
+}
+
+/// Names the pull secrets, and shows nothing of what they hold.
+impl fmt::Display for Logins {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        let names: BTreeSet<_> = self.matching.iter().map(|login| format!("{:?}", login.secret)).collect();
+        match names.len() {
+            0 => write!(formatter, "no pull secret"),
+            1 => write!(formatter, "the pull secret {}", String::from_iter(names)),
+            _ => write!(formatter, "the pull secrets {}", Vec::from_iter(names).join(" and ")),
+        }
     }
 }
 
@@ -37,10 +56,13 @@ pub struct Keyring {
     faults: Vec<String>,
 }
 
+pub fn service_account(pod: &PodSpec) -> &str {
+    pod.service_account_name.as_deref().filter(|name| !name.is_empty()).unwrap_or("default")
+}
+
 /// The names of the pull secrets of a pod and of its service account.
 pub async fn pull_secrets(client: &Client, namespace: &str, pod: &PodSpec) -> kube::Result<Vec<String>> {
-    let account = pod.service_account_name.as_deref().filter(|name| !name.is_empty()).unwrap_or("default");
-    let account = Api::<ServiceAccount>::namespaced(client.clone(), namespace).get_opt(account).await?;
+    let account = Api::<ServiceAccount>::namespaced(client.clone(), namespace).get_opt(service_account(pod)).await?;
     let mut references = pod.image_pull_secrets.clone().unwrap_or_default();
     references.extend(account.and_then(|account| account.image_pull_secrets).unwrap_or_default());
     // A name goes into a URL.
@@ -58,7 +80,10 @@ impl Keyring {
 
     pub fn add(&mut self, name: &str, secret: Option<&Secret>) {
         match secret.context("does not exist").and_then(read) {
-            Ok(entries) => self.entries.extend(entries),
+            Ok(entries) => {
+                let named = entries.into_iter().map(|(place, login)| (place, Login { secret: name.into(), ..login }));
+                self.entries.extend(named);
+            }
             Err(fault) => self.faults.push(format!("the pull secret {name:?} {fault}")),
         }
     }

@@ -17,6 +17,8 @@ pub struct Situation {
     pub is_overdue: bool,
     /// Failed, and no Route waits for it.
     pub is_abandoned: bool,
+    /// Pods that the host wants for a while, and why.
+    pub passing_floor: Option<(u32, &'static str)>,
     pub is_load_known: bool,
     /// Whether the API shows every serving pod as ready. Until then a ReplicaSet removes those first, busy or not.
     pub are_pods_confirmed: bool,
@@ -36,9 +38,9 @@ impl Situation {
         wake.into_iter().chain(recheck).min()
     }
 
-    /// The fewest pods that the bounds allow.
+    /// The fewest pods that the host allows.
     pub fn floor(&self) -> u32 {
-        self.bounded(self.initial())
+        self.bounded(self.initial().max(self.passing_floor.unwrap_or_default().0))
     }
 
     fn initial(&self) -> u32 {
@@ -54,6 +56,7 @@ impl Situation {
         let floors = [
             (self.bounds.min, "min-scale"),
             (self.initial(), "initial-scale"),
+            self.passing_floor.unwrap_or_default(),
             (self.has_requests.into(), "there are requests"),
             (if self.is_load_known { 0 } else { self.current }, "a proxy is not reporting its load"),
         ];
@@ -77,7 +80,7 @@ mod tests {
     #[test]
     fn host_overrules_the_policy() {
         type Change = fn(&mut Situation);
-        let cases: [(Change, u32, u32); 11] = [
+        let cases: [(Change, u32, u32); 12] = [
             (|_| {}, 0, 0),
             (|_| {}, 99, 5),
             (|it| it.bounds.min = 2, 0, 2),
@@ -85,6 +88,7 @@ mod tests {
             (|it| it.was_initialized = false, 0, 3),
             (|it| (it.was_initialized, it.is_overdue) = (false, true), 0, 0),
             (|it| (it.was_initialized, it.is_abandoned) = (false, true), 0, 0),
+            (|it| it.passing_floor = Some((9, "warming")), 1, 5),
             (|it| it.is_load_known = false, 1, 4),
             (|it| (it.is_load_known, it.bounds.max) = (false, Some(2)), 1, 2),
             (|it| it.are_pods_confirmed = false, 1, 4),
@@ -99,6 +103,7 @@ mod tests {
                 was_initialized: true,
                 is_overdue: false,
                 is_abandoned: false,
+                passing_floor: None,
                 is_load_known: true,
                 are_pods_confirmed: true,
             };

@@ -234,6 +234,7 @@ impl<'a> Replay<'a> {
             was_initialized: true,
             is_overdue: false,
             is_abandoned: false,
+            passing_floor: None,
             is_load_known: true,
             are_pods_confirmed: true,
         };

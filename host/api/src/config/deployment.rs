@@ -1,7 +1,7 @@
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
-use super::{Reader, reader::Rule, rules};
-use crate::{Entries, faults::Path, keys};
+use super::{Reader, Selectors, reader::Rule, rules};
+use crate::{Entries, faults::Path, keys, names, wasm::RUNTIME_CLASS};
 
 /// `config-deployment`: how revisions become pods.
 #[derive(Clone, Debug, PartialEq)]
@@ -11,6 +11,10 @@ pub struct Deployment {
     pub unresolved_registries: Vec<String>,
     /// Whether a revision's pods prefer different nodes.
     pub spread: bool,
+    /// For revisions that name no class. The empty name stands for the cluster's own.
+    pub runtime_classes: Selectors,
+    /// Whether a pod that fits no node is only waiting for one, as where nodes are added on demand.
+    pub is_always_schedulable: bool,
     helper_resources: Resources,
 }
 
@@ -41,6 +45,13 @@ const AFFINITY: Rule<bool> = Rule("prefer-spread-revision-over-nodes or none", |
     _ => None,
 });
 
+const RUNTIME_CLASSES: Rule<Selectors> =
+    Rule("YAML such as {gvisor: {selector: {untrusted: \"yes\"}}}, for classes other than wasm", |text| {
+        let classes = serde_saphyr::from_str::<Option<BTreeMap<String, _>>>(text).ok()?.unwrap_or_default();
+        let is_class = |name: &String| name.is_empty() || (names::is_host(name) && name != RUNTIME_CLASS);
+        classes.keys().all(is_class).then(|| Selectors::new(classes))
+    });
+
 impl Deployment {
     pub(super) fn read(reader: &Reader) -> Self {
         let registries = reader
@@ -61,6 +72,8 @@ impl Deployment {
                 .unwrap_or(Duration::from_secs(10)),
             unresolved_registries: registries.split(',').map(|name| name.trim().into()).collect(),
             spread: reader.get(&["default-affinity-type"], AFFINITY).unwrap_or(true),
+            runtime_classes: reader.get(&["runtime-class-name"], RUNTIME_CLASSES).unwrap_or_default(),
+            is_always_schedulable: reader.get(&["pod-is-always-schedulable"], rules::BOOLEAN).unwrap_or(false),
         }
     }
 

@@ -1,14 +1,45 @@
 use std::collections::BTreeMap;
 
-use super::Reader;
+use super::{Reader, reader::Rule};
 
 const ON_BY_DEFAULT: [&str; 2] = ["multi-container", "kubernetes.podspec-volumes-emptydir"];
 
-/// `config-features`: the parts of a pod spec that templates may use.
+const OFF_BY_DEFAULT: [&str; 26] = [
+    "kubernetes.containerspec-addcapabilities",
+    "kubernetes.podspec-affinity",
+    "kubernetes.podspec-dnsconfig",
+    "kubernetes.podspec-dnspolicy",
+    "kubernetes.podspec-fieldref",
+    "kubernetes.podspec-hostaliases",
+    "kubernetes.podspec-hostipc",
+    "kubernetes.podspec-hostnetwork",
+    "kubernetes.podspec-hostpid",
+    "kubernetes.podspec-init-containers",
+    "kubernetes.podspec-nodeselector",
+    "kubernetes.podspec-persistent-volume-claim",
+    "kubernetes.podspec-persistent-volume-write",
+    "kubernetes.podspec-priorityclassname",
+    "kubernetes.podspec-runtimeclassname",
+    "kubernetes.podspec-schedulername",
+    "kubernetes.podspec-securitycontext",
+    "kubernetes.podspec-shareprocessnamespace",
+    "kubernetes.podspec-tolerations",
+    "kubernetes.podspec-topologyspreadconstraints",
+    "kubernetes.podspec-volumes-csi",
+    "kubernetes.podspec-volumes-ephemeral",
+    "kubernetes.podspec-volumes-hostpath",
+    "kubernetes.podspec-volumes-image",
+    "kubernetes.podspec-volumes-mount-propagation",
+    "multi-container-probing",
+];
+
+/// `config-features`: the parts of a pod spec that templates may use, and optional behaviour.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Features {
-    flags: BTreeMap<String, bool>,
+    flags: BTreeMap<&'static str, bool>,
     pub secure_defaults: SecureDefaults,
+    /// Whether the header `Knative-Serving-Tag` chooses a tagged revision.
+    pub routes_by_tag: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -18,23 +49,41 @@ pub enum SecureDefaults {
     Enabled,
 }
 
+#[derive(PartialEq)]
+enum Flag {
+    Enabled,
+    /// Permits what a manifest asks for, and turns nothing on.
+    Allowed,
+    Disabled,
+}
+
+const FLAG: Rule<Flag> = Rule("enabled, allowed or disabled", |text| match text.to_ascii_lowercase().as_str() {
+    "enabled" => Some(Flag::Enabled),
+    "allowed" => Some(Flag::Allowed),
+    "disabled" => Some(Flag::Disabled),
+    _ => None,
+});
+
+const SECURE: Rule<SecureDefaults> =
+    Rule("enabled, AllowRootBounded or disabled", |text| match text.to_ascii_lowercase().as_str() {
+        "enabled" => Some(SecureDefaults::Enabled),
+        "allowrootbounded" => Some(SecureDefaults::AllowRoot),
+        "allowed" | "disabled" => Some(SecureDefaults::Disabled),
+        _ => None,
+    });
+
 impl Features {
     pub(super) fn read(reader: &Reader) -> Self {
-        let mut features = Self { flags: BTreeMap::new(), secure_defaults: SecureDefaults::Disabled };
-        for (key, value) in reader.entries.iter().filter(|(key, _)| *key != "_example") {
-            match (key.as_str(), value.trim().to_ascii_lowercase().as_str()) {
-                ("secure-pod-defaults", "enabled") => features.secure_defaults = SecureDefaults::Enabled,
-                ("secure-pod-defaults", "allowrootbounded") => features.secure_defaults = SecureDefaults::AllowRoot,
-                (_, state @ ("enabled" | "allowed" | "disabled")) => {
-                    features.flags.insert(key.clone(), state != "disabled");
-                }
-                _ => reader.refuse(&[key], "enabled, allowed or disabled"),
-            }
+        let flag = |name, default| (name, reader.get(&[name], FLAG).map_or(default, |flag| flag != Flag::Disabled));
+        let (on, off) = (ON_BY_DEFAULT.map(|name| flag(name, true)), OFF_BY_DEFAULT.map(|name| flag(name, false)));
+        Self {
+            flags: on.into_iter().chain(off).collect(),
+            secure_defaults: reader.get(&["secure-pod-defaults"], SECURE).unwrap_or(SecureDefaults::Disabled),
+            routes_by_tag: reader.get(&["tag-header-based-routing"], FLAG) == Some(Flag::Enabled),
         }
-        features
     }
 
     pub fn allows(&self, flag: &str) -> bool {
-        self.flags.get(flag).copied().unwrap_or_else(|| ON_BY_DEFAULT.contains(&flag))
+        self.flags.get(flag) == Some(&true)
     }
 }

@@ -1,11 +1,11 @@
-use std::{collections::HashMap, net::IpAddr};
+use std::{collections::HashMap, net::IpAddr, time::Duration};
 
 use gtmpl_ng::Value;
 use ipnet::IpNet;
 use kube::api::ObjectMeta;
 
 use super::{Reader, reader::Rule, rules};
-use crate::{Entries, ingress::EBB_CLASS, names};
+use crate::{Entries, ingress::EBB_CLASS, keys, names};
 
 /// `config-network`: the ingress class, the shape of hosts, and TLS.
 #[derive(Clone, Debug, PartialEq)]
@@ -24,6 +24,7 @@ pub struct Network {
     pub trusted_proxies: Vec<IpNet>,
     /// A domain such as sslip.io, under which `IP.DOMAIN` resolves to that IP.
     pub wildcard_dns: Option<String>,
+    rollout_duration: Duration,
     domain_template: NameTemplate,
     tag_template: NameTemplate,
 }
@@ -52,11 +53,15 @@ const NETWORKS: Rule<Vec<IpNet>> = Rule("addresses or ranges with commas between
 const DOMAIN: Rule<String> =
     Rule("a domain such as sslip.io", |text| (text.is_empty() || names::is_host(text)).then(|| text.into()));
 
+const ROLLOUT: Rule<Duration> = Rule("a number of seconds such as 300, or a duration such as 5m", |text| {
+    rules::COUNT.1(text).map(|seconds| Duration::from_secs(seconds.into())).or_else(|| rules::SECONDS.1(text))
+});
+
 impl Network {
     pub(super) fn read(reader: &Reader) -> Self {
         Self {
             ingress_class: reader
-                .get(&["ingress-class", "ingress.class"], rules::TEXT)
+                .get(&["ingress-class", "ingress.class", "clusteringress.class"], rules::TEXT)
                 .unwrap_or_else(|| EBB_CLASS.into()),
             scheme: reader
                 .get(&["default-external-scheme", "defaultExternalScheme"], SCHEME)
@@ -70,6 +75,7 @@ impl Network {
                 .get(&["autocreate-cluster-domain-claims", "autocreateClusterDomainClaims"], rules::BOOLEAN),
             trusted_proxies: reader.get(&["trusted-proxies"], NETWORKS).unwrap_or_default(),
             wildcard_dns: reader.get(&["wildcard-dns"], DOMAIN).filter(|domain| !domain.is_empty()),
+            rollout_duration: reader.get(&["rollout-duration", "rolloutDuration"], ROLLOUT).unwrap_or_default(),
             domain_template: NameTemplate::read(
                 reader,
                 &["domain-template", "domainTemplate"],
@@ -85,6 +91,15 @@ impl Network {
                 names::is_service_name,
             ),
         }
+    }
+
+    /// How long a Route with these annotations takes to move to a new revision.
+    pub fn rollout_duration(&self, annotations: &Entries) -> Duration {
+        keys::ROLLOUT_DURATION
+            .get(annotations)
+            .map(str::trim)
+            .and_then(rules::SECONDS.1)
+            .unwrap_or(self.rollout_duration)
     }
 
     /// The public host for `name`, which is the Route's own or a tag's.

@@ -1,6 +1,6 @@
 //! Reads typed values from config maps and annotations.
 
-use std::fmt::Display;
+use std::{cell::RefCell, collections::HashSet, fmt::Display};
 
 use crate::{Entries, faults::Path};
 
@@ -22,6 +22,7 @@ pub mod rules {
         _ => None,
     });
     pub const QUANTITY: Rule<String> = Rule(quantity::EXPECTED, |text| quantity::nanos(text).map(|_| text.into()));
+    pub const ANY_DURATION: Rule<Duration> = Rule("a duration such as 90s or 10m", duration);
     pub const DURATION: Rule<Duration> =
         Rule("a duration above zero, such as 10s", |text| duration(text).filter(|duration| !duration.is_zero()));
     pub const SECONDS: Rule<Duration> = Rule("a duration in whole seconds, such as 90s or 10m", |text| {
@@ -36,11 +37,17 @@ pub mod rules {
 pub struct Reader<'a> {
     pub(super) entries: &'a Entries,
     pub(super) path: &'a Path<'a>,
+    asked: Option<&'a RefCell<HashSet<String>>>,
 }
 
 impl<'a> Reader<'a> {
     pub fn new(entries: &'a Entries, path: &'a Path<'a>) -> Self {
-        Self { entries, path }
+        Self { entries, path, asked: None }
+    }
+
+    /// Collects every key that is looked for.
+    pub(super) fn noting(self, asked: &'a RefCell<HashSet<String>>) -> Self {
+        Self { asked: Some(asked), ..self }
     }
 
     /// The value under the first of `keys` that is present. One that breaks the rule is reported, and counts as unset.
@@ -61,6 +68,7 @@ impl<'a> Reader<'a> {
     }
 
     fn find(&self, keys: &[&str]) -> Option<(&String, &String)> {
+        self.asked.inspect(|asked| asked.borrow_mut().extend(keys.iter().map(ToString::to_string)));
         keys.iter().find_map(|key| self.entries.get_key_value(*key))
     }
 }

@@ -26,6 +26,8 @@ fn every_fault_is_named_by_its_key() {
         ("config-defaults", &[("container-name-template", "Upper"), ("container-concurrency-max-limit", "0")]),
         ("config-deployment", &[("progressDeadline", "1.5s"), ("digest-resolution-timeout", "0s")]),
         ("config-domain", &[("a.org", "selector: ["), ("b.org", "selectr: {a: b}"), ("Not_A_Host", "")]),
+        ("config-deployment", &[("runtime-class-name", "gvisor"), ("pod-is-always-schedulable", "maybe")]),
+        ("config-gc", &[("retain-since-create-time", "2d"), ("max-non-active-revisions", "19")]),
         ("config-features", &[("multi-container", "true")]),
         ("config-network", &[("domain-template", "{{.Name"), ("tag-template", "{{.Tag}}.{{.Name}}")]),
         ("config-network", &[("domain-template", "{{.Nmae}}.{{.Domain}}")]),
@@ -84,4 +86,48 @@ fn bounds_stay_consistent_whatever_is_stored() {
         assert_eq!(bounds, Bounds { min, max, initial }, "{map:?} {annotations:?}");
         assert_eq!(faults.into_result().is_err(), fault, "{map:?} {annotations:?}");
     }
+}
+
+#[test]
+fn old_spellings_mean_the_same() {
+    for (map, old, new, value) in [
+        ("config-deployment", "progressDeadline", "progress-deadline", "5s"),
+        ("config-gc", "stale-revision-create-delay", "retain-since-create-time", "1h"),
+        ("config-gc", "stale-revision-timeout", "retain-since-last-active-time", "Disabled"),
+        ("config-gc", "stale-revision-minimum-generations", "min-non-active-revisions", "1"),
+        ("config-network", "clusteringress.class", "ingress-class", "other"),
+        ("config-network", "rolloutDuration", "rollout-duration", "90"),
+    ] {
+        assert_eq!(config(map, &[(old, value)]), config(map, &[(new, value)]), "{old}");
+        assert_ne!(config(map, &[(old, value)]), Config::default(), "{old}");
+    }
+}
+
+#[test]
+fn key_with_no_effect_gets_a_warning() {
+    for (map, key, value, words) in [
+        ("config-network", "system-internal-tls", "Enabled", Some("NOT encrypted")),
+        ("config-network", "system-internal-tls", "Disabled", None),
+        ("config-network", "domain-templat", "x", Some("spelling")),
+        ("config-network", "autoTLS", "Enabled", None),
+        ("config-features", "kubernetes.podspec-afinity", "enabled", Some("spelling")),
+        ("config-features", "kubernetes.podspec-affinity", "enabled", None),
+        ("config-gc", "_example", "x", None),
+        ("config-autoscaler", "activator-capacity", "5", Some("only hop")),
+        ("config-autoscaler", "a-policys-own", "5", None),
+        ("config-domain", "example.com", "", None),
+    ] {
+        let warnings = Config::warnings(map, &entries(&[(key, value)]));
+        assert_eq!(warnings.len(), usize::from(words.is_some()), "{key}: {warnings:?}");
+        assert!(warnings.iter().zip(words).all(|(warning, words)| warning.contains(words)), "{warnings:?}");
+    }
+}
+
+#[test]
+fn most_specific_selector_picks_the_runtime_class() {
+    let classes = "gvisor: {}\nkata:\n  selector: {tier: gold}\n\"\":\n  selector: {trusted: \"yes\"}\n";
+    let classes = config("config-deployment", &[("runtime-class-name", classes)]).deployment.runtime_classes;
+    let found = [&[][..], &[("tier", "gold")], &[("trusted", "yes")]].map(|labels| classes.find(&entries(labels)));
+    assert_eq!(found, [Some("gvisor"), Some("kata"), Some("")]);
+    assert_eq!(config("config-deployment", &[("runtime-class-name", "")]), Config::default());
 }

@@ -39,6 +39,26 @@ pub struct Traffic {
     /// In place of splits: whatever answers for this cluster-local host of the same namespace.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub alias: Option<String>,
+    /// Present while requests are routed by `Knative-Serving-Tag`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tagging: Option<Tagging>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Tagging {
+    /// The hosts are this tag's.
+    Own(String),
+    /// The hosts are the Route's main ones, where the header chooses among these.
+    Among(Vec<Tag>),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Tag {
+    pub name: String,
+    pub revision: String,
+    /// Whether no public request may choose it.
+    pub hidden: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

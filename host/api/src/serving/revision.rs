@@ -1,3 +1,6 @@
+use std::collections::HashSet;
+
+use jiff::Timestamp;
 use k8s_openapi::{
     api::core::v1::{Container, ContainerPort, PodSpec},
     apimachinery::pkg::apis::meta::v1::ObjectMeta,
@@ -83,6 +86,14 @@ impl RevisionSpec {
         self.timeout_seconds.filter(|seconds| *seconds > 0).unwrap_or(DEFAULT_TIMEOUT_SECONDS)
     }
 
+    /// The volumes that a container may write to. Every other is mounted read-only.
+    pub fn writable_volumes(&self) -> HashSet<String> {
+        let volumes = self.pod.volumes.iter().flatten().filter(|volume| {
+            volume.empty_dir.is_some() || volume.persistent_volume_claim.is_some() || volume.ephemeral.is_some()
+        });
+        volumes.map(|volume| volume.name.clone()).collect()
+    }
+
     fn declared_port(&self) -> Option<&ContainerPort> {
         self.pod.containers.iter().find_map(first_port)
     }
@@ -125,6 +136,9 @@ pub struct RevisionStatus {
     /// The number of pods that the autoscaler wants.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub desired_replicas: Option<i32>,
+    /// Where the logs can be read, by logging.revision-url-template in config-observability.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub log_url: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -161,6 +175,12 @@ impl Revision {
     /// The generation of the Configuration that made this Revision.
     pub fn configuration_generation(&self) -> Option<i64> {
         self.labels().get(keys::CONFIGURATION_GENERATION)?.parse().ok()
+    }
+
+    /// When it last gained or lost its Routes, or else was made.
+    pub fn routing_changed(&self) -> Option<Timestamp> {
+        let noted = self.annotations().get(keys::ROUTING_STATE_MODIFIED).and_then(|time| time.parse().ok());
+        noted.or(self.creation_timestamp().map(|created| created.0))
     }
 
     pub fn routing_state(&self) -> RoutingState {

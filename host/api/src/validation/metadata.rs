@@ -4,7 +4,7 @@ use kube::api::ObjectMeta;
 
 use crate::{
     Entries,
-    config::{REDIRECTS, Reader, rules},
+    config::{REDIRECTS, Reader, ignored, rules},
     faults::Path,
     keys, names,
     wasm::AllowedHosts,
@@ -27,8 +27,7 @@ pub fn parent(metadata: &ObjectMeta, old: Option<&ObjectMeta>, path: &Path) {
         }
     }
 
-    let before = old.map(|old| entries(&old.annotations));
-    if before.as_ref() == Some(&annotations) {
+    if old.is_some_and(|old| entries(&old.annotations) == annotations) {
         return;
     }
     let path = path.field("annotations");
@@ -40,9 +39,6 @@ pub fn parent(metadata: &ObjectMeta, old: Option<&ObjectMeta>, path: &Path) {
     }
     Reader::new(&annotations, &path).get(keys::ROLLOUT_DURATION.0, rules::SECONDS);
     networking(&annotations, &path);
-    if before.is_some_and(|before| before.get(keys::CREATOR) != annotations.get(keys::CREATOR)) {
-        path.at(keys::CREATOR).refuse("is immutable");
-    }
 }
 
 pub fn networking(annotations: &Entries, path: &Path) {
@@ -80,6 +76,12 @@ pub fn template(metadata: &ObjectMeta, parent: &ObjectMeta, path: &Path) {
     let (annotations, path) = (metadata.annotations.clone().unwrap_or_default(), path.field("annotations"));
     for key in annotations.keys().filter(|key| !names::is_key(&key.to_lowercase())) {
         path.at(key).refuse(KEY_RULE);
+    }
+    ignored::among(ignored::TEMPLATE, &annotations).for_each(|(key, why)| path.at(key).ignore(why));
+    let for_routes =
+        [keys::ROLLOUT_DURATION, keys::INGRESS_CLASS, keys::CERTIFICATE_CLASS, keys::HTTP_PROTOCOL, keys::DISABLE_TLS];
+    for (key, _) in for_routes.iter().filter_map(|key| key.find(&annotations)) {
+        path.at(key).ignore("move it to the metadata.annotations of the Service or the Route");
     }
     revision_annotations(&annotations, &path);
 }

@@ -9,7 +9,12 @@ use super::{
     fields::{Mask, needs},
     probe, volume, wasm,
 };
-use crate::{config::Features, faults::Path, names, serving::RevisionSpec};
+use crate::{
+    config::{Features, SecureDefaults},
+    faults::Path,
+    names,
+    serving::RevisionSpec,
+};
 
 const POD: Mask = Mask {
     allowed: &[
@@ -47,12 +52,9 @@ const SECURITY: Mask = Mask {
 
 pub fn check(spec: &RevisionSpec, features: &Features, path: &Path) {
     let pod = &spec.pod;
+    POD.check(&asked_for(spec, features), features, path);
     if spec.is_wasm() {
-        // This class is ebb's own, and needs no flag.
-        POD.check(&PodSpec { runtime_class_name: None, ..pod.clone() }, features, path);
         wasm::check(pod, path);
-    } else {
-        POD.check(pod, features, path);
     }
     if let Some(context) = &pod.security_context {
         check_security(context, features, &path.field("securityContext"));
@@ -77,9 +79,25 @@ pub fn check(spec: &RevisionSpec, features: &Features, path: &Path) {
             container::check_image(container, &path);
         }
         probe::check_all(container, role, features, &path);
-        volume::check_mounts(container, pod, features, &path);
+        volume::check_mounts(container, spec, features, &path);
     }
     volume::check_all(pod, features, path);
+}
+
+/// The pod without what needs no flag: ebb's own runtime class, the empty fields that Helm charts leave, and the choice
+/// of a seccomp profile where the secure defaults would make one.
+fn asked_for(spec: &RevisionSpec, features: &Features) -> PodSpec {
+    let mut pod = spec.pod.clone();
+    pod.runtime_class_name.take_if(|_| spec.is_wasm());
+    if let Some(context) =
+        pod.security_context.as_mut().filter(|_| features.secure_defaults != SecureDefaults::Disabled)
+    {
+        context.seccomp_profile.take_if(|profile| profile.localhost_profile.is_none());
+    }
+    pod.affinity.take_if(|affinity| *affinity == Default::default());
+    pod.node_selector.take_if(|selector| selector.is_empty());
+    pod.security_context.take_if(|context| *context == Default::default());
+    pod
 }
 
 fn check_count(containers: &[Container], features: &Features, path: &Path) {

@@ -5,6 +5,9 @@ use std::collections::HashSet;
 use super::metadata::NAME_RULE;
 use crate::{faults::Path, names, serving::TrafficTarget};
 
+/// So many, all tagged and with the longest names, still fit in a KIngress's annotations.
+const MAX_TARGETS: usize = 100;
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Owner {
     Service,
@@ -12,6 +15,10 @@ pub enum Owner {
 }
 
 pub fn check(targets: &[TrafficTarget], owner: Owner, path: &Path) {
+    if targets.len() > MAX_TARGETS {
+        let count = targets.len();
+        return path.refuse(format_args!("may have {MAX_TARGETS} targets, not {count}; move some to another Route"));
+    }
     let mut tags = HashSet::new();
     for (index, target) in targets.iter().enumerate() {
         let path = path.at(index);

@@ -8,7 +8,7 @@ use super::{
     container::one_of,
     fields::{Mask, exactly_one, needs},
 };
-use crate::{config::Features, faults::Path, names, quantity};
+use crate::{config::Features, faults::Path, names, quantity, serving::RevisionSpec};
 
 const VOLUME: Mask = Mask {
     allowed: &["name", "configMap", "projected", "secret"],
@@ -94,13 +94,15 @@ fn check_files(name: &str, items: &Option<Vec<KeyToPath>>, name_field: &str, pat
     }
 }
 
-pub fn check_mounts(container: &Container, pod: &PodSpec, features: &Features, path: &Path) {
-    let mut places = HashSet::new();
+pub fn check_mounts(container: &Container, spec: &RevisionSpec, features: &Features, path: &Path) {
+    let (pod, writable, mut places) = (&spec.pod, spec.writable_volumes(), HashSet::new());
     for (path, mount) in path.each("volumeMounts", &container.volume_mounts) {
         MOUNT.check(mount, features, &path);
         one_of(&mount.mount_propagation, &["None", "HostToContainer"], &path.field("mountPropagation"));
         if !pod.volumes.iter().flatten().any(|volume| volume.name == mount.name) {
             path.field("name").refuse(format_args!("no volume is named {:?}", mount.name));
+        } else if mount.read_only == Some(false) && !writable.contains(&mount.name) {
+            path.field("readOnly").ignore("only emptyDir, persistentVolumeClaim and ephemeral volumes can be written");
         }
         let (place, path) = (&mount.mount_path, path.field("mountPath"));
         let parts: Vec<_> = place.split('/').filter(|part| !matches!(*part, "" | ".")).collect();

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use ebb_api::{
+    config::Config,
     defaults,
     domains::DomainMapping,
     faults::Faults,
@@ -85,8 +86,11 @@ impl Reviewer {
             "DomainMapping" => check(request, &faults, |new, _| validator.domain_mapping(new, &self.cluster_domain)),
             "Ingress" => check(request, &faults, |new, _| check_ingress(new, &faults.root())),
             "Plugin" => check(request, &faults, |new, _| check_plugin(new, &faults.root())),
-            "ConfigMap" => check(request, &faults, |new: &ConfigMap, _| {
-                map_faults = self.settings.with_map(&request.name, &new.data.clone().unwrap_or_default()).err();
+            "ConfigMap" => check(request, &faults, |new: &ConfigMap, old| {
+                let mut data = new.data.clone().unwrap_or_default();
+                map_faults = self.settings.with_map(&request.name, &data).err();
+                data.retain(|key, value| old.and_then(|old| old.data.as_ref()?.get(key)) != Some(value));
+                Config::warnings(&request.name, &data).iter().for_each(|warning| faults.root().warn(warning));
             }),
             _ => {}
         }
@@ -142,12 +146,19 @@ fn defaulted<K: Resource + Serialize + DeserializeOwned>(
     let user = request.user_info.username.as_deref().unwrap_or_default();
     defaults::authors(new.meta_mut(), old.as_ref().map(K::meta), spec_changed, user);
 
-    // Reading drops unknown fields. They stay in the object, for validation to name.
-    let Patch(mut operations) = json_patch::diff(&json!(request.object), &json!(new));
+    // Reading drops unknown fields. They stay in the object, for validation to name. It also makes text of a quantity
+    // that is a number, which a tool that compares with Git would take for drift.
+    let given = json!(request.object);
+    let Patch(mut operations) = json_patch::diff(&given, &json!(new));
     operations.retain(|operation| {
         let path = operation.path().as_str();
-        !matches!(operation, PatchOperation::Remove(_))
-            && (path.starts_with("/spec") || path.starts_with("/metadata/annotations"))
+        let is_respelling = |value: &Value| value.is_string() && given.pointer(path).is_some_and(Value::is_number);
+        let is_default = match operation {
+            PatchOperation::Remove(_) => false,
+            PatchOperation::Replace(replace) => !is_respelling(&replace.value),
+            _ => true,
+        };
+        is_default && (path.starts_with("/spec") || path.starts_with("/metadata/annotations"))
     });
     Some(Patch(operations))
 }

@@ -55,6 +55,10 @@ fn key_of(demand: &Demand) -> Key {
     Key::new(&demand.namespace, &demand.revision)
 }
 
+fn is_nothing(sample: &Sample) -> bool {
+    sample.concurrency == 0.0 && sample.requests == 0.0
+}
+
 fn add(sums: &mut HashMap<Key, Sample>, key: Key, concurrency: f32, requests: f32) {
     let sum = sums.entry(key).or_insert(NOTHING);
     sum.concurrency += concurrency;
@@ -117,6 +121,20 @@ impl Loads {
         woken
     }
 
+    pub fn inherit<'a>(&mut self, key: &Key, others: impl Iterator<Item = &'a Key>, share: f32) {
+        let pasts: Vec<_> = others.map(|other| self.observe(other, MAX_HISTORY_SECONDS).history).collect();
+        let own = self.observe(key, MAX_HISTORY_SECONDS).history.into_iter().enumerate();
+        let samples = own.map(|(second, own)| {
+            let part =
+                |of: fn(&Sample) -> f32| of(&own).max(share * pasts.iter().map(|past| of(&past[second])).sum::<f32>());
+            Sample { concurrency: part(|sample| sample.concurrency), requests: part(|sample| sample.requests) }
+        });
+        let mut samples: VecDeque<_> = samples.skip_while(is_nothing).collect();
+        let quiet = samples.iter().rev().take_while(|sample| is_nothing(sample)).count();
+        samples.truncate(samples.len() - quiet);
+        self.histories.insert(key.clone(), History { samples, end: self.now - quiet as u64 });
+    }
+
     pub fn observe(&self, key: &Key, seconds: u32) -> Observed {
         let sample = |age: u64| {
             let history = self.histories.get(key)?;
@@ -160,6 +178,23 @@ mod tests {
         (0..=MAX_LATENESS).for_each(|_| drop(loads.tick()));
         assert_eq!(history(&loads)[3..], [7.0, 7.0, 7.0, 0.0]);
         assert!(!loads.hears(1));
+    }
+
+    #[test]
+    fn heir_gets_its_share_of_the_past_and_goes_on_from_there() {
+        let (mut loads, heir) = (Loads::default(), Key::new("team", "heir"));
+        for report in [vec![], load(4.0), load(8.0), vec![]] {
+            loads.report(1, report);
+            loads.tick();
+        }
+        (0..2).for_each(|_| loads.inherit(&heir, [Key::new("team", "app")].iter(), 0.5));
+        loads.report(
+            1,
+            vec![Load { now: Demand { revision: "heir".into(), ..load(0.0).remove(0).now }, ..load(3.0).remove(0) }],
+        );
+        loads.tick();
+        let history = loads.observe(&heir, 60).history;
+        assert_eq!(Vec::from_iter(history.iter().map(|sample| sample.concurrency)), [0.0, 2.0, 4.0, 0.0, 3.0]);
     }
 
     #[test]

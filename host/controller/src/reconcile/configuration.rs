@@ -12,14 +12,15 @@ use jiff::Timestamp;
 use kube::ResourceExt;
 use serde_json::json;
 
-use super::{live, retry};
+use super::{collection, live, retry, soonest};
 use crate::{
-    cluster::Cluster,
+    Controller,
     queue::Outcome,
     write::{Child, child_of, is_child},
 };
 
-pub async fn reconcile(cluster: &Cluster, key: &Key) -> Outcome {
+pub async fn reconcile(controller: &Controller, key: &Key) -> Outcome {
+    let cluster = &controller.cluster;
     let Some(configuration) = live(&cluster.configurations, key) else { return Ok(None) };
     let wanted = revision(&configuration);
     let mut newest = cluster.ensure(&cluster.revisions, &wanted).await?;
@@ -39,8 +40,8 @@ pub async fn reconcile(cluster: &Cluster, key: &Key) -> Outcome {
         };
     }
     let status = status(&configuration, &newest, &cluster.revisions.related(key), Timestamp::now());
-    cluster.report(&cluster.configurations, &*configuration, status).await?;
-    Ok(retry(&newest))
+    cluster.report(&cluster.configurations, &*configuration, status.clone()).await?;
+    Ok(soonest([retry(&newest), collection::collect(controller, &configuration, &status.latest).await?]))
 }
 
 fn revision(configuration: &Configuration) -> Revision {
@@ -60,6 +61,7 @@ fn revision(configuration: &Configuration) -> Revision {
     ];
     labels.extend(inherited.into_iter().chain(own).filter_map(|(key, value)| Some((key.into(), value?))));
     let mut annotations = metadata.annotations.unwrap_or_default();
+    annotations.insert(keys::ROUTING_STATE_MODIFIED.into(), format!("{:.0}", Timestamp::now()));
     annotations
         .extend(configuration.annotations().get(keys::LAST_MODIFIER).map(|user| (keys::CREATOR.into(), user.clone())));
     Revision {

@@ -4,6 +4,7 @@ mod autoscaler;
 mod component;
 mod deployment;
 mod diagnosis;
+mod hints;
 mod probes;
 mod resolutions;
 mod routing;
@@ -17,10 +18,11 @@ use anyhow::Context;
 use ebb_api::{
     autoscaling::{ACTIVE, POLICY_HEALTHY, PodAutoscaler},
     serving::{CONTAINER_HEALTHY, RESOURCES_AVAILABLE, Revision, RevisionStatus},
-    status::{Reported, Verdict},
+    status::{Reported, Truth, Verdict},
 };
 use ebb_cache::Key;
 use jiff::Timestamp;
+use kube::ResourceExt;
 pub use probes::for_helper;
 pub use resolutions::Resolutions;
 
@@ -48,7 +50,9 @@ pub async fn reconcile(controller: &Controller, resolutions: &Resolutions, key: 
     };
     let parts = [(CONTAINER_HEALTHY, health.container), (RESOURCES_AVAILABLE, health.resources)];
     status.common.conclude(revision.metadata.generation, parts, Timestamp::now());
-    cluster.report(&cluster.revisions, &*revision, status).await?;
+    status.log_url = controller.settings.get().log_url(&revision.uid().unwrap_or_default());
+    cluster.report(&cluster.revisions, &*revision, status.clone()).await?;
+    hints::give(cluster, &revision, &status).await?;
     Ok(again)
 }
 
@@ -143,6 +147,9 @@ async fn run(
     }
     let pods = cluster.pods_of(revision);
     let mut health = diagnosis::health(revision, &autoscaler, deployment.as_deref(), &pods);
+    if config.deployment.is_always_schedulable && health.resources.reason == diagnosis::UNSCHEDULABLE {
+        health = Health::both(Verdict { status: Truth::Unknown, ..health.resources });
+    }
     let again = stall::explain(cluster, &pods, &mut health, now).await;
     Ok((health, again))
 }

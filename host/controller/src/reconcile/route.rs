@@ -2,14 +2,16 @@
 
 mod children;
 mod endpoints;
+mod rollout;
 mod traffic;
+mod warmup;
 
-use std::net::Ipv4Addr;
+use std::{net::Ipv4Addr, time::Duration};
 
 use ebb_api::{
     SYSTEM_NAMESPACE,
     ingress::{INTERNAL_SERVICE, Ingress, LoadBalancer, NOT_CONFIGURED},
-    names,
+    keys, names,
     serving::{ALL_TRAFFIC_ASSIGNED, Address, CERTIFICATE_PROVISIONED, INGRESS_READY, PUBLIC, Route, RouteStatus},
     status::{Reported, Verdict},
 };
@@ -18,10 +20,13 @@ use jiff::Timestamp;
 use kube::ResourceExt;
 pub use traffic::REVISION_MISSING;
 
-use self::endpoints::{Endpoint, Endpoints};
+use self::{
+    endpoints::{Endpoint, Endpoints},
+    rollout::{Moment, Rollouts},
+};
 use super::{
     certificates::{self, Provision},
-    exposure, live, retry,
+    exposure, live, retry, soonest,
 };
 use crate::{
     Controller, ingress,
@@ -32,25 +37,60 @@ use crate::{
 
 pub async fn reconcile(controller: &Controller, interest: &Interest, key: &Key) -> Outcome {
     let cluster = &controller.cluster;
-    let Some(route) = live(&cluster.routes, key) else { return Ok(None) };
+    let Some(route) = live(&cluster.routes, key) else {
+        controller.warmups.withdraw(key);
+        return Ok(None);
+    };
     let (mut status, mut provision) = (route.next_status(), Provision::none());
 
-    // When the new traffic cannot be served, the last that could be stays.
-    let assigned = traffic::resolve(cluster, &route).map(|traffic| status.routing.traffic = traffic);
+    let (assigned, next_step) = assign(controller, &route, &mut status);
     let published = publish(controller, interest, &route, &mut status, &mut provision).await?;
     let network = match &published {
         Ok(ingress) => exposure::readiness(controller, ingress, &mut status.common.annotations),
         Err(verdict) => verdict.clone(),
     };
+    let rolling = Rollouts::read(&status.common.annotations).verdict().filter(|_| !network.is_false());
     let parts = [
-        (ALL_TRAFFIC_ASSIGNED, assigned.err().unwrap_or_else(Verdict::good)),
-        (INGRESS_READY, network),
+        (ALL_TRAFFIC_ASSIGNED, assigned),
+        (INGRESS_READY, rolling.unwrap_or(network)),
         (CERTIFICATE_PROVISIONED, provision.verdict),
     ];
     let again = retry(&published).filter(|_| !status.routing.traffic.is_empty());
     status.common.conclude(route.metadata.generation, parts, Timestamp::now());
     cluster.report(&cluster.routes, &*route, status).await?;
-    Ok(again)
+    Ok(soonest([again, next_step]))
+}
+
+/// Sets the traffic in `status`, and says when to move it on. While the new cannot be served, the last that could stays.
+fn assign(controller: &Controller, route: &Route, status: &mut RouteStatus) -> (Verdict, Option<Duration>) {
+    let (cluster, key) = (&controller.cluster, Key::of(route));
+    let outcome = match traffic::resolve(cluster, route) {
+        Err(verdict) => (verdict, None),
+        Ok(resolved) => {
+            let moment = Moment {
+                spec: &route.spec.traffic,
+                served: &status.routing.traffic,
+                configuration_of: &|name| {
+                    cluster.revisions.get(&key.sibling(name))?.labels().get(keys::CONFIGURATION).cloned()
+                },
+                duration: controller.settings.get().network.rollout_duration(route.annotations()),
+                now: Timestamp::now(),
+            };
+            let before = Rollouts::read(&status.common.annotations);
+            let (traffic, after) = before.advance(resolved, &moment);
+            let next_step = after.verdict().map(|_| rollout::step(moment.duration));
+            // A gradual rollout gives the policy the time to follow.
+            let is_sudden = next_step.is_none() && before.verdict().is_none();
+            if is_sudden && let Err(verdict) = warmup::prepare(controller, &key, moment.served, &traffic) {
+                return (verdict, Some(warmup::POLL));
+            }
+            after.write(&mut status.common.annotations);
+            status.routing.traffic = traffic;
+            (Verdict::good(), next_step)
+        }
+    };
+    controller.warmups.withdraw(&key);
+    outcome
 }
 
 /// Fills in the URLs, and writes the children for the traffic in `status`.

@@ -99,7 +99,7 @@ fn status(
 
 /// Whether a Route that only follows this Configuration has yet to see that it is no longer failing.
 fn is_ahead(configuration: &Configuration, route: &Child<Route>) -> bool {
-    !configuration.ready().is_some_and(|ready| ready.is_false())
+    !configuration.has_failed()
         && route.as_ref().is_ok_and(|route| route.spec.traffic.iter().all(|target| target.revision().is_none()))
 }
 

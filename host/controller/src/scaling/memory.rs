@@ -7,7 +7,7 @@ use ebb_scaling::{Advice, Advisor};
 use k8s_openapi::ByteString;
 use kube::ResourceExt;
 
-use super::{metrics::Watch, shadow::Shadow, subject::Subject, ticks::Steady};
+use super::{metrics::Watch, retries::Retries, shadow::Shadow, subject::Subject, ticks::Steady};
 
 #[derive(Default)]
 pub struct Memory {
@@ -27,6 +27,7 @@ pub struct Memory {
     /// When the status was last written.
     pub reported: Option<Instant>,
     pub events: u32,
+    pub retries: Retries,
 }
 
 impl Memory {

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use ebb_api::status::Verdict;
 use ebb_cache::Key;
 use ebb_sandbox::autoscaler::{Observation, Scale};
-use ebb_scaling::{Advice, TICK};
+use ebb_scaling::{Advice, Situation, TICK};
 use kube::ResourceExt;
 use serde_json::json;
 
@@ -13,7 +13,12 @@ use super::{
     Scaler, consultation::Consultation, horizontal, memory::Memory, metrics::Watch, status::Decided, subject::Subject,
     ticks::Steady,
 };
-use crate::{hub::Observed, policies::STILL_LOADING, queue::Outcome, reconcile::BLOCKED_RETRY};
+use crate::{
+    hub::Observed,
+    policies::STILL_LOADING,
+    queue::Outcome,
+    reconcile::{BLOCKED_RETRY, soonest},
+};
 
 /// Of two ready pods, a ReplicaSet removes the one with the lower cost.
 const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
@@ -53,7 +58,7 @@ impl Scaler {
         }
 
         let load = self.controller.hub.observe(key, 0);
-        let situation = subject.situation(&load, self.controller.hub.hears_every_proxy());
+        let (situation, next_retry) = self.situation(&subject, &mut memory, &load);
         let Advice { scale, reason, wake, failure } = memory.advice.clone().unwrap_or_else(|| Advice {
             scale: Scale::Pods(situation.current),
             reason: "its policy is busy".into(),
@@ -85,14 +90,24 @@ impl Scaler {
         }
         let recheck = self.report(&subject, &mut memory, &situation, decided, &load).await?;
         let overdue = subject.deadline().checked_sub(subject.age).filter(|_| !situation.is_initialized());
-        if is_steady && its_turn.is_none() && recheck.is_none() {
+        if is_steady && its_turn.is_none() && recheck.is_none() && next_retry.is_none() {
             let consultation = Consultation::new(self, &subject, &memory.policy);
             let (observation, due) =
                 (consultation.observation(memory.startup_ms), self.ticks.add(&memory.policy, (key.clone(), shared)));
             memory.steady = Some(Steady { consultation, observation, due });
             return Ok(None);
         }
-        Ok(soonest([next_call, its_turn, recheck, overdue]))
+        Ok(soonest([next_call, its_turn, recheck, overdue, next_retry]))
+    }
+
+    /// Also returns when a failing revision needs another look.
+    fn situation(&self, subject: &Subject, memory: &mut Memory, load: &Observed) -> (Situation, Option<Duration>) {
+        let situation = subject.situation(load, self.controller.hub.hears_every_proxy());
+        let retry = memory.retries.follow(subject.age, subject.deadline(), subject.is_blocked());
+        let retry = Some(retry).filter(|_| subject.is_failing(&situation));
+        let warming = self.controller.warmups.of(&subject.key).map(|pods| (pods, "traffic is about to move here"));
+        let trying = retry.filter(|(is_turn, _)| *is_turn).map(|_| (1, "trying to start a pod"));
+        (Situation { passing_floor: warming.or(trying), ..situation }, retry.map(|(_, change)| change))
     }
 
     pub(super) async fn resize(&self, subject: &Subject, count: u32, load: &Observed) -> kube::Result<()> {
@@ -138,8 +153,4 @@ fn fallback(policy: &str, cause: &str) -> Verdict {
             format!("The policy {policy} failed, so the default policy decides: {cause}"),
         ),
     }
-}
-
-fn soonest<const N: usize>(waits: [Option<Duration>; N]) -> Option<Duration> {
-    waits.into_iter().flatten().min()
 }

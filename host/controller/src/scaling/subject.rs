@@ -8,7 +8,7 @@ use ebb_api::{
     config::Config,
     faults::Faults,
     keys,
-    pod::Pod,
+    pod::{Pod, replica_failure},
     serving::Revision,
     status::Reported,
 };
@@ -101,10 +101,27 @@ impl Subject {
             has_requests: load.in_flight > 0 || load.queued > 0,
             was_initialized: self.autoscaler.verdict(SCALE_TARGET_INITIALIZED).is_true(),
             is_overdue: self.age >= self.deadline(),
-            is_abandoned: !self.is_reachable() && self.revision.ready().is_some_and(|ready| ready.is_false()),
+            is_abandoned: !self.is_reachable() && self.revision.has_failed(),
+            passing_floor: None,
             is_load_known,
             are_pods_confirmed: self.serving.iter().all(|pod| pod.is_ready()),
         }
+    }
+
+    /// Whether Kubernetes has no place for a pod that is wanted.
+    pub fn lacks_room(&self) -> bool {
+        self.starting.iter().any(|pod| pod.why_unschedulable().is_some())
+            || self.deployment.as_deref().and_then(replica_failure).is_some()
+    }
+
+    /// Whether a pod is wanted, and none has come as far as to run.
+    pub fn is_blocked(&self) -> bool {
+        self.desired() > 0 && self.serving.is_empty() && self.starting.iter().all(|pod| pod.status.phase == "Pending")
+    }
+
+    /// Whether it would take traffic if only a pod became ready.
+    pub fn is_failing(&self, situation: &Situation) -> bool {
+        self.is_reachable() && self.serving.is_empty() && (!situation.is_initialized() || self.revision.has_failed())
     }
 
     fn desired(&self) -> u32 {

@@ -12,6 +12,7 @@ use http::{HeaderName, HeaderValue, Request, uri::Authority};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use rustls::sign::CertifiedKey;
 
+use super::revisions::Revisions;
 use crate::{backend::Backend, endpoint::Endpoint};
 
 type Headers = Vec<(HeaderName, HeaderValue)>;
@@ -42,8 +43,7 @@ pub struct Split {
 
 #[derive(Clone)]
 pub enum Target {
-    /// Percents, each with its revision unless that does not exist.
-    Revisions(Arc<[(u8, Option<Arc<Backend>>)]>),
+    Revisions(Arc<Revisions>),
     /// What answers for this cluster-local host.
     Alias(String),
     Service {
@@ -139,12 +139,7 @@ impl Parts<'_> {
             Some(host) if host.split('.').nth(1) == Some(&key.namespace) => Target::Alias(host.clone()),
             Some(_) => Target::Missing,
             None => {
-                let splits = traffic.splits.iter();
-                Target::Revisions(
-                    splits
-                        .map(|split| (split.percent, self.backends.get(&key.sibling(&split.revision)).cloned()))
-                        .collect(),
-                )
+                Target::Revisions(Revisions::new(traffic, |name| self.backends.get(&key.sibling(name)).cloned()).into())
             }
         }
     }

@@ -43,6 +43,7 @@ fn lacks_upstream(ingress: &Ingress) -> bool {
 }
 
 fn revisions(ingress: &Ingress) -> impl Iterator<Item = Key> {
+    // A tag's revision is among the splits of its own hosts.
     let splits = ingress.traffic().unwrap_or_default().into_iter().flat_map(|traffic| traffic.splits);
     splits.map(|split| Key::of(ingress).sibling(split.revision))
 }

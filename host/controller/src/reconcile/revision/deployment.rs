@@ -56,6 +56,12 @@ pub fn build(
     pin(&mut pod.containers, &status.container_statuses);
     pin(pod.init_containers.as_deref_mut().unwrap_or_default(), &status.init_container_statuses);
 
+    let writable = spec.writable_volumes();
+    let containers = pod.containers.iter_mut().chain(pod.init_containers.iter_mut().flatten());
+    for mount in containers.flat_map(|container| container.volume_mounts.iter_mut().flatten()) {
+        mount.read_only = if writable.contains(&mount.name) { mount.read_only } else { Some(true) };
+    }
+
     let variable = |name: &str, value| EnvVar { name: name.into(), value: Some(value), value_from: None };
     let label = |key| revision.labels().get(key).cloned().unwrap_or_default();
     for (index, container) in pod.containers.iter_mut().enumerate() {
@@ -98,6 +104,8 @@ pub fn build(
     let mut beside = helper_container(&helper.image, &settings, is_root)?;
     beside.resources = from_value(json!(config.helper_resources(revision.annotations(), &Faults::default().root())))?;
     pod.containers.push(beside);
+    let class = config.runtime_classes.find(revision.labels()).filter(|class| !class.is_empty());
+    pod.runtime_class_name = pod.runtime_class_name.take().or(class.filter(|_| !spec.is_wasm()).map(Into::into));
     pod.termination_grace_period_seconds = Some(spec.timeout());
     let selector = json!({"matchLabels": {keys::REVISION_UID: uid}});
     if config.spread && pod.affinity.is_none() {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use ebb_api::{
     autoscaling::{ACTIVE, PodAutoscaler, SCALE_TARGET_INITIALIZED, TIMED_OUT},
-    pod::{ContainerStatus, HELPER_CONTAINER, Pod},
+    pod::{ContainerStatus, HELPER_CONTAINER, Pod, replica_failure},
     serving::{CONTAINER_HEALTHY, RESOURCES_AVAILABLE, Revision},
     status::{Reported, Verdict},
 };
@@ -15,6 +15,8 @@ use crate::write::{NOT_OWNED, REFUSED};
 
 /// The reasons for waiting that every pod goes through.
 const PASSING: [&str; 3] = ["ContainerCreating", "PodInitializing", "CrashLoopBackOff"];
+
+pub const UNSCHEDULABLE: &str = "Unschedulable";
 
 pub struct Health {
     pub container: Verdict,
@@ -75,23 +77,19 @@ fn earlier_failure(revision: &Revision) -> Option<Health> {
 }
 
 fn refused_pods(deployment: &Deployment) -> Option<Health> {
-    let mut conditions = deployment.status.as_ref()?.conditions.iter().flatten();
-    let failure = conditions.find(|condition| condition.type_ == "ReplicaFailure" && condition.status == "True")?;
+    let failure = replica_failure(deployment)?;
     let message = format!("Kubernetes cannot create a pod: {}", failure.message.as_deref().unwrap_or_default());
     Some(Health::short_of(Verdict::failed(failure.reason.as_deref().unwrap_or("FailedCreate"), message)))
 }
 
 fn pod_failure(pod: &Pod, revision: &Revision) -> Option<Health> {
-    if let Some(unscheduled) =
-        pod.condition("PodScheduled").filter(|scheduled| scheduled.reason.as_deref() == Some("Unschedulable"))
-    {
-        let cause = unscheduled.message.as_deref().unwrap_or_default();
+    if let Some(cause) = pod.why_unschedulable() {
         // The scheduler goes on to list why evicting other pods would not help.
         let cause = cause.split(" preemption:").next().unwrap_or(cause);
         let cause = cause.trim_end_matches(" no new claims to deallocate,");
         let field = if cause.contains("Insufficient") { "Lower resources.requests" } else { "Change where it may run" };
         let message = format!("No node can take the pod: {cause} {field}, or add a node that fits.");
-        return Some(Health::short_of(Verdict::failed("Unschedulable", message)));
+        return Some(Health::short_of(Verdict::failed(UNSCHEDULABLE, message)));
     }
     let init =
         pod.status.init_container_statuses.iter().filter_map(|container| container_failure(container, true, revision));

@@ -14,12 +14,10 @@ pub fn divide(pod: &mut PodSpec, spec: &RevisionSpec) -> (helper::Probe, bool) {
         let probes = [&mut serving.readiness_probe, &mut serving.liveness_probe, &mut serving.startup_probe];
         probes.into_iter().flatten().for_each(|probe| aim(probe, spec.port()));
         own = serving.readiness_probe.take_if(|probe| suits_helper(probe)).unwrap_or_default();
-        // The kubelet's default of 10 seconds would hold up every cold start.
-        serving
-            .readiness_probe
-            .iter_mut()
-            .filter(|probe| probe.period_seconds.unwrap_or(0) == 0)
-            .for_each(|probe| probe.period_seconds = Some(1));
+    }
+    // The kubelet's default of 10 seconds would hold up every cold start.
+    for probe in pod.containers.iter_mut().filter_map(|container| container.readiness_probe.as_mut()) {
+        probe.period_seconds = probe.period_seconds.filter(|seconds| *seconds > 0).or(Some(1));
     }
     let is_alone =
         pod.containers.iter().all(|container| container.readiness_probe.is_none() && container.startup_probe.is_none());
@@ -36,7 +34,9 @@ fn aim(probe: &mut Probe, serving_port: u16) {
 }
 
 fn suits_helper(probe: &Probe) -> bool {
-    probe.exec.is_none() && probe.http_get.as_ref().is_none_or(|get| get.scheme.as_deref() != Some("HTTPS"))
+    let hosts = [probe.http_get.as_ref().map(|get| &get.host), probe.tcp_socket.as_ref().map(|tcp| &tcp.host)];
+    let is_own = hosts.into_iter().flatten().flatten().all(|host| matches!(&**host, "" | "localhost" | "127.0.0.1"));
+    is_own && probe.exec.is_none() && probe.http_get.as_ref().is_none_or(|get| get.scheme.as_deref() != Some("HTTPS"))
 }
 
 /// An unset period stays 0, and an exec probe becomes one of the app's port.

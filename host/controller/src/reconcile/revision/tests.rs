@@ -46,6 +46,7 @@ fn helper_announces_only_what_it_alone_probes() {
     for (field, probe, announces, kubelet_port) in [
         ("readinessProbe", json!({"httpGet": {"path": "/$(HOME)"}}), true, json!(null)),
         ("readinessProbe", json!({"httpGet": {"scheme": "HTTPS"}}), false, json!(9000)),
+        ("readinessProbe", json!({"httpGet": {"host": "db.example.com"}}), false, json!(9000)),
         ("readinessProbe", json!({"exec": {"command": ["true"]}}), false, json!(null)),
         ("startupProbe", json!({"httpGet": {"port": "http1"}}), false, json!(9000)),
         ("livenessProbe", json!({"httpGet": {"port": 81}}), true, json!(81)),

@@ -1,7 +1,7 @@
 //! The objects that a Route owns.
 
 use ebb_api::{
-    ingress::{Ingress, Split, Traffic, Visibility},
+    ingress::{Ingress, Split, Tag, Tagging, Traffic, Visibility},
     keys,
     serving::{Route, TrafficTarget},
 };
@@ -33,16 +33,24 @@ pub fn ingress(
     let shares =
         targets.iter().map(|target| split(target, target.percent.unwrap_or(0))).filter(|split| split.percent > 0);
     let tagged =
-        targets.iter().filter_map(|target| Some((endpoints.tagged.get(target.tag()?)?, vec![split(target, 100)])));
+        targets.iter().filter_map(|target| Some((target.tag()?, endpoints.tagged.get(target.tag()?)?, target)));
+    let tags = tagged.clone().map(|(name, endpoint, target)| Tag {
+        name: name.into(),
+        revision: target.revision().unwrap_or_default().into(),
+        hidden: endpoint.is_hidden,
+    });
+    let main = (&endpoints.main, shares.collect(), Tagging::Among(tags.collect()));
+    let tagged = tagged.map(|(name, endpoint, target)| (endpoint, vec![split(target, 100)], Tagging::Own(name.into())));
+    let routes_by_tag = controller.settings.get().features.routes_by_tag;
 
     let (mut rules, mut traffic) = (Vec::new(), Vec::new());
     let rule = |hosts, visibility| exposure::rule(hosts, visibility, exposure::paths_to_proxy(&namespace, visibility));
-    let all = [(&endpoints.main, shares.collect())].into_iter().chain(tagged);
-    for (endpoint, splits) in all.filter(|(endpoint, _)| held.contains(&endpoint.name.as_str())) {
+    let all = [main].into_iter().chain(tagged);
+    for (endpoint, splits, tagging) in all.filter(|(endpoint, ..)| held.contains(&endpoint.name.as_str())) {
         rules.push(rule(endpoint.local_hosts.to_vec(), Visibility::ClusterLocal));
         rules.extend(endpoint.public_host.clone().map(|host| rule(vec![host], Visibility::Public)));
         let hosts = endpoint.local_hosts.iter().chain(&endpoint.public_host).cloned().collect();
-        traffic.push(Traffic { hosts, splits, alias: None });
+        traffic.push(Traffic { hosts, splits, alias: None, tagging: routes_by_tag.then_some(tagging) });
     }
     let labels = reconcile::labels(route, [(keys::ROUTE, route.name_any()), (keys::ROUTE_NAMESPACE, namespace)]);
     exposure::ingress(controller, route, labels, rules, &traffic, provision)

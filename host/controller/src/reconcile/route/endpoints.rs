@@ -18,6 +18,8 @@ pub struct Endpoint {
     /// The shortest first.
     pub local_hosts: [String; 3],
     pub public_host: Option<String>,
+    /// Whether its own core Service has the label that makes it private.
+    pub is_hidden: bool,
 }
 
 impl Endpoint {
@@ -67,7 +69,7 @@ impl Endpoints {
                 format!("{name}.{namespace}.svc"),
                 site.service_host(&namespace, &name),
             ];
-            Ok::<_, String>(Endpoint { name, local_hosts, public_host })
+            Ok::<_, String>(Endpoint { name, local_hosts, public_host, is_hidden })
         };
         let mut tagged = BTreeMap::new();
         for tag in traffic.iter().filter_map(TrafficTarget::tag) {

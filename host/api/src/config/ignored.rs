@@ -1,0 +1,156 @@
+//! Knative's settings that mean nothing in ebb. Each is accepted, with a warning that says why.
+
+use crate::Entries;
+
+struct Ignored {
+    /// A map's name, or [`TEMPLATE`].
+    place: &'static str,
+    /// Each key with Knative's default, which asks for nothing and so gets no warning.
+    keys: &'static [(&'static str, &'static str)],
+    why: &'static str,
+}
+
+/// The annotations of a revision's template.
+pub const TEMPLATE: &str = "spec.template.metadata.annotations";
+
+const ONE_HOP: &str = "every request passes the proxy, which is the only hop";
+const NO_SIDECAR: &str = "there is no queue-proxy";
+
+const IGNORED: &[Ignored] = &[
+    Ignored {
+        place: "config-autoscaler",
+        keys: &[("target-burst-capacity", "211"), ("activator-capacity", "100")],
+        why: ONE_HOP,
+    },
+    Ignored {
+        place: "config-autoscaler",
+        keys: &[("scale-to-zero-grace-period", "30s")],
+        why: "the last pod goes as soon as the proxies have let go of it; use scale-to-zero-pod-retention-period",
+    },
+    Ignored { place: "config-autoscaler", keys: &[("panic-window", "6s")], why: "use panic-window-percentage" },
+    Ignored { place: "config-autoscaler", keys: &[("tick-interval", "2s")], why: "a policy is called every 2 seconds" },
+    Ignored {
+        place: "config-certmanager",
+        keys: &[("clusterLocalIssuerRef", ""), ("systemInternalIssuerRef", "")],
+        why: "ebb has certificates only for public hosts",
+    },
+    Ignored {
+        place: "config-deployment",
+        keys: &[
+            ("queue-sidecar-image", ""),
+            ("queueSidecarImage", ""),
+            ("queue-sidecar-token-audiences", ""),
+            ("queue-sidecar-rootca", ""),
+            ("queue-sidecar-tls-min-version", ""),
+            ("queue-sidecar-tls-max-version", ""),
+            ("queue-sidecar-tls-cipher-suites", ""),
+            ("queue-sidecar-tls-curve-preferences", ""),
+        ],
+        why: NO_SIDECAR,
+    },
+    Ignored {
+        place: "config-features",
+        keys: &[("queueproxy.mount-podinfo", "disabled"), ("queueproxy.resource-defaults", "disabled")],
+        why: NO_SIDECAR,
+    },
+    Ignored { place: "config-features", keys: &[("autodetect-http2", "disabled")], why: "name the app's port h2c" },
+    Ignored {
+        place: "config-features",
+        keys: &[("kubernetes.podspec-dryrun", "allowed")],
+        why: "a pod that Kubernetes refuses is reported in the Revision's status",
+    },
+    Ignored {
+        place: "config-features",
+        keys: &[("responsive-revision-gc", "enabled")],
+        why: "config-gc alone decides which revisions are kept",
+    },
+    Ignored {
+        place: "config-gc",
+        keys: &[("stale-revision-lastpinned-debounce", "5h")],
+        why: "a revision is marked when its routing changes, and not again",
+    },
+    Ignored {
+        place: "config-leader-election",
+        keys: &[("lease-duration", "60s"), ("renew-deadline", "40s"), ("retry-period", "10s"), ("buckets", "1")],
+        why: "there is one lease, with times of its own",
+    },
+    Ignored {
+        place: "config-network",
+        keys: &[
+            ("cluster-local-domain-tls", "disabled"),
+            ("system-internal-tls", "disabled"),
+            ("internal-encryption", "false"),
+        ],
+        why: "requests inside the cluster are NOT encrypted by ebb; use a network plugin that encrypts",
+    },
+    Ignored {
+        place: "config-network",
+        keys: &[("namespace-wildcard-cert-selector", "")],
+        why: "each public host gets a certificate of its own",
+    },
+    Ignored {
+        place: "config-network",
+        keys: &[
+            ("enable-mesh-pod-addressability", "false"),
+            ("mesh-compatibility-mode", "auto"),
+            ("istio.sidecar.includeOutboundIPRanges", "*"),
+        ],
+        why: "the proxy always connects straight to pods",
+    },
+    Ignored {
+        place: "config-observability",
+        keys: &[("logging.enable-var-log-collection", "false")],
+        why: "only what a container prints is logged",
+    },
+    Ignored {
+        place: "config-tracing",
+        keys: &[("backend", "none"), ("zipkin-endpoint", ""), ("stackdriver-project-id", "")],
+        why: "ebb speaks neither Zipkin's nor Stackdriver's protocol",
+    },
+    Ignored {
+        place: TEMPLATE,
+        // -1 asks for what always holds.
+        keys: &[
+            ("autoscaling.knative.dev/target-burst-capacity", "-1"),
+            ("autoscaling.knative.dev/targetBurstCapacity", "-1"),
+        ],
+        why: ONE_HOP,
+    },
+    Ignored {
+        place: TEMPLATE,
+        keys: &[
+            ("queue.sidecar.serving.knative.dev/resource-percentage", ""),
+            ("queue.sidecar.serving.knative.dev/resourcePercentage", ""),
+            ("features.knative.dev/queueproxy-podinfo", "disabled"),
+        ],
+        why: NO_SIDECAR,
+    },
+];
+
+fn find(place: &str, key: &str) -> Option<(&'static str, &'static str)> {
+    let mut groups = IGNORED.iter().filter(|group| group.place == place);
+    groups.find_map(|group| Some((group.keys.iter().find(|(known, _)| *known == key)?.1, group.why)))
+}
+
+pub(super) fn is_listed(place: &str, key: &str) -> bool {
+    find(place, key).is_some()
+}
+
+/// The keys among `entries` that ask for something that ebb does not do, each with the reason.
+pub fn among<'a>(place: &'a str, entries: &'a Entries) -> impl Iterator<Item = (&'a str, &'static str)> {
+    entries.iter().filter_map(move |(key, value)| {
+        let (default, why) = find(place, key)?;
+        (!value.trim().eq_ignore_ascii_case(default)).then_some((key.as_str(), why))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn manual_lists_each() {
+        let manual = include_str!("../../../../docs/compatibility.md");
+        for (key, _) in super::IGNORED.iter().flat_map(|group| group.keys) {
+            assert!(manual.contains(&format!("`{key}`")), "docs/compatibility.md lacks {key}");
+        }
+    }
+}

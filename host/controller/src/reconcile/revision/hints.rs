@@ -1,0 +1,31 @@
+//! Names a Revision's images to whatever keeps images on the nodes.
+
+use ebb_api::{
+    Entries,
+    caching::{Image, ImageSpec},
+    names,
+    serving::{Revision, RevisionStatus},
+};
+use kube::ResourceExt;
+
+use super::deployment;
+use crate::{cluster::Cluster, write::child_of};
+
+/// A hint that Kubernetes refuses is no fault of the Revision.
+pub async fn give(cluster: &Cluster, revision: &Revision, status: &RevisionStatus) -> anyhow::Result<()> {
+    let pod = &revision.spec.pod;
+    let init = pod.init_containers.iter().flatten().zip(&status.init_container_statuses);
+    // No node can pull a component.
+    let pinned = pod.containers.iter().zip(&status.container_statuses).chain(init).filter(|_| !revision.spec.is_wasm());
+    for (container, status) in pinned {
+        let name = names::child(&names::child(&revision.name_any(), "-cache"), &format!("-{}", container.name));
+        let spec = ImageSpec {
+            image: status.image_digest.clone().or(container.image.clone()).unwrap_or_default(),
+            service_account_name: pod.service_account_name.clone(),
+            image_pull_secrets: pod.image_pull_secrets.clone(),
+        };
+        let metadata = child_of(revision, &name, deployment::labels(revision), Entries::new());
+        let _ = cluster.ensure(&cluster.images, &Image { metadata, spec, status: None }).await?;
+    }
+    Ok(())
+}

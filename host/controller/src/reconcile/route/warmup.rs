@@ -1,0 +1,115 @@
+//! Keeps traffic where it is until the Revisions that are to get more of it have the pods for the present load.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use ebb_api::{serving::TrafficTarget, status::Verdict};
+use ebb_cache::Key;
+
+use crate::{Controller, scaling::Subject};
+
+/// Nothing tells a Route of a Revision that it does not serve yet.
+pub const POLL: Duration = Duration::from_millis(100);
+
+/// After this long the traffic moves to whatever pods there are.
+const PATIENCE: Duration = Duration::from_secs(120);
+
+const RECENT_SECONDS: u32 = 5;
+
+/// What all of a Route's traffic comes to.
+#[derive(Default)]
+struct Load {
+    concurrency: f32,
+    requests: f32,
+    /// The fewest pods with which any of its Revisions would serve all of it, going by that Revision's share.
+    pods: Option<f32>,
+}
+
+impl Load {
+    fn of(controller: &Controller, shares: &BTreeMap<Key, f32>) -> Self {
+        let mut load = Self::default();
+        for (key, share) in shares {
+            let seen = controller.hub.observe(key, RECENT_SECONDS);
+            let seconds = seen.history.len().max(1) as f32;
+            let average = seen.history.iter().map(|sample| sample.concurrency).sum::<f32>() / seconds;
+            load.concurrency += average.max(seen.in_flight.saturating_add(seen.queued) as f32);
+            load.requests += seen.history.iter().map(|sample| sample.requests).sum::<f32>() / seconds;
+            let pods = Subject::find(controller, key).map(|subject| subject.serving.len() as f32 / share);
+            load.pods = load.pods.into_iter().chain(pods.filter(|pods| *pods > 0.0)).reduce(f32::min);
+        }
+        load
+    }
+
+    /// For a Revision with this share and this `containerConcurrency`. Pods that the load cannot explain do not count.
+    fn pods_for(&self, share: f32, limit: u32) -> u32 {
+        let as_before = self.pods.unwrap_or(1.0).min(self.concurrency.max(self.requests));
+        let for_slots = if limit == 0 { 0.0 } else { self.concurrency / limit as f32 };
+        // Rounding must not make 3 pods into 4.
+        (as_before.max(for_slots) * share * 0.9999).ceil() as u32
+    }
+}
+
+/// The error says what the move waits for.
+pub fn prepare(
+    controller: &Controller,
+    route: &Key,
+    served: &[TrafficTarget],
+    next: &[TrafficTarget],
+) -> Result<(), Verdict> {
+    let (before, mut gaining) = (shares(route, served), shares(route, next));
+    gaining.retain(|key, share| before.get(key).is_none_or(|before| before < share));
+    if gaining.is_empty() {
+        return Ok(());
+    }
+    let load = Load::of(controller, &before);
+    let need = |(key, share): (&Key, &f32)| {
+        let subject = Subject::find(controller, key)?;
+        let pods = load.pods_for(*share, subject.revision.spec.concurrency_limit());
+        Some((pods.min(subject.bounds.max.unwrap_or(u32::MAX)), subject))
+    };
+    let needs: Vec<_> = gaining.iter().filter_map(need).filter(|(pods, _)| *pods > 0).collect();
+    let short = needs.iter().find(|(pods, subject)| subject.serving.len() < *pods as usize && !subject.lacks_room());
+    if let Some((pods, subject)) = short {
+        let wanted = needs.iter().map(|(pods, subject)| (subject.key.clone(), *pods)).collect();
+        if controller.warmups.ask(route, wanted) < PATIENCE {
+            let (name, ready) = (&subject.key.name, subject.serving.len());
+            let message =
+                format!("Revision {name:?} gets its traffic once it has pods for the load: {ready} of {pods}.");
+            return Err(Verdict::waiting("ScalingUp", message));
+        }
+    }
+    // Its policy then keeps the pods for as long as it would have for a load of its own.
+    for (_, Subject { key, .. }) in &needs {
+        controller.hub.inherit(key, before.keys(), gaining[key]);
+    }
+    Ok(())
+}
+
+/// As fractions, without those of 0.
+fn shares(route: &Key, traffic: &[TrafficTarget]) -> BTreeMap<Key, f32> {
+    let mut shares = BTreeMap::new();
+    for (name, percent) in traffic.iter().filter_map(|target| target.revision().zip(target.percent)) {
+        *shares.entry(route.sibling(name)).or_default() += percent as f32 / 100.0;
+    }
+    shares.retain(|_, share| *share > 0.0);
+    shares
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pods_follow_the_load() {
+        for (concurrency, requests, pods, share, limit, expected) in [
+            (0.0, 0.0, 5.0, 1.0, 0, 0),
+            (0.01, 0.2, 5.0, 1.0, 0, 1),
+            (700.0, 9000.0, 10.0, 1.0, 0, 10),
+            (700.0, 9000.0, 10.0, 0.3, 0, 3),
+            (700.0, 9000.0, 10.0, 1.0, 20, 35),
+            (0.5, 900.0, 6.0, 1.0, 0, 6),
+        ] {
+            let load = Load { concurrency, requests, pods: Some(pods) };
+            assert_eq!(load.pods_for(share, limit), expected, "{concurrency} at once, {share} of it, {limit} a pod");
+        }
+    }
+}

@@ -1,0 +1,74 @@
+//! Chooses among the revisions of one host: by their percents, or by the tag that a request names.
+
+use std::sync::Arc;
+
+use ebb_api::ingress::{Tagging, Traffic};
+use http::{HeaderMap, HeaderName, HeaderValue};
+
+use super::claim::choose;
+use crate::backend::Backend;
+
+const TAG: HeaderName = HeaderName::from_static("knative-serving-tag");
+const DEFAULT_ROUTE: HeaderName = HeaderName::from_static("knative-serving-default-route");
+
+/// A backend is `None` if its revision does not exist.
+pub struct Revisions {
+    splits: Vec<(u8, Option<Arc<Backend>>)>,
+    tags: Tags,
+}
+
+enum Tags {
+    Off,
+    Own(HeaderValue),
+    Among(Vec<Tagged>),
+}
+
+struct Tagged {
+    name: String,
+    is_hidden: bool,
+    backend: Option<Arc<Backend>>,
+}
+
+/// What the app is told of how the request came to it.
+#[derive(Default)]
+pub struct Marks {
+    tag: Option<HeaderValue>,
+    is_default: bool,
+}
+
+impl Revisions {
+    pub fn new(traffic: &Traffic, backend: impl Fn(&str) -> Option<Arc<Backend>>) -> Self {
+        let tags = match &traffic.tagging {
+            None => Tags::Off,
+            Some(Tagging::Own(name)) => name.try_into().map_or(Tags::Off, Tags::Own),
+            Some(Tagging::Among(tags)) => Tags::Among(Vec::from_iter(tags.iter().map(|tag| Tagged {
+                name: tag.name.clone(),
+                is_hidden: tag.hidden,
+                backend: backend(&tag.revision),
+            }))),
+        };
+        Self { splits: traffic.splits.iter().map(|split| (split.percent, backend(&split.revision))).collect(), tags }
+    }
+
+    pub fn choose(&self, headers: &HeaderMap, is_public: bool) -> Option<(Arc<Backend>, Marks)> {
+        let (tagged, marks) = match &self.tags {
+            Tags::Off => (None, Marks::default()),
+            Tags::Own(name) => (None, Marks { tag: Some(name.clone()), is_default: false }),
+            Tags::Among(tags) => {
+                let asked = headers.get(TAG);
+                let tagged =
+                    asked.and_then(|asked| tags.iter().find(|tag| *asked == tag.name && !(tag.is_hidden && is_public)));
+                (tagged, Marks { tag: asked.cloned(), is_default: tagged.is_none() })
+            }
+        };
+        let backend = tagged.map(|tag| &tag.backend).or_else(|| choose(&self.splits))?;
+        Some((backend.clone()?, marks))
+    }
+}
+
+impl Marks {
+    pub fn write(self, headers: &mut HeaderMap) {
+        self.tag.map(|tag| headers.insert(TAG, tag));
+        self.is_default.then(|| headers.insert(DEFAULT_ROUTE, HeaderValue::from_static("true")));
+    }
+}
