@@ -15,7 +15,7 @@ install_ebb() {
   EBB_IMAGE=$(tests/push-image "$CLUSTER_REGISTRY/ebb" "$1/ebb" "$1/ebb-pod")
   export EBB_BINARY EBB_IMAGE
   "$EBB_BINARY" manifests --image "$EBB_IMAGE" --ingress kourier --envoy-image "$envoy" |
-    grep -v '^  ingress-class:' | kubectl apply --server-side -f - >/dev/null
+    sed '/^data:$/{N;/\n  ingress-class:/d}' | kubectl apply --server-side -f - >/dev/null
 }
 
 # push_test_images TARGET publishes the test app and the test component, in both registries, and exports EBB_TEST_APP.

@@ -36,13 +36,16 @@ class Bench:
     def pods(self) -> str:
         return f"/api/v1/namespaces/{self.namespace}/pods"
 
-    def create(self, name: str, scaling: dict[str, str], concurrency: int = 0) -> None:
+    def service(self, name: str, scaling: dict[str, str], concurrency: int = 0) -> Object:
         template = {
             "metadata": {"annotations": {f"autoscaling.knative.dev/{key}": value for key, value in scaling.items()}},
             "spec": {"containerConcurrency": concurrency, "containers": [{"image": self.image}]},
         }
         kind = {"apiVersion": "serving.knative.dev/v1", "kind": "Service"}
-        self.api.call("POST", self.services, {**kind, "metadata": {"name": name}, "spec": {"template": template}})
+        return {**kind, "metadata": {"name": name}, "spec": {"template": template}}
+
+    def create(self, name: str, scaling: dict[str, str], concurrency: int = 0) -> None:
+        self.api.call("POST", self.services, self.service(name, scaling, concurrency))
 
     def deploy(self, name: str, scaling: dict[str, str], concurrency: int = 0) -> Site:
         """Create a Service, and wait until it is Ready and answers."""

@@ -18,10 +18,11 @@ Object = dict[str, Any]
 class Api:
     url: str
 
-    def call(self, method: str, path: str, body: Object | None = None) -> Object:
+    def call(self, method: str, path: str, body: Object | None = None, headers: dict[str, str] | None = None) -> Object:
         kind = "merge-patch+json" if method == "PATCH" else "json"
         data = None if body is None else json.dumps(body).encode()
-        request = urllib.request.Request(self.url + path, data, {"content-type": f"application/{kind}"}, method=method)
+        headers = {"content-type": f"application/{kind}", **(headers or {})}
+        request = urllib.request.Request(self.url + path, data, headers, method=method)
         try:
             with urllib.request.urlopen(request, timeout=120) as response:
                 answer: Object = json.load(response)

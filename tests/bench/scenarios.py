@@ -5,6 +5,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from threading import Event
 
+from admission import admission
 from bench import Bench
 from figures import Figure, Reference
 from ingress import ingress
@@ -159,5 +160,5 @@ def fleet(bench: Bench) -> list[Figure]:
 # Idle memory comes first, before anything has grown a heap.
 SCENARIOS: dict[str, Callable[[Bench], list[Figure]]] = {
     scenario.__name__: scenario
-    for scenario in (memory, warm, cold, deploy, burst, rollout, zero, fleet, ingress, model)
+    for scenario in (memory, warm, cold, deploy, burst, rollout, zero, admission, fleet, ingress, model)
 }

@@ -10,6 +10,8 @@ mod metadata;
 mod plugin;
 mod pod;
 mod probe;
+#[cfg(test)]
+mod properties;
 mod scaling;
 #[cfg(test)]
 mod tests;

@@ -19,6 +19,8 @@ pub struct Situation {
     pub is_abandoned: bool,
     /// Pods that the host wants for a while, and why.
     pub passing_floor: Option<(u32, &'static str)>,
+    /// Failing, and between two tries.
+    pub is_resting: bool,
     pub is_load_known: bool,
     /// Whether the API shows every serving pod as ready. Until then a ReplicaSet removes those first, busy or not.
     pub are_pods_confirmed: bool,
@@ -60,7 +62,11 @@ impl Situation {
             (self.has_requests.into(), "there are requests"),
             (if self.is_load_known { 0 } else { self.current }, "a proxy is not reporting its load"),
         ];
-        let mut choice = (wish, None);
+        let mut choice = if self.is_resting && wish > 0 {
+            (0, Some("its pods fail, and are tried again later"))
+        } else {
+            (wish, None)
+        };
         for (floor, rule) in floors {
             if floor > choice.0 {
                 choice = (floor, Some(rule));
@@ -80,7 +86,7 @@ mod tests {
     #[test]
     fn host_overrules_the_policy() {
         type Change = fn(&mut Situation);
-        let cases: [(Change, u32, u32); 12] = [
+        let cases: [(Change, u32, u32); 14] = [
             (|_| {}, 0, 0),
             (|_| {}, 99, 5),
             (|it| it.bounds.min = 2, 0, 2),
@@ -89,6 +95,8 @@ mod tests {
             (|it| (it.was_initialized, it.is_overdue) = (false, true), 0, 0),
             (|it| (it.was_initialized, it.is_abandoned) = (false, true), 0, 0),
             (|it| it.passing_floor = Some((9, "warming")), 1, 5),
+            (|it| it.is_resting = true, 2, 0),
+            (|it| (it.is_resting, it.has_requests) = (true, true), 2, 1),
             (|it| it.is_load_known = false, 1, 4),
             (|it| (it.is_load_known, it.bounds.max) = (false, Some(2)), 1, 2),
             (|it| it.are_pods_confirmed = false, 1, 4),
@@ -104,6 +112,7 @@ mod tests {
                 is_overdue: false,
                 is_abandoned: false,
                 passing_floor: None,
+                is_resting: false,
                 is_load_known: true,
                 are_pods_confirmed: true,
             };

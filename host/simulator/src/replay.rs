@@ -235,6 +235,7 @@ impl<'a> Replay<'a> {
             is_overdue: false,
             is_abandoned: false,
             passing_floor: None,
+            is_resting: false,
             is_load_known: true,
             are_pods_confirmed: true,
         };

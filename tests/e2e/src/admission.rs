@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::harness::{App, Test, environment, system};
+use crate::harness::{App, Kubectl, Test, environment, system};
 
 #[test]
 fn service_gets_knatives_defaults() {
@@ -72,4 +72,31 @@ fn invalid_config_map_is_refused() {
         let refusal = patch.argument("--dry-run=server").refusal();
         assert!(refusal.contains("denied the request") && refusal.contains(key), "{map}: {refusal}");
     }
+}
+
+#[test]
+fn setting_with_no_effect_is_admitted_with_a_warning() {
+    let test = Test::shared();
+    let map = system::namespace().object("configmap", "config-network");
+    let patch = || map.patch(json!({"data": {"system-internal-tls": "Enabled"}}));
+    let create = || test.kubectl("create").manifest(App::named("app").scaling("target-burst-capacity", "50"));
+    let commands: [(&dyn Fn() -> Kubectl, _); 2] =
+        [(&patch, "system-internal-tls"), (&create, "target-burst-capacity")];
+    for (command, key) in commands {
+        command().argument("--dry-run=server").run();
+        let warning = command().argument("--dry-run=server").argument("--warnings-as-errors").refusal();
+        assert!(warning.contains(&format!("{key}]: has no effect: ")), "{warning}");
+    }
+}
+
+#[test]
+fn route_serves_100_targets_and_refuses_more() {
+    let test = Test::shared();
+    let app = |count| {
+        let target = |number| json!({"latestRevision": true, "percent": 1, "tag": format!("t{number:062}")});
+        App::named(&"a".repeat(63)).scaling("initial-scale", "0").traffic((0..count).map(target).collect())
+    };
+    let refusal = test.kubectl("create").manifest(app(101)).refusal();
+    assert!(refusal.contains("spec.traffic: may have 100 targets, not 101"), "{refusal}");
+    test.deploy(&app(100));
 }

@@ -5,6 +5,7 @@
 
 mod certificates;
 mod configuration;
+mod features;
 mod gateways;
 mod malformed;
 mod overload;

@@ -13,7 +13,7 @@ mod tls;
 mod wait;
 
 pub use app::App;
-pub use kubectl::{Kubectl, ebb, kubectl};
+pub use kubectl::{Kubectl, ebb, kubectl, program};
 pub use object::{Object, condition, items, text};
 pub use site::{Site, block_on};
 pub use test::Test;

@@ -55,3 +55,18 @@ fn kubernetes_own_roles_cover_services() {
     assert!(test.kubectl("delete ksvc app --as=view").refusal().contains("forbidden"));
     assert!(test.kubectl("delete kingress app --as=admin").refusal().contains("forbidden"));
 }
+
+#[test]
+fn eventing_can_resolve_and_bind_services() {
+    let test = Test::shared();
+    test.deploy(&App::named("app").scaling("initial-scale", "0"));
+    for (shape, action) in [("addressable", "get rt app"), ("podspecable", "auth can-i patch ksvc/app")] {
+        let selector = format!("--selector=duck.knative.dev/{shape}=true --output=name");
+        assert!(kubectl(&format!("get crds {selector}")).run().contains("/services.serving.knative.dev"));
+        let role = kubectl(&format!("get clusterroles {selector}")).run();
+        let role = role.trim().rsplit('/').next().expect("a role");
+        test.kubectl(&format!("create rolebinding {shape} --clusterrole={role} --user={shape}")).run();
+        eventually(&format!("{role} may {action}"), || test.kubectl(&format!("{action} --as={shape}")).try_run());
+        assert!(test.kubectl(&format!("delete ksvc app --as={shape}")).refusal().contains("forbidden"));
+    }
+}

@@ -56,7 +56,22 @@ fn secret_that_nothing_names_is_not_used() {
     let revision = test.object("revision", "app-00001").until_condition("Ready", "False");
     let ready = condition(&revision, "Ready");
     assert_eq!(ready["reason"], "ContainerMissing", "{revision:#}");
-    assert!(text(&ready["message"]).contains(&repository()), "{revision:#}");
+    let message = text(&ready["message"]);
+    assert!(message.contains(&repository()) && message.contains("with no pull secret"), "{message}");
+}
+
+#[test]
+fn refused_login_says_who_asked_whom_with_what() {
+    let test = Test::shared();
+    let server = environment::variable("CLUSTER_PRIVATE_REGISTRY");
+    let login = format!("--docker-server={server} --docker-username=tester --docker-password=hunter2");
+    test.kubectl(&format!("create secret docker-registry stale {login}")).run();
+    test.apply(private_app().spec("imagePullSecrets", json!([{"name": "stale"}])));
+    let service = test.object("ksvc", "app").until_condition("Ready", "False");
+    let message = text(&condition(&service, "Ready")["message"]);
+    let expected =
+        format!(r#"controller asked {server} for the service account "default", with the pull secret "stale""#);
+    assert!(message.contains(&expected) && !message.contains("hunter2"), "{message}");
 }
 
 #[test]

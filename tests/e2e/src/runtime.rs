@@ -6,7 +6,7 @@ use anyhow::ensure;
 use http::StatusCode;
 use serde_json::json;
 
-use crate::harness::{App, Test, eventually, items, kubectl, text};
+use crate::harness::{App, Site, Test, eventually, items, kubectl, text};
 
 #[test]
 fn service_becomes_ready_and_answers_at_its_url() {
@@ -107,6 +107,27 @@ fn slow_request_gets_504() {
         let site = test.deploy(&App::named(name).spec(field, 1));
         assert_eq!(site.status("/?sleep=60000"), StatusCode::GATEWAY_TIMEOUT, "{field}");
         site.until_status(StatusCode::OK);
+    }
+}
+
+#[test]
+fn start_timeout_spares_a_response_that_has_begun() {
+    let test = Test::shared();
+    let site = test.deploy(&App::named("app").pods(1).spec("responseStartTimeoutSeconds", 2));
+    let mut begun = site.open_echo();
+    assert_eq!(site.status("/?sleep=60000"), StatusCode::GATEWAY_TIMEOUT);
+    begun.exchange(b"later than the timeout");
+    begun.finish();
+}
+
+#[test]
+fn oversized_head_is_refused_with_the_limits() {
+    let _test = Test::shared();
+    let site = Site::at("any.example.com");
+    let many = (0..100).fold(site.request("/"), |request, number| request.header(format!("x-{number}"), "a"));
+    for request in [many, site.request("/").header("cookie", "a".repeat(130 << 10))] {
+        let (status, body) = site.fetch(request).unwrap();
+        assert!(status.as_u16() == 431 && body.contains("100 headers, and 128 KiB"), "{status}: {body}");
     }
 }
 

@@ -1,5 +1,7 @@
 //! Scaling by the default policy, and the limit on a pod's concurrency.
 
+use std::thread;
+
 use anyhow::ensure;
 use serde_json::Value;
 
@@ -80,6 +82,38 @@ fn queued_request_gets_a_pod_of_its_own() {
     let held = site.open_echo();
     assert_ne!(site.get("/")["pod"], held.pod);
     held.finish();
+}
+
+#[test]
+fn requests_that_already_wait_go_to_a_pod_that_comes_later() {
+    let test = Test::shared();
+    let site = test.deploy(&App::named("app").spec("containerConcurrency", 1).scaling("max-scale", "1"));
+    let (held, autoscaler) = (site.open_echo(), test.object("podautoscaler", "app-00001"));
+    let reports = thread::scope(|scope| {
+        let waiting = scope.spawn(|| site.get_at_once(5, "/"));
+        autoscaler.until_status("queued", 5);
+        autoscaler.kubectl("annotate --overwrite").argument("autoscaling.knative.dev/max-scale=2").run();
+        waiting.join().expect("five answers")
+    });
+    assert!(reports.iter().all(|report| report["pod"] != held.pod));
+    held.finish();
+}
+
+#[test]
+fn shrinking_removes_the_idle_pods() {
+    let test = Test::shared();
+    let app = App::named("app").spec("containerConcurrency", 1).scaling("max-scale", "4").scaling("window", "6s");
+    let site = test.deploy(&app.scaling("target-utilization-percentage", "100"));
+    // Left to itself, Kubernetes removes the youngest pods, which are the ones that stay busy here.
+    let mut held: Vec<_> = (0..4).map(|_| site.open_echo()).collect();
+    held.drain(..2).for_each(|echo| echo.finish());
+
+    let pods = test.until_service_pods("app", 2);
+    for mut echo in held {
+        let pod = pods.iter().find(|pod| pod["metadata"]["name"] == echo.pod).expect("the busy pod");
+        assert!(pod["metadata"]["deletionTimestamp"].is_null(), "{pod:#}");
+        echo.exchange(b"still here");
+    }
 }
 
 /// Sends one pod far more than its limit, and checks that it reached the limit and never passed it.

@@ -50,6 +50,11 @@ const SECURITY: Mask = Mask {
     gated: &[],
 };
 
+/// Knative's conformance suite requires this refusal to the letter: the value, the path, and Kubernetes' rule.
+const SUBDOMAIN_RULE: &str = "a lowercase RFC 1123 subdomain must consist of lower case alphanumeric characters, '-' or \
+    '.', and must start and end with an alphanumeric character (e.g. 'example.com', regex used for validation is \
+    '[a-z0-9]([-a-z0-9]*[a-z0-9])?(\\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*')";
+
 pub fn check(spec: &RevisionSpec, features: &Features, path: &Path) {
     let pod = &spec.pod;
     POD.check(&asked_for(spec, features), features, path);
@@ -60,7 +65,8 @@ pub fn check(spec: &RevisionSpec, features: &Features, path: &Path) {
         check_security(context, features, &path.field("securityContext"));
     }
     if let Some(name) = pod.service_account_name.as_ref().filter(|name| !name.is_empty() && !names::is_host(name)) {
-        path.field("serviceAccountName").expected("the name of a service account", name);
+        let place = path.field("serviceAccountName").into_text();
+        path.field("serviceAccountName").refuse(format_args!("invalid value: {name}: {place}\n{SUBDOMAIN_RULE}"));
     }
 
     let list = path.field("containers");

@@ -150,3 +150,17 @@ fn update_is_judged_by_what_it_changes() {
         faults_after(|new| drop(new.annotations_mut().insert(crate::keys::MIN_SCALE.0[0].into(), "1".into())));
     assert!(misplaced.contains("move it to spec.template.metadata.annotations"), "{misplaced}");
 }
+
+#[test]
+fn service_account_is_refused_in_the_form_that_conformance_requires() {
+    let config = Config::default();
+    let spec = with_pod(json!({"containers": [{"image": "app"}], "serviceAccountName": "a@b"}));
+    let faults = faults_in(&config, |validator| validator.service(&service(spec, &config), None));
+    assert!(faults.contains("a@b: spec.template.spec.serviceAccountName\na lowercase RFC 1123"), "{faults}");
+}
+
+#[test]
+fn empty_gated_fields_need_no_flag() {
+    let pod = json!({"containers": [{"image": "app"}], "affinity": {}, "nodeSelector": {}, "securityContext": {}, "tolerations": []});
+    assert_eq!(paths(with_pod(pod), &Config::default()), [""; 0]);
+}

@@ -105,8 +105,13 @@ impl Home {
     }
 
     pub fn up(&self, flags: &[&str]) -> Up {
+        self.up_with(flags, &[])
+    }
+
+    pub fn up_with(&self, flags: &[&str], variables: &[(&str, &str)]) -> Up {
+        let mut command = self.command(&["up", "--port", "0"]);
         let mut child =
-            self.command(&["up", "--port", "0"]).args(flags).stdout(Stdio::piped()).spawn().expect("ebb starts");
+            command.args(flags).envs(variables.to_vec()).stdout(Stdio::piped()).spawn().expect("ebb starts");
         let (output, (sender, lines)) = (BufReader::new(child.stdout.take().expect("a pipe")), mpsc::channel());
         thread::spawn(move || output.lines().map_while(Result::ok).try_for_each(|line| sender.send(line)));
         let mut up = Up { child, lines, site: Site(0) };

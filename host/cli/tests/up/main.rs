@@ -7,3 +7,4 @@ mod faults;
 mod first_use;
 mod harness;
 mod policies;
+mod registries;

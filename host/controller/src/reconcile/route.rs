@@ -144,7 +144,9 @@ async fn publish(
     // A name belongs to whoever has its core Service, so a new tag cannot take the hosts of another Route.
     let (mut held, mut blocked) = (Vec::new(), None);
     for endpoint in endpoints.all() {
-        match cluster.apply(&cluster.core_services, children::core_service(route, &endpoint.name, &gateway)?).await? {
+        let current = existing.iter().find(|service| service.name_any() == endpoint.name).map(|service| &**service);
+        let wanted = children::core_service(route, &endpoint.name, current, &gateway)?;
+        match cluster.apply(&cluster.core_services, wanted).await? {
             Ok(_) => held.push(endpoint.name.as_str()),
             Err(verdict) => blocked = blocked.or(Some(verdict)),
         }

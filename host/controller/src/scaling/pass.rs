@@ -107,7 +107,8 @@ impl Scaler {
         let retry = Some(retry).filter(|_| subject.is_failing(&situation));
         let warming = self.controller.warmups.of(&subject.key).map(|pods| (pods, "traffic is about to move here"));
         let trying = retry.filter(|(is_turn, _)| *is_turn).map(|_| (1, "trying to start a pod"));
-        (Situation { passing_floor: warming.or(trying), ..situation }, retry.map(|(_, change)| change))
+        let is_resting = retry.is_some_and(|(is_turn, _)| !is_turn);
+        (Situation { passing_floor: warming.or(trying), is_resting, ..situation }, retry.map(|(_, change)| change))
     }
 
     pub(super) async fn resize(&self, subject: &Subject, count: u32, load: &Observed) -> kube::Result<()> {

@@ -103,6 +103,7 @@ impl Subject {
             is_overdue: self.age >= self.deadline(),
             is_abandoned: !self.is_reachable() && self.revision.has_failed(),
             passing_floor: None,
+            is_resting: false,
             is_load_known,
             are_pods_confirmed: self.serving.iter().all(|pod| pod.is_ready()),
         }

@@ -17,6 +17,7 @@ fn applying_again_changes_nothing() {
     };
     let before = versions();
     assert!(before.contains("ebb-controller"), "{before}");
+    assert_eq!(kubectl("diff --server-side").manifest(system::manifests()).run(), "");
     apply_again();
     let after = versions();
     let changed: Vec<_> = after.lines().filter(|line| !before.contains(line)).collect();

@@ -57,8 +57,18 @@ pub fn ingress(
 }
 
 /// Makes `NAME.NAMESPACE` resolve to `gateway`, which is the proxy unless the class has a local gateway.
-pub fn core_service(route: &Route, name: &str, gateway: &str) -> serde_json::Result<core::Service> {
-    let mut labels = reconcile::labels(route, [(keys::ROUTE, route.name_any())]);
+///
+/// A label or an annotation that the Route loses stays on `current`: Knative's conformance suite requires it.
+pub fn core_service(
+    route: &Route,
+    name: &str,
+    current: Option<&core::Service>,
+    gateway: &str,
+) -> serde_json::Result<core::Service> {
+    let kept = current.map(|current| (current.labels().clone(), current.annotations().clone()));
+    let (mut labels, mut annotations) = kept.unwrap_or_default();
+    labels.extend(reconcile::labels(route, [(keys::ROUTE, route.name_any())]));
+    annotations.extend(route.annotations().clone());
     // On a core Service this label is the user's to set.
     labels.retain(|key, _| !keys::VISIBILITY.contains(key));
     let spec = serde_json::from_value(json!({
@@ -66,5 +76,5 @@ pub fn core_service(route: &Route, name: &str, gateway: &str) -> serde_json::Res
         "externalName": gateway,
         "ports": [{"name": "http2", "port": 80, "protocol": "TCP", "appProtocol": "kubernetes.io/h2c"}],
     }))?;
-    Ok(core::Service { metadata: child_of(route, name, labels, route.annotations().clone()), spec, status: None })
+    Ok(core::Service { metadata: child_of(route, name, labels, annotations), spec, status: None })
 }

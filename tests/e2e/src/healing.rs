@@ -1,0 +1,90 @@
+//! A failure that passes heals with no request and no new revision, also after the progress deadline.
+
+use serde_json::json;
+
+use crate::harness::{App, Test, condition, environment, kubectl, program, system::Undo, text};
+
+fn hasty_app() -> App {
+    App::named("app").annotation("serving.knative.dev/progress-deadline", "4s")
+}
+
+fn until_overdue(test: &Test, reason: &str) {
+    test.object("revision", "app-00001").until(&format!("is overdue, and fails with {reason}"), |revision| {
+        condition(revision, "Active")["reason"] == "TimedOut" && condition(revision, "Ready")["reason"] == reason
+    });
+}
+
+fn check_healed(test: &Test) {
+    assert_eq!(test.object("ksvc", "app").until_ready()["status"]["latestReadyRevisionName"], "app-00001");
+}
+
+/// Crashes for as long as the ConfigMap `outage` exists.
+fn fragile(app: App) -> App {
+    app.container("envFrom", json!([{"configMapRef": {"name": "outage", "optional": true}}]))
+}
+
+#[test]
+fn image_that_comes_later() {
+    let test = Test::shared();
+    let image = format!("{}/ebb-test-app:{}", environment::variable("CLUSTER_REGISTRY"), test.name);
+    test.apply(App::named("app").container("image", image.as_str()));
+    test.object("ksvc", "app").until_condition("Ready", "False");
+    let copy = "copy --quiet --preserve-digests --src-tls-verify=false --dest-tls-verify=false";
+    program("skopeo", &format!("{copy} docker://{} docker://{image}", environment::pinned_app_image())).run();
+    check_healed(&test);
+}
+
+#[test]
+fn node_that_gains_a_gpu() {
+    let test = Test::shared();
+    let gpu = format!("{}.example.com/gpu", test.name);
+    test.apply(hasty_app().container("resources", json!({"limits": {&gpu: 1}})));
+    until_overdue(&test, "Unschedulable");
+
+    let node = kubectl("get nodes --output=jsonpath={.items[0].metadata.name}").run();
+    let offer = move |count: Option<&str>| {
+        let patch = json!({"status": {"capacity": {&gpu: count}, "allocatable": {&gpu: count}}});
+        kubectl(&format!("patch node {node} --subresource=status --type=merge --patch")).argument(patch).run();
+    };
+    offer(Some("1"));
+    let _undo = Undo::by(move || offer(None));
+    check_healed(&test);
+}
+
+#[test]
+fn quota_that_is_lifted() {
+    let test = Test::shared();
+    test.kubectl("create quota pods --hard=pods=0").run();
+    test.apply(hasty_app());
+    until_overdue(&test, "FailedCreate");
+    test.kubectl("delete quota pods").run();
+    check_healed(&test);
+}
+
+#[test]
+fn app_that_stops_crashing() {
+    let test = Test::shared();
+    test.kubectl("create configmap outage --from-literal=CRASH=no-database").run();
+    test.apply(fragile(hasty_app()));
+    test.object("revision", "app-00001").until("has failed, and rests", |revision| {
+        condition(revision, "Ready")["status"] == "False" && revision["status"]["desiredReplicas"] == 0
+    });
+    test.kubectl("delete configmap outage").run();
+    check_healed(&test);
+}
+
+#[test]
+fn latest_ready_revision_keeps_its_place_while_it_fails() {
+    let test = Test::shared();
+    test.deploy(&App::named("app").scaling("initial-scale", "0"));
+    let site = test.deploy(&fragile(App::named("app").scaling("initial-scale", "0").env("GENERATION", "2")));
+    test.kubectl("create configmap outage --from-literal=CRASH=no-database").run();
+    test.kubectl("annotate podautoscaler app-00002 autoscaling.knative.dev/min-scale=1").run();
+
+    let failed = test.object("ksvc", "app").until_condition("Ready", "False");
+    assert_eq!(text(&failed["status"]["latestReadyRevisionName"]), "app-00002");
+    assert_eq!(text(&failed["status"]["traffic"][0]["revisionName"]), "app-00002");
+    test.kubectl("delete configmap outage").run();
+    test.object("ksvc", "app").until_ready();
+    assert_eq!(site.revision(), "app-00002");
+}
