@@ -55,6 +55,16 @@ spec:
                 x-kubernetes-preserve-unknown-fields: true
               automountServiceAccountToken:
                 type: boolean
+              buildRef:
+                description: An object whose condition Succeeded must be True before a pod starts.
+                properties:
+                  apiVersion:
+                    type: string
+                  kind:
+                    type: string
+                  name:
+                    type: string
+                type: object
               containerConcurrency:
                 description: The most requests that one pod takes at once; 0 for no limit.
                 format: int64

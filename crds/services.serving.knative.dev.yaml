@@ -47,6 +47,10 @@ spec:
           spec:
             description: What to run, and how to divide traffic among its revisions.
             properties:
+              build:
+                description: "Makes the image before a Revision starts: an object with apiVersion, kind and spec, for a build adapter."
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
               template:
                 description: Each change to this makes a Revision.
                 properties:
@@ -78,6 +82,16 @@ spec:
                         x-kubernetes-preserve-unknown-fields: true
                       automountServiceAccountToken:
                         type: boolean
+                      buildRef:
+                        description: An object whose condition Succeeded must be True before a pod starts.
+                        properties:
+                          apiVersion:
+                            type: string
+                          kind:
+                            type: string
+                          name:
+                            type: string
+                        type: object
                       containerConcurrency:
                         description: The most requests that one pod takes at once; 0 for no limit.
                         format: int64

@@ -317,6 +317,12 @@ rules:
   - create
   - patch
 - apiGroups:
+  - authorization.k8s.io
+  resources:
+  - subjectaccessreviews
+  verbs:
+  - create
+- apiGroups:
   - ""
   resources:
   - serviceaccounts
@@ -413,6 +419,65 @@ rules:
   - list
   - watch
   - patch
+---
+aggregationRule:
+  clusterRoleSelectors:
+  - matchLabels:
+      serving.knative.dev/controller: "true"
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  labels:
+    app.kubernetes.io/name: ebb
+  name: ebb-builds
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  labels:
+    app.kubernetes.io/name: ebb
+    serving.knative.dev/controller: "true"
+  name: ebb-bundled-builds
+rules:
+- apiGroups:
+  - batch
+  resources:
+  - jobs
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - patch
+- apiGroups:
+  - tekton.dev
+  resources:
+  - taskruns
+  - pipelineruns
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - patch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/name: ebb
+  name: ebb-builds
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: ebb-builds
+subjects:
+- kind: ServiceAccount
+  name: ebb-controller
+  namespace: knative-serving
+- apiGroup: rbac.authorization.k8s.io
+  kind: User
+  name: system:ebb:builds
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

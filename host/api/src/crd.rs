@@ -63,7 +63,7 @@ fn trim(schema: &mut Schema, in_pod: bool) {
     }
 
     for (name, field) in schema.properties.iter_mut().flatten() {
-        let ours = name.ends_with("imeoutSeconds") || name == "containerConcurrency";
+        let ours = name.ends_with("imeoutSeconds") || name == "containerConcurrency" || name == "buildRef";
         match name.as_str() {
             "affinity" | "ephemeralContainers" | "lifecycle" => leave_open(field),
             name if is_volume && !is_common_volume_field(name) => leave_open(field),

@@ -1,6 +1,7 @@
 //! The Knative Serving resources with their defaults, their validation and the `config-*` maps. No I/O.
 
 pub mod autoscaling;
+pub mod build;
 pub mod caching;
 pub mod config;
 pub mod crd;

@@ -3,6 +3,7 @@
 //! A part that an update leaves alone is not checked again. Otherwise a stricter setting would block every edit to
 //! an older object, the removal of its finalizers included.
 
+mod build;
 mod container;
 mod fields;
 mod ingress;
@@ -27,6 +28,7 @@ pub(crate) use volume::is_common_volume_field;
 use crate::{
     Entries,
     autoscaling::{PREFIX, PodAutoscaler},
+    build::{Inputs, REBUILD},
     config::Config,
     domains::DomainMapping,
     faults::{Faults, Path},
@@ -50,6 +52,7 @@ impl Validator<'_> {
         plain.annotations.iter_mut().for_each(|annotations| annotations.retain(|key, _| !key.starts_with(PREFIX)));
         metadata::parent(&plain, old.map(|old| &old.metadata), &root.field("metadata"));
         self.template(&service.spec.template, old.map(|old| &old.spec.template), &service.metadata);
+        self.build([Some(service), old].map(|service| Some((service?.build_inputs(), &service?.spec.template))));
         self.overrides(service, old);
         if old.is_none_or(|old| old.spec.traffic != service.spec.traffic) {
             traffic::check(&service.spec.traffic, traffic::Owner::Service, &root.field("spec.traffic"));
@@ -60,6 +63,10 @@ impl Validator<'_> {
         let path = self.faults.root().field("metadata");
         metadata::parent(&configuration.metadata, old.map(|old| &old.metadata), &path);
         self.template(&configuration.spec.template, old.map(|old| &old.spec.template), &configuration.metadata);
+        self.build([Some(configuration), old].map(|one| Some((one?.build_inputs(), &one?.spec.template))));
+        if configuration.annotations().contains_key(REBUILD) {
+            path.field("annotations").at(REBUILD).ignore("on a Configuration, write it in the template");
+        }
     }
 
     pub fn route(&self, route: &Route, old: Option<&Route>) {
@@ -85,6 +92,7 @@ impl Validator<'_> {
         if old.is_none_or(|old| old.annotations() != revision.annotations()) {
             let path = root.field("metadata.annotations");
             metadata::revision_annotations(revision.annotations(), &path);
+            build::check_not_forged(revision.annotations(), old.map(|old| old.annotations()), &path);
             self.scaling(revision.annotations(), &Entries::new(), revision.spec.concurrency_limit(), &path);
         }
     }
@@ -125,6 +133,19 @@ impl Validator<'_> {
         }
     }
 
+    /// Given the new object and the old one.
+    fn build(&self, [new, old]: [Option<(Option<Inputs>, &RevisionTemplate)>; 2]) {
+        let Some((inputs, template)) = new.as_ref().filter(|_| new != old) else { return };
+        let (root, before) = (self.faults.root(), old.as_ref().and_then(|(inputs, _)| inputs.as_ref()));
+        build::check(inputs.as_ref(), before, template, &root);
+        if let Some(name) = template.name().filter(|_| old.as_ref().is_some_and(|(_, old)| old == template)) {
+            root.field("spec.template.metadata.name").refuse(format_args!(
+                "the build changed, but Revision {name:?} is immutable; choose a new name, or remove it to have one \
+                 generated"
+            ));
+        }
+    }
+
     fn template(&self, template: &RevisionTemplate, old: Option<&RevisionTemplate>, parent: &ObjectMeta) {
         if old == Some(template) {
             return;
@@ -145,6 +166,7 @@ impl Validator<'_> {
             template.spec.concurrency_limit(),
             &path.field("metadata.annotations"),
         );
+        build::check_not_forged(&annotations, None, &path.field("metadata.annotations"));
         self.config.deployment.helper_resources(&annotations, &path.field("metadata.annotations"));
         self.revision_spec(&template.spec, &path.field("spec"));
     }
@@ -167,6 +189,7 @@ impl Validator<'_> {
             defaults.max_container_concurrency,
             "container-concurrency-max-limit",
         );
+        spec.build_ref.iter().for_each(|reference| build::check_reference(reference, &path.field("buildRef")));
         pod::check(spec, &self.config.features, path);
     }
 }

@@ -1,7 +1,7 @@
 //! The kinds that are served.
 
 use k8s_openapi::{
-    api::{apps::v1::Deployment, core::v1 as core},
+    api::{apps::v1::Deployment, batch::v1::Job, core::v1 as core},
     apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
 };
 use schemars::{JsonSchema, Schema, SchemaGenerator};
@@ -98,6 +98,7 @@ pub fn all() -> Vec<Kind> {
         Kind { has_status: true, categories: everyday(), ..built_in::<core::Service>(&["svc"]) },
         Kind { has_status: true, categories: everyday(), is_durable: false, ..built_in::<core::Pod>(&["po"]) },
         Kind { has_status: true, categories: everyday(), is_durable: false, ..built_in::<Deployment>(&["deploy"]) },
+        Kind { has_status: true, categories: everyday(), ..built_in::<Job>(&[]) },
         Kind { is_durable: false, ..built_in::<core::Event>(&["ev"]) },
     ];
     definitions().for_each(|definition| kinds.extend(custom(&definition)));

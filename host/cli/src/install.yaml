@@ -72,6 +72,10 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [list, create, patch]
+  # Whether a user may create what a build needs.
+  - apiGroups: [authorization.k8s.io]
+    resources: [subjectaccessreviews]
+    verbs: [create]
   # For pull secrets.
   - apiGroups: [""]
     resources: [serviceaccounts]
@@ -106,6 +110,35 @@ rules:
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [ebb]
     verbs: [list, watch, patch]
+---
+# The kinds that builds may use: those in the roles with this label.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: ebb-builds}
+aggregationRule:
+  clusterRoleSelectors: [{matchLabels: {serving.knative.dev/controller: "true"}}]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: ebb-bundled-builds
+  labels: {serving.knative.dev/controller: "true"}
+rules:
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [get, list, watch, create, patch]
+  - apiGroups: [tekton.dev]
+    resources: [taskruns, pipelineruns]
+    verbs: [get, list, watch, create, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: ebb-builds}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: ebb-builds}
+subjects:
+  - {kind: ServiceAccount, name: ebb-controller, namespace: knative-serving}
+  # Nobody is this user. The controller asks what it may do, to tell these rights from its own.
+  - {apiGroup: rbac.authorization.k8s.io, kind: User, name: "system:ebb:builds"}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

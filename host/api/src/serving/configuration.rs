@@ -3,7 +3,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::RevisionTemplate;
-use crate::status::{Status, reported};
+use crate::{
+    build::Build,
+    status::{Status, reported},
+};
 
 /// What to run.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -19,6 +22,9 @@ use crate::status::{Status, reported};
 )]
 #[serde(default)]
 pub struct ConfigurationSpec {
+    /// Makes the image before a Revision starts: an object with apiVersion, kind and spec, for a build adapter.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub build: Option<Build>,
     /// Each change to this makes a Revision.
     pub template: RevisionTemplate,
 }

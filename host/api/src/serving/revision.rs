@@ -10,6 +10,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
+    build::BuildRef,
     keys,
     status::{Status, reported},
 };
@@ -54,6 +55,9 @@ pub struct RevisionSpec {
     /// The longest that a response may go without data.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub idle_timeout_seconds: Option<i64>,
+    /// An object whose condition Succeeded must be True before a pod starts.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub build_ref: Option<BuildRef>,
 }
 
 impl RevisionSpec {

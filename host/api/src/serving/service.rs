@@ -3,7 +3,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{LatestRevisions, RevisionTemplate, Routing, TrafficTarget};
-use crate::status::{Status, reported};
+use crate::{
+    build::Build,
+    status::{Status, reported},
+};
 
 pub const CONFIGURATIONS_READY: &str = "ConfigurationsReady";
 pub const ROUTES_READY: &str = "RoutesReady";
@@ -23,6 +26,9 @@ pub const ROUTES_READY: &str = "RoutesReady";
 )]
 #[serde(default)]
 pub struct ServiceSpec {
+    /// Makes the image before a Revision starts: an object with apiVersion, kind and spec, for a build adapter.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub build: Option<Build>,
     /// Each change to this makes a Revision.
     pub template: RevisionTemplate,
     /// By default, everything goes to the latest ready Revision.

@@ -1,7 +1,7 @@
 //! A Service is a Configuration and a Route.
 
 use ebb_api::{
-    Entries, keys,
+    Entries, build, keys,
     serving::{
         CONFIGURATIONS_READY, Configuration, ConfigurationSpec, PUBLIC, ROUTES_READY, Route, RouteSpec, Service,
         ServiceStatus,
@@ -33,7 +33,12 @@ pub async fn reconcile(cluster: &Cluster, key: &Key) -> Outcome {
 
 /// The scaling loop reads its overrides from the Service itself.
 fn passed_on(service: &Service) -> Entries {
-    service.annotations().clone().into_iter().filter(|(key, _)| !keys::is_scaling(key)).collect()
+    service
+        .annotations()
+        .clone()
+        .into_iter()
+        .filter(|(key, _)| !keys::is_scaling(key) && key != build::KINDS && key != build::REBUILD)
+        .collect()
 }
 
 fn configuration(service: &Service) -> Configuration {
@@ -41,9 +46,22 @@ fn configuration(service: &Service) -> Configuration {
         labels(service, [(keys::SERVICE, service.name_any()), (keys::SERVICE_UID, service.uid().unwrap_or_default())]);
     let mut annotations = passed_on(service);
     annotations.retain(|key, _| !keys::ROLLOUT_DURATION.contains(key));
+    let mut template = service.spec.template.clone();
+    if let Some(inputs) = service.build_inputs() {
+        annotations.extend(service.annotations().get(build::KINDS).map(|kinds| (build::KINDS.into(), kinds.clone())));
+        // Only a change to its spec makes a Configuration start a Revision.
+        if let Some(rebuild) = inputs.rebuild {
+            template
+                .metadata
+                .get_or_insert_default()
+                .annotations
+                .get_or_insert_default()
+                .insert(build::REBUILD.into(), rebuild);
+        }
+    }
     Configuration {
         metadata: child_of(service, &service.name_any(), labels, annotations),
-        spec: ConfigurationSpec { template: service.spec.template.clone() },
+        spec: ConfigurationSpec { build: service.spec.build.clone(), template },
         status: None,
     }
 }
