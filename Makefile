@@ -7,7 +7,8 @@ HOST = $(shell rustc --print host-tuple)
 PYTHON_TOOLS := $(TARGET)/python-tools
 ENVOY := $(TARGET)/envoy/envoy/_bin/envoy
 PYTHON := examples/policy-python plugins/python tests/bench
-SCRIPTS := .ci/run tests/cluster tests/push-image tests/install.sh tests/e2e/run tests/e2e/run-standalone tests/bench/run
+SCRIPTS := .ci/run tests/cluster tests/push-image tests/install.sh tests/e2e/run tests/e2e/run-standalone tests/bench/run \
+  tests/app/git-server
 TRIAL := kubectl apply --server-side --dry-run=server -f examples/private.yaml
 
 # Naming a registry means "use kubectl's current cluster".
@@ -30,17 +31,18 @@ test: wasm-target
 
 ## make test-cluster   Start a cluster (needs root), install ebb and test it. ARGS=scaling:: chooses tests.
 test-cluster: test-programs $(ENVOY)
-	$(if $(ON_CLUSTER),tests/cluster install prometheus)
+	$(if $(ON_CLUSTER),tests/cluster install git prometheus)
 	$(ON_CLUSTER) tests/e2e/run $(ARGS)
 
 ## make test-standalone  Run those tests against `ebb up` with Podman, in the test cluster's network (needs root).
 test-standalone: test-programs
-	tests/cluster install podman prometheus
+	tests/cluster install git podman prometheus
 	tests/cluster with tests/e2e/run-standalone $(ARGS)
 
 test-programs: wasm-target $(PYTHON_TOOLS)/installed
 	cargo build --workspace --bins --test cluster --test up
 	cargo build --package ebb-unruly --package ebb-test-guest --package ebb-minimal-ingress --package ebb-example-policy \
+	  --package ebb-example-build \
 	  --target wasm32-wasip2 --profile plugin
 	$(MAKE) $(TARGET)/policy-python.wasm
 
@@ -121,6 +123,7 @@ $(PYTHON_TOOLS)/installed: tests/python-requirements.txt
 ## For test-cluster and bench:
 ##   KEEP=1                  leaves the cluster running, and reuses it next time; `tests/cluster down` stops it.
 ##   CLUSTER_REGISTRY=HOST   uses kubectl's current cluster and this registry, with no root; needs skopeo, prometheus,
-##                           and wrk for bench. ebb is installed there and reconfigured, so use a disposable cluster.
+##                           git, crane, a static busybox, and wrk for bench.
+##                           ebb is installed there and reconfigured, so use a disposable cluster.
 ##   CLUSTER_GATEWAY=IP:PORT, CLUSTER_DOMAIN=NAME   that cluster's public listener and DNS domain, if they are not
 ##                           the first node's node port and cluster.local.

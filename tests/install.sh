@@ -45,6 +45,26 @@ spec: {source: {image: "$image"}, $digest}
 YAML
 }
 
+# Publishes an image with Git, its server and crane, has the adapter job use it, and exports EBB_TEST_BUILDER.
+install_test_builder() {
+  local git
+  git=$(git --exec-path)
+  EBB_TEST_BUILDER=$(tests/push-image "$CLUSTER_REGISTRY/ebb-test-builder" tests/app/git-server \
+    "$git/git" "$git/git-remote-http" "$git/git-http-backend" "$(command -v busybox)" "$(command -v crane)")
+  export EBB_TEST_BUILDER
+  "$EBB_BINARY" apply -f - <<YAML
+apiVersion: ebb.dev/v1alpha1
+kind: Plugin
+metadata: {name: job}
+spec:
+  configuration:
+    git-image: $EBB_TEST_BUILDER
+    template.copy: |
+      parameters: [{name: FROM}]
+      steps: [{name: copy, image: "$EBB_TEST_BUILDER", command: [crane, copy, "\${FROM}", "\$(IMAGE)"]}]
+YAML
+}
+
 # Waits until ebb runs, and configures it.
 configure_ebb() {
   local output deadline

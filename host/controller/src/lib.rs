@@ -3,6 +3,7 @@
 //! Every replica watches the cluster, answers the webhook and takes links. Only the holder of the lease writes.
 
 mod admission;
+mod builds;
 mod cluster;
 mod hub;
 mod ingress;
@@ -31,6 +32,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     admission::Certificates,
+    builds::Adapters,
     cluster::Cluster,
     hub::Hub,
     ingress::{Classes, Ingresses},
@@ -95,6 +97,7 @@ struct Controller {
     settings: Arc<Settings>,
     policies: Arc<Policies>,
     classes: Arc<Classes>,
+    adapters: Arc<Adapters>,
     plugins: Arc<Plugins>,
     observer: Arc<Observer>,
     link_key: LinkKey,
@@ -114,7 +117,7 @@ pub fn crypto() -> Arc<CryptoProvider> {
 pub async fn run(client: kube::Client, options: Options, stop: CancellationToken) -> anyhow::Result<()> {
     let sandbox = Sandbox::new(options.cache_dir.as_deref())?;
     let classes = Arc::new(Classes::new(sandbox.clone())?);
-    let shared = sandbox.clone();
+    let (adapters, shared) = (Arc::new(Adapters::new(sandbox.clone())), sandbox.clone());
     let policies = Arc::new(spawn_blocking(|| Policies::new(shared)).await??);
     let sole_proxy = match &options.company {
         Company::Replicas { .. } => None,
@@ -123,7 +126,16 @@ pub async fn run(client: kube::Client, options: Options, stop: CancellationToken
     let cluster = Arc::new(Cluster::new(client.clone(), sole_proxy));
     let (folder, reads_files) = (options.plugin_dir, options.site.is_alone);
     let controller = Arc::new(Controller {
-        plugins: Plugins::new(cluster.clone(), sandbox, policies.clone(), classes.clone(), folder, reads_files),
+        plugins: Plugins::new(
+            cluster.clone(),
+            sandbox,
+            policies.clone(),
+            classes.clone(),
+            adapters.clone(),
+            folder,
+            reads_files,
+        ),
+        adapters,
         site: options.site,
         settings: Settings::follow(&cluster, policies.clone(), classes.clone()),
         classes,
@@ -137,8 +149,7 @@ pub async fn run(client: kube::Client, options: Options, stop: CancellationToken
     let Controller { cluster, link_key, hub, plugins, .. } = &*controller;
     let (reconciler, scaler) = (Reconciler::new(&controller), Scaler::new(&controller));
     let ingresses = Ingresses::new(&controller);
-    let reviewer =
-        Reviewer::new(controller.settings.clone(), controller.policies.clone(), controller.site.cluster_domain.clone());
+    let reviewer = Reviewer::new(&controller);
     let lead = async || tokio::join!(reconciler.run(), scaler.run(), ingresses.lead(), plugins.lead()).0;
     let retire = async || scaler.save_all().await;
 

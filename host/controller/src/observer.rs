@@ -46,6 +46,8 @@ pub enum Topic {
     Object(Key),
     /// The EndpointSlices of this Service.
     Service(Key),
+    /// What has this build's label.
+    Build(Key),
     /// What was written for this owner: see [`crate::objects`].
     Owner(String),
 }

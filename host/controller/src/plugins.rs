@@ -13,18 +13,20 @@ use std::{
 
 use ebb_api::{plugin::Plugin, pod::Pod, status::Verdict};
 use ebb_sandbox::{Sandbox, World};
+use futures::future::join_all;
 use kube::ResourceExt;
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
 use self::{shelf::Shelf, source::Sources};
-use crate::{cluster::Cluster, ingress::Classes, policies::Policies};
+use crate::{builds::Adapters, cluster::Cluster, ingress::Classes, policies::Policies};
 
 pub struct Plugins {
     cluster: Arc<Cluster>,
     sandbox: Sandbox,
     policies: Arc<Policies>,
     classes: Arc<Classes>,
+    adapters: Arc<Adapters>,
     sources: Sources,
     shelf: Shelf,
     standings: watch::Sender<BTreeMap<String, Standing>>,
@@ -57,12 +59,24 @@ impl Plugins {
         sandbox: Sandbox,
         policies: Arc<Policies>,
         classes: Arc<Classes>,
+        adapters: Arc<Adapters>,
         folder: Option<PathBuf>,
         reads_files: bool,
     ) -> Arc<Self> {
         let (standings, policy_swaps, class_swaps) = Default::default();
         let (sources, shelf) = (Sources::new(cluster.clone(), reads_files), Shelf(folder));
-        Arc::new(Self { cluster, sandbox, policies, classes, sources, shelf, standings, policy_swaps, class_swaps })
+        Arc::new(Self {
+            cluster,
+            sandbox,
+            policies,
+            classes,
+            adapters,
+            sources,
+            shelf,
+            standings,
+            policy_swaps,
+            class_swaps,
+        })
     }
 
     pub fn policy_swaps(&self) -> watch::Receiver<()> {
@@ -99,7 +113,7 @@ impl Plugins {
             }
         };
         tokio::select! {
-            _ = async { tokio::join!(self.settled(World::Autoscaler), self.settled(World::Ingress)) } => {}
+            _ = join_all(World::ALL.map(|world| self.settled(world))) => {}
             () = alone => {}
         }
     }
@@ -123,7 +137,11 @@ fn last_known_world(plugin: &Plugin) -> Option<World> {
 
 /// The names and versions of the plugins that come with ebb.
 fn bundled() -> impl Iterator<Item = (&'static str, Version)> {
-    let worlds = [(World::Autoscaler, ebb_scaling::bundled::POLICIES), (World::Ingress, crate::ingress::BUNDLED)];
+    let worlds = [
+        (World::Autoscaler, ebb_scaling::bundled::POLICIES),
+        (World::Ingress, crate::ingress::BUNDLED),
+        (World::Build, crate::builds::BUNDLED),
+    ];
     worlds.into_iter().flat_map(|(world, plugins)| {
         plugins.iter().map(move |plugin| (plugin.name, Version { world, digest: plugin.digest.into() }))
     })

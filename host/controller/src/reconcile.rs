@@ -171,7 +171,7 @@ impl Reconciler {
         let outcome = match task {
             Task::Service(key) => Box::pin(service::reconcile(&controller.cluster, key)).await,
             Task::Configuration(key) => Box::pin(configuration::reconcile(controller, key)).await,
-            Task::Revision(key) => Box::pin(revision::reconcile(controller, &self.resolutions, key)).await,
+            Task::Revision(key) => Box::pin(revision::reconcile(controller, &interest, &self.resolutions, key)).await,
             Task::Route(key) => Box::pin(route::reconcile(controller, &interest, key)).await,
             Task::Mapping(key) => Box::pin(mapping::reconcile(controller, &interest, key)).await,
         };

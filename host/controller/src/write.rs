@@ -50,7 +50,7 @@ pub fn child_of(owner: &impl Kind, name: &str, labels: Entries, mut annotations:
     }
 }
 
-pub fn is_child(child: &impl Kind, owner: &impl Kind) -> bool {
+pub fn is_child(child: &impl kube::Resource, owner: &impl Kind) -> bool {
     child.owner_references().iter().any(|reference| Some(&reference.uid) == owner.meta().uid.as_ref())
 }
 

@@ -92,7 +92,16 @@ struct State {
 pub struct Pod {
     endpoint: Arc<Endpoint>,
     active: AtomicU32,
+    /// Of the active requests.
+    tunnels: AtomicU32,
     is_serving: AtomicBool,
+}
+
+impl Pod {
+    /// A tunnel does not count: only the app can end one cleanly, once it has had its SIGTERM.
+    fn holds_drain(&self) -> bool {
+        self.active.load(Relaxed) > self.tunnels.load(Relaxed)
+    }
 }
 
 impl Deref for Pod {
@@ -107,19 +116,36 @@ impl Deref for Pod {
 pub struct Lease {
     pub pod: Arc<Pod>,
     backend: Arc<Backend>,
+    is_tunnel: bool,
+}
+
+impl Lease {
+    pub fn become_tunnel(&mut self) {
+        let _state = self.backend.state.lock();
+        self.is_tunnel = true;
+        self.pod.tunnels.fetch_add(1, Relaxed);
+        self.release_drain();
+    }
+
+    fn release_drain(&self) {
+        if !self.pod.is_serving.load(Relaxed) {
+            self.pod.disconnect();
+            if !self.pod.holds_drain() {
+                (self.backend.notify)(Notice::PodIdle);
+            }
+        }
+    }
 }
 
 impl Drop for Lease {
     fn drop(&mut self) {
         let mut state = self.backend.state.lock();
         state.in_flight -= 1;
-        let is_idle = self.pod.active.fetch_sub(1, Relaxed) == 1;
-        if !self.pod.is_serving.load(Relaxed) {
-            self.pod.disconnect();
-            if is_idle {
-                (self.backend.notify)(Notice::PodIdle);
-            }
+        self.pod.active.fetch_sub(1, Relaxed);
+        if self.is_tunnel {
+            self.pod.tunnels.fetch_sub(1, Relaxed);
         }
+        self.release_drain();
         self.backend.dispatch(state);
     }
 }
@@ -190,7 +216,12 @@ impl Backend {
             }
             is_serving || (pod.active.load(Relaxed) > 0 && !pods.contains_key(uid))
         });
-        let new = |address| Pod { endpoint: Endpoint::new(address), active: 0.into(), is_serving: true.into() };
+        let new = |address| Pod {
+            endpoint: Endpoint::new(address),
+            active: 0.into(),
+            tunnels: 0.into(),
+            is_serving: true.into(),
+        };
         state.serving = pods
             .into_iter()
             .map(|(uid, address)| state.pods.entry(uid).or_insert_with(|| Arc::new(new(address))).clone())
@@ -217,7 +248,7 @@ impl Backend {
     }
 
     pub fn is_busy(&self, pod: &str) -> bool {
-        self.state.lock().pods.get(pod).is_some_and(|pod| pod.active.load(Relaxed) > 0)
+        self.state.lock().pods.get(pod).is_some_and(|pod| pod.holds_drain())
     }
 
     /// Offers a pod that could not be reached to the queue again, when its pause is over.
@@ -278,7 +309,7 @@ impl Backend {
         let pod = pair.into_iter().filter(is_free).min_by_key(active).or_else(|| state.serving.iter().find(is_free))?;
         pod.active.fetch_add(1, Relaxed);
         state.in_flight += 1;
-        Some(Lease { pod: pod.clone(), backend: self.clone() })
+        Some(Lease { pod: pod.clone(), backend: self.clone(), is_tunnel: false })
     }
 }
 

@@ -23,6 +23,8 @@ use tokio::{
 use crate::{backend::Lease, endpoint::Exchange};
 
 pub struct Deadlines {
+    /// For the first byte.
+    pub start: Instant,
     pub end: Instant,
     pub idle: Option<Duration>,
 }

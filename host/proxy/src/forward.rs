@@ -8,22 +8,18 @@ use std::{
 
 use ebb_cache::Key;
 use http::{Method, Request, Response, StatusCode, Version};
-use hyper::{body::Incoming, upgrade::OnUpgrade};
-use hyper_util::rt::TokioIo;
-use tokio::{
-    io::copy_bidirectional,
-    time::{Instant, sleep, timeout_at},
-};
+use hyper::body::Incoming;
+use tokio::time::{Instant, sleep, timeout_at};
 
 use crate::{
-    backend::{Backend, Lease},
+    backend::{Backend, Lease, Settings},
     body::{self, Body, Deadlines},
     endpoint::{Endpoint, Exchange, Failure},
     headers,
     hosts::Destination,
     listener::{Client, Side},
     refusal::Refusal,
-    routing,
+    routing, tunnel,
 };
 
 /// With the pauses of an endpoint that fails, this comes to about ten seconds.
@@ -70,7 +66,8 @@ async fn forward(client: &Client, mut request: Request<Incoming>) -> Result<Resp
     let (mut response, exchange, lease, deadlines) = match destination {
         Destination::Revision(backend) => {
             headers::reframe(&mut request, authority, backend.settings.h2c && upgrade.is_none())?;
-            let deadlines = Deadlines { end: arrived + backend.settings.timeout, idle: backend.settings.idle_timeout };
+            let Settings { start_timeout, timeout, idle_timeout: idle, .. } = backend.settings;
+            let deadlines = Deadlines { start: arrived + start_timeout, end: arrived + timeout, idle };
             let (response, exchange, lease) = send(&backend, request, client.side, arrived).await?;
             (response, exchange, lease, deadlines)
         }
@@ -78,14 +75,18 @@ async fn forward(client: &Client, mut request: Request<Incoming>) -> Result<Resp
             headers::reframe(&mut request, authority, h2c && upgrade.is_none())?;
             // Boxed, because every request's future would otherwise carry the room for it.
             let (response, exchange) = Box::pin(send_plain(&endpoint, request)).await?;
-            (response, exchange, None, Deadlines { end: arrived + UNLIMITED, idle: None })
+            (response, exchange, None, Deadlines { start: arrived + UNLIMITED, end: arrived + UNLIMITED, idle: None })
         }
     };
     *response.version_mut() = Version::HTTP_11;
     match upgrade.filter(|_| response.status() == StatusCode::SWITCHING_PROTOCOLS) {
         Some(upgrade) => {
-            let tunnel = tunnel(upgrade, hyper::upgrade::on(&mut response), exchange, lease);
-            client.proxy.work.spawn(timeout_at(deadlines.end, tunnel));
+            client.proxy.work.spawn(tunnel::run(
+                [upgrade, hyper::upgrade::on(&mut response)],
+                exchange,
+                lease,
+                deadlines,
+            ));
             Ok(response.map(|_| Body::default()))
         }
         None => {
@@ -165,15 +166,4 @@ async fn send_plain(
             }
         }
     }
-}
-
-async fn tunnel(
-    client: OnUpgrade,
-    app: OnUpgrade,
-    mut exchange: Exchange,
-    _lease: Option<Lease>,
-) -> anyhow::Result<()> {
-    let (client, app) = tokio::try_join!(client, exchange.drive(app))?;
-    copy_bidirectional(&mut TokioIo::new(client), &mut TokioIo::new(app)).await?;
-    Ok(())
 }

@@ -16,6 +16,7 @@ mod sync;
 #[cfg(test)]
 mod tests;
 mod tls;
+mod tunnel;
 
 use std::{
     collections::{HashMap, HashSet},

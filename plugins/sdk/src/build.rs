@@ -6,15 +6,19 @@ pub use crate::__export_adapter as export;
 pub use crate::bindings::build::exports::ebb::plugin::adapter::{Progress, Request, Running};
 use crate::{Fault, Kind, Object, bindings::build::exports::ebb::plugin::adapter::Guest};
 
+/// The host puts this label on each planned object, with the request's name. A pod that has it too is the build's.
+pub const LABEL: &str = "ebb.dev/build";
+
 /// Runs a build through one build system.
 pub trait Adapter {
     /// The kinds of `spec.build` that this adapter takes. None at all means any kind that no other adapter takes.
     fn kinds() -> Vec<Kind>;
 
-    /// Returns the objects to create, or every fault. Also called at admission, to check the user's rights.
+    /// Returns the objects to create, or every fault by its path in the build. Also called at admission, with
+    /// another name, to check the user's rights.
     fn plan(request: &Request) -> Result<Vec<Object>, Vec<Fault>>;
 
-    /// Reads the progress from the planned objects as they are now, and from their pods.
+    /// Reads the progress from the planned objects as they are now, in their order, and then the build's pods.
     fn observe(request: &Request, observed: &[Object]) -> Progress;
 }
 

@@ -3,6 +3,7 @@
 
 mod admission;
 mod api;
+mod builds;
 mod commands;
 mod containers;
 mod domains;

@@ -77,6 +77,37 @@ fn websocket_messages_pass_both_ways() {
     check_websocket(&test.deploy(&App::named("app")));
 }
 
+/// Exchanges some messages, and after `then` waits for the other side to end the connection.
+fn until_websocket_ends(site: &Site, messages: usize, then: impl FnOnce()) {
+    let mut socket = block_on(async {
+        let url = format!("ws://{}/websocket", site.host);
+        let (mut socket, _) = tokio_tungstenite::client_async(url, site.connect().await?).await?;
+        for _ in 0..messages {
+            socket.send(Message::text("hello")).await?;
+            socket.next().await.context("the socket closed")??;
+        }
+        Ok(socket)
+    })
+    .expect("a WebSocket");
+    then();
+    block_on(async { Ok(socket.next().await) }).expect("the WebSocket to end");
+}
+
+#[test]
+fn silent_websocket_meets_the_timeouts() {
+    let test = Test::shared();
+    for (name, field, messages) in [("start", "responseStartTimeoutSeconds", 0), ("idle", "idleTimeoutSeconds", 1)] {
+        until_websocket_ends(&test.deploy(&App::named(name).pods(1).spec(field, 3)), messages, || {});
+    }
+}
+
+#[test]
+fn websocket_does_not_hold_back_the_apps_sigterm() {
+    let test = Test::shared();
+    // The app quits on SIGTERM, and nothing else would end the socket for five minutes.
+    until_websocket_ends(&test.deploy(&App::named("app").pods(1)), 1, || drop(test.kubectl("delete ksvc app").run()));
+}
+
 pub fn check_websocket(site: &Site) {
     block_on(async {
         let url = format!("ws://{}/websocket", site.host);

@@ -55,7 +55,7 @@ fn check_action(probe: &Probe, container: &Container, role: Role, path: &Path) {
     };
     if let Some(action) = &probe.http_get {
         check_port("httpGet.port", &action.port);
-        one_of(&action.scheme, &["HTTP", "HTTPS"], &path.field("httpGet.scheme"));
+        one_of(&action.scheme.as_deref().map(str::to_uppercase), &["HTTP", "HTTPS"], &path.field("httpGet.scheme"));
     }
     if let Some(action) = &probe.tcp_socket {
         check_port("tcpSocket.port", &action.port);

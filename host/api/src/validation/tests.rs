@@ -38,7 +38,7 @@ fn ordinary_service_is_valid() {
             "ports": [{"name": "h2c", "containerPort": 9090}],
             "env": [{"name": "A", "valueFrom": {"secretKeyRef": {"name": "a", "key": "b"}}}],
             "resources": {"requests": {"cpu": 0.5}, "limits": {"cpu": "500m"}},
-            "readinessProbe": {"httpGet": {"path": "/ready", "port": "h2c"}},
+            "readinessProbe": {"httpGet": {"path": "/ready", "port": "h2c", "scheme": "http"}},
             "securityContext": {"privileged": false},
             "volumeMounts": [{"name": "scratch", "mountPath": "/tmp"}],
         }, {"image": "sidecar", "env": [{"name": "PORT", "value": "1"}]}],

@@ -1,8 +1,11 @@
 //! What the webhook says to one object.
 
+mod builds;
+
 use std::sync::Arc;
 
 use ebb_api::{
+    build::KINDS,
     config::Config,
     defaults,
     domains::DomainMapping,
@@ -22,8 +25,10 @@ use kube::{
 };
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
+use tokio::runtime::Handle;
 
-use crate::{policies::Policies, settings::Settings};
+use self::builds::{Builds, Version};
+use crate::{Controller, policies::Policies, settings::Settings};
 
 type Request = AdmissionRequest<DynamicObject>;
 
@@ -32,21 +37,32 @@ pub struct Reviewer {
     settings: Arc<Settings>,
     policies: Arc<Policies>,
     cluster_domain: String,
+    builds: Builds,
 }
 
 impl Reviewer {
-    pub(crate) fn new(settings: Arc<Settings>, policies: Arc<Policies>, cluster_domain: String) -> Self {
-        Self { settings, policies, cluster_domain }
+    pub(crate) fn new(Controller { settings, policies, adapters, site, cluster, .. }: &Controller) -> Self {
+        let authority = (!site.is_alone).then(|| (cluster.client.clone(), Handle::current()));
+        Self {
+            settings: settings.clone(),
+            policies: policies.clone(),
+            cluster_domain: site.cluster_domain.clone(),
+            builds: Builds { adapters: adapters.clone(), authority },
+        }
     }
 
     pub fn mutate(&self, request: &Request) -> AdmissionResponse {
-        let config = &*self.settings.get();
+        let (config, namespace) = (&*self.settings.get(), request.namespace.as_deref().unwrap_or_default());
         let patch = match request.kind.kind.as_str() {
             "Service" => defaulted(request, |new: &mut Service, old| {
                 defaults::service(&mut new.spec, old.map(|old| &old.spec), &new.metadata, config);
+                let kinds = self.builds.kinds(namespace, new.build_inputs(), old.map(Version::from));
+                new.annotations_mut().extend(kinds.map(|kinds| (KINDS.into(), kinds)));
             }),
             "Configuration" => defaulted(request, |new: &mut Configuration, old| {
                 defaults::template(&mut new.spec.template, old.map(|old| &old.spec.template), &new.metadata, config);
+                let kinds = self.builds.kinds(namespace, new.build_inputs(), old.map(Version::from));
+                new.annotations_mut().extend(kinds.map(|kinds| (KINDS.into(), kinds)));
             }),
             "Route" => defaulted(request, |new: &mut Route, _| defaults::traffic(&mut new.spec.traffic)),
             "Revision" => defaulted(request, |new: &mut Revision, old| {
@@ -68,18 +84,27 @@ impl Reviewer {
 
     pub fn validate(&self, request: &Request) -> AdmissionResponse {
         let (config, faults) = (self.settings.get(), Faults::default());
+        let namespace = request.namespace.as_deref().unwrap_or_default();
+        let check_build = |new: Version, old: Option<Version>| {
+            self.builds.check(namespace, &request.user_info, new, old, &faults.root())
+        };
         let validator = Validator {
             config: &config,
             check_policy: &|annotations, limit, path| {
-                let namespace = request.namespace.as_deref().unwrap_or_default();
                 self.policies.check(&config.autoscaler, namespace, annotations, limit, path);
             },
             faults: &faults,
         };
         let mut map_faults = None;
         match request.kind.kind.as_str() {
-            "Service" => check(request, &faults, |new, old| validator.service(new, old)),
-            "Configuration" => check(request, &faults, |new, old| validator.configuration(new, old)),
+            "Service" => check(request, &faults, |new, old| {
+                validator.service(new, old);
+                check_build(new.into(), old.map(Into::into));
+            }),
+            "Configuration" => check(request, &faults, |new, old| {
+                validator.configuration(new, old);
+                check_build(new.into(), old.map(Into::into));
+            }),
             "Route" => check(request, &faults, |new, old| validator.route(new, old)),
             "Revision" => check(request, &faults, |new, old| validator.revision(new, old)),
             "PodAutoscaler" => check(request, &faults, |new, old| validator.autoscaler(new, old)),
@@ -139,10 +164,9 @@ fn defaulted<K: Resource + Serialize + DeserializeOwned>(
 ) -> Option<Patch> {
     let [raw, raw_old] = objects(request);
     let (mut new, old) = (K::deserialize(&raw).ok()?, K::deserialize(&raw_old).ok());
-    if raw["spec"] != raw_old["spec"] {
-        fill(&mut new, old.as_ref());
-    }
-    let spec_changed = old.as_ref().is_none_or(|old| json!(old)["spec"] != json!(new)["spec"]);
+    fill(&mut new, old.as_ref());
+    let is_edited = raw["spec"] != raw_old["spec"];
+    let spec_changed = is_edited && old.as_ref().is_none_or(|old| json!(old)["spec"] != json!(new)["spec"]);
     let user = request.user_info.username.as_deref().unwrap_or_default();
     defaults::authors(new.meta_mut(), old.as_ref().map(K::meta), spec_changed, user);
 
@@ -158,7 +182,8 @@ fn defaulted<K: Resource + Serialize + DeserializeOwned>(
             PatchOperation::Replace(replace) => !is_respelling(&replace.value),
             _ => true,
         };
-        is_default && (path.starts_with("/spec") || path.starts_with("/metadata/annotations"))
+        // An object that was stored without its defaults keeps its spec until that is edited.
+        is_default && (path.starts_with("/spec") && is_edited || path.starts_with("/metadata/annotations"))
     });
     Some(Patch(operations))
 }

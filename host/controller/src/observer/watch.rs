@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use ebb_api::status::Verdict;
+use ebb_api::{build::BUILD, status::Verdict};
 use ebb_cache::Key;
 use futures::TryStreamExt;
 use kube::{
@@ -212,9 +212,13 @@ fn keep(mut object: DynamicObject, scope: &Scope) -> Found {
     (object.metadata.managed_fields, object.metadata.resource_version) = (None, None);
     let key = Key::of(&object);
     let service = object.labels().get("kubernetes.io/service-name").map(|name| Topic::Service(key.sibling(name)));
+    let build = object.labels().get(BUILD).map(|name| Topic::Build(key.sibling(name)));
     let owners = objects::owners(object.annotations()).map(|owner| Topic::Owner(owner.into()));
-    let topics =
-        [Topic::Namespace(key.namespace.clone()), Topic::Object(key.clone())].into_iter().chain(service).chain(owners);
+    let topics = [Topic::Namespace(key.namespace.clone()), Topic::Object(key.clone())]
+        .into_iter()
+        .chain(service)
+        .chain(build)
+        .chain(owners);
     Found {
         topics: topics.collect(),
         has_status: object.data["status"].as_object().is_some_and(|status| !status.is_empty()),

@@ -152,9 +152,10 @@ impl Keeper {
     }
 
     fn forget(&mut self) {
-        let Plugins { policies, classes, shelf, standings, .. } = &*self.plugins;
+        let Plugins { policies, classes, adapters, shelf, standings, .. } = &*self.plugins;
         policies.withdraw(&self.name);
         classes.install(&self.name, None);
+        adapters.withdraw(&self.name);
         shelf.remove(&self.name);
         standings.send_modify(|standings| drop(standings.remove(&self.name)));
         World::ALL.into_iter().for_each(|world| self.announce(world));

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use ebb_api::{
+    build::{BUILD, Order},
     keys, names,
     serving::{Configuration, ConfigurationStatus, Revision, RoutingState},
     status::{READY, Reported, Truth, Verdict},
@@ -23,17 +24,18 @@ pub async fn reconcile(controller: &Controller, key: &Key) -> Outcome {
     let cluster = &controller.cluster;
     let Some(configuration) = live(&cluster.configurations, key) else { return Ok(None) };
     let wanted = revision(&configuration);
+    let build_name = |revision: &Revision| Order::of(revision).map(|order| order.name);
     let mut newest = cluster.ensure(&cluster.revisions, &wanted).await?;
     if let Some(found) =
         newest.as_ref().ok().filter(|found| found.configuration_generation() != wanted.configuration_generation())
     {
-        newest = if found.spec == wanted.spec {
+        newest = if found.spec == wanted.spec && build_name(found) == build_name(&wanted) {
             // Going back to a named Revision makes it the newest again.
             let labels = json!({keys::CONFIGURATION_GENERATION: wanted.labels().get(keys::CONFIGURATION_GENERATION)});
             Ok(cluster.patch(&cluster.revisions, found, json!({"metadata": {"labels": labels}})).await?)
         } else {
             let message = format!(
-                "The Revision {:?} exists with another spec. Choose a new spec.template.metadata.name.",
+                "The Revision {:?} exists with another spec or build. Choose a new spec.template.metadata.name.",
                 found.name_any()
             );
             Err(Verdict::failed("RevisionNameTaken", message))
@@ -61,6 +63,8 @@ fn revision(configuration: &Configuration) -> Revision {
     ];
     labels.extend(inherited.into_iter().chain(own).filter_map(|(key, value)| Some((key.into(), value?))));
     let mut annotations = metadata.annotations.unwrap_or_default();
+    annotations.remove(BUILD);
+    annotations.extend(Order::placed_by(configuration).map(|order| (BUILD.into(), json!(order).to_string())));
     annotations.insert(keys::ROUTING_STATE_MODIFIED.into(), format!("{:.0}", Timestamp::now()));
     annotations
         .extend(configuration.annotations().get(keys::LAST_MODIFIER).map(|user| (keys::CREATOR.into(), user.clone())));

@@ -1,6 +1,7 @@
 //! A Revision is a PodAutoscaler and, from when it first needs a pod, a Deployment.
 
 mod autoscaler;
+mod build;
 mod component;
 mod deployment;
 mod diagnosis;
@@ -17,6 +18,7 @@ use std::{sync::Arc, time::Duration};
 use anyhow::Context;
 use ebb_api::{
     autoscaling::{ACTIVE, POLICY_HEALTHY, PodAutoscaler},
+    build::BUILD_SUCCEEDED,
     serving::{CONTAINER_HEALTHY, RESOURCES_AVAILABLE, Revision, RevisionStatus},
     status::{Reported, Truth, Verdict},
 };
@@ -28,14 +30,14 @@ pub use resolutions::Resolutions;
 
 use self::{deployment::Helper, diagnosis::Health, resolutions::Resolution};
 use super::{live, retry};
-use crate::{Controller, cluster::Cluster, queue::Outcome};
+use crate::{Controller, cluster::Cluster, observer::Interest, queue::Outcome};
 
 /// In the status, so that upgrading ebb restarts no pod.
 const HELPER_IMAGE: &str = "ebb.dev/helper-image";
 
 const CONTAINER_MISSING: &str = "ContainerMissing";
 
-pub async fn reconcile(controller: &Controller, resolutions: &Resolutions, key: &Key) -> Outcome {
+pub async fn reconcile(controller: &Controller, interest: &Interest, resolutions: &Resolutions, key: &Key) -> Outcome {
     let cluster = &controller.cluster;
     let Some(revision) = live(&cluster.revisions, key) else {
         resolutions.forget(key);
@@ -44,12 +46,24 @@ pub async fn reconcile(controller: &Controller, resolutions: &Resolutions, key: 
     let revision = routing::label(cluster, revision).await?;
     let mut status = revision.next_status();
 
-    let (health, again) = match pin_images(controller, resolutions, &revision, &mut status) {
-        Err(unpinned) => (*unpinned, None),
-        Ok(()) => run(controller, &revision, &mut status).await?,
+    let built = Box::pin(build::follow(controller, interest, &revision, &mut status)).await?;
+    let (health, again) = match &built {
+        Some((verdict, again)) if !verdict.is_true() => {
+            (Health::both(Verdict::waiting("AwaitingBuild", "No pod starts before the build has succeeded.")), *again)
+        }
+        _ => match pin_images(controller, resolutions, &revision, &mut status) {
+            Err(unpinned) => (*unpinned, None),
+            Ok(()) => run(controller, &revision, &mut status).await?,
+        },
     };
-    let parts = [(CONTAINER_HEALTHY, health.container), (RESOURCES_AVAILABLE, health.resources)];
-    status.common.conclude(revision.metadata.generation, parts, Timestamp::now());
+    let (generation, now) = (revision.metadata.generation, Timestamp::now());
+    let [container, resources] = [(CONTAINER_HEALTHY, health.container), (RESOURCES_AVAILABLE, health.resources)];
+    match built {
+        Some((verdict, _)) => {
+            status.common.conclude(generation, [(BUILD_SUCCEEDED, verdict), container, resources], now)
+        }
+        None => status.common.conclude(generation, [container, resources], now),
+    }
     status.log_url = controller.settings.get().log_url(&revision.uid().unwrap_or_default());
     cluster.report(&cluster.revisions, &*revision, status.clone()).await?;
     hints::give(cluster, &revision, &status).await?;
@@ -82,7 +96,7 @@ fn pin_images(
         return Ok(());
     }
     let waiting = Verdict::waiting("ResolvingDigests", "Looking up the digests of the images.");
-    match resolutions.poll(revision, controller.settings.get()) {
+    match resolutions.poll(&build::as_built(revision, status), controller.settings.get()) {
         Resolution::Done(digests) => {
             (status.container_statuses, status.init_container_statuses) = (digests.containers, digests.init_containers);
             Ok(())

@@ -61,3 +61,17 @@ fn policy_goes_on_from_its_state_in_a_new_controller() {
     autoscaler.kubectl("annotate").argument("autoscaling.ebb.dev/pods=2").run();
     assert_eq!(autoscaler.until_status("desiredScale", 2)["status"]["reason"], before["status"]["reason"]);
 }
+
+#[test]
+fn build_runs_once_across_a_restart_of_the_controller() {
+    let test = Test::exclusive();
+    test.apply(App::named("app").build(crate::builds::script("until [ -e go ]; do sleep 0.1; done")));
+    let pod = test.until_pods("ebb.dev/build", 1).remove(0);
+    let name = pod["metadata"]["name"].as_str().expect("a name");
+    test.object("pod", name).until_ready();
+
+    system::restart("controller");
+    test.kubectl(&format!("exec {name} -- busybox touch go")).run();
+    test.object("ksvc", "app").until_ready();
+    assert_eq!(test.until_pods("ebb.dev/build", 1)[0]["metadata"]["uid"], pod["metadata"]["uid"]);
+}

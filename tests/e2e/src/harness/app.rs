@@ -39,6 +39,11 @@ impl App {
         self
     }
 
+    pub fn build(mut self, build: Value) -> Self {
+        self.0["spec"]["build"] = build;
+        self
+    }
+
     pub fn revision_name(mut self, name: &str) -> Self {
         self.0["spec"]["template"]["metadata"]["name"] = name.into();
         self

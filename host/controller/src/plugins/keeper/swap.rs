@@ -11,7 +11,10 @@ use ebb_sandbox::{AnyPlugin, Compiled, Limits, World, autoscaler::Policy};
 use tokio::task::spawn_blocking;
 
 use super::Keeper;
-use crate::plugins::{Version, bundled, last_known_world};
+use crate::{
+    builds::Adapter,
+    plugins::{Version, bundled, last_known_world},
+};
 
 impl Keeper {
     pub(super) async fn load(&mut self, spec: &PluginSpec, pin: Option<String>, bytes: Vec<u8>) -> anyhow::Result<()> {
@@ -62,7 +65,10 @@ impl Keeper {
                     class.setup(&Default::default()).map_err(|verdict| anyhow!(verdict.message))?;
                     Box::new(move || plugins.classes.install(&name, Some(class)))
                 }
-                AnyPlugin::Adapter(_) => Box::new(|| ()),
+                AnyPlugin::Adapter(plugin) => {
+                    let adapter = Adapter::new(&name, &wanted.configuration, plugin)?;
+                    Box::new(move || plugins.adapters.install(adapter))
+                }
             })
         });
         swap.await??();
@@ -92,13 +98,14 @@ impl Keeper {
         if self.spec.as_ref().map_or(!is_plain, |known| known != spec) {
             self.plugins.classes.install(&self.name, None);
             self.plugins.policies.offer_bundled(&self.name, spec, limits(spec, version.world));
+            self.plugins.adapters.use_bundled(&self.name, &spec.configuration, limits(spec, version.world));
             self.announce(version.world);
         }
         let (world, is_pinned_otherwise) =
             (version.world, spec.digest.as_ref().is_some_and(|pin| *pin != version.digest));
         (self.standing.in_use, self.good, self.spec) = (Some(version), None, Some(spec.clone()));
         ensure!(!is_pinned_otherwise, "a bundled plugin changes with ebb; remove spec.digest");
-        ensure!(is_plain || world == World::Autoscaler, "its settings are in its config map; leave the spec empty");
+        ensure!(is_plain || world != World::Ingress, "its settings are in its config map; leave the spec empty");
         checked
     }
 

@@ -1,7 +1,9 @@
 //! A Revision's Deployment. Any change to the pod that this builds restarts every user's pods on an upgrade.
 
 use ebb_api::{
-    Entries, config,
+    Entries,
+    build::BUILD,
+    config,
     faults::Faults,
     keys, names,
     pod::HELPER_CONTAINER,
@@ -115,8 +117,8 @@ pub fn build(
     }
 
     let mut annotations = revision.annotations().clone();
-    let changing = [keys::ROUTES, keys::ROUTING_STATE_MODIFIED, keys::NO_GC];
-    annotations.retain(|key, _| !keys::is_scaling(key) && !changing.contains(&key.as_str()));
+    let left_out = [keys::ROUTES, keys::ROUTING_STATE_MODIFIED, keys::NO_GC, BUILD];
+    annotations.retain(|key, _| !keys::is_scaling(key) && !left_out.contains(&key.as_str()));
     let metadata = child_of(revision, &name(revision), labels(revision), annotations);
     let mut pod_annotations = metadata.annotations.clone().unwrap_or_default();
     pod_annotations

@@ -9,6 +9,13 @@ use k8s_openapi::{
 
 /// Takes the helper's probe out of `pod`. Also returns whether that alone decides if the pod is ready.
 pub fn divide(pod: &mut PodSpec, spec: &RevisionSpec) -> (helper::Probe, bool) {
+    // Knative takes a scheme in any case, and Kubernetes does not.
+    let all = pod
+        .containers
+        .iter_mut()
+        .flat_map(|one| [&mut one.readiness_probe, &mut one.liveness_probe, &mut one.startup_probe]);
+    all.filter_map(|probe| probe.as_mut()?.http_get.as_mut()?.scheme.as_mut())
+        .for_each(|scheme| scheme.make_ascii_uppercase());
     let mut own = Probe::default();
     if let Some(serving) = pod.containers.get_mut(spec.serving_index()) {
         let probes = [&mut serving.readiness_probe, &mut serving.liveness_probe, &mut serving.startup_probe];

@@ -45,7 +45,7 @@ fn helper_announces_only_what_it_alone_probes() {
     let port = json!([{"name": "http1", "containerPort": 9000}]);
     for (field, probe, announces, kubelet_port) in [
         ("readinessProbe", json!({"httpGet": {"path": "/$(HOME)"}}), true, json!(null)),
-        ("readinessProbe", json!({"httpGet": {"scheme": "HTTPS"}}), false, json!(9000)),
+        ("readinessProbe", json!({"httpGet": {"scheme": "https"}}), false, json!(9000)),
         ("readinessProbe", json!({"httpGet": {"host": "db.example.com"}}), false, json!(9000)),
         ("readinessProbe", json!({"exec": {"command": ["true"]}}), false, json!(null)),
         ("startupProbe", json!({"httpGet": {"port": "http1"}}), false, json!(9000)),

@@ -1,0 +1,243 @@
+//! A Revision waits for its build. Revisions with the same order share one run, whose objects they all own.
+
+mod objects;
+
+use std::{sync::Arc, time::Duration};
+
+use ebb_api::{
+    build::{BUILD, BUILD_SUCCEEDED, BUILDING, Build, BuildRef, Order, PODS, REBUILD},
+    keys, names,
+    serving::{Revision, RevisionStatus, RoutingState},
+    status::{Reported, Verdict},
+};
+use ebb_cache::Key;
+use ebb_sandbox::{
+    World,
+    build::{Progress, Running},
+};
+use oci_spec::{distribution::Reference, image::Digest};
+use serde::{Deserialize, Serialize};
+use tokio::{task::spawn_blocking, time::timeout};
+
+use self::objects::Objects;
+use crate::{
+    Controller,
+    builds::{GENERIC, Unplanned, kind_of},
+    observer::Interest,
+    reconcile::BLOCKED_RETRY,
+};
+
+/// How long a new leader waits for the adapters to load, lest another one take their kinds.
+const LOADING: Duration = Duration::from_secs(20);
+
+/// In the Revision's status. It outlives the objects, which a build system may prune.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Run {
+    adapter: String,
+    objects: Vec<BuildRef>,
+    has_ended: bool,
+    /// By its digest, where that is known.
+    image: Option<String>,
+}
+
+impl Run {
+    fn of(status: &RevisionStatus) -> Option<Self> {
+        serde_json::from_str(status.common.annotations.get(BUILD)?).ok()
+    }
+}
+
+/// What holds a build up, and may pass.
+enum Obstacle {
+    Reported(Verdict),
+    Error(anyhow::Error),
+}
+
+impl<E: Into<anyhow::Error>> From<E> for Obstacle {
+    fn from(error: E) -> Self {
+        Self::Error(error.into())
+    }
+}
+
+fn obstacle(reason: &str, message: impl Into<String>) -> Obstacle {
+    Obstacle::Reported(Verdict::failed(reason, message))
+}
+
+fn adapter_failed(cause: String) -> Obstacle {
+    obstacle("PluginFailed", format!("The build cannot go on: {cause}"))
+}
+
+/// The condition `BuildSucceeded` if the Revision has a build, and when to look again.
+pub async fn follow(
+    controller: &Controller,
+    interest: &Interest,
+    revision: &Revision,
+    status: &mut RevisionStatus,
+) -> anyhow::Result<Option<(Verdict, Option<Duration>)>> {
+    let mut run = Run::of(status);
+    if run.as_ref().is_some_and(|run| run.has_ended) {
+        return Ok(Some((revision.verdict(BUILD_SUCCEEDED), None)));
+    }
+    let objects = Objects { controller, interest, revision };
+    let outcome = match (Order::of(revision), &revision.spec.build_ref) {
+        (Some(order), _) => advance(&objects, &order, &mut run, status).await,
+        (None, Some(reference)) => await_other(&objects, reference, run.get_or_insert_default(), status).await,
+        (None, None) => return Ok(None),
+    };
+    if let Some(run) = &run {
+        status.common.annotations.insert(BUILD.into(), serde_json::to_string(run)?);
+    }
+    match outcome {
+        Ok(verdict) => Ok(Some((verdict, None))),
+        Err(Obstacle::Reported(verdict)) => Ok(Some((verdict, Some(BLOCKED_RETRY)))),
+        Err(Obstacle::Error(error)) => Err(error),
+    }
+}
+
+/// The Revision with the image that its build has made in place of the tag.
+pub fn as_built(revision: &Arc<Revision>, status: &RevisionStatus) -> Arc<Revision> {
+    let (mut built, serving) = (revision.clone(), revision.spec.serving_index());
+    if let Some(image) = Run::of(status).and_then(|run| run.image)
+        && let Some(container) = Arc::make_mut(&mut built).spec.pod.containers.get_mut(serving)
+    {
+        container.image = Some(image);
+    }
+    built
+}
+
+async fn advance(
+    objects: &Objects<'_>,
+    order: &Order,
+    run: &mut Option<Run>,
+    status: &mut RevisionStatus,
+) -> Result<Verdict, Obstacle> {
+    let Objects { controller, revision, .. } = *objects;
+    let _ = timeout(LOADING, controller.plugins.settled(World::Build)).await;
+    if let Some((sibling, theirs)) =
+        furthest_sibling(controller, revision, order).filter(|(_, theirs)| theirs.has_ended || run.is_none())
+    {
+        objects.share(&theirs.objects, order).await?;
+        let found = sibling.next_status();
+        status.common.annotations.extend(found.common.annotations.get(PODS).map(|pods| (PODS.into(), pods.clone())));
+        // The tag may have moved since.
+        let pinned =
+            found.container_statuses.get(sibling.spec.serving_index()).and_then(|one| one.image_digest.clone());
+        if run.insert(Run { image: pinned.or(theirs.image), ..theirs }).has_ended {
+            return Ok(sibling.verdict(BUILD_SUCCEEDED));
+        }
+    }
+    let run = match run {
+        Some(run) => run,
+        None if revision.routing_state() == RoutingState::Reserve => {
+            return Ok(Verdict::waiting("Superseded", "A newer Revision came before this one's build had started."));
+        }
+        None => run.insert(start(objects, order).await?),
+    };
+
+    let mut observed = Vec::new();
+    for reference in &run.objects {
+        let Some(object) = objects.read(reference, true).await? else {
+            run.has_ended = true;
+            let message = format!("The {} {:?} was deleted before it ended.", reference.kind, reference.name);
+            return Ok(failure("BuildDeleted", &message));
+        };
+        observed.push(object);
+    }
+    observed.extend(objects.pods(order).await);
+    status.common.annotations.entry(PODS.into()).or_insert_with(|| format!("{BUILD}={}", order.name));
+    let progress = observe(objects, run, order, observed).await?;
+    if let Progress::Succeeded(Some(digest)) = &progress {
+        let bad =
+            |_| adapter_failed(format!("the build adapter {} gave the malformed digest {digest:.80?}", run.adapter));
+        let digest = digest.parse::<Digest>().map_err(bad)?;
+        let image = order.image.parse::<Reference>().ok();
+        run.image = image.map(|image| format!("{}/{}@{digest}", image.resolve_registry(), image.repository()));
+    }
+    Ok(conclude(progress, run, status, failure))
+}
+
+fn furthest_sibling(controller: &Controller, revision: &Revision, order: &Order) -> Option<(Arc<Revision>, Run)> {
+    let family = controller.cluster.revisions.related(&Key::from_label(revision, keys::CONFIGURATION)?);
+    let started = family.into_iter().filter(|other| other.metadata.uid != revision.metadata.uid).filter_map(|other| {
+        let run =
+            Run::of(other.status()?).filter(|_| Order::of(&other).is_some_and(|theirs| theirs.name == order.name))?;
+        Some((other, run))
+    });
+    started.max_by_key(|(other, run)| (run.has_ended, other.status().map(|status| status.container_statuses.len())))
+}
+
+async fn start(objects: &Objects<'_>, order: &Order) -> Result<Run, Obstacle> {
+    let (adapters, namespace, wanted) = (objects.controller.adapters.clone(), objects.namespace(), order.clone());
+    let plan = move || {
+        let adapter = adapters.taking(&wanted.build.kind()).map_err(Unplanned::Failed)?;
+        Ok((adapter.plan(&adapter.request(&namespace, &wanted.name, &wanted.build, &wanted.image))?, adapter))
+    };
+    let (planned, adapter) = spawn_blocking(plan).await?.map_err(|unplanned| match unplanned {
+        Unplanned::Failed(cause) => adapter_failed(cause),
+        Unplanned::Invalid(faults) => {
+            obstacle("InvalidBuild", format!("spec.build: {}", ebb_scaling::describe_faults(&faults)))
+        }
+    })?;
+    if let Some((version, kind)) = planned.iter().map(kind_of).find(|kind| !order.kinds.contains(kind)) {
+        let message = format!("The adapter now plans a {kind} ({version}), for which nobody's rights were checked.");
+        return Err(Obstacle::Reported(failure("NotAdmitted", &message)));
+    }
+    Ok(Run { adapter: adapter.name.clone(), objects: objects.create(planned, order).await?, ..Run::default() })
+}
+
+async fn await_other(
+    objects: &Objects<'_>,
+    reference: &BuildRef,
+    run: &mut Run,
+    status: &mut RevisionStatus,
+) -> Result<Verdict, Obstacle> {
+    let Some(object) = objects.read(reference, false).await? else {
+        let message = format!("The {} {:?} that buildRef names does not exist yet.", reference.kind, reference.name);
+        return Ok(Verdict::waiting("BuildMissing", message));
+    };
+    run.adapter = GENERIC.into();
+    let build = Build(serde_json::from_str(&object)?);
+    let order = Order { name: reference.name.clone(), build, image: String::new(), kinds: Default::default() };
+    let progress = observe(objects, run, &order, vec![object]).await?;
+    Ok(conclude(progress, run, status, |reason, message| {
+        Verdict::failed(reason, format!("The build failed. {message}"))
+    }))
+}
+
+async fn observe(objects: &Objects<'_>, run: &Run, order: &Order, observed: Vec<String>) -> Result<Progress, Obstacle> {
+    let missing =
+        || adapter_failed(format!("its adapter {} is not loaded; `kubectl get plugins` says why", run.adapter));
+    let adapter = objects.controller.adapters.named(&run.adapter).ok_or_else(missing)?;
+    let request = adapter.request(&objects.namespace(), &order.name, &order.build, &order.image);
+    spawn_blocking(move || adapter.observe(&request, &observed)).await?.map_err(adapter_failed)
+}
+
+fn conclude(
+    progress: Progress,
+    run: &mut Run,
+    status: &mut RevisionStatus,
+    failure: fn(&str, &str) -> Verdict,
+) -> Verdict {
+    run.has_ended = !matches!(progress, Progress::Running(_));
+    match progress {
+        Progress::Succeeded(_) => Verdict::good(),
+        Progress::Failed(found) => {
+            let is_word =
+                (1..64).contains(&found.reason.len()) && found.reason.bytes().all(|byte| byte.is_ascii_alphanumeric());
+            failure(if is_word { &found.reason } else { "BuildFailed" }, &found.message)
+        }
+        Progress::Running(Running { message, pod_labels }) => {
+            let valid = pod_labels.iter().filter(|(key, value)| names::is_key(key) && names::is_label_value(value));
+            let selector = valid.map(|(key, value)| format!("{key}={value}")).reduce(|one, other| one + "," + &other);
+            status.common.annotations.extend(selector.map(|selector| (PODS.into(), selector)));
+            Verdict::waiting(BUILDING, message)
+        }
+    }
+}
+
+fn failure(reason: &str, message: &str) -> Verdict {
+    Verdict::failed(
+        reason,
+        format!("The build failed. {message:.3000}\nChange it, or the annotation {REBUILD}, to run it again."),
+    )
+}

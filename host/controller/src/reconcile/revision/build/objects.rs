@@ -1,0 +1,149 @@
+//! Creates and reads a build's objects, of the kinds that the operator allows.
+
+use ebb_api::{
+    build::{BUILD, BuildRef, Order},
+    serving::Revision,
+};
+use ebb_cache::Key;
+use kube::{
+    Api, Resource, ResourceExt,
+    api::{ApiResource, DynamicObject, Patch, PatchParams, PostParams},
+    core::Request,
+};
+use serde_json::json;
+
+use super::{Obstacle, obstacle};
+use crate::{
+    Controller,
+    builds::{kind_of, rights},
+    observer::{Absence, Interest, Scope, Topic},
+    write::{NOT_OWNED, REFUSED, is_child},
+};
+
+#[derive(Clone, Copy)]
+pub struct Objects<'a> {
+    pub controller: &'a Controller,
+    pub interest: &'a Interest,
+    pub revision: &'a Revision,
+}
+
+impl Objects<'_> {
+    pub fn namespace(&self) -> String {
+        self.revision.namespace().unwrap_or_default()
+    }
+
+    /// Creates none unless all are allowed. One that exists is from a try that was cut short, or from a sibling.
+    pub async fn create(&self, planned: Vec<DynamicObject>, order: &Order) -> Result<Vec<BuildRef>, Obstacle> {
+        let mut allowed = Vec::new();
+        for object in planned {
+            let (api_version, kind) = kind_of(&object);
+            let reference = BuildRef { api_version, kind, name: object.name_any() };
+            allowed.push((self.allowed("create", &reference, true).await?, reference, object));
+        }
+        for (api, reference, object) in &mut allowed {
+            object.owner_references_mut().extend(self.revision.owner_ref(&()));
+            let params = PostParams { field_manager: Some("ebb".into()), dry_run: false };
+            let mut request = Request::new(api.resource_url()).create(&params, serde_json::to_vec(object)?)?;
+            // A misspelt field would otherwise be dropped.
+            *request.uri_mut() = format!("{}&fieldValidation=Strict", request.uri()).parse()?;
+            match self.controller.cluster.client.request_text(request).await {
+                Err(kube::Error::Api(refusal)) if refusal.code == 409 => self.adopt(api, reference, order).await?,
+                Err(kube::Error::Api(refusal)) if matches!(refusal.code, 400 | 403 | 422) => {
+                    let message = format!("Kubernetes refuses the build's {}: {}", reference.kind, refusal.message);
+                    return Err(obstacle(REFUSED, message));
+                }
+                answer => drop(answer?),
+            }
+        }
+        Ok(allowed.into_iter().map(|(_, reference, _)| reference).collect())
+    }
+
+    /// Makes the Revision an owner of whichever still exist.
+    pub async fn share(&self, references: &[BuildRef], order: &Order) -> Result<(), Obstacle> {
+        for reference in references {
+            // A finished build stays good after its build system has been removed.
+            if let Ok(api) = self.api(reference, true).await {
+                self.adopt(&api, reference, order).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// As JSON.
+    pub async fn read(&self, reference: &BuildRef, is_planned: bool) -> Result<Option<String>, Obstacle> {
+        let api =
+            if is_planned { self.api(reference, true).await? } else { self.allowed("get", reference, false).await? };
+        let key = Key::of(self.revision).sibling(&reference.name);
+        let seen = self.interest.see(self.scope(reference, is_planned), Topic::Object(key)).await;
+        match seen.unwrap_or_default().first() {
+            Some(found) => Ok(Some(found.json.clone())),
+            // The watch may not have brought it yet.
+            None => Ok(api.get_opt(&reference.name).await?.map(|object| json!(object).to_string())),
+        }
+    }
+
+    pub async fn pods(&self, order: &Order) -> Vec<String> {
+        let (scope, key) =
+            (Scope { labels: BUILD, ..Scope::of("v1", "Pod") }, Key::of(self.revision).sibling(&order.name));
+        self.interest.see(scope, Topic::Build(key)).await.iter().flatten().map(|pod| pod.json.clone()).collect()
+    }
+
+    async fn adopt(&self, api: &Api<DynamicObject>, reference: &BuildRef, order: &Order) -> Result<(), Obstacle> {
+        let found = api.get_opt(&reference.name).await?;
+        let Some(mut found) = found.filter(|found| !is_child(found, self.revision)) else { return Ok(()) };
+        if found.labels().get(BUILD) != Some(&order.name) {
+            let message =
+                format!("The {} {:?} exists and is not this build's. Delete it.", reference.kind, reference.name);
+            return Err(obstacle(NOT_OWNED, message));
+        }
+        found.owner_references_mut().extend(self.revision.owner_ref(&()));
+        let metadata =
+            json!({"resourceVersion": found.resource_version(), "ownerReferences": found.owner_references()});
+        api.patch(&reference.name, &PatchParams::default(), &Patch::Merge(json!({"metadata": metadata}))).await?;
+        Ok(())
+    }
+
+    async fn allowed(
+        &self,
+        verb: &str,
+        reference: &BuildRef,
+        is_planned: bool,
+    ) -> Result<Api<DynamicObject>, Obstacle> {
+        let (resource, Controller { cluster, site, .. }) =
+            (self.resource(reference, is_planned).await?, self.controller);
+        match site.is_alone || rights::operator_allows(&cluster.client, verb, &resource, &self.namespace()).await? {
+            true => self.api(reference, is_planned).await,
+            false => Err(not_allowed(reference)),
+        }
+    }
+
+    async fn api(&self, reference: &BuildRef, is_planned: bool) -> Result<Api<DynamicObject>, Obstacle> {
+        let resource = self.resource(reference, is_planned).await?;
+        Ok(Api::namespaced_with(self.controller.cluster.client.clone(), &self.namespace(), &resource))
+    }
+
+    async fn resource(&self, reference: &BuildRef, is_planned: bool) -> Result<ApiResource, Obstacle> {
+        match self.interest.resource(self.scope(reference, is_planned)).await {
+            Ok(resource) if resource.is_namespaced => Ok(resource.api),
+            Ok(_) => {
+                Err(obstacle(REFUSED, format!("A {} is in no namespace, so it cannot be a build's.", reference.kind)))
+            }
+            Err(Absence::Forbidden(_)) => Err(not_allowed(reference)),
+            Err(absence) => Err(Obstacle::Reported(absence.into())),
+        }
+    }
+
+    /// What somebody else has made lacks the label.
+    fn scope(&self, reference: &BuildRef, is_planned: bool) -> Scope {
+        let scope = Scope::of(&reference.api_version, &reference.kind);
+        if is_planned { Scope { labels: BUILD, ..scope } } else { scope.within(&self.namespace()) }
+    }
+}
+
+fn not_allowed(BuildRef { api_version, kind, .. }: &BuildRef) -> Obstacle {
+    let message = format!(
+        "Builds may not use the kind {kind} ({api_version}). An operator can allow it with a ClusterRole that has the \
+         label serving.knative.dev/controller: \"true\", and the verbs get, list, watch, create and patch."
+    );
+    obstacle("KindNotAllowed", message)
+}

@@ -1,0 +1,37 @@
+//! A connection that has changed its protocol, as a WebSocket does. It keeps its slot, and its timeouts.
+
+use hyper::upgrade::OnUpgrade;
+use hyper_util::rt::TokioIo;
+use tokio::{
+    io::copy_bidirectional,
+    sync::watch,
+    time::{Instant, timeout_at},
+};
+use tokio_util::io::InspectReader;
+
+use crate::{backend::Lease, body::Deadlines, endpoint::Exchange};
+
+pub async fn run(
+    [client, app]: [OnUpgrade; 2],
+    mut exchange: Exchange,
+    mut lease: Option<Lease>,
+    Deadlines { start, end, idle }: Deadlines,
+) -> anyhow::Result<()> {
+    let (client, app) = timeout_at(start, async { tokio::try_join!(client, exchange.drive(app)) }).await??;
+    lease.iter_mut().for_each(Lease::become_tunnel);
+
+    let (spoke, mut heard) = watch::channel(());
+    let (mut client, mut app) =
+        (TokioIo::new(client), InspectReader::new(TokioIo::new(app), |_| spoke.send_replace(())));
+    let silence = async {
+        let mut limit = start;
+        while timeout_at(idle.map_or(limit, |idle| limit.min(Instant::now() + idle)), heard.changed()).await.is_ok() {
+            limit = end;
+        }
+    };
+    tokio::select! {
+        copied = timeout_at(end, copy_bidirectional(&mut client, &mut app)) => drop(copied??),
+        () = silence => {}
+    }
+    Ok(())
+}

@@ -1,0 +1,68 @@
+//! Reads how far a Job has come from its pod's steps.
+
+use ebb_build_kit::{self as kit, exit_code, text};
+use ebb_sdk::build::Progress;
+use serde_json::Value;
+
+const DEADLINE: &str = "DeadlineExceeded";
+
+pub fn of(job: &Value, pods: &[Value]) -> Progress {
+    let newest = pods.iter().max_by_key(|pod| text(&pod["metadata"]["creationTimestamp"]));
+    let (pod, failure) = (newest.unwrap_or(&Value::Null), kit::condition(job, "Failed"));
+    let steps = kit::steps(pod);
+    let current = steps.iter().enumerate().find(|(_, step)| exit_code(step) != Some(0));
+
+    // A Job reports a second or more after its pod. The pod may also be seen later than the Job.
+    let is_sole = job["spec"]["completions"].as_i64().unwrap_or(1) == 1;
+    let phase = text(&pod["status"]["phase"]);
+    let is_behind = matches!(phase, "Pending" | "Running");
+    if (is_sole && phase == "Succeeded") || (kit::condition(job, "Complete")["status"] == "True" && !is_behind) {
+        let reported = steps.iter().rev().find_map(|step| kit::digest(text(&step["state"]["terminated"]["message"])));
+        return Progress::Succeeded(reported);
+    }
+    let is_last_try = job["spec"]["backoffLimit"] == 0 && phase == "Failed";
+    if is_last_try || (failure["status"] == "True" && (!is_behind || failure["reason"] == DEADLINE)) {
+        return explain(pod, current.map(|(_, step)| step), failure);
+    }
+
+    let unscheduled = Some(kit::condition(pod, "PodScheduled")).filter(|scheduled| scheduled["status"] == "False");
+    kit::running(match (current, unscheduled) {
+        (_, Some(unscheduled)) => format!("No node can take the build's pod: {}", text(&unscheduled["message"])),
+        (Some((index, step)), _) => {
+            format!("Step {} of {}: {}{}", index + 1, steps.len(), text(&step["name"]), obstacle(step))
+        }
+        (None, _) if newest.is_some() => "The last step has ended".into(),
+        (None, _) => format!(
+            "Waiting for the pod; `kubectl describe job {}` says why, if this lasts",
+            text(&job["metadata"]["name"])
+        ),
+    })
+}
+
+fn explain(pod: &Value, step: Option<&Value>, failure: &Value) -> Progress {
+    if pod["status"]["reason"] == DEADLINE || failure["reason"] == DEADLINE {
+        let place =
+            step.map_or("before its pod ran".into(), |step| format!("in step {}{}", step["name"], obstacle(step)));
+        return kit::failed("BuildTimeout", format!("Its timeout passed {place}."));
+    }
+    let causes = [&pod["status"]["message"], &failure["message"]].map(text);
+    kit::failed(
+        "BuildFailed",
+        match step.and_then(|step| Some((&step["name"], exit_code(step)?, &step["state"]["terminated"]))) {
+            Some((name, _, end)) if end["reason"] == "OOMKilled" => format!("Step {name} ran out of memory."),
+            Some((name, code, end)) if causes[0].is_empty() => match text(&end["message"]).trim() {
+                "" => format!("Step {name} exited with code {code}, and wrote nothing."),
+                words => format!("Step {name} exited with code {code}: {words}"),
+            },
+            _ => format!("Its pod did not finish. {}", causes.join(" ").trim()),
+        },
+    )
+}
+
+/// Why a step does not start, such as an image that cannot be pulled.
+fn obstacle(step: &Value) -> String {
+    match text(&step["state"]["waiting"]["message"]) {
+        "" => String::new(),
+        message => format!(", which cannot start: {message}"),
+    }
+}
