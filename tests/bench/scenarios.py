@@ -7,6 +7,7 @@ from threading import Event
 
 from admission import admission
 from bench import Bench
+from build import build
 from figures import Figure, Reference
 from ingress import ingress
 from kubernetes import is_ready
@@ -160,5 +161,5 @@ def fleet(bench: Bench) -> list[Figure]:
 # Idle memory comes first, before anything has grown a heap.
 SCENARIOS: dict[str, Callable[[Bench], list[Figure]]] = {
     scenario.__name__: scenario
-    for scenario in (memory, warm, cold, deploy, burst, rollout, zero, admission, fleet, ingress, model)
+    for scenario in (memory, warm, cold, deploy, burst, rollout, zero, admission, build, fleet, ingress, model)
 }
