@@ -2,7 +2,7 @@
 
 mod choice;
 
-pub use choice::{CLASS, Choice, KNATIVE_PREFIX, PREFIX, RECORD_UNTIL, SHADOW, SHADOW_PREFIX, policy_name};
+pub use choice::{CLASS, Choice, KNATIVE_PREFIX, PREFIX, RECORD_UNTIL, SHADOW, SHADOW_PREFIX, misspelt, policy_name};
 use k8s_openapi::ByteString;
 use kube::CustomResource;
 use schemars::JsonSchema;

@@ -33,7 +33,7 @@ pub fn traffic(targets: &mut [TrafficTarget]) {
 
 /// Leaves an unchanged template alone, so that new defaults alone make no Revision.
 pub fn template(template: &mut RevisionTemplate, old: Option<&RevisionTemplate>, owner: &ObjectMeta, config: &Config) {
-    if old == Some(template) {
+    if old.is_some_and(|old| old.means_the_same_as(template)) {
         return;
     }
     // An app that has been running with service links may depend on them.

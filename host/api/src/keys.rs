@@ -50,6 +50,8 @@ pub const DISABLE_TLS: Aliases = Aliases(&[
 pub const PROGRESS_DEADLINE: Aliases = Aliases(&["serving.knative.dev/progress-deadline"]);
 pub const ROLLOUT_DURATION: Aliases =
     Aliases(&["serving.knative.dev/rollout-duration", "serving.knative.dev/rolloutDuration"]);
+/// On a Route: the longest that a change of traffic waits for pods.
+pub const SCALE_AHEAD: Aliases = Aliases(&["ebb.dev/scale-ahead"]);
 
 pub const SCALING_CLASS: Aliases = Aliases(&["autoscaling.knative.dev/class"]);
 pub const MIN_SCALE: Aliases = Aliases(&["autoscaling.knative.dev/min-scale", "autoscaling.knative.dev/minScale"]);

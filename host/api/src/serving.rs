@@ -4,6 +4,7 @@ mod configuration;
 mod revision;
 mod route;
 mod service;
+mod spelling;
 
 pub use configuration::*;
 pub use revision::*;

@@ -138,7 +138,9 @@ impl Validator<'_> {
         let Some((inputs, template)) = new.as_ref().filter(|_| new != old) else { return };
         let (root, before) = (self.faults.root(), old.as_ref().and_then(|(inputs, _)| inputs.as_ref()));
         build::check(inputs.as_ref(), before, template, &root);
-        if let Some(name) = template.name().filter(|_| old.as_ref().is_some_and(|(_, old)| old == template)) {
+        let is_build_alone =
+            |(before, old): &(_, &RevisionTemplate)| before != inputs && old.means_the_same_as(template);
+        if let Some(name) = template.name().filter(|_| old.as_ref().is_some_and(is_build_alone)) {
             root.field("spec.template.metadata.name").refuse(format_args!(
                 "the build changed, but Revision {name:?} is immutable; choose a new name, or remove it to have one \
                  generated"
@@ -147,7 +149,7 @@ impl Validator<'_> {
     }
 
     fn template(&self, template: &RevisionTemplate, old: Option<&RevisionTemplate>, parent: &ObjectMeta) {
-        if old == Some(template) {
+        if old.is_some_and(|old| old.means_the_same_as(template)) {
             return;
         }
         let path = self.faults.root().field("spec.template");

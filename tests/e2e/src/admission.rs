@@ -80,8 +80,9 @@ fn setting_with_no_effect_is_admitted_with_a_warning() {
     let map = system::namespace().object("configmap", "config-network");
     let patch = || map.patch(json!({"data": {"system-internal-tls": "Enabled"}}));
     let create = || test.kubectl("create").manifest(App::named("app").scaling("target-burst-capacity", "50"));
-    let commands: [(&dyn Fn() -> Kubectl, _); 2] =
-        [(&patch, "system-internal-tls"), (&create, "target-burst-capacity")];
+    let typo = || test.kubectl("create").manifest(App::named("app").scaling("minscale", "1"));
+    let commands: [(&dyn Fn() -> Kubectl, _); 3] =
+        [(&patch, "system-internal-tls"), (&create, "target-burst-capacity"), (&typo, "minscale")];
     for (command, key) in commands {
         command().argument("--dry-run=server").run();
         let warning = command().argument("--dry-run=server").argument("--warnings-as-errors").refusal();

@@ -50,6 +50,7 @@ fn unschedulable_pod_shows_what_is_short() {
 fn missing_volume_is_named_until_it_exists() {
     let test = Test::shared();
     let app = App::named("app").spec("volumes", json!([{"name": "files", "configMap": {"name": "absent"}}]));
+    let app = app.annotation("serving.knative.dev/progress-deadline", "2s");
     test.apply(app.container("volumeMounts", json!([{"name": "files", "mountPath": "/files"}])));
     let service = test.object("ksvc", "app");
     service.until("names the ConfigMap", |it| condition(it, "Ready")["message"].to_string().contains("absent"));

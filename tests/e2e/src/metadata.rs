@@ -24,12 +24,18 @@ fn labels_and_annotations_flow_to_the_children() {
         assert_eq!(marks(&object), json!([null, null, "yes"]));
     }
 
+    let mark_as_other = |value: &str| {
+        let core = json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": "app", "annotations": {"other": value}}});
+        test.kubectl("apply --server-side --field-manager=other").manifest(core).run()
+    };
+    mark_as_other("first");
     test.apply(plain);
     let [ours @ .., core] = &outer;
     for object in ours {
         object.until("has lost them", |object| marks(object) == json!([null, null, null]));
     }
     assert_eq!(marks(&core.get()), json!(["blue", "yes", null]), "the core Service keeps them, as in Knative");
+    mark_as_other("no conflict");
 }
 
 #[test]

@@ -57,3 +57,38 @@ fn revision_may_change_its_metadata_but_not_its_spec() {
     assert!(refusal.contains("denied the request") && refusal.contains("spec"), "{refusal}");
     revision.patch(json!({"metadata": {"labels": {"team": "blue"}}})).run();
 }
+
+#[test]
+fn template_as_a_go_client_writes_it_back_makes_no_revision() {
+    let test = Test::shared();
+    for (name, revision) in [("plain", ""), ("named", "named-blue")] {
+        let app = App::named(name).revision_name(revision).scaling("initial-scale", "0");
+        test.deploy(&app.container("resources", json!({"requests": {"cpu": 0.01}})));
+        let service = test.object("ksvc", name);
+        let mut written = service.get();
+        let before = written["status"]["latestCreatedRevisionName"].take();
+        written["spec"]["template"]["spec"]["containers"][0]["resources"] =
+            json!({"requests": {"cpu": "10m"}, "limits": {}});
+        written["spec"]["traffic"][0]["tag"] = "now".into();
+        service.patch(json!({"spec": written["spec"]})).run();
+        assert_eq!(service.until_ready()["status"]["latestCreatedRevisionName"], before);
+    }
+}
+
+#[test]
+fn imported_revision_of_a_higher_generation_is_not_the_latest() {
+    let test = Test::shared();
+    let site = test.deploy(&App::named("app").revision_name("app-new").scaling("initial-scale", "0"));
+    let mut old = test.object("revision", "app-new").get();
+    old["metadata"]["name"] = "app-old".into();
+    old["metadata"]["labels"]["serving.knative.dev/configurationGeneration"] = "7".into();
+    old["metadata"]["resourceVersion"].take();
+    test.kubectl("create").manifest(old).run();
+    test.object("revision", "app-old").until_ready();
+
+    // Whatever its readiness has set off is done once this later change has gone through.
+    test.kubectl("label ksvc app step=later").run();
+    test.object("kingress", "app").until("has the label", |it| it["metadata"]["labels"]["step"] == "later");
+    assert_eq!(test.object("ksvc", "app").until_ready()["status"]["latestReadyRevisionName"], "app-new");
+    assert_eq!(site.revision(), "app-new");
+}

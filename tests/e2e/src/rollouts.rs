@@ -1,6 +1,7 @@
 //! How traffic moves to a new revision.
 
 use anyhow::ensure;
+use http::StatusCode;
 use serde_json::{Value, json};
 
 use crate::harness::{App, Site, Test, condition, eventually, items, text};
@@ -71,4 +72,27 @@ fn quota_with_no_room_for_both_revisions_does_not_stop_a_rollout() {
     let held: Vec<_> = (0..2).map(|_| site.open_echo()).collect();
     assert_eq!(test.deploy(&app.env("GENERATION", "2")).revision(), "app-00002");
     held.into_iter().for_each(|echo| echo.finish());
+}
+
+#[test]
+fn tags_do_not_wait_for_pods_and_an_annotation_ends_the_wait() {
+    let test = Test::shared();
+    let app = App::named("app");
+    let slow = app.clone().scaling("initial-scale", "0").env("READY", "false");
+    test.deploy(&slow.container("readinessProbe", json!({"httpGet": {"path": "/ready"}})));
+    let site = test.deploy(&app);
+    let (held, service) = (site.open_echo(), test.object("ksvc", "app"));
+    // A request that spans a report, so that the controller knows of the load.
+    site.get("/?sleep=2000");
+
+    test.apply(
+        app.traffic(json!([{"revisionName": "app-00001", "percent": 100}, {"latestRevision": true, "tag": "new"}])),
+    );
+    let waiting = service.until("waits for a pod", |it| condition(it, "Ready")["reason"] == "ScalingUp");
+    assert_eq!(share(&waiting, "app-00002"), 100);
+    Site::at(&format!("new-{}", site.host)).until_status(StatusCode::OK);
+
+    service.kubectl("annotate").argument("ebb.dev/scale-ahead=0s").run();
+    assert_eq!(share(&service.until_ready(), "app-00001"), 100);
+    held.finish();
 }

@@ -45,6 +45,12 @@ pub fn policy_name(class: &str) -> &str {
     knative.or(class.strip_suffix(".autoscaling.ebb.dev")).unwrap_or(class)
 }
 
+/// The one of Knative's names from which this key differs only in its hyphens. Those in camelCase are spellings too.
+pub fn misspelt(key: &str) -> Option<&'static str> {
+    let (given, letters) = (key.strip_prefix(KNATIVE_PREFIX)?, |name: &str| name.replace(['-', '_'], ""));
+    HOST_NAMES.into_iter().chain(SHARED_NAMES).find(|name| *name != given && letters(name) == letters(given))
+}
+
 impl Choice {
     pub fn of(config: &Autoscaler, own: &Entries, service: &Entries) -> Self {
         let mut given: Entries = select(own, keys::is_scaling).collect();

@@ -103,6 +103,17 @@ const IGNORED: &[Ignored] = &[
         why: "only what a container prints is logged",
     },
     Ignored {
+        place: "config-observability",
+        keys: &[
+            ("logging.enable-request-log", "false"),
+            ("metrics-protocol", "none"),
+            ("request-metrics-protocol", "none"),
+            ("tracing-protocol", "none"),
+        ],
+        why: "ebb exports no metrics, traces or request logs",
+    },
+    Ignored { place: TEMPLATE, keys: &[("features.knative.dev/http-full-duplex", "enabled")], why: "it is always on" },
+    Ignored {
         place: "config-tracing",
         keys: &[("backend", "none"), ("zipkin-endpoint", ""), ("stackdriver-project-id", "")],
         why: "ebb speaks neither Zipkin's nor Stackdriver's protocol",

@@ -3,7 +3,7 @@
 use kube::api::ObjectMeta;
 
 use crate::{
-    Entries,
+    Entries, autoscaling,
     config::{REDIRECTS, Reader, ignored, rules},
     faults::Path,
     keys, names,
@@ -38,7 +38,11 @@ pub fn parent(metadata: &ObjectMeta, old: Option<&ObjectMeta>, path: &Path) {
         );
     }
     Reader::new(&annotations, &path).get(keys::ROLLOUT_DURATION.0, rules::SECONDS);
+    Reader::new(&annotations, &path).get(keys::SCALE_AHEAD.0, rules::SECONDS);
     networking(&annotations, &path);
+    if annotations.contains_key(keys::NO_GC) {
+        path.at(keys::NO_GC).ignore("write it in the template, or on a Revision");
+    }
 }
 
 pub fn networking(annotations: &Entries, path: &Path) {
@@ -78,10 +82,13 @@ pub fn template(metadata: &ObjectMeta, parent: &ObjectMeta, path: &Path) {
         path.at(key).refuse(KEY_RULE);
     }
     ignored::among(ignored::TEMPLATE, &annotations).for_each(|(key, why)| path.at(key).ignore(why));
-    let for_routes =
-        [keys::ROLLOUT_DURATION, keys::INGRESS_CLASS, keys::CERTIFICATE_CLASS, keys::HTTP_PROTOCOL, keys::DISABLE_TLS];
-    for (key, _) in for_routes.iter().filter_map(|key| key.find(&annotations)) {
-        path.at(key).ignore("move it to the metadata.annotations of the Service or the Route");
+    for key in annotations.keys() {
+        let is_networking = key.starts_with("networking.knative.dev/") && !keys::VISIBILITY.contains(key);
+        if is_networking || keys::ROLLOUT_DURATION.contains(key) || keys::SCALE_AHEAD.contains(key) {
+            path.at(key).ignore("such annotations belong in the metadata of the Service or the Route");
+        } else if let Some(meant) = autoscaling::misspelt(key) {
+            path.at(key).ignore(&format!("it is spelled {meant}"));
+        }
     }
     revision_annotations(&annotations, &path);
 }

@@ -87,9 +87,14 @@ fn status(
             .filter(|revision| is_child(&***revision, configuration) && revision.metadata.deletion_timestamp.is_none())
     };
     // The latest ready Revision keeps its place if it fails later: traffic never slides back by itself.
-    let candidates = own().filter(|revision| revision.is_ready() || revision.metadata.name == status.latest.ready);
-    status.latest.ready =
-        candidates.max_by_key(|revision| revision.configuration_generation()).map(|revision| revision.name_any());
+    let is_current = |revision: &Revision| revision.metadata.name == status.latest.ready;
+    // An imported Revision brings the generation of another Configuration.
+    let is_newest =
+        |revision: &Revision| newest.as_ref().is_ok_and(|newest| newest.metadata.uid == revision.metadata.uid);
+    let is_earlier = |revision: &Revision| revision.configuration_generation() < configuration.metadata.generation;
+    let candidates = own().filter(|one| is_current(one) || (one.is_ready() && (is_newest(one) || is_earlier(one))));
+    let latest = candidates.max_by_key(|one| (is_newest(one), one.configuration_generation(), is_current(one)));
+    status.latest.ready = latest.map(|revision| revision.name_any());
 
     let ready = match newest {
         Err(verdict) => verdict.clone(),

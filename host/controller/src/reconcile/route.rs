@@ -16,6 +16,7 @@ use ebb_api::{
     status::{Reported, Verdict},
 };
 use ebb_cache::Key;
+use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use kube::ResourceExt;
 pub use traffic::REVISION_MISSING;
@@ -34,6 +35,9 @@ use crate::{
     queue::Outcome,
     write::{Child, is_child},
 };
+
+/// For a Route with many tags.
+const WRITES_AT_ONCE: usize = 8;
 
 pub async fn reconcile(controller: &Controller, interest: &Interest, key: &Key) -> Outcome {
     let cluster = &controller.cluster;
@@ -79,9 +83,9 @@ fn assign(controller: &Controller, route: &Route, status: &mut RouteStatus) -> (
             let before = Rollouts::read(&status.common.annotations);
             let (traffic, after) = before.advance(resolved, &moment);
             let next_step = after.verdict().map(|_| rollout::step(moment.duration));
-            // A gradual rollout gives the policy the time to follow.
-            let is_sudden = next_step.is_none() && before.verdict().is_none();
-            if is_sudden && let Err(verdict) = warmup::prepare(controller, &key, moment.served, &traffic) {
+            let is_rolling = next_step.is_some() || before.verdict().is_some();
+            if let Err(verdict) = warmup::prepare(controller, route, moment.served, &traffic, is_rolling) {
+                status.routing.traffic = warmup::meanwhile(moment.served, traffic);
                 return (verdict, Some(warmup::POLL));
             }
             after.write(&mut status.common.annotations);
@@ -142,15 +146,17 @@ async fn publish(
     let gateway = gateway.unwrap_or_else(|| controller.site.service_host(SYSTEM_NAMESPACE, INTERNAL_SERVICE));
 
     // A name belongs to whoever has its core Service, so a new tag cannot take the hosts of another Route.
-    let (mut held, mut blocked) = (Vec::new(), None);
+    let mut wanted = Vec::new();
     for endpoint in endpoints.all() {
         let current = existing.iter().find(|service| service.name_any() == endpoint.name).map(|service| &**service);
-        let wanted = children::core_service(route, &endpoint.name, current, &gateway)?;
-        match cluster.apply(&cluster.core_services, wanted).await? {
-            Ok(_) => held.push(endpoint.name.as_str()),
-            Err(verdict) => blocked = blocked.or(Some(verdict)),
-        }
+        wanted.push(
+            cluster.apply(&cluster.core_services, children::core_service(route, &endpoint.name, current, &gateway)?),
+        );
     }
+    let applied: Vec<_> = stream::iter(wanted).buffered(WRITES_AT_ONCE).try_collect().await?;
+    let held = endpoints.all().zip(&applied).filter(|(_, child)| child.is_ok());
+    let held: Vec<_> = held.map(|(endpoint, _)| endpoint.name.as_str()).collect();
+    let blocked = applied.into_iter().find_map(Result::err);
     let wanted = children::ingress(controller, route, &status.routing.traffic, &endpoints, &held, provision)?;
     let ingress = cluster.apply(&cluster.ingresses, wanted).await?;
     for stale in existing.iter().filter(|service| endpoints.all().all(|endpoint| endpoint.name != service.name_any())) {

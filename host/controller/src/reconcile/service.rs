@@ -21,7 +21,14 @@ use crate::{
 
 pub async fn reconcile(cluster: &Cluster, key: &Key) -> Outcome {
     let Some(service) = live(&cluster.services, key) else { return Ok(None) };
-    let configuration = cluster.apply(&cluster.configurations, configuration(&service)).await?;
+    let mut wanted = configuration(&service);
+    // Another spelling of the same template must make no Revision.
+    if let Some(current) =
+        cluster.configurations.get(key).filter(|it| it.spec.template.means_the_same_as(&wanted.spec.template))
+    {
+        wanted.spec.template = current.spec.template.clone();
+    }
+    let configuration = cluster.apply(&cluster.configurations, wanted).await?;
     // The traffic may name the template's own Revision, and the Route would fail until that exists.
     let is_early =
         service.spec.template.name().is_some() && configuration.as_ref().is_ok_and(|child| child.ready().is_none());

@@ -23,7 +23,7 @@ pub async fn label(cluster: &Cluster, revision: Arc<Revision>) -> kube::Result<A
     let configuration =
         Key::from_label(&*revision, keys::CONFIGURATION).and_then(|key| cluster.configurations.get(&key));
     let is_superseded =
-        configuration.is_some_and(|parent| parent.metadata.generation > revision.configuration_generation());
+        configuration.is_some_and(|parent| parent.metadata.generation != revision.configuration_generation());
 
     let before = revision.routing_state();
     let state = match before {

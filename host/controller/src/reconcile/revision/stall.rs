@@ -15,7 +15,7 @@ const PATIENCE: SignedDuration = SignedDuration::from_secs(10);
 
 /// Returns when to look again.
 pub async fn explain(cluster: &Cluster, pods: &[Arc<Pod>], health: &mut Health, now: Timestamp) -> Option<Duration> {
-    if health.resources.reason != "Deploying" {
+    if !matches!(&*health.resources.reason, "Deploying" | "ProgressDeadlineExceeded") {
         return None;
     }
     let pod = pods.iter().find(|pod| pod.status.phase == "Pending")?;
@@ -24,7 +24,8 @@ pub async fn explain(cluster: &Cluster, pods: &[Arc<Pod>], health: &mut Health, 
         let events = Api::<Event>::namespaced(cluster.client.clone(), &pod.namespace()?).list(&warnings).await;
         let latest = events.into_iter().flatten().max_by_key(|event| event.last_timestamp.clone());
         if let Some(cause) = latest.and_then(|event| event.message) {
-            *health = Health::both(Verdict::waiting("Deploying", format!("The pod cannot start yet: {cause}")));
+            let Verdict { status, reason, .. } = &health.resources;
+            *health = Health::short_of(Verdict::new(*status, reason, format!("The pod cannot start yet: {cause}")));
         }
     }
     Some(PATIENCE.unsigned_abs())

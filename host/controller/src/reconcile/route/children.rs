@@ -65,12 +65,27 @@ pub fn core_service(
     current: Option<&core::Service>,
     gateway: &str,
 ) -> serde_json::Result<core::Service> {
-    let kept = current.map(|current| (current.labels().clone(), current.annotations().clone()));
-    let (mut labels, mut annotations) = kept.unwrap_or_default();
-    labels.extend(reconcile::labels(route, [(keys::ROUTE, route.name_any())]));
-    annotations.extend(route.annotations().clone());
+    /// The keys of the labels and of the annotations that came from the Route, since other tools' are not ebb's to apply.
+    const INHERITED: &str = "ebb.dev/inherited";
+
+    let (mut labels, mut annotations) =
+        (reconcile::labels(route, [(keys::ROUTE, route.name_any())]), route.annotations().clone());
+    if let Some(current) = current {
+        let noted = current.annotations().get(INHERITED).and_then(|json| serde_json::from_str(json).ok());
+        let noted: [Vec<String>; 2] = noted.unwrap_or_default();
+        for ((wanted, found), keys) in
+            [(&mut labels, current.labels()), (&mut annotations, current.annotations())].into_iter().zip(noted)
+        {
+            for (key, value) in keys.iter().filter_map(|key| found.get_key_value(key)) {
+                wanted.entry(key.clone()).or_insert_with(|| value.clone());
+            }
+        }
+    }
     // On a core Service this label is the user's to set.
     labels.retain(|key, _| !keys::VISIBILITY.contains(key));
+    annotations.remove(INHERITED);
+    let noted = [&labels, &annotations].map(|entries| Vec::from_iter(entries.keys()));
+    annotations.insert(INHERITED.into(), json!(noted).to_string());
     let spec = serde_json::from_value(json!({
         "type": "ExternalName",
         "externalName": gateway,

@@ -21,6 +21,7 @@ struct Rollout {
     /// The earlier Revisions with their percents at the start, the oldest first.
     from: Vec<(String, i64)>,
     began: Timestamp,
+    seconds: u64,
 }
 
 /// What a Route looks like at one moment.
@@ -35,9 +36,9 @@ pub struct Moment<'a> {
 
 impl Rollout {
     /// What the earlier Revisions still have. The latest of them gives first, since it is what is being replaced.
-    fn remaining(&self, Moment { duration, now, configuration_of, .. }: &Moment) -> Vec<(String, i64)> {
+    fn remaining(&self, Moment { now, configuration_of, .. }: &Moment) -> Vec<(String, i64)> {
         let seconds = now.duration_since(self.began).as_secs().max(0);
-        let mut moved = (99 * seconds).checked_div(duration.as_secs().cast_signed()).map_or(100, |moved| 1 + moved);
+        let mut moved = (99 * seconds).checked_div(self.seconds.cast_signed()).map_or(100, |moved| 1 + moved);
         let mut remaining = self.from.clone();
         remaining.retain(|(revision, _)| *revision != self.to && configuration_of(revision).is_some());
         for (_, percent) in remaining.iter_mut().rev() {
@@ -90,8 +91,10 @@ impl Rollouts {
     }
 
     fn towards(&self, configuration: &str, to: &str, moment: &Moment) -> Option<Rollout> {
+        let seconds = moment.duration.as_secs();
         let from = match self.0.get(configuration) {
-            Some(current) if current.to == to => return Some(current.clone()),
+            Some(current) if current.to == to && current.seconds == seconds => return Some(current.clone()),
+            // Another Revision or another pace goes on from the present shares.
             Some(overtaken) => {
                 let mut from = overtaken.remaining(moment);
                 from.push((overtaken.to.clone(), 100 - from.iter().map(|(_, percent)| percent).sum::<i64>()));
@@ -105,7 +108,7 @@ impl Rollouts {
                 vec![(last.into(), 100)]
             }
         };
-        Some(Rollout { to: to.into(), from, began: moment.now })
+        Some(Rollout { to: to.into(), from, began: moment.now, seconds })
     }
 }
 
@@ -171,6 +174,17 @@ mod tests {
             assert_eq!(trial.at(second, latest), expected, "at {second}");
         }
         assert_eq!(trial.notes, Entries::new());
+    }
+
+    #[test]
+    fn longer_duration_sends_no_traffic_back() {
+        let mut trial = Trial { percents: vec![0, 100], duration: 99, ..Trial::default() };
+        let shares =
+            [(0, 1, 99), (0, 2, 99), (59, 2, 99), (59, 2, 990), (159, 2, 990)].map(|(second, latest, duration)| {
+                trial.duration = duration;
+                trial.at(second, latest).pop().unwrap().1
+            });
+        assert_eq!(shares, [100, 1, 60, 61, 71]);
     }
 
     proptest! {

@@ -2,15 +2,24 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use ebb_api::{serving::TrafficTarget, status::Verdict};
+use ebb_api::{
+    config::rules,
+    keys,
+    serving::{Route, TrafficTarget},
+    status::Verdict,
+};
 use ebb_cache::Key;
+use kube::ResourceExt;
 
 use crate::{Controller, scaling::Subject};
 
 /// Nothing tells a Route of a Revision that it does not serve yet.
 pub const POLL: Duration = Duration::from_millis(100);
 
-/// After this long the traffic moves to whatever pods there are.
+/// A policy follows a gradual rollout's steps by itself, up to this share.
+const SMALL_STEP: f32 = 0.1;
+
+/// After this long the traffic moves to whatever pods there are, unless the Route names another time.
 const PATIENCE: Duration = Duration::from_secs(120);
 
 const RECENT_SECONDS: u32 = 5;
@@ -51,12 +60,16 @@ impl Load {
 /// The error says what the move waits for.
 pub fn prepare(
     controller: &Controller,
-    route: &Key,
+    route: &Route,
     served: &[TrafficTarget],
     next: &[TrafficTarget],
+    is_rolling: bool,
 ) -> Result<(), Verdict> {
+    let patience =
+        keys::SCALE_AHEAD.get(route.annotations()).map(str::trim).and_then(rules::SECONDS.1).unwrap_or(PATIENCE);
+    let (route, leeway) = (&Key::of(route), if is_rolling { SMALL_STEP } else { 0.0 });
     let (before, mut gaining) = (shares(route, served), shares(route, next));
-    gaining.retain(|key, share| before.get(key).is_none_or(|before| before < share));
+    gaining.retain(|key, share| *share > before.get(key).unwrap_or(&0.0) + leeway);
     if gaining.is_empty() {
         return Ok(());
     }
@@ -70,10 +83,12 @@ pub fn prepare(
     let short = needs.iter().find(|(pods, subject)| subject.serving.len() < *pods as usize && !subject.lacks_room());
     if let Some((pods, subject)) = short {
         let wanted = needs.iter().map(|(pods, subject)| (subject.key.clone(), *pods)).collect();
-        if controller.warmups.ask(route, wanted) < PATIENCE {
+        if controller.warmups.ask(route, wanted) < patience {
             let (name, ready) = (&subject.key.name, subject.serving.len());
-            let message =
-                format!("Revision {name:?} gets its traffic once it has pods for the load: {ready} of {pods}.");
+            let message = format!(
+                "Revision {name:?} gets its traffic once it has pods for the load: {ready} of {pods}. To move it now, set the annotation {}: 0s.",
+                keys::SCALE_AHEAD.preferred()
+            );
             return Err(Verdict::waiting("ScalingUp", message));
         }
     }
@@ -82,6 +97,14 @@ pub fn prepare(
         controller.hub.inherit(key, before.keys(), gaining[key]);
     }
     Ok(())
+}
+
+/// The shares as they are, with the tags as they are to be.
+pub fn meanwhile(served: &[TrafficTarget], next: Vec<TrafficTarget>) -> Vec<TrafficTarget> {
+    let shares = served.iter().filter(|target| target.percent > Some(0));
+    let tags = next.into_iter().filter(|target| target.tag().is_some());
+    let shares = shares.map(|target| TrafficTarget { tag: None, ..target.clone() });
+    shares.chain(tags.map(|target| TrafficTarget { percent: Some(0), ..target })).collect()
 }
 
 /// As fractions, without those of 0.
