@@ -51,6 +51,7 @@ pub fn built_in(kind: &str) -> Vec<Column> {
             count("Up-to-date", "/status/updatedReplicas"),
             count("Available", "/status/availableReplicas"),
         ],
+        "Job" => vec![column("Status", job_state)],
         "Event" => {
             let last_seen = column("Last Seen", |event| age(&event["lastTimestamp"]));
             let about = at("Object", ".involvedObject.name");
@@ -118,7 +119,22 @@ fn pod_state(pod: &Value) -> Value {
         return "Terminating".into();
     }
     let reason = |container: &Value| container["state"].as_object()?.values().next()?.get("reason").cloned();
-    containers(pod).find_map(reason).unwrap_or_else(|| pod["status"]["phase"].clone())
+    let (status, init) = (&pod["status"], || items(&pod["status"]["initContainerStatuses"]));
+    if let Some(reason) = status.get("reason") {
+        return reason.clone();
+    }
+    if let Some((done, current)) = init().enumerate().find(|(_, one)| one["state"]["terminated"]["exitCode"] != 0) {
+        return match reason(current) {
+            Some(Value::String(reason)) if reason != "PodInitializing" => format!("Init:{reason}").into(),
+            _ => format!("Init:{done}/{}", init().count()).into(),
+        };
+    }
+    containers(pod).find_map(reason).unwrap_or_else(|| status["phase"].clone())
+}
+
+fn job_state(job: &Value) -> Value {
+    let end = items(&job["status"]["conditions"]).find(|condition| condition["status"] == "True");
+    end.map_or("Running".into(), |condition| condition["type"].clone())
 }
 
 fn age(time: &Value) -> Value {

@@ -1,6 +1,8 @@
 //! The container engine: Docker or Podman, through Docker's API.
 
 mod container;
+mod eraser;
+mod itself;
 mod network;
 mod order;
 
@@ -15,6 +17,7 @@ use bollard::{
 };
 pub use container::Running;
 use ebb_registry::Keyring;
+pub use eraser::run_eraser;
 use futures::{TryStreamExt, future::join_all};
 use k8s_openapi::api::core::v1::Container;
 pub use network::{CHECK_PERIOD, Network, run_relay};
@@ -49,6 +52,8 @@ pub struct Engine {
     scratch: PathBuf,
     internal_listener: std::net::SocketAddr,
     wiring: Mutex<network::Wiring>,
+    /// Held while what runs ebb in a container is set up.
+    preparing: Mutex<()>,
 }
 
 impl Engines {
@@ -56,7 +61,7 @@ impl Engines {
         let folder = options.data_dir.canonicalize().unwrap_or_else(|_| options.data_dir.clone());
         Self {
             instance: ebb_api::names::hash(folder.as_os_str().as_encoded_bytes())[..8].into(),
-            scratch: crate::scratch(&options.data_dir),
+            scratch: crate::scratch::folder(&options.data_dir),
             internal_listener: options.internal_listener,
             found: Mutex::default(),
         }
@@ -73,6 +78,7 @@ impl Engines {
             scratch: self.scratch.clone(),
             internal_listener: self.internal_listener,
             wiring: Mutex::default(),
+            preparing: Mutex::default(),
         };
         engine.sweep().await.context("cannot remove the containers of an earlier run")?;
         Ok(found.insert(engine.into()).clone())

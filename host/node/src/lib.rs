@@ -1,34 +1,30 @@
-//! Runs Deployments on this machine: what the controller manager, the scheduler and a kubelet do on a cluster.
+//! Runs Deployments and Jobs on this machine: what the controller manager, the scheduler and a kubelet do on a cluster.
 //!
 //! Every pod has the address 127.0.0.1 and a port of its own, and none outlives the process.
 
 mod components;
 mod engine;
+mod jobs;
 mod logs;
 mod names;
 mod pod;
+mod pods;
 mod replicas;
+mod scratch;
 
-use std::{
-    fs::{self, DirBuilder},
-    net::SocketAddr,
-    os::unix::fs::DirBuilderExt,
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+use std::{net::SocketAddr, path::PathBuf, sync::Arc};
 
-use anyhow::Context;
 use bytes::Bytes;
 use ebb_api::{keys, pod::Pod};
 use ebb_cache::{Cache, Key};
-pub use engine::run_relay;
+pub use engine::{run_eraser, run_relay};
 use futures::{future::BoxFuture, stream::BoxStream};
-use k8s_openapi::api::{apps::v1::Deployment, core::v1::Service};
+use k8s_openapi::api::{apps::v1::Deployment, batch::v1::Job, core::v1::Service};
 use kube::{Client, ResourceExt, api::LogParams, runtime::watcher::Config};
 use tokio::sync::{Semaphore, watch};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use crate::{components::Components, engine::Engines, logs::Logs};
+use crate::{components::Components, engine::Engines, logs::Logs, pods::Departures};
 
 /// Of pods with containers: a kubelet's default. Further ones wait.
 const MAX_CONTAINER_PODS: usize = 110;
@@ -47,8 +43,10 @@ pub struct Node {
     client: Client,
     options: Options,
     deployments: Cache<Deployment>,
-    /// Indexed by Deployment.
+    jobs: Cache<Job>,
+    /// Indexed by owner.
     pods: Cache<Pod>,
+    departures: Arc<Departures>,
     /// One for each cluster-local name.
     services: Cache<Service>,
     names_changed: watch::Sender<()>,
@@ -66,10 +64,13 @@ impl Node {
         let (services, names_changed) = (Cache::default(), watch::Sender::default());
         let changed = names_changed.clone();
         services.subscribe(move |_, _| changed.send_replace(()));
+        let pods = Cache::indexed(owner);
         Arc::new(Self {
             client,
             deployments: Cache::default(),
-            pods: Cache::indexed(owner),
+            jobs: Cache::default(),
+            departures: Departures::of(&pods),
+            pods,
             services,
             names_changed,
             components: Components::new(&options.data_dir),
@@ -84,19 +85,23 @@ impl Node {
 
     /// Runs until `stop`, and then stops every pod without a drain.
     pub async fn run(self: &Arc<Self>, stop: CancellationToken) -> anyhow::Result<()> {
-        let scratch = scratch(&self.options.data_dir);
-        remove_folder(&scratch);
-        let created = DirBuilder::new().recursive(true).mode(0o700).create(&scratch);
-        created.with_context(|| format!("cannot create {}", scratch.display()))?;
-
+        let leftovers = scratch::prepare(&self.options.data_dir)?;
+        let tidy = async {
+            // Connecting removes the containers that an earlier run left.
+            let _ = self.engines.get().await;
+            for folder in &leftovers {
+                self.discard(folder).await;
+            }
+        };
+        jobs::attend(self);
         let work = async {
             tokio::join!(
                 replicas::keep(self),
                 self.deployments.watch(&self.client, Config::default()),
+                self.jobs.watch(&self.client, Config::default()),
                 self.pods.watch(&self.client, Config::default()),
                 self.services.watch(&self.client, Config::default().labels(keys::ROUTE)),
-                // Connecting removes the containers that an earlier run left.
-                self.engines.get(),
+                tidy,
                 self.components.prune(&self.client),
             )
         };
@@ -106,20 +111,6 @@ impl Node {
         self.workers.wait().await;
         self.engines.close().await;
         Ok(())
-    }
-}
-
-/// Holds what lasts only as long as this run: volumes, hosts files and the relay's socket.
-fn scratch(data_dir: &Path) -> PathBuf {
-    data_dir.join("run")
-}
-
-/// A container that ran as another user can leave files that this one may not remove.
-fn remove_folder(folder: &Path) {
-    if let Err(error) = fs::remove_dir_all(folder)
-        && error.kind() != std::io::ErrorKind::NotFound
-    {
-        tracing::warn!("cannot remove {}: {error}", folder.display());
     }
 }
 

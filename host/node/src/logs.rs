@@ -102,9 +102,10 @@ impl Log {
             let (mut receiver, next) = state?;
             receiver.changed().await.ok()?;
             let (mut batch, lines) = (Vec::new(), receiver.borrow_and_update());
-            let fresh = lines.whole.iter().skip(next.saturating_sub(lines.dropped));
-            for (time, line) in fresh.filter(|(time, _)| Some(*time) >= since) {
-                if is_stamped {
+            let fresh = lines.whole.iter().enumerate().skip(next.saturating_sub(lines.dropped));
+            for (index, (time, line)) in fresh.filter(|(_, (time, _))| Some(*time) >= since) {
+                // The rest of a line that was split has no time of its own.
+                if is_stamped && index.checked_sub(1).is_none_or(|before| lines.whole[before].1.ends_with(b"\n")) {
                     batch.extend(format!("{time:.9} ").bytes());
                 }
                 batch.extend(line);

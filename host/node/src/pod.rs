@@ -4,9 +4,11 @@ mod drain;
 mod environment;
 mod health;
 mod launch;
+mod once;
 mod process;
 mod report;
 mod template;
+mod termination;
 mod volumes;
 
 use std::{convert::Infallible, path::PathBuf, sync::Arc, time::Duration};
@@ -22,7 +24,9 @@ use kube::{
     api::{DeleteParams, ObjectMeta},
 };
 use launch::Plan;
+pub use once::{DEADLINE_EXCEEDED, Fault};
 use process::Process;
+pub use report::now;
 use report::{Report, Trouble};
 pub use template::Template;
 use tokio::time::{Instant, sleep};
@@ -53,7 +57,7 @@ pub struct Worker {
 impl Worker {
     pub fn new(node: Arc<Node>, template: Arc<Template>, metadata: ObjectMeta, leaving: CancellationToken) -> Self {
         let key = Key::new(metadata.namespace.clone().unwrap_or_default(), metadata.name.clone().unwrap_or_default());
-        let folder = crate::scratch(&node.options.data_dir).join(metadata.uid.as_deref().unwrap_or_default());
+        let folder = crate::scratch::folder(&node.options.data_dir).join(metadata.uid.as_deref().unwrap_or_default());
         Self { report: Report::new(&node.client, &key, &template.spec), node, template, metadata, key, folder, leaving }
     }
 
@@ -81,7 +85,11 @@ impl Worker {
             self.leaving.run_until_cancelled(sleep(delay)).await;
             delay = LAST_BACKOFF.min(delay * 2);
         }
-        crate::remove_folder(&self.folder);
+        self.node.discard(&self.folder).await;
+        self.leave().await;
+    }
+
+    async fn leave(&self) {
         self.node.logs.forget(&self.key);
         if !self.node.stopping.is_cancelled() {
             let api = Api::<Pod>::namespaced(self.node.client.clone(), &self.key.namespace);
@@ -92,9 +100,13 @@ impl Worker {
 
     /// Returns when a container has ended or the pod is drained. Whatever still runs is in `running`.
     async fn attempt(&self, running: &mut Vec<Process>) -> Result<(), Trouble> {
+        let (init, containers) = (self.template.spec.init_containers.iter().flatten(), self.template.containers());
+        let all: Vec<_> = containers.iter().copied().chain(init.clone()).collect();
         // A start is never cancelled, since that could leave a container that nobody knows of.
-        let Some(plan) = self.leaving.run_until_cancelled(Plan::make(self)).await.transpose()? else { return Ok(()) };
-        for container in self.template.spec.init_containers.iter().flatten() {
+        let Some(plan) = self.leaving.run_until_cancelled(Plan::make(self, &all)).await.transpose()? else {
+            return Ok(());
+        };
+        for container in init {
             let process = running.push_mut(self.start(&plan, container, None).await?);
             let Some(exit) = self.leaving.run_until_cancelled(process.exited()).await else { return Ok(()) };
             self.report.exited(&container.name, &exit, exit.code != 0).await;
@@ -103,7 +115,6 @@ impl Worker {
             }
             join_all(running.drain(..).map(|process| process.stop(async {}))).await;
         }
-        let containers = self.template.containers();
         for container in &containers {
             let process = self.start(&plan, container, running.first()).await?;
             running.push(process);

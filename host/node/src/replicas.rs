@@ -8,20 +8,16 @@ use std::{
 use anyhow::Context;
 use ebb_api::{names, pod::Pod};
 use ebb_cache::Key;
-use k8s_openapi::api::{apps::v1::Deployment, core::v1 as core};
+use k8s_openapi::api::apps::v1::Deployment;
 use kube::{
     Api, Resource, ResourceExt,
-    api::{DeleteParams, ObjectMeta, Patch, PatchParams, PostParams},
+    api::{DeleteParams, Patch, PatchParams},
 };
 use parking_lot::Mutex;
 use serde_json::json;
 use tokio::sync::Notify;
-use tokio_util::sync::CancellationToken;
 
-use crate::{
-    Node,
-    pod::{Template, Worker},
-};
+use crate::{Node, pod::Template};
 
 const TEMPLATE_HASH: &str = "pod-template-hash";
 const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
@@ -31,8 +27,6 @@ struct Board {
     /// The Deployments to look at.
     due: Mutex<BTreeSet<Key>>,
     woken: Notify,
-    /// By pod: cancelled when it is deleted.
-    leaving: Mutex<HashMap<String, CancellationToken>>,
 }
 
 impl Board {
@@ -50,9 +44,6 @@ pub async fn keep(node: &Arc<Node>) {
         .subscribe(move |old, new| new.or(old).into_iter().for_each(|one| for_deployments.add(Key::of(one))));
     node.pods.subscribe(move |old, new| {
         let Some(pod) = new.or(old) else { return };
-        if new.is_none_or(Pod::is_leaving) {
-            for_pods.leaving.lock().remove(pod.id()).inspect(|leaving| leaving.cancel());
-        }
         pod.owner_references().iter().for_each(|owner| for_pods.add(Key::of(pod).sibling(&owner.name)));
     });
 
@@ -68,18 +59,13 @@ pub async fn keep(node: &Arc<Node>) {
             continue;
         };
         // Writes to memory fail only when something has just been deleted, and that brings another turn.
-        if let Err(error) = reconcile(node, &board, &deployment, templates.entry(key).or_default()).await {
+        if let Err(error) = reconcile(node, &deployment, templates.entry(key).or_default()).await {
             tracing::debug!("cannot run the Deployment {}: {error:#}", Key::of(&*deployment));
         }
     }
 }
 
-async fn reconcile(
-    node: &Arc<Node>,
-    board: &Board,
-    deployment: &Deployment,
-    known: &mut Option<Arc<Template>>,
-) -> anyhow::Result<()> {
+async fn reconcile(node: &Arc<Node>, deployment: &Deployment, known: &mut Option<Arc<Template>>) -> anyhow::Result<()> {
     let (key, spec) = (Key::of(deployment), deployment.spec.as_ref().context("it has no spec")?);
     let hash = names::hash(serde_json::to_vec(&spec.template)?)[..10].to_owned();
     let template = match known.take().filter(|template| template.hash == hash) {
@@ -103,7 +89,7 @@ async fn reconcile(
     let ready = |pods: &[&Arc<Pod>]| pods.iter().filter(|pod| pod.is_ready()).count();
     if current.len() < wanted {
         // One at a time, so that other Deployments get their turns. The new pod brings the next.
-        return create(node, board, deployment, template).await;
+        return create(node, deployment, template).await;
     }
     let still_needed = wanted.saturating_sub(ready(&current)).min(ready(&outdated));
     let api = Api::<Pod>::namespaced(node.client.clone(), &key.namespace);
@@ -127,29 +113,9 @@ async fn reconcile(
     Ok(())
 }
 
-async fn create(
-    node: &Arc<Node>,
-    board: &Board,
-    deployment: &Deployment,
-    template: &Arc<Template>,
-) -> anyhow::Result<()> {
-    let key = Key::of(deployment);
-    let given = deployment.spec.as_ref().and_then(|spec| spec.template.metadata.clone()).unwrap_or_default();
-    let mut owner = deployment.controller_owner_ref(&()).context("it has no uid")?;
-    owner.block_owner_deletion = Some(true);
-    let mut metadata =
-        ObjectMeta { generate_name: Some(format!("{}-", key.name)), owner_references: Some(vec![owner]), ..given };
+async fn create(node: &Arc<Node>, deployment: &Deployment, template: &Arc<Template>) -> anyhow::Result<()> {
+    let mut metadata = deployment.spec.as_ref().and_then(|spec| spec.template.metadata.clone()).unwrap_or_default();
     metadata.labels.get_or_insert_default().insert(TEMPLATE_HASH.into(), template.hash.clone());
-
-    let pod = core::Pod { metadata, spec: Some(template.spec.clone()), status: None };
-    let pod = Api::namespaced(node.client.clone(), &key.namespace).create(&PostParams::default(), &pod).await?;
-    let leaving = node.stopping.child_token();
-    board.leaving.lock().insert(pod.uid().unwrap_or_default(), leaving.clone());
-    node.pods.learn(Pod { metadata: pod.metadata.clone(), ..Pod::default() });
-    // It may have been deleted before it was on the board.
-    if node.pods.get(&Key::of(&pod)).is_none_or(|pod| pod.is_leaving()) {
-        leaving.cancel();
-    }
-    node.workers.spawn(Worker::new(node.clone(), template.clone(), pod.metadata, leaving).run());
+    node.workers.spawn(node.create_pod(deployment, metadata, template.clone()).await?.run());
     Ok(())
 }

@@ -12,7 +12,7 @@ use super::Worker;
 
 /// Fails if the controller no longer knows the pod, as after a forced deletion.
 pub async fn wait(worker: &Worker) -> Result<(), Error> {
-    let settings = &worker.template.helper;
+    let Some(settings) = &worker.template.helper else { return Ok(()) };
     let identity = Identity::Helper {
         namespace: worker.key.namespace.clone(),
         pod: worker.key.name.clone(),

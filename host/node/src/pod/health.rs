@@ -55,15 +55,17 @@ impl Check {
 
 /// The pod's ports that this machine has to reach.
 pub fn ports(template: &Template) -> Vec<u16> {
+    let Some(helper) = &template.helper else { return Vec::new() };
     let containers = template.spec.containers.iter();
     let probes = containers.flat_map(|one| [&one.readiness_probe, &one.liveness_probe, &one.startup_probe]).flatten();
-    let probed = probes.map(|probe| Check::of(probe, template.helper.app_port).probe.port);
-    probed.chain([template.helper.app_port, template.helper.probe.port]).collect()
+    let probed = probes.map(|probe| Check::of(probe, helper.app_port).probe.port);
+    probed.chain([helper.app_port, helper.probe.port]).collect()
 }
 
 /// Keeps the pod's readiness current. Returns the position of a container that has failed and must be restarted.
 pub async fn follow(worker: &Worker, containers: &[&Container], running: &[Process]) -> usize {
-    let (helper, readiness) = (&worker.template.helper, watch::Sender::new(Vec::new()));
+    let Some(helper) = &worker.template.helper else { return pending().await };
+    let readiness = watch::Sender::new(Vec::new());
     let mut lives = Vec::new();
     for (index, (container, process)) in containers.iter().zip(running).enumerate() {
         let check = |probe: &Option<Probe>| probe.as_ref().map(|probe| Check::of(probe, helper.app_port));

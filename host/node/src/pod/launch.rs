@@ -23,7 +23,7 @@ use super::{
     health,
     process::{Body, Process},
     report::Trouble,
-    volumes,
+    termination, volumes,
 };
 use crate::engine::{CHECK_PERIOD, Engine, Network, Order};
 
@@ -42,11 +42,11 @@ enum Means {
 }
 
 impl Plan {
-    pub async fn make(worker: &Worker) -> Result<Self, Trouble> {
+    /// For some of the pod's containers. The first takes the blame for what the whole pod lacks.
+    pub async fn make(worker: &Worker, containers: &[&Container]) -> Result<Self, Trouble> {
         let (node, template, namespace) = (&worker.node, &worker.template, &worker.key.namespace);
-        let containers = || template.spec.containers.iter().chain(template.spec.init_containers.iter().flatten());
-        let (first, mut variables) = (template.containers()[0], HashMap::new());
-        for container in containers() {
+        let (first, mut variables) = (containers[0], HashMap::new());
+        for container in containers {
             let resolved = environment::resolve(worker, container).await;
             variables.insert(container.name.clone(), resolved.map_err(Trouble::of(container, BAD_CONFIGURATION))?);
         }
@@ -64,7 +64,7 @@ impl Plan {
         worker.report.set_ready(false).await;
         let engine = node.engines.get().await.map_err(Trouble::of(first, "NoContainerEngine"))?;
         let network = engine.network().await.map_err(Trouble::of(first, "NoContainerEngine"))?;
-        for container in containers() {
+        for container in containers {
             let keyring = async { Ok(Keyring::of_pod(&node.client, namespace, &template.spec).await?) };
             engine.obtain(container, keyring).await.map_err(Trouble::of(container, NO_IMAGE))?;
         }
@@ -79,13 +79,17 @@ impl Plan {
         first: Option<&Process>,
     ) -> anyhow::Result<Process> {
         let variables = self.variables.get(&container.name).cloned().unwrap_or_default();
-        let mounts = volumes::mounts(worker, container)?;
+        let app_port = worker.template.helper.as_ref().map(|helper| helper.app_port);
+        let mut mounts = volumes::mounts(worker, container)?;
+        if worker.template.is_for_job() {
+            mounts.push(termination::mount(worker, container)?);
+        }
         let log = worker.node.logs.begin(&worker.key, &container.name);
-        let (app_port, writer) = (worker.template.helper.app_port, log.clone());
+        let writer = log.clone();
         let (body, ports) = match &self.means {
             Means::Component(component, settings) => {
                 let (listener, node) = (TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?, worker.node.clone());
-                let ports = [(app_port, listener.local_addr()?.port())].into();
+                let ports = app_port.into_iter().zip([listener.local_addr()?.port()]).collect();
                 let grant = Grant {
                     settings: settings.clone(),
                     environment: variables.into_iter().collect(),
@@ -118,7 +122,7 @@ impl Plan {
                     network,
                     host,
                 };
-                let (container, ports) = engine.start(order).await?;
+                let (container, ports) = engine.start(order).await.inspect_err(|_| log.end())?;
                 let logged = CancellationToken::new();
                 let (output, done) = (container.output(move |bytes| writer.write(bytes)), logged.clone());
                 let logger = tokio::spawn(async move {
@@ -128,7 +132,7 @@ impl Plan {
                 (Body::Container { container, logged, _logger: AbortOnDropHandle::new(logger) }, ports)
             }
         };
-        if let Some(port) = ports.get(&app_port) {
+        if let Some(port) = app_port.and_then(|port| ports.get(&port)) {
             worker.report.set_port(*port).await;
         }
         Ok(Process { body, ports, log })

@@ -1,6 +1,6 @@
 //! One run of a container, or of a component.
 
-use std::{collections::HashMap, future::pending, sync::Arc};
+use std::{collections::HashMap, future::pending, sync::Arc, time::Duration};
 
 use ebb_workload::Serving;
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
@@ -23,18 +23,25 @@ pub enum Body {
 pub struct Exit {
     pub code: i64,
     pub is_out_of_memory: bool,
+    /// The end of its log.
     pub last_words: String,
+    /// What it wrote to its termination log.
+    pub message: Option<String>,
 }
 
 impl Process {
-    /// A component has no end: each of its requests has an instance of its own.
     pub async fn exited(&self) -> Exit {
+        self.exited_and_logged(Duration::from_secs(1)).await
+    }
+
+    /// A component has no end: each of its requests has an instance of its own.
+    pub async fn exited_and_logged(&self, log_patience: Duration) -> Exit {
         let Body::Container { container, logged, .. } = &self.body else { return pending().await };
         match container.wait().await {
             Ok((code, is_out_of_memory)) => {
-                let _ = tokio::time::timeout(std::time::Duration::from_secs(1), logged.cancelled()).await;
+                let _ = tokio::time::timeout(log_patience, logged.cancelled()).await;
                 self.log.end();
-                Exit { code, is_out_of_memory, last_words: self.log.last_words() }
+                Exit { code, is_out_of_memory, last_words: self.log.last_words(), message: None }
             }
             Err(error) => {
                 Exit { code: 137, last_words: format!("the container engine lost it: {error}"), ..Exit::default() }

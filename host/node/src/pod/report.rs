@@ -1,7 +1,5 @@
 //! A pod's status, written as a kubelet writes it.
 
-use std::collections::BTreeMap;
-
 use ebb_api::keys;
 use ebb_cache::Key;
 use jiff::Timestamp;
@@ -35,13 +33,20 @@ pub struct Report {
 }
 
 struct State {
-    containers: BTreeMap<String, Entry>,
+    /// In the order of the spec.
+    containers: Vec<Entry>,
     is_ready: bool,
     was_ready: bool,
     since: Value,
+    began: Value,
+    /// The last phase, once it is reached.
+    end: Option<&'static str>,
+    /// Its reason and message.
+    cause: Option<(&'static str, &'static str)>,
 }
 
 struct Entry {
+    name: String,
     image: Option<String>,
     is_init: bool,
     starts: u32,
@@ -49,22 +54,32 @@ struct Entry {
     last_state: Value,
 }
 
-fn now() -> Value {
+pub fn now() -> Value {
     format!("{:.0}", Timestamp::now()).into()
 }
 
 impl Report {
     pub fn new(client: &Client, pod: &Key, spec: &PodSpec) -> Self {
         let init = spec.init_containers.iter().flatten().map(|container| (container, true));
+        let reason = if init.clone().next().is_some() { "PodInitializing" } else { "ContainerCreating" };
         let containers =
-            init.chain(spec.containers.iter().map(|container| (container, false))).map(|(container, is_init)| {
-                let state = json!({"waiting": {"reason": "ContainerCreating"}});
-                (
-                    container.name.clone(),
-                    Entry { image: container.image.clone(), is_init, starts: 0, state, last_state: json!({}) },
-                )
+            init.chain(spec.containers.iter().map(|container| (container, false))).map(|(container, is_init)| Entry {
+                name: container.name.clone(),
+                image: container.image.clone(),
+                is_init,
+                starts: 0,
+                state: json!({"waiting": {"reason": reason}}),
+                last_state: json!({}),
             });
-        let state = State { containers: containers.collect(), is_ready: false, was_ready: false, since: now() };
+        let state = State {
+            containers: containers.collect(),
+            is_ready: false,
+            was_ready: false,
+            since: now(),
+            began: now(),
+            end: None,
+            cause: None,
+        };
         Self { api: Api::namespaced(client.clone(), &pod.namespace), name: pod.name.clone(), state: state.into() }
     }
 
@@ -86,13 +101,34 @@ impl Report {
             0 => "Completed",
             _ => "Error",
         };
-        let message = (exit.code != 0).then_some(&exit.last_words);
-        let ended =
-            json!({"terminated": {"exitCode": exit.code, "reason": reason, "message": message, "finishedAt": now()}});
-        self.change(container, |entry| match will_restart {
-            true => (entry.state, entry.last_state) = (json!({"waiting": {"reason": "CrashLoopBackOff"}}), ended),
-            false => entry.state = ended,
+        let message = exit.message.as_ref().or((exit.code != 0).then_some(&exit.last_words));
+        let ended = json!({"exitCode": exit.code, "reason": reason, "message": message});
+        self.terminated(container, ended, will_restart).await;
+    }
+
+    /// For a container that gets no second try.
+    pub async fn unstartable(&self, container: &str, error: &anyhow::Error) {
+        let ended = json!({"exitCode": 128, "reason": "StartError", "message": format!("{error:#}")});
+        self.terminated(container, ended, false).await;
+    }
+
+    async fn terminated(&self, container: &str, mut ended: Value, will_restart: bool) {
+        self.change(container, |entry| {
+            (ended["startedAt"], ended["finishedAt"]) = (entry.state["running"]["startedAt"].clone(), now());
+            let ended = json!({"terminated": ended});
+            match will_restart {
+                true => (entry.state, entry.last_state) = (json!({"waiting": {"reason": "CrashLoopBackOff"}}), ended),
+                false => entry.state = ended,
+            }
         });
+        self.set_ready(false).await;
+    }
+
+    pub async fn finish(&self, has_succeeded: bool, cause: Option<(&'static str, &'static str)>) {
+        {
+            let mut state = self.state.lock();
+            (state.end, state.cause) = (Some(if has_succeeded { "Succeeded" } else { "Failed" }), cause);
+        }
         self.set_ready(false).await;
     }
 
@@ -121,17 +157,17 @@ impl Report {
     }
 
     fn change(&self, container: &str, change: impl FnOnce(&mut Entry)) {
-        self.state.lock().containers.get_mut(container).map(change);
+        self.state.lock().containers.iter_mut().find(|entry| entry.name == container).map(change);
     }
 }
 
 impl State {
     fn status(&self) -> Value {
         let statuses = |is_init| {
-            let chosen = self.containers.iter().filter(|(_, entry)| entry.is_init == is_init);
-            Value::from_iter(chosen.map(|(name, entry)| {
+            let chosen = self.containers.iter().filter(|entry| entry.is_init == is_init);
+            Value::from_iter(chosen.map(|entry| {
                 json!({
-                    "name": name,
+                    "name": entry.name,
                     "image": entry.image,
                     "imageID": "",
                     "ready": self.is_ready,
@@ -141,10 +177,13 @@ impl State {
                 })
             }))
         };
-        let has_started = self.containers.values().all(|entry| entry.starts > 0);
+        let has_started = self.containers.iter().all(|entry| entry.starts > 0);
         let ready = if self.is_ready { "True" } else { "False" };
         json!({
-            "phase": if has_started { "Running" } else { "Pending" },
+            "phase": self.end.unwrap_or(if has_started { "Running" } else { "Pending" }),
+            "reason": self.cause.map(|(reason, _)| reason),
+            "message": self.cause.map(|(_, message)| message),
+            "startTime": self.began,
             "podIP": "127.0.0.1",
             "conditions": [{"type": "Ready", "status": ready, "lastTransitionTime": self.since}],
             "initContainerStatuses": statuses(true),

@@ -1,4 +1,4 @@
-//! A Deployment's pod, as this node runs it: the node does the helper's job, and serves a component itself.
+//! A Deployment's or a Job's pod, as this node runs it: the node does the helper's job, and serves a component itself.
 
 use std::time::Duration;
 
@@ -13,7 +13,8 @@ use tokio::sync::OnceCell;
 pub struct Template {
     pub hash: String,
     pub spec: PodSpec,
-    pub helper: helper::Settings,
+    /// A Job's pod has none.
+    pub helper: Option<helper::Settings>,
     pub component: Option<wasm::Settings>,
     /// Kept while the Deployment exists, so that a cold start compiles nothing.
     pub compiled: OnceCell<Component>,
@@ -35,7 +36,15 @@ impl Template {
             let volumes = spec.volumes.iter_mut();
             volumes.for_each(|volumes| volumes.retain(|volume| mounts.iter().any(|mount| mount.name == volume.name)));
         }
-        Ok(Self { hash, spec, helper, component, compiled: OnceCell::new() })
+        Ok(Self { hash, spec, helper: Some(helper), component, compiled: OnceCell::new() })
+    }
+
+    pub fn of_job(spec: &PodSpec) -> Self {
+        Self { hash: String::new(), spec: spec.clone(), helper: None, component: None, compiled: OnceCell::new() }
+    }
+
+    pub fn is_for_job(&self) -> bool {
+        self.helper.is_none()
     }
 
     /// The one that takes requests comes first.

@@ -39,7 +39,11 @@ pub fn mounts(worker: &Worker, container: &Container) -> anyhow::Result<Vec<Moun
         let volume = volumes.find(|volume| volume.name == mount.name).context("a mount names no volume")?;
         let mut source = folder(worker, volume);
         if let Some(part) = mount.sub_path.as_ref().filter(|part| !part.is_empty()) {
+            let root = source.canonicalize()?;
             source.push(inner(part)?);
+            // An earlier container may have left a link there.
+            let real = source.ancestors().find_map(|present| present.canonicalize().ok());
+            ensure!(real.is_some_and(|real| real.starts_with(root)), "the subPath {part:?} leaves its volume");
             if !source.exists() {
                 make_folder(&source, 0o777)?;
             }
@@ -125,7 +129,7 @@ fn inner(path: &str) -> anyhow::Result<PathBuf> {
 }
 
 /// Whatever the umask. The folder of this run keeps other users of the machine out.
-fn make_folder(folder: &Path, mode: u32) -> io::Result<()> {
+pub fn make_folder(folder: &Path, mode: u32) -> io::Result<()> {
     if folder.is_dir() {
         return Ok(());
     }
