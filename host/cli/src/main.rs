@@ -59,6 +59,9 @@ enum Command {
     /// Pass containers' calls on to `ebb up`.
     #[command(hide = true)]
     Relay,
+    /// Remove the files that containers have left, for `ebb up`.
+    #[command(hide = true)]
+    Erase,
 }
 
 fn main() -> ExitCode {
@@ -86,6 +89,7 @@ fn run(command: Command) -> anyhow::Result<()> {
             process::run(LevelFilter::INFO, async { ebb_workload::run_pod(process::stop_signal()?).await })?
         }
         Command::Relay => process::run(LevelFilter::WARN, ebb_node::run_relay())?,
+        Command::Erase => ebb_node::run_eraser()?,
     }
     Ok(())
 }
