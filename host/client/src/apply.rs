@@ -1,8 +1,11 @@
 //! `ebb apply`.
 
+mod clock;
+
 use std::{collections::HashMap, path::PathBuf, pin::pin, time::Duration};
 
 use anyhow::{Context, anyhow, ensure};
+use clock::Clock;
 use ebb_api::{
     SYSTEM_NAMESPACE,
     autoscaling::POLICY_HEALTHY,
@@ -22,6 +25,7 @@ use tokio::time::{Instant, sleep, timeout_at};
 
 use crate::{
     kinds::{Kinds, SERVING},
+    logs,
     manifests::{self, Manifest},
     output::{self, Format},
     state::State,
@@ -49,9 +53,9 @@ pub struct Options {
     /// Return once the manifests are stored.
     #[arg(long)]
     no_wait: bool,
-    /// How long to wait.
-    #[arg(long, value_name = "SECONDS", default_value_t = 600)]
-    timeout: u32,
+    /// How long to wait [default: while a build runs, and then 600]
+    #[arg(long, value_name = "SECONDS")]
+    timeout: Option<u32>,
     #[command(flatten)]
     target: Target,
 }
@@ -91,16 +95,20 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     }
 
     let is_any_new = applied.iter().any(|one| one.action != "unchanged");
-    let deadline = Instant::now() + Duration::from_secs(options.timeout.into());
+    let clock = Clock::new(options.timeout);
+    let waiter = Waiter {
+        format,
+        is_any_new,
+        clock: &clock,
+        home: options.target.namespace.is_none().then(|| client.default_namespace()),
+    };
     let awaited = applied.iter_mut().filter(|one| !options.no_wait && stored.is_ok() && one.has_state());
-    let waited = timeout_at(deadline, try_join_all(awaited.map(|one| wait(one, format, is_any_new)))).await;
+    let waited = clock.limit(try_join_all(awaited.map(|one| waiter.wait(one)))).await;
     if format == Format::Json {
         output::print_json(&json!({"objects": applied}))?;
     }
     stored?;
-    waited.map_err(|_| {
-        anyhow!("not ready after {} seconds; ebb goes on trying, and `ebb status` says how", options.timeout)
-    })??;
+    waited??;
     for one in applied.iter().filter(|one| one.kind == "Service" && one.state.is_some()) {
         warn_of_policies(&client, one).await;
     }
@@ -137,7 +145,8 @@ async fn store(client: &Client, manifests: &[Manifest]) -> anyhow::Result<(Vec<A
         // A policy that has loaded checks the parameters of the Services that follow it.
         for plugin in applied.iter_mut().filter(|_| manifest.kind.group == SERVING) {
             if plugin.kind == PLUGIN && plugin.has_state() && plugin.state.is_none() {
-                let _ = timeout_at(Instant::now() + LOADING, follow(plugin, |state| state.ready.is_some())).await;
+                let _ =
+                    timeout_at(Instant::now() + LOADING, follow(plugin, |state| state.ready.is_some(), |_| ())).await;
             }
         }
         if let Some(earlier) = seen.insert((&manifest.kind, &manifest.namespace, &manifest.name), &manifest.origin) {
@@ -178,23 +187,45 @@ async fn store_one(kinds: &mut Kinds, manifest: &Manifest) -> anyhow::Result<Opt
     Ok(Some(Applied { api_version, kind, namespace: after.namespace(), name, action, state: None, api }))
 }
 
-async fn wait(applied: &mut Applied, format: Format, is_any_new: bool) -> anyhow::Result<()> {
-    // An earlier failure may be one that another of the manifests has just mended.
-    if is_any_new && applied.action == "unchanged" {
-        let _ = timeout_at(Instant::now() + MENDING, follow(applied, |state| state.ready == Some(true))).await;
-    }
-    follow(applied, |state| state.ready.is_some()).await?;
-    match &applied.state {
-        Some(state) if state.ready == Some(true) && format == Format::Text => {
-            output::print(format_args!("{}: {state}", applied.name))?
-        }
-        Some(state) => output::remark(format_args!("{}: {state}", applied.name)),
-        None => {}
-    }
-    Ok(())
+struct Waiter<'a> {
+    format: Format,
+    is_any_new: bool,
+    clock: &'a Clock,
+    /// The namespace that a command with no flag means.
+    home: Option<&'a str>,
 }
 
-async fn follow(applied: &mut Applied, is_final: impl Fn(&State) -> bool) -> anyhow::Result<()> {
+impl Waiter<'_> {
+    async fn wait(&self, applied: &mut Applied) -> anyhow::Result<()> {
+        let (name, namespace) = (&applied.name, applied.namespace.as_deref().filter(|own| Some(*own) != self.home));
+        let mut hint = (applied.kind == "Service").then(|| format!("{name}: {}", logs::build_hint(name, namespace)));
+        let mut pause = None;
+        let mut observe = |state: &State| {
+            pause = state.is_building().then(|| self.clock.pause());
+            hint.take_if(|_| pause.is_some()).into_iter().for_each(output::remark);
+        };
+        // An earlier failure may be one that another of the manifests has just mended.
+        if self.is_any_new && applied.action == "unchanged" {
+            let mending = follow(applied, |state| state.ready == Some(true), &mut observe);
+            let _ = timeout_at(Instant::now() + MENDING, mending).await;
+        }
+        follow(applied, |state| state.ready.is_some(), observe).await?;
+        match &applied.state {
+            Some(state) if state.ready == Some(true) && self.format == Format::Text => {
+                output::print(format_args!("{}: {state}", applied.name))?
+            }
+            Some(state) => output::remark(format_args!("{}: {state}", applied.name)),
+            None => {}
+        }
+        Ok(())
+    }
+}
+
+async fn follow(
+    applied: &mut Applied,
+    is_final: impl Fn(&State) -> bool,
+    mut observe: impl FnMut(&State),
+) -> anyhow::Result<()> {
     let mut versions = pin!(watch_object(applied.api.clone(), &applied.name).default_backoff());
     while let Some(version) = versions.next().await {
         // The watch starts again by itself.
@@ -204,6 +235,7 @@ async fn follow(applied: &mut Applied, is_final: impl Fn(&State) -> bool) -> any
         let state = State::of(&object.metadata, Status::deserialize(status).ok().as_ref(), status["url"].as_str());
         let is_news = applied.state.as_ref().is_none_or(|known| known.to_string() != state.to_string());
         let state = applied.state.insert(state);
+        observe(state);
         if is_final(state) {
             break;
         }

@@ -1,5 +1,7 @@
 //! `ebb logs`.
 
+mod build;
+
 use std::{collections::HashSet, pin::pin};
 
 use ebb_api::keys;
@@ -19,7 +21,7 @@ use crate::{
 };
 
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  ebb logs --follow hello")]
+#[command(after_help = "Examples:\n  ebb logs --follow hello\n  ebb logs --build hello")]
 pub struct Options {
     #[arg(value_parser = target::name)]
     service: String,
@@ -32,13 +34,25 @@ pub struct Options {
     /// The container [default: the one that takes requests]
     #[arg(short, long, value_name = "NAME", value_parser = target::name)]
     container: Option<String>,
+    /// Follow the build of the newest Revision to its end, and fail if it does.
+    #[arg(long, conflicts_with_all = ["tail", "container"])]
+    build: bool,
     #[command(flatten)]
     target: Target,
+}
+
+/// `namespace` is given if it is not the user's own.
+pub fn build_hint(service: &str, namespace: Option<&str>) -> String {
+    let flag = namespace.map(|namespace| format!(" -n {namespace}")).unwrap_or_default();
+    format!("`ebb logs {service} --build{flag}` follows the build")
 }
 
 pub async fn run(options: Options) -> anyhow::Result<()> {
     let client = options.target.connect().await?;
     status::find(&client, &options.service).await?;
+    if options.build {
+        return build::follow(client, &options.service, options.target.output).await;
+    }
     let (api, selector) = (Api::<Pod>::default_namespaced(client), format!("{}={}", keys::SERVICE, options.service));
     let pods = api.list(&ListParams::default().labels(&selector)).await?.items;
     let started: Vec<_> = pods.iter().filter_map(|pod| Some((pod, options.started(pod)?))).collect();

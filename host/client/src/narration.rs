@@ -8,7 +8,7 @@ use tokio::{
     sync::mpsc,
 };
 
-use crate::{output::one_line, state::State};
+use crate::{logs, output::one_line, state::State};
 
 /// While the output is not read, further lines are dropped.
 const BACKLOG: usize = 4096;
@@ -17,9 +17,15 @@ const BACKLOG: usize = 4096;
 pub async fn narrate(client: Client) {
     let (sender, mut lines) = mpsc::channel(BACKLOG);
     let services = follow(sender.clone(), Some("deleted"), |service: &Service| {
-        let status = service.status.as_ref()?;
-        let state = State::of(&service.metadata, Some(&status.common), status.routing.url.as_deref());
-        (state.ready.is_some() || !state.message.is_empty()).then(|| state.to_string())
+        let state = state(service)?;
+        (state.ready.is_some() || state.is_building() || !state.message.is_empty()).then(|| state.to_string())
+    });
+    let (hints, is_building) = (sender.clone(), |service: &Service| state(service).is_some_and(|it| it.is_building()));
+    services.subscribe(move |old, new| {
+        if let Some(key) = new.filter(|new| is_building(new) && !old.is_some_and(is_building)).map(Key::of) {
+            let namespace = Some(key.namespace.as_str()).filter(|namespace| *namespace != "default");
+            let _ = hints.try_send(format!("{key}: {}\n", logs::build_hint(&key.name, namespace)));
+        }
     });
     let autoscalers = follow(sender, None, |autoscaler: &PodAutoscaler| {
         let status = autoscaler.status.as_ref()?;
@@ -36,6 +42,11 @@ pub async fn narrate(client: Client) {
         }
     };
     tokio::join!(services.watch(&client, Config::default()), autoscalers.watch(&client, Config::default()), print);
+}
+
+fn state(service: &Service) -> Option<State> {
+    let status = service.status.as_ref()?;
+    Some(State::of(&service.metadata, Some(&status.common), status.routing.url.as_deref()))
 }
 
 fn follow<K: Kind>(

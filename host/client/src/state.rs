@@ -2,7 +2,10 @@
 
 use std::fmt;
 
-use ebb_api::status::{READY, Status, Verdict};
+use ebb_api::{
+    build::BUILDING,
+    status::{READY, Status, Verdict},
+};
 use kube::api::ObjectMeta;
 use serde::Serialize;
 
@@ -26,10 +29,15 @@ impl State {
         Self { ready, reason: verdict.reason, message: verdict.message, url: url.map(Into::into) }
     }
 
+    pub fn is_building(&self) -> bool {
+        self.ready.is_none() && self.reason == BUILDING
+    }
+
     pub fn word(&self) -> &'static str {
         match self.ready {
             Some(true) => "ready",
             Some(false) => "failed",
+            None if self.is_building() => "building",
             None => "waiting",
         }
     }
@@ -37,7 +45,7 @@ impl State {
 
 impl fmt::Display for State {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        let why = one_line(if self.message.is_empty() { &self.reason } else { &self.message });
+        let why = one_line(if self.message.is_empty() && !self.is_building() { &self.reason } else { &self.message });
         match &self.url {
             Some(url) if self.ready == Some(true) => write!(formatter, "ready at {url}"),
             _ if why.is_empty() => write!(formatter, "{}", self.word()),

@@ -1,0 +1,71 @@
+//! How long `ebb apply` waits. A build has a limit of its own, so by default its time does not count.
+
+use std::time::Duration;
+
+use anyhow::bail;
+use tokio::{sync::watch, time::timeout};
+
+const USUAL_SECONDS: u32 = 600;
+
+pub struct Clock {
+    /// A limit that the user has set holds whatever happens.
+    asked: Option<u32>,
+    /// How many builds run.
+    pauses: watch::Sender<usize>,
+}
+
+/// Stops the clock until it is dropped, and then the time begins anew.
+pub struct Pause<'a>(&'a Clock);
+
+impl Drop for Pause<'_> {
+    fn drop(&mut self) {
+        self.0.pauses.send_modify(|count| *count -= 1);
+    }
+}
+
+impl Clock {
+    pub fn new(asked: Option<u32>) -> Self {
+        Self { asked, pauses: watch::Sender::new(0) }
+    }
+
+    pub fn pause(&self) -> Pause<'_> {
+        self.pauses.send_modify(|count| *count += 1);
+        Pause(self)
+    }
+
+    pub async fn limit<T>(&self, work: impl Future<Output = T>) -> anyhow::Result<T> {
+        let (seconds, mut pauses) = (self.asked.unwrap_or(USUAL_SECONDS), self.pauses.subscribe());
+        let is_paused = |count: &usize| *count > 0 && self.asked.is_none();
+        let expiry = async {
+            while timeout(Duration::from_secs(seconds.into()), pauses.wait_for(is_paused)).await.is_ok() {
+                drop(pauses.wait_for(|count| *count == 0).await);
+            }
+        };
+        tokio::select! {
+            biased;
+            done = work => Ok(done),
+            () = expiry => bail!("not ready after {seconds} seconds; ebb goes on trying, and `ebb status` says how"),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::time::sleep;
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_build_counts_only_against_a_limit_that_was_asked_for() {
+        for (asked, deploying, is_in_time) in [(None, 599, true), (None, 601, false), (Some(600), 0, false)] {
+            let clock = Clock::new(asked);
+            let work = async {
+                let pause = clock.pause();
+                sleep(Duration::from_secs(3000)).await;
+                drop(pause);
+                sleep(Duration::from_secs(deploying)).await;
+            };
+            assert_eq!(clock.limit(work).await.is_ok(), is_in_time, "{asked:?} {deploying}");
+        }
+    }
+}
