@@ -6,11 +6,11 @@ use serde_json::{Value, json};
 
 use crate::harness::{Home, assert_has, eventually, service};
 
-fn variable(name: &str) -> String {
+pub fn variable(name: &str) -> String {
     env::var(name).unwrap_or_else(|_| panic!("{name} is not set: run this test with `make test-standalone`"))
 }
 
-fn podman(words: &[&str]) -> String {
+pub fn podman(words: &[&str]) -> String {
     let output = Command::new("podman").args(["--url", &variable("DOCKER_HOST")]).args(words).output().expect("podman");
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     String::from_utf8_lossy(&output.stdout).into()

@@ -48,6 +48,8 @@ pub fn guest(name: &str) -> Value {
 pub struct Home {
     folder: TempDir,
     engine: String,
+    /// What runs ebb, if anything.
+    wrapper: &'static [&'static str],
 }
 
 impl Home {
@@ -56,7 +58,12 @@ impl Home {
     }
 
     pub fn with_engine(engine: String) -> Self {
-        Self { folder: tempfile::tempdir().expect("a folder"), engine }
+        Self { folder: tempfile::tempdir().expect("a folder"), engine, wrapper: &[] }
+    }
+
+    /// For a test that runs as root: like any other user, ebb may then not touch the files of a container's user.
+    pub fn without_privileges(self) -> Self {
+        Self { wrapper: &["setpriv", "--inh-caps=-all", "--bounding-set=-dac_override,-fowner"], ..self }
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -68,8 +75,9 @@ impl Home {
     }
 
     pub fn command(&self, words: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_ebb"));
-        command.args(words).current_dir(&self.folder).env_clear().stdin(Stdio::null());
+        let words = [self.wrapper, &[env!("CARGO_BIN_EXE_ebb")], words].concat();
+        let mut command = Command::new(words[0]);
+        command.args(&words[1..]).current_dir(&self.folder).env_clear().stdin(Stdio::null());
         command.env("HOME", self.folder.path()).env("DOCKER_HOST", &self.engine);
         command
     }

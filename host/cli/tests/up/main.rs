@@ -6,5 +6,6 @@ mod engine;
 mod faults;
 mod first_use;
 mod harness;
+mod jobs;
 mod policies;
 mod registries;
