@@ -12,7 +12,7 @@ use tokio::runtime::Runtime;
 
 use crate::{
     engine::{podman, variable},
-    harness::{HELLO, Home, Up, assert_has, eventually},
+    harness::{Home, Up, assert_has, eventually},
 };
 
 static SHELL: LazyLock<String> = LazyLock::new(|| {
@@ -26,7 +26,7 @@ static SHELL: LazyLock<String> = LazyLock::new(|| {
 /// A shell that is the first process would ignore SIGTERM.
 const FOREVER: &str = "trap 'exit 143' TERM; echo began; sleep 1000 & wait";
 
-fn step(name: &str, script: &str) -> Value {
+pub fn step(name: &str, script: &str) -> Value {
     json!({
         "name": name,
         "image": *SHELL,
@@ -198,14 +198,6 @@ fn a_job_goes_with_the_last_of_its_owners() {
 
     home.output(&["delete", "-f", home.save(map("other"))]);
     eventually("both are gone", || (bench.job("shared").is_null() && bench.pod("shared").is_null()).then_some(()));
-}
-
-#[test]
-fn a_service_without_a_build_has_no_build_log() {
-    let home = Home::new();
-    let _up = home.up(&[]);
-    home.output(&["apply", "--no-wait", "-f", HELLO]);
-    assert_has(&home.refusal(&["logs", "hello", "--build"]), "hello-00001, has no build");
 }
 
 #[test]

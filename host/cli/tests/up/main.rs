@@ -1,6 +1,7 @@
 //! `ebb up` as a whole, through the built binary. The tests that need root or Podman run in `make test-standalone`.
 
 mod authoring;
+mod builds;
 mod components;
 mod engine;
 mod faults;

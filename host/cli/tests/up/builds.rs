@@ -1,0 +1,86 @@
+//! What the commands show of a build. The cluster tests cover building itself.
+
+use std::{
+    io::{BufRead, BufReader},
+    process::Stdio,
+};
+
+use serde_json::{Value, json};
+
+use crate::{
+    engine::variable,
+    harness::{HELLO, Home, assert_has, service},
+    jobs::step,
+};
+
+fn built(image: &str, spec: Value) -> Value {
+    let mut app = service("app", json!({"containers": [{"image": image}]}));
+    app["spec"]["build"] = json!({"apiVersion": "build.knative.dev/v1alpha1", "kind": "Build", "spec": spec});
+    app
+}
+
+#[test]
+fn a_service_without_a_build_has_no_build_log() {
+    let home = Home::new();
+    let _up = home.up(&[]);
+    home.output(&["apply", "--no-wait", "-f", HELLO]);
+    assert_has(&home.refusal(&["logs", "hello", "--build"]), "hello-00001, has no build");
+}
+
+#[test]
+fn a_builds_progress_and_its_end_are_shown() {
+    let home = Home::new();
+    let up = home.up(&[]);
+    let app =
+        built("localhost/app", json!({"timeout": "5s", "steps": [{"name": "compile", "image": "localhost/none"}]}));
+    let refusal = home.refusal(&["apply", "-f", home.save(app)]);
+    let (hint, progress) = ("app: `ebb logs app --build` follows the build", "app: building: Step 1 of 1: compile");
+    for part in [hint, progress, "no container engine answers", "timeout passed"] {
+        assert_has(&refusal, part);
+    }
+    assert_eq!(refusal.matches(hint).count(), 1);
+    up.until_line(hint);
+    up.until_line(progress);
+    assert_has(&home.refusal(&["logs", "app", "--build"]), "the build of app-00001 failed: ");
+}
+
+#[test]
+#[ignore = "needs Podman; `make test-standalone` runs it"]
+fn a_builds_log_is_followed_live_and_read_again_until_its_pod_is_gone() {
+    let home = Home::with_engine(variable("DOCKER_HOST"));
+    let up = home.up(&[]);
+    let gate = |data| json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "gate"}, "data": data});
+    let mut held = step("held", "echo same; echo same; until [ -e /gate/open ]; do sleep 0.1; done; printf end");
+    held["volumeMounts"] = json!([{"name": "gate", "mountPath": "/gate"}]);
+    let steps = [step("first", "echo one"), held, step("silent", ""), step("last", "printf '%020000d\\n' 0")];
+    let spec = json!({"steps": steps, "volumes": [{"name": "gate", "configMap": {"name": "gate"}}]});
+    let (image, long) = (variable("EBB_TEST_APP"), format!("[last] {}", "0".repeat(20_000)));
+    home.apply(gate(json!({})));
+    home.output(&["apply", "--no-wait", "-f", home.save(built(&image, spec))]);
+
+    let mut logs = home.command(&["logs", "app", "--build"]).stdout(Stdio::piped()).spawn().unwrap();
+    let mut lines = BufReader::new(logs.stdout.take().unwrap()).lines().map(Result::unwrap);
+    let expected = ["[first] one", "[held] same", "[held] same", "[held] end", &long];
+    assert_eq!(Vec::from_iter(lines.by_ref().take(3)), expected[..3]);
+    assert_has(&home.refusal(&["apply", "--timeout", "1", "-f", "app.yaml"]), "not ready after 1 seconds");
+    home.apply(gate(json!({"open": ""})));
+    assert_eq!(Vec::from_iter(lines), expected[3..]);
+    assert!(logs.wait().unwrap().success());
+    assert_eq!(home.output(&["logs", "app", "--build"]), expected.join("\n") + "\n");
+
+    up.until_line("default/app: ready");
+    up.interrupt();
+    assert!(up.wait().success());
+    let up = home.up(&[]);
+    assert_has(&home.refusal(&["logs", "app", "--build"]), "succeeded, but its pods are gone");
+
+    let failing = json!({"steps": [step("compile", "echo no such crate; exit 3"), step("push", "echo pushed")]});
+    home.output(&["apply", "--no-wait", "-f", home.save(built(&image, failing))]);
+    let output = home.run(&["logs", "app", "--build", "--output", "json"]);
+    let line: Value = serde_json::from_slice(&output.stdout).unwrap();
+    assert_eq!([&line["step"], &line["line"]], ["compile", "no such crate"]);
+    assert_eq!(output.status.code(), Some(1));
+    assert_has(&String::from_utf8_lossy(&output.stderr), "exited with code 3");
+    up.interrupt();
+    assert!(up.wait().success());
+}
