@@ -8,6 +8,17 @@ metadata:
     duck.knative.dev/podspecable: "true"
   name: configurations.serving.knative.dev
 spec:
+  conversion:
+    strategy: Webhook
+    webhook:
+      clientConfig:
+        service:
+          name: ebb-controller
+          namespace: knative-serving
+          path: /convert
+          port: 443
+      conversionReviewVersions:
+      - v1
   group: serving.knative.dev
   names:
     categories:
@@ -1626,5 +1637,72 @@ spec:
         type: object
     served: true
     storage: true
+    subresources:
+      status: {}
+  - additionalPrinterColumns:
+    - jsonPath: .status.latestCreatedRevisionName
+      name: LatestCreated
+      type: string
+    - jsonPath: .status.latestReadyRevisionName
+      name: LatestReady
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: An older way to write the object of the same name in v1.
+        properties:
+          spec:
+            description: What to run.
+            properties:
+              build:
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              generation:
+                description: Has no effect.
+                type: integer
+              revisionTemplate:
+                description: Each change makes a Revision.
+                properties:
+                  metadata:
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  spec:
+                    description: Also has the fields of v1.
+                    properties:
+                      buildName:
+                        description: A buildRef to this Build of build.knative.dev/v1alpha1.
+                        type: string
+                      concurrencyModel:
+                        description: "Single or Multi: a containerConcurrency of 1 or 0."
+                        type: string
+                      container:
+                        description: The only container.
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      generation:
+                        description: Has no effect.
+                        type: integer
+                      servingState:
+                        description: Has no effect.
+                        type: string
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                type: object
+              template:
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+            type: object
+          status:
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+        type: object
+    served: true
+    storage: false
     subresources:
       status: {}

@@ -7,6 +7,17 @@ metadata:
     app.kubernetes.io/name: ebb
   name: revisions.serving.knative.dev
 spec:
+  conversion:
+    strategy: Webhook
+    webhook:
+      clientConfig:
+        service:
+          name: ebb-controller
+          namespace: knative-serving
+          path: /convert
+          port: 443
+      conversionReviewVersions:
+      - v1
   group: serving.knative.dev
   names:
     categories:
@@ -1630,5 +1641,63 @@ spec:
         type: object
     served: true
     storage: true
+    subresources:
+      status: {}
+  - additionalPrinterColumns:
+    - jsonPath: .metadata.labels.serving\.knative\.dev/configuration
+      name: Config Name
+      type: string
+    - jsonPath: .metadata.labels.serving\.knative\.dev/configurationGeneration
+      name: Generation
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .status.actualReplicas
+      name: Actual Replicas
+      type: integer
+    - jsonPath: .status.desiredReplicas
+      name: Desired Replicas
+      type: integer
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: An older way to write the object of the same name in v1.
+        properties:
+          spec:
+            description: Also has the fields of v1.
+            properties:
+              buildName:
+                description: A buildRef to this Build of build.knative.dev/v1alpha1.
+                type: string
+              concurrencyModel:
+                description: "Single or Multi: a containerConcurrency of 1 or 0."
+                type: string
+              container:
+                description: The only container.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              generation:
+                description: Has no effect.
+                type: integer
+              servingState:
+                description: Has no effect.
+                type: string
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+          status:
+            description: Also has the fields of v1.
+            properties:
+              imageDigest:
+                description: The serving container's image, by its digest.
+                type: string
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+        type: object
+    served: true
+    storage: false
     subresources:
       status: {}

@@ -8,6 +8,17 @@ metadata:
     duck.knative.dev/addressable: "true"
   name: routes.serving.knative.dev
 spec:
+  conversion:
+    strategy: Webhook
+    webhook:
+      clientConfig:
+        service:
+          name: ebb-controller
+          namespace: knative-serving
+          path: /convert
+          port: 443
+      conversionReviewVersions:
+      - v1
   group: serving.knative.dev
   names:
     categories:
@@ -155,5 +166,53 @@ spec:
         type: object
     served: true
     storage: true
+    subresources:
+      status: {}
+  - additionalPrinterColumns:
+    - jsonPath: .status.url
+      name: URL
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: An older way to write the object of the same name in v1.
+        properties:
+          spec:
+            description: How to divide traffic.
+            properties:
+              generation:
+                description: Has no effect.
+                type: integer
+              traffic:
+                items:
+                  description: Also has the fields of v1.
+                  properties:
+                    name:
+                      description: The tag.
+                      type: string
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                type: array
+            type: object
+          status:
+            description: Also has the fields of v1.
+            properties:
+              domain:
+                description: The host of url.
+                type: string
+              domainInternal:
+                description: The host of address.url, as is address.hostname.
+                type: string
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+        type: object
+    served: true
+    storage: false
     subresources:
       status: {}

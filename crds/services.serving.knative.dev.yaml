@@ -9,6 +9,17 @@ metadata:
     duck.knative.dev/podspecable: "true"
   name: services.serving.knative.dev
 spec:
+  conversion:
+    strategy: Webhook
+    webhook:
+      clientConfig:
+        service:
+          name: ebb-controller
+          namespace: knative-serving
+          path: /convert
+          port: 443
+      conversionReviewVersions:
+      - v1
   group: serving.knative.dev
   names:
     categories:
@@ -1697,5 +1708,216 @@ spec:
         type: object
     served: true
     storage: true
+    subresources:
+      status: {}
+  - additionalPrinterColumns:
+    - jsonPath: .status.url
+      name: URL
+      type: string
+    - jsonPath: .status.latestCreatedRevisionName
+      name: LatestCreated
+      type: string
+    - jsonPath: .status.latestReadyRevisionName
+      name: LatestReady
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: An older way to write the object of the same name in v1.
+        properties:
+          spec:
+            description: >-
+              One of the modes runLatest, pinned, release and manual, or else the fields of
+              v1.
+            properties:
+              build:
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              generation:
+                description: Has no effect.
+                type: integer
+              manual:
+                description: The Service leaves its Configuration and its Route alone.
+                type: object
+              pinned:
+                description: All traffic goes to one Revision.
+                properties:
+                  configuration:
+                    description: What to run.
+                    properties:
+                      build:
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      generation:
+                        description: Has no effect.
+                        type: integer
+                      revisionTemplate:
+                        description: Each change makes a Revision.
+                        properties:
+                          metadata:
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          spec:
+                            description: Also has the fields of v1.
+                            properties:
+                              buildName:
+                                description: A buildRef to this Build of build.knative.dev/v1alpha1.
+                                type: string
+                              concurrencyModel:
+                                description: "Single or Multi: a containerConcurrency of 1 or 0."
+                                type: string
+                              container:
+                                description: The only container.
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              generation:
+                                description: Has no effect.
+                                type: integer
+                              servingState:
+                                description: Has no effect.
+                                type: string
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                        type: object
+                      template:
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                    type: object
+                  revisionName:
+                    description: The Revision that serves.
+                    type: string
+                type: object
+              release:
+                description: Traffic goes to the names current, candidate and latest.
+                properties:
+                  configuration:
+                    description: What to run.
+                    properties:
+                      build:
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      generation:
+                        description: Has no effect.
+                        type: integer
+                      revisionTemplate:
+                        description: Each change makes a Revision.
+                        properties:
+                          metadata:
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          spec:
+                            description: Also has the fields of v1.
+                            properties:
+                              buildName:
+                                description: A buildRef to this Build of build.knative.dev/v1alpha1.
+                                type: string
+                              concurrencyModel:
+                                description: "Single or Multi: a containerConcurrency of 1 or 0."
+                                type: string
+                              container:
+                                description: The only container.
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              generation:
+                                description: Has no effect.
+                                type: integer
+                              servingState:
+                                description: Has no effect.
+                                type: string
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                        type: object
+                      template:
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                    type: object
+                  revisions:
+                    description: The current Revision, and perhaps a candidate. Either may be @latest.
+                    items:
+                      type: string
+                    type: array
+                  rolloutPercent:
+                    description: The candidate's share, from 0 to 99.
+                    type: integer
+                type: object
+              runLatest:
+                description: All traffic goes to the latest ready Revision.
+                properties:
+                  configuration:
+                    description: What to run.
+                    properties:
+                      build:
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                      generation:
+                        description: Has no effect.
+                        type: integer
+                      revisionTemplate:
+                        description: Each change makes a Revision.
+                        properties:
+                          metadata:
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          spec:
+                            description: Also has the fields of v1.
+                            properties:
+                              buildName:
+                                description: A buildRef to this Build of build.knative.dev/v1alpha1.
+                                type: string
+                              concurrencyModel:
+                                description: "Single or Multi: a containerConcurrency of 1 or 0."
+                                type: string
+                              container:
+                                description: The only container.
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              generation:
+                                description: Has no effect.
+                                type: integer
+                              servingState:
+                                description: Has no effect.
+                                type: string
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                        type: object
+                      template:
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                    type: object
+                type: object
+              template:
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              traffic:
+                items:
+                  description: Also has the fields of v1.
+                  properties:
+                    name:
+                      description: The tag.
+                      type: string
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                type: array
+            type: object
+          status:
+            description: Also has the fields of v1.
+            properties:
+              domain:
+                description: The host of url.
+                type: string
+              domainInternal:
+                description: The host of address.url, as is address.hostname.
+                type: string
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+        type: object
+    served: true
+    storage: false
     subresources:
       status: {}

@@ -419,6 +419,19 @@ rules:
   - list
   - watch
   - patch
+- apiGroups:
+  - apiextensions.k8s.io
+  resourceNames:
+  - services.serving.knative.dev
+  - configurations.serving.knative.dev
+  - revisions.serving.knative.dev
+  - routes.serving.knative.dev
+  resources:
+  - customresourcedefinitions
+  verbs:
+  - list
+  - watch
+  - patch
 ---
 aggregationRule:
   clusterRoleSelectors:
@@ -999,6 +1012,32 @@ metadata:
     app.kubernetes.io/name: ebb
   name: ebb
 webhooks:
+- admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: ebb-controller
+      namespace: knative-serving
+      path: /v1alpha1
+      port: 443
+  failurePolicy: Fail
+  matchPolicy: Exact
+  name: v1alpha1.ebb.dev
+  rules:
+  - apiGroups:
+    - serving.knative.dev
+    apiVersions:
+    - v1alpha1
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - services
+    - configurations
+    - revisions
+    - routes
+    scope: Namespaced
+  sideEffects: None
 - admissionReviewVersions:
   - v1
   clientConfig:

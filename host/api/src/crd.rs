@@ -12,6 +12,7 @@ use crate::{
     ingress::Ingress,
     plugin::Plugin,
     serving::{Configuration, Revision, Route, Service},
+    v1alpha1,
     validation::is_common_volume_field,
 };
 
@@ -33,6 +34,7 @@ pub fn all() -> Vec<CustomResourceDefinition> {
             trim(root, false);
         }
     }
+    definitions.iter_mut().for_each(v1alpha1::schema::add_to);
     definitions
 }
 

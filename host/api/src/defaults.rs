@@ -16,7 +16,12 @@ use crate::{
 };
 
 pub fn service(spec: &mut ServiceSpec, old: Option<&ServiceSpec>, owner: &ObjectMeta, config: &Config) {
-    template(&mut spec.template, old.map(|old| &old.template), owner, config);
+    if spec.is_manual(owner) {
+        return;
+    }
+    // A Service that was manual has no template to stay close to.
+    let old = old.map(|old| &old.template).filter(|old| !old.spec.pod.containers.is_empty());
+    template(&mut spec.template, old, owner, config);
     if spec.traffic.is_empty() {
         spec.traffic.push(TrafficTarget { percent: Some(100), ..TrafficTarget::default() });
     }

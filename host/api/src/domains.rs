@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     serving::Address,
     status::{Status, reported},
+    v1alpha1,
 };
 
 pub const DOMAIN_CLAIMED: &str = "DomainClaimed";
@@ -51,7 +52,7 @@ pub enum TargetKind {
 impl Target {
     pub fn kind(&self) -> Option<TargetKind> {
         match (self.api_version.as_str(), self.kind.as_str()) {
-            ("serving.knative.dev/v1", "Service" | "Route") => Some(TargetKind::Route),
+            (v1alpha1::STORED_API_VERSION | v1alpha1::API_VERSION, "Service" | "Route") => Some(TargetKind::Route),
             ("v1", "Service") => Some(TargetKind::CoreService),
             _ => None,
         }

@@ -16,6 +16,7 @@ pub mod pod;
 pub mod quantity;
 pub mod serving;
 pub mod status;
+pub mod v1alpha1;
 pub mod validation;
 pub mod wasm;
 pub mod yaml;

@@ -51,6 +51,14 @@ impl Validator<'_> {
         let mut plain = service.metadata.clone();
         plain.annotations.iter_mut().for_each(|annotations| annotations.retain(|key, _| !key.starts_with(PREFIX)));
         metadata::parent(&plain, old.map(|old| &old.metadata), &root.field("metadata"));
+        if service.spec.is_manual(&service.metadata) {
+            if old.is_some_and(|old| !service.spec.traffic.is_empty() && old.spec.traffic != service.spec.traffic) {
+                root.field("spec.traffic").ignore("the Service is manual; change its Route");
+            }
+            return self.overrides(service, old);
+        }
+        // The spec of a manual Service has never been checked.
+        let old = old.filter(|old| !old.spec.is_manual(&old.metadata));
         self.template(&service.spec.template, old.map(|old| &old.spec.template), &service.metadata);
         self.build([Some(service), old].map(|service| Some((service?.build_inputs(), &service?.spec.template))));
         self.overrides(service, old);

@@ -1,5 +1,6 @@
 //! The kinds that are served.
 
+use ebb_api::v1alpha1;
 use k8s_openapi::{
     api::{apps::v1::Deployment, batch::v1::Job, core::v1 as core},
     apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
@@ -37,7 +38,10 @@ pub fn definitions() -> impl Iterator<Item = CustomResourceDefinition> {
 
 pub struct Kind {
     pub group: String,
+    /// The one that is stored.
     pub version: String,
+    /// Whether it is also served in the older version of `serving.knative.dev`.
+    pub has_v1alpha1: bool,
     pub name: String,
     pub plural: String,
     pub short_names: Vec<String>,
@@ -62,12 +66,25 @@ pub enum Form {
 
 impl Kind {
     pub fn api_version(&self) -> String {
-        if self.group.is_empty() { self.version.clone() } else { format!("{}/{}", self.group, self.version) }
+        self.api_version_of(&self.version)
     }
 
-    /// Where the kind's group and version are served, with no leading slash.
-    pub fn root(&self) -> String {
-        format!("{}/{}", if self.group.is_empty() { "api" } else { "apis" }, self.api_version())
+    pub fn api_version_of(&self, version: &str) -> String {
+        if self.group.is_empty() { version.into() } else { format!("{}/{version}", self.group) }
+    }
+
+    pub fn versions(&self) -> impl Iterator<Item = &str> {
+        std::iter::once(self.version.as_str()).chain(self.has_v1alpha1.then_some(v1alpha1::VERSION))
+    }
+
+    /// Where the kind's group is served in this version, with no leading slash.
+    pub fn root(&self, version: &str) -> String {
+        format!("{}/{}", if self.group.is_empty() { "api" } else { "apis" }, self.api_version_of(version))
+    }
+
+    /// The version in which it is served at `root`, if any.
+    pub fn version_at(&self, root: &str) -> Option<&str> {
+        self.versions().find(|version| self.root(version) == root)
     }
 
     /// As in `services.serving.knative.dev`.
@@ -113,6 +130,7 @@ fn built_in<K: k8s_openapi::Resource + Serialize + DeserializeOwned + JsonSchema
     Kind {
         group: K::GROUP.into(),
         version: K::VERSION.into(),
+        has_v1alpha1: false,
         name: K::KIND.into(),
         plural: K::URL_PATH_SEGMENT.into(),
         short_names: short_names.iter().map(ToString::to_string).collect(),
@@ -127,9 +145,10 @@ fn built_in<K: k8s_openapi::Resource + Serialize + DeserializeOwned + JsonSchema
 
 fn custom(definition: &CustomResourceDefinition) -> impl Iterator<Item = Kind> {
     let names = &definition.spec.names;
-    definition.spec.versions.iter().map(|version| Kind {
+    definition.spec.versions.iter().filter(|version| version.storage).map(|version| Kind {
         group: definition.spec.group.clone(),
         version: version.name.clone(),
+        has_v1alpha1: definition.spec.versions.iter().any(|other| !other.storage && other.name == v1alpha1::VERSION),
         name: names.kind.clone(),
         plural: names.plural.clone(),
         short_names: names.short_names.clone().unwrap_or_default(),

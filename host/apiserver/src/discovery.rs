@@ -16,7 +16,7 @@ pub fn document(store: &Store, path: &str) -> Option<Value> {
     let kinds = || store.shelves.iter().map(|shelf| &shelf.kind);
     let mut groups = BTreeMap::<_, BTreeSet<_>>::new();
     for kind in kinds().filter(|kind| !kind.group.is_empty()) {
-        groups.entry(kind.group.as_str()).or_default().insert(kind.version.as_str());
+        groups.entry(kind.group.as_str()).or_default().extend(kind.versions());
     }
     match path {
         // The version of Kubernetes whose behaviour this follows.
@@ -40,8 +40,8 @@ pub fn document(store: &Store, path: &str) -> Option<Value> {
             if let Some((name, versions)) = path.strip_prefix("apis/").and_then(|name| groups.get_key_value(name)) {
                 return Some(group(name, versions));
             }
-            let served: Vec<_> = kinds().filter(|kind| kind.root() == path).collect();
-            let version = served.first()?.api_version();
+            let served: Vec<_> = kinds().filter(|kind| kind.version_at(path).is_some()).collect();
+            let version = served.first().and_then(|kind| Some(kind.api_version_of(kind.version_at(path)?)))?;
             let resources = Value::from_iter(served.into_iter().flat_map(resources));
             Some(
                 json!({"apiVersion": "v1", "kind": "APIResourceList", "groupVersion": version, "resources": resources}),
@@ -50,8 +50,10 @@ pub fn document(store: &Store, path: &str) -> Option<Value> {
     }
 }
 
-/// `v1` sorts before `v1beta1`, and so is the preferred one.
+/// In the order of Kubernetes, the preferred one first: `v1`, `v1beta1`, `v1alpha1`.
 fn group(name: &str, versions: &BTreeSet<&str>) -> Value {
+    let mut versions = Vec::from_iter(versions);
+    versions.sort_by_key(|version| version.contains("alpha"));
     let versions =
         versions.iter().map(|version| json!({"groupVersion": format!("{name}/{version}"), "version": version}));
     let versions = Value::from_iter(versions);

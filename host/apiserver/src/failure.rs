@@ -73,6 +73,16 @@ impl Failure {
         Self { details: Some(details.into()), ..Self::new(StatusCode::UNPROCESSABLE_ENTITY, message) }
     }
 
+    /// With other names for the fields that it speaks of.
+    pub fn reworded(mut self, reword: impl Fn(&str) -> String) -> Self {
+        self.message = reword(&self.message);
+        let causes = self.details.as_mut().and_then(|details| details.get_mut("causes")?.as_array_mut());
+        for cause in causes.into_iter().flatten() {
+            cause["field"] = reword(cause["field"].as_str().unwrap_or_default()).into();
+        }
+        self
+    }
+
     fn about(self, kind: &Kind, name: &str) -> Self {
         Self { details: Some(json!({"group": kind.group, "kind": kind.plural, "name": name}).into()), ..self }
     }

@@ -8,6 +8,7 @@ mod disk;
 mod failure;
 mod janitor;
 mod listener;
+mod older;
 mod openapi;
 mod ownership;
 mod patch;

@@ -14,16 +14,16 @@ use crate::{
 pub fn document(store: &Store, root: &str) -> Option<Value> {
     let kinds = store.shelves.iter().map(|shelf| &shelf.kind);
     let Some(root) = root.strip_prefix('/') else {
-        let paths =
-            kinds.map(|kind| (kind.root(), json!({"serverRelativeURL": format!("/openapi/v3/{}", kind.root())})));
+        let roots = kinds.flat_map(|kind| kind.versions().map(|version| kind.root(version)));
+        let paths = roots.map(|root| (root.clone(), json!({"serverRelativeURL": format!("/openapi/v3/{root}")})));
         return Some(json!({"paths": Map::from_iter(paths)}));
     };
-    let kinds: Vec<_> = kinds.filter(|kind| kind.root() == root).collect();
-    let definitions = if kinds.first()?.is_custom() { catalog::definitions().collect() } else { Vec::new() };
+    let kinds: Vec<_> = kinds.filter_map(|kind| Some((kind, kind.version_at(root)?))).collect();
+    let definitions = if kinds.first()?.0.is_custom() { catalog::definitions().collect() } else { Vec::new() };
     let mut generator = SchemaSettings::openapi3().into_generator();
     let (mut paths, mut schemas) = (Map::new(), Map::new());
-    for kind in kinds {
-        let identity = json!({"group": kind.group, "version": kind.version, "kind": kind.name});
+    for (kind, version) in kinds {
+        let identity = json!({"group": kind.group, "version": version, "kind": kind.name});
         let mut schema = match kind.form {
             Form::BuiltIn { schema, .. } => {
                 let reference = schema(&mut generator);
@@ -32,7 +32,7 @@ pub fn document(store: &Store, root: &str) -> Option<Value> {
             }
             Form::Custom(_) => {
                 let definition = definitions.iter().find(|found| found.metadata.name == Some(kind.resource()))?;
-                let version = definition.spec.versions.iter().find(|version| version.name == kind.version)?;
+                let version = definition.spec.versions.iter().find(|found| found.name == version)?;
                 let mut schema = json!(version.schema.as_ref()?.open_api_v3_schema);
                 schema["properties"]["apiVersion"] = json!({"type": "string"});
                 schema["properties"]["kind"] = json!({"type": "string"});
@@ -42,16 +42,16 @@ pub fn document(store: &Store, root: &str) -> Option<Value> {
         };
         schema["x-kubernetes-group-version-kind"] = json!([identity]);
         schemas.insert(kind.name.clone(), schema);
-        paths.insert(path(kind), operations(&identity));
+        paths.insert(path(kind, root), operations(&identity));
     }
     schemas.extend(generator.take_definitions(false));
     let info = json!({"title": "ebb", "version": env!("CARGO_PKG_VERSION")});
     Some(json!({"openapi": "3.0.0", "info": info, "paths": paths, "components": {"schemas": schemas}}))
 }
 
-fn path(kind: &Kind) -> String {
+fn path(kind: &Kind, root: &str) -> String {
     let scope = if kind.is_namespaced { "/namespaces/{namespace}" } else { "" };
-    format!("/{}{scope}/{}/{{name}}", kind.root(), kind.plural)
+    format!("/{root}{scope}/{}/{{name}}", kind.plural)
 }
 
 /// With `fieldValidation` named, kubectl leaves the checking to the server. Strategic merge is not named, since the

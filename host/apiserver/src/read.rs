@@ -15,6 +15,7 @@ use tokio::{sync::broadcast, time::Instant};
 use crate::{
     Shared,
     failure::{Failure, Outcome},
+    older,
     request::Request,
     router,
     selector::Selection,
@@ -40,10 +41,11 @@ pub fn answer(request: Request) -> Outcome<Response> {
 
 /// `limit` is not honoured, which the protocol allows.
 pub fn list(request: &Request, objects: &[Arc<Object>], version: u64) -> Response {
+    let objects = &Vec::from_iter(objects.iter().map(|object| older::object(request, object)));
     if request.wants_table {
         return router::json(table::render(request, objects, &version.to_string()).to_string());
     }
-    let (api_version, kind) = (request.shelf.kind.api_version(), &request.shelf.kind.name);
+    let (api_version, kind) = (request.api_version(), &request.shelf.kind.name);
     let items = objects.iter().map(|object| &*object.json).collect::<Vec<_>>().join(",");
     let head =
         format!(r#""apiVersion":"{api_version}","kind":"{kind}List","metadata":{{"resourceVersion":"{version}"}}"#);
@@ -51,6 +53,7 @@ pub fn list(request: &Request, objects: &[Arc<Object>], version: u64) -> Respons
 }
 
 fn show(request: &Request, object: &Arc<Object>) -> String {
+    let object = &older::object(request, object);
     if !request.wants_table {
         return object.json.to_string();
     }
@@ -133,9 +136,9 @@ impl Watch {
     }
 
     fn bookmark(&self, annotations: Value) -> String {
-        let kind = &self.request.shelf.kind;
+        let (api_version, kind) = (self.request.api_version(), &self.request.shelf.kind);
         let metadata = json!({"resourceVersion": self.version.to_string(), "annotations": annotations});
-        event("BOOKMARK", json!({"apiVersion": kind.api_version(), "kind": kind.name, "metadata": metadata}))
+        event("BOOKMARK", json!({"apiVersion": api_version, "kind": kind.name, "metadata": metadata}))
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use ebb_api::v1alpha1;
 use http::{HeaderName, StatusCode, header, request::Parts};
 use serde::Deserialize;
 
@@ -27,6 +28,8 @@ pub struct Request {
     pub query: Query,
     pub content_type: String,
     pub wants_table: bool,
+    /// Whether it is in the older version of `serving.knative.dev`, and not in the one that is stored.
+    pub is_v1alpha1: bool,
 }
 
 #[derive(Clone, Default, Deserialize)]
@@ -74,7 +77,9 @@ impl Request {
         };
         let shelf = store.shelves.iter().find(|shelf| {
             let kind = &shelf.kind;
-            kind.group == group && kind.version == version && rest.first() == Some(&kind.plural.as_str())
+            kind.group == group
+                && kind.versions().any(|served| served == version)
+                && rest.first() == Some(&kind.plural.as_str())
         });
         let shelf = shelf.ok_or_else(unknown)?.clone();
         let [name, subresource] = [1, 2].map(|index| rest.get(index).map(ToString::to_string));
@@ -95,7 +100,8 @@ impl Request {
         }
         let (content_type, wants_table) =
             (first(text(header::CONTENT_TYPE), ';'), text(header::ACCEPT).contains("as=Table"));
-        Ok(Self { caller, shelf, namespace, name, subresource, query, content_type, wants_table })
+        let is_v1alpha1 = shelf.kind.version != version;
+        Ok(Self { caller, shelf, namespace, name, subresource, query, content_type, wants_table, is_v1alpha1 })
     }
 
     /// One that ebb makes of itself.
@@ -109,7 +115,12 @@ impl Request {
             query: Query { field_manager: "ebb".into(), ..Query::default() },
             content_type: String::new(),
             wants_table: false,
+            is_v1alpha1: false,
         }
+    }
+
+    pub fn api_version(&self) -> String {
+        if self.is_v1alpha1 { v1alpha1::API_VERSION.into() } else { self.shelf.kind.api_version() }
     }
 
     pub fn namespace(&self) -> &str {

@@ -14,7 +14,7 @@ use crate::{
     catalog::PODS,
     deletion, discovery,
     failure::{Failure, Outcome},
-    openapi, read,
+    older, openapi, read,
     request::{Caller, Request},
     selector::Selection,
     store::Turn,
@@ -78,7 +78,9 @@ async fn route(shared: &Arc<Shared>, caller: Caller, request: http::Request<Body
         }
         (method, _) => return Err(Failure::unsupported(format_args!("{method} /{path}"))),
     };
-    let written = in_turn(shared, request, move |shared, turn, request| operation(shared, turn, request, &content));
+    let written = in_turn(shared, request, move |shared, turn, request| {
+        older::written(request, operation(shared, turn, request, &content)?)
+    });
     written.await.map(IntoResponse::into_response)
 }
 

@@ -12,6 +12,7 @@ use crate::{
     catalog::NAMESPACES,
     deletion,
     failure::{Failure, Outcome},
+    older,
     ownership::Owners,
     patch,
     request::Request,
@@ -63,7 +64,7 @@ pub fn create(shared: &Shared, turn: &Turn, request: &Request, content: &[u8]) -
         let suffix = (0..5).filter_map(|_| fastrand::choice("bcdfghjklmnpqrstvwxz2456789".chars().collect::<Vec<_>>()));
         metadata["name"] = prefix.chars().take(58).chain(suffix).collect::<String>().into();
     }
-    save(shared, turn, request, None, new, None)
+    save_given(shared, turn, request, None, new)
 }
 
 pub fn replace(shared: &Shared, turn: &Turn, request: &Request, content: &[u8]) -> Outcome<Written> {
@@ -73,7 +74,7 @@ pub fn replace(shared: &Shared, turn: &Turn, request: &Request, content: &[u8]) 
         let cause = ("metadata.resourceVersion".into(), "must be specified for an update".into());
         return Err(Failure::invalid(kind, request.name(), &[cause]));
     }
-    save(shared, turn, request, Some(old), new, None)
+    save_given(shared, turn, request, Some(old), new)
 }
 
 pub fn patch(shared: &Shared, turn: &Turn, request: &Request, content: &[u8]) -> Outcome<Written> {
@@ -81,11 +82,14 @@ pub fn patch(shared: &Shared, turn: &Turn, request: &Request, content: &[u8]) ->
     let old = request.shelf.find(request.namespace(), request.name()).map(|old| old.value());
     if request.content_type != body::APPLY {
         let old = old?;
-        let new = patch::apply(request, old.clone(), given)?;
-        return save(shared, turn, request, Some(old), new, None);
+        let new = patch::apply(request, older::value(request, old.clone()), given)?;
+        return save_given(shared, turn, request, Some(old), new);
     }
     let old = if request.is_for_status() { Some(old?) } else { old.ok() };
-    let mut given = given;
+    older::translate(request, old, given, |old, given| apply(shared, turn, request, old, given))
+}
+
+fn apply(shared: &Shared, turn: &Turn, request: &Request, old: Option<Value>, mut given: Value) -> Outcome<Written> {
     body::check_depth(&given)?;
     let misfits = shape::fit(&request.shelf.kind, &mut given)?;
     if let Some(path) = misfits.unknown.first() {
@@ -95,6 +99,11 @@ pub fn patch(shared: &Shared, turn: &Turn, request: &Request, content: &[u8]) ->
     let mut owners = Owners::of(&new);
     owners.apply(request, &mut new, &given)?;
     save(shared, turn, request, old, new, Some(owners))
+}
+
+/// `new` is in the version of the request.
+fn save_given(shared: &Shared, turn: &Turn, request: &Request, old: Option<Value>, new: Value) -> Outcome<Written> {
+    older::translate(request, old, new, |old, new| save(shared, turn, request, old, new, None))
 }
 
 /// `owners` is given after a server-side apply, which has worked them out.

@@ -110,6 +110,15 @@ rules:
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [ebb]
     verbs: [list, watch, patch]
+  # The caBundle of the conversion webhook.
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    resourceNames:
+      - services.serving.knative.dev
+      - configurations.serving.knative.dev
+      - revisions.serving.knative.dev
+      - routes.serving.knative.dev
+    verbs: [list, watch, patch]
 ---
 # The kinds that builds may use: those in the roles with this label.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -381,6 +390,19 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata: {name: ebb}
 webhooks:
+  # It comes first, to see an object as it was written. The others are given it in v1.
+  - name: v1alpha1.ebb.dev
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Fail
+    matchPolicy: Exact
+    clientConfig: {service: {namespace: knative-serving, name: ebb-controller, path: /v1alpha1, port: 443}}
+    rules:
+      - apiGroups: [serving.knative.dev]
+        apiVersions: [v1alpha1]
+        resources: [services, configurations, revisions, routes]
+        operations: [CREATE, UPDATE]
+        scope: Namespaced
   - name: defaults.ebb.dev
     admissionReviewVersions: [v1]
     sideEffects: None

@@ -27,6 +27,8 @@ pub enum Command {
     Logs(logs::Options),
     /// Delete Services, or what manifests describe.
     Delete(delete::Options),
+    /// Print manifests, with those of serving.knative.dev/v1alpha1 rewritten as v1.
+    Convert(manifests::convert::Options),
 }
 
 impl Command {
@@ -36,6 +38,7 @@ impl Command {
             Self::Status(options) => status::run(options).await,
             Self::Logs(options) => logs::run(options).await,
             Self::Delete(options) => delete::run(options).await,
+            Self::Convert(options) => manifests::convert::run(&options),
         })
     }
 }

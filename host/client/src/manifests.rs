@@ -1,6 +1,7 @@
 //! Reads manifests from files, directories and standard input.
 
 mod components;
+pub(crate) mod convert;
 #[cfg(test)]
 mod tests;
 
@@ -43,18 +44,29 @@ impl fmt::Display for Manifest {
     }
 }
 
+/// A document of a file or an item of a `List`, which need not be a manifest.
+struct Document {
+    origin: String,
+    object: Value,
+    file: PathBuf,
+}
+
 /// A directory stands for its `.yaml`, `.yml` and `.json` files, and `-` for standard input.
 pub fn read(paths: &[PathBuf]) -> anyhow::Result<Vec<Manifest>> {
-    let mut manifests = Vec::new();
+    documents(paths)?.into_iter().map(Document::into_manifest).collect()
+}
+
+fn documents(paths: &[PathBuf]) -> anyhow::Result<Vec<Document>> {
+    let mut documents = Vec::new();
     for path in paths {
-        let before = manifests.len();
+        let before = documents.len();
         for file in files(path).with_context(|| format!("cannot read {}", path.display()))? {
             let content = content(&file).with_context(|| format!("cannot read {}", file.display()))?;
-            manifests.extend(parse(&file, &content)?);
+            documents.extend(parse(&file, &content)?);
         }
-        ensure!(manifests.len() > before, "{} holds no manifest", path.display());
+        ensure!(documents.len() > before, "{} holds no manifest", path.display());
     }
-    Ok(manifests)
+    Ok(documents)
 }
 
 fn files(path: &Path) -> io::Result<Vec<PathBuf>> {
@@ -78,7 +90,7 @@ fn content(file: &Path) -> anyhow::Result<Vec<u8>> {
     Ok(content)
 }
 
-fn parse(file: &Path, content: &[u8]) -> anyhow::Result<Vec<Manifest>> {
+fn parse(file: &Path, content: &[u8]) -> anyhow::Result<Vec<Document>> {
     let (text, _, is_damaged) = encoding_rs::UTF_8.decode(content);
     if is_damaged {
         let line = text.split('\n').take_while(|line| !line.contains(char::REPLACEMENT_CHARACTER)).count() + 1;
@@ -90,7 +102,7 @@ fn parse(file: &Path, content: &[u8]) -> anyhow::Result<Vec<Manifest>> {
         anyhow!("{}{line}: {}", file.display(), yaml::describe(&error))
     })?;
 
-    let mut manifests = Vec::new();
+    let mut found = Vec::new();
     for document in documents.into_iter().filter(|document| !document.value.is_null()) {
         let (origin, mut value) = (format!("{}:{}", file.display(), document.referenced.line()), document.value);
         let is_list = value["kind"].as_str().is_some_and(|kind| kind.ends_with("List"));
@@ -102,11 +114,15 @@ fn parse(file: &Path, content: &[u8]) -> anyhow::Result<Vec<Manifest>> {
                 .collect(),
             _ => vec![(value, origin)],
         };
-        for (object, origin) in objects {
-            manifests.push(Manifest::new(object, &origin, file).with_context(|| origin.clone())?);
-        }
+        found.extend(objects.into_iter().map(|(object, origin)| Document { origin, object, file: file.into() }));
     }
-    Ok(manifests)
+    Ok(found)
+}
+
+impl Document {
+    fn into_manifest(self) -> anyhow::Result<Manifest> {
+        Manifest::new(self.object, &self.origin, &self.file).context(self.origin)
+    }
 }
 
 impl Manifest {
@@ -131,16 +147,19 @@ impl Manifest {
         ensure!(is_name && !name.starts_with('.'), "metadata.name {name:?} may have only letters, digits, '-' and '.'");
 
         let kind = version.parse::<GroupVersion>()?.with_kind(&kind);
-        object.as_object_mut().map(|fields| fields.remove("status"));
-        object["metadata"]
-            .as_object_mut()
-            .into_iter()
-            .for_each(|fields| fields.retain(|key, _| !STAMPS.contains(&&**key)));
+        Self::unstamp(&mut object);
         if (&*version, &*kind.kind) == ("v1", "Secret") {
             encode_string_data(&mut object);
         }
         let folder = file.parent().unwrap_or(file).into();
         Ok(Self { origin: origin.into(), kind, namespace, name, object, folder })
+    }
+
+    fn unstamp(object: &mut Value) {
+        object.as_object_mut().map(|fields| fields.remove("status"));
+        if let Some(Value::Object(metadata)) = object.get_mut("metadata") {
+            metadata.retain(|key, _| !STAMPS.contains(&&**key));
+        }
     }
 }
 

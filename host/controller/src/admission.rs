@@ -1,6 +1,8 @@
-//! The admission webhook: defaults at `/mutate`, and every fault at `/validate`.
+//! The webhooks: defaults at `/mutate`, every fault at `/validate`, and the older version at `/v1alpha1` and `/convert`.
 
 mod certificate;
+mod conversion;
+mod definitions;
 mod review;
 
 use std::{sync::Arc, time::Duration};
@@ -33,6 +35,9 @@ use tokio_util::sync::CancellationToken;
 /// An object and its old version, each within the API server's limit of 3 MiB.
 const MAX_REVIEW_BYTES: usize = 7 << 20;
 
+/// The API server may send a whole list at once.
+const MAX_CONVERSION_BYTES: usize = 64 << 20;
+
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Longer than the API server keeps an idle connection.
@@ -55,6 +60,8 @@ pub async fn serve(
     let router = Router::new()
         .route("/mutate", post(|state, review| answer(state, review, Reviewer::mutate)))
         .route("/validate", post(|state, review| answer(state, review, Reviewer::validate)))
+        .route("/v1alpha1", post(|state, review| answer(state, review, conversion::admit)))
+        .route("/convert", post(conversion::answer).layer(DefaultBodyLimit::max(MAX_CONVERSION_BYTES)))
         .layer(DefaultBodyLimit::max(MAX_REVIEW_BYTES))
         .with_state(Arc::new(reviewer));
 
@@ -93,6 +100,11 @@ async fn answer(
     phase: Phase,
 ) -> Result<Review, StatusCode> {
     let request = review.try_into().map_err(|_| StatusCode::BAD_REQUEST)?;
-    let response = spawn_blocking(move || phase(&reviewer, &request)).await;
+    let response = spawn_blocking(move || {
+        let mut response = phase(&reviewer, &request);
+        conversion::reword(&request, &mut response);
+        response
+    })
+    .await;
     Ok(Json(response.map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?.into_review()))
 }

@@ -25,5 +25,6 @@ mod rollouts;
 mod routes;
 mod runtime;
 mod scaling;
+mod v1alpha1;
 mod visibility;
 mod wasm;

@@ -46,3 +46,13 @@ fn apply_fails_with_the_cause() {
     let refusal = apply(App::named("app").spec("timeoutSeconds", -1));
     assert!(refusal.contains("ebb: -:1: Service \"app\": ") && refusal.contains("timeoutSeconds"), "{refusal}");
 }
+
+#[test]
+fn convert_rewrites_only_what_is_older_and_names_the_line_of_a_fault() {
+    let other = "apiVersion: v1\nkind: Secret\nmetadata:\n  generateName: a-\nstringData:\n  a: \"1\"\n---\n";
+    let route = "apiVersion: serving.knative.dev/v1alpha1\nkind: Route\nspec:\n  traffic:\n  - name: a\n";
+    let converted = route.replace("v1alpha1", "v1").replace("name", "tag");
+    assert_eq!(ebb("convert").manifest(format!("{other}{route}")).run(), format!("{other}{converted}"));
+    let refusal = ebb("convert").manifest(format!("{other}{route}    tag: b\n")).refusal();
+    assert_eq!(refusal, "ebb: -:8: spec.traffic[0]: may have only one of name and tag\n");
+}

@@ -34,6 +34,7 @@ fn each_component_has_only_the_rights_it_needs() {
         ("controller", "create configmaps"),
         ("controller", "create pods --subresource=exec"),
         ("controller", "create rolebindings"),
+        ("controller", "patch customresourcedefinitions/plugins.ebb.dev"),
         ("proxy", "list secrets"),
         ("proxy", "patch deployments"),
         ("proxy", "patch pods"),

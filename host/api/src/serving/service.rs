@@ -1,4 +1,4 @@
-use kube::CustomResource;
+use kube::{CustomResource, api::ObjectMeta};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -6,6 +6,7 @@ use super::{LatestRevisions, RevisionTemplate, Routing, TrafficTarget};
 use crate::{
     build::Build,
     status::{Status, reported},
+    v1alpha1,
 };
 
 pub const CONFIGURATIONS_READY: &str = "ConfigurationsReady";
@@ -34,6 +35,14 @@ pub struct ServiceSpec {
     /// By default, everything goes to the latest ready Revision.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub traffic: Vec<TrafficTarget>,
+}
+
+impl ServiceSpec {
+    /// Whether the Service leaves its Configuration and its Route alone. Giving it a container ends that.
+    pub fn is_manual(&self, metadata: &ObjectMeta) -> bool {
+        self.template.spec.pod.containers.is_empty()
+            && metadata.annotations.as_ref().is_some_and(|annotations| annotations.contains_key(v1alpha1::MANUAL))
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

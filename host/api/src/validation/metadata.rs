@@ -6,7 +6,7 @@ use crate::{
     Entries,
     config::{REDIRECTS, Reader, ignored, rules},
     faults::Path,
-    keys, names,
+    keys, names, v1alpha1,
     wasm::AllowedHosts,
 };
 
@@ -39,6 +39,7 @@ pub fn parent(metadata: &ObjectMeta, old: Option<&ObjectMeta>, path: &Path) {
     }
     Reader::new(&annotations, &path).get(keys::ROLLOUT_DURATION.0, rules::SECONDS);
     networking(&annotations, &path);
+    v1alpha1::check_not_forged(&annotations, &path);
 }
 
 pub fn networking(annotations: &Entries, path: &Path) {
@@ -87,6 +88,7 @@ pub fn template(metadata: &ObjectMeta, parent: &ObjectMeta, path: &Path) {
 }
 
 pub fn revision_annotations(annotations: &Entries, path: &Path) {
+    v1alpha1::check_not_forged(annotations, path);
     Reader::new(annotations, path).get(keys::PROGRESS_DEADLINE.0, rules::SECONDS);
     if let Some(Err(entry)) = annotations.get(keys::ALLOWED_HOSTS).map(|list| list.parse::<AllowedHosts>()) {
         path.at(keys::ALLOWED_HOSTS).expected("hosts such as api.example.com, *.example.org or localhost:9000", entry);

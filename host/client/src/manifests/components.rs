@@ -3,7 +3,10 @@
 use std::{fs, path::Path};
 
 use anyhow::{Context, ensure};
-use ebb_api::wasm::{self, MAX_COMPONENT_BYTES, RUNTIME_CLASS, Source};
+use ebb_api::{
+    v1alpha1,
+    wasm::{self, MAX_COMPONENT_BYTES, RUNTIME_CLASS, Source},
+};
 use serde_json::Value;
 
 use super::Manifest;
@@ -18,9 +21,10 @@ impl Manifest {
         {
             *file = std::path::absolute(self.folder.join(&*file))?.display().to_string();
         }
-        if let Some(pod) =
-            object.pointer_mut("/spec/template/spec").filter(|pod| pod["runtimeClassName"] == RUNTIME_CLASS)
-            && let Some(Value::String(image)) = pod.pointer_mut("/containers/0/image")
+        let place = v1alpha1::revision_spec(&object).unwrap_or("/spec/template/spec".into());
+        if let Some(pod) = object.pointer_mut(&place).filter(|pod| pod["runtimeClassName"] == RUNTIME_CLASS)
+            && let Some(Value::String(image)) =
+                pod.pointer_mut(if pod["container"].is_null() { "/containers/0/image" } else { "/container/image" })
         {
             let path = match image.parse() {
                 Ok(Source::File { path, sha256: None }) => path,

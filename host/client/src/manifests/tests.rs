@@ -6,8 +6,9 @@ use super::*;
 const CLEAN: &str = "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: one\ndata:\n  text: |\n    é\n    b\n";
 
 fn objects(content: impl AsRef<[u8]>) -> Result<Vec<Value>, String> {
-    let manifests = parse(Path::new("app.yaml"), content.as_ref()).map_err(|error| format!("{error:#}"))?;
-    Ok(manifests.into_iter().map(|manifest| manifest.object).collect())
+    let objects = parse(Path::new("app.yaml"), content.as_ref())
+        .and_then(|documents| documents.into_iter().map(|document| Ok(document.into_manifest()?.object)).collect());
+    objects.map_err(|error| format!("{error:#}"))
 }
 
 #[test]

@@ -27,6 +27,7 @@ use serde::Serialize;
 use serde_json::json;
 use tokio::{sync::watch, time::sleep};
 
+use super::definitions::Definitions;
 use crate::write;
 
 const SECRET: &str = "ebb-webhook";
@@ -98,6 +99,7 @@ struct Stored {
     secret: Cache<Secret>,
     mutating: Cache<MutatingWebhookConfiguration>,
     validating: Cache<ValidatingWebhookConfiguration>,
+    definitions: Definitions,
 }
 
 impl Certificates {
@@ -108,7 +110,12 @@ impl Certificates {
 
     pub async fn keep(&self, client: &Client) {
         let stored = Stored::default();
-        let mut changes = [stored.secret.changes(), stored.mutating.changes(), stored.validating.changes()];
+        let mut changes = [
+            stored.secret.changes(),
+            stored.mutating.changes(),
+            stored.validating.changes(),
+            stored.definitions.changes(),
+        ];
         let keep = async {
             tokio::join!(stored.secret.filled(), stored.mutating.filled(), stored.validating.filled());
             loop {
@@ -119,11 +126,12 @@ impl Certificates {
                     },
                     |()| Duration::from_secs(3600),
                 );
-                let [secret, mutating, validating] = &mut changes;
+                let [secret, mutating, validating, definitions] = &mut changes;
                 tokio::select! {
                     _ = secret.changed() => {}
                     _ = mutating.changed() => {}
                     _ = validating.changed() => {}
+                    _ = definitions.changed() => {}
                     () = sleep(pause) => {}
                 }
             }
@@ -134,6 +142,7 @@ impl Certificates {
             stored.secret.watch_in(client, SYSTEM_NAMESPACE, named(SECRET)),
             stored.mutating.watch(client, named(CONFIGURATION)),
             stored.validating.watch(client, named(CONFIGURATION)),
+            stored.definitions.watch(client),
         );
     }
 
@@ -154,6 +163,8 @@ impl Certificates {
         };
         trust(client, &stored.mutating, &issued.bundle).await?;
         trust(client, &stored.validating, &issued.bundle).await?;
+        // Admission in v1 needs no conversion, and goes ahead without.
+        let converting = stored.definitions.trust(client, &issued.bundle).await;
         if served.is_some_and(|served| {
             served.certificate != issued.certificate && issued.bundle.contains(&served.certificate)
         }) {
@@ -161,7 +172,7 @@ impl Certificates {
         }
         let certified = issued.certified()?;
         self.0.send_replace(Some((issued, certified)));
-        Ok(())
+        converting.context("cannot give it to the resource definitions")
     }
 }
 

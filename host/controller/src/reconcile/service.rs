@@ -7,8 +7,9 @@ use ebb_api::{
         ServiceStatus,
     },
     status::{Reported, Verdict},
+    v1alpha1,
 };
-use ebb_cache::Key;
+use ebb_cache::{Cache, Key, Kind};
 use jiff::Timestamp;
 use kube::ResourceExt;
 
@@ -21,6 +22,11 @@ use crate::{
 
 pub async fn reconcile(cluster: &Cluster, key: &Key) -> Outcome {
     let Some(service) = live(&cluster.services, key) else { return Ok(None) };
+    if service.spec.is_manual(&service.metadata) {
+        let (configuration, route) = (as_found(&cluster.configurations, key), as_found(&cluster.routes, key));
+        let status = status(&service, &configuration, &route, Timestamp::now());
+        return cluster.report(&cluster.services, &*service, status).await.map(|()| None);
+    }
     let configuration = cluster.apply(&cluster.configurations, configuration(&service)).await?;
     // The traffic may name the template's own Revision, and the Route would fail until that exists.
     let is_early =
@@ -31,6 +37,14 @@ pub async fn reconcile(cluster: &Cluster, key: &Key) -> Outcome {
     Ok(retry(&configuration).or(retry(&route)))
 }
 
+/// What a manual Service reports on.
+fn as_found<K: Kind>(cache: &Cache<K>, key: &Key) -> Child<K> {
+    cache.get(key).ok_or_else(|| {
+        let (kind, name) = (K::kind(&()), &key.name);
+        Verdict::failed("Manual", format!("The Service is manual, and there is no {kind} {name:?}. Create it."))
+    })
+}
+
 /// The scaling loop reads its overrides from the Service itself.
 fn passed_on(service: &Service) -> Entries {
     service
@@ -38,6 +52,7 @@ fn passed_on(service: &Service) -> Entries {
         .clone()
         .into_iter()
         .filter(|(key, _)| !keys::is_scaling(key) && key != build::KINDS && key != build::REBUILD)
+        .filter(|(key, _)| !v1alpha1::is_hint(key))
         .collect()
 }
 
@@ -97,11 +112,14 @@ fn status(
     let configured = readiness(configuration, "Configuration");
     let mut routed = readiness(route, "Route");
     let mut following = status.routing.traffic.iter().filter(|target| target.latest_revision == Some(true));
-    if routed.is_true() && following.any(|target| target.revision_name != status.latest.ready) {
+    // The Route of a manual Service may follow any Configuration.
+    let is_managed = !service.spec.is_manual(&service.metadata);
+    if is_managed && routed.is_true() && following.any(|target| target.revision_name != status.latest.ready) {
         routed = Verdict::waiting("TrafficNotMigrated", "Traffic has not yet moved to the latest ready Revision.");
     }
     // A Route may still be failing for the sake of an earlier template.
-    if routed.is_false()
+    if is_managed
+        && routed.is_false()
         && routed.reason == super::route::REVISION_MISSING
         && configuration.as_ref().is_ok_and(|child| is_ahead(child, route))
     {

@@ -1,0 +1,61 @@
+//! `ebb convert`.
+
+use std::path::PathBuf;
+
+use anyhow::{anyhow, ensure};
+use ebb_api::{
+    keys,
+    v1alpha1::{self, API_VERSION, MANUAL, STORED_API_VERSION},
+};
+use serde_json::Value;
+
+use super::{Document, Manifest};
+use crate::output;
+
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  ebb convert -f old.yaml > new.yaml")]
+pub struct Options {
+    /// A file, a directory of .yaml, .yml and .json files, or - for standard input.
+    #[arg(short = 'f', long = "filename", value_name = "FILE|DIR", required = true)]
+    files: Vec<PathBuf>,
+}
+
+pub fn run(options: &Options) -> anyhow::Result<()> {
+    let (mut texts, mut refusals) = (Vec::new(), Vec::new());
+    for Document { origin, mut object, .. } in super::documents(&options.files)? {
+        match convert(&mut object) {
+            Ok(()) => texts.push(serde_saphyr::to_string(&object)?),
+            Err(error) => refusals.extend(error.to_string().lines().map(|fault| format!("{origin}: {fault}"))),
+        }
+        if !object["metadata"]["annotations"][MANUAL].is_null() {
+            output::remark(format_args!("warning: {origin}: v1 has no manual mode; only ebb knows {MANUAL}"));
+        }
+    }
+    ensure!(refusals.is_empty(), refusals.join("\n"));
+    let text = texts.join("---\n");
+    Ok(output::print(text.strip_suffix('\n').unwrap_or(&text))?)
+}
+
+fn convert(object: &mut Value) -> anyhow::Result<()> {
+    if object["kind"] == "DomainMapping"
+        && let Some(version) = object.pointer_mut("/spec/ref/apiVersion").filter(|version| *version == API_VERSION)
+    {
+        *version = STORED_API_VERSION.into();
+    }
+    if !v1alpha1::is_written_in(object) {
+        return Ok(());
+    }
+    Manifest::unstamp(object);
+    v1alpha1::admit(object, None).map_err(|faults| anyhow!("{faults}"))?;
+    v1alpha1::to_v1(object);
+    // The file is now the record of how the object is written.
+    if let Some(Value::Object(metadata)) = object.get_mut("metadata")
+        && let Some(Value::Object(annotations)) = metadata.get_mut("annotations")
+    {
+        annotations.retain(|key, _| key == MANUAL || !(v1alpha1::is_hint(key) || key == keys::LAST_APPLIED));
+        if annotations.is_empty() {
+            metadata.remove("annotations");
+        }
+    }
+    Ok(())
+}
