@@ -212,7 +212,6 @@ fn a_manifest_of_either_version_replaces_one_of_the_other() {
 
 #[test]
 fn a_refusal_names_the_field_as_it_was_written() {
-    let test = Test::shared();
     let mut two_modes = run_latest(json!({}));
     two_modes["spec"]["manual"] = json!({});
     let revision = "spec.runLatest.configuration.revisionTemplate.spec";
@@ -228,13 +227,16 @@ fn a_refusal_names_the_field_as_it_was_written() {
         (run_latest(json!({"container": {"stdin": true}})), format!("{revision}.container.stdin: ")),
         (run_latest(json!({"container": {"imagee": "a"}})), "imagee".into()),
     ];
-    // First as a new object, and then as a change.
-    for _ in 0..2 {
-        for (apply, (manifest, expected)) in APPLIES.iter().flat_map(|apply| cases.iter().map(move |it| (apply, it))) {
-            let refusal = test.kubectl(apply).manifest(manifest).refusal();
-            assert!(refusal.contains(expected), "{apply}: {refusal}");
+    for apply in APPLIES {
+        let test = Test::shared();
+        // First as a new object, and then as a change.
+        for _ in 0..2 {
+            for (manifest, expected) in &cases {
+                let refusal = test.kubectl(apply).manifest(manifest).refusal();
+                assert!(refusal.contains(expected), "{apply}: {refusal}");
+            }
+            test.kubectl(apply).manifest(run_latest(json!({}))).run();
         }
-        test.kubectl(APPLIES[1]).manifest(run_latest(json!({}))).run();
     }
 }
 

@@ -1,6 +1,6 @@
 //! Losing the controller, or its certificate.
 
-use crate::harness::{App, Test, system};
+use crate::harness::{App, Test, eventually, system};
 
 #[test]
 fn controller_restart_disturbs_no_service() {
@@ -35,6 +35,7 @@ fn deleted_webhook_certificate_is_replaced() {
     }
     system::until_admitting();
     assert_eq!(test.deploy(&App::named("app")).revision(), "app-00001");
+    eventually("the webhook converts", || test.kubectl("get services.v1alpha1.serving.knative.dev app").try_run());
 }
 
 #[test]
