@@ -77,6 +77,10 @@ impl Kind {
         std::iter::once(self.version.as_str()).chain(self.has_v1alpha1.then_some(v1alpha1::VERSION))
     }
 
+    pub fn is_served_as(&self, api_version: &str) -> bool {
+        self.versions().any(|version| self.api_version_of(version) == api_version)
+    }
+
     /// Where the kind's group is served in this version, with no leading slash.
     pub fn root(&self, version: &str) -> String {
         format!("{}/{}", if self.group.is_empty() { "api" } else { "apis" }, self.api_version_of(version))

@@ -127,8 +127,8 @@ fn follow_owners(store: &Store, object: &Object, has_dependents: bool) -> Option
     let (mut lost, mut is_kept, mut is_awaited) = (Vec::new(), false, false);
     for reference in owners(object) {
         let mut shelves = store.shelves.iter();
-        let shelf = shelves
-            .find(|shelf| shelf.kind.name == reference.kind && shelf.kind.api_version() == reference.api_version);
+        let shelf =
+            shelves.find(|shelf| shelf.kind.name == reference.kind && shelf.kind.is_served_as(&reference.api_version));
         let Some(shelf) = shelf else {
             is_kept = true;
             continue;

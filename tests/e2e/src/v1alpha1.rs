@@ -65,7 +65,12 @@ fn a_service_is_served_and_read_in_both_versions() {
     let explained = test.kubectl("explain ksvc.spec.release --api-version=serving.knative.dev/v1alpha1").run();
     assert!(explained.contains("rolloutPercent"), "{explained}");
 
+    let owner =
+        json!({"apiVersion": old["apiVersion"], "kind": "Service", "name": "app", "uid": old["metadata"]["uid"]});
+    let metadata = json!({"name": "owned", "ownerReferences": [owner]});
+    test.apply(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}));
     test.kubectl("delete").manifest(&written).run();
+    test.object("configmap", "owned").until_gone();
     test.object("revision", "app-00001").until_gone();
 }
 
