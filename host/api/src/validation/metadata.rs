@@ -6,7 +6,7 @@ use crate::{
     Entries, autoscaling,
     config::{REDIRECTS, Reader, ignored, rules},
     faults::Path,
-    keys, names,
+    keys, names, v1alpha1,
     wasm::AllowedHosts,
 };
 
@@ -43,6 +43,7 @@ pub fn parent(metadata: &ObjectMeta, old: Option<&ObjectMeta>, path: &Path) {
     if annotations.contains_key(keys::NO_GC) {
         path.at(keys::NO_GC).ignore("write it in the template, or on a Revision");
     }
+    v1alpha1::check_not_forged(&annotations, &path);
 }
 
 pub fn networking(annotations: &Entries, path: &Path) {
@@ -94,6 +95,7 @@ pub fn template(metadata: &ObjectMeta, parent: &ObjectMeta, path: &Path) {
 }
 
 pub fn revision_annotations(annotations: &Entries, path: &Path) {
+    v1alpha1::check_not_forged(annotations, path);
     Reader::new(annotations, path).get(keys::PROGRESS_DEADLINE.0, rules::SECONDS);
     if let Some(Err(entry)) = annotations.get(keys::ALLOWED_HOSTS).map(|list| list.parse::<AllowedHosts>()) {
         path.at(keys::ALLOWED_HOSTS).expected("hosts such as api.example.com, *.example.org or localhost:9000", entry);
