@@ -61,7 +61,7 @@ spec:
     git-image: $EBB_TEST_BUILDER
     template.copy: |
       parameters: [{name: FROM}]
-      steps: [{name: copy, image: "$EBB_TEST_BUILDER", command: [crane, copy, "\${FROM}", "\$(IMAGE)"]}]
+      steps: [{name: copy, image: "$EBB_TEST_BUILDER", command: [crane, --insecure, copy, "\${FROM}", "\$(IMAGE)"]}]
 YAML
 }
 

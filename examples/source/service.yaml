@@ -18,13 +18,9 @@ spec:
         - name: pack
           image: alpine/git:v2.49.1
           command: [git, -c, safe.directory=/workspace, archive, --prefix=usr/share/nginx/html/, -o, site.tar, HEAD]
-        - name: assemble
-          image: gcr.io/go-containerregistry/crane:latest
-          command: [crane, append, -b, "nginxinc/nginx-unprivileged:alpine", -f, site.tar, -t, $(IMAGE), -o, image.tar]
         - name: push
           image: gcr.io/go-containerregistry/crane:latest
-          # What a step writes to this file tells ebb the image's digest.
-          command: [crane, push, image.tar, $(IMAGE), --image-refs, /dev/termination-log]
+          command: [crane, append, -b, "nginxinc/nginx-unprivileged:alpine", -f, site.tar, -t, $(IMAGE)]
           env: [{name: DOCKER_CONFIG, value: /login}]
           volumeMounts: [{name: login, mountPath: /login}]
       volumes:

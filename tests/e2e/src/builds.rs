@@ -61,6 +61,7 @@ fn example_goes_from_git_to_a_url_and_builds_only_what_changed() {
         ("registry.example.com/team/site", target(&test)),
         ("alpine/git:v2.49.1", builder()),
         ("gcr.io/go-containerregistry/crane:latest", builder()),
+        ("[crane,", "[crane, --insecure,".into()),
         ("nginxinc/nginx-unprivileged:alpine", environment::pinned_app_image()),
     ];
     let example =
@@ -74,7 +75,7 @@ fn example_goes_from_git_to_a_url_and_builds_only_what_changed() {
         text(&site.get("/read/usr/share/nginx/html/index.html")["text"]).to_owned()
     };
     test.apply(&example);
-    service.until("names a step", |it| condition(it, "Ready")["message"].to_string().contains(" of 6: "));
+    service.until("names a step", |it| condition(it, "Ready")["message"].to_string().contains(" of 5: "));
     let log = ebb(&format!("logs site --build --namespace {}", test.name)).run();
     assert!(log.contains("FETCH_HEAD") && log.contains("@sha256:"), "{log}");
     assert!(page().ends_with("to a URL.\nmain\n"));
@@ -111,6 +112,16 @@ fn template_builds_and_an_annotation_builds_again() {
     test.kubectl("annotate ksvc app ebb.dev/rebuild=now").run();
     test.object("ksvc", "app").until_status("latestReadyRevisionName", "app-00002");
     assert_eq!(jobs(&test).len(), 2);
+}
+
+#[test]
+fn digest_that_a_step_reports_is_run_whatever_the_tag_names() {
+    let test = Test::shared();
+    let pinned = environment::pinned_app_image();
+    let absent = format!("{}/ebb-test-app:absent", environment::variable("CLUSTER_REGISTRY"));
+    let build = script(&format!("echo {pinned} >/dev/termination-log"));
+    test.deploy(&App::named("app").container("image", absent).build(build));
+    assert_eq!(test.object("revision", "app-00001").get()["status"]["containerStatuses"][0]["imageDigest"], pinned);
 }
 
 /// Returns the Service's message.

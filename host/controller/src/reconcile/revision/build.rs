@@ -238,6 +238,6 @@ fn conclude(
 fn failure(reason: &str, message: &str) -> Verdict {
     Verdict::failed(
         reason,
-        format!("The build failed. {message:.3000}\nChange it, or the annotation {REBUILD}, to run it again."),
+        format!("The build failed; change it, or the annotation {REBUILD}, to run it again. {message:.3000}"),
     )
 }
