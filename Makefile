@@ -88,13 +88,14 @@ static: wasm-target
 	cargo rustc --locked --release --package ebb --bin ebb -- -C target-feature=+crt-static
 	cargo rustc --locked --release --package ebb-pod --bin ebb-pod -- -C target-feature=+crt-static
 
-## make dist           Pack ebb for this kind of machine, with the examples and the manual, in target/dist.
+## make dist           Pack ebb for this kind of machine, with the examples and the manual, in target/dist with checksums.
 dist: $(if $(findstring linux,$(HOST)),static,wasm-target)
 	$(if $(findstring linux,$(HOST)),,cargo build --locked --release --package ebb)
 	name=$$($(TARGET)/release/ebb --version | tr ' ' -)-$(HOST) && folder=$(TARGET)/dist/$$name && \
 	  rm -rf "$$folder" && mkdir -p "$$folder/examples" && \
 	  cp -R $(TARGET)/release/ebb README.md LICENSE docs "$$folder" && cp examples/*.yaml "$$folder/examples" && \
 	  tar -czf "$$folder.tar.gz" -C $(TARGET)/dist "$$name" && rm -r "$$folder" && echo "$$folder.tar.gz"
+	cd $(TARGET)/dist && $(if $(findstring linux,$(HOST)),sha256sum,shasum -a 256) *.tar.gz >SHA256SUMS
 
 ## make image          Build the container image. IMAGE names it; DOCKER=podman changes the builder.
 image:

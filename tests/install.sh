@@ -6,16 +6,15 @@
 
 system() { kubectl --namespace knative-serving "$@"; }
 
-# install_ebb DIRECTORY installs the ebb and ebb-pod found there with Kourier's Envoy, and exports EBB_BINARY and
-# EBB_IMAGE. The default class is ebb.
+# install_ebb DIRECTORY installs the ebb and ebb-pod found there with Kourier's Envoy, and exports EBB_BINARY,
+# EBB_IMAGE and EBB_ENVOY_IMAGE. The default class is ebb.
 install_ebb() {
-  local envoy
-  envoy=$(tests/push-image "$CLUSTER_REGISTRY/envoy" "$1/../envoy/envoy/_bin/envoy")
+  EBB_ENVOY_IMAGE=$(tests/push-image "$CLUSTER_REGISTRY/envoy" "$1/../envoy/envoy/_bin/envoy")
   EBB_BINARY=$(realpath "$1/ebb")
   EBB_IMAGE=$(tests/push-image "$CLUSTER_REGISTRY/ebb" "$1/ebb" "$1/ebb-pod")
-  export EBB_BINARY EBB_IMAGE
-  "$EBB_BINARY" manifests --image "$EBB_IMAGE" --ingress kourier --envoy-image "$envoy" |
-    sed '/^data:$/{N;/\n  ingress-class:/d}' | kubectl apply --server-side -f - >/dev/null
+  export EBB_BINARY EBB_IMAGE EBB_ENVOY_IMAGE
+  "$EBB_BINARY" manifests --image "$EBB_IMAGE" --ingress kourier --envoy-image "$EBB_ENVOY_IMAGE" |
+    sed '/^data:$/{N;/\n  ingress-class:/d}' | kubectl apply --server-side --force-conflicts -f - >/dev/null
 }
 
 # push_test_images TARGET publishes the test app and the test component, in both registries, and exports EBB_TEST_APP.

@@ -29,13 +29,18 @@ pub fn all() -> Vec<CustomResourceDefinition> {
         Image::crd(),
         Plugin::crd(),
     ];
-    for version in definitions.iter_mut().flat_map(|definition| &mut definition.spec.versions) {
+    definitions.iter_mut().for_each(slim);
+    definitions.iter_mut().for_each(v1alpha1::schema::add_to);
+    definitions
+}
+
+/// Takes out of a derived schema what the API server should not enforce or fill in.
+pub fn slim(definition: &mut CustomResourceDefinition) {
+    for version in &mut definition.spec.versions {
         if let Some(root) = version.schema.as_mut().and_then(|schema| schema.open_api_v3_schema.as_mut()) {
             trim(root, false);
         }
     }
-    definitions.iter_mut().for_each(v1alpha1::schema::add_to);
-    definitions
 }
 
 /// Knative Eventing finds by these labels what it can send to, and what it can bind a sink to.

@@ -2,6 +2,8 @@
 
 use std::{cell::RefCell, collections::BTreeSet, fmt};
 
+use serde_json::Value;
+
 /// Displays as one `path: message` for each fault.
 #[derive(Debug, Default)]
 pub struct Faults {
@@ -88,6 +90,23 @@ impl Path<'_> {
     /// Refuses `value` for not being what `expected` describes.
     pub fn expected(&self, expected: impl fmt::Display, value: impl fmt::Debug) {
         self.refuse(format_args!("must be {expected}, not {value:?}"));
+    }
+
+    /// Refuses what was given and got lost in reading. The API server sees that only where a schema is spelled out.
+    pub fn refuse_unknown(&self, given: &Value, understood: &Value) {
+        match given {
+            Value::Object(fields) => {
+                fields.iter().for_each(|(name, value)| self.field(name).refuse_unknown(value, &understood[name]))
+            }
+            Value::Array(items) => items
+                .iter()
+                .enumerate()
+                .for_each(|(index, item)| self.at(index).refuse_unknown(item, &understood[index])),
+            _ if understood.is_null() && !given.is_null() => {
+                self.refuse("is not a known field; check its spelling and indentation")
+            }
+            _ => {}
+        }
     }
 
     pub fn require(&self, value: &str) {

@@ -33,6 +33,9 @@ pub const HOST_PORT: &str = "ebb.dev/host-port";
 pub const COMPONENT: &str = "app.kubernetes.io/component";
 /// Selects everything that the install creates.
 pub const SYSTEM_SELECTOR: &str = "app.kubernetes.io/name=ebb";
+/// Selects, in the same namespace, those of Knative's pods that write.
+pub const KNATIVES_PODS: &str = "app in (controller,autoscaler,autoscaler-hpa,net-kourier-controller,net-istio-controller,\
+    net-contour-controller,net-gateway-api-controller)";
 
 pub const VISIBILITY: Aliases = Aliases(&["networking.knative.dev/visibility", "serving.knative.dev/visibility"]);
 pub const CLUSTER_LOCAL: &str = "cluster-local";

@@ -7,6 +7,7 @@ pub mod config;
 pub mod crd;
 pub mod defaults;
 pub mod domains;
+pub mod drift;
 pub mod faults;
 pub mod ingress;
 pub mod keys;

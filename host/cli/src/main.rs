@@ -53,6 +53,14 @@ enum Command {
     },
     /// Run the proxy. The install does this.
     Proxy,
+    /// Run the operator. The install does this.
+    Operator {
+        #[command(flatten)]
+        images: manifests::Images,
+        /// Where Knative Eventing's releases are downloaded, with the paths that they have on GitHub.
+        #[arg(long, value_name = "URL", env = "EBB_RELEASES_URL", default_value = ebb_operator::RELEASES)]
+        releases_url: String,
+    },
     /// Serve a Wasm workload in its pod.
     #[command(hide = true)]
     Component,
@@ -75,7 +83,9 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::Up(options) => process::run(LevelFilter::WARN, up::run(options))?,
         Command::Client(command) => process::run(LevelFilter::OFF, command.run())?,
         Command::Plugin(command) => process::run(LevelFilter::OFF, command.run(process::stop_signal))?,
-        Command::Manifests(options) => io::stdout().write_all(manifests::render(&options)?.as_bytes())?,
+        Command::Manifests(options) => {
+            io::stdout().write_all(process::run(LevelFilter::OFF, manifests::render(options))?.as_bytes())?
+        }
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Arguments::command(), "ebb", &mut script);
@@ -85,6 +95,7 @@ fn run(command: Command) -> anyhow::Result<()> {
             serve::controller(helper_image, cache_dir, cluster_domain)?;
         }
         Command::Proxy => serve::proxy()?,
+        Command::Operator { images, releases_url } => serve::operator(images.into(), releases_url)?,
         Command::Component => {
             process::run(LevelFilter::INFO, async { ebb_workload::run_pod(process::stop_signal()?).await })?
         }

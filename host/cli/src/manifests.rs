@@ -1,22 +1,50 @@
-//! The install: the definitions from the types, then `install.yaml` with the image filled in.
+//! `ebb manifests`.
 
-use ebb_api::{SYSTEM_NAMESPACE, config::MAPS, crd, ingress::CLASS_SUFFIX};
+use std::path::PathBuf;
+
+use anyhow::{Context, anyhow, bail};
+use ebb_client::{manifests, output};
+use ebb_operator::{CLASSES, Downloads, Install, KnativeServingSpec, Serving};
 use oci_spec::distribution::Reference;
-use serde_json::{Value, json};
+use serde_json::Value;
 
-const INSTALL: &str = include_str!("install.yaml");
+const ENVOY: &str = "envoyproxy/envoy:v1.40.2";
 
 #[derive(clap::Args)]
-pub struct Options {
+pub struct Images {
     /// ebb's image. Every node and namespace must be able to pull it.
     #[arg(long, value_name = "REF", value_parser = image)]
     image: String,
-    /// Make this the default ingress class, and add what it needs.
-    #[arg(long, value_name = "CLASS", value_parser = ["ebb", "contour", "gateway-api", "istio", "kourier"])]
-    ingress: Option<String>,
     /// The image of the class kourier's Envoy.
-    #[arg(long, value_name = "REF", value_parser = image, default_value = "envoyproxy/envoy:v1.40.2")]
+    #[arg(long, value_name = "REF", value_parser = image, default_value = ENVOY)]
     envoy_image: String,
+}
+
+impl From<Images> for Install {
+    fn from(Images { image, envoy_image }: Images) -> Self {
+        Self { image, envoy_image }
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Options {
+    #[command(flatten)]
+    images: Images,
+    /// Make this the default ingress class, and add what it needs.
+    #[arg(long, value_name = "CLASS", value_parser = CLASSES)]
+    ingress: Option<String>,
+    /// Print the install as the KnativeServing in this file configures it; - is standard input.
+    #[arg(short = 'f', long = "filename", value_name = "FILE")]
+    file: Option<PathBuf>,
+    /// Leave out the operator, which serves KnativeServing and KnativeEventing.
+    #[arg(long)]
+    no_operator: bool,
+    /// Leave out what the operator writes. This is the upgrade of a cluster that has a KnativeServing.
+    #[arg(long, conflicts_with_all = ["no_operator", "file", "ingress"])]
+    only_operator: bool,
+    /// Make the operator a cluster administrator, which KnativeEventing needs.
+    #[arg(long, conflicts_with = "no_operator")]
+    operator_admin: bool,
 }
 
 fn image(text: &str) -> Result<String, String> {
@@ -25,53 +53,33 @@ fn image(text: &str) -> Result<String, String> {
         .map_err(|error| format!("{error}; write it like example.com/ebb:0.1.0"))
 }
 
-pub fn render(options: &Options) -> anyhow::Result<String> {
-    let mut objects = system(&options.image)?;
-    if let Some(class) = &options.ingress {
-        let network = objects.iter_mut().filter(|object| object["metadata"]["name"] == "config-network");
-        network.for_each(|map| map["data"] = json!({"ingress-class": format!("{class}{CLASS_SUFFIX}")}));
-        objects.extend(match class.as_str() {
-            "istio" => read(include_str!("istio.yaml"), "")?,
-            "kourier" => read(include_str!("kourier.yaml"), &options.envoy_image)?,
-            _ => Vec::new(),
-        });
-    }
-    yaml(definitions().into_iter().chain(objects))
+pub async fn render(options: Options) -> anyhow::Result<String> {
+    let (install, spec) = (Install::from(options.images), options.file.map(read).transpose()?.unwrap_or_default());
+    let serving = Serving::new(&install, &spec).map_err(anyhow::Error::msg)?;
+    let downloaded = Downloads::default().objects(&serving.urls()).await.map_err(anyhow::Error::msg)?;
+    let draft = serving.draft(downloaded, options.ingress.as_deref()).map_err(anyhow::Error::msg)?;
+    draft.notes.iter().for_each(|note| output::remark(format_args!("warning: {}", output::one_line(note))));
+
+    let mut objects = ebb_operator::definitions();
+    objects
+        .retain(|definition| draft.objects.iter().all(|own| own["metadata"]["name"] != definition["metadata"]["name"]));
+    objects.extend(draft.objects);
+    objects.extend(install.objects().into_iter().filter(ebb_operator::is_operators));
+    objects.extend(options.operator_admin.then(ebb_operator::admin_binding));
+    objects.retain(|one| !(options.no_operator && ebb_operator::is_operators(one)));
+    objects.retain(|one| !(options.only_operator && ebb_operator::is_managed(one)));
+    yaml(&objects)
 }
 
-fn definitions() -> Vec<Value> {
-    crd::all().iter().map(|definition| json!(definition)).collect()
+fn read(file: PathBuf) -> anyhow::Result<KnativeServingSpec> {
+    let mut found = manifests::read(std::slice::from_ref(&file))?;
+    found.retain(|manifest| manifest.kind.kind == "KnativeServing");
+    let [resource] = &found[..] else { bail!("{} must hold one KnativeServing, not {}", file.display(), found.len()) };
+    ebb_operator::read_spec(&resource.object).map_err(|cause| anyhow!(cause)).context(resource.origin.clone())
 }
 
-/// Gives each Deployment the image.
-fn read(yaml: &str, image: &str) -> anyhow::Result<Vec<Value>> {
-    let mut objects: Vec<Value> = serde_saphyr::from_multiple(yaml)?;
-    for container in objects.iter_mut().filter_map(|object| object.pointer_mut("/spec/template/spec/containers/0")) {
-        container["image"] = image.into();
-        let variables = container["env"].as_array_mut().into_iter().flatten();
-        variables
-            .filter(|variable| variable["name"] == "EBB_HELPER_IMAGE")
-            .for_each(|variable| variable["value"] = image.into());
-    }
-    Ok(objects)
-}
-
-fn system(image: &str) -> anyhow::Result<Vec<Value>> {
-    let mut objects = read(INSTALL, image)?;
-    // They are empty, so that applying again undoes no setting. They follow the namespace.
-    let maps = MAPS.map(|name| json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name, "namespace": SYSTEM_NAMESPACE}}));
-    objects.splice(1..1, maps);
-    Ok(objects)
-}
-
-fn yaml(objects: impl IntoIterator<Item = Value>) -> anyhow::Result<String> {
-    let mut text = String::new();
-    for mut object in objects {
-        object["metadata"]["labels"]["app.kubernetes.io/name"] = "ebb".into();
-        text += "---\n";
-        text += &serde_saphyr::to_string(&object)?;
-    }
-    Ok(text)
+fn yaml(objects: &[Value]) -> anyhow::Result<String> {
+    objects.iter().map(|object| Ok(format!("---\n{}", serde_saphyr::to_string(object)?))).collect()
 }
 
 #[cfg(test)]
@@ -83,15 +91,16 @@ mod tests {
     #[test]
     fn generated_files_are_current() {
         let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
-        let mut wanted = BTreeMap::from([(root.join("deploy/ebb.yaml"), system("ebb:dev").unwrap())]);
-        for definition in definitions() {
+        let install = Install { image: "ebb:dev".into(), envoy_image: ENVOY.into() };
+        let mut wanted = BTreeMap::from([(root.join("deploy/ebb.yaml"), install.objects())]);
+        for definition in ebb_operator::definitions() {
             wanted.insert(
                 root.join(format!("crds/{}.yaml", definition["metadata"]["name"].as_str().unwrap())),
                 vec![definition],
             );
         }
         for (path, objects) in &wanted {
-            let text = format!("# Written by `make generate`.\n{}", yaml(objects.clone()).unwrap());
+            let text = format!("# Written by `make generate`.\n{}", yaml(objects).unwrap());
             if env::var_os("EBB_REGENERATE").is_some() {
                 fs::create_dir_all(path.parent().unwrap()).unwrap();
                 fs::write(path, &text).unwrap();
@@ -104,13 +113,6 @@ mod tests {
         for file in ["crds", "deploy"].iter().flat_map(|directory| fs::read_dir(root.join(directory)).unwrap()) {
             let path = file.unwrap().path();
             assert!(wanted.contains_key(&path), "nothing generates {path:?}; delete it");
-        }
-    }
-
-    #[test]
-    fn webhook_guards_every_config_map() {
-        for name in MAPS {
-            assert!(INSTALL.contains(&format!("'{name}'")), "{name}");
         }
     }
 }

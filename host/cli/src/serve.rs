@@ -65,6 +65,14 @@ pub fn proxy() -> anyhow::Result<()> {
     })
 }
 
+pub fn operator(install: ebb_operator::Install, releases: String) -> anyhow::Result<()> {
+    run(async |client, ready, stop| {
+        ready.cancel();
+        stop.run_until_cancelled(ebb_operator::Operator { client, install, releases }.run()).await;
+        Ok(())
+    })
+}
+
 /// The component is given a token to cancel when it is ready, and one that tells it to stop.
 fn run(
     component: impl AsyncFnOnce(Client, CancellationToken, CancellationToken) -> anyhow::Result<()>,

@@ -35,10 +35,13 @@ pub struct Kinds {
     served: HashMap<String, Vec<APIResource>>,
 }
 
+pub async fn is_standalone(client: &Client) -> kube::Result<bool> {
+    Ok(client.apiserver_version().await?.git_version.contains("+ebb"))
+}
+
 impl Kinds {
     pub async fn new(client: &Client) -> kube::Result<Self> {
-        let is_standalone = client.apiserver_version().await?.git_version.contains("+ebb");
-        Ok(Self { client: client.clone(), is_standalone, served: HashMap::new() })
+        Ok(Self { client: client.clone(), is_standalone: is_standalone(client).await?, served: HashMap::new() })
     }
 
     /// `None`, after a warning, for a kind that means nothing to `ebb up`.

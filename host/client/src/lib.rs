@@ -2,9 +2,11 @@
 
 mod apply;
 mod delete;
+mod doctor;
 mod kinds;
 mod logs;
 pub mod manifests;
+mod migrate;
 mod narration;
 pub mod output;
 mod state;
@@ -29,6 +31,10 @@ pub enum Command {
     Delete(delete::Options),
     /// Print manifests, with those of serving.knative.dev/v1alpha1 rewritten as v1.
     Convert(manifests::convert::Options),
+    /// Report what in a cluster, or in manifests, would behave differently on ebb than on Knative.
+    Migrate(migrate::Options),
+    /// Check an installation, and say how to fix each fault.
+    Doctor(doctor::Options),
 }
 
 impl Command {
@@ -39,6 +45,8 @@ impl Command {
             Self::Logs(options) => logs::run(options).await,
             Self::Delete(options) => delete::run(options).await,
             Self::Convert(options) => manifests::convert::run(&options),
+            Self::Migrate(options) => migrate::run(options).await,
+            Self::Doctor(options) => doctor::run(options).await,
         })
     }
 }

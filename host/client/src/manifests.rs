@@ -45,9 +45,9 @@ impl fmt::Display for Manifest {
 }
 
 /// A document of a file or an item of a `List`, which need not be a manifest.
-struct Document {
-    origin: String,
-    object: Value,
+pub(crate) struct Document {
+    pub origin: String,
+    pub object: Value,
     file: PathBuf,
 }
 
@@ -61,12 +61,27 @@ fn documents(paths: &[PathBuf]) -> anyhow::Result<Vec<Document>> {
     for path in paths {
         let before = documents.len();
         for file in files(path).with_context(|| format!("cannot read {}", path.display()))? {
-            let content = content(&file).with_context(|| format!("cannot read {}", file.display()))?;
-            documents.extend(parse(&file, &content)?);
+            documents.extend(documents_of(&file)?);
         }
         ensure!(documents.len() > before, "{} holds no manifest", path.display());
     }
     Ok(documents)
+}
+
+pub(crate) fn documents_of(file: &Path) -> anyhow::Result<Vec<Document>> {
+    parse(file, &content(file).with_context(|| format!("cannot read {}", file.display()))?)
+}
+
+/// With those of its subdirectories, but for hidden ones and links.
+pub(crate) fn files_below(path: &Path) -> anyhow::Result<Vec<PathBuf>> {
+    let mut found = files(path).with_context(|| format!("cannot read {}", path.display()))?;
+    for entry in fs::read_dir(path).into_iter().flatten().flatten() {
+        if entry.file_type()?.is_dir() && !entry.file_name().to_string_lossy().starts_with('.') {
+            found.extend(files_below(&entry.path())?);
+        }
+    }
+    found.sort();
+    Ok(found)
 }
 
 fn files(path: &Path) -> io::Result<Vec<PathBuf>> {

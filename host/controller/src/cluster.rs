@@ -40,6 +40,7 @@ pub struct Cluster {
     pub core_services: Cache<core::Service>,
     /// ebb's own.
     pub system_pods: Cache<Pod>,
+    pub knatives_pods: Cache<Pod>,
     pub maps: Cache<core::ConfigMap>,
     /// The name of the one proxy, where that is no pod.
     sole_proxy: Option<String>,
@@ -67,6 +68,7 @@ impl Cluster {
             pods: Cache::indexed(|pod| by_label(pod, keys::REVISION)),
             core_services: Cache::indexed(|service| by_label(service, keys::ROUTE)),
             system_pods: Cache::default(),
+            knatives_pods: Cache::default(),
             maps: Cache::default(),
         }
     }
@@ -89,6 +91,11 @@ impl Cluster {
             self.pods.watch(client, all().labels(keys::REVISION_UID)),
             self.core_services.watch(client, all().labels(keys::ROUTE)),
             self.system_pods.watch_in(client, SYSTEM_NAMESPACE, all().labels(keys::SYSTEM_SELECTOR)),
+            self.on_kubernetes(self.knatives_pods.watch_in(
+                client,
+                SYSTEM_NAMESPACE,
+                all().labels(keys::KNATIVES_PODS)
+            )),
             self.maps.watch_in(client, SYSTEM_NAMESPACE, all()),
         );
     }
@@ -110,6 +117,7 @@ impl Cluster {
             self.pods.filled(),
             self.core_services.filled(),
             self.system_pods.filled(),
+            self.on_kubernetes(self.knatives_pods.filled()),
             self.maps.filled(),
         );
     }

@@ -18,6 +18,7 @@ mod reconcile;
 mod registry;
 mod scaling;
 mod settings;
+mod succession;
 mod write;
 
 use std::{path::PathBuf, sync::Arc};
@@ -150,7 +151,8 @@ pub async fn run(client: kube::Client, options: Options, stop: CancellationToken
     let (reconciler, scaler) = (Reconciler::new(&controller), Scaler::new(&controller));
     let ingresses = Ingresses::new(&controller);
     let reviewer = Reviewer::new(&controller);
-    let lead = async || tokio::join!(reconciler.run(), scaler.run(), ingresses.lead(), plugins.lead()).0;
+    let write = async || tokio::join!(reconciler.run(), scaler.run(), ingresses.lead()).0;
+    let lead = async || tokio::join!(cluster.without_knative(&write), plugins.lead()).0;
     let retire = async || scaler.save_all().await;
 
     let ready = options.ready;

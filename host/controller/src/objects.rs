@@ -5,7 +5,7 @@
 
 use std::collections::BTreeSet;
 
-use ebb_api::{Entries, names, status::Verdict};
+use ebb_api::{Entries, drift::covers, names, status::Verdict};
 use ebb_cache::Key;
 use kube::{
     Api, Client, ResourceExt,
@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 
 use crate::{
     observer::{Interest, Scope, Topic},
-    write::{self, NOT_OWNED, REFUSED},
+    write::{NOT_OWNED, REFUSED},
 };
 
 const LABEL: &str = "ebb.dev/managed";
@@ -110,8 +110,7 @@ impl Keeper<'_> {
         object["metadata"]["labels"][LABEL] = "true".into();
         let own = self.interest.see(scope(kind), Topic::Owner(self.owner.into())).await.unwrap_or_default();
         let known = own.iter().find(|found| found.key == *key).and_then(|found| found.parse::<Value>());
-        let is_current =
-            |found: &Value| if *is_part { includes(found, &object) } else { write::covers(found, &object) };
+        let is_current = |found: &Value| if *is_part { includes(found, &object) } else { covers(found, &object) };
         if known.as_ref().is_some_and(is_current) {
             return Ok(None);
         }
@@ -161,13 +160,13 @@ impl Keeper<'_> {
     }
 }
 
-/// As [`write::covers`], but a list may hold more.
+/// As [`covers`], but a list may hold more.
 fn includes(found: &Value, wanted: &Value) -> bool {
     match (found, wanted) {
         (_, Value::Object(fields)) => fields.iter().all(|(name, wanted)| includes(&found[name], wanted)),
         (Value::Array(found), Value::Array(wanted)) => {
             wanted.iter().all(|wanted| found.iter().any(|found| includes(found, wanted)))
         }
-        _ => write::covers(found, wanted),
+        _ => covers(found, wanted),
     }
 }

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use ebb_api::{
-    Entries, SYSTEM_NAMESPACE, keys, names, quantity,
+    Entries, SYSTEM_NAMESPACE,
+    drift::covers,
+    keys, names,
     status::{Reported, Verdict},
 };
 use ebb_cache::{Cache, Key, Kind};
@@ -18,7 +20,7 @@ use serde_json::{Value, json};
 
 use crate::cluster::Cluster;
 
-const MANAGER: &str = "ebb";
+pub const MANAGER: &str = "ebb";
 
 /// A hash of what was last applied. It shows that a field has to go, which no comparison with the object can.
 pub const APPLIED: &str = "ebb.dev/applied";
@@ -88,6 +90,7 @@ impl Cluster {
             cached => cached,
         };
         match found.map(|found| claim(found, &wanted)) {
+            Some(Ok(found)) if !found.annotations().contains_key(APPLIED) => self.adopt(cache, &found).await?,
             Some(Ok(found)) if !covers(&json!(*found), &json!(wanted)) => {}
             Some(settled) => return Ok(settled),
             None => {}
@@ -172,21 +175,6 @@ fn written<K: Kind>(cache: &Cache<K>, name: &str, answer: kube::Result<K>) -> an
     }
 }
 
-/// Whether `found` says all that `wanted` does. The API server drops zero values and respells quantities.
-pub fn covers(found: &Value, wanted: &Value) -> bool {
-    match (found, wanted) {
-        (_, Value::Object(fields)) => fields.iter().all(|(name, wanted)| covers(&found[name], wanted)),
-        (Value::Array(found), Value::Array(wanted)) => {
-            found.len() == wanted.len() && found.iter().zip(wanted).all(|(found, wanted)| covers(found, wanted))
-        }
-        (Value::String(found), Value::String(wanted)) if found != wanted => {
-            quantity::nanos(found).is_some_and(|found| Some(found) == quantity::nanos(wanted))
-        }
-        (Value::Null, _) => wanted == false || wanted == 0 || wanted == "" || *wanted == json!([]) || wanted.is_null(),
-        _ => found == wanted,
-    }
-}
-
 pub fn secret_text(secret: &Secret, entry: &str) -> Option<String> {
     String::from_utf8(secret.data.as_ref()?.get(entry)?.0.clone()).ok().filter(|text| !text.is_empty())
 }
@@ -205,24 +193,5 @@ pub async fn system_secret(
     match seen {
         Some(_) => api.replace(name, &post(), &secret).await,
         None => api.create(&post(), &secret).await,
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn defaults_and_respellings_are_no_drift() {
-        let wanted = json!({"list": [{"cpu": "0.5", "tty": false, "args": []}], "empty": {}, "name": "a"});
-        assert!(covers(&json!({"list": [{"cpu": "500m", "added": 1}], "name": "a"}), &wanted));
-        for found in [
-            json!({"list": [{"cpu": "600m"}], "name": "a"}),
-            json!({"list": [{"cpu": "500m", "tty": true}], "name": "a"}),
-            json!({"list": [{"cpu": "500m"}, {}], "name": "a"}),
-            json!({"list": [{"cpu": "500m"}]}),
-        ] {
-            assert!(!covers(&found, &wanted), "{found}");
-        }
     }
 }

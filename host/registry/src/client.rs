@@ -168,7 +168,7 @@ pub fn is_local(url: &Url) -> bool {
 pub async fn read(mut answer: Response, max_bytes: usize) -> anyhow::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     while let Some(chunk) = answer.chunk().await? {
-        ensure!(bytes.len() + chunk.len() <= max_bytes, "the registry's answer is over {} MiB", max_bytes >> 20);
+        ensure!(bytes.len() + chunk.len() <= max_bytes, "the answer is over {} MiB", max_bytes >> 20);
         bytes.extend(chunk);
     }
     Ok(bytes)

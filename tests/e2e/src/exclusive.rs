@@ -5,9 +5,12 @@
 
 mod certificates;
 mod configuration;
+mod doctor;
 mod features;
 mod gateways;
 mod malformed;
+mod migration;
+mod operator;
 mod overload;
 mod proxies;
 mod reinstall;

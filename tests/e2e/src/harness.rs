@@ -14,6 +14,7 @@ mod wait;
 
 pub use app::App;
 pub use kubectl::{Kubectl, ebb, kubectl, program};
+pub use namespace::Namespace;
 pub use object::{Object, condition, items, text};
 pub use site::{Site, block_on};
 pub use test::Test;

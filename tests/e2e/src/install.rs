@@ -35,6 +35,8 @@ fn each_component_has_only_the_rights_it_needs() {
         ("controller", "create pods --subresource=exec"),
         ("controller", "create rolebindings"),
         ("controller", "patch customresourcedefinitions/plugins.ebb.dev"),
+        ("operator", "create deployments"),
+        ("operator", "patch clusterroles/ebb-operator"),
         ("proxy", "list secrets"),
         ("proxy", "patch deployments"),
         ("proxy", "patch pods"),

@@ -196,27 +196,11 @@ fn check<K: Serialize + DeserializeOwned>(request: &Request, faults: &Faults, va
         Ok(new) => {
             // These schemas are spelled out in full, and their types drop what is empty.
             if spec_changed && !matches!(request.kind.kind.as_str(), "Ingress" | "Plugin") {
-                report_unknown(&raw["spec"], &json!(new)["spec"], &faults.root().field("spec"));
+                faults.root().field("spec").refuse_unknown(&raw["spec"], &json!(new)["spec"]);
             }
             validate(&new, K::deserialize(&raw_old).ok().as_ref());
         }
         Err(error) if spec_changed => faults.root().field(&error.path().to_string()).refuse(error.inner()),
         Err(_) => {}
-    }
-}
-
-/// The API server finds unknown fields only where the schema is spelled out.
-fn report_unknown(given: &Value, understood: &Value, path: &ebb_api::faults::Path) {
-    match given {
-        Value::Object(fields) => {
-            fields.iter().for_each(|(name, value)| report_unknown(value, &understood[name], &path.field(name)))
-        }
-        Value::Array(items) => {
-            items.iter().enumerate().for_each(|(index, item)| report_unknown(item, &understood[index], &path.at(index)))
-        }
-        _ if understood.is_null() && !given.is_null() => {
-            path.refuse("is not a known field; check its spelling and indentation")
-        }
-        _ => {}
     }
 }

@@ -28,6 +28,9 @@ const AUTOMATIC: &str = "ebb.dev/claimed-automatically";
 
 pub async fn reconcile(controller: &Controller, interest: &Interest, key: &Key) -> Outcome {
     let cluster = &controller.cluster;
+    if let Some(mapping) = cluster.mappings.get(key) {
+        cluster.drop_knatives_finalizers(&cluster.mappings, &mapping).await?;
+    }
     let Some(mapping) = live(&cluster.mappings, key) else { return release(cluster, key).await };
     let (mut status, waiting) = (mapping.next_status(), || Verdict::waiting(NOT_CONFIGURED, ""));
     let (claimed, resolved) = (claim(controller, key).await?, resolve(controller, interest, &mapping).await);

@@ -1,13 +1,13 @@
 //! ebb's own namespace, and changes to it that undo themselves. Only an exclusive test may make one.
 
 use std::panic::{self, AssertUnwindSafe};
-use std::process::Command;
 use std::thread;
 
 use serde_json::{Value, json};
 
+use super::kubectl::Kubectl;
 use super::namespace::Namespace;
-use super::{App, environment, eventually, items, kubectl};
+use super::{App, ebb, environment, eventually, items, kubectl};
 
 pub const WEBHOOK_CONFIGURATIONS: [&str; 2] = ["mutatingwebhookconfiguration", "validatingwebhookconfiguration"];
 
@@ -15,14 +15,19 @@ pub fn namespace() -> Namespace {
     Namespace { name: "knative-serving".into() }
 }
 
-/// What `ebb manifests` prints for the installed image.
+/// `ebb manifests` for the installed images.
+pub fn render(flags: &str) -> Kubectl {
+    let [image, envoy] = ["EBB_IMAGE", "EBB_ENVOY_IMAGE"].map(environment::variable);
+    ebb(&format!("manifests --image {image} --envoy-image {envoy} {flags}"))
+}
+
 pub fn manifests() -> String {
-    let output = Command::new(environment::variable("EBB_BINARY"))
-        .args(["manifests", "--image", &environment::variable("EBB_IMAGE")])
-        .output()
-        .expect("the ebb binary");
-    assert!(output.status.success(), "ebb manifests: {}", String::from_utf8_lossy(&output.stderr));
-    String::from_utf8(output.stdout).expect("text")
+    render("").run()
+}
+
+/// Puts back whatever of the install a test has changed.
+pub fn reinstall() {
+    kubectl("apply --server-side --force-conflicts").manifest(manifests()).run();
 }
 
 /// Puts something back when dropped, whether or not the test passed.

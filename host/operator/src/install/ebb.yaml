@@ -17,8 +17,12 @@ kind: ClusterRole
 metadata: {name: ebb-controller}
 rules:
   - apiGroups: [serving.knative.dev]
-    resources: [services, domainmappings]
+    resources: [services]
     verbs: [get, list, watch]
+  # The patch removes a finalizer that Knative has left.
+  - apiGroups: [serving.knative.dev]
+    resources: [domainmappings]
+    verbs: [get, list, watch, patch]
   - apiGroups: [serving.knative.dev]
     resources: [configurations, revisions, routes]
     verbs: [get, list, watch, create, patch]

@@ -1,0 +1,147 @@
+//! Checks of the way from a name to the proxy.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    net::IpAddr,
+    time::Duration,
+};
+
+use ebb_api::{
+    Entries, SYSTEM_NAMESPACE,
+    config::Config,
+    ingress::{CLASS_SUFFIX, EBB_CLASS, Ingress, Visibility},
+    status::Reported,
+};
+use ebb_cache::Key;
+use k8s_openapi::api::core::v1::{ConfigMap, Service};
+use kube::{Api, Client, api::ListParams};
+use tokio::{net::lookup_host, time::timeout};
+
+use super::{Finding, Findings, fault, faults_or, good, unknown};
+
+/// How many KIngresses are named, and how many domains are looked up.
+const SAMPLE: usize = 5;
+
+const LOOKUP: Duration = Duration::from_secs(5);
+
+async fn entries(client: &Client, name: &str) -> kube::Result<Entries> {
+    let map = Api::<ConfigMap>::namespaced(client.clone(), SYSTEM_NAMESPACE).get_opt(name).await?;
+    Ok(map.and_then(|map| map.data).unwrap_or_default())
+}
+
+async fn config(client: &Client) -> anyhow::Result<Config> {
+    let read = Config::default().with_map("config-network", &entries(client, "config-network").await?);
+    read.map_err(|faults| anyhow::anyhow!("config-network: {faults}"))
+}
+
+async fn ingresses(client: &Client) -> kube::Result<Vec<Ingress>> {
+    Ok(Api::<Ingress>::all(client.clone()).list(&ListParams::default()).await?.items)
+}
+
+/// The Service of its public gateway. Only a class's plugin knows that, and tells it through the status.
+fn gateway(ingress: &Ingress) -> Option<Key> {
+    let mut labels =
+        ingress.status.as_ref()?.public_load_balancer.as_ref()?.ingress.first()?.domain_internal.split('.');
+    let (name, namespace) = labels.next().zip(labels.next())?;
+    Some(Key::new(namespace, name))
+}
+
+fn public_host(ingress: &Ingress) -> Option<&String> {
+    ingress.spec.rules.iter().find(|rule| rule.visibility == Visibility::Public)?.hosts.first()
+}
+
+async fn service(client: &Client, key: &Key) -> kube::Result<Option<Service>> {
+    Api::namespaced(client.clone(), &key.namespace).get_opt(&key.name).await
+}
+
+/// Those of its load balancer, each an IP address or a name.
+fn addresses(service: &Service) -> Vec<String> {
+    let balancers = service.status.as_ref().and_then(|status| status.load_balancer.as_ref()?.ingress.as_ref());
+    let given = balancers.into_iter().flatten().filter_map(|one| one.ip.clone().or(one.hostname.clone()));
+    given.chain(service.spec.iter().flat_map(|spec| spec.external_ips.iter().flatten().cloned())).collect()
+}
+
+pub async fn gateways(client: &Client) -> Findings {
+    let (ingresses, class) = (ingresses(client).await?, config(client).await?.network.ingress_class);
+    let mut keys = BTreeSet::from_iter(ingresses.iter().filter(|one| public_host(one).is_some()).filter_map(gateway));
+    let mut findings = Vec::new();
+    if class == EBB_CLASS {
+        keys.insert(Key::new(SYSTEM_NAMESPACE, "ebb"));
+    } else if ingresses.iter().all(|one| one.class() != class) {
+        findings.push(unknown(format!("No Service uses the class {} yet.", class.trim_end_matches(CLASS_SUFFIX))));
+    }
+    for key in keys {
+        let Some(service) = service(client, &key).await? else {
+            findings.push(fault(
+                format!("The Service {key} does not exist."),
+                "Install the gateway, or correct its config map.",
+            ));
+            continue;
+        };
+        let kind = service.spec.as_ref().and_then(|spec| spec.type_.as_deref()).unwrap_or_default();
+        findings.push(match addresses(&service).join(", ") {
+            none if none.is_empty() && kind == "LoadBalancer" => fault(
+                format!("The Service {key} has no address."),
+                "Install a load balancer, such as MetalLB, or use the Service's node ports.",
+            ),
+            none if none.is_empty() => good(format!("The Service {key} is of type {kind}.")),
+            some => good(format!("The Service {key} is at {some}.")),
+        });
+    }
+    for ingress in ingresses.iter().filter(|one| !one.is_ready()).take(SAMPLE) {
+        let (key, why) = (Key::of(ingress), ingress.ready().unwrap_or_default().message);
+        let fix = match why.is_empty() {
+            true => format!("See that something serves the class {}: `kubectl get plugins`.", ingress.class()),
+            false => why,
+        };
+        findings.push(fault(format!("The hosts of {key} are not served."), fix));
+    }
+    Ok(findings)
+}
+
+pub async fn domain(client: &Client) -> Findings {
+    let mut domains = entries(client, "config-domain").await?;
+    domains.remove("_example");
+    let names = Vec::from_iter(domains.into_keys().chain(config(client).await?.network.wildcard_dns));
+    let fix = r#"kubectl -n knative-serving patch configmap config-domain -p '{"data":{"example.com":""}}'"#;
+    let none = names.is_empty().then(|| fault("There is no domain, so Services answer only inside the cluster.", fix));
+    Ok(faults_or(Vec::from_iter(none), format!("Services get names under {}.", names.join(", "))))
+}
+
+pub async fn dns(client: &Client) -> Findings {
+    let ingresses = ingresses(client).await?;
+    // One host stands for the others with the same last two labels.
+    let hosts = ingresses.iter().filter_map(|one| Some((public_host(one)?, gateway(one)?)));
+    let hosts = BTreeMap::from_iter(hosts.map(|(host, key)| ((Vec::from_iter(host.rsplit('.').take(2)), key), host)));
+    let mut findings = Vec::new();
+    for ((_, key), host) in hosts.into_iter().take(SAMPLE) {
+        let (given, mut expected) =
+            (service(client, &key).await?.as_ref().map(addresses).unwrap_or_default(), Vec::new());
+        for address in &given {
+            expected.extend(resolve(address).await);
+        }
+        findings.push(judge(host, &resolve(host).await, &key, &expected));
+    }
+    Ok(if findings.is_empty() { vec![unknown("No Service has a public host to look up.")] } else { findings })
+}
+
+async fn resolve(host: &str) -> Vec<IpAddr> {
+    let found = timeout(LOOKUP, lookup_host((host, 80))).await.ok().and_then(Result::ok);
+    found.into_iter().flatten().map(|address| address.ip()).collect()
+}
+
+fn judge(host: &str, found: &[IpAddr], gateway: &Key, expected: &[IpAddr]) -> Finding {
+    let goal = expected.first().map_or_else(|| format!("the Service {gateway}"), IpAddr::to_string);
+    match found.first() {
+        None => fault(
+            format!("{host} does not resolve on this machine."),
+            format!("Point a wildcard record for its domain at {goal}, or set wildcard-dns in config-network."),
+        ),
+        Some(_) if found.iter().any(|address| expected.contains(address)) => {
+            good(format!("{host} resolves to the gateway."))
+        }
+        Some(other) => {
+            unknown(format!("{host} resolves to {other}. That is right only if it passes requests on to {goal}."))
+        }
+    }
+}

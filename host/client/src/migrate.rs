@@ -1,0 +1,113 @@
+//! `ebb migrate`. It changes nothing.
+
+mod review;
+
+use std::path::PathBuf;
+
+use anyhow::ensure;
+use ebb_api::SYSTEM_NAMESPACE;
+use kube::{
+    Api,
+    api::{ApiResource, DynamicObject, GroupVersionKind, ListParams},
+};
+use serde_json::{Value, json};
+
+use self::review::{Finding, Level};
+use crate::{
+    kinds::SERVING,
+    manifests,
+    output::{self, Format, one_line},
+    target::Target,
+};
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Read these manifests, and no cluster: a file, a directory with all below it, or - for standard input.
+    #[arg(short = 'f', long = "filename", value_name = "FILE|DIR")]
+    files: Vec<PathBuf>,
+    #[command(flatten)]
+    target: Target,
+}
+
+pub async fn run(Options { files, target }: Options) -> anyhow::Result<()> {
+    let (objects, mut findings) =
+        if files.is_empty() { (from_cluster(&target).await?, Vec::new()) } else { from_files(&files)? };
+    let checked = review::all(&objects, &mut findings);
+    ensure!(checked > 0 || !findings.is_empty(), "found nothing of Knative Serving's");
+    let refused = findings.iter().filter(|finding| finding.level == Level::Refused).count();
+    if target.output == Format::Json {
+        output::print_json(&json!({"checked": checked, "findings": findings}))?;
+    } else {
+        for Finding { place, level, message } in &findings {
+            output::print(format_args!(
+                "{}: {}: {}",
+                json!(level).as_str().unwrap_or_default(),
+                one_line(place),
+                one_line(message)
+            ))?;
+        }
+        output::print(format_args!("Objects checked: {checked}. Findings: {}.", findings.len()))?;
+    }
+    ensure!(refused == 0, "ebb would refuse some of this; change it before you move");
+    Ok(())
+}
+
+/// Each object with the place to name. A repository also has YAML that is no manifest, such as templates.
+fn from_files(paths: &[PathBuf]) -> anyhow::Result<(Vec<(String, Value)>, Vec<Finding>)> {
+    let (mut objects, mut findings) = (Vec::new(), Vec::new());
+    for path in paths {
+        for file in manifests::files_below(path)? {
+            match manifests::documents_of(&file) {
+                Ok(found) => objects.extend(found.into_iter().map(|one| (one.origin, one.object))),
+                Err(error) if path.is_dir() => findings.push(Finding {
+                    place: file.display().to_string(),
+                    level: Level::Unread,
+                    message: format!("{error:#}"),
+                }),
+                Err(error) => return Err(error),
+            }
+        }
+    }
+    let name = |object: &Value| format!("{} {}", text(&object["kind"]), object["metadata"]["name"]);
+    Ok((
+        objects.into_iter().map(|(origin, object)| (format!("{origin}: {}", name(&object)), object)).collect(),
+        findings,
+    ))
+}
+
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+async fn from_cluster(target: &Target) -> anyhow::Result<Vec<(String, Value)>> {
+    let (client, chosen) = (target.connect().await?, target.namespace.as_deref());
+    let mut objects = Vec::new();
+    for (group, version, kind, namespace) in [
+        ("", "v1", "ConfigMap", Some(SYSTEM_NAMESPACE)),
+        ("operator.knative.dev", "v1beta1", "KnativeServing", chosen),
+        (SERVING, "v1", "Service", chosen),
+        (SERVING, "v1", "Configuration", chosen),
+        (SERVING, "v1", "Route", chosen),
+        (SERVING, "v1beta1", "DomainMapping", chosen),
+    ] {
+        let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, kind));
+        let api: Api<DynamicObject> = match namespace {
+            Some(namespace) => Api::namespaced_with(client.clone(), namespace, &resource),
+            None => Api::all_with(client.clone(), &resource),
+        };
+        let found = match api.list(&ListParams::default()).await {
+            Err(kube::Error::Api(status)) if status.code == 404 => continue,
+            list => list?.items,
+        };
+        for mut object in found.iter().map(|object| json!(object)) {
+            let metadata = &object["metadata"];
+            // A Service answers for its Configuration and its Route.
+            if group != SERVING || metadata["ownerReferences"][0]["kind"] != "Service" {
+                let place = format!("{kind} {}/{}", text(&metadata["namespace"]), text(&metadata["name"]));
+                (object["apiVersion"], object["kind"]) = (json!(resource.api_version), json!(kind));
+                objects.push((place, object));
+            }
+        }
+    }
+    Ok(objects)
+}

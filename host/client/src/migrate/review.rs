@@ -1,0 +1,227 @@
+//! What ebb's admission would say to objects that were written for Knative, and what it would do differently.
+
+use ebb_api::{
+    Entries, SYSTEM_NAMESPACE,
+    autoscaling::policy_name,
+    config::{Config, MAPS},
+    defaults,
+    domains::DomainMapping,
+    faults::{Faults, Path},
+    ingress::CLASS_SUFFIX,
+    keys,
+    serving::{Configuration, Route, Service},
+    v1alpha1,
+    validation::Validator,
+};
+use ebb_operator::{CLASSES, Install, Serving};
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::{Value, json};
+
+use super::text;
+use crate::kinds::SERVING;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Level {
+    Refused,
+    Differs,
+    /// A file that is not YAML.
+    Unread,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Finding {
+    pub place: String,
+    pub level: Level,
+    pub message: String,
+}
+
+/// Returns how many of the objects are Knative Serving's.
+pub fn all(objects: &[(String, Value)], findings: &mut Vec<Finding>) -> usize {
+    let (mut config, mut checked) = (Config::default(), 0);
+    let mut review = |place: &str, check: &mut dyn FnMut(&Faults) -> bool| {
+        let faults = Faults::default();
+        checked += usize::from(check(&faults));
+        let finding = |level| move |message: &str| Finding { place: place.into(), level, message: message.into() };
+        let warnings = faults.take_warnings();
+        findings.extend(faults.to_string().lines().map(finding(Level::Refused)));
+        findings.extend(warnings.iter().map(String::as_str).map(finding(Level::Differs)));
+    };
+    // The settings come first, since they decide what else is admitted.
+    for (place, object) in objects {
+        review(place, &mut |faults| settings(object, &mut config, &faults.root()));
+    }
+    for (place, object) in objects {
+        review(place, &mut |faults| resource(object.clone(), &config, faults));
+    }
+    checked
+}
+
+fn settings(object: &Value, config: &mut Config, root: &Path) -> bool {
+    if object["kind"] == "KnativeServing" {
+        let install = Install { image: "ebb".into(), envoy_image: "envoy".into() };
+        let drafted = ebb_operator::read_spec(object).and_then(|spec| {
+            let serving = Serving::new(&install, &spec)?;
+            serving
+                .urls()
+                .iter()
+                .for_each(|url| root.warn(format_args!("{url} is not checked; it must not install Knative")));
+            serving.draft(Vec::new(), None)
+        });
+        match drafted {
+            Ok(draft) => {
+                draft.notes.iter().for_each(|note| root.warn(note));
+                // The notes say it all already.
+                draft.objects.iter().for_each(|one| _ = map(one, config, &Faults::default().root()));
+            }
+            Err(cause) => cause.lines().for_each(|fault| refuse(root, fault)),
+        }
+        return true;
+    }
+    map(object, config, root)
+}
+
+fn map(object: &Value, config: &mut Config, root: &Path) -> bool {
+    let (name, namespace) = (text(&object["metadata"]["name"]), text(&object["metadata"]["namespace"]));
+    if object["kind"] != "ConfigMap" || !MAPS.contains(&name) || !["", SYSTEM_NAMESPACE].contains(&namespace) {
+        return false;
+    }
+    let Some(data) = read::<Option<Entries>>(&object["data"], &root.field("data")) else { return true };
+    let data = data.unwrap_or_default();
+    match config.with_map(name, &data) {
+        Ok(changed) => *config = changed,
+        Err(faults) => faults.to_string().lines().for_each(|fault| refuse(root, fault)),
+    }
+    Config::warnings(name, &data).iter().for_each(|warning| root.warn(warning));
+    if name == "config-network" {
+        match ["ingress-class", "ingress.class"].iter().find_map(|key| data.get(*key)) {
+            Some(class) => ingress_class(class, root),
+            None => {
+                root.warn("data[ingress-class]: is not set, which means Istio to Knative and the proxy alone to ebb")
+            }
+        }
+    }
+    true
+}
+
+/// For a fault that has its path in front.
+fn refuse(root: &Path, fault: &str) {
+    let (path, message) = fault.split_once(": ").unwrap_or(("spec", fault));
+    root.field(path).refuse(message);
+}
+
+fn ingress_class(class: &str, root: &Path) {
+    if !CLASSES.contains(&class.trim_end_matches(CLASS_SUFFIX)) {
+        root.warn(format_args!(
+            "the ingress class {class} is none of ebb's; keep its controller running, or write a plugin"
+        ));
+    }
+}
+
+fn read<T: DeserializeOwned>(value: &Value, path: &Path) -> Option<T> {
+    let fault = |error: serde_path_to_error::Error<_>| match error.path().to_string().as_str() {
+        "." => path.refuse(error.inner()),
+        field => path.field(field).refuse(error.inner()),
+    };
+    serde_path_to_error::deserialize(value).map_err(fault).ok()
+}
+
+fn typed<K: Serialize + DeserializeOwned>(object: &Value, root: &Path) -> Option<K> {
+    let found: K = read(object, root)?;
+    root.field("spec").refuse_unknown(&object["spec"], &json!(found)["spec"]);
+    Some(found)
+}
+
+fn resource(mut object: Value, config: &Config, faults: &Faults) -> bool {
+    let root = faults.root();
+    if text(&object["apiVersion"]).split('/').next() != Some(SERVING) || !object["metadata"].is_object() {
+        return false;
+    }
+    object.as_object_mut().map(|fields| fields.remove("status"));
+    if v1alpha1::is_written_in(&object) {
+        if let Err(found) = v1alpha1::admit(&mut object, None) {
+            found.to_string().lines().for_each(|fault| refuse(&root, fault));
+            return true;
+        }
+        v1alpha1::to_v1(&mut object);
+    }
+    if object["metadata"]["namespace"].is_null() {
+        object["metadata"]["namespace"] = "default".into();
+    }
+    let annotations = serde_json::from_value(object["metadata"]["annotations"].clone()).unwrap_or_default();
+    keys::INGRESS_CLASS.get(&annotations).into_iter().for_each(|class| ingress_class(class, &root));
+
+    let check_policy = |annotations: &Entries, _, path: &Path| {
+        let class = config.autoscaler.class_of(annotations);
+        if !["kpa", "hpa"].contains(&policy_name(class)) && !class.ends_with(".ebb.dev") {
+            path.at(keys::SCALING_CLASS.preferred())
+                .refuse(format_args!("{class} has a controller of its own; ebb needs it as a plugin"));
+        }
+    };
+    let validator = Validator { config, check_policy: &check_policy, faults };
+    match text(&object["kind"]) {
+        "Service" => typed(&object, &root).map(|mut service: Service| {
+            defaults::service(&mut service.spec, None, &service.metadata, config);
+            validator.service(&service, None);
+        }),
+        "Configuration" => typed(&object, &root).map(|mut configuration: Configuration| {
+            defaults::template(&mut configuration.spec.template, None, &configuration.metadata, config);
+            validator.configuration(&configuration, None);
+        }),
+        "Route" => typed(&object, &root).map(|mut route: Route| {
+            defaults::traffic(&mut route.spec.traffic);
+            validator.route(&route, None);
+        }),
+        "DomainMapping" => typed(&object, &root).map(|mut mapping: DomainMapping| {
+            mapping.spec.target.namespace = mapping.spec.target.namespace.take().or(mapping.metadata.namespace.clone());
+            validator.domain_mapping(&mapping, "cluster.local");
+        }),
+        _ => return false,
+    };
+    true
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn findings(objects: &[Value]) -> Vec<String> {
+        let mut findings = Vec::new();
+        all(&Vec::from_iter(objects.iter().map(|object| (String::new(), object.clone()))), &mut findings);
+        findings.iter().map(|finding| format!("{:?} {}", finding.level, finding.message)).collect()
+    }
+
+    fn service(annotations: Value, mut pod: Value) -> Value {
+        pod["containers"] = json!([{"image": "example.com/app"}]);
+        let template = json!({"metadata": {"annotations": annotations}, "spec": pod});
+        json!({"apiVersion": "serving.knative.dev/v1", "kind": "Service", "metadata": {"name": "app"}, "spec": {"template": template}})
+    }
+
+    #[test]
+    fn settings_decide_what_is_admitted_wherever_they_stand() {
+        let placed = service(json!({}), json!({"nodeSelector": {"disk": "ssd"}}));
+        assert!(findings(std::slice::from_ref(&placed))[0].starts_with("Refused spec.template.spec.nodeSelector"));
+        let flags = json!({"kubernetes.podspec-nodeselector": "enabled"});
+        let map = json!({"kind": "ConfigMap", "metadata": {"name": "config-features"}, "data": flags});
+        let resource = json!({"kind": "KnativeServing", "spec": {"config": {"features": flags}}});
+        for settings in [map, resource] {
+            assert_eq!(findings(&[placed.clone(), settings]), [""; 0]);
+        }
+    }
+
+    #[test]
+    fn what_needs_a_part_of_knative_is_reported() {
+        let found = findings(&[
+            json!({"kind": "ConfigMap", "metadata": {"name": "config-network"}, "data": {"system-internal-tls": "Enabled"}}),
+            service(json!({"autoscaling.knative.dev/class": "keda.example.com"}), json!({})),
+            service(json!({"autoscaling.knative.dev/target-burst-capacity": "0"}), json!({})),
+            json!(["no manifest"]),
+        ]);
+        for (level, words) in
+            [("Differs", "Istio to Knative"), ("Differs", "NOT encrypted"), ("Refused", "keda"), ("Differs", "burst")]
+        {
+            assert!(found.iter().any(|line| line.starts_with(level) && line.contains(words)), "{words}: {found:#?}");
+        }
+        assert_eq!(found.len(), 4, "{found:#?}");
+    }
+}

@@ -1,0 +1,115 @@
+//! Fetches manifests by their URLs.
+
+use std::{collections::HashMap, time::Duration};
+
+use anyhow::{Context, anyhow, ensure};
+use ebb_api::{names, yaml};
+use serde_json::Value;
+
+use crate::{
+    object::{self, Id},
+    resource::Link,
+};
+
+const MAX_BYTES: usize = 16 << 20;
+const MAX_LINKS: usize = 32;
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// Fetches each URL once.
+#[derive(Default)]
+pub struct Downloads(HashMap<String, Vec<Value>>);
+
+impl Downloads {
+    /// Their objects, in order. The error names the URL.
+    pub async fn objects(&mut self, urls: &[String]) -> Result<Vec<Value>, String> {
+        if urls.len() > MAX_LINKS {
+            return Err(format!("there are {} manifests, and the limit is {MAX_LINKS}", urls.len()));
+        }
+        let mut objects = Vec::new();
+        for url in urls {
+            if !self.0.contains_key(url) {
+                let found = fetch(url).await.map_err(|error| format!("cannot use {url}: {error:#}"))?;
+                self.0.insert(url.clone(), found);
+            }
+            objects.extend_from_slice(&self.0[url]);
+        }
+        Ok(objects)
+    }
+}
+
+pub fn urls(links: &[Link], version: &str) -> impl Iterator<Item = String> {
+    links.iter().map(move |link| link.url.replace("${VERSION}", version))
+}
+
+async fn fetch(url: &str) -> anyhow::Result<Vec<Value>> {
+    ensure!(url.starts_with("https://") || url.starts_with("http://"), "it must start with https:// or http://");
+    let client = ebb_registry::http_client()?.timeout(PATIENCE).build()?;
+    let answer = client.get(url).send().await.map_err(|error| anyhow!(ebb_registry::root_cause(&error)))?;
+    ensure!(answer.status().is_success(), "the server answers {}", answer.status());
+    parse(&String::from_utf8(ebb_registry::read(answer, MAX_BYTES).await?).context("it is not UTF-8")?)
+}
+
+fn parse(text: &str) -> anyhow::Result<Vec<Value>> {
+    let documents = serde_saphyr::from_multiple_with_options::<Value>(text, yaml::options(MAX_BYTES));
+    let documents =
+        documents.map_err(|error| anyhow!(yaml::describe(&error)))?.into_iter().filter(|one| !one.is_null());
+    let unlisted = documents.flat_map(|mut document| match document.get_mut("items") {
+        Some(Value::Array(items)) => std::mem::take(items),
+        _ => vec![document],
+    });
+    let objects = unlisted.zip(1..).map(|(object, number)| check(object).with_context(|| format!("object {number}")));
+    let objects = objects.collect::<anyhow::Result<Vec<_>>>()?;
+    ensure!(!objects.is_empty(), "it holds no manifest");
+    Ok(objects)
+}
+
+fn check(mut object: Value) -> anyhow::Result<Value> {
+    ensure!(object["metadata"].is_object(), "a manifest is a mapping with apiVersion, kind and metadata");
+    if object["metadata"]["name"].is_null() {
+        object["metadata"]["name"] = object::text(&object["metadata"]["generateName"]).trim_end_matches('-').into();
+    }
+    let id = Id::of(&object);
+    // These go into a URL. The API has the stricter rules.
+    let is_name = id.name.chars().all(|letter| letter.is_ascii_alphanumeric() || "-._:@".contains(letter));
+    ensure!(is_name && !id.name.is_empty() && !id.name.starts_with('.'), "metadata.name is missing or malformed");
+    ensure!(id.namespace.is_empty() || names::is_label(&id.namespace), "metadata.namespace is malformed");
+    ensure!(id.api_version.splitn(2, '/').all(names::is_host), "apiVersion is missing or malformed");
+    ensure!(!id.kind.is_empty(), "kind is missing");
+    object.as_object_mut().map(|fields| fields.remove("status"));
+    // The cluster fills these in.
+    if object.get("aggregationRule").is_some() {
+        object.as_object_mut().map(|fields| fields.remove("rules"));
+    }
+    Ok(object)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn files_as_editors_save_them_read_alike() {
+        let clean = "apiVersion: batch/v1\nkind: Job\nmetadata: {generateName: tidy-}\n";
+        let expected = parse(clean).unwrap();
+        assert_eq!(object::name(&expected[0]), "tidy");
+        let listed = serde_json::json!({"kind": "List", "items": expected}).to_string();
+        for text in
+            [format!("\u{feff}{clean}"), clean.replace('\n', "\r\n"), format!("---\n# A\n---\n{clean}---"), listed]
+        {
+            assert_eq!(parse(&text).unwrap(), expected, "{text:?}");
+        }
+    }
+
+    #[test]
+    fn what_is_no_manifest_is_named() {
+        for (text, cause) in [
+            ("", "holds no manifest"),
+            ("<html>Sign in</html>", "object 1: a manifest is a mapping"),
+            ("{apiVersion: v1, kind: Secret, metadata: {name: ../x}}", "metadata.name"),
+            ("a: [", "line 1"),
+        ] {
+            let error = format!("{:#}", parse(text).unwrap_err());
+            assert!(error.contains(cause), "{error}");
+        }
+    }
+}

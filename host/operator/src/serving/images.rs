@@ -1,0 +1,130 @@
+//! `version` and `registry`.
+
+use std::collections::BTreeSet;
+
+use ebb_api::pod::HELPER_CONTAINER;
+use oci_spec::distribution::Reference;
+use serde_json::Value;
+
+use super::alias;
+use crate::{
+    draft::Draft,
+    install::Install,
+    object::{self, CONTAINERS, POD},
+    resource::{Common, Registry},
+    version::Version,
+};
+
+/// The newest release of Knative whose API ebb serves.
+const API_LEVEL: Version = Version { major: 1, minor: 23, patch: None };
+
+/// An operator's definitions and roles serve its own minor version, and this many before it.
+const OLDER_MINORS: i32 = 2;
+
+pub struct Release {
+    pub name: String,
+    /// For ebb's images, unless they keep their own.
+    pub tag: Option<String>,
+    pub note: Option<String>,
+}
+
+impl Release {
+    pub fn choose(install: &Install, spec: &Common) -> Result<Self, String> {
+        let image = install.image.parse::<Reference>().ok();
+        let tagged = image.as_ref().and_then(Reference::tag).filter(|tag| tag.parse::<Version>().is_ok());
+        let own_tag = tagged.unwrap_or(env!("CARGO_PKG_VERSION"));
+        let own: Version = own_tag.parse().map_err(|()| format!("ebb's own version {own_tag} is malformed"))?;
+        let (given, kept) = (spec.version.trim(), Self { name: format!("ebb-{own}"), tag: None, note: None });
+        if !spec.manifests.is_empty() {
+            return Ok(if given.is_empty() { kept } else { Self { name: given.into(), ..kept } });
+        }
+        if given.is_empty() || given.eq_ignore_ascii_case("latest") {
+            return Ok(kept);
+        }
+        if let Ok(level) = given.parse::<Version>() {
+            let is_newer = (level.major, level.minor) > (API_LEVEL.major, API_LEVEL.minor);
+            let note = is_newer.then(|| format!("spec.version: ebb serves the API of Knative up to {API_LEVEL}"));
+            return Ok(Self { note, ..kept });
+        }
+        let Some(wanted) = given.strip_prefix("ebb-").and_then(|rest| rest.parse::<Version>().ok()) else {
+            return Err(format!("spec.version: must be ebb-X.Y, ebb-X.Y.Z or a version of Knative, not {given:?}"));
+        };
+        match own.minors_after(wanted) {
+            Some(0) if wanted.patch.is_none() || wanted == own => Ok(kept),
+            Some(0..=OLDER_MINORS) => {
+                let tag = format!("{}{wanted}", if own_tag.starts_with('v') { "v" } else { "" });
+                Ok(Self { name: format!("ebb-{wanted}"), tag: Some(tag), note: None })
+            }
+            _ => Err(format!(
+                "spec.version: the operator of ebb-{own} installs ebb-{0}.{1} to ebb-{0}.{2}, not {given}. \
+                 A newer release needs its own operator first.",
+                own.major,
+                (i32::from(own.minor) - OLDER_MINORS).max(0),
+                own.minor
+            )),
+        }
+    }
+}
+
+pub fn apply(draft: &mut Draft, registry: &Registry, release: &Release) -> Result<(), String> {
+    let mut chooser = Chooser { registry, release, used: BTreeSet::new() };
+    for index in 0..draft.objects.len() {
+        let workload = draft.objects[index].clone();
+        for container in object::containers(&workload) {
+            let name = object::text(&container["name"]);
+            let image = chooser.choose(&workload, name, &container["image"])?;
+            *draft.slot(index, CONTAINERS, &[name, "image"]) = image.into();
+            if let Some(helper) = object::items(&container["env"]).iter().find(|one| one["name"] == "EBB_HELPER_IMAGE")
+            {
+                let image = chooser.choose(&workload, HELPER_CONTAINER, &helper["value"])?;
+                *draft.slot(index, CONTAINERS, &[name, "env", "EBB_HELPER_IMAGE", "value"]) = image.into();
+            }
+            for secret in &registry.image_pull_secrets {
+                draft.slot(index, POD, &["imagePullSecrets", &secret.name]);
+            }
+        }
+    }
+    for key in registry.overrides.keys().filter(|key| !chooser.used.contains(*key)) {
+        let why = match is_knatives(key) {
+            true => "it would start Knative's image; ebb's names are ebb, envoy, ebb-pod and DEPLOYMENT/CONTAINER",
+            false => "there is no such container",
+        };
+        draft.ignore(&format!("registry.override[{key}]"), why);
+    }
+    Ok(())
+}
+
+fn is_knatives(key: &str) -> bool {
+    let first = key.split('/').next().unwrap_or(key);
+    alias(first).is_some() || key == "queue-proxy" || key == "kourier-gateway"
+}
+
+struct Chooser<'a> {
+    registry: &'a Registry,
+    release: &'a Release,
+    /// The keys of `override` that name something.
+    used: BTreeSet<String>,
+}
+
+impl Chooser<'_> {
+    fn choose(&mut self, workload: &Value, container: &str, current: &Value) -> Result<String, String> {
+        let is_ebb = [super::CONTROLLER, super::PROXY].contains(&object::name(workload))
+            && ["controller", "proxy", HELPER_CONTAINER].contains(&container);
+        let name = if is_ebb { "ebb" } else { container };
+        let keys = [format!("{}/{container}", object::name(workload)), container.into(), name.into()];
+        let keys = keys.into_iter().filter(|key| !is_knatives(key) && self.registry.overrides.contains_key(key));
+        let keys = Vec::from_iter(keys);
+        let (setting, image) = match keys.first() {
+            Some(key) => (format!("spec.registry.override[{key}]"), self.registry.overrides[key].clone()),
+            None if self.registry.default.is_empty() => {
+                (format!("the image of {container}"), object::text(current).into())
+            }
+            None => ("spec.registry.default".into(), self.registry.default.replace("${NAME}", name)),
+        };
+        let reference: Reference =
+            image.parse().map_err(|error| format!("{setting}: {image:?} is no image: {error}"))?;
+        let tag = self.release.tag.as_ref().filter(|_| is_ebb && keys.is_empty());
+        self.used.extend(keys);
+        Ok(tag.map_or(image, |tag| format!("{}/{}:{tag}", reference.registry(), reference.repository())))
+    }
+}

@@ -1,0 +1,136 @@
+use super::*;
+use crate::{object::items, read_spec};
+
+fn drafted_with(spec: Value, downloaded: Vec<Value>, class: Option<&str>) -> Result<Draft, String> {
+    let install = Install { image: "example.com/ebb:v0.4.1".into(), envoy_image: "example.com/envoy:1".into() };
+    Serving::new(&install, &read_spec(&json!({"spec": spec}))?)?.draft(downloaded, class)
+}
+
+fn drafted(spec: Value) -> Draft {
+    drafted_with(spec, Vec::new(), None).unwrap()
+}
+
+fn refusal(spec: Value) -> String {
+    drafted_with(spec, Vec::new(), None).err().expect("a refusal")
+}
+
+impl Draft {
+    fn get(&self, kind: &str, name: &str) -> &Value {
+        self.find(&[kind], name).map_or(&Value::Null, |index| &self.objects[index])
+    }
+
+    fn container(&self, deployment: &str) -> &Value {
+        &object::containers(self.get("Deployment", deployment))[0]
+    }
+
+    fn images(&self) -> [&str; 3] {
+        let helper = items(&self.container(CONTROLLER)["env"]).iter().find(|one| one["name"] == "EBB_HELPER_IMAGE");
+        [&self.container(CONTROLLER)["image"], &self.container(PROXY)["image"], &helper.unwrap()["value"]]
+            .map(object::text)
+    }
+
+    fn class(&self) -> &str {
+        object::text(&self.get("ConfigMap", "config-network")["data"]["ingress-class"]).split('.').next().unwrap()
+    }
+}
+
+#[test]
+fn only_a_version_of_ebb_changes_the_tag() {
+    for (version, tag) in
+        [("", "v0.4.1"), ("1.20", "v0.4.1"), ("ebb-0.4", "v0.4.1"), ("ebb-0.2", "v0.2"), ("ebb-0.4.0", "v0.4.0")]
+    {
+        assert_eq!(drafted(json!({"version": version})).images(), [&*format!("example.com/ebb:{tag}"); 3]);
+    }
+    for version in ["ebb-0.1", "ebb-0.5", "ebb-1.4"] {
+        assert!(refusal(json!({"version": version})).contains("installs ebb-0.2 to ebb-0.4"));
+    }
+    assert!(refusal(json!({"version": "ebb-0.x"})).starts_with("spec.version: must be"));
+    assert!(drafted(json!({"version": "1.99"})).notes[0].contains("up to 1.23"));
+}
+
+#[test]
+fn overrides_come_before_the_default_and_never_start_knative() {
+    let overrides = json!({"ebb-proxy/proxy": "b.example/proxy", "controller": "k.example/controller", "queue-proxy": "k.example/queue"});
+    let registry = json!({"default": "a.example/${NAME}:own", "override": overrides});
+    let draft = drafted(json!({"registry": registry, "ingress": {"kourier": {"enabled": true}}}));
+    assert_eq!(draft.images(), ["a.example/ebb:own", "b.example/proxy", "a.example/ebb:own"]);
+    assert_eq!(draft.container("kourier-gateway")["image"], "a.example/envoy:own");
+    assert_eq!(draft.notes.iter().filter(|note| note.contains("would start Knative's image")).count(), 2);
+    assert!(refusal(json!({"registry": {"default": "no image"}})).starts_with("spec.registry.default: "));
+}
+
+#[test]
+fn of_names_that_mean_the_controller_one_decides_and_the_rest_are_reported() {
+    let memory = |name, amount| json!({"name": name, "resources": [{"container": name, "limits": {"memory": amount}}]});
+    let draft = drafted(json!({
+        "deployments": [memory("controller", "1Gi"), {"name": "nothing"}],
+        "workloads": [memory("webhook", "2Gi"), memory("net-istio-controller", "1Gi"), memory("queue-proxy", "9Mi")],
+        "resources": [{"container": "activator", "requests": {"cpu": 2}}],
+    }));
+    assert_eq!(draft.container(CONTROLLER)["resources"]["limits"]["memory"], "1Gi");
+    assert_eq!(draft.container(PROXY)["resources"]["requests"], json!({"cpu": 2, "memory": "64Mi"}));
+    assert_eq!(draft.get("ConfigMap", "config-deployment")["data"], json!({"queue-sidecar-memory-limit": "9Mi"}));
+    let [conflict, unknown] = &draft.notes[..] else { panic!("{:#?}", draft.notes) };
+    assert!(conflict.starts_with("spec.workloads[webhook]: conflicts with spec.deployments[controller]"), "{conflict}");
+    assert!(unknown.contains("[nothing]: has no effect: there is no such Deployment, only ebb-controller, ebb-proxy"));
+}
+
+#[test]
+fn a_workloads_count_comes_before_high_availability() {
+    let draft =
+        drafted(json!({"high-availability": {"replicas": 2}, "workloads": [{"name": "activator", "replicas": 30}]}));
+    assert_eq!(draft.get("Deployment", CONTROLLER)["spec"]["replicas"], 2);
+    assert!(draft.get("Deployment", PROXY)["spec"]["replicas"].is_null());
+    let scaler = &draft.get("HorizontalPodAutoscaler", PROXY)["spec"];
+    assert_eq!((&scaler["minReplicas"], &scaler["maxReplicas"]), (&json!(30), &json!(49)));
+    assert_eq!(draft.notes, [""; 0]);
+}
+
+#[test]
+fn the_class_is_the_configured_then_the_enabled_then_the_found() {
+    let class = |spec| drafted_with(spec, Vec::new(), Some("istio")).unwrap().class().to_owned();
+    let (contour, config) =
+        (json!({"contour": {"enabled": true}}), json!({"network": {"ingress-class": "own.example"}}));
+    assert_eq!(class(json!({"ingress": contour, "config": config})), "own");
+    assert_eq!(class(json!({"ingress": contour})), "contour");
+    assert_eq!(class(json!({"ingress": {}})), "");
+    assert_eq!(class(json!({})), "istio");
+}
+
+#[test]
+fn v1alpha1_spells_the_gateways_at_the_top() {
+    let (external, local) =
+        (json!({"selector": {"a": "b"}}), json!({"servers": [{"port": {"number": 443, "target_port": 8443}}]}));
+    let istio = json!({"enabled": true, "knative-ingress-gateway": external, "knative-local-gateway": local});
+    let newer = drafted(json!({"ingress": {"istio": istio}}));
+    let older = json!({"knative-ingress-gateway": external, "cluster-local-gateway": local});
+    assert_eq!(drafted_with(older, Vec::new(), Some("istio")).unwrap().objects, newer.objects);
+    assert_eq!(
+        newer.get("Gateway", "knative-local-gateway")["spec"]["servers"][0]["port"],
+        json!({"number": 443, "targetPort": 8443})
+    );
+}
+
+#[test]
+fn faults_are_named_by_their_place() {
+    for (spec, start) in [
+        (json!({"workload": [{"name": "a"}]}), "spec.workload[0].name: is not a known field"),
+        (json!({"ingress": {"istio": {"enabled": "yes"}}}), "spec.ingress.istio.enabled: "),
+        (json!({"config": {"gc": {"max-non-active-revisions": "many"}}}), "config-gc[max-non-active-revisions]: "),
+        (json!({"controller-custom-certs": {"type": "File", "name": "a"}}), "spec.controller-custom-certs.type: "),
+        (json!({"clusterProfileRef": {"name": "a"}}), "spec.clusterProfileRef: "),
+    ] {
+        let refusal = refusal(spec);
+        assert!(refusal.starts_with(start), "{refusal}");
+    }
+}
+
+#[test]
+fn manifests_replace_the_install_but_may_not_be_knatives() {
+    let spec = json!({"manifests": [{"URL": "https://example.com/all.yaml"}], "high-availability": {"replicas": 2}});
+    let odd = json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "controller"}, "spec": 1});
+    assert_eq!(drafted_with(spec.clone(), vec![odd.clone()], None).unwrap().objects.len(), 1);
+    let mut theirs = odd;
+    theirs["metadata"]["labels"] = json!({"app.kubernetes.io/name": "knative-serving"});
+    assert!(drafted_with(spec, vec![theirs], None).err().unwrap().contains("Knative's own Deployment controller"));
+}

@@ -1,0 +1,67 @@
+//! `ebb doctor`, on a sound install and on a broken one.
+
+use anyhow::ensure;
+use serde_json::{Deserializer, Value, json};
+
+use super::migration::start_knative;
+use crate::harness::{App, Test, ebb, eventually, items, kubectl, system};
+
+/// Waits until each of these checks has a finding in this state with these words.
+#[track_caller]
+fn until_findings(expected: &[(&str, &str, &str)]) {
+    eventually("the doctor sees it", || {
+        // The test cluster has no wildcard record, so there is always a fault.
+        let report =
+            Deserializer::from_str(&ebb("doctor --output json").refusal()).into_iter::<Value>().next().unwrap()?;
+        for (check, state, words) in expected {
+            let mut findings =
+                items(&report["findings"]).iter().filter(|one| one["check"] == *check && one["state"] == *state);
+            let is_told = findings.any(|one| one.to_string().contains(words) && (*state == "ok" || one["fix"] != ""));
+            ensure!(is_told, "{check}: {words}: {report:#}");
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn each_fault_is_found_with_its_fix() {
+    let test = Test::exclusive();
+    test.deploy(&App::named("app").scaling("initial-scale", "0"));
+    until_findings(&[
+        ("pods", "ok", "ready"),
+        ("webhook", "ok", "defaults"),
+        ("plugins", "ok", "loaded"),
+        ("rbac", "ok", "rights"),
+        ("domain", "ok", "example.com"),
+        ("gateway", "fault", "knative-serving/ebb has no address"),
+        ("dns", "fault", "example.com does not resolve"),
+    ]);
+
+    let hook = json!({
+        "name": "left.example.com", "admissionReviewVersions": ["v1"], "sideEffects": "None",
+        "clientConfig": {"service": {"namespace": test.name, "name": "gone"}},
+        "rules": [{"apiGroups": ["serving.knative.dev"], "apiVersions": ["v1"], "resources": ["services"], "operations": ["CREATE"]}],
+    });
+    let metadata = json!({"name": test.name});
+    let broken = json!({"apiVersion": "v1", "kind": "List", "items": [
+        {"apiVersion": "admissionregistration.k8s.io/v1", "kind": "ValidatingWebhookConfiguration", "metadata": metadata, "webhooks": [hook]},
+        {"apiVersion": "ebb.dev/v1alpha1", "kind": "Plugin", "metadata": metadata, "spec": {"source": {"configMap": {"name": "absent", "key": "a"}}}},
+    ]});
+    let undone = broken.clone();
+    let _undo = system::Undo::by(move || {
+        kubectl("delete --ignore-not-found").manifest(&undone).run();
+        system::reinstall();
+        system::until_admitting();
+    });
+    let _knative = start_knative();
+    let _domain = system::configure("config-domain", "example.com", Value::Null);
+    kubectl("apply").manifest(broken).run();
+    system::namespace().kubectl("delete rolebinding ebb-proxy").run();
+    until_findings(&[
+        ("pods", "fault", "while Knative runs: knative"),
+        ("webhook", "fault", "left.example.com"),
+        ("plugins", "fault", "absent"),
+        ("rbac", "fault", "ebb-proxy may not get secrets"),
+        ("domain", "fault", "no domain"),
+    ]);
+}
