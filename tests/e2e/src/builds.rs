@@ -97,6 +97,10 @@ fn example_goes_from_git_to_a_url_and_builds_only_what_changed() {
     first.until("has one owner left", |job| items(&job["metadata"]["ownerReferences"]).len() == 1);
     test.kubectl("delete revision site-00002").run();
     first.until_gone();
+
+    test.apply(example.replace("      source:\n", "      source:\n        subPath: mistyped\n"));
+    let failed = service.until_condition("Ready", "False");
+    assert!(text(&condition(&failed, "Ready")["message"]).contains("'mistyped' does not exist"), "{failed:#}");
 }
 
 #[test]
@@ -112,6 +116,25 @@ fn template_builds_and_an_annotation_builds_again() {
     test.kubectl("annotate ksvc app ebb.dev/rebuild=now").run();
     test.object("ksvc", "app").until_status("latestReadyRevisionName", "app-00002");
     assert_eq!(jobs(&test).len(), 2);
+    test.kubectl("replace").manifest(&app).run();
+    assert_eq!(test.object("ksvc", "app").get()["metadata"]["annotations"]["ebb.dev/rebuild"], "now");
+}
+
+#[test]
+fn superseded_build_is_stopped_before_the_next_starts() {
+    let test = Test::shared();
+    let endless = App::named("app").build(script("trap exit TERM; sleep 600 & wait"));
+    let until_building = |name| {
+        test.object("revision", name)
+            .until("runs its step", |it| condition(it, "Ready")["message"] == "Step 1 of 1: compile")
+    };
+    test.apply(&endless);
+    until_building("app-00001");
+    test.deploy(&App::named("app").build(script("true")));
+    assert_eq!(condition(&test.object("revision", "app-00001").get(), "Ready")["reason"], "Superseded");
+    assert_eq!(jobs(&test).len(), 1);
+    test.apply(&endless);
+    until_building("app-00003");
 }
 
 #[test]

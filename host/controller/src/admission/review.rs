@@ -5,7 +5,7 @@ mod builds;
 use std::sync::Arc;
 
 use ebb_api::{
-    build::KINDS,
+    build::{KINDS, REBUILD},
     config::Config,
     defaults,
     domains::DomainMapping,
@@ -56,6 +56,12 @@ impl Reviewer {
         let patch = match request.kind.kind.as_str() {
             "Service" => defaulted(request, |new: &mut Service, old| {
                 defaults::service(&mut new.spec, old.map(|old| &old.spec), &new.metadata, config);
+                // Without it, an unchanged manifest would go back to the first build.
+                if let Some(last) =
+                    old.filter(|_| new.spec.build.is_some()).and_then(|old| old.annotations().get(REBUILD))
+                {
+                    new.annotations_mut().entry(REBUILD.into()).or_insert_with(|| last.clone());
+                }
                 let kinds = self.builds.kinds(namespace, new.build_inputs(), old.map(Version::from));
                 new.annotations_mut().extend(kinds.map(|kinds| (KINDS.into(), kinds)));
             }),

@@ -94,6 +94,10 @@ fn faults_of_a_build_have_their_paths() {
         (json!({}), "steps"),
         (json!({"stpes": []}), "stpes"),
         (json!({"steps": [{"name": "a", "image": "a"}, {"name": "a", "image": "a"}]}), "steps[1].name"),
+        (json!({"steps": [{"image": "a", "arg": []}]}), "steps[0].arg"),
+        (json!({"steps": [{"image": "a", "args": ["-n", 3]}]}), "steps[0].args"),
+        (json!({"steps": [{"image": "a", "name": "Build_It"}]}), "steps[0].name"),
+        (json!({"steps": [{"image": "a", "volumeMounts": [{"name": "a"}]}]}), "steps[0].volumeMounts[0].name"),
         (json!({"steps": steps, "source": {"gcs": {}}}), "source.gcs"),
         (
             json!({"steps": steps, "sources": [{"custom": {"image": "a"}, "targetPath": "../a"}]}),

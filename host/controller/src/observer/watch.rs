@@ -60,7 +60,8 @@ impl From<Absence> for Verdict {
             Absence::NotInstalled(Scope { api_version, kind, .. }) => Self::failed(
                 "KindNotInstalled",
                 format!(
-                    "The CustomResourceDefinition of {kind} ({api_version}) is not installed. Install what serves it."
+                    "The CustomResourceDefinition of {kind} ({api_version}) is not installed. Check the spelling, \
+                     or install what serves it."
                 ),
             ),
             Absence::Forbidden(Scope { api_version, kind, .. }) => Self::failed(

@@ -109,9 +109,7 @@ fn steps(request: &Request, spec: &Spec) -> Result<Vec<Step>, Vec<Fault>> {
     let mut names: HashSet<_> = steps.iter().map(|step| step.name.clone()).collect();
     for (index, step) in spec.steps.iter().enumerate() {
         let name = if step.name.is_empty() { format!("step-{index}") } else { step.name.clone() };
-        if step.image.is_empty() {
-            faults.extend(fault(format!("steps[{index}].image"), "is required"));
-        }
+        faults.extend(step.faults(&format!("steps[{index}]"), &spec.volumes));
         if !names.insert(name.clone()) {
             faults.extend(fault(format!("steps[{index}].name"), format!("{name:?} is used twice")));
         }

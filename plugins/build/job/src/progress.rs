@@ -50,18 +50,27 @@ fn explain(pod: &Value, step: Option<&Value>, failure: &Value) -> Progress {
         "BuildFailed",
         match step.and_then(|step| Some((&step["name"], exit_code(step)?, &step["state"]["terminated"]))) {
             Some((name, _, end)) if end["reason"] == "OOMKilled" => format!("Step {name} ran out of memory."),
+            Some((name, ..)) if pod["metadata"]["deletionTimestamp"].is_string() => {
+                format!("Its pod was deleted in step {name}.")
+            }
             Some((name, code, end)) if causes[0].is_empty() => match text(&end["message"]).trim() {
                 "" => format!("Step {name} exited with code {code}, and wrote nothing."),
-                words => format!("Step {name} exited with code {code}: {words}"),
+                words => format!("Step {name} exited with code {code}: {}", last_lines(words)),
             },
             _ => format!("Its pod did not finish. {}", causes.join(" ").trim()),
         },
     )
 }
 
+/// The kubelet keeps 80, and the cause is at the end.
+fn last_lines(words: &str) -> &str {
+    words.rmatch_indices('\n').nth(9).map_or(words, |(index, _)| &words[index + 1..])
+}
+
 /// Why a step does not start, such as an image that cannot be pulled.
 fn obstacle(step: &Value) -> String {
     match text(&step["state"]["waiting"]["message"]) {
+        "" if step["state"]["waiting"].is_object() => ", which has not started".into(),
         "" => String::new(),
         message => format!(", which cannot start: {message}"),
     }

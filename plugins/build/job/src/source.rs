@@ -20,7 +20,7 @@ pub fn steps(source: &Source, key: &str, stem: &str, git_image: &str) -> Result<
         }
     }
     match (&source.git, &source.custom) {
-        (Some(git), None) => fetch(git, &source.target_path, &format!("{key}.git"), stem, git_image),
+        (Some(git), None) => fetch(git, source, &format!("{key}.git"), stem, git_image),
         (None, Some(step)) if step.image.is_empty() => Err(fault(format!("{key}.custom.image"), "is required")),
         (None, Some(step)) => Ok(vec![Step { name: stem.into(), ..step.clone() }]),
         _ => Err(fault(key, "needs exactly one of git and custom")),
@@ -29,7 +29,7 @@ pub fn steps(source: &Source, key: &str, stem: &str, git_image: &str) -> Result<
 
 fn fetch(
     Git { url, revision }: &Git,
-    target: &str,
+    Source { target_path: target, sub_path, .. }: &Source,
     key: &str,
     stem: &str,
     image: &str,
@@ -71,7 +71,7 @@ fn fetch(
             rest: [("command".into(), words.collect()), ("securityContext".into(), context)].into_iter().collect(),
         }
     };
-    Ok(match revision.as_str() {
+    let mut steps = match revision.as_str() {
         "" => vec![step("clone", &["clone", "--depth=1", "--", url, folder])],
         // `clone` takes no commit id.
         _ => vec![
@@ -79,5 +79,13 @@ fn fetch(
             step("fetch", &["-C", folder, "fetch", "--depth=1", "--", url, revision]),
             step("checkout", &["-C", folder, "checkout", "--detach", "FETCH_HEAD"]),
         ],
-    })
+    };
+    // The kubelet would make an empty folder of a mistyped one.
+    if !sub_path.is_empty() && target.is_empty() {
+        steps.push(step(
+            "sub-path",
+            &["-C", folder, "cat-file", "-e", &format!("HEAD:{}", sub_path.trim_end_matches('/'))],
+        ));
+    }
+    Ok(steps)
 }

@@ -49,7 +49,7 @@ pub struct Step {
     pub image: String,
     pub env: Vec<Value>,
     pub volume_mounts: Vec<Value>,
-    /// Kubernetes checks these.
+    /// Kubernetes checks their values.
     #[serde(flatten)]
     pub rest: Map<String, Value>,
 }
@@ -75,5 +75,59 @@ impl Spec {
     pub fn read(spec: &Value) -> Result<Self, Vec<Fault>> {
         let spec = serde_path_to_error::deserialize::<_, Option<Self>>(spec);
         spec.map(Option::unwrap_or_default).map_err(|error| fault(error.path().to_string(), error.inner().to_string()))
+    }
+}
+
+/// The fields of a container besides those of [`Step`].
+const CONTAINER_FIELDS: [&str; 21] = [
+    "args",
+    "command",
+    "envFrom",
+    "imagePullPolicy",
+    "lifecycle",
+    "livenessProbe",
+    "ports",
+    "readinessProbe",
+    "resizePolicy",
+    "resources",
+    "restartPolicy",
+    "restartPolicyRules",
+    "securityContext",
+    "startupProbe",
+    "stdin",
+    "stdinOnce",
+    "terminationMessagePath",
+    "terminationMessagePolicy",
+    "tty",
+    "volumeDevices",
+    "workingDir",
+];
+
+impl Step {
+    /// The common mistakes, which Kubernetes would report only later, and with the paths of a Job.
+    pub fn faults(&self, key: &str, volumes: &[Value]) -> Vec<Fault> {
+        let mut faults = Vec::new();
+        let mut refuse = |field: &str, message: &str| faults.extend(fault(format!("{key}.{field}"), message));
+        if self.image.is_empty() {
+            refuse("image", "is required");
+        }
+        let is_letter = |byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-');
+        if self.name.len() > 63 || !self.name.bytes().all(is_letter) || self.name.trim_matches('-') != self.name {
+            refuse("name", "must be up to 63 lower-case letters, digits and inner hyphens");
+        }
+        for (field, value) in &self.rest {
+            let is_words = value.is_null() || value.as_array().is_some_and(|words| words.iter().all(Value::is_string));
+            match field.as_str() {
+                "args" | "command" if !is_words => refuse(field, "must be a list of strings; quote any number"),
+                field if !CONTAINER_FIELDS.contains(&field) => refuse(field, "is not a field of a container"),
+                _ => {}
+            }
+        }
+        for (index, name) in self.volume_mounts.iter().map(|mount| &mount["name"]).enumerate() {
+            if name != "workspace" && name != "home" && volumes.iter().all(|volume| volume["name"] != *name) {
+                refuse(&format!("volumeMounts[{index}].name"), &format!("{name} is not among the volumes"));
+            }
+        }
+        faults
     }
 }

@@ -58,7 +58,7 @@ pub fn condition<'a>(object: &'a Value, name: &str) -> &'a Value {
 pub fn by_succeeded(object: &Value, digest: Option<String>) -> Progress {
     let succeeded = condition(object, "Succeeded");
     let (reason, message) = (text(&succeeded["reason"]), text(&succeeded["message"]));
-    let words = [message, reason, "It has not reported yet"].into_iter().find(|words| !words.is_empty());
+    let words = [message, reason, "It has no condition Succeeded yet"].into_iter().find(|words| !words.is_empty());
     let words =
         format!("{} {}: {}", text(&object["kind"]), text(&object["metadata"]["name"]), words.unwrap_or_default());
     match text(&succeeded["status"]) {

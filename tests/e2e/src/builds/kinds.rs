@@ -129,3 +129,16 @@ fn adapter_of_a_third_party_takes_its_kind_and_reports_the_digest() {
     let revision = test.object("revision", "app-00001").until_ready();
     assert_eq!(text(&revision["status"]["containerStatuses"][0]["imageDigest"]), pinned);
 }
+
+#[test]
+fn what_keeps_a_pod_from_starting_is_named() {
+    let test = Test::shared();
+    let (mut mounting, mut unknown) = (script("true"), script("true"));
+    mounting["volumes"] = json!([{"name": "login", "secret": {"secretName": "absent"}}]);
+    mounting["steps"][0]["volumeMounts"] = json!([{"name": "login", "mountPath": "/login"}]);
+    unknown["serviceAccountName"] = "nobody".into();
+    test.apply(App::named("mounting").build(mounting));
+    test.apply(App::named("unknown").build(unknown));
+    until_message(&test, "mounting", r#"secret "absent" not found"#);
+    until_message(&test, "unknown", r#"serviceaccount "nobody" not found"#);
+}

@@ -57,6 +57,8 @@ impl Builds {
         let is_same = old.is_some_and(|old| old.inputs == new.inputs && build::kinds(old.annotations) == kinds);
         let Some(inputs) = new.inputs.filter(|_| !is_same) else { return };
         match self.plan(namespace, &inputs) {
+            // Validation has named the missing one.
+            _ if inputs.build.0.contains_key("kind") != inputs.build.0.contains_key("apiVersion") => {}
             Err(Unplanned::Invalid(faults)) => {
                 faults.iter().for_each(|fault| path.field(&fault.key).refuse(&fault.message))
             }

@@ -1,16 +1,16 @@
 //! A Revision waits for its build. Revisions with the same order share one run, whose objects they all own.
 
 mod objects;
+mod siblings;
 
 use std::{sync::Arc, time::Duration};
 
 use ebb_api::{
     build::{BUILD, BUILD_SUCCEEDED, BUILDING, Build, BuildRef, Order, PODS, REBUILD},
-    keys, names,
+    names,
     serving::{Revision, RevisionStatus, RoutingState},
     status::{Reported, Verdict},
 };
-use ebb_cache::Key;
 use ebb_sandbox::{
     World,
     build::{Progress, Running},
@@ -19,7 +19,8 @@ use oci_spec::{distribution::Reference, image::Digest};
 use serde::{Deserialize, Serialize};
 use tokio::{task::spawn_blocking, time::timeout};
 
-use self::objects::Objects;
+use self::{objects::Objects, siblings::Siblings};
+use super::stall;
 use crate::{
     Controller,
     builds::{GENERIC, Unplanned, kind_of},
@@ -30,15 +31,23 @@ use crate::{
 /// How long a new leader waits for the adapters to load, lest another one take their kinds.
 const LOADING: Duration = Duration::from_secs(20);
 
+/// The reason of a Revision whose build waits for another one to end.
+const QUEUED: &str = "Queued";
+const QUEUE_POLL: Duration = Duration::from_secs(1);
+
 /// In the Revision's status. It outlives the objects, which a build system may prune.
 #[derive(Clone, Default, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[serde(default, rename_all = "camelCase")]
 struct Run {
     adapter: String,
     objects: Vec<BuildRef>,
     has_ended: bool,
     /// By its digest, where that is known.
     image: Option<String>,
+    /// Its objects are being deleted, since a newer build has taken its place.
+    is_stopping: bool,
+    /// What Kubernetes last said of why no step runs.
+    hindrance: Option<String>,
 }
 
 impl Run {
@@ -84,10 +93,16 @@ pub async fn follow(
         (None, Some(reference)) => await_other(&objects, reference, run.get_or_insert_default(), status).await,
         (None, None) => return Ok(None),
     };
-    if let Some(run) = &run {
-        status.common.annotations.insert(BUILD.into(), serde_json::to_string(run)?);
-    }
+    match &run {
+        Some(run) => status.common.annotations.insert(BUILD.into(), serde_json::to_string(run)?),
+        None => status.common.annotations.remove(BUILD),
+    };
     match outcome {
+        Ok(verdict) if verdict.reason == QUEUED => {
+            Ok(Some((Verdict::waiting(BUILDING, verdict.message), Some(QUEUE_POLL))))
+        }
+        // Events are not watched.
+        Ok(verdict) if verdict.reason == BUILDING => Ok(Some((verdict, Some(stall::PATIENCE.unsigned_abs())))),
         Ok(verdict) => Ok(Some((verdict, None))),
         Err(Obstacle::Reported(verdict)) => Ok(Some((verdict, Some(BLOCKED_RETRY)))),
         Err(Obstacle::Error(error)) => Err(error),
@@ -113,9 +128,8 @@ async fn advance(
 ) -> Result<Verdict, Obstacle> {
     let Objects { controller, revision, .. } = *objects;
     let _ = timeout(LOADING, controller.plugins.settled(World::Build)).await;
-    if let Some((sibling, theirs)) =
-        furthest_sibling(controller, revision, order).filter(|(_, theirs)| theirs.has_ended || run.is_none())
-    {
+    let siblings = Siblings::of(&controller.cluster, revision, order);
+    if let Some((sibling, theirs)) = siblings.furthest().filter(|(_, theirs)| theirs.has_ended || run.is_none()) {
         objects.share(&theirs.objects, order).await?;
         let found = sibling.next_status();
         status.common.annotations.extend(found.common.annotations.get(PODS).map(|pods| (PODS.into(), pods.clone())));
@@ -126,12 +140,25 @@ async fn advance(
             return Ok(sibling.verdict(BUILD_SUCCEEDED));
         }
     }
-    let run = match run {
-        Some(run) => run,
-        None if revision.routing_state() == RoutingState::Reserve => {
-            return Ok(Verdict::waiting("Superseded", "A newer Revision came before this one's build had started."));
+    let superseded = || Verdict::waiting("Superseded", "A newer Revision came before this one's build had ended.");
+    if let Some(stale) = run.as_mut().filter(|run| run.is_stopping || siblings.supersede()) {
+        stale.is_stopping = objects.delete(&stale.objects).await?;
+        if stale.is_stopping && objects.remain(&stale.objects).await? {
+            return Ok(superseded());
         }
-        None => run.insert(start(objects, order).await?),
+        // If it is wanted again, it starts afresh.
+        run.take_if(|run| run.is_stopping);
+    }
+    let run = match (run, siblings.in_the_way()) {
+        (Some(run), _) => run,
+        (None, _) if revision.routing_state() == RoutingState::Reserve => return Ok(superseded()),
+        (None, Some(other)) => {
+            return Ok(Verdict::waiting(
+                QUEUED,
+                format!("Waiting for the build of {other}, which pushes the same image."),
+            ));
+        }
+        (run @ None, None) => run.insert(start(objects, order).await?),
     };
 
     let mut observed = Vec::new();
@@ -144,6 +171,9 @@ async fn advance(
         observed.push(object);
     }
     observed.extend(objects.pods(order).await);
+    if let Some(found) = objects.hindrance(&observed).await {
+        run.hindrance = found;
+    }
     status.common.annotations.entry(PODS.into()).or_insert_with(|| format!("{BUILD}={}", order.name));
     let progress = observe(objects, run, order, observed).await?;
     if let Progress::Succeeded(Some(digest)) = &progress {
@@ -154,16 +184,6 @@ async fn advance(
         run.image = image.map(|image| format!("{}/{}@{digest}", image.resolve_registry(), image.repository()));
     }
     Ok(conclude(progress, run, status, failure))
-}
-
-fn furthest_sibling(controller: &Controller, revision: &Revision, order: &Order) -> Option<(Arc<Revision>, Run)> {
-    let family = controller.cluster.revisions.related(&Key::from_label(revision, keys::CONFIGURATION)?);
-    let started = family.into_iter().filter(|other| other.metadata.uid != revision.metadata.uid).filter_map(|other| {
-        let run =
-            Run::of(other.status()?).filter(|_| Order::of(&other).is_some_and(|theirs| theirs.name == order.name))?;
-        Some((other, run))
-    });
-    started.max_by_key(|(other, run)| (run.has_ended, other.status().map(|status| status.container_statuses.len())))
 }
 
 async fn start(objects: &Objects<'_>, order: &Order) -> Result<Run, Obstacle> {
@@ -219,18 +239,22 @@ fn conclude(
     failure: fn(&str, &str) -> Verdict,
 ) -> Verdict {
     run.has_ended = !matches!(progress, Progress::Running(_));
+    let explained = |message: &str| match &run.hindrance {
+        Some(cause) => format!("{}. Kubernetes says: {cause}", message.trim_end_matches('.')),
+        None => message.into(),
+    };
     match progress {
         Progress::Succeeded(_) => Verdict::good(),
         Progress::Failed(found) => {
             let is_word =
                 (1..64).contains(&found.reason.len()) && found.reason.bytes().all(|byte| byte.is_ascii_alphanumeric());
-            failure(if is_word { &found.reason } else { "BuildFailed" }, &found.message)
+            failure(if is_word { &found.reason } else { "BuildFailed" }, &explained(&found.message))
         }
         Progress::Running(Running { message, pod_labels }) => {
             let valid = pod_labels.iter().filter(|(key, value)| names::is_key(key) && names::is_label_value(value));
             let selector = valid.map(|(key, value)| format!("{key}={value}")).reduce(|one, other| one + "," + &other);
             status.common.annotations.extend(selector.map(|selector| (PODS.into(), selector)));
-            Verdict::waiting(BUILDING, message)
+            Verdict::waiting(BUILDING, explained(&message))
         }
     }
 }

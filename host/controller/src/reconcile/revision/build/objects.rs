@@ -5,14 +5,15 @@ use ebb_api::{
     serving::Revision,
 };
 use ebb_cache::Key;
+use jiff::Timestamp;
 use kube::{
     Api, Resource, ResourceExt,
-    api::{ApiResource, DynamicObject, Patch, PatchParams, PostParams},
+    api::{ApiResource, DeleteParams, DynamicObject, Patch, PatchParams, PostParams},
     core::Request,
 };
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::{Obstacle, obstacle};
+use super::{Obstacle, obstacle, stall};
 use crate::{
     Controller,
     builds::{kind_of, rights},
@@ -67,6 +68,44 @@ impl Objects<'_> {
             }
         }
         Ok(())
+    }
+
+    /// Each stays until its pods are gone. Returns false if the operator does not allow it.
+    pub async fn delete(&self, references: &[BuildRef]) -> Result<bool, Obstacle> {
+        for reference in references {
+            let api = match self.allowed("delete", reference, true).await {
+                Err(Obstacle::Reported(_)) => return Ok(false),
+                api => api?,
+            };
+            if api.get_opt(&reference.name).await?.is_some_and(|found| found.metadata.deletion_timestamp.is_none()) {
+                api.delete(&reference.name, &DeleteParams::foreground()).await?;
+            }
+        }
+        Ok(true)
+    }
+
+    pub async fn remain(&self, references: &[BuildRef]) -> Result<bool, Obstacle> {
+        for reference in references {
+            if self.read(reference, true).await?.is_some() {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// Why no step has started, of which only events tell. The outer `None` leaves the last answer standing.
+    pub async fn hindrance(&self, observed: &[String]) -> Option<Option<String>> {
+        let last: Value = serde_json::from_str(observed.last()?).ok()?;
+        let statuses = ["initContainerStatuses", "containerStatuses"].map(|list| last["status"][list].as_array());
+        if statuses.into_iter().flatten().flatten().any(|one| one["containerID"].is_string()) {
+            return Some(None);
+        }
+        let metadata = serde_json::from_value(last["metadata"].clone()).ok()?;
+        let warning = stall::latest_warning(&self.controller.cluster, &metadata, Timestamp::now()).await;
+        // The end of a build is a warning too, and explains nothing.
+        warning
+            .filter(|event| event.reason.as_deref().is_some_and(|reason| reason.starts_with("Failed")))
+            .map(|event| event.message)
     }
 
     /// As JSON.
@@ -143,7 +182,7 @@ impl Objects<'_> {
 fn not_allowed(BuildRef { api_version, kind, .. }: &BuildRef) -> Obstacle {
     let message = format!(
         "Builds may not use the kind {kind} ({api_version}). An operator can allow it with a ClusterRole that has the \
-         label serving.knative.dev/controller: \"true\", and the verbs get, list, watch, create and patch."
+         label serving.knative.dev/controller: \"true\", and the verbs get, list, watch, create, patch and delete."
     );
     obstacle("KindNotAllowed", message)
 }
