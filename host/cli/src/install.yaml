@@ -404,6 +404,8 @@ webhooks:
         operations: [CREATE, UPDATE]
         scope: Namespaced
   - name: defaults.ebb.dev
+    # A bundled plugin is compiled when it is first asked, which takes seconds on a busy node.
+    timeoutSeconds: 30
     admissionReviewVersions: [v1]
     sideEffects: None
     failurePolicy: Fail
@@ -431,6 +433,7 @@ kind: ValidatingWebhookConfiguration
 metadata: {name: ebb}
 webhooks:
   - name: validation.ebb.dev
+    timeoutSeconds: 30
     admissionReviewVersions: [v1]
     sideEffects: None
     failurePolicy: Fail
@@ -463,6 +466,7 @@ webhooks:
       - name: not-being-deleted
         expression: "!has(object.metadata.deletionTimestamp) || object.spec != oldObject.spec"
   - name: config.ebb.dev
+    timeoutSeconds: 30
     admissionReviewVersions: [v1]
     sideEffects: None
     failurePolicy: Fail
