@@ -98,7 +98,7 @@ dist: $(if $(findstring linux,$(HOST)),static,wasm-target)
 
 ## make image          Build the container image. IMAGE names it; DOCKER=podman changes the builder.
 image:
-	$(DOCKER) build --tag $(IMAGE) .
+	$(DOCKER) build --build-arg EBB_COMMIT="$$(git rev-parse HEAD 2>/dev/null)" --tag $(IMAGE) .
 
 ## make install        Build and push IMAGE, and install it on kubectl's current cluster.
 install: image

@@ -11,6 +11,7 @@ from build import build
 from figures import Figure, Reference
 from ingress import ingress
 from kubernetes import is_ready
+from metrics import metrics
 from model import model
 from timing import now_ms, stagger, until
 
@@ -161,5 +162,5 @@ def fleet(bench: Bench) -> list[Figure]:
 # Idle memory comes first, before anything has grown a heap.
 SCENARIOS: dict[str, Callable[[Bench], list[Figure]]] = {
     scenario.__name__: scenario
-    for scenario in (memory, warm, cold, deploy, burst, rollout, zero, admission, build, fleet, ingress, model)
+    for scenario in (memory, warm, metrics, cold, deploy, burst, rollout, zero, admission, build, fleet, ingress, model)
 }

@@ -8,8 +8,11 @@ mod deployment;
 mod domain;
 mod features;
 pub mod ignored;
+mod logging;
 mod network;
+mod observability;
 mod reader;
+mod request_log;
 mod selectors;
 #[cfg(test)]
 mod tests;
@@ -22,8 +25,11 @@ pub use collection::Collection;
 pub use defaults::Defaults;
 pub use deployment::Deployment;
 pub use features::{Features, SecureDefaults};
+pub use logging::{Level, Logging};
 pub use network::{CERT_MANAGER_CLASS, Network, REDIRECTS};
+pub use observability::{Collector, Metrics, Observability, Tracing};
 pub use reader::{Reader, rules};
+pub use request_log::{LineFormat, RequestLog, RequestRecord};
 pub use selectors::Selectors;
 
 use crate::{
@@ -32,6 +38,8 @@ use crate::{
 };
 
 pub const AUTOSCALER: &str = "config-autoscaler";
+pub const LOGGING: &str = "config-logging";
+pub const OBSERVABILITY: &str = "config-observability";
 
 /// Every map that the install creates.
 pub const MAPS: [&str; 16] = [
@@ -47,9 +55,9 @@ pub const MAPS: [&str; 16] = [
     "config-istio",
     "config-kourier",
     "config-leader-election",
-    "config-logging",
+    LOGGING,
     "config-network",
-    "config-observability",
+    OBSERVABILITY,
     "config-tracing",
 ];
 
@@ -62,7 +70,9 @@ pub struct Config {
     pub domains: Selectors,
     pub features: Features,
     pub issuer: Option<Issuer>,
+    pub logging: Logging,
     pub network: Network,
+    pub observability: Observability,
     /// The maps that ebb does not read itself, by name. A plugin may.
     pub others: BTreeMap<String, Entries>,
 }
@@ -80,7 +90,9 @@ impl Default for Config {
             domains: Selectors::default(),
             features: Features::read(&reader),
             issuer: None,
+            logging: Logging::default(),
             network: Network::read(&reader),
+            observability: Observability::default(),
             others: BTreeMap::new(),
         }
     }
@@ -123,8 +135,7 @@ impl Config {
 
     /// Where a Revision's logs can be read, if the operator has said.
     pub fn log_url(&self, revision_uid: &str) -> Option<String> {
-        let template = self.others.get("config-observability")?.get("logging.revision-url-template")?.trim();
-        (!template.is_empty()).then(|| template.replace("${REVISION_UID}", revision_uid))
+        Some(self.observability.log_url.as_ref()?.replace("${REVISION_UID}", revision_uid))
     }
 
     fn read(&mut self, name: &str, reader: &Reader) {
@@ -136,7 +147,9 @@ impl Config {
             "config-domain" => self.domains = domain::read(reader),
             "config-features" => self.features = Features::read(reader),
             "config-gc" => self.collection = Collection::read(reader),
+            LOGGING => self.logging = Logging::read(reader),
             "config-network" => self.network = Network::read(reader),
+            OBSERVABILITY => self.observability = Observability::read(reader),
             _ => {
                 let mut data = reader.entries.clone();
                 data.remove("_example");

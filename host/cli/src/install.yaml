@@ -68,7 +68,7 @@ rules:
   - apiGroups: [autoscaling]
     resources: [horizontalpodautoscalers]
     verbs: [get, list, watch, create, patch, delete]
-  # Why a pod does not start, and why a revision scales.
+  # Why a pod does not start; and ebb's own, of readiness and scaling.
   - apiGroups: [""]
     resources: [events]
     verbs: [list, create, patch]
@@ -186,6 +186,10 @@ rules:
   - apiGroups: [""]
     resources: [secrets]
     verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [config-logging, config-observability]
+    verbs: [list, watch]
 ---
 # The next five have Knative's names, to which existing bindings refer.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -300,6 +304,17 @@ spec:
     - {name: https-webhook, port: 443, targetPort: webhook}
     - {name: tcp-link, port: 8090, targetPort: link}
     - {name: grpc-xds, port: 18000, targetPort: xds}
+---
+# Prometheus finds each of ebb's pods through this, also one that is starting or draining.
+apiVersion: v1
+kind: Service
+metadata: {name: ebb-metrics, namespace: knative-serving, labels: {app.kubernetes.io/component: metrics}}
+spec:
+  clusterIP: None
+  publishNotReadyAddresses: true
+  selector: {app.kubernetes.io/name: ebb}
+  ports:
+    - {name: http-metrics, port: 9090, targetPort: admin}
 ---
 apiVersion: apps/v1
 kind: Deployment

@@ -1,5 +1,6 @@
 //! The `ebb` command.
 
+mod admin;
 mod manifests;
 mod process;
 mod serve;

@@ -103,7 +103,7 @@ mod tests {
         }
         for file in ["crds", "deploy"].iter().flat_map(|directory| fs::read_dir(root.join(directory)).unwrap()) {
             let path = file.unwrap().path();
-            assert!(wanted.contains_key(&path), "nothing generates {path:?}; delete it");
+            assert!(path.is_dir() || wanted.contains_key(&path), "nothing generates {path:?}; delete it");
         }
     }
 

@@ -6,21 +6,32 @@ use std::{
 };
 
 use anyhow::Context;
+use ebb_telemetry::{
+    Identity, Role,
+    logs::{self, Form},
+};
 use tokio::{
     net::{TcpListener, TcpSocket},
     runtime::Builder,
     signal::unix::{SignalKind, signal},
 };
 use tokio_util::sync::CancellationToken;
-use tracing_subscriber::{EnvFilter, filter::LevelFilter};
+use tracing_subscriber::filter::LevelFilter;
 
 /// The kernel caps this at `net.core.somaxconn`.
 const BACKLOG: u32 = 65_535;
 
 /// `EBB_LOG` overrides `level`.
 pub fn run<T>(level: LevelFilter, command: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
-    let filter = EnvFilter::builder().with_default_directive(level.into()).with_env_var("EBB_LOG");
-    tracing_subscriber::fmt().with_env_filter(filter.from_env().context("EBB_LOG")?).with_writer(io::stderr).init();
+    run_logging(level, Form::Text, command)
+}
+
+pub fn run_logging<T>(
+    level: LevelFilter,
+    form: Form,
+    command: impl Future<Output = anyhow::Result<T>>,
+) -> anyhow::Result<T> {
+    logs::start(level, form)?;
     ebb_controller::crypto();
     // Each request in flight takes two descriptors, and the soft limit is often 1024.
     rlimit::increase_nofile_limit(u64::MAX).context("cannot raise the limit on open files")?;
@@ -29,6 +40,10 @@ pub fn run<T>(level: LevelFilter, command: impl Future<Output = anyhow::Result<T
     let result = runtime.block_on(command);
     runtime.shutdown_background();
     result
+}
+
+pub fn identity(role: Role, pod: Option<String>) -> Identity {
+    Identity { role, commit: env!("EBB_COMMIT"), pod }
 }
 
 /// Cancelled by the next SIGINT or SIGTERM, or when the terminal closes.

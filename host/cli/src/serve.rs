@@ -4,18 +4,19 @@ use std::{
     env, fs,
     net::{IpAddr, SocketAddr},
     path::PathBuf,
+    sync::Arc,
 };
 
 use anyhow::Context;
-use axum::{Router, http::StatusCode, routing::get};
 use ebb_controller::{Company, Site};
 use ebb_proxy::Place;
+use ebb_telemetry::{Role, Telemetry, logs::Form};
 use kube::Client;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 use tracing_subscriber::filter::LevelFilter;
 
-use crate::process;
+use crate::{admin, process};
 
 const ADMIN_PORT: u16 = 9090;
 
@@ -26,7 +27,7 @@ pub fn controller(
 ) -> anyhow::Result<()> {
     let detected = || domain_in(&fs::read_to_string("/etc/resolv.conf").ok()?);
     let cluster_domain = cluster_domain.or_else(detected).unwrap_or_else(|| "cluster.local".into());
-    run(async |client, ready, stop| {
+    run(Role::Controller, async |client, telemetry, ready, stop| {
         let options = ebb_controller::Options {
             site: Site {
                 cluster_domain,
@@ -46,13 +47,14 @@ pub fn controller(
             cache_dir: cache_dir.map(|folder| std::path::absolute(folder.join("code"))).transpose()?,
             link: listen(ebb_link::PORT)?,
             ready,
+            telemetry,
         };
         ebb_controller::run(client, options, stop).await
     })
 }
 
 pub fn proxy() -> anyhow::Result<()> {
-    run(async |client, ready, stop| {
+    run(Role::Proxy, async |client, telemetry, ready, stop| {
         let options = ebb_proxy::Options {
             name: pod_variable("EBB_POD_NAME")?,
             place: Place::Cluster { peer: listen(8082)?, gateway: listen(ebb_api::ingress::GATEWAY_PORT)? },
@@ -60,25 +62,29 @@ pub fn proxy() -> anyhow::Result<()> {
             secure: Some((listen(8443)?, 443)),
             internal: listen(ebb_api::ingress::INTERNAL_PORT)?,
             ready,
+            telemetry,
         };
         ebb_proxy::run(client, options, stop).await
     })
 }
 
 /// The component is given a token to cancel when it is ready, and one that tells it to stop.
+///
+/// Its account must be able to list and watch the config maps.
 fn run(
-    component: impl AsyncFnOnce(Client, CancellationToken, CancellationToken) -> anyhow::Result<()>,
+    role: Role,
+    component: impl AsyncFnOnce(Client, Arc<Telemetry>, CancellationToken, CancellationToken) -> anyhow::Result<()>,
 ) -> anyhow::Result<()> {
-    process::run(LevelFilter::INFO, async {
-        let (ready, stop) = (CancellationToken::new(), process::stop_signal()?);
-        tokio::spawn(axum::serve(listen(ADMIN_PORT)?, probes(ready.clone())).into_future());
-        component(Client::try_default().await.context("cannot find the Kubernetes API")?, ready, stop).await
+    let identity = process::identity(role, env::var("EBB_POD_NAME").ok());
+    process::run_logging(LevelFilter::INFO, Form::Json(identity.clone()), async {
+        let (ready, stop, admin) = (CancellationToken::new(), process::stop_signal()?, listen(ADMIN_PORT)?);
+        let client = Client::try_default().await.context("cannot find the Kubernetes API")?;
+        let telemetry = Telemetry::start(client.clone(), identity);
+        admin::serve(admin, ready.clone(), telemetry.clone());
+        let outcome = component(client, telemetry.clone(), ready, stop).await;
+        telemetry.finish().await;
+        outcome
     })
-}
-
-fn probes(ready: CancellationToken) -> Router {
-    let status = move || ready.is_cancelled().then_some(()).ok_or(StatusCode::SERVICE_UNAVAILABLE);
-    Router::new().route("/ready", get(move || std::future::ready(status()))).route("/alive", get(async || ()))
 }
 
 fn pod_variable(name: &str) -> anyhow::Result<String> {

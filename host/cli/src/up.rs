@@ -15,6 +15,7 @@ use ebb_client::manifests::{self, Manifest};
 use ebb_controller::{Company, Reviewer, Site};
 use ebb_node::Node;
 use ebb_proxy::Place;
+use ebb_telemetry::{Role, Telemetry};
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{
     Api, Client,
@@ -27,7 +28,7 @@ use kube::{
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
-use crate::process;
+use crate::{admin, process};
 
 const LOOPBACK: IpAddr = IpAddr::V4(Ipv4Addr::LOCALHOST);
 const CLUSTER_DOMAIN: &str = "cluster.local";
@@ -54,6 +55,9 @@ pub struct Options {
     /// The port of the API, which is always on loopback; 0 takes a free one.
     #[arg(long, value_name = "N", default_value_t = 0)]
     api_port: u16,
+    /// The port of /metrics, which is always on loopback; 0 takes a free one [default: none]
+    #[arg(long, value_name = "N")]
+    metrics_port: Option<u16>,
 }
 
 /// Each is cancelled once the part before it has ended, so that whatever a request needs outlasts it.
@@ -74,6 +78,8 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         options.tls_port.map(|port| listen_as_asked((options.address, port).into(), "--tls-port")).transpose()?;
     let https_port = secure.as_ref().map(TcpListener::local_addr).transpose()?.map(|address| address.port());
     let api = listen_as_asked((LOOPBACK, options.api_port).into(), "--api-port")?;
+    let metrics =
+        options.metrics_port.map(|port| listen_as_asked((LOOPBACK, port).into(), "--metrics-port")).transpose()?;
     let (internal, link) = (process::listen((LOOPBACK, 0).into())?, process::listen((LOOPBACK, 0).into())?);
     let (address, link_address) = (public.local_addr()?, link.local_addr()?);
     create_config_maps(server.client()).await?;
@@ -92,6 +98,11 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     }
 
     let (stops, admitting, serving) = (Stops::default(), CancellationToken::new(), CancellationToken::new());
+    let telemetry = Telemetry::start(server.client(), process::identity(Role::Standalone, None));
+    let metrics_address = metrics.as_ref().map(TcpListener::local_addr).transpose()?;
+    if let Some(listener) = metrics {
+        admin::serve(listener, serving.clone(), telemetry.clone());
+    }
     let admitter = server.clone();
     let controller = ebb_controller::Options {
         site: Site {
@@ -112,6 +123,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         cache_dir: Some(data_dir.join("cache")),
         link,
         ready: admitting.clone(),
+        telemetry: telemetry.clone(),
     };
     let proxy = ebb_proxy::Options {
         name: PROXY.into(),
@@ -120,6 +132,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         secure: secure.zip(https_port),
         internal,
         ready: serving.clone(),
+        telemetry: telemetry.clone(),
     };
 
     let controller = ebb_controller::run(server.client(), controller, stops.controller.clone());
@@ -142,6 +155,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
             serving.cancelled().await;
             let kubeconfig = data_dir.join("kubeconfig").display().to_string().replace('\'', r"'\''");
             say(format_args!("ebb is up at {address}. For kubectl: export KUBECONFIG='{kubeconfig}'"));
+            metrics_address.inspect(|address| say(format_args!("Metrics are at http://{address}/metrics")));
             apply_and_narrate(&server, &manifests).await
         };
         outcome = interrupted.run_until_cancelled(work).await.unwrap_or(Ok(()));
@@ -152,6 +166,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         never = server.serve(api) => match never {},
         result = second_signal(&interrupted) => result?,
     }
+    telemetry.finish().await;
     outcome
 }
 

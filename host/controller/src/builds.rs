@@ -62,7 +62,8 @@ impl Adapters {
             return drop(self.all.lock().remove(name));
         };
         let sandbox = self.sandbox.clone();
-        let load = move || build::Adapter::load(&sandbox, bundled.component, limits).and_then(Code::new);
+        let load =
+            move || build::Adapter::load(&sandbox.named(bundled.name), bundled.component, limits).and_then(Code::new);
         let code = LazyLock::new(Box::new(move || load().map_err(|error| error.to_string())) as Box<_>);
         self.install(Adapter { name: name.into(), configuration: configuration.clone(), code });
     }

@@ -125,6 +125,11 @@ impl Hub {
         pod.is_serving(self.state.lock().pods.get(pod.id()).and_then(|pod| pod.announcement.state.is_ready()))
     }
 
+    /// Whether a pod's helper has spoken.
+    pub fn has_heard(&self, pod: &Pod) -> bool {
+        self.state.lock().pods.contains_key(pod.id())
+    }
+
     /// A revision's load, with up to `seconds` of history.
     pub fn observe(&self, revision: &Key, seconds: u32) -> Observed {
         self.state.lock().loads.observe(revision, seconds)

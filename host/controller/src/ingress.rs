@@ -164,7 +164,11 @@ impl Ingresses {
             let Some(listener) = listener else { return };
             xds::serve(listener, self.xds.clone(), controller.clone(), self.caught_up.clone()).await;
         };
-        tokio::join!(self.queue.run(WIDTH, feed, async |task| Box::pin(self.work(task)).await), serve);
+        let work = self.queue.run(WIDTH, feed, async |task| {
+            let attempt = controller.meters.reconciles.begin("Ingress");
+            attempt.end(Box::pin(self.work(task)).await)
+        });
+        tokio::join!(work, serve);
     }
 
     /// For as long as this replica leads.

@@ -5,10 +5,12 @@
 mod admission;
 mod builds;
 mod cluster;
+mod events;
 mod hub;
 mod ingress;
 mod leader;
 mod link_key;
+mod metrics;
 mod objects;
 mod observer;
 mod plugins;
@@ -24,6 +26,7 @@ use std::{path::PathBuf, sync::Arc};
 
 pub use admission::Reviewer;
 use ebb_sandbox::Sandbox;
+use ebb_telemetry::{Telemetry, metrics::Group};
 pub use reconcile::probe_for_helper;
 pub use registry::LocalImages;
 use rustls::crypto::CryptoProvider;
@@ -37,6 +40,7 @@ use crate::{
     hub::Hub,
     ingress::{Classes, Ingresses},
     link_key::LinkKey,
+    metrics::{ColdStarts, Meters},
     observer::Observer,
     plugins::Plugins,
     policies::Policies,
@@ -56,6 +60,7 @@ pub struct Options {
     pub link: TcpListener,
     /// Cancelled once this replica can answer.
     pub ready: CancellationToken,
+    pub telemetry: Arc<Telemetry>,
 }
 
 /// Who else runs.
@@ -103,6 +108,7 @@ struct Controller {
     link_key: LinkKey,
     hub: Arc<Hub>,
     warmups: Warmups,
+    meters: Meters,
 }
 
 /// The one TLS backend. It also becomes the process's default, which the HTTP clients use.
@@ -128,7 +134,7 @@ pub async fn run(client: kube::Client, options: Options, stop: CancellationToken
     let controller = Arc::new(Controller {
         plugins: Plugins::new(
             cluster.clone(),
-            sandbox,
+            sandbox.clone(),
             policies.clone(),
             classes.clone(),
             adapters.clone(),
@@ -143,14 +149,27 @@ pub async fn run(client: kube::Client, options: Options, stop: CancellationToken
         hub: Hub::new(&cluster),
         link_key: LinkKey::default(),
         warmups: Warmups::default(),
+        meters: Meters::default(),
         cluster,
         policies,
     });
-    let Controller { cluster, link_key, hub, plugins, .. } = &*controller;
+    let Controller { cluster, link_key, hub, plugins, meters, .. } = &*controller;
+    let (measured, events) = (controller.clone(), events::tell_of_readiness(cluster));
+    options.telemetry.collect(Group::System, move |snapshot| metrics::collect(&measured, &sandbox, snapshot));
+    ColdStarts::follow(&controller);
     let (reconciler, scaler) = (Reconciler::new(&controller), Scaler::new(&controller));
     let ingresses = Ingresses::new(&controller);
     let reviewer = Reviewer::new(&controller);
-    let lead = async || tokio::join!(reconciler.run(), scaler.run(), ingresses.lead(), plugins.lead()).0;
+    let lead = async || {
+        tokio::join!(
+            events.send(&client),
+            meters.lead(),
+            reconciler.run(),
+            scaler.run(),
+            ingresses.lead(),
+            plugins.lead()
+        );
+    };
     let retire = async || scaler.save_all().await;
 
     let ready = options.ready;

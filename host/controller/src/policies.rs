@@ -46,7 +46,8 @@ pub struct Offer {
 impl Policies {
     /// Blocks.
     pub fn new(sandbox: Sandbox) -> anyhow::Result<Self> {
-        let kpa = Policy::load(&sandbox, bundled::component(KPA).context("kpa is not bundled")?, Limits::POLICY)?;
+        let kpa =
+            Policy::load(&sandbox.named(KPA), bundled::component(KPA).context("kpa is not bundled")?, Limits::POLICY)?;
         let policies = Self { kpa: Arc::new(kpa), sandbox, offers: RwLock::default() };
         bundled::POLICIES.iter().for_each(|policy| policies.withdraw(policy.name));
         Ok(policies)
@@ -65,7 +66,10 @@ impl Policies {
         let Some(component) = bundled::component(name) else { return drop(self.offers.write().remove(name)) };
         let (sandbox, known) =
             (self.sandbox.clone(), (name == KPA && limits == Limits::POLICY).then(|| self.kpa.clone()));
-        let load = move || Policy::load(&sandbox, component, limits).map(Arc::new).map_err(|error| error.to_string());
+        let own = name.to_owned();
+        let load = move || {
+            Policy::load(&sandbox.named(&own), component, limits).map(Arc::new).map_err(|error| error.to_string())
+        };
         self.insert(name, spec, true, Box::new(|| known.map_or_else(load, Ok)));
     }
 

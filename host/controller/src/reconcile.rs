@@ -48,17 +48,22 @@ impl Task {
     fn exposed_by(ingress: Key) -> Self {
         if ingress.name.contains('.') { Self::Mapping(ingress) } else { Self::Route(ingress) }
     }
+
+    fn subject(&self) -> (&'static str, &Key) {
+        match self {
+            Self::Service(key) => ("Service", key),
+            Self::Configuration(key) => ("Configuration", key),
+            Self::Revision(key) => ("Revision", key),
+            Self::Route(key) => ("Route", key),
+            Self::Mapping(key) => ("DomainMapping", key),
+        }
+    }
 }
 
 impl fmt::Display for Task {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Self::Service(key) => write!(formatter, "Service {key}"),
-            Self::Configuration(key) => write!(formatter, "Configuration {key}"),
-            Self::Revision(key) => write!(formatter, "Revision {key}"),
-            Self::Route(key) => write!(formatter, "Route {key}"),
-            Self::Mapping(key) => write!(formatter, "DomainMapping {key}"),
-        }
+        let (kind, key) = self.subject();
+        write!(formatter, "{kind} {key}")
     }
 }
 
@@ -167,6 +172,7 @@ impl Reconciler {
 
     async fn reconcile(&self, task: &Task) -> Outcome {
         let controller = &*self.controller;
+        let attempt = controller.meters.reconciles.begin(task.subject().0);
         let interest = controller.observer.interest(&self.queue, task.clone());
         let outcome = match task {
             Task::Service(key) => Box::pin(service::reconcile(&controller.cluster, key)).await,
@@ -179,7 +185,7 @@ impl Reconciler {
             true => self.interests.lock().remove(task),
             false => self.interests.lock().insert(task.clone(), interest),
         };
-        outcome
+        attempt.end(outcome)
     }
 
     /// Queues the tasks of both the old and the new version of each object that changes.

@@ -1,7 +1,6 @@
 //! The scaling loop: it shows a revision's policy what is happening, bounds the answer, and carries it out.
 
 mod consultation;
-mod events;
 mod horizontal;
 mod lanes;
 mod memory;
@@ -28,9 +27,9 @@ use kube::ResourceExt;
 use parking_lot::Mutex;
 use tokio::time::timeout;
 
-use self::{events::Events, lanes::Lanes, memory::Memory, metrics::Metrics, ticks::Ticks};
+use self::{lanes::Lanes, memory::Memory, metrics::Metrics, ticks::Ticks};
 pub use self::{subject::Subject, warmups::Warmups};
-use crate::{Controller, hub::News, queue::Queue};
+use crate::{Controller, events::Events, hub::News, queue::Queue};
 
 /// How many revisions are scaled at once.
 const WIDTH: usize = 16;
@@ -101,7 +100,7 @@ impl Scaler {
     }
 
     pub async fn run(&self) {
-        let Controller { cluster, settings, plugins, .. } = &*self.controller;
+        let Controller { cluster, settings, plugins, meters, .. } = &*self.controller;
         // Another leader may have decided since.
         self.memories.lock().clear();
         self.controller.warmups.clear();
@@ -117,9 +116,12 @@ impl Scaler {
                 }
             }
         };
-        let scale = self.queue.run(WIDTH, feed, async |key| Box::pin(self.scale(key)).await);
+        let scale = self.queue.run(WIDTH, feed, async |key| {
+            let attempt = meters.reconciles.begin("PodAutoscaler");
+            attempt.end(Box::pin(self.scale(key)).await)
+        });
         let shadows = self.shadows.run(WIDTH, async {}, async |key| Box::pin(self.shadow(key)).await);
-        tokio::join!(shadows, scale, self.keep_ticking(), self.keep_saving(), self.events.send(&cluster.client));
+        tokio::join!(self.events.send(&cluster.client), shadows, scale, self.keep_ticking(), self.keep_saving());
     }
 
     /// A deleted object is shown as if it were new.

@@ -18,12 +18,16 @@ use std::{
 use ebb_api::serving::RevisionSpec;
 use ebb_cache::Key;
 use ebb_link::proxy::{Demand, Load};
+use ebb_telemetry::RevisionLabels;
 use http::HeaderValue;
 use meter::Meter;
 use parking_lot::{Mutex, MutexGuard};
-use tokio::{sync::oneshot, time::sleep_until};
+use tokio::{
+    sync::oneshot,
+    time::{Instant, sleep_until},
+};
 
-use crate::{endpoint::Endpoint, refusal::Refusal};
+use crate::{endpoint::Endpoint, metrics::Requests, refusal::Refusal};
 
 /// The most requests that wait for one revision, in one proxy.
 pub const MAX_QUEUE: usize = 10_000;
@@ -67,6 +71,8 @@ pub struct Backend {
     pub key: Key,
     pub uid: String,
     pub settings: Settings,
+    pub labels: RevisionLabels,
+    pub requests: Requests,
     notify: Box<dyn Fn(Notice) + Send + Sync>,
     state: Mutex<State>,
 }
@@ -150,11 +156,12 @@ impl Drop for Lease {
     }
 }
 
-/// A place in the queue, until dropped.
-struct Place<'a>(&'a Backend, u64);
+/// A place in the queue, with its ticket and since when, until dropped.
+struct Place<'a>(&'a Backend, u64, Instant);
 
 impl Drop for Place<'_> {
     fn drop(&mut self) {
+        self.0.requests.wait.observe(self.2.elapsed());
         let mut state = self.0.state.lock();
         if state.waiting.remove(&self.1).is_some() {
             state.measure();
@@ -164,12 +171,13 @@ impl Drop for Place<'_> {
 
 impl Backend {
     pub fn new(
-        key: Key,
+        labels: RevisionLabels,
         uid: String,
         settings: Settings,
         notify: impl Fn(Notice) + Send + Sync + 'static,
     ) -> Arc<Self> {
-        Arc::new(Self { key, uid, settings, notify: Box::new(notify), state: Mutex::default() })
+        let (key, requests) = (Key::new(&labels.namespace, &labels.revision), Requests::default());
+        Arc::new(Self { key, uid, settings, labels, requests, notify: Box::new(notify), state: Mutex::default() })
     }
 
     /// Waits for a slot. A request that comes back with its `ticket` keeps its turn, and is counted once.
@@ -200,7 +208,7 @@ impl Backend {
                 }
             }
             state.measure();
-            (granted, Place(self, ticket))
+            (granted, Place(self, ticket, Instant::now()))
         };
         granted.await.map_err(|_| Refusal::NoRevision)
     }
@@ -264,6 +272,12 @@ impl Backend {
         let mut state = self.state.lock();
         state.has_news = false;
         self.demand(&state)
+    }
+
+    /// `None` until the first request has come.
+    pub fn demand_if_used(&self) -> Option<Demand> {
+        let state = self.state.lock();
+        (state.tickets > 0 || !self.requests.is_empty()).then(|| self.demand(&state))
     }
 
     /// The load since the last call, if there was any. Also closes connections that have long been idle.

@@ -20,7 +20,7 @@ use tokio::{
     time::{Instant, timeout_at},
 };
 
-use crate::{backend::Lease, endpoint::Exchange};
+use crate::{backend::Lease, endpoint::Exchange, passage::Passage};
 
 pub struct Deadlines {
     /// For the first byte.
@@ -32,7 +32,7 @@ pub struct Deadlines {
 pub enum Body {
     Whole(Bytes),
     /// `None` marks the end. A channel that closes before that is a response cut short.
-    Streamed(mpsc::Receiver<Option<Frame<Bytes>>>),
+    Streamed(mpsc::Receiver<Option<Frame<Bytes>>>, Option<Passage>),
 }
 
 impl Default for Body {
@@ -48,8 +48,13 @@ impl hyper::body::Body for Body {
     fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Option<io::Result<Frame<Bytes>>>> {
         Poll::Ready(match &mut *self {
             Self::Whole(bytes) => (!bytes.is_empty()).then(|| Ok(Frame::data(std::mem::take(bytes)))),
-            Self::Streamed(frames) => match ready!(frames.poll_recv(context)) {
-                Some(frame) => frame.map(Ok),
+            Self::Streamed(frames, passage) => match ready!(frames.poll_recv(context)) {
+                Some(frame) => {
+                    if let Some((passage, data)) = passage.as_mut().zip(frame.as_ref().and_then(Frame::data_ref)) {
+                        passage.bytes += data.len() as u64;
+                    }
+                    frame.map(Ok)
+                }
                 None => Some(Err(io::Error::other("the app's response was cut short"))),
             },
         })
@@ -62,7 +67,7 @@ impl hyper::body::Body for Body {
     fn size_hint(&self) -> SizeHint {
         match self {
             Self::Whole(bytes) => SizeHint::with_exact(bytes.len() as u64),
-            Self::Streamed(_) => SizeHint::default(),
+            Self::Streamed(..) => SizeHint::default(),
         }
     }
 }
@@ -92,7 +97,7 @@ pub async fn relay(
             let (frames, receiver) = mpsc::channel(2);
             let pump = Pump { body, exchange, lease, deadlines, frames, last_words: last_words(&head.headers) };
             tokio::spawn(pump.run(first));
-            Response::from_parts(head, Body::Streamed(receiver))
+            Response::from_parts(head, Body::Streamed(receiver, None))
         }
     }
 }

@@ -18,6 +18,7 @@ use crate::{
     headers,
     hosts::Destination,
     listener::{Client, Side},
+    passage::{Detail, Passage},
     refusal::Refusal,
     routing, tunnel,
 };
@@ -37,14 +38,21 @@ const HOPS: &str = "ebb-hops";
 const MAX_HOPS: u32 = 16;
 
 pub async fn answer(client: &Client, request: Request<Incoming>) -> Response<Body> {
-    forward(client, request).await.unwrap_or_else(|refusal| {
+    let mut passage = Passage::begin(client, &request);
+    let mut response = forward(client, request, &mut passage).await.unwrap_or_else(|refusal| {
         tracing::debug!("refused a request: {refusal}");
         refusal.into()
-    })
+    });
+    passage.answer(client, &mut response);
+    response
 }
 
-async fn forward(client: &Client, mut request: Request<Incoming>) -> Result<Response<Body>, Refusal> {
-    let arrived = Instant::now();
+async fn forward(
+    client: &Client,
+    mut request: Request<Incoming>,
+    passage: &mut Passage,
+) -> Result<Response<Body>, Refusal> {
+    let arrived = passage.arrived;
     if request.method() == Method::CONNECT {
         return Err(Refusal::Connect);
     }
@@ -59,16 +67,24 @@ async fn forward(client: &Client, mut request: Request<Incoming>) -> Result<Resp
     } else {
         match routing::direct(client, &mut request, &mut authority)? {
             Continue(destination) => destination,
-            Break(response) => return Ok(response),
+            Break(response) => {
+                // The other answer from here is a redirect.
+                passage.is_probe = response.status() == StatusCode::OK;
+                return Ok(response);
+            }
         }
     };
+    if let Some(detail) = &mut passage.detail {
+        detail.pass_on(request.headers_mut());
+    }
 
     let (mut response, exchange, lease, deadlines) = match destination {
         Destination::Revision(backend) => {
+            let (backend, detail) = (passage.backend.insert(backend), &mut passage.detail);
             headers::reframe(&mut request, authority, backend.settings.h2c && upgrade.is_none())?;
             let Settings { start_timeout, timeout, idle_timeout: idle, .. } = backend.settings;
             let deadlines = Deadlines { start: arrived + start_timeout, end: arrived + timeout, idle };
-            let (response, exchange, lease) = send(&backend, request, client.side, arrived).await?;
+            let (response, exchange, lease) = send(backend, request, client.side, arrived, detail).await?;
             (response, exchange, lease, deadlines)
         }
         Destination::Service { endpoint, h2c } => {
@@ -108,6 +124,7 @@ async fn send(
     mut request: Request<Incoming>,
     side: Side,
     arrived: Instant,
+    detail: &mut Option<Box<Detail>>,
 ) -> Result<(Response<Incoming>, Exchange, Option<Lease>), Refusal> {
     let settings = &backend.settings;
     let deadline = arrived + settings.start_timeout;
@@ -128,7 +145,9 @@ async fn send(
     let mut ticket = None;
     let mut attempts = 0;
     loop {
+        detail.iter_mut().for_each(|detail| detail.enter_queue());
         let lease = timeout_at(deadline, backend.acquire(&mut ticket)).await.map_err(|_| Refusal::NoPodInTime)??;
+        detail.iter_mut().for_each(|detail| detail.leave_queue(Some(&lease.pod)));
         let deadline = settings.idle_timeout.map_or(deadline, |idle| deadline.min(Instant::now() + idle));
         attempts += 1;
         match timeout_at(deadline, lease.pod.send(request)).await.map_err(|_| Refusal::NoAnswerInTime)? {

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use bytes::Bytes;
+use ebb_telemetry::{TRACEPARENT, TraceContext};
 use http::{
     HeaderMap, HeaderName, HeaderValue, Request, Uri, Version,
     header::{CONNECTION, CONTENT_LENGTH, COOKIE, EXPECT, FORWARDED, HOST, TE, TRANSFER_ENCODING, UPGRADE},
@@ -17,8 +18,6 @@ use crate::{
 
 /// `NAMESPACE/NAME`, from one proxy to another.
 pub const REVISION: HeaderName = HeaderName::from_static("ebb-revision");
-
-const TRACEPARENT: HeaderName = HeaderName::from_static("traceparent");
 
 pub const MAX_HEADERS: usize = 100;
 pub const MAX_HEAD_BYTES: usize = 128 << 10;
@@ -67,16 +66,8 @@ pub fn vouch(headers: &mut HeaderMap, origin: &Origin, authority: &Authority) {
         value.map(|value| headers.insert(name, value));
     }
     if !headers.contains_key(TRACEPARENT) {
-        new_trace().map(|trace| headers.insert(TRACEPARENT, trace));
+        TraceContext::random().header().map(|trace| headers.insert(TRACEPARENT, trace));
     }
-}
-
-/// A W3C trace context that is not sampled.
-fn new_trace() -> Option<HeaderValue> {
-    let mut text = *b"00-00000000000000000000000000000000-0000000000000000-00";
-    hex::encode_to_slice(fastrand::u128(1..).to_ne_bytes(), &mut text[3..35]).ok()?;
-    hex::encode_to_slice(fastrand::u64(1..).to_ne_bytes(), &mut text[36..52]).ok()?;
-    HeaderValue::from_bytes(&text).ok()
 }
 
 /// Drops the headers that concern only the client's connection. Returns whether it asks for another protocol.

@@ -9,7 +9,9 @@ mod forward;
 mod headers;
 mod hosts;
 mod listener;
+mod metrics;
 mod origin;
+mod passage;
 mod refusal;
 mod routing;
 mod sync;
@@ -26,6 +28,7 @@ use std::{
 };
 
 use ebb_cache::Key;
+use ebb_telemetry::{Telemetry, metrics::Group};
 use futures::future::BoxFuture;
 use parking_lot::RwLock;
 use tokio::net::TcpListener;
@@ -35,6 +38,7 @@ use crate::{
     backend::Backend,
     hosts::Hosts,
     listener::{Door, Side},
+    metrics::Requests,
     sync::Neighbours,
 };
 
@@ -49,6 +53,7 @@ pub struct Options {
     pub internal: TcpListener,
     /// Cancelled once this proxy knows every Route.
     pub ready: CancellationToken,
+    pub telemetry: Arc<Telemetry>,
 }
 
 /// Where the proxy runs.
@@ -71,6 +76,9 @@ struct Proxy {
     leaving: CancellationToken,
     /// Connections and tunnels, which a stopping proxy waits for.
     work: TaskTracker,
+    telemetry: Arc<Telemetry>,
+    /// The requests that are for no revision.
+    others: Arc<Requests>,
 }
 
 /// Serves until `stop`, and then until the last request is done.
@@ -82,7 +90,9 @@ pub fn run(client: kube::Client, options: Options, stop: CancellationToken) -> B
 
 async fn serve(client: kube::Client, options: Options, stop: CancellationToken) -> anyhow::Result<()> {
     let https_port = options.secure.as_ref().map(|(_, port)| *port).filter(|port| *port != 443);
-    let proxy = Arc::new(Proxy { leaving: stop.clone(), https_port, ..Proxy::default() });
+    let proxy = Arc::new(Proxy { leaving: stop.clone(), https_port, telemetry: options.telemetry, ..Proxy::default() });
+    let measured = proxy.clone();
+    proxy.telemetry.collect(Group::Requests, move |snapshot| metrics::collect(&measured, snapshot));
     let synced = options.ready;
     let mut sides = vec![Door::plain(options.public, Side::Public), Door::plain(options.internal, Side::Internal)];
     if let Some((listener, _)) = options.secure {

@@ -73,7 +73,7 @@ impl Door {
 }
 
 pub struct Client {
-    pub proxy: Arc<Proxy>,
+    pub(crate) proxy: Arc<Proxy>,
     pub side: Side,
     pub origin: Origin,
     /// Cancelled with [`Proxy::leaving`], and read without a lock that all connections share.

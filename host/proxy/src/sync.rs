@@ -225,7 +225,7 @@ impl Keeper<'_> {
             let (events, name) = (self.events.clone(), key.clone());
             let notify = move |notice| drop(events.send(Event::Backend(name.clone(), notice)));
             let backend =
-                Backend::new(key.clone(), revision.uid().unwrap_or_default(), (&revision.spec).into(), notify);
+                Backend::new((&*revision).into(), revision.uid().unwrap_or_default(), (&revision.spec).into(), notify);
             self.peers.assign(&backend);
             backends.insert(key.clone(), backend);
         }

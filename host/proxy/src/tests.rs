@@ -7,6 +7,7 @@ use ebb_api::{
     keys,
     serving::RevisionSpec,
 };
+use ebb_telemetry::RevisionLabels;
 use serde_json::{Value, json};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
@@ -46,7 +47,8 @@ fn ingress(namespace: &str, created: &str, class: &str, host: &str, visibility: 
 
 fn backend(namespace: &str, spec: Value) -> Arc<Backend> {
     let spec: RevisionSpec = serde_json::from_value(spec).unwrap();
-    Backend::new(Key::new(namespace, "app"), "uid".into(), (&spec).into(), |_| {})
+    let labels = RevisionLabels { namespace: namespace.into(), revision: "app".into(), ..RevisionLabels::default() };
+    Backend::new(labels, "uid".into(), (&spec).into(), |_| {})
 }
 
 impl Rig {
@@ -210,6 +212,7 @@ async fn client_that_leaves_frees_its_slot() {
     let _next = rig.send(GET).await;
     drop(client);
     assert_eq!(app.head().await, "");
+    assert!(!rig.backend.requests.is_empty(), "it counts all the same");
     assert!(rig.accept().await.head().await.starts_with("GET / "));
 }
 
@@ -228,6 +231,10 @@ async fn owner_takes_requests_only_from_proxies() {
     assert!(!app.head().await.contains("ebb-revision"));
     app.write(OK).await;
     assert!(client.until("done").await.ends_with("done"));
+    while front.backend.requests.is_empty() {
+        tokio::task::yield_now().await;
+    }
+    assert!(owner.backend.requests.is_empty(), "a request counts once");
 
     front.backend.set_owner(Some(Endpoint::new(listen().await.1)));
     client.write(GET).await;

@@ -30,10 +30,10 @@ impl Policy {
     pub fn configure(&self, settings: &Settings) -> Result<Result<Needs, Vec<Fault>>, Error> {
         match self.0.call(|policy, store| policy.call_configure(store, settings))? {
             Ok(Needs { history_seconds: seconds, .. }) if seconds > MAX_HISTORY_SECONDS => {
-                Err(Error::HistoryTooLong { seconds })
+                Err(self.0.account.fail(Error::HistoryTooLong { seconds }))
             }
             Ok(Needs { queries, .. }) if queries.len() > MAX_QUERIES || queries.iter().any(is_too_long) => {
-                Err(Error::QueriesTooLarge)
+                Err(self.0.account.fail(Error::QueriesTooLarge))
             }
             answer => Ok(answer),
         }
@@ -44,7 +44,7 @@ impl Policy {
         let now = Duration::from_millis(observation.now_ms);
         match self.0.call_at(now, |policy, store| policy.call_decide(store, observation))? {
             Ok(Decision { state, .. }) if state.len() > MAX_STATE_BYTES => {
-                Err(Error::StateTooLarge { bytes: state.len() })
+                Err(self.0.account.fail(Error::StateTooLarge { bytes: state.len() }))
             }
             answer => Ok(answer),
         }

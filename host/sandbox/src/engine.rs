@@ -9,6 +9,7 @@ use crate::{
     error::describe,
     plugin::Call,
     slots::{SLOTS, Slots},
+    usage::{Account, Ledger, Usage},
     wasi,
 };
 
@@ -27,6 +28,8 @@ const RESIDENT_TABLE_BYTES: usize = 4 << 10;
 pub struct Sandbox {
     pub(crate) linker: Arc<Linker<Call>>,
     pub(crate) slots: Arc<Slots>,
+    pub(crate) account: Account,
+    ledger: Arc<Ledger>,
 }
 
 impl Sandbox {
@@ -35,6 +38,16 @@ impl Sandbox {
     /// `cache` is a folder that keeps compiled code from one process to the next.
     pub fn new(cache: Option<&Path>) -> Result<Self, Error> {
         Self::start(cache).map_err(|error| Error::Start(describe(&error)))
+    }
+
+    /// The same sandbox, for loading a plugin whose calls are to count under this name.
+    pub fn named(&self, name: &str) -> Self {
+        Self { account: self.ledger.open(name), ..self.clone() }
+    }
+
+    /// Of each named plugin that is loaded.
+    pub fn usage(&self) -> Vec<(String, Usage)> {
+        self.ledger.read()
     }
 
     fn start(cache: Option<&Path>) -> wasmtime::Result<Self> {
@@ -47,7 +60,12 @@ impl Sandbox {
         let mut linker = Linker::new(&engine);
         wasi::link(&mut linker)?;
         let slots = Slots::start(move || engine.increment_epoch())?;
-        Ok(Self { linker: Arc::new(linker), slots: Arc::new(slots) })
+        Ok(Self {
+            linker: Arc::new(linker),
+            slots: Arc::new(slots),
+            account: Account::default(),
+            ledger: Arc::default(),
+        })
     }
 }
 

@@ -18,6 +18,7 @@ mod memory;
 mod plugin;
 mod residue;
 mod slots;
+mod usage;
 mod wasi;
 
 pub use any::{AnyPlugin, Compiled, World};
@@ -26,6 +27,7 @@ pub use engine::{Sandbox, code_cache};
 pub use error::Error;
 pub use limits::Limits;
 pub use plugin::{compile, read};
+pub use usage::{Failures, Usage};
 pub use wasi::capture;
 
 /// The largest component that loads.

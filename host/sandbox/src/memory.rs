@@ -14,6 +14,11 @@ impl Memory {
         Self { limit, used: 0 }
     }
 
+    /// Memories and tables never shrink, so this is also the peak.
+    pub fn used(&self) -> usize {
+        self.used
+    }
+
     /// Traps at the limit, where a mere refusal would surface as whatever the plugin's allocator does next.
     fn grow(&mut self, current: usize, desired: usize, maximum: Option<usize>, unit_bytes: usize) -> Result<bool> {
         let used = self.used.saturating_add(desired.saturating_sub(current).saturating_mul(unit_bytes));

@@ -5,7 +5,7 @@ use std::{
     io::{self, Read},
     path::Path,
     sync::Arc,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use wasmtime::{
@@ -19,6 +19,7 @@ use crate::{
     error::{describe, one_line},
     memory::Memory,
     slots::Slots,
+    usage::Account,
     wasi::Wasi,
 };
 
@@ -68,6 +69,7 @@ pub struct Plugin<I> {
     interface: I,
     limits: Limits,
     slots: Arc<Slots>,
+    pub account: Account,
 }
 
 impl<I: Interface> Plugin<I> {
@@ -86,7 +88,8 @@ impl<I: Interface> Plugin<I> {
         let incompatible = |error| Error::Incompatible(describe(&error));
         let component = sandbox.linker.instantiate_pre(component).map_err(incompatible)?;
         let interface = I::find(&component).map_err(incompatible)?;
-        let plugin = Self { component, interface, limits, slots: sandbox.slots.clone() };
+        let plugin =
+            Self { component, interface, limits, slots: sandbox.slots.clone(), account: sandbox.account.clone() };
 
         // Only an instance shows whether the functions have the right types, and whether it can start at all.
         plugin.call(|_, _| Ok(()))?;
@@ -108,11 +111,21 @@ impl<I: Interface> Plugin<I> {
     ) -> Result<T, Error> {
         // Declared first, so that it is freed only after the store has returned its instance to the pool.
         let _slot = self.slots.take();
-        let mut store = self.store(now);
-        let instance = self.component.instantiate(&mut store).map_err(|error| self.explain(&error, store.data()))?;
+        let (started, mut store) = (Instant::now(), self.store(now));
+        let result = self.run(&mut store, function);
+        self.account.charge(started.elapsed(), store.data().memory.used());
+        result.map_err(|error| self.account.fail(error))
+    }
+
+    fn run<T>(
+        &self,
+        store: &mut Store<Call>,
+        function: impl FnOnce(&I::Functions, &mut Store<Call>) -> wasmtime::Result<T>,
+    ) -> Result<T, Error> {
+        let instance = self.component.instantiate(&mut *store).map_err(|error| self.explain(&error, store.data()))?;
         let functions =
-            self.interface.functions(&mut store, &instance).map_err(|error| Error::Incompatible(describe(&error)))?;
-        function(&functions, &mut store).map_err(|error| self.explain(&error, store.data()))
+            self.interface.functions(store, &instance).map_err(|error| Error::Incompatible(describe(&error)))?;
+        function(&functions, store).map_err(|error| self.explain(&error, store.data()))
     }
 
     fn store(&self, now: Duration) -> Store<Call> {

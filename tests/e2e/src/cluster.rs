@@ -7,6 +7,7 @@ mod builds;
 mod commands;
 mod containers;
 mod domains;
+mod events;
 mod examples;
 mod exclusive;
 mod failures;

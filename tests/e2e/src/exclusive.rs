@@ -8,6 +8,7 @@ mod configuration;
 mod features;
 mod gateways;
 mod malformed;
+mod monitoring;
 mod overload;
 mod proxies;
 mod reinstall;

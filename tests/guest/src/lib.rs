@@ -44,6 +44,10 @@ impl Guest for Probe {
 fn perform(verb: &str, argument: &str, request: &IncomingRequest) -> Outcome {
     match verb {
         "env" => return Ok(env::var(argument)?),
+        "header" => {
+            let name = argument.split('?').next().unwrap_or_default();
+            return Ok(String::from_utf8(request.headers().get(name).concat())?);
+        }
         "read" => return Ok(fs::read_to_string(format!("/{argument}"))?),
         "write" => fs::write(format!("/{argument}"), "changed")?,
         "sleep" => thread::sleep(Duration::from_millis(argument.parse()?)),

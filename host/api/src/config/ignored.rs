@@ -74,6 +74,18 @@ const IGNORED: &[Ignored] = &[
         keys: &[("lease-duration", "60s"), ("renew-deadline", "40s"), ("retry-period", "10s"), ("buckets", "1")],
         why: "there is one lease, with times of its own",
     },
+    Ignored { place: "config-logging", keys: &[("loglevel.queueproxy", "info")], why: NO_SIDECAR },
+    Ignored {
+        place: "config-logging",
+        keys: &[
+            ("loglevel.hpaautoscaler", "info"),
+            ("loglevel.net-istio-controller", "info"),
+            ("loglevel.net-contour-controller", "info"),
+            ("loglevel.net-kourier-controller", "info"),
+            ("loglevel.net-gateway-api-controller", "info"),
+        ],
+        why: "use loglevel.autoscaler or loglevel.controller",
+    },
     Ignored {
         place: "config-network",
         keys: &[
@@ -104,19 +116,22 @@ const IGNORED: &[Ignored] = &[
     },
     Ignored {
         place: "config-observability",
+        keys: &[("runtime-profiling", "disabled"), ("runtime-export-interval", "15s"), ("profiling.enable", "false")],
+        why: "ebb has no Go runtime",
+    },
+    Ignored {
+        place: "config-observability",
         keys: &[
-            ("logging.enable-request-log", "false"),
-            ("metrics-protocol", "none"),
-            ("request-metrics-protocol", "none"),
-            ("tracing-protocol", "none"),
+            ("metrics.backend-destination", "prometheus"),
+            ("metrics.request-metrics-backend-destination", "prometheus"),
         ],
-        why: "ebb exports no metrics, traces or request logs",
+        why: "use metrics-protocol and request-metrics-protocol",
     },
     Ignored { place: TEMPLATE, keys: &[("features.knative.dev/http-full-duplex", "enabled")], why: "it is always on" },
     Ignored {
         place: "config-tracing",
         keys: &[("backend", "none"), ("zipkin-endpoint", ""), ("stackdriver-project-id", "")],
-        why: "ebb speaks neither Zipkin's nor Stackdriver's protocol",
+        why: "traces go out by OTLP; set tracing-protocol in config-observability",
     },
     Ignored {
         place: TEMPLATE,

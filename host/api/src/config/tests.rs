@@ -29,6 +29,10 @@ fn every_fault_is_named_by_its_key() {
         ("config-deployment", &[("runtime-class-name", "gvisor"), ("pod-is-always-schedulable", "maybe")]),
         ("config-gc", &[("retain-since-create-time", "2d"), ("max-non-active-revisions", "19")]),
         ("config-features", &[("multi-container", "true")]),
+        (LOGGING, &[("loglevel.webhook", "loud"), ("zap-logger-config", r#"{"level": "all"}"#)]),
+        (OBSERVABILITY, &[("metrics-protocol", "stdout"), ("tracing-protocol", "zipkin")]),
+        (OBSERVABILITY, &[("tracing-sampling-rate", "NaN"), ("request-metrics-export-interval", "-1s")]),
+        (OBSERVABILITY, &[("logging.request-log-template", "{{.Request.Verb}}"), ("logging.enable-request-log", "on")]),
         ("config-network", &[("domain-template", "{{.Name"), ("tag-template", "{{.Tag}}.{{.Name}}")]),
         ("config-network", &[("domain-template", "{{.Nmae}}.{{.Domain}}")]),
     ] {
@@ -113,6 +117,9 @@ fn key_with_no_effect_gets_a_warning() {
         ("config-features", "kubernetes.podspec-afinity", "enabled", Some("spelling")),
         ("config-features", "kubernetes.podspec-affinity", "enabled", None),
         ("config-gc", "_example", "x", None),
+        (LOGGING, "loglevel.queueproxy", "debug", Some("no queue-proxy")),
+        (OBSERVABILITY, "tracing-endpoint", "http://collector", None),
+        (OBSERVABILITY, "tracing-rate", "1", Some("spelling")),
         ("config-autoscaler", "activator-capacity", "5", Some("only hop")),
         ("config-autoscaler", "a-policys-own", "5", None),
         ("config-domain", "example.com", "", None),
@@ -130,4 +137,39 @@ fn most_specific_selector_picks_the_runtime_class() {
     let found = [&[][..], &[("tier", "gold")], &[("trusted", "yes")]].map(|labels| classes.find(&entries(labels)));
     assert_eq!(found, [Some("gvisor"), Some("kata"), Some("")]);
     assert_eq!(config("config-deployment", &[("runtime-class-name", "")]), Config::default());
+}
+
+#[test]
+fn collector_needs_a_protocol_and_a_url() {
+    let read = |pairs: &[_]| Config::default().with_map(OBSERVABILITY, &entries(pairs)).map_err(|it| it.to_string());
+    let url = |endpoint| match read(&[("metrics-protocol", "grpc"), ("metrics-endpoint", endpoint)]) {
+        Ok(Config { observability: Observability { metrics: Metrics::Pushed { to, .. }, .. }, .. }) => {
+            Some(to.url.to_string())
+        }
+        _ => None,
+    };
+    assert_eq!(url("collector:4317").unwrap(), "https://collector:4317/");
+    assert_eq!(url("http://[::1]/v1/metrics").unwrap(), "http://[::1]/v1/metrics");
+    for endpoint in ["", ":4317", "ftp://collector", "http://me:secret@collector", "http://collector:99999", "a b"] {
+        assert_eq!(url(endpoint), None, "{endpoint}");
+    }
+    assert!(read(&[("tracing-protocol", "grpc")]).unwrap_err().contains("data[tracing-endpoint]: must be set"));
+    assert!(read(&[("tracing-endpoint", "a:1")]).unwrap_err().contains("data[tracing-protocol]: must be set"));
+}
+
+#[test]
+fn request_log_template_sees_what_go_would() {
+    let template = r#"{{js .Request.RequestURI}} {{.Request.URL.Path}} {{.Request.ContentLength}} {{.Response.Code}}
+        {{- " "}}{{.Response.Latency}}s {{index .Request.Header "X-Request-Id"}} {{.Revision.Name}}"#;
+    let pairs = [("logging.enable-request-log", "true"), ("logging.request-log-template", template)];
+    let format = config(OBSERVABILITY, &pairs).observability.request_log.unwrap().format.unwrap();
+    let record = RequestRecord {
+        target: "/a?\"b".into(),
+        headers: vec![("x-request-id".into(), "7".into())],
+        code: 200,
+        seconds: 0.25,
+        revision: "app-00001".into(),
+        ..RequestRecord::default()
+    };
+    assert_eq!(format.render(&record).unwrap(), r#"/a?\"b /a -1 200 0.25s [7] app-00001"#);
 }

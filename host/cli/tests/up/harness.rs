@@ -160,6 +160,11 @@ impl Up {
         panic!("ebb did not print {part:?}, but {seen:#?}");
     }
 
+    /// Looks at the lines that have come since the last look.
+    pub fn has_printed(&self, part: &str) -> bool {
+        self.lines.try_iter().any(|line| line.contains(part))
+    }
+
     pub fn interrupt(&self) {
         kill_process(Pid::from_child(&self.child), Signal::INT).expect("a running process");
     }
@@ -181,12 +186,15 @@ pub struct Site(pub u16);
 
 impl Site {
     pub fn try_post(self, service: &str, path: &str, body: &str) -> io::Result<(u16, String)> {
+        let (host, length) = (format!("{service}.default.localhost:{}", self.0), body.len());
+        self.send(&format!("POST {path} HTTP/1.0\r\nhost: {host}\r\ncontent-length: {length}\r\n\r\n{body}"))
+    }
+
+    /// Returns the status and the body.
+    pub fn send(self, request: &str) -> io::Result<(u16, String)> {
         let (mut stream, mut answer) = (TcpStream::connect(("127.0.0.1", self.0))?, String::new());
         stream.set_read_timeout(Some(PATIENCE))?;
-        let (host, length) = (format!("{service}.default.localhost:{}", self.0), body.len());
-        stream.write_all(
-            format!("POST {path} HTTP/1.0\r\nhost: {host}\r\ncontent-length: {length}\r\n\r\n{body}").as_bytes(),
-        )?;
+        stream.write_all(request.as_bytes())?;
         stream.read_to_string(&mut answer)?;
         let parts = answer
             .split_once("\r\n\r\n")

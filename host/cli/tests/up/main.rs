@@ -2,11 +2,13 @@
 
 mod authoring;
 mod builds;
+mod collector;
 mod components;
 mod engine;
 mod faults;
 mod first_use;
 mod harness;
 mod jobs;
+mod monitoring;
 mod policies;
 mod registries;

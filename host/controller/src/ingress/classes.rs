@@ -134,7 +134,8 @@ impl Class {
     pub fn translator(&self) -> Result<&Translator, Verdict> {
         let load = || {
             let bundled = BUNDLED.iter().find(|bundled| bundled.name == self.name).ok_or("it is not bundled")?;
-            Translator::load(&self.sandbox, bundled.component, Limits::TRANSLATION).map_err(|error| error.to_string())
+            Translator::load(&self.sandbox.named(&self.name), bundled.component, Limits::TRANSLATION)
+                .map_err(|error| error.to_string())
         };
         self.translator
             .get_or_init(load)

@@ -12,8 +12,11 @@ use ebb_api::{
 use ebb_scaling::{Recording, Situation, TICK};
 use jiff::Timestamp;
 
-use super::{Scaler, events::Severity, memory::Memory, subject::Subject};
-use crate::hub::Observed;
+use super::{Scaler, memory::Memory, subject::Subject};
+use crate::{events::Severity, hub::Observed};
+
+/// How many Events of scaling a Revision keeps.
+const KEPT_EVENTS: u32 = 16;
 
 /// A queue's length changes with every request, so it alone is written at most this often.
 const QUEUE_REPORT_INTERVAL: Duration = Duration::from_secs(2);
@@ -80,7 +83,8 @@ impl Scaler {
 
     fn tell(&self, revision: &Revision, memory: &mut Memory, old: &PodAutoscalerStatus, new: &PodAutoscalerStatus) {
         let mut tell = |severity, reason: &str, message: String| {
-            self.events.add(revision, &mut memory.events, severity, reason, message);
+            memory.events = (memory.events + 1) % KEPT_EVENTS;
+            self.events.add(revision, &format!("scaling-{:x}", memory.events), severity, reason, message);
         };
         let (count, health) = (new.desired_scale.unwrap_or(0), new.common.verdict(POLICY_HEALTHY));
         if old.desired_scale.unwrap_or(0) != count {

@@ -9,7 +9,7 @@ fn backend(limit: i64) -> (Arc<Backend>, Arc<Mutex<Vec<Notice>>>) {
     let notices = Arc::new(Mutex::new(Vec::new()));
     let (log, spec) = (notices.clone(), RevisionSpec { container_concurrency: Some(limit), ..RevisionSpec::default() });
     (
-        Backend::new(Key::new("team", "app"), "uid".into(), (&spec).into(), move |notice| log.lock().push(notice)),
+        Backend::new(RevisionLabels::default(), "uid".into(), (&spec).into(), move |notice| log.lock().push(notice)),
         notices,
     )
 }

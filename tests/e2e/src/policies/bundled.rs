@@ -1,10 +1,8 @@
 //! The bundled policies that need something of the host.
 
-use std::{fs, net::TcpListener, process::Command};
-
 use serde_json::{Value, json};
 
-use crate::harness::{App, Test, condition, environment, eventually, kubectl, system};
+use crate::harness::{App, Prometheus, Test, condition, eventually, kubectl, system};
 
 fn trouble(autoscaler: &Value) -> String {
     condition(autoscaler, "PolicyHealthy")["message"].to_string()
@@ -21,19 +19,7 @@ fn schedule_holds_a_floor() {
 
 #[test]
 fn metric_follows_prometheus_to_zero_and_back() {
-    let (test, folder) = (Test::shared(), tempfile::tempdir().unwrap());
-    let host = environment::gateway().rsplit_once(':').unwrap().0.to_owned();
-    let address = TcpListener::bind((host, 0)).unwrap().local_addr().unwrap();
-    // It has no data, so the queries are constants.
-    fs::write(folder.path().join("prometheus.yml"), "").unwrap();
-    let mut prometheus = Command::new("prometheus");
-    prometheus.current_dir(&folder).args([
-        "--config.file=prometheus.yml",
-        "--storage.tsdb.path=data",
-        "--log.level=error",
-    ]);
-    prometheus.arg(format!("--web.listen-address={address}"));
-
+    let (test, address) = (Test::shared(), Prometheus::free_address());
     let app = App::named("app").scaling("class", "metric.autoscaling.ebb.dev").scaling("window", "6s");
     let app = app.annotation("autoscaling.ebb.dev/query", "vector(25)").annotation("autoscaling.ebb.dev/per-pod", "10");
     let app = app.annotation("autoscaling.ebb.dev/cool-down", "0s");
@@ -51,11 +37,8 @@ fn metric_follows_prometheus_to_zero_and_back() {
 
     let autoscaler = test.object("podautoscaler", "app-00001");
     autoscaler.until("misses its metric", |it| trouble(it).contains("cannot reach the endpoint"));
-    let running = std::cell::RefCell::new(prometheus.spawn().expect("prometheus on the PATH"));
-    let _running = system::Undo::by(move || {
-        let mut child = running.borrow_mut();
-        child.kill().and_then(|()| child.wait()).unwrap();
-    });
+    // It has no data, so the queries are constants.
+    let _prometheus = Prometheus::start(address, "");
     autoscaler.until_status("desiredScale", 3);
     let ask = |query: &str| {
         test.kubectl("annotate ksvc app --overwrite").argument(format!("autoscaling.ebb.dev/query={query}")).run()

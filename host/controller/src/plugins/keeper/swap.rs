@@ -18,7 +18,7 @@ use crate::{
 
 impl Keeper {
     pub(super) async fn load(&mut self, spec: &PluginSpec, pin: Option<String>, bytes: Vec<u8>) -> anyhow::Result<()> {
-        let (sandbox, good) = (self.plugins.sandbox.clone(), self.good.clone());
+        let (sandbox, good) = (self.plugins.sandbox.named(&self.name), self.good.clone());
         let (compiled, digest, fresh) = spawn_blocking(move || {
             let digest = ebb_registry::digest(&bytes);
             let pin = pin.as_ref().unwrap_or(&digest);

@@ -1,0 +1,66 @@
+//! Tells when a resource becomes ready, and when it fails.
+
+use std::sync::Arc;
+
+use ebb_api::{
+    names,
+    status::{READY, Reported, Truth, Verdict},
+};
+use ebb_cache::{Cache, Kind};
+
+use super::{Events, Severity};
+use crate::cluster::Cluster;
+
+/// These have a queue of their own, so that a mass of deployments does not crowd out the Events of scaling.
+pub fn tell_of_readiness(cluster: &Cluster) -> Arc<Events> {
+    let events = Arc::default();
+    follow(&cluster.services, &events);
+    follow(&cluster.revisions, &events);
+    follow(&cluster.routes, &events);
+    follow(&cluster.mappings, &events);
+    events
+}
+
+/// An object that is seen for the first time has not changed, so a restart tells nothing again.
+fn follow<K: Kind + Reported>(cache: &Cache<K>, events: &Arc<Events>) {
+    let events = events.clone();
+    cache.subscribe(move |old, new| {
+        let Some((old, new)) = old.zip(new) else { return };
+        let kind = K::kind(&());
+        if let Some((severity, reason, message)) = news(&kind, &old.verdict(READY), new.verdict(READY)) {
+            let slot = format!("{}-{:.8}", kind.to_lowercase(), names::hash(&reason));
+            events.add(new, &slot, severity, &reason, message);
+        }
+    });
+}
+
+/// A failure's message may change with every try, so only another reason is news.
+fn news(kind: &str, old: &Verdict, new: Verdict) -> Option<(Severity, String, String)> {
+    match new.status {
+        Truth::True if !old.is_true() => Some((Severity::Normal, READY.into(), format!("The {kind} is ready."))),
+        Truth::False if !old.is_false() || old.reason != new.reason => {
+            Some((Severity::Warning, new.reason, new.message))
+        }
+        _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_becoming_ready_and_a_new_failure_are_news() {
+        let (good, waiting, failed) = (Verdict::good, || Verdict::waiting("Slow", ""), Verdict::failed);
+        for (old, new, reason) in [
+            (waiting(), good(), Some("Ready")),
+            (good(), good(), None),
+            (good(), waiting(), None),
+            (waiting(), failed("Slow", ""), Some("Slow")),
+            (failed("Crash", "once"), failed("Crash", "twice"), None),
+            (failed("Crash", ""), failed("NoImage", ""), Some("NoImage")),
+        ] {
+            assert_eq!(news("Route", &old, new).map(|(_, reason, _)| reason).as_deref(), reason, "{old:?}");
+        }
+    }
+}

@@ -1,0 +1,88 @@
+//! The controller's metrics. Only the leader reports on resources, so that a sum over replicas counts each once.
+
+mod cold_starts;
+mod reconciles;
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+pub use cold_starts::ColdStarts;
+use ebb_api::{autoscaling::Reachability, status::Reported};
+use ebb_cache::Key;
+use ebb_sandbox::{Failures, Sandbox};
+use ebb_telemetry::{
+    RevisionLabels,
+    metrics::{Labels, Metric, Snapshot},
+};
+use kube::ResourceExt;
+pub use reconciles::Reconciles;
+
+use crate::Controller;
+
+const LEADER: Metric = Metric::new("ebb_leader", "1 in the controller that writes, and 0 in the others.");
+const DESIRED: Metric = Metric::new("ebb_pods_desired", "The pods that a revision should have.");
+const READY: Metric = Metric::new("ebb_pods_ready", "The pods of a revision that take requests.");
+
+const PLUGIN_READY: Metric = Metric::new("ebb_plugin_ready", "1 if a Plugin is Ready, and 0 if not.");
+const CALLS: Metric = Metric::new("ebb_plugin_calls_total", "Calls of a plugin.");
+const TIME: Metric = Metric::new("ebb_plugin_call_seconds_total", "The time that a plugin's calls have taken.");
+const MEMORY: Metric = Metric::new("ebb_plugin_memory_peak_bytes", "The most memory that a plugin has had in a call.");
+const FAILURES: Metric = Metric::new("ebb_plugin_failures_total", "Calls that trapped or passed a limit.");
+
+#[derive(Default)]
+pub struct Meters {
+    pub reconciles: Reconciles,
+    pub cold_starts: ColdStarts,
+    is_leading: AtomicBool,
+}
+
+impl Meters {
+    /// For as long as this replica leads.
+    pub async fn lead(&self) {
+        struct Term<'a>(&'a AtomicBool);
+        impl Drop for Term<'_> {
+            fn drop(&mut self) {
+                self.0.store(false, Relaxed);
+            }
+        }
+        let _term = Term(&self.is_leading);
+        self.is_leading.store(true, Relaxed);
+        std::future::pending().await
+    }
+}
+
+pub fn collect(Controller { cluster, meters, .. }: &Controller, sandbox: &Sandbox, snapshot: &mut Snapshot) {
+    let is_leading = meters.is_leading.load(Relaxed);
+    snapshot.gauge(&LEADER, &Labels::default(), is_leading.into());
+    meters.reconciles.report(snapshot);
+    plugin_calls(sandbox, snapshot);
+    if !is_leading {
+        return;
+    }
+    for plugin in cluster.plugins.all() {
+        snapshot.gauge(&PLUGIN_READY, &[("plugin", plugin.name_any())].into(), plugin.is_ready().into());
+    }
+    for revision in cluster.revisions.all() {
+        let (key, labels) = (Key::of(&*revision), Labels::from(&RevisionLabels::from(&*revision)));
+        let Some(autoscaler) = cluster.autoscalers.get(&key) else { continue };
+        let Some(status) = autoscaler.status() else { continue };
+        for (metric, pods) in [(DESIRED, status.desired_scale), (READY, status.actual_scale)] {
+            snapshot.gauge(&metric, &labels, pods.unwrap_or(0).unsigned_abs().into());
+        }
+        let can_wake =
+            status.actual_scale.unwrap_or(0) == 0 && autoscaler.spec.reachability != Some(Reachability::Unreachable);
+        meters.cold_starts.report(&key, can_wake, &labels, snapshot);
+    }
+}
+
+fn plugin_calls(sandbox: &Sandbox, snapshot: &mut Snapshot) {
+    for (name, usage) in sandbox.usage() {
+        let labels = Labels::from([("plugin", name)]);
+        snapshot.counter(&CALLS, &labels, usage.calls);
+        snapshot.seconds(&TIME, &labels, usage.time);
+        snapshot.gauge(&MEMORY, &labels, usage.peak_memory_bytes as u64);
+        let Failures { time, memory, output, trap } = usage.failures;
+        for (cause, count) in [("time", time), ("memory", memory), ("output", output), ("trap", trap)] {
+            snapshot.counter(&FAILURES, &labels.with("cause", cause), count);
+        }
+    }
+}

@@ -1,0 +1,95 @@
+//! The metrics at one moment, in a form that both Prometheus and OTLP are served from.
+
+mod histogram;
+mod text;
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use ebb_api::config::{Metrics, Observability};
+pub use histogram::Histogram;
+pub use text::CONTENT_TYPE;
+
+/// Each has settings of its own in `config-observability`.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Group {
+    Requests,
+    System,
+}
+
+impl Group {
+    pub(crate) fn settings(self, all: &Observability) -> &Metrics {
+        match self {
+            Self::Requests => &all.request_metrics,
+            Self::System => &all.metrics,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Metric {
+    pub(crate) name: &'static str,
+    pub(crate) help: &'static str,
+}
+
+impl Metric {
+    /// A counter's name ends in `_total`.
+    pub const fn new(name: &'static str, help: &'static str) -> Self {
+        Self { name, help }
+    }
+}
+
+/// Clones share their text.
+#[derive(Clone, Debug, Default)]
+pub struct Labels(pub(crate) Vec<(&'static str, Arc<str>)>);
+
+impl Labels {
+    pub fn with(&self, name: &'static str, value: &str) -> Self {
+        Self(self.0.iter().cloned().chain([(name, value.into())]).collect())
+    }
+}
+
+/// Leaves out the empty ones, which to Prometheus are absent.
+impl<T: AsRef<str>, const N: usize> From<[(&'static str, T); N]> for Labels {
+    fn from(pairs: [(&'static str, T); N]) -> Self {
+        let given = pairs.iter().filter(|(_, value)| !value.as_ref().is_empty());
+        Self(given.map(|(name, value)| (*name, value.as_ref().into())).collect())
+    }
+}
+
+#[derive(Debug)]
+pub(crate) enum Value {
+    Counter(f64),
+    Gauge(f64),
+    /// `counts` is not cumulative, and has one more for what is above every bound.
+    Histogram {
+        bounds: &'static [f64],
+        counts: Vec<u64>,
+        sum: f64,
+    },
+}
+
+#[derive(Debug, Default)]
+pub struct Snapshot(pub(crate) BTreeMap<Metric, Vec<(Labels, Value)>>);
+
+impl Snapshot {
+    pub fn counter(&mut self, metric: &Metric, labels: &Labels, count: u64) {
+        self.add(metric, labels, Value::Counter(count as f64));
+    }
+
+    /// A counter of time.
+    pub fn seconds(&mut self, metric: &Metric, labels: &Labels, total: std::time::Duration) {
+        self.add(metric, labels, Value::Counter(total.as_secs_f64()));
+    }
+
+    pub fn gauge(&mut self, metric: &Metric, labels: &Labels, value: u64) {
+        self.add(metric, labels, Value::Gauge(value as f64));
+    }
+
+    pub fn histogram(&mut self, metric: &Metric, labels: &Labels, histogram: &Histogram) {
+        self.add(metric, labels, histogram.value());
+    }
+
+    fn add(&mut self, metric: &Metric, labels: &Labels, value: Value) {
+        self.0.entry(*metric).or_default().push((labels.clone(), value));
+    }
+}

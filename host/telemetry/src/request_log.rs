@@ -1,0 +1,57 @@
+//! Writes a line for each request to standard output.
+
+use std::{
+    io::{self, Write},
+    sync::Arc,
+};
+
+use ebb_api::config::{LineFormat, RequestRecord};
+use serde_json::json;
+use tokio::{sync::mpsc::Receiver, task::spawn_blocking};
+
+use crate::{Identity, Telemetry, logs::Line};
+
+const BATCH: usize = 256;
+
+pub async fn write(telemetry: Arc<Telemetry>, format: Option<LineFormat>, mut records: Receiver<Arc<RequestRecord>>) {
+    let mut batch = Vec::new();
+    while records.recv_many(&mut batch, BATCH).await > 0 {
+        let (telemetry, format, batch) = (telemetry.clone(), format.clone(), std::mem::take(&mut batch));
+        let write = move || {
+            let line = |record: &RequestRecord| match &format {
+                Some(format) => format.render(record).ok(),
+                None => standard(&telemetry.identity, record).ok(),
+            };
+            let lines = Vec::from_iter(batch.iter().filter_map(|record| Some(line(record)? + "\n")));
+            let written = io::stdout().write_all(lines.concat().as_bytes()).map_or(0, |()| lines.len());
+            telemetry.losses.request_log.add(batch.len() - written);
+        };
+        let _ = spawn_blocking(write).await;
+    }
+}
+
+/// `httpRequest` and `traceId` are where readers of Knative's request log look.
+fn standard(identity: &Identity, record: &RequestRecord) -> serde_json::Result<String> {
+    let fields = json!({
+        "namespace": record.namespace,
+        "service": record.service,
+        "configuration": record.configuration,
+        "revision": record.revision,
+        "host": record.host,
+        "traceId": record.trace_id,
+        "httpRequest": {
+            "requestMethod": record.method,
+            "requestUrl": record.target,
+            "requestSize": record.request_bytes.map(|bytes| bytes.to_string()),
+            "protocol": record.protocol,
+            "remoteIp": record.client,
+            "userAgent": record.user_agent,
+            "referer": record.referer,
+            "serverIp": record.pod_ip,
+            "status": record.code,
+            "responseSize": record.response_bytes.to_string(),
+            "latency": format!("{:.6}s", record.seconds),
+        },
+    });
+    serde_json::to_string(&Line::new(identity, "INFO", "request", fields))
+}

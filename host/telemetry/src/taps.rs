@@ -1,0 +1,74 @@
+//! What the request path asks: whether to count a request, and where its span and its line go.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering::Relaxed},
+};
+
+use ebb_api::config::{LineFormat, RequestLog, RequestRecord};
+use parking_lot::RwLock;
+
+use crate::{Span, TraceContext, outbox::Outbox};
+
+#[derive(Default)]
+pub struct Switches {
+    is_uncounted: AtomicBool,
+    /// Spares a request the lock while there are no taps.
+    has_taps: AtomicBool,
+    taps: RwLock<Option<Arc<Taps>>>,
+}
+
+impl Switches {
+    #[inline]
+    pub fn counts_requests(&self) -> bool {
+        !self.is_uncounted.load(Relaxed)
+    }
+
+    /// `None` while requests are neither traced nor logged.
+    #[inline]
+    pub fn taps(&self) -> Option<Arc<Taps>> {
+        if self.has_taps.load(Relaxed) { self.taps.read().clone() } else { None }
+    }
+
+    pub(crate) fn set(&self, counts_requests: bool, taps: Taps) {
+        let has_taps = taps.spans.is_some() || taps.lines.is_some();
+        *self.taps.write() = has_taps.then(|| Arc::new(taps));
+        self.has_taps.store(has_taps, Relaxed);
+        self.is_uncounted.store(!counts_requests, Relaxed);
+    }
+}
+
+/// Each exporter ends once these are dropped and its queue is empty.
+#[derive(Default)]
+pub struct Taps {
+    /// With the rate of sampling.
+    pub(crate) spans: Option<(Outbox<Span>, f64)>,
+    pub(crate) lines: Option<(Outbox<Arc<RequestRecord>>, RequestLog)>,
+}
+
+impl Taps {
+    /// The context of a request's span, if it gets one.
+    pub fn sample(&self, parent: Option<TraceContext>) -> Option<TraceContext> {
+        TraceContext::sample(parent, self.spans.as_ref()?.1)
+    }
+
+    pub fn logs(&self, is_probe: bool) -> bool {
+        self.lines.as_ref().is_some_and(|(_, log)| log.has_probes || !is_probe)
+    }
+
+    pub fn logs_headers(&self) -> bool {
+        self.lines.as_ref().and_then(|(_, log)| log.format.as_ref()).is_some_and(LineFormat::reads_headers)
+    }
+
+    pub fn trace(&self, span: Span) {
+        if let Some((outbox, _)) = &self.spans {
+            outbox.put(span);
+        }
+    }
+
+    pub fn log(&self, record: Arc<RequestRecord>) {
+        if let Some((outbox, _)) = &self.lines {
+            outbox.put(record);
+        }
+    }
+}

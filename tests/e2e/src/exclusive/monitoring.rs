@@ -1,0 +1,134 @@
+//! The files of `deploy/monitoring` against a live ebb, and the logs of its pods.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Context, ensure};
+use http::StatusCode;
+use serde_json::{Value, json};
+
+use crate::harness::{App, Prometheus, Site, Test, environment, eventually, items, kubectl, system, text};
+
+const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../deploy/monitoring");
+
+fn file(name: &str) -> String {
+    std::fs::read_to_string(format!("{FOLDER}/{name}")).expect(name)
+}
+
+/// Those of the panels and of the variables, for one namespace.
+fn dashboard_queries(namespace: &str) -> Vec<String> {
+    let filled = file("dashboard.json").replace("$namespace", namespace).replace("$service", ".*");
+    let dashboard: Value = serde_json::from_str(&filled.replace("$__rate_interval", "5m")).expect("JSON");
+    let targets = items(&dashboard["panels"]).iter().flat_map(|panel| items(&panel["targets"]));
+    let variables = items(&dashboard["templating"]["list"]).iter().filter_map(|variable| {
+        let (series, label) = text(&variable["query"]).strip_prefix("label_values(")?.rsplit_once(", ")?;
+        // Only the series that have the label are left.
+        Some(format!("{series} unless on ({label} vector(1)"))
+    });
+    targets.map(|target| text(&target["expr"]).to_owned()).chain(variables).collect()
+}
+
+/// Each metric that a query names, with the labels that it asks for.
+fn selectors(query: &str) -> impl Iterator<Item = String> {
+    query.match_indices("ebb_").map(|(start, _)| {
+        let rest = &query[start..];
+        let name = rest.find(|letter: char| !letter.is_ascii_lowercase() && letter != '_').unwrap_or(rest.len());
+        let end = if rest[name..].starts_with('{') { rest.find('}').expect("a brace") + 1 } else { name };
+        rest[..end].into()
+    })
+}
+
+/// These keys are valid only together.
+fn export_traces_to(url: &str) -> system::Undo {
+    let map = system::namespace().object("configmap", "config-observability");
+    let data = |[url, protocol, rate]: [Option<&str>; 3]| json!({"data": {"tracing-endpoint": url, "tracing-protocol": protocol, "tracing-sampling-rate": rate}});
+    map.patch(data([url, "http/protobuf", "1"].map(Some))).run();
+    system::Undo::by(move || drop(map.patch(data([None; 3])).run()))
+}
+
+#[test]
+fn every_panel_has_data_and_the_alerts_see_trouble() {
+    let (test, address) = (Test::exclusive(), Prometheus::free_address());
+    let scrape = file("scrape.yaml").replace("cluster.local", &environment::variable("CLUSTER_DOMAIN"));
+    let rest =
+        format!("global: {{scrape_interval: 1s, evaluation_interval: 1s}}\nrule_files: ['{FOLDER}/alerts.yaml']");
+    let prometheus = Prometheus::start(address, &(scrape + &rest));
+    let until_found = |query: &str| {
+        eventually(&format!("{query} has a result"), || prometheus.try_query(query)?.pop().context("none"))
+    };
+
+    // Prometheus takes no traces, so they are lost.
+    let _traces = export_traces_to(&format!("http://{address}"));
+    let stuck = App::named("stuck").container("resources", json!({"requests": {"cpu": "10000"}}));
+    test.apply(
+        stuck.scaling("class", "unruly.autoscaling.ebb.dev").annotation("autoscaling.ebb.dev/misbehave", "trap"),
+    );
+    let spec = json!({"source": {"configMap": {"name": "absent", "key": "plugin.wasm"}}});
+    test.apply(
+        json!({"apiVersion": "ebb.dev/v1alpha1", "kind": "Plugin", "metadata": {"name": test.name}, "spec": spec}),
+    );
+    let removal = format!("delete plugin {}", test.name);
+    let _plugin = system::Undo::by(move || drop(kubectl(&removal).run()));
+    let app = App::named("app").scaling("initial-scale", "0").scaling("max-scale", "1");
+    let site = test.deploy(&app.spec("containerConcurrency", 1));
+    let own = format!(r#"namespace="{}", service="app", configuration="app", revision="app-00001""#, test.name);
+    until_found(&format!("ebb_cold_start_duration_seconds_count{{{own}}} == 0"));
+
+    let rules = prometheus.try_get("rules").unwrap()["groups"][0]["rules"].take();
+    let mut queries = dashboard_queries(&test.name);
+    assert!(queries.len() > 10 && items(&rules).len() > 5, "{queries:?} {rules}");
+    queries.extend(items(&rules).iter().flat_map(|rule| selectors(text(&rule["query"]))));
+    let troubles = ["RequestsFailing", "RequestsQueued", "PodsMissing", "PluginFailing", "PluginNotReady"];
+    let troubles = troubles.into_iter().chain(["TelemetryDropped"]);
+    queries.extend(troubles.map(|name| format!(r#"last_over_time(ALERTS{{alertname="Ebb{name}"}}[5m])"#)));
+    queries.push(format!(r#"ebb_cold_start_phase_seconds_total{{{own}, phase="start"}} > 0"#));
+    eventually("every query has a result", || {
+        site.get_at_once(3, "/?sleep=300");
+        assert_eq!(site.status("/hang-up"), StatusCode::BAD_GATEWAY);
+        queries.retain(|query| prometheus.try_query(query).expect(query).is_empty());
+        ensure!(queries.is_empty(), "{queries:#?}");
+        Ok(())
+    });
+
+    for rule in items(&prometheus.try_get("rules").unwrap()["groups"][0]["rules"]) {
+        assert_eq!(rule["health"], "ok", "{rule:#}");
+        assert!(!text(&rule["name"]).starts_with("EbbNo") || rule["state"] == "inactive", "{rule:#}");
+        assert!(!rule["alerts"].to_string().contains("error expanding template"), "{rule:#}");
+    }
+    test.kubectl("delete ksvc app").run();
+    until_found(&format!(r#"absent({{__name__=~"ebb_.*", {own}}})"#));
+}
+
+#[test]
+fn public_listener_has_no_admin_routes() {
+    let _test = Test::shared();
+    let gateway = environment::gateway();
+    for host in [gateway.as_str(), "localhost:9090", "ebb-metrics.knative-serving.svc:9090"] {
+        for path in ["/metrics", "/ready", "/alive"] {
+            assert_eq!(Site::at(host).status(path), StatusCode::NOT_FOUND, "{host}{path}");
+        }
+    }
+}
+
+#[test]
+fn logs_are_json_and_follow_the_maps_without_a_restart() {
+    let test = Test::exclusive();
+    let lines = |component: &str| -> Vec<Value> {
+        let log = system::namespace().kubectl(&format!("logs deployment/ebb-{component} --tail=200")).run();
+        log.lines().map(|line| serde_json::from_str(line).expect(line)).collect()
+    };
+    let _level = system::configure("config-logging", "loglevel.activator", "debug");
+    let _requests = system::configure("config-observability", "logging.enable-request-log", "true");
+    let site = Site::at(&format!("{}.example.com", test.name));
+    eventually("the proxy logs the request, and why it was refused", || {
+        assert_eq!(site.status("/"), StatusCode::NOT_FOUND);
+        let lines = lines("proxy");
+        let is_refusal = |line: &Value| line["severity"] == "DEBUG" && line["message"].to_string().contains("no Route");
+        ensure!(lines.iter().any(is_refusal), "{lines:#?}");
+        ensure!(lines.iter().any(|line| line["host"] == *site.host && line["httpRequest"]["status"] == 404));
+        Ok(())
+    });
+    let all = [lines("proxy"), lines("controller")].concat();
+    let commits = BTreeSet::from_iter(all.iter().map(|line| text(&line["commit"])));
+    assert!(commits.len() == 1 && !commits.contains(""), "{commits:?}");
+    assert!(all.iter().any(|line| text(&line["pod"]).starts_with("ebb-controller-")), "{all:#?}");
+}
