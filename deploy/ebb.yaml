@@ -572,6 +572,16 @@ rules:
   - get
   - list
   - watch
+- apiGroups:
+  - ""
+  resourceNames:
+  - config-logging
+  - config-observability
+  resources:
+  - configmaps
+  verbs:
+  - list
+  - watch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -819,6 +829,24 @@ spec:
     targetPort: xds
   selector:
     app.kubernetes.io/component: controller
+    app.kubernetes.io/name: ebb
+---
+apiVersion: v1
+kind: Service
+metadata:
+  labels:
+    app.kubernetes.io/component: metrics
+    app.kubernetes.io/name: ebb
+  name: ebb-metrics
+  namespace: knative-serving
+spec:
+  clusterIP: None
+  ports:
+  - name: http-metrics
+    port: 9090
+    targetPort: admin
+  publishNotReadyAddresses: true
+  selector:
     app.kubernetes.io/name: ebb
 ---
 apiVersion: apps/v1

@@ -57,3 +57,14 @@ fn misplaced_label_draws_a_warning() {
     let warning = test.kubectl("create --dry-run=server --warnings-as-errors").manifest(app).refusal();
     assert!(warning.contains("move it to metadata.labels"), "{warning}");
 }
+
+#[test]
+fn admin_routes_are_not_public() {
+    let _test = Test::shared();
+    let gateway = environment::gateway();
+    for host in [gateway.as_str(), "localhost:9090", "ebb-metrics.knative-serving.svc:9090"] {
+        for path in ["/metrics", "/ready", "/alive"] {
+            assert_eq!(Site::at(host).status(path), StatusCode::NOT_FOUND, "{host}{path}");
+        }
+    }
+}

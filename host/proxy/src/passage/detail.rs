@@ -91,9 +91,9 @@ impl Detail {
         }
     }
 
-    pub(super) fn finish(mut self: Box<Self>, passage: &Passage) {
+    pub(super) fn finish(mut self, passage: &Passage) {
         self.leave_queue(None);
-        let Self { taps, record, scheme, parent, own, state, waited, .. } = *self;
+        let Self { taps, record, scheme, parent, own, state, waited, .. } = self;
         let (length, labels) = (passage.arrived.elapsed(), passage.backend.as_ref().map(|it| it.labels.clone()));
         let RevisionLabels { namespace, service, configuration, revision } = labels.unwrap_or_default();
         let record = Arc::new(RequestRecord {

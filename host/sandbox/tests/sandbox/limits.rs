@@ -3,7 +3,7 @@
 use std::{sync::Barrier, thread};
 
 use ebb_sandbox::{
-    Error, Limits,
+    Error, Failures, Limits,
     autoscaler::{Policy, Scale},
 };
 
@@ -80,4 +80,19 @@ fn more_calls_than_slots_wait_their_turn() {
             });
         }
     });
+}
+
+#[test]
+fn calls_count_under_the_plugins_name_while_it_is_loaded() {
+    let usage = || SANDBOX.usage().into_iter().find(|(name, _)| name == "counted").map(|(_, usage)| usage);
+    let policy = Policy::load(&SANDBOX.named("counted"), &component("unruly"), PATIENT).unwrap();
+    let before = usage().unwrap();
+    for parameter in [("misbehave", "hog"), ("misbehave", "trap"), ("misbehave", "refuse"), ("state-bytes", "65537")] {
+        let _ = policy.decide(&observation("autoscaling.ebb.dev", &[parameter]));
+    }
+    let after = usage().unwrap();
+    assert_eq!((after.calls - before.calls, after.failures), (4, Failures { time: 0, memory: 1, output: 1, trap: 1 }));
+    assert!(after.time > before.time && after.peak_memory_bytes > PATIENT.memory_bytes / 2, "{after:?}");
+    drop(policy);
+    assert_eq!(usage(), None);
 }

@@ -99,17 +99,6 @@ fn every_panel_has_data_and_the_alerts_see_trouble() {
 }
 
 #[test]
-fn public_listener_has_no_admin_routes() {
-    let _test = Test::shared();
-    let gateway = environment::gateway();
-    for host in [gateway.as_str(), "localhost:9090", "ebb-metrics.knative-serving.svc:9090"] {
-        for path in ["/metrics", "/ready", "/alive"] {
-            assert_eq!(Site::at(host).status(path), StatusCode::NOT_FOUND, "{host}{path}");
-        }
-    }
-}
-
-#[test]
 fn logs_are_json_and_follow_the_maps_without_a_restart() {
     let test = Test::exclusive();
     let lines = |component: &str| -> Vec<Value> {
