@@ -10,6 +10,7 @@ mod features;
 mod gateways;
 mod malformed;
 mod migration;
+mod monitoring;
 mod operator;
 mod overload;
 mod proxies;
