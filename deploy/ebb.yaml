@@ -162,11 +162,19 @@ rules:
   - serving.knative.dev
   resources:
   - services
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - serving.knative.dev
+  resources:
   - domainmappings
   verbs:
   - get
   - list
   - watch
+  - patch
 - apiGroups:
   - serving.knative.dev
   resources:
@@ -462,6 +470,7 @@ rules:
   - watch
   - create
   - patch
+  - delete
 - apiGroups:
   - tekton.dev
   resources:
@@ -473,6 +482,7 @@ rules:
   - watch
   - create
   - patch
+  - delete
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -1108,6 +1118,7 @@ webhooks:
     - domainmappings
     scope: Namespaced
   sideEffects: None
+  timeoutSeconds: 30
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
@@ -1180,6 +1191,7 @@ webhooks:
     - plugins
     scope: Cluster
   sideEffects: None
+  timeoutSeconds: 30
 - admissionReviewVersions:
   - v1
   clientConfig:
@@ -1216,3 +1228,228 @@ webhooks:
     - configmaps
     scope: Namespaced
   sideEffects: None
+  timeoutSeconds: 30
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  labels:
+    app.kubernetes.io/name: ebb
+  name: ebb-operator
+  namespace: knative-serving
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  labels:
+    app.kubernetes.io/name: ebb
+  name: ebb-operator
+rules:
+- apiGroups:
+  - operator.knative.dev
+  resources:
+  - knativeservings
+  - knativeeventings
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - operator.knative.dev
+  resources:
+  - knativeservings/status
+  - knativeeventings/status
+  verbs:
+  - patch
+- apiGroups:
+  - ""
+  resourceNames:
+  - knative-serving
+  resources:
+  - namespaces
+  verbs:
+  - get
+  - patch
+- apiGroups:
+  - ""
+  resources:
+  - services
+  verbs:
+  - get
+- apiGroups:
+  - ""
+  resourceNames:
+  - knative-local-gateway
+  resources:
+  - services
+  verbs:
+  - create
+  - patch
+  - delete
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  labels:
+    app.kubernetes.io/name: ebb
+  name: ebb-operator
+  namespace: knative-serving
+rules:
+- apiGroups:
+  - ""
+  resources:
+  - configmaps
+  - services
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - patch
+  - delete
+- apiGroups:
+  - apps
+  resources:
+  - deployments
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - patch
+  - delete
+- apiGroups:
+  - autoscaling
+  resources:
+  - horizontalpodautoscalers
+  verbs:
+  - get
+  - create
+  - patch
+  - delete
+- apiGroups:
+  - policy
+  resources:
+  - poddisruptionbudgets
+  verbs:
+  - get
+  - create
+  - patch
+  - delete
+- apiGroups:
+  - networking.istio.io
+  resources:
+  - gateways
+  verbs:
+  - get
+  - create
+  - patch
+  - delete
+- apiGroups:
+  - ""
+  resources:
+  - secrets
+  - serviceaccounts
+  verbs:
+  - get
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/name: ebb
+  name: ebb-operator
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: ebb-operator
+subjects:
+- kind: ServiceAccount
+  name: ebb-operator
+  namespace: knative-serving
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/name: ebb
+  name: ebb-operator
+  namespace: knative-serving
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: ebb-operator
+subjects:
+- kind: ServiceAccount
+  name: ebb-operator
+  namespace: knative-serving
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  labels:
+    app.kubernetes.io/component: operator
+    app.kubernetes.io/name: ebb
+  name: ebb-operator
+  namespace: knative-serving
+spec:
+  selector:
+    matchLabels:
+      app.kubernetes.io/component: operator
+      app.kubernetes.io/name: ebb
+  strategy:
+    type: Recreate
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/component: operator
+        app.kubernetes.io/name: ebb
+        sidecar.istio.io/inject: "false"
+    spec:
+      containers:
+      - args:
+        - operator
+        - --image=$(EBB_IMAGE)
+        - --envoy-image=$(EBB_ENVOY_IMAGE)
+        env:
+        - name: EBB_POD_NAME
+          valueFrom:
+            fieldRef:
+              apiVersion: v1
+              fieldPath: metadata.name
+        - name: EBB_POD_IP
+          valueFrom:
+            fieldRef:
+              apiVersion: v1
+              fieldPath: status.podIP
+        - name: EBB_IMAGE
+          value: ebb:dev
+        - name: EBB_ENVOY_IMAGE
+          value: envoyproxy/envoy:v1.40.2
+        image: ebb:dev
+        livenessProbe:
+          failureThreshold: 6
+          httpGet:
+            path: /alive
+            port: admin
+          timeoutSeconds: 5
+        name: operator
+        ports:
+        - containerPort: 9090
+          name: admin
+        resources:
+          requests:
+            cpu: 10m
+            memory: 16Mi
+        securityContext:
+          allowPrivilegeEscalation: false
+          capabilities:
+            drop:
+            - ALL
+          readOnlyRootFilesystem: true
+        terminationMessagePolicy: FallbackToLogsOnError
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile:
+          type: RuntimeDefault
+      serviceAccountName: ebb-operator

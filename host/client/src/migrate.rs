@@ -30,8 +30,8 @@ pub struct Options {
 }
 
 pub async fn run(Options { files, target }: Options) -> anyhow::Result<()> {
-    let (objects, mut findings) =
-        if files.is_empty() { (from_cluster(&target).await?, Vec::new()) } else { from_files(&files)? };
+    let mut findings = Vec::new();
+    let objects = if files.is_empty() { from_cluster(&target).await? } else { from_files(&files, &mut findings)? };
     let checked = review::all(&objects, &mut findings);
     ensure!(checked > 0 || !findings.is_empty(), "found nothing of Knative Serving's");
     let refused = findings.iter().filter(|finding| finding.level == Level::Refused).count();
@@ -53,8 +53,8 @@ pub async fn run(Options { files, target }: Options) -> anyhow::Result<()> {
 }
 
 /// Each object with the place to name. A repository also has YAML that is no manifest, such as templates.
-fn from_files(paths: &[PathBuf]) -> anyhow::Result<(Vec<(String, Value)>, Vec<Finding>)> {
-    let (mut objects, mut findings) = (Vec::new(), Vec::new());
+fn from_files(paths: &[PathBuf], findings: &mut Vec<Finding>) -> anyhow::Result<Vec<(String, Value)>> {
+    let mut objects = Vec::new();
     for path in paths {
         for file in manifests::files_below(path)? {
             match manifests::documents_of(&file) {
@@ -69,10 +69,7 @@ fn from_files(paths: &[PathBuf]) -> anyhow::Result<(Vec<(String, Value)>, Vec<Fi
         }
     }
     let name = |object: &Value| format!("{} {}", text(&object["kind"]), object["metadata"]["name"]);
-    Ok((
-        objects.into_iter().map(|(origin, object)| (format!("{origin}: {}", name(&object)), object)).collect(),
-        findings,
-    ))
+    Ok(objects.into_iter().map(|(origin, object)| (format!("{origin}: {}", name(&object)), object)).collect())
 }
 
 fn text(value: &Value) -> &str {

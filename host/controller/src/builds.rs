@@ -37,8 +37,10 @@ pub struct Adapter {
     pub name: String,
     configuration: Entries,
     /// A bundled plugin is compiled when it is first needed.
-    code: LazyLock<Result<Code, String>, Box<dyn FnOnce() -> Result<Code, String> + Send>>,
+    code: LazyLock<Result<Code, String>, Compile>,
 }
+
+type Compile = Box<dyn FnOnce() -> Result<Code, String> + Send>;
 
 struct Code {
     plugin: build::Adapter,

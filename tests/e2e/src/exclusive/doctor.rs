@@ -11,8 +11,10 @@ use crate::harness::{App, Test, ebb, eventually, items, kubectl, system};
 fn until_findings(expected: &[(&str, &str, &str)]) {
     eventually("the doctor sees it", || {
         // The test cluster has no wildcard record, so there is always a fault.
-        let report =
-            Deserializer::from_str(&ebb("doctor --output json").refusal()).into_iter::<Value>().next().unwrap()?;
+        let report = Deserializer::from_str(&ebb("doctor --output json").refusal())
+            .into_iter::<Value>()
+            .next()
+            .expect("a report")?;
         for (check, state, words) in expected {
             let mut findings =
                 items(&report["findings"]).iter().filter(|one| one["check"] == *check && one["state"] == *state);
