@@ -1,62 +1,37 @@
 //! One revision's pods and its queue. A request binds to a pod only when that pod has a free slot.
 
+mod lease;
 mod meter;
+mod settings;
+mod tenure;
 #[cfg(test)]
 mod tests;
 
 use std::{
     collections::{BTreeMap, HashMap},
     net::SocketAddr,
-    ops::Deref,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, AtomicU32, Ordering::Relaxed},
-    },
-    time::Duration,
+    sync::{Arc, atomic::Ordering::Relaxed},
 };
 
-use ebb_api::serving::RevisionSpec;
 use ebb_cache::Key;
 use ebb_link::proxy::{Demand, Load};
 use ebb_telemetry::RevisionLabels;
-use http::HeaderValue;
-use meter::Meter;
 use parking_lot::{Mutex, MutexGuard};
 use tokio::{
     sync::oneshot,
     time::{Instant, sleep_until},
 };
 
+pub use self::{
+    lease::Lease,
+    settings::Settings,
+    tenure::{Rivals, Slots},
+};
+use self::{lease::Pod, meter::Meter, tenure::Tenure};
 use crate::{endpoint::Endpoint, metrics::Requests, refusal::Refusal};
 
 /// The most requests that wait for one revision, in one proxy.
 pub const MAX_QUEUE: usize = 10_000;
-
-pub struct Settings {
-    pub port: u16,
-    pub h2c: bool,
-    /// Slots in each pod.
-    pub limit: Option<u32>,
-    pub timeout: Duration,
-    pub start_timeout: Duration,
-    pub idle_timeout: Option<Duration>,
-}
-
-impl From<&RevisionSpec> for Settings {
-    fn from(spec: &RevisionSpec) -> Self {
-        let duration = |seconds: i64| Duration::from_secs(seconds.clamp(0, u32::MAX.into()).unsigned_abs());
-        let optional = |seconds: Option<i64>| seconds.filter(|seconds| *seconds > 0).map(duration);
-        let timeout = duration(spec.timeout());
-        Self {
-            port: spec.port(),
-            h2c: spec.is_h2c(),
-            limit: Some(spec.concurrency_limit()).filter(|limit| *limit > 0),
-            timeout,
-            start_timeout: optional(spec.response_start_timeout_seconds).map_or(timeout, |start| start.min(timeout)),
-            idle_timeout: optional(spec.idle_timeout_seconds),
-        }
-    }
-}
 
 /// What a backend tells its keeper.
 #[derive(Debug, PartialEq)]
@@ -82,8 +57,7 @@ struct State {
     /// By uid: those that serve, and those that still have requests.
     pods: HashMap<String, Arc<Pod>>,
     serving: Vec<Arc<Pod>>,
-    /// The other proxy that holds this revision's slots, and how to name the revision to it.
-    owner: Option<(Arc<Endpoint>, HeaderValue)>,
+    tenure: Tenure,
     /// By ticket.
     waiting: BTreeMap<u64, oneshot::Sender<Lease>>,
     tickets: u64,
@@ -92,68 +66,6 @@ struct State {
     longest_queue: usize,
     has_news: bool,
     is_closed: bool,
-}
-
-/// Its counters change only under the backend's lock.
-pub struct Pod {
-    endpoint: Arc<Endpoint>,
-    active: AtomicU32,
-    /// Of the active requests.
-    tunnels: AtomicU32,
-    is_serving: AtomicBool,
-}
-
-impl Pod {
-    /// A tunnel does not count: only the app can end one cleanly, once it has had its SIGTERM.
-    fn holds_drain(&self) -> bool {
-        self.active.load(Relaxed) > self.tunnels.load(Relaxed)
-    }
-}
-
-impl Deref for Pod {
-    type Target = Arc<Endpoint>;
-
-    fn deref(&self) -> &Arc<Endpoint> {
-        &self.endpoint
-    }
-}
-
-/// One slot in a pod, until dropped.
-pub struct Lease {
-    pub pod: Arc<Pod>,
-    backend: Arc<Backend>,
-    is_tunnel: bool,
-}
-
-impl Lease {
-    pub fn become_tunnel(&mut self) {
-        let _state = self.backend.state.lock();
-        self.is_tunnel = true;
-        self.pod.tunnels.fetch_add(1, Relaxed);
-        self.release_drain();
-    }
-
-    fn release_drain(&self) {
-        if !self.pod.is_serving.load(Relaxed) {
-            self.pod.disconnect();
-            if !self.pod.holds_drain() {
-                (self.backend.notify)(Notice::PodIdle);
-            }
-        }
-    }
-}
-
-impl Drop for Lease {
-    fn drop(&mut self) {
-        let mut state = self.backend.state.lock();
-        state.in_flight -= 1;
-        self.pod.active.fetch_sub(1, Relaxed);
-        if self.is_tunnel {
-            self.pod.tunnels.fetch_sub(1, Relaxed);
-        }
-        self.release_drain();
-        self.backend.dispatch(state);
-    }
 }
 
 /// A place in the queue, with its ticket and since when, until dropped.
@@ -181,7 +93,9 @@ impl Backend {
     }
 
     /// Waits for a slot. A request that comes back with its `ticket` keeps its turn, and is counted once.
-    pub async fn acquire(self: &Arc<Self>, ticket: &mut Option<u64>) -> Result<Lease, Refusal> {
+    ///
+    /// `None` says that another proxy has become the owner meanwhile.
+    pub async fn acquire(self: &Arc<Self>, ticket: &mut Option<u64>) -> Result<Option<Lease>, Refusal> {
         let (granted, _place) = {
             let mut state = self.state.lock();
             let ticket = *ticket.get_or_insert_with(|| {
@@ -191,7 +105,7 @@ impl Backend {
             });
             if let Some(lease) = state.waiting.is_empty().then(|| self.lease(&mut state)).flatten() {
                 state.measure();
-                return Ok(lease);
+                return Ok(Some(lease));
             }
             if state.is_closed {
                 return Err(Refusal::NoRevision);
@@ -208,9 +122,13 @@ impl Backend {
                 }
             }
             state.measure();
+            self.claim_if_needed(&mut state);
             (granted, Place(self, ticket, Instant::now()))
         };
-        granted.await.map_err(|_| Refusal::NoRevision)
+        match granted.await {
+            Err(_) if self.state.lock().is_closed => Err(Refusal::NoRevision),
+            granted => Ok(granted.ok()),
+        }
     }
 
     /// Replaces the pods that take requests, given by uid.
@@ -224,16 +142,11 @@ impl Backend {
             }
             is_serving || (pod.active.load(Relaxed) > 0 && !pods.contains_key(uid))
         });
-        let new = |address| Pod {
-            endpoint: Endpoint::new(address),
-            active: 0.into(),
-            tunnels: 0.into(),
-            is_serving: true.into(),
-        };
-        state.serving = pods
-            .into_iter()
-            .map(|(uid, address)| state.pods.entry(uid).or_insert_with(|| Arc::new(new(address))).clone())
-            .collect();
+        let endpoint = if self.settings.limit.is_some() { Endpoint::frugal } else { Endpoint::new };
+        let serving = pods.into_iter().map(|(uid, address)| {
+            state.pods.entry(uid).or_insert_with_key(|uid| Pod::new(uid.clone(), endpoint(address))).clone()
+        });
+        state.serving = serving.collect();
         self.dispatch(state);
     }
 
@@ -243,16 +156,6 @@ impl Backend {
         let mut state = self.state.lock();
         state.is_closed = true;
         state.waiting.clear();
-    }
-
-    pub fn set_owner(&self, owner: Option<Arc<Endpoint>>) {
-        self.state.lock().owner = owner.zip(self.key.to_string().try_into().ok());
-    }
-
-    /// The proxy to forward to. While it cannot be reached, this one uses the slots itself.
-    pub fn owner(&self) -> Option<(Arc<Endpoint>, HeaderValue)> {
-        self.settings.limit?;
-        self.state.lock().owner.clone().filter(|(owner, _)| owner.paused_until().is_none())
     }
 
     pub fn is_busy(&self, pod: &str) -> bool {
@@ -307,6 +210,7 @@ impl Backend {
             grants.extend(state.waiting.pop_first().map(|(_, grant)| (grant, lease)));
         }
         state.measure();
+        self.claim_if_needed(&mut state);
         // A lease that nobody wants any more is dropped, which takes the lock.
         drop(state);
         for (grant, lease) in grants {
@@ -317,13 +221,13 @@ impl Backend {
     /// The less busy of two random pods, or failing that any pod with a free slot.
     fn lease(self: &Arc<Self>, state: &mut State) -> Option<Lease> {
         let active = |pod: &&Arc<Pod>| pod.active.load(Relaxed);
-        let limit = self.settings.limit.unwrap_or(u32::MAX);
-        let is_free = |pod: &&Arc<Pod>| active(pod) < limit && pod.paused_until().is_none();
+        let has_room =
+            |pod: &&Arc<Pod>| self.settings.limit.is_none_or(|limit| active(pod) < state.tenure.share(&pod.uid, limit));
+        let is_free = |pod: &&Arc<Pod>| has_room(pod) && pod.paused_until().is_none();
         let pair = [fastrand::choice(&state.serving)?, fastrand::choice(&state.serving)?];
         let pod = pair.into_iter().filter(is_free).min_by_key(active).or_else(|| state.serving.iter().find(is_free))?;
-        pod.active.fetch_add(1, Relaxed);
         state.in_flight += 1;
-        Some(Lease { pod: pod.clone(), backend: self.clone(), is_tunnel: false })
+        Some(Lease::new(pod.clone(), self.clone()))
     }
 }
 

@@ -17,11 +17,13 @@ use hyper::{
     client::conn::{TrySendError, http1, http2},
 };
 use hyper_util::rt::{TokioExecutor, TokioIo};
-use parking_lot::Mutex;
+use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 use tokio::{
     net::TcpStream,
     time::{Instant, timeout},
 };
+
+use crate::workers;
 
 /// One stalled stream must not use up the window of its connection.
 pub const STREAM_WINDOW: u32 = 256 << 10;
@@ -50,6 +52,8 @@ pub enum Address {
 
 pub struct Endpoint {
     pub address: Address,
+    /// Whether the workers share its connections.
+    is_frugal: bool,
     state: Mutex<State>,
     /// Held while connecting, so that a burst opens one connection.
     connecting: tokio::sync::Mutex<()>,
@@ -57,11 +61,17 @@ pub struct Endpoint {
 
 #[derive(Default)]
 struct State {
+    /// By worker.
+    pools: Vec<Pool>,
+    /// After a failure to connect: the length and the end of the pause.
+    pause: Option<(Duration, Instant)>,
+}
+
+#[derive(Default)]
+struct Pool {
     /// With the time that each fell idle, the latest last.
     idle: Vec<(Http1, Instant)>,
     multiplexed: Option<http2::SendRequest<Incoming>>,
-    /// After a failure to connect: the length and the end of the pause.
-    pause: Option<(Duration, Instant)>,
 }
 
 struct Http1 {
@@ -92,23 +102,28 @@ impl Exchange {
             self.drive(async {}).await;
         }
         if let Some((connection, endpoint)) = self.0.filter(|(connection, _)| connection.sender.is_ready()) {
-            endpoint.state.lock().idle.push((connection, Instant::now()));
+            endpoint.pool().idle.push((connection, Instant::now()));
         }
     }
 }
 
 impl Endpoint {
     pub fn new(address: SocketAddr) -> Arc<Self> {
-        Self::create(Address::Fixed(address))
+        Self::create(Address::Fixed(address), false)
+    }
+
+    /// Opens no more connections than it has requests. An app with a limit may serve only that many.
+    pub fn frugal(address: SocketAddr) -> Arc<Self> {
+        Self::create(Address::Fixed(address), true)
     }
 
     /// `host` is a DNS name or an IP address.
     pub fn named(host: &str, port: u16) -> Arc<Self> {
-        Self::create(Address::Named(host.into(), port))
+        Self::create(Address::Named(host.into(), port), false)
     }
 
-    fn create(address: Address) -> Arc<Self> {
-        Arc::new(Self { address, state: Mutex::default(), connecting: tokio::sync::Mutex::default() })
+    fn create(address: Address, is_frugal: bool) -> Arc<Self> {
+        Arc::new(Self { address, is_frugal, state: Mutex::default(), connecting: tokio::sync::Mutex::default() })
     }
 
     pub fn is_at(&self, address: SocketAddr) -> bool {
@@ -122,13 +137,14 @@ impl Endpoint {
 
     /// Closes the connections that have been idle for too long.
     pub fn sweep(&self) {
-        self.state.lock().idle.retain(|(_, since)| since.elapsed() < MAX_IDLE);
+        for pool in &mut self.state.lock().pools {
+            pool.idle.retain(|(_, since)| since.elapsed() < MAX_IDLE);
+        }
     }
 
     /// Closes every connection that carries no request, and the multiplexed one when its last request ends.
     pub fn disconnect(&self) {
-        let mut state = self.state.lock();
-        (state.idle, state.multiplexed) = (Vec::new(), None);
+        self.state.lock().pools.clear();
     }
 
     /// Sends by the request's own version of HTTP.
@@ -163,9 +179,17 @@ impl Endpoint {
         }
     }
 
+    fn pool(&self) -> MappedMutexGuard<'_, Pool> {
+        let worker = if self.is_frugal { 0 } else { workers::current() };
+        MutexGuard::map(self.state.lock(), |State { pools, .. }| {
+            pools.resize_with(pools.len().max(worker + 1), Pool::default);
+            &mut pools[worker]
+        })
+    }
+
     /// A connection, and whether it is new.
     async fn exclusive(&self) -> io::Result<(Http1, bool)> {
-        let kept = self.state.lock().idle.pop();
+        let kept = self.pool().idle.pop();
         if let Some((connection, _)) = kept.filter(|(_, since)| since.elapsed() < MAX_IDLE) {
             return Ok((connection, false));
         }
@@ -176,7 +200,7 @@ impl Endpoint {
     }
 
     async fn multiplexed(&self) -> io::Result<(http2::SendRequest<Incoming>, bool)> {
-        let open = || self.state.lock().multiplexed.clone().filter(|sender| !sender.is_closed());
+        let open = || self.pool().multiplexed.clone().filter(|sender| !sender.is_closed());
         if let Some(sender) = open() {
             return Ok((sender, false));
         }
@@ -192,7 +216,7 @@ impl Endpoint {
             client.initial_stream_window_size(STREAM_WINDOW).initial_connection_window_size(CONNECTION_WINDOW);
             let (sender, driver) = client.handshake(self.connect().await?).await.map_err(io::Error::other)?;
             tokio::spawn(driver);
-            self.state.lock().multiplexed = Some(sender.clone());
+            self.pool().multiplexed = Some(sender.clone());
             Ok((sender, true))
         })
         .await

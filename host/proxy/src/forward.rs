@@ -6,18 +6,18 @@ use std::{
     time::Duration,
 };
 
-use ebb_cache::Key;
-use http::{Method, Request, Response, StatusCode, Version};
+use http::{HeaderValue, Method, Request, Response, StatusCode, Version};
 use hyper::body::Incoming;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use crate::{
     backend::{Backend, Lease, Settings},
     body::{self, Body, Deadlines},
+    connection::{Answering, Client},
     endpoint::{Endpoint, Exchange, Failure},
-    headers,
+    handover, headers,
     hosts::Destination,
-    listener::{Client, Side},
+    listener::Side,
     passage::{Detail, Passage},
     refusal::Refusal,
     routing, tunnel,
@@ -37,8 +37,8 @@ const UNLIMITED: Duration = Duration::from_secs(365 * 24 * 3600);
 const HOPS: &str = "ebb-hops";
 const MAX_HOPS: u32 = 16;
 
-pub async fn answer(client: &Client, request: Request<Incoming>) -> Response<Body> {
-    let mut passage = Passage::begin(client, &request);
+pub async fn answer(client: &Client, request: Request<Incoming>, answering: Answering) -> Response<Body> {
+    let mut passage = Passage::begin(client, &request, answering);
     let mut response = forward(client, request, &mut passage).await.unwrap_or_else(|refusal| {
         tracing::debug!("refused a request: {refusal}");
         refusal.into()
@@ -59,6 +59,8 @@ async fn forward(
     // Another proxy has checked the request, and added to it.
     if client.side != Side::Peer {
         headers::check_size(&request)?;
+    } else if !request.headers().contains_key(headers::REVISION) {
+        return Ok(handover::answer(&client.proxy, request.uri().path()));
     }
     let mut authority = headers::authority(&request)?;
     let upgrade = headers::detach_request(&mut request).then(|| hyper::upgrade::on(&mut request));
@@ -113,9 +115,7 @@ async fn forward(
 }
 
 fn chosen_by_peer(client: &Client, request: &mut Request<Incoming>) -> Option<Arc<Backend>> {
-    let revision = request.headers_mut().remove(headers::REVISION)?;
-    let (namespace, name) = revision.to_str().ok()?.split_once('/')?;
-    client.proxy.backends.read().get(&Key::new(namespace, name)).cloned()
+    client.proxy.backend_named(request.headers_mut().remove(headers::REVISION)?.to_str().ok()?)
 }
 
 /// Tries again only while no byte of the request has left.
@@ -129,24 +129,28 @@ async fn send(
     let settings = &backend.settings;
     let deadline = arrived + settings.start_timeout;
 
+    let (mut ticket, mut attempts) = (None, 0);
     // Two proxies that disagree on the owner must not pass a request back and forth.
-    if let Some((owner, revision)) = backend.owner().filter(|_| side != Side::Peer) {
-        request.headers_mut().insert(headers::REVISION, revision);
-        // The owner knows better why a request timed out, so it gets the time to say.
-        match timeout_at(deadline + Duration::from_secs(1), owner.send(request)).await {
-            Ok(Ok((response, exchange))) => return Ok((response, exchange, None)),
-            Ok(Err(Failure::Unsent(unsent, _))) => request = *unsent,
-            Ok(Err(Failure::Sent(error))) => return Err(Refusal::Broken(error)),
-            Err(_) => return Err(Refusal::NoAnswerInTime),
-        }
-        request.headers_mut().remove(headers::REVISION);
-    }
-
-    let mut ticket = None;
-    let mut attempts = 0;
+    let mut may_forward = side != Side::Peer;
     loop {
+        if let Some(owner) = backend.owner().filter(|_| may_forward && attempts < MAX_ATTEMPTS) {
+            let revision = HeaderValue::try_from(backend.key.to_string()).map_err(|_| Refusal::NoRevision)?;
+            request.headers_mut().insert(headers::REVISION, revision);
+            // The owner knows better why a request timed out, so it gets the time to say.
+            match timeout_at(deadline + Duration::from_secs(1), owner.send(request)).await {
+                Ok(Ok((response, exchange))) => return Ok((response, exchange, None)),
+                Ok(Err(Failure::Unsent(unsent, _))) => request = *unsent,
+                Ok(Err(Failure::Sent(error))) => return Err(Refusal::Broken(error)),
+                Err(_) => return Err(Refusal::NoAnswerInTime),
+            }
+            request.headers_mut().remove(headers::REVISION);
+            attempts += 1;
+            continue;
+        }
         detail.iter_mut().for_each(|detail| detail.enter_queue());
         let lease = timeout_at(deadline, backend.acquire(&mut ticket)).await.map_err(|_| Refusal::NoPodInTime)??;
+        may_forward = lease.is_none();
+        let Some(lease) = lease else { continue };
         detail.iter_mut().for_each(|detail| detail.leave_queue(Some(&lease.pod)));
         let deadline = settings.idle_timeout.map_or(deadline, |idle| deadline.min(Instant::now() + idle));
         attempts += 1;
@@ -156,7 +160,7 @@ async fn send(
             Err(Failure::Unsent(unsent, error)) => {
                 tracing::debug!("cannot connect to a pod of {}: {error}", backend.key);
                 backend.dispatch_after_pause(&lease.pod);
-                if attempts == MAX_ATTEMPTS {
+                if attempts >= MAX_ATTEMPTS {
                     return Err(Refusal::Unreachable(error));
                 }
                 request = *unsent;

@@ -4,8 +4,10 @@
 
 mod backend;
 mod body;
+mod connection;
 mod endpoint;
 mod forward;
+mod handover;
 mod headers;
 mod hosts;
 mod listener;
@@ -19,6 +21,7 @@ mod sync;
 mod tests;
 mod tls;
 mod tunnel;
+mod workers;
 
 use std::{
     collections::{HashMap, HashSet},
@@ -27,6 +30,7 @@ use std::{
     time::Duration,
 };
 
+use anyhow::Context;
 use ebb_cache::Key;
 use ebb_telemetry::{Telemetry, metrics::Group};
 use futures::future::BoxFuture;
@@ -81,6 +85,14 @@ struct Proxy {
     others: Arc<Requests>,
 }
 
+impl Proxy {
+    /// By `NAMESPACE/NAME`.
+    fn backend_named(&self, revision: &str) -> Option<Arc<Backend>> {
+        let (namespace, name) = revision.split_once('/')?;
+        self.backends.read().get(&Key::new(namespace, name)).cloned()
+    }
+}
+
 /// Serves until `stop`, and then until the last request is done.
 ///
 /// Boxed, because the code of a plain future would be generated in the caller's crate, which is built for size.
@@ -111,11 +123,12 @@ async fn serve(client: kube::Client, options: Options, stop: CancellationToken) 
     let serve = async {
         if stop.run_until_cancelled(synced.cancelled()).await.is_some() {
             tracing::info!("serving");
-            listener::serve(&proxy, sides, withdrawal).await;
+            listener::serve(&proxy, sides, withdrawal).await.context("cannot start the proxy's threads")?;
         }
+        Ok(())
     };
     tokio::select! {
-        () = serve => Ok(()),
+        outcome = serve => outcome,
         () = sync => anyhow::bail!("the proxy stopped following the cluster"),
     }
 }

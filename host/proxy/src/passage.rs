@@ -11,7 +11,8 @@ use tokio::time::Instant;
 use crate::{
     backend::Backend,
     body::Body,
-    listener::{Client, Side},
+    connection::{Answering, Client},
+    listener::Side,
     metrics::Requests,
 };
 
@@ -31,10 +32,11 @@ pub struct Passage {
     others: Option<Arc<Requests>>,
     is_counted: bool,
     code: u16,
+    _answering: Answering,
 }
 
 impl Passage {
-    pub fn begin<B>(client: &Client, request: &http::Request<B>) -> Self {
+    pub fn begin<B>(client: &Client, request: &http::Request<B>, answering: Answering) -> Self {
         // The proxy that a request came to first accounts for it.
         let switches = (client.side != Side::Peer).then_some(&client.proxy.telemetry.switches);
         Self {
@@ -46,6 +48,7 @@ impl Passage {
             others: None,
             is_counted: switches.is_some_and(|switches| switches.counts_requests()),
             code: CLIENT_LEFT,
+            _answering: answering,
         }
     }
 

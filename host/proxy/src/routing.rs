@@ -11,9 +11,10 @@ use http::{
 
 use crate::{
     body::Body,
+    connection::Client,
     headers,
     hosts::{Destination, Target},
-    listener::{Client, Side},
+    listener::Side,
     refusal::Refusal,
 };
 

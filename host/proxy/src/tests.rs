@@ -194,6 +194,16 @@ async fn response_that_the_app_cuts_short_does_not_look_whole() {
 }
 
 #[tokio::test]
+async fn reset_is_a_502_and_frees_the_slot() {
+    let rig = Rig::new(json!({"containerConcurrency": 1})).await;
+    let mut client = rig.send(GET).await;
+    // Closing a socket with unread bytes resets it.
+    rig.accept().await.until("GET").await;
+    assert!(client.head().await.starts_with("HTTP/1.1 502"));
+    assert!(!rig.backend.is_busy("pod"));
+}
+
+#[tokio::test]
 async fn timeout_frees_the_slot_of_a_client_that_does_not_read() {
     let rig = Rig::new(json!({"timeoutSeconds": 1, "containerConcurrency": 1})).await;
     let _client = rig.send(GET).await;
@@ -224,8 +234,8 @@ async fn owner_takes_requests_only_from_proxies() {
     assert_eq!(Wire::open(owner.peer, forged).await.head().await, "");
 
     owner.proxy.peers.write().insert([127, 0, 0, 1].into());
-    front.backend.set_owner(Some(Endpoint::new(owner.peer)));
-    owner.backend.set_owner(Some(Endpoint::new(front.peer)));
+    front.backend.set_peers(vec![Endpoint::new(owner.peer)], None);
+    owner.backend.set_peers(vec![Endpoint::new(front.peer)], None);
     let mut client = front.send(GET).await;
     let mut app = owner.accept().await;
     assert!(!app.head().await.contains("ebb-revision"));
@@ -236,9 +246,26 @@ async fn owner_takes_requests_only_from_proxies() {
     }
     assert!(owner.backend.requests.is_empty(), "a request counts once");
 
-    front.backend.set_owner(Some(Endpoint::new(listen().await.1)));
+    front.backend.set_peers(vec![Endpoint::new(listen().await.1)], None);
     client.write(GET).await;
     assert!(!front.accept().await.head().await.contains("ebb-revision"), "an owner that is gone is passed over");
+}
+
+#[tokio::test]
+async fn proxy_that_is_leaving_says_which_slots_it_uses_and_one_that_is_gone_has_none() {
+    let rig = Rig::new(json!({"containerConcurrency": 1})).await;
+    rig.proxy.peers.write().insert([127, 0, 0, 1].into());
+    let mut client = rig.send(GET).await;
+    let mut app = rig.accept().await;
+    rig.proxy.leaving.cancel();
+    while !rig.proxy.work.is_closed() {
+        tokio::time::sleep(Duration::from_millis(50)).await;
+    }
+    let ask = handover::rivals([rig.peer, listen().await.1]).unwrap();
+    assert_eq!(ask(&rig.backend.key).await, [("pod".into(), 1)].into());
+    app.write(OK).await;
+    assert!(client.until("done").await.ends_with("done"));
+    assert_eq!(ask(&rig.backend.key).await, [].into());
 }
 
 #[test]

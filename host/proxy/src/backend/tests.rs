@@ -1,3 +1,8 @@
+mod handover;
+
+use std::time::Duration;
+
+use ebb_api::serving::RevisionSpec;
 use futures::{FutureExt, future::BoxFuture};
 use proptest::{prelude::*, test_runner::RngSeed};
 use tokio::time::advance;
@@ -18,7 +23,9 @@ fn pods(ports: impl IntoIterator<Item = u16>) -> HashMap<String, SocketAddr> {
     ports.into_iter().map(|port| (port.to_string(), ([127, 0, 0, 1], port).into())).collect()
 }
 
-struct Request(BoxFuture<'static, Result<Lease, Refusal>>, Option<Result<Lease, Refusal>>);
+type Outcome = Result<Option<Lease>, Refusal>;
+
+struct Request(BoxFuture<'static, Outcome>, Option<Outcome>);
 
 impl Request {
     fn to(backend: &Arc<Backend>) -> Self {
@@ -33,7 +40,7 @@ impl Request {
         if self.1.is_none() {
             self.1 = (&mut self.0).now_or_never();
         }
-        let Address::Fixed(address) = self.1.as_ref()?.as_ref().ok()?.pod.address else { return None };
+        let Address::Fixed(address) = self.1.as_ref()?.as_ref().ok()?.as_ref()?.pod.address else { return None };
         Some(address.port())
     }
 }

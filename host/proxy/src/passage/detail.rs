@@ -15,9 +15,9 @@ use tokio::time::Instant;
 
 use super::Passage;
 use crate::{
+    connection::Client,
     endpoint::{Address, Endpoint},
     headers,
-    listener::Client,
 };
 
 const TRACESTATE: HeaderName = HeaderName::from_static("tracestate");

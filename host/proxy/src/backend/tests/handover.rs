@@ -1,0 +1,104 @@
+//! Three proxies that share two pods, over a network that delays each message.
+
+use std::sync::atomic::AtomicU32;
+
+use tokio::time::{sleep, timeout};
+
+use super::*;
+
+const LIMIT: u32 = 2;
+
+fn milliseconds(count: u64) -> Duration {
+    Duration::from_millis(count)
+}
+
+fn rivals(others: Vec<Arc<Backend>>) -> Rivals {
+    Arc::new(move |_| {
+        let asks = others.clone().into_iter().map(|other| async move {
+            sleep(milliseconds(fastrand::u64(..10))).await;
+            let slots = other.yield_slots();
+            sleep(milliseconds(fastrand::u64(..10))).await;
+            slots
+        });
+        let add_up = |answers: Vec<Slots>| {
+            let mut all = Slots::new();
+            answers.into_iter().flatten().for_each(|(pod, used)| *all.entry(pod).or_default() += used);
+            all
+        };
+        futures::future::join_all(asks).map(add_up).boxed()
+    })
+}
+
+fn proxies() -> [(Arc<Backend>, Rivals); 3] {
+    let all = [(); 3].map(|()| backend(LIMIT.into()).0);
+    all.clone().map(|own| {
+        let rivals = rivals(all.iter().filter(|other| !Arc::ptr_eq(other, &own)).cloned().collect());
+        own.set_pods(pods([0, 1]));
+        own.set_peers(Vec::new(), Some(rivals.clone()));
+        (own, rivals)
+    })
+}
+
+fn senior() -> Vec<Arc<Endpoint>> {
+    vec![Endpoint::new(([127, 0, 0, 1], 1).into())]
+}
+
+#[tokio::test(start_paused = true)]
+async fn new_owner_gets_the_free_slots_at_once_and_the_others_as_they_end() {
+    let [(old, old_rivals), (new, _), _] = proxies();
+    let acquire = async |backend: &Arc<Backend>| timeout(milliseconds(100), backend.acquire(&mut None)).await.ok();
+    let mut held = Vec::new();
+    for backend in [&old, &old, &old, &new] {
+        held.push(acquire(backend).await.unwrap().unwrap().unwrap());
+    }
+    assert!(acquire(&new).await.is_none());
+    drop(held.remove(0));
+    let _last = acquire(&new).await.unwrap().unwrap().unwrap();
+
+    let mut waiting = Request::to(&old);
+    old.set_peers(senior(), Some(old_rivals));
+    waiting.port();
+    assert!(matches!(waiting.1, Some(Ok(None))), "it is sent on to the owner");
+}
+
+/// Each step is a pause, a proxy, and the length of a request or else a change in its idea of the owner.
+async fn play(steps: Vec<(u64, usize, u64)>) -> u32 {
+    let (proxies, running) = (proxies(), Arc::new([AtomicU32::new(0), AtomicU32::new(0)]));
+    let mut requests = Vec::new();
+    for (pause, proxy, length) in steps {
+        sleep(milliseconds(pause)).await;
+        let ((backend, rivals), running) = (proxies[proxy].clone(), running.clone());
+        if length < 20 {
+            backend.set_peers(if length < 10 { senior() } else { Vec::new() }, Some(rivals));
+            continue;
+        }
+        requests.push(tokio::spawn(async move {
+            let lease = loop {
+                if let Some(lease) = backend.acquire(&mut None).await.unwrap() {
+                    break lease;
+                }
+            };
+            let running = &running[lease.pod.uid.parse::<usize>().unwrap()];
+            let peak = running.fetch_add(1, Relaxed) + 1;
+            sleep(milliseconds(length)).await;
+            running.fetch_sub(1, Relaxed);
+            peak
+        }));
+    }
+    let peaks = timeout(Duration::from_secs(60), futures::future::join_all(requests)).await.expect("a request starved");
+    peaks.into_iter().map(Result::unwrap).max().unwrap_or(0)
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 128, ..ProptestConfig::default() })]
+
+    #[test]
+    fn whatever_the_proxies_believe_no_pod_passes_its_limit_and_every_request_is_served(
+        seed: u64,
+        steps in prop::collection::vec((0..20_u64, 0..3_usize, 0..120_u64), 0..50),
+    ) {
+        fastrand::seed(seed);
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
+        prop_assert!(runtime.block_on(play(steps)) <= LIMIT);
+    }
+}
