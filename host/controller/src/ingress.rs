@@ -237,7 +237,7 @@ impl Ingresses {
             if proxy_service::is_needed(&ingress) {
                 self.queue.add_first(Task::ProxyService(Key::of(&*ingress).namespace));
             }
-            self.queue.add(Task::Ingress(Key::of(&*ingress)));
+            self.queue.add_later(Task::Ingress(Key::of(&*ingress)));
         }
     }
 

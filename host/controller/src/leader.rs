@@ -11,9 +11,9 @@ use tokio_util::sync::CancellationToken;
 const LEASE: &str = "ebb-controller";
 
 /// After a crash, another replica takes over within this long.
-const DURATION_SECONDS: u64 = 15;
+const DURATION_SECONDS: u64 = 12;
 /// The holder renews when this much of it is left.
-const GRACE_SECONDS: u64 = 10;
+const GRACE_SECONDS: u64 = 8;
 
 /// How often a standby looks whether the lease was given up.
 const POLL: Duration = Duration::from_secs(2);

@@ -22,6 +22,9 @@ const LAST_RETRY: Duration = Duration::from_secs(30);
 /// A request to the API server can hang, and would take its key with it.
 const TIME_LIMIT: Duration = Duration::from_secs(60);
 
+/// While there is new work, one start in this many is for the work that can wait.
+const SHARE: u32 = 8;
+
 /// When to come back even if nothing changes.
 pub type Outcome = anyhow::Result<Option<Duration>>;
 
@@ -31,10 +34,17 @@ pub struct Queue<T> {
     added: Notify,
 }
 
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+enum Lane {
+    Now,
+    Later,
+}
+
 struct State<T> {
-    /// May also hold keys that are no longer wanted.
-    order: VecDeque<T>,
-    wanted: HashSet<T>,
+    /// By lane. They may also hold keys that are no longer wanted.
+    order: [VecDeque<T>; 2],
+    wanted: HashMap<T, Lane>,
+    starts: u32,
     running: HashSet<T>,
     timers: HashMap<T, Instant>,
     due: BTreeSet<(Instant, T)>,
@@ -57,15 +67,26 @@ impl<T> Drop for Running<'_, T> {
 
 impl<T: Clone + Ord + Hash + Display> Queue<T> {
     pub fn add(&self, key: T) {
-        self.with(|state| state.add(key));
+        self.with(|state| state.add(key, Lane::Now));
         self.added.notify_one();
+    }
+
+    /// For work that probably changes nothing, or that nobody waits for.
+    pub fn add_later(&self, key: T) {
+        self.with(|state| state.add(key, Lane::Later));
+        self.added.notify_one();
+    }
+
+    /// Whether new work is waiting for its turn.
+    pub fn has_backlog(&self) -> bool {
+        self.with(|state| !state.order[Lane::Now as usize].is_empty()).unwrap_or(false)
     }
 
     /// For work that a request is waiting on.
     pub fn add_first(&self, key: T) {
         self.with(|state| {
-            state.wanted.insert(key.clone());
-            state.order.push_front(key);
+            state.wanted.insert(key.clone(), Lane::Now);
+            state.order[Lane::Now as usize].push_front(key);
         });
         self.added.notify_one();
     }
@@ -73,8 +94,9 @@ impl<T: Clone + Ord + Hash + Display> Queue<T> {
     /// Works until dropped. What is added at other times is forgotten, so `feed` starts by adding everything.
     pub async fn run(&self, width: usize, feed: impl Future<Output = ()>, work: impl AsyncFn(&T) -> Outcome) {
         *self.state.lock() = Some(State {
-            order: VecDeque::new(),
-            wanted: HashSet::new(),
+            order: Default::default(),
+            wanted: HashMap::new(),
+            starts: 0,
             running: HashSet::new(),
             timers: HashMap::new(),
             due: BTreeSet::new(),
@@ -113,20 +135,24 @@ impl<T: Clone + Ord + Hash + Display> Queue<T> {
 }
 
 impl<T: Clone + Ord + Hash + Display> State<T> {
-    fn add(&mut self, key: T) {
-        if self.wanted.insert(key.clone()) {
-            self.order.push_back(key);
+    fn add(&mut self, key: T, lane: Lane) {
+        if self.wanted.get(&key).is_none_or(|known| lane < *known) {
+            self.wanted.insert(key.clone(), lane);
+            self.order[lane as usize].push_back(key);
         }
     }
 
     fn start(&mut self) -> Option<T> {
         while self.due.first().is_some_and(|(time, _)| *time <= Instant::now()) {
             let (_, key) = self.due.pop_first()?;
-            self.add(key);
+            self.add(key, Lane::Now);
         }
         loop {
-            let key = self.order.pop_front()?;
-            if !self.running.contains(&key) && self.wanted.remove(&key) {
+            let [now, later] = &mut self.order;
+            let (first, second) = if self.starts == SHARE - 1 { (later, now) } else { (now, later) };
+            let key = first.pop_front().or_else(|| second.pop_front())?;
+            if !self.running.contains(&key) && self.wanted.remove(&key).is_some() {
+                self.starts = (self.starts + 1) % SHARE;
                 self.timers.remove(&key).map(|time| self.due.remove(&(time, key.clone())));
                 self.running.insert(key.clone());
                 return Some(key);
@@ -147,8 +173,8 @@ impl<T: Clone + Ord + Hash + Display> State<T> {
             self.retries.insert(key.clone(), delay);
             Some(delay)
         });
-        if self.wanted.contains(&key) {
-            self.order.push_back(key);
+        if let Some(lane) = self.wanted.get(&key) {
+            self.order[*lane as usize].push_back(key);
         } else if let Some(time) = delay.and_then(|delay| Instant::now().checked_add(delay)) {
             self.timers.insert(key.clone(), time);
             self.due.insert((time, key));
@@ -195,6 +221,16 @@ mod tests {
             queue.add_first('c');
         };
         assert_eq!(starts(1, feed, |_| Ok(None)).await, [('c', 0), ('a', 10), ('b', 20)]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn new_work_goes_ahead_of_a_resync_and_does_not_starve_it() {
+        let feed = async |queue: &Queue<char>| {
+            "wxyz".chars().for_each(|key| queue.add_later(key));
+            "azbcdefgh".chars().for_each(|key| queue.add(key));
+        };
+        let order = String::from_iter(starts(1, feed, |_| Ok(None)).await.into_iter().map(|(key, _)| key));
+        assert_eq!(order, "azbcdefwghxy");
     }
 
     #[tokio::test(start_paused = true)]

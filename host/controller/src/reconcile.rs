@@ -5,6 +5,7 @@ mod collection;
 mod configuration;
 mod exposure;
 mod mapping;
+mod pace;
 mod revision;
 mod route;
 mod service;
@@ -17,6 +18,7 @@ use kube::ResourceExt;
 use parking_lot::Mutex;
 pub use revision::for_helper as probe_for_helper;
 
+use self::pace::{Pace, Pacer};
 use crate::{
     Controller,
     cluster::{by_label, targets},
@@ -73,6 +75,7 @@ pub struct Reconciler {
     resolutions: revision::Resolutions,
     /// Of the tasks that look at objects outside the caches.
     interests: Mutex<HashMap<Task, Interest>>,
+    pacer: Pacer<Task>,
 }
 
 impl Reconciler {
@@ -80,7 +83,8 @@ impl Reconciler {
         let queue = Arc::new(Queue::default());
         let resolver = Resolver::new(controller.cluster.client.clone(), controller.site.local_images.clone());
         let resolutions = revision::Resolutions::new(resolver, queue.clone());
-        let this = Self { controller: controller.clone(), queue, resolutions, interests: Mutex::default() };
+        let (interests, pacer) = Default::default();
+        let this = Self { controller: controller.clone(), queue, resolutions, interests, pacer };
         let cluster = &controller.cluster;
 
         this.on(&cluster.services, |_, service| vec![Task::Service(Key::of(service))]);
@@ -174,13 +178,19 @@ impl Reconciler {
         let controller = &*self.controller;
         let attempt = controller.meters.reconciles.begin(task.subject().0);
         let interest = controller.observer.interest(&self.queue, task.clone());
+        let pace = self.pacer.begin(task, self.queue.has_backlog());
         let outcome = match task {
-            Task::Service(key) => Box::pin(service::reconcile(&controller.cluster, key)).await,
-            Task::Configuration(key) => Box::pin(configuration::reconcile(controller, key)).await,
-            Task::Revision(key) => Box::pin(revision::reconcile(controller, &interest, &self.resolutions, key)).await,
-            Task::Route(key) => Box::pin(route::reconcile(controller, &interest, key)).await,
+            Task::Service(key) => Box::pin(service::reconcile(&controller.cluster, &pace, key)).await,
+            Task::Configuration(key) => Box::pin(configuration::reconcile(controller, &pace, key)).await,
+            Task::Revision(key) => {
+                Box::pin(revision::reconcile(controller, &interest, &self.resolutions, &pace, key)).await
+            }
+            Task::Route(key) => Box::pin(route::reconcile(controller, &interest, &pace, key)).await,
             Task::Mapping(key) => Box::pin(mapping::reconcile(controller, &interest, key)).await,
         };
+        if self.pacer.end(task, &pace) {
+            self.queue.add_later(task.clone());
+        }
         match interest.is_empty() {
             true => self.interests.lock().remove(task),
             false => self.interests.lock().insert(task.clone(), interest),
@@ -197,7 +207,7 @@ impl Reconciler {
     }
 
     fn add_all<K: Kind>(&self, cache: &Cache<K>, task: fn(Key) -> Task) {
-        cache.all().iter().for_each(|object| self.queue.add(task(Key::of(&**object))));
+        cache.all().iter().for_each(|object| self.queue.add_later(task(Key::of(&**object))));
     }
 }
 

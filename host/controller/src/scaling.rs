@@ -108,7 +108,7 @@ impl Scaler {
         let feed = async {
             let (mut config, mut policies) = (settings.subscribe(), plugins.policy_swaps());
             loop {
-                cluster.autoscalers.all().iter().for_each(|autoscaler| self.queue.add(Key::of(&**autoscaler)));
+                cluster.autoscalers.all().iter().for_each(|autoscaler| self.queue.add_later(Key::of(&**autoscaler)));
                 // The senders outlive this.
                 tokio::select! {
                     _ = config.changed() => {}

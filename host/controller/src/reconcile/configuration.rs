@@ -13,14 +13,14 @@ use jiff::Timestamp;
 use kube::ResourceExt;
 use serde_json::json;
 
-use super::{collection, live, retry, soonest};
+use super::{Pace, collection, live, retry, soonest};
 use crate::{
     Controller,
     queue::Outcome,
     write::{Child, child_of, is_child},
 };
 
-pub async fn reconcile(controller: &Controller, key: &Key) -> Outcome {
+pub async fn reconcile(controller: &Controller, pace: &Pace, key: &Key) -> Outcome {
     let cluster = &controller.cluster;
     let Some(configuration) = live(&cluster.configurations, key) else { return Ok(None) };
     let wanted = revision(&configuration);
@@ -42,7 +42,11 @@ pub async fn reconcile(controller: &Controller, key: &Key) -> Outcome {
         };
     }
     let status = status(&configuration, &newest, &cluster.revisions.related(key), Timestamp::now());
-    cluster.report(&cluster.configurations, &*configuration, status.clone()).await?;
+    // A Route follows the latest ready Revision, and a Service waits for a named one.
+    let is_needed = status.latest.ready.is_some() || configuration.spec.template.name().is_some();
+    if is_needed || !pace.holds_back(&*configuration, &status.common.verdict(READY)) {
+        cluster.report(&cluster.configurations, &*configuration, status.clone()).await?;
+    }
     Ok(soonest([retry(&newest), collection::collect(controller, &configuration, &status.latest).await?]))
 }
 

@@ -20,7 +20,7 @@ use ebb_api::{
     autoscaling::{ACTIVE, POLICY_HEALTHY, PodAutoscaler},
     build::BUILD_SUCCEEDED,
     serving::{CONTAINER_HEALTHY, RESOURCES_AVAILABLE, Revision, RevisionStatus},
-    status::{Reported, Truth, Verdict},
+    status::{READY, Reported, Truth, Verdict},
 };
 use ebb_cache::Key;
 use jiff::Timestamp;
@@ -29,7 +29,7 @@ pub use probes::for_helper;
 pub use resolutions::Resolutions;
 
 use self::{deployment::Helper, diagnosis::Health, resolutions::Resolution};
-use super::{live, retry};
+use super::{Pace, live, retry};
 use crate::{Controller, cluster::Cluster, observer::Interest, queue::Outcome};
 
 /// In the status, so that upgrading ebb restarts no pod.
@@ -37,7 +37,13 @@ const HELPER_IMAGE: &str = "ebb.dev/helper-image";
 
 const CONTAINER_MISSING: &str = "ContainerMissing";
 
-pub async fn reconcile(controller: &Controller, interest: &Interest, resolutions: &Resolutions, key: &Key) -> Outcome {
+pub async fn reconcile(
+    controller: &Controller,
+    interest: &Interest,
+    resolutions: &Resolutions,
+    pace: &Pace,
+    key: &Key,
+) -> Outcome {
     let cluster = &controller.cluster;
     let Some(revision) = live(&cluster.revisions, key) else {
         resolutions.forget(key);
@@ -58,6 +64,8 @@ pub async fn reconcile(controller: &Controller, interest: &Interest, resolutions
     };
     let (generation, now) = (revision.metadata.generation, Timestamp::now());
     let [container, resources] = [(CONTAINER_HEALTHY, health.container), (RESOURCES_AVAILABLE, health.resources)];
+    // Nowhere else are the digests and a build's outcome kept.
+    let is_needed = built.is_some() || !status.container_statuses.is_empty();
     match built {
         Some((verdict, _)) => {
             status.common.conclude(generation, [(BUILD_SUCCEEDED, verdict), container, resources], now)
@@ -65,7 +73,9 @@ pub async fn reconcile(controller: &Controller, interest: &Interest, resolutions
         None => status.common.conclude(generation, [container, resources], now),
     }
     status.log_url = controller.settings.get().log_url(&revision.uid().unwrap_or_default());
-    cluster.report(&cluster.revisions, &*revision, status.clone()).await?;
+    if is_needed || !pace.holds_back(&*revision, &status.common.verdict(READY)) {
+        cluster.report(&cluster.revisions, &*revision, status.clone()).await?;
+    }
     hints::give(cluster, &revision, &status).await?;
     Ok(again)
 }

@@ -13,7 +13,7 @@ use ebb_api::{
     ingress::{INTERNAL_SERVICE, Ingress, LoadBalancer, NOT_CONFIGURED},
     keys, names,
     serving::{ALL_TRAFFIC_ASSIGNED, Address, CERTIFICATE_PROVISIONED, INGRESS_READY, PUBLIC, Route, RouteStatus},
-    status::{Reported, Verdict},
+    status::{READY, Reported, Verdict},
 };
 use ebb_cache::Key;
 use futures::{StreamExt, TryStreamExt, stream};
@@ -26,6 +26,7 @@ use self::{
     rollout::{Moment, Rollouts},
 };
 use super::{
+    Pace,
     certificates::{self, Provision},
     exposure, live, retry, soonest,
 };
@@ -39,7 +40,7 @@ use crate::{
 /// For a Route with many tags.
 const WRITES_AT_ONCE: usize = 8;
 
-pub async fn reconcile(controller: &Controller, interest: &Interest, key: &Key) -> Outcome {
+pub async fn reconcile(controller: &Controller, interest: &Interest, pace: &Pace, key: &Key) -> Outcome {
     let cluster = &controller.cluster;
     let Some(route) = live(&cluster.routes, key) else {
         controller.warmups.withdraw(key);
@@ -61,7 +62,11 @@ pub async fn reconcile(controller: &Controller, interest: &Interest, key: &Key) 
     ];
     let again = retry(&published).filter(|_| !status.routing.traffic.is_empty());
     status.common.conclude(route.metadata.generation, parts, Timestamp::now());
-    cluster.report(&cluster.routes, &*route, status).await?;
+    // The next move of traffic starts from the last that was written.
+    let is_needed = route.status().is_some_and(|stored| !stored.routing.traffic.is_empty());
+    if is_needed || !pace.holds_back(&*route, &status.common.verdict(READY)) {
+        cluster.report(&cluster.routes, &*route, status).await?;
+    }
     Ok(soonest([again, next_step]))
 }
 

@@ -6,21 +6,21 @@ use ebb_api::{
         CONFIGURATIONS_READY, Configuration, ConfigurationSpec, PUBLIC, ROUTES_READY, Route, RouteSpec, Service,
         ServiceStatus,
     },
-    status::{Reported, Verdict},
+    status::{READY, Reported, Verdict},
     v1alpha1,
 };
 use ebb_cache::{Cache, Key, Kind};
 use jiff::Timestamp;
 use kube::ResourceExt;
 
-use super::{labels, live, retry};
+use super::{Pace, labels, live, retry};
 use crate::{
     cluster::Cluster,
     queue::Outcome,
     write::{Child, child_of},
 };
 
-pub async fn reconcile(cluster: &Cluster, key: &Key) -> Outcome {
+pub async fn reconcile(cluster: &Cluster, pace: &Pace, key: &Key) -> Outcome {
     let Some(service) = live(&cluster.services, key) else { return Ok(None) };
     if service.spec.is_manual(&service.metadata) {
         let (configuration, route) = (as_found(&cluster.configurations, key), as_found(&cluster.routes, key));
@@ -40,7 +40,10 @@ pub async fn reconcile(cluster: &Cluster, key: &Key) -> Outcome {
         service.spec.template.name().is_some() && configuration.as_ref().is_ok_and(|child| child.ready().is_none());
     let route =
         if is_early { Err(out_of_date("Route")) } else { cluster.apply(&cluster.routes, route(&service)).await? };
-    cluster.report(&cluster.services, &*service, status(&service, &configuration, &route, Timestamp::now())).await?;
+    let status = status(&service, &configuration, &route, Timestamp::now());
+    if !pace.holds_back(&*service, &status.common.verdict(READY)) {
+        cluster.report(&cluster.services, &*service, status).await?;
+    }
     Ok(retry(&configuration).or(retry(&route)))
 }
 
@@ -158,7 +161,7 @@ fn out_of_date(kind: &str) -> Verdict {
 mod tests {
     use std::sync::Arc;
 
-    use ebb_api::status::{READY, Truth};
+    use ebb_api::status::Truth;
     use serde_json::{Value, json};
 
     use super::*;
