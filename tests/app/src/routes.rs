@@ -6,6 +6,7 @@
 //! | `/grpc.health.v1.Health/*` | The gRPC health service |
 //! | `/echo` | The request's body as it arrives, and the pod's name in `x-pod` |
 //! | `/hang-up` | None: the request is counted and its connection closed |
+//! | `/die` | The first bytes of one, and then the process ends |
 //! | `/websocket` | Each message, sent back |
 //! | `/read/PATH` | `{"text": ...}`, with the content of that file |
 //! | `/fetch/HOST/PATH` | What that answers |
@@ -19,8 +20,11 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
+use futures::{StreamExt, stream};
 use http::{Request, Response, StatusCode};
-use hyper::body::Incoming;
+use http_body_util::StreamBody;
+use hyper::body::{Frame, Incoming};
 use serde_json::json;
 use tonic::body::Body;
 use tonic::codegen::Service;
@@ -47,6 +51,14 @@ pub async fn answer(state: Arc<State>, peer: SocketAddr, request: Request<Incomi
         "/hang-up" => {
             state.count_hang_up();
             Err("asked to hang up".into())
+        }
+        "/die" => {
+            let death = async {
+                tokio::time::sleep(Duration::from_millis(200)).await;
+                std::process::exit(1)
+            };
+            let frames = stream::iter([Result::Ok(Frame::data(Bytes::from("part")))]).chain(stream::once(death));
+            Ok(Response::new(Body::new(StreamBody::new(frames))))
         }
         "/websocket" => websocket::accept(request),
         "/hog" => Err(format!("{} bytes were not too many", std::hint::black_box(vec![1_u8; 1 << 30]).len()).into()),

@@ -11,6 +11,7 @@ mod events;
 mod examples;
 mod exclusive;
 mod failures;
+mod faults;
 mod harness;
 mod healing;
 mod images;

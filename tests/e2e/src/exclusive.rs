@@ -12,7 +12,6 @@ mod malformed;
 mod migration;
 mod monitoring;
 mod operator;
-mod overload;
 mod proxies;
 mod reinstall;
 mod restarts;

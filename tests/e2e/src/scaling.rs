@@ -116,16 +116,12 @@ fn shrinking_removes_the_idle_pods() {
     }
 }
 
-/// Sends one pod far more than its limit, and checks that it reached the limit and never passed it.
-pub fn check_container_concurrency(test: &Test) {
+#[test]
+fn pod_never_exceeds_container_concurrency() {
+    let test = Test::shared();
     let site = test.deploy(&App::named("app").pods(1).spec("containerConcurrency", 2));
     let reports = site.get_at_once(24, "/?sleep=200");
     assert_eq!(reports.iter().map(|report| &report["peak"]).filter_map(Value::as_u64).max(), Some(2));
-}
-
-#[test]
-fn pod_never_exceeds_container_concurrency() {
-    check_container_concurrency(&Test::shared());
 }
 
 #[test]

@@ -1,19 +1,10 @@
-//! More than one proxy.
+//! A proxy that hangs.
 
 use http::StatusCode;
 use serde_json::json;
 
 use crate::harness::system::{self, Undo};
 use crate::harness::{App, Test, condition, environment, eventually};
-use crate::scaling::check_container_concurrency;
-
-#[test]
-fn two_proxies_share_container_concurrency() {
-    let test = Test::exclusive();
-    let _replicas = system::scale_proxy(2);
-    // The node port picks a proxy at random for each connection, so both get some of the requests.
-    check_container_concurrency(&test);
-}
 
 /// Adds a ready pod that looks like a proxy to Kubernetes and, like a hung one, acknowledges nothing.
 fn add_silent_proxy() -> Undo {
@@ -61,15 +52,4 @@ fn route_is_not_ready_until_every_ready_proxy_serves_it() {
     drop(silent);
     test.object("ksvc", "app").until_ready();
     site.until_status(StatusCode::OK);
-}
-
-#[test]
-fn rolling_the_proxy_drops_no_request() {
-    let test = Test::exclusive();
-    let site = test.deploy(&App::named("app").pods(1));
-    site.under_load(|| {
-        system::namespace().kubectl("rollout restart deployment ebb-proxy").run();
-        system::namespace().kubectl("rollout status deployment ebb-proxy --timeout=90s").run();
-        system::until_settled("proxy");
-    });
 }

@@ -44,6 +44,11 @@ impl Site {
         Self { host: self.host.clone(), gateway: environment::variable(variable) }
     }
 
+    /// The same host, at one proxy's pod.
+    pub fn at_proxy(&self, pod: &Value) -> Self {
+        Self { host: self.host.clone(), gateway: format!("{}:8080", text(&pod["status"]["podIP"])) }
+    }
+
     pub fn url(&self) -> String {
         format!("http://{}", self.host)
     }

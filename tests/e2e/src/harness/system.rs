@@ -117,6 +117,12 @@ pub fn suspend_admission(namespace: &str) -> Undo {
     undo
 }
 
+/// Those of `controller` or `proxy`, once they have settled.
+pub fn pods_of(component: &str) -> Vec<Value> {
+    until_settled(component);
+    namespace().until_pods(&selector(component), replicas_of(component))
+}
+
 pub fn replicas_of(component: &str) -> usize {
     let deployment = namespace().object("deployment", &format!("ebb-{component}")).get();
     serde_json::from_value(deployment["spec"]["replicas"].clone()).expect("a count")

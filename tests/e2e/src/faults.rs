@@ -1,0 +1,32 @@
+//! What holds while parts change or fail. `tests/e2e/run` gives these two controllers and three proxies.
+
+mod apps;
+mod changes;
+mod clients;
+mod crashes;
+mod tenants;
+
+use serde_json::Value;
+
+use crate::harness::{App, Site, Test};
+
+/// Its one pod takes one request at a time.
+fn single_slot() -> App {
+    App::named("single").pods(1).spec("containerConcurrency", 1)
+}
+
+/// Runs `action` under steady load on a Service that has nothing to do with it.
+fn beside_a_neighbour(test: &Test, action: impl FnOnce()) {
+    test.deploy(&App::named("neighbour").pods(1)).under_load(action);
+}
+
+/// Runs `action` under steady load on every one of the sites, and returns all reports.
+fn under_load(sites: &[Site], action: Box<dyn FnOnce() + '_>) -> Vec<Value> {
+    let Some((first, others)) = sites.split_first() else {
+        action();
+        return Vec::new();
+    };
+    let mut inner = Vec::new();
+    let outer = first.under_load(|| inner = under_load(others, action));
+    [inner, outer].concat()
+}

@@ -1,0 +1,104 @@
+//! A proxy, the leader or the API server ends without warning.
+
+use std::time::{Duration, Instant};
+use std::{fs, thread};
+
+use serde_json::Value;
+
+use super::{single_slot, under_load};
+use crate::harness::system::{self, Undo};
+use crate::harness::{App, Test, environment, eventually, kubectl, program, text};
+
+const OUTAGE: Duration = Duration::from_secs(60);
+
+/// The tests run among the cluster's own processes, and see no others.
+fn kill(pod: &Value) {
+    let variable = format!("\0EBB_POD_NAME={}\0", text(&pod["metadata"]["name"]));
+    let is_its = |process: &fs::DirEntry| {
+        fs::read_to_string(process.path().join("environ")).is_ok_and(|variables| variables.contains(&variable))
+    };
+    let process =
+        fs::read_dir("/proc").expect("a list of processes").flatten().find(is_its).expect("the pod's process");
+    program("kill", "-KILL").argument(process.file_name().display()).run();
+}
+
+/// With no minimum, only what the controller hears of the load keeps its pod.
+fn busy() -> App {
+    App::named("busy").scaling("window", "6s").scaling("max-scale", "1")
+}
+
+#[track_caller]
+fn assert_one_pod_answered(reports: &[Value]) {
+    assert!(reports.iter().all(|report| report["pod"] == reports[0]["pod"]), "the busy pod was replaced");
+}
+
+#[test]
+fn killed_proxy_takes_only_its_own_requests_and_gives_back_its_slots() {
+    let test = Test::exclusive();
+    let (free, single) = (test.deploy(&App::named("free").pods(1)), test.deploy(&single_slot()));
+    let (mut proxies, report) = (system::pods_of("proxy"), single.get("/"));
+    let is_owner = |pod: &mut Value| text(&report["connection"]).split(':').next() == pod["status"]["podIP"].as_str();
+    let owner = proxies.extract_if(.., is_owner).next().expect("the proxy that has the slot");
+    let others = Vec::from_iter(proxies.iter().map(|proxy| free.at_proxy(proxy)));
+    let fault = || {
+        let forwarded = single.at_proxy(&proxies[0]).open_echo();
+        kill(&owner);
+        let killed = Instant::now();
+        forwarded.until_cut_off();
+        single.at_proxy(&proxies[1]).get("/");
+        assert!(killed.elapsed() < Duration::from_secs(5), "the slot came back after {:?}", killed.elapsed());
+        let reports = single.at_proxy(&proxies[0]).under_load(|| {
+            let pod = system::namespace().object("pod", text(&owner["metadata"]["name"]));
+            pod.until("runs again", |pod| {
+                let [now, before] = [pod, &owner].map(|pod| &pod["status"]["containerStatuses"][0]);
+                now["restartCount"] != before["restartCount"] && now["ready"] == true
+            });
+        });
+        assert!(reports.iter().all(|report| report["peak"] == 1));
+    };
+    under_load(&others, Box::new(fault));
+}
+
+#[test]
+fn killed_leader_is_replaced_before_a_request_at_zero_gives_up() {
+    let test = Test::exclusive();
+    let idle = test.deploy(&App::named("idle").scaling("initial-scale", "0").spec("timeoutSeconds", 20));
+    let reports = test.deploy(&busy()).under_load(|| {
+        let lease = system::namespace().object("lease", "ebb-controller");
+        let name = lease.get()["spec"]["holderIdentity"].clone();
+        let leader = system::namespace().object("pod", text(&name));
+        kill(&leader.get());
+        // Or else it would start again under its name, and still hold the lease.
+        leader.kubectl("delete --wait=false").run();
+        assert_eq!(idle.revision(), "idle-00001");
+        assert_ne!(lease.get()["spec"]["holderIdentity"], name);
+        system::until_settled("controller");
+    });
+    assert_one_pod_answered(&reports);
+    assert_eq!(test.object("deployment", "busy-00001-deployment").get()["spec"]["replicas"], 1);
+    system::until_admitting();
+}
+
+#[test]
+fn minute_without_the_api_leaves_warm_traffic_alone() {
+    let test = Test::exclusive();
+    let idle = test.deploy(&App::named("idle").scaling("initial-scale", "0"));
+    let sites = [test.deploy(&busy()), test.deploy(&single_slot())];
+    let fault = || {
+        let file = |name| format!("{}/apiserver.{name}", environment::variable("CLUSTER_STATE"));
+        fs::write(file("held"), "").expect("the cluster's folder");
+        let outage = Undo::by(move || fs::remove_file(file("held")).expect("the file"));
+        program("kill", "-KILL").argument(fs::read_to_string(file("pid")).expect("its process").trim()).run();
+        thread::sleep(OUTAGE);
+        kubectl("get --raw /readyz").refusal();
+        drop(outage);
+        eventually("the API is back", || kubectl("get --raw /readyz").try_run());
+        assert_eq!(idle.revision(), "idle-00001");
+        system::until_admitting();
+        assert_eq!(test.deploy(&App::named("new")).revision(), "new-00001");
+    };
+    let mut reports = under_load(&sites, Box::new(fault));
+    reports.retain(|report| report["env"]["K_SERVICE"] == "busy");
+    assert_one_pod_answered(&reports);
+    test.until_service_pods("busy", 0);
+}

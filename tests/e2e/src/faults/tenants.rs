@@ -1,0 +1,97 @@
+//! A pod whose helper is cut off, or speaks for others.
+
+use ebb_link::helper::{FromHelper, PodState, Settings, ToHelper};
+use ebb_link::{Error, Identity};
+use serde_json::Value;
+
+use super::beside_a_neighbour;
+use crate::harness::system::{self, Undo};
+use crate::harness::{App, Test, block_on, items, program, text};
+
+fn address(pod: &Value) -> &str {
+    text(&pod["status"]["podIP"])
+}
+
+/// Drops what anyone but a proxy sends to the controllers' link port.
+fn cut_off_helpers() -> Undo {
+    let link = format!("--protocol tcp --dport {}", ebb_link::PORT);
+    let proxies = system::pods_of("proxy");
+    let rules = [
+        format!("FORWARD {link} --jump DROP"),
+        format!("FORWARD {link} --source {} --jump ACCEPT", Vec::from_iter(proxies.iter().map(address)).join(",")),
+    ];
+    let change =
+        move |verb: &str| rules.iter().for_each(|rule| drop(program("iptables", &format!("{verb} {rule}")).run()));
+    change("--insert");
+    Undo::by(move || change("--delete"))
+}
+
+#[test]
+fn pod_whose_helper_is_cut_off_serves_and_drains() {
+    let test = Test::exclusive();
+    let _rules = cut_off_helpers();
+    let site = test.deploy(&App::named("app").pods(1));
+    site.under_load(|| {
+        let mut echo = site.open_echo();
+        let pod = test.object("pod", &echo.pod);
+        pod.kubectl("delete --wait=false").run();
+        site.get("/");
+        echo.exchange(b"still here");
+        echo.finish();
+        // Its grace period is far longer than the wait for this.
+        pod.until_gone();
+    });
+    let counters = program("iptables", "--list FORWARD --verbose --numeric --exact").run();
+    let rule = counters.lines().find(|line| line.contains("DROP") && line.contains("dpt:8090")).expect("the rule");
+    assert_ne!(rule.split_whitespace().next(), Some("0"), "no packet was dropped");
+}
+
+#[test]
+fn tenant_cannot_speak_for_a_proxy_or_another_pod() {
+    let test = Test::shared();
+    test.deploy(&App::named("tenant").pods(1));
+    beside_a_neighbour(&test, || {
+        let [own, other] = ["tenant", "neighbour"].map(|name| {
+            let pod = test.until_service_pods(name, 1).remove(0);
+            test.object("pod", text(&pod["metadata"]["name"])).until_ready()
+        });
+        // All that a tenant can read of its own pod.
+        let helper = items(&own["spec"]["containers"]).iter().find(|one| one["name"] == "ebb-pod").expect("a helper");
+        let settings: Settings = serde_json::from_str(text(&helper["env"][0]["value"])).expect("its settings");
+        let controller = (address(&system::pods_of("controller")[0]).to_owned(), ebb_link::PORT);
+        let claim = |pod: &Value, at: &Value, revision: &Value| Identity::Helper {
+            namespace: test.name.clone(),
+            pod: text(&pod["metadata"]["name"]).into(),
+            address: address(at).parse().expect("an address"),
+            revision_uid: text(&revision["metadata"]["labels"]["serving.knative.dev/revisionUID"]).into(),
+        };
+        let proxy = system::pods_of("proxy").remove(0);
+        for (identity, passes_handshake) in [
+            (Identity::Proxy { pod: text(&proxy["metadata"]["name"]).into() }, false),
+            (claim(&other, &other, &other), false),
+            (claim(&other, &other, &own), true),
+            (claim(&own, &other, &own), true),
+        ] {
+            let attempt = async {
+                let Ok(mut link) = ebb_link::connect(controller.clone(), identity.clone(), &settings.credential).await
+                else {
+                    return Ok(false);
+                };
+                // If it were believed, the pod would lose its traffic and the answer would be that it has drained.
+                link.sender.send(&FromHelper::State { state: PodState::Stopping }).await?;
+                let answer = link.receiver.receive::<ToHelper>().await;
+                anyhow::ensure!(matches!(answer, Err(Error::Closed)), "{answer:?}");
+                Ok(true)
+            };
+            assert_eq!(block_on(attempt).expect("a refusal"), passes_handshake, "{identity:?}");
+        }
+
+        let ask_proxy = |port: u16| {
+            let url = format!("http://{}:{port}/{}/neighbour-00001", address(&proxy), test.name);
+            let pod = text(&own["metadata"]["name"]);
+            test.kubectl(&format!("exec {pod} --container=user-container -- /ebb-test-app get {url}")).refusal()
+        };
+        assert!(ask_proxy(8081).contains("404"), "the pod reaches the proxy");
+        assert!(ask_proxy(8082).contains("hyper::Error"), "the listener for other proxies hangs up");
+    });
+}
