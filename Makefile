@@ -61,7 +61,7 @@ bench-standalone: static
 ## make bench          Also start a cluster (needs root), install ebb and measure it. ARGS='warm cold' chooses scenarios.
 bench: bench-standalone $(ENVOY)
 	rustc --edition 2024 -O -C target-feature=+crt-static tests/bench/sleeper.rs -o $(TARGET)/release/sleeper
-	$(if $(ON_CLUSTER),tests/cluster install wrk)
+	$(if $(ON_CLUSTER),tests/cluster install wrk nghttp2-client nginx)
 	$(ON_CLUSTER) tests/bench/run $(ARGS)
 
 ## make lint           Check format and lints. Needs shellcheck and python3.
@@ -124,7 +124,7 @@ $(PYTHON_TOOLS)/installed: tests/python-requirements.txt
 ## For test-cluster and bench:
 ##   KEEP=1                  leaves the cluster running, and reuses it next time; `tests/cluster down` stops it.
 ##   CLUSTER_REGISTRY=HOST   uses kubectl's current cluster and this registry, with no root; needs skopeo, prometheus,
-##                           git, crane, a static busybox, and wrk for bench.
+##                           git, crane, a static busybox, and wrk, h2load and nginx for bench.
 ##                           ebb is installed there and reconfigured, so use a disposable cluster.
 ##   CLUSTER_GATEWAY=IP:PORT, CLUSTER_DOMAIN=NAME   that cluster's public listener and DNS domain, if they are not
 ##                           the first node's node port and cluster.local.

@@ -24,6 +24,7 @@ class Bench:
     gateway: str
     kourier: str
     image: str
+    nginx: str
     runs: int
     fleet: int
     system_namespaces: list[str]
@@ -62,6 +63,10 @@ class Bench:
     def until_no_pods(self, selector: str = "") -> None:
         until("the pods are gone", lambda: not self.api.items(f"{self.pods}?labelSelector={selector}"), every=0.25)
 
+    def address_of(self, pod: str) -> str:
+        address = until(f"{pod} has an IP", lambda: self.api.get(f"{self.pods}/{pod}")["status"].get("podIP"), 0.05)
+        return f"{address}:8080"
+
     def start_bare_pod(self) -> BarePod:
         """Start the app with no platform."""
         spec = {"containers": [{"name": "app", "image": self.image, "imagePullPolicy": "IfNotPresent"}]}
@@ -69,8 +74,7 @@ class Bench:
         name = self.api.call("POST", self.pods, {"metadata": {"generateName": "bare-"}, "spec": spec})["metadata"][
             "name"
         ]
-        address = until(f"{name} has an IP", lambda: self.api.get(f"{self.pods}/{name}")["status"].get("podIP"), 0.05)
-        site = Site(f"{address}:8080", name)
+        site = Site(self.address_of(name), name)
         return BarePod(site, until(f"{name} answers", site.try_get).listening_ms - start)
 
     def resident_mib(self) -> float:

@@ -2,7 +2,7 @@
 
 Times drift between machines, so a figure stands beside a reference from the same run wherever one exists:
 the same app with no platform. Run this on the node, since it calls pods directly and compares their clock
-with its own. It needs kubectl, wrk, a public domain in config-domain and, for `fleet`,
+with its own. It needs kubectl, wrk, h2load, a public domain in config-domain and, for `fleet`,
 allow-zero-initial-scale in config-autoscaler.
 """
 
@@ -25,6 +25,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--gateway", required=True, metavar="HOST:PORT", help="the public listener")
     parser.add_argument("--kourier", default="", metavar="HOST:PORT", help="Kourier's listener, for `ingress`")
     parser.add_argument("--image", required=True, help="the image of sleeper.rs")
+    parser.add_argument("--nginx", default="", metavar="IMAGE", help="an image that starts nginx, for `warm`")
     parser.add_argument("--runs", type=int, default=7, metavar="N", help="tries behind each median (default: 7)")
     parser.add_argument("--fleet", type=int, default=200, metavar="N", help="Services in `fleet` (default: 200)")
     parser.add_argument(
@@ -48,9 +49,8 @@ def main() -> None:
     options = parse_options()
     results = {}
     with kubernetes.connect() as api, kubernetes.scratch_namespace(api) as namespace:
-        bench = Bench(
-            api, namespace, options.gateway, options.kourier, options.image, options.runs, options.fleet, options.system
-        )
+        places = options.gateway, options.kourier, options.image, options.nginx
+        bench = Bench(api, namespace, *places, options.runs, options.fleet, options.system)
         # Pulls the image, so that no try pays for it.
         bench.start_bare_pod()
         print(figures.HEADER, flush=True)

@@ -9,11 +9,13 @@ from admission import admission
 from bench import Bench
 from build import build
 from figures import Figure, Reference
+from fleet import crowd, fleet, secrets
 from ingress import ingress
-from kubernetes import is_ready
 from metrics import metrics
 from model import model
+from processes import private_kib
 from timing import now_ms, stagger, until
+from warm import strain, warm
 
 BARE_POD = "a bare pod listens"
 BURST_REQUESTS = 10
@@ -38,34 +40,10 @@ def time_beside_bare_pods(bench: Bench, name: str, action: Callable[[int], objec
 
 
 def memory(bench: Bench) -> list[Figure]:
-    """Resident memory of the platform's pods with no Services."""
-    return [Figure("resident, idle", "MiB", [bench.resident_mib()])]
-
-
-def warm(bench: Bench) -> list[Figure]:
-    """Throughput and latency of one ready pod, through the platform and directly."""
-    sites = bench.deploy("warm", {"min-scale": "1", "max-scale": "1"}), bench.start_bare_pod().site
-    rounds = [[site.load(connections) for connections in (32, 1) for site in sites] for _ in range(bench.runs)]
-    busy, busy_direct, single, single_direct = zip(*rounds, strict=True)
-    return [
-        Figure(
-            "throughput, 32 connections",
-            "req/s",
-            [load.per_second for load in busy],
-            Reference("direct", [load.per_second for load in busy_direct]),
-        ),
-        Figure(
-            "99th percentile, 32 connections",
-            "µs",
-            [load.p99_us for load in busy],
-            Reference("direct", [load.p99_us for load in busy_direct]),
-        ),
-        Figure(
-            "added median latency, 1 connection",
-            "µs",
-            [load.median_us - direct.median_us for load, direct in zip(single, single_direct, strict=True)],
-        ),
-    ]
+    """Resident memory of the platform's pods with no Services, and of the helper in an app's pod."""
+    idle = bench.resident_mib()
+    bench.deploy("memory", {"min-scale": "1"})
+    return [Figure("resident, idle", "MiB", [idle]), Figure("private, a helper", "KiB", [private_kib("/ebb-pod")])]
 
 
 def cold(bench: Bench) -> list[Figure]:
@@ -147,20 +125,11 @@ def zero(bench: Bench) -> list[Figure]:
     return [Figure("pods gone", "ms", [wait.result() for wait in waits], Reference("the window", [6000]))]
 
 
-def fleet(bench: Bench) -> list[Figure]:
-    """Many Services with no pods, created at once, until all are Ready; then the platform's memory."""
-    start = now_ms()
-    with ThreadPoolExecutor(4) as pool:
-        list(pool.map(lambda number: bench.create(f"fleet-{number}", {"initial-scale": "0"}), range(bench.fleet)))
-    until("all are Ready", lambda: all(map(is_ready, bench.api.items(bench.services))), every=1, limit=900)
-    return [
-        Figure(f"{bench.fleet:,} Services Ready", "ms", [now_ms() - start]),
-        Figure(f"resident, {bench.fleet:,} Services", "MiB", [bench.resident_mib()]),
-    ]
-
-
 # Idle memory comes first, before anything has grown a heap.
 SCENARIOS: dict[str, Callable[[Bench], list[Figure]]] = {
     scenario.__name__: scenario
-    for scenario in (memory, warm, metrics, cold, deploy, burst, rollout, zero, admission, build, fleet, ingress, model)
+    for scenario in (
+        *(memory, secrets, warm, metrics, cold, deploy, burst, rollout, zero, admission, build),
+        *(fleet, crowd, strain, ingress, model),
+    )
 }

@@ -1,9 +1,10 @@
 //! The app that the benchmark deploys. It has no dependencies, so that it costs little beside what is measured.
 //!
 //! `GET /?sleep=MS` waits, then answers `POD REVISION LISTENING PEAK`: the last two are when it began to listen, in
-//! milliseconds since the epoch, and the most requests that it has had in flight.
+//! milliseconds since the epoch, and the most requests that it has had in flight. A request's body is dropped, and
+//! `GET /?bytes=N` answers with that many.
 
-use std::io::{BufRead, BufReader, Result, Write};
+use std::io::{self, BufRead, BufReader, BufWriter, Read, Result, Write};
 use std::net::{TcpListener, TcpStream};
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::{Duration, UNIX_EPOCH};
@@ -25,19 +26,29 @@ extern "C" fn quit(_: i32) {
 
 fn serve(mut stream: &TcpStream, identity: &str) -> Result<()> {
     stream.set_nodelay(true)?;
-    let mut lines = BufReader::new(stream).lines().map_while(Result::ok);
-    while let Some(request) = lines.next() {
-        lines.by_ref().take_while(|header| !header.is_empty()).for_each(drop);
+    let mut reader = BufReader::with_capacity(16 << 10, stream);
+    loop {
+        let mut head = reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty());
+        let Some(request) = head.next() else { return Ok(()) };
+        let length = head.filter_map(|header| number(&header, "content-length: ")).last();
+        io::copy(&mut reader.by_ref().take(length.unwrap_or(0)), &mut io::sink())?;
+        if let Some(bytes) = number(&request, "bytes=") {
+            write!(stream, "HTTP/1.1 200 OK\r\ncontent-length: {bytes}\r\n\r\n")?;
+            io::copy(&mut io::repeat(0).take(bytes), &mut BufWriter::with_capacity(256 << 10, stream))?;
+            continue;
+        }
         PEAK.fetch_max(IN_FLIGHT.fetch_add(1, SeqCst) + 1, SeqCst);
-        let sleep = request.split_once("sleep=").and_then(|(_, rest)| rest.split(' ').next()?.parse().ok());
-        if let Some(ms) = sleep {
+        if let Some(ms) = number(&request, "sleep=") {
             thread::sleep(Duration::from_millis(ms));
         }
         IN_FLIGHT.fetch_sub(1, SeqCst);
         let body = format!("{identity} {}\n", PEAK.load(SeqCst));
         stream.write_all(format!("HTTP/1.1 200 OK\r\ncontent-length: {}\r\n\r\n{body}", body.len()).as_bytes())?;
     }
-    Ok(())
+}
+
+fn number(line: &str, after: &str) -> Option<u64> {
+    line.split_once(after)?.1.split(' ').next()?.parse().ok()
 }
 
 fn main() -> Result<()> {

@@ -62,3 +62,11 @@ class Site:
             raise RequestError(report)
         median, p99 = (float(n) * MICROSECONDS[unit] for n, unit in re.findall(r" (?:50|99)%\s+([\d.]+)(\w+)", report))
         return Load(float(re.findall(r"Requests/sec:\s+([\d.]+)", report)[0]), median, p99)
+
+    def load_h2c(self) -> float:
+        """Requests a second, with 32 at once on two connections."""
+        command = ["h2load", "-c2", "-m16", f"-D{LOAD_SECONDS}", "-H", f":authority: {self.host}"]
+        report = subprocess.check_output([*command, f"http://{self.address}/"], text=True)
+        if " 0 failed, 0 errored" not in report:
+            raise RequestError(report)
+        return float(re.findall(r"([\d.]+) req/s", report)[0])

@@ -1,0 +1,21 @@
+"""What the node's kernel says of a program in a pod. It is more exact than the kubelet's samples, and sooner."""
+
+import re
+import subprocess
+from pathlib import Path
+
+
+def _folders(command: str) -> list[Path]:
+    return [Path("/proc", pid) for pid in subprocess.check_output(["pgrep", "-f", f"^{command}"], text=True).split()]
+
+
+def private_kib(command: str) -> int:
+    """The memory that the largest process with this command line has written to, which no other can share."""
+    rollups = [(folder / "smaps_rollup").read_text() for folder in _folders(command)]
+    return max(int(re.findall(r"Anonymous:\s+(\d+)", rollup)[0]) for rollup in rollups)
+
+
+def processor_us(command: str) -> float:
+    """The time that all threads with this command line have run."""
+    threads = [thread for folder in _folders(command) for thread in folder.glob("task/*/schedstat")]
+    return sum(int(thread.read_text().split()[0]) for thread in threads) / 1000

@@ -1,0 +1,95 @@
+"""The scenarios for the request path, with a pod that is already running."""
+
+import http.client
+import resource
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
+
+from bench import Bench
+from figures import Figure, Reference
+from nginx import start_nginx
+from processes import private_kib, processor_us
+from traffic import LOAD_SECONDS, Load, Site
+
+ONE_POD = {"min-scale": "1", "max-scale": "1"}
+PROXY = "/ebb proxy"
+IDLE_CONNECTIONS = 10_000
+GIBIBYTE, MEBIBYTE = 1 << 30, 1 << 20
+
+
+def warm(bench: Bench) -> list[Figure]:
+    """Throughput and latency of one ready pod: through the platform, through nginx, and directly."""
+    site, limited = bench.deploy("warm", ONE_POD), bench.deploy("limited", ONE_POD, concurrency=8)
+    direct = Site(bench.address_of(site.get().pod), site.host)
+    nginx = start_nginx(bench, direct)
+
+    def busy(site: Site, command: str) -> tuple[Load, float]:
+        before = processor_us(command)
+        load = site.load(32)
+        return load, (processor_us(command) - before) / (load.per_second * LOAD_SECONDS)
+
+    rounds = [
+        (busy(site, PROXY), busy(nginx, "nginx: worker"), busy(direct, "/sleeper"), limited.load(32), site.load_h2c())
+        for _ in range(bench.runs)
+    ]
+    ours, theirs, bare, queued, multiplexed = zip(*rounds, strict=True)
+    single = [[one.load(1).median_us for one in (site, nginx, direct)] for _ in range(bench.runs)]
+    rate, rate_nginx, rate_direct = ([load.per_second for load, _ in tries] for tries in (ours, theirs, bare))
+    tail, tail_nginx = ([load.p99_us for load, _ in tries] for tries in (ours, theirs))
+    cost, cost_nginx = ([time for _, time in tries] for tries in (ours, theirs))
+    added, added_nginx = ([medians[which] - medians[2] for medians in single] for which in (0, 1))
+    return [
+        Figure("throughput, 32 connections", "req/s", rate, Reference("direct", rate_direct)),
+        Figure("the same", "req/s", rate, Reference("nginx", rate_nginx)),
+        Figure("99th percentile, 32 connections", "µs", tail, Reference("nginx", tail_nginx)),
+        Figure("processor time for a request", "µs", cost, Reference("nginx", cost_nginx)),
+        Figure("added median latency, 1 connection", "µs", added, Reference("nginx", added_nginx)),
+        Figure("throughput with 8 slots", "req/s", [load.per_second for load in queued], Reference("no limit", rate)),
+        Figure("throughput from h2c clients", "req/s", multiplexed, Reference("HTTP/1.1", rate)),
+    ]
+
+
+def growth_mib(action: Callable[[], object]) -> float:
+    """The most by which the proxy's memory grows during `action`."""
+    before = peak = private_kib(PROXY)
+    with ThreadPoolExecutor(1) as pool:
+        running = pool.submit(action)
+        while not running.done():
+            time.sleep(0.1)
+            peak = max(peak, private_kib(PROXY))
+        running.result()
+    return (peak - before) / 1024
+
+
+def strain(bench: Bench) -> list[Figure]:
+    """The proxy's memory with a 1 GiB body each way and with 10,000 idle connections. It works only on ebb."""
+    site = bench.deploy("strain", ONE_POD)
+    hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
+
+    def exchange(connection: http.client.HTTPConnection, size: int) -> None:
+        body = (bytes(MEBIBYTE) for _ in range(size // MEBIBYTE))
+        connection.request("POST", f"/?bytes={size}", body, {"Host": site.host, "content-length": str(size)})
+        response = connection.getresponse()
+        if (response.status, sum(map(len, iter(lambda: response.read(MEBIBYTE), b"")))) != (200, size):
+            raise RuntimeError(f"{size} bytes did not come back")
+
+    with ExitStack() as stack:
+
+        def connect() -> http.client.HTTPConnection:
+            return stack.enter_context(closing(http.client.HTTPConnection(site.address, timeout=120)))
+
+        def idle() -> None:
+            for _ in range(IDLE_CONNECTIONS):
+                exchange(connect(), 0)
+
+        alone = [site.load(32).per_second for _ in range(bench.runs)]
+        large, many = growth_mib(lambda: exchange(connect(), GIBIBYTE)), growth_mib(idle)
+        beside = [site.load(32).per_second for _ in range(bench.runs)]
+    return [
+        Figure("memory added by a 1 GiB body each way", "MiB", [large]),
+        Figure(f"memory added by {IDLE_CONNECTIONS:,} idle connections", "MiB", [many]),
+        Figure("throughput beside them", "req/s", beside, Reference("before", alone)),
+    ]
