@@ -40,6 +40,8 @@ pub fn whole(nanos: u128) -> u64 {
 
 #[cfg(test)]
 mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+
     use super::nanos;
 
     #[test]
@@ -49,6 +51,31 @@ mod tests {
         }
         for text in ["", "Mi", "1MB", "1 Gi", "-1", "inf", "NaN"] {
             assert_eq!(nanos(text), None, "{text}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn a_suffix_scales_the_number(number in 0..1_000_000_u128, power in 0..7_u32, is_binary in any::<bool>()) {
+            let (base, suffixes) = match is_binary {
+                true => (1024_u128, ["", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"]),
+                false => (1000, ["", "k", "M", "G", "T", "P", "E"]),
+            };
+            let exact = number * base.pow(power) * 1_000_000_000;
+            let read = nanos(&format!("{number}{}", suffixes[power as usize])).unwrap();
+            prop_assert!(read.abs_diff(exact) <= exact / 1_000_000_000_000_000);
+        }
+
+        #[test]
+        fn only_a_number_of_at_least_zero_is_a_quantity(
+            text in r"[-+]?(0|1|\.|e308|e-400|99999999999999999999|inf|NaN|é| ){0,3}(Ki|Ei|E|m|n|µ)?",
+        ) {
+            if let Some(amount) = nanos(&text) {
+                prop_assert!(text.is_ascii() && text.bytes().any(|byte| byte.is_ascii_digit()));
+                prop_assert!(amount == 0 || !text.starts_with('-'));
+            }
         }
     }
 }

@@ -117,6 +117,8 @@ impl Settings {
 
 #[cfg(test)]
 mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+
     use super::*;
 
     #[test]
@@ -135,5 +137,46 @@ mod tests {
             assert_eq!(hosts.allow(host, port), is_allowed, "{host}:{port}");
         }
         assert_eq!("a.com, https://b.com".parse::<AllowedHosts>().unwrap_err(), "https://b.com");
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn a_wildcard_stands_for_whole_labels(
+            pattern in r"(a|aa)(\.a){0,1}",
+            is_wild in any::<bool>(),
+            host in r"(a|aa|é)(\.(a|aa)){0,2}",
+        ) {
+            let hosts: AllowedHosts = format!("{}{pattern}:9000", if is_wild { "*." } else { "" }).parse().unwrap();
+            let (wanted, labels) = (Vec::from_iter(pattern.split('.')), Vec::from_iter(host.split('.')));
+            let is_allowed = labels.ends_with(&wanted) && is_wild == (labels.len() > wanted.len());
+            prop_assert_eq!(hosts.allow(&host, 9000), is_allowed);
+            prop_assert!(!hosts.allow(&host, 80));
+        }
+
+        #[test]
+        fn any_list_allows_only_what_it_names(list in r"(a|B|\*\.a|\.|:|:80|:65536|-|İ|é|,| |\n){0,6}") {
+            match list.parse::<AllowedHosts>() {
+                Ok(hosts) => prop_assert!(!hosts.allow("example.com", 80)),
+                Err(entry) => prop_assert!(!entry.is_empty() && list.contains(entry.as_str())),
+            }
+        }
+
+        #[test]
+        fn an_image_is_a_file_only_by_its_full_path(
+            image in r"(file://|file:///|bundled://)?(hello|a\.io|/|\.\.|\.wasm|:|é){0,4}(@sha256:[0-9a-f]{63,64})?",
+        ) {
+            match image.parse::<Source>() {
+                Ok(Source::Hello) => prop_assert_eq!(image.as_str(), "bundled://hello"),
+                Ok(Source::File { path, sha256 }) => {
+                    let digest = sha256.map(|hex| format!("@sha256:{hex}")).unwrap_or_default();
+                    prop_assert!(path.has_root());
+                    prop_assert_eq!(format!("file://{}{digest}", path.display()), image);
+                }
+                Ok(Source::Registry(_)) => prop_assert!(!is_path(&image) && !image.contains("://")),
+                Err(expected) => prop_assert!(!expected.is_empty()),
+            }
+        }
     }
 }

@@ -29,8 +29,12 @@ pub mod rules {
         duration(text).filter(|duration| duration.subsec_nanos() == 0)
     });
 
+    /// Go's limit, about 292 years. Adding a longer one to a time could overflow.
+    const LONGEST: Duration = Duration::from_nanos(i64::MAX.unsigned_abs());
+
     fn duration(text: &str) -> Option<Duration> {
-        text.parse::<kube::core::Duration>().ok().filter(|duration| !duration.is_negative()).map(Into::into)
+        let duration = text.parse::<kube::core::Duration>().ok().filter(|duration| !duration.is_negative())?;
+        Some(Duration::from(duration)).filter(|duration| *duration <= LONGEST)
     }
 }
 

@@ -1,4 +1,10 @@
 use kube::api::ObjectMeta;
+use proptest::{
+    collection::vec,
+    prelude::*,
+    sample::{Index, select},
+    test_runner::RngSeed,
+};
 
 use super::*;
 use crate::autoscaling::Bounds;
@@ -172,4 +178,88 @@ fn request_log_template_sees_what_go_would() {
         ..RequestRecord::default()
     };
     assert_eq!(format.render(&record).unwrap(), r#"/a?\"b /a -1 200 0.25s [7] app-00001"#);
+}
+
+#[test]
+fn a_duration_ends_where_gos_does() {
+    assert!(rules::SECONDS.1("2562047h").is_some());
+    for text in ["2562048h", "18446744073709549568s"] {
+        assert_eq!(rules::SECONDS.1(text), None, "{text}");
+    }
+}
+
+const VALUE: &str = concat!(
+    r"(0|1|-1|2147483648|1e400|NaN|9999999h|5s|Ei|true|enabled|grpc|http://|\[::1\]|10\.0\.0\.0/8",
+    r"|selector: |\{a: b\}|\{\{|\[|&a |\*a|é|,| |\n){0,3}",
+);
+
+const TEMPLATE_PIECES: [&str; 12] = [
+    "{{.Name}}",
+    "{{.Namespace}}",
+    ".{{.Domain}}",
+    "{{if .Name}}",
+    "{{else}}",
+    "{{end}}",
+    "{{len .Name}}",
+    "{{99999999999999999999}}",
+    "{{",
+    "a",
+    "-",
+    "é",
+];
+
+/// Those that reading the map looks for, and a domain.
+fn keys_of(map: &str) -> Vec<String> {
+    let (empty, faults, asked) = (Entries::new(), Faults::default(), RefCell::default());
+    Config::default().read(map, &Reader::new(&empty, &faults.root()).noting(&asked));
+    let mut keys = Vec::from_iter(asked.into_inner());
+    keys.push("example.com".into());
+    keys.sort();
+    keys
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+    #[test]
+    fn a_duration_is_the_sum_of_its_parts(parts in vec((0..100_000_u64, 0..3_usize), 1..5)) {
+        let units = [("s", 1_u64), ("m", 60), ("h", 3600)];
+        let text: String = parts.iter().map(|&(count, unit)| count.to_string() + units[unit].0).collect();
+        let seconds: u64 = parts.iter().map(|&(count, unit)| count * units[unit].1).sum();
+        prop_assert_eq!(rules::SECONDS.1(&text).map(|duration| duration.as_secs()), Some(seconds));
+    }
+
+    #[test]
+    fn any_duration_can_be_added_to_a_time(
+        text in r"[-+]?((0|1|\.5|2562047|9999999999|18446744073709549568|é)(ns|µs|s|s|m|h|h|d)){0,3}",
+    ) {
+        if let Some(duration) = rules::ANY_DURATION.1(&text) {
+            prop_assert!(jiff::Timestamp::UNIX_EPOCH.checked_add(duration).is_ok());
+        }
+    }
+
+    #[test]
+    fn any_map_is_taken_or_refused_by_its_key(pairs in vec((any::<Index>(), VALUE), 1..4)) {
+        for map in MAPS {
+            let keys = keys_of(map);
+            let chosen = pairs.iter().map(|(key, value)| (keys[key.index(keys.len())].clone(), value.clone()));
+            let data: Entries = chosen.collect();
+            match Config::default().with_map(map, &data) {
+                Ok(config) => prop_assert_eq!(config.with_map(map, &Entries::new()).unwrap(), Config::default()),
+                Err(faults) => prop_assert!(faults.to_string().starts_with("data["), "{}", faults),
+            }
+        }
+    }
+
+    #[test]
+    fn a_template_that_is_taken_gives_a_host(pieces in vec(select(TEMPLATE_PIECES.to_vec()), 1..6)) {
+        let data = entries(&[("domain-template", pieces.concat().as_str())]);
+        match Config::default().with_map("config-network", &data) {
+            Ok(config) => {
+                let route = ObjectMeta { namespace: Some("team".into()), ..ObjectMeta::default() };
+                prop_assert!(crate::names::is_host(&config.network.host(&route, "app", "example.com").unwrap()));
+            }
+            Err(faults) => prop_assert!(faults.to_string().starts_with("data[domain-template]: must be ")),
+        }
+    }
 }
