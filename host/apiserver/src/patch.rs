@@ -44,9 +44,8 @@ fn operate(object: &mut Value, patch: Value) -> Outcome<()> {
         json_patch::patch(object, std::slice::from_ref(operation)).map_err(|error| {
             Failure::new(StatusCode::UNPROCESSABLE_ENTITY, format!("cannot patch {}: {}", error.path, error.kind))
         })?;
-        if operation.path().count() > 2 {
-            body::check_depth(object)?;
-        }
+        // A copy or a move deepens the object however short its path is.
+        body::check_depth(object)?;
     }
     Ok(())
 }
@@ -94,6 +93,87 @@ fn merge_list(items: &mut Vec<Value>, changes: &[Value], key: Option<&str>) {
             Some(index) => merge(&mut items[index], change),
             None if change["$patch"].is_null() => items.push(change.clone()),
             None => {}
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{
+        collection::{btree_map, btree_set, vec},
+        prelude::*,
+        test_runner::RngSeed,
+    };
+    use serde_json::json;
+
+    use super::*;
+
+    const FIELDS: &str = "finalizers|ports|port|secrets|name";
+    const DIRECTIVES: &str = r"finalizers|ports|port|secrets|name|\$patch|\$deleteFromPrimitiveList/(finalizers|é)";
+    const POINTER: &str = "(/(a|a|b|b|0|-|~|é|18446744073709551616)){0,2}";
+
+    fn value(keys: &'static str) -> BoxedStrategy<Value> {
+        let leaf = prop_oneof![Just(Value::Null), Just(json!(i64::MIN)), "delete|replace|é".prop_map(Value::String)];
+        let nested = leaf.prop_recursive(4, 24, 3, move |inner| {
+            let object = btree_map(keys, inner.clone(), 0..3).prop_map(|fields| Value::Object(Map::from_iter(fields)));
+            prop_oneof![vec(inner, 0..3).prop_map(Value::Array), object]
+        });
+        nested.boxed()
+    }
+
+    #[test]
+    fn short_paths_cannot_nest_an_object_past_the_limit() {
+        let copies = Value::Array(vec![json!({"op": "copy", "from": "/a", "path": "/a/a"}); 100]);
+        let failure = operate(&mut json!({"a": {}}), copies).unwrap_err();
+        assert!(failure.message.contains("nested"), "{}", failure.message);
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn without_directives_it_is_a_merge_patch(mut target in value("[abé]"), patch in value("[abé]")) {
+            let mut expected = target.clone();
+            json_patch::merge(&mut expected, &patch);
+            merge(&mut target, &patch);
+            prop_assert_eq!(target, expected);
+        }
+
+        #[test]
+        fn a_directive_never_becomes_a_field(mut target in value(FIELDS), patch in value(DIRECTIVES)) {
+            merge(&mut target, &patch);
+            prop_assert_eq!(target.is_object(), patch.is_object());
+            for (name, change) in patch.as_object().into_iter().flatten() {
+                if name.starts_with('$') || change.is_null() {
+                    prop_assert!(target.get(name).is_none());
+                }
+            }
+        }
+
+        #[test]
+        fn finalizers_merge_as_a_set(
+            old in btree_set("[a-d]", 0..3),
+            added in btree_set("[c-f]", 0..3),
+            removed in btree_set("[ab]", 0..2),
+        ) {
+            let mut target = json!({"finalizers": old});
+            merge(&mut target, &json!({"finalizers": added, "$deleteFromPrimitiveList/finalizers": removed}));
+            let expected = Vec::from_iter(old.difference(&removed).chain(added.difference(&old)));
+            prop_assert_eq!(target, json!({"finalizers": expected}));
+        }
+
+        #[test]
+        fn any_operations_are_done_or_refused_as_the_clients_fault(
+            steps in vec(("add|remove|replace|move|copy|test", POINTER, POINTER, value("[ab]")), 1..4),
+        ) {
+            let step = |(op, from, path, value): (String, String, String, Value)| {
+                json!({"op": op, "from": from, "path": path, "value": value})
+            };
+            let mut object = json!({"a": {"a": [1], "b": {}}, "b": [[], {}]});
+            match operate(&mut object, steps.into_iter().map(step).collect()) {
+                Ok(()) => prop_assert!(body::check_depth(&object).is_ok()),
+                Err(failure) => prop_assert!(failure.code.is_client_error() && !failure.message.is_empty()),
+            }
         }
     }
 }

@@ -97,3 +97,50 @@ fn expression(term: &str) -> Option<Expression> {
         (None, None) => Expression::Exists(key(term)?),
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::{
+        collection::{btree_set, vec},
+        prelude::*,
+        test_runner::RngSeed,
+    };
+
+    use super::*;
+
+    fn read(selector: &str) -> Option<Vec<Expression>> {
+        terms(selector).map(expression).collect()
+    }
+
+    fn written(expressions: &[Expression]) -> String {
+        Vec::from_iter(expressions.iter().map(Expression::to_string)).join(",")
+    }
+
+    fn any_expression() -> impl Strategy<Value = Expression> {
+        let (key, value) = (r"(a\.io/)?(in|notin|a|a[-_.]b)", "(in|0|a[-_.]b)?");
+        (0..6_u8, key, value, btree_set(value, 1..3)).prop_map(|(form, key, value, values)| match form {
+            0 => Expression::In(key, values),
+            1 => Expression::NotIn(key, values),
+            2 => Expression::Equal(key, value),
+            3 => Expression::NotEqual(key, value),
+            4 => Expression::Exists(key),
+            _ => Expression::DoesNotExist(key),
+        })
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn what_a_client_writes_is_read_back(expressions in vec(any_expression(), 0..4)) {
+            prop_assert_eq!(read(&written(&expressions)), Some(expressions));
+        }
+
+        #[test]
+        fn whatever_is_read_keeps_its_meaning(text in r"(a|a|a\.io/b| in \(| notin \(|\(|\)|,|=|!=|!| |é){0,6}") {
+            if let Some(expressions) = read(&text) {
+                prop_assert_eq!(read(&written(&expressions)), Some(expressions));
+            }
+        }
+    }
+}

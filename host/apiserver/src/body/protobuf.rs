@@ -183,3 +183,40 @@ struct Preconditions {
     #[prost(string, optional, tag = "2")]
     resource_version: Option<String>,
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::{collection::vec, prelude::*, sample::Index, test_runner::RngSeed};
+
+    use super::*;
+
+    fn secret(name: String, content: Vec<u8>) -> Vec<u8> {
+        let metadata = Some(Metadata { name, ..Metadata::default() });
+        Secret { metadata, data: BTreeMap::from([("key".into(), content)]), ..Secret::default() }.encode_to_vec()
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn a_secret_reads_as_its_json(name in "[a-zé]{1,9}", content in vec(any::<u8>(), 0..20)) {
+            let expected = json!({"metadata": {"name": name}, "data": {"key": BASE64_STANDARD.encode(&content)}});
+            prop_assert_eq!(read::<Secret>(&secret(name, content)).unwrap(), expected);
+        }
+
+        #[test]
+        fn damaged_bytes_give_an_object_or_a_bad_request(damage in vec((any::<Index>(), any::<u8>()), 1..4)) {
+            let mut raw = secret("café".into(), vec![0xff; 12]);
+            for (place, byte) in damage {
+                let index = place.index(raw.len());
+                raw[index] = byte;
+            }
+            for outcome in [read::<Secret>(&raw), read::<ServiceAccount>(&raw), read::<DeleteOptions>(&raw)] {
+                match outcome {
+                    Ok(value) => prop_assert!(value.as_object().unwrap().values().all(|field| !field.is_null())),
+                    Err(failure) => prop_assert!(failure.code.as_u16() == 400 && !failure.message.is_empty()),
+                }
+            }
+        }
+    }
+}
