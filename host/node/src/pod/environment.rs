@@ -2,12 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 use ebb_api::{names, quantity};
 use k8s_openapi::api::core::v1::{ConfigMap, Container, EnvVarSource, ResourceFieldSelector, Secret};
 use kube::Api;
 
 use super::Worker;
+
+/// Each variable could double the one before it.
+const MAX_EXPANDED_BYTES: usize = 1 << 20;
 
 pub type Variables = BTreeMap<String, String>;
 
@@ -59,7 +62,10 @@ pub async fn resolve(worker: &Worker, container: &Container) -> anyhow::Result<V
             Some(source) => {
                 look_up(worker, container, source).await.with_context(|| format!("env {}", variable.name))?
             }
-            None => Some(expand(variable.value.as_deref().unwrap_or_default(), &variables)),
+            None => {
+                let text = variable.value.as_deref().unwrap_or_default();
+                Some(expand(text, &variables).with_context(|| format!("env {}", variable.name))?)
+            }
         };
         variables.extend(value.map(|value| (variable.name.clone(), value)));
     }
@@ -120,7 +126,7 @@ fn resource(container: &Container, field: &ResourceFieldSelector) -> anyhow::Res
 }
 
 /// Replaces each `$(NAME)` that is defined, and each `$$` with `$`.
-pub fn expand(text: &str, variables: &Variables) -> String {
+pub fn expand(text: &str, variables: &Variables) -> anyhow::Result<String> {
     let (mut expanded, mut rest) = (String::new(), text);
     while let Some((before, after)) = rest.split_once('$') {
         expanded += before;
@@ -128,13 +134,16 @@ pub fn expand(text: &str, variables: &Variables) -> String {
         let known = reference.and_then(|(name, after)| Some((variables.get(name)?.as_str(), after)));
         let (replacement, after) = known.unwrap_or(("$", after.strip_prefix('$').unwrap_or(after)));
         expanded += replacement;
+        ensure!(expanded.len() <= MAX_EXPANDED_BYTES, "its references to variables expand to over 1 MiB");
         rest = after;
     }
-    expanded + rest
+    Ok(expanded + rest)
 }
 
 #[cfg(test)]
 mod tests {
+    use proptest::{collection::vec, prelude::*, sample::select, test_runner::RngSeed};
+
     use super::*;
 
     #[test]
@@ -142,7 +151,34 @@ mod tests {
         let variables = [("A".into(), "$(A)!".into())].into();
         for (text, expanded) in [("<$(A)>", "<$(A)!>"), ("$$(A)", "$(A)"), ("$(B) $A $(", "$(B) $A $("), ("$$$", "$$")]
         {
-            assert_eq!(expand(text, &variables), expanded);
+            assert_eq!(expand(text, &variables).unwrap(), expanded);
+        }
+    }
+
+    #[test]
+    fn expansion_is_bounded() {
+        let variables = Variables::from([("A".into(), "x".repeat(MAX_EXPANDED_BYTES))]);
+        assert!(expand("$(A)", &variables).is_ok());
+        assert!(expand("$(A)$(A)", &variables).is_err());
+    }
+
+    const PIECES: [(&str, &str); 6] =
+        [("$(A)", "é$(A)"), ("$$", "$"), ("$(é)", "$(é)"), ("$é", "$é"), ("(A", "(A"), (")", ")")];
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn each_piece_expands_on_its_own(pieces in vec(select(PIECES.to_vec()), 0..8)) {
+            let (text, expanded): (String, String) = pieces.into_iter().unzip();
+            let variables = Variables::from([("A".into(), "é$(A)".into())]);
+            prop_assert_eq!(expand(&text, &variables).unwrap(), expanded);
+        }
+
+        #[test]
+        fn doubling_each_dollar_protects_any_text(text in "[$()Aé]{0,12}") {
+            let variables = Variables::from([("A".into(), "other".into())]);
+            prop_assert_eq!(expand(&text.replace('$', "$$"), &variables).unwrap(), text);
         }
     }
 }

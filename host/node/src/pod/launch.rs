@@ -100,9 +100,10 @@ impl Plan {
                 (Body::Component { _serving: component.serve(listener, grant)? }, ports)
             }
             Means::Engine(engine, network) => {
-                let expand = |words: &Option<Vec<String>>| {
-                    let words = words.as_ref().filter(|words| !words.is_empty())?;
-                    Some(words.iter().map(|word| environment::expand(word, &variables)).collect())
+                let expand = |words: &Option<Vec<String>>| -> anyhow::Result<Option<Vec<String>>> {
+                    let words = words.iter().flatten().map(|word| environment::expand(word, &variables));
+                    let words = words.collect::<anyhow::Result<Vec<String>>>().inspect_err(|_| log.end())?;
+                    Ok(Some(words).filter(|words| !words.is_empty()))
                 };
                 let host = first.and_then(|first| match &first.body {
                     Body::Container { container, .. } => Some(container),
@@ -113,8 +114,8 @@ impl Plan {
                     pod: &worker.key,
                     spec: &worker.template.spec,
                     container,
-                    command: expand(&container.command),
-                    arguments: expand(&container.args),
+                    command: expand(&container.command)?,
+                    arguments: expand(&container.args)?,
                     variables: &variables,
                     mounts,
                     hosts_file: network.relay.is_some().then(|| hosts_file(worker)),
