@@ -55,7 +55,9 @@ pub fn check_move(installed: &str, wanted: &str) -> Result<(), String> {
 
 #[cfg(test)]
 mod tests {
-    use super::check_move;
+    use proptest::{prelude::*, sample::select, test_runner::RngSeed};
+
+    use super::{Version, check_move};
 
     #[test]
     fn a_move_spans_one_minor_version() {
@@ -64,5 +66,29 @@ mod tests {
         }
         assert!(check_move("ebb-0.4.1", "ebb-0.2").unwrap_err().ends_with("Go to ebb-0.3 first."));
         assert!(check_move("1.21.4", "1.23.0").unwrap_err().ends_with("Go to 1.22 first."));
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn a_version_reads_as_it_prints(text in r"v?(0|1|07|65535|65536|-1|é)(\.(0|1|23|65535|65536|é)?){0,3}") {
+            if let Ok(version) = text.parse::<Version>() {
+                prop_assert_eq!(version.to_string().parse::<Version>(), Ok(version));
+                prop_assert_eq!(text.split('.').count(), 2 + usize::from(version.patch.is_some()));
+            }
+        }
+
+        #[test]
+        fn the_advice_leads_there(from in 0..6_u16, to in 0..6_u16, base in select(vec![0_u16, 65_530])) {
+            let (mut installed, wanted) = (format!("ebb-1.{}", base + from), format!("ebb-1.{}", base + to));
+            for _ in 1..from.abs_diff(to) {
+                let advice = check_move(&installed, &wanted).unwrap_err();
+                let next = advice.rsplit(' ').nth(1).unwrap();
+                prop_assert!(check_move(&installed, next).is_ok());
+                installed = next.to_owned();
+            }
+            prop_assert!(check_move(&installed, &wanted).is_ok());
+        }
     }
 }

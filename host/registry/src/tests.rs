@@ -9,6 +9,7 @@ use axum::{
 };
 use k8s_openapi::api::core::v1::Secret;
 use oci_spec::distribution::Reference;
+use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
@@ -132,5 +133,28 @@ fn login_goes_only_to_its_own_registry() {
     ] {
         let logins = keyring(json!({place: {"username": "me"}})).logins(&image.parse().unwrap());
         assert_eq!(!logins.matching.is_empty(), is_sent, "{place} for {image}");
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+    #[test]
+    fn a_login_goes_only_to_the_place_that_it_names(
+        scheme in "(https://)?",
+        pattern in vec(r"a|ab|\*|a\*|é", 1..3),
+        path in "(/|/v2/|/team|/other|/é)?",
+        labels in vec("a|ab|b", 1..3),
+    ) {
+        let place = format!("{scheme}{}.io{path}", pattern.join("."));
+        let image: Reference = format!("{}.io/team/app:v1", labels.join(".")).parse().unwrap();
+        let fits = |(pattern, label): (&String, &String)| match pattern.strip_suffix('*') {
+            Some(start) => label.starts_with(start),
+            None => pattern == label,
+        };
+        let is_host = pattern.len() == labels.len() && pattern.iter().zip(&labels).all(fits);
+        let is_named = is_host && !matches!(path.as_str(), "/other" | "/é");
+        let logins = keyring(json!({place: {"username": "me", "password": "secret"}})).logins(&image);
+        prop_assert_eq!(logins.matching.len(), usize::from(is_named));
     }
 }

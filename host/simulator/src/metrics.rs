@@ -57,3 +57,28 @@ pub fn results(given: &[Steps], queries: &[Query], now: u64) -> anyhow::Result<V
 pub fn next_change(given: &[Steps], now: u64) -> Option<u64> {
     given.iter().filter_map(|steps| steps.steps.get(steps.next(now))).map(|(time, _)| *time).min()
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn steps_are_in_order_and_finite(
+            text in "(é:)?((0s|10m|1h|9999999999h|-1s)=(0|250|absent|1e400|NaN),){0,3}(5m=1|5m=absent|é)",
+        ) {
+            match Steps::parse(&text) {
+                Ok(Steps { steps, .. }) => {
+                    prop_assert_eq!(steps.len(), text.split(',').count());
+                    prop_assert!(steps.is_sorted_by_key(|(time, _)| *time));
+                    prop_assert!(steps.iter().all(|(_, value)| value.is_none_or(f64::is_finite)));
+                }
+                Err(error) => prop_assert!(error.contains("must be like")),
+            }
+        }
+    }
+}

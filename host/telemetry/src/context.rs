@@ -61,6 +61,8 @@ impl TraceContext {
 
 #[cfg(test)]
 mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+
     use super::*;
 
     const GOOD: &str = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01";
@@ -96,5 +98,30 @@ mod tests {
         fastrand::seed(1);
         let count = (0..1000).filter_map(|_| TraceContext::sample(None, 0.1)).count();
         assert!((60..140).contains(&count), "{count}");
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn any_context_survives_its_header(trace in 1..u128::MAX, span in 1..u64::MAX, flags in any::<u8>()) {
+            let context = TraceContext { trace, span, flags };
+            prop_assert_eq!(read(&[context.header().unwrap().to_str().unwrap()]), Some(context));
+        }
+
+        #[test]
+        fn a_damaged_header_is_refused_or_passed_on_as_it_is(
+            start in 0..=LENGTH,
+            length in 0..3_usize,
+            damage in "[-+0fF é]{0,2}",
+        ) {
+            let text = format!("{}{damage}{}", &GOOD[..start], &GOOD[LENGTH.min(start + length)..]);
+            let mut headers = HeaderMap::new();
+            headers.insert(TRACEPARENT, HeaderValue::from_bytes(text.as_bytes()).unwrap());
+            if let Some(context) = TraceContext::of(&headers) {
+                let header = context.header().unwrap();
+                prop_assert_eq!(&header.to_str().unwrap()[2..], &text[2..LENGTH]);
+            }
+        }
     }
 }

@@ -77,6 +77,8 @@ fn text(value: Value) -> Value {
 
 #[cfg(test)]
 mod tests {
+    use proptest::{prelude::*, sample::select, test_runner::RngSeed};
+
     use super::*;
 
     #[test]
@@ -91,5 +93,26 @@ mod tests {
         assert_eq!(complete::<Value>(defaults.clone(), given).unwrap(), expected);
         let error = complete::<Value>(defaults, json!({"rules": [{"prot": 1}]})).unwrap_err();
         assert!(format!("{error:#}").starts_with("in rules: there is no field \"prot\" here, only "), "{error:#}");
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn any_input_keeps_the_records_fields_or_names_its_fault(
+            name in "in-flight|inFlight|state|rules|é",
+            inner in "visibility|Port|é",
+            leaf in select(vec![json!(null), json!(u64::MAX), json!("é--ß"), json!([[]]), json!({"a": {}})]),
+            is_nested in any::<bool>(),
+        ) {
+            let defaults = json!({"in_flight": 0, "state": [], "rules": [{"visibility": "External", "port": 80}]});
+            let value = if is_nested { json!([{inner: leaf}]) } else { leaf };
+            match complete::<Value>(defaults.clone(), json!({name: value})) {
+                Ok(input) => {
+                    prop_assert!(input.as_object().unwrap().keys().eq(defaults.as_object().unwrap().keys()));
+                }
+                Err(error) => prop_assert!(error.root_cause().to_string().starts_with("there is no field \"é\"")),
+            }
+        }
     }
 }

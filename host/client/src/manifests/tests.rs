@@ -79,4 +79,16 @@ proptest! {
         let object = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "a"}, "data": {"a": text}});
         prop_assert_eq!(objects(object.to_string()), Ok(vec![object]));
     }
+
+    #[test]
+    fn damaged_yaml_gives_manifests_or_names_its_file(
+        place in any::<prop::sample::Index>(),
+        damage in r"(---\n|\n|  |- |: |\[|\{|&a |\*a|<<: |!!binary |'|#|é|1e999|kind: List\nitems: ){1,3}",
+    ) {
+        let start = CLEAN.floor_char_boundary(place.index(CLEAN.len() + 1));
+        match objects(format!("{}{damage}{}", &CLEAN[..start], &CLEAN[start..])) {
+            Ok(found) => prop_assert!(found.iter().all(|object| object["metadata"]["name"].is_string())),
+            Err(error) => prop_assert!(error.starts_with("app.yaml:"), "{}", error),
+        }
+    }
 }

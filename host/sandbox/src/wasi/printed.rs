@@ -49,6 +49,8 @@ impl Printed {
 
 #[cfg(test)]
 mod tests {
+    use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
+
     use super::*;
 
     #[test]
@@ -69,5 +71,24 @@ mod tests {
         printed.push(b"end");
         assert_eq!(printed.0.len(), KEPT_BYTES);
         assert!(printed.0.ends_with(b"aend"));
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn any_output_leaves_its_end_and_an_explanation(
+            pieces in vec(("(panicked at |:\n|\nnote: |\n|é| ){0,4}", 0..400_usize), 0..4),
+        ) {
+            let (mut printed, mut whole) = (Printed::default(), String::new());
+            for (piece, count) in pieces {
+                let text = piece.repeat(count);
+                printed.push(text.as_bytes());
+                whole.push_str(&text);
+            }
+            prop_assert_eq!(printed.0.len(), whole.len().min(KEPT_BYTES));
+            prop_assert!(whole.as_bytes().ends_with(&printed.0));
+            prop_assert!(!printed.explain("Exited with 1").trim().is_empty());
+        }
     }
 }

@@ -129,3 +129,37 @@ fn is_in_range(time: &Timestamp) -> bool {
 fn micros(time: Timestamp) -> u64 {
     time.as_microsecond().unsigned_abs()
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::{prelude::*, sample::select, test_runner::RngSeed};
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn spellings_of_any_time_agree(second in 100_000_000..4_000_000_000_i64) {
+            let time = Timestamp::from_second(second).unwrap();
+            let dates = ["%Y-%m-%d %H:%M:%S", "%Y/%m/%d %H:%M:%S"].map(|format| time.strftime(format).to_string());
+            let others = [time.to_string(), second.to_string(), format!("{second}000"), format!("{second}000000")];
+            for cell in dates.iter().chain(&others) {
+                prop_assert_eq!(Reader::new(None).read(cell).unwrap(), micros(time));
+            }
+        }
+
+        #[test]
+        fn any_cell_is_a_time_in_range_or_is_quoted(
+            day in "((0|14|31|2026|9999|é)[-/. ](02|13|Mar|é)[-/. ](01|26|2026|-9999))?",
+            rest in r"(T| |é)?(23:59:60|9:05 PM|\.5|,5|Z| \+2559| UTC|1e308|1E\+12|-1|NaN|18446744073709551616){0,2}",
+            format in select(vec![None, None, Some("s"), Some("days"), Some("%d/%m/%Y"), Some("%")]),
+        ) {
+            let cell = format!("{day}{rest}");
+            match Reader::new(format).read(&cell) {
+                Ok(time) => prop_assert!(time <= 4_000_000_000 * SECOND),
+                Err(error) => prop_assert!(error.to_string().starts_with(&quoted(&cell))),
+            }
+        }
+    }
+}

@@ -101,6 +101,8 @@ impl Input<'_> {
 
 #[cfg(test)]
 mod tests {
+    use proptest::{collection::vec, prelude::*, sample::Index, test_runner::RngSeed};
+
     use super::*;
 
     #[test]
@@ -121,5 +123,23 @@ mod tests {
         assert_eq!(State::decode(&bytes), Some(state));
         assert!((0..bytes.len()).all(|length| State::decode(&bytes[..length]).is_none()));
         assert_eq!(State::decode(&[&bytes[..], &[0]].concat()), None);
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn damaged_bytes_are_no_state_or_one_of_their_size(damage in vec((any::<Index>(), any::<u8>()), 1..4)) {
+            let mut bytes = State { ready_ms: Some(1), ready: Peak(vec![(2, 3)]), ..State::default() }.encode();
+            for (place, byte) in damage {
+                let index = place.index(bytes.len());
+                bytes[index] = byte;
+            }
+            if let Some(state) = State::decode(&bytes) {
+                let again = state.encode();
+                prop_assert_eq!(again.len(), bytes.len());
+                prop_assert_eq!(State::decode(&again), Some(state));
+            }
+        }
     }
 }

@@ -68,6 +68,7 @@ impl Rule {
 #[cfg(test)]
 mod tests {
     use jiff::{SignedDuration, tz::TimeZone};
+    use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
 
     use super::*;
 
@@ -137,6 +138,27 @@ mod tests {
         ] {
             let message = Timetable::parse(schedule).err().unwrap();
             assert!(message.contains(fault), "{message}");
+        }
+    }
+
+    const FIELD: &str = r"(\*|0|1|7|59|mon|L|4294967296|é)([-,/#](0|1|5|256|é))?";
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn any_rule_is_taken_or_quoted(
+            fields in vec(prop_oneof![4 => Just("*".to_owned()), 1 => FIELD], 5..=5),
+            pods in "0|3|10000|10001|4294967296|é",
+        ) {
+            let text = format!("{} = {pods}", fields.join(" "));
+            match Timetable::parse(&text) {
+                Ok(timetable) => {
+                    let rule = timetable.rule(Some(0)).unwrap();
+                    prop_assert!(rule.pods <= MAX_PODS && pods.parse::<u32>() == Ok(rule.pods));
+                }
+                Err(fault) => prop_assert!(fault.starts_with("the rule \""), "{}", fault),
+            }
         }
     }
 }

@@ -1,6 +1,7 @@
 //! Defaults, precedence and ranges. Settings are written as `key=value key=value`.
 
-use ebb_sdk::Entries;
+use ebb_sdk::{Entries, parse_duration};
+use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
 
 use super::*;
 
@@ -165,4 +166,44 @@ fn reports_every_fault_with_its_range() {
 #[test]
 fn another_policys_settings_count_as_unset() {
     assert_eq!(Config::read(&settings("metric=cpu target=80 window=1s", "", 0)).0, config("", "", 0));
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+    // The SDK's own tests go into every scaffold, which has no proptest.
+    #[test]
+    fn a_duration_is_the_sum_of_its_parts(parts in vec((0..100_000_000_u64, 0..5_usize), 1..5)) {
+        let units = [("µs", 1_u64), ("ms", 1000), ("s", 1_000_000), ("m", 60_000_000), ("h", 3_600_000_000)];
+        let (mut text, mut nanoseconds) = (String::new(), 0);
+        for (thousandths, unit) in parts {
+            text += &format!("{}.{:03}{}", thousandths / 1000, thousandths % 1000, units[unit].0);
+            nanoseconds += thousandths * units[unit].1;
+        }
+        prop_assert_eq!(parse_duration(&text), Some(Duration::from_nanos(nanoseconds)));
+    }
+
+    #[test]
+    fn any_duration_reads_back_in_nanoseconds(
+        text in r"[-+]?((0|1|\.|\.99999999999999999999|2562047|9223372036854775807){1,2}(ns|µs|s|h|é)?){0,3}",
+    ) {
+        if let Some(duration) = parse_duration(&text) {
+            prop_assert_eq!(parse_duration(&format!("{}ns", duration.as_nanos())), Some(duration));
+        }
+    }
+
+    #[test]
+    fn any_value_leaves_a_usable_configuration(
+        key in "target|(stable-)?window|panic-(window|threshold)-percentage|max-scale-(up|down)-rate|activation-scale",
+        value in r"-?(0|1|7|100|\.5|e308|e-320|inf|NaN|4294967296|é){1,2}(s|m|h)?",
+        container_concurrency in 0..3_u32,
+    ) {
+        let pair = format!("{key}={value}");
+        let (config, faults) = Config::read(&settings(&pair, &pair, container_concurrency));
+        prop_assert!(faults.iter().all(|fault| fault.key.ends_with(key.as_str())));
+        prop_assert!(config.target.is_finite() && config.target >= MIN_TARGET);
+        prop_assert!((6..=3600).contains(&config.stable_seconds));
+        prop_assert!((1..=config.stable_seconds).contains(&config.panic_seconds));
+        prop_assert!(config.up_rate > 1.0 && config.down_rate > 1.0 && config.activation_scale >= 1);
+    }
 }
