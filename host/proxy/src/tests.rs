@@ -87,6 +87,16 @@ const PATIENCE: Duration = Duration::from_secs(30);
 const GET: &str = "GET / HTTP/1.1\r\nhost: app.test\r\n\r\n";
 const OK: &str = "HTTP/1.1 200 OK\r\ncontent-length: 4\r\n\r\ndone";
 
+/// The proxy closes a connection before it does its books, and on a thread of its own.
+async fn eventually(what: &str, holds: impl Fn() -> bool) {
+    let wait = async {
+        while !holds() {
+            tokio::task::yield_now().await;
+        }
+    };
+    timeout(PATIENCE, wait).await.expect(what);
+}
+
 struct Wire(TcpStream);
 
 impl Wire {
@@ -174,9 +184,7 @@ async fn unsent_request_moves_to_another_pod() {
     let closed = listen().await.1;
     rig.backend.set_pods([("dead".into(), closed)].into());
     let _client = rig.send("POST / HTTP/1.1\r\nhost: app.test\r\ncontent-length: 5\r\n\r\nwhole").await;
-    while rig.backend.take_demand().queued == 0 {
-        tokio::task::yield_now().await;
-    }
+    eventually("it is queued", || rig.backend.take_demand().queued > 0).await;
     rig.backend.set_pods([("dead".into(), closed), ("pod".into(), rig.app.local_addr().unwrap())].into());
     assert!(rig.accept().await.until("whole").await.ends_with("\r\n\r\nwhole"));
 }
@@ -210,7 +218,7 @@ async fn timeout_frees_the_slot_of_a_client_that_does_not_read() {
     let mut app = rig.accept().await;
     app.write("HTTP/1.1 200 OK\r\ncontent-length: 1000000000000\r\n\r\n").await;
     timeout(PATIENCE, async { while app.0.write_all(&[0; 1 << 16]).await.is_ok() {} }).await.unwrap();
-    assert!(!rig.backend.is_busy("pod"));
+    eventually("the slot is free", || !rig.backend.is_busy("pod")).await;
 }
 
 #[tokio::test]
@@ -222,7 +230,7 @@ async fn client_that_leaves_frees_its_slot() {
     let _next = rig.send(GET).await;
     drop(client);
     assert_eq!(app.head().await, "");
-    assert!(!rig.backend.requests.is_empty(), "it counts all the same");
+    eventually("it counts all the same", || !rig.backend.requests.is_empty()).await;
     assert!(rig.accept().await.head().await.starts_with("GET / "));
 }
 
