@@ -12,7 +12,9 @@ from timing import now_ms, stagger, until
 SECRETS = 1000
 SETTLED_SECONDS = 15
 # Leases are renewed for as long as anything runs.
-WRITE = re.compile(r'^apiserver_request_total\{(?!.*"leases").*verb="(?:POST|PUT|PATCH|APPLY|DELETE)".*\} (\S+)$', re.M)
+WRITE = re.compile(
+    r'^apiserver_request_total\{(?!.*"leases").*verb="(?:POST|PUT|PATCH|APPLY|DELETE)".*\} (\S+)$', re.MULTILINE
+)
 
 
 def writes() -> float:
@@ -70,7 +72,9 @@ def crowd(bench: Bench) -> list[Figure]:
             if not creation.done():
                 crowded.append(waited)
         creation.result()
-    return [Figure(f"first answer at zero, beside {bench.fleet:,} new Services", "ms", crowded, Reference("quiet", quiet))]
+    return [
+        Figure(f"first answer at zero, beside {bench.fleet:,} new Services", "ms", crowded, Reference("quiet", quiet))
+    ]
 
 
 def secrets(bench: Bench) -> list[Figure]:

@@ -9,8 +9,10 @@ from contextlib import closing
 from bench import Bench
 from figures import Figure, Reference
 from kubernetes import kubectl
+from processes import processor_us
 from timing import until
 from traffic import LOAD_SECONDS
+from warm import PROXY
 
 PROXY_PODS = "/api/v1/namespaces/knative-serving/pods?labelSelector=app.kubernetes.io/component=proxy"
 # The difference is smaller than that between two tries, so it takes many.
@@ -33,22 +35,28 @@ def metrics(bench: Bench) -> list[Figure]:
     site = bench.deploy("metrics", {"min-scale": "1", "max-scale": "1"})
     proxies = [pod["status"]["podIP"] for pod in bench.api.items(PROXY_PODS)]
 
-    def throughput(is_on: bool) -> float:
+    def measure(is_on: bool) -> tuple[float, float]:
         set_protocol(None if is_on else "none")
         until("the proxies follow", lambda: any("ebb_requests_total" in scrape(one) for one in proxies) == is_on)
+        before = processor_us(PROXY)
         with ThreadPoolExecutor(1) as pool:
             load = pool.submit(site.load, 32)
             for _ in range(LOAD_SECONDS if is_on else 0):
                 time.sleep(0.9)
                 for proxy in proxies:
                     scrape(proxy)
-            return load.result().per_second
+            rate = load.result().per_second
+        return rate, (processor_us(PROXY) - before) / (rate * LOAD_SECONDS)
 
-    tries: dict[bool, list[float]] = {True: [], False: []}
+    tries: dict[bool, list[tuple[float, float]]] = {True: [], False: []}
     try:
         for run in range(bench.runs * TRIES_FOR_EACH_RUN):
             for is_on in (True, False) if run % 2 else (False, True):
-                tries[is_on].append(throughput(is_on))
+                tries[is_on].append(measure(is_on))
     finally:
         set_protocol(None)
-    return [Figure("throughput, 32 connections", "req/s", tries[True], Reference("metrics off", tries[False]))]
+    (rate, cost), (rate_off, cost_off) = (zip(*tries[is_on], strict=True) for is_on in (True, False))
+    return [
+        Figure("throughput, 32 connections", "req/s", rate, Reference("metrics off", rate_off)),
+        Figure("processor time for a request", "µs", cost, Reference("metrics off", cost_off)),
+    ]

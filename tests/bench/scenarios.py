@@ -18,6 +18,7 @@ from timing import now_ms, stagger, until
 from warm import strain, warm
 
 BARE_POD = "a bare pod listens"
+ROLES = ("controller", "proxy", "operator")
 BURST_REQUESTS = 10
 BURST_REQUEST_MS = 5000
 # A burst is hardest for a policy that has seen nothing but quiet.
@@ -42,8 +43,10 @@ def time_beside_bare_pods(bench: Bench, name: str, action: Callable[[int], objec
 def memory(bench: Bench) -> list[Figure]:
     """Resident memory of the platform's pods with no Services, and of the helper in an app's pod."""
     idle = bench.resident_mib()
+    parts = [Figure(f"the {role}'s", "MiB", [private_kib(f"/ebb {role}") / 1024]) for role in ROLES]
     bench.deploy("memory", {"min-scale": "1"})
-    return [Figure("resident, idle", "MiB", [idle]), Figure("private, a helper", "KiB", [private_kib("/ebb-pod")])]
+    helper = Figure("private, a helper", "KiB", [private_kib("/ebb-pod")])
+    return [Figure("resident, idle", "MiB", [idle]), *parts, helper]
 
 
 def cold(bench: Bench) -> list[Figure]:
