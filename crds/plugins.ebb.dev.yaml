@@ -40,9 +40,7 @@ spec:
               configuration:
                 additionalProperties:
                   type: string
-                description: >-
-                  Given to the plugin, which checks it. For a policy, these are the defaults of
-                  its parameters.
+                description: Given to the plugin. For a policy, these are the defaults of its parameters.
                 type: object
               digest:
                 description: The component must have this digest, as `ebb plugin inspect` prints it.

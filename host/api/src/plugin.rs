@@ -32,7 +32,7 @@ pub struct PluginSpec {
     /// The component must have this digest, as `ebb plugin inspect` prints it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub digest: Option<String>,
-    /// Given to the plugin, which checks it. For a policy, these are the defaults of its parameters.
+    /// Given to the plugin. For a policy, these are the defaults of its parameters.
     #[serde(skip_serializing_if = "Entries::is_empty")]
     pub configuration: Entries,
     #[serde(skip_serializing_if = "Limits::is_empty")]

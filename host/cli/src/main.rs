@@ -41,20 +41,23 @@ enum Command {
     #[command(after_help = "Example:\n  source <(ebb completions bash)")]
     Completions { shell: clap_complete::Shell },
     /// Run the controller. The install does this.
+    #[command(hide = true)]
     Controller {
         /// The image that holds the pod helper, for new revisions.
         #[arg(long, value_name = "REF", env = "EBB_HELPER_IMAGE")]
         helper_image: String,
         /// Keeps plugins and their compiled code from one start to the next. Nothing else may write there.
-        #[arg(long, value_name = "DIR", env = "EBB_CACHE_DIR")]
+        #[arg(long, value_name = "DIR")]
         cache_dir: Option<PathBuf>,
         /// The cluster's DNS domain [default: from /etc/resolv.conf, or cluster.local]
         #[arg(long, value_name = "DOMAIN", env = "EBB_CLUSTER_DOMAIN")]
         cluster_domain: Option<String>,
     },
     /// Run the proxy. The install does this.
+    #[command(hide = true)]
     Proxy,
     /// Run the operator. The install does this.
+    #[command(hide = true)]
     Operator {
         #[command(flatten)]
         images: manifests::Images,

@@ -7,7 +7,7 @@ use crate::{
     config::rules,
     faults::Path,
     names,
-    plugin::{MetricEndpoint, Plugin, Source},
+    plugin::{Grant, MetricEndpoint, Plugin, Source},
 };
 
 pub fn check(plugin: &Plugin, root: &Path) {
@@ -27,6 +27,7 @@ pub fn check(plugin: &Plugin, root: &Path) {
     if let Some(time) = spec.limits.time.as_ref().filter(|_| spec.limits.time().is_none()) {
         path.field("limits.time").expected("a duration of at most 5s, such as 250ms", time);
     }
+    spec.grants.iter().enumerate().for_each(|(index, given)| grant(given, &path.field("grants").at(index)));
     for (index, given) in spec.metric_endpoints.iter().enumerate() {
         let path = path.field("metricEndpoints").at(index);
         endpoint(given, &path);
@@ -49,6 +50,19 @@ fn source(source: &Source, path: &Path) {
     }
     for (index, secret) in source.pull_secrets.iter().enumerate().filter(|(_, secret)| !names::is_host(&secret.name)) {
         path.field("pullSecrets").at(index).field("name").expected("the name of a Secret", &secret.name);
+    }
+}
+
+fn grant(grant: &Grant, path: &Path) {
+    if !grant.api_version.splitn(2, '/').all(names::is_host) {
+        path.field("apiVersion").expected("a version with its group, such as v1 or apps/v1", &grant.api_version);
+    }
+    if !grant.kind.starts_with(|first: char| first.is_ascii_uppercase()) {
+        path.field("kind").expected("a kind as a manifest spells it, such as Service", &grant.kind);
+    }
+    for (index, name) in grant.namespaces.iter().enumerate().filter(|(_, name)| *name != "*" && !names::is_label(name))
+    {
+        path.field("namespaces").at(index).expected("the name of a namespace, or *", name);
     }
 }
 

@@ -68,11 +68,14 @@ fn a_wrong_plugin_is_refused_with_every_fault() {
     let spec = json!({
         "source": {"image": "a", "file": "/a"}, "digest": "1", "limits": {"time": "1h"},
         "metricEndpoints": [{"name": "a", "url": "prometheus:9090"}],
+        "grants": [{"apiVersion": "v1", "kind": "services", "namespaces": ["a,b"]}],
     });
     let plugin = json!({"apiVersion": "ebb.dev/v1alpha1", "kind": "Plugin", "metadata": {"name": "a"}, "spec": spec});
     let refusal = Test::shared().kubectl("create").manifest(plugin).refusal();
-    for path in ["spec.source: ", "spec.digest: ", "spec.limits.time: ", "spec.metricEndpoints[0].url: "] {
-        assert!(refusal.contains(path), "{refusal}");
+    let paths =
+        ["source", "digest", "limits.time", "metricEndpoints[0].url", "grants[0].kind", "grants[0].namespaces[0]"];
+    for path in paths {
+        assert!(refusal.contains(&format!("spec.{path}: ")), "{refusal}");
     }
 }
 
