@@ -4,10 +4,18 @@ use serde_json::{Value, json};
 
 use crate::quantity;
 
+/// Maps of text, which are stored as they are given.
+const VERBATIM: [&str; 4] = ["annotations", "data", "labels", "nodeSelector"];
+
 /// Whether `found` says all that `wanted` does. The API server drops zero values and respells quantities.
 pub fn covers(found: &Value, wanted: &Value) -> bool {
     match (found, wanted) {
-        (_, Value::Object(fields)) => fields.iter().all(|(name, wanted)| covers(&found[name], wanted)),
+        (_, Value::Object(fields)) => fields.iter().all(|(name, wanted)| match wanted {
+            Value::Object(entries) if VERBATIM.contains(&&**name) && entries.values().all(Value::is_string) => {
+                entries.iter().all(|(key, text)| found[name][key] == *text)
+            }
+            _ => covers(&found[name], wanted),
+        }),
         (Value::Array(found), Value::Array(wanted)) => {
             found.len() == wanted.len() && found.iter().zip(wanted).all(|(found, wanted)| covers(found, wanted))
         }
@@ -35,5 +43,12 @@ mod tests {
         ] {
             assert!(!covers(&found, &wanted), "{found}");
         }
+    }
+
+    #[test]
+    fn an_empty_entry_is_an_entry() {
+        let wanted = json!({"data": {"example.com": ""}});
+        assert!(covers(&json!({"data": {"example.com": "", "other": "a"}}), &wanted));
+        assert!(!covers(&json!({}), &wanted));
     }
 }

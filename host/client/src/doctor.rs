@@ -61,6 +61,7 @@ pub async fn run(Options { target }: Options) -> anyhow::Result<()> {
         checks.insert(0, ("pods", system::pods(client).await));
         checks.extend([
             ("rbac", system::rights(client).await),
+            ("install", system::operator(client).await),
             ("gateway", network::gateways(client).await),
             ("domain", network::domain(client).await),
             ("dns", network::dns(client).await),

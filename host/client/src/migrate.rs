@@ -6,6 +6,7 @@ use std::path::PathBuf;
 
 use anyhow::ensure;
 use ebb_api::SYSTEM_NAMESPACE;
+use k8s_openapi::api::core::v1::Namespace;
 use kube::{
     Api,
     api::{ApiResource, DynamicObject, GroupVersionKind, ListParams},
@@ -78,6 +79,11 @@ fn text(value: &Value) -> &str {
 
 async fn from_cluster(target: &Target) -> anyhow::Result<Vec<(String, Value)>> {
     let (client, chosen) = (target.connect().await?, target.namespace.as_deref());
+    if let Some(name) = chosen {
+        let found = Api::<Namespace>::all(client.clone()).get_opt(name).await;
+        // A user of one namespace may have no right to ask.
+        ensure!(!matches!(found, Ok(None)), "there is no namespace {name}");
+    }
     let mut objects = Vec::new();
     for (group, version, kind, namespace) in [
         ("", "v1", "ConfigMap", Some(SYSTEM_NAMESPACE)),

@@ -73,8 +73,8 @@ impl Applier<'_> {
     pub async fn prune(&mut self, wanted: &[Id], ledger: &mut Ledger) -> Result<(), Verdict> {
         let known = ledger.inventory.objects.iter().rev().map(|entry| entry.id.clone());
         for id in Vec::from_iter(known.filter(|id| !wanted.contains(id))) {
-            let is_kept =
-                LASTING.contains(&&*id.kind) || id.group() == "serving.knative.dev" || self.kept.contains(&id);
+            let is_needed = wanted.iter().chain(self.kept).any(|other| other.meets(&id, self.namespace));
+            let is_kept = is_needed || LASTING.contains(&&*id.kind) || id.group() == "serving.knative.dev";
             if let Some(api) = self.api(&id).await?.filter(|_| !is_kept) {
                 match api.delete(&id.name, &DeleteParams::background()).await {
                     Err(kube::Error::Api(status)) if status.is_not_found() => {}

@@ -11,6 +11,8 @@ pub struct Draft {
     pub objects: Vec<Value>,
     /// A line for each setting that is not applied, with the reason.
     pub notes: Vec<String>,
+    /// For the objects that state none.
+    namespace: &'static str,
     /// The name here of what Knative has under another.
     alias: fn(&str) -> Option<&'static str>,
     /// Which setting has written to each place.
@@ -18,15 +20,21 @@ pub struct Draft {
 }
 
 impl Draft {
-    pub(crate) fn new(alias: fn(&str) -> Option<&'static str>) -> Self {
-        Self { objects: Vec::new(), notes: Vec::new(), alias, writers: BTreeMap::new() }
+    pub(crate) fn new(namespace: &'static str, alias: fn(&str) -> Option<&'static str>) -> Self {
+        Self { objects: Vec::new(), notes: Vec::new(), namespace, alias, writers: BTreeMap::new() }
     }
 
     /// Replaces an earlier object of the same kind and name, and returns its index.
-    pub(crate) fn add(&mut self, object: Value) -> usize {
+    pub(crate) fn add(&mut self, mut object: Value) -> usize {
         let id = Id::of(&object);
-        let index = self.objects.iter().position(|other| Id::of(other) == id).unwrap_or(self.objects.len());
-        self.objects.splice(index..(index + 1).min(self.objects.len()), [object]);
+        let Some(index) = self.objects.iter().position(|other| Id::of(other).meets(&id, self.namespace)) else {
+            self.objects.push(object);
+            return self.objects.len() - 1;
+        };
+        if let Some(namespace) = self.objects[index]["metadata"].get("namespace") {
+            *object::slot(&mut object, "metadata.namespace", &[]) = namespace.clone();
+        }
+        self.objects[index] = object;
         index
     }
 

@@ -88,7 +88,7 @@ impl<'a> Eventing<'a> {
     }
 
     pub fn draft(&self, downloaded: Vec<Value>) -> Result<Draft, String> {
-        let (spec, mut draft) = (self.spec, Draft::new(|_| None));
+        let (spec, mut draft) = (self.spec, Draft::new(NAMESPACE, |_| None));
         overrides::check(&spec.common)?;
         draft.extend(downloaded);
         for name in spec.source.keys().filter(|name| SOURCES.iter().all(|(known, ..)| known != name)) {
@@ -129,7 +129,8 @@ fn images(draft: &mut Draft, registry: &Registry) {
         let parent = object::name(workload).to_owned();
         for container in object::containers_mut(workload) {
             let name = object::text(&container["name"]);
-            let default = (!registry.default.is_empty()).then(|| registry.default.replace("${NAME}", name));
+            let default =
+                (!registry.default.is_empty()).then(|| registry.default.replace("${NAME}", image_name(container)));
             if let Some(image) = find(&format!("{parent}/{name}")).or(find(name)).or(default) {
                 container["image"] = image.into();
             }
@@ -146,6 +147,12 @@ fn images(draft: &mut Draft, registry: &Registry) {
     unused
         .keys()
         .for_each(|key| draft.ignore(&format!("registry.override[{key}]"), "there is no such container or variable"));
+}
+
+/// The last part of the image's path. Containers of different programs share a name.
+fn image_name(container: &Value) -> &str {
+    let last = object::text(&container["image"]).rsplit_once('/').and_then(|(_, last)| last.split(['@', ':']).next());
+    last.unwrap_or(object::text(&container["name"]))
 }
 
 fn broker_class(draft: &mut Draft, class: &str) -> Result<(), String> {
@@ -179,6 +186,17 @@ mod tests {
         );
         assert!(found[4].ends_with("/knative-extensions/eventing-ceph/releases/download/knative-v1.22.0/ceph.yaml"));
         assert_eq!(found[11], "https://example.com/1.22/more.yaml");
+    }
+
+    #[test]
+    fn the_default_image_is_named_after_the_original() {
+        let spec = read_spec(&json!({"spec": {"registry": {"default": "mirror.example/${NAME}:1"}}})).unwrap();
+        let containers =
+            json!([{"name": "dispatcher", "image": "a.example:1/cmd/mtping@sha256:00"}, {"name": "own", "image": "b"}]);
+        let workload = json!({"kind": "Deployment", "spec": {"template": {"spec": {"containers": containers}}}});
+        let draft = Eventing::new(&spec).unwrap().draft(vec![workload]).unwrap();
+        let images = Vec::from_iter(object::containers(&draft.objects[0]).iter().map(|one| &one["image"]));
+        assert_eq!(images, ["mirror.example/mtping:1", "mirror.example/own:1"]);
     }
 
     #[test]

@@ -37,6 +37,15 @@ impl Id {
     pub fn group(&self) -> &str {
         self.api_version.split_once('/').map_or("", |(group, _)| group)
     }
+
+    /// Whether the two name one object, where one that states no namespace goes to `default`.
+    pub fn meets(&self, other: &Self, default: &str) -> bool {
+        let placed = |id: &Self| match id.namespace.is_empty() {
+            true => Self { namespace: default.into(), ..id.clone() },
+            false => id.clone(),
+        };
+        self.name == other.name && placed(self) == placed(other)
+    }
 }
 
 /// An object is the same in every version of its API.

@@ -235,11 +235,17 @@ pub struct InstallStatus {
 /// The spec of a resource, which may have none. The error names the field.
 pub fn read_spec<S: Serialize + DeserializeOwned>(resource: &Value) -> Result<S, String> {
     let given = Some(&resource["spec"]).filter(|spec| !spec.is_null()).map_or(json!({}), Value::clone);
-    let spec = serde_path_to_error::deserialize(&given).map_err(|error| match error.path().to_string().as_str() {
-        "." => format!("spec: {}", error.inner()),
-        _ => format!("spec.{error}"),
-    })?;
+    // A fault in a flattened part has no path, so that part is read alone first.
+    read::<Common>(&given)?;
+    let spec: S = read(&given)?;
     let faults = ebb_api::faults::Faults::default();
     faults.root().field("spec").refuse_unknown(&given, &json!(spec));
     faults.into_result().map(|()| spec).map_err(|faults| faults.to_string())
+}
+
+fn read<S: DeserializeOwned>(spec: &Value) -> Result<S, String> {
+    serde_path_to_error::deserialize(spec).map_err(|error| match error.path().to_string().as_str() {
+        "." => format!("spec: {}", error.inner()),
+        _ => format!("spec.{error}"),
+    })
 }

@@ -62,7 +62,7 @@ impl<'a> Serving<'a> {
 
     /// `downloaded` are the objects at [`Self::urls`]. `class` is for a spec that names no ingress.
     pub fn draft(&self, downloaded: Vec<Value>, class: Option<&str>) -> Result<Draft, String> {
-        let (spec, common, mut draft) = (self.spec, &self.spec.common, Draft::new(alias));
+        let (spec, common, mut draft) = (self.spec, &self.spec.common, Draft::new(SYSTEM_NAMESPACE, alias));
         overrides::check(common)?;
         if let Some(theirs) = downloaded.iter().find(|one| is_knatives(one)) {
             return Err(format!(

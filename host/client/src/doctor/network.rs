@@ -10,11 +10,12 @@ use ebb_api::{
     Entries, SYSTEM_NAMESPACE,
     config::Config,
     ingress::{CLASS_SUFFIX, EBB_CLASS, Ingress, Visibility},
+    pod::Pod,
     status::Reported,
 };
 use ebb_cache::Key;
 use k8s_openapi::api::core::v1::{ConfigMap, Service};
-use kube::{Api, Client, api::ListParams};
+use kube::{Api, Client, api::ListParams, core::Selector};
 use tokio::{net::lookup_host, time::timeout};
 
 use super::{Finding, Findings, fault, faults_or, good, unknown};
@@ -54,6 +55,12 @@ async fn service(client: &Client, key: &Key) -> kube::Result<Option<Service>> {
     Api::namespaced(client.clone(), &key.namespace).get_opt(&key.name).await
 }
 
+async fn lacks_pods(client: &Client, key: &Key, service: &Service) -> kube::Result<bool> {
+    let Some(selector) = service.spec.as_ref().and_then(|spec| spec.selector.clone()) else { return Ok(false) };
+    let chosen = ListParams::default().labels_from(&Selector::from_iter(selector));
+    Ok(!Api::<Pod>::namespaced(client.clone(), &key.namespace).list(&chosen).await?.iter().any(Pod::is_ready))
+}
+
 /// Those of its load balancer, each an IP address or a name.
 fn addresses(service: &Service) -> Vec<String> {
     let balancers = service.status.as_ref().and_then(|status| status.load_balancer.as_ref()?.ingress.as_ref());
@@ -78,6 +85,10 @@ pub async fn gateways(client: &Client) -> Findings {
             ));
             continue;
         };
+        if lacks_pods(client, &key, &service).await? {
+            let fix = format!("Start the gateway, or correct the selector: `kubectl -n {} get pods`.", key.namespace);
+            findings.push(fault(format!("The Service {key} has no ready pod."), fix));
+        }
         let kind = service.spec.as_ref().and_then(|spec| spec.type_.as_deref()).unwrap_or_default();
         findings.push(match addresses(&service).join(", ") {
             none if none.is_empty() && kind == "LoadBalancer" => fault(

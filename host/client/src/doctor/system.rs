@@ -2,7 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use ebb_api::{SYSTEM_NAMESPACE, keys, plugin::Plugin, pod::Pod, serving::Service, status::Reported};
+use ebb_api::{
+    SYSTEM_NAMESPACE, keys,
+    plugin::Plugin,
+    pod::Pod,
+    serving::Service,
+    status::{READY, Reported, Status},
+};
+use ebb_cache::Key;
 use ebb_operator::Install;
 use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::api::{
@@ -11,13 +18,15 @@ use k8s_openapi::api::{
 };
 use kube::{
     Api, Client, ResourceExt,
-    api::{ApiResource, DynamicObject, ListParams, PostParams},
+    api::{ApiResource, DynamicObject, GroupVersionKind, ListParams, PostParams},
 };
+use serde::Deserialize;
 use serde_json::json;
 
 use super::{Findings, fault, faults_or, good};
 
-const REINSTALL: &str = "Apply the install again: ebb manifests --image IMAGE | kubectl apply --server-side -f -";
+const REINSTALL: &str = "Apply the install again: ebb manifests --image IMAGE | kubectl apply --server-side -f - \
+    (with a KnativeServing, add --only-operator)";
 
 const COMPONENTS: [&str; 2] = ["controller", "proxy"];
 
@@ -91,6 +100,30 @@ pub async fn plugins(client: &Client) -> Findings {
         .is_empty()
         .then(|| fault("There is no Plugin.", "The controller creates the bundled ones; read its log."));
     Ok(faults_or(broken.chain(none).collect(), format!("All {} are loaded.", plugins.len())))
+}
+
+pub async fn operator(client: &Client) -> Findings {
+    let (mut faults, mut count) = (Vec::new(), 0);
+    for kind in ["KnativeServing", "KnativeEventing"] {
+        let resource = ApiResource::from_gvk(&GroupVersionKind::gvk("operator.knative.dev", "v1beta1", kind));
+        let all = match Api::<DynamicObject>::all_with(client.clone(), &resource).list(&ListParams::default()).await {
+            Err(kube::Error::Api(status)) if status.code == 404 => continue,
+            list => list?.items,
+        };
+        count += all.len();
+        for one in all {
+            let (key, status) = (Key::of(&one), Status::deserialize(&one.data["status"]).unwrap_or_default());
+            let ready = status.verdict(READY);
+            if one.data["status"]["observedGeneration"].as_i64() != one.metadata.generation {
+                let fix =
+                    format!("See that it runs: `kubectl -n {SYSTEM_NAMESPACE} describe deployment ebb-operator`.");
+                faults.push(fault(format!("The operator has not read the {kind} {key}."), fix));
+            } else if !ready.is_true() {
+                faults.push(fault(format!("The {kind} {key} is not ready: {}.", ready.reason), ready.message));
+            }
+        }
+    }
+    Ok(faults_or(faults, if count == 0 { "The operator has no resource." } else { "The operator has applied all." }))
 }
 
 /// Asks for each right that this release's install gives.

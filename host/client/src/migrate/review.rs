@@ -1,5 +1,7 @@
 //! What ebb's admission would say to objects that were written for Knative, and what it would do differently.
 
+use std::collections::BTreeMap;
+
 use ebb_api::{
     Entries, SYSTEM_NAMESPACE,
     autoscaling::policy_name,
@@ -36,9 +38,16 @@ pub struct Finding {
     pub message: String,
 }
 
+/// The config maps so far. A KnativeServing adds its entries to theirs.
+#[derive(Default)]
+struct Settings {
+    maps: BTreeMap<String, Entries>,
+    config: Config,
+}
+
 /// Returns how many of the objects are Knative Serving's.
 pub fn all(objects: &[(String, Value)], findings: &mut Vec<Finding>) -> usize {
-    let (mut config, mut checked) = (Config::default(), 0);
+    let (mut known, mut checked) = (Settings::default(), 0);
     let mut review = |place: &str, check: &mut dyn FnMut(&Faults) -> bool| {
         let faults = Faults::default();
         checked += usize::from(check(&faults));
@@ -49,16 +58,19 @@ pub fn all(objects: &[(String, Value)], findings: &mut Vec<Finding>) -> usize {
     };
     // The settings come first, since they decide what else is admitted.
     for (place, object) in objects {
-        review(place, &mut |faults| settings(object, &mut config, &faults.root()));
+        review(place, &mut |faults| settings(object, &mut known, &faults.root()));
     }
     for (place, object) in objects {
-        review(place, &mut |faults| resource(object.clone(), &config, faults));
+        review(place, &mut |faults| resource(object.clone(), &known.config, faults));
     }
     checked
 }
 
-fn settings(object: &Value, config: &mut Config, root: &Path) -> bool {
+fn settings(object: &Value, known: &mut Settings, root: &Path) -> bool {
     if object["kind"] == "KnativeServing" {
+        if !["", SYSTEM_NAMESPACE].contains(&text(&object["metadata"]["namespace"])) {
+            root.warn(format_args!("metadata.namespace: it counts only in {SYSTEM_NAMESPACE}, where ebb runs"));
+        }
         let install = Install { image: "ebb".into(), envoy_image: "envoy".into() };
         let drafted = ebb_operator::read_spec(object).and_then(|spec| {
             let serving = Serving::new(&install, &spec)?;
@@ -72,24 +84,28 @@ fn settings(object: &Value, config: &mut Config, root: &Path) -> bool {
             Ok(draft) => {
                 draft.notes.iter().for_each(|note| root.warn(note));
                 // The notes say it all already.
-                draft.objects.iter().for_each(|one| _ = map(one, config, &Faults::default().root()));
+                draft.objects.iter().for_each(|one| _ = map(one, known, &Faults::default().root()));
             }
             Err(cause) => cause.lines().for_each(|fault| refuse(root, fault)),
         }
         return true;
     }
-    map(object, config, root)
+    map(object, known, root)
 }
 
-fn map(object: &Value, config: &mut Config, root: &Path) -> bool {
+fn map(object: &Value, known: &mut Settings, root: &Path) -> bool {
     let (name, namespace) = (text(&object["metadata"]["name"]), text(&object["metadata"]["namespace"]));
     if object["kind"] != "ConfigMap" || !MAPS.contains(&name) || !["", SYSTEM_NAMESPACE].contains(&namespace) {
         return false;
     }
     let Some(data) = read::<Option<Entries>>(&object["data"], &root.field("data")) else { return true };
     let data = data.unwrap_or_default();
-    match config.with_map(name, &data) {
-        Ok(changed) => *config = changed,
+    let merged = Entries::from_iter(known.maps.get(name).cloned().into_iter().flatten().chain(data.clone()));
+    match known.config.with_map(name, &merged) {
+        Ok(changed) => {
+            known.config = changed;
+            known.maps.insert(name.into(), merged);
+        }
         Err(faults) => faults.to_string().lines().for_each(|fault| refuse(root, fault)),
     }
     Config::warnings(name, &data).iter().for_each(|warning| root.warn(warning));
@@ -204,8 +220,9 @@ mod tests {
         let flags = json!({"kubernetes.podspec-nodeselector": "enabled"});
         let map = json!({"kind": "ConfigMap", "metadata": {"name": "config-features"}, "data": flags});
         let resource = json!({"kind": "KnativeServing", "spec": {"config": {"features": flags}}});
+        let plain = json!({"kind": "KnativeServing"});
         for settings in [map, resource] {
-            assert_eq!(findings(&[placed.clone(), settings]), [""; 0]);
+            assert_eq!(findings(&[placed.clone(), settings, plain.clone()]), [""; 0]);
         }
     }
 

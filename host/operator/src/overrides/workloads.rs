@@ -27,7 +27,10 @@ pub fn apply(draft: &mut Draft, spec: &Common) {
             helper(draft, workload, &setting);
         } else if let Some(index) = draft.resolve(WORKLOADS, &workload.name, &setting) {
             change(draft, index, workload, &setting);
-            if let Some(count) = workload.replicas {
+            if workload.replicas == Some(0) && object::name(&draft.objects[index]) != workload.name {
+                let why = format!("it would stop {}, which does more", object::name(&draft.objects[index]));
+                draft.ignore(&format!("{setting}.replicas"), &why);
+            } else if let Some(count) = workload.replicas {
                 scale(draft, index, count, &setting);
                 counts.insert(index, count);
             }

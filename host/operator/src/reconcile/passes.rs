@@ -117,7 +117,12 @@ impl Operator {
         // Eventing's controllers change some of its objects, and must not be fought.
         let is_configured = |one: &Value| {
             let names = [object::name(one), object::name(one).trim_start_matches("config-")];
-            object::kind(one) == "ConfigMap" && names.iter().any(|name| spec.common.config.contains_key(*name))
+            let mut workloads = spec.common.workloads.iter().chain(&spec.common.deployments);
+            match object::kind(one) {
+                "ConfigMap" => names.iter().any(|name| spec.common.config.contains_key(*name)),
+                "Deployment" => workloads.any(|workload| workload.name == names[0] && workload.replicas == Some(0)),
+                _ => false,
+            }
         };
         let outcome = self.applier(eventing::NAMESPACE, &is_configured, &[]).apply(draft.objects, ledger).await;
         conclude(outcome, eventing.version(), urls, ledger, report)

@@ -7,7 +7,7 @@ use crate::{
     draft::Draft,
     install::Install,
     object::{self, POD},
-    resource::{Gateway, Ingresses, KnativeServingSpec, Kourier},
+    resource::{Gateway, Ingresses, Istio, KnativeServingSpec, Kourier},
 };
 
 pub const CLASSES: [&str; 5] = ["ebb", "contour", "gateway-api", "istio", "kourier"];
@@ -38,6 +38,14 @@ pub fn add(draft: &mut Draft, install: &Install, spec: &KnativeServingSpec, fall
         draft.note(format!("spec.ingress.{class}: is not enabled, so the default class has no gateway"));
     }
     let settings = spec.ingress.clone().unwrap_or_default();
+    for (class, given, plain) in [
+        ("istio", json!(settings.istio), json!(Istio::default())),
+        ("kourier", json!(settings.kourier), json!(Kourier::default())),
+    ] {
+        if given != plain && !enabled.contains(&class) {
+            draft.ignore(&format!("ingress.{class}"), "it is not enabled");
+        }
+    }
     if enabled.contains(&"kourier") {
         kourier(draft, install, &settings.kourier);
     }

@@ -118,6 +118,7 @@ fn faults_are_named_by_their_place() {
         (json!({"ingress": {"istio": {"enabled": "yes"}}}), "spec.ingress.istio.enabled: "),
         (json!({"config": {"gc": {"max-non-active-revisions": "many"}}}), "config-gc[max-non-active-revisions]: "),
         (json!({"controller-custom-certs": {"type": "File", "name": "a"}}), "spec.controller-custom-certs.type: "),
+        (json!({"workloads": [{"name": "a", "replicas": "two"}]}), "spec.workloads[0].replicas: "),
         (json!({"clusterProfileRef": {"name": "a"}}), "spec.clusterProfileRef: "),
     ] {
         let refusal = refusal(spec);
@@ -133,4 +134,29 @@ fn manifests_replace_the_install_but_may_not_be_knatives() {
     let mut theirs = odd;
     theirs["metadata"]["labels"] = json!({"app.kubernetes.io/name": "knative-serving"});
     assert!(drafted_with(spec, vec![theirs], None).err().unwrap().contains("Knative's own Deployment controller"));
+}
+
+#[test]
+fn turning_off_a_part_of_knative_stops_nothing() {
+    let draft = drafted(json!({"workloads": [{"name": "autoscaler-hpa", "replicas": 0}]}));
+    assert_ne!(draft.get("Deployment", CONTROLLER)["spec"]["replicas"], 0);
+    assert!(draft.notes[0].starts_with("spec.workloads[autoscaler-hpa].replicas: has no effect"));
+}
+
+#[test]
+fn settings_of_a_gateway_that_is_not_enabled_are_reported() {
+    let draft = drafted(json!({"ingress": {"kourier": {"service-type": "NodePort"}, "istio": {"enabled": false}}}));
+    assert_eq!(draft.notes, ["spec.ingress.kourier: has no effect: it is not enabled"]);
+}
+
+#[test]
+fn an_object_with_no_namespace_replaces_ours() {
+    let map = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "config-domain"}, "data": {"a.example": ""}});
+    let draft = drafted_with(json!({}), vec![map], None).unwrap();
+    assert_eq!(draft.objects.len(), drafted(json!({})).objects.len());
+    let found = draft.get("ConfigMap", "config-domain");
+    assert_eq!(
+        (&found["metadata"]["namespace"], &found["data"]),
+        (&json!(SYSTEM_NAMESPACE), &json!({"a.example": ""}))
+    );
 }

@@ -34,6 +34,7 @@ fn each_fault_is_found_with_its_fix() {
         ("webhook", "ok", "defaults"),
         ("plugins", "ok", "loaded"),
         ("rbac", "ok", "rights"),
+        ("install", "ok", "no resource"),
         ("domain", "ok", "example.com"),
         ("gateway", "fault", "knative-serving/ebb has no address"),
         ("dns", "fault", "example.com does not resolve"),
@@ -48,6 +49,7 @@ fn each_fault_is_found_with_its_fix() {
     let broken = json!({"apiVersion": "v1", "kind": "List", "items": [
         {"apiVersion": "admissionregistration.k8s.io/v1", "kind": "ValidatingWebhookConfiguration", "metadata": metadata, "webhooks": [hook]},
         {"apiVersion": "ebb.dev/v1alpha1", "kind": "Plugin", "metadata": metadata, "spec": {"source": {"configMap": {"name": "absent", "key": "a"}}}},
+        {"apiVersion": "operator.knative.dev/v1beta1", "kind": "KnativeServing", "metadata": {"name": "astray", "namespace": test.name}},
     ]});
     let undone = broken.clone();
     let _undo = system::Undo::by(move || {
@@ -64,6 +66,7 @@ fn each_fault_is_found_with_its_fix() {
         ("webhook", "fault", "left.example.com"),
         ("plugins", "fault", "absent"),
         ("rbac", "fault", "ebb-proxy may not get secrets"),
+        ("install", "fault", "astray is not ready: Ignored"),
         ("domain", "fault", "no domain"),
     ]);
 }
