@@ -249,9 +249,7 @@ async fn owner_takes_requests_only_from_proxies() {
     assert!(!app.head().await.contains("ebb-revision"));
     app.write(OK).await;
     assert!(client.until("done").await.ends_with("done"));
-    while front.backend.requests.is_empty() {
-        tokio::task::yield_now().await;
-    }
+    eventually("it is counted", || !front.backend.requests.is_empty()).await;
     assert!(owner.backend.requests.is_empty(), "a request counts once");
 
     front.backend.set_peers(vec![Endpoint::new(listen().await.1)], None);
@@ -273,6 +271,7 @@ async fn proxy_that_is_leaving_says_which_slots_it_uses_and_one_that_is_gone_has
     assert_eq!(ask(&rig.backend.key).await, [("pod".into(), 1)].into());
     app.write(OK).await;
     assert!(client.until("done").await.ends_with("done"));
+    eventually("the slot is free", || !rig.backend.is_busy("pod")).await;
     assert_eq!(ask(&rig.backend.key).await, [].into());
 }
 

@@ -68,7 +68,7 @@ fn a_wrong_plugin_is_refused_with_every_fault() {
     let spec = json!({
         "source": {"image": "a", "file": "/a"}, "digest": "1", "limits": {"time": "1h"},
         "metricEndpoints": [{"name": "a", "url": "prometheus:9090"}],
-        "grants": [{"apiVersion": "v1", "kind": "services", "namespaces": ["a,b"]}],
+        "grants": [{"apiVersion": "v1", "kind": "services", "access": "Read", "namespaces": ["a,b"]}],
     });
     let plugin = json!({"apiVersion": "ebb.dev/v1alpha1", "kind": "Plugin", "metadata": {"name": "a"}, "spec": spec});
     let refusal = Test::shared().kubectl("create").manifest(plugin).refusal();
