@@ -9,6 +9,7 @@ pub mod defaults;
 pub mod domains;
 pub mod drift;
 pub mod faults;
+pub mod image;
 pub mod ingress;
 pub mod keys;
 pub mod names;

@@ -44,7 +44,7 @@ impl FromStr for Source {
                 Ok(Self::File { path: path.into(), sha256: sha256.map(Into::into) })
             }
             None if !is_path(image)
-                && let Ok(reference) = image.parse() =>
+                && let Ok(reference) = crate::image::parse(image) =>
             {
                 Ok(Self::Registry(reference))
             }

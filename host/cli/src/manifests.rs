@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, anyhow, bail};
+use ebb_api::{SYSTEM_NAMESPACE, image};
 use ebb_client::{manifests, output};
 use ebb_operator::{CLASSES, Downloads, Install, KnativeServingSpec, Serving};
-use oci_spec::distribution::Reference;
 use serde_json::Value;
 
 const ENVOY: &str = "envoyproxy/envoy:v1.40.2";
@@ -39,7 +39,8 @@ pub struct Options {
     /// Leave out the operator, which serves KnativeServing and KnativeEventing.
     #[arg(long)]
     no_operator: bool,
-    /// Leave out what the operator writes. This is the upgrade of a cluster that has a KnativeServing.
+    /// Print only the operator and what it cannot write: definitions, roles and webhooks. This upgrades a cluster
+    /// that has a KnativeServing.
     #[arg(long, conflicts_with_all = ["no_operator", "file", "ingress"])]
     only_operator: bool,
     /// Make the operator a cluster administrator, which KnativeEventing needs.
@@ -47,10 +48,8 @@ pub struct Options {
     operator_admin: bool,
 }
 
-fn image(text: &str) -> Result<String, String> {
-    text.parse::<Reference>()
-        .map(|_| text.into())
-        .map_err(|error| format!("{error}; write it like example.com/ebb:0.1.0"))
+fn image(text: &str) -> Result<String, image::Malformed> {
+    image::parse(text).map(|_| text.into())
 }
 
 pub async fn render(options: Options) -> anyhow::Result<String> {
@@ -75,6 +74,9 @@ fn read(file: PathBuf) -> anyhow::Result<KnativeServingSpec> {
     let mut found = manifests::read(std::slice::from_ref(&file))?;
     found.retain(|manifest| manifest.kind.kind == "KnativeServing");
     let [resource] = &found[..] else { bail!("{} must hold one KnativeServing, not {}", file.display(), found.len()) };
+    if resource.namespace.as_ref().is_some_and(|namespace| namespace != SYSTEM_NAMESPACE) {
+        output::remark(format_args!("warning: metadata.namespace: has no effect: ebb runs in {SYSTEM_NAMESPACE}"));
+    }
     ebb_operator::read_spec(&resource.object).map_err(|cause| anyhow!(cause)).context(resource.origin.clone())
 }
 

@@ -52,7 +52,7 @@ impl Resolver {
             let reference: Reference = match image.parse() {
                 Ok(Source::Hello) => return Ok(None),
                 Ok(Source::File { .. }) => anyhow::bail!("only `ebb up` reads files; push the component to a registry"),
-                _ => image.parse()?,
+                _ => ebb_api::image::parse(image)?,
             };
             if reference.digest().is_some() {
                 return Ok(Some(image.to_owned()));

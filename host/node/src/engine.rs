@@ -21,7 +21,6 @@ pub use eraser::run_eraser;
 use futures::{TryStreamExt, future::join_all};
 use k8s_openapi::api::core::v1::Container;
 pub use network::{CHECK_PERIOD, Network, run_relay};
-use oci_spec::distribution::Reference;
 pub use order::{Mount, Order};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -201,7 +200,7 @@ impl Engine {
         if container.image_pull_policy.as_deref() == Some("Never") {
             bail!("The engine does not have it, and imagePullPolicy is Never.");
         }
-        let reference: Reference = image.parse()?;
+        let reference = ebb_api::image::parse(image)?;
         let mut outcome = Ok(());
         for login in keyring.await?.logins(&reference).matching.into_iter().map(Some).chain([None]) {
             let credentials = login.map(|login| DockerCredentials {

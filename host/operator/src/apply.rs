@@ -139,10 +139,12 @@ impl Applier<'_> {
                 continue;
             };
             match api.patch(&id.name, &PatchParams::apply(OPERATOR).force(), &Patch::Apply(object)).await {
-                Ok(_) => ledger.inventory.record(id, hash),
+                Ok(_) => {
+                    ledger.inventory.record(id, hash);
+                    tracing::info!("applied the {id}");
+                }
                 Err(error) => outcome = outcome.and(Err(refused(id, error))),
             }
-            tracing::debug!("applied the {id}");
         }
         ledger.save().await.map_err(retrying).and(outcome)
     }

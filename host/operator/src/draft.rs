@@ -58,7 +58,8 @@ impl Draft {
         if found.is_none() {
             let known = self.objects.iter().filter(|one| kinds.contains(&object::kind(one))).map(object::name);
             let known = Vec::from_iter(known).join(", ");
-            self.ignore(setting, &format!("there is no such {}, only {known}", kinds[0]));
+            let others = if known.is_empty() { known } else { format!(", only {known}") };
+            self.ignore(setting, &format!("there is no such {}{others}", kinds[0]));
         }
         found
     }

@@ -14,10 +14,13 @@ use crate::{
 const BUDGET: &str = "PodDisruptionBudget";
 
 pub fn check(spec: &Common) -> Result<(), String> {
-    match spec.cluster_profile_ref {
-        Some(_) => Err("spec.clusterProfileRef: the operator installs only on its own cluster".into()),
-        None => Ok(()),
+    if spec.cluster_profile_ref.is_some() {
+        return Err("spec.clusterProfileRef: the operator installs only on its own cluster".into());
     }
+    if spec.high_availability.as_ref().is_some_and(|wanted| wanted.replicas == Some(0)) {
+        return Err("spec.high-availability.replicas: must be at least 1".into());
+    }
+    Ok(())
 }
 
 pub fn config(draft: &mut Draft, spec: &Common) {
@@ -53,8 +56,12 @@ fn services(draft: &mut Draft, spec: &Common) {
         let behind = Vec::from_iter((0..draft.objects.len()).filter(is_behind));
         for (key, value) in &service.selector {
             // A new key would leave the Service with no pods. A new value is meant to choose other pods.
-            if draft.objects[index]["spec"]["selector"][key].is_null() {
+            let (name, current) = (object::name(&draft.objects[index]), &draft.objects[index]["spec"]["selector"][key]);
+            if current.is_null() {
                 behind.iter().for_each(|one| draft.set(*one, "spec.template.metadata.labels", &[key], value, &setting));
+            } else if name != service.name && current != value {
+                draft.ignore(&format!("{setting}.selector[{key}]"), &format!("it would take {name} from ebb's pods"));
+                continue;
             }
             draft.set(index, "spec.selector", &[key], value, &setting);
         }

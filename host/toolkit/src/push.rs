@@ -19,7 +19,7 @@ pub struct Options {
     /// A component.
     plugin: PathBuf,
     /// Where to store it, with a tag.
-    #[arg(value_name = "REF")]
+    #[arg(value_name = "REF", value_parser = ebb_api::image::parse)]
     image: Reference,
     /// How to print the result.
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]

@@ -1,7 +1,6 @@
 //! One container, apart from its probes and mounts.
 
 use k8s_openapi::api::core::v1::{Container, ContainerPort, ResourceRequirements, SecurityContext};
-use oci_spec::distribution::Reference;
 
 use super::fields::{Mask, exactly_one, needs};
 use crate::{config::Features, faults::Path, names, pod::HELPER_CONTAINER, quantity, wasm::Source};
@@ -59,7 +58,7 @@ const SECURITY: Mask = Mask {
 
 pub fn check_image(container: &Container, path: &Path) {
     match container.image.as_deref().unwrap_or_default() {
-        image if image.is_empty() || image.parse::<Reference>().is_ok() => {}
+        image if image.is_empty() || crate::image::parse(image).is_ok() => {}
         image if image.parse::<Source>().is_ok() || image.ends_with(".wasm") => {
             path.field("image").refuse("is a Wasm component; add `runtimeClassName: wasm` beside `containers`");
         }

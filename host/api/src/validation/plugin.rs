@@ -1,7 +1,7 @@
 //! What can be known of a Plugin before it is loaded.
 
 use kube::ResourceExt;
-use oci_spec::{distribution::Reference, image::Sha256Digest};
+use oci_spec::image::Sha256Digest;
 
 use crate::{
     config::rules,
@@ -42,7 +42,7 @@ fn source(source: &Source, path: &Path) {
     if given.into_iter().filter(|is_given| *is_given).count() != 1 {
         path.refuse("must have exactly one of image, configMap and file");
     }
-    if let Some(image) = source.image.as_ref().filter(|image| image.parse::<Reference>().is_err()) {
+    if let Some(image) = source.image.as_ref().filter(|image| crate::image::parse(image).is_err()) {
         path.field("image").expected("an artifact such as example.com/team/policy:v1", image);
     }
     if let Some(file) = source.file.as_ref().filter(|file| !file.starts_with('/')) {

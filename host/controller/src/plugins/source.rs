@@ -12,7 +12,6 @@ use ebb_registry::{Keyring, Registries};
 use ebb_sandbox::{Error, MAX_COMPONENT_BYTES};
 use k8s_openapi::api::core::v1::Secret;
 use kube::{Api, ResourceExt};
-use oci_spec::distribution::Reference;
 use tokio::{fs, sync::OnceCell, time::timeout};
 
 use crate::cluster::Cluster;
@@ -80,7 +79,7 @@ impl Sources {
 
         let image = source.image.as_deref().context("spec.source must have one of image, configMap and file")?;
         let pull = async {
-            let reference: Reference = image.parse()?;
+            let reference = ebb_api::image::parse(image)?;
             // What is pinned cannot change, so the registry is not asked again.
             if (pin.is_some() || reference.digest().is_some())
                 && matches!(seen, Some(Mark::Digest(seen)) if Some(&**seen) == in_use)

@@ -146,7 +146,7 @@ impl Operator {
             let pod: PodSpec = serde_json::from_value(one["spec"]["template"]["spec"].clone())?;
             let keyring = Keyring::of_pod(&self.client, SYSTEM_NAMESPACE, &pod).await?;
             for image in pod.containers.iter().filter_map(|container| container.image.as_ref()) {
-                let reference = image.parse()?;
+                let reference = ebb_api::image::parse(image)?;
                 let digest = timeout(LOOKUP, registries.digest(&reference, &keyring.logins(&reference))).await;
                 digest.unwrap_or_else(|_| Err(anyhow!("no answer"))).with_context(|| format!("cannot find {image}"))?;
             }

@@ -30,7 +30,7 @@ pub struct Release {
 
 impl Release {
     pub fn choose(install: &Install, spec: &Common) -> Result<Self, String> {
-        let image = install.image.parse::<Reference>().ok();
+        let image = ebb_api::image::parse(&install.image).ok();
         let tagged = image.as_ref().and_then(Reference::tag).filter(|tag| tag.parse::<Version>().is_ok());
         let own_tag = tagged.unwrap_or(env!("CARGO_PKG_VERSION"));
         let own: Version = own_tag.parse().map_err(|()| format!("ebb's own version {own_tag} is malformed"))?;
@@ -43,7 +43,10 @@ impl Release {
         }
         if let Ok(level) = given.parse::<Version>() {
             let is_newer = (level.major, level.minor) > (API_LEVEL.major, API_LEVEL.minor);
-            let note = is_newer.then(|| format!("spec.version: ebb serves the API of Knative up to {API_LEVEL}"));
+            let note = match level.major {
+                0 => Some(format!("spec.version: is taken as Knative's; for a release of ebb, write ebb-{given}")),
+                _ => is_newer.then(|| format!("spec.version: ebb serves the API of Knative up to {API_LEVEL}")),
+            };
             return Ok(Self { note, ..kept });
         }
         let Some(wanted) = given.strip_prefix("ebb-").and_then(|rest| rest.parse::<Version>().ok()) else {
@@ -121,8 +124,8 @@ impl Chooser<'_> {
             }
             None => ("spec.registry.default".into(), self.registry.default.replace("${NAME}", name)),
         };
-        let reference: Reference =
-            image.parse().map_err(|error| format!("{setting}: {image:?} is no image: {error}"))?;
+        let reference =
+            ebb_api::image::parse(&image).map_err(|error| format!("{setting}: {image:?} is malformed: {error}"))?;
         let tag = self.release.tag.as_ref().filter(|_| is_ebb && keys.is_empty());
         self.used.extend(keys);
         Ok(tag.map_or(image, |tag| format!("{}/{}:{tag}", reference.registry(), reference.repository())))

@@ -46,6 +46,16 @@ fn only_a_version_of_ebb_changes_the_tag() {
     }
     assert!(refusal(json!({"version": "ebb-0.x"})).starts_with("spec.version: must be"));
     assert!(drafted(json!({"version": "1.99"})).notes[0].contains("up to 1.23"));
+    assert!(drafted(json!({"version": "0.3"})).notes[0].ends_with("write ebb-0.3"));
+}
+
+#[test]
+fn settings_for_knative_cannot_stop_ebb() {
+    assert!(refusal(json!({"high-availability": {"replicas": 0}})).ends_with("must be at least 1"));
+    let key = "app.kubernetes.io/component";
+    let draft = drafted(json!({"services": [{"name": "webhook", "selector": {key: "webhook"}}]}));
+    assert_eq!(draft.get("Service", CONTROLLER)["spec"]["selector"][key], "controller");
+    assert!(draft.notes[0].ends_with("it would take ebb-controller from ebb's pods"), "{:?}", draft.notes);
 }
 
 #[test]

@@ -15,7 +15,7 @@ use ebb_sandbox::{
     World,
     build::{Progress, Running},
 };
-use oci_spec::{distribution::Reference, image::Digest};
+use oci_spec::image::Digest;
 use serde::{Deserialize, Serialize};
 use tokio::{task::spawn_blocking, time::timeout};
 
@@ -180,7 +180,7 @@ async fn advance(
         let bad =
             |_| adapter_failed(format!("the build adapter {} gave the malformed digest {digest:.80?}", run.adapter));
         let digest = digest.parse::<Digest>().map_err(bad)?;
-        let image = order.image.parse::<Reference>().ok();
+        let image = ebb_api::image::parse(&order.image).ok();
         run.image = image.map(|image| format!("{}/{}@{digest}", image.resolve_registry(), image.repository()));
     }
     Ok(conclude(progress, run, status, failure))
