@@ -22,6 +22,9 @@ const MAX_WAITING: usize = 256;
 /// Lets the start of a pod go first.
 const DELAY: Duration = Duration::from_millis(250);
 
+/// How many times that delay is repeated for work that is waiting.
+const MAX_DELAYS: u32 = 60;
+
 #[derive(Debug, PartialEq, Serialize)]
 pub enum Severity {
     Normal,
@@ -47,7 +50,8 @@ impl Events {
     /// Replaces the object's last Event in the same `slot`, which bounds them where nothing expires them.
     pub fn add(&self, object: &impl Kind, slot: &str, severity: Severity, reason: &str, message: String) {
         let mut waiting = self.waiting.lock();
-        let Some(waiting) = waiting.as_mut().filter(|waiting| waiting.len() < MAX_WAITING) else { return };
+        let room = if severity == Severity::Normal { MAX_WAITING / 2 } else { MAX_WAITING };
+        let Some(waiting) = waiting.as_mut().filter(|waiting| waiting.len() < room) else { return };
         let (name, now) = (format!("{}.{slot}", object.name_any()), format!("{:.0}", Timestamp::now()));
         let event = json!({
             "apiVersion": "v1", "kind": "Event",
@@ -60,12 +64,17 @@ impl Events {
         self.added.notify_one();
     }
 
-    pub async fn send(&self, client: &Client) {
+    pub async fn send(&self, client: &Client, has_backlog: impl Fn() -> bool) {
         *self.waiting.lock() = Some(Vec::new());
         let _sending = Sending(self);
         loop {
             self.added.notified().await;
-            sleep(DELAY).await;
+            for _ in 0..MAX_DELAYS {
+                sleep(DELAY).await;
+                if !has_backlog() {
+                    break;
+                }
+            }
             let waiting = self.waiting.lock().replace(Vec::new());
             for (namespace, name, event) in waiting.unwrap_or_default() {
                 let (api, owner) =

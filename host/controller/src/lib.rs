@@ -161,8 +161,8 @@ pub async fn run(client: kube::Client, options: Options, stop: CancellationToken
     let (reconciler, scaler) = (Reconciler::new(&controller), Scaler::new(&controller));
     let ingresses = Ingresses::new(&controller);
     let reviewer = Reviewer::new(&controller);
-    let write =
-        async || tokio::join!(events.send(&client), meters.lead(), reconciler.run(), scaler.run(), ingresses.lead()).2;
+    let tell = async || events.send(&client, || reconciler.has_backlog()).await;
+    let write = async || tokio::join!(tell(), meters.lead(), reconciler.run(), scaler.run(), ingresses.lead()).2;
     let lead = async || tokio::join!(cluster.without_knative(&write), plugins.lead()).0;
     let retire = async || scaler.save_all().await;
 

@@ -174,11 +174,15 @@ impl Reconciler {
         self.queue.run(WIDTH, feed, async |task| self.reconcile(task).await).await;
     }
 
+    pub fn has_backlog(&self) -> bool {
+        self.queue.has_backlog()
+    }
+
     async fn reconcile(&self, task: &Task) -> Outcome {
         let controller = &*self.controller;
         let attempt = controller.meters.reconciles.begin(task.subject().0);
         let interest = controller.observer.interest(&self.queue, task.clone());
-        let pace = self.pacer.begin(task, self.queue.has_backlog());
+        let pace = self.pacer.begin(task, self.has_backlog());
         let outcome = match task {
             Task::Service(key) => Box::pin(service::reconcile(&controller.cluster, &pace, key)).await,
             Task::Configuration(key) => Box::pin(configuration::reconcile(controller, &pace, key)).await,

@@ -121,7 +121,13 @@ impl Scaler {
             attempt.end(Box::pin(self.scale(key)).await)
         });
         let shadows = self.shadows.run(WIDTH, async {}, async |key| Box::pin(self.shadow(key)).await);
-        tokio::join!(self.events.send(&cluster.client), shadows, scale, self.keep_ticking(), self.keep_saving());
+        tokio::join!(
+            self.events.send(&cluster.client, || false),
+            shadows,
+            scale,
+            self.keep_ticking(),
+            self.keep_saving()
+        );
     }
 
     /// A deleted object is shown as if it were new.

@@ -43,6 +43,7 @@ pub struct Memory {
     answers: BTreeMap<String, Arc<Answer>>,
     pub probing: Option<Arc<Probing>>,
     pub rejected_since: Option<Instant>,
+    pub unreported_since: Option<Instant>,
 }
 
 impl Memory {

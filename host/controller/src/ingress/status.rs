@@ -9,7 +9,7 @@ use ebb_api::{
         NETWORK_CONFIGURED, REPORTED_FOR, UPSTREAMS,
     },
     names,
-    status::{Reported, Verdict},
+    status::{Reported, Truth, Verdict},
 };
 use ebb_cache::Key;
 use ebb_sandbox::ingress::Visibility;
@@ -27,6 +27,9 @@ const PROVED: &str = "ebb.dev/proved";
 
 /// A gateway may reject an object until it has also seen what that refers to.
 const REJECTION_GRACE: Duration = Duration::from_secs(3);
+
+/// Most new KIngresses are ready within this time, and so need only one status.
+const FIRST_DELAY: Duration = Duration::from_secs(2);
 
 pub const WAITING: &str = "Uninitialized";
 
@@ -94,6 +97,13 @@ pub async fn report(
     };
     status.public_load_balancer = balancer(Visibility::External, "ebb");
     status.private_load_balancer = balancer(Visibility::ClusterLocal, INTERNAL_SERVICE);
+    let is_progress = configured.is_true() && reached.status == Truth::Unknown && standing.upstreams.is_empty();
+    if ingress.status.is_none()
+        && is_progress
+        && let Some(rest) = FIRST_DELAY.checked_sub(memory.unreported_since.get_or_insert_with(Instant::now).elapsed())
+    {
+        return Ok(Some(rest));
+    }
     let parts = [(NETWORK_CONFIGURED, configured), (LOAD_BALANCER_READY, reached)];
     status.common.conclude(ingress.metadata.generation, parts, Timestamp::now());
     controller.cluster.report(&controller.cluster.ingresses, ingress, status).await?;
