@@ -61,6 +61,13 @@ impl Pod {
         Some(unscheduled.message.as_deref().unwrap_or_default())
     }
 
+    pub fn cannot_pull(&self, image: &str) -> bool {
+        let containers = self.status.container_statuses.iter().filter(|container| container.image == image);
+        containers
+            .filter_map(|container| container.state.waiting.as_ref()?.reason.as_ref())
+            .any(|it| it.contains("Image"))
+    }
+
     /// Its containers have stopped for good, as after an eviction, and its address may be another pod's.
     pub fn has_ended(&self) -> bool {
         matches!(self.status.phase.as_str(), "Failed" | "Succeeded")

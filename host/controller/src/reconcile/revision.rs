@@ -19,6 +19,7 @@ use anyhow::Context;
 use ebb_api::{
     autoscaling::{ACTIVE, POLICY_HEALTHY, PodAutoscaler},
     build::BUILD_SUCCEEDED,
+    pod::Pod,
     serving::{CONTAINER_HEALTHY, RESOURCES_AVAILABLE, Revision, RevisionStatus},
     status::{READY, Reported, Truth, Verdict},
 };
@@ -118,18 +119,23 @@ fn pin_images(
     }
 }
 
+/// A revision keeps the first, unless none of its pods can pull that.
+fn helper_image(current: &str, pods: &[Arc<Pod>], status: &mut RevisionStatus) -> String {
+    let kept = status.common.annotations.entry(HELPER_IMAGE.into()).or_insert_with(|| current.into());
+    if !pods.is_empty() && pods.iter().all(|pod| pod.cannot_pull(kept)) {
+        *kept = current.into();
+    }
+    kept.clone()
+}
+
 async fn run(
     controller: &Controller,
     revision: &Revision,
     status: &mut RevisionStatus,
 ) -> anyhow::Result<(Health, Option<Duration>)> {
     let (cluster, config, now) = (&controller.cluster, controller.settings.get(), Timestamp::now());
-    let image = status
-        .common
-        .annotations
-        .entry(HELPER_IMAGE.into())
-        .or_insert_with(|| controller.site.helper_image.clone())
-        .clone();
+    let pods = cluster.pods_of(revision);
+    let image = helper_image(&controller.site.helper_image, &pods, status);
     let autoscaler = match autoscaler::reconcile(cluster, revision).await? {
         Ok(autoscaler) => autoscaler,
         Err(verdict) => return Ok(blocked(verdict)),
@@ -169,7 +175,6 @@ async fn run(
             Err(verdict) => return Ok(blocked(verdict)),
         }
     }
-    let pods = cluster.pods_of(revision);
     let mut health = diagnosis::health(revision, &autoscaler, deployment.as_deref(), &pods);
     if config.deployment.is_always_schedulable && health.resources.reason == diagnosis::UNSCHEDULABLE {
         health = Health::both(Verdict { status: Truth::Unknown, ..health.resources });
