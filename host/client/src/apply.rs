@@ -53,9 +53,9 @@ pub struct Options {
     /// Return once the manifests are stored.
     #[arg(long)]
     no_wait: bool,
-    /// How long to wait [default: while a build runs, and then 600]
-    #[arg(long, value_name = "SECONDS")]
-    timeout: Option<u32>,
+    /// How long to wait [default: while a build runs, and then 10m]
+    #[arg(long, value_name = "TIME", value_parser = crate::duration)]
+    timeout: Option<Duration>,
     #[command(flatten)]
     target: Target,
 }

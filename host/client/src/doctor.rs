@@ -14,6 +14,7 @@ use crate::{
 };
 
 #[derive(clap::Args)]
+#[command(mut_arg("namespace", |flag| flag.hide(true)))]
 pub struct Options {
     #[command(flatten)]
     target: Target,
@@ -55,7 +56,11 @@ type Findings = anyhow::Result<Vec<Finding>>;
 
 pub async fn run(Options { target }: Options) -> anyhow::Result<()> {
     let client = &target.connect().await?;
-    let mut checks = vec![("webhook", system::webhook(client).await), ("plugins", system::plugins(client).await)];
+    let mut checks = vec![
+        ("webhook", system::webhook(client).await),
+        ("plugins", system::plugins(client).await),
+        ("config", system::maps(client).await),
+    ];
     // `ebb up` is its own gateway, and has neither pods of its own nor roles.
     if !kinds::is_standalone(client).await? {
         checks.insert(0, ("pods", system::pods(client).await));

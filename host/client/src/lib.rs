@@ -17,7 +17,7 @@ pub use apply::apply_all;
 pub use narration::narrate;
 pub use state::State;
 pub use status::find as find_service;
-pub use target::{Target, default_data_dir, name};
+pub use target::{Target, default_data_dir, duration, name};
 
 #[derive(clap::Subcommand)]
 pub enum Command {

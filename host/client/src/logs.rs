@@ -23,6 +23,7 @@ use crate::{
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  ebb logs --follow hello\n  ebb logs --build hello")]
 pub struct Options {
+    /// The Service whose logs to print.
     #[arg(value_parser = target::name)]
     service: String,
     /// Keep printing, from new pods too.

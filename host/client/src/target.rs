@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::{Context, anyhow, bail};
-use ebb_api::names;
+use ebb_api::{config::rules, names};
 use kube::{
     Client, Config,
     config::{KubeConfigOptions, Kubeconfig},
@@ -40,6 +40,10 @@ pub struct Target {
 /// A name goes into a URL.
 pub fn name(text: &str) -> Result<String, &'static str> {
     names::is_host(text).then(|| text.into()).ok_or("a name has only lower-case letters, digits, hyphens and dots")
+}
+
+pub fn duration(text: &str) -> Result<Duration, String> {
+    rules::DURATION.1(text).ok_or_else(|| format!("it must be {}", rules::DURATION.0))
 }
 
 pub fn default_data_dir() -> anyhow::Result<PathBuf> {

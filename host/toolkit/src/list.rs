@@ -10,6 +10,7 @@ use serde::Serialize;
 use serde_json::json;
 
 #[derive(clap::Args)]
+#[command(mut_arg("namespace", |flag| flag.hide(true)))]
 pub struct Options {
     #[command(flatten)]
     target: Target,

@@ -17,7 +17,6 @@ use std::{
 use anyhow::{Context, ensure};
 use ebb_api::{
     autoscaling::{PodAutoscaler, PodAutoscalerStatus, RECORD_UNTIL},
-    config::rules,
     keys,
     serving::Service,
 };
@@ -46,10 +45,11 @@ const LEASE: Duration = Duration::from_secs(60);
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  ebb plugin record hello --duration 10m")]
 pub struct Options {
+    /// The Service whose policy and traffic to record.
     #[arg(value_parser = ebb_client::name)]
     service: String,
     /// How long to record. Ctrl-C ends it sooner.
-    #[arg(long, value_name = "TIME", default_value = "1m", value_parser = duration)]
+    #[arg(long, value_name = "TIME", default_value = "1m", value_parser = ebb_client::duration)]
     duration: Duration,
     /// A new file for the calls, one a line [default: SERVICE.calls.jsonl]
     #[arg(long, value_name = "FILE")]
@@ -59,10 +59,6 @@ pub struct Options {
     trace: Option<PathBuf>,
     #[command(flatten)]
     target: Target,
-}
-
-fn duration(text: &str) -> Result<Duration, String> {
-    rules::DURATION.1(text).ok_or_else(|| format!("it must be {}", rules::DURATION.0))
 }
 
 struct Recorder {

@@ -35,7 +35,7 @@ pub struct Options {
     /// Which of the recorded calls to repeat [default: 1]
     #[arg(long, value_name = "N", requires = "input", value_parser = clap::value_parser!(u32).range(1..))]
     call: Option<u32>,
-    /// Pass the recorded state and parameters, although the file is not named as the recorded policy is.
+    /// Take this for the policy that was recorded, whatever its name: it gets that one's state and parameters too.
     #[arg(long, requires = "input")]
     same_policy: bool,
     /// Set one of a policy's parameters, or with no value remove it.

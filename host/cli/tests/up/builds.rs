@@ -62,7 +62,7 @@ fn a_builds_log_is_followed_live_and_read_again_until_its_pod_is_gone() {
     let mut lines = BufReader::new(logs.stdout.take().unwrap()).lines().map(Result::unwrap);
     let expected = ["[first] one", "[held] same", "[held] same", "[held] end", &long];
     assert_eq!(Vec::from_iter(lines.by_ref().take(3)), expected[..3]);
-    assert_has(&home.refusal(&["apply", "--timeout", "1", "-f", "app.yaml"]), "not ready after 1 seconds");
+    assert_has(&home.refusal(&["apply", "--timeout", "1s", "-f", "app.yaml"]), "not ready after 1s");
     home.apply(gate(json!({"open": ""})));
     assert_eq!(Vec::from_iter(lines), expected[3..]);
     assert!(logs.wait().unwrap().success());

@@ -121,7 +121,7 @@ fn a_slow_policy_keeps_no_revision_from_its_first_pod() {
     });
     let shadowed = app(&[("class", "kpa"), ("shadow", "unruly"), ("shadow.misbehave", "loop")]);
     let file = home.save(format!("{}{slow}\n---\n{shadowed}", String::from_iter(spinners)));
-    home.output(&["apply", "--timeout", "90", "-f", file]);
+    home.output(&["apply", "--timeout", "90s", "-f", file]);
     assert_eq!([up.site.ask("slow-49", "/").0, up.site.ask("app", "/").0], [200, 200]);
 }
 

@@ -5,11 +5,11 @@ use std::time::Duration;
 use anyhow::bail;
 use tokio::{sync::watch, time::timeout};
 
-const USUAL_SECONDS: u32 = 600;
+const USUAL: Duration = Duration::from_secs(600);
 
 pub struct Clock {
     /// A limit that the user has set holds whatever happens.
-    asked: Option<u32>,
+    asked: Option<Duration>,
     /// How many builds run.
     pauses: watch::Sender<usize>,
 }
@@ -24,7 +24,7 @@ impl Drop for Pause<'_> {
 }
 
 impl Clock {
-    pub fn new(asked: Option<u32>) -> Self {
+    pub fn new(asked: Option<Duration>) -> Self {
         Self { asked, pauses: watch::Sender::new(0) }
     }
 
@@ -34,17 +34,17 @@ impl Clock {
     }
 
     pub async fn limit<T>(&self, work: impl Future<Output = T>) -> anyhow::Result<T> {
-        let (seconds, mut pauses) = (self.asked.unwrap_or(USUAL_SECONDS), self.pauses.subscribe());
+        let (time, mut pauses) = (self.asked.unwrap_or(USUAL), self.pauses.subscribe());
         let is_paused = |count: &usize| *count > 0 && self.asked.is_none();
         let expiry = async {
-            while timeout(Duration::from_secs(seconds.into()), pauses.wait_for(is_paused)).await.is_ok() {
+            while timeout(time, pauses.wait_for(is_paused)).await.is_ok() {
                 drop(pauses.wait_for(|count| *count == 0).await);
             }
         };
         tokio::select! {
             biased;
             done = work => Ok(done),
-            () = expiry => bail!("not ready after {seconds} seconds; ebb goes on trying, and `ebb status` says how"),
+            () = expiry => bail!("not ready after {time:?}; ebb goes on trying, and `ebb status` says how"),
         }
     }
 }
@@ -58,7 +58,7 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_build_counts_only_against_a_limit_that_was_asked_for() {
         for (asked, deploying, is_in_time) in [(None, 599, true), (None, 601, false), (Some(600), 0, false)] {
-            let clock = Clock::new(asked);
+            let clock = Clock::new(asked.map(Duration::from_secs));
             let work = async {
                 let pause = clock.pause();
                 sleep(Duration::from_secs(3000)).await;

@@ -25,7 +25,7 @@ const SAMPLE: usize = 5;
 
 const LOOKUP: Duration = Duration::from_secs(5);
 
-async fn entries(client: &Client, name: &str) -> kube::Result<Entries> {
+pub async fn entries(client: &Client, name: &str) -> kube::Result<Entries> {
     let map = Api::<ConfigMap>::namespaced(client.clone(), SYSTEM_NAMESPACE).get_opt(name).await?;
     Ok(map.and_then(|map| map.data).unwrap_or_default())
 }
@@ -93,19 +93,28 @@ pub async fn gateways(client: &Client) -> Findings {
         findings.push(match addresses(&service).join(", ") {
             none if none.is_empty() && kind == "LoadBalancer" => fault(
                 format!("The Service {key} has no address."),
-                "Install a load balancer, such as MetalLB, or use the Service's node ports.",
+                "Install a load balancer, such as MetalLB, or change the Service's type to NodePort.",
             ),
             none if none.is_empty() => good(format!("The Service {key} is of type {kind}.")),
             some => good(format!("The Service {key} is at {some}.")),
         });
     }
+    for key in ["ebb-internal", "ebb-controller"].map(|name| Key::new(SYSTEM_NAMESPACE, name)) {
+        match service(client, &key).await? {
+            Some(service) if !lacks_pods(client, &key, &service).await? => {}
+            _ => findings.push(fault(
+                format!("The Service {key} is missing, or has no ready pod."),
+                format!("Compare its selector with `kubectl -n {SYSTEM_NAMESPACE} get pods --show-labels`."),
+            )),
+        }
+    }
     for ingress in ingresses.iter().filter(|one| !one.is_ready()).take(SAMPLE) {
         let (key, why) = (Key::of(ingress), ingress.ready().unwrap_or_default().message);
-        let fix = match why.is_empty() {
-            true => format!("See that something serves the class {}: `kubectl get plugins`.", ingress.class()),
-            false => why,
-        };
-        findings.push(fault(format!("The hosts of {key} are not served."), fix));
+        let fix = format!(
+            "See that the class {} has its plugin (`kubectl get plugins`) and a running gateway.",
+            ingress.class()
+        );
+        findings.push(fault(format!("The hosts of {key} are not served. {why}"), fix));
     }
     Ok(findings)
 }

@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 
 use ebb_api::{
-    SYSTEM_NAMESPACE, keys,
+    SYSTEM_NAMESPACE,
+    config::{Config, MAPS},
+    keys,
     plugin::Plugin,
     pod::Pod,
     serving::Service,
@@ -23,10 +25,12 @@ use kube::{
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{Findings, fault, faults_or, good};
+use super::{Findings, fault, faults_or, good, network::entries};
 
 const REINSTALL: &str = "Apply the install again: ebb manifests --image IMAGE | kubectl apply --server-side -f - \
     (with a KnativeServing, add --only-operator)";
+
+const START_OPERATOR: &str = "See that it runs: `kubectl -n knative-serving describe deployment ebb-operator`.";
 
 const COMPONENTS: [&str; 2] = ["controller", "proxy"];
 
@@ -37,7 +41,8 @@ pub async fn pods(client: &Client) -> Findings {
         let all = Vec::from_iter(own.iter().filter(|pod| pod.is_component(component) && !pod.is_leaving()));
         if all.is_empty() {
             let fix = format!(
-                "`kubectl -n {SYSTEM_NAMESPACE} describe deployment ebb-{component}` says why. If it is missing: {REINSTALL}"
+                "Scale ebb-{component} up if it is at zero; else `kubectl -n {SYSTEM_NAMESPACE} describe deployment \
+                 ebb-{component}` says why. If it is missing: {REINSTALL}"
             );
             faults.push(fault(format!("The {component} has no pod."), fix));
         }
@@ -76,7 +81,7 @@ pub async fn webhook(client: &Client) -> Findings {
     Ok(vec![match (trial(1).await?, trial(-1).await?) {
         (Err(kube::Error::Api(refusal)), _) if refusal.message.contains("failed calling webhook") => fault(
             format!("The API server cannot call a webhook: {}", refusal.message),
-            "It must reach port 8443 of the controller's pods, through any firewall or NetworkPolicy. Delete a webhook \
+            "It must reach port 8443 of a ready controller, through any firewall or NetworkPolicy. Delete a webhook \
              configuration that Knative has left, and the Secret ebb-webhook if its certificate is refused.",
         ),
         (Err(error), _) => return Err(error.into()),
@@ -102,6 +107,18 @@ pub async fn plugins(client: &Client) -> Findings {
     Ok(faults_or(broken.chain(none).collect(), format!("All {} are loaded.", plugins.len())))
 }
 
+/// One can be stored while the webhook is away.
+pub async fn maps(client: &Client) -> Findings {
+    let mut faults = Vec::new();
+    for name in MAPS {
+        if let Err(causes) = Config::default().with_map(name, &entries(client, name).await?) {
+            let fix = format!("Correct it with `kubectl -n {SYSTEM_NAMESPACE} edit configmap {name}`.");
+            faults.push(fault(format!("{name} is not in effect: {causes}"), fix));
+        }
+    }
+    Ok(faults_or(faults, "The config maps are valid."))
+}
+
 pub async fn operator(client: &Client) -> Findings {
     let (mut faults, mut count) = (Vec::new(), 0);
     for kind in ["KnativeServing", "KnativeEventing"] {
@@ -115,13 +132,20 @@ pub async fn operator(client: &Client) -> Findings {
             let (key, status) = (Key::of(&one), Status::deserialize(&one.data["status"]).unwrap_or_default());
             let ready = status.verdict(READY);
             if one.data["status"]["observedGeneration"].as_i64() != one.metadata.generation {
-                let fix =
-                    format!("See that it runs: `kubectl -n {SYSTEM_NAMESPACE} describe deployment ebb-operator`.");
-                faults.push(fault(format!("The operator has not read the {kind} {key}."), fix));
+                faults.push(fault(format!("The operator has not read the {kind} {key}."), START_OPERATOR));
             } else if !ready.is_true() {
-                faults.push(fault(format!("The {kind} {key} is not ready: {}.", ready.reason), ready.message));
+                let message = format!("The {kind} {key} is not ready: {}. {}", ready.reason, ready.message);
+                faults.push(fault(
+                    message,
+                    format!("Correct it with `kubectl -n {} edit {kind} {}`.", key.namespace, key.name),
+                ));
             }
         }
+    }
+    let pods = Api::<Pod>::namespaced(client.clone(), SYSTEM_NAMESPACE);
+    let own = pods.list(&ListParams::default().labels(keys::SYSTEM_SELECTOR)).await?;
+    if count > 0 && !own.iter().any(|pod| pod.is_component("operator") && pod.is_ready()) {
+        faults.push(fault("The operator has no ready pod, so nothing undoes drift.", START_OPERATOR));
     }
     Ok(faults_or(faults, if count == 0 { "The operator has no resource." } else { "The operator has applied all." }))
 }

@@ -82,7 +82,11 @@ fn settings(object: &Value, known: &mut Settings, root: &Path) -> bool {
         });
         match drafted {
             Ok(draft) => {
-                draft.notes.iter().for_each(|note| root.warn(note));
+                // Notes on a draft that lacks its manifests would be wrong.
+                if object["spec"]["manifests"].as_array().is_none_or(Vec::is_empty) {
+                    draft.notes.iter().for_each(|note| root.warn(note));
+                    changed_meanings(object, &draft.objects, root);
+                }
                 // The notes say it all already.
                 draft.objects.iter().for_each(|one| _ = map(one, known, &Faults::default().root()));
             }
@@ -91,6 +95,24 @@ fn settings(object: &Value, known: &mut Settings, root: &Path) -> bool {
         return true;
     }
     map(object, known, root)
+}
+
+/// Settings that apply, but were chosen for Knative's images and processes.
+fn changed_meanings(resource: &Value, drafted: &[Value], root: &Path) {
+    let Some(controller) =
+        drafted.iter().find(|one| one["kind"] == "Deployment" && one["metadata"]["name"] == "ebb-controller")
+    else {
+        return;
+    };
+    let container = &controller["spec"]["template"]["spec"]["containers"][0];
+    if !text(&resource["spec"]["registry"]["default"]).is_empty() {
+        root.warn(format_args!("spec.registry.default: ebb's image must be at {}", text(&container["image"])));
+    }
+    if let Some(limit) = container["resources"]["limits"]["memory"].as_str() {
+        root.warn(format_args!(
+            "the memory limit {limit} holds for ebb-controller, which is also the webhook and the autoscaler"
+        ));
+    }
 }
 
 fn map(object: &Value, known: &mut Settings, root: &Path) -> bool {
@@ -224,6 +246,17 @@ mod tests {
         for settings in [map, resource] {
             assert_eq!(findings(&[placed.clone(), settings, plain.clone()]), [""; 0]);
         }
+    }
+
+    #[test]
+    fn images_and_limits_that_were_meant_for_knative_are_reported() {
+        let resources = json!([{"container": "webhook", "limits": {"memory": "20Mi"}}]);
+        let spec = json!({"registry": {"default": "example.com/${NAME}:v1"}, "resources": resources});
+        let found = findings(&[json!({"kind": "KnativeServing", "spec": spec})]);
+        assert!(
+            matches!(&found[..], [one, two] if one.ends_with("example.com/ebb:v1") && two.contains("20Mi")),
+            "{found:#?}"
+        );
     }
 
     #[test]

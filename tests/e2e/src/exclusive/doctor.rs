@@ -33,6 +33,7 @@ fn each_fault_is_found_with_its_fix() {
         ("pods", "ok", "ready"),
         ("webhook", "ok", "defaults"),
         ("plugins", "ok", "loaded"),
+        ("config", "ok", "valid"),
         ("rbac", "ok", "rights"),
         ("install", "ok", "no resource"),
         ("domain", "ok", "example.com"),
@@ -69,4 +70,14 @@ fn each_fault_is_found_with_its_fix() {
         ("install", "fault", "astray is not ready: Ignored"),
         ("domain", "fault", "no domain"),
     ]);
+}
+
+#[test]
+fn invalid_config_map_is_found() {
+    let _test = Test::exclusive();
+    let _unchecked = system::suspend_admission("knative-serving");
+    let (map, key) = (system::namespace().object("configmap", "config-gc"), "min-non-active-revisions");
+    let _undo = system::configure("config-gc", key, "1");
+    eventually("it is stored", || map.patch(json!({"data": {key: "many"}})).try_run());
+    until_findings(&[("config", "fault", key)]);
 }
