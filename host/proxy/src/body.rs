@@ -8,7 +8,7 @@ use std::{
 };
 
 use bytes::Bytes;
-use futures::poll;
+use futures::{FutureExt, poll};
 use http::{
     HeaderMap, HeaderName, HeaderValue, Response,
     header::{CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE},
@@ -20,7 +20,12 @@ use tokio::{
     time::{Instant, timeout_at},
 };
 
-use crate::{backend::Lease, endpoint::Exchange, passage::Passage};
+use crate::{
+    backend::Lease,
+    connection::{Answering, PATIENCE},
+    endpoint::Exchange,
+    passage::Passage,
+};
 
 pub struct Deadlines {
     /// For the first byte.
@@ -79,6 +84,7 @@ pub async fn relay(
     exchange: Exchange,
     lease: Option<Lease>,
     deadlines: Deadlines,
+    answering: Answering,
 ) -> Response<Body> {
     let (head, mut body) = response.into_parts();
     let first = if body.is_end_stream() { Poll::Ready(None) } else { poll!(body.frame()) };
@@ -96,7 +102,7 @@ pub async fn relay(
         Err(first) => {
             let (frames, receiver) = mpsc::channel(2);
             let pump = Pump { body, exchange, lease, deadlines, frames, last_words: last_words(&head.headers) };
-            tokio::spawn(pump.run(first));
+            tokio::spawn(pump.run(first).map(move |_| drop(answering)));
             Response::from_parts(head, Body::Streamed(receiver, None))
         }
     }
@@ -150,9 +156,12 @@ impl Pump {
             Some(_) => drop((self.exchange, self.body)),
         }
         drop(self.lease);
-        if last_words.is_some() {
-            self.frames.send(last_words).await.ok()?;
-        }
-        self.frames.send(None).await.ok()
+        let farewell = async {
+            if last_words.is_some() {
+                self.frames.send(last_words).await.ok()?;
+            }
+            self.frames.send(None).await.ok()
+        };
+        timeout_at(end + PATIENCE, farewell).await.ok()?
     }
 }

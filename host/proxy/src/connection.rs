@@ -21,7 +21,7 @@ use hyper_util::{
 };
 use tokio::{
     io::{AsyncRead, AsyncWrite},
-    time::sleep,
+    time::{sleep, timeout},
 };
 use tokio_util::{io::InspectReader, sync::CancellationToken};
 
@@ -37,17 +37,22 @@ use crate::{
 /// Longer than cloud load balancers keep an idle connection, so that they close first.
 const IDLE: Duration = Duration::from_secs(620);
 
-/// For the rest of a head that has begun, and for leaving when told to.
-const PATIENCE: Duration = Duration::from_secs(30);
+/// For the rest of a head that has begun, for taking the end of a response, and for leaving when told to.
+pub const PATIENCE: Duration = Duration::from_secs(30);
 
 const MAX_STREAMS: u32 = 1000;
+
+/// Another proxy's requests must wait in their revision's queue, where they count, and not for a stream or a window.
+const PEER_LIMIT: u32 = i32::MAX as u32;
 
 /// hyper refuses a head with no word of why, so it stops only at this many times the stated limits.
 const HEADROOM: usize = 2;
 
+const TOO_SLOW: &str = "the client is too slow";
+
 type Outcome = Result<(), Box<dyn Error + Send + Sync>>;
 
-/// Held until a request's response has ended.
+/// Held until the app's response has ended or timed out, whether or not the client has read it.
 pub type Answering = Arc<()>;
 
 pub struct Client {
@@ -108,12 +113,14 @@ pub async fn converse(
     });
     let mut server = auto::Builder::new(TokioExecutor::new());
     server.http1().max_buf_size(HEADROOM * MAX_HEAD_BYTES).max_headers(HEADROOM * MAX_HEADERS);
+    let (streams, window) =
+        if client.side == Side::Peer { (PEER_LIMIT, PEER_LIMIT) } else { (MAX_STREAMS, CONNECTION_WINDOW) };
     server
         .http2()
-        .max_concurrent_streams(MAX_STREAMS)
+        .max_concurrent_streams(streams)
         .max_header_list_size((HEADROOM * MAX_HEAD_BYTES) as u32)
         .initial_stream_window_size(STREAM_WINDOW)
-        .initial_connection_window_size(CONNECTION_WINDOW);
+        .initial_connection_window_size(window);
     let reader = client.clone();
     let stream = InspectReader::new(stream, move |bytes| reader.note_bytes(bytes));
     let mut connection = pin!(server.serve_connection_with_upgrades(TokioIo::new(stream), service));
@@ -130,7 +137,14 @@ pub async fn converse(
         _ = close.run_until_cancelled(idle) => {}
     }
     connection.as_mut().graceful_shutdown();
-    drive(connection, || !client.is_being_answered()).await
+    loop {
+        let is_their_turn = !client.is_being_answered();
+        match timeout(PATIENCE, connection.as_mut()).await {
+            Ok(outcome) => return outcome,
+            Err(_) if is_their_turn => return Err(TOO_SLOW.into()),
+            Err(_) => {}
+        }
+    }
 }
 
 /// Fails once it has been the client's turn for too long.
@@ -139,7 +153,7 @@ async fn drive(mut connection: Pin<&mut impl Future<Output = Outcome>>, is_their
     poll_fn(|context| match connection.as_mut().poll(context) {
         Poll::Pending if is_their_turn() => {
             let patience = patience.get_or_insert_with(|| Box::pin(sleep(PATIENCE)));
-            patience.as_mut().poll(context).map(|()| Err("the client is too slow".into()))
+            patience.as_mut().poll(context).map(|()| Err(TOO_SLOW.into()))
         }
         outcome => {
             patience = None;
@@ -165,7 +179,7 @@ mod tests {
         let talk = async {
             ours.write_all(first).await.unwrap();
             loop {
-                while tokio::time::timeout(Duration::from_secs(7), ours.read_u8()).await.is_ok_and(|it| it.is_ok()) {}
+                while timeout(Duration::from_secs(7), ours.read_u8()).await.is_ok_and(|it| it.is_ok()) {}
                 ours.write_all(again).await.unwrap();
             }
         };

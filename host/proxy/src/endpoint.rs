@@ -3,6 +3,7 @@
 //! An HTTP/1 connection has no task of its own. The request that uses it drives it, which saves two wake-ups.
 
 use std::{
+    collections::HashMap,
     future::poll_fn,
     io,
     net::SocketAddr,
@@ -11,19 +12,20 @@ use std::{
     time::Duration,
 };
 
-use http::{Request, Response, Version};
+use http::{HeaderValue, Request, Response, Version};
 use hyper::{
     body::Incoming,
     client::conn::{TrySendError, http1, http2},
 };
-use hyper_util::rt::{TokioExecutor, TokioIo};
+use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
+use socket2::{SockRef, TcpKeepalive};
 use tokio::{
     net::TcpStream,
     time::{Instant, timeout},
 };
 
-use crate::workers;
+use crate::{headers::REVISION, workers};
 
 /// One stalled stream must not use up the window of its connection.
 pub const STREAM_WINDOW: u32 = 256 << 10;
@@ -34,6 +36,13 @@ const CONNECT_TIMEOUT: Duration = Duration::from_millis(2500);
 
 /// Node and uvicorn close a connection after 5 idle seconds, and a request sent just then would be lost.
 const MAX_IDLE: Duration = Duration::from_secs(4);
+
+/// A node that dies closes no connection. Another proxy is pinged after this much silence, and has as long to answer.
+const PING: Duration = Duration::from_secs(4);
+
+/// The same for apps, by TCP, since a gRPC server hangs up on a client that pings it often.
+const KEEPALIVE: TcpKeepalive =
+    TcpKeepalive::new().with_time(Duration::from_secs(10)).with_interval(Duration::from_secs(2));
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
@@ -71,7 +80,8 @@ struct State {
 struct Pool {
     /// With the time that each fell idle, the latest last.
     idle: Vec<(Http1, Instant)>,
-    multiplexed: Option<http2::SendRequest<Incoming>>,
+    /// To an app there is one. To a proxy there is one for each revision, so that none waits behind another's queue.
+    multiplexed: HashMap<Option<HeaderValue>, (http2::SendRequest<Incoming>, Instant)>,
 }
 
 struct Http1 {
@@ -139,6 +149,7 @@ impl Endpoint {
     pub fn sweep(&self) {
         for pool in &mut self.state.lock().pools {
             pool.idle.retain(|(_, since)| since.elapsed() < MAX_IDLE);
+            pool.multiplexed.retain(|revision, (_, used)| revision.is_none() || used.elapsed() < MAX_IDLE);
         }
     }
 
@@ -154,7 +165,7 @@ impl Endpoint {
     ) -> Result<(Response<Incoming>, Exchange), Failure> {
         loop {
             let (attempt, is_new) = if request.version() == Version::HTTP_2 {
-                match self.multiplexed().await {
+                match self.multiplexed(request.headers().get(REVISION).cloned()).await {
                     Ok((mut sender, is_new)) => ((sender.try_send_request(request).await, Exchange(None)), is_new),
                     Err(error) => return Err(self.fail(request, error)),
                 }
@@ -199,8 +210,13 @@ impl Endpoint {
         Ok((Http1 { sender, driver: Some(Box::pin(driver.with_upgrades())) }, true))
     }
 
-    async fn multiplexed(&self) -> io::Result<(http2::SendRequest<Incoming>, bool)> {
-        let open = || self.pool().multiplexed.clone().filter(|sender| !sender.is_closed());
+    async fn multiplexed(&self, revision: Option<HeaderValue>) -> io::Result<(http2::SendRequest<Incoming>, bool)> {
+        let open = || {
+            let mut pool = self.pool();
+            let (sender, used) = pool.multiplexed.get_mut(&revision).filter(|(sender, _)| !sender.is_closed())?;
+            *used = Instant::now();
+            Some(sender.clone())
+        };
         if let Some(sender) = open() {
             return Ok((sender, false));
         }
@@ -214,9 +230,13 @@ impl Endpoint {
             }
             let mut client = http2::Builder::new(TokioExecutor::new());
             client.initial_stream_window_size(STREAM_WINDOW).initial_connection_window_size(CONNECTION_WINDOW);
+            client
+                .timer(TokioTimer::new())
+                .keep_alive_interval(revision.as_ref().map(|_| PING))
+                .keep_alive_timeout(PING);
             let (sender, driver) = client.handshake(self.connect().await?).await.map_err(io::Error::other)?;
             tokio::spawn(driver);
-            self.pool().multiplexed = Some(sender.clone());
+            self.pool().multiplexed.insert(revision.clone(), (sender.clone(), Instant::now()));
             Ok((sender, true))
         })
         .await
@@ -230,6 +250,7 @@ impl Endpoint {
             Address::Fixed(address) => timeout(CONNECT_TIMEOUT, TcpStream::connect(address)).await??,
         };
         stream.set_nodelay(true)?;
+        SockRef::from(&stream).set_tcp_keepalive(&KEEPALIVE)?;
         self.state.lock().pause = None;
         Ok(TokioIo::new(stream))
     }

@@ -38,8 +38,8 @@ const HOPS: &str = "ebb-hops";
 const MAX_HOPS: u32 = 16;
 
 pub async fn answer(client: &Client, request: Request<Incoming>, answering: Answering) -> Response<Body> {
-    let mut passage = Passage::begin(client, &request, answering);
-    let mut response = forward(client, request, &mut passage).await.unwrap_or_else(|refusal| {
+    let mut passage = Passage::begin(client, &request);
+    let mut response = forward(client, request, &mut passage, answering).await.unwrap_or_else(|refusal| {
         tracing::debug!("refused a request: {refusal}");
         refusal.into()
     });
@@ -51,6 +51,7 @@ async fn forward(
     client: &Client,
     mut request: Request<Incoming>,
     passage: &mut Passage,
+    answering: Answering,
 ) -> Result<Response<Body>, Refusal> {
     let arrived = passage.arrived;
     if request.method() == Method::CONNECT {
@@ -109,7 +110,7 @@ async fn forward(
         }
         None => {
             headers::detach(response.headers_mut());
-            Ok(body::relay(response, exchange, lease, deadlines).await)
+            Ok(body::relay(response, exchange, lease, deadlines, answering).await)
         }
     }
 }

@@ -8,13 +8,7 @@ pub use detail::Detail;
 use http::Response;
 use tokio::time::Instant;
 
-use crate::{
-    backend::Backend,
-    body::Body,
-    connection::{Answering, Client},
-    listener::Side,
-    metrics::Requests,
-};
+use crate::{backend::Backend, body::Body, connection::Client, listener::Side, metrics::Requests};
 
 /// Stands for the status of a request whose client left before it had one, as in nginx.
 const CLIENT_LEFT: u16 = 499;
@@ -32,11 +26,10 @@ pub struct Passage {
     others: Option<Arc<Requests>>,
     is_counted: bool,
     code: u16,
-    _answering: Answering,
 }
 
 impl Passage {
-    pub fn begin<B>(client: &Client, request: &http::Request<B>, answering: Answering) -> Self {
+    pub fn begin<B>(client: &Client, request: &http::Request<B>) -> Self {
         // The proxy that a request came to first accounts for it.
         let switches = (client.side != Side::Peer).then_some(&client.proxy.telemetry.switches);
         Self {
@@ -48,7 +41,6 @@ impl Passage {
             others: None,
             is_counted: switches.is_some_and(|switches| switches.counts_requests()),
             code: CLIENT_LEFT,
-            _answering: answering,
         }
     }
 

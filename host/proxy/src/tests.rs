@@ -1,5 +1,7 @@
 //! The proxy between real sockets, with its tables filled by hand.
 
+mod peers;
+
 use std::{net::SocketAddr, time::Duration};
 
 use ebb_api::{
@@ -222,6 +224,22 @@ async fn timeout_frees_the_slot_of_a_client_that_does_not_read() {
 }
 
 #[tokio::test]
+async fn client_that_stops_reading_does_not_hold_a_proxy_that_is_leaving() {
+    let rig = Rig::new(json!({"timeoutSeconds": 1})).await;
+    let (mut client, theirs) = tokio::io::duplex(1024);
+    client.write_all(GET.as_bytes()).await.unwrap();
+    let origin = origin::Origin::new([127, 0, 0, 1].into(), false);
+    let (known, close) = (connection::Client::new(&rig.proxy, Side::Public, origin), CancellationToken::new());
+    let talk = tokio::spawn(connection::converse(theirs, known, close.clone()));
+    let mut app = rig.accept().await;
+    app.write("HTTP/1.1 200 OK\r\ncontent-length: 1000000000000\r\n\r\n").await;
+    timeout(PATIENCE, async { while app.0.write_all(&[0; 1 << 16]).await.is_ok() {} }).await.unwrap();
+    tokio::time::pause();
+    close.cancel();
+    assert!(timeout(4 * connection::PATIENCE, talk).await.expect("it is let go").unwrap().is_err());
+}
+
+#[tokio::test]
 async fn client_that_leaves_frees_its_slot() {
     let rig = Rig::new(json!({"containerConcurrency": 1})).await;
     let client = rig.send(GET).await;
@@ -232,47 +250,6 @@ async fn client_that_leaves_frees_its_slot() {
     assert_eq!(app.head().await, "");
     eventually("it counts all the same", || !rig.backend.requests.is_empty()).await;
     assert!(rig.accept().await.head().await.starts_with("GET / "));
-}
-
-#[tokio::test]
-async fn owner_takes_requests_only_from_proxies() {
-    let limited = || Rig::new(json!({"containerConcurrency": 1}));
-    let (front, owner) = (limited().await, limited().await);
-    let forged = "GET / HTTP/1.1\r\nhost: app.test\r\nebb-revision: team/app\r\n\r\n";
-    assert_eq!(Wire::open(owner.peer, forged).await.head().await, "");
-
-    owner.proxy.peers.write().insert([127, 0, 0, 1].into());
-    front.backend.set_peers(vec![Endpoint::new(owner.peer)], None);
-    owner.backend.set_peers(vec![Endpoint::new(front.peer)], None);
-    let mut client = front.send(GET).await;
-    let mut app = owner.accept().await;
-    assert!(!app.head().await.contains("ebb-revision"));
-    app.write(OK).await;
-    assert!(client.until("done").await.ends_with("done"));
-    eventually("it is counted", || !front.backend.requests.is_empty()).await;
-    assert!(owner.backend.requests.is_empty(), "a request counts once");
-
-    front.backend.set_peers(vec![Endpoint::new(listen().await.1)], None);
-    client.write(GET).await;
-    assert!(!front.accept().await.head().await.contains("ebb-revision"), "an owner that is gone is passed over");
-}
-
-#[tokio::test]
-async fn proxy_that_is_leaving_says_which_slots_it_uses_and_one_that_is_gone_has_none() {
-    let rig = Rig::new(json!({"containerConcurrency": 1})).await;
-    rig.proxy.peers.write().insert([127, 0, 0, 1].into());
-    let mut client = rig.send(GET).await;
-    let mut app = rig.accept().await;
-    rig.proxy.leaving.cancel();
-    while !rig.proxy.work.is_closed() {
-        tokio::time::sleep(Duration::from_millis(50)).await;
-    }
-    let ask = handover::rivals([rig.peer, listen().await.1]).unwrap();
-    assert_eq!(ask(&rig.backend.key).await, [("pod".into(), 1)].into());
-    app.write(OK).await;
-    assert!(client.until("done").await.ends_with("done"));
-    eventually("the slot is free", || !rig.backend.is_busy("pod")).await;
-    assert_eq!(ask(&rig.backend.key).await, [].into());
 }
 
 #[test]

@@ -21,6 +21,9 @@ use crate::endpoint::Endpoint;
 /// Between two claims. It is random so that two claimants fall out of step.
 const PAUSE_MS: Range<u64> = 5..40;
 
+/// The pause doubles while the answer stays the same, up to this factor.
+const MAX_BACKOFF: u64 = 8;
+
 /// The requests on each pod, by uid.
 pub type Slots = HashMap<String, u32>;
 
@@ -102,11 +105,14 @@ impl Backend {
     }
 
     async fn claim(self: Arc<Self>) {
+        let (mut last, mut backoff) = (Slots::new(), 1);
         while let Some((rivals, term)) = self.begin_claim() {
             let elsewhere = rivals(&self.key).await;
+            backoff = if elsewhere == last { MAX_BACKOFF.min(2 * backoff) } else { 1 };
+            last.clone_from(&elsewhere);
             self.end_claim(term, elsewhere);
             if self.state.lock().obstacle().is_some() {
-                sleep(Duration::from_millis(fastrand::u64(PAUSE_MS))).await;
+                sleep(Duration::from_millis(backoff * fastrand::u64(PAUSE_MS))).await;
             }
         }
     }
