@@ -36,13 +36,14 @@ pub struct Queue<T> {
 
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 enum Lane {
+    First,
     Now,
     Later,
 }
 
 struct State<T> {
     /// By lane. They may also hold keys that are no longer wanted.
-    order: [VecDeque<T>; 2],
+    order: [VecDeque<T>; 3],
     wanted: HashMap<T, Lane>,
     starts: u32,
     running: HashSet<T>,
@@ -84,10 +85,7 @@ impl<T: Clone + Ord + Hash + Display> Queue<T> {
 
     /// For work that a request is waiting on.
     pub fn add_first(&self, key: T) {
-        self.with(|state| {
-            state.wanted.insert(key.clone(), Lane::Now);
-            state.order[Lane::Now as usize].push_front(key);
-        });
+        self.with(|state| state.add(key, Lane::First));
         self.added.notify_one();
     }
 
@@ -148,9 +146,9 @@ impl<T: Clone + Ord + Hash + Display> State<T> {
             self.add(key, Lane::Now);
         }
         loop {
-            let [now, later] = &mut self.order;
+            let [urgent, now, later] = &mut self.order;
             let (first, second) = if self.starts == SHARE - 1 { (later, now) } else { (now, later) };
-            let key = first.pop_front().or_else(|| second.pop_front())?;
+            let key = [urgent, first, second].into_iter().find_map(VecDeque::pop_front)?;
             if !self.running.contains(&key) && self.wanted.remove(&key).is_some() {
                 self.starts = (self.starts + 1) % SHARE;
                 self.timers.remove(&key).map(|time| self.due.remove(&(time, key.clone())));
@@ -221,6 +219,18 @@ mod tests {
             queue.add_first('c');
         };
         assert_eq!(starts(1, feed, |_| Ok(None)).await, [('c', 0), ('a', 10), ('b', 20)]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn urgent_key_that_is_running_is_next() {
+        let feed = async |queue: &Queue<char>| {
+            "abcde".chars().for_each(|key| queue.add(key));
+            sleep(Duration::from_millis(15)).await;
+            queue.add_first('d');
+            "fg".chars().for_each(|key| queue.add(key));
+        };
+        let order = String::from_iter(starts(2, feed, |_| Ok(None)).await.into_iter().map(|(key, _)| key));
+        assert!(order.rfind('d') < order.find('f'), "{order}");
     }
 
     #[tokio::test(start_paused = true)]

@@ -157,6 +157,9 @@ impl Reconciler {
         let feed = async {
             let (mut config, mut key) = (settings.subscribe(), link_key.subscribe());
             self.add_all(&cluster.services, Task::Service);
+            for autoscaler in cluster.autoscalers.all().iter().filter(|one| revision::awaits_deployment(cluster, one)) {
+                self.queue.add_first(Task::Revision(Key::of(&**autoscaler)));
+            }
             for claim in cluster.claims.all() {
                 self.queue.add(Task::Mapping(Key::new(&claim.spec.namespace, claim.name_any())));
             }

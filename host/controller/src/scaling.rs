@@ -108,7 +108,11 @@ impl Scaler {
         let feed = async {
             let (mut config, mut policies) = (settings.subscribe(), plugins.policy_swaps());
             loop {
-                cluster.autoscalers.all().iter().for_each(|autoscaler| self.queue.add_later(Key::of(&**autoscaler)));
+                for key in cluster.autoscalers.all().iter().map(|autoscaler| Key::of(&**autoscaler)) {
+                    // Its demand may have come while nobody led.
+                    let is_awaited = self.controller.hub.observe(&key, 0).queued > 0;
+                    if is_awaited { self.queue.add_first(key) } else { self.queue.add_later(key) }
+                }
                 // The senders outlive this.
                 tokio::select! {
                     _ = config.changed() => {}

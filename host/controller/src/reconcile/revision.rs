@@ -122,7 +122,8 @@ fn pin_images(
 /// A revision keeps the first, unless none of its pods can pull that.
 fn helper_image(current: &str, pods: &[Arc<Pod>], status: &mut RevisionStatus) -> String {
     let kept = status.common.annotations.entry(HELPER_IMAGE.into()).or_insert_with(|| current.into());
-    if !pods.is_empty() && pods.iter().all(|pod| pod.cannot_pull(kept)) {
+    let mut placed = pods.iter().filter(|pod| !pod.status.container_statuses.is_empty()).peekable();
+    if placed.peek().is_some() && placed.all(|pod| pod.cannot_pull(kept)) {
         *kept = current.into();
     }
     kept.clone()
