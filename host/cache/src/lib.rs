@@ -4,6 +4,7 @@
 //! version older than its own last write.
 
 mod key;
+mod retry;
 mod store;
 
 use std::{fmt::Debug, pin::pin, sync::Arc};
@@ -104,7 +105,7 @@ impl<K: Kind> Cache<K> {
     }
 
     async fn follow(&self, api: Api<DeserializeGuard<K>>, selection: watcher::Config) {
-        let mut events = pin!(watcher(api, selection).default_backoff());
+        let mut events = pin!(watcher(api, selection).backoff(retry::Pauses::default()));
         while let Some(event) = events.next().await {
             match event {
                 Ok(event) => self.apply(event),

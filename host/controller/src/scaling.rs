@@ -103,6 +103,7 @@ impl Scaler {
         let Controller { cluster, settings, plugins, meters, .. } = &*self.controller;
         // Another leader may have decided since.
         self.memories.lock().clear();
+        self.ticks.clear();
         self.controller.warmups.clear();
         let _ = timeout(LOADING, plugins.settled(World::Autoscaler)).await;
         let feed = async {

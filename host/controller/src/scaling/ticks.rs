@@ -52,6 +52,10 @@ impl Ticks {
         Arc::new(Self { queue, unsaved, batches: Mutex::default(), added: Notify::new() })
     }
 
+    pub fn clear(&self) {
+        self.batches.lock().clear();
+    }
+
     /// Returns when its tick is due.
     pub fn add(&self, policy: &str, member: Member) -> Instant {
         let (mut batches, latest) = (self.batches.lock(), Instant::now() + TICK);
@@ -103,7 +107,6 @@ impl Ticks {
 impl Scaler {
     pub(super) async fn keep_ticking(&self) {
         let ticks = &self.ticks;
-        ticks.batches.lock().clear();
         loop {
             let Some(due) = ticks.batches.lock().keys().next().copied() else {
                 ticks.added.notified().await;
