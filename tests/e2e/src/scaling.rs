@@ -128,7 +128,12 @@ fn pod_never_exceeds_container_concurrency() {
 fn revision_starts_with_its_initial_scale() {
     let test = Test::shared();
     test.deploy(&App::named("app").scaling("initial-scale", "2"));
-    test.until_service_pods("app", 2);
+    // With no load, the second pod goes as soon as the revision is ready.
+    eventually("an Event tells of both pods", || {
+        let events = test.kubectl("get events").try_run()?;
+        ensure!(events.contains("From 0 to 2 pods: initial-scale") && events.contains("From 2 to "), "{events}");
+        Ok(())
+    });
 }
 
 #[test]
