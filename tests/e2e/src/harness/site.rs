@@ -59,7 +59,10 @@ impl Site {
 
     pub async fn connect(&self) -> Result<TcpStream> {
         let gateway = &self.gateway;
-        let stream = TcpStream::connect(gateway).await.with_context(|| format!("connecting to {gateway}"))?;
+        // The node may still route to a pod that has just gone, and that attempt must not use up the whole wait.
+        let attempt = tokio::time::timeout(PATIENCE / 6, TcpStream::connect(gateway)).await;
+        let stream =
+            attempt.unwrap_or_else(|late| Err(late.into())).with_context(|| format!("connecting to {gateway}"))?;
         stream.set_nodelay(true)?;
         Ok(stream)
     }
