@@ -16,10 +16,8 @@ const BACKLOG: usize = 4096;
 /// Never returns.
 pub async fn narrate(client: Client) {
     let (sender, mut lines) = mpsc::channel(BACKLOG);
-    let services = follow(sender.clone(), Some("deleted"), |service: &Service| {
-        let state = state(service)?;
-        (state.ready.is_some() || state.is_building() || !state.message.is_empty()).then(|| state.to_string())
-    });
+    let (services, autoscalers) = (Cache::default(), Cache::default());
+    // First, so that the hint comes before the build's first line.
     let (hints, is_building) = (sender.clone(), |service: &Service| state(service).is_some_and(|it| it.is_building()));
     services.subscribe(move |old, new| {
         if let Some(key) = new.filter(|new| is_building(new) && !old.is_some_and(is_building)).map(Key::of) {
@@ -27,7 +25,11 @@ pub async fn narrate(client: Client) {
             let _ = hints.try_send(format!("{key}: {}\n", logs::build_hint(&key.name, namespace)));
         }
     });
-    let autoscalers = follow(sender, None, |autoscaler: &PodAutoscaler| {
+    follow(&services, sender.clone(), Some("deleted"), |service: &Service| {
+        let state = state(service)?;
+        (state.ready.is_some() || state.is_building() || !state.message.is_empty()).then(|| state.to_string())
+    });
+    follow(&autoscalers, sender, None, |autoscaler: &PodAutoscaler| {
         let status = autoscaler.status.as_ref()?;
         let pods = status.desired_scale?;
         let reason = one_line(status.reason.as_deref().unwrap_or_default());
@@ -50,11 +52,11 @@ fn state(service: &Service) -> Option<State> {
 }
 
 fn follow<K: Kind>(
+    cache: &Cache<K>,
     lines: mpsc::Sender<String>,
     farewell: Option<&'static str>,
     describe: fn(&K) -> Option<String>,
-) -> Cache<K> {
-    let cache = Cache::default();
+) {
     cache.subscribe(move |old: Option<&K>, new| {
         let news = match new {
             Some(new) => describe(new).filter(|now| old.and_then(describe).as_ref() != Some(now)),
@@ -64,5 +66,4 @@ fn follow<K: Kind>(
             let _ = lines.try_send(format!("{}: {news}\n", Key::of(object)));
         }
     });
-    cache
 }
