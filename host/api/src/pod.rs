@@ -46,6 +46,12 @@ pub struct ContainerStatus {
     pub last_state: ContainerState,
 }
 
+impl ContainerStatus {
+    pub fn cannot_pull(&self) -> bool {
+        self.state.waiting.as_ref().and_then(|waiting| waiting.reason.as_ref()).is_some_and(|it| it.contains("Image"))
+    }
+}
+
 impl Pod {
     pub fn id(&self) -> &str {
         self.metadata.uid.as_deref().unwrap_or_default()
@@ -62,10 +68,7 @@ impl Pod {
     }
 
     pub fn cannot_pull(&self, image: &str) -> bool {
-        let containers = self.status.container_statuses.iter().filter(|container| container.image == image);
-        containers
-            .filter_map(|container| container.state.waiting.as_ref()?.reason.as_ref())
-            .any(|it| it.contains("Image"))
+        self.status.container_statuses.iter().any(|container| container.image == image && container.cannot_pull())
     }
 
     /// Its containers have stopped for good, as after an eviction, and its address may be another pod's.

@@ -106,12 +106,12 @@ fn container_failure(container: &ContainerStatus, may_end: bool, revision: &Revi
         .filter(|(reason, _)| !PASSING.contains(reason))
     {
         let detail = waiting.message.as_deref().unwrap_or_default();
-        let message = match reason {
-            _ if !reason.contains("Image") => format!("Container {name:?} cannot start: {detail}"),
-            _ if name == HELPER_CONTAINER => {
+        let message = match container.cannot_pull() {
+            false => format!("Container {name:?} cannot start: {detail}"),
+            true if name == HELPER_CONTAINER => {
                 format!("The node cannot pull ebb's own image {image:?}, which every pod needs: {detail}")
             }
-            _ => format!("The node cannot pull {image:?}. Check the name and imagePullSecrets. {detail}"),
+            true => format!("The node cannot pull {image:?}. Check the name and imagePullSecrets. {detail}"),
         };
         return Some(Verdict::failed(reason, message));
     }
