@@ -20,6 +20,7 @@ use kube::{
     },
 };
 use parking_lot::RwLock;
+pub use retry::Pauses;
 use serde::de::DeserializeOwned;
 use store::{Change, Store};
 use tokio::sync::watch;
@@ -105,7 +106,7 @@ impl<K: Kind> Cache<K> {
     }
 
     async fn follow(&self, api: Api<DeserializeGuard<K>>, selection: watcher::Config) {
-        let mut events = pin!(watcher(api, selection).backoff(retry::Pauses::default()));
+        let mut events = pin!(watcher(api, selection).backoff(Pauses::default()));
         while let Some(event) = events.next().await {
             match event {
                 Ok(event) => self.apply(event),

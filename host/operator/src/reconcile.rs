@@ -8,6 +8,7 @@ use ebb_api::{
     SYSTEM_NAMESPACE,
     status::{READY, Verdict},
 };
+use ebb_cache::Pauses;
 use futures::{
     FutureExt, StreamExt,
     stream::{self, BoxStream, SelectAll},
@@ -186,5 +187,6 @@ impl Operator {
 }
 
 fn changes(api: Api<DynamicObject>) -> BoxStream<'static, ()> {
-    watcher(api, watcher::Config::default()).default_backoff().filter_map(async |event| event.ok().map(drop)).boxed()
+    let events = watcher(api, watcher::Config::default()).backoff(Pauses::default());
+    events.filter_map(async |event| event.ok().map(drop)).boxed()
 }
