@@ -12,7 +12,7 @@ mod service;
 
 use std::{collections::HashMap, fmt, sync::Arc, time::Duration};
 
-use ebb_api::{Entries, ingress::Visibility, keys, status::Reported};
+use ebb_api::{Entries, ingress::Visibility, keys, serving::Configuration, status::Reported};
 use ebb_cache::{Cache, Key, Kind};
 use kube::ResourceExt;
 use parking_lot::Mutex;
@@ -90,13 +90,8 @@ impl Reconciler {
         this.on(&cluster.services, |_, service| vec![Task::Service(Key::of(service))]);
         this.on(&cluster.configurations, |controller, configuration| {
             let key = Key::of(configuration);
-            // The newest Revision is pending, and stops being so when there is a newer one.
-            let newest = configuration.status.as_ref().and_then(|status| status.latest.created.as_ref());
-            let newest = newest.map(|name| Task::Revision(key.sibling(name)));
-            routes_to(controller, &key)
-                .chain([Task::Configuration(key.clone()), Task::Service(key.clone())])
-                .chain(newest)
-                .collect()
+            let own = [Task::Configuration(key.clone()), Task::Service(key.clone())];
+            routes_to(controller, &key).chain(own).chain([newest_of(configuration)]).collect()
         });
         this.on(&cluster.revisions, |controller, revision| {
             let (key, parent) = (Key::of(revision), by_label(revision, keys::CONFIGURATION));
@@ -107,7 +102,10 @@ impl Reconciler {
         });
         this.on(&cluster.routes, |controller, route| {
             let own = [Task::Route(Key::of(route)), Task::Service(Key::of(route))];
-            let revisions = targets(route).into_iter().map(Task::Revision);
+            let revisions = targets(route).into_iter().flat_map(|target| {
+                let newest = controller.cluster.configurations.get(&target).map(|parent| newest_of(&parent));
+                newest.into_iter().chain([Task::Revision(target)])
+            });
             own.into_iter().chain(revisions).chain(mappings_of(controller, &Key::of(route))).collect()
         });
         this.on(&cluster.mappings, |_, mapping| vec![Task::Mapping(Key::of(mapping))]);
@@ -220,6 +218,11 @@ impl Reconciler {
 
 fn routes_to(controller: &Controller, target: &Key) -> impl Iterator<Item = Task> {
     controller.cluster.routes.related(target).into_iter().map(|route| Task::Route(Key::of(&*route)))
+}
+
+/// Its routing state depends on being the newest.
+fn newest_of(configuration: &Configuration) -> Task {
+    Task::Revision(Key::of(configuration).sibling(configuration.revision_name()))
 }
 
 /// Those of a Route, or of a claim.

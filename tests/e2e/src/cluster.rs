@@ -26,6 +26,7 @@ mod resources;
 mod revisions;
 mod rollouts;
 mod routes;
+mod routing_states;
 mod runtime;
 mod scaling;
 mod v1alpha1;

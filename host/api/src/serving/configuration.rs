@@ -1,10 +1,11 @@
-use kube::CustomResource;
+use kube::{CustomResource, ResourceExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::RevisionTemplate;
 use crate::{
     build::Build,
+    names,
     status::{Status, reported},
 };
 
@@ -48,3 +49,11 @@ pub struct LatestRevisions {
 }
 
 reported!(Configuration, ConfigurationStatus);
+
+impl Configuration {
+    /// Of the Revision that this generation makes.
+    pub fn revision_name(&self) -> String {
+        let generated = || names::child(&self.name_any(), &format!("-{:05}", self.metadata.generation.unwrap_or(1)));
+        self.spec.template.name().map_or_else(generated, Into::into)
+    }
+}

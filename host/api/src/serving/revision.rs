@@ -159,7 +159,7 @@ reported!(Revision, RevisionStatus);
 /// Whether Routes use a Revision.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum RoutingState {
-    /// The newest of its Configuration, and never routed.
+    /// The newest of its Configuration, and no Route has sent it traffic or waits for it.
     Pending,
     Active,
     Reserve,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use ebb_api::{
     build::{BUILD, Order},
-    keys, names,
+    keys,
     serving::{Configuration, ConfigurationStatus, Revision, RoutingState},
     status::{READY, Reported, Truth, Verdict},
 };
@@ -13,7 +13,7 @@ use jiff::Timestamp;
 use kube::ResourceExt;
 use serde_json::json;
 
-use super::{Pace, collection, live, retry, soonest};
+use super::{Pace, collection, live, retry, revision::routes_using, soonest};
 use crate::{
     Controller,
     queue::Outcome,
@@ -23,7 +23,8 @@ use crate::{
 pub async fn reconcile(controller: &Controller, pace: &Pace, key: &Key) -> Outcome {
     let cluster = &controller.cluster;
     let Some(configuration) = live(&cluster.configurations, key) else { return Ok(None) };
-    let wanted = revision(&configuration);
+    let routes = routes_using(cluster, &key.sibling(configuration.revision_name()), Some(&configuration));
+    let wanted = revision(&configuration, routes);
     let build_name = |revision: &Revision| Order::of(revision).map(|order| order.name);
     let mut newest = cluster.ensure(&cluster.revisions, &wanted).await?;
     if let Some(found) =
@@ -50,11 +51,9 @@ pub async fn reconcile(controller: &Controller, pace: &Pace, key: &Key) -> Outco
     Ok(soonest([retry(&newest), collection::collect(controller, &configuration, &status.latest).await?]))
 }
 
-fn revision(configuration: &Configuration) -> Revision {
+fn revision(configuration: &Configuration, routes: Option<String>) -> Revision {
     let (template, generation) = (&configuration.spec.template, configuration.metadata.generation.unwrap_or(1));
-    let name = template
-        .name()
-        .map_or_else(|| names::child(&configuration.name_any(), &format!("-{generation:05}")), Into::into);
+    let state = if routes.is_some() { RoutingState::Active } else { RoutingState::Pending };
     let metadata = template.metadata.clone().unwrap_or_default();
 
     let mut labels = metadata.labels.unwrap_or_default();
@@ -63,17 +62,18 @@ fn revision(configuration: &Configuration) -> Revision {
         (keys::CONFIGURATION, configuration.metadata.name.clone()),
         (keys::CONFIGURATION_UID, configuration.uid()),
         (keys::CONFIGURATION_GENERATION, Some(generation.to_string())),
-        (keys::ROUTING_STATE, Some(RoutingState::Pending.label().into())),
+        (keys::ROUTING_STATE, Some(state.label().into())),
     ];
     labels.extend(inherited.into_iter().chain(own).filter_map(|(key, value)| Some((key.into(), value?))));
     let mut annotations = metadata.annotations.unwrap_or_default();
     annotations.remove(BUILD);
     annotations.extend(Order::placed_by(configuration).map(|order| (BUILD.into(), json!(order).to_string())));
+    annotations.extend(routes.map(|routes| (keys::ROUTES.into(), routes)));
     annotations.insert(keys::ROUTING_STATE_MODIFIED.into(), format!("{:.0}", Timestamp::now()));
     annotations
         .extend(configuration.annotations().get(keys::LAST_MODIFIER).map(|user| (keys::CREATOR.into(), user.clone())));
     Revision {
-        metadata: child_of(configuration, &name, labels, annotations),
+        metadata: child_of(configuration, &configuration.revision_name(), labels, annotations),
         spec: template.spec.clone(),
         status: None,
     }

@@ -28,6 +28,7 @@ use jiff::Timestamp;
 use kube::ResourceExt;
 pub use probes::for_helper;
 pub use resolutions::Resolutions;
+pub use routing::routes_using;
 
 use self::{deployment::Helper, diagnosis::Health, resolutions::Resolution};
 use super::{Pace, live, retry};
@@ -65,8 +66,8 @@ pub async fn reconcile(
     };
     let (generation, now) = (revision.metadata.generation, Timestamp::now());
     let [container, resources] = [(CONTAINER_HEALTHY, health.container), (RESOURCES_AVAILABLE, health.resources)];
-    // Nowhere else are the digests and a build's outcome kept.
-    let is_needed = built.is_some() || !status.container_statuses.is_empty();
+    // Nowhere else are a build's outcome and the digests that pods run kept.
+    let is_needed = built.is_some() || has_deployment(cluster, &revision);
     match built {
         Some((verdict, _)) => {
             status.common.conclude(generation, [(BUILD_SUCCEEDED, verdict), container, resources], now)
@@ -79,6 +80,10 @@ pub async fn reconcile(
     }
     hints::give(cluster, &revision, &status).await?;
     Ok(again)
+}
+
+fn has_deployment(cluster: &Cluster, revision: &Revision) -> bool {
+    cluster.deployments.get(&Key::of(revision).sibling(deployment::name(revision))).is_some()
 }
 
 /// Whether pods are wanted and there is no Deployment to make them.
@@ -150,9 +155,7 @@ async fn run(
 
     // Even with no pods, each new Deployment costs Kubernetes requests that another revision's wake-up would wait for.
     let mut deployment = None;
-    if status.desired_replicas > Some(0)
-        || cluster.deployments.get(&Key::of(revision).sibling(deployment::name(revision))).is_some()
-    {
+    if status.desired_replicas > Some(0) || has_deployment(cluster, revision) {
         let helper = Helper {
             image,
             // The final dot spares each new pod a walk through its search domains.

@@ -1,10 +1,11 @@
 //! Marks a Revision with whether Routes use it.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use ebb_api::{
     keys,
-    serving::{Revision, Route, RoutingState},
+    serving::{Configuration, Revision, Route, RoutingState, TrafficTarget},
+    status::Reported,
 };
 use ebb_cache::Key;
 use jiff::Timestamp;
@@ -13,25 +14,39 @@ use serde_json::json;
 
 use crate::cluster::Cluster;
 
-pub async fn label(cluster: &Cluster, revision: Arc<Revision>) -> kube::Result<Arc<Revision>> {
-    let key = Key::of(&*revision);
-    let uses = |route: &Arc<Route>| {
+/// The value for [`keys::ROUTES`]. As in Knative, a Route that follows a Configuration uses its newest Revision before
+/// that is ready.
+pub fn routes_using(cluster: &Cluster, revision: &Key, parent: Option<&Configuration>) -> Option<String> {
+    let names = |route: &Arc<Route>| {
         let served = route.status.iter().flat_map(|status| &status.routing.traffic);
-        route.spec.traffic.iter().chain(served).any(|target| target.revision() == Some(&key.name))
+        route.spec.traffic.iter().chain(served).any(|target| target.revision() == Some(&revision.name))
     };
-    let routes: Vec<_> = cluster.routes.related(&key).into_iter().filter(uses).map(|route| route.name_any()).collect();
+    let mut routes = Vec::from_iter(cluster.routes.related(revision).into_iter().filter(names));
+    if let Some(parent) = parent.filter(|parent| parent.revision_name() == revision.name).map(Key::of) {
+        let follows = |to: &TrafficTarget| to.revision().is_none() && to.configuration() == Some(&parent.name);
+        routes.extend(cluster.routes.related(&parent).into_iter().filter(|it| it.spec.traffic.iter().any(follows)));
+    }
+    let routes = Vec::from_iter(BTreeSet::from_iter(routes.iter().map(|route| route.name_any())));
+    Some(routes.join(",")).filter(|routes| !routes.is_empty())
+}
+
+pub async fn label(cluster: &Cluster, revision: Arc<Revision>) -> kube::Result<Arc<Revision>> {
     let configuration =
         Key::from_label(&*revision, keys::CONFIGURATION).and_then(|key| cluster.configurations.get(&key));
+    let routes = routes_using(cluster, &Key::of(&*revision), configuration.as_deref());
     let is_superseded =
         configuration.is_some_and(|parent| parent.metadata.generation != revision.configuration_generation());
 
     let before = revision.routing_state();
     let state = match before {
-        _ if !routes.is_empty() => RoutingState::Active,
+        _ if routes.is_some() => RoutingState::Active,
         RoutingState::Pending if !is_superseded => RoutingState::Pending,
+        // One edit of a Service may make a Revision and pin the traffic to another, and the Route hears of it last.
+        RoutingState::Active if !(is_superseded || revision.is_ready() || revision.has_failed()) => {
+            RoutingState::Pending
+        }
         _ => RoutingState::Reserve,
     };
-    let routes = Some(routes.join(",")).filter(|routes| !routes.is_empty());
     if state == before && revision.annotations().get(keys::ROUTES) == routes.as_ref() {
         return Ok(revision);
     }

@@ -1,0 +1,28 @@
+//! The label that says whether Routes use a Revision.
+
+use serde_json::{Value, json};
+
+use crate::harness::{App, Test, environment};
+
+#[test]
+fn newest_revision_is_active_while_a_route_follows_it_even_before_it_is_ready() {
+    let test = Test::shared();
+    let until = |name, state: &str, routes: Value| {
+        test.object("revision", name).until(&format!("is {state}"), |it| {
+            it["metadata"]["labels"]["serving.knative.dev/routingState"] == state
+                && it["metadata"]["annotations"]["serving.knative.dev/routes"] == routes
+        })
+    };
+    let app = App::named("app").scaling("initial-scale", "0");
+    test.deploy(&app);
+    until("app-00001", "active", json!("app"));
+
+    let unready = app.container("image", environment::app_image().replace(":latest", ":absent"));
+    test.kubectl("apply").manifest(&unready).run();
+    until("app-00002", "active", json!("app"));
+    until("app-00001", "active", json!("app"));
+
+    let pinned = unready.env("ANOTHER", "1").traffic(json!([{"revisionName": "app-00001", "percent": 100}]));
+    test.kubectl("apply").manifest(&pinned).run();
+    until("app-00002", "reserve", Value::Null);
+}
