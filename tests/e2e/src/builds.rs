@@ -116,7 +116,7 @@ fn template_builds_and_an_annotation_builds_again() {
     test.kubectl("annotate ksvc app ebb.dev/rebuild=now").run();
     test.object("ksvc", "app").until_status("latestReadyRevisionName", "app-00002");
     assert_eq!(jobs(&test).len(), 2);
-    test.kubectl("replace").manifest(&app).run();
+    eventually("no write of the status conflicts", || test.kubectl("replace").manifest(&app).try_run());
     assert_eq!(test.object("ksvc", "app").get()["metadata"]["annotations"]["ebb.dev/rebuild"], "now");
 }
 

@@ -81,7 +81,8 @@ fn an_exec_probe_holds_requests_back() {
 #[test]
 fn a_failed_liveness_probe_restarts_the_container() {
     let test = Test::shared();
-    let probe = json!({"httpGet": {"path": "/ready"}, "periodSeconds": 1, "failureThreshold": 2, "timeoutSeconds": 10});
+    // The threshold is also all the time that the app has to start listening.
+    let probe = json!({"httpGet": {"path": "/ready"}, "periodSeconds": 1, "failureThreshold": 6, "timeoutSeconds": 10});
     let site = test.deploy(&App::named("app").pods(1).container("livenessProbe", probe));
     site.get("/say/earlier");
     let pod = site.get("/ready/off")["pod"].take();

@@ -28,7 +28,9 @@ fn a_domain_answers_only_for_the_namespace_that_holds_its_claim() {
     claim(&test, &site.host, "default");
     test.apply(mapping(&site.host));
     let object = test.object("domainmapping", &site.host);
-    assert_eq!(condition(&object.until_condition("Ready", "False"), "Ready")["reason"], "DomainAlreadyClaimed");
+    // The controller may hear of the mapping before the claim, and then first fails it for having none.
+    let refused = object.until("is refused", |it| condition(it, "Ready")["reason"] == "DomainAlreadyClaimed");
+    assert_eq!(condition(&refused, "Ready")["status"], "False");
     assert_eq!(site.status("/"), StatusCode::NOT_FOUND);
 
     claim(&test, &site.host, &test.name);

@@ -54,7 +54,8 @@ fn kubernetes_own_roles_cover_services() {
         test.kubectl(&format!("create rolebinding {role} --clusterrole={role} --user={role}")).run();
     }
     eventually("an admin may apply", || test.kubectl("apply --as=admin").manifest(App::named("app")).try_run());
-    assert!(test.kubectl("get all --as=view").run().contains("service.serving.knative.dev/app"));
+    let listed = eventually("a viewer may list", || test.kubectl("get all --as=view").try_run());
+    assert!(listed.contains("service.serving.knative.dev/app"));
     assert!(test.kubectl("delete ksvc app --as=view").refusal().contains("forbidden"));
     assert!(test.kubectl("delete kingress app --as=admin").refusal().contains("forbidden"));
 }

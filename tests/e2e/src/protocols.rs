@@ -12,7 +12,7 @@ use tonic_health::pb::HealthCheckRequest;
 use tonic_health::pb::health_check_response::ServingStatus;
 use tonic_health::pb::health_client::HealthClient;
 
-use crate::harness::{App, Site, Test, block_on};
+use crate::harness::{App, Site, Test, block_on, eventually};
 
 pub fn h2c_app(name: &str) -> App {
     App::named(name).container("ports", json!([{"name": "h2c", "containerPort": 8080}]))
@@ -79,16 +79,19 @@ fn websocket_messages_pass_both_ways() {
 
 /// Exchanges some messages, and after `then` waits for the other side to end the connection.
 fn until_websocket_ends(site: &Site, messages: usize, then: impl FnOnce()) {
-    let mut socket = block_on(async {
-        let url = format!("ws://{}/websocket", site.host);
-        let (mut socket, _) = tokio_tungstenite::client_async(url, site.connect().await?).await?;
-        for _ in 0..messages {
-            socket.send(Message::text("hello")).await?;
-            socket.next().await.context("the socket closed")??;
-        }
-        Ok(socket)
-    })
-    .expect("a WebSocket");
+    let open = || {
+        block_on(async {
+            let url = format!("ws://{}/websocket", site.host);
+            let (mut socket, _) = tokio_tungstenite::client_async(url, site.connect().await?).await?;
+            for _ in 0..messages {
+                socket.send(Message::text("hello")).await?;
+                socket.next().await.context("the socket closed")??;
+            }
+            Ok(socket)
+        })
+    };
+    // On a busy machine, a short timeout may end it before it has gone silent.
+    let mut socket = eventually("a WebSocket is open", open);
     then();
     block_on(async { Ok(socket.next().await) }).expect("the WebSocket to end");
 }

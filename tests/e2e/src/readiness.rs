@@ -19,7 +19,7 @@ fn service_waits_for(probe: Value) {
         Ok(())
     });
     let service = test.object("ksvc", "app");
-    let waiting = service.get();
+    let waiting = service.until("has a status", |it| !condition(it, "Ready").is_null());
     assert_eq!(condition(&waiting, "Ready")["status"], "Unknown", "{waiting:#}");
 
     test.get_from(pod, &format!("{OWN_PORT}/ready/on"));

@@ -50,7 +50,8 @@ fn new_revision_is_scaled_to_the_load_before_it_takes_it() {
     let held: Vec<_> = (0..3).map(|_| site.open_echo()).collect();
 
     let probe = json!({"httpGet": {"path": "/ready"}});
-    test.apply(app.env("READY_AFTER_MS", "2000").container("readinessProbe", probe));
+    // The wait lasts about this long, and a busy controller does not write a status that passes sooner.
+    test.apply(app.env("READY_AFTER_MS", "6000").container("readinessProbe", probe));
     let service = test.object("ksvc", "app");
     let waiting = service.until("waits for pods", |it| condition(it, "Ready")["reason"] == "ScalingUp");
     assert_eq!(share(&waiting, "app-00001"), 100);

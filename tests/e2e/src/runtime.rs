@@ -114,7 +114,7 @@ fn slow_request_gets_504() {
 fn start_timeout_spares_a_response_that_has_begun() {
     let test = Test::shared();
     let site = test.deploy(&App::named("app").pods(1).spec("responseStartTimeoutSeconds", 2));
-    let mut begun = site.open_echo();
+    let mut begun = eventually("a response begins in time", || site.try_open_echo());
     assert_eq!(site.status("/?sleep=60000"), StatusCode::GATEWAY_TIMEOUT);
     begun.exchange(b"later than the timeout");
     begun.finish();
@@ -135,7 +135,8 @@ fn oversized_head_is_refused_with_the_limits() {
 fn silent_response_is_ended() {
     let test = Test::shared();
     // The whole request may take 300 s, longer than this waits, so only the idle timeout can end it.
-    test.deploy(&App::named("app").spec("idleTimeoutSeconds", 3)).open_echo().until_cut_off();
+    let site = test.deploy(&App::named("app").spec("idleTimeoutSeconds", 3));
+    eventually("a response begins in time", || site.try_open_echo()).until_cut_off();
 }
 
 #[test]

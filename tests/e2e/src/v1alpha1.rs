@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::{App, Object, Site, Test, condition, ebb, environment, items, text};
+use crate::harness::{App, Object, Site, Test, condition, ebb, environment, eventually, items, text};
 
 const APPLIES: [&str; 2] = ["apply", "apply --server-side --force-conflicts"];
 
@@ -133,7 +133,7 @@ fn applying_again_changes_nothing() {
             test.kubectl(apply).manifest(&manifest).run();
             let before = object.until_ready();
             test.kubectl(apply).manifest(&manifest).run();
-            test.kubectl("replace").manifest(object.get()).run();
+            eventually("no write of the status conflicts", || test.kubectl("replace").manifest(object.get()).try_run());
             let after = object.get();
             assert_eq!((&after["spec"], &after["metadata"]["generation"]), (&before["spec"], &json!(1)), "{apply}");
         }

@@ -31,8 +31,9 @@ fn a_service_without_a_build_has_no_build_log() {
 fn a_builds_progress_and_its_end_are_shown() {
     let home = Home::new();
     let up = home.up(&[]);
+    // The progress shows only if it reaches the Service before the timeout does.
     let app =
-        built("localhost/app", json!({"timeout": "5s", "steps": [{"name": "compile", "image": "localhost/none"}]}));
+        built("localhost/app", json!({"timeout": "15s", "steps": [{"name": "compile", "image": "localhost/none"}]}));
     let refusal = home.refusal(&["apply", "-f", home.save(app)]);
     let (hint, progress) = ("app: `ebb logs app --build` follows the build", "app: building: Step 1 of 1: compile");
     for part in [hint, progress, "no container engine answers", "timeout passed"] {

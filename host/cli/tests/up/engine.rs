@@ -40,6 +40,8 @@ fn a_local_image_runs_and_no_container_outlives_ebb() {
 
     drop(up);
     let up = home.up(&[]);
+    // Removing the leftovers and starting a pod may take longer than a request may wait.
+    eventually("a new pod answers", || (up.site.ask("survivor", "/").0 == 200).then_some(()));
     assert_eq!(up.site.ask("survivor", "/fetch/survivor.default/").0, 200);
     assert!(!containers().contains(&leftover));
 

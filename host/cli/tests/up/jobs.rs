@@ -194,7 +194,7 @@ fn a_job_goes_with_the_last_of_its_owners() {
     let owners = || bench.job("shared")["metadata"]["ownerReferences"].as_array().map(Vec::len);
     eventually("one owner is left", || (owners() == Some(1)).then_some(()));
     assert_eq!(bench.pod("shared")["metadata"]["uid"], pod);
-    assert_eq!(bench.job("shared")["status"]["active"], 1);
+    eventually("the Job is active", || (bench.job("shared")["status"]["active"] == 1).then_some(()));
 
     home.output(&["delete", "-f", home.save(map("other"))]);
     eventually("both are gone", || (bench.job("shared").is_null() && bench.pod("shared").is_null()).then_some(()));

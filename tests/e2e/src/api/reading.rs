@@ -1,9 +1,10 @@
 use std::io::{BufRead, BufReader};
 
+use anyhow::ensure;
 use serde_json::{Deserializer, Value, json};
 
 use super::{assert_has, map};
-use crate::harness::{App, Test, kubectl, text};
+use crate::harness::{App, Test, eventually, kubectl, text};
 
 #[test]
 fn selectors_choose() {
@@ -68,9 +69,13 @@ fn watch_resumes_from_a_version_and_follows_its_selector() {
         test.kubectl(change).run();
     }
     let path = format!("/api/v1/namespaces/{}/configmaps?watch=1&timeoutSeconds=1&labelSelector=t", test.name);
-    let events = kubectl(&format!("get --raw {path}&resourceVersion={}", text(&version))).run();
-    let kinds: Vec<_> =
-        Deserializer::from_str(&events).into_iter::<Value>().map(|event| event.unwrap()["type"].clone()).collect();
+    let kinds = eventually("the server sends the changes within the watch's second", || {
+        let events = kubectl(&format!("get --raw {path}&resourceVersion={}", text(&version))).run();
+        let kinds: Vec<_> =
+            Deserializer::from_str(&events).into_iter::<Value>().map(|event| event.unwrap()["type"].clone()).collect();
+        ensure!(kinds.len() >= 3, "{kinds:?}");
+        Ok(kinds)
+    });
     assert_eq!(kinds, ["ADDED", "MODIFIED", "DELETED"]);
 }
 
@@ -86,7 +91,8 @@ fn wait_describe_and_logs_show_a_service() {
     assert_has(&kubectl(&format!("describe namespace {}", test.name)).run(), "Active");
     assert_has(&test.kubectl("describe services,serviceaccounts").run(), "ExternalName");
 
-    site.get("/say/first");
+    // A pod serves before the kubelet knows that it runs, and until then the kubelet refuses to show its log.
+    test.object("pod", text(&site.get("/say/first")["pod"])).until_ready();
     let mut logs = test.kubectl("logs --follow --selector=serving.knative.dev/service=app").spawn();
     let mut lines = BufReader::new(logs.stdout.take().unwrap()).lines();
     assert_eq!(lines.next().unwrap().unwrap(), "first");

@@ -5,7 +5,7 @@ mod ingress;
 
 use serde_json::{Value, json};
 
-use crate::harness::{App, Object, Test, condition, environment, items, kubectl, program, system, text};
+use crate::harness::{App, Object, Test, condition, environment, eventually, items, kubectl, program, system, text};
 
 fn resource(kind: &str, namespace: &str, spec: Value) -> Value {
     let metadata = json!({"name": namespace, "namespace": namespace});
@@ -170,7 +170,9 @@ fn overrides_take_effect_as_they_render_offline() {
         "{notes}"
     );
     let rendered = system::render("").manifest(serving(spec)).run();
-    assert_eq!(kubectl("diff --server-side").manifest(rendered).run(), "");
+    // A status may change under a diff, which then shows it.
+    let diff = || kubectl("diff --server-side").manifest(&rendered).try_run();
+    assert_eq!(eventually("kubectl diff finds nothing", diff), "");
 
     let (controller, proxy) = (pod_spec("ebb-controller"), pod_spec("ebb-proxy"));
     assert_eq!(proxy["containers"][0]["image"], format!("{mirror}/ebb:own"));

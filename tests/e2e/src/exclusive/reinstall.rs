@@ -1,9 +1,26 @@
 //! Applying the install again.
 
-use crate::harness::{App, Test, environment, kubectl, system};
+use serde_json::Value;
+
+use crate::harness::{App, Test, environment, eventually, items, kubectl, system};
 
 fn apply_again() {
     kubectl("apply --server-side").manifest(system::manifests()).run();
+}
+
+/// The install's objects, without what a write of their status changes: Kubernetes may still be catching up with an
+/// earlier test. Any other write shows in the content, or in the fields and times of its managers.
+fn installed() -> Vec<Value> {
+    let list = kubectl("get --show-managed-fields").manifest(system::manifests()).json();
+    let mut objects = items(&list["items"]).to_vec();
+    for object in &mut objects {
+        object["status"].take();
+        object["metadata"]["resourceVersion"].take();
+        if let Some(managers) = object["metadata"]["managedFields"].as_array_mut() {
+            managers.retain(|manager| manager["subresource"] != "status");
+        }
+    }
+    objects
 }
 
 #[test]
@@ -11,17 +28,15 @@ fn applying_again_changes_nothing() {
     let _test = Test::exclusive();
     system::until_settled("controller");
     system::until_settled("proxy");
-    let versions = || {
-        let columns = "KIND:.kind,NAME:.metadata.name,VERSION:.metadata.resourceVersion";
-        kubectl(&format!("get --output=custom-columns={columns}")).manifest(system::manifests()).run()
-    };
-    let before = versions();
-    assert!(before.contains("ebb-controller"), "{before}");
-    assert_eq!(kubectl("diff --server-side").manifest(system::manifests()).run(), "");
+    let before = installed();
+    assert!(before.iter().any(|object| object["metadata"]["name"] == "ebb-controller"), "{before:#?}");
+    // A status may change under a diff, which then shows it.
+    let diff = || kubectl("diff --server-side").manifest(system::manifests()).try_run();
+    assert_eq!(eventually("kubectl diff finds nothing", diff), "");
     apply_again();
-    let after = versions();
-    let changed: Vec<_> = after.lines().filter(|line| !before.contains(line)).collect();
-    assert!(changed.is_empty(), "changed: {changed:#?}\nbefore:\n{before}");
+    let after = installed();
+    assert_eq!(after.len(), before.len());
+    after.iter().zip(&before).for_each(|(after, before)| assert_eq!(after, before));
 }
 
 #[test]

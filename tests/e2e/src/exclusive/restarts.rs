@@ -55,12 +55,13 @@ fn aging_webhook_certificate_is_renewed_without_a_refusal() {
 #[test]
 fn policy_goes_on_from_its_state_in_a_new_controller() {
     let test = Test::exclusive();
-    test.deploy(&crate::policies::unruly("misbehave", "remember"));
+    // The policy may still be loading after another test's restart, and kpa, which stands in, also asks for one pod.
+    test.deploy(&crate::policies::unruly("misbehave", "remember").annotation("autoscaling.ebb.dev/pods", "2"));
     let autoscaler = test.object("podautoscaler", "app-00001");
-    let before = autoscaler.until_status("desiredScale", 1);
+    let before = autoscaler.until_status("desiredScale", 2);
     system::restart("controller");
-    autoscaler.kubectl("annotate").argument("autoscaling.ebb.dev/pods=2").run();
-    assert_eq!(autoscaler.until_status("desiredScale", 2)["status"]["reason"], before["status"]["reason"]);
+    autoscaler.kubectl("annotate --overwrite").argument("autoscaling.ebb.dev/pods=3").run();
+    assert_eq!(autoscaler.until_status("desiredScale", 3)["status"]["reason"], before["status"]["reason"]);
 }
 
 #[test]

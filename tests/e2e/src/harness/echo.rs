@@ -2,7 +2,7 @@
 
 use std::convert::Infallible;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use futures::channel::mpsc::{self, UnboundedSender};
 use http::Method;
@@ -22,6 +22,10 @@ impl Site {
     /// Returns once the request has reached the app.
     #[track_caller]
     pub fn open_echo(&self) -> Echo {
+        self.try_open_echo().expect("an open echo")
+    }
+
+    pub fn try_open_echo(&self) -> Result<Echo> {
         let (request, body) = mpsc::unbounded();
         block_on(async {
             let head = self.request("/echo").method(Method::POST);
@@ -30,7 +34,6 @@ impl Site {
             let pod = head.headers.get("x-pod").context("no x-pod header")?.to_str()?.into();
             Ok(Echo { pod, request, response })
         })
-        .expect("an open echo")
     }
 }
 
