@@ -26,6 +26,9 @@ pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration
 /// On a Wasm Revision: the hosts to which it may send requests.
 pub const ALLOWED_HOSTS: &str = "ebb.dev/allowed-hosts";
 
+/// A hash of what the controller last applied. It shows that a field has to go, which no comparison with the object can.
+pub const APPLIED: &str = "ebb.dev/applied";
+
 /// On a pod that shares its address with others: the port at which it takes requests.
 pub const HOST_PORT: &str = "ebb.dev/host-port";
 

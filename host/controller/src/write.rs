@@ -5,7 +5,8 @@ use std::sync::Arc;
 use ebb_api::{
     Entries, SYSTEM_NAMESPACE,
     drift::covers,
-    keys, names,
+    keys::{self, APPLIED},
+    names,
     status::{Reported, Verdict},
 };
 use ebb_cache::{Cache, Key, Kind};
@@ -21,9 +22,6 @@ use serde_json::{Value, json};
 use crate::cluster::Cluster;
 
 pub const MANAGER: &str = "ebb";
-
-/// A hash of what was last applied. It shows that a field has to go, which no comparison with the object can.
-pub const APPLIED: &str = "ebb.dev/applied";
 
 pub const NOT_OWNED: &str = "NotOwned";
 pub const REFUSED: &str = "Refused";

@@ -3,7 +3,7 @@
 use kube::api::ObjectMeta;
 
 use crate::{
-    Entries, autoscaling,
+    Entries, autoscaling, build,
     config::{REDIRECTS, Reader, ignored, rules},
     faults::Path,
     keys, names, v1alpha1,
@@ -43,7 +43,19 @@ pub fn parent(metadata: &ObjectMeta, old: Option<&ObjectMeta>, path: &Path) {
     if annotations.contains_key(keys::NO_GC) {
         path.at(keys::NO_GC).ignore("write it in the template, or on a Revision");
     }
+    if annotations.contains_key(keys::ALLOWED_HOSTS) {
+        path.at(keys::ALLOWED_HOSTS).ignore("write it in the template");
+    }
+    unknown(&annotations, &path);
     v1alpha1::check_not_forged(&annotations, &path);
+}
+
+fn unknown(annotations: &Entries, path: &Path) {
+    const FOR_USERS: [&str; 3] = [keys::ALLOWED_HOSTS, build::REBUILD, keys::SCALE_AHEAD.preferred()];
+    let is_known = |key: &str| FOR_USERS.contains(&key) || [build::BUILD, build::KINDS, keys::APPLIED].contains(&key);
+    for key in annotations.keys().filter(|key| key.starts_with("ebb.dev/") && !is_known(key)) {
+        path.at(key).ignore(&format!("ebb knows {}", FOR_USERS.join(", ")));
+    }
 }
 
 pub fn networking(annotations: &Entries, path: &Path) {
@@ -91,6 +103,7 @@ pub fn template(metadata: &ObjectMeta, parent: &ObjectMeta, path: &Path) {
             path.at(key).ignore(&format!("it is spelled {meant}"));
         }
     }
+    unknown(&annotations, &path);
     revision_annotations(&annotations, &path);
 }
 

@@ -1,9 +1,11 @@
 //! The annotations that choose and configure a revision's policies.
 
+use jiff::Timestamp;
+
 use super::Validator;
 use crate::{
     Entries,
-    autoscaling::{Bounds, CLASS, Choice, SHADOW, SHADOW_PREFIX},
+    autoscaling::{Bounds, CLASS, Choice, RECORD_UNTIL, SHADOW, SHADOW_PREFIX},
     faults::Path,
     serving::Service,
 };
@@ -48,6 +50,10 @@ impl Validator<'_> {
             && effect(&given).1.is_none()
         {
             self.faults.root().warn(format_args!("{key} has no effect, since {SHADOW} names no policy"));
+        }
+        if let Some(time) = given.1.get(RECORD_UNTIL).filter(|time| time.parse::<Timestamp>().is_err()) {
+            let path = self.faults.root().field("metadata.annotations").at(RECORD_UNTIL);
+            path.ignore(&format!("{time:?} is no time such as 2030-01-31T12:00:00Z"));
         }
         let is_overridden = effect(&given) != effect(&(given.0.clone(), Entries::new()));
         let is_changed = old.is_none_or(|old| {

@@ -164,3 +164,27 @@ fn empty_gated_fields_need_no_flag() {
     let pod = json!({"containers": [{"image": "app"}], "affinity": {}, "nodeSelector": {}, "securityContext": {}, "tolerations": []});
     assert_eq!(paths(with_pod(pod), &Config::default()), [""; 0]);
 }
+
+#[test]
+fn ebbs_own_annotations_warn_where_they_do_nothing() {
+    let (config, faults) = (Config::default(), Faults::default());
+    let mut spec = with_container(json!({}));
+    spec["template"]["metadata"] = json!({"annotations": {"ebb.dev/allowed-host": "a", "ebb.dev/rebuild": "1"}});
+    let mut service = service(spec, &config);
+    let own = json!({
+        "autoscaling.ebb.dev/record-until": "never", "ebb.dev/allowed-hosts": "a", "ebb.dev/applied": "a",
+        "ebb.dev/scale-ahaed": "1s", "ebb.dev/scale-ahead": "1s",
+    });
+    service.metadata.annotations = serde_json::from_value(own).unwrap();
+    Validator { config: &config, check_policy: &|_, _, _| {}, faults: &faults }.service(&service, None);
+    let warnings = faults.take_warnings();
+    assert_eq!(
+        Vec::from_iter(warnings.iter().map(|warning| warning.split_once(": has no effect").unwrap().0)),
+        [
+            "metadata.annotations[autoscaling.ebb.dev/record-until]",
+            "metadata.annotations[ebb.dev/allowed-hosts]",
+            "metadata.annotations[ebb.dev/scale-ahaed]",
+            "spec.template.metadata.annotations[ebb.dev/allowed-host]",
+        ]
+    );
+}

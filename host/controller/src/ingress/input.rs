@@ -114,9 +114,7 @@ pub async fn prepare(
 
     // These change with each rollout.
     let mut annotations = entries(ingress.annotations());
-    annotations.retain(|(key, _)| {
-        ![TRAFFIC, crate::write::APPLIED, keys::LAST_MODIFIER, keys::LAST_APPLIED].contains(&&**key)
-    });
+    annotations.retain(|(key, _)| ![TRAFFIC, keys::APPLIED, keys::LAST_MODIFIER, keys::LAST_APPLIED].contains(&&**key));
     let (uid, labels) = (ingress.uid().unwrap_or_default(), entries(ingress.labels()));
     let kingress = Kingress { name: name(&own), uid, labels, annotations, rules, tls };
     Prepared { kingress, hash, upstreams, trouble: troubles.into_iter().next() }
