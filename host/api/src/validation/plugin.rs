@@ -48,6 +48,9 @@ fn source(source: &Source, path: &Path) {
     if let Some(file) = source.file.as_ref().filter(|file| !file.starts_with('/')) {
         path.field("file").expected("a full path (`ebb apply` also takes one from the manifest's folder)", file);
     }
+    if source.image.is_none() && !source.pull_secrets.is_empty() {
+        path.field("pullSecrets").refuse("are only for an image");
+    }
     for (index, secret) in source.pull_secrets.iter().enumerate().filter(|(_, secret)| !names::is_host(&secret.name)) {
         path.field("pullSecrets").at(index).field("name").expected("the name of a Secret", &secret.name);
     }

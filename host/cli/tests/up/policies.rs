@@ -99,6 +99,21 @@ fn what_is_no_policy_is_named() {
 }
 
 #[test]
+fn a_field_that_means_nothing_to_a_plugin_is_named() {
+    let home = Home::new();
+    let _up = home.up(&[]);
+    let refusal = |plugin: &Value| home.refusal(&["apply", "-f", home.save(plugin)]);
+    let mut policy = plugin(json!({"file": *UNRULY, "pullSecrets": [{"name": "login"}]}));
+    assert_has(&refusal(&policy), "spec.source.pullSecrets: are only for an image");
+    policy["spec"] =
+        json!({"source": {"file": *UNRULY}, "grants": [{"apiVersion": "v1", "kind": "Secret", "access": "Read"}]});
+    assert_has(&refusal(&policy), "remove spec.grants");
+    policy["metadata"]["name"] = "job".into();
+    policy["spec"] = json!({"metricEndpoints": [{"name": "near", "url": "http://localhost:1"}]});
+    assert_has(&refusal(&policy), "remove spec.metricEndpoints");
+}
+
+#[test]
 fn hpa_says_that_it_needs_kubernetes() {
     let home = Home::new();
     let up = home.up(&[]);

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use ebb_api::{
     plugin::{Plugin, PluginSpec},
-    status::{Reported, Verdict},
+    status::{READY, Reported, Verdict},
 };
 use ebb_cache::Key;
 use jiff::Timestamp;
@@ -54,7 +54,7 @@ impl Plugins {
                 (status.kind, status.interface) =
                     (Some(version.world.name().into()), Some(version.world.interface().into()));
             }
-            status.common.conclude(plugin.metadata.generation, [("Loaded", standing.verdict)], Timestamp::now());
+            status.common.conclude(plugin.metadata.generation, [(READY, standing.verdict)], Timestamp::now());
             let outage = standing.outage.map(|cause| Verdict::failed("SourceUnavailable", cause));
             status.common.inform("SourceAvailable", outage, Timestamp::now());
             cluster.report_through(api.clone(), &cluster.plugins, &plugin, status).await?;

@@ -52,6 +52,7 @@ impl Keeper {
                 "the component is of the world {is}, and this Plugin is of the world {was}; use another name"
             );
         }
+        check_fields(spec, compiled.world)?;
         let (plugins, name, wanted, code) = (self.plugins.clone(), self.name.clone(), spec.clone(), compiled.clone());
         // Only the checks run apart, so that a spec which has been replaced meanwhile takes no effect.
         let swap = spawn_blocking(move || -> anyhow::Result<Box<dyn FnOnce() + Send>> {
@@ -106,7 +107,7 @@ impl Keeper {
         (self.standing.in_use, self.good, self.spec) = (Some(version), None, Some(spec.clone()));
         ensure!(!is_pinned_otherwise, "a bundled plugin changes with ebb; remove spec.digest");
         ensure!(is_plain || world != World::Ingress, "its settings are in its config map; leave the spec empty");
-        checked
+        check_fields(spec, world).and(checked)
     }
 
     /// While nothing has loaded, holds the name, so that its users are told why and its objects stay.
@@ -133,6 +134,16 @@ impl Keeper {
     fn world(&self) -> Option<World> {
         self.standing.in_use.clone().or_else(|| self.bundled()).map(|version| version.world)
     }
+}
+
+/// Admission cannot, since it does not know the world.
+fn check_fields(spec: &PluginSpec, world: World) -> anyhow::Result<()> {
+    ensure!(spec.grants.is_empty() || world == World::Ingress, "only an ingress plugin has grants; remove spec.grants");
+    ensure!(
+        spec.metric_endpoints.is_empty() || world == World::Autoscaler,
+        "only a policy reads metrics; remove spec.metricEndpoints"
+    );
+    Ok(())
 }
 
 fn accept(policy: &Policy, configuration: &Entries) -> anyhow::Result<()> {
