@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use ebb_api::{
     Entries, SYSTEM_NAMESPACE,
-    autoscaling::policy_name,
+    autoscaling::{PREFIX, policy_name},
     config::{Config, MAPS},
     defaults,
     domains::DomainMapping,
@@ -190,10 +190,10 @@ fn resource(mut object: Value, config: &Config, faults: &Faults) -> bool {
     keys::INGRESS_CLASS.get(&annotations).into_iter().for_each(|class| ingress_class(class, &root));
 
     let check_policy = |annotations: &Entries, _, path: &Path| {
-        let class = config.autoscaler.class_of(annotations);
-        if !["kpa", "hpa"].contains(&policy_name(class)) && !class.ends_with(".ebb.dev") {
-            path.at(keys::SCALING_CLASS.preferred())
-                .refuse(format_args!("{class} has a controller of its own; ebb needs it as a plugin"));
+        let (class, place) = (config.autoscaler.class_of(annotations), || path.at(keys::SCALING_CLASS.preferred()));
+        let is_for_ebb = class.ends_with(".ebb.dev") || place().into_text().contains(PREFIX);
+        if !["kpa", "hpa"].contains(&policy_name(class)) && !is_for_ebb {
+            place().refuse(format_args!("{class} has a controller of its own; ebb needs it as a plugin"));
         }
     };
     let validator = Validator { config, check_policy: &check_policy, faults };
@@ -265,6 +265,7 @@ mod tests {
             json!({"kind": "ConfigMap", "metadata": {"name": "config-network"}, "data": {"system-internal-tls": "Enabled"}}),
             service(json!({"autoscaling.knative.dev/class": "keda.example.com"}), json!({})),
             service(json!({"autoscaling.knative.dev/target-burst-capacity": "0"}), json!({})),
+            service(json!({"autoscaling.ebb.dev/class": "predictive"}), json!({})),
             json!(["no manifest"]),
         ]);
         for (level, words) in
