@@ -39,7 +39,7 @@ const PLUGIN: &str = "Plugin";
 const LOADING: Duration = Duration::from_secs(120);
 
 /// How long admission may take to learn of a change to the `config-*` maps.
-const SETTLING: Duration = Duration::from_secs(2);
+const SETTLING: Duration = Duration::from_secs(5);
 
 /// How long a pod may take to try again, once what it lacked is there.
 const MENDING: Duration = Duration::from_secs(15);
@@ -154,7 +154,7 @@ async fn store(client: &Client, manifests: &[Manifest]) -> anyhow::Result<(Vec<A
         }
         let outcome = loop {
             match store_one(&mut kinds, manifest).await {
-                Err(_) if Instant::now() < settled => sleep(SETTLING / 20).await,
+                Err(_) if Instant::now() < settled => sleep(SETTLING / 50).await,
                 outcome => break outcome,
             }
         };

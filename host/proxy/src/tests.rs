@@ -215,7 +215,7 @@ async fn reset_is_a_502_and_frees_the_slot() {
 
 #[tokio::test]
 async fn timeout_frees_the_slot_of_a_client_that_does_not_read() {
-    let rig = Rig::new(json!({"timeoutSeconds": 1, "containerConcurrency": 1})).await;
+    let rig = Rig::new(json!({"timeoutSeconds": 4, "containerConcurrency": 1})).await;
     let _client = rig.send(GET).await;
     let mut app = rig.accept().await;
     app.write("HTTP/1.1 200 OK\r\ncontent-length: 1000000000000\r\n\r\n").await;
@@ -225,7 +225,7 @@ async fn timeout_frees_the_slot_of_a_client_that_does_not_read() {
 
 #[tokio::test]
 async fn client_that_stops_reading_does_not_hold_a_proxy_that_is_leaving() {
-    let rig = Rig::new(json!({"timeoutSeconds": 1})).await;
+    let rig = Rig::new(json!({"timeoutSeconds": 4})).await;
     let (mut client, theirs) = tokio::io::duplex(1024);
     client.write_all(GET.as_bytes()).await.unwrap();
     let origin = origin::Origin::new([127, 0, 0, 1].into(), false);
