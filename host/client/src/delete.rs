@@ -13,7 +13,7 @@ use serde_json::json;
 
 use crate::{
     kinds::Kinds,
-    manifests,
+    manifests::{self, Manifest},
     output::{self, Format},
     target::{self, Target},
 };
@@ -34,17 +34,19 @@ pub struct Options {
 pub async fn run(options: Options) -> anyhow::Result<()> {
     let manifests = manifests::read(&options.files)?;
     let client = options.target.connect().await?;
-    let services = Api::default_namespaced_with(client.clone(), &ApiResource::erase::<Service>(&()));
-    let mut doomed: Vec<_> = options.services.iter().map(|name| (services.clone(), "Service", name)).collect();
+    let service = ApiResource::erase::<Service>(&());
+    let services = Api::default_namespaced_with(client.clone(), &service);
+    let named = |name| (services.clone(), service.api_version.clone(), "Service", name);
+    let mut doomed = Vec::from_iter(options.services.iter().map(named));
     let mut kinds = Kinds::new(&client).await?;
-    for manifest in &manifests {
-        doomed.extend(kinds.api(manifest).await?.map(|api| (api, &*manifest.kind.kind, &manifest.name)));
+    for manifest @ Manifest { kind, name, .. } in &manifests {
+        doomed.extend(kinds.api(manifest).await?.map(|api| (api, kind.api_version(), &*kind.kind, name)));
     }
     // A namespace takes its objects with it, which would then not be found.
-    doomed.sort_by_key(|(_, kind, _)| *kind == "Namespace");
+    doomed.sort_by_key(|(_, _, kind, _)| *kind == "Namespace");
 
     let (mut deleted, mut refusals) = (Vec::new(), Vec::new());
-    for (api, kind, name) in doomed {
+    for (api, version, kind, name) in doomed {
         let outcome = api.delete(name, &DeleteParams::background()).await;
         // Nothing can be applied in a namespace, not even itself, until it is gone.
         if kind == "Namespace"
@@ -55,9 +57,9 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         }
         match outcome {
             Ok(_) if options.target.output == Format::Text => output::print(format_args!("{kind} {name} deleted"))?,
-            Ok(_) => {
-                deleted.push(json!({"kind": kind, "namespace": api.namespace(), "name": name, "action": "deleted"}))
-            }
+            Ok(_) => deleted.push(json!({
+                "apiVersion": version, "kind": kind, "namespace": api.namespace(), "name": name, "action": "deleted",
+            })),
             Err(error) => refusals.push(output::plain(error).to_string()),
         }
     }

@@ -103,7 +103,8 @@ async fn send(request: RequestBuilder) -> anyhow::Result<Response> {
         StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => bail!(DENIED),
         status => {
             let body: Value = serde_json::from_slice(&read(answer, MAX_ANSWER_BYTES).await?).unwrap_or_default();
-            bail!("the registry answered {status}: {:.256}", body["errors"][0]["message"].to_string())
+            let detail = body["errors"][0]["message"].as_str().map(|message| format!(": {message:?}"));
+            bail!("the registry answered {status}{:.256}", detail.unwrap_or_default())
         }
     }
 }
