@@ -45,15 +45,18 @@ fn senior() -> Vec<Arc<Endpoint>> {
 
 #[tokio::test(start_paused = true)]
 async fn new_owner_gets_the_free_slots_at_once_and_the_others_as_they_end() {
+    fastrand::seed(1);
     let [(old, old_rivals), (new, _), _] = proxies();
-    let acquire = async |backend: &Arc<Backend>| timeout(milliseconds(100), backend.acquire(&mut None)).await.ok();
+    let acquire = async |backend: &Arc<Backend>, limit| timeout(milliseconds(limit), backend.acquire(&mut None)).await;
+    // A claim takes up to 20 ms, and the longest pause between two is 320.
+    let (at_once, by_the_next_claim) = (100, 400);
     let mut held = Vec::new();
     for backend in [&old, &old, &old, &new] {
-        held.push(acquire(backend).await.unwrap().unwrap().unwrap());
+        held.push(acquire(backend, at_once).await.unwrap().unwrap().unwrap());
     }
-    assert!(acquire(&new).await.is_none());
+    assert!(acquire(&new, 1000).await.is_err());
     drop(held.remove(0));
-    let _last = acquire(&new).await.unwrap().unwrap().unwrap();
+    let _last = acquire(&new, by_the_next_claim).await.unwrap().unwrap().unwrap();
 
     let mut waiting = Request::to(&old);
     old.set_peers(senior(), Some(old_rivals));
