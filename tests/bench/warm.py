@@ -16,6 +16,7 @@ from traffic import LOAD_SECONDS, Load, Site
 ONE_POD = {"min-scale": "1", "max-scale": "1"}
 PROXY = "/ebb proxy"
 IDLE_CONNECTIONS = 10_000
+AFTERMATH_SECONDS = 12
 GIBIBYTE, MEBIBYTE = 1 << 30, 1 << 20
 
 
@@ -86,10 +87,14 @@ def strain(bench: Bench) -> list[Figure]:
                 exchange(connect(), 0)
 
         alone = [site.load(32).per_second for _ in range(bench.runs)]
+        before = private_kib(PROXY)
         large, many = growth_mib(lambda: exchange(connect(), GIBIBYTE)), growth_mib(idle)
         beside = [site.load(32).per_second for _ in range(bench.runs)]
+    time.sleep(AFTERMATH_SECONDS)
+    kept = (private_kib(PROXY) - before) / 1024
     return [
         Figure("memory added by a 1 GiB body each way", "MiB", [large]),
         Figure(f"memory added by {IDLE_CONNECTIONS:,} idle connections", "MiB", [many]),
         Figure("throughput beside them", "req/s", beside, Reference("before", alone)),
+        Figure(f"still held {AFTERMATH_SECONDS} s after they close", "MiB", [kept]),
     ]

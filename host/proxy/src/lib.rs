@@ -5,6 +5,7 @@
 mod backend;
 mod body;
 mod connection;
+mod crowd;
 mod endpoint;
 mod forward;
 mod handover;
@@ -40,6 +41,7 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{
     backend::Backend,
+    crowd::Crowd,
     hosts::Hosts,
     listener::{Door, Side},
     metrics::Requests,
@@ -80,6 +82,7 @@ struct Proxy {
     leaving: CancellationToken,
     /// Connections and tunnels, which a stopping proxy waits for.
     work: TaskTracker,
+    crowd: Crowd,
     telemetry: Arc<Telemetry>,
     /// The requests that are for no revision.
     others: Arc<Requests>,
@@ -130,5 +133,6 @@ async fn serve(client: kube::Client, options: Options, stop: CancellationToken) 
     tokio::select! {
         outcome = serve => outcome,
         () = sync => anyhow::bail!("the proxy stopped following the cluster"),
+        never = proxy.crowd.tidy_after(&proxy.work) => match never {},
     }
 }

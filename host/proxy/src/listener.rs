@@ -114,5 +114,6 @@ impl House<'_> {
                 tracing::debug!("a client's connection failed: {error}");
             }
         })));
+        self.proxy.crowd.note(self.proxy.work.len());
     }
 }

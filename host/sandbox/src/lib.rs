@@ -16,7 +16,6 @@ mod error;
 mod limits;
 mod memory;
 mod plugin;
-mod residue;
 mod slots;
 mod usage;
 mod wasi;

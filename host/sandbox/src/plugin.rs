@@ -165,7 +165,8 @@ pub fn compile(engine: &Engine, bytes: &[u8]) -> Result<Component, Error> {
     match bytes {
         [0, b'a', b's', b'm', _, _, 1, 0, ..] => {
             let component = Component::from_binary(engine, bytes);
-            crate::residue::shed();
+            // Compiling takes as much as all else that an idle ebb has allocated.
+            ebb_heap::shed();
             component.map_err(|error| Error::Invalid(describe(&error)))
         }
         [0, b'a', b's', b'm', _, _, 0, 0, ..] => {

@@ -1,4 +1,4 @@
-//! Gives back the heap that compiling took, which is as much as all else that an idle ebb has allocated.
+//! Gives freed memory back to the system. That walks the whole heap, so it is for after a peak.
 
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 #[expect(unsafe_code, reason = "glibc keeps freed memory until it is asked")]
