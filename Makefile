@@ -29,6 +29,9 @@ run: wasm-target
 test: wasm-target
 	cargo test --workspace $(ARGS)
 
+# Kubernetes, kubectl and Podman then spend less of the tests' time on collecting garbage. The benchmark keeps Go's default.
+test-cluster test-standalone: export GOGC := 400
+
 ## make test-cluster   Start a cluster (needs root), install ebb and test it. ARGS=scaling:: chooses tests.
 test-cluster: test-programs $(ENVOY)
 	$(if $(ON_CLUSTER),tests/cluster install git prometheus)
