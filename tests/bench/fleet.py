@@ -3,10 +3,11 @@
 import re
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 from bench import Bench
 from figures import Figure, Reference
-from kubernetes import is_ready, kubectl
+from kubernetes import Api, is_ready, kubectl
 from timing import now_ms, stagger, until
 
 SECRETS = 1000
@@ -27,10 +28,18 @@ def create_fleet(bench: Bench) -> None:
         list(pool.map(lambda number: bench.create(f"fleet-{number}", {"initial-scale": "0"}), range(bench.fleet)))
 
 
+def is_ready_at(api: Api, path: str) -> bool:
+    return is_ready(api.get(path))
+
+
 def until_ready(bench: Bench) -> None:
-    # A list costs the API server in proportion to its length, and that time is taken from what is measured.
-    pause = max(1, bench.fleet / 200)
-    until("all are Ready", lambda: all(map(is_ready, bench.api.items(bench.services))), every=pause, limit=900)
+    """Lists seldom: a list costs the API server in proportion to its length, at the expense of what is measured."""
+    waiting = [f"fleet-{bench.fleet - 1}"]
+    while waiting:
+        path = f"{bench.services}/{waiting[-1]}"
+        until(f"{path} is Ready", partial(is_ready_at, bench.api, path), every=0.5, limit=900)
+        time.sleep(0.5)
+        waiting = [one["metadata"]["name"] for one in bench.api.items(bench.services) if not is_ready(one)]
 
 
 def fleet(bench: Bench) -> list[Figure]:

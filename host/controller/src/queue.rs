@@ -25,6 +25,9 @@ const TIME_LIMIT: Duration = Duration::from_secs(60);
 /// While there is new work, one start in this many is for the work that can wait.
 const SHARE: u32 = 8;
 
+/// While work is under way, one start in this many begins more. A beginning must lead to fewer starts than that.
+const SHARE_OF_BEGINNINGS: u32 = 16 * SHARE;
+
 /// When to come back even if nothing changes.
 pub type Outcome = anyhow::Result<Option<Duration>>;
 
@@ -38,12 +41,13 @@ pub struct Queue<T> {
 enum Lane {
     First,
     Now,
+    Next,
     Later,
 }
 
 struct State<T> {
     /// By lane. They may also hold keys that are no longer wanted.
-    order: [VecDeque<T>; 3],
+    order: [VecDeque<T>; 4],
     wanted: HashMap<T, Lane>,
     starts: u32,
     running: HashSet<T>,
@@ -72,6 +76,12 @@ impl<T: Clone + Ord + Hash + Display> Queue<T> {
         self.added.notify_one();
     }
 
+    /// For work that leads to much more. What has begun is finished first, so that of many, the first are done early.
+    pub fn add_next(&self, key: T) {
+        self.with(|state| state.add(key, Lane::Next));
+        self.added.notify_one();
+    }
+
     /// For work that probably changes nothing, or that nobody waits for.
     pub fn add_later(&self, key: T) {
         self.with(|state| state.add(key, Lane::Later));
@@ -80,7 +90,8 @@ impl<T: Clone + Ord + Hash + Display> Queue<T> {
 
     /// Whether new work is waiting for its turn.
     pub fn has_backlog(&self) -> bool {
-        self.with(|state| !state.order[Lane::Now as usize].is_empty()).unwrap_or(false)
+        let lanes = [Lane::Now, Lane::Next];
+        self.with(|state| lanes.iter().any(|lane| !state.order[*lane as usize].is_empty())).unwrap_or(false)
     }
 
     /// For work that a request is waiting on.
@@ -146,11 +157,15 @@ impl<T: Clone + Ord + Hash + Display> State<T> {
             self.add(key, Lane::Now);
         }
         loop {
-            let [urgent, now, later] = &mut self.order;
-            let (first, second) = if self.starts == SHARE - 1 { (later, now) } else { (now, later) };
-            let key = [urgent, first, second].into_iter().find_map(VecDeque::pop_front)?;
+            let [urgent, now, next, later] = &mut self.order;
+            let lanes = match self.starts {
+                starts if starts % SHARE == SHARE - 1 => [urgent, later, now, next],
+                starts if starts == SHARE_OF_BEGINNINGS - 2 => [urgent, next, now, later],
+                _ => [urgent, now, next, later],
+            };
+            let key = lanes.into_iter().find_map(VecDeque::pop_front)?;
             if !self.running.contains(&key) && self.wanted.remove(&key).is_some() {
-                self.starts = (self.starts + 1) % SHARE;
+                self.starts = (self.starts + 1) % SHARE_OF_BEGINNINGS;
                 self.timers.remove(&key).map(|time| self.due.remove(&(time, key.clone())));
                 self.running.insert(key.clone());
                 return Some(key);
@@ -241,6 +256,19 @@ mod tests {
         };
         let order = String::from_iter(starts(1, feed, |_| Ok(None)).await.into_iter().map(|(key, _)| key));
         assert_eq!(order, "azbcdefwghxy");
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn work_under_way_goes_ahead_of_beginnings_and_does_not_starve_them() {
+        let feed = async |queue: &Queue<char>| {
+            queue.add_later('z');
+            "ab".chars().for_each(|key| queue.add_next(key));
+            assert!(queue.has_backlog());
+            ('\u{100}'..).take(200).for_each(|key| queue.add(key));
+        };
+        let starts = starts(1, feed, |_| Ok(None)).await;
+        let turn = |key| starts.iter().position(|(started, _)| *started == key).unwrap();
+        assert_eq!(['z', 'a', 'b'].map(turn), [7, 126, 202]);
     }
 
     #[tokio::test(start_paused = true)]

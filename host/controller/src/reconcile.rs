@@ -87,7 +87,12 @@ impl Reconciler {
         let this = Self { controller: controller.clone(), queue, resolutions, interests, pacer };
         let cluster = &controller.cluster;
 
-        this.on(&cluster.services, |_, service| vec![Task::Service(Key::of(service))]);
+        let queue = this.queue.clone();
+        cluster.services.subscribe(move |old, new| match (old, new) {
+            (None, Some(created)) => queue.add_next(Task::Service(Key::of(created))),
+            (Some(changed), _) => queue.add(Task::Service(Key::of(changed))),
+            (None, None) => {}
+        });
         this.on(&cluster.configurations, |controller, configuration| {
             let key = Key::of(configuration);
             let own = [Task::Configuration(key.clone()), Task::Service(key.clone())];
