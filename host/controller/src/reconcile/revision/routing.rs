@@ -12,22 +12,34 @@ use jiff::Timestamp;
 use kube::ResourceExt;
 use serde_json::json;
 
-use crate::cluster::Cluster;
+use crate::{cluster::Cluster, reconcile::live, write::is_child};
 
 /// The value for [`keys::ROUTES`]. As in Knative, a Route that follows a Configuration uses its newest Revision before
 /// that is ready.
 pub fn routes_using(cluster: &Cluster, revision: &Key, parent: Option<&Configuration>) -> Option<String> {
+    let name = |route: Arc<Route>| route.name_any();
     let names = |route: &Arc<Route>| {
         let served = route.status.iter().flat_map(|status| &status.routing.traffic);
         route.spec.traffic.iter().chain(served).any(|target| target.revision() == Some(&revision.name))
     };
-    let mut routes = Vec::from_iter(cluster.routes.related(revision).into_iter().filter(names));
-    if let Some(parent) = parent.filter(|parent| parent.revision_name() == revision.name).map(Key::of) {
-        let follows = |to: &TrafficTarget| to.revision().is_none() && to.configuration() == Some(&parent.name);
-        routes.extend(cluster.routes.related(&parent).into_iter().filter(|it| it.spec.traffic.iter().any(follows)));
+    let mut routes = BTreeSet::from_iter(cluster.routes.related(revision).into_iter().filter(names).map(name));
+    if let Some(parent) = parent.filter(|parent| parent.revision_name() == revision.name) {
+        let key = Key::of(parent);
+        let follows = |to: &TrafficTarget| to.revision().is_none() && to.configuration() == Some(&key.name);
+        let followers = cluster.routes.related(&key).into_iter().filter(|it| it.spec.traffic.iter().any(follows));
+        routes.extend(followers.map(name).chain(will_be_followed(cluster, parent).then(|| key.name.clone())));
     }
-    let routes = Vec::from_iter(BTreeSet::from_iter(routes.iter().map(|route| route.name_any())));
-    Some(routes.join(",")).filter(|routes| !routes.is_empty())
+    Some(Vec::from_iter(routes).join(",")).filter(|routes| !routes.is_empty())
+}
+
+/// A Service makes its Route just after its Configuration. Counting that Route early spares the first Revision a write.
+fn will_be_followed(cluster: &Cluster, configuration: &Configuration) -> bool {
+    let key = Key::of(configuration);
+    let Some(service) = live(&cluster.services, &key) else { return false };
+    cluster.routes.get(&key).is_none()
+        && is_child(configuration, &*service)
+        && !service.spec.is_manual(&service.metadata)
+        && service.spec.traffic.iter().any(|target| target.revision().is_none())
 }
 
 pub async fn label(cluster: &Cluster, revision: Arc<Revision>) -> kube::Result<Arc<Revision>> {
