@@ -50,6 +50,7 @@ struct State<T> {
     order: [VecDeque<T>; 4],
     wanted: HashMap<T, Lane>,
     starts: u32,
+    gives_way_until: Option<Instant>,
     running: HashSet<T>,
     timers: HashMap<T, Instant>,
     due: BTreeSet<(Instant, T)>,
@@ -88,6 +89,11 @@ impl<T: Clone + Ord + Hash + Display> Queue<T> {
         self.added.notify_one();
     }
 
+    /// For this long, work that leads to much more is begun only while nothing else runs.
+    pub fn give_way(&self, time: Duration) {
+        self.with(|state| state.gives_way_until = Some(Instant::now() + time));
+    }
+
     /// Whether new work is waiting for its turn.
     pub fn has_backlog(&self) -> bool {
         let lanes = [Lane::Now, Lane::Next];
@@ -106,6 +112,7 @@ impl<T: Clone + Ord + Hash + Display> Queue<T> {
             order: Default::default(),
             wanted: HashMap::new(),
             starts: 0,
+            gives_way_until: None,
             running: HashSet::new(),
             timers: HashMap::new(),
             due: BTreeSet::new(),
@@ -127,7 +134,7 @@ impl<T: Clone + Ord + Hash + Display> Queue<T> {
                     let Some(key) = self.with(State::start).flatten() else { break };
                     attempts.push(attempt(key));
                 }
-                let timer = self.with(|state| Some(state.due.first()?.0)).flatten().filter(|_| attempts.len() < width);
+                let timer = self.with(|state| state.next_alarm()).flatten().filter(|_| attempts.len() < width);
                 tokio::select! {
                     Some(()) = attempts.next() => {}
                     () = self.added.notified() => {}
@@ -157,13 +164,14 @@ impl<T: Clone + Ord + Hash + Display> State<T> {
             self.add(key, Lane::Now);
         }
         loop {
-            let [urgent, now, next, later] = &mut self.order;
-            let lanes = match self.starts {
-                starts if starts % SHARE == SHARE - 1 => [urgent, later, now, next],
-                starts if starts == SHARE_OF_BEGINNINGS - 2 => [urgent, next, now, later],
-                _ => [urgent, now, next, later],
+            let share = match self.starts {
+                starts if starts % SHARE == SHARE - 1 => Some(Lane::Later),
+                starts if starts == SHARE_OF_BEGINNINGS - 2 => Some(Lane::Next),
+                _ => None,
             };
-            let key = lanes.into_iter().find_map(VecDeque::pop_front)?;
+            let idle = self.holds_until().is_none().then_some([Lane::Next, Lane::Later]).into_iter().flatten();
+            let mut lanes = [Lane::First].into_iter().chain(share).chain([Lane::Now]).chain(idle);
+            let key = lanes.find_map(|lane| self.order[lane as usize].pop_front())?;
             if !self.running.contains(&key) && self.wanted.remove(&key).is_some() {
                 self.starts = (self.starts + 1) % SHARE_OF_BEGINNINGS;
                 self.timers.remove(&key).map(|time| self.due.remove(&(time, key.clone())));
@@ -171,6 +179,16 @@ impl<T: Clone + Ord + Hash + Display> State<T> {
                 return Some(key);
             }
         }
+    }
+
+    /// Until when beginnings wait for what is running.
+    fn holds_until(&self) -> Option<Instant> {
+        let is_busy = !self.running.is_empty() && !self.order[Lane::Next as usize].is_empty();
+        self.gives_way_until.filter(|until| is_busy && *until > Instant::now())
+    }
+
+    fn next_alarm(&self) -> Option<Instant> {
+        self.due.first().map(|(time, _)| *time).into_iter().chain(self.holds_until()).min()
     }
 
     fn finish(&mut self, key: T, outcome: Outcome) {
@@ -269,6 +287,17 @@ mod tests {
         let starts = starts(1, feed, |_| Ok(None)).await;
         let turn = |key| starts.iter().position(|(started, _)| *started == key).unwrap();
         assert_eq!(['z', 'a', 'b'].map(turn), [7, 126, 202]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn while_giving_way_beginnings_go_one_at_a_time_and_other_work_does_not_wait() {
+        let feed = async |queue: &Queue<char>| {
+            queue.give_way(Duration::from_millis(25));
+            "abcd".chars().for_each(|key| queue.add_next(key));
+            "xy".chars().for_each(|key| queue.add(key));
+        };
+        let expected = [('x', 0), ('y', 0), ('a', 10), ('b', 20), ('c', 25), ('d', 25)];
+        assert_eq!(starts(4, feed, |_| Ok(None)).await, expected);
     }
 
     #[tokio::test(start_paused = true)]

@@ -33,6 +33,9 @@ use crate::{
 /// How many objects are reconciled at once.
 const WIDTH: usize = 8;
 
+/// About how long a first pod takes. A mass of new Services leaves it room in the API server for that time.
+const WAKE_UP: Duration = Duration::from_secs(2);
+
 /// No event tells that a quota has room again, or that an object in the way has gone.
 pub const BLOCKED_RETRY: Duration = Duration::from_secs(10);
 
@@ -146,11 +149,11 @@ impl Reconciler {
             }
             _ => {}
         });
-        let queue = this.queue.clone();
-        controller.hub.subscribe(move |news| {
-            if let News::Serving(key) = news {
-                queue.add(Task::exposed_by(key.clone()));
-            }
+        let (queue, known) = (this.queue.clone(), cluster.clone());
+        controller.hub.subscribe(move |news| match news {
+            News::Serving(key) => queue.add(Task::exposed_by(key.clone())),
+            News::Demand(key) if known.pods.related(key).is_empty() => queue.give_way(WAKE_UP),
+            News::Demand(_) | News::Activity(_) => {}
         });
         this
     }
