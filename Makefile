@@ -14,7 +14,7 @@ TRIAL := kubectl apply --server-side --dry-run=server -f examples/private.yaml
 # Naming a registry means "use kubectl's current cluster".
 ON_CLUSTER := $(if $(CLUSTER_REGISTRY),,tests/cluster with)
 
-.PHONY: help run test test-cluster test-standalone test-programs lint generate bench bench-standalone static dist image install wasm-target
+.PHONY: help run test test-cluster test-standalone test-programs test-tools python-policy lint generate bench bench-standalone static dist image install wasm-target
 
 help:
 	@sed -n 's/^## \{0,1\}//p' Makefile
@@ -42,12 +42,16 @@ test-standalone: test-programs
 	tests/cluster install git podman prometheus
 	tests/cluster with tests/e2e/run-standalone $(ARGS)
 
-test-programs: wasm-target $(PYTHON_TOOLS)/installed
+test-tools: $(PYTHON_TOOLS)/installed $(ENVOY)
+
+test-programs: wasm-target
 	cargo build --workspace --bins --test cluster --test up
 	cargo build --package ebb-unruly --package ebb-test-guest --package ebb-minimal-ingress --package ebb-example-policy \
 	  --package ebb-example-build \
 	  --target wasm32-wasip2 --profile plugin
-	$(MAKE) $(TARGET)/policy-python.wasm
+	$(MAKE) python-policy
+
+python-policy: $(TARGET)/policy-python.wasm
 
 # No two builds of it are the same, and each takes minutes to compile.
 $(TARGET)/policy-python.wasm: examples/policy-python/policy.py $(wildcard plugins/python/*.py wit/*) $(PYTHON_TOOLS)/installed
@@ -65,7 +69,7 @@ bench-standalone: static
 bench: bench-standalone $(ENVOY)
 	rustc --edition 2024 -O -C target-feature=+crt-static tests/bench/sleeper.rs -o $(TARGET)/release/sleeper
 	$(if $(ON_CLUSTER),tests/cluster install wrk nghttp2-client nginx)
-	$(ON_CLUSTER) tests/bench/run $(ARGS)
+	KEEP= $(ON_CLUSTER) tests/bench/run $(ARGS)
 
 ## make lint           Check format and lints. Needs shellcheck and python3.
 lint: wasm-target $(PYTHON_TOOLS)/installed
@@ -124,8 +128,9 @@ $(PYTHON_TOOLS)/installed: tests/python-requirements.txt
 	touch $@
 
 ##
-## For test-cluster and bench:
+## For test-cluster and test-standalone:
 ##   KEEP=1                  leaves the cluster running, and reuses it next time; `tests/cluster down` stops it.
+## For test-cluster and bench:
 ##   CLUSTER_REGISTRY=HOST   uses kubectl's current cluster and this registry, with no root; needs skopeo, prometheus,
 ##                           git, crane, a static busybox, and wrk, h2load and nginx for bench.
 ##                           ebb is installed there and reconfigured, so use a disposable cluster.
