@@ -96,6 +96,12 @@ impl Reconciler {
             (Some(changed), _) => queue.add(Task::Service(Key::of(changed))),
             (None, None) => {}
         });
+        // Until a Service has its Route, its own traffic decides the routing state.
+        this.on(&cluster.services, |Controller { cluster, .. }, service| {
+            let key = Key::of(service);
+            let unrouted = cluster.configurations.get(&key).filter(|_| cluster.routes.get(&key).is_none());
+            Vec::from_iter(unrouted.as_deref().map(newest_of))
+        });
         this.on(&cluster.configurations, |controller, configuration| {
             let key = Key::of(configuration);
             let own = [Task::Configuration(key.clone()), Task::Service(key.clone())];
@@ -152,7 +158,7 @@ impl Reconciler {
         let (queue, known) = (this.queue.clone(), cluster.clone());
         controller.hub.subscribe(move |news| match news {
             News::Serving(key) => queue.add(Task::exposed_by(key.clone())),
-            News::Demand(key) if known.pods.related(key).is_empty() => queue.give_way(WAKE_UP),
+            News::Demand(key) if known.pods.related(key).iter().all(|pod| pod.is_leaving()) => queue.give_way(WAKE_UP),
             News::Demand(_) | News::Activity(_) => {}
         });
         this

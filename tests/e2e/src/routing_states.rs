@@ -26,3 +26,18 @@ fn newest_revision_is_active_while_a_route_follows_it_even_before_it_is_ready() 
     test.kubectl("apply").manifest(&pinned).run();
     until("app-00002", "reserve", Value::Null);
 }
+
+#[test]
+fn quota_holds_back_the_route_and_the_services_own_traffic_decides() {
+    let test = Test::shared();
+    test.kubectl("create quota routes --hard=count/routes.serving.knative.dev=0").run();
+    test.object("quota", "routes").until("is enforced", |quota| quota["status"]["hard"].is_object());
+    let (service, revision) = (test.object("ksvc", "app"), test.object("revision", "app-00001"));
+    let state = |revision: &Value| revision["metadata"]["labels"]["serving.knative.dev/routingState"].clone();
+
+    test.apply(App::named("app").scaling("initial-scale", "0"));
+    assert_eq!(state(&revision.until_ready()), "active");
+    service.patch(json!({"spec": {"traffic": [{"revisionName": "another", "percent": 100}]}})).run();
+    revision.until("is in reserve", |revision| state(revision) == "reserve");
+    assert_eq!(test.kubectl("get rt --output=name").run(), "");
+}
