@@ -89,7 +89,7 @@ impl<T: Clone + Ord + Hash + Display> Queue<T> {
         self.added.notify_one();
     }
 
-    /// For this long, work that leads to much more is begun only while nothing else runs.
+    /// For this long, work that leads to much more is begun only in its share of the starts, or while nothing runs.
     pub fn give_way(&self, time: Duration) {
         self.with(|state| state.gives_way_until = Some(Instant::now() + time));
     }
@@ -169,7 +169,8 @@ impl<T: Clone + Ord + Hash + Display> State<T> {
                 starts if starts == SHARE_OF_BEGINNINGS - 2 => Some(Lane::Next),
                 _ => None,
             };
-            let idle = self.holds_until().is_none().then_some([Lane::Next, Lane::Later]).into_iter().flatten();
+            let is_free = self.holds_until().is_none_or(|until| until <= Instant::now());
+            let idle = is_free.then_some([Lane::Next, Lane::Later]).into_iter().flatten();
             let mut lanes = [Lane::First].into_iter().chain(share).chain([Lane::Now]).chain(idle);
             let key = lanes.find_map(|lane| self.order[lane as usize].pop_front())?;
             if !self.running.contains(&key) && self.wanted.remove(&key).is_some() {
@@ -184,7 +185,7 @@ impl<T: Clone + Ord + Hash + Display> State<T> {
     /// Until when beginnings wait for what is running.
     fn holds_until(&self) -> Option<Instant> {
         let is_busy = !self.running.is_empty() && !self.order[Lane::Next as usize].is_empty();
-        self.gives_way_until.filter(|until| is_busy && *until > Instant::now())
+        self.gives_way_until.filter(|_| is_busy)
     }
 
     fn next_alarm(&self) -> Option<Instant> {
