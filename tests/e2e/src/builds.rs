@@ -104,6 +104,16 @@ fn example_goes_from_git_to_a_url_and_builds_only_what_changed() {
 }
 
 #[test]
+fn log_is_whole_when_a_step_says_much_and_ends_at_once() {
+    let test = Test::shared();
+    let step = |step| json!({"name": format!("s{step}"), "image": builder(), "command": ["busybox", "seq", "4000"]});
+    test.apply(App::named("app").build(json!({"steps": Value::from_iter((1..=4).map(step))})));
+    let log = ebb(&format!("logs app --build --namespace {}", test.name)).run();
+    let is_whole = log.lines().eq((1..=4).flat_map(|step| (1..=4000).map(move |line| format!("[s{step}] {line}"))));
+    assert!(is_whole, "{} lines, to {:?}", log.lines().count(), log.lines().last());
+}
+
+#[test]
 fn template_builds_and_an_annotation_builds_again() {
     let test = Test::shared();
     let arguments = json!([{"name": "FROM", "value": environment::pinned_app_image()}]);

@@ -5,12 +5,13 @@ use std::{collections::HashMap, time::Duration};
 use anyhow::ensure;
 use bollard::{
     Docker,
+    container::LogOutput,
     errors::Error,
     exec::StartExecResults,
     models::{ContainerCreateBody, ContainerInspectResponse, ExecConfig},
-    query_parameters::{CreateContainerOptions, KillContainerOptions, LogsOptions},
+    query_parameters::{AttachContainerOptions, CreateContainerOptions, KillContainerOptions, LogsOptions},
 };
-use futures::{StreamExt, TryStreamExt};
+use futures::{StreamExt, TryStreamExt, stream::BoxStream};
 use tokio::time::sleep;
 
 use super::{Engine, Order, despite_state, is_absent, plain, remove};
@@ -22,18 +23,20 @@ pub struct Running {
     pub(super) id: String,
 }
 
+pub type Attachment = BoxStream<'static, Result<LogOutput, Error>>;
+
 impl Engine {
     /// Also returns the port on loopback for each that the order lists.
-    pub async fn start(&self, order: Order<'_>) -> anyhow::Result<(Running, HashMap<u16, u16>)> {
+    pub async fn start(&self, order: Order<'_>) -> anyhow::Result<(Running, Attachment, HashMap<u16, u16>)> {
         let name = format!("{}_{}_{}", order.pod.namespace, order.pod.name, order.container.name);
-        let (running, found) = self.launch(&name, order.body()?).await?;
+        let (running, attachment, found) = self.launch(&name, order.body()?).await?;
         // A container that has already exited has none.
         let published = found.network_settings.and_then(|settings| settings.ports).unwrap_or_default();
         let ports = order.ports.iter().filter_map(|port| {
             let binding = published.get(&format!("{port}/tcp"))?.as_ref()?.first()?;
             Some((*port, binding.host_port.as_ref()?.parse().ok()?))
         });
-        Ok((running, ports.collect()))
+        Ok((running, attachment, ports.collect()))
     }
 
     /// Replaces any container of the same name.
@@ -41,7 +44,7 @@ impl Engine {
         &self,
         name: &str,
         mut body: ContainerCreateBody,
-    ) -> anyhow::Result<(Running, ContainerInspectResponse)> {
+    ) -> anyhow::Result<(Running, Attachment, ContainerInspectResponse)> {
         let (docker, name) = (&self.docker, format!("ebb-{}_{name}", self.instance));
         body.labels.get_or_insert_default().extend(self.labels());
         remove(docker, &name).await.map_err(plain)?;
@@ -51,11 +54,15 @@ impl Engine {
             docker: docker.clone(),
         };
         let start = async {
+            // Following the log would not do: Podman drops lines of it once the container has exited.
+            let options = AttachContainerOptions { stream: true, stdout: true, stderr: true, ..Default::default() };
+            let attached = docker.attach_container(&running.id, Some(options)).await;
+            // If both fail, this names the cause more plainly.
             docker.start_container(&running.id, None).await?;
-            running.inspect().await
+            Ok((attached?.output, running.inspect().await?))
         };
         match start.await {
-            Ok(found) => Ok((running, found)),
+            Ok((attachment, found)) => Ok((running, attachment, found)),
             Err(error) => {
                 running.remove().await;
                 Err(plain(error))
@@ -97,30 +104,29 @@ impl Running {
     }
 
     /// Passes on all that it prints, until it ends.
-    pub fn output<F: Fn(&[u8])>(&self, write: F) -> impl Future<Output = ()> + use<F> {
+    pub fn output<F: Fn(&[u8])>(&self, mut output: Attachment, write: F) -> impl Future<Output = ()> + use<F> {
         let (docker, id) = (self.docker.clone(), self.id.clone());
         async move {
             let mut options = LogsOptions { follow: true, stdout: true, stderr: true, ..LogsOptions::default() };
             loop {
-                let mut output = docker.logs(&id, Some(options.clone()));
                 let end = loop {
                     match output.next().await {
                         Some(Ok(piece)) => write(piece.as_ref()),
                         end => break end,
                     }
                 };
-                // Podman does not begin its answer until there is a line.
-                if matches!(end, Some(Err(Error::RequestTimeoutError))) {
-                    continue;
+                // Podman does not begin to answer for a log until there is a line.
+                if !matches!(end, Some(Err(Error::RequestTimeoutError))) {
+                    // The engine's API may have gone away, and not the container. Its log then has what was missed.
+                    options.since = jiff::Timestamp::now().as_second().try_into().unwrap_or(i32::MAX);
+                    if docker.ping().await.is_ok() {
+                        return;
+                    }
+                    while docker.ping().await.is_err() {
+                        sleep(RETRY).await;
+                    }
                 }
-                // The engine's API may have gone away, and not the container.
-                options.since = jiff::Timestamp::now().as_second().try_into().unwrap_or(i32::MAX);
-                if docker.ping().await.is_ok() {
-                    return;
-                }
-                while docker.ping().await.is_err() {
-                    sleep(RETRY).await;
-                }
+                output = docker.logs(&id, Some(options.clone())).boxed();
             }
         }
     }

@@ -47,7 +47,8 @@ impl Engine {
         };
         let (image, entrypoint) = (Some(EMPTY_IMAGE.into()), Some(command));
         let body = ContainerCreateBody { image, entrypoint, host_config: Some(host_config), ..Default::default() };
-        self.launch(errand.name, body).await
+        let (running, _, found) = self.launch(errand.name, body).await?;
+        Ok((running, found))
     }
 
     /// Makes the image, and a copy of the program: the file that this process came from may have been replaced since.

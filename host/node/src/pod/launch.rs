@@ -123,9 +123,9 @@ impl Plan {
                     network,
                     host,
                 };
-                let (container, ports) = engine.start(order).await.inspect_err(|_| log.end())?;
+                let (container, attachment, ports) = engine.start(order).await.inspect_err(|_| log.end())?;
                 let logged = CancellationToken::new();
-                let (output, done) = (container.output(move |bytes| writer.write(bytes)), logged.clone());
+                let (output, done) = (container.output(attachment, move |bytes| writer.write(bytes)), logged.clone());
                 let logger = tokio::spawn(async move {
                     output.await;
                     done.cancel();
