@@ -48,6 +48,9 @@ pub struct Load {
     pub requests: f32,
     /// The uids of the pods that have a request.
     pub busy: Vec<String>,
+    /// The responses that the app has begun since the last report, whatever their status.
+    #[serde(default)]
+    pub answered: u32,
 }
 
 /// Which version of a KIngress a proxy serves.

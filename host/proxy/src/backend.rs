@@ -10,7 +10,10 @@ mod tests;
 use std::{
     collections::{BTreeMap, HashMap},
     net::SocketAddr,
-    sync::{Arc, atomic::Ordering::Relaxed},
+    sync::{
+        Arc,
+        atomic::{AtomicU32, Ordering::Relaxed},
+    },
 };
 
 use ebb_cache::Key;
@@ -48,6 +51,8 @@ pub struct Backend {
     pub settings: Settings,
     pub labels: RevisionLabels,
     pub requests: Requests,
+    /// The responses that the app has begun since the last report.
+    pub answered: AtomicU32,
     notify: Box<dyn Fn(Notice) + Send + Sync>,
     state: Mutex<State>,
 }
@@ -89,7 +94,8 @@ impl Backend {
         notify: impl Fn(Notice) + Send + Sync + 'static,
     ) -> Arc<Self> {
         let (key, requests) = (Key::new(&labels.namespace, &labels.revision), Requests::default());
-        Arc::new(Self { key, uid, settings, labels, requests, notify: Box::new(notify), state: Mutex::default() })
+        let (answered, state) = Default::default();
+        Arc::new(Self { key, uid, settings, labels, requests, answered, notify: Box::new(notify), state })
     }
 
     /// Waits for a slot. A request that comes back with its `ticket` keeps its turn, and is counted once.
@@ -190,7 +196,8 @@ impl Backend {
         state.longest_queue = state.waiting.len();
         let (concurrency, requests) = state.meter.take()?;
         let busy = state.pods.iter().filter(|(_, pod)| pod.active.load(Relaxed) > 0).map(|(uid, _)| uid.clone());
-        Some(Load { now: self.demand(&state), concurrency, requests, busy: busy.collect() })
+        let answered = self.answered.swap(0, Relaxed);
+        Some(Load { now: self.demand(&state), concurrency, requests, busy: busy.collect(), answered })
     }
 
     fn demand(&self, state: &State) -> Demand {

@@ -156,7 +156,10 @@ async fn send(
         let deadline = settings.idle_timeout.map_or(deadline, |idle| deadline.min(Instant::now() + idle));
         attempts += 1;
         match timeout_at(deadline, lease.pod.send(request)).await.map_err(|_| Refusal::NoAnswerInTime)? {
-            Ok((response, exchange)) => return Ok((response, exchange, Some(lease))),
+            Ok((response, exchange)) => {
+                backend.answered.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
+                return Ok((response, exchange, Some(lease)));
+            }
             Err(Failure::Sent(error)) => return Err(Refusal::Broken(error)),
             Err(Failure::Unsent(unsent, error)) => {
                 tracing::debug!("cannot connect to a pod of {}: {error}", backend.key);
