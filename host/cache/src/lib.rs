@@ -118,18 +118,17 @@ impl<K: Kind> Cache<K> {
     fn apply(&self, event: Event<DeserializeGuard<K>>) {
         match event {
             Event::Init => self.store.write().begin_list(),
-            Event::Apply(guard) | Event::InitApply(guard) => {
-                let key = Key::of(&guard);
-                self.store.write().mark_listed(&key);
-                match guard.0 {
-                    Ok(object) => {
-                        let change = self.store.write().observe(slim(object));
-                        self.publish(change);
-                    }
-                    // An earlier version that could be read stays in force.
-                    Err(invalid) => tracing::warn!("ignoring the malformed {} {key}: {}", K::kind(&()), invalid.error),
+            Event::Apply(guard) | Event::InitApply(guard) => match guard.0 {
+                Ok(object) => {
+                    let change = self.store.write().observe(slim(object));
+                    self.publish(change);
                 }
-            }
+                // An earlier version that could be read stays in force.
+                Err(ref invalid) => {
+                    self.store.write().mark_listed(&guard);
+                    tracing::warn!("ignoring the malformed {} {}: {}", K::kind(&()), Key::of(&guard), invalid.error);
+                }
+            },
             Event::Delete(guard) => {
                 let change = self.store.write().delete(&Key::of(&guard), guard.meta().uid.as_deref());
                 self.publish(change);
@@ -207,6 +206,39 @@ mod tests {
         assert_eq!(*removed.lock(), ["gone"]);
         assert_eq!(version(&cache, "spoiled").unwrap(), "5");
         assert_eq!(version(&cache, "restored").unwrap(), "2");
+    }
+
+    #[test]
+    fn new_list_undoes_no_write_that_is_made_while_it_runs() {
+        let cache = Cache::default();
+        let write = |name, uid, version| cache.learn(map(name, uid, version, json!({})).0.unwrap());
+        write("updated", "1", 5);
+        write("recreated", "2", 6);
+        write("overtaken", "3", 7);
+
+        cache.apply(Event::Init);
+        write("updated", "1", 21);
+        write("recreated", "4", 22);
+        write("created", "5", 23);
+        write("overtaken", "3", 11);
+        cache.apply(Event::InitApply(map("updated", "1", 5, json!({}))));
+        cache.apply(Event::InitApply(map("overtaken", "3", 12, json!({}))));
+        cache.apply(Event::InitDone);
+        let versions = ["updated", "recreated", "created", "overtaken"].map(|name| version(&cache, name));
+        assert_eq!(versions.each_ref().map(Option::as_deref), ["21", "22", "23", "12"].map(Some));
+    }
+
+    #[test]
+    fn late_answer_brings_back_nothing_that_a_list_has_found_deleted() {
+        let cache = Cache::default();
+        let answer = |name, version| cache.learn(map(name, name, version, json!({})).0.unwrap());
+        answer("after", 5);
+        cache.apply(Event::Init);
+        answer("during", 6);
+        cache.apply(Event::InitApply(map("other", "other", 10, json!({}))));
+        cache.apply(Event::InitDone);
+        answer("after", 7);
+        assert_eq!([version(&cache, "during"), version(&cache, "after")], [None, None]);
     }
 
     #[test]

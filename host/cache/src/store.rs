@@ -20,13 +20,22 @@ pub struct Store<K> {
     index_of: fn(&K) -> Vec<Key>,
     index: HashMap<Key, BTreeSet<Key>>,
     deleted: VecDeque<String>,
-    /// During a list, the objects that it has not shown yet.
-    unlisted: Option<HashSet<Key>>,
+    list: Option<List>,
+}
+
+/// A list that is under way. It shows the objects as they were at some moment after it began.
+struct List {
+    /// The objects from before it began that it has not shown yet.
+    stale: HashSet<Key>,
+    /// The objects that have been written since it began, and that it has not shown yet.
+    written: HashSet<Key>,
+    /// The highest version that it has shown. It knows of every write up to that.
+    newest: Option<u128>,
 }
 
 impl<K: Resource> Store<K> {
     pub fn new(index_of: fn(&K) -> Vec<Key>) -> Self {
-        Self { objects: HashMap::new(), index_of, index: HashMap::new(), deleted: VecDeque::new(), unlisted: None }
+        Self { objects: HashMap::new(), index_of, index: HashMap::new(), deleted: VecDeque::new(), list: None }
     }
 
     pub fn get(&self, key: &Key) -> Option<Arc<K>> {
@@ -43,14 +52,22 @@ impl<K: Resource> Store<K> {
 
     pub fn learn(&mut self, object: Arc<K>) -> Option<Change<K>> {
         let is_deleted = object.meta().uid.as_ref().is_some_and(|uid| self.deleted.contains(uid));
-        (!is_deleted && self.is_newer(&object)).then(|| self.replace(Key::of(&*object), Some(object)))
+        if is_deleted || !self.is_newer(&object) {
+            return None;
+        }
+        let key = Key::of(&*object);
+        if let Some(list) = &mut self.list {
+            list.stale.remove(&key);
+            list.written.insert(key.clone());
+        }
+        Some(self.replace(key, Some(object)))
     }
 
-    /// A list is believed even if it goes back in time. The watch that follows it brings anything newer again.
+    /// A list overrules what was known before it began even if it goes back in time, as it does after etcd is restored.
     pub fn observe(&mut self, object: Arc<K>) -> Option<Change<K>> {
-        let key = Key::of(&*object);
+        let (key, is_stale) = (Key::of(&*object), self.mark_listed(&*object));
         let differs = self.get(&key).is_none_or(|old| old.meta().resource_version != object.meta().resource_version);
-        (differs && (self.unlisted.is_some() || self.is_newer(&object))).then(|| self.replace(key, Some(object)))
+        (differs && (is_stale || self.is_newer(&object))).then(|| self.replace(key, Some(object)))
     }
 
     pub fn delete(&mut self, key: &Key, uid: Option<&str>) -> Option<Change<K>> {
@@ -60,23 +77,27 @@ impl<K: Resource> Store<K> {
     }
 
     pub fn begin_list(&mut self) {
-        self.unlisted = Some(self.objects.keys().cloned().collect());
+        self.list = Some(List { stale: self.objects.keys().cloned().collect(), written: HashSet::new(), newest: None });
     }
 
-    pub fn mark_listed(&mut self, key: &Key) {
-        if let Some(unlisted) = &mut self.unlisted {
-            unlisted.remove(key);
-        }
+    /// Returns whether the stored version is from before the list began.
+    pub fn mark_listed(&mut self, object: &impl Resource) -> bool {
+        let (Some(list), key) = (&mut self.list, Key::of(object)) else { return false };
+        list.newest = list.newest.max(version(object));
+        list.written.remove(&key);
+        list.stale.remove(&key)
     }
 
+    /// Removes the objects that the list lacks, except those that may have been written after its moment.
     pub fn end_list(&mut self) -> Vec<Change<K>> {
-        self.unlisted.take().into_iter().flatten().map(|key| self.replace(key, None)).collect()
+        let Some(List { stale, written, newest }) = self.list.take() else { return Vec::new() };
+        let written = written.iter().filter_map(|key| self.get(key)).filter(|object| version(&**object) <= newest);
+        let gone = Vec::from_iter(stale.iter().filter_map(|key| self.get(key)).chain(written));
+        gone.iter().filter_map(|object| self.delete(&Key::of(&**object), object.meta().uid.as_deref())).collect()
     }
 
-    /// Within one kind, the API server's resource versions are increasing integers.
     fn is_newer(&self, object: &K) -> bool {
-        let version = |object: &K| object.meta().resource_version.as_ref()?.parse::<u128>().ok();
-        let known = self.objects.get(&Key::of(object)).and_then(|old| version(old));
+        let known = self.objects.get(&Key::of(object)).and_then(|old| version(&**old));
         known.zip(version(object)).is_none_or(|(known, new)| new > known)
     }
 
@@ -95,4 +116,9 @@ impl<K: Resource> Store<K> {
         }
         (old, new)
     }
+}
+
+/// Within one kind, the API server's resource versions are increasing integers.
+fn version(object: &impl Resource) -> Option<u128> {
+    object.meta().resource_version.as_ref()?.parse().ok()
 }
