@@ -9,7 +9,7 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, anyhow, ensure};
+use anyhow::{Context, anyhow, bail, ensure};
 use ebb_api::{
     serving::Revision,
     wasm::{MAX_COMPONENT_BYTES, Source},
@@ -22,6 +22,9 @@ use tokio::{sync::OnceCell, task::spawn_blocking};
 
 /// A copy that is younger may belong to a Revision that does not say so yet.
 const PRUNING_AGE: Duration = Duration::from_secs(3600);
+
+/// Ends the name of the file with a pulled component's checksum, since the digest of an image is its manifest's.
+const CHECKSUM: &str = ".sha256";
 
 pub struct Components {
     copies: PathBuf,
@@ -37,11 +40,11 @@ impl Components {
     /// Copies a file, and returns its image with the digest. `None` for any other source.
     pub async fn pin(&self, image: &str) -> anyhow::Result<Option<String>> {
         let Ok(Source::File { path, sha256: expected }) = image.parse() else { return Ok(None) };
-        if expected.as_ref().is_some_and(|digest| self.copies.join(digest).is_file()) {
-            return Ok(Some(image.into()));
-        }
-        let copies = self.copies.clone();
+        let (copies, image) = (self.copies.clone(), image.to_owned());
         let copy = move || {
+            if expected.as_ref().is_some_and(|digest| sound_copy(&copies, digest, Some(digest.clone())).is_some()) {
+                return Ok(Some(image));
+            }
             let bytes = read_component(&path)?;
             let digest = sha256(&bytes);
             ensure!(
@@ -57,17 +60,30 @@ impl Components {
     pub async fn fetch(&self, client: &Client, namespace: &str, pod: &PodSpec, image: &str) -> anyhow::Result<Vec<u8>> {
         let pinned = self.pin(image).await?;
         let image = pinned.as_deref().unwrap_or(image);
-        if let Some(copy) = digest_of(image).map(|digest| self.copies.join(digest)).filter(|copy| copy.is_file()) {
-            return Ok(tokio::fs::read(copy).await?);
+        if let Some(digest) = digest_of(image).map(str::to_owned) {
+            let checksum = match pinned {
+                Some(_) => Some(digest.clone()),
+                None => tokio::fs::read_to_string(self.copies.join(format!("{digest}{CHECKSUM}"))).await.ok(),
+            };
+            let copies = self.copies.clone();
+            if let Some(bytes) = spawn_blocking(move || sound_copy(&copies, &digest, checksum)).await? {
+                return Ok(bytes);
+            }
         }
-        let Source::Registry(reference) = image.parse().map_err(|expected| anyhow!("expected {expected}"))? else {
-            return Ok(HELLO.into());
+        let reference = match image.parse().map_err(|expected| anyhow!("expected {expected}"))? {
+            Source::Registry(reference) => reference,
+            Source::Hello => return Ok(HELLO.into()),
+            Source::File { .. } => bail!("its copy in {} cannot be read", self.copies.display()),
         };
         let logins = Keyring::of_pod(client, namespace, pod).await?.logins(&reference);
         let bytes = Registries::new()?.component(&reference, &logins).await?;
         let Some(digest) = digest_of(image).map(str::to_owned) else { return Ok(bytes) };
         let copies = self.copies.clone();
-        spawn_blocking(move || keep(&copies, &digest, &bytes).map(|()| bytes)).await?
+        let copy = move || {
+            keep(&copies, &format!("{digest}{CHECKSUM}"), sha256(&bytes).as_bytes())?;
+            keep(&copies, &digest, &bytes).map(|()| bytes)
+        };
+        spawn_blocking(copy).await?
     }
 
     pub async fn load(&self, bytes: Vec<u8>) -> anyhow::Result<Component> {
@@ -86,8 +102,9 @@ impl Components {
         for file in files {
             let file = file?;
             let name = file.file_name().to_string_lossy().into_owned();
-            if (is_digest(&name) || name.starts_with(".tmp"))
-                && !used.contains(&*name)
+            let name = name.trim_end_matches(CHECKSUM);
+            if (is_digest(name) || name.starts_with(".tmp"))
+                && !used.contains(name)
                 && file.metadata()?.modified()?.elapsed()? > PRUNING_AGE
             {
                 fs::remove_file(file.path())?;
@@ -116,13 +133,18 @@ fn read_component(path: &Path) -> anyhow::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-fn keep(copies: &Path, digest: &str, bytes: &[u8]) -> anyhow::Result<()> {
+/// `None` if the copy is missing or damaged, so that the source is read again.
+fn sound_copy(copies: &Path, digest: &str, checksum: Option<String>) -> Option<Vec<u8>> {
+    fs::read(copies.join(digest)).ok().filter(|bytes| checksum.is_none_or(|checksum| sha256(bytes) == checksum))
+}
+
+fn keep(copies: &Path, name: &str, bytes: &[u8]) -> anyhow::Result<()> {
     let write = || {
         fs::create_dir_all(copies)?;
         let mut draft = tempfile::NamedTempFile::new_in(copies)?;
         draft.write_all(bytes)?;
         draft.as_file().sync_all()?;
-        draft.persist(copies.join(digest))?;
+        draft.persist(copies.join(name))?;
         fs::File::open(copies)?.sync_all()
     };
     write().with_context(|| format!("cannot keep a copy in {}", copies.display()))

@@ -2,10 +2,10 @@
 
 use std::{path::Path, sync::Arc};
 
-use wasmtime::{Cache, CacheConfig, Config, Enabled, Engine, PoolingAllocationConfig, component::Linker};
+use wasmtime::{Config, Enabled, Engine, PoolingAllocationConfig, component::Linker};
 
 use crate::{
-    Error,
+    CodeCache, Error,
     error::describe,
     plugin::Call,
     slots::{SLOTS, Slots},
@@ -28,6 +28,7 @@ const RESIDENT_TABLE_BYTES: usize = 4 << 10;
 pub struct Sandbox {
     pub(crate) linker: Arc<Linker<Call>>,
     pub(crate) slots: Arc<Slots>,
+    pub(crate) cache: Option<CodeCache>,
     pub(crate) account: Account,
     ledger: Arc<Ledger>,
 }
@@ -54,7 +55,7 @@ impl Sandbox {
         let mut config = Config::new();
         // Without backtraces an error is only its cause, and compiled code needs no address map.
         config.epoch_interruption(true).wasm_backtrace_max_frames(None).generate_address_map(false);
-        config.allocation_strategy(pool()).cache(cache.map(code_cache).transpose()?);
+        config.allocation_strategy(pool());
         let engine = Engine::new(&config)?;
 
         let mut linker = Linker::new(&engine);
@@ -63,17 +64,11 @@ impl Sandbox {
         Ok(Self {
             linker: Arc::new(linker),
             slots: Arc::new(slots),
+            cache: cache.map(CodeCache::new),
             account: Account::default(),
             ledger: Arc::default(),
         })
     }
-}
-
-/// `folder` must be absolute and hold nothing else, since wasmtime removes what it does not know.
-pub fn code_cache(folder: &Path) -> wasmtime::Result<Cache> {
-    let mut config = CacheConfig::new();
-    config.with_directory(folder);
-    Cache::new(config)
 }
 
 /// Has room for the largest component in every slot, so that a call with a slot never finds the pool empty.

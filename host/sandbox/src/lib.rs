@@ -10,6 +10,7 @@ pub mod ingress;
 mod any;
 mod bindings;
 mod bundled;
+mod code_cache;
 mod deadline;
 mod engine;
 mod error;
@@ -22,10 +23,12 @@ mod wasi;
 
 pub use any::{AnyPlugin, Compiled, World};
 pub use bundled::Bundled;
-pub use engine::{Sandbox, code_cache};
+pub use code_cache::CodeCache;
+pub use engine::Sandbox;
 pub use error::Error;
 pub use limits::Limits;
 pub use plugin::{compile, read};
+pub use slots::SLOTS;
 pub use usage::{Failures, Usage};
 pub use wasi::capture;
 

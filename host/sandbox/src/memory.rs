@@ -55,6 +55,7 @@ mod tests {
         assert!(!memory.memory_growing(400, 600, Some(500)).unwrap(), "refused growth is not charged");
         assert!(memory.memory_growing(400, 600, None).unwrap());
         assert!(memory.table_growing(0, 10, None).unwrap());
-        assert!(memory.table_growing(10, 11, None).is_err());
+        let refusal = memory.table_growing(10, 11, None).unwrap_err();
+        assert!(matches!(refusal.downcast_ref(), Some(Error::OutOfMemory { .. })), "{refusal}");
     }
 }

@@ -14,7 +14,7 @@ use wasmtime::{
 };
 
 use crate::{
-    Error, Limits, MAX_COMPONENT_BYTES, Sandbox,
+    CodeCache, Error, Limits, MAX_COMPONENT_BYTES, Sandbox,
     deadline::Deadline,
     error::{describe, one_line},
     memory::Memory,
@@ -161,10 +161,11 @@ impl<I: Interface> Plugin<I> {
 }
 
 /// Says what the bytes are, if they are no component.
-pub fn compile(engine: &Engine, bytes: &[u8]) -> Result<Component, Error> {
+pub fn compile(engine: &Engine, cache: Option<&CodeCache>, bytes: &[u8]) -> Result<Component, Error> {
     match bytes {
         [0, b'a', b's', b'm', _, _, 1, 0, ..] => {
-            let component = Component::from_binary(engine, bytes);
+            let component =
+                cache.map_or_else(|| Component::from_binary(engine, bytes), |cache| cache.load(engine, bytes));
             // Compiling takes as much as all else that an idle ebb has allocated.
             ebb_heap::shed();
             component.map_err(|error| Error::Invalid(describe(&error)))
@@ -187,7 +188,7 @@ pub fn compile_plugin(sandbox: &Sandbox, bytes: &[u8]) -> Result<Component, Erro
     if bytes.len() > MAX_COMPONENT_BYTES {
         return Err(Error::TooLarge);
     }
-    compile(sandbox.linker.engine(), bytes)
+    compile(sandbox.linker.engine(), sandbox.cache.as_ref(), bytes)
 }
 
 pub fn exports(component: &Component) -> Vec<String> {

@@ -5,6 +5,7 @@
 use std::{path::Path, sync::Arc, thread, time::Duration};
 
 use anyhow::{Context, anyhow};
+use ebb_sandbox::CodeCache;
 use tokio::{
     runtime::{Builder, Handle},
     sync::Semaphore,
@@ -18,6 +19,7 @@ const TICK: Duration = Duration::from_millis(5);
 
 pub struct Runtime {
     linker: Linker<Guest>,
+    cache: Option<CodeCache>,
     threads: Option<tokio::runtime::Runtime>,
     /// Compiling takes a core and much memory.
     compilers: Semaphore,
@@ -41,12 +43,13 @@ pub(crate) struct Running(#[expect(dead_code, reason = "only counted")] Arc<()>)
 impl Runtime {
     /// `cache` is a folder that keeps compiled code from one process to the next.
     pub fn new(cache: Option<&Path>) -> anyhow::Result<Arc<Self>> {
-        let linker = link(cache).map_err(|error| anyhow!("{error:#}"))?;
+        let linker = link().map_err(|error| anyhow!("{error:#}"))?;
         let mut threads = Builder::new_multi_thread();
         threads.enable_all().thread_name("component").max_blocking_threads(32).on_thread_start(give_way);
         Ok(Arc::new(Self {
             ticker: Ticker::start(linker.engine().clone())?,
             linker,
+            cache: cache.map(CodeCache::new),
             threads: Some(threads.build()?),
             compilers: Semaphore::new(thread::available_parallelism()?.get()),
         }))
@@ -55,7 +58,8 @@ impl Runtime {
     pub async fn load(self: &Arc<Self>, bytes: Vec<u8>) -> anyhow::Result<Component> {
         let (_turn, runtime) = (self.compilers.acquire().await?, self.clone());
         let load = move || {
-            let component = ebb_sandbox::compile(runtime.linker.engine(), &bytes).map_err(|error| match error {
+            let compiled = ebb_sandbox::compile(runtime.linker.engine(), runtime.cache.as_ref(), &bytes);
+            let component = compiled.map_err(|error| match error {
                 ebb_sandbox::Error::NotAComponent(why) => anyhow!("the image is not a WebAssembly component: {why}"),
                 ebb_sandbox::Error::Invalid(why) => anyhow!("the component is invalid: {why}"),
                 other => other.into(),
@@ -85,9 +89,9 @@ impl Drop for Runtime {
     }
 }
 
-fn link(cache: Option<&Path>) -> wasmtime::Result<Linker<Guest>> {
+fn link() -> wasmtime::Result<Linker<Guest>> {
     let mut config = Config::new();
-    config.epoch_interruption(true).cache(cache.map(ebb_sandbox::code_cache).transpose()?);
+    config.epoch_interruption(true);
     let mut linker = Linker::new(&Engine::new(&config)?);
     wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
     wasmtime_wasi_http::p2::add_only_http_to_linker_async(&mut linker)?;

@@ -74,3 +74,27 @@ fn a_revision_outlives_its_file_and_a_new_build_is_a_new_revision() {
     drop(up);
     assert_eq!(home.up(&[]).site.ask("app", "/env/K_REVISION"), (200, "app-00002".into()));
 }
+
+#[test]
+fn damaged_code_is_compiled_again_and_a_damaged_copy_is_made_again() {
+    let home = Home::new();
+    let up = home.up(&[]);
+    home.apply(guest("app"));
+    drop(up);
+    let damages: [fn(&mut Vec<u8>); 2] = [
+        |bytes| (2000..bytes.len()).step_by(1000).for_each(|index| bytes[index] ^= 4),
+        |bytes| bytes.truncate(bytes.len() / 2),
+    ];
+    for damage in damages {
+        let files = ["cache", "components"].iter().flat_map(|name| fs::read_dir(home.data_dir().join(name)).unwrap());
+        let sound = Vec::from_iter(files.map(|file| file.unwrap().path()).map(|file| (fs::read(&file).unwrap(), file)));
+        assert_eq!(sound.len(), 3, "the code of kpa and of the component, and the component");
+        for (mut bytes, file) in sound.clone() {
+            damage(&mut bytes);
+            fs::write(file, bytes).unwrap();
+        }
+        let up = home.up(&[]);
+        assert_eq!(up.site.ask("app", "/env/K_SERVICE"), (200, "app".into()));
+        sound.iter().for_each(|(bytes, file)| assert!(fs::read(file).unwrap() == *bytes, "{file:?}"));
+    }
+}

@@ -56,7 +56,7 @@ fn wasi_leaves_the_callers_runtime_alone() {
     let socket = UdpSocket::bind("127.0.0.1:0").unwrap();
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(async {
-        assert!(unruly(&[("misbehave", "trap")]).is_err());
+        assert!(unruly(&[("misbehave", "trap")]).unwrap_err().to_string().contains("unruly by request"));
         assert!(attempt("nap", "").starts_with("woke at "));
         assert_eq!(attempt("read-input", ""), "denied");
         assert_eq!(attempt("send", &socket.local_addr().unwrap().to_string()), "denied");
