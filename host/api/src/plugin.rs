@@ -13,6 +13,9 @@ use crate::{
     status::{Status, reported},
 };
 
+/// An annotation. With each new value the source is read again, and `status.annotations` then has that value too.
+pub const RELOAD: &str = "ebb.dev/reload";
+
 /// A component, its configuration and its grants.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(group = "ebb.dev", version = "v1alpha1", kind = "Plugin", status = "PluginStatus")]

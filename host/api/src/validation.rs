@@ -14,6 +14,7 @@ mod probe;
 #[cfg(test)]
 mod properties;
 mod scaling;
+mod size;
 #[cfg(test)]
 mod tests;
 mod traffic;
@@ -25,6 +26,7 @@ use kube::{ResourceExt, api::ObjectMeta};
 pub use plugin::check as check_plugin;
 pub(crate) use volume::is_common_volume_field;
 
+use self::size::Excesses;
 use crate::{
     Entries,
     autoscaling::{PREFIX, PodAutoscaler},
@@ -59,6 +61,7 @@ impl Validator<'_> {
         }
         // The spec of a manual Service has never been checked.
         let old = old.filter(|old| !old.spec.is_manual(&old.metadata));
+        size::check(service, old, Excesses::service, &root);
         self.template(&service.spec.template, old.map(|old| &old.spec.template), &service.metadata);
         self.build([Some(service), old].map(|service| Some((service?.build_inputs(), &service?.spec.template))));
         self.overrides(service, old);
@@ -70,6 +73,7 @@ impl Validator<'_> {
     pub fn configuration(&self, configuration: &Configuration, old: Option<&Configuration>) {
         let path = self.faults.root().field("metadata");
         metadata::parent(&configuration.metadata, old.map(|old| &old.metadata), &path);
+        size::check(configuration, old, Excesses::configuration, &self.faults.root());
         self.template(&configuration.spec.template, old.map(|old| &old.spec.template), &configuration.metadata);
         self.build([Some(configuration), old].map(|one| Some((one?.build_inputs(), &one?.spec.template))));
         if configuration.annotations().contains_key(REBUILD) {
@@ -80,6 +84,7 @@ impl Validator<'_> {
     pub fn route(&self, route: &Route, old: Option<&Route>) {
         let root = self.faults.root();
         metadata::parent(&route.metadata, old.map(|old| &old.metadata), &root.field("metadata"));
+        size::check(route, old, Excesses::route, &root);
         if old.is_none_or(|old| old.spec != route.spec) {
             traffic::check(&route.spec.traffic, traffic::Owner::Route, &root.field("spec.traffic"));
         }
@@ -87,6 +92,7 @@ impl Validator<'_> {
 
     pub fn revision(&self, revision: &Revision, old: Option<&Revision>) {
         let root = self.faults.root();
+        size::check(revision, old, Excesses::revision, &root);
         match old {
             None => {
                 metadata::name(&revision.metadata, &root.field("metadata"));
@@ -117,13 +123,14 @@ impl Validator<'_> {
         }
     }
 
-    pub fn domain_mapping(&self, mapping: &DomainMapping, cluster_domain: &str) {
+    pub fn domain_mapping(&self, mapping: &DomainMapping, old: Option<&DomainMapping>, cluster_domain: &str) {
         let (root, name, target) = (self.faults.root(), mapping.name_any(), &mapping.spec.target);
         if !names::is_host(&name) || !name.contains('.') {
             root.field("metadata.name").expected("a domain name in lower case, such as shop.example.com", &name);
         } else if name.ends_with(&format!(".{cluster_domain}")) || name.ends_with(".svc") {
             root.field("metadata.name").refuse("may not be a name inside the cluster");
         }
+        size::check(&mapping.metadata, old.map(|old| &old.metadata), Excesses::domain_mapping, &root);
         metadata::networking(mapping.annotations(), &root.field("metadata.annotations"));
         let path = root.field("spec.ref");
         if !names::is_label(&target.name) {

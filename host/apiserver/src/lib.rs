@@ -30,7 +30,7 @@ use std::{
 };
 
 use bytes::Bytes;
-use futures::stream::BoxStream;
+use futures::{future::BoxFuture, stream::BoxStream};
 use kube::{
     Client,
     api::LogParams,
@@ -45,6 +45,10 @@ use crate::{listener::Credential, request::Caller, store::Store};
 
 /// What a cluster's webhooks do. The calls may block briefly.
 pub trait Admission: Send + Sync {
+    /// What reviews one request, however often its write is tried.
+    fn for_request(&self) -> Arc<dyn Admission>;
+    /// Makes the slow calls for lack of which a write was refused. Returns whether there were any.
+    fn call_plugins(&self) -> BoxFuture<'_, bool>;
     fn mutate(&self, request: &AdmissionRequest<DynamicObject>) -> AdmissionResponse;
     fn validate(&self, request: &AdmissionRequest<DynamicObject>) -> AdmissionResponse;
 }

@@ -7,6 +7,7 @@ use http::{HeaderName, StatusCode, header, request::Parts};
 use serde::Deserialize;
 
 use crate::{
+    Admission,
     catalog::NAMESPACES,
     failure::{Failure, Outcome},
     store::{Shelf, Store},
@@ -30,6 +31,8 @@ pub struct Request {
     pub wants_table: bool,
     /// Whether it is in the older version of `serving.knative.dev`, and not in the one that is stored.
     pub is_v1alpha1: bool,
+    /// For a write, once ebb has started.
+    pub admission: Option<Arc<dyn Admission>>,
 }
 
 #[derive(Clone, Default, Deserialize)]
@@ -101,7 +104,18 @@ impl Request {
         let (content_type, wants_table) =
             (first(text(header::CONTENT_TYPE), ';'), text(header::ACCEPT).contains("as=Table"));
         let is_v1alpha1 = shelf.kind.version != version;
-        Ok(Self { caller, shelf, namespace, name, subresource, query, content_type, wants_table, is_v1alpha1 })
+        Ok(Self {
+            caller,
+            shelf,
+            namespace,
+            name,
+            subresource,
+            query,
+            content_type,
+            wants_table,
+            is_v1alpha1,
+            admission: None,
+        })
     }
 
     /// One that ebb makes of itself.
@@ -116,6 +130,7 @@ impl Request {
             content_type: String::new(),
             wants_table: false,
             is_v1alpha1: false,
+            admission: None,
         }
     }
 

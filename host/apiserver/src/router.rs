@@ -78,10 +78,19 @@ async fn route(shared: &Arc<Shared>, caller: Caller, request: http::Request<Body
         }
         (method, _) => return Err(Failure::unsupported(format_args!("{method} /{path}"))),
     };
-    let written = in_turn(shared, request, move |shared, turn, request| {
-        older::written(request, operation(shared, turn, request, &content)?)
-    });
-    written.await.map(IntoResponse::into_response)
+    let admission = shared.admission.get().filter(|_| caller == Caller::User).map(|all| all.for_request());
+    let request = Request { admission, ..request };
+    loop {
+        let content = content.clone();
+        let written = in_turn(shared, request.clone(), move |shared, turn, request| {
+            older::written(request, operation(shared, turn, request, &content)?)
+        });
+        // Plugins are called between two tries, so that no other write of the kind waits for them.
+        match (written.await, &request.admission) {
+            (Err(_), Some(admission)) if admission.call_plugins().await => {}
+            (written, _) => return written.map(IntoResponse::into_response),
+        }
+    }
 }
 
 /// Runs a write, where it may block if it goes to the disk. Once begun it is finished, even if the client leaves.

@@ -130,7 +130,7 @@ fn save(
     keep_others_part(request, old, &mut new);
     let owners = owners.unwrap_or_else(|| Owners::after_update(request, old, &new));
 
-    admission::mutate(shared, request, old, &mut new)?;
+    admission::mutate(request, old, &mut new)?;
     rules::fill(kind, old, &mut new);
     let mut causes = shape::fit(kind, &mut new)?.wrong;
     causes.extend(rules::check(kind, old, &new));
@@ -138,7 +138,7 @@ fn save(
         return Err(Failure::invalid(kind, &name, &causes));
     }
     stamp(request, old, &mut new);
-    warnings.extend(admission::validate(shared, request, old, &new)?);
+    warnings.extend(admission::validate(request, old, &new)?);
     if old.is_none() && request.shelf.get(request.namespace(), &name).is_some() {
         return Err(Failure::exists(kind, &name));
     }

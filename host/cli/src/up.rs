@@ -16,6 +16,7 @@ use ebb_controller::{Company, Reviewer, Site};
 use ebb_node::Node;
 use ebb_proxy::Place;
 use ebb_telemetry::{Role, Telemetry};
+use futures::future::BoxFuture;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{
     Api, Client,
@@ -213,6 +214,14 @@ async fn create_config_maps(client: Client) -> anyhow::Result<()> {
 struct Admitter(Reviewer);
 
 impl Admission for Admitter {
+    fn for_request(&self) -> Arc<dyn Admission> {
+        Arc::new(Self(self.0.for_request()))
+    }
+
+    fn call_plugins(&self) -> BoxFuture<'_, bool> {
+        Box::pin(self.0.call_plugins())
+    }
+
     fn mutate(&self, request: &AdmissionRequest<DynamicObject>) -> AdmissionResponse {
         self.0.mutate(request)
     }

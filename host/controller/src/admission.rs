@@ -1,16 +1,20 @@
 //! The webhooks: defaults at `/mutate`, every fault at `/validate`, and the older version at `/v1alpha1` and `/convert`.
 
+mod body;
 mod certificate;
 mod conversion;
+mod deferred;
 mod definitions;
 mod review;
 
-use std::{sync::Arc, time::Duration};
+use std::{fmt::Display, net::IpAddr, sync::Arc, time::Duration};
 
 use axum::{
-    Json, Router,
-    extract::{DefaultBodyLimit, State},
+    Extension, Json, Router,
+    body::Body,
+    extract::State,
     http::StatusCode,
+    response::{IntoResponse, Response},
     routing::post,
 };
 pub use certificate::Certificates;
@@ -22,21 +26,22 @@ use hyper_util::{
 use kube::core::{
     DynamicObject,
     admission::{AdmissionRequest, AdmissionResponse, AdmissionReview},
+    conversion::ConversionRequest,
 };
 pub use review::Reviewer;
 use tokio::{
     net::TcpListener,
     task::spawn_blocking,
-    time::{sleep, timeout},
+    time::{Instant, sleep, timeout, timeout_at},
 };
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
+use tower::Layer;
 
-/// An object and its old version, each within the API server's limit of 3 MiB.
-const MAX_REVIEW_BYTES: usize = 7 << 20;
+use self::body::Bodies;
 
-/// The API server may send a whole list at once.
-const MAX_CONVERSION_BYTES: usize = 64 << 20;
+/// The API server waits 30 seconds. A review that is this old goes on without the answers that it lacks.
+const REVIEW_TIMEOUT: Duration = Duration::from_secs(25);
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -46,8 +51,13 @@ const IDLE: Duration = Duration::from_secs(120);
 /// A stopping replica answers for this long, while its endpoint is withdrawn.
 const WITHDRAWAL: Duration = Duration::from_secs(3);
 
-type Review = Json<AdmissionReview<DynamicObject>>;
+type Refusal = (StatusCode, String);
 type Phase = fn(&Reviewer, &AdmissionRequest<DynamicObject>) -> AdmissionResponse;
+
+struct Webhook {
+    reviewer: Reviewer,
+    bodies: Bodies,
+}
 
 pub async fn serve(
     listener: TcpListener,
@@ -58,20 +68,20 @@ pub async fn serve(
     let tls = rustls::ServerConfig::builder_with_provider(crate::crypto()).with_safe_default_protocol_versions()?;
     let tls = TlsAcceptor::from(Arc::new(tls.with_no_client_auth().with_cert_resolver(certificates)));
     let router = Router::new()
-        .route("/mutate", post(|state, review| answer(state, review, Reviewer::mutate)))
-        .route("/validate", post(|state, review| answer(state, review, Reviewer::validate)))
-        .route("/v1alpha1", post(|state, review| answer(state, review, conversion::admit)))
-        .route("/convert", post(conversion::answer).layer(DefaultBodyLimit::max(MAX_CONVERSION_BYTES)))
-        .layer(DefaultBodyLimit::max(MAX_REVIEW_BYTES))
-        .with_state(Arc::new(reviewer));
+        .route("/mutate", post(|state, peer, body| review(state, peer, body, Reviewer::mutate)))
+        .route("/validate", post(|state, peer, body| review(state, peer, body, Reviewer::validate)))
+        .route("/v1alpha1", post(|state, peer, body| review(state, peer, body, conversion::admit)))
+        .route("/convert", post(convert))
+        .with_state(Arc::new(Webhook { reviewer, bodies: Bodies::default() }));
 
     let accept = async {
         loop {
-            let Ok((stream, _)) = listener.accept().await else {
+            let Ok((stream, peer)) = listener.accept().await else {
                 sleep(Duration::from_millis(100)).await;
                 continue;
             };
-            let (tls, service, stop) = (tls.clone(), TowerToHyperService::new(router.clone()), stop.clone());
+            let service = TowerToHyperService::new(Extension(peer.ip()).layer(router.clone()));
+            let (tls, stop) = (tls.clone(), stop.clone());
             tokio::spawn(async move {
                 stream.set_nodelay(true)?;
                 let stream = TokioIo::new(timeout(HANDSHAKE_TIMEOUT, tls.accept(stream)).await??);
@@ -94,17 +104,46 @@ pub async fn serve(
     Ok(())
 }
 
-async fn answer(
-    State(reviewer): State<Arc<Reviewer>>,
-    Json(review): Review,
+async fn review(
+    State(webhook): State<Arc<Webhook>>,
+    Extension(peer): Extension<IpAddr>,
+    body: Body,
     phase: Phase,
-) -> Result<Review, StatusCode> {
-    let request = review.try_into().map_err(|_| StatusCode::BAD_REQUEST)?;
-    let response = spawn_blocking(move || {
-        let mut response = phase(&reviewer, &request);
-        conversion::reword(&request, &mut response);
-        response
+) -> Result<Response, Refusal> {
+    let (deadline, reviewer) = (Instant::now() + REVIEW_TIMEOUT, Arc::new(webhook.reviewer.for_request()));
+    let body = Arc::new(webhook.bodies.read(peer, body).await?);
+    loop {
+        let (attempt, body) = (reviewer.clone(), body.clone());
+        let response = blocking(move || {
+            let request = body.parse::<AdmissionReview<DynamicObject>>()?.try_into().map_err(bad_request)?;
+            let mut response = phase(&attempt, &request);
+            conversion::reword(&request, &mut response);
+            Ok(Json(response.into_review()).into_response())
+        });
+        let response = response.await?;
+        if !timeout_at(deadline, reviewer.call_plugins()).await.unwrap_or(true) {
+            return Ok(response);
+        }
+    }
+}
+
+async fn convert(
+    State(webhook): State<Arc<Webhook>>,
+    Extension(peer): Extension<IpAddr>,
+    body: Body,
+) -> Result<Response, Refusal> {
+    let body = webhook.bodies.read(peer, body).await?;
+    blocking(move || {
+        let request = ConversionRequest::from_review(body.parse()?).map_err(bad_request)?;
+        Ok(Json(conversion::convert(request).into_review()).into_response())
     })
-    .await;
-    Ok(Json(response.map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?.into_review()))
+    .await
+}
+
+async fn blocking(work: impl FnOnce() -> Result<Response, Refusal> + Send + 'static) -> Result<Response, Refusal> {
+    spawn_blocking(work).await.map_err(|error| (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?
+}
+
+fn bad_request(error: impl Display) -> Refusal {
+    (StatusCode::BAD_REQUEST, error.to_string())
 }

@@ -17,9 +17,9 @@ use ebb_sandbox::{
     bundled,
 };
 use parking_lot::Mutex;
-pub use plan::{Unplanned, kind_of};
+pub use plan::{MAX_OBJECTS, Unplanned, kind_of};
 
-use crate::objects::Kind;
+use crate::{objects::Kind, plugins::Callee};
 
 /// In the order in which they are asked, so that a Job compiles no other.
 pub static BUNDLED: &[Bundled] = &[bundled!("job"), bundled!("tekton"), bundled!("generic")];
@@ -35,6 +35,7 @@ pub struct Adapters {
 
 pub struct Adapter {
     pub name: String,
+    is_third_party: bool,
     configuration: Entries,
     /// A bundled plugin is compiled when it is first needed.
     code: LazyLock<Result<Code, String>, Compile>,
@@ -67,7 +68,7 @@ impl Adapters {
         let load =
             move || build::Adapter::load(&sandbox.named(bundled.name), bundled.component, limits).and_then(Code::new);
         let code = LazyLock::new(Box::new(move || load().map_err(|error| error.to_string())) as Box<_>);
-        self.install(Adapter { name: name.into(), configuration: configuration.clone(), code });
+        self.install(Adapter { name: name.into(), is_third_party: false, configuration: configuration.clone(), code });
     }
 
     pub fn withdraw(&self, name: &str) {
@@ -76,6 +77,11 @@ impl Adapters {
 
     pub fn named(&self, name: &str) -> Option<Arc<Adapter>> {
         self.all.lock().get(name).cloned()
+    }
+
+    /// For [`Self::taking`], which may compile the bundled adapters.
+    pub fn callee() -> Callee {
+        Callee::bundled("the build adapters")
     }
 
     /// The first that names the kind, or else the first that takes any. Others come before the bundled. It blocks.
@@ -105,7 +111,16 @@ impl Adapter {
     /// Blocks.
     pub fn new(name: &str, configuration: &Entries, plugin: build::Adapter) -> Result<Self, ebb_sandbox::Error> {
         let code = Code::new(plugin)?;
-        Ok(Self { name: name.into(), configuration: configuration.clone(), code: LazyLock::new(Box::new(|| Ok(code))) })
+        Ok(Self {
+            name: name.into(),
+            is_third_party: true,
+            configuration: configuration.clone(),
+            code: LazyLock::new(Box::new(|| Ok(code))),
+        })
+    }
+
+    pub fn callee(&self) -> Callee {
+        Callee { name: self.name.clone(), is_third_party: self.is_third_party }
     }
 
     pub fn request(&self, namespace: &str, name: &str, build: &Build, image: &str) -> Request {

@@ -1,9 +1,13 @@
 //! Follows the `Plugin` resources. Every replica loads them, and the leader reports.
 
+mod calls;
 mod keeper;
 mod report;
+mod semaphores;
 mod shelf;
 mod source;
+#[cfg(test)]
+mod tests;
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -15,13 +19,17 @@ use ebb_api::{plugin::Plugin, pod::Pod, status::Verdict};
 use ebb_sandbox::{Sandbox, World};
 use futures::future::join_all;
 use kube::ResourceExt;
-use tokio::sync::watch;
-use tokio_util::task::AbortOnDropHandle;
+use tokio::{sync::watch, task::JoinSet};
 
+pub use self::{
+    calls::{CALLS_PER_PLUGIN, Callee, Calls, Purpose},
+    semaphores::Semaphores,
+};
 use self::{shelf::Shelf, source::Sources};
 use crate::{builds::Adapters, cluster::Cluster, ingress::Classes, policies::Policies};
 
 pub struct Plugins {
+    pub calls: Arc<Calls>,
     cluster: Arc<Cluster>,
     sandbox: Sandbox,
     policies: Arc<Policies>,
@@ -38,8 +46,8 @@ pub struct Plugins {
 /// How one Plugin has fared in this replica.
 #[derive(Clone, Default, PartialEq)]
 struct Standing {
-    /// The uid and generation that `verdict` is about.
-    subject: (Option<String>, Option<i64>),
+    /// The uid, the generation and the annotation `ebb.dev/reload` that `verdict` is about.
+    subject: (Option<String>, Option<i64>, Option<String>),
     verdict: Verdict,
     in_use: Option<Version>,
     /// Why the source of a Plugin that is in good order cannot be read now.
@@ -66,6 +74,7 @@ impl Plugins {
         let (standings, policy_swaps, class_swaps) = Default::default();
         let (sources, shelf) = (Sources::new(cluster.clone(), reads_files), Shelf(folder));
         Arc::new(Self {
+            calls: Arc::default(),
             cluster,
             sandbox,
             policies,
@@ -90,16 +99,20 @@ impl Plugins {
     /// Each Plugin has a task of its own, so that a slow registry or a long compilation delays no other.
     pub async fn run(self: &Arc<Self>) {
         let (mut plugins, maps) = (self.cluster.plugins.changes(), self.cluster.maps.changes());
-        let mut keepers = HashMap::new();
+        let (mut keepers, mut tasks) = (HashMap::new(), JoinSet::new());
         loop {
             for name in self.cluster.plugins.all().iter().map(|plugin| plugin.name_any()) {
                 keepers.entry(name.clone()).or_insert_with(|| {
                     let (keeper, changes) = (keeper::Keeper::new(self.clone(), name), [plugins.clone(), maps.clone()]);
-                    AbortOnDropHandle::new(tokio::spawn(keeper.run(changes)))
+                    tasks.spawn(keeper.run(changes)).id()
                 });
             }
-            // The sender outlives this.
-            let _ = plugins.changed().await;
+            tokio::select! {
+                // The sender outlives this.
+                _ = plugins.changed() => {}
+                // A task ends when its Plugin is deleted, and by now there may be another of that name.
+                Some(Ok((ended, ()))) = tasks.join_next_with_id() => keepers.retain(|_, task| *task != ended),
+            }
         }
     }
 

@@ -16,15 +16,20 @@ use ebb_api::{
 };
 use ebb_sandbox::{
     Limits, Sandbox,
-    autoscaler::{Needs, Policy, Query, Settings},
+    autoscaler::{Fault, Needs, Policy, Query, Settings},
 };
 use ebb_scaling::bundled;
 use parking_lot::RwLock;
+
+use crate::plugins::Callee;
 
 /// Why a Plugin has no policy, until it has been fetched and compiled.
 pub const STILL_LOADING: &str = "it is still loading";
 
 type Code = Result<Arc<Policy>, String>;
+
+/// What a policy says to some settings, or why it says nothing.
+pub type Configured = Result<Result<Needs, Vec<Fault>>, String>;
 
 pub struct Policies {
     /// The fallback, which no Plugin replaces.
@@ -83,11 +88,19 @@ impl Policies {
         self.offers.write().insert(name.into(), Arc::new(offer));
     }
 
-    /// Reports what a revision's policy finds wrong with its annotations. Blocks.
-    pub fn check(&self, config: &Autoscaler, namespace: &str, annotations: &Entries, limit: u32, path: &Path) {
+    /// Reports what a revision's policy finds wrong with its annotations. `configure` asks the policy.
+    pub fn check(
+        &self,
+        config: &Autoscaler,
+        namespace: &str,
+        annotations: &Entries,
+        limit: u32,
+        path: &Path,
+        configure: impl FnOnce(&Arc<Offer>, Settings) -> Configured,
+    ) {
         let class_key = keys::SCALING_CLASS.preferred();
         let Some(offer) = self.require(config.class_of(annotations), &path.at(class_key)) else { return };
-        let needs = offer.check(&offer.settings(config, annotations, limit), path, |_| true);
+        let needs = offer.report(configure(&offer, offer.settings(config, annotations, limit)), path, |_| true);
         for error in
             needs.iter().flat_map(|needs| &needs.queries).filter_map(|query| offer.endpoint(query, namespace).err())
         {
@@ -106,7 +119,9 @@ impl Policies {
     /// The same for the default policy. Blocks.
     pub fn check_default(&self, config: &Autoscaler, path: &Path) {
         if let Some(offer) = self.require(&config.class, &path.at("pod-autoscaler-class")) {
-            offer.check(&offer.settings(config, &Entries::new(), 0), path, |key| !key.starts_with(PREFIX));
+            offer.report(offer.configure(&offer.settings(config, &Entries::new(), 0)), path, |key| {
+                !key.starts_with(PREFIX)
+            });
         }
     }
 
@@ -131,6 +146,15 @@ impl Offer {
         self.is_bundled && LazyLock::get(&self.code).is_some()
     }
 
+    pub fn callee(&self) -> Callee {
+        Callee { name: self.name.clone(), is_third_party: !self.is_bundled }
+    }
+
+    /// Blocks.
+    pub fn configure(&self, settings: &Settings) -> Configured {
+        self.policy()?.configure(settings).map_err(|error| error.to_string())
+    }
+
     pub fn settings(&self, config: &Autoscaler, annotations: &Entries, concurrency_limit: u32) -> Settings {
         ebb_scaling::settings(config, &self.configuration, annotations, concurrency_limit)
     }
@@ -148,18 +172,14 @@ impl Offer {
         })
     }
 
-    /// A policy that fails here, or has not loaded, blocks no deployment, since `kpa` stands in.
-    fn check(&self, settings: &Settings, path: &Path, is_relevant: fn(&str) -> bool) -> Option<Needs> {
-        let refuse = |faults: Vec<ebb_sandbox::autoscaler::Fault>| {
+    /// A policy that fails here, is busy or has not loaded blocks no deployment, since `kpa` stands in.
+    fn report(&self, answer: Configured, path: &Path, is_relevant: fn(&str) -> bool) -> Option<Needs> {
+        let refuse = |faults: Vec<Fault>| {
             faults
                 .iter()
                 .filter(|fault| is_relevant(&fault.key))
                 .for_each(|fault| path.at(&fault.key).refuse(&fault.message));
         };
-        let answer = self
-            .policy()
-            .map_err(Into::into)
-            .and_then(|policy| policy.configure(settings).map_err(|error| error.to_string()));
         let warn =
             |cause: String| path.warn(format_args!("the policy {} has not checked its parameters: {cause}", self.name));
         answer.map_err(warn).ok()?.map_err(refuse).ok()

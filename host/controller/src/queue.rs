@@ -1,5 +1,7 @@
 //! Work by key. A key waits at most once, is never worked on twice at a time, and is retried when it fails.
 
+mod worker;
+
 use std::{
     collections::{BTreeSet, HashMap, HashSet, VecDeque},
     fmt::Display,
@@ -13,14 +15,14 @@ use futures::{FutureExt, StreamExt, stream::FuturesUnordered};
 use parking_lot::Mutex;
 use tokio::{
     sync::Notify,
-    time::{Instant, sleep_until, timeout},
+    time::{Instant, sleep_until},
 };
+
+pub use self::worker::yielding;
+use self::worker::{TIME_LIMIT, Worker, Workers};
 
 const FIRST_RETRY: Duration = Duration::from_millis(50);
 const LAST_RETRY: Duration = Duration::from_secs(30);
-
-/// A request to the API server can hang, and would take its key with it.
-const TIME_LIMIT: Duration = Duration::from_secs(60);
 
 /// While there is new work, one start in this many is for the work that can wait.
 const SHARE: u32 = 8;
@@ -119,25 +121,26 @@ impl<T: Clone + Ord + Hash + Display> Queue<T> {
             retries: HashMap::new(),
         });
         let _running = Running(self);
-        let attempt = async |key: T| {
-            let outcome = match timeout(TIME_LIMIT, AssertUnwindSafe(work(&key)).catch_unwind()).await {
-                Ok(Ok(outcome)) => outcome,
-                Ok(Err(_)) => Err(anyhow!("a bug in ebb caused a panic")),
-                Err(_) => Err(anyhow!("no answer within {TIME_LIMIT:?}")),
+        let attempt = async |worker: Worker, key: T| {
+            let outcome = match worker.run(AssertUnwindSafe(work(&key)).catch_unwind()).await {
+                Some(Ok(outcome)) => outcome,
+                Some(Err(_)) => Err(anyhow!("a bug in ebb caused a panic")),
+                None => Err(anyhow!("no answer within {TIME_LIMIT:?}")),
             };
             self.with(|state| state.finish(key, outcome));
         };
         let dispatch = async {
-            let mut attempts = FuturesUnordered::new();
+            let (workers, mut attempts) = (Workers::new(width), FuturesUnordered::new());
             loop {
-                while attempts.len() < width {
+                while let Some(worker) = workers.take() {
                     let Some(key) = self.with(State::start).flatten() else { break };
-                    attempts.push(attempt(key));
+                    attempts.push(attempt(worker, key));
                 }
-                let timer = self.with(|state| state.next_alarm()).flatten().filter(|_| attempts.len() < width);
+                let timer = self.with(|state| state.next_alarm()).flatten().filter(|_| workers.has_room());
                 tokio::select! {
                     Some(()) = attempts.next() => {}
                     () = self.added.notified() => {}
+                    () = workers.yielded.notified() => {}
                     () = sleep_until(timer.unwrap_or_else(Instant::now)), if timer.is_some() => {}
                 }
             }
@@ -216,7 +219,7 @@ impl<T: Clone + Ord + Hash + Display> State<T> {
 
 #[cfg(test)]
 mod tests {
-    use tokio::time::sleep;
+    use tokio::time::{sleep, timeout};
 
     use super::*;
 
@@ -244,6 +247,22 @@ mod tests {
             "aab".chars().for_each(|key| queue.add(key));
         };
         assert_eq!(starts(4, feed, |_| Ok(None)).await, [('a', 0), ('b', 5), ('a', 10)]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn work_that_yields_holds_no_place_and_has_no_limit_on_time_until_it_resumes() {
+        let (queue, log, start) = (Queue::default(), Mutex::new(Vec::new()), Instant::now());
+        let work = async |key: &char| {
+            if key.is_uppercase() {
+                yielding(sleep(2 * TIME_LIMIT)).await;
+            }
+            log.lock().push((*key, start.elapsed().as_secs()));
+            sleep(if *key == 'B' { 9 * TIME_LIMIT } else { Duration::from_secs(1) }).await;
+            Ok(None)
+        };
+        let feed = async { "ABc".chars().for_each(|key| queue.add(key)) };
+        timeout(Duration::from_secs(310), queue.run(1, feed, work)).await.unwrap_err();
+        assert_eq!(log.into_inner(), [('c', 0), ('A', 120), ('B', 121), ('B', 301)]);
     }
 
     #[tokio::test(start_paused = true)]

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::harness::{App, Kubectl, Test, environment, system};
+use crate::harness::{App, Kubectl, Site, Test, environment, system, text};
 
 #[test]
 fn service_gets_knatives_defaults() {
@@ -100,4 +100,45 @@ fn route_serves_100_targets_and_refuses_more() {
     let refusal = test.kubectl("create").manifest(app(101)).refusal();
     assert!(refusal.contains("spec.traffic: may have 100 targets, not 101"), "{refusal}");
     test.deploy(&app(100));
+}
+
+#[test]
+fn what_is_too_large_for_its_children_is_refused_with_the_limit() {
+    let test = Test::shared();
+    let (app, long) = (App::named("app"), "x".repeat(262_000));
+    let crowded = (0..29).fold(app.clone(), |app, number| app.env(&format!("V{number}"), &long[..100_000]));
+    for (app, field, limit) in [
+        (app.clone().annotation("a", &long), "spec.template.metadata.annotations", 245_760),
+        (app.clone().own_annotation("a", &long[..250_000]), "metadata.annotations", 244_480),
+        (app.env("A", &long), "spec.template.spec.containers[0].env[0]", 131_071),
+        (crowded, "spec", 1_048_576),
+    ] {
+        let refusal = test.kubectl("create").manifest(app).refusal();
+        let is_named = refusal.contains(&format!("\n{field}: takes "));
+        assert!(is_named && refusal.contains(&format!("the limit is {limit}")), "{refusal}");
+    }
+}
+
+#[test]
+fn service_at_the_limits_on_size_serves() {
+    let test = Test::shared();
+    let long = "x".repeat(245_750);
+    let app = App::named("app").annotation("a", &long).own_annotation("a", &long[..244_300]);
+    test.kubectl("create").manifest(app.env("A", &long[..131_069]).env("B", &long[..131_069])).run();
+    let service = test.object("ksvc", "app").until_ready();
+    assert_eq!(Site::at(text(&service["status"]["url"])).revision(), "app-00001");
+}
+
+/// Together they are more than the webhook takes in one request.
+#[test]
+fn long_list_is_converted_to_v1alpha1() {
+    let test = Test::shared();
+    let route = |number| {
+        let metadata = json!({"name": format!("route-{number}"), "annotations": {"a": "x".repeat(240_000)}});
+        let spec = json!({"traffic": [{"revisionName": "absent", "percent": 100}]});
+        json!({"apiVersion": "serving.knative.dev/v1", "kind": "Route", "metadata": metadata, "spec": spec}).to_string()
+    };
+    test.kubectl("create").manifest(Vec::from_iter((0..32).map(route)).join("\n")).run();
+    let list = test.kubectl("get routes.v1alpha1.serving.knative.dev --chunk-size=0").json();
+    assert_eq!(list["items"][31]["apiVersion"], "serving.knative.dev/v1alpha1");
 }

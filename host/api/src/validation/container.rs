@@ -83,6 +83,12 @@ pub fn check(container: &Container, role: Role, features: &Features, path: &Path
     one_of(&container.termination_message_policy, &policies, &path.field("terminationMessagePolicy"));
 
     check_environment(container, role, features, path);
+    let words = path.each("command", &container.command).chain(path.each("args", &container.args));
+    let values =
+        path.each("env", &container.env).filter_map(|(path, it)| Some((path.field("value"), it.value.as_ref()?)));
+    for (path, _) in words.chain(values).filter(|(_, text)| text.contains('\0')) {
+        path.refuse("has a NUL character, which Linux cannot pass to a program");
+    }
     for (path, port) in path.each("ports", &container.ports).filter(|_| role != Role::Init) {
         check_port(port, features, &path);
     }

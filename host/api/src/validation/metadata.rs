@@ -52,7 +52,9 @@ pub fn parent(metadata: &ObjectMeta, old: Option<&ObjectMeta>, path: &Path) {
 
 fn unknown(annotations: &Entries, path: &Path) {
     const FOR_USERS: [&str; 3] = [keys::ALLOWED_HOSTS, build::REBUILD, keys::SCALE_AHEAD.preferred()];
-    let is_known = |key: &str| FOR_USERS.contains(&key) || [build::BUILD, build::KINDS, keys::APPLIED].contains(&key);
+    let is_known = |key: &str| {
+        FOR_USERS.contains(&key) || [build::BUILD, build::KINDS, keys::APPLIED, "ebb.dev/restored"].contains(&key)
+    };
     for key in annotations.keys().filter(|key| key.starts_with("ebb.dev/") && !is_known(key)) {
         path.at(key).ignore(&format!("ebb knows {}", FOR_USERS.join(", ")));
     }

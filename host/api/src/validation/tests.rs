@@ -1,3 +1,5 @@
+mod sizes;
+
 use serde_json::{Value, json};
 
 use super::*;
@@ -54,6 +56,8 @@ fn container_faults_have_their_paths() {
         (json!({"image": "Not An Image"}), "image"),
         (json!({"name": "ebb-pod"}), "name"),
         (json!({"tty": true}), "tty"),
+        (json!({"args": ["a", "b\0"]}), "args[1]"),
+        (json!({"env": [{"name": "A", "value": "\0"}]}), "env[0].value"),
         (json!({"lifecycle": {}}), "lifecycle"),
         (json!({"env": [{"name": "A"}, {"name": "PORT"}]}), "env[1].name"),
         (json!({"env": [{"name": "A", "valueFrom": {"fieldRef": {}}}]}), "env[0].valueFrom.fieldRef"),

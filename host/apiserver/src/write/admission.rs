@@ -9,7 +9,7 @@ use kube::core::{
 use serde_json::{Value, json};
 
 use crate::{
-    Admission, Shared,
+    Admission,
     failure::{Failure, Outcome},
     request::{Caller, Request},
 };
@@ -19,26 +19,20 @@ const USER: &str = "ebb-admin";
 
 type Question = fn(&dyn Admission, &AdmissionRequest<DynamicObject>) -> AdmissionResponse;
 
-pub fn mutate(shared: &Shared, request: &Request, old: Option<&Value>, new: &mut Value) -> Outcome<()> {
-    let answer = ask(shared, request, old, new, |admission, question| admission.mutate(question))?;
+pub fn mutate(request: &Request, old: Option<&Value>, new: &mut Value) -> Outcome<()> {
+    let answer = ask(request, old, new, |admission, question| admission.mutate(question))?;
     let Some(patch) = answer.and_then(|answer| answer.patch) else { return Ok(()) };
     let patch: json_patch::Patch = serde_json::from_slice(&patch).map_err(Failure::internal)?;
     json_patch::patch(new, &patch).map_err(Failure::internal)
 }
 
 /// Returns the warnings.
-pub fn validate(shared: &Shared, request: &Request, old: Option<&Value>, new: &Value) -> Outcome<Vec<String>> {
-    let answer = ask(shared, request, old, new, |admission, question| admission.validate(question))?;
+pub fn validate(request: &Request, old: Option<&Value>, new: &Value) -> Outcome<Vec<String>> {
+    let answer = ask(request, old, new, |admission, question| admission.validate(question))?;
     Ok(answer.and_then(|answer| answer.warnings).unwrap_or_default())
 }
 
-fn ask(
-    shared: &Shared,
-    request: &Request,
-    old: Option<&Value>,
-    new: &Value,
-    question: Question,
-) -> Outcome<Option<AdmissionResponse>> {
+fn ask(request: &Request, old: Option<&Value>, new: &Value, question: Question) -> Outcome<Option<AdmissionResponse>> {
     let (kind, metadata) = (&request.shelf.kind, &new["metadata"]);
     let is_setting = kind.is_core("configmaps")
         && request.namespace() == SYSTEM_NAMESPACE
@@ -48,7 +42,7 @@ fn ask(
         return Ok(None);
     }
     let starting = || Failure::new(StatusCode::SERVICE_UNAVAILABLE, "ebb is starting; try again");
-    let admission = shared.admission.get().ok_or_else(starting)?;
+    let admission = request.admission.as_ref().ok_or_else(starting)?;
     let review = serde_json::from_value(json!({
         "uid": "",
         "kind": {"group": kind.group, "version": kind.version, "kind": kind.name},

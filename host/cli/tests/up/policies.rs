@@ -6,6 +6,8 @@ use std::{
     process::{Command, Stdio},
 };
 
+use futures::{FutureExt, StreamExt, stream::FuturesUnordered};
+use kube::Api;
 use serde_json::{Value, json};
 
 use crate::harness::{Home, UNRULY, assert_has, eventually, service};
@@ -138,6 +140,39 @@ fn a_slow_policy_keeps_no_revision_from_its_first_pod() {
     let file = home.save(format!("{}{slow}\n---\n{shadowed}", String::from_iter(spinners)));
     home.output(&["apply", "--timeout", "90s", "-f", file]);
     assert_eq!([up.site.ask("slow-49", "/").0, up.site.ask("app", "/").0], [200, 200]);
+}
+
+#[tokio::test]
+async fn a_slow_configure_delays_neither_another_policy_nor_another_namespace() {
+    let home = Home::new();
+    let _up = home.up(&[]);
+    let mut slow = plugin(json!({"file": *UNRULY}));
+    slow["spec"]["limits"] = json!({"time": "500ms"});
+    home.apply(format!(
+        "{slow}\n---\n{}",
+        json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "other"}})
+    ));
+    let client = home.client().await;
+    let create = |namespace, name: String, annotations: &[_]| {
+        let mut app: ebb_api::serving::Service = serde_json::from_value(app(annotations)).unwrap();
+        app.metadata.name = Some(name);
+        let api = Api::namespaced(client.clone(), namespace);
+        tokio::spawn(async move { api.create(&Default::default(), &app).await.unwrap() }).map(Result::unwrap)
+    };
+    let spinner = |number| create("default", format!("slow-{number}"), &[("misbehave", "loop-in-configure")]);
+    let mut spinners = FuturesUnordered::from_iter((0..32).map(spinner));
+    spinners.next().await;
+
+    create("default", "plain".into(), &[("class", "kpa")]).await;
+    create("other", "quick".into(), &[("pods", "2")]).await;
+    while let Some(Some(_)) = spinners.next().now_or_never() {}
+    assert!(spinners.len() > 16, "only {} slow applies were still waiting", spinners.len());
+    // A policy that is too busy to check them refuses none.
+    spinners.count().await;
+    eventually("the other namespace is scaled", || {
+        let status: Value = serde_json::from_str(&home.output(&["status", "-n", "other", "-o", "json"])).unwrap();
+        (status["services"][0]["revisions"][0]["pods"] == 2).then_some(())
+    });
 }
 
 #[test]

@@ -212,7 +212,7 @@ fn resource(mut object: Value, config: &Config, faults: &Faults) -> bool {
         }),
         "DomainMapping" => typed(&object, &root).map(|mut mapping: DomainMapping| {
             mapping.spec.target.namespace = mapping.spec.target.namespace.take().or(mapping.metadata.namespace.clone());
-            validator.domain_mapping(&mapping, "cluster.local");
+            validator.domain_mapping(&mapping, None, "cluster.local");
         }),
         _ => return false,
     };

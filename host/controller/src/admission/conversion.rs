@@ -1,26 +1,18 @@
 //! What the webhook does for `serving.knative.dev/v1alpha1`. Defaults and validation see only v1.
 
-use axum::Json;
 use ebb_api::v1alpha1::{self, API_VERSION, STORED_API_VERSION, VERSION, Wording, merging};
 use kube::core::{
     DynamicObject, Status,
     admission::{AdmissionRequest, AdmissionResponse},
-    conversion::{ConversionRequest, ConversionResponse, ConversionReview},
+    conversion::{ConversionRequest, ConversionResponse},
 };
 use serde_json::{Value, json};
-use tokio::task::spawn_blocking;
 
-use super::{Reviewer, StatusCode};
+use super::Reviewer;
 
 type Request = AdmissionRequest<DynamicObject>;
 
-pub async fn answer(Json(review): Json<ConversionReview>) -> Result<Json<ConversionReview>, StatusCode> {
-    let request = ConversionRequest::from_review(review).map_err(|_| StatusCode::BAD_REQUEST)?;
-    let response = spawn_blocking(|| convert(request)).await;
-    Ok(Json(response.map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?.into_review()))
-}
-
-fn convert(mut request: ConversionRequest) -> ConversionResponse {
+pub fn convert(mut request: ConversionRequest) -> ConversionResponse {
     let convert: fn(&mut Value) = match request.desired_api_version.as_str() {
         API_VERSION => merging::from_v1,
         STORED_API_VERSION => merging::to_v1,

@@ -2,9 +2,10 @@
 
 mod builds;
 
-use std::sync::Arc;
+use std::{fmt::Display, sync::Arc};
 
 use ebb_api::{
+    Entries,
     build::{KINDS, REBUILD},
     config::Config,
     defaults,
@@ -14,6 +15,7 @@ use ebb_api::{
     serving::{Configuration, Revision, Route, Service},
     validation::{Validator, check_ingress, check_plugin},
 };
+use ebb_sandbox::autoscaler;
 use json_patch::{Patch, PatchOperation};
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{
@@ -28,31 +30,59 @@ use serde_json::{Value, json};
 use tokio::runtime::Handle;
 
 use self::builds::{Builds, Version};
-use crate::{Controller, policies::Policies, settings::Settings};
+use super::deferred::Deferred;
+use crate::{
+    Controller,
+    plugins::Callee,
+    policies::{Configured, Offer, Policies},
+    settings::Settings,
+};
 
 type Request = AdmissionRequest<DynamicObject>;
 
-/// Its calls block briefly.
+/// Reviews one request. A review blocks only briefly: where it needs a plugin that may be slow it refuses, and is to
+/// be repeated after [`Self::call_plugins`].
 pub struct Reviewer {
     settings: Arc<Settings>,
     policies: Arc<Policies>,
     cluster_domain: String,
     builds: Builds,
+    deferred: Arc<Deferred>,
 }
 
 impl Reviewer {
-    pub(crate) fn new(Controller { settings, policies, adapters, site, cluster, .. }: &Controller) -> Self {
+    pub(crate) fn new(Controller { settings, policies, adapters, site, cluster, plugins, .. }: &Controller) -> Self {
         let authority = (!site.is_alone).then(|| (cluster.client.clone(), Handle::current()));
+        let deferred = Arc::new(Deferred::new(plugins.calls.clone()));
         Self {
             settings: settings.clone(),
             policies: policies.clone(),
             cluster_domain: site.cluster_domain.clone(),
-            builds: Builds { adapters: adapters.clone(), authority },
+            builds: Builds { adapters: adapters.clone(), authority, deferred: deferred.clone() },
+            deferred,
         }
+    }
+
+    /// A reviewer for another request.
+    pub fn for_request(&self) -> Self {
+        let deferred = Arc::new(self.deferred.for_request());
+        Self {
+            settings: self.settings.clone(),
+            policies: self.policies.clone(),
+            cluster_domain: self.cluster_domain.clone(),
+            builds: Builds { deferred: deferred.clone(), ..self.builds.clone() },
+            deferred,
+        }
+    }
+
+    /// Makes the calls that the last review lacked. Returns false if it lacked none, so that its response stands.
+    pub async fn call_plugins(&self) -> bool {
+        self.deferred.make_noted_calls().await
     }
 
     pub fn mutate(&self, request: &Request) -> AdmissionResponse {
         let (config, namespace) = (&*self.settings.get(), request.namespace.as_deref().unwrap_or_default());
+        let faults = Faults::default();
         let patch = match request.kind.kind.as_str() {
             "Service" => defaulted(request, |new: &mut Service, old| {
                 defaults::service(&mut new.spec, old.map(|old| &old.spec), &new.metadata, config);
@@ -62,12 +92,12 @@ impl Reviewer {
                 {
                     new.annotations_mut().entry(REBUILD.into()).or_insert_with(|| last.clone());
                 }
-                let kinds = self.builds.kinds(namespace, new.build_inputs(), old.map(Version::from));
+                let kinds = self.builds.kinds(namespace, new.build_inputs(), old.map(Version::from), &faults.root());
                 new.annotations_mut().extend(kinds.map(|kinds| (KINDS.into(), kinds)));
             }),
             "Configuration" => defaulted(request, |new: &mut Configuration, old| {
                 defaults::template(&mut new.spec.template, old.map(|old| &old.spec.template), &new.metadata, config);
-                let kinds = self.builds.kinds(namespace, new.build_inputs(), old.map(Version::from));
+                let kinds = self.builds.kinds(namespace, new.build_inputs(), old.map(Version::from), &faults.root());
                 new.annotations_mut().extend(kinds.map(|kinds| (KINDS.into(), kinds)));
             }),
             "Route" => defaulted(request, |new: &mut Route, _| defaults::traffic(&mut new.spec.traffic)),
@@ -81,8 +111,8 @@ impl Reviewer {
             }),
             _ => None,
         };
-        let response = AdmissionResponse::from(request);
-        match patch {
+        let response = self.conclude(request, faults.into_result().err());
+        match patch.filter(|_| response.allowed) {
             Some(patch) => response.with_patch(patch).unwrap_or_else(AdmissionResponse::invalid),
             None => response,
         }
@@ -97,7 +127,8 @@ impl Reviewer {
         let validator = Validator {
             config: &config,
             check_policy: &|annotations, limit, path| {
-                self.policies.check(&config.autoscaler, namespace, annotations, limit, path);
+                let configure = |offer: &Arc<Offer>, settings| self.configure(namespace, offer, settings);
+                self.policies.check(&config.autoscaler, namespace, annotations, limit, path, configure);
             },
             faults: &faults,
         };
@@ -114,24 +145,50 @@ impl Reviewer {
             "Route" => check(request, &faults, |new, old| validator.route(new, old)),
             "Revision" => check(request, &faults, |new, old| validator.revision(new, old)),
             "PodAutoscaler" => check(request, &faults, |new, old| validator.autoscaler(new, old)),
-            "DomainMapping" => check(request, &faults, |new, _| validator.domain_mapping(new, &self.cluster_domain)),
+            "DomainMapping" => {
+                check(request, &faults, |new, old| validator.domain_mapping(new, old, &self.cluster_domain))
+            }
             "Ingress" => check(request, &faults, |new, _| check_ingress(new, &faults.root())),
             "Plugin" => check(request, &faults, |new, _| check_plugin(new, &faults.root())),
             "ConfigMap" => check(request, &faults, |new: &ConfigMap, old| {
                 let mut data = new.data.clone().unwrap_or_default();
-                map_faults = self.settings.with_map(&request.name, &data).err();
+                map_faults = self.check_map(&request.name, data.clone()).err();
                 data.retain(|key, value| old.and_then(|old| old.data.as_ref()?.get(key)) != Some(value));
                 Config::warnings(&request.name, &data).iter().for_each(|warning| faults.root().warn(warning));
             }),
             _ => {}
         }
-        let mut response = AdmissionResponse::from(request);
         let warnings = Vec::from_iter(request.object.iter().flat_map(warnings).chain(faults.take_warnings()));
+        let mut response =
+            self.conclude(request, faults.into_result().err().map(|faults| faults.to_string()).or(map_faults));
         response.warnings = Some(warnings).filter(|warnings| !warnings.is_empty());
-        match faults.into_result().err().or(map_faults) {
+        response
+    }
+
+    fn conclude(&self, request: &Request, faults: Option<impl Display>) -> AdmissionResponse {
+        let response = AdmissionResponse::from(request);
+        match faults {
+            _ if self.deferred.has_noted_calls() => response.deny("the plugins have not been asked yet"),
             Some(faults) => response.deny(format_args!("validation failed:\n{faults}")),
             None => response,
         }
+    }
+
+    fn configure(&self, namespace: &str, offer: &Arc<Offer>, settings: autoscaler::Settings) -> Configured {
+        if offer.is_quick() {
+            return offer.configure(&settings);
+        }
+        let (policy, input) = (offer.clone(), settings.clone());
+        let answer = self.deferred.ask(offer.callee(), namespace, input, move || policy.configure(&settings));
+        answer.map_err(|unanswered| unanswered.to_string())?
+    }
+
+    /// The check may compile an ingress plugin, or call the default policy.
+    fn check_map(&self, name: &str, data: Entries) -> Result<(), String> {
+        let (settings, map, input) = (self.settings.clone(), name.to_owned(), data.clone());
+        let check = move || settings.with_map(&map, &data).map(drop).map_err(|faults| faults.to_string());
+        let answer = self.deferred.ask(Callee::bundled(name), "", input, check);
+        answer.map_err(|unanswered| format!("data: its plugin cannot check it now: {unanswered}; try again"))?
     }
 }
 

@@ -10,9 +10,9 @@ use kube::{
 use super::Adapter;
 use crate::objects::Kind;
 
-const MAX_OBJECTS: usize = 16;
+pub const MAX_OBJECTS: usize = 16;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum Unplanned {
     /// By their paths in the build.
     Invalid(Vec<Fault>),

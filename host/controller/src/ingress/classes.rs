@@ -21,7 +21,7 @@ use parking_lot::Mutex;
 use serde::Deserialize;
 
 use super::grants::Grants;
-use crate::objects::Kind;
+use crate::{objects::Kind, plugins::Callee};
 
 pub static BUNDLED: &[Bundled] =
     &[bundled!("contour"), bundled!("gateway-api"), bundled!("istio"), bundled!("kourier")];
@@ -116,6 +116,10 @@ impl Class {
     fn new(name: String, grants: Vec<Grant>, configuration: Configuration, sandbox: &Sandbox) -> Self {
         let (translator, setup) = Default::default();
         Self { name, grants: Grants(grants), configuration, sandbox: sandbox.clone(), translator, setup }
+    }
+
+    pub fn callee(&self) -> Callee {
+        Callee { name: self.name.clone(), is_third_party: matches!(self.configuration, Configuration::Fixed(_)) }
     }
 
     pub fn failed(&self, reason: &str, what: impl std::fmt::Display) -> Verdict {

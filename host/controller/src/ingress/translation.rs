@@ -10,7 +10,6 @@ use ebb_api::{
 };
 use ebb_cache::Key;
 use ebb_sandbox::ingress::{Failure, Gateway, Input, Output, Read, XdsResource};
-use tokio::task::spawn_blocking;
 
 use super::{
     Task, certificates,
@@ -73,9 +72,10 @@ pub async fn setup(controller: &Controller, class: &Arc<Class>) -> Result<Arc<Se
     let (config, class) = (controller.settings.get(), class.clone());
     match class.known_setup(&config) {
         Some(setup) => Ok(setup),
-        None => spawn_blocking(move || class.setup(&config))
-            .await
-            .map_err(|error| Verdict::failed("PluginFailed", error.to_string()))?,
+        None => {
+            let setup = controller.plugins.calls.run(&class.callee(), "", move || class.setup(&config)).await;
+            setup.map_err(|error| Verdict::failed("PluginFailed", error.to_string()))?
+        }
     }
 }
 
@@ -117,7 +117,7 @@ pub async fn translate(
     }
     tracing::debug!("calling the ingress plugin {} for {own}", class.name);
     let callee = class.clone();
-    match spawn_blocking(move || call(&callee, &input)).await {
+    match controller.plugins.calls.run(&class.callee(), &own.namespace, move || call(&callee, &input)).await {
         Ok(Ok(allowed)) => {
             Arc::new(Answer { class: class.clone(), input_hash, good: Some(allowed.into()), failure: None })
         }

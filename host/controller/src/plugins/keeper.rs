@@ -5,11 +5,12 @@ mod swap;
 use std::{sync::Arc, time::Duration};
 
 use ebb_api::{
-    plugin::{Plugin, PluginSpec, Source},
+    plugin::{Plugin, PluginSpec, RELOAD, Source},
     status::{Reported, Verdict},
 };
 use ebb_cache::Key;
 use ebb_sandbox::{Compiled, World};
+use kube::ResourceExt;
 use tokio::{sync::watch, time::timeout};
 
 use super::{Plugins, Standing, source::Mark};
@@ -33,13 +34,13 @@ impl Keeper {
         Self { plugins, name, standing: Standing::default(), good: None, mark: None, spec: None }
     }
 
+    /// Ends once the Plugin has been deleted.
     pub async fn run(mut self, [mut plugins, mut maps]: [watch::Receiver<()>; 2]) {
         let (cluster, key) = (self.plugins.cluster.clone(), Key::new("", &self.name));
         let mut retry = FIRST_RETRY;
         loop {
-            let plugin = cluster.plugins.get(&key);
-            let subject = plugin.as_deref().map(subject_of).unwrap_or_default();
-            let source = plugin.as_ref().and_then(|plugin| plugin.spec.source.as_ref());
+            let Some(plugin) = cluster.plugins.get(&key) else { return self.forget() };
+            let (subject, source) = (subject_of(&plugin), plugin.spec.source.as_ref());
             let mut pause = source.map_or(Duration::MAX, super::source::poll_interval);
             let replaced = async {
                 while cluster.plugins.get(&key).as_deref().map(subject_of).unwrap_or_default() == subject {
@@ -47,7 +48,7 @@ impl Keeper {
                 }
             };
             let follow = async {
-                if self.follow(plugin.as_deref()).await.is_err() {
+                if self.follow(&plugin).await.is_err() {
                     (pause, retry) = (pause.min(retry), pause.min(retry.saturating_mul(2)));
                 } else {
                     retry = FIRST_RETRY;
@@ -68,12 +69,11 @@ impl Keeper {
     }
 
     /// Fails if the source could not be read, which another try may mend.
-    async fn follow(&mut self, plugin: Option<&Plugin>) -> Result<(), ()> {
-        let subject = plugin.map(subject_of).unwrap_or_default();
+    async fn follow(&mut self, plugin: &Plugin) -> Result<(), ()> {
+        let subject = subject_of(plugin);
         if self.standing.subject.0.is_some() && self.standing.subject.0 != subject.0 {
             self.forget();
         }
-        let Some(plugin) = plugin else { return Ok(()) };
         if self.standing.subject != subject {
             (self.mark, self.standing.outage) = (None, None);
         }
@@ -177,6 +177,6 @@ impl Keeper {
     }
 }
 
-pub fn subject_of(plugin: &Plugin) -> (Option<String>, Option<i64>) {
-    (plugin.metadata.uid.clone(), plugin.metadata.generation)
+pub fn subject_of(plugin: &Plugin) -> (Option<String>, Option<i64>, Option<String>) {
+    (plugin.metadata.uid.clone(), plugin.metadata.generation, plugin.annotations().get(RELOAD).cloned())
 }

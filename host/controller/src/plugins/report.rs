@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use ebb_api::{
-    plugin::{Plugin, PluginSpec},
+    plugin::{Plugin, PluginSpec, RELOAD},
     status::{READY, Reported, Verdict},
 };
 use ebb_cache::Key;
@@ -49,6 +49,10 @@ impl Plugins {
             }
             let mut status = plugin.next_status();
             status.source = Some(plugin.spec.source.as_ref().map_or("bundled".into(), ToString::to_string));
+            match standing.subject.2 {
+                Some(value) => status.common.annotations.insert(RELOAD.into(), value),
+                None => status.common.annotations.remove(RELOAD),
+            };
             status.digest = standing.in_use.as_ref().map(|version| version.digest.clone());
             if let Some(version) = standing.in_use {
                 (status.kind, status.interface) =

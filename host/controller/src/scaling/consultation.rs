@@ -5,7 +5,6 @@ use std::sync::Arc;
 use ebb_sandbox::autoscaler::{Needs, Observation, Policy};
 use ebb_scaling::Readings;
 use jiff::Timestamp;
-use tokio::task::spawn_blocking;
 
 use super::{
     Scaler,
@@ -13,7 +12,7 @@ use super::{
     metrics::{Metrics, Watch},
     subject::Subject,
 };
-use crate::{Controller, hub::Observed, policies::Offer};
+use crate::{Controller, hub::Observed, policies::Offer, queue::yielding};
 
 pub struct Consultation {
     pub controller: Arc<Controller>,
@@ -42,7 +41,13 @@ impl Consultation {
     }
 
     pub async fn run<T: Send + 'static>(self, call: impl FnOnce(&Self) -> T + Send + 'static) -> anyhow::Result<T> {
-        Ok(if self.turn.is_none() { call(&self) } else { spawn_blocking(move || call(&self)).await? })
+        let Some(offer) = self.offer.as_ref().filter(|_| self.turn.is_some()) else { return Ok(call(&self)) };
+        let (calls, is_third_party) = (self.controller.plugins.calls.clone(), offer.callee().is_third_party);
+        let slow_call = async move {
+            let permit = calls.permit_to_scale(is_third_party, Some(&self.subject.key.namespace)).await;
+            permit.run(move || call(&self)).await
+        };
+        Ok(yielding(slow_call).await?)
     }
 
     /// For the live policy.

@@ -17,7 +17,6 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::{
     sync::Notify,
-    task::spawn_blocking,
     time::{Instant, sleep_until},
 };
 
@@ -85,11 +84,12 @@ impl Ticks {
             }
             let observation = &mut steady.observation;
             observation.now_ms = Timestamp::now().as_millisecond().unsigned_abs();
+            let called = Instant::now();
             let advice = advise(&steady.consultation, observation, &mut memory);
             let is_same =
                 memory.advice.as_ref().is_some_and(|last| (&last.scale, last.wake) == (&advice.scale, advice.wake));
             let needs_pod = observation.queued > 0 || (observation.in_flight > 0 && observation.pods.desired == 0);
-            let is_steady = is_same && advice.failure.is_none() && !needs_pod;
+            let is_steady = is_same && advice.failure.is_none() && !needs_pod && called.elapsed() < BATCH_LIMIT;
             if memory.policy != KPA && memory.advisor.own.state() != observation.state {
                 self.unsaved.lock().insert(key.clone());
             }
@@ -115,15 +115,18 @@ impl Scaler {
             sleep_until(due).await;
             let policies = ticks.batches.lock().remove(&due).unwrap_or_default();
             for (policy, members) in policies {
-                let Some(turn) = members.first().and_then(|(key, _)| self.lanes.enter(&policy, key, || false)) else {
+                let Some(turn) = self.lanes.enter_with_batch(&policy) else {
                     members.into_iter().for_each(|(key, _)| self.queue.add(key));
                     continue;
                 };
-                let ticks = ticks.clone();
-                spawn_blocking(move || {
+                let (ticks, calls) = (ticks.clone(), self.controller.plugins.calls.clone());
+                let offer = self.controller.policies.get(&policy);
+                let is_third_party = offer.is_some_and(|offer| offer.callee().is_third_party);
+                let call = move || {
                     ticks.call(due, members);
                     drop(turn);
-                });
+                };
+                tokio::spawn(async move { calls.permit_to_scale(is_third_party, None).await.run(call).await });
             }
         }
     }

@@ -1,4 +1,6 @@
 //! A build adapter that creates the build as it is given, and calls it done once it exists.
+//!
+//! For the image `localhost/loop` it never answers how the build stands.
 
 use ebb_sdk::{
     Fault, Kind, Object,
@@ -20,6 +22,7 @@ impl Adapter for Minimal {
     }
 
     fn observe(request: &Request, observed: &[Object]) -> Progress {
+        while std::hint::black_box(request.image == "localhost/loop") {}
         if observed.contains(&request.build) {
             return Progress::Succeeded(None);
         }

@@ -3,6 +3,7 @@
 //! Its parameters begin with `autoscaling.ebb.dev/`:
 //!
 //! - `misbehave` names what `decide` does. Without it, `decide` asks for `pods` pods, by default 1.
+//!   `loop-in-configure` is the exception, and never gets that far.
 //! - `subject` is the file, variable or address for a misbehaviour that reaches outside. The reason says how it went.
 //! - `history-seconds` and `state-bytes` set how much of each the policy asks for.
 
@@ -29,6 +30,8 @@ struct Unruly {
 
 impl Policy for Unruly {
     fn configure(parameters: &mut Parameters) -> Self {
+        let loops = parameters.text("misbehave") == Some("loop-in-configure");
+        while black_box(loops) {}
         Self {
             misbehaviour: parameters.text("misbehave").map(Into::into),
             subject: parameters.text("subject").unwrap_or_default().into(),

@@ -3,9 +3,9 @@
 //! The kinds that were checked stay on the object, and the controller creates no other. So an adapter that is installed
 //! or changed later cannot create more than was checked.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
-use anyhow::ensure;
+use anyhow::{Context, ensure};
 use ebb_api::{
     Entries,
     build::{self, Inputs, KINDS, Kinds},
@@ -15,14 +15,24 @@ use ebb_api::{
 };
 use k8s_openapi::api::authentication::v1::UserInfo;
 use kube::{Client, ResourceExt, api::ApiResource, core::GroupVersion, discovery};
-use tokio::runtime::Handle;
+use serde_json::json;
+use tokio::{runtime::Handle, time::timeout};
 
-use crate::builds::{Adapters, Unplanned, kind_of, rights};
+use crate::{
+    admission::deferred::{Deferred, Unanswered},
+    builds::{Adapters, MAX_OBJECTS, Unplanned, kind_of, rights},
+    objects::Kind,
+    plugins::Callee,
+};
 
+const ACCESS_REVIEW_TIMEOUT: Duration = Duration::from_secs(10);
+
+#[derive(Clone)]
 pub struct Builds {
     pub adapters: Arc<Adapters>,
     /// `None` where there is only one user.
     pub authority: Option<(Client, Handle)>,
+    pub deferred: Arc<Deferred>,
 }
 
 /// One version of a Service or a Configuration.
@@ -45,10 +55,10 @@ impl<'a> From<&'a Configuration> for Version<'a> {
 
 impl Builds {
     /// The value for [`KINDS`].
-    pub fn kinds(&self, namespace: &str, new: Option<Inputs>, old: Option<Version>) -> Option<String> {
+    pub fn kinds(&self, namespace: &str, new: Option<Inputs>, old: Option<Version>, root: &Path) -> Option<String> {
         match old.filter(|old| old.inputs == new) {
             Some(old) => old.annotations.get(KINDS).cloned(),
-            None => Some(serde_json::json!(self.plan(namespace, &new?).ok()?).to_string()),
+            None => Some(json!(self.plan(namespace, &new?, &root.field("spec.build"))?.ok()?).to_string()),
         }
     }
 
@@ -56,51 +66,128 @@ impl Builds {
         let (path, kinds) = (root.field("spec.build"), build::kinds(new.annotations));
         let is_same = old.is_some_and(|old| old.inputs == new.inputs && build::kinds(old.annotations) == kinds);
         let Some(inputs) = new.inputs.filter(|_| !is_same) else { return };
-        match self.plan(namespace, &inputs) {
+        if kinds.len() > MAX_OBJECTS {
+            let message =
+                format_args!("may name {MAX_OBJECTS} kinds, not {}; remove it, and ebb writes it", kinds.len());
+            return root.field("metadata.annotations").at(KINDS).refuse(message);
+        }
+        match self.plan(namespace, &inputs, &path) {
             // Validation has named the missing one.
             _ if inputs.build.0.contains_key("kind") != inputs.build.0.contains_key("apiVersion") => {}
-            Err(Unplanned::Invalid(faults)) => {
+            None => {}
+            Some(Err(Unplanned::Invalid(faults))) => {
                 faults.iter().for_each(|fault| path.field(&fault.key).refuse(&fault.message))
             }
-            Err(Unplanned::Failed(cause)) => path.refuse(cause),
-            Ok(_) => {}
-        }
-        for (version, kind) in &kinds {
-            match self.may_create(user, version, kind, namespace) {
-                _ if rights::is_ebbs_own(version) => path.refuse(format_args!("a {kind} of {version} is no build")),
-                Ok(true) => {}
-                Ok(false) => path.refuse(format_args!(
-                    "this build runs as a {kind} ({version}), which {} may not create in the namespace {namespace}",
-                    user.username.as_deref().unwrap_or_default()
-                )),
-                Err(error) => path.refuse(format_args!("cannot check the right to create a {kind}: {error:#}")),
-            }
+            Some(Err(Unplanned::Failed(cause))) => path.refuse(cause),
+            Some(Ok(_)) => kinds.iter().for_each(|kind| self.check_right(user, kind, namespace, &path)),
         }
     }
 
-    fn plan(&self, namespace: &str, inputs: &Inputs) -> Result<Kinds, Unplanned> {
-        let adapter = self.adapters.taking(&inputs.build.kind()).map_err(Unplanned::Failed)?;
-        Ok(adapter
-            .plan(&adapter.request(namespace, "build", inputs.build, inputs.image))?
-            .iter()
-            .map(kind_of)
-            .collect())
+    /// `None` if the adapter is busy, which is reported. A build cannot be admitted unchecked.
+    fn plan(&self, namespace: &str, inputs: &Inputs, path: &Path) -> Option<Result<Kinds, Unplanned>> {
+        let refuse =
+            |cause: Unanswered| path.refuse(format_args!("its adapter cannot check it now: {cause}; try again"));
+        let (adapters, kind) = (self.adapters.clone(), inputs.build.kind());
+        let adapter = self.deferred.ask(Adapters::callee(), namespace, kind.clone(), move || adapters.taking(&kind));
+        let adapter = match adapter.map_err(refuse).ok()? {
+            Ok(adapter) => adapter,
+            Err(cause) => return Some(Err(Unplanned::Failed(cause))),
+        };
+        let (callee, request) = (adapter.callee(), adapter.request(namespace, "build", inputs.build, inputs.image));
+        let plan = move || Ok(adapter.plan(&request)?.iter().map(kind_of).collect());
+        self.deferred.ask(callee, namespace, (inputs.build, inputs.image), plan).map_err(refuse).ok()
     }
 
-    fn may_create(&self, user: &UserInfo, version: &str, kind: &str, namespace: &str) -> anyhow::Result<bool> {
-        let Some((client, runtime)) = &self.authority else { return Ok(true) };
-        // The annotation is the user's to write, and this goes into a URL.
-        ensure!(version.split('/').all(names::is_host), "{version:?} is no apiVersion");
-        let kind = version.parse::<GroupVersion>()?.with_kind(kind);
-        runtime.block_on(async {
-            let resource = match discovery::pinned_kind(client, &kind).await {
-                Ok((resource, _)) => resource,
-                // It may be installed later, and the status says so until then. A role can name it already.
-                Err(kube::Error::Discovery(_)) => ApiResource::from_gvk(&kind),
-                Err(kube::Error::Api(refusal)) if refusal.code == 404 => ApiResource::from_gvk(&kind),
-                Err(error) => return Err(error.into()),
+    fn check_right(&self, user: &UserInfo, named: &Kind, namespace: &str, path: &Path) {
+        let (version, kind) = named;
+        if rights::is_ebbs_own(version) {
+            return path.refuse(format_args!("a {kind} of {version} is no build"));
+        }
+        let Some((client, runtime)) = self.authority.clone() else { return };
+        let question = (user.clone(), named.clone(), namespace.to_owned());
+        let review = move || {
+            let answer = runtime.block_on(may_create(&client, question.0, &question.1, &question.2));
+            answer.map_err(|error| format!("{error:#}"))
+        };
+        let answer = self.deferred.ask(Callee::bundled("the access reviews"), namespace, named, review);
+        match answer.unwrap_or_else(|_| Err("too many builds are being checked; try again".into())) {
+            Ok(true) => {}
+            Ok(false) => path.refuse(format_args!(
+                "this build runs as a {kind} ({version}), which {} may not create in the namespace {namespace}",
+                user.username.as_deref().unwrap_or_default()
+            )),
+            Err(cause) => path.refuse(format_args!("cannot check the right to create a {kind}: {cause}")),
+        }
+    }
+}
+
+async fn may_create(client: &Client, user: UserInfo, (version, kind): &Kind, namespace: &str) -> anyhow::Result<bool> {
+    // The annotation is the user's to write, and this goes into a URL.
+    ensure!(version.split('/').all(names::is_host), "{version:?} is no apiVersion");
+    let kind = version.parse::<GroupVersion>()?.with_kind(kind);
+    let review = async {
+        let resource = match discovery::pinned_kind(client, &kind).await {
+            Ok((resource, _)) => resource,
+            // It may be installed later, and the status says so until then. A role can name it already.
+            Err(kube::Error::Discovery(_)) => ApiResource::from_gvk(&kind),
+            Err(kube::Error::Api(refusal)) if refusal.code == 404 => ApiResource::from_gvk(&kind),
+            Err(error) => return Err(error),
+        };
+        rights::may(client, user, "create", &resource, namespace).await
+    };
+    Ok(timeout(ACCESS_REVIEW_TIMEOUT, review).await.context("the API server gave no answer")??)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{
+        convert::Infallible,
+        sync::atomic::{AtomicUsize, Ordering::Relaxed},
+    };
+
+    use ebb_api::faults::Faults;
+    use ebb_sandbox::Sandbox;
+    use kube::client::Body;
+
+    use super::*;
+
+    #[tokio::test(flavor = "multi_thread")]
+    async fn a_forged_list_of_kinds_causes_few_access_reviews() {
+        static REVIEWS: AtomicUsize = AtomicUsize::new(0);
+        let api = tower::service_fn(async |request: http::Request<Body>| {
+            let answer = if request.method() == http::Method::POST {
+                REVIEWS.fetch_add(1, Relaxed);
+                json!({"spec": {}, "status": {"allowed": true}})
+            } else {
+                json!({"groupVersion": "a.b/v1", "resources": []})
             };
-            Ok(rights::may(client, user.clone(), "create", &resource, namespace).await?)
-        })
+            Ok::<_, Infallible>(http::Response::new(Body::from(answer.to_string().into_bytes())))
+        });
+        let (client, adapters) = (Client::new(api, "team"), Arc::new(Adapters::new(Sandbox::new(None).unwrap())));
+        let steps = json!({"steps": [{"name": "one", "image": "builder"}]});
+        let build = |spec| json!({"apiVersion": "build.knative.dev/v1alpha1", "kind": "Build", "spec": spec});
+        for (build, count, reviews, words) in [
+            (build(steps.clone()), 1000, 0, "[ebb.dev/build-kinds]: may name 16 kinds, not 1000"),
+            (build(json!({})), 16, 0, "spec.build."),
+            (build(steps), 16, 16, ""),
+        ] {
+            let kinds = json!(Vec::from_iter((0..count).map(|number| ("a.b/v1", format!("Kind{number}")))));
+            let service: Service = serde_json::from_value(json!({
+                "metadata": {"annotations": {KINDS: kinds.to_string()}},
+                "spec": {"build": build, "template": {"spec": {"containers": [{"image": "localhost/app"}]}}},
+            }))
+            .unwrap();
+            let (authority, deferred) = (Some((client.clone(), Handle::current())), Deferred::new(Arc::default()));
+            let builds = Builds { adapters: adapters.clone(), authority, deferred: deferred.into() };
+            let faults = loop {
+                let faults = Faults::default();
+                builds.check("team", &UserInfo::default(), (&service).into(), None, &faults.root());
+                if !builds.deferred.make_noted_calls().await {
+                    break faults.to_string();
+                }
+            };
+            assert!(faults.contains(words) && faults.is_empty() == words.is_empty(), "{faults}");
+            assert_eq!(REVIEWS.swap(0, Relaxed), reviews);
+        }
     }
 }

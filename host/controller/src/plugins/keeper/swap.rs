@@ -8,18 +8,17 @@ use ebb_api::{
     plugin::{Plugin, PluginSpec},
 };
 use ebb_sandbox::{AnyPlugin, Compiled, Limits, World, autoscaler::Policy};
-use tokio::task::spawn_blocking;
 
 use super::Keeper;
 use crate::{
     builds::Adapter,
-    plugins::{Version, bundled, last_known_world},
+    plugins::{Callee, Purpose, Version, bundled, last_known_world},
 };
 
 impl Keeper {
     pub(super) async fn load(&mut self, spec: &PluginSpec, pin: Option<String>, bytes: Vec<u8>) -> anyhow::Result<()> {
         let (sandbox, good) = (self.plugins.sandbox.named(&self.name), self.good.clone());
-        let (compiled, digest, fresh) = spawn_blocking(move || {
+        let compile = move || {
             let digest = ebb_registry::digest(&bytes);
             let pin = pin.as_ref().unwrap_or(&digest);
             ensure!(*pin == digest, "the component has the digest {digest}, and spec.digest asks for {pin}");
@@ -27,8 +26,8 @@ impl Keeper {
                 Some((compiled, _)) => (compiled, digest, None),
                 None => (Arc::new(Compiled::new(&sandbox, &bytes)?), digest, Some(bytes)),
             })
-        })
-        .await??;
+        };
+        let (compiled, digest, fresh) = self.plugins.calls.permit_to_compile(&self.name).await.run(compile).await??;
         self.install(spec, compiled, digest).await?;
         if let Some(bytes) = fresh {
             self.plugins.shelf.put(&self.name, bytes).await;
@@ -54,8 +53,10 @@ impl Keeper {
         }
         check_fields(spec, compiled.world)?;
         let (plugins, name, wanted, code) = (self.plugins.clone(), self.name.clone(), spec.clone(), compiled.clone());
+        let callee = Callee { name: name.clone(), is_third_party: true };
+        let permit = self.plugins.calls.permit(Purpose::Loading, &callee, "").await;
         // Only the checks run apart, so that a spec which has been replaced meanwhile takes no effect.
-        let swap = spawn_blocking(move || -> anyhow::Result<Box<dyn FnOnce() + Send>> {
+        let swap = permit.run(move || -> anyhow::Result<Box<dyn FnOnce() + Send>> {
             Ok(match code.load(limits(&wanted, code.world))? {
                 AnyPlugin::Policy(policy) => {
                     accept(&policy, &wanted.configuration)?;
@@ -87,9 +88,8 @@ impl Keeper {
         if let Some(component) = ebb_scaling::bundled::component(&self.name).filter(|_| !spec.configuration.is_empty())
         {
             let (sandbox, configuration) = (self.plugins.sandbox.clone(), spec.configuration.clone());
-            checked =
-                spawn_blocking(move || accept(&Policy::load(&sandbox, component, Limits::POLICY)?, &configuration))
-                    .await?;
+            let check = move || accept(&Policy::load(&sandbox, component, Limits::POLICY)?, &configuration);
+            checked = self.plugins.calls.permit_to_compile(&self.name).await.run(check).await?;
         }
         if checked.is_err() {
             spec.configuration = self.spec.clone().unwrap_or_default().configuration;

@@ -17,14 +17,15 @@ use ebb_sandbox::{
 };
 use oci_spec::image::Digest;
 use serde::{Deserialize, Serialize};
-use tokio::{task::spawn_blocking, time::timeout};
+use tokio::time::timeout;
 
 use self::{objects::Objects, siblings::Siblings};
 use super::stall;
 use crate::{
     Controller,
-    builds::{GENERIC, Unplanned, kind_of},
+    builds::{Adapters, GENERIC, Unplanned, kind_of},
     observer::Interest,
+    queue::yielding,
     reconcile::BLOCKED_RETRY,
 };
 
@@ -127,7 +128,7 @@ async fn advance(
     status: &mut RevisionStatus,
 ) -> Result<Verdict, Obstacle> {
     let Objects { controller, revision, .. } = *objects;
-    let _ = timeout(LOADING, controller.plugins.settled(World::Build)).await;
+    let _ = yielding(timeout(LOADING, controller.plugins.settled(World::Build))).await;
     let siblings = Siblings::of(&controller.cluster, revision, order);
     if let Some((sibling, theirs)) = siblings.furthest().filter(|(_, theirs)| theirs.has_ended || run.is_none()) {
         objects.share(&theirs.objects, order).await?;
@@ -187,12 +188,13 @@ async fn advance(
 }
 
 async fn start(objects: &Objects<'_>, order: &Order) -> Result<Run, Obstacle> {
-    let (adapters, namespace, wanted) = (objects.controller.adapters.clone(), objects.namespace(), order.clone());
-    let plan = move || {
-        let adapter = adapters.taking(&wanted.build.kind()).map_err(Unplanned::Failed)?;
-        Ok((adapter.plan(&adapter.request(&namespace, &wanted.name, &wanted.build, &wanted.image))?, adapter))
-    };
-    let (planned, adapter) = spawn_blocking(plan).await?.map_err(|unplanned| match unplanned {
+    let (calls, adapters) = (&objects.controller.plugins.calls, objects.controller.adapters.clone());
+    let (namespace, kind) = (objects.namespace(), order.build.kind());
+    let adapter =
+        calls.run(&Adapters::callee(), &namespace, move || adapters.taking(&kind)).await?.map_err(adapter_failed)?;
+    let (planner, request) = (adapter.clone(), adapter.request(&namespace, &order.name, &order.build, &order.image));
+    let planned = calls.run(&adapter.callee(), &namespace, move || planner.plan(&request)).await?;
+    let planned = planned.map_err(|unplanned| match unplanned {
         Unplanned::Failed(cause) => adapter_failed(cause),
         Unplanned::Invalid(faults) => {
             obstacle("InvalidBuild", format!("spec.build: {}", ebb_scaling::describe_faults(&faults)))
@@ -229,7 +231,11 @@ async fn observe(objects: &Objects<'_>, run: &Run, order: &Order, observed: Vec<
         || adapter_failed(format!("its adapter {} is not loaded; `kubectl get plugins` says why", run.adapter));
     let adapter = objects.controller.adapters.named(&run.adapter).ok_or_else(missing)?;
     let request = adapter.request(&objects.namespace(), &order.name, &order.build, &order.image);
-    spawn_blocking(move || adapter.observe(&request, &observed)).await?.map_err(adapter_failed)
+    let (calls, callee) = (&objects.controller.plugins.calls, adapter.callee());
+    calls
+        .run(&callee, &objects.namespace(), move || adapter.observe(&request, &observed))
+        .await?
+        .map_err(adapter_failed)
 }
 
 fn conclude(
