@@ -81,26 +81,26 @@ fn host_holds_a_policy_to_min_scale() {
     autoscaler.until_status("actualScale", 2);
 }
 
-/// Requires that a Service with a failing policy wakes and reports the failure; returns the site and the message.
-fn survives(test: &Test, misbehaviour: &str) -> (Site, String) {
+/// Requires that a Service with a failing policy wakes, and reports the failure with this cause.
+fn survives(test: &Test, misbehaviour: &str, cause: &str) -> Site {
     let site = test.deploy(&unruly("misbehave", misbehaviour).scaling("initial-scale", "0").scaling("window", "6s"));
     assert_eq!(site.revision(), "app-00001");
 
     let autoscaler = test.object("podautoscaler", "app-00001").until_condition("PolicyHealthy", "False");
     let revision = test.object("revision", "app-00001").until_condition("PolicyHealthy", "False");
     assert_eq!(condition(&revision, "Ready")["status"], "True", "{revision:#}");
-    for object in [&autoscaler, &revision] {
-        assert!(!text(&condition(object, "PolicyHealthy")["message"]).is_empty(), "{object:#}");
+    let expected = format!("The policy unruly failed, so the default policy decides: {cause}");
+    for health in [&autoscaler, &revision].map(|object| condition(object, "PolicyHealthy")) {
+        assert!(health["reason"] == "PolicyFailed" && text(&health["message"]).starts_with(&expected), "{health:#}");
     }
     assert_eq!(site.revision(), "app-00001");
-    (site, text(&condition(&revision, "PolicyHealthy")["message"]).into())
+    site
 }
 
 #[test]
 fn trapping_policy_is_reported_and_kpa_takes_over() {
     let test = Test::shared();
-    let (site, message) = survives(&test, "trap");
-    assert!(message.contains("unruly by request"), "{message}");
+    let site = survives(&test, "trap", "the plugin trapped: unruly by request");
     test.until_service_pods("app", 0);
     assert_eq!(site.revision(), "app-00001");
 }
@@ -123,25 +123,25 @@ fn policy_that_recovers_decides_again() {
 
 #[test]
 fn looping_policy_is_stopped() {
-    survives(&Test::shared(), "loop");
+    survives(&Test::shared(), "loop", "the plugin timed out after ");
 }
 
 #[test]
 fn policy_that_hogs_memory_is_stopped() {
-    survives(&Test::shared(), "hog");
+    survives(&Test::shared(), "hog", "the plugin ran out of memory: the limit is 64 MiB");
 }
 
 #[test]
 fn policy_that_floods_its_output_is_stopped() {
-    survives(&Test::shared(), "flood");
+    survives(&Test::shared(), "flood", "the plugin's output is too large: the limit is 4 MiB");
 }
 
 #[test]
 fn nonsense_from_a_policy_is_not_obeyed() {
-    survives(&Test::shared(), "nonsense");
+    survives(&Test::shared(), "nonsense", "it asked for 4294967295 pods, and the limit is 10000");
 }
 
 #[test]
 fn refusal_by_a_policy_is_reported() {
-    survives(&Test::shared(), "refuse");
+    survives(&Test::shared(), "refuse", "it gave no decision: refused by request");
 }

@@ -159,7 +159,7 @@ mod tests {
     fn expansion_is_bounded() {
         let variables = Variables::from([("A".into(), "x".repeat(MAX_EXPANDED_BYTES))]);
         assert!(expand("$(A)", &variables).is_ok());
-        assert!(expand("$(A)$(A)", &variables).is_err());
+        assert!(expand("$(A)$(A)", &variables).unwrap_err().to_string().ends_with("expand to over 1 MiB"));
     }
 
     const PIECES: [(&str, &str); 6] =

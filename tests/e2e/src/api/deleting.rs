@@ -46,7 +46,7 @@ fn foreground_deletion_waits_for_a_held_grandchild() {
     assert!(is_leaving(&owner.get()));
     held.patch(json!({"metadata": {"finalizers": null}})).run();
     owner.until_gone();
-    held.kubectl("get").refusal();
+    assert_has(&held.kubectl("get").refusal(), "NotFound");
 }
 
 #[test]

@@ -69,7 +69,7 @@ fn a_plugin_gets_only_what_was_granted() {
     ] {
         apply("second", told);
         until_says(words);
-        written("second").kubectl("get").refusal();
+        assert!(written("second").kubectl("get").refusal().contains("NotFound"));
         written("first").get();
     }
     apply("second", ("nothing", String::new()));
