@@ -26,6 +26,9 @@ use crate::plugins::Callee;
 /// Why a Plugin has no policy, until it has been fetched and compiled.
 pub const STILL_LOADING: &str = "it is still loading";
 
+/// A tenant chooses the parameters, and with long ones even a bundled policy can use up its time.
+const MAX_QUICK_BYTES: usize = 4 << 10;
+
 type Code = Result<Arc<Policy>, String>;
 
 /// What a policy says to some settings, or why it says nothing.
@@ -141,9 +144,11 @@ impl Offer {
         self.code.as_ref().map_err(String::as_str)
     }
 
-    /// Whether a call is sure to take only microseconds.
-    pub fn is_quick(&self) -> bool {
-        self.is_bundled && LazyLock::get(&self.code).is_some()
+    /// Whether a call with these parameters is sure to take only microseconds.
+    pub fn is_quick<'a>(&self, parameters: impl IntoIterator<Item = (&'a String, &'a String)>) -> bool {
+        let parameters = parameters.into_iter().filter(|(key, _)| keys::is_scaling(key));
+        let bytes: usize = parameters.map(|(key, value)| key.len() + value.len()).sum();
+        self.is_bundled && LazyLock::get(&self.code).is_some() && bytes <= MAX_QUICK_BYTES
     }
 
     pub fn callee(&self) -> Callee {

@@ -4,11 +4,12 @@ mod bundled;
 mod plugins;
 mod trials;
 
-use std::ops::Deref;
+use std::{ops::Deref, thread};
 
+use anyhow::Context;
 use serde_json::{Value, json};
 
-use crate::harness::{App, Object, Site, Test, condition, ebb, environment, kubectl, system::Undo, text};
+use crate::harness::{App, Object, Site, Test, condition, ebb, environment, eventually, kubectl, system::Undo, text};
 
 /// The path of one of the workspace's components.
 fn built(name: &str) -> String {
@@ -144,4 +145,21 @@ fn nonsense_from_a_policy_is_not_obeyed() {
 #[test]
 fn refusal_by_a_policy_is_reported() {
     survives(&Test::shared(), "refuse", "it gave no decision: refused by request");
+}
+
+#[test]
+fn slow_configure_keeps_no_other_apply_waiting() {
+    let test = Test::shared();
+    let image = push(&test, "v1", &built("unruly"))["image"].take();
+    let slow = Installed::new(&test, json!({"source": {"image": image}, "limits": {"time": "2s"}}));
+    slow.until_ready();
+    let create = |app: App| test.kubectl("create --dry-run=server").manifest(app);
+    let spinner = unruly("misbehave", "loop-in-configure").scaling("class", &slow.class());
+    thread::scope(|scope| {
+        let spinners = Vec::from_iter((0..32).map(|_| create(spinner.clone())).map(|one| scope.spawn(|| one.run())));
+        let ended = || spinners.iter().filter(|one| one.is_finished()).count();
+        eventually("the policy has been called", || (ended() > 0).then_some(()).context("no apply has ended"));
+        create(unruly("pods", "1")).run();
+        assert!(ended() < 16, "{} slow applies ended first", ended());
+    });
 }

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::{
     engine::variable,
-    harness::{HELLO, Home, assert_has, service},
+    harness::{HELLO, Home, assert_has, component, eventually, service},
     jobs::step,
 };
 
@@ -84,4 +84,27 @@ fn a_builds_log_is_followed_live_and_read_again_until_its_pod_is_gone() {
     assert_has(&String::from_utf8_lossy(&output.stderr), "exited with code 3");
     up.interrupt();
     assert!(up.wait().success());
+}
+
+#[test]
+fn a_slow_adapter_keeps_no_other_service_waiting() {
+    let home = Home::new();
+    let _up = home.up(&[]);
+    let spec = json!({"source": {"file": component("ebb-minimal-build")}, "limits": {"time": "5s"}});
+    home.apply(json!({"apiVersion": "ebb.dev/v1alpha1", "kind": "Plugin", "metadata": {"name": "slow"}, "spec": spec}));
+    let slow = (0..12).map(|number| {
+        let (name, pod) = (format!("slow-{number}"), json!({"containers": [{"name": "step", "image": "localhost/loop"}]}));
+        let mut app = service(&name, pod.clone());
+        let spec = json!({"template": {"spec": pod}});
+        app["spec"]["build"] = json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": name}, "spec": spec});
+        format!("{app}\n---\n")
+    });
+    home.output(&["apply", "--no-wait", "-f", home.save(String::from_iter(slow))]);
+    let timeouts = || {
+        let status: Value = serde_json::from_str(&home.output(&["status", "-o", "json"])).unwrap();
+        status["services"].as_array().unwrap().iter().filter(|one| one.to_string().contains("timed out")).count()
+    };
+    home.output(&["apply", "-f", HELLO]);
+    assert!(timeouts() < 4, "hello waited for the adapter's calls");
+    eventually("the adapter has been slow", || (timeouts() > 0).then_some(()));
 }

@@ -175,7 +175,7 @@ impl Reviewer {
     }
 
     fn configure(&self, namespace: &str, offer: &Arc<Offer>, settings: autoscaler::Settings) -> Configured {
-        if offer.is_quick() {
+        if offer.is_quick(settings.parameters.iter().map(|(key, value)| (key, value))) {
             return offer.configure(&settings);
         }
         let (policy, input) = (offer.clone(), settings.clone());

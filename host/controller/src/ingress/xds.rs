@@ -11,6 +11,7 @@ use std::{
     sync::Arc,
 };
 
+use ebb_api::ingress::Ingress;
 use ebb_cache::Key;
 use ebb_sandbox::ingress::XdsResource;
 pub use messages::secret;
@@ -33,6 +34,8 @@ pub struct Xds {
     /// By class.
     tables: Mutex<HashMap<String, Table>>,
     changes: watch::Sender<()>,
+    /// The KIngresses that existed at the start and have not been translated yet, each with its classes.
+    untranslated: watch::Sender<HashMap<Key, Vec<String>>>,
 }
 
 #[derive(Default)]
@@ -81,6 +84,23 @@ impl Table {
 }
 
 impl Xds {
+    /// Serves no Envoy until those of its class have been [translated](Self::note_translated).
+    pub fn expect(&self, ingresses: &[Arc<Ingress>]) {
+        let classes = |ingress: &Ingress| ingress.classes().into_iter().map(String::from).collect();
+        self.untranslated.send_replace(ingresses.iter().map(|one| (Key::of(&**one), classes(one))).collect());
+    }
+
+    /// Returns whether all have been translated now.
+    pub fn note_translated(&self, ingress: Option<&Key>) -> bool {
+        self.untranslated.send_if_modified(|all| ingress.is_some_and(|key| all.remove(key).is_some()));
+        self.untranslated.borrow().is_empty()
+    }
+
+    async fn caught_up(&self, class: &str) {
+        // The sender is in `self`, so the channel cannot close.
+        let _ = self.untranslated.subscribe().wait_for(|all| all.values().flatten().all(|other| other != class)).await;
+    }
+
     /// Replaces what one KIngress adds, to every class.
     pub fn set(&self, ingress: &Key, by_class: impl Iterator<Item = (String, Vec<XdsResource>)>) {
         let (mut tables, mut by_class) = (self.tables.lock(), HashMap::<_, _>::from_iter(by_class));
@@ -119,5 +139,29 @@ impl Xds {
         let joined = table.joined.get(type_url).cloned().unwrap_or_else(|| Arc::new(table.join(type_url)));
         table.joined.insert(type_url.into(), joined.clone());
         joined
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use ebb_api::keys;
+    use futures::FutureExt;
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn an_envoy_waits_only_for_the_kingresses_of_its_class() {
+        let ingress = |class| {
+            let metadata = json!({"name": class, "annotations": {keys::INGRESS_CLASS.preferred(): class}});
+            Arc::new(serde_json::from_value(json!({"metadata": metadata, "spec": {}})).unwrap())
+        };
+        let xds = Xds::default();
+        let served = || ["quick", "slow"].map(|class| xds.caught_up(class).now_or_never().is_some());
+        xds.expect(&["quick", "slow"].map(ingress));
+        assert_eq!(served(), [false, false]);
+        assert!(!xds.note_translated(Some(&Key::new("", "quick"))));
+        assert_eq!(served(), [true, false]);
+        assert!(xds.note_translated(Some(&Key::new("", "slow"))));
     }
 }

@@ -27,7 +27,8 @@ impl Consultation {
     /// `None` if the policy is busy with other revisions. This one is queued again when its turn comes.
     pub fn begin(scaler: &Scaler, lanes: &Arc<Lanes>, subject: &Arc<Subject>, policy: &str) -> Option<Self> {
         let mut this = Self::new(scaler, subject, policy);
-        if this.offer.as_ref().is_some_and(|offer| !offer.is_quick()) {
+        let parameters = subject.choice.live.iter().chain(subject.choice.shadow.iter().flatten());
+        if this.offer.as_ref().is_some_and(|offer| !offer.is_quick(parameters)) {
             let is_urgent = || this.controller.hub.observe(&subject.key, 0).queued > 0;
             this.turn = Some(lanes.enter(policy, &subject.key, is_urgent)?);
         }

@@ -83,8 +83,8 @@ fn each_kind_of_patch_works() {
     assert_eq!(map.get()["metadata"]["finalizers"], json!(["test.ebb.dev/a"]));
     patch("merge", json!({"data": {"d": "1"}, "metadata": {"finalizers": null}})).run();
     patch("json", json!([{"op": "move", "from": "/data/b", "path": "/data/e"}])).run();
-    patch("json", json!([{"op": "remove", "path": "/data/c"}, {"op": "test", "path": "/data/d", "value": "2"}]))
-        .refusal();
+    let failing = json!([{"op": "remove", "path": "/data/c"}, {"op": "test", "path": "/data/d", "value": "2"}]);
+    assert_has(&patch("json", failing).refusal(), "is invalid");
     assert_eq!(map.get()["data"], json!({"c": "1", "d": "1", "e": "1"}));
 
     test.apply(idle_app());

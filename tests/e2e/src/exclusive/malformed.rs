@@ -17,7 +17,8 @@ fn malformed_objects_stop_nothing_else() {
     let object = |kind: &str, spec| json!({"apiVersion": "serving.knative.dev/v1", "kind": kind, "metadata": {"name": "malformed"}, "spec": spec});
     let configuration = object("Configuration", json!({"template": {"spec": spec}}));
     let revision = object("Revision", spec);
-    test.kubectl("create").manifest(&service).refusal();
+    let refusal = test.kubectl("create").manifest(&service).refusal();
+    assert!(refusal.contains("affinity.nodeAffinity: invalid type"), "{refusal}");
     {
         let _unchecked = system::suspend_admission(&test.name);
         for manifest in [service.to_string(), configuration.to_string(), revision.to_string()] {

@@ -90,7 +90,8 @@ fn minute_without_the_api_leaves_warm_traffic_alone() {
         let outage = Undo::by(move || fs::remove_file(file("held")).expect("the file"));
         program("kill", "-KILL").argument(fs::read_to_string(file("pid")).expect("its process").trim()).run();
         thread::sleep(OUTAGE);
-        kubectl("get --raw /readyz").refusal();
+        let refusal = kubectl("get --raw /readyz").refusal();
+        assert!(refusal.contains("refused"), "{refusal}");
         drop(outage);
         eventually("the API is back", || kubectl("get --raw /readyz").try_run());
         assert_eq!(idle.revision(), "idle-00001");

@@ -12,7 +12,6 @@ use tokio::{
     time::{sleep, timeout},
 };
 use tokio_stream::wrappers::ReceiverStream;
-use tokio_util::sync::CancellationToken;
 use tonic::{Status, Streaming, server::Grpc};
 use tonic_prost::ProstCodec;
 
@@ -35,11 +34,10 @@ type Answers = mpsc::Sender<Result<Response, Status>>;
 struct Server {
     xds: Arc<Xds>,
     controller: Arc<Controller>,
-    caught_up: CancellationToken,
 }
 
-pub async fn serve(listener: TcpListener, xds: Arc<Xds>, controller: Arc<Controller>, caught_up: CancellationToken) {
-    let (server, mut connections) = (Arc::new(Server { xds, controller, caught_up }), JoinSet::new());
+pub async fn serve(listener: TcpListener, xds: Arc<Xds>, controller: Arc<Controller>) {
+    let (server, mut connections) = (Arc::new(Server { xds, controller }), JoinSet::new());
     loop {
         match listener.accept().await {
             Ok((stream, _)) => drop(connections.spawn(server.clone().converse(stream))),
@@ -93,7 +91,7 @@ impl Server {
         let name = format!("{}{CLASS_SUFFIX}", node.cluster);
         let mut changes = self.xds.changes.subscribe();
         let mut config = self.controller.settings.subscribe();
-        self.caught_up.cancelled().await;
+        self.xds.caught_up(&name).await;
 
         let mut session = Session::new(&self.xds, &name);
         session.hear(first);
