@@ -7,6 +7,7 @@ from threading import Event
 
 from admission import admission
 from bench import Bench
+from bodies import bodies
 from build import build
 from figures import Figure, Reference
 from fleet import crowd, fleet, secrets
@@ -133,6 +134,6 @@ SCENARIOS: dict[str, Callable[[Bench], list[Figure]]] = {
     scenario.__name__: scenario
     for scenario in (
         *(memory, secrets, warm, metrics, cold, deploy, burst, rollout, zero, admission, build),
-        *(fleet, crowd, strain, ingress, model),
+        *(fleet, crowd, strain, bodies, ingress, model),
     )
 }

@@ -1,25 +1,19 @@
 //! What every command's process is set up with: logs, a runtime, signals and sockets.
 
-use std::{
-    io::{self, IsTerminal},
-    net::SocketAddr,
-};
+use std::io::{self, IsTerminal};
 
 use anyhow::Context;
+pub use ebb_net::listen;
 use ebb_telemetry::{
     Identity, Role,
     logs::{self, Form},
 };
 use tokio::{
-    net::{TcpListener, TcpSocket},
     runtime::Builder,
     signal::unix::{SignalKind, signal},
 };
 use tokio_util::sync::CancellationToken;
 use tracing_subscriber::filter::LevelFilter;
-
-/// The kernel caps this at `net.core.somaxconn`.
-const BACKLOG: u32 = 65_535;
 
 /// `EBB_LOG` overrides `level`.
 pub fn run<T>(level: LevelFilter, command: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
@@ -60,11 +54,4 @@ pub fn stop_signal() -> io::Result<CancellationToken> {
         });
     }
     Ok(stop)
-}
-
-pub fn listen(address: SocketAddr) -> io::Result<TcpListener> {
-    let socket = if address.is_ipv6() { TcpSocket::new_v6() } else { TcpSocket::new_v4() }?;
-    socket.set_reuseaddr(true)?;
-    socket.bind(address)?;
-    socket.listen(BACKLOG)
 }

@@ -78,6 +78,9 @@ pub enum ToProxy {
 pub struct Trust {
     /// The gateways' pods, on every listener but the public one.
     pub gateways: BTreeSet<IpAddr>,
+    /// Those of them that serve cluster-local hosts.
+    #[serde(default)]
+    pub local_gateways: BTreeSet<IpAddr>,
     /// `trusted-proxies`.
     pub networks: Vec<IpNet>,
 }

@@ -1,7 +1,9 @@
 //! One revision's pods and its queue. A request binds to a pod only when that pod has a free slot.
 
+mod health;
 mod lease;
 mod meter;
+mod picker;
 mod settings;
 mod tenure;
 #[cfg(test)]
@@ -12,8 +14,9 @@ use std::{
     net::SocketAddr,
     sync::{
         Arc,
-        atomic::{AtomicU32, Ordering::Relaxed},
+        atomic::{AtomicBool, AtomicU32, Ordering::Relaxed},
     },
+    time::Duration,
 };
 
 use ebb_cache::Key;
@@ -26,12 +29,19 @@ use tokio::{
 };
 
 pub use self::{
+    health::Outcome,
     lease::Lease,
     settings::Settings,
     tenure::{Rivals, Slots},
 };
-use self::{lease::Pod, meter::Meter, tenure::Tenure};
-use crate::{endpoint::Endpoint, metrics::Requests, refusal::Refusal};
+use self::{lease::Pod, meter::Meter, picker::Picker, tenure::Tenure};
+use crate::{
+    descriptors::Descriptors,
+    endpoint::{Endpoint, KeepAlive},
+    forward::QueuedBytes,
+    metrics::Requests,
+    refusal::Refusal,
+};
 
 /// The most requests that wait for one revision, in one proxy.
 pub const MAX_QUEUE: usize = 10_000;
@@ -51,8 +61,11 @@ pub struct Backend {
     pub settings: Settings,
     pub labels: RevisionLabels,
     pub requests: Requests,
+    pub queued_bytes: QueuedBytes,
     /// The responses that the app has begun since the last report.
-    pub answered: AtomicU32,
+    answered: AtomicU32,
+    has_answered: AtomicBool,
+    keep_alive: Arc<KeepAlive>,
     notify: Box<dyn Fn(Notice) + Send + Sync>,
     state: Mutex<State>,
 }
@@ -61,7 +74,10 @@ pub struct Backend {
 struct State {
     /// By uid: those that serve, and those that still have requests.
     pods: HashMap<String, Arc<Pod>>,
-    serving: Vec<Arc<Pod>>,
+    /// Has those that serve.
+    picker: Picker,
+    /// While no pod serves and some are broken: since when, and for how long requests wait all the same.
+    outage: Option<(Instant, Duration)>,
     tenure: Tenure,
     /// By ticket.
     waiting: BTreeMap<u64, oneshot::Sender<Lease>>,
@@ -94,8 +110,21 @@ impl Backend {
         notify: impl Fn(Notice) + Send + Sync + 'static,
     ) -> Arc<Self> {
         let (key, requests) = (Key::new(&labels.namespace, &labels.revision), Requests::default());
-        let (answered, state) = Default::default();
-        Arc::new(Self { key, uid, settings, labels, requests, answered, notify: Box::new(notify), state })
+        let (queued_bytes, answered, has_answered, keep_alive, state) = Default::default();
+        let notify = Box::new(notify);
+        Arc::new(Self {
+            key,
+            uid,
+            settings,
+            labels,
+            requests,
+            queued_bytes,
+            answered,
+            has_answered,
+            keep_alive,
+            notify,
+            state,
+        })
     }
 
     /// Waits for a slot. A request that comes back with its `ticket` keeps its turn, and is counted once.
@@ -148,12 +177,47 @@ impl Backend {
             }
             is_serving || (pod.active.load(Relaxed) > 0 && !pods.contains_key(uid))
         });
-        let endpoint = if self.settings.limit.is_some() { Endpoint::frugal } else { Endpoint::new };
+        let endpoint = |address| Endpoint::pod(address, self.settings.limit.is_some(), self.keep_alive.clone());
         let serving = pods.into_iter().map(|(uid, address)| {
             state.pods.entry(uid).or_insert_with_key(|uid| Pod::new(uid.clone(), endpoint(address))).clone()
         });
-        state.serving = serving.collect();
+        state.picker.pods = serving.collect();
         self.dispatch(state);
+    }
+
+    pub fn has_pods(&self) -> bool {
+        !self.state.lock().picker.pods.is_empty()
+    }
+
+    /// Says for how long requests should wait for pods that are broken, or that none is.
+    pub fn set_outage(&self, grace: Option<Duration>) {
+        let outage = &mut self.state.lock().outage;
+        *outage = grace.map(|grace| (outage.map_or_else(Instant::now, |(since, _)| since), grace));
+    }
+
+    /// Whether its pods have been broken for so long that requests should not wait for them.
+    pub fn is_down(&self) -> bool {
+        self.state.lock().outage.is_some_and(|(since, grace)| since.elapsed() >= grace)
+    }
+
+    pub fn count_answer(&self) {
+        if self.answered.fetch_add(1, Relaxed) == 0 {
+            self.has_answered.store(true, Relaxed);
+        }
+    }
+
+    /// Whether the app has ever begun a response to this proxy.
+    pub fn has_answered(&self) -> bool {
+        self.has_answered.load(Relaxed)
+    }
+
+    /// Closes connections that have long been idle, and offers the queue any pod that is no longer avoided.
+    pub fn sweep(self: &Arc<Self>, descriptors: &Descriptors) {
+        let state = self.state.lock();
+        state.picker.pods.iter().for_each(|pod| pod.sweep(descriptors));
+        if !state.waiting.is_empty() {
+            self.dispatch(state);
+        }
     }
 
     /// Refuses the requests that wait, because the revision is gone.
@@ -189,10 +253,9 @@ impl Backend {
         (state.tickets > 0 || !self.requests.is_empty()).then(|| self.demand(&state))
     }
 
-    /// The load since the last call, if there was any. Also closes connections that have long been idle.
+    /// The load since the last call, if there was any.
     pub fn take_load(&self) -> Option<Load> {
         let mut state = self.state.lock();
-        state.serving.iter().for_each(|pod| pod.sweep());
         state.longest_queue = state.waiting.len();
         let (concurrency, requests) = state.meter.take()?;
         let busy = state.pods.iter().filter(|(_, pod)| pod.active.load(Relaxed) > 0).map(|(uid, _)| uid.clone());
@@ -225,16 +288,12 @@ impl Backend {
         }
     }
 
-    /// The less busy of two random pods, or failing that any pod with a free slot.
     fn lease(self: &Arc<Self>, state: &mut State) -> Option<Lease> {
-        let active = |pod: &&Arc<Pod>| pod.active.load(Relaxed);
-        let has_room =
-            |pod: &&Arc<Pod>| self.settings.limit.is_none_or(|limit| active(pod) < state.tenure.share(&pod.uid, limit));
-        let is_free = |pod: &&Arc<Pod>| has_room(pod) && pod.paused_until().is_none();
-        let pair = [fastrand::choice(&state.serving)?, fastrand::choice(&state.serving)?];
-        let pod = pair.into_iter().filter(is_free).min_by_key(active).or_else(|| state.serving.iter().find(is_free))?;
+        let share = |pod: &Pod, limit| state.tenure.share(&pod.uid, limit);
+        let has_room = |pod: &Pod| self.settings.limit.is_none_or(|limit| pod.active.load(Relaxed) < share(pod, limit));
+        let (pod, sample) = state.picker.pick(has_room)?;
         state.in_flight += 1;
-        Some(Lease::new(pod.clone(), self.clone()))
+        Some(Lease::new(pod, self.clone(), sample))
     }
 }
 

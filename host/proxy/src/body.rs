@@ -1,14 +1,18 @@
 //! A response's body on its way to the client. The pod's slot is held until the app has sent all of it.
+//!
+//! Nothing is ever added to a body. One that cannot be finished is aborted, so that it does not look whole.
 
 use std::{
+    future::poll_fn,
     io,
     pin::Pin,
+    sync::Arc,
     task::{Context, Poll, ready},
     time::Duration,
 };
 
 use bytes::Bytes;
-use futures::{FutureExt, poll};
+use futures::poll;
 use http::{
     HeaderMap, HeaderName, HeaderValue, Response,
     header::{CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE},
@@ -17,15 +21,21 @@ use http_body_util::BodyExt;
 use hyper::body::{Body as _, Frame, Incoming, SizeHint};
 use tokio::{
     sync::mpsc,
-    time::{Instant, timeout_at},
+    time::{Instant, sleep_until, timeout_at},
 };
 
 use crate::{
     backend::Lease,
+    backpressure::{READ_SIZE, Unwritten},
     connection::{Answering, PATIENCE},
     endpoint::Exchange,
+    memory::InUse,
     passage::Passage,
+    refusal::Refusal,
 };
+
+/// How long a client has to take the last frames of a response that has timed out or failed.
+const GRACE: Duration = Duration::from_secs(1);
 
 pub struct Deadlines {
     /// For the first byte.
@@ -37,7 +47,7 @@ pub struct Deadlines {
 pub enum Body {
     Whole(Bytes),
     /// `None` marks the end. A channel that closes before that is a response cut short.
-    Streamed(mpsc::Receiver<Option<Frame<Bytes>>>, Option<Passage>),
+    Streamed(mpsc::UnboundedReceiver<Option<Frame<Bytes>>>, Option<Passage>),
 }
 
 impl Default for Body {
@@ -85,83 +95,134 @@ pub async fn relay(
     lease: Option<Lease>,
     deadlines: Deadlines,
     answering: Answering,
-) -> Response<Body> {
+) -> Result<Response<Body>, Refusal> {
     let (head, mut body) = response.into_parts();
-    let first = if body.is_end_stream() { Poll::Ready(None) } else { poll!(body.frame()) };
-    let first = match first {
+    let first = match if body.is_end_stream() { Poll::Ready(None) } else { poll!(body.frame()) } {
         Poll::Ready(None) => Ok(Bytes::new()),
-        Poll::Ready(Some(Ok(frame))) if body.is_end_stream() => frame.into_data().map_err(|frame| Some(Ok(frame))),
-        Poll::Ready(frame) => Err(frame),
+        Poll::Ready(Some(Ok(frame))) if body.is_end_stream() => frame.into_data().map_err(Some),
+        Poll::Ready(Some(frame)) => Err(Some(frame.map_err(Refusal::from)?)),
         Poll::Pending => Err(None),
     };
     match first {
         Ok(whole) => {
             exchange.finish().await;
-            Response::from_parts(head, Body::Whole(whole))
+            Ok(Response::from_parts(head, Body::Whole(whole)))
         }
         Err(first) => {
-            let (frames, receiver) = mpsc::channel(2);
-            let pump = Pump { body, exchange, lease, deadlines, frames, last_words: last_words(&head.headers) };
-            tokio::spawn(pump.run(first).map(move |_| drop(answering)));
-            Response::from_parts(head, Body::Streamed(receiver, None))
+            let (frames, receiver) = mpsc::unbounded_channel();
+            let mut sink = Sink::new(frames, &head.headers, answering);
+            first.into_iter().for_each(|frame| sink.send(frame));
+            tokio::spawn(pump(body, exchange, lease, deadlines, sink));
+            Ok(Response::from_parts(head, Body::Streamed(receiver, None)))
         }
     }
 }
 
-/// How a response that has begun is ended on a timeout, if its form leaves a way to say so.
-fn last_words(headers: &HeaderMap) -> Option<Frame<Bytes>> {
-    if headers.get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"application/grpc")) {
-        let fields = [("grpc-status", "4"), ("grpc-message", "request timeout")];
-        let fields = fields.map(|(name, value)| (HeaderName::from_static(name), HeaderValue::from_static(value)));
-        return Some(Frame::trailers(fields.into_iter().collect()));
+enum Ending {
+    Complete,
+    TimedOut,
+    Failed,
+}
+
+async fn pump(mut body: Incoming, mut exchange: Exchange, lease: Option<Lease>, deadlines: Deadlines, mut sink: Sink) {
+    let _memory = InUse::new(READ_SIZE);
+    let ending = copy(&mut body, &mut exchange, &deadlines, &mut sink).await;
+    match ending {
+        Ending::Complete => exchange.finish().await,
+        _ => drop(exchange),
     }
-    let is_open = !headers.contains_key(CONTENT_LENGTH) && !headers.contains_key(CONTENT_ENCODING);
-    is_open.then(|| Frame::data(Bytes::from_static(b"request timeout")))
+    drop((body, lease));
+    sink.end(ending, deadlines.end).await;
 }
 
-struct Pump {
-    body: Incoming,
-    exchange: Exchange,
-    lease: Option<Lease>,
-    deadlines: Deadlines,
-    frames: mpsc::Sender<Option<Frame<Bytes>>>,
-    last_words: Option<Frame<Bytes>>,
-}
-
-impl Pump {
-    async fn run(mut self, mut first: Option<hyper::Result<Frame<Bytes>>>) -> Option<()> {
-        let end = self.deadlines.end;
-        let last_words = loop {
-            let deadline = self.deadlines.idle.map_or(end, |idle| end.min(Instant::now() + idle));
-            let next = match first.take() {
-                Some(frame) => Ok(Some(frame)),
-                // A timeout is not looked at while data keeps coming.
-                None if Instant::now() >= end => break Some(self.last_words?),
-                None => tokio::select! {
-                    next = timeout_at(deadline, self.exchange.drive(self.body.frame())) => next,
-                    () = self.frames.closed() => return None,
-                },
-            };
-            match next {
-                Ok(Some(frame)) => {
-                    let sent = self.exchange.drive(self.frames.send(Some(frame.ok()?)));
-                    timeout_at(end, sent).await.ok()?.ok()?;
+async fn copy(body: &mut Incoming, exchange: &mut Exchange, deadlines: &Deadlines, sink: &mut Sink) -> Ending {
+    let next_deadline = || deadlines.idle.map_or(deadlines.end, |idle| deadlines.end.min(Instant::now() + idle));
+    let frames = sink.frames.clone();
+    let (mut timer, mut left) = (std::pin::pin!(sleep_until(next_deadline())), std::pin::pin!(frames.closed()));
+    let mut is_clients_turn = true;
+    poll_fn(|context| {
+        loop {
+            // Looked at first, or data that keeps coming would outlast it.
+            if Instant::now() >= deadlines.end {
+                return Poll::Ready(Ending::TimedOut);
+            }
+            // A client that is slow to read is no pause in the app's response.
+            let was_clients_turn = std::mem::replace(&mut is_clients_turn, !sink.unwritten.is_empty());
+            if deadlines.idle.is_some() && (was_clients_turn || is_clients_turn) {
+                timer.as_mut().reset(if is_clients_turn { deadlines.end } else { next_deadline() });
+            }
+            let has_room = sink.unwritten.poll_room(context).is_ready();
+            // While a frame waits, a read would need a second buffer. The request's body moves on all the same.
+            exchange.advance(if sink.unwritten.is_empty() { sink.answering.read_size() } else { 0 }, context);
+            match if has_room { Pin::new(&mut *body).poll_frame(context) } else { Poll::Pending } {
+                Poll::Ready(Some(Ok(frame))) => {
+                    sink.send(frame);
+                    is_clients_turn = true;
                 }
-                Ok(None) => break None,
-                Err(_) => break Some(self.last_words?),
+                Poll::Ready(Some(Err(_))) => return Poll::Ready(Ending::Failed),
+                Poll::Ready(None) => return Poll::Ready(Ending::Complete),
+                Poll::Pending if left.as_mut().poll(context).is_ready() => return Poll::Ready(Ending::Failed),
+                Poll::Pending => return timer.as_mut().poll(context).map(|()| Ending::TimedOut),
             }
-        };
-        match last_words {
-            None => self.exchange.finish().await,
-            Some(_) => drop((self.exchange, self.body)),
         }
-        drop(self.lease);
-        let farewell = async {
-            if last_words.is_some() {
-                self.frames.send(last_words).await.ok()?;
+    })
+    .await
+}
+
+/// The client's side of a streamed response.
+struct Sink {
+    /// What is in it counts as unwritten, which bounds it.
+    frames: mpsc::UnboundedSender<Option<Frame<Bytes>>>,
+    unwritten: Arc<Unwritten>,
+    answering: Answering,
+    is_grpc: bool,
+    /// Whether the response is valid as it stands, with an empty body.
+    may_end_empty: bool,
+}
+
+impl Sink {
+    fn new(frames: mpsc::UnboundedSender<Option<Frame<Bytes>>>, headers: &HeaderMap, answering: Answering) -> Self {
+        // gRPC-Web has its status in the body.
+        let suffix = headers.get(CONTENT_TYPE).and_then(|kind| kind.as_bytes().strip_prefix(b"application/grpc"));
+        let is_grpc = suffix.is_some_and(|suffix| !suffix.starts_with(b"-")) && answering.takes_trailers();
+        let may_end_empty = !headers.contains_key(CONTENT_LENGTH) && !headers.contains_key(CONTENT_ENCODING);
+        Self { frames, unwritten: Arc::default(), answering, is_grpc, may_end_empty }
+    }
+
+    fn send(&mut self, frame: Frame<Bytes>) {
+        self.may_end_empty &= frame.data_ref().is_some_and(Bytes::is_empty);
+        let _ = self.frames.send(Some(self.unwritten.track(frame)));
+    }
+
+    async fn end(mut self, ending: Ending, deadline: Instant) {
+        let is_whole = match ending {
+            Ending::Complete => true,
+            Ending::TimedOut if self.is_grpc => {
+                let fields = [("grpc-status", "4"), ("grpc-message", "request timeout")];
+                let fields = fields.map(|(name, text)| (HeaderName::from_static(name), HeaderValue::from_static(text)));
+                self.send(Frame::trailers(fields.into_iter().collect()));
+                true
             }
-            self.frames.send(None).await.ok()
+            // Knative's conformance tests expect a response that has only its head to end cleanly.
+            Ending::TimedOut => self.may_end_empty,
+            Ending::Failed => false,
         };
-        timeout_at(end + PATIENCE, farewell).await.ok()?
+        if is_whole {
+            let _ = self.frames.send(None);
+        }
+        let Self { frames, unwritten, answering, .. } = self;
+        let written_by = async |time| timeout_at(time, poll_fn(|context| unwritten.poll_empty(context))).await.is_ok();
+        // A slow client still gets what the app sent before it failed.
+        let is_written = written_by(deadline.max(Instant::now()) + GRACE).await;
+        if !is_written {
+            answering.abort();
+        } else if !is_whole {
+            answering.mark_cut();
+        }
+        drop(frames);
+        // HTTP/2 lets go of a stream's frames only when it can write.
+        if !is_written && !written_by(Instant::now() + PATIENCE).await {
+            answering.abort_connection();
+        }
     }
 }

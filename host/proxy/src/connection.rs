@@ -1,5 +1,10 @@
 //! One client's connection, and the limits on how long it may keep the proxy waiting.
 
+mod answering;
+mod socket;
+mod stream;
+mod target;
+
 use std::{
     convert::Infallible,
     error::Error,
@@ -7,53 +12,67 @@ use std::{
     pin::{Pin, pin},
     sync::{
         Arc,
-        atomic::{AtomicBool, Ordering::Relaxed},
+        atomic::{AtomicBool, AtomicU32, Ordering::Relaxed},
     },
     task::Poll,
     time::Duration,
 };
 
-use http::{HeaderValue, Version, header::CONNECTION};
-use hyper::service::service_fn;
-use hyper_util::{
-    rt::{TokioExecutor, TokioIo},
-    server::conn::auto,
+use futures::{
+    StreamExt,
+    future::{AbortHandle, AbortRegistration},
+    stream::FuturesUnordered,
 };
+use http::{
+    HeaderValue, Request, StatusCode, Version,
+    header::{CONNECTION, UPGRADE},
+};
+use hyper::{
+    body::{Body, Incoming},
+    service::service_fn,
+};
+use hyper_util::rt::TokioIo;
 use tokio::{
     io::{AsyncRead, AsyncWrite},
+    sync::Semaphore,
     time::{sleep, timeout},
 };
-use tokio_util::{io::InspectReader, sync::CancellationToken};
+use tokio_util::sync::CancellationToken;
 
-use crate::{
-    Proxy,
-    endpoint::{CONNECTION_WINDOW, STREAM_WINDOW},
-    forward,
-    headers::{MAX_HEAD_BYTES, MAX_HEADERS},
-    listener::Side,
-    origin::Origin,
+use self::{
+    answering::StreamExecutor,
+    stream::{MAX_LARGE_HEADS, Stream},
 };
+pub use self::{
+    answering::{Answering, OpenBody},
+    socket::Socket,
+};
+use crate::{Proxy, forward, listener::Side, origin::Origin, upload::Outgoing};
 
 /// Longer than cloud load balancers keep an idle connection, so that they close first.
 const IDLE: Duration = Duration::from_secs(620);
 
+/// The same, while other clients wait for a descriptor.
+const IDLE_IN_SHORTAGE: Duration = Duration::from_secs(2);
+
 /// For the rest of a head that has begun, for taking the end of a response, and for leaving when told to.
 pub const PATIENCE: Duration = Duration::from_secs(30);
 
-const MAX_STREAMS: u32 = 1000;
-
-/// Another proxy's requests must wait in their revision's queue, where they count, and not for a stream or a window.
-const PEER_LIMIT: u32 = i32::MAX as u32;
-
-/// hyper refuses a head with no word of why, so it stops only at this many times the stated limits.
-const HEADROOM: usize = 2;
+/// How much TLS may hold that it cannot write yet.
+pub const TLS_BUFFER: usize = 32 << 10;
 
 const TOO_SLOW: &str = "the client is too slow";
 
 type Outcome = Result<(), Box<dyn Error + Send + Sync>>;
 
-/// Held until the app's response has ended or timed out, whether or not the client has read it.
-pub type Answering = Arc<()>;
+/// The turns to read a large head.
+pub struct LargeHeads(Arc<Semaphore>);
+
+impl Default for LargeHeads {
+    fn default() -> Self {
+        Self(Semaphore::new(MAX_LARGE_HEADS).into())
+    }
+}
 
 pub struct Client {
     pub(crate) proxy: Arc<Proxy>,
@@ -61,37 +80,90 @@ pub struct Client {
     pub origin: Origin,
     /// Cancelled with [`Proxy::leaving`], and read without a lock that all connections share.
     leaving: CancellationToken,
-    had_request: AtomicBool,
-    answering: Answering,
+    abort: AbortHandle,
+    must_reset: AtomicBool,
+    /// How many it has sent.
+    requests: AtomicU32,
+    /// How many [`Answering`] there are.
+    answers: AtomicU32,
+    open_bodies: AtomicU32,
     is_in_head: AtomicBool,
     /// Between its requests, HTTP/2 has other things to say.
     is_multiplexed: AtomicBool,
 }
 
 impl Client {
-    pub(crate) fn new(proxy: &Arc<Proxy>, side: Side, origin: Origin) -> Arc<Self> {
-        let [had_request, is_in_head, is_multiplexed] = Default::default();
-        let (leaving, proxy, answering) = (proxy.leaving.child_token(), proxy.clone(), Answering::default());
-        Arc::new(Self { proxy, side, origin, leaving, had_request, answering, is_in_head, is_multiplexed })
+    /// The connection's task is to be abortable by the registration.
+    pub(crate) fn new(proxy: &Arc<Proxy>, side: Side, origin: Origin) -> (Arc<Self>, AbortRegistration) {
+        let [must_reset, is_in_head, is_multiplexed] = Default::default();
+        let [requests, answers, open_bodies] = Default::default();
+        let (leaving, proxy, (abort, registration)) =
+            (proxy.leaving.child_token(), proxy.clone(), AbortHandle::new_pair());
+        let client = Self {
+            proxy,
+            side,
+            origin,
+            leaving,
+            abort,
+            must_reset,
+            requests,
+            answers,
+            open_bodies,
+            is_in_head,
+            is_multiplexed,
+        };
+        (client.into(), registration)
     }
 
     fn is_being_answered(&self) -> bool {
-        Arc::strong_count(&self.answering) > 1
+        self.answers.load(Relaxed) > 0
     }
 
-    fn note_bytes(&self, bytes: &[u8]) {
-        if !(bytes.is_empty() || self.is_being_answered() || self.is_multiplexed.load(Relaxed)) {
+    /// Whether the next bytes belong to the head of an HTTP/1 request.
+    fn expects_head(&self) -> bool {
+        self.open_bodies.load(Relaxed) == 0 && !self.is_multiplexed.load(Relaxed)
+    }
+
+    fn note_head(&self, bytes: &[u8]) {
+        if !(bytes.is_empty() || self.is_being_answered()) {
             let is_preface = !self.is_in_head.load(Relaxed) && bytes.starts_with(b"PRI * HTTP/2");
             self.is_multiplexed.store(is_preface, Relaxed);
             self.is_in_head.store(!is_preface, Relaxed);
         }
     }
 
-    fn note_request(&self, version: Version) -> Answering {
-        self.had_request.store(true, Relaxed);
+    fn note_request(&self, version: Version) {
+        self.requests.fetch_add(1, Relaxed);
         self.is_in_head.store(false, Relaxed);
         self.is_multiplexed.store(version == Version::HTTP_2, Relaxed);
-        self.answering.clone()
+    }
+
+    /// Whether it should take its next request elsewhere, or let others have their turn.
+    fn should_leave(&self) -> bool {
+        self.leaving.is_cancelled() || !self.proxy.descriptors.has_room(self.side)
+    }
+
+    /// Ends once it has sent no request for too long.
+    async fn idle(&self) {
+        let long = async { while !self.is_silent_for(IDLE).await {} };
+        let short = async {
+            loop {
+                self.proxy.descriptors.shortage.notified().await;
+                if !self.is_being_answered() && Box::pin(self.is_silent_for(IDLE_IN_SHORTAGE)).await {
+                    break;
+                }
+            }
+        };
+        tokio::select! {
+            () = long => {}
+            () = short => {}
+        }
+    }
+
+    async fn is_silent_for(&self, time: Duration) -> bool {
+        let requests = self.requests.load(Relaxed);
+        sleep(time).await;
+        self.requests.load(Relaxed) == requests
     }
 }
 
@@ -100,41 +172,34 @@ pub async fn converse(
     client: Arc<Client>,
     close: CancellationToken,
 ) -> Outcome {
-    let service = service_fn(|request: http::Request<_>| {
-        let (client, version) = (client.clone(), request.version());
-        let answering = client.note_request(version);
+    let service = service_fn(|request: Request<Incoming>| {
+        let (client, is_http1) = (client.clone(), request.version() <= Version::HTTP_11);
+        // All this comes before hyper's next read.
+        client.note_request(request.version());
+        let mut answering = Answering::new(client.clone(), &request);
+        let body = (is_http1 && !request.body().is_end_stream()).then(|| OpenBody::new(&client));
+        let upgrade = (is_http1 && request.headers().contains_key(UPGRADE)).then(|| OpenBody::new(&client));
+        let request = Outgoing::new(request, body);
         async move {
+            answering.attach_stream();
             let mut response = forward::answer(&client, request, answering).await;
-            if version <= Version::HTTP_11 && client.leaving.is_cancelled() {
+            upgrade
+                .filter(|_| response.status() != StatusCode::SWITCHING_PROTOCOLS)
+                .into_iter()
+                .for_each(OpenBody::end);
+            if is_http1 && client.should_leave() {
                 response.headers_mut().entry(CONNECTION).or_insert(HeaderValue::from_static("close"));
             }
             Ok::<_, Infallible>(response)
         }
     });
-    let mut server = auto::Builder::new(TokioExecutor::new());
-    server.http1().max_buf_size(HEADROOM * MAX_HEAD_BYTES).max_headers(HEADROOM * MAX_HEADERS);
-    let (streams, window) =
-        if client.side == Side::Peer { (PEER_LIMIT, PEER_LIMIT) } else { (MAX_STREAMS, CONNECTION_WINDOW) };
-    server
-        .http2()
-        .max_concurrent_streams(streams)
-        .max_header_list_size((HEADROOM * MAX_HEAD_BYTES) as u32)
-        .initial_stream_window_size(STREAM_WINDOW)
-        .initial_connection_window_size(window);
-    let reader = client.clone();
-    let stream = InspectReader::new(stream, move |bytes| reader.note_bytes(bytes));
+    let (server, stream) = (ebb_net::http::server(StreamExecutor), Stream::new(stream, client.clone()));
     let mut connection = pin!(server.serve_connection_with_upgrades(TokioIo::new(stream), service));
 
-    let idle = async {
-        sleep(IDLE).await;
-        while client.had_request.swap(false, Relaxed) {
-            sleep(IDLE).await;
-        }
-    };
     tokio::select! {
         biased;
         outcome = drive(connection.as_mut(), || client.is_in_head.load(Relaxed)) => return outcome,
-        _ = close.run_until_cancelled(idle) => {}
+        () = polled_on_its_own_wakes(close.run_until_cancelled(client.idle())) => {}
     }
     connection.as_mut().graceful_shutdown();
     loop {
@@ -145,6 +210,11 @@ pub async fn converse(
             Err(_) => {}
         }
     }
+}
+
+/// Spares each wake-up of a connection the locks that `future` takes, one of which all connections share.
+async fn polled_on_its_own_wakes(future: impl Future) {
+    FuturesUnordered::from_iter([future]).next().await;
 }
 
 /// Fails once it has been the client's turn for too long.
@@ -175,7 +245,7 @@ mod tests {
     /// How long a client keeps its connection if it sends `first`, and then `again` every few seconds.
     async fn lifetime(first: &[u8], again: &[u8]) -> Duration {
         let ((mut ours, theirs), start) = (duplex(4096), Instant::now());
-        let client = Client::new(&Arc::default(), Side::Public, Origin::new([127, 0, 0, 1].into(), false));
+        let (client, _) = Client::new(&Arc::default(), Side::Public, Origin::new([127, 0, 0, 1].into(), false));
         let talk = async {
             ours.write_all(first).await.unwrap();
             loop {

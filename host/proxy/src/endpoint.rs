@@ -1,23 +1,14 @@
-//! Connections to one pod, to another proxy, or to a plain Service.
-//!
-//! An HTTP/1 connection has no task of its own. The request that uses it drives it, which saves two wake-ups.
+//! Sends requests to one pod, to another proxy, or to a plain Service, and again where that is safe.
 
-use std::{
-    collections::HashMap,
-    future::poll_fn,
-    io,
-    net::SocketAddr,
-    pin::{Pin, pin},
-    sync::Arc,
-    time::Duration,
-};
+mod http1;
+mod http2;
+mod keep_alive;
+mod socket;
 
-use http::{HeaderValue, Request, Response, Version};
-use hyper::{
-    body::Incoming,
-    client::conn::{TrySendError, http1, http2},
-};
-use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use std::{io, net::SocketAddr, sync::Arc, time::Duration};
+
+use http::{Response, Version};
+use hyper::body::Incoming;
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 use socket2::{SockRef, TcpKeepalive};
 use tokio::{
@@ -25,32 +16,43 @@ use tokio::{
     time::{Instant, timeout},
 };
 
-use crate::{headers::REVISION, workers};
-
-/// One stalled stream must not use up the window of its connection.
-pub const STREAM_WINDOW: u32 = 256 << 10;
-pub const CONNECTION_WINDOW: u32 = 64 << 20;
+use self::socket::Socket;
+pub use self::{http1::Exchange, keep_alive::KeepAlive};
+use crate::{descriptors::Descriptors, upload::Outgoing, workers};
 
 /// Leaves time for one lost SYN.
 const CONNECT_TIMEOUT: Duration = Duration::from_millis(2500);
 
-/// Node and uvicorn close a connection after 5 idle seconds, and a request sent just then would be lost.
+/// Node and uvicorn close a connection after 5 idle seconds.
 const MAX_IDLE: Duration = Duration::from_secs(4);
 
-/// A node that dies closes no connection. Another proxy is pinged after this much silence, and has as long to answer.
-const PING: Duration = Duration::from_secs(4);
-
-/// The same for apps, by TCP, since a gRPC server hangs up on a client that pings it often.
+/// A node that dies closes no connection. This is by TCP, since a gRPC server hangs up on a client that pings it often.
 const KEEPALIVE: TcpKeepalive =
     TcpKeepalive::new().with_time(Duration::from_secs(10)).with_interval(Duration::from_secs(2));
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
+/// An endpoint that turns one request away this often counts as unreachable.
+const MAX_REFUSALS: u32 = 8;
+
 pub enum Failure {
-    Unsent(Box<Request<Incoming>>, io::Error),
-    Sent(hyper::Error),
+    /// The request may go elsewhere.
+    Unreachable(io::Error),
+    /// The app may have begun the request.
+    Broken(hyper::Error),
 }
+
+/// Why an attempt on one connection failed.
+enum Cause {
+    /// The app has not begun the request.
+    Unprocessed,
+    /// The app closed a connection that had carried other requests, perhaps before it saw this one.
+    Stale,
+    Other,
+}
+
+type Attempt = Result<(Response<Incoming>, Exchange), (hyper::Error, Cause)>;
 
 #[derive(PartialEq)]
 pub enum Address {
@@ -61,10 +63,11 @@ pub enum Address {
 
 pub struct Endpoint {
     pub address: Address,
-    /// Whether the workers share its connections.
-    is_frugal: bool,
+    /// Whether the workers share its connections, so that it has no more than it has requests.
+    shares_pool: bool,
+    keep_alive: Arc<KeepAlive>,
     state: Mutex<State>,
-    /// Held while connecting, so that a burst opens one connection.
+    /// Held while connecting by HTTP/2, so that a burst opens no more connections than it fills.
     connecting: tokio::sync::Mutex<()>,
 }
 
@@ -79,61 +82,28 @@ struct State {
 #[derive(Default)]
 struct Pool {
     /// With the time that each fell idle, the latest last.
-    idle: Vec<(Http1, Instant)>,
-    /// To an app there is one. To a proxy there is one for each revision, so that none waits behind another's queue.
-    multiplexed: HashMap<Option<HeaderValue>, (http2::SendRequest<Incoming>, Instant)>,
-}
-
-struct Http1 {
-    sender: http1::SendRequest<Incoming>,
-    /// `None` once the connection has closed.
-    driver: Option<Pin<Box<dyn Future<Output = hyper::Result<()>> + Send>>>,
-}
-
-/// The connection that a response is arriving on. Dropping it abandons the response.
-pub struct Exchange(Option<(Http1, Arc<Endpoint>)>);
-
-impl Exchange {
-    /// Moves the connection's bytes until `future` is done.
-    pub async fn drive<T>(&mut self, future: impl Future<Output = T>) -> T {
-        let mut future = pin!(future);
-        poll_fn(|context| {
-            if let Some((Http1 { driver, .. }, _)) = &mut self.0 {
-                driver.take_if(|driver| driver.as_mut().poll(context).is_ready());
-            }
-            future.as_mut().poll(context)
-        })
-        .await
-    }
-
-    /// Keeps the connection for another request, if both the request and the response have ended.
-    pub async fn finish(mut self) {
-        if self.0.as_ref().is_some_and(|(connection, _)| !connection.sender.is_ready()) {
-            self.drive(async {}).await;
-        }
-        if let Some((connection, endpoint)) = self.0.filter(|(connection, _)| connection.sender.is_ready()) {
-            endpoint.pool().idle.push((connection, Instant::now()));
-        }
-    }
+    idle: Vec<(http1::Connection, Instant)>,
+    multiplexed: Vec<http2::Connection>,
 }
 
 impl Endpoint {
     pub fn new(address: SocketAddr) -> Arc<Self> {
-        Self::create(Address::Fixed(address), false)
+        Self::create(Address::Fixed(address), false, Arc::default())
     }
 
-    /// Opens no more connections than it has requests. An app with a limit may serve only that many.
-    pub fn frugal(address: SocketAddr) -> Arc<Self> {
-        Self::create(Address::Fixed(address), true)
+    /// An app with a limit may serve only that many connections. The pods of a revision share their `keep_alive`.
+    pub fn pod(address: SocketAddr, has_limit: bool, keep_alive: Arc<KeepAlive>) -> Arc<Self> {
+        Self::create(Address::Fixed(address), has_limit, keep_alive)
     }
 
     /// `host` is a DNS name or an IP address.
     pub fn named(host: &str, port: u16) -> Arc<Self> {
-        Self::create(Address::Named(host.into(), port), false)
+        Self::create(Address::Named(host.into(), port), false, Arc::default())
     }
 
-    fn create(address: Address, is_frugal: bool) -> Arc<Self> {
-        Arc::new(Self { address, is_frugal, state: Mutex::default(), connecting: tokio::sync::Mutex::default() })
+    fn create(address: Address, shares_pool: bool, keep_alive: Arc<KeepAlive>) -> Arc<Self> {
+        let (state, connecting) = Default::default();
+        Arc::new(Self { address, shares_pool, keep_alive, state, connecting })
     }
 
     pub fn is_at(&self, address: SocketAddr) -> bool {
@@ -145,104 +115,61 @@ impl Endpoint {
         self.state.lock().pause.map(|(_, end)| end).filter(|end| *end > Instant::now())
     }
 
-    /// Closes the connections that have been idle for too long.
-    pub fn sweep(&self) {
+    /// Closes the connections that have been idle for too long, or all idle ones if descriptors are short.
+    pub fn sweep(&self, descriptors: &Descriptors) {
+        let limit = if descriptors.are_all_reserved() { Duration::ZERO } else { MAX_IDLE };
         for pool in &mut self.state.lock().pools {
-            pool.idle.retain(|(_, since)| since.elapsed() < MAX_IDLE);
-            pool.multiplexed.retain(|revision, (_, used)| revision.is_none() || used.elapsed() < MAX_IDLE);
+            pool.idle.retain(|(_, since)| since.elapsed() < limit);
+            pool.multiplexed.retain(|connection| connection.is_usable(limit));
         }
     }
 
-    /// Closes every connection that carries no request, and the multiplexed one when its last request ends.
+    /// Closes every connection that carries no request, and a multiplexed one when its last request ends.
     pub fn disconnect(&self) {
         self.state.lock().pools.clear();
     }
 
     /// Sends by the request's own version of HTTP.
+    ///
+    /// A request that the app may have begun is sent once more only if it is idempotent (RFC 9110 §9.2.2).
     pub async fn send(
         self: &Arc<Self>,
-        mut request: Request<Incoming>,
+        request: &Outgoing,
+        descriptors: &Descriptors,
     ) -> Result<(Response<Incoming>, Exchange), Failure> {
+        let (mut refusals, mut may_reuse) = (0, true);
         loop {
-            let (attempt, is_new) = if request.version() == Version::HTTP_2 {
-                match self.multiplexed(request.headers().get(REVISION).cloned()).await {
-                    Ok((mut sender, is_new)) => ((sender.try_send_request(request).await, Exchange(None)), is_new),
-                    Err(error) => return Err(self.fail(request, error)),
-                }
-            } else {
-                match self.exclusive().await {
-                    Ok((mut connection, is_new)) => {
-                        let response = connection.sender.try_send_request(request);
-                        let mut exchange = Exchange(Some((connection, self.clone())));
-                        ((exchange.drive(response).await, exchange), is_new)
-                    }
-                    Err(error) => return Err(self.fail(request, error)),
-                }
+            let attempt = match request.head.version {
+                Version::HTTP_2 => self.attempt_http2(request, may_reuse, descriptors).await,
+                _ => self.attempt_http1(request, may_reuse, descriptors).await,
             };
-            match attempt {
-                (Ok(response), exchange) => return Ok((response, exchange)),
-                (Err(mut error), _) => match TrySendError::take_message(&mut error) {
-                    Some(unsent) if is_new => return Err(self.fail(unsent, io::Error::other(error.into_error()))),
-                    Some(unsent) => request = unsent,
-                    None => return Err(Failure::Sent(error.into_error())),
-                },
+            match attempt.map_err(|error| self.unreachable(error))? {
+                Ok(answer) => return Ok(answer),
+                Err((error, _)) if !request.take_back() => return Err(Failure::Broken(error)),
+                Err((error, Cause::Unprocessed)) => {
+                    refusals += 1;
+                    if refusals == MAX_REFUSALS {
+                        return Err(self.unreachable(io::Error::other(error)));
+                    }
+                    // An app that has closed one idle connection has probably closed the others.
+                    may_reuse &= request.head.version == Version::HTTP_2;
+                }
+                Err((_, Cause::Stale)) if may_reuse && request.head.method.is_idempotent() => may_reuse = false,
+                Err((error, _)) => return Err(Failure::Broken(error)),
             }
         }
     }
 
     fn pool(&self) -> MappedMutexGuard<'_, Pool> {
-        let worker = if self.is_frugal { 0 } else { workers::current() };
+        let worker = if self.shares_pool { 0 } else { workers::current() };
         MutexGuard::map(self.state.lock(), |State { pools, .. }| {
             pools.resize_with(pools.len().max(worker + 1), Pool::default);
             &mut pools[worker]
         })
     }
 
-    /// A connection, and whether it is new.
-    async fn exclusive(&self) -> io::Result<(Http1, bool)> {
-        let kept = self.pool().idle.pop();
-        if let Some((connection, _)) = kept.filter(|(_, since)| since.elapsed() < MAX_IDLE) {
-            return Ok((connection, false));
-        }
-        // Boxed, because every request's future would otherwise carry the room for it.
-        let (sender, driver) =
-            Box::pin(async { http1::handshake(self.connect().await?).await.map_err(io::Error::other) }).await?;
-        Ok((Http1 { sender, driver: Some(Box::pin(driver.with_upgrades())) }, true))
-    }
-
-    async fn multiplexed(&self, revision: Option<HeaderValue>) -> io::Result<(http2::SendRequest<Incoming>, bool)> {
-        let open = || {
-            let mut pool = self.pool();
-            let (sender, used) = pool.multiplexed.get_mut(&revision).filter(|(sender, _)| !sender.is_closed())?;
-            *used = Instant::now();
-            Some(sender.clone())
-        };
-        if let Some(sender) = open() {
-            return Ok((sender, false));
-        }
-        Box::pin(async {
-            let _turn = self.connecting.lock().await;
-            if let Some(sender) = open() {
-                return Ok((sender, true));
-            }
-            if self.paused_until().is_some() {
-                return Err(io::ErrorKind::NotConnected.into());
-            }
-            let mut client = http2::Builder::new(TokioExecutor::new());
-            client.initial_stream_window_size(STREAM_WINDOW).initial_connection_window_size(CONNECTION_WINDOW);
-            client
-                .timer(TokioTimer::new())
-                .keep_alive_interval(revision.as_ref().map(|_| PING))
-                .keep_alive_timeout(PING);
-            let (sender, driver) = client.handshake(self.connect().await?).await.map_err(io::Error::other)?;
-            tokio::spawn(driver);
-            self.pool().multiplexed.insert(revision.clone(), (sender.clone(), Instant::now()));
-            Ok((sender, true))
-        })
-        .await
-    }
-
-    async fn connect(&self) -> io::Result<TokioIo<TcpStream>> {
+    async fn connect(&self, descriptors: &Descriptors) -> io::Result<Socket> {
+        let permit = descriptors.reserve().await?;
         let stream = match &self.address {
             Address::Named(host, port) => {
                 timeout(CONNECT_TIMEOUT, TcpStream::connect((host.as_str(), *port))).await??
@@ -252,16 +179,26 @@ impl Endpoint {
         stream.set_nodelay(true)?;
         SockRef::from(&stream).set_tcp_keepalive(&KEEPALIVE)?;
         self.state.lock().pause = None;
-        Ok(TokioIo::new(stream))
+        Ok(Socket::new(stream, permit))
     }
 
-    fn fail(&self, request: Request<Incoming>, error: io::Error) -> Failure {
+    fn unreachable(&self, error: io::Error) -> Failure {
+        self.pause();
+        Failure::Unreachable(error)
+    }
+
+    /// Keeps requests away for a while, which doubles until a connection succeeds.
+    pub fn pause(&self) {
         let (now, pause) = (Instant::now(), &mut self.state.lock().pause);
         // Requests that fail together count as one failure.
         if pause.is_none_or(|(_, end)| end <= now) {
             let length = pause.map_or(FIRST_PAUSE, |(length, _)| LONGEST_PAUSE.min(length * 2));
             *pause = Some((length, now + length));
         }
-        Failure::Unsent(Box::new(request), error)
     }
+}
+
+/// Whether the request can be repeated if it meets a connection that the app is closing.
+fn is_repeatable(request: &Outgoing) -> bool {
+    request.head.method.is_idempotent() && !request.has_body()
 }

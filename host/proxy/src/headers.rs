@@ -3,45 +3,51 @@
 use std::borrow::Cow;
 
 use bytes::Bytes;
+use ebb_net::http::{MAX_HEAD_BYTES, MAX_HEADERS};
 use ebb_telemetry::{TRACEPARENT, TraceContext};
 use http::{
-    HeaderMap, HeaderName, HeaderValue, Request, Uri, Version,
+    HeaderMap, HeaderName, HeaderValue, Uri, Version,
     header::{CONNECTION, CONTENT_LENGTH, COOKIE, EXPECT, FORWARDED, HOST, TE, TRANSFER_ENCODING, UPGRADE},
+    request::Parts,
     uri::{Authority, PathAndQuery, Scheme},
 };
-use hyper::body::Body;
 
 use crate::{
-    origin::{FORWARDED_FOR, FORWARDED_PROTO, Origin},
+    origin::{FORWARDED_FOR, FORWARDED_HOST, FORWARDED_PROTO, Origin},
     refusal::Refusal,
+    upload::Outgoing,
 };
 
 /// `NAMESPACE/NAME`, from one proxy to another.
 pub const REVISION: HeaderName = HeaderName::from_static("ebb-revision");
 
-pub const MAX_HEADERS: usize = 100;
-pub const MAX_HEAD_BYTES: usize = 128 << 10;
+pub fn size(headers: &HeaderMap) -> usize {
+    headers.iter().map(|(name, value)| name.as_str().len() + value.len()).sum()
+}
 
-pub fn check_size<B>(request: &Request<B>) -> Result<(), Refusal> {
-    let target = request.uri().path_and_query().map_or(0, |target| target.as_str().len());
-    let fields: usize = request.headers().iter().map(|(name, value)| name.as_str().len() + value.len()).sum();
-    let fits = request.headers().len() <= MAX_HEADERS && target + fields <= MAX_HEAD_BYTES;
+pub fn target_size(head: &Parts) -> usize {
+    head.uri.path_and_query().map_or(0, |target| target.as_str().len())
+}
+
+pub fn check_size(head: &Parts) -> Result<(), Refusal> {
+    let fits = head.headers.len() <= MAX_HEADERS && target_size(head) + size(&head.headers) <= MAX_HEAD_BYTES;
     if fits { Ok(()) } else { Err(Refusal::HeadTooLarge) }
 }
 
 /// The host and port that a request names. Its target outranks its Host header.
-pub fn authority<B>(request: &Request<B>) -> Result<Authority, Refusal> {
-    let mut hosts = request.headers().get_all(HOST).iter();
-    let authority = match (request.uri().authority(), hosts.next(), hosts.next()) {
+pub fn authority(head: &Parts) -> Result<Authority, Refusal> {
+    let mut hosts = head.headers.get_all(HOST).iter();
+    let authority = match (head.uri.authority(), hosts.next(), hosts.next()) {
         (Some(authority), _, None) => Some(authority.clone()),
         (None, Some(host), None) => Authority::try_from(host.as_bytes()).ok(),
         _ => None,
     };
-    let is_plain = |authority: &Authority| {
-        let port = authority.as_str().strip_prefix(authority.host());
-        port.is_some_and(|port| port.bytes().all(|byte| byte == b':' || byte.is_ascii_digit()))
-    };
     authority.filter(is_plain).ok_or(Refusal::BadHost)
+}
+
+fn is_plain(authority: &Authority) -> bool {
+    let port = authority.as_str().strip_prefix(authority.host());
+    port.is_some_and(|port| port.bytes().all(|byte| byte == b':' || byte.is_ascii_digit()))
 }
 
 /// The host as the table spells it.
@@ -51,16 +57,27 @@ pub fn host(authority: &Authority) -> Cow<'_, str> {
 }
 
 /// Replaces whatever a client says about itself or about routing with what the proxy knows.
-pub fn vouch(headers: &mut HeaderMap, origin: &Origin, authority: &Authority) {
+///
+/// A caller in the cluster may be a router, so it may say which host and scheme its own client asked for.
+pub fn vouch(headers: &mut HeaderMap, origin: &Origin, authority: &Authority, is_in_cluster: bool) {
     remove_where(headers, |name| {
-        name.starts_with("knative-serving-") || matches!(name, "ebb-revision" | "x-forwarded-host" | "k-original-host")
+        name.starts_with("knative-serving-")
+            || matches!(name, "ebb-revision" | "k-original-host")
+            || (name == FORWARDED_HOST && !is_in_cluster)
+            || is_disguised(name)
     });
-    let quote = if authority.as_str().contains(':') { "\"" } else { "" };
-    let forwarded =
-        ["for=", &origin.node, ";host=", quote, authority.as_str(), quote, ";proto=", origin.scheme()].concat();
+    let said =
+        |name| headers.get(name).filter(|_| is_in_cluster).and_then(|list| list.to_str().ok()?.split(',').next());
+    let is_secure =
+        origin.is_secure || said(FORWARDED_PROTO).is_some_and(|scheme| scheme.eq_ignore_ascii_case("https"));
+    let scheme = if is_secure { "https" } else { "http" };
+    let original = said(FORWARDED_HOST).and_then(|host| Authority::try_from(host).ok()).filter(is_plain);
+    let host = original.as_ref().unwrap_or(authority).as_str();
+    let quote = if host.contains(':') { "\"" } else { "" };
+    let forwarded = ["for=", &origin.node, ";host=", quote, host, quote, ";proto=", scheme].concat();
     for (name, value) in [
         (FORWARDED_FOR, origin.plain.clone()),
-        (FORWARDED_PROTO, Some(HeaderValue::from_static(origin.scheme()))),
+        (FORWARDED_PROTO, Some(HeaderValue::from_static(scheme))),
         (FORWARDED, owned(forwarded.into())),
     ] {
         value.map(|value| headers.insert(name, value));
@@ -71,9 +88,8 @@ pub fn vouch(headers: &mut HeaderMap, origin: &Origin, authority: &Authority) {
 }
 
 /// Drops the headers that concern only the client's connection. Returns whether it asks for another protocol.
-pub fn detach_request<B>(request: &mut Request<B>) -> bool {
-    let may_upgrade = request.version() == Version::HTTP_11 && has_token(request.headers(), CONNECTION, "upgrade");
-    let headers = request.headers_mut();
+pub fn detach_request(Parts { version, headers, .. }: &mut Parts) -> bool {
+    let may_upgrade = *version == Version::HTTP_11 && has_token(headers, CONNECTION, "upgrade");
     // Inside an h2c tunnel, requests would pass every check and limit.
     let upgrade = headers.get(UPGRADE).filter(|_| may_upgrade && !has_token(headers, UPGRADE, "h2c")).cloned();
     let takes_trailers = has_token(headers, TE, "trailers");
@@ -103,30 +119,36 @@ pub fn detach(headers: &mut HeaderMap) {
 }
 
 /// Puts a request in the form of the protocol that will carry it on.
-pub fn reframe<B: Body>(request: &mut Request<B>, authority: Authority, h2c: bool) -> Result<(), Refusal> {
-    let path = request.uri().path_and_query().cloned().unwrap_or_else(|| PathAndQuery::from_static("/"));
+pub fn reframe(request: &mut Outgoing, authority: &Authority, h2c: bool) -> Result<(), Refusal> {
+    let has_body = request.has_body();
+    let Parts { uri, headers, version, .. } = &mut request.head;
+    let path = || uri.path_and_query().cloned().unwrap_or_else(|| PathAndQuery::from_static("/"));
     if h2c {
-        request.headers_mut().remove(HOST);
-        let uri = Uri::builder().scheme(Scheme::HTTP).authority(authority).path_and_query(path).build();
-        *request.uri_mut() = uri.map_err(|_| Refusal::BadHost)?;
-        *request.version_mut() = Version::HTTP_2;
+        headers.remove(HOST);
+        let whole = Uri::builder().scheme(Scheme::HTTP).authority(authority.clone()).path_and_query(path()).build();
+        (*uri, *version) = (whole.map_err(|_| Refusal::BadHost)?, Version::HTTP_2);
         return Ok(());
     }
 
-    if request.uri().authority().is_some() || !request.headers().contains_key(HOST) {
-        request.headers_mut().insert(HOST, authority.as_str().try_into().map_err(|_| Refusal::BadHost)?);
-        *request.uri_mut() = path.into();
+    if uri.authority().is_some() || !headers.contains_key(HOST) {
+        headers.insert(HOST, authority.as_str().try_into().map_err(|_| Refusal::BadHost)?);
+        *uri = path().into();
     }
-    if request.version() == Version::HTTP_2 && request.headers().contains_key(COOKIE) {
-        let crumbs: Vec<_> = request.headers().get_all(COOKIE).iter().map(HeaderValue::as_bytes).collect();
-        owned(crumbs.join(&b"; "[..])).map(|cookie| request.headers_mut().insert(COOKIE, cookie));
+    if *version == Version::HTTP_2 && headers.contains_key(COOKIE) {
+        let crumbs: Vec<_> = headers.get_all(COOKIE).iter().map(HeaderValue::as_bytes).collect();
+        owned(crumbs.join(&b"; "[..])).map(|cookie| headers.insert(COOKIE, cookie));
     }
     // Left to itself, hyper would drop such a body from a GET.
-    if !request.body().is_end_stream() && !request.headers().contains_key(CONTENT_LENGTH) {
-        request.headers_mut().insert(TRANSFER_ENCODING, HeaderValue::from_static("chunked"));
+    if has_body && !headers.contains_key(CONTENT_LENGTH) {
+        headers.insert(TRANSFER_ENCODING, HeaderValue::from_static("chunked"));
     }
-    *request.version_mut() = Version::HTTP_11;
+    *version = Version::HTTP_11;
     Ok(())
+}
+
+/// CGI and WSGI spell `_` and `-` alike, so an app could take this for a forwarding header.
+fn is_disguised(name: &str) -> bool {
+    name.starts_with('x') && name.contains('_') && name.replace('_', "-").starts_with("x-forwarded-")
 }
 
 fn owned(text: Vec<u8>) -> Option<HeaderValue> {

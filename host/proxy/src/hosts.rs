@@ -9,10 +9,10 @@ use claim::Claim;
 pub use claim::{Parts, Target};
 use ebb_cache::Key;
 use ebb_link::proxy::Trust;
-use http::HeaderMap;
+use http::{HeaderMap, request};
 use revisions::Marks;
 
-use crate::{backend::Backend, endpoint::Endpoint, listener::Side, refusal::Refusal};
+use crate::{backend::Backend, descriptors::Descriptors, endpoint::Endpoint, listener::Side, refusal::Refusal};
 
 #[derive(Default)]
 pub struct Hosts {
@@ -48,11 +48,7 @@ impl Hosts {
         headers: &HeaderMap,
         is_public: bool,
     ) -> Result<(Destination, Marks), Refusal> {
-        let target = match target {
-            Target::Alias(host) => self.holder(host, false).and_then(Claim::main_target).ok_or(Refusal::UnknownHost)?,
-            target => target,
-        };
-        match target {
+        match self.resolve(target).ok_or(Refusal::UnknownHost)? {
             Target::Revisions(revisions) => {
                 let (backend, marks) = revisions.choose(headers, is_public).ok_or(Refusal::NoRevision)?;
                 Ok((Destination::Revision(backend), marks))
@@ -61,6 +57,28 @@ impl Hosts {
                 Ok((Destination::Service { endpoint: endpoint.clone(), h2c: *h2c }, Marks::default()))
             }
             Target::Alias(_) | Target::Missing => Err(Refusal::NoBackend),
+        }
+    }
+
+    /// Where a request goes now that was routed to `old`, if its host no longer leads there.
+    ///
+    /// Only a revision of the same Configuration is taken. So it does not matter on which listener the request came,
+    /// which the owner of a queue does not know.
+    pub fn successor(&self, host: &str, request: &request::Parts, old: &Arc<Backend>) -> Option<Arc<Backend>> {
+        [true, false].into_iter().find_map(|is_public| {
+            let target = &self.holder(host, is_public)?.path(request)?.choose()?.target;
+            let Target::Revisions(revisions) = self.resolve(target)? else { return None };
+            let (new, _) = revisions.choose(&request.headers, true)?;
+            let is_sibling =
+                new.key.namespace == old.key.namespace && new.labels.configuration == old.labels.configuration;
+            (is_sibling && !revisions.lead_to(old, &request.headers)).then_some(new)
+        })
+    }
+
+    fn resolve<'a>(&'a self, target: &'a Target) -> Option<&'a Target> {
+        match target {
+            Target::Alias(host) => self.holder(host, false)?.main_target(),
+            target => Some(target),
         }
     }
 
@@ -96,8 +114,8 @@ impl Hosts {
     }
 
     /// Closes the connections to plain Services that have been idle for too long.
-    pub fn sweep(&self) {
-        self.services.values().flatten().for_each(|service| service.sweep());
+    pub fn sweep(&self, descriptors: &Descriptors) {
+        self.services.values().flatten().for_each(|service| service.sweep(descriptors));
     }
 
     fn holder(&self, host: &str, is_public: bool) -> Option<&Claim> {

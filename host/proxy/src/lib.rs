@@ -3,15 +3,17 @@
 //! It runs no plugin and writes nothing to the API.
 
 mod backend;
+mod backpressure;
 mod body;
 mod connection;
-mod crowd;
+mod descriptors;
 mod endpoint;
 mod forward;
 mod handover;
 mod headers;
 mod hosts;
 mod listener;
+mod memory;
 mod metrics;
 mod origin;
 mod passage;
@@ -22,6 +24,7 @@ mod sync;
 mod tests;
 mod tls;
 mod tunnel;
+mod upload;
 mod workers;
 
 use std::{
@@ -41,7 +44,9 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{
     backend::Backend,
-    crowd::Crowd,
+    connection::LargeHeads,
+    descriptors::Descriptors,
+    forward::QueuedBytes,
     hosts::Hosts,
     listener::{Door, Side},
     metrics::Requests,
@@ -82,7 +87,9 @@ struct Proxy {
     leaving: CancellationToken,
     /// Connections and tunnels, which a stopping proxy waits for.
     work: TaskTracker,
-    crowd: Crowd,
+    descriptors: Arc<Descriptors>,
+    queued_bytes: QueuedBytes,
+    large_heads: LargeHeads,
     telemetry: Arc<Telemetry>,
     /// The requests that are for no revision.
     others: Arc<Requests>,
@@ -105,7 +112,11 @@ pub fn run(client: kube::Client, options: Options, stop: CancellationToken) -> B
 
 async fn serve(client: kube::Client, options: Options, stop: CancellationToken) -> anyhow::Result<()> {
     let https_port = options.secure.as_ref().map(|(_, port)| *port).filter(|port| *port != 443);
-    let proxy = Arc::new(Proxy { leaving: stop.clone(), https_port, telemetry: options.telemetry, ..Proxy::default() });
+    // On one machine, a component's end of a connection is in this process too.
+    let per_request = if matches!(options.place, Place::Machine { .. }) { 3 } else { 2 };
+    let (limit, _) = rlimit::Resource::NOFILE.get().context("cannot read the limit on open files")?;
+    let (descriptors, telemetry) = (Descriptors::new(limit, per_request).into(), options.telemetry);
+    let proxy = Arc::new(Proxy { leaving: stop.clone(), https_port, descriptors, telemetry, ..Proxy::default() });
     let measured = proxy.clone();
     proxy.telemetry.collect(Group::Requests, move |snapshot| metrics::collect(&measured, snapshot));
     let synced = options.ready;
@@ -133,6 +144,6 @@ async fn serve(client: kube::Client, options: Options, stop: CancellationToken) 
     tokio::select! {
         outcome = serve => outcome,
         () = sync => anyhow::bail!("the proxy stopped following the cluster"),
-        never = proxy.crowd.tidy_after(&proxy.work) => match never {},
+        never = memory::trim_after_peaks() => match never {},
     }
 }

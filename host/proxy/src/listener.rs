@@ -1,8 +1,8 @@
 //! Accepts connections, and stops doing so without losing a request.
 
-use std::{future::poll_fn, io, net::IpAddr, sync::Arc, task::Poll, time::Duration};
+use std::{future::poll_fn, io, net::IpAddr, pin::pin, sync::Arc, task::Poll, time::Duration};
 
-use futures::FutureExt;
+use futures::{FutureExt, future::Abortable};
 use tokio::{
     net::{TcpListener, TcpStream},
     time::{Instant, sleep, timeout},
@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     Proxy,
-    connection::{Client, converse},
+    connection::{Client, Socket, TLS_BUFFER, converse},
     origin::Origin,
     workers::Workers,
 };
@@ -75,10 +75,17 @@ struct House<'a> {
 
 impl House<'_> {
     async fn accept(&self, close: &CancellationToken) {
+        let descriptors = &self.proxy.descriptors;
+        let mut freed = pin!(descriptors.freed.notified());
         let (accepted, door) = poll_fn(|context| {
+            // Clients for which there is no room wait in the backlog until another leaves.
+            while !descriptors.has_room(Side::Public) && freed.as_mut().poll(context).is_ready() {
+                freed.set(descriptors.freed.notified());
+            }
             // A flood on one listener must not starve the others.
             let in_turn = self.doors.iter().cycle().skip(fastrand::usize(..=self.doors.len())).take(self.doors.len());
-            let mut polls = in_turn.map(|door| door.listener.poll_accept(context).map(|accepted| (accepted, door)));
+            let open = in_turn.filter(|door| descriptors.has_room(door.side));
+            let mut polls = open.map(|door| door.listener.poll_accept(context).map(|accepted| (accepted, door)));
             polls.find(Poll::is_ready).unwrap_or(Poll::Pending)
         })
         .await;
@@ -95,25 +102,24 @@ impl House<'_> {
         if door.side == Side::Peer && !self.proxy.peers.read().contains(&from) {
             return;
         }
-        let client = Client::new(self.proxy, door.side, Origin::new(from, door.tls.is_some()));
-        let (stream, tls) = (stream.into_std(), door.tls.clone());
+        let (client, abort) = Client::new(self.proxy, door.side, Origin::new(from, door.tls.is_some()));
+        let (stream, tls, descriptor) = (stream.into_std(), door.tls.clone(), self.proxy.descriptors.accept());
+        self.proxy.descriptors.warn_if_short();
         let work = async move {
-            let stream = TcpStream::from_std(stream?)?;
-            stream.set_nodelay(true)?;
-            match tls {
-                None => converse(stream, client, close).await,
-                // Boxed, because every connection would otherwise carry the room for it.
-                Some(tls) => {
-                    Box::pin(async { converse(timeout(HANDSHAKE, tls.accept(stream)).await??, client, close).await })
-                        .await
-                }
-            }
+            let socket = Socket::new(stream?, client.clone(), descriptor)?;
+            let Some(tls) = tls else { return converse(socket, client, close).await };
+            // Boxed, because every connection would otherwise carry the room for it.
+            Box::pin(async {
+                let mut stream = timeout(HANDSHAKE, tls.accept(socket)).await??;
+                stream.get_mut().1.set_buffer_limit(Some(TLS_BUFFER));
+                converse(stream, client, close).await
+            })
+            .await
         };
-        self.workers.spawn(self.proxy.work.track_future(work.map(|outcome| {
-            if let Err(error) = outcome {
+        self.workers.spawn(self.proxy.work.track_future(Abortable::new(work, abort).map(|outcome| {
+            if let Ok(Err(error)) = outcome {
                 tracing::debug!("a client's connection failed: {error}");
             }
         })));
-        self.proxy.crowd.note(self.proxy.work.len());
     }
 }

@@ -8,6 +8,7 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 use crate::listener::Side;
 
 pub const FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
+pub const FORWARDED_HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
 pub const FORWARDED_PROTO: HeaderName = HeaderName::from_static("x-forwarded-proto");
 
 pub struct Origin {
@@ -26,6 +27,16 @@ impl Origin {
 
     pub fn scheme(&self) -> &'static str {
         if self.is_secure { "https" } else { "http" }
+    }
+
+    /// Whether a request from this hop, on behalf of `client`, began inside the cluster.
+    ///
+    /// A public gateway can be made to call a cluster-local host, by itself or through a local gateway.
+    pub fn is_in_cluster(&self, client: &Self, side: Side, trust: &Trust) -> bool {
+        let is_gateway = |hop: &Self| trust.gateways.contains(&hop.address);
+        side == Side::Internal
+            && !is_gateway(client)
+            && (!is_gateway(self) || trust.local_gateways.contains(&self.address))
     }
 
     /// The client for which this hop speaks, if it is a hop that is believed.
@@ -58,9 +69,26 @@ mod tests {
     use super::*;
 
     #[test]
+    fn call_is_from_inside_unless_it_has_passed_a_public_gateway() {
+        let [public, local, pod, outsider] = [1, 2, 3, 4].map(|last| IpAddr::from([10, 0, 0, last]));
+        let trust = Trust { gateways: [public, local].into(), local_gateways: [local].into(), ..Trust::default() };
+        for (hop, client, side, is_inside) in [
+            (pod, pod, Side::Internal, true),
+            (local, pod, Side::Internal, true),
+            (pod, pod, Side::Public, false),
+            (local, pod, Side::Gateway, false),
+            (public, outsider, Side::Internal, false),
+            (local, public, Side::Internal, false),
+        ] {
+            let found = Origin::new(hop, false).is_in_cluster(&Origin::new(client, false), side, &trust);
+            assert_eq!(found, is_inside, "{hop} for {client}");
+        }
+    }
+
+    #[test]
     fn only_configured_hops_are_believed() {
-        let trust =
-            Trust { gateways: [[10, 0, 0, 1].into()].into(), networks: vec!["192.168.0.0/16".parse().unwrap()] };
+        let networks = vec!["192.168.0.0/16".parse().unwrap()];
+        let trust = Trust { gateways: [[10, 0, 0, 1].into()].into(), networks, ..Trust::default() };
         for (peer, side, forwarded, client) in [
             ("10.0.0.1", Side::Gateway, "6.6.6.6, 1.2.3.4", Some("1.2.3.4")),
             ("10.0.0.1", Side::Gateway, "6.6.6.6, 1.2.3.4,192.168.0.9", Some("1.2.3.4")),

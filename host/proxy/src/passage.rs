@@ -29,7 +29,7 @@ pub struct Passage {
 }
 
 impl Passage {
-    pub fn begin<B>(client: &Client, request: &http::Request<B>) -> Self {
+    pub fn begin(client: &Client, request: &http::request::Parts) -> Self {
         // The proxy that a request came to first accounts for it.
         let switches = (client.side != Side::Peer).then_some(&client.proxy.telemetry.switches);
         Self {

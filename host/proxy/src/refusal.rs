@@ -1,17 +1,15 @@
 //! The answers that come from the proxy and not from an app.
 
-use std::io;
+use std::{error::Error, io};
 
+use ebb_cache::Key;
+use ebb_net::http::{MAX_HEAD_BYTES, MAX_HEADERS, PARSER_HEAD_BYTES, PARSER_HEADERS};
 use http::{
     HeaderValue, Response, StatusCode,
     header::{CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS},
 };
 
-use crate::{
-    backend::MAX_QUEUE,
-    body::Body,
-    headers::{MAX_HEAD_BYTES, MAX_HEADERS},
-};
+use crate::{backend::MAX_QUEUE, body::Body, forward::MAX_QUEUED_BYTES, upload::is_clients_fault};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Refusal {
@@ -19,6 +17,12 @@ pub enum Refusal {
     BadHost,
     #[error("a request may have {MAX_HEADERS} headers, and {} KiB in them and its path", MAX_HEAD_BYTES >> 10)]
     HeadTooLarge,
+    #[error("a request's path and query may have 65,534 bytes")]
+    TargetTooLong,
+    #[error("the request's line or one of its headers is not valid HTTP")]
+    Malformed,
+    #[error("the request's body is malformed or was cut short")]
+    BadBody,
     #[error("CONNECT is not supported")]
     Connect,
     #[error("no Route serves this host here; `kubectl get routes -A` or `ebb status -A` lists the URLs")]
@@ -33,6 +37,13 @@ pub enum Refusal {
     NoRevision,
     #[error("{MAX_QUEUE} requests are already waiting for this Revision")]
     QueueFull,
+    #[error(
+        "the requests that wait for this Revision already hold its share of {} MiB, at most half",
+        MAX_QUEUED_BYTES >> 20
+    )]
+    QueueTooLarge,
+    #[error("the app's pods have crashed or fail their probe; `kubectl -n {} describe revision {}` says why", .0.namespace, .0.name)]
+    Down(Key),
     #[error("request timeout: no pod was free in time")]
     NoPodInTime,
     #[error("request timeout: the app did not answer in time")]
@@ -41,20 +52,46 @@ pub enum Refusal {
     Unreachable(io::Error),
     #[error("the app gave no valid response: {0}")]
     Broken(hyper::Error),
+    #[error("a response may have {PARSER_HEADERS} headers, and {} KiB in them", PARSER_HEAD_BYTES >> 10)]
+    ResponseHeadTooLarge,
+    #[error("the app's response is not valid HTTP/2, or has over {most} KiB of headers: {0}", most = PARSER_HEAD_BYTES >> 10)]
+    Http2Violation(String),
+}
+
+impl From<hyper::Error> for Refusal {
+    fn from(error: hyper::Error) -> Self {
+        // h2 does not tell a head that is too large from other violations.
+        let violation =
+            error.source().and_then(|source| source.downcast_ref::<h2::Error>()).filter(|h2| h2.is_library());
+        match violation {
+            Some(violation) => Self::Http2Violation(violation.to_string()),
+            None if error.is_parse_too_large() => Self::ResponseHeadTooLarge,
+            None if is_clients_fault(&error) => Self::BadBody,
+            None => Self::Broken(error),
+        }
+    }
 }
 
 impl From<Refusal> for Response<Body> {
     fn from(refusal: Refusal) -> Self {
         let mut response = Response::new(Body::Whole(format!("{refusal}\n").into()));
         *response.status_mut() = match refusal {
-            Refusal::BadHost => StatusCode::BAD_REQUEST,
+            Refusal::BadHost | Refusal::Malformed | Refusal::BadBody => StatusCode::BAD_REQUEST,
+            Refusal::TargetTooLong => StatusCode::URI_TOO_LONG,
             Refusal::HeadTooLarge => StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE,
             Refusal::Connect => StatusCode::NOT_IMPLEMENTED,
             Refusal::UnknownHost | Refusal::UnknownPath => StatusCode::NOT_FOUND,
             Refusal::Loop => StatusCode::LOOP_DETECTED,
-            Refusal::NoBackend | Refusal::NoRevision | Refusal::QueueFull => StatusCode::SERVICE_UNAVAILABLE,
+            Refusal::NoBackend
+            | Refusal::NoRevision
+            | Refusal::QueueFull
+            | Refusal::QueueTooLarge
+            | Refusal::Down(_) => StatusCode::SERVICE_UNAVAILABLE,
             Refusal::NoPodInTime | Refusal::NoAnswerInTime => StatusCode::GATEWAY_TIMEOUT,
-            Refusal::Unreachable(_) | Refusal::Broken(_) => StatusCode::BAD_GATEWAY,
+            Refusal::Unreachable(_)
+            | Refusal::Broken(_)
+            | Refusal::ResponseHeadTooLarge
+            | Refusal::Http2Violation(_) => StatusCode::BAD_GATEWAY,
         };
         response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("text/plain; charset=utf-8"));
         response.headers_mut().insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));

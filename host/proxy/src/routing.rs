@@ -4,8 +4,9 @@ use std::ops::ControlFlow::{self, Break, Continue};
 
 use ebb_api::ingress::{HASH_HEADER, HASH_OVERRIDE, PROBE_HEADER};
 use http::{
-    HeaderName, Request, Response, StatusCode,
+    HeaderName, Response, StatusCode,
     header::{HOST, LOCATION},
+    request::Parts,
     uri::Authority,
 };
 
@@ -21,13 +22,13 @@ use crate::{
 const PROBE: HeaderName = HeaderName::from_static(PROBE_HEADER);
 const HASH: HeaderName = HeaderName::from_static(HASH_HEADER);
 
-pub fn direct<B>(
+pub fn direct(
     client: &Client,
-    request: &mut Request<B>,
+    request: &mut Parts,
     authority: &mut Authority,
 ) -> Result<ControlFlow<Response<Body>, Destination>, Refusal> {
     let hosts = client.proxy.hosts.read();
-    let relayed = client.origin.behind(client.side, request.headers(), &hosts.trust);
+    let relayed = client.origin.behind(client.side, &request.headers, &hosts.trust);
     let origin = relayed.as_ref().unwrap_or(&client.origin);
     let claim = hosts.find(&headers::host(authority), client.side).ok_or(Refusal::UnknownHost)?;
     let path = claim.path(request).ok_or(Refusal::UnknownPath)?;
@@ -37,34 +38,34 @@ pub fn direct<B>(
     }
     let split = path.choose().ok_or(Refusal::UnknownPath)?;
 
-    let is_probe = request.headers().get(PROBE).is_some_and(|value| value == "probe");
+    let is_probe = request.headers.get(PROBE).is_some_and(|value| value == "probe");
     // A gateway must do this itself, to show that it has the current KIngress.
-    if is_probe && client.side != Side::Gateway && request.headers().get(HASH).is_some_and(|hash| hash == HASH_OVERRIDE)
-    {
-        request.headers_mut().insert(HASH, claim.hash.clone());
+    if is_probe && client.side != Side::Gateway && request.headers.get(HASH).is_some_and(|hash| hash == HASH_OVERRIDE) {
+        request.headers.insert(HASH, claim.hash.clone());
     }
     if is_probe && !matches!(split.target, Target::Service { .. }) {
         let mut response = Response::new(Body::default());
-        response.headers_mut().extend(request.headers_mut().remove(HASH).map(|hash| (HASH, hash)));
+        response.headers_mut().extend(request.headers.remove(HASH).map(|hash| (HASH, hash)));
         return Ok(Break(response));
     }
 
-    let (destination, marks) = hosts.follow(&split.target, request.headers(), claim.is_public)?;
-    headers::vouch(request.headers_mut(), origin, authority);
-    marks.write(request.headers_mut());
+    let (destination, marks) = hosts.follow(&split.target, &request.headers, claim.is_public)?;
+    let is_in_cluster = client.origin.is_in_cluster(origin, client.side, &hosts.trust);
+    headers::vouch(&mut request.headers, origin, authority, is_in_cluster);
+    marks.write(&mut request.headers);
     for (name, value) in &split.headers {
-        request.headers_mut().insert(name, value.clone());
+        request.headers.insert(name, value.clone());
     }
     if let Some(host) = &path.rewrite_host {
         *authority = host.clone();
-        request.headers_mut().remove(HOST);
+        request.headers.remove(HOST);
     }
     Ok(Continue(destination))
 }
 
-fn redirect<B>(request: &Request<B>, authority: &Authority, port: Option<u16>) -> Result<Response<Body>, Refusal> {
+fn redirect(request: &Parts, authority: &Authority, port: Option<u16>) -> Result<Response<Body>, Refusal> {
     let port = port.map(|port| format!(":{port}")).unwrap_or_default();
-    let path = request.uri().path_and_query().map_or("/", |path| path.as_str());
+    let path = request.uri.path_and_query().map_or("/", |path| path.as_str());
     let response = Response::builder().status(StatusCode::MOVED_PERMANENTLY);
     let response = response.header(LOCATION, format!("https://{}{port}{path}", authority.host()));
     response.body(Body::default()).map_err(|_| Refusal::BadHost)

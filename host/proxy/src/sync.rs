@@ -1,11 +1,13 @@
 //! Keeps the proxy in step with the cluster and the controllers. One task makes every change, in order.
 
 mod links;
+mod outages;
 mod peers;
 mod pods;
 mod routes;
 
 use std::{
+    collections::HashMap,
     net::SocketAddr,
     sync::{Arc, Weak},
 };
@@ -201,8 +203,11 @@ impl Keeper<'_> {
             Event::Tick => {
                 let loads = self.proxy.backends.read().values().filter_map(|backend| backend.take_load()).collect();
                 self.links.send(FromProxy::Report { loads });
-                self.peers.sweep();
-                self.proxy.hosts.read().sweep();
+                let descriptors = &self.proxy.descriptors;
+                descriptors.relieve();
+                self.proxy.backends.read().values().for_each(|backend| backend.sweep(descriptors));
+                self.peers.sweep(descriptors);
+                self.proxy.hosts.read().sweep(descriptors);
                 self.closed.retain(|backend| backend.strong_count() > 0);
                 self.routes.held().iter().for_each(|key| self.update_ingress(key));
             }
@@ -215,9 +220,9 @@ impl Keeper<'_> {
 
     fn update_revision(&mut self, key: &Key) {
         let (revision, old) = (self.caches.revisions.get(key), self.backend(key));
-        // A Revision's spec never changes.
+        // A Revision's spec never changes, but its status may tell of an outage.
         if revision.as_ref().and_then(|revision| revision.uid()) == old.as_ref().map(|old| old.uid.clone()) {
-            return;
+            return self.update_outage(key);
         }
         let mut backends = self.proxy.backends.write();
         backends.remove(key);
@@ -250,12 +255,21 @@ impl Keeper<'_> {
         }
     }
 
+    fn update_outage(&self, key: &Key) {
+        let (Some(backend), Some(revision)) = (self.backend(key), self.caches.revisions.get(key)) else { return };
+        let grace = || outages::grace(&revision, &self.caches.pods.related(key), |pod| self.pods.has_served(key, pod));
+        backend.set_outage((!backend.has_pods()).then(grace).flatten());
+    }
+
     fn update_pods(&mut self, key: &Key) {
-        let backend = self.backend(key);
+        let (backend, listed, mut serving) = (self.backend(key), self.caches.pods.related(key), HashMap::new());
         if let Some(backend) = &backend {
             let is_local = matches!(self.neighbours, Neighbours::Local { .. });
-            backend.set_pods(self.pods.serving(backend, &self.caches.pods.related(key), is_local));
+            serving = self.pods.serving(backend, &listed, is_local);
+            backend.set_pods(serving.clone());
         }
+        self.pods.note_serving(key, &listed, serving.into_keys());
+        self.update_outage(key);
         let users = || backend.clone().into_iter().chain(self.closed.iter().filter_map(Weak::upgrade));
         for pod in self.pods.stopping(key).filter(|pod| !users().any(|backend| backend.is_busy(pod))) {
             self.links.send(FromProxy::Drained { pod: pod.into() });

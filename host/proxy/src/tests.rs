@@ -1,6 +1,13 @@
 //! The proxy between real sockets, with its tables filled by hand.
 
+mod cut_bodies;
+mod forwarding;
+mod heads;
+mod http2;
+mod keep_alive;
 mod peers;
+mod queues;
+mod targets;
 
 use std::{net::SocketAddr, time::Duration};
 
@@ -26,11 +33,12 @@ struct Rig {
     backend: Arc<Backend>,
     app: TcpListener,
     public: SocketAddr,
+    internal: SocketAddr,
     peer: SocketAddr,
 }
 
 async fn listen() -> (TcpListener, SocketAddr) {
-    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let listener = ebb_net::listen(([127, 0, 0, 1], 0).into()).unwrap();
     let address = listener.local_addr().unwrap();
     (listener, address)
 }
@@ -55,7 +63,11 @@ fn backend(namespace: &str, spec: Value) -> Arc<Backend> {
 
 impl Rig {
     async fn new(spec: Value) -> Self {
-        let (proxy, backend) = (Arc::new(Proxy::default()), backend("team", spec));
+        Self::with(Proxy::default(), spec).await
+    }
+
+    async fn with(proxy: Proxy, spec: Value) -> Self {
+        let (proxy, backend, (internal_side, internal)) = (Arc::new(proxy), backend("team", spec), listen().await);
         let ((app, pod), (public_side, public), (peer_side, peer)) = (listen().await, listen().await, listen().await);
         backend.set_pods([("pod".into(), pod)].into());
         proxy.backends.write().insert(backend.key.clone(), backend.clone());
@@ -68,12 +80,16 @@ impl Rig {
         tokio::spawn(async move {
             listener::serve(
                 &served,
-                vec![Door::plain(public_side, Side::Public), Door::plain(peer_side, Side::Peer)],
+                vec![
+                    Door::plain(public_side, Side::Public),
+                    Door::plain(internal_side, Side::Internal),
+                    Door::plain(peer_side, Side::Peer),
+                ],
                 listener::MAX_WITHDRAWAL,
             )
             .await
         });
-        Self { proxy, backend, app, public, peer }
+        Self { proxy, backend, app, public, internal, peer }
     }
 
     async fn send(&self, request: &str) -> Wire {
@@ -87,6 +103,7 @@ impl Rig {
 
 const PATIENCE: Duration = Duration::from_secs(30);
 const GET: &str = "GET / HTTP/1.1\r\nhost: app.test\r\n\r\n";
+const POST: &str = "POST / HTTP/1.1\r\nhost: app.test\r\ncontent-length: 5\r\n\r\nwhole";
 const OK: &str = "HTTP/1.1 200 OK\r\ncontent-length: 4\r\n\r\ndone";
 
 /// The proxy closes a connection before it does its books, and on a thread of its own.
@@ -122,6 +139,13 @@ impl Wire {
         text
     }
 
+    /// All that is left, and whether the other side closed normally.
+    async fn rest(&mut self) -> (String, bool) {
+        let mut bytes = Vec::new();
+        let is_clean = timeout(PATIENCE, self.0.read_to_end(&mut bytes)).await.expect("it closes").is_ok();
+        (String::from_utf8_lossy(&bytes).into(), is_clean)
+    }
+
     async fn head(&mut self) -> String {
         self.until("\r\n\r\n").await
     }
@@ -153,7 +177,7 @@ async fn bad_requests_are_refused_with_a_cause() {
         ("GET / HTTP/1.1\r\nhost: app.test:1;for=evil", "400"),
         ("GET http://other.test/ HTTP/1.1\r\nhost: app.test", "404"),
         ("CONNECT app.test:80 HTTP/1.1\r\nhost: app.test", "501"),
-        (&format!("GET / HTTP/1.1\r\nhost: app.test{}", "\r\na: b".repeat(100)), "431"),
+        (&format!("GET / HTTP/1.1\r\nhost: app.test{}", "\r\na: b".repeat(2000)), "431"),
     ] {
         let answer = rig.send(&format!("{head}\r\n\r\n")).await.head().await;
         assert!(answer.starts_with(&format!("HTTP/1.1 {status}")), "{head}: {answer}");
@@ -185,7 +209,7 @@ async fn unsent_request_moves_to_another_pod() {
     let rig = Rig::new(json!({})).await;
     let closed = listen().await.1;
     rig.backend.set_pods([("dead".into(), closed)].into());
-    let _client = rig.send("POST / HTTP/1.1\r\nhost: app.test\r\ncontent-length: 5\r\n\r\nwhole").await;
+    let _client = rig.send(POST).await;
     eventually("it is queued", || rig.backend.take_demand().queued > 0).await;
     rig.backend.set_pods([("dead".into(), closed), ("pod".into(), rig.app.local_addr().unwrap())].into());
     assert!(rig.accept().await.until("whole").await.ends_with("\r\n\r\nwhole"));
@@ -206,9 +230,9 @@ async fn response_that_the_app_cuts_short_does_not_look_whole() {
 #[tokio::test]
 async fn reset_is_a_502_and_frees_the_slot() {
     let rig = Rig::new(json!({"containerConcurrency": 1})).await;
-    let mut client = rig.send(GET).await;
+    let mut client = rig.send(POST).await;
     // Closing a socket with unread bytes resets it.
-    rig.accept().await.until("GET").await;
+    rig.accept().await.until("POST").await;
     assert!(client.head().await.starts_with("HTTP/1.1 502"));
     assert!(!rig.backend.is_busy("pod"));
 }
@@ -229,14 +253,21 @@ async fn client_that_stops_reading_does_not_hold_a_proxy_that_is_leaving() {
     let (mut client, theirs) = tokio::io::duplex(1024);
     client.write_all(GET.as_bytes()).await.unwrap();
     let origin = origin::Origin::new([127, 0, 0, 1].into(), false);
-    let (known, close) = (connection::Client::new(&rig.proxy, Side::Public, origin), CancellationToken::new());
-    let talk = tokio::spawn(connection::converse(theirs, known, close.clone()));
+    let ((known, abort), close) = (connection::Client::new(&rig.proxy, Side::Public, origin), CancellationToken::new());
+    let talk = tokio::spawn(futures::future::Abortable::new(connection::converse(theirs, known, close.clone()), abort));
     let mut app = rig.accept().await;
     app.write("HTTP/1.1 200 OK\r\ncontent-length: 1000000000000\r\n\r\n").await;
     timeout(PATIENCE, async { while app.0.write_all(&[0; 1 << 16]).await.is_ok() {} }).await.unwrap();
     tokio::time::pause();
     close.cancel();
-    assert!(timeout(4 * connection::PATIENCE, talk).await.expect("it is let go").unwrap().is_err());
+    assert!(
+        timeout(4 * connection::PATIENCE, talk)
+            .await
+            .expect("it is let go")
+            .unwrap()
+            .ok()
+            .is_none_or(|end| end.is_err())
+    );
 }
 
 #[tokio::test]

@@ -4,7 +4,13 @@ use std::{sync::Arc, time::Duration};
 
 use wasmtime::{Store, UpdateDeadline, component::ResourceTable};
 use wasmtime_wasi::{FsPerms, WasiCtx, WasiCtxView, WasiView};
-use wasmtime_wasi_http::{WasiHttpCtx, WasiHttpCtxView, WasiHttpView, p2::bindings::Proxy};
+use wasmtime_wasi_http::{
+    WasiHttpCtx, WasiHttpCtxView, WasiHttpView,
+    p2::{
+        bindings::Proxy,
+        body::{HostOutgoingBody, StreamContext},
+    },
+};
 
 use crate::{
     Component, Grant,
@@ -25,6 +31,18 @@ pub struct Guest {
     table: ResourceTable,
     outbound: Outbound,
     memory: Share,
+    /// Otherwise it ends by a trap, by its timeout or with its pod.
+    pub has_returned: bool,
+}
+
+impl Drop for Guest {
+    /// wasmtime ends a body that is merely dropped as if it were whole.
+    fn drop(&mut self) {
+        let bodies = self.table.iter_mut().filter_map(|entry| entry.downcast_mut::<HostOutgoingBody>());
+        for body in bodies.filter(|_| !self.has_returned) {
+            std::mem::replace(body, HostOutgoingBody::new(StreamContext::Response, None, 1, 1).0).abort();
+        }
+    }
 }
 
 impl Guest {
@@ -61,7 +79,9 @@ impl Guest {
         }
         let mut table = ResourceTable::new();
         table.set_max_capacity(MAX_HANDLES);
-        Ok(Self { wasi: wasi.build(), http: WasiHttpCtx::new(), table, outbound: Outbound(grant.clone()), memory })
+        let mut http = WasiHttpCtx::new();
+        http.set_field_size_limit(ebb_net::http::PARSER_HEAD_BYTES);
+        Ok(Self { wasi: wasi.build(), http, table, outbound: Outbound(grant.clone()), memory, has_returned: false })
     }
 }
 

@@ -8,7 +8,6 @@ use std::{
 use ebb_api::keys::ALLOWED_HOSTS;
 use http::{Request, Response, Uri, header::HOST, uri::Scheme};
 use http_body_util::BodyExt;
-use hyper::client::conn::http1;
 use hyper_util::rt::TokioIo;
 use rustls::{ClientConfig, RootCertStore, crypto::CryptoProvider, pki_types::ServerName};
 use tokio::{
@@ -92,7 +91,7 @@ async fn exchange(
     stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
     request: Request<WasiBody>,
 ) -> Result<Exchange, Error> {
-    let (mut sender, connection) = http1::handshake(TokioIo::new(stream)).await?;
+    let (mut sender, connection) = ebb_net::http::http1_client().handshake(TokioIo::new(stream)).await?;
     let connection = AbortOnDropHandle::new(tokio::spawn(connection));
     let response = sender.send_request(request).await?.map(|body| body.map_err(Error::from).boxed_unsync());
     Ok((response, Box::new(async { Ok(connection.await.unwrap_or(Ok(()))?) })))

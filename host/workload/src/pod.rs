@@ -3,7 +3,7 @@
 use std::{
     env, fs,
     io::{self, Write},
-    net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener},
+    net::{Ipv4Addr, Ipv6Addr},
     path::Path,
     sync::Arc,
 };
@@ -25,10 +25,9 @@ pub async fn run_pod(stop: CancellationToken) -> anyhow::Result<()> {
     let component = component.with_context(|| format!("cannot load {}", settings.image))?;
 
     // The first takes both families, where the kernel has both.
-    let addresses: [SocketAddr; 2] =
-        [(Ipv6Addr::UNSPECIFIED, settings.port).into(), (Ipv4Addr::UNSPECIFIED, settings.port).into()];
-    let listener =
-        TcpListener::bind(&addresses[..]).with_context(|| format!("cannot listen on port {}", settings.port))?;
+    let listener = ebb_net::listen((Ipv6Addr::UNSPECIFIED, settings.port).into())
+        .or_else(|_| ebb_net::listen((Ipv4Addr::UNSPECIFIED, settings.port).into()))
+        .with_context(|| format!("cannot listen on port {}", settings.port))?;
     let variables = env::vars_os().map(|(name, value)| (name.to_string_lossy().into(), value.to_string_lossy().into()));
     let grant = Grant {
         environment: variables.filter(|(name, _)| name != SETTINGS_VARIABLE).collect(),

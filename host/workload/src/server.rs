@@ -6,10 +6,7 @@ use bytes::Bytes;
 use http::{Request, Response, StatusCode};
 use http_body_util::{BodyExt, Full};
 use hyper::{body::Incoming, service::service_fn};
-use hyper_util::{
-    rt::{TokioExecutor, TokioIo},
-    server::conn::auto,
-};
+use hyper_util::rt::{TokioExecutor, TokioIo};
 use tokio::{
     net::{TcpListener, TcpStream},
     sync::oneshot,
@@ -39,8 +36,9 @@ struct Pod {
 type Reply = oneshot::Sender<Result<Response<WasiBody>, ErrorCode>>;
 
 impl Component {
-    pub fn serve(&self, listener: net::TcpListener, grant: Grant) -> std::io::Result<Serving> {
-        listener.set_nonblocking(true)?;
+    pub fn serve(&self, listener: TcpListener, grant: Grant) -> std::io::Result<Serving> {
+        // It moves to the runtime of the components.
+        let listener = listener.into_std()?;
         let memory = Pool::new(grant.settings.memory_bytes);
         let pod =
             Arc::new(Pod { component: self.clone(), grant: grant.into(), memory, ended: CancellationToken::new() });
@@ -64,7 +62,7 @@ async fn converse(stream: TcpStream, pod: Arc<Pod>) {
     let _ = stream.set_nodelay(true);
     let service = service_fn(move |request| answer(pod.clone(), request));
     // A client that hangs up is no fault of the component's.
-    let _ = auto::Builder::new(TokioExecutor::new()).serve_connection(TokioIo::new(stream), service).await;
+    let _ = ebb_net::http::server(TokioExecutor::new()).serve_connection(TokioIo::new(stream), service).await;
 }
 
 async fn answer(pod: Arc<Pod>, request: Request<Incoming>) -> Result<Response<WasiBody>, Infallible> {
@@ -108,6 +106,8 @@ impl Pod {
         let mut http = store.data_mut().http();
         let request = http.new_incoming_request(if is_secure { Scheme::Https } else { Scheme::Http }, request)?;
         let reply = http.new_response_outparam(reply)?;
-        proxy.wasi_http_incoming_handler().call_handle(&mut store, request, reply).await
+        proxy.wasi_http_incoming_handler().call_handle(&mut store, request, reply).await?;
+        store.data_mut().has_returned = true;
+        Ok(())
     }
 }

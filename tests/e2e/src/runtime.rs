@@ -124,10 +124,10 @@ fn start_timeout_spares_a_response_that_has_begun() {
 fn oversized_head_is_refused_with_the_limits() {
     let _test = Test::shared();
     let site = Site::at("any.example.com");
-    let many = (0..100).fold(site.request("/"), |request, number| request.header(format!("x-{number}"), "a"));
-    for request in [many, site.request("/").header("cookie", "a".repeat(130 << 10))] {
+    let many = (0..2000).fold(site.request("/"), |request, number| request.header(format!("x-{number}"), "a"));
+    for request in [many, site.request("/").header("cookie", "a".repeat(1100 << 10))] {
         let (status, body) = site.fetch(request).unwrap();
-        assert!(status.as_u16() == 431 && body.contains("100 headers, and 128 KiB"), "{status}: {body}");
+        assert!(status.as_u16() == 431 && body.contains("2000 headers, and 1024 KiB"), "{status}: {body}");
     }
 }
 
@@ -140,12 +140,12 @@ fn silent_response_is_ended() {
 }
 
 #[test]
-fn request_that_reached_the_app_is_not_sent_again() {
+fn post_that_reached_the_app_is_not_sent_again() {
     let test = Test::shared();
     let site = test.deploy(&App::named("app").pods(1));
     // Leaves a pooled connection, whose closing is what tempts a proxy to try again.
     assert_eq!(site.get("/")["hangUps"], 0);
-    assert_eq!(site.status("/hang-up"), StatusCode::BAD_GATEWAY);
+    assert_eq!(site.fetch(site.request("/hang-up").method("POST")).unwrap().0, StatusCode::BAD_GATEWAY);
     assert_eq!(site.get("/")["hangUps"], 1);
 }
 

@@ -1,4 +1,6 @@
 //! Does what the path `/VERB/ARGUMENT` asks, and answers with the outcome: 200, or 409 and the error.
+//!
+//! With `/begin` before that, it starts a response first.
 #![cfg(target_family = "wasm")]
 
 use std::{
@@ -28,15 +30,23 @@ impl Guest for Probe {
     fn handle(request: IncomingRequest, reply: ResponseOutparam) {
         let path = request.path_with_query().unwrap_or_default();
         println!("began {path}");
-        let (verb, argument) = path[1..].split_once('/').unwrap_or((&path[1..], ""));
-        let (status, text) =
-            perform(verb, argument, &request).map_or_else(|error| (409, error.to_string()), |text| (200, text));
+        let outcome = |path: &str| {
+            let (verb, argument) = path[1..].split_once('/').unwrap_or((&path[1..], ""));
+            perform(verb, argument, &request).map_or_else(|error| (409, error.to_string()), |text| (200, text))
+        };
+        let later = path.strip_prefix("/begin");
+        let (status, text) = later.map_or_else(|| outcome(&path), |_| (200, "begun".into()));
 
         let response = OutgoingResponse::new(Fields::new());
         response.set_status_code(status).expect("a valid status");
         let body = response.body().expect("a body");
         ResponseOutparam::set(reply, Ok(response));
-        body.write().expect("a stream").write_all(text.as_bytes()).expect("a client");
+        let mut stream = body.write().expect("a stream");
+        stream.write_all(text.as_bytes()).expect("a client");
+        if let Some(later) = later {
+            stream.write_all(outcome(later).1.as_bytes()).expect("a client");
+        }
+        drop(stream);
         OutgoingBody::finish(body, None).expect("a client");
     }
 }

@@ -25,7 +25,7 @@ pub static GUEST: LazyLock<PathBuf> = LazyLock::new(|| component("ebb-test-guest
 
 pub static UNRULY: LazyLock<PathBuf> = LazyLock::new(|| component("ebb-unruly"));
 
-fn component(package: &str) -> PathBuf {
+pub fn component(package: &str) -> PathBuf {
     // The outer cargo may hold the lock on its own target directory.
     let target = Path::new(env!("CARGO_TARGET_TMPDIR")).join("plugins");
     let mut cargo = Command::new(env!("CARGO"));
@@ -63,7 +63,11 @@ impl Home {
 
     /// For a test that runs as root: like any other user, ebb may then not touch the files of a container's user.
     pub fn without_privileges(self) -> Self {
-        Self { wrapper: &["setpriv", "--inh-caps=-all", "--bounding-set=-dac_override,-fowner"], ..self }
+        self.with_wrapper(&["setpriv", "--inh-caps=-all", "--bounding-set=-dac_override,-fowner"])
+    }
+
+    pub fn with_wrapper(self, wrapper: &'static [&'static str]) -> Self {
+        Self { wrapper, ..self }
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -118,15 +122,8 @@ impl Home {
 
     pub fn up_with(&self, flags: &[&str], variables: &[(&str, &str)]) -> Up {
         let mut command = self.command(&["up", "--port", "0"]);
-        let mut child =
-            command.args(flags).envs(variables.to_vec()).stdout(Stdio::piped()).spawn().expect("ebb starts");
-        let (output, (sender, lines)) = (BufReader::new(child.stdout.take().expect("a pipe")), mpsc::channel());
-        thread::spawn(move || output.lines().map_while(Result::ok).try_for_each(|line| sender.send(line)));
-        let mut up = Up { child, lines, site: Site(0) };
-        let greeting = up.until_line("ebb is up at 127.0.0.1:");
-        let port = greeting.split_once(':').and_then(|(_, rest)| rest.split('.').next()?.parse().ok());
-        up.site = Site(port.expect("a port"));
-        up
+        command.args(flags).envs(variables.to_vec());
+        Up::start(command)
     }
 
     /// For the API of the `ebb up` that runs now.
@@ -148,6 +145,21 @@ pub struct Up {
 }
 
 impl Up {
+    pub fn start(mut command: Command) -> Self {
+        let mut child = command.stdout(Stdio::piped()).spawn().expect("ebb starts");
+        let (output, (sender, lines)) = (BufReader::new(child.stdout.take().expect("a pipe")), mpsc::channel());
+        thread::spawn(move || output.lines().map_while(Result::ok).try_for_each(|line| sender.send(line)));
+        let mut up = Self { child, lines, site: Site(0) };
+        let greeting = up.until_line("ebb is up at 127.0.0.1:");
+        let port = greeting.split_once(':').and_then(|(_, rest)| rest.split('.').next()?.parse().ok());
+        up.site = Site(port.expect("a port"));
+        up
+    }
+
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
     #[track_caller]
     pub fn until_line(&self, part: &str) -> String {
         let mut seen = Vec::new();

@@ -9,6 +9,7 @@ mod faults;
 mod first_use;
 mod harness;
 mod jobs;
+mod load;
 mod monitoring;
 mod policies;
 mod registries;

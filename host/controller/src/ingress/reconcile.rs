@@ -13,7 +13,7 @@ use ebb_api::{
     validation::check_ingress,
 };
 use ebb_cache::Key;
-use ebb_sandbox::ingress::Kingress;
+use ebb_sandbox::ingress::{Kingress, Visibility};
 use tokio::time::Instant;
 
 use super::{
@@ -86,7 +86,8 @@ pub async fn reconcile(ingresses: &Ingresses, key: &Key, interest: &Interest, me
         .set(key, standings.iter_mut().map(|(class, one)| (class.to_string(), std::mem::take(&mut one.plan.xds))));
     let mut used = Vec::new();
     for gateway in standings.values().flat_map(|standing| &standing.plan.gateways) {
-        used.push((input::key(&gateway.service), probe::addresses(interest, gateway).await));
+        let is_local = gateway.visibility == Visibility::ClusterLocal;
+        used.push(((input::key(&gateway.service), is_local), probe::addresses(interest, gateway).await));
     }
     if ingresses.gateways.set(key, used) {
         ingresses.publish_trust();

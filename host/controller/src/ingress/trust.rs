@@ -10,9 +10,9 @@ use ebb_cache::Key;
 use ebb_link::proxy::Trust;
 use parking_lot::Mutex;
 
-/// By Service.
+/// By Service, and by whether it serves the cluster-local hosts.
 #[derive(Default)]
-pub struct Gateways(Mutex<HashMap<Key, Gateway>>);
+pub struct Gateways(Mutex<HashMap<(Key, bool), Gateway>>);
 
 #[derive(Default)]
 struct Gateway {
@@ -23,7 +23,7 @@ struct Gateway {
 
 impl Gateways {
     /// Replaces the gateways of one KIngress. Returns whether any address has come or gone.
-    pub fn set(&self, ingress: &Key, used: Vec<(Key, BTreeSet<IpAddr>)>) -> bool {
+    pub fn set(&self, ingress: &Key, used: Vec<((Key, bool), BTreeSet<IpAddr>)>) -> bool {
         let (mut gateways, mut is_changed) = (self.0.lock(), false);
         gateways.values_mut().for_each(|gateway| _ = gateway.users.remove(ingress));
         for (service, addresses) in used {
@@ -36,7 +36,11 @@ impl Gateways {
     }
 
     pub fn trust(&self, network: &Network) -> Trust {
-        let gateways = self.0.lock().values().flat_map(|gateway| gateway.addresses.clone()).collect();
-        Trust { gateways, networks: network.trusted_proxies.clone() }
+        let mut trust = Trust { networks: network.trusted_proxies.clone(), ..Trust::default() };
+        for ((_, is_local), gateway) in &*self.0.lock() {
+            trust.gateways.extend(&gateway.addresses);
+            trust.local_gateways.extend(gateway.addresses.iter().filter(|_| *is_local));
+        }
+        trust
     }
 }

@@ -14,7 +14,7 @@ use anyhow::{Context, ensure};
 use bollard::models::NetworkCreateRequest;
 use tokio::{
     io::{self, copy_bidirectional},
-    net::{TcpListener, TcpStream, UnixListener, UnixStream},
+    net::{TcpStream, UnixListener, UnixStream},
     time::{Instant, sleep},
 };
 use tokio_util::task::AbortOnDropHandle;
@@ -112,7 +112,7 @@ async fn pass_to_proxy(listener: UnixListener, proxy: SocketAddr) {
 
 /// `ebb relay`, in its container.
 pub async fn run_relay() -> anyhow::Result<()> {
-    let listener = TcpListener::bind((Ipv4Addr::UNSPECIFIED, 80)).await.context("cannot listen on port 80")?;
+    let listener = ebb_net::listen((Ipv4Addr::UNSPECIFIED, 80).into()).context("cannot listen on port 80")?;
     loop {
         match listener.accept().await {
             Ok((near, _)) => {

@@ -1,14 +1,6 @@
 //! Gathers what a pod needs, and starts its containers or its component.
 
-use std::{
-    collections::HashMap,
-    convert::Infallible,
-    fs,
-    future::pending,
-    net::{Ipv4Addr, TcpListener},
-    path::PathBuf,
-    sync::Arc,
-};
+use std::{collections::HashMap, convert::Infallible, fs, future::pending, net::Ipv4Addr, path::PathBuf, sync::Arc};
 
 use anyhow::Context;
 use ebb_api::wasm;
@@ -88,7 +80,7 @@ impl Plan {
         let writer = log.clone();
         let (body, ports) = match &self.means {
             Means::Component(component, settings) => {
-                let (listener, node) = (TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?, worker.node.clone());
+                let (listener, node) = (ebb_net::listen((Ipv4Addr::LOCALHOST, 0).into())?, worker.node.clone());
                 let ports = app_port.into_iter().zip([listener.local_addr()?.port()]).collect();
                 let grant = Grant {
                     settings: settings.clone(),

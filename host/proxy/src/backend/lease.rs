@@ -8,7 +8,13 @@ use std::{
     },
 };
 
-use super::{Backend, Notice};
+use parking_lot::Mutex;
+
+use super::{
+    Backend, Notice,
+    health::{Health, Outcome},
+    picker::Sample,
+};
 use crate::endpoint::Endpoint;
 
 /// Its counters change only under the backend's lock.
@@ -19,11 +25,13 @@ pub struct Pod {
     /// Of the active requests.
     tunnels: AtomicU32,
     pub(super) is_serving: AtomicBool,
+    pub(super) health: Mutex<Health>,
 }
 
 impl Pod {
     pub(super) fn new(uid: String, endpoint: Arc<Endpoint>) -> Arc<Self> {
-        Arc::new(Self { uid, endpoint, active: 0.into(), tunnels: 0.into(), is_serving: true.into() })
+        let (active, tunnels, health) = Default::default();
+        Arc::new(Self { uid, endpoint, active, tunnels, is_serving: true.into(), health })
     }
 
     /// A tunnel does not count: only the app can end one cleanly, once it has had its SIGTERM.
@@ -45,12 +53,21 @@ pub struct Lease {
     pub pod: Arc<Pod>,
     backend: Arc<Backend>,
     is_tunnel: bool,
+    /// Until its outcome is recorded.
+    sample: Option<Sample>,
 }
 
 impl Lease {
-    pub(super) fn new(pod: Arc<Pod>, backend: Arc<Backend>) -> Self {
+    pub(super) fn new(pod: Arc<Pod>, backend: Arc<Backend>, sample: Option<Sample>) -> Self {
         pod.active.fetch_add(1, Relaxed);
-        Self { pod, backend, is_tunnel: false }
+        Self { pod, backend, is_tunnel: false, sample }
+    }
+
+    /// Says how the pod answered. A lease that is dropped before this had no answer.
+    pub fn record(&mut self, outcome: Outcome) {
+        if let Some(sample) = self.sample.take() {
+            self.backend.state.lock().picker.record(&self.pod, sample, outcome);
+        }
     }
 
     pub fn become_tunnel(&mut self) {
@@ -72,6 +89,7 @@ impl Lease {
 
 impl Drop for Lease {
     fn drop(&mut self) {
+        self.record(Outcome::Unanswered);
         let mut state = self.backend.state.lock();
         state.in_flight -= 1;
         self.pod.active.fetch_sub(1, Relaxed);

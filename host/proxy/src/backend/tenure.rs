@@ -92,7 +92,7 @@ impl Backend {
         let mut state = self.state.lock();
         state.tenure.end();
         self.claim_if_needed(&mut state);
-        state.serving.iter().for_each(|pod| pod.disconnect());
+        state.picker.pods.iter().for_each(|pod| pod.disconnect());
         let used = state.pods.values().map(|pod| (pod.uid.clone(), pod.active.load(Relaxed)));
         used.filter(|(_, active)| *active > 0).collect()
     }

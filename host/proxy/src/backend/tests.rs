@@ -1,4 +1,5 @@
 mod handover;
+mod health;
 
 use std::time::Duration;
 

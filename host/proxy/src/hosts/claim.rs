@@ -8,7 +8,7 @@ use ebb_api::{
     validation::check_ingress,
 };
 use ebb_cache::Key;
-use http::{HeaderName, HeaderValue, Request, uri::Authority};
+use http::{HeaderName, HeaderValue, request, uri::Authority};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use rustls::sign::CertifiedKey;
 
@@ -68,10 +68,10 @@ impl Claim {
         (&self.created, &self.ingress)
     }
 
-    pub fn path<B>(&self, request: &Request<B>) -> Option<&Path> {
+    pub fn path(&self, request: &request::Parts) -> Option<&Path> {
         self.paths.iter().find(|path| {
-            request.uri().path().starts_with(&path.prefix)
-                && path.conditions.iter().all(|(name, value)| request.headers().get(name) == Some(value))
+            request.uri.path().starts_with(&path.prefix)
+                && path.conditions.iter().all(|(name, value)| request.headers.get(name) == Some(value))
         })
     }
 

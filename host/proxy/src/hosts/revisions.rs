@@ -64,6 +64,14 @@ impl Revisions {
         let backend = tagged.map(|tag| &tag.backend).or_else(|| choose(&self.splits))?;
         Some((backend.clone()?, marks))
     }
+
+    /// Whether any request with these headers could go to `backend`.
+    pub fn lead_to(&self, backend: &Arc<Backend>, headers: &HeaderMap) -> bool {
+        let is_it = |other: &Option<Arc<Backend>>| other.as_ref().is_some_and(|other| Arc::ptr_eq(other, backend));
+        let is_asked = |tag: &Tagged| headers.get(TAG).is_some_and(|asked| *asked == tag.name) && is_it(&tag.backend);
+        self.splits.iter().any(|(percent, other)| *percent > 0 && is_it(other))
+            || matches!(&self.tags, Tags::Among(tags) if tags.iter().any(is_asked))
+    }
 }
 
 impl Marks {

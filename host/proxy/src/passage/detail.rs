@@ -8,8 +8,9 @@ use std::{
 use ebb_api::config::RequestRecord;
 use ebb_telemetry::{RevisionLabels, Span, TRACEPARENT, Taps, TraceContext};
 use http::{
-    HeaderMap, HeaderName, HeaderValue, Request, Version,
+    HeaderMap, HeaderName, HeaderValue, Version,
     header::{CONTENT_LENGTH, REFERER, USER_AGENT},
+    request::Parts,
 };
 use tokio::time::Instant;
 
@@ -40,8 +41,8 @@ pub struct Detail {
 
 impl Detail {
     /// `None` for a request that is neither sampled nor logged.
-    pub fn new<B>(taps: Arc<Taps>, client: &Client, request: &Request<B>) -> Option<Box<Self>> {
-        let (fields, parent) = (request.headers(), TraceContext::of(request.headers()));
+    pub fn new(taps: Arc<Taps>, client: &Client, request: &Parts) -> Option<Box<Self>> {
+        let (fields, parent) = (&request.headers, TraceContext::of(&request.headers));
         let own = taps.sample(parent);
         if own.is_none() && !taps.logs(false) {
             return None;
@@ -50,10 +51,10 @@ impl Detail {
         let origin = relayed.as_ref().unwrap_or(&client.origin);
         let header = |name| fields.get(name).map(value).unwrap_or_default();
         let record = RequestRecord {
-            method: text(request.method().as_str().as_bytes()),
+            method: text(request.method.as_str().as_bytes()),
             host: headers::authority(request).map(|it| text(it.host().as_bytes())).unwrap_or_default(),
-            target: request.uri().path_and_query().map(|it| text(it.as_str().as_bytes())).unwrap_or_default(),
-            protocol: match request.version() {
+            target: request.uri.path_and_query().map(|it| text(it.as_str().as_bytes())).unwrap_or_default(),
+            protocol: match request.version {
                 Version::HTTP_2 => "HTTP/2.0",
                 Version::HTTP_11 => "HTTP/1.1",
                 _ => "HTTP/1.0",

@@ -8,6 +8,7 @@ use kube::ResourceExt;
 use crate::{
     Proxy,
     backend::{Backend, Rivals},
+    descriptors::Descriptors,
     endpoint::Endpoint,
     handover,
 };
@@ -50,7 +51,7 @@ impl Peers {
         }
     }
 
-    pub fn sweep(&self) {
-        self.ready.values().for_each(|peer| peer.sweep());
+    pub fn sweep(&self, descriptors: &Descriptors) {
+        self.ready.values().for_each(|peer| peer.sweep(descriptors));
     }
 }

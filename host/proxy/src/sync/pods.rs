@@ -1,6 +1,10 @@
 //! Which pods take requests, by what the API and the pods' helpers say.
 
-use std::{collections::HashMap, net::SocketAddr, sync::Arc};
+use std::{
+    collections::{HashMap, HashSet},
+    net::SocketAddr,
+    sync::Arc,
+};
 
 use ebb_api::{keys, pod::Pod};
 use ebb_cache::Key;
@@ -10,15 +14,20 @@ use kube::ResourceExt;
 use super::links::LinkId;
 use crate::backend::Backend;
 
-/// The announcements in force, by revision and pod. Each lasts only as long as the link that brought it.
+/// By revision and pod.
 #[derive(Default)]
-pub struct Pods(HashMap<Key, HashMap<String, (LinkId, Announcement)>>);
+pub struct Pods {
+    /// The announcements in force. Each lasts only as long as the link that brought it.
+    announced: HashMap<Key, HashMap<String, (LinkId, Announcement)>>,
+    /// Those that exist, and that serve or once did.
+    served: HashMap<Key, HashSet<String>>,
+}
 
 impl Pods {
     /// Returns the revision concerned.
     pub fn hear(&mut self, link: LinkId, announcement: Announcement) -> Key {
         let key = Key::new(&announcement.namespace, &announcement.revision);
-        let pods = self.0.entry(key.clone()).or_default();
+        let pods = self.announced.entry(key.clone()).or_default();
         if announcement.state == PodState::Unknown {
             // The helper may have moved to another controller, which has spoken since.
             pods.retain(|pod, (from, _)| (pod, *from) != (&announcement.pod, link));
@@ -26,15 +35,15 @@ impl Pods {
             pods.insert(announcement.pod.clone(), (link, announcement));
         }
         if pods.is_empty() {
-            self.0.remove(&key);
+            self.announced.remove(&key);
         }
         key
     }
 
     /// Returns the revisions concerned.
     pub fn forget(&mut self, link: LinkId) -> Vec<Key> {
-        let concerned = self.0.keys().cloned().collect();
-        self.0.retain(|_, pods| {
+        let concerned = self.announced.keys().cloned().collect();
+        self.announced.retain(|_, pods| {
             pods.retain(|_, (from, _)| *from != link);
             !pods.is_empty()
         });
@@ -65,11 +74,22 @@ impl Pods {
         serving.into_iter().map(|(uid, address)| (uid.into(), address.into())).collect()
     }
 
+    pub fn note_serving(&mut self, revision: &Key, listed: &[Arc<Pod>], serving: impl Iterator<Item = String>) {
+        let old = self.served.remove(revision).unwrap_or_default();
+        let remaining = listed.iter().map(|pod| pod.id()).filter(|pod| old.contains(*pod)).map(String::from);
+        let served = HashSet::from_iter(remaining.chain(serving));
+        self.served.extend((!served.is_empty()).then(|| (revision.clone(), served)));
+    }
+
+    pub fn has_served(&self, revision: &Key, pod: &Pod) -> bool {
+        self.served.get(revision).is_some_and(|served| served.contains(pod.id()))
+    }
+
     pub fn stopping(&self, revision: &Key) -> impl Iterator<Item = &str> {
         self.announcements(revision).filter(|pod| pod.state == PodState::Stopping).map(|pod| pod.pod.as_str())
     }
 
     fn announcements(&self, revision: &Key) -> impl Iterator<Item = &Announcement> {
-        self.0.get(revision).into_iter().flat_map(HashMap::values).map(|(_, announcement)| announcement)
+        self.announced.get(revision).into_iter().flat_map(HashMap::values).map(|(_, announcement)| announcement)
     }
 }

@@ -1,8 +1,6 @@
 //! Between two proxies.
 
 use futures::FutureExt;
-use hyper::client::conn::http2;
-use hyper_util::rt::{TokioExecutor, TokioIo};
 
 use super::*;
 
@@ -31,15 +29,12 @@ async fn owner_takes_requests_only_from_proxies() {
 
 /// Sends a request over HTTP/2 for each answer that it returns.
 async fn multiplex(address: SocketAddr, count: usize) -> Vec<impl Future<Output = u16>> {
-    let stream = TokioIo::new(TcpStream::connect(address).await.unwrap());
-    let (mut sender, driver) = http2::handshake(TokioExecutor::new(), stream).await.unwrap();
-    tokio::spawn(driver);
-    let request = || http::Request::get("http://app.test/").body(body::Body::default()).unwrap();
-    (0..count).map(|_| sender.send_request(request()).map(|answer| answer.unwrap().status().as_u16())).collect()
+    let mut sender = http2::connect(address).await;
+    (0..count).map(|_| sender.send_request(http2::get()).map(|answer| answer.unwrap().status().as_u16())).collect()
 }
 
 fn limited_h2c() -> Value {
-    json!({"containerConcurrency": 1, "containers": [{"name": "app", "ports": [{"name": "h2c", "containerPort": 80}]}]})
+    http2::spec(json!({"containerConcurrency": 1}))
 }
 
 #[tokio::test]
@@ -47,7 +42,7 @@ async fn forwarded_streams_all_reach_the_owners_queue() {
     let (front, owner) = (Rig::new(limited_h2c()).await, Rig::new(limited_h2c()).await);
     owner.proxy.peers.write().insert([127, 0, 0, 1].into());
     owner.backend.set_pods([].into());
-    front.backend.set_peers(vec![Endpoint::frugal(owner.peer)], None);
+    front.backend.set_peers(vec![Endpoint::new(owner.peer)], None);
     let _waiting = [multiplex(front.public, 600).await, multiplex(front.public, 600).await];
     eventually("all wait there", || owner.backend.take_demand().queued == 1200).await;
 }

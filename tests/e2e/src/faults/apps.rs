@@ -12,7 +12,7 @@ fn broken_app_gets_an_error_and_leaks_no_slot() {
     beside_a_neighbour(&test, || {
         assert_eq!(site.status("/?sleep=600000"), StatusCode::GATEWAY_TIMEOUT);
         for count in 1..=6 {
-            assert_eq!(site.status("/hang-up"), StatusCode::BAD_GATEWAY);
+            assert_eq!(site.fetch(site.request("/hang-up").method("POST")).unwrap().0, StatusCode::BAD_GATEWAY);
             assert_eq!(site.get("/")["hangUps"], count, "a request was sent twice");
         }
         let cut = site.fetch(site.request("/die")).expect_err("a response that does not look whole");

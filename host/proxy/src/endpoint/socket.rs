@@ -1,0 +1,97 @@
+//! A connection to an app, as hyper reads and writes it.
+
+use std::{
+    io::{self, ErrorKind, IoSlice},
+    mem::MaybeUninit,
+    pin::Pin,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
+    },
+    task::{Context, Poll, ready},
+};
+
+use socket2::SockRef;
+use tokio::{
+    io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf},
+    net::TcpStream,
+    sync::OwnedSemaphorePermit,
+};
+
+use crate::backpressure::READ_SIZE;
+
+pub struct Socket {
+    stream: TcpStream,
+    pub control: Arc<Control>,
+    _descriptor: OwnedSemaphorePermit,
+}
+
+/// What the request that drives an HTTP/1 connection sets and reads, since hyper owns the socket.
+#[derive(Default)]
+pub struct Control {
+    /// At 0 nothing is read, and whoever raises it polls the connection again.
+    pub read_size: AtomicUsize,
+    /// Makes the next write ask the kernel first whether the app has closed the connection.
+    pub must_check: AtomicBool,
+    pub is_in_exchange: AtomicBool,
+    /// Whether any byte of the current request has left.
+    pub has_written: AtomicBool,
+}
+
+impl Socket {
+    pub fn new(stream: TcpStream, descriptor: OwnedSemaphorePermit) -> Self {
+        let control = Control { read_size: READ_SIZE.into(), ..Control::default() };
+        Self { stream, control: control.into(), _descriptor: descriptor }
+    }
+
+    fn is_quiet(&self) -> bool {
+        let peeked = SockRef::from(&self.stream).peek(&mut [MaybeUninit::uninit()]);
+        peeked.is_err_and(|error| error.kind() == ErrorKind::WouldBlock)
+    }
+}
+
+impl AsyncRead for Socket {
+    fn poll_read(mut self: Pin<&mut Self>, context: &mut Context, buffer: &mut ReadBuf) -> Poll<io::Result<()>> {
+        match self.control.read_size.load(Relaxed) {
+            0 => Poll::Pending,
+            size => Pin::new(&mut (&mut self.stream).take(size as u64)).poll_read(context, buffer),
+        }
+    }
+}
+
+impl AsyncWrite for Socket {
+    fn poll_write(self: Pin<&mut Self>, context: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        self.poll_write_vectored(context, &[IoSlice::new(bytes)])
+    }
+
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        context: &mut Context,
+        slices: &[IoSlice],
+    ) -> Poll<io::Result<usize>> {
+        if self.control.must_check.swap(false, Relaxed) && !self.is_quiet() {
+            return Poll::Ready(Err(ErrorKind::BrokenPipe.into()));
+        }
+        let written = ready!(Pin::new(&mut self.stream).poll_write_vectored(context, slices));
+        let Control { is_in_exchange, has_written, .. } = &*self.control;
+        match written {
+            Ok(_) => has_written.store(true, Relaxed),
+            // The app may have refused an upload and hung up. Reading finds its answer, or else the same error.
+            Err(_) if is_in_exchange.load(Relaxed) && has_written.load(Relaxed) => return Poll::Pending,
+            Err(_) => {}
+        }
+        Poll::Ready(written)
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        true
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_flush(context)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_shutdown(context)
+    }
+}

@@ -1,0 +1,61 @@
+//! Bounds the bytes that queued requests hold.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicUsize, Ordering::Relaxed},
+};
+
+use crate::{memory::InUse, refusal::Refusal};
+
+/// For all of a proxy's queues. A revision may hold no more than it leaves free, and so at most half. That way full queues
+/// always leave room for another revision's wake-up.
+pub const MAX_QUEUED_BYTES: usize = 256 << 20;
+
+/// The bytes in one queue, or in all.
+#[derive(Clone, Default)]
+pub struct QueuedBytes(Arc<AtomicUsize>);
+
+/// One request's part, until dropped.
+pub struct Charge {
+    revision: QueuedBytes,
+    proxy: QueuedBytes,
+    bytes: usize,
+    memory: InUse,
+}
+
+impl Charge {
+    pub fn new(revision: &QueuedBytes, proxy: &QueuedBytes) -> Self {
+        Self { revision: revision.clone(), proxy: proxy.clone(), bytes: 0, memory: InUse::new(0) }
+    }
+
+    pub fn grow_to(&mut self, bytes: usize) -> Result<(), Refusal> {
+        let Some(more @ 1..) = bytes.checked_sub(self.bytes) else { return Ok(()) };
+        (self.bytes, self.memory) = (bytes, InUse::new(bytes));
+        let [revision, proxy] = [&self.revision, &self.proxy].map(|count| count.0.fetch_add(more, Relaxed) + more);
+        if revision + proxy <= MAX_QUEUED_BYTES { Ok(()) } else { Err(Refusal::QueueTooLarge) }
+    }
+}
+
+impl Drop for Charge {
+    fn drop(&mut self) {
+        self.revision.0.fetch_sub(self.bytes, Relaxed);
+        self.proxy.0.fetch_sub(self.bytes, Relaxed);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_full_queue_leaves_half_of_the_rest_to_others() {
+        let proxy = QueuedBytes::default();
+        let fill = || {
+            let revision = QueuedBytes::default();
+            let charges = std::iter::repeat_with(|| Charge::new(&revision, &proxy));
+            Vec::from_iter(charges.map_while(|mut charge| charge.grow_to(1 << 20).is_ok().then_some(charge)))
+        };
+        assert_eq!([fill(), fill(), fill()].map(|queue| queue.len()), [128, 64, 32]);
+        assert_eq!(fill().len(), 128, "what was charged has come back");
+    }
+}

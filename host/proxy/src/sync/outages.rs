@@ -1,0 +1,29 @@
+//! Tells a revision whose pods are broken from one whose pods are on their way.
+
+use std::{sync::Arc, time::Duration};
+
+use ebb_api::{
+    pod::{ContainerStatus, Pod},
+    serving::{CONTAINER_HEALTHY, Revision},
+    status::Reported,
+};
+
+/// How long requests wait for a pod that fails its probe.
+const PROBE_GRACE: Duration = Duration::from_secs(5);
+
+/// How long they wait for one that has crashed. The kubelet's second restart comes after 10 seconds.
+const CRASH_GRACE: Duration = Duration::from_secs(15);
+
+/// How long requests should still wait for a revision that has no serving pod. `None` leaves that to their timeout.
+///
+/// A pod that is starting is not broken, unless the controller has found that the revision's containers are.
+pub fn grace(revision: &Revision, pods: &[Arc<Pod>], has_served: impl Fn(&Pod) -> bool) -> Option<Duration> {
+    let health = revision.common().and_then(|status| status.condition(CONTAINER_HEALTHY));
+    let is_unhealthy = health.is_some_and(|condition| condition.verdict.is_false());
+    let has_crashed =
+        |container: &ContainerStatus| container.state.running.is_none() || container.last_state.terminated.is_some();
+    let broken = pods.iter().filter(|pod| !pod.is_leaving() && (is_unhealthy || has_served(pod)));
+    broken
+        .map(|pod| if pod.status.container_statuses.iter().any(has_crashed) { CRASH_GRACE } else { PROBE_GRACE })
+        .max()
+}
