@@ -42,6 +42,7 @@ pub struct ContainerStatus {
     pub name: String,
     pub image: String,
     pub ready: bool,
+    pub restart_count: u32,
     pub state: ContainerState,
     pub last_state: ContainerState,
 }

@@ -21,6 +21,7 @@ use ebb_link::{
     helper::PodState,
     proxy::{Announcement, REPORT_INTERVAL, Serving, ToProxy, Trust},
 };
+use jiff::Timestamp;
 use loads::Loads;
 pub use loads::Observed;
 use parking_lot::{Mutex, RwLock};
@@ -45,11 +46,14 @@ pub enum News {
 }
 
 type Listener = Box<dyn Fn(&News) + Send + Sync>;
+type AnswerListener = Box<dyn Fn(&Key) + Send + Sync>;
 
 pub struct Hub {
+    pub listening_since: Timestamp,
     cluster: Weak<Cluster>,
     state: Mutex<State>,
     listeners: RwLock<Vec<Listener>>,
+    answer_listeners: RwLock<Vec<AnswerListener>>,
     /// Marked whenever a drain may have ended.
     drains: watch::Sender<()>,
 }
@@ -77,6 +81,8 @@ struct Announced {
     announcement: Announcement,
     /// The sessions of the proxies that have let go of it.
     drained: HashSet<Session>,
+    /// When it went from ready to unready, if that was its last change.
+    lost_readiness: Option<Timestamp>,
 }
 
 impl Hub {
@@ -85,6 +91,8 @@ impl Hub {
             cluster: Arc::downgrade(cluster),
             state: Mutex::default(),
             listeners: RwLock::default(),
+            answer_listeners: RwLock::default(),
+            listening_since: Timestamp::now(),
             drains: watch::Sender::new(()),
         });
         let drains = hub.drains.clone();
@@ -101,6 +109,21 @@ impl Hub {
     /// The listener must not block.
     pub fn subscribe(&self, listener: impl Fn(&News) + Send + Sync + 'static) {
         self.listeners.write().push(Box::new(listener));
+    }
+
+    /// Tells of each revision that begins to answer requests. The listener must not block.
+    pub fn subscribe_to_answers(&self, listener: impl Fn(&Key) + Send + Sync + 'static) {
+        self.answer_listeners.write().push(Box::new(listener));
+    }
+
+    /// When a proxy last told of a response from a revision.
+    pub fn last_answer(&self, revision: &Key) -> Option<Timestamp> {
+        self.state.lock().loads.last_answer(revision)
+    }
+
+    /// Since when a pod's helper has said that it is no longer ready.
+    pub fn lost_readiness(&self, pod: &Pod) -> Option<Timestamp> {
+        self.state.lock().pods.get(pod.id())?.lost_readiness
     }
 
     pub async fn serve(self: &Arc<Self>, listener: TcpListener, key: &LinkKey) {
@@ -198,7 +221,10 @@ impl Hub {
         }
         state.relay(&announcement);
         let revision = Key::new(&announcement.namespace, &announcement.revision);
-        state.pods.insert(announcement.pod.clone(), Announced { session, announcement, drained: HashSet::new() });
+        let before = state.pods.get(&announcement.pod).map(|known| known.announcement.state);
+        let is_loss = before == Some(PodState::Ready) && announcement.state == PodState::Unready;
+        let (drained, lost_readiness) = (HashSet::new(), is_loss.then(Timestamp::now));
+        state.pods.insert(announcement.pod.clone(), Announced { session, announcement, drained, lost_readiness });
         drop(state);
         self.publish(News::Activity(revision));
     }

@@ -29,7 +29,10 @@ use std::{
 
 pub use backends::service;
 pub use classes::{BUNDLED, Classes};
-use ebb_api::ingress::{Ingress, Visibility};
+use ebb_api::{
+    ingress::{Ingress, Visibility},
+    status::Verdict,
+};
 use ebb_cache::Key;
 use kube::{
     Api, ResourceExt,
@@ -48,6 +51,7 @@ use crate::{
     hub::News,
     objects::{self, Kind},
     queue::{Outcome, Queue},
+    write::Failures,
 };
 
 /// How many KIngresses are worked on at once.
@@ -82,6 +86,9 @@ pub struct Ingresses {
     caught_up: CancellationToken,
     xds: Arc<Xds>,
     gateways: Gateways,
+    failures: Failures<Task>,
+    /// By namespace: why the Service through which gateways reach the proxies cannot be written.
+    proxy_service_failures: Mutex<HashMap<String, Verdict>>,
 }
 
 /// A KIngress is found by each of its hosts, and by its namespace if a gateway delivers to the proxy there.
@@ -130,6 +137,8 @@ impl Ingresses {
             caught_up: CancellationToken::new(),
             xds: Arc::default(),
             gateways: Gateways::default(),
+            failures: Failures::default(),
+            proxy_service_failures: Mutex::default(),
         }
     }
 
@@ -221,6 +230,11 @@ impl Ingresses {
             Task::ProxyService(namespace) => proxy_service::reconcile(self, namespace, &interest, &mut memory).await,
         };
         memory.interest = Some(interest);
+        match (task, self.failures.note(task, &outcome).filter(|_| self.is_leading())) {
+            (Task::Ingress(key), Some(verdict)) => status::report_failure(self, key, verdict).await,
+            (Task::ProxyService(namespace), Some(verdict)) => proxy_service::tell(self, namespace, Some(verdict)),
+            (_, None) => {}
+        }
         if memory.is_spent() && outcome.is_ok() {
             self.memories.lock().remove(task);
             self.inherited.lock().remove(task);

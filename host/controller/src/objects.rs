@@ -5,6 +5,7 @@
 
 use std::collections::BTreeSet;
 
+use anyhow::Context;
 use ebb_api::{Entries, drift::covers, names, status::Verdict};
 use ebb_cache::Key;
 use kube::{
@@ -67,11 +68,11 @@ impl Keeper<'_> {
         let mut trouble = None;
         for one in wanted {
             let verdict = match self.apply_one(one).await {
-                Err(kube::Error::Api(refusal)) if matches!(refusal.code, 400 | 403 | 404 | 422) => {
+                Err(kube::Error::Api(refusal)) if matches!(refusal.code, 400 | 403 | 404 | 413 | 422) => {
                     let message = format!("Kubernetes refuses the {} {}: {}", one.kind.1, one.key, refusal.message);
                     Some(Verdict::failed(REFUSED, message))
                 }
-                outcome => outcome?,
+                outcome => outcome.with_context(|| format!("cannot write the {} {}", one.kind.1, one.key))?,
             };
             trouble = trouble.or(verdict);
         }
@@ -97,7 +98,7 @@ impl Keeper<'_> {
                 };
                 match outcome {
                     Err(kube::Error::Api(refusal)) if refusal.is_not_found() => {}
-                    outcome => outcome?,
+                    outcome => outcome.with_context(|| format!("cannot remove the {} {}", kind.1, stale.key))?,
                 }
             }
         }
@@ -121,7 +122,11 @@ impl Keeper<'_> {
         };
         let may_take = |found: &DynamicObject| {
             let parent = &object["metadata"]["ownerReferences"][0]["uid"];
+            // From a backup, it has lost its reference, and its mark names the uid that its parent had then.
+            let is_orphan =
+                parent.is_string() && found.owner_references().is_empty() && found.labels().contains_key(LABEL);
             *is_part
+                || is_orphan
                 || found.annotations().contains_key(&mark)
                 || found.owner_references().iter().any(|owner| *parent == owner.uid)
         };

@@ -6,14 +6,22 @@ mod configuration;
 mod exposure;
 mod mapping;
 mod pace;
+pub mod restore;
 mod revision;
 mod route;
 mod service;
 
 use std::{collections::HashMap, fmt, sync::Arc, time::Duration};
 
-use ebb_api::{Entries, ingress::Visibility, keys, serving::Configuration, status::Reported};
+use ebb_api::{
+    Entries,
+    ingress::Visibility,
+    keys,
+    serving::Configuration,
+    status::{Reported, Status, Verdict},
+};
 use ebb_cache::{Cache, Key, Kind};
+use jiff::Timestamp;
 use kube::ResourceExt;
 use parking_lot::Mutex;
 pub use revision::for_helper as probe_for_helper;
@@ -27,7 +35,7 @@ use crate::{
     observer::Interest,
     queue::{Outcome, Queue},
     registry::Resolver,
-    write::{Child, NOT_OWNED},
+    write::{Child, Failures, NOT_OWNED, RECONCILE_FAILED, describe},
 };
 
 /// How many objects are reconciled at once.
@@ -79,6 +87,7 @@ pub struct Reconciler {
     /// Of the tasks that look at objects outside the caches.
     interests: Mutex<HashMap<Task, Interest>>,
     pacer: Pacer<Task>,
+    failures: Failures<Task>,
 }
 
 impl Reconciler {
@@ -86,8 +95,8 @@ impl Reconciler {
         let queue = Arc::new(Queue::default());
         let resolver = Resolver::new(controller.cluster.client.clone(), controller.site.local_images.clone());
         let resolutions = revision::Resolutions::new(resolver, queue.clone());
-        let (interests, pacer) = Default::default();
-        let this = Self { controller: controller.clone(), queue, resolutions, interests, pacer };
+        let (interests, pacer, failures) = Default::default();
+        let this = Self { controller: controller.clone(), queue, resolutions, interests, pacer, failures };
         let cluster = &controller.cluster;
 
         let queue = this.queue.clone();
@@ -161,6 +170,12 @@ impl Reconciler {
             News::Demand(key) if known.pods.related(key).iter().all(|pod| pod.is_leaving()) => queue.give_way(WAKE_UP),
             News::Demand(_) | News::Activity(_) => {}
         });
+        let (queue, known) = (this.queue.clone(), cluster.clone());
+        controller.hub.subscribe_to_answers(move |key| {
+            if known.revisions.get(key).is_some_and(|revision| !revision::trial::has_answered(&revision)) {
+                queue.add(Task::Revision(key.clone()));
+            }
+        });
         this
     }
 
@@ -214,7 +229,21 @@ impl Reconciler {
             true => self.interests.lock().remove(task),
             false => self.interests.lock().insert(task.clone(), interest),
         };
+        if let Some(verdict) = self.failures.note(task, &outcome) {
+            Box::pin(self.report_failure(task, verdict)).await;
+        }
         attempt.end(outcome)
+    }
+
+    async fn report_failure(&self, task: &Task, verdict: Verdict) {
+        let cluster = &self.controller.cluster;
+        match task {
+            Task::Service(key) => cluster.report_failure(&cluster.services, key, verdict).await,
+            Task::Configuration(key) => cluster.report_failure(&cluster.configurations, key, verdict).await,
+            Task::Revision(key) => cluster.report_failure(&cluster.revisions, key, verdict).await,
+            Task::Route(key) => cluster.report_failure(&cluster.routes, key, verdict).await,
+            Task::Mapping(key) => cluster.report_failure(&cluster.mappings, key, verdict).await,
+        }
     }
 
     /// Queues the tasks of both the old and the new version of each object that changes.
@@ -255,8 +284,17 @@ pub fn live<K: Kind>(cache: &Cache<K>, key: &Key) -> Option<Arc<K>> {
 
 /// When to try again for a child that could not be written.
 fn retry<K>(child: &Child<K>) -> Option<Duration> {
-    let is_leftover = |verdict: &ebb_api::status::Verdict| verdict.reason == NOT_OWNED && !verdict.is_false();
+    let is_leftover = |verdict: &Verdict| verdict.reason == NOT_OWNED && !verdict.is_false();
     child.as_ref().err().map(|verdict| if is_leftover(verdict) { Duration::from_secs(1) } else { BLOCKED_RETRY })
+}
+
+/// Shows the failure of a write that the owner's readiness does not depend on, in a condition that only informs.
+fn side_effect<T>(status: &mut Status, condition: &str, outcome: &anyhow::Result<T>, now: Timestamp) {
+    // New words each time would bring a write of the status each time, and each write another try.
+    if outcome.is_ok() || status.condition(condition).is_none() {
+        let failure = outcome.as_ref().err().map(|error| Verdict::failed(RECONCILE_FAILED, describe(error)));
+        status.inform(condition, failure, now);
+    }
 }
 
 pub fn soonest<const N: usize>(waits: [Option<Duration>; N]) -> Option<Duration> {

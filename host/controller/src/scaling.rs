@@ -121,9 +121,14 @@ impl Scaler {
                 }
             }
         };
+        let failures = crate::write::Failures::default();
         let scale = self.queue.run(WIDTH, feed, async |key| {
             let attempt = meters.reconciles.begin("PodAutoscaler");
-            attempt.end(Box::pin(self.scale(key)).await)
+            let outcome = Box::pin(self.scale(key)).await;
+            if let Some(verdict) = failures.note(key, &outcome) {
+                Box::pin(cluster.report_failure(&cluster.autoscalers, key, verdict)).await;
+            }
+            attempt.end(outcome)
         });
         let shadows = self.shadows.run(WIDTH, async {}, async |key| Box::pin(self.shadow(key)).await);
         tokio::join!(

@@ -1,7 +1,11 @@
 //! Writes to the API, made only when something differs. Each answer goes into the cache.
 
+mod adoption;
+mod failures;
+
 use std::sync::Arc;
 
+use anyhow::Context;
 use ebb_api::{
     Entries, SYSTEM_NAMESPACE,
     drift::covers,
@@ -19,6 +23,10 @@ use kube::{
 use serde::Serialize;
 use serde_json::{Value, json};
 
+pub use self::{
+    adoption::{UID_LABELS, is_labelled_for, is_orphan_of},
+    failures::{Failures, RECONCILE_FAILED, describe},
+};
 use crate::cluster::Cluster;
 
 pub const MANAGER: &str = "ebb";
@@ -82,11 +90,16 @@ impl Cluster {
         let hash = names::hash(serde_json::to_vec(&wanted)?);
         wanted.annotations_mut().insert(APPLIED.into(), hash);
         let (api, name) = (self.api(&wanted), wanted.name_any());
-        let found = match cache.get(&Key::of(&wanted)) {
+        let mut found = match cache.get(&Key::of(&wanted)) {
             // An object of this name that lacks our labels is not in the cache.
             None => api.get_opt(&name).await?.map(Arc::new),
             cached => cached,
         };
+        if let Some(orphan) = &found
+            && let Some(owner) = adoption::adopter(&**orphan, &wanted)
+        {
+            found = Some(self.adopt_with_fields(cache, orphan, owner).await?);
+        }
         match found.map(|found| claim(found, &wanted)) {
             Some(Ok(found)) if !found.annotations().contains_key(APPLIED) => self.adopt(cache, &found).await?,
             Some(Ok(found)) if !covers(&json!(*found), &json!(wanted)) => {}
@@ -100,7 +113,14 @@ impl Cluster {
     /// Creates a child unless it exists. The cache must hold every object of the kind.
     pub async fn ensure<K: Namespaced + Serialize>(&self, cache: &Cache<K>, wanted: &K) -> anyhow::Result<Child<K>> {
         match cache.get(&Key::of(wanted)) {
-            Some(found) => Ok(claim(found, wanted)),
+            Some(found) => match adoption::adopter(&*found, wanted) {
+                Some(owner) => {
+                    let mut uids = wanted.labels().clone();
+                    uids.retain(|key, _| UID_LABELS.contains(&key.as_str()));
+                    self.adopt_orphan(cache, &found, owner, json!({"labels": uids})).await.map(Ok)
+                }
+                None => Ok(claim(found, wanted)),
+            },
             None => written(cache, &wanted.name_any(), self.api(wanted).create(&post(), wanted).await),
         }
     }
@@ -165,11 +185,11 @@ fn post() -> PostParams {
 fn written<K: Kind>(cache: &Cache<K>, name: &str, answer: kube::Result<K>) -> anyhow::Result<Child<K>> {
     match answer {
         Ok(object) => Ok(Ok(cache.learn(object))),
-        Err(kube::Error::Api(refusal)) if matches!(refusal.code, 400 | 403 | 422) => {
+        Err(kube::Error::Api(refusal)) if matches!(refusal.code, 400 | 403 | 413 | 422) => {
             let message = format!("Kubernetes refuses the {} {name:?}: {}", K::kind(&()), refusal.message);
             Ok(Err(Verdict::failed(REFUSED, message)))
         }
-        Err(error) => Err(error.into()),
+        Err(error) => Err(error).with_context(|| format!("cannot write the {} {name:?}", K::kind(&()))),
     }
 }
 

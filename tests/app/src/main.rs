@@ -3,6 +3,7 @@
 //! | Variable | Effect |
 //! |---|---|
 //! | `CRASH=MESSAGE` | Prints the message and exits with status 7. |
+//! | `CRASH_AFTER_MS=N` | With `CRASH`: first holds its port open for that long, and answers nothing. |
 //! | `LISTEN=ADDRESS` | Listens there, not on every address. |
 //! | `READY=false` | Is unready until `/ready/on`. |
 //! | `READY_AFTER_MS=N` | Is unready for that long. |
@@ -32,6 +33,10 @@ type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<ExitCode> {
     if let Ok(message) = env::var("CRASH") {
+        if let Ok(delay) = env::var("CRASH_AFTER_MS") {
+            let _port = TcpListener::bind(("0.0.0.0", env::var("PORT")?.parse()?)).await?;
+            tokio::time::sleep(Duration::from_millis(delay.parse()?)).await;
+        }
         eprintln!("{message}");
         return Ok(ExitCode::from(7));
     }

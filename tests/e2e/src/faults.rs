@@ -5,6 +5,7 @@ mod changes;
 mod clients;
 mod crashes;
 mod tenants;
+mod writes;
 
 use serde_json::Value;
 

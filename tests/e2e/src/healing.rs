@@ -78,8 +78,17 @@ fn latest_ready_revision_keeps_its_place_while_it_fails() {
     let test = Test::shared();
     test.deploy(&App::named("app").scaling("initial-scale", "0"));
     let site = test.deploy(&fragile(App::named("app").scaling("initial-scale", "0").env("GENERATION", "2")));
-    test.kubectl("create configmap outage --from-literal=CRASH=no-database").run();
     test.kubectl("annotate podautoscaler app-00002 autoscaling.knative.dev/min-scale=1").run();
+    assert_eq!(site.revision(), "app-00002");
+    test.kubectl("create configmap outage --from-literal=CRASH=no-database").run();
+    site.fetch(site.request("/die")).expect_err("a response that is cut short");
+    // A new revision that had never answered would lose its place now.
+    test.until_service_pods("app", 1).iter().for_each(|pod| {
+        test.object("pod", text(&pod["metadata"]["name"])).until("has crashed three times", |pod| {
+            let containers = pod["status"]["containerStatuses"].as_array();
+            containers.into_iter().flatten().any(|container| container["restartCount"].as_u64() >= Some(2))
+        });
+    });
 
     let failed = test.object("ksvc", "app").until_condition("Ready", "False");
     assert_eq!(text(&failed["status"]["latestReadyRevisionName"]), "app-00002");

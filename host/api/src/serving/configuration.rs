@@ -50,10 +50,19 @@ pub struct LatestRevisions {
 
 reported!(Configuration, ConfigurationStatus);
 
+/// In a Configuration's status: by how much its Revisions' numbers are ahead of its generation, as after a restore.
+pub const GENERATION_OFFSET: &str = "ebb.dev/generation-offset";
+
 impl Configuration {
+    /// The number of the Revision that this generation makes.
+    pub fn revision_generation(&self) -> i64 {
+        let offset = self.status.as_ref().and_then(|it| it.common.annotations.get(GENERATION_OFFSET)?.parse().ok());
+        self.metadata.generation.unwrap_or(1).saturating_add(offset.unwrap_or(0))
+    }
+
     /// Of the Revision that this generation makes.
     pub fn revision_name(&self) -> String {
-        let generated = || names::child(&self.name_any(), &format!("-{:05}", self.metadata.generation.unwrap_or(1)));
+        let generated = || names::child(&self.name_any(), &format!("-{:05}", self.revision_generation()));
         self.spec.template.name().map_or_else(generated, Into::into)
     }
 }

@@ -13,3 +13,4 @@ mod load;
 mod monitoring;
 mod policies;
 mod registries;
+mod restore;

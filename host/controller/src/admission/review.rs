@@ -111,6 +111,7 @@ impl Reviewer {
             }),
             _ => None,
         };
+        let patch = patch.map(|patch| crate::reconcile::restore::amend(request, patch));
         let response = self.conclude(request, faults.into_result().err());
         match patch.filter(|_| response.allowed) {
             Some(patch) => response.with_patch(patch).unwrap_or_else(AdmissionResponse::invalid),

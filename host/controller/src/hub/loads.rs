@@ -8,6 +8,7 @@ use std::{
 use ebb_cache::Key;
 use ebb_link::proxy::{Demand, Load};
 use ebb_sandbox::autoscaler::{MAX_HISTORY_SECONDS, Sample};
+use jiff::{SignedDuration, Timestamp};
 
 use super::Session;
 
@@ -15,6 +16,9 @@ const NOTHING: Sample = Sample { concurrency: 0.0, requests: 0.0 };
 
 /// For this many seconds, a proxy's last report stands in for one that is late.
 const MAX_LATENESS: u32 = 3;
+
+/// After a longer pause, a response may come from another Revision of the same name.
+const ANSWER_PAUSE: SignedDuration = SignedDuration::from_millis(1500);
 
 #[derive(Clone, Default)]
 pub struct Observed {
@@ -31,6 +35,8 @@ pub struct Observed {
 pub struct Loads {
     sources: HashMap<Session, Source>,
     histories: HashMap<Key, History>,
+    /// When a proxy last told of a response, for as long as the revision has a history.
+    answers: HashMap<Key, Timestamp>,
     /// Seconds since the first report.
     now: u64,
 }
@@ -66,11 +72,22 @@ fn add(sums: &mut HashMap<Key, Sample>, key: Key, concurrency: f32, requests: f3
 }
 
 impl Loads {
-    pub fn report(&mut self, session: Session, loads: Vec<Load>) {
+    /// Returns the revisions that have answered, and had not in the seconds before.
+    pub fn report(&mut self, session: Session, loads: Vec<Load>) -> Vec<Key> {
+        let (now, mut answering) = (Timestamp::now(), Vec::new());
+        for key in loads.iter().filter(|load| load.answered > 0).map(|load| key_of(&load.now)) {
+            let last = self.answers.insert(key.clone(), now);
+            answering.extend(last.is_none_or(|last| now.duration_since(last) > ANSWER_PAUSE).then_some(key));
+        }
         let source = self.sources.entry(session).or_default();
         loads.iter().for_each(|load| add(&mut source.sums, key_of(&load.now), load.concurrency, load.requests));
         source.latest = loads.into_iter().map(|load| (key_of(&load.now), load)).collect();
         (source.reports, source.lateness) = (source.reports + 1, 0);
+        answering
+    }
+
+    pub fn last_answer(&self, key: &Key) -> Option<Timestamp> {
+        self.answers.get(key).copied()
     }
 
     /// Returns the revision concerned.
@@ -118,6 +135,7 @@ impl Loads {
             *end = self.now;
             woken.extend((gap != Some(0)).then_some(key));
         }
+        self.answers.retain(|key, _| self.histories.contains_key(key));
         woken
     }
 
@@ -169,7 +187,7 @@ mod tests {
         let mut loads = Loads::default();
         loads.tick();
         for reports in [&[(1, 4.0), (2, 1.0)][..], &[(2, 1.0)], &[(1, 4.0), (1, 6.0), (2, 1.0)]] {
-            reports.iter().for_each(|&(session, level)| loads.report(session, load(level)));
+            reports.iter().for_each(|&(session, level)| drop(loads.report(session, load(level))));
             loads.tick();
         }
         assert_eq!(history(&loads), [5.0, 5.0, 6.0]);

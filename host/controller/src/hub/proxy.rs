@@ -49,7 +49,13 @@ pub async fn converse(hub: &Hub, session: Session, name: &str, Channel { mut rec
 fn hear(hub: &Hub, session: Session, name: &str, message: FromProxy) {
     let mut state = hub.state.lock();
     let news = match message {
-        FromProxy::Report { loads } => return state.loads.report(session, loads),
+        FromProxy::Report { loads } => {
+            let answering = state.loads.report(session, loads);
+            drop(state);
+            return answering
+                .iter()
+                .for_each(|revision| hub.answer_listeners.read().iter().for_each(|it| it(revision)));
+        }
         FromProxy::Demand(demand) => News::Demand(state.loads.demand(session, demand)),
         FromProxy::Serving(serving) => {
             let Some(proxy) = state.proxies.get_mut(name).filter(|proxy| proxy.session == session) else { return };

@@ -53,9 +53,22 @@ pub async fn reconcile(ingresses: &Ingresses, namespace: &str, interest: &Intere
     memory.kinds.extend(kinds());
     let trouble = keeper.apply(&wanted).await?;
     keeper.prune(&memory.kinds, &wanted).await?;
-    let lasting = trouble.iter().filter(|verdict| !verdict.message.ends_with("being terminated"));
-    lasting.for_each(|verdict| tracing::warn!("{}", verdict.message));
+    let lasting = trouble.clone().filter(|verdict| !verdict.message.ends_with("being terminated"));
+    lasting.iter().for_each(|verdict| tracing::warn!("{}", verdict.message));
+    tell(ingresses, namespace, lasting);
     Ok(trouble.map(|_| BLOCKED_RETRY).or(linger))
+}
+
+/// Lets the KIngresses that need the Service say why it cannot be written.
+pub fn tell(ingresses: &Ingresses, namespace: &str, failure: Option<Verdict>) {
+    let before = match failure.clone() {
+        Some(verdict) => ingresses.proxy_service_failures.lock().insert(namespace.into(), verdict),
+        None => ingresses.proxy_service_failures.lock().remove(namespace),
+    };
+    if before != failure {
+        let users = ingresses.controller.cluster.ingresses.related(&Key::new(namespace, ""));
+        users.iter().for_each(|ingress| ingresses.queue.add(Task::Ingress(Key::of(&**ingress))));
+    }
 }
 
 fn objects(namespace: &str, proxies: &[IpAddr]) -> Vec<Wanted> {

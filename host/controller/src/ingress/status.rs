@@ -5,8 +5,8 @@ use std::{collections::BTreeMap, time::Duration};
 use ebb_api::{
     SYSTEM_NAMESPACE,
     ingress::{
-        INTERNAL_SERVICE, Ingress, IngressStatus, LAST_READY, LOAD_BALANCER_READY, LoadBalancer, LoadBalancerAddress,
-        NETWORK_CONFIGURED, REPORTED_FOR, UPSTREAMS,
+        EBB_CLASS, INTERNAL_SERVICE, Ingress, IngressStatus, LAST_READY, LOAD_BALANCER_READY, LoadBalancer,
+        LoadBalancerAddress, NETWORK_CONFIGURED, REPORTED_FOR, UPSTREAMS,
     },
     names,
     status::{Reported, Truth, Verdict},
@@ -17,7 +17,7 @@ use jiff::Timestamp;
 use tokio::time::Instant;
 
 use super::{
-    Ingresses, probe,
+    Ingresses, probe, proxy_service,
     reconcile::{Memory, Standing},
 };
 use crate::{observer::Interest, queue::Outcome};
@@ -62,7 +62,9 @@ pub async fn report(
         .rejected
         .clone()
         .map(|verdict| if grace.is_some() { Verdict::waiting(verdict.reason, verdict.message) } else { verdict });
-    let configured = plan.trouble.clone().or(rejected).unwrap_or_else(Verdict::good);
+    let unreachable = ingresses.proxy_service_failures.lock().get(&Key::of(ingress).namespace).cloned();
+    let unreachable = unreachable.filter(|_| class != EBB_CLASS && proxy_service::is_needed(ingress));
+    let configured = unreachable.or(plan.trouble.clone()).or(rejected).unwrap_or_else(Verdict::good);
 
     let proof = names::hash(format!("{class} {} {:?} {:?}", standing.hash, plan.gateways, notes.get(UPSTREAMS)));
     let reached = if configured.is_true() {
@@ -108,6 +110,19 @@ pub async fn report(
     status.common.conclude(ingress.metadata.generation, parts, Timestamp::now());
     controller.cluster.report(&controller.cluster.ingresses, ingress, status).await?;
     Ok(grace)
+}
+
+/// For a KIngress whose objects cannot be written. The status of a class that somebody else serves is theirs.
+pub async fn report_failure(ingresses: &Ingresses, key: &Key, verdict: Verdict) {
+    let controller = &ingresses.controller;
+    let ingress = controller.cluster.ingresses.get(key);
+    let Some(ingress) = ingress.filter(|ingress| controller.classes.is_claimed(ingress.class())) else { return };
+    let mut status = ingress.next_status();
+    status.common.annotations.insert(REPORTED_FOR.into(), ingress.class().into());
+    status.common.conclude(ingress.metadata.generation, [(NETWORK_CONFIGURED, verdict)], Timestamp::now());
+    if let Err(error) = controller.cluster.report(&controller.cluster.ingresses, &*ingress, status).await {
+        tracing::debug!("cannot write the status of the KIngress {key}: {error:#}");
+    }
 }
 
 /// For a class that somebody else serves, ebb only clears away what it wrote for an earlier one.

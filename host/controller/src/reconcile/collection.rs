@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use anyhow::Context;
 use ebb_api::{
     config::Collection,
     keys,
@@ -31,7 +32,8 @@ pub async fn collect(controller: &Controller, configuration: &Configuration, lat
         if load.in_flight > 0 || load.queued > 0 {
             again = Some(GRACE);
         } else {
-            cluster.delete(&*revision).await?;
+            let name = revision.name_any();
+            cluster.delete(&*revision).await.with_context(|| format!("cannot delete the Revision {name:?}"))?;
         }
     }
     Ok(again)

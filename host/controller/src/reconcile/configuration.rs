@@ -1,11 +1,15 @@
 //! A Configuration makes one Revision for each generation of its template.
 
-use std::sync::Arc;
+mod family;
+mod latest;
+mod numbering;
+
+use std::{sync::Arc, time::Duration};
 
 use ebb_api::{
     build::{BUILD, Order},
     keys,
-    serving::{Configuration, ConfigurationStatus, Revision, RoutingState},
+    serving::{Configuration, ConfigurationStatus, GENERATION_OFFSET, Revision, RoutingState},
     status::{READY, Reported, Truth, Verdict},
 };
 use ebb_cache::Key;
@@ -13,46 +17,105 @@ use jiff::Timestamp;
 use kube::ResourceExt;
 use serde_json::json;
 
-use super::{Pace, collection, live, retry, revision::routes_using, soonest};
+use self::numbering::{Choice, Expected};
+use super::{
+    BLOCKED_RETRY, Pace, collection, live,
+    restore::RESTORED,
+    retry,
+    revision::{routes_using, trial::ANSWERED},
+    side_effect, soonest,
+};
 use crate::{
     Controller,
+    cluster::Cluster,
     queue::Outcome,
-    write::{Child, child_of, is_child},
+    write::{Child, child_of},
 };
+
+/// Informs, while an old Revision cannot be deleted.
+const OLD_REVISIONS_DELETED: &str = "OldRevisionsDeleted";
+
+/// Nothing tells a Configuration of a change to a Route.
+const RESTORE_POLL: Duration = Duration::from_secs(2);
 
 pub async fn reconcile(controller: &Controller, pace: &Pace, key: &Key) -> Outcome {
     let cluster = &controller.cluster;
     let Some(configuration) = live(&cluster.configurations, key) else { return Ok(None) };
     let routes = routes_using(cluster, &key.sibling(configuration.revision_name()), Some(&configuration));
-    let wanted = revision(&configuration, routes);
-    let build_name = |revision: &Revision| Order::of(revision).map(|order| order.name);
-    let mut newest = cluster.ensure(&cluster.revisions, &wanted).await?;
-    if let Some(found) =
-        newest.as_ref().ok().filter(|found| found.configuration_generation() != wanted.configuration_generation())
-    {
-        newest = if found.spec == wanted.spec && build_name(found) == build_name(&wanted) {
-            // Going back to a named Revision makes it the newest again.
-            let labels = json!({keys::CONFIGURATION_GENERATION: wanted.labels().get(keys::CONFIGURATION_GENERATION)});
-            Ok(cluster.patch(&cluster.revisions, found, json!({"metadata": {"labels": labels}})).await?)
-        } else {
-            let message = format!(
-                "The Revision {:?} exists with another spec or build. Choose a new spec.template.metadata.name.",
-                found.name_any()
-            );
-            Err(Verdict::failed("RevisionNameTaken", message))
-        };
-    }
-    let status = status(&configuration, &newest, &cluster.revisions.related(key), Timestamp::now());
+    let mut wanted = revision(&configuration, routes);
+    family::adopt(cluster, &configuration, &wanted.metadata).await?;
+
+    let family = family::of(cluster, &configuration);
+    let deadline = controller.settings.get().deployment.progress_deadline(wanted.annotations());
+    let expected = || Expected::of(cluster, &configuration, &family);
+    let (newest, again) = match numbering::choose(&configuration, &family, expected, deadline, Timestamp::now()) {
+        Choice::Wait(verdict) => (Err(verdict), Some(RESTORE_POLL)),
+        Choice::Number(number) if number != configuration.revision_generation() => {
+            return renumber(cluster, &configuration, number).await.map(|()| None);
+        }
+        Choice::Number(_) => {
+            if numbering::has_old_template(&configuration, &family) {
+                wanted.annotations_mut().remove(ANSWERED);
+            }
+            let newest = ensure_newest(cluster, &configuration, &wanted).await?;
+            let again = retry(&newest);
+            (newest, again)
+        }
+    };
+
+    let (family, now) = (family::of(cluster, &configuration), Timestamp::now());
+    let mut status = status(&configuration, &newest, &family, now);
+    let collected = match numbering::awaits_routes(cluster, &configuration, &family, deadline) {
+        true => Ok(Some(BLOCKED_RETRY)),
+        false => collection::collect(controller, &configuration, &status.latest).await,
+    };
+    side_effect(&mut status.common, OLD_REVISIONS_DELETED, &collected, now);
     // A Route follows the latest ready Revision, and a Service waits for a named one.
     let is_needed = status.latest.ready.is_some() || configuration.spec.template.name().is_some();
     if is_needed || !pace.holds_back(&*configuration, &status.common.verdict(READY)) {
-        cluster.report(&cluster.configurations, &*configuration, status.clone()).await?;
+        cluster.report(&cluster.configurations, &*configuration, status).await?;
     }
-    Ok(soonest([retry(&newest), collection::collect(controller, &configuration, &status.latest).await?]))
+    Ok(soonest([again, collected.unwrap_or(Some(BLOCKED_RETRY))]))
+}
+
+/// The number is stored before a Revision is made with it. The write brings another reconcile.
+async fn renumber(cluster: &Cluster, configuration: &Configuration, number: i64) -> anyhow::Result<()> {
+    let (mut status, offset) = (configuration.next_status(), number - configuration.metadata.generation.unwrap_or(1));
+    status.common.annotations.insert(GENERATION_OFFSET.into(), offset.to_string());
+    cluster.report(&cluster.configurations, configuration, status).await
+}
+
+async fn ensure_newest(
+    cluster: &Cluster,
+    configuration: &Configuration,
+    wanted: &Revision,
+) -> anyhow::Result<Child<Revision>> {
+    let found = match cluster.ensure(&cluster.revisions, wanted).await? {
+        Ok(found) => found,
+        blocked => return Ok(blocked),
+    };
+    let is_current = found.configuration_generation() == wanted.configuration_generation();
+    let is_known = configuration.status().is_some_and(|status| status.latest.created == found.metadata.name);
+    if is_current && (is_known || !family::is_inherited(&found)) {
+        return Ok(Ok(found));
+    }
+    if !numbering::runs_the_same(&found, configuration) {
+        let message = format!(
+            "The Revision {:?} exists with another spec or build. Choose a new spec.template.metadata.name.",
+            found.name_any()
+        );
+        return Ok(Err(Verdict::failed("RevisionNameTaken", message)));
+    }
+    if is_current {
+        return Ok(Ok(found));
+    }
+    // Going back to a named Revision makes it the newest again.
+    let labels = json!({keys::CONFIGURATION_GENERATION: wanted.labels().get(keys::CONFIGURATION_GENERATION)});
+    Ok(Ok(cluster.patch(&cluster.revisions, &*found, json!({"metadata": {"labels": labels}})).await?))
 }
 
 fn revision(configuration: &Configuration, routes: Option<String>) -> Revision {
-    let (template, generation) = (&configuration.spec.template, configuration.metadata.generation.unwrap_or(1));
+    let (template, generation) = (&configuration.spec.template, configuration.revision_generation());
     let state = if routes.is_some() { RoutingState::Active } else { RoutingState::Pending };
     let metadata = template.metadata.clone().unwrap_or_default();
 
@@ -66,7 +129,8 @@ fn revision(configuration: &Configuration, routes: Option<String>) -> Revision {
     ];
     labels.extend(inherited.into_iter().chain(own).filter_map(|(key, value)| Some((key.into(), value?))));
     let mut annotations = metadata.annotations.unwrap_or_default();
-    annotations.remove(BUILD);
+    annotations.retain(|key, _| key != BUILD && key != RESTORED);
+    annotations.insert(ANSWERED.into(), "false".into());
     annotations.extend(Order::placed_by(configuration).map(|order| (BUILD.into(), json!(order).to_string())));
     annotations.extend(routes.map(|routes| (keys::ROUTES.into(), routes)));
     annotations.insert(keys::ROUTING_STATE_MODIFIED.into(), format!("{:.0}", Timestamp::now()));
@@ -82,23 +146,11 @@ fn revision(configuration: &Configuration, routes: Option<String>) -> Revision {
 fn status(
     configuration: &Configuration,
     newest: &Child<Revision>,
-    all: &[Arc<Revision>],
+    family: &[Arc<Revision>],
     now: Timestamp,
 ) -> ConfigurationStatus {
     let mut status = configuration.next_status();
-    let own = || {
-        all.iter()
-            .filter(|revision| is_child(&***revision, configuration) && revision.metadata.deletion_timestamp.is_none())
-    };
-    // The latest ready Revision keeps its place if it fails later: traffic never slides back by itself.
-    let is_current = |revision: &Revision| revision.metadata.name == status.latest.ready;
-    // An imported Revision brings the generation of another Configuration.
-    let is_newest =
-        |revision: &Revision| newest.as_ref().is_ok_and(|newest| newest.metadata.uid == revision.metadata.uid);
-    let is_earlier = |revision: &Revision| revision.configuration_generation() < configuration.metadata.generation;
-    let candidates = own().filter(|one| is_current(one) || (one.is_ready() && (is_newest(one) || is_earlier(one))));
-    let latest = candidates.max_by_key(|one| (is_newest(one), one.configuration_generation(), is_current(one)));
-    status.latest.ready = latest.map(|revision| revision.name_any());
+    status.latest.ready = latest::ready(configuration, newest.as_deref().ok(), family);
 
     let ready = match newest {
         Err(verdict) => verdict.clone(),

@@ -12,32 +12,47 @@ mod routing;
 mod stall;
 #[cfg(test)]
 mod tests;
+pub mod trial;
+mod unready;
 
 use std::{sync::Arc, time::Duration};
 
 use anyhow::Context;
 use ebb_api::{
-    autoscaling::{ACTIVE, POLICY_HEALTHY, PodAutoscaler},
+    autoscaling::{ACTIVE, POLICY_HEALTHY, PodAutoscaler, SCALE_TARGET_INITIALIZED},
     build::BUILD_SUCCEEDED,
+    keys,
     pod::Pod,
     serving::{CONTAINER_HEALTHY, RESOURCES_AVAILABLE, Revision, RevisionStatus},
     status::{READY, Reported, Truth, Verdict},
 };
 use ebb_cache::Key;
 use jiff::Timestamp;
-use kube::ResourceExt;
+use kube::{Resource, ResourceExt};
 pub use probes::for_helper;
 pub use resolutions::Resolutions;
 pub use routing::routes_using;
+use serde_json::json;
 
 use self::{deployment::Helper, diagnosis::Health, resolutions::Resolution};
-use super::{Pace, live, retry};
-use crate::{Controller, cluster::Cluster, observer::Interest, queue::Outcome};
+use super::{BLOCKED_RETRY, Pace, live, retry, side_effect, soonest};
+use crate::{
+    Controller,
+    cluster::Cluster,
+    observer::Interest,
+    queue::Outcome,
+    write::{RECONCILE_FAILED, is_orphan_of},
+};
 
 /// In the status, so that upgrading ebb restarts no pod.
 const HELPER_IMAGE: &str = "ebb.dev/helper-image";
 
 const CONTAINER_MISSING: &str = "ContainerMissing";
+
+/// Conditions that only inform, and are present only while a write fails.
+const ANSWER_RECORDED: &str = "AnswerRecorded";
+const IMAGES_NAMED: &str = "ImagesNamed";
+const SCALED: &str = "Scaled";
 
 pub async fn reconcile(
     controller: &Controller,
@@ -51,8 +66,14 @@ pub async fn reconcile(
         resolutions.forget(key);
         return Ok(None);
     };
-    let revision = routing::label(cluster, revision).await?;
+    let revision = routing::label(cluster, revision).await.context("cannot label the Revision")?;
+    let recorded = match trial::has_unrecorded_answer(controller, &revision) {
+        true => trial::record_answer(controller, &revision).await,
+        false => Ok(revision.clone()),
+    };
+    let revision = recorded.as_ref().map_or(revision, Arc::clone);
     let mut status = revision.next_status();
+    side_effect(&mut status.common, ANSWER_RECORDED, &recorded, Timestamp::now());
 
     let built = Box::pin(build::follow(controller, interest, &revision, &mut status)).await?;
     let (health, again) = match &built {
@@ -78,8 +99,14 @@ pub async fn reconcile(
     if is_needed || !pace.holds_back(&*revision, &status.common.verdict(READY)) {
         cluster.report(&cluster.revisions, &*revision, status.clone()).await?;
     }
-    hints::give(cluster, &revision, &status).await?;
-    Ok(again)
+    // The hints come last, since a Route may be waiting for the status.
+    let (hinted, before) = (hints::give(cluster, &revision, &status).await, status.common.clone());
+    side_effect(&mut status.common, IMAGES_NAMED, &hinted, now);
+    if status.common != before {
+        let stored = cluster.revisions.get(key).filter(|stored| stored.metadata.uid == revision.metadata.uid);
+        cluster.report(&cluster.revisions, stored.as_deref().unwrap_or(&revision), status).await?;
+    }
+    Ok(soonest([again, (recorded.is_err() || hinted.is_err()).then_some(BLOCKED_RETRY)]))
 }
 
 fn has_deployment(cluster: &Cluster, revision: &Revision) -> bool {
@@ -174,6 +201,7 @@ async fn run(
             },
         };
         let wanted = deployment::build(revision, status, &helper, &config.deployment)?;
+        discard_restored_deployment(cluster, revision).await?;
         match cluster.apply(&cluster.deployments, wanted).await? {
             Ok(applied) => deployment = Some(applied),
             Err(verdict) => return Ok(blocked(verdict)),
@@ -183,8 +211,53 @@ async fn run(
     if config.deployment.is_always_schedulable && health.resources.reason == diagnosis::UNSCHEDULABLE {
         health = Health::both(Verdict { status: Truth::Unknown, ..health.resources });
     }
-    let again = stall::explain(cluster, &pods, &mut health, now).await;
-    Ok((health, again))
+    let stalled = stall::explain(cluster, &pods, &mut health, now).await;
+
+    let (hub, deadline) = (&controller.hub, config.deployment.progress_deadline(revision.annotations()));
+    let serving = Vec::from_iter(pods.iter().filter(|pod| hub.is_serving(pod)).cloned());
+    let mut probed = None;
+    match serving.first() {
+        _ if !autoscaler.verdict(SCALE_TARGET_INITIALIZED).is_true() => {}
+        Some(pod) => unready::note_startup(pod, status, now),
+        None => {
+            let lost = |pod: &Pod| hub.lost_readiness(pod);
+            probed = unready::explain(revision, &pods, lost, deadline, status, &mut health, now);
+        }
+    }
+    let evidence = trial::Evidence {
+        pods: &pods,
+        serving: &serving,
+        has_answered: trial::has_unrecorded_answer(controller, revision),
+        listening_since: hub.listening_since,
+        deadline,
+        now,
+    };
+    let tried = trial::judge(revision, &evidence, status, &mut health);
+
+    let unscaled = Some(autoscaler.verdict(READY)).filter(|ready| ready.reason == RECONCILE_FAILED);
+    if let Some(verdict) =
+        unscaled.clone().filter(|_| !health.has_failed() && (serving.is_empty() || !health.is_good()))
+    {
+        health = Health::short_of(verdict);
+    }
+    status.common.inform(SCALED, unscaled, now);
+    Ok((health, soonest([stalled, probed, tried])))
+}
+
+/// A Deployment from a backup selects pods by the uid that its Revision had then, and a selector cannot change. So it
+/// gets that Revision back as its owner, which makes Kubernetes delete it with its pods.
+async fn discard_restored_deployment(cluster: &Cluster, revision: &Revision) -> anyhow::Result<()> {
+    if let Some(found) = cluster.deployments.get(&Key::of(revision).sibling(deployment::name(revision)))
+        && is_orphan_of(&*found, revision)
+        && let Some(earlier) =
+            found.labels().get(keys::REVISION_UID).filter(|uid| Some(*uid) != revision.uid().as_ref())
+    {
+        let mut owner = json!(revision.owner_ref(&()));
+        owner["uid"] = json!(earlier);
+        let patched = cluster.patch(&cluster.deployments, &*found, json!({"metadata": {"ownerReferences": [owner]}}));
+        patched.await.with_context(|| format!("cannot replace the Deployment {:?}", found.name_any()))?;
+    }
+    Ok(())
 }
 
 fn blocked(verdict: Verdict) -> (Health, Option<Duration>) {

@@ -8,6 +8,7 @@ mod warmup;
 
 use std::{net::Ipv4Addr, time::Duration};
 
+use anyhow::Context;
 use ebb_api::{
     SYSTEM_NAMESPACE,
     ingress::{INTERNAL_SERVICE, Ingress, LoadBalancer, NOT_CONFIGURED},
@@ -28,13 +29,15 @@ use self::{
 use super::{
     Pace,
     certificates::{self, Provision},
-    exposure, live, retry, soonest,
+    exposure, live, retry,
+    revision::trial,
+    soonest,
 };
 use crate::{
     Controller, ingress,
     observer::Interest,
     queue::Outcome,
-    write::{Child, is_child},
+    write::{Child, is_child, is_orphan_of},
 };
 
 /// For a Route with many tags.
@@ -73,6 +76,7 @@ pub async fn reconcile(controller: &Controller, interest: &Interest, pace: &Pace
 /// Sets the traffic in `status`, and says when to move it on. While the new cannot be served, the last that could stays.
 fn assign(controller: &Controller, route: &Route, status: &mut RouteStatus) -> (Verdict, Option<Duration>) {
     let (cluster, key) = (&controller.cluster, Key::of(route));
+    traffic::leave_failed_trials(cluster, &key, &mut status.routing.traffic);
     let outcome = match traffic::resolve(cluster, route) {
         Err(verdict) => (verdict, None),
         Ok(resolved) => {
@@ -80,7 +84,8 @@ fn assign(controller: &Controller, route: &Route, status: &mut RouteStatus) -> (
                 spec: &route.spec.traffic,
                 served: &status.routing.traffic,
                 configuration_of: &|name| {
-                    cluster.revisions.get(&key.sibling(name))?.labels().get(keys::CONFIGURATION).cloned()
+                    let revision = cluster.revisions.get(&key.sibling(name)).filter(|it| !trial::has_failed(it))?;
+                    revision.labels().get(keys::CONFIGURATION).cloned()
                 },
                 duration: controller.settings.get().network.rollout_duration(route.annotations()),
                 now: Timestamp::now(),
@@ -112,7 +117,7 @@ async fn publish(
 ) -> anyhow::Result<Child<Ingress>> {
     let (cluster, key) = (&controller.cluster, Key::of(route));
     let (current, mut existing) = (cluster.ingresses.get(&key), cluster.core_services.related(&key));
-    existing.retain(|service| is_child(&**service, route));
+    existing.retain(|service| is_child(&**service, route) || is_orphan_of(&**service, route));
     let fallback =
         wildcard_domain(controller, interest, current.as_deref()).await.or(controller.site.default_domain.clone());
     let endpoints = match Endpoints::new(controller, route, &status.routing.traffic, &existing, fallback.as_deref()) {
@@ -165,7 +170,7 @@ async fn publish(
     let wanted = children::ingress(controller, route, &status.routing.traffic, &endpoints, &held, provision)?;
     let ingress = cluster.apply(&cluster.ingresses, wanted).await?;
     for stale in existing.iter().filter(|service| endpoints.all().all(|endpoint| endpoint.name != service.name_any())) {
-        cluster.delete(&**stale).await?;
+        cluster.delete(&**stale).await.with_context(|| format!("cannot delete the Service {:?}", stale.name_any()))?;
     }
     Ok(blocked.map_or(ingress, Err))
 }

@@ -117,7 +117,7 @@ pub fn build(
     }
 
     let mut annotations = revision.annotations().clone();
-    let left_out = [keys::ROUTES, keys::ROUTING_STATE_MODIFIED, keys::NO_GC, BUILD];
+    let left_out = [keys::ROUTES, keys::ROUTING_STATE_MODIFIED, keys::NO_GC, BUILD, super::trial::ANSWERED];
     annotations.retain(|key, _| !keys::is_scaling(key) && !left_out.contains(&key.as_str()));
     let metadata = child_of(revision, &name(revision), labels(revision), annotations);
     let mut pod_annotations = metadata.annotations.clone().unwrap_or_default();

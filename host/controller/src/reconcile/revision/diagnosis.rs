@@ -8,10 +8,15 @@ use ebb_api::{
     serving::{CONTAINER_HEALTHY, RESOURCES_AVAILABLE, Revision},
     status::{Reported, Verdict},
 };
-use k8s_openapi::api::apps::v1::Deployment;
+use ebb_link::helper::Action;
+use jiff::Timestamp;
+use k8s_openapi::api::{
+    apps::v1::Deployment,
+    core::v1::{ContainerStateTerminated, Probe},
+};
 
-use super::CONTAINER_MISSING;
-use crate::write::{NOT_OWNED, REFUSED};
+use super::{CONTAINER_MISSING, probes};
+use crate::write::{NOT_OWNED, RECONCILE_FAILED, REFUSED};
 
 /// The reasons for waiting that every pod goes through.
 const PASSING: [&str; 3] = ["ContainerCreating", "PodInitializing", "CrashLoopBackOff"];
@@ -32,8 +37,16 @@ impl Health {
         Self { container: Verdict::waiting(&resources.reason, &resources.message), resources }
     }
 
-    fn broken(container: Verdict) -> Self {
+    pub fn broken(container: Verdict) -> Self {
         Self { container, resources: Verdict::good() }
+    }
+
+    pub fn is_good(&self) -> bool {
+        self.container.is_true() && self.resources.is_true()
+    }
+
+    pub fn has_failed(&self) -> bool {
+        self.container.is_false() || self.resources.is_false()
     }
 }
 
@@ -53,11 +66,16 @@ pub fn health(
     if let Some(failure) = failure.or_else(|| earlier_failure(revision).filter(|_| !has_pod)) {
         return failure;
     }
-    let port = revision.spec.port();
-    if autoscaler.verdict(ACTIVE).reason == TIMED_OUT {
+    let (port, active) = (revision.spec.port(), autoscaler.verdict(ACTIVE));
+    if !is_initialized && active.reason == "Unrouted" {
+        return Health::both(Verdict::waiting(&active.reason, &active.message));
+    }
+    if active.reason == TIMED_OUT {
+        let serving = revision.spec.pod.containers.get(revision.spec.serving_index());
+        let probe = describe_probe(&serving.and_then(|app| app.readiness_probe.clone()).unwrap_or_default(), revision);
         let message = format!(
             "No pod became ready within the progress deadline. Check that the app listens on port {port} ($PORT) and \
-             passes its readiness probe; a pod's container {HELPER_CONTAINER} logs what the probe finds."
+             passes its readiness probe ({probe}); a pod's container {HELPER_CONTAINER} logs what the probe finds."
         );
         return Health::short_of(Verdict::failed("ProgressDeadlineExceeded", message));
     }
@@ -69,15 +87,17 @@ pub fn health(
     })
 }
 
-fn earlier_failure(revision: &Revision) -> Option<Health> {
+pub fn earlier_failure(revision: &Revision) -> Option<Health> {
     let [container, resources] = [CONTAINER_HEALTHY, RESOURCES_AVAILABLE].map(|name| revision.verdict(name));
-    let is_lasting =
-        |verdict: &Verdict| verdict.is_false() && ![CONTAINER_MISSING, NOT_OWNED, REFUSED].contains(&&*verdict.reason);
+    let passing = [CONTAINER_MISSING, NOT_OWNED, RECONCILE_FAILED, REFUSED];
+    let is_lasting = |verdict: &Verdict| verdict.is_false() && !passing.contains(&&*verdict.reason);
     (is_lasting(&container) || is_lasting(&resources)).then_some(Health { container, resources })
 }
 
 fn refused_pods(deployment: &Deployment) -> Option<Health> {
-    let failure = replica_failure(deployment)?;
+    let mut conditions = deployment.status.as_ref()?.conditions.iter().flatten();
+    let no_replica_set = conditions.find(|condition| condition.reason.as_deref() == Some("ReplicaSetCreateError"));
+    let failure = replica_failure(deployment).or(no_replica_set)?;
     let message = format!("Kubernetes cannot create a pod: {}", failure.message.as_deref().unwrap_or_default());
     Some(Health::short_of(Verdict::failed(failure.reason.as_deref().unwrap_or("FailedCreate"), message)))
 }
@@ -117,9 +137,13 @@ fn container_failure(container: &ContainerStatus, may_end: bool, revision: &Revi
     }
 
     let exit = state.terminated.as_ref().or(waiting.and(last_state.terminated.as_ref()))?;
+    (exit.exit_code != 0 || !may_end).then(|| ended(name, exit, revision))
+}
+
+/// For a container that should have kept running.
+pub fn ended(name: &str, exit: &ContainerStateTerminated, revision: &Revision) -> Verdict {
     let (code, words) = (exit.exit_code, exit.message.as_deref().unwrap_or_default().trim());
     let message = match code {
-        0 if may_end => return None,
         _ if exit.reason.as_deref() == Some("OOMKilled") => {
             format!("Container {name:?} ran out of memory. Raise resources.limits.memory.")
         }
@@ -130,12 +154,35 @@ fn container_failure(container: &ContainerStatus, may_end: bool, revision: &Revi
         _ if words.is_empty() => format!("Container {name:?} exited with code {code}, and wrote nothing."),
         _ => format!("Container {name:?} exited with code {code}: {words}"),
     };
+    let container = revision.spec.pod.containers.iter().find(|container| container.name == name);
+    let probes =
+        container.into_iter().flat_map(|it| [("liveness", &it.liveness_probe), ("startup", &it.startup_probe)]);
+    let probes = probes
+        .filter_map(|(kind, probe)| Some(format!("{kind} probe ({})", describe_probe(probe.as_ref()?, revision))));
     // These are the codes of a process that the kubelet has stopped.
-    let mut probed = revision.spec.pod.containers.iter().filter(|container| container.name == *name);
-    let is_probed = probed.any(|container| container.liveness_probe.is_some() || container.startup_probe.is_some());
-    let hint = match code {
-        0 | 137 | 143 if is_probed => " It is also stopped when its liveness or startup probe fails.",
-        _ => "",
+    let hint = match (code, probes.reduce(|one, other| format!("{one} or {other}"))) {
+        (0 | 137 | 143, Some(probes)) => format!(" It is also stopped when its {probes} fails."),
+        _ => String::new(),
     };
-    Some(Verdict::failed(format!("ExitCode{code}"), message + hint))
+    Verdict::failed(format!("ExitCode{code}"), message + &hint)
+}
+
+/// What a probe does, such as `GET /ready on port 8080`.
+pub fn describe_probe(probe: &Probe, revision: &Revision) -> String {
+    if let Some(exec) = &probe.exec {
+        return format!("the command `{}`", exec.command.as_deref().unwrap_or_default().join(" "));
+    }
+    let probe = probes::for_helper(probe.clone(), revision.spec.port(), false);
+    let port = if probe.port == 0 { revision.spec.port() } else { probe.port };
+    match probe.action {
+        Action::Http { path, .. } => format!("GET /{} on port {port}", path.trim_start_matches('/')),
+        Action::Grpc { .. } => format!("a gRPC health check on port {port}"),
+        Action::Tcp => format!("a TCP connection to port {port}"),
+    }
+}
+
+/// Since when all of a pod's containers have been running.
+pub fn running_since(pod: &Pod) -> Option<Timestamp> {
+    let started = |container: &ContainerStatus| Some(container.state.running.as_ref()?.started_at.as_ref()?.0);
+    pod.status.container_statuses.iter().map(started).collect::<Option<Vec<_>>>()?.into_iter().max()
 }

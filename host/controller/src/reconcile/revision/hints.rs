@@ -1,17 +1,18 @@
 //! Names a Revision's images to whatever keeps images on the nodes.
 
+use anyhow::anyhow;
 use ebb_api::{
     Entries,
     caching::{Image, ImageSpec},
     names,
     serving::{Revision, RevisionStatus},
 };
+use ebb_cache::Key;
 use kube::ResourceExt;
 
 use super::deployment;
 use crate::{cluster::Cluster, write::child_of};
 
-/// A hint that Kubernetes refuses is no fault of the Revision.
 pub async fn give(cluster: &Cluster, revision: &Revision, status: &RevisionStatus) -> anyhow::Result<()> {
     let pod = &revision.spec.pod;
     let init = pod.init_containers.iter().flatten().zip(&status.init_container_statuses);
@@ -25,7 +26,11 @@ pub async fn give(cluster: &Cluster, revision: &Revision, status: &RevisionStatu
             image_pull_secrets: pod.image_pull_secrets.clone(),
         };
         let metadata = child_of(revision, &name, deployment::labels(revision), Entries::new());
-        let _ = cluster.ensure(&cluster.images, &Image { metadata, spec, status: None }).await?;
+        let image = Image { metadata, spec, status: None };
+        // One from a backup gives the same hint, whoever owns it.
+        if cluster.images.get(&Key::of(&image)).is_none() {
+            cluster.ensure(&cluster.images, &image).await?.map_err(|refusal| anyhow!(refusal.message))?;
+        }
     }
     Ok(())
 }

@@ -47,7 +47,7 @@ pub async fn label(cluster: &Cluster, revision: Arc<Revision>) -> kube::Result<A
         Key::from_label(&*revision, keys::CONFIGURATION).and_then(|key| cluster.configurations.get(&key));
     let routes = routes_using(cluster, &Key::of(&*revision), configuration.as_deref());
     let is_superseded =
-        configuration.is_some_and(|parent| parent.metadata.generation != revision.configuration_generation());
+        configuration.is_some_and(|parent| Some(parent.revision_generation()) != revision.configuration_generation());
 
     let before = revision.routing_state();
     let state = match before {

@@ -28,7 +28,7 @@ struct Rollout {
 pub struct Moment<'a> {
     pub spec: &'a [TrafficTarget],
     pub served: &'a [TrafficTarget],
-    /// `None` for a Revision that does not exist.
+    /// `None` for a Revision that does not exist, or has failed its trial.
     pub configuration_of: &'a dyn Fn(&str) -> Option<String>,
     pub duration: Duration,
     pub now: Timestamp,

@@ -1,12 +1,13 @@
 //! Resolves a Route's targets to ready Revisions.
 
 use ebb_api::{
+    keys,
     serving::{Route, TrafficTarget},
     status::{Reported, Truth, Verdict},
 };
 use ebb_cache::Key;
 
-use crate::cluster::Cluster;
+use crate::{cluster::Cluster, reconcile::revision::trial};
 
 pub const REVISION_MISSING: &str = "RevisionMissing";
 
@@ -28,6 +29,19 @@ pub fn resolve(cluster: &Cluster, route: &Route) -> Result<Vec<TrafficTarget>, V
     let mut resolved: Vec<Result<_, Verdict>> = resolved.collect();
     resolved.sort_by_key(|target| target.as_ref().map_or_else(|verdict| verdict.status, |_| Truth::True));
     resolved.into_iter().collect()
+}
+
+/// Moves what follows the latest Revision off one that has failed its trial. This waits for no pods, no gradual
+/// rollout and no other target, since that Revision answers nothing.
+pub fn leave_failed_trials(cluster: &Cluster, route: &Key, served: &mut [TrafficTarget]) {
+    for target in served.iter_mut().filter(|target| target.latest_revision == Some(true)) {
+        let revision = target.revision().and_then(|name| cluster.revisions.get(&route.sibling(name)));
+        let failed = revision.filter(|revision| trial::has_failed(revision));
+        let configuration = failed.and_then(|revision| Key::from_label(&*revision, keys::CONFIGURATION));
+        if let Some(working) = configuration.and_then(|key| latest(cluster, &key).ok()) {
+            target.revision_name = Some(working);
+        }
+    }
 }
 
 fn fixed(cluster: &Cluster, key: &Key) -> Result<String, Verdict> {

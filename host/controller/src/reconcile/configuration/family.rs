@@ -1,0 +1,45 @@
+//! A Configuration's Revisions: those that it has made, and those from a backup, which it adopts.
+
+use std::sync::Arc;
+
+use anyhow::Context;
+use ebb_api::serving::{Configuration, Revision};
+use ebb_cache::Key;
+use kube::{ResourceExt, api::ObjectMeta};
+use serde_json::{Value, json};
+
+use crate::{
+    cluster::Cluster,
+    reconcile::restore::{self, RESTORED},
+    write::{UID_LABELS, is_child, is_orphan_of},
+};
+
+pub fn of(cluster: &Cluster, configuration: &Configuration) -> Vec<Arc<Revision>> {
+    let mut family = cluster.revisions.related(&Key::of(configuration));
+    family.retain(|revision| is_child(&**revision, configuration) || is_orphan_of(&**revision, configuration));
+    family
+}
+
+/// Whether an earlier Configuration of the same name has made a Revision.
+pub fn is_inherited(revision: &Revision) -> bool {
+    restore::is_restored(revision) || revision.owner_references().is_empty()
+}
+
+/// Gives each Revision the owner, and the uids among its labels, that a new one has in `wanted`.
+pub async fn adopt(cluster: &Cluster, configuration: &Configuration, wanted: &ObjectMeta) -> anyhow::Result<()> {
+    let owner = wanted.owner_references.iter().flatten().next().context("the Configuration has no uid")?;
+    for revision in of(cluster, configuration) {
+        let uids = wanted.labels.iter().flatten().filter(|(key, _)| UID_LABELS.contains(&key.as_str()));
+        let stale = uids.filter(|(key, uid)| revision.labels().get(*key).is_some_and(|known| known != *uid));
+        let labels: Value = stale.map(|(key, uid)| (key.clone(), uid.clone())).collect();
+        if revision.owner_references().is_empty() {
+            let mark = revision.annotations().get(RESTORED).map_or(restore::mark_for(&*revision), String::as_str);
+            let metadata = json!({"labels": labels, "annotations": {RESTORED: mark}});
+            cluster.adopt_orphan(&cluster.revisions, &*revision, owner, metadata).await?;
+        } else if labels != json!({}) {
+            let patched = cluster.patch(&cluster.revisions, &*revision, json!({"metadata": {"labels": labels}})).await;
+            patched.with_context(|| format!("cannot label the Revision {:?}", revision.name_any()))?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,92 @@
+//! A revision that becomes ready and then fails: a new one loses its traffic, and one that has served keeps it.
+
+use http::StatusCode;
+use serde_json::{Value, json};
+
+use crate::harness::{App, Test, condition, items, text};
+
+/// Opens its port and then crashes, as under gunicorn, for as long as the ConfigMap `mistake` exists.
+fn broken(test: &Test, app: App) -> App {
+    test.kubectl("create configmap mistake --from-literal=CRASH=SyntaxError --from-literal=CRASH_AFTER_MS=5000").run();
+    app.container("envFrom", json!([{"configMapRef": {"name": "mistake", "optional": true}}]))
+}
+
+/// The percent that a revision has in a Service's status.
+fn share(service: &Value, revision: &str) -> u64 {
+    let targets = items(&service["status"]["traffic"]).iter().filter(|target| target["revisionName"] == revision);
+    targets.filter_map(|target| target["percent"].as_u64()).sum()
+}
+
+/// Waits until the second revision has had traffic, and has lost it again.
+fn until_rolled_back(test: &Test) {
+    let service = test.object("ksvc", "app");
+    service.until("sends traffic to the new revision", |it| share(it, "app-00002") > 0);
+    let failed = service.until("is back on the old revision, and says why", |it| {
+        share(it, "app-00001") == 100 && condition(it, "Ready")["message"].to_string().contains("SyntaxError")
+    });
+    assert_eq!(condition(&failed, "Ready")["status"], "False", "{failed:#}");
+    assert_eq!(failed["status"]["latestReadyRevisionName"], "app-00001");
+}
+
+#[test]
+fn release_that_opens_its_port_and_crashes_loses_its_traffic_until_it_stays_up() {
+    let test = Test::shared();
+    let site = test.deploy(&App::named("app"));
+    test.apply(broken(&test, App::named("app")));
+    until_rolled_back(&test);
+    site.until_status(StatusCode::OK);
+    assert_eq!(site.revision(), "app-00001");
+
+    test.kubectl("delete configmap mistake").run();
+    let revision = test.object("revision", "app-00002");
+    let starting = revision.until("has a pod again", |it| it["status"]["actualReplicas"] == 1);
+    assert_eq!(condition(&starting, "Ready")["reason"], "ExitCode7", "an open port alone does not count");
+    assert_eq!(share(&test.object("ksvc", "app").until_ready(), "app-00002"), 100);
+    assert_eq!(site.revision(), "app-00002");
+}
+
+#[test]
+fn neither_a_gradual_rollout_nor_a_tag_keeps_traffic_on_a_release_that_crashes() {
+    let test = Test::shared();
+    let app = App::named("app").own_annotation("serving.knative.dev/rollout-duration", "10h");
+    test.deploy(&app);
+    let traffic = json!([{"latestRevision": true, "percent": 100}, {"revisionName": "app-00002", "tag": "new"}]);
+    test.apply(broken(&test, app).traffic(traffic));
+    until_rolled_back(&test);
+}
+
+#[test]
+fn first_response_is_recorded_and_restarts_no_pod() {
+    let test = Test::shared();
+    let site = test.deploy(&App::named("app").pods(1));
+    let template = || test.object("deployment", "app-00001-deployment").get()["spec"]["template"].take();
+    let (before, revision) = (template(), test.object("revision", "app-00001"));
+    assert_eq!(revision.get()["metadata"]["annotations"]["ebb.dev/answered"], "false");
+    site.get("/");
+    revision.until("has answered, and its trial is over", |it| {
+        it["metadata"]["annotations"]["ebb.dev/answered"] == "true"
+            && it["status"]["annotations"]["ebb.dev/trial"].is_null()
+    });
+    assert_eq!(template(), before);
+}
+
+#[test]
+fn only_pod_that_fails_its_readiness_probe_shows_the_probe_and_keeps_the_traffic() {
+    let test = Test::shared();
+    test.deploy(&App::named("app").scaling("initial-scale", "0"));
+    let probe = json!({"httpGet": {"path": "/ready"}, "periodSeconds": 1, "failureThreshold": 1, "timeoutSeconds": 10});
+    let site = test.deploy(&App::named("app").container("readinessProbe", probe));
+    let pod = site.get("/ready/off")["pod"].take();
+
+    let (service, revision) = (test.object("ksvc", "app"), test.object("revision", "app-00002"));
+    let failed = service.until_condition("Ready", "False");
+    let words = r#"readiness probe of container "user-container" (GET /ready on port 8080)"#;
+    assert!(text(&condition(&failed, "Ready")["message"]).contains(words), "{failed:#}");
+    assert_eq!(condition(&revision.get(), "Ready")["reason"], "ReadinessProbeFailed");
+    assert_eq!(share(&failed, "app-00002"), 100);
+
+    // Its successor passes the probe.
+    test.object("pod", text(&pod)).kubectl("delete --wait=false").run();
+    service.until_ready();
+    assert_eq!(site.revision(), "app-00002");
+}
