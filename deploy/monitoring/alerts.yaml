@@ -16,6 +16,15 @@ groups:
         annotations:
           summary: No ebb proxy can be scraped, so probably no Service answers.
           description: See `kubectl -n knative-serving describe deployment ebb-proxy`.
+      - alert: EbbDeployFailed
+        expr: max by (kind, namespace, name) (ebb_deploy_failed) == 1
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: The {{ $labels.kind }} {{ $labels.namespace }}/{{ $labels.name }} has failed to deploy.
+          description: >-
+            An earlier revision may still serve it. The cause is in its condition Ready: see
+            `kubectl -n {{ $labels.namespace }} describe {{ $labels.kind | toLower }}.serving.knative.dev {{ $labels.name }}`.
       - alert: EbbRequestsFailing
         expr: >-
           sum by (namespace, service, revision) (rate(ebb_requests_total{revision!="", code=~"5.."}[5m]))

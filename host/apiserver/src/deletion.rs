@@ -26,8 +26,13 @@ pub fn delete(shared: &Shared, turn: &Turn, request: &Request, content: &[u8]) -
 
 pub fn delete_all(shared: &Shared, turn: &Turn, request: &Request, all: &[Arc<Object>], content: &[u8]) -> Outcome<()> {
     let options = options(request, content)?;
-    for object in all.iter().filter(|object| request.shelf.get(object.namespace(), object.name()).is_some()) {
-        delete_with(shared, turn, &Request { name: Some(object.name().into()), ..request.clone() }, options.clone())?;
+    let left = all.iter().filter(|object| request.shelf.get(object.namespace(), object.name()).is_some());
+    for (deleted, object) in left.enumerate() {
+        let one = Request { name: Some(object.name().into()), ..request.clone() };
+        delete_with(shared, turn, &one, options.clone()).map_err(|mut failure| {
+            failure.message = format!("{deleted} were deleted, and then for {:?}: {}", object.name(), failure.message);
+            failure
+        })?;
     }
     Ok(())
 }
@@ -86,7 +91,7 @@ pub fn delete_with(shared: &Shared, turn: &Turn, request: &Request, options: Del
     if options.dry_run.is_some() || (!is_spent && object == stored.value()) {
         return Ok(object.to_string().into());
     }
-    let last = shared.store.commit(turn, object, is_spent)?;
+    let last = shared.store.commit(turn, request.caller, object, is_spent)?;
     shared.untidy.notify_one();
     Ok(last.json.to_string().into())
 }

@@ -165,7 +165,7 @@ fn perform(shared: &Shared, turn: &Turn, request: &Request, seen: &Arc<Object>, 
             let options = DeleteOptions { propagation_policy, ..DeleteOptions::default() };
             return deletion::delete_with(shared, turn, request, options).map(drop);
         }
-        Chore::RemoveNamespace => return shared.store.commit(turn, object, true).map(drop),
+        Chore::RemoveNamespace => return shared.store.commit(turn, request.caller, object, true).map(drop),
         Chore::Disown(lost) => {
             ("ownerReferences", json!(Vec::from_iter(owners(seen).iter().filter(|owner| !lost.contains(&owner.uid)))))
         }
@@ -176,5 +176,5 @@ fn perform(shared: &Shared, turn: &Turn, request: &Request, seen: &Arc<Object>, 
     };
     write::set(&mut object["metadata"], field, Some(&rest).filter(|rest| **rest != json!([])));
     let is_spent = deletion::is_spent(&request.shelf.kind, &object);
-    shared.store.commit(turn, object, is_spent).map(drop)
+    shared.store.commit(turn, request.caller, object, is_spent).map(drop)
 }

@@ -12,6 +12,7 @@ mod older;
 mod openapi;
 mod ownership;
 mod patch;
+mod persistence;
 mod read;
 mod request;
 mod router;
@@ -120,11 +121,17 @@ impl Server {
         self.0.credential.write_kubeconfig(&self.0.folder, address)
     }
 
-    /// Answers over TLS, and deletes what has lost its owner.
+    /// Stores those of ebb's own changes that the disk has refused so far. Blocks on the disk.
+    pub fn flush(&self) -> anyhow::Result<()> {
+        self.0.store.persistence.flush()
+    }
+
+    /// Answers over TLS, deletes what has lost its owner, and retries the writes that the disk has refused.
     pub async fn serve(&self, listener: TcpListener) -> Infallible {
         tokio::select! {
             never = listener::accept(&self.0, listener) => never,
             never = janitor::run(&self.0) => never,
+            never = self.0.store.persistence.retry() => never,
         }
     }
 }

@@ -1,6 +1,15 @@
 //! The API's port: TLS, and a token that is new at each start.
 
-use std::{convert::Infallible, io::Write, net::SocketAddr, path::Path, sync::Arc, time::Duration};
+use std::{
+    convert::Infallible,
+    fs::{File, Permissions},
+    io::{self, Write},
+    net::SocketAddr,
+    os::unix::fs::PermissionsExt,
+    path::Path,
+    sync::Arc,
+    time::Duration,
+};
 
 use anyhow::{Context, anyhow};
 use axum::{body::Body, response::IntoResponse};
@@ -59,7 +68,8 @@ impl Credential {
             draft.write_all(config.as_bytes())?;
             Ok(draft.persist(&path)?)
         });
-        written.map(drop).with_context(|| format!("cannot write {}", path.display()))
+        let written = written.map(drop).or_else(|error| overwrite(&path, config.as_bytes()).map_err(|_| error));
+        written.with_context(|| format!("cannot write {}", path.display()))
     }
 
     /// Compares digests, so that the time taken says nothing of the token.
@@ -68,6 +78,14 @@ impl Credential {
         let given = given.and_then(|value| value.as_bytes().strip_prefix(b"Bearer "));
         given.is_some_and(|given| digest(&SHA256, given).as_ref() == digest(&SHA256, self.token.as_bytes()).as_ref())
     }
+}
+
+/// On a full disk there is no room for a new file, but the last run's has room for as much again.
+fn overwrite(path: &Path, content: &[u8]) -> io::Result<()> {
+    let mut file = File::options().write(true).open(path)?;
+    file.set_permissions(Permissions::from_mode(0o600))?;
+    file.write_all(content)?;
+    file.set_len(content.len() as u64)
 }
 
 pub async fn accept(shared: &Arc<Shared>, listener: TcpListener) -> Infallible {

@@ -140,6 +140,14 @@ impl Owners {
     }
 }
 
+/// The object, without the times at which its managers last wrote.
+pub fn without_times(object: &Value) -> Value {
+    let mut object = object.clone();
+    let entries = object.pointer_mut("/metadata/managedFields").and_then(Value::as_array_mut);
+    entries.into_iter().flatten().for_each(|entry| set(entry, "time", None));
+    object
+}
+
 /// Every value that is not an object with fields, by its path.
 fn leaves(root: &Value) -> BTreeMap<Path, &Value> {
     let (mut leaves, mut pending) = (BTreeMap::new(), vec![(Path::new(), root)]);

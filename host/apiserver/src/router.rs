@@ -8,6 +8,7 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use http::{HeaderValue, Method, StatusCode, header};
+use tokio::task::spawn_blocking;
 
 use crate::{
     Shared, body,
@@ -34,6 +35,11 @@ async fn route(shared: &Arc<Shared>, caller: Caller, request: http::Request<Body
         }
         match path {
             "healthz" | "livez" | "readyz" => return Ok("ok".into_response()),
+            "readyz/storage" => {
+                let persistence = shared.store.persistence.clone();
+                let checked = spawn_blocking(move || persistence.check()).await.map_err(Failure::internal)?;
+                return checked.map(|()| "ok".into_response()).map_err(|error| Failure::internal(format!("{error:#}")));
+            }
             // An empty message in protobuf. kubectl asks for it to check a `List`, and then checks nothing.
             "openapi/v2" => return Ok(Vec::<u8>::new().into_response()),
             _ => {}
@@ -103,7 +109,13 @@ pub async fn in_turn<T: Send + 'static>(
     if !request.shelf.kind.is_durable {
         return work(&shared, &turn, &request);
     }
-    tokio::task::spawn_blocking(move || work(&shared, &turn, &request)).await.map_err(Failure::internal)?
+    let write = move || {
+        if request.caller == Caller::User && request.query.dry_run.is_none() {
+            shared.store.persistence.finish_undo()?;
+        }
+        work(&shared, &turn, &request)
+    };
+    spawn_blocking(write).await.map_err(Failure::internal)?
 }
 
 pub fn json(body: impl Into<Body>) -> Response {

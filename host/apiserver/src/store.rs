@@ -22,6 +22,8 @@ use crate::{
     catalog::{self, Kind},
     disk::Disk,
     failure::{Failure, Outcome},
+    persistence::Persistence,
+    request::Caller,
 };
 
 /// How much of a kind's past a watch can ask for.
@@ -159,7 +161,7 @@ impl Shelf {
 
 pub struct Store {
     pub shelves: Vec<Arc<Shelf>>,
-    disk: Disk,
+    pub persistence: Arc<Persistence>,
     version: AtomicU64,
 }
 
@@ -181,7 +183,7 @@ impl Store {
             let contents = RwLock::new(Contents { version, history_from: version, ..contents });
             Arc::new(Shelf { kind, contents, changes: broadcast::Sender::new(BACKLOG), writer: Arc::default() })
         });
-        Ok(Self { shelves: shelves.collect(), disk, version: version.into() })
+        Ok(Self { shelves: shelves.collect(), persistence: Arc::new(Persistence::new(disk)), version: version.into() })
     }
 
     pub fn core(&self, plural: &str) -> &Arc<Shelf> {
@@ -189,7 +191,7 @@ impl Store {
     }
 
     /// Gives `object` the next version, stores or removes it, and tells the watches. Blocks on the disk.
-    pub fn commit(&self, turn: &Turn, mut object: Value, is_removal: bool) -> Outcome<Arc<Object>> {
+    pub fn commit(&self, turn: &Turn, caller: Caller, mut object: Value, is_removal: bool) -> Outcome<Arc<Object>> {
         let version = self.version.fetch_add(1, Ordering::Relaxed) + 1;
         object["metadata"]["resourceVersion"] = version.to_string().into();
         let object = Arc::new(Object::read(object.to_string()).map_err(Failure::bad_request)?);
@@ -198,9 +200,12 @@ impl Store {
         }
         let kind = &turn.shelf.kind;
         if kind.is_durable {
-            let json = (!is_removal).then_some(object.json.as_bytes());
-            let written = self.disk.write((&kind.resource(), object.namespace(), object.name()), json);
-            written.map_err(|error| Failure::internal(format!("{error:#}")))?;
+            let (resource, new) = (kind.resource(), (!is_removal).then(|| object.clone()));
+            let key = (resource.as_str(), object.namespace(), object.name());
+            match caller {
+                Caller::User => self.persistence.write(key, turn.shelf.get(object.namespace(), object.name()), new)?,
+                Caller::System => self.persistence.write_or_defer(key, new),
+            }
         }
         turn.shelf.publish(version, object.clone(), is_removal);
         Ok(object)

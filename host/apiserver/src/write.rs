@@ -13,7 +13,7 @@ use crate::{
     deletion,
     failure::{Failure, Outcome},
     older,
-    ownership::Owners,
+    ownership::{Owners, without_times},
     patch,
     request::Request,
     rules, shape,
@@ -128,6 +128,7 @@ fn save(
     }
     let name = place(shared, request, old, &mut new)?;
     keep_others_part(request, old, &mut new);
+    let is_apply = owners.is_some();
     let owners = owners.unwrap_or_else(|| Owners::after_update(request, old, &new));
 
     admission::mutate(request, old, &mut new)?;
@@ -143,6 +144,10 @@ fn save(
         return Err(Failure::exists(kind, &name));
     }
     owners.record(kind, &mut new);
+    // An apply takes the defaults out of the lists that it names, which looks like a change until they are back.
+    if let Some(old) = old.filter(|old| is_apply && without_times(old) == without_times(&new)) {
+        new = old.clone();
+    }
 
     let json = if request.query.dry_run.is_some() || old == Some(&new) {
         new.to_string()
@@ -152,7 +157,7 @@ fn save(
         let is_untidy = !metadata["deletionTimestamp"].is_null()
             || old.is_some_and(|old| metadata["ownerReferences"] != old["metadata"]["ownerReferences"])
             || kind.is_namespace();
-        let stored = shared.store.commit(turn, new, is_spent)?;
+        let stored = shared.store.commit(turn, request.caller, new, is_spent)?;
         if is_untidy || (old.is_none() && crate::janitor::has_lost_an_owner(&shared.store, &stored)) {
             shared.untidy.notify_one();
         }

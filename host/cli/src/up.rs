@@ -94,8 +94,10 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     let node = Node::new(server.client(), node);
     server.log_with(node.clone());
     // A full disk is no reason to leave the Services down.
-    if let Err(error) = server.write_kubeconfig(api.local_addr()?) {
-        tracing::warn!("{error:#}; kubectl and ebb's commands will not work until the next start");
+    let api_address = api.local_addr()?;
+    if let Err(error) = server.write_kubeconfig(api_address) {
+        tracing::warn!("{error:#}; kubectl and ebb's commands will not work until there is room for it");
+        tokio::spawn(retry_kubeconfig(server.clone(), api_address));
     }
 
     let (stops, admitting, serving) = (Stops::default(), CancellationToken::new(), CancellationToken::new());
@@ -167,8 +169,17 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         never = server.serve(api) => match never {},
         result = second_signal(&interrupted) => result?,
     }
+    if let Err(error) = server.flush() {
+        tracing::warn!("{error:#}; the next start works out the latest statuses again");
+    }
     telemetry.finish().await;
     outcome
+}
+
+async fn retry_kubeconfig(server: Server, address: SocketAddr) {
+    while server.write_kubeconfig(address).is_err() {
+        tokio::time::sleep(Duration::from_secs(1)).await;
+    }
 }
 
 async fn apply_and_narrate(server: &Server, manifests: &[Manifest]) -> anyhow::Result<()> {

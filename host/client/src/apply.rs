@@ -1,25 +1,28 @@
 //! `ebb apply`.
 
 mod clock;
+mod progress;
+mod reload;
+mod traffic;
 
-use std::{collections::HashMap, path::PathBuf, pin::pin, time::Duration};
+use std::{collections::HashMap, path::PathBuf, time::Duration};
 
-use anyhow::{Context, anyhow, ensure};
+use anyhow::{anyhow, ensure};
 use clock::Clock;
 use ebb_api::{
     SYSTEM_NAMESPACE,
     autoscaling::POLICY_HEALTHY,
     keys,
     serving::Revision,
-    status::{Reported, Status, Verdict},
+    status::{Reported, Verdict},
 };
-use futures::{StreamExt, future::try_join_all};
+use futures::future::try_join_all;
 use kube::{
     Api, Client, ResourceExt,
     api::{DynamicObject, ListParams, Patch, PatchParams},
-    runtime::{WatchStreamExt, watcher::watch_object},
 };
-use serde::{Deserialize, Serialize};
+use progress::{Progress, follow};
+use serde::Serialize;
 use serde_json::json;
 use tokio::time::{Instant, sleep, timeout_at};
 
@@ -29,6 +32,7 @@ use crate::{
     manifests::{self, Manifest},
     output::{self, Format},
     state::State,
+    storage,
     target::Target,
 };
 
@@ -73,11 +77,23 @@ struct Applied {
     state: Option<State>,
     #[serde(skip)]
     api: Api<DynamicObject>,
+    /// Whether this is a Plugin whose source is to be read again.
+    #[serde(skip)]
+    needs_reload: bool,
+    #[serde(skip)]
+    progress: Progress,
+    /// What its lines begin with.
+    #[serde(skip)]
+    label: String,
 }
 
 impl Applied {
     fn has_state(&self) -> bool {
-        self.api_version.starts_with(SERVING) || (self.kind == PLUGIN && self.api_version.starts_with("ebb.dev/"))
+        self.api_version.starts_with(SERVING) || self.is_plugin()
+    }
+
+    fn is_plugin(&self) -> bool {
+        self.kind == PLUGIN && self.api_version.starts_with("ebb.dev/")
     }
 }
 
@@ -89,11 +105,13 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         return Err(anyhow!("{other} names another namespace than {asked}; leave out --namespace"));
     }
     let client = options.target.connect().await?;
-    let (mut applied, stored) = store(&client, &manifests).await?;
+    storage::warn_of_trouble(&client).await?;
+    let (mut applied, stored) = store(&client, &manifests, Sources::MayHaveChanged).await?;
     for one in applied.iter().filter(|_| format == Format::Text) {
         output::print(format_args!("{} {} {}", one.kind, one.name, one.action))?;
     }
 
+    label_namesakes(&mut applied);
     let is_any_new = applied.iter().any(|one| one.action != "unchanged");
     let clock = Clock::new(options.timeout);
     let waiter = Waiter {
@@ -113,9 +131,26 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         warn_of_policies(&client, one).await;
     }
     let failed = applied.iter().filter(|one| one.state.as_ref().is_some_and(|state| state.ready == Some(false)));
-    let failed: Vec<_> = failed.map(|one| one.name.as_str()).collect();
+    let failed: Vec<_> = failed.map(|one| one.label.as_str()).collect();
     ensure!(failed.is_empty(), "not ready: {}", failed.join(", "));
     Ok(())
+}
+
+/// A Route and its Configuration often have one name, and their lines must not look like repeats.
+fn label_namesakes(applied: &mut [Applied]) {
+    let awaited = applied.iter().filter(|one| one.has_state());
+    let all = Vec::from_iter(awaited.map(|one| (one.name.clone(), one.kind.clone(), one.namespace.clone())));
+    for one in applied {
+        let namesakes = || all.iter().filter(|(name, ..)| *name == one.name);
+        if let Some(namespace) = &one.namespace
+            && namesakes().any(|(_, kind, other)| *kind == one.kind && *other != one.namespace)
+        {
+            one.label = format!("{namespace}/{}", one.label);
+        }
+        if namesakes().any(|(_, kind, _)| *kind != one.kind) {
+            one.label = format!("{} {}", one.kind, one.label);
+        }
+    }
 }
 
 /// A Service is ready even if its policy fails.
@@ -130,46 +165,77 @@ async fn warn_of_policies(client: &Client, service: &Applied) {
     }
 }
 
-/// Stores the manifests, and waits for nothing.
+/// Stores the manifests as `ebb up` starts, and waits for nothing.
 pub async fn apply_all(client: &Client, manifests: &[Manifest]) -> anyhow::Result<()> {
-    store(client, manifests).await?.1
+    store(client, manifests, Sources::JustRead).await?.1
+}
+
+/// What is known of the Plugins' sources.
+#[derive(PartialEq)]
+enum Sources {
+    JustRead,
+    MayHaveChanged,
 }
 
 /// One that is refused does not stop the others. The second result names every refusal.
-async fn store(client: &Client, manifests: &[Manifest]) -> anyhow::Result<(Vec<Applied>, anyhow::Result<()>)> {
-    let (mut kinds, mut ordered) = (Kinds::new(client).await?, Vec::from_iter(manifests));
-    ordered.sort_by_key(|manifest| (manifest.kind.kind != "Namespace", manifest.kind.group == SERVING));
-    let (mut applied, mut refusals, mut settled) = (Vec::<Applied>::new(), Vec::new(), Instant::now());
-    let mut seen = HashMap::new();
-    for manifest in ordered {
-        // A policy that has loaded checks the parameters of the Services that follow it.
-        for plugin in applied.iter_mut().filter(|_| manifest.kind.group == SERVING) {
-            if plugin.kind == PLUGIN && plugin.has_state() && plugin.state.is_none() {
-                let _ =
-                    timeout_at(Instant::now() + LOADING, follow(plugin, |state| state.ready.is_some(), |_| ())).await;
-            }
-        }
-        if let Some(earlier) = seen.insert((&manifest.kind, &manifest.namespace, &manifest.name), &manifest.origin) {
-            output::remark(format_args!("warning: {manifest} replaces the one at {earlier}"));
-        }
-        let outcome = loop {
-            match store_one(&mut kinds, manifest).await {
-                Err(_) if Instant::now() < settled => sleep(SETTLING / 50).await,
-                outcome => break outcome,
-            }
-        };
-        match outcome {
-            Ok(Some(one)) => {
-                if one.namespace.as_deref() == Some(SYSTEM_NAMESPACE) && one.action != "unchanged" {
-                    settled = Instant::now() + SETTLING;
-                }
-                applied.push(one);
-            }
-            Ok(None) => {}
-            Err(error) => refusals.push(format!("{manifest}: {:#}", output::plain(error))),
+async fn store(
+    client: &Client,
+    manifests: &[Manifest],
+    sources: Sources,
+) -> anyhow::Result<(Vec<Applied>, anyhow::Result<()>)> {
+    let (serving, mut others): (Vec<_>, Vec<_>) = manifests.iter().partition(|manifest| manifest.kind.group == SERVING);
+    others.sort_by_key(|manifest| manifest.kind.kind != "Namespace");
+    let mut batch =
+        Batch { kinds: Kinds::new(client).await?, applied: Vec::new(), refusals: Vec::new(), settled: Instant::now() };
+    batch.store(&others).await;
+    for plugin in batch.applied.iter().filter(|one| one.needs_reload && sources == Sources::MayHaveChanged) {
+        if let Err(error) = reload::ask(&plugin.api, &plugin.name).await {
+            batch.refusals.push(format!("cannot reload the Plugin {:?}: {:#}", plugin.name, output::plain(error)));
         }
     }
+    // A policy that has loaded checks the parameters of the Services that follow it.
+    for plugin in batch.applied.iter_mut().filter(|one| one.is_plugin() && !serving.is_empty()) {
+        let _ = timeout_at(Instant::now() + LOADING, follow(plugin, |state| state.ready.is_some(), |_| ())).await;
+    }
+    batch.store(&serving).await;
+    let Batch { applied, refusals, .. } = batch;
     Ok((applied, if refusals.is_empty() { Ok(()) } else { Err(anyhow!(refusals.join("\n"))) }))
+}
+
+struct Batch {
+    kinds: Kinds,
+    applied: Vec<Applied>,
+    refusals: Vec<String>,
+    /// Until then a refusal may be due to settings that an earlier manifest has replaced.
+    settled: Instant,
+}
+
+impl Batch {
+    async fn store(&mut self, manifests: &[&Manifest]) {
+        let mut seen = HashMap::new();
+        for manifest in manifests {
+            if let Some(earlier) = seen.insert((&manifest.kind, &manifest.namespace, &manifest.name), &manifest.origin)
+            {
+                output::remark(format_args!("warning: {manifest} replaces the one at {earlier}"));
+            }
+            let outcome = loop {
+                match store_one(&mut self.kinds, manifest).await {
+                    Err(_) if Instant::now() < self.settled => sleep(SETTLING / 50).await,
+                    outcome => break outcome,
+                }
+            };
+            match outcome {
+                Ok(Some(one)) => {
+                    if one.namespace.as_deref() == Some(SYSTEM_NAMESPACE) && one.action != "unchanged" {
+                        self.settled = Instant::now() + SETTLING;
+                    }
+                    self.applied.push(one);
+                }
+                Ok(None) => {}
+                Err(error) => self.refusals.push(format!("{manifest}: {:#}", output::plain(error))),
+            }
+        }
+    }
 }
 
 async fn store_one(kinds: &mut Kinds, manifest: &Manifest) -> anyhow::Result<Option<Applied>> {
@@ -181,10 +247,13 @@ async fn store_one(kinds: &mut Kinds, manifest: &Manifest) -> anyhow::Result<Opt
         let fields = object.data.as_object().into_iter().flatten().filter(|(name, _)| *name != "status");
         json!([object.labels(), object.annotations(), Vec::from_iter(fields)])
     };
+    let needs_reload =
+        manifest.kind.group == "ebb.dev" && manifest.kind.kind == PLUGIN && reload::is_needed(before.as_ref(), &after);
     let action =
         before.map_or("created", |before| if content(&before) == content(&after) { "unchanged" } else { "updated" });
     let (api_version, kind) = (manifest.kind.api_version(), manifest.kind.kind.clone());
-    Ok(Some(Applied { api_version, kind, namespace: after.namespace(), name, action, state: None, api }))
+    let (namespace, progress, label) = (after.namespace(), Progress::default(), name.clone());
+    Ok(Some(Applied { api_version, kind, namespace, name, action, state: None, api, needs_reload, progress, label }))
 }
 
 struct Waiter<'a> {
@@ -205,43 +274,21 @@ impl Waiter<'_> {
             hint.take_if(|_| pause.is_some()).into_iter().for_each(output::remark);
         };
         // An earlier failure may be one that another of the manifests has just mended.
-        if self.is_any_new && applied.action == "unchanged" {
+        if self.is_any_new && applied.action == "unchanged" && !applied.needs_reload {
             let mending = follow(applied, |state| state.ready == Some(true), &mut observe);
             let _ = timeout_at(Instant::now() + MENDING, mending).await;
         }
         follow(applied, |state| state.ready.is_some(), observe).await?;
         match &applied.state {
             Some(state) if state.ready == Some(true) && self.format == Format::Text => {
-                output::print(format_args!("{}: {state}", applied.name))?
+                output::print(format_args!("{}: {state}", applied.label))?
             }
-            Some(state) => output::remark(format_args!("{}: {state}", applied.name)),
+            Some(state) => output::remark(format_args!("{}: {state}", applied.label)),
             None => {}
+        }
+        if let Some(note) = &applied.progress.note {
+            output::remark(format_args!("warning: {}: {}", applied.label, output::one_line(note)));
         }
         Ok(())
     }
-}
-
-async fn follow(
-    applied: &mut Applied,
-    is_final: impl Fn(&State) -> bool,
-    mut observe: impl FnMut(&State),
-) -> anyhow::Result<()> {
-    let mut versions = pin!(watch_object(applied.api.clone(), &applied.name).default_backoff());
-    while let Some(version) = versions.next().await {
-        // The watch starts again by itself.
-        let Ok(version) = version else { continue };
-        let object = version.with_context(|| format!("{} {} was deleted", applied.kind, applied.name))?;
-        let status = &object.data["status"];
-        let state = State::of(&object.metadata, Status::deserialize(status).ok().as_ref(), status["url"].as_str());
-        let is_news = applied.state.as_ref().is_none_or(|known| known.to_string() != state.to_string());
-        let state = applied.state.insert(state);
-        observe(state);
-        if is_final(state) {
-            break;
-        }
-        if is_news && state.ready.is_none() {
-            output::remark(format_args!("{}: {state}", applied.name));
-        }
-    }
-    Ok(())
 }

@@ -4,12 +4,14 @@ mod network;
 mod system;
 
 use anyhow::ensure;
+use kube::Client;
 use serde::Serialize;
 use serde_json::json;
 
 use crate::{
     kinds,
     output::{self, Format, one_line},
+    storage,
     target::Target,
 };
 
@@ -62,7 +64,9 @@ pub async fn run(Options { target }: Options) -> anyhow::Result<()> {
         ("config", system::maps(client).await),
     ];
     // `ebb up` is its own gateway, and has neither pods of its own nor roles.
-    if !kinds::is_standalone(client).await? {
+    if kinds::is_standalone(client).await? {
+        checks.insert(0, ("storage", check_storage(client).await));
+    } else {
         checks.insert(0, ("pods", system::pods(client).await));
         checks.extend([
             ("rbac", system::rights(client).await),
@@ -97,6 +101,13 @@ pub async fn run(Options { target }: Options) -> anyhow::Result<()> {
     let faults = findings.iter().filter(|(_, finding)| finding.state == Health::Fault).count();
     ensure!(faults == 0, "found {faults} {}", if faults == 1 { "fault" } else { "faults" });
     Ok(())
+}
+
+async fn check_storage(client: &Client) -> Findings {
+    Ok(vec![match storage::trouble(client).await? {
+        Some(trouble) => fault(trouble, "Make room on that disk, or repair it. `ebb up` needs no restart."),
+        None => good("Changes can be stored."),
+    }])
 }
 
 const UNCHECKED: &str = "See that ebb is installed, and run this as a user who may read the whole cluster.";

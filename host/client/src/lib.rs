@@ -11,6 +11,7 @@ mod narration;
 pub mod output;
 mod state;
 mod status;
+mod storage;
 mod target;
 
 pub use apply::apply_all;

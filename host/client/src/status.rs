@@ -16,6 +16,7 @@ use serde_json::json;
 use crate::{
     output::{self, Format, one_line},
     state::State,
+    storage,
     target::{self, Target},
 };
 
@@ -67,6 +68,7 @@ pub async fn find(client: &Client, name: &str) -> anyhow::Result<Service> {
 
 pub async fn run(options: Options) -> anyhow::Result<()> {
     let client = options.target.connect().await?;
+    storage::warn_of_trouble(&client).await?;
     let (services, selector) = match &options.service {
         Some(name) => (vec![find(&client, name).await?], format!("{}={name}", keys::SERVICE)),
         None => (list(&client, &options, "").await?, keys::SERVICE.into()),

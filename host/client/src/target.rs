@@ -2,6 +2,7 @@
 
 use std::{
     env,
+    fs::{File, TryLockError},
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -50,6 +51,11 @@ pub fn default_data_dir() -> anyhow::Result<PathBuf> {
     Ok(dirs::data_local_dir().context("this user has no home directory; give --data-dir")?.join("ebb"))
 }
 
+/// Whether an `ebb up` holds the lock of this data directory.
+fn is_in_use(folder: &Path) -> bool {
+    File::open(folder.join("lock")).is_ok_and(|lock| matches!(lock.try_lock_shared(), Err(TryLockError::WouldBlock)))
+}
+
 impl Target {
     pub async fn connect(&self) -> anyhow::Result<Client> {
         let variable = |name| env::var_os(name).filter(|value| !value.is_empty());
@@ -65,10 +71,12 @@ impl Target {
         if let Some(folder) = variable("EBB_DATA_DIR") {
             return self.reach_standalone(folder.as_ref()).await;
         }
-        if let Ok(folder) = default_data_dir()
-            && let Ok(client) = self.reach_standalone(&folder).await
-        {
-            return Ok(client);
+        if let Ok(folder) = default_data_dir() {
+            let reached = self.reach_standalone(&folder).await;
+            // A command that is meant for an `ebb up` in trouble must not go to a cluster.
+            if reached.is_ok() || is_in_use(&folder) {
+                return reached;
+            }
         }
         let Ok(kubeconfig) = Kubeconfig::read() else {
             bail!("`ebb up` is not running, and there is no kubeconfig; start it, or give --data-dir or --kubeconfig");
@@ -79,10 +87,15 @@ impl Target {
     }
 
     async fn reach_standalone(&self, folder: &Path) -> anyhow::Result<Client> {
-        let stopped = || format!("no `ebb up` is running with the data directory {}", folder.display());
-        let kubeconfig =
-            Kubeconfig::read_from(folder.join("kubeconfig")).map_err(|error| anyhow!("{}: {error}", stopped()))?;
-        self.reach(kubeconfig).await.ok().with_context(stopped)
+        let reached = async { self.reach(Kubeconfig::read_from(folder.join("kubeconfig"))?).await }.await;
+        reached.map_err(|error| match is_in_use(folder) {
+            true => anyhow!(
+                "`ebb up` is running with the data directory {}, but its kubeconfig does not work: {error}. \
+                 It may still be starting, or have no room on the disk for that file; its output says which",
+                folder.display()
+            ),
+            false => anyhow!("no `ebb up` is running with the data directory {}: {error}", folder.display()),
+        })
     }
 
     async fn reach(&self, kubeconfig: Kubeconfig) -> anyhow::Result<Client> {

@@ -6,8 +6,11 @@ mod reconciles;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 pub use cold_starts::ColdStarts;
-use ebb_api::{autoscaling::Reachability, status::Reported};
-use ebb_cache::Key;
+use ebb_api::{
+    autoscaling::Reachability,
+    status::{Reported, Verdict},
+};
+use ebb_cache::{Cache, Key, Kind};
 use ebb_sandbox::{Failures, Sandbox};
 use ebb_telemetry::{
     RevisionLabels,
@@ -21,6 +24,8 @@ use crate::Controller;
 const LEADER: Metric = Metric::new("ebb_leader", "1 in the controller that writes, and 0 in the others.");
 const DESIRED: Metric = Metric::new("ebb_pods_desired", "The pods that a revision should have.");
 const READY: Metric = Metric::new("ebb_pods_ready", "The pods of a revision that take requests.");
+const FAILED: Metric =
+    Metric::new("ebb_deploy_failed", "1 for each Service, Configuration, Route or DomainMapping that has failed.");
 
 const PLUGIN_READY: Metric = Metric::new("ebb_plugin_ready", "1 if a Plugin is Ready, and 0 if not.");
 const CALLS: Metric = Metric::new("ebb_plugin_calls_total", "Calls of a plugin.");
@@ -61,6 +66,10 @@ pub fn collect(Controller { cluster, meters, .. }: &Controller, sandbox: &Sandbo
     for plugin in cluster.plugins.all() {
         snapshot.gauge(&PLUGIN_READY, &[("plugin", plugin.name_any())].into(), plugin.is_ready().into());
     }
+    failures(&cluster.services, snapshot);
+    failures(&cluster.configurations, snapshot);
+    failures(&cluster.routes, snapshot);
+    failures(&cluster.mappings, snapshot);
     for revision in cluster.revisions.all() {
         let (key, labels) = (Key::of(&*revision), Labels::from(&RevisionLabels::from(&*revision)));
         let Some(autoscaler) = cluster.autoscalers.get(&key) else { continue };
@@ -71,6 +80,19 @@ pub fn collect(Controller { cluster, meters, .. }: &Controller, sandbox: &Sandbo
         let can_wake =
             status.actual_scale.unwrap_or(0) == 0 && autoscaler.spec.reachability != Some(Reachability::Unreachable);
         meters.cold_starts.report(&key, can_wake, &labels, snapshot);
+    }
+}
+
+/// A Service shows the failures of its own Configuration and Route.
+fn failures<K: Kind + Reported>(cache: &Cache<K>, snapshot: &mut Snapshot) {
+    let is_service = |kind: &str, version: &str| kind == "Service" && version.starts_with("serving.knative.dev/");
+    for object in cache.all() {
+        let Some(failure) = object.ready().filter(Verdict::is_false) else { continue };
+        if !object.owner_references().iter().any(|owner| is_service(&owner.kind, &owner.api_version)) {
+            let (Key { namespace, name }, kind) = (Key::of(&*object), K::kind(&()).into_owned());
+            let labels = [("kind", kind), ("namespace", namespace), ("name", name), ("reason", failure.reason)];
+            snapshot.gauge(&FAILED, &labels.into(), 1);
+        }
     }
 }
 

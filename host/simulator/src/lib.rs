@@ -4,6 +4,7 @@
 
 mod candidate;
 mod console;
+mod draws;
 mod fleet;
 mod metrics;
 mod options;
@@ -53,7 +54,12 @@ fn run_with(
     console: &mut Console,
 ) -> anyhow::Result<()> {
     let trace = match &options.trace {
-        Some(path) => trace::read(path, options)?,
+        Some(path) => {
+            let (trace, notes) = trace::read(path, options)?;
+            console.remark(&format!("How {} was read:", path.display()));
+            notes.iter().for_each(|note| console.remark(&format!("  {note}")));
+            trace
+        }
         None => patterns::generate(options.pattern, micros(options.length), options.seed),
     };
     console.remark(&trace.describe());
@@ -67,7 +73,7 @@ fn run_with(
         File::options().create(true).append(true).open(path).with_context(|| unwritable(path))?;
     }
 
-    let outcomes = candidates.iter().map(|candidate| fleet::replay(&scenario, candidate, console));
+    let outcomes = candidates.iter().map(|candidate| draws::replay_median(&scenario, candidate, console));
     let outcomes = outcomes.collect::<anyhow::Result<Vec<_>>>()?;
     let summaries = Vec::from_iter(outcomes.iter().map(Summary::of));
     if let Some(path) = &options.report {

@@ -14,7 +14,7 @@ pub struct Options {
     /// A bundled policy's name or a component's file. LABEL=POLICY names it, to compare a policy with itself.
     #[arg(required = true, value_name = "POLICY")]
     pub(crate) policies: Vec<String>,
-    /// A CSV file with a column for each minute, or a row for each request or each count of requests
+    /// A CSV file of requests, counts or rates, a web server's access log, or Prometheus' answer to a range query
     #[arg(long, value_name = "FILE", conflicts_with_all = ["pattern", "length"])]
     pub(crate) trace: Option<PathBuf>,
     /// Made-up traffic, in place of a trace
@@ -50,12 +50,18 @@ pub struct Options {
     /// When the traffic begins [default: the trace's first time, or else 2024-01-01T00:00:00Z, a Monday]
     #[arg(long, value_name = "TIME", value_parser = start)]
     pub(crate) start: Option<Timestamp>,
-    /// How the trace spells its times: s, ms, days (a spreadsheet's), or a pattern such as '%d/%m/%Y %H:%M:%S'
+    /// How the trace spells its times: s, ms, min, days (a spreadsheet's), or a pattern such as '%d/%m/%Y %H:%M:%S'
     #[arg(long, value_name = "FORMAT", requires = "trace")]
     pub(crate) time_format: Option<String>,
-    /// The time that a row's count of requests covers [default: 1m if all rows are on the minute, or else 1s]
-    #[arg(long, value_name = "DURATION", value_parser = up_to_an_hour, requires = "trace")]
+    /// The time that each row of the trace covers; 0s if its time is exact [default: from the times of the rows]
+    #[arg(long, value_name = "DURATION", value_parser = up_to_a_day, requires = "trace")]
     pub(crate) interval: Option<Duration>,
+    /// What the numbers in the trace are [default: what the name of their column says]
+    #[arg(long, value_name = "KIND", requires = "trace")]
+    pub(crate) values: Option<trace::Values>,
+    /// The trace's column with those numbers; each of several is a revision
+    #[arg(long, value_name = "NAME", requires = "trace")]
+    pub(crate) column: Vec<String>,
     /// How to print the results
     #[arg(long, short, value_name = "FORMAT", default_value = "text")]
     pub(crate) output: Format,
@@ -92,6 +98,10 @@ pub fn duration(text: &str) -> Option<Duration> {
 
 fn up_to_an_hour(text: &str) -> Result<Duration, &'static str> {
     duration(text).filter(|duration| *duration <= HOUR).ok_or("it must be a duration of up to 1h, such as 250ms or 2s")
+}
+
+fn up_to_a_day(text: &str) -> Result<Duration, &'static str> {
+    duration(text).filter(|duration| *duration <= HOUR * 24).ok_or("it must be a duration of up to 24h, such as 15s")
 }
 
 fn length(text: &str) -> Result<Duration, String> {

@@ -34,12 +34,14 @@ const TIMEOUT: u64 = 300 * SECOND;
 const ECHO: u64 = SECOND / 20;
 
 /// What all replays of a run have in common.
+#[derive(Clone)]
 pub struct Scenario<'a> {
     pub options: &'a Options,
     pub trace: &'a Trace,
     pub start: Timestamp,
     /// With the tail.
     pub length: u64,
+    pub seed: u64,
     kpa: Arc<Policy>,
 }
 
@@ -52,7 +54,7 @@ pub trait Watcher {
 impl<'a> Scenario<'a> {
     pub fn new(options: &'a Options, trace: &'a Trace, kpa: Arc<Policy>) -> Self {
         let start = options.start.or(trace.start).unwrap_or(DEFAULT_START);
-        Self { options, trace, start, length: trace.length + micros(options.tail), kpa }
+        Self { options, trace, start, length: trace.length + micros(options.tail), seed: options.seed, kpa }
     }
 
     pub fn clock(&self, time: u64) -> Timestamp {
@@ -140,7 +142,7 @@ impl<'a> Replay<'a> {
             scenario,
             candidate,
             name: &scenario.trace.revisions[index].name,
-            random: Rng::with_seed(Rng::with_seed(options.seed).u64(..) ^ index as u64).fork(),
+            random: Rng::with_seed(Rng::with_seed(scenario.seed).u64(..) ^ index as u64).fork(),
             now: 0,
             next_call: Some(0),
             pods,

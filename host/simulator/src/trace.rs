@@ -1,8 +1,12 @@
 //! Traffic to replay, and how a file becomes it.
 
+mod access_log;
 mod cells;
 mod header;
+mod prometheus;
 mod rows;
+mod series;
+mod spacing;
 #[cfg(test)]
 mod tests;
 mod time;
@@ -13,7 +17,7 @@ use anyhow::{Context, anyhow, ensure};
 use fastrand::Rng;
 use jiff::{SignedDuration, Timestamp};
 
-pub use self::time::parse_date;
+pub use self::{series::Values, time::parse_date};
 use crate::{MINUTE, Options, SECOND, micros, summary::grouped};
 
 const MAX_BYTES: u64 = 128 << 20;
@@ -40,7 +44,7 @@ pub struct Revision {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Batch {
     pub time: u64,
-    pub spread: u32,
+    pub spread: u64,
     pub requests: u32,
     pub duration: Option<u32>,
 }
@@ -56,9 +60,12 @@ pub struct Request {
 struct Hints<'a> {
     time_format: Option<&'a str>,
     interval: Option<u64>,
+    values: Option<Values>,
+    columns: &'a [String],
 }
 
-pub fn read(path: &Path, options: &Options) -> anyhow::Result<Trace> {
+/// Also returns sentences that say how the file was read.
+pub fn read(path: &Path, options: &Options) -> anyhow::Result<(Trace, Vec<String>)> {
     let unreadable = || format!("cannot read {}", path.display());
     let file = File::open(path).with_context(unreadable)?;
     let mut bytes = Vec::new();
@@ -69,22 +76,47 @@ pub fn read(path: &Path, options: &Options) -> anyhow::Result<Trace> {
     }
     ensure!(size <= MAX_BYTES, "{} is over the limit of {} MiB for a trace", path.display(), MAX_BYTES >> 20);
 
-    let hints = Hints { time_format: options.time_format.as_deref(), interval: options.interval.map(micros) };
-    parse(&bytes, &hints).map_err(|error| anyhow!("{}: {error:#}", path.display()))
+    let hints = Hints {
+        time_format: options.time_format.as_deref(),
+        interval: options.interval.map(micros),
+        values: options.values,
+        columns: &options.column,
+    };
+    let (trace, mut notes) = parse(&bytes, &hints).map_err(|error| anyhow!("{}: {error:#}", path.display()))?;
+    let batches = || trace.revisions.iter().flat_map(|revision| &revision.batches);
+    notes.push(match options.request_time {
+        Some(time) => format!("Each request takes {time:?}."),
+        None if batches().all(|batch| batch.duration.is_none()) => "Each request takes 1s (--request-time).".into(),
+        None if batches().all(|batch| batch.duration.is_some()) => "Each request takes its row's duration_ms.".into(),
+        None => "Each request takes its row's duration_ms, or 1s where that is empty.".into(),
+    });
+    Ok((trace, notes))
 }
 
-fn parse(bytes: &[u8], hints: &Hints) -> anyhow::Result<Trace> {
+fn parse(bytes: &[u8], hints: &Hints) -> anyhow::Result<(Trace, Vec<String>)> {
     let (text, _, is_damaged) = encoding_rs::UTF_8.decode(bytes);
     if is_damaged {
         let line = cells::line_at(&text, text.find(char::REPLACEMENT_CHARACTER).unwrap_or_default());
         anyhow::bail!("line {line}: this is not UTF-8; save the file as CSV in that encoding");
     }
-    let (table, layout) = header::find(&text)?;
-    let trace = rows::read(table, &layout, hints)?;
+    let mut notes = Vec::new();
+    let trace = if text.trim_start().starts_with('{') {
+        prometheus::read(&text, hints, &mut notes)?
+    } else if access_log::is_one(&text) {
+        access_log::read(&text, hints, &mut notes)?
+    } else {
+        let (table, layout) = header::find(&text)?;
+        rows::read(table, &layout, hints, &mut notes)?
+    };
     ensure!(!trace.revisions.is_empty(), "there are no rows below the header");
     let days = trace.length.div_ceil(24 * 60 * MINUTE);
     ensure!(days <= MAX_DAYS, "it spans {} days, and the limit is {MAX_DAYS}", grouped(days));
-    Ok(trace)
+    Ok((trace, notes))
+}
+
+/// As in `1m 30s`.
+fn spelt(micros: u64) -> String {
+    format!("{:#}", SignedDuration::from_micros(micros.cast_signed()))
 }
 
 impl Trace {
@@ -100,15 +132,14 @@ impl Trace {
     pub fn describe(&self) -> String {
         let counted = |count, noun| format!("{} {noun}{}", grouped(count), if count == 1 { "" } else { "s" });
         let requests = counted(self.revisions.iter().map(Revision::count).sum(), "request");
-        let length = SignedDuration::from_secs(self.length.div_ceil(SECOND).cast_signed());
-        format!("{requests} to {} in {length:#}", counted(self.revisions.len() as u64, "revision"))
+        let length = spelt(self.length.next_multiple_of(SECOND));
+        format!("{requests} to {} in {length}", counted(self.revisions.len() as u64, "revision"))
     }
 }
 
 impl Revision {
     pub fn by_minute(name: String, counts: impl IntoIterator<Item = u32>) -> Self {
-        let batch =
-            |(minute, requests)| Batch { time: minute * MINUTE, spread: MINUTE as u32, requests, duration: None };
+        let batch = |(minute, requests)| Batch { time: minute * MINUTE, spread: MINUTE, requests, duration: None };
         Self { name, batches: (0..).zip(counts).filter(|(_, requests)| *requests > 0).map(batch).collect() }
     }
 
@@ -121,7 +152,10 @@ impl Revision {
         let mut requests = Vec::with_capacity(self.count() as usize);
         for batch in &self.batches {
             let duration = duration.or(batch.duration.map(Into::into)).unwrap_or(SECOND);
-            let arrivals = (0..batch.requests).map(|_| batch.time + u64::from(random.u32(..batch.spread.max(1))));
+            // A microsecond, unless the spread is over an hour.
+            let tick = batch.spread.div_ceil(u32::MAX.into()).max(1);
+            let ticks = (batch.spread / tick).max(1) as u32;
+            let arrivals = (0..batch.requests).map(|_| batch.time + tick * u64::from(random.u32(..ticks)));
             requests.extend(arrivals.map(|arrival| Request { arrival, duration }));
         }
         requests.sort_unstable();

@@ -1,5 +1,7 @@
 //! Crashes, signals, a full disk, and starts that cannot work.
 
+mod full_disk;
+
 use std::{collections::BTreeSet, fs, net::TcpListener, process::Command, thread};
 
 use futures::{StreamExt, stream};
@@ -102,38 +104,4 @@ async fn a_store_of_format_1_opens_whole() {
     assert_eq!(up.site.ask("hello", "/"), (200, "Hello world!\n".into()));
     let secret = Api::<Secret>::default_namespaced(home.client().await).get("login").await.unwrap();
     assert_eq!(secret.data.unwrap()["password"].0, b"kept");
-}
-
-#[tokio::test]
-#[ignore = "needs root; `make test-standalone` runs it"]
-async fn a_full_disk_refuses_writes_and_spoils_nothing() {
-    let (home, mut acknowledged) = (Home::new(), BTreeSet::new());
-    let (folder, filler) = (home.data_dir(), home.data_dir().join("filler"));
-    let system =
-        |words: &[&str]| assert!(Command::new(words[0]).args(&words[1..]).arg(&folder).status().unwrap().success());
-    fs::create_dir_all(&folder).unwrap();
-    system(&["mount", "-t", "tmpfs", "-o", "size=16m", "tmpfs"]);
-    let up = home.up(&["-f", HELLO]);
-    up.until_line("hello: ready");
-    let api = maps(&home).await;
-    fs::write(&filler, vec![0; 16 << 20]).unwrap_err();
-
-    let mut refusals = Vec::new();
-    for name in (0..20).map(|number| format!("map-{number}")) {
-        match api.create(&Default::default(), &map(&name, 200_000)).await {
-            Ok(_) => drop(acknowledged.insert(name)),
-            Err(refusal) => refusals.push(refusal.to_string()),
-        }
-    }
-    assert!(refusals.len() > 1);
-    refusals.iter().for_each(|refusal| assert_has(refusal, "No space left on device"));
-    assert_eq!((names(&home).await, up.site.ask("hello", "/").0), (acknowledged.clone(), 200));
-
-    fs::remove_file(&filler).unwrap();
-    acknowledged.insert(api.create(&Default::default(), &map("later", 200_000)).await.unwrap().name_any());
-    drop(up);
-    let up = home.up(&[]);
-    assert_eq!((names(&home).await, up.site.ask("hello", "/").0), (acknowledged, 200));
-    drop(up);
-    system(&["umount"]);
 }

@@ -6,6 +6,7 @@ use csv::{Reader, ReaderBuilder, StringRecord, Trim};
 pub struct Table<'a> {
     text: &'a str,
     reader: Reader<&'a [u8]>,
+    delimiter: u8,
     pub row: StringRecord,
     /// Semicolons come from places that write decimal commas, and points between thousands.
     pub may_group_by_points: bool,
@@ -18,9 +19,15 @@ impl<'a> Table<'a> {
         Self {
             text,
             reader: builder.from_reader(text.as_bytes()),
+            delimiter,
             row: StringRecord::new(),
             may_group_by_points: delimiter == b';',
         }
+    }
+
+    /// A table of the rows below the present one.
+    pub fn rest(&self) -> Self {
+        Self::new(self.text.get(self.reader.position().byte() as usize..).unwrap_or_default(), self.delimiter)
     }
 
     /// Moves to the next row that has anything in it, if there is one.
@@ -69,6 +76,24 @@ pub fn count(cell: &str) -> anyhow::Result<u64> {
     }
     let count = decimal(cell).filter(|count| !has_group_point(cell) && count.fract() == 0.0).map(|count| count as u64);
     count.with_context(|| format!("{} must be a whole number of requests, with no thousands separator", quoted(cell)))
+}
+
+/// A rate, or a counter's reading. Dashboards export a missing one as a word, and a rate with its unit.
+pub fn measurement(cell: &str, unit: Option<&str>, may_group: bool) -> anyhow::Result<Option<f64>> {
+    if ["", "null", "NaN", "undefined"].contains(&cell) {
+        return Ok(None);
+    }
+    let number = unit.and_then(|unit| cell.strip_suffix(unit)).unwrap_or(cell).trim_end();
+    let number = decimal(number).filter(|_| !(may_group && has_group_point(number)));
+    number.map(Some).with_context(|| format!("{} must be a number, with no unit or thousands separator", quoted(cell)))
+}
+
+/// Also with a unit after it, as in `9.5 req/s`.
+pub fn is_numeric(cell: &str) -> bool {
+    let number = cell.split(|letter: char| letter.is_alphabetic() || letter == ' ').next().unwrap_or_default();
+    let unit = &cell[number.len()..];
+    decimal(cell).is_some()
+        || (number.replace(',', "").parse::<f64>().is_ok() && !unit.contains(|letter: char| letter.is_ascii_digit()))
 }
 
 pub fn has_group_point(cell: &str) -> bool {

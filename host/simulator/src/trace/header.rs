@@ -3,20 +3,24 @@
 use anyhow::{bail, ensure};
 use csv::StringRecord;
 
-use super::{cells::Table, parse_date};
+use super::{Values, cells::Table, parse_date};
 
 const MAX_TITLE_ROWS: usize = 50;
 
 // Each column's names, as `simplified` leaves them, the likeliest first.
 const TIME: &[&str] = &["timestamp", "datetime", "time", "ts", "arrival", "arrivaltime", "starttime", "date", "minute"];
 const NAME: &[&str] = &["revision", "hashfunction", "function", "service", "name"];
-const REQUESTS: &[&str] = &["requests", "count", "calls", "invocations", "requestcount"];
+const COUNT: &[&str] = &["requests", "count", "calls", "invocations", "requestcount"];
+const RATE: &[&str] = &["rps", "qps", "requestspersecond", "requestspersec", "requestssec", "reqsec"];
+const RATE_PER_MINUTE: &[&str] = &["rpm", "requestsperminute", "requestspermin", "requestsmin", "reqmin"];
+/// These are about traffic, but do not say in what unit. `req/s` and `reqs` are simplified alike.
+const UNCLEAR: &[&str] = &["value", "rate", "requestrate", "throughput", "reqs", "requestss", "hits"];
 const DURATION: &[&str] = &["durationms"];
 
 pub enum Layout {
     /// A row for each revision.
     Minutes { name: Option<usize>, minutes: Vec<usize> },
-    /// A row for each request, or each count of them.
+    /// A row for each request, or for each count or rate of them.
     Times(Columns),
 }
 
@@ -25,8 +29,13 @@ pub struct Columns {
     pub date: Option<usize>,
     pub time: usize,
     pub name: Option<usize>,
-    pub requests: Option<usize>,
+    /// With what its name says of its numbers.
+    pub requests: Option<(usize, Option<Values>)>,
     pub duration: Option<usize>,
+    /// Whether the time's column is called `minute`.
+    pub counts_minutes: bool,
+    /// Whether the header is the one that `ebb plugin record` writes.
+    pub is_recording: bool,
 }
 
 /// Returns the table with the header as its present row.
@@ -44,7 +53,7 @@ pub fn find(text: &str) -> anyhow::Result<(Table<'_>, Layout)> {
     }
     bail!(
         "none of the first {MAX_TITLE_ROWS} rows is a header with a column called timestamp, \
-         or with one for each minute (minute_1, minute_2, … or 1, 2, …)"
+         or with one for each minute (minute_1, minute_2, … or 1, 2, …); nor is this an access log"
     )
 }
 
@@ -65,7 +74,8 @@ fn layout(row: &StringRecord) -> anyhow::Result<Option<Layout>> {
         Some(pair) if is_spelt_out => {
             bail!("the minutes must count up by one, but {} follows {}", pair[1].0, pair[0].0)
         }
-        None if is_spelt_out || numbered.len() > 1 => {
+        // Beside a time, numbers name series, such as the status codes 200 and 201.
+        None if is_spelt_out || (numbered.len() > 1 && (numbered[0].0 <= 1 || column(TIME)?.is_none())) => {
             let minutes = Vec::from_iter(numbered.into_iter().map(|(_, index)| index));
             let other = (0..names.len()).find(|index| !minutes.contains(index));
             return Ok(Some(Layout::Minutes { name: column(NAME)?.or(other), minutes }));
@@ -78,8 +88,31 @@ fn layout(row: &StringRecord) -> anyhow::Result<Option<Layout>> {
         return Ok(None);
     };
     let date = column(&["date"])?.filter(|_| names[time] == "time");
-    let (name, requests, duration) = (column(NAME)?, column(REQUESTS)?, column(DURATION)?);
-    Ok(Some(Layout::Times(Columns { date, time, name, requests, duration })))
+    let mut requests = None;
+    for (known, values) in [
+        (COUNT, Some(Values::Count)),
+        (RATE, Some(Values::Rate)),
+        (RATE_PER_MINUTE, Some(Values::RatePerMinute)),
+        (UNCLEAR, None),
+    ] {
+        if requests.is_none() {
+            requests = column(known)?.map(|index| (index, values));
+        }
+    }
+    Ok(Some(Layout::Times(Columns {
+        date,
+        time,
+        name: column(NAME)?,
+        requests,
+        duration: column(DURATION)?,
+        counts_minutes: names[time] == "minute",
+        is_recording: names.iter().filter(|name| !name.is_empty()).eq([
+            "revision",
+            "timestamp",
+            "requests",
+            "durationms",
+        ]),
+    })))
 }
 
 /// Sets aside case, spaces and punctuation, and a note that times are in UTC.

@@ -1,29 +1,44 @@
 //! Reads the rows below the header.
 
-use std::collections::HashMap;
-
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 use csv::StringRecord;
-use jiff::Timestamp;
 
 use super::{
-    Batch, Hints, MAX_REQUESTS, MAX_REVISIONS, Revision, Trace,
+    Hints, MAX_REQUESTS, Revision, Trace, Values,
     cells::{self, Table, quoted},
     header::{Columns, Layout},
-    time::{self, FIRST_DATE},
+    series::{GIVE_VALUES, Point, Series, check_room},
+    time,
 };
-use crate::{MINUTE, SECOND, summary::grouped};
+use crate::{MINUTE, summary::grouped};
 
 const MAX_DURATION_MS: f64 = 3_600_000.0;
 
-pub fn read(table: Table, layout: &Layout, hints: &Hints) -> anyhow::Result<Trace> {
+pub fn read(table: Table, layout: &Layout, hints: &Hints, notes: &mut Vec<String>) -> anyhow::Result<Trace> {
     match layout {
-        Layout::Minutes { name, minutes } => by_minute(table, *name, minutes),
-        Layout::Times(columns) => by_time(table, columns, hints),
+        Layout::Minutes { name, minutes } => {
+            let fits = hints.values.is_none_or(|values| values == Values::Count)
+                && hints.interval.is_none_or(|interval| interval == MINUTE)
+                && hints.columns.is_empty();
+            ensure!(
+                fits,
+                "its columns are counts for each minute, which --values, --interval and --column cannot change"
+            );
+            let (first, last) = (&table.row[minutes[0]], &table.row[minutes[minutes.len() - 1]]);
+            notes.push(format!(
+                "The columns from {} to {} are the requests in each minute.",
+                quoted(first),
+                quoted(last)
+            ));
+            let named = name.map(|name| format!(", named in {}", listed(&table.row, &[name])));
+            notes.push(format!("Each row is a revision{}.", named.unwrap_or_default()));
+            by_minute(table, *name, minutes)
+        }
+        Layout::Times(columns) => by_time(table, columns, hints, notes),
     }
 }
 
-/// `read` returns the number of requests in its row.
+/// `read` returns how much of the limit on requests its row takes.
 fn each_row(mut table: Table, mut read: impl FnMut(&StringRecord) -> anyhow::Result<u64>) -> anyhow::Result<()> {
     let header = table.row.clone();
     let width = |row: &StringRecord| row.len() - row.iter().rev().take_while(|cell| cell.is_empty()).count();
@@ -51,8 +66,7 @@ fn by_minute(table: Table, name: Option<usize>, minutes: &[usize]) -> anyhow::Re
     let mut revisions = Vec::new();
     each_row(table, |row| {
         let name = name.and_then(|name| row.get(name)).unwrap_or_default();
-        let is_total = row.iter().any(|cell| matches!(cell, "Total" | "TOTAL" | "Totals" | "Grand Total" | "Sum"));
-        ensure!(!is_total, "a row of totals would count each request twice; remove it");
+        ensure!(!row.iter().any(is_total), "a row of totals would count each request twice; remove it");
         check_room(revisions.len())?;
         let count = |&index: &usize| count(&row[index]).with_context(|| format!("column {}", quoted(&header[index])));
         let revision = Revision::by_minute(name.into(), minutes.iter().map(count).collect::<anyhow::Result<Vec<_>>>()?);
@@ -63,54 +77,134 @@ fn by_minute(table: Table, name: Option<usize>, minutes: &[usize]) -> anyhow::Re
     Ok(Trace::new(None, minutes.len() as u64 * MINUTE, revisions))
 }
 
-fn by_time(table: Table, columns: &Columns, hints: &Hints) -> anyhow::Result<Trace> {
-    let mut revisions: HashMap<String, Vec<Batch>> = HashMap::new();
-    let (mut times, may_group) = (time::Reader::new(hints.time_format), table.may_group_by_points);
+fn by_time(table: Table, columns: &Columns, hints: &Hints, notes: &mut Vec<String>) -> anyhow::Result<Trace> {
+    let (header, may_group) = (table.row.clone(), table.may_group_by_points);
+    let numeric = numeric_columns(&table, columns)?;
+    let (chosen, values) = choose(&header, columns, &numeric, hints)?;
+    let mut series = Series::default();
+    let mut times = time::Reader::new(hints.time_format).counting_minutes(columns.counts_minutes);
     each_row(table, |row| {
         let time = match columns.date {
             Some(date) => times.read(&format!("{} {}", &row[date], &row[columns.time]))?,
             None => times.read(&row[columns.time])?,
         };
-        let requests = columns.requests.map_or(Ok(1), |index| count(&row[index]))?;
-        let duration = columns
-            .duration
-            .map(|index| &row[index])
-            .filter(|cell| !cell.is_empty())
-            .map(|cell| duration(cell, may_group));
-        let batch = Batch { time, spread: 0, requests, duration: duration.transpose()? };
+        let duration = columns.duration.map(|index| &row[index]).filter(|cell| !cell.is_empty());
+        let duration = duration.map(|cell| self::duration(cell, may_group)).transpose()?;
         let name = columns.name.map_or("", |index| &row[index]);
-        match revisions.get_mut(name) {
-            Some(batches) => batches.push(batch),
-            None => {
-                check_room(revisions.len())?;
-                revisions.insert(name.into(), vec![batch]);
-            }
+        ensure!(!is_total(name), "a row of totals would count each request twice; remove it");
+        if chosen.is_empty() {
+            series.add(name, Point { time, value: 1.0, duration })?;
         }
-        Ok(requests.into())
+        for &index in &chosen {
+            let value = value(&row[index], values, hints, may_group);
+            let Some(value) = value.with_context(|| format!("column {}", quoted(&header[index])))? else { continue };
+            let name = if chosen.len() > 1 { &header[index] } else { name };
+            series.add(name, Point { time, value, duration })?;
+        }
+        Ok(chosen.len().max(1) as u64)
     })?;
-    times.finish()?;
 
-    let times = || revisions.values().flatten().map(|batch| batch.time);
-    let spread = match columns.requests {
-        None => 0,
-        // A recording, which has durations, is by the second even if its requests come on the minute.
-        Some(_) if columns.duration.is_none() && times().all(|time| time % MINUTE == 0) => {
-            hints.interval.unwrap_or(MINUTE)
-        }
-        Some(_) => hints.interval.unwrap_or(SECOND),
-    };
-    let first = times().min().unwrap_or(0) / SECOND * SECOND;
-    let length = (times().max().unwrap_or(0) - first + spread.max(1)).next_multiple_of(SECOND);
-    for batch in revisions.values_mut().flatten() {
-        *batch = Batch { time: batch.time - first, spread: spread as u32, ..*batch };
+    let time_columns = Vec::from_iter(columns.date.into_iter().chain([columns.time]));
+    notes.push(format!("The times are in {}: {}.", listed(&header, &time_columns), times.finish()?));
+    if chosen.is_empty() && hints.values.is_none() && !numeric.is_empty() && series.looks_sampled() {
+        bail!(
+            "the rows come at regular times, so {} may hold counts or rates; {GIVE_VALUES}",
+            listed(&header, &numeric)
+        );
     }
-    let start = Timestamp::from_microsecond(first.cast_signed()).ok().filter(|_| first >= FIRST_DATE);
-    Ok(Trace::new(start, length, revisions.into_iter().map(|(name, batches)| Revision { name, batches }).collect()))
+    notes.extend(columns.name.map(|name| format!("The revisions are named in {}.", listed(&header, &[name]))));
+    if !chosen.is_empty() {
+        let each = if chosen.len() > 1 { ", one for each revision" } else { "" };
+        notes.push(format!("The numbers are in {}{each}.", listed(&header, &chosen)));
+    }
+    let unused = Vec::from_iter(unclaimed(&header, columns).filter(|index| !chosen.contains(index)));
+    notes.extend((!unused.is_empty()).then(|| format!("Nothing is read from {}.", listed(&header, &unused))));
+    series.into_trace(values, columns.is_recording, hints, notes)
 }
 
-fn check_room(revisions: usize) -> anyhow::Result<()> {
-    ensure!(revisions < MAX_REVISIONS, "the trace passes the limit of {} revisions", grouped(MAX_REVISIONS as u64));
-    Ok(())
+/// The columns that are neither the time, the revision nor the duration.
+fn unclaimed(header: &StringRecord, columns: &Columns) -> impl Iterator<Item = usize> {
+    let claimed = [columns.date, Some(columns.time), columns.name, columns.duration];
+    (0..header.len()).filter(move |index| !claimed.contains(&Some(*index)) && !header[*index].is_empty())
+}
+
+/// Those unclaimed columns that have a number in any row.
+fn numeric_columns(table: &Table, columns: &Columns) -> anyhow::Result<Vec<usize>> {
+    let (mut undecided, mut numeric) = (Vec::from_iter(unclaimed(&table.row, columns)), Vec::new());
+    let mut below = table.rest();
+    while !undecided.is_empty() && below.advance()? {
+        let has_number =
+            |index: &mut usize| below.row != table.row && below.row.get(*index).is_some_and(cells::is_numeric);
+        numeric.extend(undecided.extract_if(.., has_number));
+    }
+    numeric.sort_unstable();
+    Ok(numeric)
+}
+
+/// The columns that hold the traffic, and what their numbers are. With none, each row is a request.
+fn choose(
+    header: &StringRecord,
+    columns: &Columns,
+    numeric: &[usize],
+    hints: &Hints,
+) -> anyhow::Result<(Vec<usize>, Values)> {
+    let find = |name: &String| {
+        let found = unclaimed(header, columns).find(|index| header[*index].eq_ignore_ascii_case(name));
+        let all = || listed(header, &Vec::from_iter(0..header.len()));
+        found.with_context(|| format!("--column {name:?} must be one of {}, and not the time or the revision", all()))
+    };
+    let mut chosen = match (hints.values, columns.requests) {
+        (Some(Values::Ignore), _) => {
+            ensure!(hints.columns.is_empty(), "--values ignore reads no column, so leave out --column");
+            return Ok((Vec::new(), Values::Ignore));
+        }
+        _ if !hints.columns.is_empty() => hints.columns.iter().map(find).collect::<anyhow::Result<_>>()?,
+        (_, Some((index, _))) => vec![index],
+        (Some(_), None) => numeric.to_vec(),
+        (None, None) => return Ok((Vec::new(), Values::Ignore)),
+    };
+    chosen.sort_unstable();
+    chosen.dedup();
+    ensure!(!chosen.is_empty(), "no column but the time has numbers for --values to describe");
+    if chosen.len() > 1 {
+        let all = listed(header, &chosen);
+        ensure!(columns.name.is_none(), "the rows name their revisions, so --column must choose one of {all}");
+        let has_total = chosen.iter().any(|index| is_total(&header[*index]));
+        ensure!(!has_total, "a column of totals would count each request twice; choose among {all} with --column");
+    }
+    let named = columns.requests.filter(|(index, _)| chosen == [*index]).and_then(|(_, values)| values);
+    let unclear = || format!("{} may hold counts or rates; {GIVE_VALUES}", listed(header, &chosen));
+    let values = hints.values.or(named).with_context(unclear)?;
+    Ok((chosen, values))
+}
+
+/// `None` where nothing was measured.
+fn value(cell: &str, values: Values, hints: &Hints, may_group: bool) -> anyhow::Result<Option<f64>> {
+    match values {
+        Values::Count if hints.values.is_none() => match cells::count(cell) {
+            Ok(count) => Ok(Some(count as f64)),
+            Err(error) => bail!("{error}; if this is a rate or an estimate, give --values rate or --values count"),
+        },
+        Values::Rate => cells::measurement(cell, Some("req/s"), may_group),
+        Values::RatePerMinute => cells::measurement(cell, Some("req/min"), may_group),
+        // Prometheus' `increase` gives fractions, but in a count `1.500` may as well be a whole number.
+        _ => cells::measurement(cell, None, true),
+    }
+}
+
+fn is_total(cell: &str) -> bool {
+    matches!(cell, "Total" | "TOTAL" | "Totals" | "Grand Total" | "Sum")
+}
+
+/// As in `the columns "a", "b"`.
+fn listed(header: &StringRecord, columns: &[usize]) -> String {
+    const SHOWN: usize = 8;
+    let names = Vec::from_iter(columns.iter().take(SHOWN).map(|index| quoted(&header[*index]))).join(", ");
+    match columns.len() {
+        1 => format!("the column {names}"),
+        count if count > SHOWN => format!("the columns {names} and {} more", count - SHOWN),
+        _ => format!("the columns {names}"),
+    }
 }
 
 /// One too large for the type is over the trace's limit either way.

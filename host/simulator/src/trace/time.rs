@@ -41,11 +41,17 @@ pub struct Reader<'a> {
     format: Option<&'a str>,
     /// The least of the times that were bare numbers.
     least_number: f64,
+    /// Whether a bare number that is too small for a date counts minutes, and not seconds.
+    counts_minutes: bool,
 }
 
 impl<'a> Reader<'a> {
     pub fn new(format: Option<&'a str>) -> Self {
-        Self { format, least_number: f64::INFINITY }
+        Self { format, least_number: f64::INFINITY, counts_minutes: false }
+    }
+
+    pub fn counting_minutes(self, counts_minutes: bool) -> Self {
+        Self { counts_minutes, ..self }
     }
 
     /// In microseconds.
@@ -53,6 +59,7 @@ impl<'a> Reader<'a> {
         let number = || decimal(cell).with_context(|| format!("{} must be a number", quoted(cell)));
         let time = match self.format {
             Some("s") => number()? * 1e6,
+            Some("min") => number()? * 60e6,
             Some("ms") => number()? * 1e3,
             // A spreadsheet keeps milliseconds, and anything finer is rounding error.
             Some("days") => ((number()? - SPREADSHEET_DAYS.start) * 86_400_000.0).round() * 1e3,
@@ -66,25 +73,37 @@ impl<'a> Reader<'a> {
                 let is_cut = cell.contains("E+") && cell.len() < 14;
                 ensure!(!is_cut, "{} has lost digits in a spreadsheet; format the column as a number", quoted(cell));
                 self.least_number = self.least_number.min(number);
-                // Seconds, milliseconds, microseconds or nanoseconds, whichever gives a date in our age.
-                number
-                    * [(1e11, 1e6), (1e14, 1e3), (1e17, 1.0)]
-                        .iter()
-                        .find(|(below, _)| number < *below)
-                        .map_or(1e-3, |unit| unit.1)
+                number * self.unit_of(number).0
             }
         };
         ensure!((0.0..4e15).contains(&time), "{} is not a time in this century or the last", quoted(cell));
         Ok(time.round() as u64)
     }
 
-    pub fn finish(self) -> anyhow::Result<()> {
+    /// In microseconds, and in words. A Unix time is in whichever unit gives a date in our age.
+    fn unit_of(&self, number: f64) -> (f64, &'static str) {
+        match number {
+            _ if number < (FIRST_DATE / SECOND) as f64 && self.counts_minutes => (60e6, "minutes from the start"),
+            _ if number < (FIRST_DATE / SECOND) as f64 => (1e6, "seconds from the start (--time-format)"),
+            ..1e11 => (1e6, "Unix times in seconds"),
+            ..1e14 => (1e3, "Unix times in milliseconds"),
+            ..1e17 => (1.0, "Unix times in microseconds"),
+            _ => (1e-3, "Unix times in nanoseconds"),
+        }
+    }
+
+    /// Returns what the times were taken for.
+    pub fn finish(self) -> anyhow::Result<String> {
         ensure!(
-            !SPREADSHEET_DAYS.contains(&self.least_number),
+            self.counts_minutes || !SPREADSHEET_DAYS.contains(&self.least_number),
             "the first time, {}, may be seconds or a spreadsheet's days; give --time-format s or --time-format days",
             self.least_number
         );
-        Ok(())
+        Ok(match self.format {
+            Some(format) => format!("times in the format {format}"),
+            None if self.least_number.is_finite() => self.unit_of(self.least_number).1.into(),
+            None => "dates, which are in UTC unless they have an offset".into(),
+        })
     }
 }
 

@@ -1,5 +1,6 @@
 //! Runs the simulator as its command line does, with compiled components.
 
+mod exports;
 mod faults;
 mod harness;
 mod model;

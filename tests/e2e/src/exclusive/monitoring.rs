@@ -1,12 +1,14 @@
 //! The files of `deploy/monitoring` against a live ebb, and the logs of its pods.
 
+mod alerts;
+
 use std::collections::BTreeSet;
 
 use anyhow::{Context, ensure};
 use http::StatusCode;
 use serde_json::{Value, json};
 
-use crate::harness::{App, Prometheus, Site, Test, environment, eventually, items, kubectl, system, text};
+use crate::harness::{App, Prometheus, Site, Test, environment, eventually, items, system, text};
 
 const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../deploy/monitoring");
 
@@ -27,59 +29,31 @@ fn dashboard_queries(namespace: &str) -> Vec<String> {
     targets.map(|target| text(&target["expr"]).to_owned()).chain(variables).collect()
 }
 
-/// Each metric that a query names, with the labels that it asks for.
-fn selectors(query: &str) -> impl Iterator<Item = String> {
-    query.match_indices("ebb_").map(|(start, _)| {
-        let rest = &query[start..];
-        let name = rest.find(|letter: char| !letter.is_ascii_lowercase() && letter != '_').unwrap_or(rest.len());
-        let end = if rest[name..].starts_with('{') { rest.find('}').expect("a brace") + 1 } else { name };
-        rest[..end].into()
-    })
-}
-
-/// These keys are valid only together.
-fn export_traces_to(url: &str) -> system::Undo {
-    let map = system::namespace().object("configmap", "config-observability");
-    let data = |[url, protocol, rate]: [Option<&str>; 3]| json!({"data": {"tracing-endpoint": url, "tracing-protocol": protocol, "tracing-sampling-rate": rate}});
-    map.patch(data([url, "http/protobuf", "1"].map(Some))).run();
-    system::Undo::by(move || drop(map.patch(data([None; 3])).run()))
+/// The shipped job, at a faster pace.
+fn scrape_job() -> String {
+    let job = file("scrape.yaml").replace("cluster.local", &environment::variable("CLUSTER_DOMAIN"));
+    job + "global: {scrape_interval: 1s, evaluation_interval: 1s}\n"
 }
 
 #[test]
-fn every_panel_has_data_and_the_alerts_see_trouble() {
+fn every_panel_has_data() {
     let (test, address) = (Test::exclusive(), Prometheus::free_address());
-    let scrape = file("scrape.yaml").replace("cluster.local", &environment::variable("CLUSTER_DOMAIN"));
-    let rest =
-        format!("global: {{scrape_interval: 1s, evaluation_interval: 1s}}\nrule_files: ['{FOLDER}/alerts.yaml']");
-    let prometheus = Prometheus::start(address, &(scrape + &rest));
+    let prometheus = Prometheus::start(address, &format!("{}rule_files: ['{FOLDER}/alerts.yaml']", scrape_job()));
     let until_found = |query: &str| {
         eventually(&format!("{query} has a result"), || prometheus.try_query(query)?.pop().context("none"))
     };
 
-    // Prometheus takes no traces, so they are lost.
-    let _traces = export_traces_to(&format!("http://{address}"));
     let stuck = App::named("stuck").container("resources", json!({"requests": {"cpu": "10000"}}));
     test.apply(
         stuck.scaling("class", "unruly.autoscaling.ebb.dev").annotation("autoscaling.ebb.dev/misbehave", "trap"),
     );
-    let spec = json!({"source": {"configMap": {"name": "absent", "key": "plugin.wasm"}}});
-    test.apply(
-        json!({"apiVersion": "ebb.dev/v1alpha1", "kind": "Plugin", "metadata": {"name": test.name}, "spec": spec}),
-    );
-    let removal = format!("delete plugin {}", test.name);
-    let _plugin = system::Undo::by(move || drop(kubectl(&removal).run()));
     let app = App::named("app").scaling("initial-scale", "0").scaling("max-scale", "1");
     let site = test.deploy(&app.spec("containerConcurrency", 1));
     let own = format!(r#"namespace="{}", service="app", configuration="app", revision="app-00001""#, test.name);
     until_found(&format!("ebb_cold_start_duration_seconds_count{{{own}}} == 0"));
 
-    let rules = prometheus.try_get("rules").unwrap()["groups"][0]["rules"].take();
     let mut queries = dashboard_queries(&test.name);
-    assert!(queries.len() > 10 && items(&rules).len() > 5, "{queries:?} {rules}");
-    queries.extend(items(&rules).iter().flat_map(|rule| selectors(text(&rule["query"]))));
-    let troubles = ["RequestsFailing", "RequestsQueued", "PodsMissing", "PluginFailing", "PluginNotReady"];
-    let troubles = troubles.into_iter().chain(["TelemetryDropped"]);
-    queries.extend(troubles.map(|name| format!(r#"last_over_time(ALERTS{{alertname="Ebb{name}"}}[5m])"#)));
+    assert!(queries.len() > 10, "{queries:?}");
     queries.push(format!(r#"ebb_cold_start_phase_seconds_total{{{own}, phase="start"}} > 0"#));
     eventually("every query has a result", || {
         site.get_at_once(3, "/?sleep=300");
@@ -89,11 +63,6 @@ fn every_panel_has_data_and_the_alerts_see_trouble() {
         Ok(())
     });
 
-    for rule in items(&prometheus.try_get("rules").unwrap()["groups"][0]["rules"]) {
-        assert_eq!(rule["health"], "ok", "{rule:#}");
-        assert!(!text(&rule["name"]).starts_with("EbbNo") || rule["state"] == "inactive", "{rule:#}");
-        assert!(!rule["alerts"].to_string().contains("error expanding template"), "{rule:#}");
-    }
     test.kubectl("delete ksvc app").run();
     until_found(&format!(r#"absent({{__name__=~"ebb_.*", {own}}})"#));
 }

@@ -1,0 +1,139 @@
+//! Checks a status against the objects around it.
+//!
+//! A status says only whether it describes its own object's spec. A Route is Ready while it still serves the Revision
+//! before, and a Service keeps its status for a moment after a change to its annotations asks for a new build.
+
+use ebb_api::{
+    serving::{CONFIGURATIONS_READY, Configuration, Route, Routing, Service},
+    status::{READY, Reported},
+};
+use kube::{Api, Client, ResourceExt};
+
+use crate::state::State;
+
+pub struct Review {
+    pub state: State,
+    /// Why the newest Revision has no traffic, although there is nothing to wait for.
+    pub note: Option<String>,
+}
+
+impl From<State> for Review {
+    fn from(state: State) -> Self {
+        Self { state, note: None }
+    }
+}
+
+pub struct Reviewer<'a> {
+    pub client: &'a Client,
+    pub namespace: &'a str,
+    /// Whether a Route has had the time to drop a failure that the Configuration's new Revision has mended.
+    pub are_failures_current: bool,
+}
+
+impl Reviewer<'_> {
+    /// `None` for a kind that has no bearing on traffic.
+    pub async fn review(&self, kind: &str, name: &str) -> kube::Result<Option<Review>> {
+        Ok(Some(match kind {
+            "Service" => self.service(name).await?,
+            "Configuration" => self.configuration(name).await?,
+            "Route" => self.route(name).await?.into(),
+            _ => return Ok(None),
+        }))
+    }
+
+    fn api<K>(&self) -> Api<K>
+    where
+        K: kube::Resource<DynamicType = (), Scope = kube::core::NamespaceResourceScope>,
+    {
+        Api::namespaced(self.client.clone(), self.namespace)
+    }
+
+    async fn service(&self, name: &str) -> kube::Result<Review> {
+        let service: Service = self.api().get(name).await?;
+        let status = service.next_status();
+        let state = State::of(&service.metadata, service.common(), status.routing.url.as_deref());
+        if service.spec.is_manual(&service.metadata) {
+            return Ok(if state.ready == Some(true) { self.route(name).await? } else { state }.into());
+        }
+        if service.build_inputs().is_some()
+            && let Some(configuration) = self.api().get_opt(name).await?
+            && awaits_rebuild(&service, &configuration)
+        {
+            return Ok(waiting(state, "OutOfDate", "The new build has not yet begun.".into()).into());
+        }
+        let unused =
+            status.latest.created.filter(|newest| state.ready == Some(true) && share(&status.routing, newest) == 0);
+        let note = unused.map(|newest| format!("spec.traffic gives the newest Revision, {newest}, 0% of the traffic"));
+        Ok(Review { state, note })
+    }
+
+    async fn configuration(&self, name: &str) -> kube::Result<Review> {
+        let configuration: Configuration = self.api().get(name).await?;
+        let mut review = Review::from(State::of(&configuration.metadata, configuration.common(), None));
+        let Some(newest) = configuration.next_status().latest.ready.filter(|_| configuration.is_ready()) else {
+            return Ok(review);
+        };
+        let follows = |route: &&Route| route.spec.traffic.iter().any(|target| target.configuration() == Some(name));
+        for route in self.api::<Route>().list(&Default::default()).await?.iter().filter(follows) {
+            if route.has_failed() && self.are_failures_current {
+                review.note = Some(format!("the Route {} fails: {}", route.name_any(), route.verdict(READY).message));
+            } else if !route.is_ready() || !serves(route, &newest) {
+                return Ok(not_moved(review.state, route, &newest).into());
+            }
+        }
+        Ok(review)
+    }
+
+    async fn route(&self, name: &str) -> kube::Result<State> {
+        let route: Route = self.api().get(name).await?;
+        let state = State::of(&route.metadata, route.common(), route.next_status().routing.url.as_deref());
+        for name in route.spec.traffic.iter().filter_map(|target| target.configuration()).filter(|_| route.is_ready()) {
+            let configuration = self.api::<Configuration>().get_opt(name).await?;
+            let Some(configuration) = configuration.filter(|configuration| !configuration.has_failed()) else {
+                continue;
+            };
+            let newest = configuration.next_status().latest.ready.filter(|_| configuration.is_ready());
+            if !newest.as_ref().is_some_and(|newest| serves(&route, newest)) {
+                return Ok(not_moved(state, &route, &newest.unwrap_or_else(|| configuration.revision_name())));
+            }
+        }
+        Ok(state)
+    }
+}
+
+/// Whether the Service's status is from before the last change to `ebb.dev/rebuild`.
+fn awaits_rebuild(service: &Service, configuration: &Configuration) -> bool {
+    if !configuration.owner_references().iter().any(|owner| Some(&owner.uid) == service.metadata.uid.as_ref()) {
+        return false;
+    }
+    let [asked, passed_on] = [service.build_inputs(), configuration.build_inputs()].map(|inputs| inputs?.rebuild);
+    if asked != passed_on {
+        // Any other verdict says why the Configuration cannot be written.
+        return service.verdict(CONFIGURATIONS_READY) == configuration.verdict(READY);
+    }
+    configuration.ready().is_none() || service.next_status().latest != configuration.next_status().latest
+}
+
+/// A target that names the Revision says nothing of those that follow the latest.
+fn serves(route: &Route, newest: &str) -> bool {
+    let mut traffic = route.status().into_iter().flat_map(|status| &status.routing.traffic);
+    traffic.any(|target| target.latest_revision == Some(true) && target.revision() == Some(newest))
+}
+
+fn share(routing: &Routing, revision: &str) -> i64 {
+    routing
+        .traffic
+        .iter()
+        .filter(|target| target.revision() == Some(revision))
+        .filter_map(|target| target.percent)
+        .sum()
+}
+
+fn not_moved(state: State, route: &Route, revision: &str) -> State {
+    let message = format!("The Route {:?} has not yet moved its traffic to Revision {revision:?}.", route.name_any());
+    waiting(state, "TrafficNotMigrated", message)
+}
+
+fn waiting(state: State, reason: &str, message: String) -> State {
+    State { ready: None, reason: reason.into(), message, ..state }
+}

@@ -1,0 +1,25 @@
+//! Whether `ebb up` can write to its disk.
+
+use kube::{Client, core::Request};
+
+use crate::{kinds, output};
+
+/// A sentence with the cause, if it cannot.
+pub async fn trouble(client: &Client) -> anyhow::Result<Option<String>> {
+    match client.request_text(Request::new("/readyz").get("storage", &Default::default())?).await {
+        Ok(_) => Ok(None),
+        Err(kube::Error::Api(status)) if status.code == 500 => {
+            Ok(Some(format!("`ebb up` may refuse changes: {}", status.message)))
+        }
+        Err(error) => Err(error.into()),
+    }
+}
+
+pub async fn warn_of_trouble(client: &Client) -> kube::Result<()> {
+    if kinds::is_standalone(client).await?
+        && let Ok(Some(trouble)) = trouble(client).await
+    {
+        output::remark(format_args!("warning: {trouble}"));
+    }
+    Ok(())
+}
