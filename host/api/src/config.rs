@@ -13,6 +13,7 @@ mod network;
 mod observability;
 mod reader;
 mod request_log;
+mod saved;
 mod selectors;
 #[cfg(test)]
 mod tests;
@@ -30,6 +31,7 @@ pub use network::{CERT_MANAGER_CLASS, Network, REDIRECTS};
 pub use observability::{Collector, Metrics, Observability, Tracing};
 pub use reader::{Reader, rules};
 pub use request_log::{LineFormat, RequestLog, RequestRecord};
+pub use saved::{SAVED_SECRET, Saved};
 pub use selectors::Selectors;
 
 use crate::{

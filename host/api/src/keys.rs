@@ -32,6 +32,9 @@ pub const APPLIED: &str = "ebb.dev/applied";
 /// On a pod that shares its address with others: the port at which it takes requests.
 pub const HOST_PORT: &str = "ebb.dev/host-port";
 
+/// On a pod to which KServe is expected to add its agent.
+pub const KSERVE_AGENT: &str = "ebb.dev/kserve-agent";
+
 /// On ebb's own pods: `controller` or `proxy`.
 pub const COMPONENT: &str = "app.kubernetes.io/component";
 /// Selects everything that the install creates.

@@ -17,6 +17,10 @@ use crate::keys;
 /// The name of the helper's container in an app's pod.
 pub const HELPER_CONTAINER: &str = "ebb-pod";
 
+/// The reverse proxy that KServe's webhook may add to an app's pod.
+pub const KSERVE_AGENT_CONTAINER: &str = "agent";
+const KSERVE_AGENT_PORT: u16 = 9081;
+
 #[derive(Resource, Clone, Debug, Default, Deserialize)]
 #[resource(inherit = core::Pod)]
 pub struct Pod {
@@ -94,6 +98,13 @@ impl Pod {
     /// Whether the pod may be sent requests. What its helper announced is fresher than what the kubelet published.
     pub fn is_serving(&self, announced_ready: Option<bool>) -> bool {
         announced_ready.map_or_else(|| self.is_ready(), |ready| ready && !self.is_leaving())
+    }
+
+    /// The port for requests: the app's, unless KServe has put its agent in front.
+    pub fn serving_port(&self, app_port: u16) -> u16 {
+        let has_agent = self.annotations().contains_key(keys::KSERVE_AGENT)
+            && self.status.container_statuses.iter().any(|container| container.name == KSERVE_AGENT_CONTAINER);
+        if has_agent { KSERVE_AGENT_PORT } else { app_port }
     }
 
     /// Whether this is one of ebb's own pods, of the given kind.

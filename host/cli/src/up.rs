@@ -9,7 +9,10 @@ use std::{
 };
 
 use anyhow::anyhow;
-use ebb_api::{SYSTEM_NAMESPACE, config::MAPS};
+use ebb_api::{
+    SYSTEM_NAMESPACE,
+    config::{MAPS, SAVED_SECRET, Saved},
+};
 use ebb_apiserver::{Admission, Server};
 use ebb_client::manifests::{self, Manifest};
 use ebb_controller::{Company, Reviewer, Site};
@@ -210,13 +213,15 @@ fn listen_as_asked(address: SocketAddr, flag: &str) -> anyhow::Result<TcpListene
     })
 }
 
-/// They exist so that `kubectl patch` and `kubectl edit` work as on a cluster.
+/// They exist so that `kubectl patch` and `kubectl edit` work as on a cluster. A deleted one gets its values back.
 async fn create_config_maps(client: Client) -> anyhow::Result<()> {
+    let saved = Saved::read(Api::namespaced(client.clone(), SYSTEM_NAMESPACE).get_opt(SAVED_SECRET).await?.as_ref());
     let maps = Api::<ConfigMap>::namespaced(client, SYSTEM_NAMESPACE);
     for name in MAPS {
         if maps.get_opt(name).await?.is_none() {
             let metadata = ObjectMeta { name: Some(name.into()), ..ObjectMeta::default() };
-            maps.create(&PostParams::default(), &ConfigMap { metadata, ..ConfigMap::default() }).await?;
+            let data = saved.entries(name).cloned();
+            maps.create(&PostParams::default(), &ConfigMap { metadata, data, ..ConfigMap::default() }).await?;
         }
     }
     Ok(())

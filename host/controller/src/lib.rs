@@ -144,7 +144,7 @@ pub async fn run(client: kube::Client, options: Options, stop: CancellationToken
         ),
         adapters,
         site: options.site,
-        settings: Settings::follow(&cluster, policies.clone(), classes.clone()),
+        settings: Settings::new(policies.clone(), classes.clone()),
         classes,
         observer: Observer::new(client.clone()),
         hub: Hub::new(&cluster),
@@ -154,7 +154,7 @@ pub async fn run(client: kube::Client, options: Options, stop: CancellationToken
         cluster,
         policies,
     });
-    let Controller { cluster, link_key, hub, plugins, meters, .. } = &*controller;
+    let Controller { cluster, link_key, hub, plugins, meters, settings, .. } = &*controller;
     let (measured, events) = (controller.clone(), events::tell_of_readiness(cluster));
     options.telemetry.collect(Group::System, move |snapshot| metrics::collect(&measured, &sandbox, snapshot));
     ColdStarts::follow(&controller);
@@ -162,7 +162,9 @@ pub async fn run(client: kube::Client, options: Options, stop: CancellationToken
     let ingresses = Ingresses::new(&controller);
     let reviewer = Reviewer::new(&controller);
     let tell = async || events.send(&client, || reconciler.has_backlog()).await;
-    let write = async || tokio::join!(tell(), meters.lead(), reconciler.run(), scaler.run(), ingresses.lead()).2;
+    let write = async || {
+        tokio::join!(tell(), meters.lead(), reconciler.run(), scaler.run(), ingresses.lead(), settings.lead(cluster)).2
+    };
     let lead = async || tokio::join!(cluster.without_knative(&write), plugins.lead()).0;
     let retire = async || scaler.save_all().await;
 
@@ -193,7 +195,7 @@ pub async fn run(client: kube::Client, options: Options, stop: CancellationToken
         }
     };
     let work = async {
-        tokio::join!(cluster.filled(), link_key.loaded());
+        tokio::join!(cluster.filled(), link_key.loaded(), settings.load(cluster));
         tokio::select! {
             () = plugins.run() => Ok(()),
             result = serve => result,
@@ -209,6 +211,6 @@ pub async fn run(client: kube::Client, options: Options, stop: CancellationToken
     tokio::select! {
         result = work => result,
         () = unready => Ok(()),
-        _ = async { tokio::join!(cluster.watch(), link_key.keep(&client)) } => Ok(()),
+        _ = async { tokio::join!(cluster.watch(), link_key.keep(&client), settings.watch(&client)) } => Ok(()),
     }
 }

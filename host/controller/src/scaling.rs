@@ -12,6 +12,7 @@ mod status;
 mod storage;
 mod subject;
 mod ticks;
+mod unrouted;
 mod warmups;
 
 use std::{
@@ -28,7 +29,7 @@ use parking_lot::Mutex;
 use tokio::time::timeout;
 
 use self::{lanes::Lanes, memory::Memory, metrics::Metrics, ticks::Ticks};
-pub use self::{subject::Subject, warmups::Warmups};
+pub use self::{subject::Subject, unrouted::is_past_grace, warmups::Warmups};
 use crate::{Controller, events::Events, hub::News, queue::Queue};
 
 /// How many revisions are scaled at once.

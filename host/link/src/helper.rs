@@ -9,6 +9,7 @@ use crate::Secret;
 /// The helper's port, for the kubelet.
 pub const PORT: u16 = 8022;
 pub const READY_PATH: &str = "/ready";
+pub const STARTED_PATH: &str = "/started";
 pub const DRAIN_PATH: &str = "/drain";
 
 /// The variables that configure a helper: [`Settings`] as JSON, and the pod's identity from the downward API.
@@ -30,6 +31,9 @@ pub struct Settings {
     pub own_port: u16,
     pub app_port: u16,
     pub probe: Probe,
+    /// The serving container's startup probe. The kubelet asks for its result at [`STARTED_PATH`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub startup: Option<Probe>,
     /// False if the kubelet runs a probe as well, so that only it knows whether the pod is ready.
     pub announce: bool,
     /// How many containers have the preStop hook.

@@ -1,4 +1,4 @@
-//! Answers the kubelet: its readiness probe, and the preStop hook of the app's containers.
+//! Answers the kubelet: its readiness and startup probes, and the preStop hook of the app's containers.
 
 use std::{
     convert::Infallible,
@@ -10,7 +10,7 @@ use std::{
 };
 
 use bytes::Bytes;
-use ebb_link::helper::{DRAIN_PATH, READY_PATH};
+use ebb_link::helper::{DRAIN_PATH, READY_PATH, STARTED_PATH};
 use http::{Request, Response, StatusCode};
 use http_body_util::Empty;
 use hyper::{body::Incoming, server::conn::http1, service::service_fn};
@@ -20,7 +20,7 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use crate::{Pod, drain::SIGNAL_SKEW};
+use crate::{Pod, Startup, drain::SIGNAL_SKEW};
 
 pub async fn serve(listener: TcpListener, pod: Arc<Pod>) {
     loop {
@@ -39,7 +39,8 @@ async fn answer(stream: TcpStream, pod: Arc<Pod>) {
             let mut response = Response::new(Empty::<Bytes>::new());
             *response.status_mut() = match request.uri().path() {
                 READY_PATH if pod.state.borrow().ready => StatusCode::OK,
-                READY_PATH => StatusCode::SERVICE_UNAVAILABLE,
+                STARTED_PATH if has_started(pod) => StatusCode::OK,
+                READY_PATH | STARTED_PATH => StatusCode::SERVICE_UNAVAILABLE,
                 DRAIN_PATH => {
                     released_hook.store(hold(pod).await, Relaxed);
                     StatusCode::OK
@@ -55,6 +56,15 @@ async fn answer(stream: TcpStream, pod: Arc<Pod>) {
     if released_hook.load(Relaxed) {
         pod.state.send_modify(|state| state.hooks_answered += 1);
     }
+}
+
+fn has_started(pod: &Pod) -> bool {
+    let mut has_passed = false;
+    pod.state.send_modify(|state| {
+        has_passed = state.startup == Startup::Passed;
+        state.startup = if has_passed { Startup::Told } else { Startup::Pending };
+    });
+    has_passed
 }
 
 /// Holds a hook until the pod is drained. A failed liveness probe fires the hook too, while the pod stays: then the

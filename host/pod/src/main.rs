@@ -26,12 +26,23 @@ struct Pod {
 
 #[derive(Default)]
 struct State {
+    startup: Startup,
     ready: bool,
     /// Whether any request can have been sent here.
     was_ready: bool,
     stopping: bool,
     drained: bool,
     hooks_answered: usize,
+}
+
+/// The result of the startup probe. The kubelet stops asking for it once it is told that the probe has passed, so a
+/// further question means that the app's container has restarted.
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Startup {
+    #[default]
+    Pending,
+    Passed,
+    Told,
 }
 
 impl Pod {

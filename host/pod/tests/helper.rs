@@ -37,19 +37,37 @@ async fn listen(address: impl Into<IpAddr>) -> (TcpListener, u16) {
     (listener, port)
 }
 
+fn probe(port: u16, action: Action, period_seconds: u32) -> Probe {
+    let (initial_delay_seconds, timeout_seconds, success_threshold, failure_threshold) = (0, 30, 1, 1);
+    Probe { action, port, initial_delay_seconds, period_seconds, timeout_seconds, success_threshold, failure_threshold }
+}
+
+/// Longer than any test waits.
+const LONG_PERIOD: u32 = 240;
+
+fn http() -> Action {
+    Action::Http { path: "/".into(), headers: Vec::new(), h2c: false }
+}
+
+/// Answers the next HTTP request, passing over the connections that only look for the port.
+async fn answer(app: &TcpListener, status: u16) {
+    loop {
+        let mut stream = timeout(PATIENCE, app.accept()).await.expect("another probe").unwrap().0;
+        if stream.read(&mut [0; 1024]).await.unwrap() > 0 {
+            let response = format!("HTTP/1.1 {status} \r\ncontent-length: 0\r\n\r\n");
+            return stream.write_all(response.as_bytes()).await.unwrap();
+        }
+    }
+}
+
 impl Helper {
     async fn start(address: IpAddr, app_port: u16, action: Action) -> Self {
+        Self::with_probes(address, app_port, probe(app_port, action, 0), None).await
+    }
+
+    async fn with_probes(address: IpAddr, app_port: u16, probe: Probe, startup: Option<Probe>) -> Self {
         let (controller, controller_port) = listen(Ipv4Addr::LOCALHOST).await;
         let (root, own_port) = (Secret::generate().unwrap(), listen(address).await.1);
-        let probe = Probe {
-            action,
-            port: app_port,
-            initial_delay_seconds: 0,
-            period_seconds: 0,
-            timeout_seconds: 30,
-            success_threshold: 1,
-            failure_threshold: 1,
-        };
         let settings = Settings {
             controller: format!("127.0.0.1:{controller_port}"),
             namespace: "team".into(),
@@ -58,6 +76,7 @@ impl Helper {
             own_port,
             app_port,
             probe,
+            startup,
             announce: true,
             hooks: 1,
         };
@@ -110,6 +129,48 @@ async fn readiness_follows_the_port() {
     assert_eq!(status(helper.request(READY_PATH).await).await, "200");
     drop(app);
     helper.until(PodState::Unready).await;
+}
+
+#[tokio::test]
+async fn long_period_does_not_delay_readiness() {
+    let address = pod_address();
+    let (app, port) = listen(address).await;
+    let mut helper = Helper::with_probes(address, port, probe(port, http(), LONG_PERIOD), None).await;
+    for status in [503, 503, 200] {
+        answer(&app, status).await;
+    }
+    helper.until(PodState::Ready).await;
+}
+
+#[tokio::test]
+async fn startup_probe_comes_first_and_runs_again_after_a_restart() {
+    let address = pod_address();
+    let (app, port) = listen(address).await;
+    let (readiness, startup) = (probe(port, Action::Tcp, LONG_PERIOD), probe(port, http(), LONG_PERIOD));
+    let mut helper = Helper::with_probes(address, port, readiness, Some(startup)).await;
+    for _ in ["start", "restart"] {
+        // After a restart, this question is all that tells the helper of it.
+        assert_eq!(status(helper.request(STARTED_PATH).await).await, "503");
+        answer(&app, 503).await;
+        answer(&app, 503).await;
+        helper.until(PodState::Unready).await;
+        assert_eq!(status(helper.request(READY_PATH).await).await, "503");
+        answer(&app, 200).await;
+        helper.until(PodState::Ready).await;
+        // The app answers nothing now, as if busy with its first request.
+        assert_eq!(status(helper.request(STARTED_PATH).await).await, "200");
+    }
+}
+
+#[tokio::test]
+async fn startup_probe_of_another_port_does_not_wait_for_the_apps() {
+    let address = pod_address();
+    let ((admin, admin_port), port) = (listen(address).await, listen(address).await.1);
+    let startup = probe(admin_port, http(), LONG_PERIOD);
+    let mut helper = Helper::with_probes(address, port, probe(port, Action::Tcp, 0), Some(startup)).await;
+    answer(&admin, 200).await;
+    let _app = TcpListener::bind((address, port)).await.unwrap();
+    helper.until(PodState::Ready).await;
 }
 
 #[tokio::test]

@@ -15,7 +15,7 @@ pub struct Situation {
     pub was_initialized: bool,
     /// Whether the progress deadline has passed.
     pub is_overdue: bool,
-    /// Failed, and no Route waits for it.
+    /// No Route uses it, and it is to give back its pods.
     pub is_abandoned: bool,
     /// Pods that the host wants for a while, and why.
     pub passing_floor: Option<(u32, &'static str)>,

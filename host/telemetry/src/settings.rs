@@ -1,14 +1,14 @@
-//! Follows the two config maps, and runs the exporters that they ask for. An invalid map changes nothing.
+//! Follows the two config maps, and runs the exporters that they ask for. A deleted or invalid map changes nothing.
 
 use std::sync::Arc;
 
 use ebb_api::{
-    SYSTEM_NAMESPACE,
-    config::{Config, LOGGING, Metrics, OBSERVABILITY, Observability},
+    Entries, SYSTEM_NAMESPACE,
+    config::{Config, LOGGING, Metrics, OBSERVABILITY, Observability, SAVED_SECRET, Saved},
 };
 use ebb_cache::{Cache, Key};
 use k8s_openapi::api::core::v1::ConfigMap;
-use kube::{Client, runtime::watcher};
+use kube::{Api, Client, ResourceExt, runtime::watcher};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::{Role, Taps, Telemetry, logs, metrics::Group, otlp, outbox::Outbox, request_log};
@@ -34,14 +34,47 @@ async fn each_version(client: &Client, name: &str, mut apply: impl FnMut(Config)
     let (maps, key) = (Cache::<ConfigMap>::default(), Key::new(SYSTEM_NAMESPACE, name));
     let mut changes = maps.changes();
     let read = async {
-        while changes.changed().await.is_ok() {
-            let data = maps.get(&key).and_then(|map| map.data.clone()).unwrap_or_default();
-            // The controller says what is wrong with it.
-            Config::default().with_map(name, &data).into_iter().for_each(&mut apply);
+        maps.filled().await;
+        let mut is_first = true;
+        loop {
+            changes.mark_unchanged();
+            let wanted = match maps.get(&key) {
+                Some(map) => own_values(client, &map).await,
+                None => None,
+            };
+            let wanted = match wanted {
+                None if is_first => saved(client).await.entries(name).and_then(|data| parse(name, data)),
+                wanted => wanted,
+            };
+            wanted.into_iter().for_each(&mut apply);
+            is_first = false;
+            if changes.changed().await.is_err() {
+                return;
+            }
         }
     };
     let only = watcher::Config::default().fields(&format!("metadata.name={name}"));
     tokio::join!(read, maps.watch_in(client, SYSTEM_NAMESPACE, only));
+}
+
+/// `None` if the map is invalid, or only stands in for a deleted one.
+async fn own_values(client: &Client, map: &ConfigMap) -> Option<Config> {
+    let data = map.data.clone().unwrap_or_default();
+    if data.is_empty() && saved(client).await.is_placeholder(map) {
+        return None;
+    }
+    parse(&map.name_any(), &data)
+}
+
+/// The controller says what is wrong with an invalid map.
+fn parse(name: &str, data: &Entries) -> Option<Config> {
+    Config::default().with_map(name, data).ok()
+}
+
+async fn saved(client: &Client) -> Saved {
+    let secret = Api::namespaced(client.clone(), SYSTEM_NAMESPACE).get_opt(SAVED_SECRET).await;
+    let secret = secret.inspect_err(|error| tracing::warn!("cannot read the Secret {SAVED_SECRET}: {error}"));
+    Saved::read(secret.ok().flatten().as_ref())
 }
 
 fn taps(telemetry: &Arc<Telemetry>, wanted: &Observability) -> Taps {

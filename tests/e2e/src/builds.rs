@@ -148,6 +148,17 @@ fn superseded_build_is_stopped_before_the_next_starts() {
 }
 
 #[test]
+fn build_that_no_route_waits_for_is_stopped() {
+    let test = Test::shared();
+    test.apply(App::named("app").build(script("trap exit TERM; sleep 600 & wait")));
+    let first = test.object("revision", "app-00001");
+    first.until("runs its step", |it| condition(it, "Ready")["message"] == "Step 1 of 1: compile");
+    test.deploy(&App::named("app").scaling("initial-scale", "0"));
+    first.until("is superseded", |it| condition(it, "Ready")["reason"] == "Superseded");
+    eventually("its Job is gone", || jobs(&test).is_empty().then_some(()).ok_or(anyhow::anyhow!("it is there")));
+}
+
+#[test]
 fn digest_that_a_step_reports_is_run_whatever_the_tag_names() {
     let test = Test::shared();
     let pinned = environment::pinned_app_image();

@@ -62,6 +62,20 @@ fn quota_that_is_lifted() {
 }
 
 #[test]
+fn quota_goes_to_the_revision_that_corrects_min_scale() {
+    let test = Test::shared();
+    test.kubectl("create quota pods --hard=pods=2").run();
+    test.object("quota", "pods").until("is enforced", |quota| quota["status"]["hard"].is_object());
+    test.apply(App::named("app").scaling("min-scale", "20"));
+    let first = test.object("revision", "app-00001");
+    first.until_status("actualReplicas", 2);
+
+    assert_eq!(test.deploy(&App::named("app").scaling("min-scale", "2")).revision(), "app-00002");
+    let first = first.until_status("desiredReplicas", 0);
+    assert_ne!(condition(&first, "Ready")["status"], "True", "{first:#}");
+}
+
+#[test]
 fn app_that_stops_crashing() {
     let test = Test::shared();
     test.kubectl("create configmap outage --from-literal=CRASH=no-database").run();

@@ -3,7 +3,7 @@
 use anyhow::ensure;
 use serde_json::{Value, json};
 
-use crate::harness::{App, Site, Test, condition, eventually, text};
+use crate::harness::{App, Site, Test, condition, environment, eventually, items, text};
 
 const OWN_PORT: &str = "http://127.0.0.1:8080";
 
@@ -49,6 +49,66 @@ fn request_at_zero_waits_for_the_probe() {
     let app = App::named("app").scaling("initial-scale", "0").env("READY_AFTER_MS", "2000");
     let site = test.deploy(&app.container("readinessProbe", json!({"httpGet": {"path": "/ready"}})));
     assert_eq!(site.get("/")["ready"], true);
+}
+
+/// Every period here is longer than a test waits, and every first try fails.
+#[test]
+fn long_periods_do_not_delay_a_start() {
+    let test = Test::shared();
+    let (http, exec) =
+        (json!({"path": "/ready"}), json!({"command": ["/ebb-test-app", "get", &format!("{OWN_PORT}/ready")]}));
+    let cases = [
+        ("startupProbe", "httpGet", &http),
+        ("startupProbe", "exec", &exec),
+        ("readinessProbe", "httpGet", &http),
+        ("readinessProbe", "exec", &exec),
+    ];
+    let apps = cases.map(|(field, kind, action)| {
+        let probe = json!({kind: action, "periodSeconds": 240, "timeoutSeconds": 240, "failureThreshold": 1});
+        App::named(&format!("{field}-{kind}").to_lowercase())
+            .pods(1)
+            .env("READY_AFTER_MS", "5000")
+            .container(field, probe)
+    });
+    apps.iter().for_each(|app| test.apply(app));
+    for app in &apps {
+        assert_eq!(test.deploy(app).get("/")["ready"], true, "{app}");
+        let pod = &test.until_service_pods(app.name(), 1)[0];
+        let pod = test.object("pod", text(&pod["metadata"]["name"])).until_ready();
+        assert_eq!(restarts(&pod), 0, "{app}");
+    }
+}
+
+#[test]
+fn app_that_outlasts_its_startup_probe_is_restarted() {
+    let test = Test::shared();
+    let probe = json!({"httpGet": {"path": "/ready"}, "periodSeconds": 2, "failureThreshold": 1});
+    test.apply(App::named("app").env("READY", "false").container("startupProbe", probe));
+    let pod = &test.until_service_pods("app", 1)[0];
+    test.object("pod", text(&pod["metadata"]["name"])).until("has restarted", |pod| restarts(pod) > 0);
+}
+
+fn restarts(pod: &Value) -> u64 {
+    items(&pod["status"]["containerStatuses"]).iter().filter_map(|container| container["restartCount"].as_u64()).sum()
+}
+
+/// Adds the container as KServe's webhook would. The test app stands in for the agent, and tells its port.
+#[test]
+fn pod_gets_no_requests_past_kserves_agent() {
+    let test = Test::shared();
+    let site = test.deploy(&App::named("app").pods(1).annotation("internal.serving.kserve.io/logger", "true"));
+    assert_eq!(site.get("/")["env"]["PORT"], "8080");
+    let agent = json!({
+        "name": "agent", "image": environment::pinned_app_image(), "env": [{"name": "PORT", "value": "9081"}],
+        "readinessProbe": {"httpGet": {"path": "/ready", "port": 9081}},
+    });
+    let patch = json!([{"op": "add", "path": "/spec/template/spec/containers/-", "value": agent}]);
+    test.kubectl("patch deployment app-00001-deployment --type=json --patch").argument(patch).run();
+    eventually("the agent answers", || {
+        let report = site.try_get("/")?;
+        ensure!(report["env"]["PORT"] == "9081", "{report}");
+        Ok(())
+    });
 }
 
 #[test]

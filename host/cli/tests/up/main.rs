@@ -13,5 +13,6 @@ mod jobs;
 mod load;
 mod monitoring;
 mod policies;
+mod recovery;
 mod registries;
 mod restore;

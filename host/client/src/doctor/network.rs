@@ -7,28 +7,27 @@ use std::{
 };
 
 use ebb_api::{
-    Entries, SYSTEM_NAMESPACE,
+    SYSTEM_NAMESPACE,
     config::Config,
-    ingress::{CLASS_SUFFIX, EBB_CLASS, Ingress, Visibility},
+    ingress::{CLASS_SUFFIX, EBB_CLASS, INTERNAL_SERVICE, Ingress, LoadBalancer, Visibility},
     pod::Pod,
     status::Reported,
 };
 use ebb_cache::Key;
-use k8s_openapi::api::core::v1::{ConfigMap, Service};
+use k8s_openapi::api::core::v1::Service;
 use kube::{Api, Client, api::ListParams, core::Selector};
 use tokio::{net::lookup_host, time::timeout};
 
-use super::{Finding, Findings, fault, faults_or, good, unknown};
+use super::{
+    Finding, Findings, fault, faults_or, good,
+    system::{REINSTALL, entries},
+    unknown,
+};
 
 /// How many KIngresses are named, and how many domains are looked up.
 const SAMPLE: usize = 5;
 
 const LOOKUP: Duration = Duration::from_secs(5);
-
-pub async fn entries(client: &Client, name: &str) -> kube::Result<Entries> {
-    let map = Api::<ConfigMap>::namespaced(client.clone(), SYSTEM_NAMESPACE).get_opt(name).await?;
-    Ok(map.and_then(|map| map.data).unwrap_or_default())
-}
 
 async fn config(client: &Client) -> anyhow::Result<Config> {
     let read = Config::default().with_map("config-network", &entries(client, "config-network").await?);
@@ -41,8 +40,11 @@ async fn ingresses(client: &Client) -> kube::Result<Vec<Ingress>> {
 
 /// The Service of its public gateway. Only a class's plugin knows that, and tells it through the status.
 fn gateway(ingress: &Ingress) -> Option<Key> {
-    let mut labels =
-        ingress.status.as_ref()?.public_load_balancer.as_ref()?.ingress.first()?.domain_internal.split('.');
+    service_of(ingress.status.as_ref()?.public_load_balancer.as_ref()?)
+}
+
+fn service_of(balancer: &LoadBalancer) -> Option<Key> {
+    let mut labels = balancer.ingress.first()?.domain_internal.split('.');
     let (name, namespace) = labels.next().zip(labels.next())?;
     Some(Key::new(namespace, name))
 }
@@ -68,6 +70,30 @@ fn addresses(service: &Service) -> Vec<String> {
     given.chain(service.spec.iter().flat_map(|spec| spec.external_ips.iter().flatten().cloned())).collect()
 }
 
+/// The local gateways' Services, and ebb's own but for the public listener's.
+async fn inner_services(client: &Client, ingresses: &[Ingress]) -> Findings {
+    let own = [INTERNAL_SERVICE, "ebb-controller", "ebb-metrics"].map(|name| Key::new(SYSTEM_NAMESPACE, name));
+    let local = ingresses.iter().filter_map(|one| service_of(one.status.as_ref()?.private_load_balancer.as_ref()?));
+    let mut findings = Vec::new();
+    for key in BTreeSet::from_iter(local.chain(own)) {
+        match service(client, &key).await? {
+            None => findings.push(missing(&key)),
+            Some(service) if lacks_pods(client, &key, &service).await? => findings.push(fault(
+                format!("The Service {key} has no ready pod."),
+                format!("Compare its selector with `kubectl -n {} get pods --show-labels`.", key.namespace),
+            )),
+            Some(_) => {}
+        }
+    }
+    Ok(findings)
+}
+
+fn missing(key: &Key) -> Finding {
+    let is_own = key.namespace == SYSTEM_NAMESPACE;
+    let fix = if is_own { REINSTALL } else { "Install the gateway, or correct its config map." };
+    fault(format!("The Service {key} is missing."), fix)
+}
+
 pub async fn gateways(client: &Client) -> Findings {
     let (ingresses, class) = (ingresses(client).await?, config(client).await?.network.ingress_class);
     let mut keys = BTreeSet::from_iter(ingresses.iter().filter(|one| public_host(one).is_some()).filter_map(gateway));
@@ -79,10 +105,7 @@ pub async fn gateways(client: &Client) -> Findings {
     }
     for key in keys {
         let Some(service) = service(client, &key).await? else {
-            findings.push(fault(
-                format!("The Service {key} does not exist."),
-                "Install the gateway, or correct its config map.",
-            ));
+            findings.push(missing(&key));
             continue;
         };
         if lacks_pods(client, &key, &service).await? {
@@ -99,15 +122,7 @@ pub async fn gateways(client: &Client) -> Findings {
             some => good(format!("The Service {key} is at {some}.")),
         });
     }
-    for key in ["ebb-internal", "ebb-controller"].map(|name| Key::new(SYSTEM_NAMESPACE, name)) {
-        match service(client, &key).await? {
-            Some(service) if !lacks_pods(client, &key, &service).await? => {}
-            _ => findings.push(fault(
-                format!("The Service {key} is missing, or has no ready pod."),
-                format!("Compare its selector with `kubectl -n {SYSTEM_NAMESPACE} get pods --show-labels`."),
-            )),
-        }
-    }
+    findings.extend(inner_services(client, &ingresses).await?);
     for ingress in ingresses.iter().filter(|one| !one.is_ready()).take(SAMPLE) {
         let (key, why) = (Key::of(ingress), ingress.ready().unwrap_or_default().message);
         let fix = format!(

@@ -1,11 +1,11 @@
 //! Checks of ebb's own parts.
 
+mod maps;
+
 use std::collections::BTreeSet;
 
 use ebb_api::{
-    SYSTEM_NAMESPACE,
-    config::{Config, MAPS},
-    keys,
+    SYSTEM_NAMESPACE, keys,
     plugin::Plugin,
     pod::Pod,
     serving::Service,
@@ -22,12 +22,13 @@ use kube::{
     Api, Client, ResourceExt,
     api::{ApiResource, DynamicObject, GroupVersionKind, ListParams, PostParams},
 };
+pub use maps::{check as maps, entries};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{Findings, fault, faults_or, good, network::entries};
+use super::{Findings, fault, faults_or, good};
 
-const REINSTALL: &str = "Apply the install again: ebb manifests --image IMAGE | kubectl apply --server-side -f - \
+pub const REINSTALL: &str = "Apply the install again: ebb manifests --image IMAGE | kubectl apply --server-side -f - \
     (with a KnativeServing, add --only-operator)";
 
 const START_OPERATOR: &str = "See that it runs: `kubectl -n knative-serving describe deployment ebb-operator`.";
@@ -105,18 +106,6 @@ pub async fn plugins(client: &Client) -> Findings {
         .is_empty()
         .then(|| fault("There is no Plugin.", "The controller creates the bundled ones; read its log."));
     Ok(faults_or(broken.chain(none).collect(), format!("All {} are loaded.", plugins.len())))
-}
-
-/// One can be stored while the webhook is away.
-pub async fn maps(client: &Client) -> Findings {
-    let mut faults = Vec::new();
-    for name in MAPS {
-        if let Err(causes) = Config::default().with_map(name, &entries(client, name).await?) {
-            let fix = format!("Correct it with `kubectl -n {SYSTEM_NAMESPACE} edit configmap {name}`.");
-            faults.push(fault(format!("{name} is not in effect: {causes}"), fix));
-        }
-    }
-    Ok(faults_or(faults, "The config maps are valid."))
 }
 
 pub async fn operator(client: &Client) -> Findings {

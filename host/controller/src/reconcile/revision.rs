@@ -168,6 +168,7 @@ async fn run(
 ) -> anyhow::Result<(Health, Option<Duration>)> {
     let (cluster, config, now) = (&controller.cluster, controller.settings.get(), Timestamp::now());
     let pods = cluster.pods_of(revision);
+    probes::renew(revision, &pods, status);
     let image = helper_image(&controller.site.helper_image, &pods, status);
     let autoscaler = match autoscaler::reconcile(cluster, revision).await? {
         Ok(autoscaler) => autoscaler,

@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use ebb_api::status::Verdict;
+use ebb_api::status::{Reported, Verdict};
 use ebb_cache::Key;
 use ebb_sandbox::autoscaler::{Observation, Scale};
 use ebb_scaling::{Advice, Situation, TICK};
@@ -11,7 +11,7 @@ use serde_json::json;
 
 use super::{
     Scaler, consultation::Consultation, horizontal, memory::Memory, metrics::Watch, status::Decided, subject::Subject,
-    ticks::Steady,
+    ticks::Steady, unrouted,
 };
 use crate::{
     hub::Observed,
@@ -24,6 +24,9 @@ use crate::{
 const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
 
 const NO_HORIZONTAL: &str = "it hands over to a HorizontalPodAutoscaler, and only Kubernetes has those";
+
+/// A policy that takes longer would delay the other revisions in a batch of ticks.
+const QUICK_CALL: Duration = Duration::from_millis(100);
 
 impl Scaler {
     pub(super) async fn scale(&self, key: &Key) -> Outcome {
@@ -44,6 +47,7 @@ impl Scaler {
             if has_advice { None } else { Consultation::begin(self, &self.lanes, &subject, &memory.policy) };
         // A revision that waits for its turn still gets its first pods, and its status.
         let its_turn = consultation.is_none().then_some(if has_advice { Duration::ZERO } else { TICK });
+        let began = tokio::time::Instant::now();
         if let Some(consultation) = consultation {
             let ask = |consultation: &Consultation| {
                 let mut observation = consultation.observation(memory.startup_ms);
@@ -52,6 +56,7 @@ impl Scaler {
             };
             memory = consultation.run(ask).await?;
         }
+        let is_quick = began.elapsed() < QUICK_CALL;
         let is_loading = memory.advice.as_ref().is_some_and(|advice| advice.failure.as_deref() == Some(STILL_LOADING));
         if (is_loading || memory.advice.is_none()) && horizontal::existing(cluster, &subject).is_some() {
             return Ok(Some(TICK));
@@ -65,12 +70,16 @@ impl Scaler {
             wake: None,
             failure: None,
         });
+        let (scale, reason) = match situation.is_abandoned {
+            true => (Scale::Pods(0), "no Route uses the revision".into()),
+            false => (scale, reason),
+        };
         let trouble = failure.map(|cause| fallback(&memory.policy, &cause)).or_else(|| memory.watch.trouble());
         let is_unopposed = matches!(scale, Scale::Pods(wish) if situation.limit(wish).0 == situation.bounded(wish));
-        let is_steady = is_unopposed && wake == Some(TICK) && trouble.is_none() && memory.shadow.is_none();
+        let is_steady = is_unopposed && wake == Some(TICK) && trouble.is_none() && memory.shadow.is_none() && is_quick;
         let (decided, next_call) = match scale {
             Scale::Pods(wish) => {
-                let wish = if is_loading { wish.max(situation.current) } else { wish };
+                let wish = if is_loading && !situation.is_abandoned { wish.max(situation.current) } else { wish };
                 let (count, rule) = situation.limit(wish);
                 horizontal::take_back(cluster, &subject).await?;
                 self.resize(&subject, count, &load).await?;
@@ -89,7 +98,7 @@ impl Scaler {
             self.shadows.add(key.clone());
         }
         let recheck = self.report(&subject, &mut memory, &situation, decided, &load).await?;
-        let overdue = subject.deadline().checked_sub(subject.age).filter(|_| !situation.is_initialized());
+        let overdue = subject.deadline().checked_sub(subject.waited()).filter(|_| !situation.is_initialized());
         if is_steady && its_turn.is_none() && recheck.is_none() && next_retry.is_none() {
             let consultation = Consultation::new(self, &subject, &memory.policy);
             let (observation, due) =
@@ -100,15 +109,35 @@ impl Scaler {
         Ok(soonest([next_call, its_turn, recheck, overdue, next_retry]))
     }
 
-    /// Also returns when a failing revision needs another look.
+    /// Also returns when a failing or unrouted revision needs another look.
     fn situation(&self, subject: &Subject, memory: &mut Memory, load: &Observed) -> (Situation, Option<Duration>) {
-        let situation = subject.situation(load, self.controller.hub.hears_every_proxy());
-        let retry = memory.retries.follow(subject.age, subject.deadline(), subject.is_blocked());
-        let retry = Some(retry).filter(|_| subject.is_failing(&situation));
+        let hub = &self.controller.hub;
+        let mut situation = subject.situation(load, hub.hears_every_proxy());
+        let is_blocked = subject.is_blocked() && !subject.is_pending();
+        let (is_turn, change) = memory.retries.follow(subject.waited(), subject.deadline(), is_blocked);
+        // No Route waits for it, so between its tries it holds nothing.
+        let is_on_trial = subject.is_pending() && !situation.is_initialized() && !situation.has_requests;
+        if is_on_trial && !is_turn {
+            unrouted::lift_min_scale(&mut situation.bounds);
+            return (Situation { is_abandoned: true, is_overdue: false, ..situation }, Some(change));
+        }
+        if !subject.is_reachable() {
+            let is_abandoned = unrouted::is_abandoned(subject, &situation, hub);
+            return (Situation { is_abandoned, ..situation }, (!is_abandoned).then_some(TICK));
+        }
+        if situation.has_requests {
+            memory.retries.requested = Some(subject.now);
+        }
+        let recovery = subject.time_to_recover(memory.retries.requested).filter(|_| situation.was_initialized);
+        let (is_turn, change) = recovery.map_or((is_turn, change), |left| (true, left));
+        let is_failing = subject.is_failing(&situation);
+        // A failed revision is Ready again only once a pod has stayed up.
+        let is_recovering = subject.revision.has_failed() && !subject.serving.is_empty();
         let warming = self.controller.warmups.of(&subject.key).map(|pods| (pods, "traffic is about to move here"));
-        let trying = retry.filter(|(is_turn, _)| *is_turn).map(|_| (1, "trying to start a pod"));
-        let is_resting = retry.is_some_and(|(is_turn, _)| !is_turn);
-        (Situation { passing_floor: warming.or(trying), is_resting, ..situation }, retry.map(|(_, change)| change))
+        let trying = ((is_failing && is_turn) || is_recovering).then_some((1, "trying to start a pod"));
+        let situation =
+            Situation { passing_floor: warming.or(trying), is_resting: is_failing && !is_turn, ..situation };
+        (situation, (is_failing || is_on_trial).then_some(change))
     }
 
     pub(super) async fn resize(&self, subject: &Subject, count: u32, load: &Observed) -> kube::Result<()> {
@@ -138,7 +167,7 @@ pub fn advise(consultation: &Consultation, observation: &mut Observation, memory
         has_queries |= !needs.queries.is_empty();
         consultation.read(needs, watch)
     });
-    if advice.failure.is_none() && !has_queries {
+    if (advice.failure.is_none() && !has_queries) || consultation.policy().is_err() {
         *watch = Watch::default();
     }
     advice

@@ -5,6 +5,8 @@
 
 use std::time::Duration;
 
+use jiff::Timestamp;
+
 /// From when the pauses stop growing, one deadline in this many is spent trying.
 const LONGEST_CYCLE: u64 = 8;
 
@@ -13,6 +15,8 @@ pub struct Retries {
     was_blocked: bool,
     /// The revision's age when its pod was last waiting to start.
     blocked_until: Option<Duration>,
+    /// When the revision last had a request.
+    pub requested: Option<Timestamp>,
 }
 
 impl Retries {

@@ -124,10 +124,13 @@ fn status(subject: &Subject, memory: &Memory, situation: &Situation, decided: De
     let waiting = || Verdict::waiting("Queued", "Requests wait until a pod is ready.");
     let active = match count {
         1.. if situation.ready > 0 => Verdict::good(),
-        _ if !is_initialized && situation.is_overdue => {
+        _ if !is_initialized && subject.is_overdue() => {
             Verdict::failed(TIMED_OUT, "No pod became ready within the progress deadline.")
         }
         1.. => waiting(),
+        0 if !is_initialized && situation.is_abandoned => {
+            Verdict::failed("Unrouted", "No Route uses the revision. Its pods start when a Route names it.")
+        }
         0 => Verdict::failed("NoTraffic", "There are no requests, and so no pods."),
     };
     let initialized = if is_initialized { Verdict::good() } else { waiting() };

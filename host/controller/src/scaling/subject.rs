@@ -9,8 +9,8 @@ use ebb_api::{
     faults::Faults,
     keys,
     pod::{Pod, replica_failure},
-    serving::Revision,
-    status::Reported,
+    serving::{Revision, RoutingState},
+    status::{READY, Reported},
 };
 use ebb_cache::Key;
 use ebb_sandbox::autoscaler::{self as sandbox, Observation, Pods};
@@ -19,6 +19,7 @@ use jiff::Timestamp;
 use k8s_openapi::api::apps::v1::Deployment;
 use kube::ResourceExt;
 
+use super::unrouted;
 use crate::{Controller, hub::Observed, policies::Offer, write::is_child};
 
 pub struct Subject {
@@ -47,7 +48,7 @@ impl Subject {
         let choice = Choice::of(&config.autoscaler, autoscaler.annotations(), overrides);
         let mut bounds = Bounds::read(&choice.live, &config.autoscaler, &Faults::default().root());
         if autoscaler.spec.reachability == Some(Reachability::Unreachable) {
-            bounds.min = 0;
+            unrouted::lift_min_scale(&mut bounds);
         }
         let deployment = cluster.deployments.get(&key.sibling(&autoscaler.spec.scale_target_ref.name));
         let deployment = deployment.filter(|deployment| is_child(&**deployment, &*revision));
@@ -72,6 +73,22 @@ impl Subject {
 
     pub fn deadline(&self) -> Duration {
         self.config.deployment.progress_deadline(self.revision.annotations())
+    }
+
+    /// How much of its progress deadline the revision has used. That begins anew when a Route comes to use it.
+    pub fn waited(&self) -> Duration {
+        let is_routed = self.revision.routing_state() == RoutingState::Active;
+        let routed = unrouted::since_routing_changed(&self.revision, self.now).filter(|_| is_routed);
+        routed.map_or(self.age, |routed| routed.min(self.age))
+    }
+
+    pub fn is_overdue(&self) -> bool {
+        self.is_reachable() && self.waited() >= self.deadline()
+    }
+
+    /// Whether it is the newest of its Configuration, and no Route uses it yet.
+    pub fn is_pending(&self) -> bool {
+        self.autoscaler.spec.reachability.is_none()
     }
 
     /// Without the readings and the state.
@@ -100,8 +117,8 @@ impl Subject {
             ready: self.serving.len() as u32,
             has_requests: load.in_flight > 0 || load.queued > 0,
             was_initialized: self.autoscaler.verdict(SCALE_TARGET_INITIALIZED).is_true(),
-            is_overdue: self.age >= self.deadline(),
-            is_abandoned: !self.is_reachable() && self.revision.has_failed(),
+            is_overdue: self.is_overdue(),
+            is_abandoned: false,
             passing_floor: None,
             is_resting: false,
             is_load_known,
@@ -125,12 +142,21 @@ impl Subject {
         self.is_reachable() && self.serving.is_empty() && (!situation.is_initialized() || self.revision.has_failed())
     }
 
+    /// What is left of the progress deadline that a revision which was Ready gets when it fails, and again with each
+    /// request or new Route.
+    pub fn time_to_recover(&self, requested: Option<Timestamp>) -> Option<Duration> {
+        let failed = self.revision.status()?.common.condition(READY).filter(|ready| ready.verdict.is_false())?;
+        let failed = failed.last_transition_time.as_ref().map(|time| time.0);
+        let start = [failed, self.revision.routing_changed(), requested].into_iter().max()??;
+        self.deadline().checked_sub(self.now.duration_since(start).try_into().unwrap_or_default())
+    }
+
     fn desired(&self) -> u32 {
         let decided = self.autoscaler.status().and_then(|status| status.desired_scale);
         decided.map(i32::unsigned_abs).or(self.replicas()).unwrap_or(0)
     }
 
-    fn is_reachable(&self) -> bool {
+    pub fn is_reachable(&self) -> bool {
         self.autoscaler.spec.reachability != Some(Reachability::Unreachable)
     }
 }

@@ -8,6 +8,7 @@ use std::{
 
 use anyhow::{Context, bail};
 use ebb_link::helper::{self, Action};
+use ebb_pod::schedule;
 use futures::{
     FutureExt,
     future::{join_all, select_all},
@@ -29,8 +30,8 @@ const LOOPBACK: IpAddr = IpAddr::V4(Ipv4Addr::LOCALHOST);
 /// An engine may accept on a published port before the app does, and then closes the connection within this time.
 const SETTLING: Duration = Duration::from_millis(50);
 
-/// For a readiness probe with no period, once it has passed.
-const STEADY_PERIOD: Duration = Duration::from_secs(2);
+/// Each run of a command starts a process in the container.
+const SHORTEST_COMMAND_PAUSE: Duration = Duration::from_millis(250);
 
 const KUBELET_PERIOD_SECONDS: u32 = 10;
 
@@ -51,6 +52,12 @@ impl Check {
         }
         Self { command: probe.exec.as_ref().and_then(|exec| exec.command.clone()), probe: timing }
     }
+
+    /// The pause before the next try, while the container is not ready.
+    fn pause(&self, since: Instant, passes: u32) -> Duration {
+        let shortest = if self.command.is_some() { SHORTEST_COMMAND_PAUSE } else { Duration::ZERO };
+        schedule::unready(&self.probe, since.elapsed(), passes).max(shortest)
+    }
 }
 
 /// The pod's ports that this machine has to reach.
@@ -58,8 +65,8 @@ pub fn ports(template: &Template) -> Vec<u16> {
     let Some(helper) = &template.helper else { return Vec::new() };
     let containers = template.spec.containers.iter();
     let probes = containers.flat_map(|one| [&one.readiness_probe, &one.liveness_probe, &one.startup_probe]).flatten();
-    let probed = probes.map(|probe| Check::of(probe, helper.app_port).probe.port);
-    probed.chain([helper.app_port, helper.probe.port]).collect()
+    let probed = probes.map(|probe| Check::of(probe, helper.app_port).probe.port).filter(|port| *port != helper::PORT);
+    probed.chain([helper.app_port, helper.probe.port]).chain(helper.startup.as_ref().map(|probe| probe.port)).collect()
 }
 
 /// Keeps the pod's readiness current. Returns the position of a container that has failed and must be restarted.
@@ -76,25 +83,29 @@ pub async fn follow(worker: &Worker, containers: &[&Container], running: &[Proce
         readiness.send_modify(|flags| flags.resize(start + 1 + checks.len(), false));
         let (readiness, prober) = (&readiness, Prober { process, first: &running[0], began: Instant::now() });
         let (startup, liveness) = (check(&container.startup_probe), check(&container.liveness_probe));
+        // The container's probe then asks the helper, and only gives the allowance.
+        let own_startup = helper.startup.clone().filter(|_| index == 0).map(|probe| Check { command: None, probe });
         lives.push(
             async move {
                 let set = |flag: usize, is_ready| readiness.send_modify(|flags| flags[flag] = is_ready);
-                if let Some(startup) = &startup
-                    && !prober.until(startup, Some(true)).await
-                {
-                    return;
+                if let Some(startup) = &startup {
+                    let allowance =
+                        seconds(startup.probe.period_seconds.saturating_mul(startup.probe.failure_threshold));
+                    if let Err(error) = prober.until_started(own_startup.as_ref().unwrap_or(startup), allowance).await {
+                        return prober.give_up("startup", &error);
+                    }
                 }
                 set(start, true);
                 let ready =
                     checks.iter().zip(start + 1..).map(|(check, flag)| prober.follow(check, move |now| set(flag, now)));
                 let alive = async {
                     match &liveness {
-                        Some(liveness) => prober.until(liveness, None).await,
+                        Some(liveness) => prober.give_up("liveness", &prober.until_dead(liveness).await),
                         None => pending().await,
                     }
                 };
                 tokio::select! {
-                    _ = alive => {}
+                    () = alive => {}
                     _ = join_all(ready).then(|_| pending::<()>()) => {}
                 }
             }
@@ -130,22 +141,34 @@ fn seconds(count: u32) -> Duration {
 }
 
 impl Prober<'_> {
-    /// Returns false once the check has failed its threshold, and true once it gives `goal`.
-    async fn until(&self, check: &Check, goal: Option<bool>) -> bool {
+    /// Fails if the check has not passed within `allowance` of its initial delay.
+    async fn until_started(&self, check: &Check, allowance: Duration) -> anyhow::Result<()> {
+        self.delay(check).await;
+        let since = Instant::now();
+        loop {
+            match self.run(check).await {
+                Err(_) if since.elapsed() < allowance => sleep(check.pause(since, 0)).await,
+                result => return result,
+            }
+        }
+    }
+
+    /// Returns the last failure, once there have been as many in a row as the threshold.
+    async fn until_dead(&self, check: &Check) -> anyhow::Error {
         self.delay(check).await;
         let mut failures = 0;
         loop {
             let result = self.run(check).await;
             failures = if result.is_ok() { 0 } else { failures + 1 };
             match result {
-                Ok(()) if goal == Some(true) => return true,
-                Err(error) if failures >= check.probe.failure_threshold => {
-                    self.remark(format_args!("restarting the container, since its probe fails: {error:#}"));
-                    return false;
-                }
+                Err(error) if failures >= check.probe.failure_threshold => return error,
                 _ => sleep(seconds(check.probe.period_seconds)).await,
             }
         }
+    }
+
+    fn give_up(&self, probe: &str, error: &anyhow::Error) {
+        self.remark(format_args!("restarting the container, since its {probe} probe fails: {error:#}"));
     }
 
     async fn follow(&self, check: &Check, set: impl Fn(bool)) {
@@ -166,14 +189,7 @@ impl Prober<'_> {
                 self.remark(format_args!("the app is not ready: {now}"));
             }
             complaint = now;
-            let rapid = (since.elapsed() / 20).clamp(Duration::from_millis(5), Duration::from_millis(250));
-            sleep(match (is_ready, probe.period_seconds) {
-                (true, 0) => STEADY_PERIOD,
-                (false, _) if streak == 0 && check.command.is_none() && since.elapsed() < seconds(10) => rapid,
-                (false, 0) => rapid,
-                (_, period) => seconds(period),
-            })
-            .await;
+            sleep(if is_ready { schedule::steady(probe) } else { check.pause(since, streak) }).await;
         }
     }
 

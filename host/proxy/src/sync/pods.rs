@@ -54,7 +54,7 @@ impl Pods {
     pub fn serving(&self, backend: &Backend, listed: &[Arc<Pod>], is_local: bool) -> HashMap<String, SocketAddr> {
         let port = |pod: Option<&Pod>| match is_local {
             true => pod?.annotations().get(keys::HOST_PORT)?.parse().ok(),
-            false => Some(backend.settings.port),
+            false => Some(pod.map_or(backend.settings.port, |pod| pod.serving_port(backend.settings.port))),
         };
         let mut announced: HashMap<_, _> =
             self.announcements(&backend.key).map(|pod| (pod.pod.as_str(), pod)).collect();

@@ -64,6 +64,27 @@ fn autoscaler_setting_reaches_an_idle_revision() {
 }
 
 #[test]
+fn last_good_values_outlive_a_deleted_map_a_restart_and_the_install() {
+    let test = Test::exclusive();
+    let site = test.deploy(&App::named("app"));
+    let map = system::namespace().object("configmap", "config-domain");
+    let data = map.get()["data"].clone();
+    let _undo = system::Undo::by(move || {
+        system::reinstall();
+        system::namespace().object("configmap", "config-domain").patch(json!({"data": data})).run();
+    });
+    map.kubectl("delete").run();
+    let warning = system::namespace().object("event", "ebb-settings.config-domain");
+    warning.until("warns", |event| event["reason"] == "ConfigMapDeleted" && event["type"] == "Warning");
+
+    system::reinstall();
+    system::restart("controller");
+    let later = test.deploy(&App::named("later").scaling("initial-scale", "0"));
+    assert_eq!(later.host, format!("later.{}.example.com", test.name));
+    assert_eq!(site.revision(), "app-00001");
+}
+
+#[test]
 fn last_good_values_outlive_an_invalid_map() {
     let test = Test::exclusive();
     let site = test.deploy(&App::named("app"));

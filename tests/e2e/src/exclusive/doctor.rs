@@ -62,7 +62,11 @@ fn each_fault_is_found_with_its_fix() {
     let _domain = system::configure("config-domain", "example.com", Value::Null);
     kubectl("apply").manifest(broken).run();
     system::namespace().kubectl("delete rolebinding ebb-proxy").run();
+    system::namespace().kubectl("delete service ebb-metrics").run();
+    system::namespace().kubectl("delete configmap config-tracing").run();
     until_findings(&[
+        ("gateway", "fault", "knative-serving/ebb-metrics is missing"),
+        ("config", "fault", "config-tracing is missing"),
         ("pods", "fault", "while Knative runs: knative"),
         ("webhook", "fault", "left.example.com"),
         ("plugins", "fault", "absent"),

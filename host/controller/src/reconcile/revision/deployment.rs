@@ -1,5 +1,7 @@
 //! A Revision's Deployment. Any change to the pod that this builds restarts every user's pods on an upgrade.
 
+mod kserve;
+
 use ebb_api::{
     Entries,
     build::BUILD,
@@ -54,7 +56,11 @@ pub fn build(
 ) -> serde_json::Result<Deployment> {
     let (spec, uid) = (&revision.spec, revision.uid().unwrap_or_default());
     let mut pod = spec.pod.clone();
-    let (probe, announce) = probes::divide(&mut pod, spec);
+    let probes = probes::divide(&mut pod, spec, status);
+    let has_agent = kserve::expects_agent(revision);
+    if has_agent {
+        kserve::provide_probe(&mut pod, spec.port());
+    }
     pin(&mut pod.containers, &status.container_statuses);
     pin(pod.init_containers.as_deref_mut().unwrap_or_default(), &status.init_container_statuses);
 
@@ -97,8 +103,9 @@ pub fn build(
         revision_uid: uid.clone(),
         own_port: helper::PORT,
         app_port: spec.port(),
-        probe,
-        announce,
+        probe: probes.readiness,
+        startup: probes.startup,
+        announce: probes.is_complete && !has_agent,
         hooks: pod.containers.len(),
     };
     // The kubelet starts containers in order, and the app takes longer.
@@ -124,6 +131,7 @@ pub fn build(
     pod_annotations
         .entry("kubectl.kubernetes.io/default-container".into())
         .or_insert_with(|| pod.containers[spec.serving_index()].name.clone());
+    pod_annotations.extend(has_agent.then(|| (keys::KSERVE_AGENT.into(), "true".into())));
     let spec = from_value(json!({
         "selector": selector,
         "progressDeadlineSeconds": config.progress_deadline(revision.annotations()).as_secs().min(i32::MAX as u64),

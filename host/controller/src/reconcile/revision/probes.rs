@@ -1,14 +1,47 @@
-//! Divides a pod's probes between the helper and the kubelet.
+//! Divides a pod's probes between the helper and the kubelet, so that no long period delays a start.
 
-use ebb_api::serving::RevisionSpec;
-use ebb_link::helper::{self, Action};
+use std::sync::Arc;
+
+use ebb_api::{
+    pod::Pod,
+    serving::{Revision, RevisionSpec, RevisionStatus},
+};
+use ebb_link::helper::{self, Action, STARTED_PATH};
 use k8s_openapi::{
-    api::core::v1::{PodSpec, Probe},
+    api::core::v1::{Container, HTTPGetAction, PodSpec, Probe},
     apimachinery::pkg::util::intstr::IntOrString,
 };
 
-/// Takes the helper's probe out of `pod`. Also returns whether that alone decides if the pod is ready.
-pub fn divide(pod: &mut PodSpec, spec: &RevisionSpec) -> (helper::Probe, bool) {
+use super::HELPER_IMAGE;
+
+/// In the status of a Revision whose probes run more often than their periods say while a pod starts.
+const RAPID_PROBES: &str = "ebb.dev/rapid-probes";
+
+/// Added to a startup probe's allowance, since the helper starts after the app and the kubelet hears of a pass late.
+const HELPER_LAG_SECONDS: i32 = 2;
+
+/// The probes that the helper runs.
+pub struct Division {
+    pub readiness: helper::Probe,
+    pub startup: Option<helper::Probe>,
+    /// Whether these alone decide if the pod is ready.
+    pub is_complete: bool,
+}
+
+/// Turns on rapid probes, with this release's helper. That changes the pod, so it waits while older pods run.
+pub fn renew(revision: &Revision, pods: &[Arc<Pod>], status: &mut RevisionStatus) {
+    let is_slow = |one: &Container| one.startup_probe.is_some() || one.readiness_probe.iter().any(has_long_period);
+    let annotations = &mut status.common.annotations;
+    if revision.spec.pod.containers.iter().any(is_slow)
+        && (pods.is_empty() || !annotations.contains_key(HELPER_IMAGE))
+        && annotations.insert(RAPID_PROBES.into(), "true".into()).is_none()
+    {
+        annotations.remove(HELPER_IMAGE);
+    }
+}
+
+/// Takes the helper's probes out of `pod`.
+pub fn divide(pod: &mut PodSpec, spec: &RevisionSpec, status: &RevisionStatus) -> Division {
     // Knative takes a scheme in any case, and Kubernetes does not.
     let all = pod
         .containers
@@ -16,19 +49,82 @@ pub fn divide(pod: &mut PodSpec, spec: &RevisionSpec) -> (helper::Probe, bool) {
         .flat_map(|one| [&mut one.readiness_probe, &mut one.liveness_probe, &mut one.startup_probe]);
     all.filter_map(|probe| probe.as_mut()?.http_get.as_mut()?.scheme.as_mut())
         .for_each(|scheme| scheme.make_ascii_uppercase());
-    let mut own = Probe::default();
+    let is_rapid = status.common.annotations.contains_key(RAPID_PROBES);
+    let (mut readiness, mut startup) = (Probe::default(), None);
     if let Some(serving) = pod.containers.get_mut(spec.serving_index()) {
         let probes = [&mut serving.readiness_probe, &mut serving.liveness_probe, &mut serving.startup_probe];
         probes.into_iter().flatten().for_each(|probe| aim(probe, spec.port()));
-        own = serving.readiness_probe.take_if(|probe| suits_helper(probe)).unwrap_or_default();
+        readiness = serving.readiness_probe.take_if(|probe| suits_helper(probe)).unwrap_or_default();
+        startup = serving.startup_probe.take_if(|probe| is_rapid && suits_helper(probe));
+    }
+    let is_complete =
+        pod.containers.iter().all(|container| container.readiness_probe.is_none() && container.startup_probe.is_none());
+    if let Some((serving, startup)) = pod.containers.get_mut(spec.serving_index()).zip(startup.as_ref()) {
+        serving.startup_probe = Some(through_helper(startup));
     }
     // The kubelet's default of 10 seconds would hold up every cold start.
     for probe in pod.containers.iter_mut().filter_map(|container| container.readiness_probe.as_mut()) {
-        probe.period_seconds = probe.period_seconds.filter(|seconds| *seconds > 0).or(Some(1));
+        probe.period_seconds = Some(positive_or(probe.period_seconds, 1));
     }
-    let is_alone =
-        pod.containers.iter().all(|container| container.readiness_probe.is_none() && container.startup_probe.is_none());
-    (for_helper(own, spec.port(), spec.is_h2c()), is_alone)
+    pod.containers.iter_mut().filter(|_| is_rapid).for_each(hasten);
+    Division {
+        readiness: for_helper(readiness, spec.port(), spec.is_h2c()),
+        // Kubernetes defines an HTTP probe as HTTP/1.1. Only Knative's readiness probe follows the port's protocol.
+        startup: startup.map(|probe| for_helper(probe, spec.port(), false)),
+        is_complete,
+    }
+}
+
+/// The kubelet still restarts an app that does not start in time, and holds back the liveness probe until it has. It
+/// does not ask the app, which may be too busy with its first request to answer.
+fn through_helper(startup: &Probe) -> Probe {
+    let port = IntOrString::Int(helper::PORT.into());
+    Probe {
+        http_get: Some(HTTPGetAction { port, path: Some(STARTED_PATH.into()), ..HTTPGetAction::default() }),
+        initial_delay_seconds: startup.initial_delay_seconds,
+        period_seconds: Some(1),
+        failure_threshold: Some(allowance(startup).saturating_add(HELPER_LAG_SECONDS)),
+        termination_grace_period_seconds: startup.termination_grace_period_seconds,
+        ..Probe::default()
+    }
+}
+
+/// Has the kubelet try every second until the container is ready, and give up no sooner than it would have.
+fn hasten(container: &mut Container) {
+    if let Some(startup) = container.startup_probe.as_mut().filter(|probe| period(probe) > 1) {
+        (startup.failure_threshold, startup.period_seconds) = (Some(allowance(startup)), Some(1));
+    }
+    let Some(readiness) = container.readiness_probe.as_mut().filter(|probe| has_long_period(probe)) else { return };
+    if container.startup_probe.is_none() && container.liveness_probe.is_none() {
+        // The kubelet runs the readiness probe as soon as this passes, and from then on keeps to the period.
+        let (period_seconds, success_threshold, failure_threshold) = (Some(1), Some(1), Some(i32::MAX));
+        container.startup_probe =
+            Some(Probe { period_seconds, success_threshold, failure_threshold, ..readiness.clone() });
+    } else {
+        let (period, passes) = (period(readiness), positive_or(readiness.success_threshold, 1));
+        readiness.success_threshold = Some((passes - 1).saturating_mul(period).saturating_add(1));
+        readiness.failure_threshold = Some(positive_or(readiness.failure_threshold, 3).saturating_mul(period));
+        readiness.period_seconds = Some(1);
+    }
+}
+
+/// The seconds for which a startup probe may fail, after its initial delay.
+fn allowance(startup: &Probe) -> i32 {
+    let each_try = period(startup).max(positive_or(startup.timeout_seconds, 1));
+    positive_or(startup.failure_threshold, 3).saturating_mul(each_try)
+}
+
+/// As the kubelet reads it.
+fn period(probe: &Probe) -> i32 {
+    positive_or(probe.period_seconds, 10)
+}
+
+fn has_long_period(readiness: &Probe) -> bool {
+    readiness.period_seconds > Some(1)
+}
+
+fn positive_or(value: Option<i32>, default: i32) -> i32 {
+    value.filter(|value| *value > 0).unwrap_or(default)
 }
 
 /// A probe with no port, or with the name of the serving port, means that port.
@@ -63,9 +159,7 @@ pub fn for_helper(probe: Probe, app_port: u16, is_h2c: bool) -> helper::Probe {
         }
         (.., tcp) => (Action::Tcp, tcp.map_or(app_port, |tcp| number(tcp.port))),
     };
-    let count = |value: Option<i32>, default| {
-        value.and_then(|value| u32::try_from(value).ok()).filter(|value| *value > 0).unwrap_or(default)
-    };
+    let count = |value, default| positive_or(value, default).unsigned_abs();
     helper::Probe {
         action,
         port,

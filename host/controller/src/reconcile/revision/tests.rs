@@ -10,13 +10,24 @@ fn revision(container: Value) -> Revision {
 }
 
 fn template(revision: &Revision) -> Value {
+    let mut status = RevisionStatus::default();
+    probes::renew(revision, &[], &mut status);
+    template_with(revision, &status)
+}
+
+fn settings(template: &Value) -> Settings {
+    let helper = template["spec"]["containers"].as_array().unwrap().last().unwrap();
+    serde_json::from_str(helper["env"][0]["value"].as_str().unwrap()).unwrap()
+}
+
+fn template_with(revision: &Revision, status: &RevisionStatus) -> Value {
     let helper = Helper {
         image: "ebb".into(),
         controller: "controller:8090".into(),
         root: Secret("root".into()),
         pull_secrets: Vec::new(),
     };
-    let deployment = deployment::build(revision, &RevisionStatus::default(), &helper, &Config::default().deployment);
+    let deployment = deployment::build(revision, status, &helper, &Config::default().deployment);
     json!(deployment.unwrap().spec.unwrap().template)
 }
 
@@ -48,7 +59,8 @@ fn helper_announces_only_what_it_alone_probes() {
         ("readinessProbe", json!({"httpGet": {"scheme": "https"}}), false, json!(9000)),
         ("readinessProbe", json!({"httpGet": {"host": "db.example.com"}}), false, json!(9000)),
         ("readinessProbe", json!({"exec": {"command": ["true"]}}), false, json!(null)),
-        ("startupProbe", json!({"httpGet": {"port": "http1"}}), false, json!(9000)),
+        ("startupProbe", json!({"httpGet": {"port": "http1"}}), true, json!(8022)),
+        ("startupProbe", json!({"httpGet": {"port": "http1", "scheme": "HTTPS"}}), false, json!(9000)),
         ("livenessProbe", json!({"httpGet": {"port": 81}}), true, json!(81)),
     ] {
         let containers =
@@ -59,6 +71,108 @@ fn helper_announces_only_what_it_alone_probes() {
         assert_eq!((settings.announce, settings.probe.port), (announces, 9000), "{probe}");
         assert_eq!(containers[0][field]["httpGet"]["port"], kubelet_port, "{probe}");
     }
+}
+
+fn cloud_runs_probe() -> Value {
+    json!({"tcpSocket": {"port": 8080}, "periodSeconds": 240, "timeoutSeconds": 240, "failureThreshold": 1})
+}
+
+#[test]
+fn kubelet_tries_every_second_and_gives_up_no_sooner() {
+    let exec = |timing: Value| {
+        let mut probe = timing;
+        probe["exec"] = json!({"command": ["check"]});
+        probe
+    };
+    let slow = exec(json!({"periodSeconds": 60, "successThreshold": 2, "initialDelaySeconds": 5}));
+    let through_helper = json!({"path": "/started", "port": 8022});
+    for (container, startup, readiness) in [
+        (
+            json!({"startupProbe": cloud_runs_probe()}),
+            json!({"httpGet": through_helper, "periodSeconds": 1, "failureThreshold": 242}),
+            json!(null),
+        ),
+        (
+            json!({"startupProbe": exec(json!({}))}),
+            exec(json!({"periodSeconds": 1, "failureThreshold": 30})),
+            json!(null),
+        ),
+        (
+            json!({"startupProbe": exec(json!({"periodSeconds": i32::MAX}))}),
+            exec(json!({"periodSeconds": 1, "failureThreshold": i32::MAX})),
+            json!(null),
+        ),
+        (
+            json!({"readinessProbe": slow}),
+            exec(
+                json!({"periodSeconds": 1, "successThreshold": 1, "failureThreshold": i32::MAX, "initialDelaySeconds": 5}),
+            ),
+            slow.clone(),
+        ),
+        // A startup probe would hold back the liveness probe.
+        (
+            json!({"readinessProbe": slow, "livenessProbe": exec(json!({}))}),
+            json!(null),
+            exec(
+                json!({"periodSeconds": 1, "successThreshold": 61, "failureThreshold": 180, "initialDelaySeconds": 5}),
+            ),
+        ),
+    ] {
+        let built = &template(&revision(container.clone()))["spec"]["containers"][0];
+        assert_eq!((&built["startupProbe"], &built["readinessProbe"]), (&startup, &readiness), "{container}");
+    }
+}
+
+#[test]
+fn sidecars_startup_probe_is_tried_every_second() {
+    let mut revision = revision(json!({"name": "app", "ports": [{"containerPort": 9000}]}));
+    revision.spec.pod.containers.push(from_value(json!({"name": "side", "startupProbe": cloud_runs_probe()})).unwrap());
+    let template = template(&revision);
+    let probe = &template["spec"]["containers"][1]["startupProbe"];
+    assert_eq!([&probe["tcpSocket"]["port"], &probe["periodSeconds"], &probe["failureThreshold"]], [8080, 1, 240]);
+    assert!(!settings(&template).announce);
+}
+
+#[test]
+fn upgrade_changes_probes_only_while_there_is_no_pod() {
+    let stored: RevisionStatus = from_value(json!({"annotations": {HELPER_IMAGE: "ebb:old"}})).unwrap();
+    let (mut status, pods) = (stored.clone(), [Arc::default()]);
+    probes::renew(&revision(json!({"name": "app"})), &[], &mut status);
+    let revision = revision(json!({"name": "app", "startupProbe": cloud_runs_probe()}));
+    probes::renew(&revision, &pods, &mut status);
+    assert_eq!(status, stored);
+    let kept = template_with(&revision, &status);
+    assert_eq!(kept["spec"]["containers"][0]["startupProbe"], cloud_runs_probe());
+    assert!(!kept.to_string().contains(r#"\"startup\""#), "{kept}");
+
+    probes::renew(&revision, &[], &mut status);
+    assert_eq!(helper_image("ebb:new", &[], &mut status), "ebb:new");
+    probes::renew(&revision, &[], &mut status);
+    assert_eq!(helper_image("ebb:newer", &[], &mut status), "ebb:new");
+    assert_eq!(template_with(&revision, &status), template(&revision));
+}
+
+#[test]
+fn kserves_agent_gets_a_probe_and_the_requests() {
+    let port_with = |template: &Value, containers: &[&str]| {
+        let statuses = Value::from_iter(containers.iter().map(|name| json!({"name": name})));
+        let pod = json!({"metadata": template["metadata"], "status": {"containerStatuses": statuses}});
+        from_value::<Pod>(pod).unwrap().serving_port(8080)
+    };
+    let mut revision = revision(json!({"name": "kserve-container", "readinessProbe": {"httpGet": {"path": "/v2"}}}));
+    assert_eq!(port_with(&template(&revision), &["agent"]), 8080);
+
+    revision.annotations_mut().insert("internal.serving.kserve.io/logger".into(), "true".into());
+    let logged = template(&revision);
+    assert_eq!(logged["spec"]["containers"][0]["readinessProbe"]["tcpSocket"]["port"], 8080);
+    assert!(!settings(&logged).announce);
+    assert_eq!(
+        [port_with(&logged, &["kserve-container", "agent"]), port_with(&logged, &["kserve-container"])],
+        [9081, 8080]
+    );
+
+    revision.spec.pod.containers.push(from_value(json!({"name": "agent"})).unwrap());
+    assert_eq!(port_with(&template(&revision), &["agent"]), 8080, "KServe leaves a pod with its own agent alone");
 }
 
 #[test]

@@ -9,13 +9,15 @@ use ebb_api::{
     status::Reported,
 };
 use ebb_cache::Key;
+use jiff::Timestamp;
 use kube::ResourceExt;
 
 use super::Run;
-use crate::cluster::Cluster;
+use crate::{cluster::Cluster, scaling::is_past_grace};
 
 pub struct Siblings {
     is_wanted: bool,
+    is_past_grace: bool,
     /// Those with the same order.
     sharing: Vec<Arc<Revision>>,
     /// Those with another order for the same image.
@@ -33,7 +35,8 @@ fn run(revision: &Revision) -> Option<Run> {
 impl Siblings {
     pub fn of(cluster: &Cluster, revision: &Revision, order: &Order) -> Self {
         let family = Key::from_label(revision, keys::CONFIGURATION).map(|key| cluster.revisions.related(&key));
-        let mut this = Self { is_wanted: is_wanted(revision), sharing: Vec::new(), rivals: Vec::new() };
+        let is_past_grace = is_past_grace(revision, Timestamp::now());
+        let mut this = Self { is_wanted: is_wanted(revision), is_past_grace, sharing: Vec::new(), rivals: Vec::new() };
         for other in family.into_iter().flatten().filter(|other| other.metadata.uid != revision.metadata.uid) {
             match Order::of(&other) {
                 Some(theirs) if theirs.name == order.name => this.sharing.push(other),
@@ -51,12 +54,12 @@ impl Siblings {
         started.max_by_key(|(other, run)| (run.has_ended, other.status().map(|status| status.container_statuses.len())))
     }
 
-    /// Whether nothing waits for this build, and another one waits for it to end.
+    /// Whether nothing waits for this build, and either another one waits for it to end or its grace is over.
     pub fn supersede(&self) -> bool {
         let any_wanted = |others: &[Arc<Revision>]| {
             others.iter().any(|other| is_wanted(other) && run(other).is_none_or(|run| !run.has_ended))
         };
-        !self.is_wanted && !any_wanted(&self.sharing) && any_wanted(&self.rivals)
+        !self.is_wanted && !any_wanted(&self.sharing) && (self.is_past_grace || any_wanted(&self.rivals))
     }
 
     /// The name of one whose build has to end before this one starts.
