@@ -101,7 +101,7 @@ dist: $(if $(findstring linux,$(HOST)),static,wasm-target)
 	$(if $(findstring linux,$(HOST)),,cargo build --locked --release --package ebb)
 	name=$$($(TARGET)/release/ebb --version | tr ' ' -)-$(HOST) && folder=$(TARGET)/dist/$$name && \
 	  rm -rf "$$folder" && mkdir -p "$$folder" && \
-	  cp -R $(TARGET)/release/ebb README.md LICENSE crds deploy docs examples plugins wit "$$folder" && \
+	  cp -R $(TARGET)/release/ebb README.md CHANGELOG.md LICENSE crds deploy docs examples plugins wit "$$folder" && \
 	  tar -czf "$$folder.tar.gz" --exclude target --exclude __pycache__ -C $(TARGET)/dist "$$name" && rm -r "$$folder" && echo "$$folder.tar.gz"
 	cd $(TARGET)/dist && $(if $(findstring linux,$(HOST)),sha256sum,shasum -a 256) *.tar.gz >SHA256SUMS
 

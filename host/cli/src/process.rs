@@ -1,9 +1,8 @@
-//! What every command's process is set up with: logs, a runtime, signals and sockets.
+//! What every command's process is set up with: logs, a runtime and signals.
 
 use std::io::{self, IsTerminal};
 
 use anyhow::Context;
-pub use ebb_net::listen;
 use ebb_telemetry::{
     Identity, Role,
     logs::{self, Form},

@@ -104,7 +104,7 @@ fn pod_variable(name: &str) -> anyhow::Result<String> {
 fn listen(port: u16) -> anyhow::Result<TcpListener> {
     let own: IpAddr = pod_variable("EBB_POD_IP")?.parse().context("EBB_POD_IP")?;
     let address = SocketAddr::new(if own.is_ipv6() { [0_u8; 16].into() } else { [0; 4].into() }, port);
-    process::listen(address).with_context(|| format!("cannot listen on {address}"))
+    ebb_net::listen(address).with_context(|| format!("cannot listen on {address}"))
 }
 
 /// The kubelet gives each pod the search domain `svc.DOMAIN`.

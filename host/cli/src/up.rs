@@ -84,7 +84,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     let api = listen_as_asked((LOOPBACK, options.api_port).into(), "--api-port")?;
     let metrics =
         options.metrics_port.map(|port| listen_as_asked((LOOPBACK, port).into(), "--metrics-port")).transpose()?;
-    let (internal, link) = (process::listen((LOOPBACK, 0).into())?, process::listen((LOOPBACK, 0).into())?);
+    let (internal, link) = (ebb_net::listen((LOOPBACK, 0).into())?, ebb_net::listen((LOOPBACK, 0).into())?);
     let (address, link_address) = (public.local_addr()?, link.local_addr()?);
     create_config_maps(server.client()).await?;
 
@@ -206,7 +206,7 @@ fn say(line: impl std::fmt::Display) {
 }
 
 fn listen_as_asked(address: SocketAddr, flag: &str) -> anyhow::Result<TcpListener> {
-    process::listen(address).map_err(|error| match error.kind() {
+    ebb_net::listen(address).map_err(|error| match error.kind() {
         ErrorKind::AddrInUse => anyhow!("{address} is taken; stop what listens there, or choose another {flag}"),
         ErrorKind::PermissionDenied => anyhow!("this user may not listen on {address}; choose a {flag} above 1023"),
         _ => anyhow!("cannot listen on {address}: {error}"),

@@ -67,7 +67,7 @@ async fn main() -> anyhow::Result<()> {
     let pod = Arc::new(Pod::from_environment()?);
     let mut terminate = signal(SignalKind::terminate())?;
     let address = (pod.address, pod.settings.own_port);
-    let listener = TcpListener::bind(address).await.with_context(|| format!("cannot listen on port {}", address.1))?;
+    let listener = ebb_net::listen(address.into()).with_context(|| format!("cannot listen on port {}", address.1))?;
 
     tokio::spawn(kubelet::serve(listener, pod.clone()));
     tokio::spawn(readiness::follow(pod.clone()));

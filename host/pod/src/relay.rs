@@ -43,7 +43,7 @@ impl Locator {
             if self.accepts(self.pod).await {
                 return Ok(self.pod);
             }
-            let listener = TcpListener::bind((self.pod, self.port)).await.context("cannot relay to loopback")?;
+            let listener = ebb_net::listen((self.pod, self.port).into()).context("cannot relay to loopback")?;
             tokio::spawn(relay(listener, (loopback, self.port).into()));
             self.relayed = Some(loopback);
             return Ok(loopback);

@@ -7,9 +7,22 @@ mod crashes;
 mod tenants;
 mod writes;
 
+use std::fs;
+
 use serde_json::Value;
 
-use crate::harness::{App, Site, Test};
+use crate::harness::{App, Site, Test, program};
+
+/// Signals the process that has all these `NAME=value`. The tests run among the cluster's own processes, and see no others.
+fn signal(signal: &str, variables: &[&str]) {
+    let is_its = |process: &fs::DirEntry| {
+        let environment = fs::read_to_string(process.path().join("environ")).unwrap_or_default();
+        variables.iter().all(|variable| environment.split('\0').any(|one| one == *variable))
+    };
+    let process =
+        fs::read_dir("/proc").expect("a list of processes").flatten().find(is_its).expect("the pod's process");
+    program("kill", signal).argument(process.file_name().display()).run();
+}
 
 /// Its one pod takes one request at a time.
 fn single_slot() -> App {

@@ -84,6 +84,7 @@ fn only_pod_that_fails_its_readiness_probe_shows_the_probe_and_keeps_the_traffic
     assert!(text(&condition(&failed, "Ready")["message"]).contains(words), "{failed:#}");
     assert_eq!(condition(&revision.get(), "Ready")["reason"], "ReadinessProbeFailed");
     assert_eq!(share(&failed, "app-00002"), 100);
+    assert_eq!(site.status("/"), StatusCode::SERVICE_UNAVAILABLE);
 
     // Its successor passes the probe.
     test.object("pod", text(&pod)).kubectl("delete --wait=false").run();

@@ -93,10 +93,12 @@ fn a_slow_adapter_keeps_no_other_service_waiting() {
     let spec = json!({"source": {"file": component("ebb-minimal-build")}, "limits": {"time": "5s"}});
     home.apply(json!({"apiVersion": "ebb.dev/v1alpha1", "kind": "Plugin", "metadata": {"name": "slow"}, "spec": spec}));
     let slow = (0..12).map(|number| {
-        let (name, pod) = (format!("slow-{number}"), json!({"containers": [{"name": "step", "image": "localhost/loop"}]}));
+        let (name, pod) =
+            (format!("slow-{number}"), json!({"containers": [{"name": "step", "image": "localhost/loop"}]}));
         let mut app = service(&name, pod.clone());
         let spec = json!({"template": {"spec": pod}});
-        app["spec"]["build"] = json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": name}, "spec": spec});
+        app["spec"]["build"] =
+            json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": name}, "spec": spec});
         format!("{app}\n---\n")
     });
     home.output(&["apply", "--no-wait", "-f", home.save(String::from_iter(slow))]);

@@ -27,3 +27,28 @@ pub fn grace(revision: &Revision, pods: &[Arc<Pod>], has_served: impl Fn(&Pod) -
         .map(|pod| if pod.status.container_statuses.iter().any(has_crashed) { CRASH_GRACE } else { PROBE_GRACE })
         .max()
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, from_value, json};
+
+    use super::*;
+
+    #[test]
+    fn requests_wait_out_a_start_but_not_a_broken_pod() {
+        let running = json!({"state": {"running": {}}});
+        let restarted = json!({"state": {"running": {}}, "lastState": {"terminated": {"exitCode": 1}}});
+        let leaving = json!({"deletionTimestamp": "2026-01-01T00:00:00Z"});
+        let grace = |healthy: &str, metadata: &Value, container: &Value, has_served: bool| {
+            let status = json!({"conditions": [{"type": CONTAINER_HEALTHY, "status": healthy}]});
+            let revision = from_value(json!({"metadata": {}, "spec": {"containers": []}, "status": status})).unwrap();
+            let pod = from_value(json!({"metadata": metadata, "status": {"containerStatuses": [container]}})).unwrap();
+            grace(&revision, &[Arc::new(pod)], |_| has_served)
+        };
+        assert_eq!(grace("True", &json!({}), &running, false), None);
+        assert_eq!(grace("True", &leaving, &running, true), None);
+        assert_eq!(grace("True", &json!({}), &running, true), Some(PROBE_GRACE));
+        assert_eq!(grace("False", &json!({}), &running, false), Some(PROBE_GRACE));
+        assert_eq!(grace("True", &json!({}), &restarted, true), Some(CRASH_GRACE));
+    }
+}

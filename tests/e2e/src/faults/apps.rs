@@ -1,10 +1,34 @@
-//! An app that hangs, resets or dies. It has one slot, so a leaked one would leave nothing to answer with.
+//! An app that hangs, resets, freezes or dies.
 
 use http::StatusCode;
 
-use super::{beside_a_neighbour, single_slot};
-use crate::harness::Test;
+use super::{beside_a_neighbour, signal, single_slot};
+use crate::harness::{App, Test, eventually, system, text};
 
+#[test]
+fn frozen_pod_is_avoided_and_used_again_once_it_runs() {
+    let test = Test::shared();
+    let site = test.deploy(&App::named("frozen").pods(2).spec("timeoutSeconds", 5));
+    let site = site.at_proxy(&system::pods_of("proxy")[0]);
+    let pod = site.get("/")["pod"].take();
+    let until_answered = |by_it: bool| {
+        eventually("the pod answers, or the other", || {
+            let report = site.try_get("/")?;
+            anyhow::ensure!((report["pod"] == pod) == by_it, "{} answered", report["pod"]);
+            Ok(())
+        })
+    };
+    until_answered(false);
+
+    let app = [&*format!("HOSTNAME={}", text(&pod)), "PORT=8080"];
+    signal("-STOP", &app);
+    let failed = (0..60).filter(|_| site.status("/") != StatusCode::OK).take(5).count();
+    signal("-CONT", &app);
+    assert!((1..5).contains(&failed), "{failed} requests failed");
+    until_answered(true);
+}
+
+/// It has one slot, so a leaked one would leave nothing to answer with.
 #[test]
 fn broken_app_gets_an_error_and_leaks_no_slot() {
     let test = Test::shared();

@@ -5,21 +5,14 @@ use std::{fs, thread};
 
 use serde_json::Value;
 
-use super::{single_slot, under_load};
+use super::{signal, single_slot, under_load};
 use crate::harness::system::{self, Undo};
 use crate::harness::{App, Test, environment, eventually, kubectl, program, text};
 
 const OUTAGE: Duration = Duration::from_secs(60);
 
-/// The tests run among the cluster's own processes, and see no others.
 fn kill(pod: &Value) {
-    let variable = format!("\0EBB_POD_NAME={}\0", text(&pod["metadata"]["name"]));
-    let is_its = |process: &fs::DirEntry| {
-        fs::read_to_string(process.path().join("environ")).is_ok_and(|variables| variables.contains(&variable))
-    };
-    let process =
-        fs::read_dir("/proc").expect("a list of processes").flatten().find(is_its).expect("the pod's process");
-    program("kill", "-KILL").argument(process.file_name().display()).run();
+    signal("-KILL", &[&format!("EBB_POD_NAME={}", text(&pod["metadata"]["name"]))]);
 }
 
 /// With no minimum, only what the controller hears of the load keeps its pod.
