@@ -18,7 +18,7 @@ mod trust;
 mod xds;
 
 use std::{
-    collections::{BTreeSet, HashMap, HashSet},
+    collections::{BTreeSet, HashMap},
     fmt,
     sync::{
         Arc,
@@ -42,7 +42,6 @@ use kube::{
 };
 use parking_lot::Mutex;
 use tokio::net::TcpListener;
-use tokio_util::sync::CancellationToken;
 pub use xds::token as xds_token;
 
 use self::{reconcile::Memory, trust::Gateways, xds::Xds};
@@ -80,10 +79,8 @@ pub struct Ingresses {
     memories: Mutex<HashMap<Task, Memory>>,
     /// The kinds in which an earlier leader has left objects, by the task that looks after them.
     inherited: Mutex<HashMap<Task, BTreeSet<Kind>>>,
-    /// Those that existed at the start and have not been translated yet.
-    unseen: Mutex<HashSet<Key>>,
-    /// Cancelled when there are none, so that nobody is told of only some.
-    caught_up: CancellationToken,
+    /// Whether the KIngresses that existed at the start have been translated, so that nobody is told of only some.
+    is_caught_up: AtomicBool,
     xds: Arc<Xds>,
     gateways: Gateways,
     failures: Failures<Task>,
@@ -133,8 +130,7 @@ impl Ingresses {
             is_leading: AtomicBool::new(false),
             memories: Mutex::default(),
             inherited: Mutex::default(),
-            unseen: Mutex::default(),
-            caught_up: CancellationToken::new(),
+            is_caught_up: AtomicBool::new(false),
             xds: Arc::default(),
             gateways: Gateways::default(),
             failures: Failures::default(),
@@ -150,7 +146,7 @@ impl Ingresses {
         let feed = async {
             let (mut config, mut system) = (controller.settings.subscribe(), cluster.system_pods.changes());
             let mut classes = controller.plugins.class_swaps();
-            *self.unseen.lock() = cluster.ingresses.all().iter().map(|ingress| Key::of(&**ingress)).collect();
+            self.xds.expect(&cluster.ingresses.all());
             self.has_seen(None);
             loop {
                 let proxies = (cluster.ready_proxies(), backends::proxies(cluster));
@@ -171,7 +167,7 @@ impl Ingresses {
         };
         let serve = async {
             let Some(listener) = listener else { return };
-            xds::serve(listener, self.xds.clone(), controller.clone(), self.caught_up.clone()).await;
+            xds::serve(listener, self.xds.clone(), controller.clone()).await;
         };
         let work = self.queue.run(WIDTH, feed, async |task| {
             let attempt = controller.meters.reconciles.begin("Ingress");
@@ -256,16 +252,13 @@ impl Ingresses {
     }
 
     fn has_seen(&self, key: Option<&Key>) {
-        let mut unseen = self.unseen.lock();
-        key.map(|key| unseen.remove(key));
-        if unseen.is_empty() && !self.caught_up.is_cancelled() {
-            self.caught_up.cancel();
+        if self.xds.note_translated(key) && !self.is_caught_up.swap(true, Relaxed) {
             self.publish_trust();
         }
     }
 
     fn publish_trust(&self) {
-        if self.caught_up.is_cancelled() {
+        if self.is_caught_up.load(Relaxed) {
             self.controller.hub.trust(self.gateways.trust(&self.controller.settings.get().network));
         }
     }

@@ -12,7 +12,6 @@ use std::{env, net::IpAddr, sync::Arc};
 use anyhow::Context;
 use ebb_link::helper::{ADDRESS_VARIABLE, NAME_VARIABLE, SETTINGS_VARIABLE, Settings};
 use tokio::{
-    net::TcpListener,
     signal::unix::{SignalKind, signal},
     sync::watch,
 };

@@ -68,7 +68,7 @@ fn open(folder: &Path, kind: ErrorKind) -> (Persistence, Arc<Faults>) {
     let disk = Disk::open_with(
         folder,
         Box::new(move |path| {
-            let file = FileBackend::from_file(File::options().read(true).write(true).open(path)?);
+            let file = FileBackend::new(File::options().read(true).write(true).open(path)?);
             Database::builder().create_with_backend(FaultyFile(file, shared.clone()))
         }),
     );
