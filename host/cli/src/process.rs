@@ -30,7 +30,7 @@ pub fn run_logging<T>(
     rlimit::increase_nofile_limit(u64::MAX).context("cannot raise the limit on open files")?;
 
     let runtime = Builder::new_multi_thread().enable_all().max_blocking_threads(32).build()?;
-    let result = runtime.block_on(command);
+    let result = runtime.block_on(Box::pin(command));
     runtime.shutdown_background();
     result
 }

@@ -162,10 +162,13 @@ pub async fn run(client: kube::Client, options: Options, stop: CancellationToken
     let ingresses = Ingresses::new(&controller);
     let reviewer = Reviewer::new(&controller);
     let tell = async || events.send(&client, || reconciler.has_backlog()).await;
+    // The loops are boxed, because each caller up the stack would otherwise hold copies of them all.
     let write = async || {
-        tokio::join!(tell(), meters.lead(), reconciler.run(), scaler.run(), ingresses.lead(), settings.lead(cluster)).2
+        let (reconcile, scale, save) =
+            (Box::pin(reconciler.run()), Box::pin(scaler.run()), Box::pin(settings.lead(cluster)));
+        tokio::join!(reconcile, scale, save, Box::pin(tell()), meters.lead(), Box::pin(ingresses.lead())).0
     };
-    let lead = async || tokio::join!(cluster.without_knative(&write), plugins.lead()).0;
+    let lead = async || tokio::join!(Box::pin(cluster.without_knative(&write)), Box::pin(plugins.lead())).0;
     let retire = async || scaler.save_all().await;
 
     let ready = options.ready;
@@ -197,8 +200,8 @@ pub async fn run(client: kube::Client, options: Options, stop: CancellationToken
     let work = async {
         tokio::join!(cluster.filled(), link_key.loaded(), settings.load(cluster));
         tokio::select! {
-            () = plugins.run() => Ok(()),
-            result = serve => result,
+            () = Box::pin(plugins.run()) => Ok(()),
+            result = Box::pin(serve) => result,
             () = hub.serve(options.link, link_key) => Ok(()),
         }
     };
@@ -208,9 +211,10 @@ pub async fn run(client: kube::Client, options: Options, stop: CancellationToken
             std::future::pending::<()>().await;
         }
     };
+    let watch = async { tokio::join!(cluster.watch(), link_key.keep(&client), settings.watch(&client)) };
     tokio::select! {
         result = work => result,
         () = unready => Ok(()),
-        _ = async { tokio::join!(cluster.watch(), link_key.keep(&client), settings.watch(&client)) } => Ok(()),
+        _ = Box::pin(watch) => Ok(()),
     }
 }
