@@ -27,6 +27,16 @@ pub fn covers(found: &Value, wanted: &Value) -> bool {
     }
 }
 
+/// Leaves out of `wanted` each empty map that has entries in `found`. Server-side apply would turn it into a null,
+/// which a custom resource's schema refuses.
+pub fn omit_emptied(found: &Value, wanted: &mut Value) {
+    let Value::Object(fields) = wanted else { return };
+    fields.retain(|name, wanted| {
+        omit_emptied(&found[name], wanted);
+        *wanted != json!({}) || found[name].as_object().is_none_or(|entries| entries.is_empty())
+    });
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -43,6 +53,16 @@ mod tests {
         ] {
             assert!(!covers(&found, &wanted), "{found}");
         }
+    }
+
+    #[test]
+    fn only_a_map_that_loses_all_its_entries_is_omitted() {
+        let mut wanted = json!({"metadata": {"labels": {}}, "new": {}, "same": {}, "list": [{"emptyDir": {}}]});
+        omit_emptied(
+            &json!({"metadata": {"labels": {"a": "b"}}, "same": {}, "list": [{"emptyDir": {"a": 1}}]}),
+            &mut wanted,
+        );
+        assert_eq!(wanted, json!({"new": {}, "same": {}, "list": [{"emptyDir": {}}]}));
     }
 
     #[test]

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use anyhow::Context;
 use ebb_api::{
     Entries, SYSTEM_NAMESPACE,
-    drift::covers,
+    drift::{covers, omit_emptied},
     keys::{self, APPLIED},
     names,
     status::{Reported, Verdict},
@@ -100,13 +100,15 @@ impl Cluster {
         {
             found = Some(self.adopt_with_fields(cache, orphan, owner).await?);
         }
+        let (before, mut patch) = (json!(found), json!(wanted));
         match found.map(|found| claim(found, &wanted)) {
             Some(Ok(found)) if !found.annotations().contains_key(APPLIED) => self.adopt(cache, &found).await?,
-            Some(Ok(found)) if !covers(&json!(*found), &json!(wanted)) => {}
+            Some(Ok(_)) if !covers(&before, &patch) => {}
             Some(settled) => return Ok(settled),
             None => {}
         }
-        let answer = api.patch(&name, &PatchParams::apply(MANAGER).force(), &Patch::Apply(&wanted)).await;
+        omit_emptied(&before, &mut patch);
+        let answer = api.patch(&name, &PatchParams::apply(MANAGER).force(), &Patch::Apply(patch)).await;
         written(cache, &name, answer)
     }
 

@@ -18,7 +18,7 @@ fn malformed_objects_stop_nothing_else() {
     let configuration = object("Configuration", json!({"template": {"spec": spec}}));
     let revision = object("Revision", spec);
     let refusal = test.kubectl("create").manifest(&service).refusal();
-    assert!(refusal.contains("affinity.nodeAffinity: invalid type"), "{refusal}");
+    assert!(refusal.contains("expected NodeAffinity"), "{refusal}");
     {
         let _unchecked = system::suspend_admission(&test.name);
         for manifest in [service.to_string(), configuration.to_string(), revision.to_string()] {
