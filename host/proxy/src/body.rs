@@ -29,9 +29,11 @@ use crate::{
     backpressure::{READ_SIZE, Unwritten},
     connection::{Answering, PATIENCE},
     endpoint::Exchange,
+    headers,
     memory::InUse,
     passage::Passage,
     refusal::Refusal,
+    upload::is_clients_fault,
 };
 
 /// How long a client has to take the last frames of a response that has timed out or failed.
@@ -100,7 +102,11 @@ pub async fn relay(
     let first = match if body.is_end_stream() { Poll::Ready(None) } else { poll!(body.frame()) } {
         Poll::Ready(None) => Ok(Bytes::new()),
         Poll::Ready(Some(Ok(frame))) if body.is_end_stream() => frame.into_data().map_err(Some),
-        Poll::Ready(Some(frame)) => Err(Some(frame.map_err(Refusal::from)?)),
+        Poll::Ready(Some(Ok(frame))) => Err(Some(frame)),
+        Poll::Ready(Some(Err(error))) => {
+            lease.iter().for_each(Lease::record_late_failure);
+            return Err(error.into());
+        }
         Poll::Pending => Err(None),
     };
     match first {
@@ -131,6 +137,7 @@ async fn pump(mut body: Incoming, mut exchange: Exchange, lease: Option<Lease>, 
         Ending::Complete => exchange.finish().await,
         _ => drop(exchange),
     }
+    lease.iter().filter(|_| sink.has_app_failed).for_each(Lease::record_late_failure);
     drop((body, lease));
     sink.end(ending, deadlines.end).await;
 }
@@ -159,7 +166,10 @@ async fn copy(body: &mut Incoming, exchange: &mut Exchange, deadlines: &Deadline
                     sink.send(frame);
                     is_clients_turn = true;
                 }
-                Poll::Ready(Some(Err(_))) => return Poll::Ready(Ending::Failed),
+                Poll::Ready(Some(Err(error))) => {
+                    sink.has_app_failed = !is_clients_fault(&error) && !sink.frames.is_closed();
+                    return Poll::Ready(Ending::Failed);
+                }
                 Poll::Ready(None) => return Poll::Ready(Ending::Complete),
                 Poll::Pending if left.as_mut().poll(context).is_ready() => return Poll::Ready(Ending::Failed),
                 Poll::Pending => return timer.as_mut().poll(context).map(|()| Ending::TimedOut),
@@ -178,6 +188,7 @@ struct Sink {
     is_grpc: bool,
     /// Whether the response is valid as it stands, with an empty body.
     may_end_empty: bool,
+    has_app_failed: bool,
 }
 
 impl Sink {
@@ -186,11 +197,12 @@ impl Sink {
         let suffix = headers.get(CONTENT_TYPE).and_then(|kind| kind.as_bytes().strip_prefix(b"application/grpc"));
         let is_grpc = suffix.is_some_and(|suffix| !suffix.starts_with(b"-")) && answering.takes_trailers();
         let may_end_empty = !headers.contains_key(CONTENT_LENGTH) && !headers.contains_key(CONTENT_ENCODING);
-        Self { frames, unwritten: Arc::default(), answering, is_grpc, may_end_empty }
+        Self { frames, unwritten: Arc::default(), answering, is_grpc, may_end_empty, has_app_failed: false }
     }
 
     fn send(&mut self, frame: Frame<Bytes>) {
         self.may_end_empty &= frame.data_ref().is_some_and(Bytes::is_empty);
+        self.has_app_failed |= frame.trailers_ref().is_some_and(headers::has_grpc_failure);
         let _ = self.frames.send(Some(self.unwritten.track(frame)));
     }
 

@@ -115,6 +115,10 @@ impl Client {
         (client.into(), registration)
     }
 
+    pub fn is_multiplexed(&self) -> bool {
+        self.is_multiplexed.load(Relaxed)
+    }
+
     fn is_being_answered(&self) -> bool {
         self.answers.load(Relaxed) > 0
     }

@@ -11,7 +11,7 @@ use std::{
 
 use parking_lot::Mutex;
 use tokio::{
-    sync::{Notify, OwnedSemaphorePermit, Semaphore},
+    sync::{Notify, OwnedSemaphorePermit, Semaphore, SemaphorePermit},
     time::Instant,
 };
 
@@ -31,6 +31,7 @@ pub struct Descriptors {
     capacity: usize,
     clients: AtomicUsize,
     upstream: Arc<Semaphore>,
+    public_streams: Semaphore,
     /// A client's connection has closed.
     pub freed: Notify,
     /// Asks idle connections to make room.
@@ -60,13 +61,31 @@ impl Descriptors {
         let capacity =
             (limit.saturating_sub(RESERVED) / per_request).clamp(FEWEST_CONNECTIONS, MOST_CONNECTIONS) as usize;
         let (clients, freed, shortage, warned) = Default::default();
-        Self { limit, capacity, clients, upstream: Semaphore::new(capacity).into(), freed, shortage, warned }
+        let public_streams = Semaphore::new(capacity - capacity / 8);
+        Self {
+            limit,
+            capacity,
+            clients,
+            public_streams,
+            upstream: Semaphore::new(capacity).into(),
+            freed,
+            shortage,
+            warned,
+        }
     }
 
     /// The public leaves an eighth to the calls between apps, which its own requests may wait for.
     pub fn has_room(&self, side: Side) -> bool {
         let kept = if matches!(side, Side::Public | Side::Gateway) { self.capacity / 8 } else { 0 };
         self.clients.load(Relaxed) < self.capacity - kept
+    }
+
+    /// The same for HTTP/2, where one connection brings many requests. To be held while a request waits for an app.
+    pub async fn admit_stream(&self, side: Side) -> Option<SemaphorePermit<'_>> {
+        match side {
+            Side::Public | Side::Gateway => self.public_streams.acquire().await.ok(),
+            _ => None,
+        }
     }
 
     pub fn accept(self: &Arc<Self>) -> Accepted {

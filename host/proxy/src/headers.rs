@@ -170,3 +170,8 @@ fn remove_where(headers: &mut HeaderMap, is_unwanted: impl Fn(&str) -> bool) {
         headers.remove(name);
     }
 }
+
+/// Whether a head or trailers have gRPC's status Unknown, Internal, Unavailable or Data loss.
+pub fn has_grpc_failure(fields: &HeaderMap) -> bool {
+    fields.get("grpc-status").is_some_and(|status| matches!(status.as_bytes(), b"2" | b"13" | b"14" | b"15"))
+}

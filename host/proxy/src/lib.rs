@@ -112,8 +112,8 @@ pub fn run(client: kube::Client, options: Options, stop: CancellationToken) -> B
 
 async fn serve(client: kube::Client, options: Options, stop: CancellationToken) -> anyhow::Result<()> {
     let https_port = options.secure.as_ref().map(|(_, port)| *port).filter(|port| *port != 443);
-    // On one machine, a component's end of a connection is in this process too.
-    let per_request = if matches!(options.place, Place::Machine { .. }) { 3 } else { 2 };
+    // On one machine, a component's end of a connection is in this process too, and so is a call that it makes.
+    let per_request = if matches!(options.place, Place::Machine { .. }) { 4 } else { 2 };
     let (limit, _) = rlimit::Resource::NOFILE.get().context("cannot read the limit on open files")?;
     let (descriptors, telemetry) = (Descriptors::new(limit, per_request).into(), options.telemetry);
     let proxy = Arc::new(Proxy { leaving: stop.clone(), https_port, descriptors, telemetry, ..Proxy::default() });

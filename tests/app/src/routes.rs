@@ -5,6 +5,7 @@
 //! | `/ready` | 200 or 503; `/ready/on` and `/ready/off` choose which, for gRPC too |
 //! | `/grpc.health.v1.Health/*` | The gRPC health service |
 //! | `/echo` | The request's body as it arrives, and the pod's name in `x-pod` |
+//! | `/links` | 1,000 `Link` headers, 100 KB in all |
 //! | `/hang-up` | None: the request is counted and its connection closed |
 //! | `/die` | The first bytes of one, and then the process ends |
 //! | `/websocket` | Each message, sent back |
@@ -48,6 +49,10 @@ pub async fn answer(state: Arc<State>, peer: SocketAddr, request: Request<Incomi
             Ok(state.health_server().call(request).await?)
         }
         "/echo" => Ok(Response::builder().header("x-pod", pod()).body(Body::new(request.into_body()))?),
+        "/links" => {
+            let links = (0..1000).map(|number| format!("</{number:080}.css>; rel=preload"));
+            Ok(links.fold(Response::builder(), |response, link| response.header("link", link)).body(Body::empty())?)
+        }
         "/hang-up" => {
             state.count_hang_up();
             Err("asked to hang up".into())

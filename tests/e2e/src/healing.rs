@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::harness::{App, Test, condition, environment, kubectl, program, system::Undo, text};
+use crate::harness::{App, Test, condition, ebb, environment, kubectl, program, system::Undo, text};
 
 fn hasty_app() -> App {
     App::named("app").annotation("serving.knative.dev/progress-deadline", "4s")
@@ -70,9 +70,34 @@ fn quota_goes_to_the_revision_that_corrects_min_scale() {
     let first = test.object("revision", "app-00001");
     first.until_status("actualReplicas", 2);
 
-    assert_eq!(test.deploy(&App::named("app").scaling("min-scale", "2")).revision(), "app-00002");
+    ebb("apply -f - --timeout 150s -n")
+        .argument(&test.name)
+        .manifest(App::named("app").scaling("min-scale", "2"))
+        .run();
     let first = first.until_status("desiredReplicas", 0);
     assert_ne!(condition(&first, "Ready")["status"], "True", "{first:#}");
+}
+
+#[test]
+fn quota_of_deployments_goes_to_the_revision_that_stops_crashing() {
+    let test = Test::shared();
+    test.kubectl("create quota one --hard=count/deployments.apps=1").run();
+    test.object("quota", "one").until("is enforced", |quota| quota["status"]["hard"].is_object());
+    test.apply(App::named("app").env("CRASH", "typo"));
+    test.object("ksvc", "app").until_condition("Ready", "False");
+    assert_eq!(test.deploy(&App::named("app")).revision(), "app-00002");
+}
+
+#[test]
+fn quota_is_not_kept_by_a_newest_revision_with_no_route() {
+    let test = Test::shared();
+    test.kubectl("create quota pods --hard=pods=1").run();
+    test.object("quota", "pods").until("is enforced", |quota| quota["status"]["hard"].is_object());
+    let site = test.deploy(&App::named("app").scaling("initial-scale", "0"));
+    let pinned = json!([{"revisionName": "app-00001", "percent": 100}]);
+    test.apply(App::named("app").scaling("initial-scale", "20").traffic(pinned));
+    test.object("revision", "app-00002").until_condition("Ready", "False");
+    assert_eq!(site.revision(), "app-00001");
 }
 
 #[test]

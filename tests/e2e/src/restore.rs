@@ -3,7 +3,7 @@
 use anyhow::ensure;
 use serde_json::{Value, json};
 
-use crate::harness::{App, Site, Test, eventually, items, text};
+use crate::harness::{App, Site, Test, eventually, items};
 
 /// As a backup tool creates an object: with no owner, no status and nothing that the API server sets.
 fn as_new(mut object: Value) -> Value {

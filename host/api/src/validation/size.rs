@@ -30,6 +30,9 @@ const MAX_STORED_BYTES: usize = 1 << 20;
 /// Linux starts no program that has a longer argument or `NAME=value`.
 const MAX_EXEC_STRING_BYTES: usize = (128 << 10) - 1;
 
+/// Nor one that has more of them in all, under the usual limit on the stack.
+const MAX_EXEC_BYTES: usize = 2 << 20;
+
 /// The pod's helper is given its probe in a variable, in which characters are escaped.
 const MAX_PROBE_BYTES: usize = 32 << 10;
 
@@ -131,6 +134,11 @@ impl Excesses {
             lengths.insert(variable.name.as_str(), length);
             let why = format_args!(", which is what Linux allows for NAME=value; {USE_A_VOLUME}");
             self.note(format_args!("{field}.env[{index}]"), length.saturating_add(variable.name.len() + 1), limit, why);
+        }
+        let total = lengths.values().copied().fold(0, usize::saturating_add);
+        if lengths.values().all(|length| *length <= limit) {
+            let why = format_args!(", which is what Linux allows for all variables; {USE_A_VOLUME}");
+            self.note(format_args!("{field}.env"), total, MAX_EXEC_BYTES, why);
         }
         for (list, words) in [("command", &container.command), ("args", &container.args)] {
             for (index, word) in words.iter().flatten().enumerate() {

@@ -16,9 +16,9 @@ fn open(site: Site, path: &str, headers: &str) -> TcpStream {
 }
 
 /// The clients keep their connections open to the end.
-fn assert_all_answered(site: Site, clients: usize) {
+fn assert_all_answered(site: Site, path: &str, clients: usize) {
     rlimit::increase_nofile_limit(4096).expect("descriptors for the clients");
-    let mut streams = Vec::from_iter((0..clients).map(|_| open(site, "/sleep/50", "")));
+    let mut streams = Vec::from_iter((0..clients).map(|_| open(site, path, "")));
     for stream in &mut streams {
         let mut status = [0; 12];
         stream.read_exact(&mut status).expect("an answer");
@@ -33,8 +33,12 @@ fn with_few_descriptors_all_clients_are_served_in_turn_and_the_limit_is_named() 
     let mut command = home.command(&["up", "--port", "0"]);
     command.stderr(std::fs::File::create(home.path("log")).unwrap());
     let up = crate::harness::Up::start(command);
-    home.apply(guest("app"));
-    assert_all_answered(up.site, 800);
+    let mut app = guest("app");
+    app["spec"]["template"]["metadata"] =
+        serde_json::json!({"annotations": {"ebb.dev/allowed-hosts": "inner.default"}});
+    home.apply(guest("inner"));
+    home.apply(app);
+    assert_all_answered(up.site, "/fetch/inner.default/sleep/50", 800);
     let log = std::fs::read_to_string(home.path("log")).unwrap();
     assert_has(&log, "the limit of 1024 open files");
     assert!(!log.contains("Too many open files"), "{log}");
@@ -47,7 +51,7 @@ fn every_listener_has_room_for_a_burst() {
     let home = Home::new();
     let up = home.up(&[]);
     home.apply(guest("app"));
-    assert_all_answered(up.site, 1000);
+    assert_all_answered(up.site, "/sleep/50", 1000);
     let listed = std::process::Command::new("ss").arg("-Hltnp").output().expect("ss, of iproute2").stdout;
     let (listed, own) = (String::from_utf8(listed).unwrap(), format!("pid={},", up.id()));
     let lines = listed.lines().filter(|line| line.contains(&own));

@@ -42,16 +42,17 @@ impl Copy {
     }
 
     /// Lets ebb act on each kind before the next one comes.
-    async fn restore(&self, backup: &[(&str, Value)], order: [&str; 4], keeps_owners: bool) {
+    async fn restore(&self, backup: &[(&str, Value)], order: [&str; 4], kept: &[&str]) {
         let namespace = from_value::<Namespace>(json!({"metadata": {"name": self.namespace}})).expect("a namespace");
         Api::all(self.client.clone()).create(&Default::default(), &namespace).await.expect("a new namespace");
         for (step, kind) in order.into_iter().enumerate() {
             for (_, object) in backup.iter().filter(|(of, _)| *of == kind) {
                 let old = &object["metadata"];
-                let metadata = json!({
-                    "name": old["name"], "labels": old["labels"], "annotations": old["annotations"],
-                    "ownerReferences": keeps_owners.then(|| &old["ownerReferences"]),
-                });
+                let mut metadata =
+                    Value::from_iter(["name", "labels"].iter().chain(kept).map(|key| (*key, old[key].clone())));
+                if let Some(note) = old["annotations"].get("example.com/note") {
+                    metadata["annotations"]["example.com/note"] = note.clone();
+                }
                 let new = json!({
                     "apiVersion": "serving.knative.dev/v1", "kind": kind, "metadata": metadata, "spec": object["spec"],
                 });
@@ -108,7 +109,8 @@ async fn a_split_comes_back_from_a_backup_in_any_order() {
 
     let restore = async |(number, order): (usize, [&str; 4])| {
         let copy = Copy { client: client.clone(), namespace: order.join("-").to_lowercase() };
-        copy.restore(&backup, order, number % 2 == 1).await;
+        let kept = [&["annotations"][..], &["annotations", "ownerReferences"], &[]][number % 3];
+        copy.restore(&backup, order, kept).await;
         copy.until_serving("shop-00002").await;
         let service = copy.list("Service").await.remove(0);
         let is_adopted = |revision: &Value| {

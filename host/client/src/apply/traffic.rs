@@ -61,6 +61,13 @@ impl Reviewer<'_> {
         {
             return Ok(waiting(state, "OutOfDate", "The new build has not yet begun.".into()).into());
         }
+        if state.ready == Some(true) {
+            // Other Routes may follow its Configuration too.
+            let review = self.configuration(name).await?;
+            if review.state.ready.is_none() {
+                return Ok(waiting(state, &review.state.reason, review.state.message).into());
+            }
+        }
         let unused =
             status.latest.created.filter(|newest| state.ready == Some(true) && share(&status.routing, newest) == 0);
         let note = unused.map(|newest| format!("spec.traffic gives the newest Revision, {newest}, 0% of the traffic"));
@@ -87,6 +94,10 @@ impl Reviewer<'_> {
     async fn route(&self, name: &str) -> kube::Result<State> {
         let route: Route = self.api().get(name).await?;
         let state = State::of(&route.metadata, route.common(), route.next_status().routing.url.as_deref());
+        // What it lacks may have been applied just after it.
+        if route.has_failed() && state.reason == "ConfigurationMissing" && !self.are_failures_current {
+            return Ok(State { ready: None, ..state });
+        }
         for name in route.spec.traffic.iter().filter_map(|target| target.configuration()).filter(|_| route.is_ready()) {
             let configuration = self.api::<Configuration>().get_opt(name).await?;
             let Some(configuration) = configuration.filter(|configuration| !configuration.has_failed()) else {

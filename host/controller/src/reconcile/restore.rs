@@ -14,6 +14,9 @@ use crate::write::is_labelled_for;
 /// On an object that has existed before. A Revision has its routing state of that time as the value.
 pub const RESTORED: &str = "ebb.dev/restored";
 
+/// The reason of a Configuration that waits for the rest of a backup.
+pub const AWAITING_RESTORE: &str = "AwaitingRestore";
+
 pub fn is_restored(object: &impl Resource) -> bool {
     object.annotations().contains_key(RESTORED)
 }
@@ -36,9 +39,13 @@ pub fn amend(request: &AdmissionRequest<DynamicObject>, mut patch: Patch) -> Pat
         owner.api_version.starts_with("serving.knative.dev/") && is_labelled_for(object, &owner.kind, &owner.name)
     };
     let (mut owners, mut operations) = (object.owner_references().to_vec(), Vec::new());
+    // Only ebb writes these, so such an object has existed before.
+    let has_existed = object.annotations().contains_key(keys::CREATOR)
+        || (request.kind.kind == "Configuration"
+            && owners.is_empty()
+            && object.labels().contains_key(keys::SERVICE_UID));
     match &request.old_object {
-        // Only admission writes that annotation, so this object has been admitted once already.
-        None if object.annotations().contains_key(keys::CREATOR) => {
+        None if has_existed => {
             let path = format!("/metadata/annotations/{}", RESTORED.replace('/', "~1"));
             operations.push(json!({"op": "add", "path": path, "value": mark_for(object)}));
             owners.retain(|owner| !is_parent(owner));

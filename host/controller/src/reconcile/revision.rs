@@ -7,6 +7,7 @@ mod deployment;
 mod diagnosis;
 mod hints;
 mod probes;
+mod quota;
 mod resolutions;
 mod routing;
 mod stall;
@@ -46,6 +47,9 @@ use crate::{
 
 /// In the status, so that upgrading ebb restarts no pod.
 const HELPER_IMAGE: &str = "ebb.dev/helper-image";
+
+/// Nothing tells of room in a quota.
+const HANDOVER_RETRY: Duration = Duration::from_secs(2);
 
 const CONTAINER_MISSING: &str = "ContainerMissing";
 
@@ -183,7 +187,8 @@ async fn run(
 
     // Even with no pods, each new Deployment costs Kubernetes requests that another revision's wake-up would wait for.
     let mut deployment = None;
-    if status.desired_replicas > Some(0) || has_deployment(cluster, revision) {
+    let is_released = quota::release_deployment(cluster, revision, &autoscaler).await?;
+    if !is_released && (status.desired_replicas > Some(0) || has_deployment(cluster, revision)) {
         let helper = Helper {
             image,
             // The final dot spares each new pod a walk through its search domains.
@@ -205,13 +210,18 @@ async fn run(
         discard_restored_deployment(cluster, revision).await?;
         match cluster.apply(&cluster.deployments, wanted).await? {
             Ok(applied) => deployment = Some(applied),
-            Err(verdict) => return Ok(blocked(verdict)),
+            Err(verdict) => {
+                let (mut health, again) = blocked(verdict);
+                let handover = quota::await_handover(cluster, revision, &mut health, now);
+                return Ok((health, soonest([again, handover.map(|_| HANDOVER_RETRY)])));
+            }
         }
     }
     let mut health = diagnosis::health(revision, &autoscaler, deployment.as_deref(), &pods);
     if config.deployment.is_always_schedulable && health.resources.reason == diagnosis::UNSCHEDULABLE {
         health = Health::both(Verdict { status: Truth::Unknown, ..health.resources });
     }
+    let handover = quota::await_handover(cluster, revision, &mut health, now);
     let stalled = stall::explain(cluster, &pods, &mut health, now).await;
 
     let (hub, deadline) = (&controller.hub, config.deployment.progress_deadline(revision.annotations()));
@@ -242,7 +252,7 @@ async fn run(
         health = Health::short_of(verdict);
     }
     status.common.inform(SCALED, unscaled, now);
-    Ok((health, soonest([stalled, probed, tried])))
+    Ok((health, soonest([handover, stalled, probed, tried])))
 }
 
 /// A Deployment from a backup selects pods by the uid that its Revision had then, and a selector cannot change. So it

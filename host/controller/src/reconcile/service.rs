@@ -135,6 +135,9 @@ fn status(
     {
         routed = out_of_date("Route");
     }
+    if configured.reason == super::restore::AWAITING_RESTORE && routed.reason == super::route::REVISION_MISSING {
+        routed = configured.clone();
+    }
     status.common.conclude(
         service.metadata.generation,
         [(CONFIGURATIONS_READY, configured), (ROUTES_READY, routed)],
@@ -183,6 +186,7 @@ mod tests {
             (2, good, good, "old", Truth::Unknown, "TrafficNotMigrated"),
             (2, ("False", "RevisionFailed"), missing, "old", Truth::False, "RevisionFailed"),
             (2, ("Unknown", "Deploying"), missing, "old", Truth::Unknown, "Deploying"),
+            (2, ("Unknown", "AwaitingRestore"), missing, "old", Truth::Unknown, "AwaitingRestore"),
         ] {
             let configuration = child(observed, configured, json!({"latestReadyRevisionName": "new"}));
             let route = child(2, routed, json!({"traffic": [{"revisionName": served, "latestRevision": true}]}));

@@ -117,7 +117,9 @@ impl Scaler {
         let (is_turn, change) = memory.retries.follow(subject.waited(), subject.deadline(), is_blocked);
         // No Route waits for it, so between its tries it holds nothing.
         let is_on_trial = subject.is_pending() && !situation.is_initialized() && !situation.has_requests;
-        if is_on_trial && !is_turn {
+        memory.retries.has_filled_quota |= is_on_trial && subject.has_filled_quota();
+        let is_cut_short = memory.retries.has_filled_quota && subject.waited() < subject.deadline();
+        if is_on_trial && (!is_turn || is_cut_short) {
             unrouted::lift_min_scale(&mut situation.bounds);
             return (Situation { is_abandoned: true, is_overdue: false, ..situation }, Some(change));
         }

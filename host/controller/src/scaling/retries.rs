@@ -17,6 +17,8 @@ pub struct Retries {
     blocked_until: Option<Duration>,
     /// When the revision last had a request.
     pub requested: Option<Timestamp>,
+    /// Whether it had used up a quota while no Route waited for it.
+    pub has_filled_quota: bool,
 }
 
 impl Retries {

@@ -132,6 +132,13 @@ impl Subject {
             || self.deployment.as_deref().and_then(replica_failure).is_some()
     }
 
+    /// Whether it has pods, and has failed because Kubernetes refuses the rest.
+    pub fn has_filled_quota(&self) -> bool {
+        self.revision.has_failed()
+            && !(self.serving.is_empty() && self.starting.is_empty())
+            && self.deployment.as_deref().and_then(replica_failure).is_some()
+    }
+
     /// Whether a pod is wanted, and none has come as far as to run.
     pub fn is_blocked(&self) -> bool {
         self.desired() > 0 && self.serving.is_empty() && self.starting.iter().all(|pod| pod.status.phase == "Pending")

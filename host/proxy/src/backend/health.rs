@@ -41,8 +41,13 @@ impl Health {
     /// `max_silence` is how long a pod may answer nothing before it counts as stalled.
     pub fn is_avoided(&self, now: Instant, max_silence: Duration) -> bool {
         let backoff = LONGEST_BACKOFF.min(FIRST_BACKOFF * 2_u32.pow(self.trials.min(8)));
-        // Trying a stalled pod costs a request its whole timeout.
-        let backoff = if self.is_failing { backoff } else { 2 * backoff };
+        let backoff = match self.trials {
+            _ if self.is_failing => backoff,
+            // It may only be busy with one slow request.
+            0 => Duration::ZERO,
+            // Trying a stalled pod costs a request its whole timeout.
+            _ => 2 * backoff,
+        };
         self.is_suspect(now, max_silence) && (self.has_open_trial || self.since_change(now) < backoff)
     }
 
@@ -69,6 +74,11 @@ impl Health {
         if !self.is_failing && self.failure_rate < MIN_EXCESS / 2.0 {
             self.trials = 0;
         }
+    }
+
+    /// Turns a response that [`Self::end`] took for a success into a failure.
+    pub fn fail_late(&mut self) {
+        self.failure_rate = (self.failure_rate + WEIGHT).min(1.0);
     }
 
     /// Whether a failure of this pod could change which pods are failing.

@@ -55,18 +55,28 @@ pub struct Lease {
     is_tunnel: bool,
     /// Until its outcome is recorded.
     sample: Option<Sample>,
+    /// Whether a success has been recorded.
+    began_well: bool,
 }
 
 impl Lease {
     pub(super) fn new(pod: Arc<Pod>, backend: Arc<Backend>, sample: Option<Sample>) -> Self {
         pod.active.fetch_add(1, Relaxed);
-        Self { pod, backend, is_tunnel: false, sample }
+        Self { pod, backend, is_tunnel: false, sample, began_well: false }
     }
 
     /// Says how the pod answered. A lease that is dropped before this had no answer.
     pub fn record(&mut self, outcome: Outcome) {
         if let Some(sample) = self.sample.take() {
             self.backend.state.lock().picker.record(&self.pod, sample, outcome);
+            self.began_well = outcome == Outcome::Success;
+        }
+    }
+
+    /// The app has failed after the head of its response.
+    pub fn record_late_failure(&self) {
+        if self.began_well {
+            self.backend.state.lock().picker.record_late_failure(&self.pod);
         }
     }
 

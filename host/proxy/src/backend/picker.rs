@@ -64,6 +64,14 @@ impl Picker {
         }
     }
 
+    /// For a response that began well.
+    pub fn record_late_failure(&self, pod: &Arc<Pod>) {
+        pod.health.lock().fail_late();
+        if pod.health.lock().fails_often() {
+            self.compare(pod);
+        }
+    }
+
     /// The pods are held against their lower quartile, so that most of them may be broken at once.
     fn compare(&self, failed: &Arc<Pod>) {
         let mut rates = Vec::from_iter(self.pods.iter().map(|pod| pod.health.lock().failure_rate));

@@ -126,15 +126,13 @@ impl Endpoint {
 
 /// Also says whether the whole connection is ending.
 ///
-/// h2 gives a server's GOAWAY only to the streams that the server has not begun (RFC 9113 §8.7).
+/// h2 gives a server's GOAWAY only to the streams that the server has not begun (RFC 9113 §8.7), whatever its code.
 fn diagnose(error: &hyper::Error, is_reused: bool) -> (Cause, bool) {
     let lost = if is_reused { Cause::Stale } else { Cause::Other };
     let source = error.source();
     match source.and_then(|source| source.downcast_ref::<h2::Error>()) {
         _ if error.is_canceled() => (Cause::Unprocessed, true),
-        Some(h2) if h2.is_remote() && h2.is_go_away() && h2.reason() == Some(Reason::NO_ERROR) => {
-            (Cause::Unprocessed, true)
-        }
+        Some(h2) if h2.is_remote() && h2.is_go_away() => (Cause::Unprocessed, true),
         Some(h2) if h2.is_remote() && h2.reason() == Some(Reason::REFUSED_STREAM) => (Cause::Unprocessed, false),
         Some(h2) if h2.is_go_away() || h2.is_io() => (lost, true),
         None if !error.is_user() && source.is_some_and(|source| source.is::<io::Error>()) => (lost, true),

@@ -87,7 +87,12 @@ impl Delivery<'_> {
             detail.iter_mut().for_each(|detail| detail.leave_queue(Some(&lease.pod)));
             let deadline = backend.settings.idle_timeout.map_or(deadline, |idle| deadline.min(Instant::now() + idle));
             attempts += 1;
-            let sent = timeout_at(deadline, lease.pod.send(request, descriptors)).await;
+            let send = async {
+                let _turn =
+                    if self.client.is_multiplexed() { descriptors.admit_stream(self.client.side).await } else { None };
+                lease.pod.send(request, descriptors).await
+            };
+            let sent = timeout_at(deadline, send).await;
             match sent.map_err(|_| Refusal::NoAnswerInTime)? {
                 Ok((response, exchange)) => {
                     backend.count_answer();
@@ -184,10 +189,7 @@ impl Delivery<'_> {
 
 /// gRPC answers 200, and a call that fails at once has its status in the head.
 fn outcome(response: &Response<Incoming>) -> Outcome {
-    // Unknown, Internal, Unavailable and Data loss.
-    let is_servers_fault = |status: &HeaderValue| matches!(status.as_bytes(), b"2" | b"13" | b"14" | b"15");
     let is_failure = response.status().is_server_error()
-        || (response.version() == Version::HTTP_2
-            && response.headers().get("grpc-status").is_some_and(is_servers_fault));
+        || (response.version() == Version::HTTP_2 && headers::has_grpc_failure(response.headers()));
     if is_failure { Outcome::Failure } else { Outcome::Success }
 }

@@ -89,13 +89,15 @@ const SETTINGS: &str = "\0\0\0\x04\0\0\0\0\0";
 
 #[tokio::test]
 async fn post_that_a_goaway_turns_away_is_sent_again_and_one_that_it_covers_is_not() {
-    for (last_stream, expected) in [('\0', 200), ('\x01', 502)] {
+    for (last_stream, code, expected) in
+        [('\0', '\0', 200), ('\x01', '\0', 502), ('\0', '\x02', 200), ('\x01', '\x02', 502)]
+    {
         let rig = Rig::new(spec(json!({}))).await;
         let mut client = rig.send(POST).await;
         let mut app = rig.accept().await;
         app.write(SETTINGS).await;
         app.until("whole").await;
-        app.write(&format!("\0\0\x08\x07\0\0\0\0\0\0\0\0{last_stream}\0\0\0\0")).await;
+        app.write(&format!("\0\0\x08\x07\0\0\0\0\0\0\0\0{last_stream}\0\0\0{code}")).await;
         app.0.shutdown().await.unwrap();
         let head = rig.with_app(length, client.head()).await;
         assert!(head.starts_with(&format!("HTTP/1.1 {expected}")), "{head}");

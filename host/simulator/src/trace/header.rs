@@ -16,6 +16,10 @@ const RATE_PER_MINUTE: &[&str] = &["rpm", "requestsperminute", "requestspermin",
 /// These are about traffic, but do not say in what unit. `req/s` and `reqs` are simplified alike.
 const UNCLEAR: &[&str] = &["value", "rate", "requestrate", "throughput", "reqs", "requestss", "hits"];
 const DURATION: &[&str] = &["durationms"];
+/// The ends of names for what a log says of a single request.
+const OF_ONE_REQUEST: &[&str] = &[
+    "status", "code", "bytes", "size", "length", "tokens", "latency", "duration", "elapsed", "time", "ms", "id", "port",
+];
 
 pub enum Layout {
     /// A row for each revision.
@@ -113,6 +117,14 @@ fn layout(row: &StringRecord) -> anyhow::Result<Option<Layout>> {
             "durationms",
         ]),
     })))
+}
+
+pub fn names_traffic(name: &str) -> bool {
+    [COUNT, RATE, RATE_PER_MINUTE].concat().contains(&simplified(name).as_str())
+}
+
+pub fn describes_one_request(name: &str) -> bool {
+    OF_ONE_REQUEST.iter().any(|end| simplified(name).ends_with(end))
 }
 
 /// Sets aside case, spaces and punctuation, and a note that times are in UTC.

@@ -6,7 +6,7 @@ use csv::StringRecord;
 use super::{
     Hints, MAX_REQUESTS, Revision, Trace, Values,
     cells::{self, Table, quoted},
-    header::{Columns, Layout},
+    header::{Columns, Layout, describes_one_request, names_traffic},
     series::{GIVE_VALUES, Point, Series, check_room},
     time,
 };
@@ -106,11 +106,14 @@ fn by_time(table: Table, columns: &Columns, hints: &Hints, notes: &mut Vec<Strin
 
     let time_columns = Vec::from_iter(columns.date.into_iter().chain([columns.time]));
     notes.push(format!("The times are in {}: {}.", listed(&header, &time_columns), times.finish()?));
-    if chosen.is_empty() && hints.values.is_none() && !numeric.is_empty() && series.looks_sampled() {
-        bail!(
-            "the rows come at regular times, so {} may hold counts or rates; {GIVE_VALUES}",
-            listed(&header, &numeric)
+    if chosen.is_empty() && hints.values.is_none() && !numeric.is_empty() {
+        let (spacing, all) = (series.spacing(), listed(&header, &numeric));
+        ensure!(
+            !spacing.looks_sampled(),
+            "the rows come at regular times, so {all} may hold counts or rates; {GIVE_VALUES}"
         );
+        let is_log = spacing.is_dense() || numeric.iter().all(|index| describes_one_request(&header[*index]));
+        ensure!(is_log, "{all} may hold counts or rates; {GIVE_VALUES}");
     }
     notes.extend(columns.name.map(|name| format!("The revisions are named in {}.", listed(&header, &[name]))));
     if !chosen.is_empty() {
@@ -159,7 +162,15 @@ fn choose(
             return Ok((Vec::new(), Values::Ignore));
         }
         _ if !hints.columns.is_empty() => hints.columns.iter().map(find).collect::<anyhow::Result<_>>()?,
-        (_, Some((index, _))) => vec![index],
+        (_, Some((index, _))) => {
+            let rivals = Vec::from_iter(numeric.iter().copied().filter(|index| names_traffic(&header[*index])));
+            ensure!(
+                rivals.len() < 2,
+                "{} may each hold the traffic; choose one with --column",
+                listed(header, &rivals)
+            );
+            vec![index]
+        }
         (Some(_), None) => numeric.to_vec(),
         (None, None) => return Ok((Vec::new(), Values::Ignore)),
     };

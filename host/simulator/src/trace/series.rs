@@ -48,13 +48,8 @@ impl Series {
         Ok(())
     }
 
-    /// Whether the times are those of a monitoring system's samples, and not of requests.
-    pub fn looks_sampled(&mut self) -> bool {
-        self.spacing().looks_sampled()
-    }
-
     /// Also sorts the points.
-    fn spacing(&mut self) -> Spacing {
+    pub fn spacing(&mut self) -> Spacing {
         let order = |point: &Point| (point.time, point.duration, point.value.to_bits());
         self.0.values_mut().for_each(|points| points.sort_unstable_by_key(order));
         Spacing::of(self.0.values().map(|points| points.iter().map(|point| point.time)))
@@ -73,6 +68,14 @@ impl Series {
             ensure!(
                 rising == 0 || rising * 2 < self.0.len(),
                 "the requests keep rising, so they may be a running total; give --values counter or --values count"
+            );
+        }
+        if values != Values::Ignore && hints.values.is_none() && !is_recording {
+            let is_repeat = |pair: &[Point]| (pair[0].time, pair[0].duration) == (pair[1].time, pair[1].duration);
+            ensure!(
+                !self.0.values().any(|points| points.windows(2).any(is_repeat)),
+                "a revision has several rows at one time; give --values count or --values rate to add them up, or \
+                 remove those that two exports share; running totals need a revision for each series"
             );
         }
         let is_silent = self.0.values().flatten().all(|point| point.value == 0.0);
@@ -131,7 +134,7 @@ pub fn check_room(revisions: usize) -> anyhow::Result<()> {
 fn keeps_rising(points: &[Point]) -> bool {
     let steps = || points.windows(2).map(|pair| pair[1].value - pair[0].value);
     let (rises, falls) = (steps().filter(|step| *step > 0.0).count(), steps().filter(|step| *step < 0.0).count());
-    rises >= 4 && falls * 10 <= rises
+    rises >= 3 && falls * 10 <= rises
 }
 
 /// What a counter gained from each reading to the next, and in how long. After a fall it has counted from zero.

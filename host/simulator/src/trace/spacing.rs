@@ -47,6 +47,13 @@ impl Spacing {
         self.gaps.first().copied().filter(|least| self.gaps.iter().all(|gap| gap.is_multiple_of(*least)))
     }
 
+    /// Whether most rows follow one another faster than a monitoring system takes samples.
+    pub fn is_dense(&self) -> bool {
+        self.gaps.get(self.gaps.len() / 2).is_none_or(|median| *median <= SECOND)
+    }
+
+    /// Whether the times are those of a monitoring system's samples, and not of requests.
+    ///
     /// A busy log in whole seconds is as regular as samples are, but its seconds differ in their numbers of rows.
     pub fn looks_sampled(&self) -> bool {
         match self.usual_gap().or(self.common_gap().filter(|gap| *gap > SECOND)) {

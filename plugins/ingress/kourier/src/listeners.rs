@@ -81,6 +81,8 @@ fn manager(config: &Config, is_secure: bool) -> Message {
         .number(19, config.trusted_hops) // xff_num_trusted_hops
         .message(23, Message::new().text(1, "websocket")) // upgrade_configs
         .duration(24, config.idle_timeout) // stream_idle_timeout
+        .wrapped(29, crate::clusters::MAX_HEAD_KIB) // max_request_headers_kb
+        .message(35, crate::clusters::header_limits()) // common_http_protocol_options
         .number(34, if config.hides_server_header { 2_u8 } else { 0 }) // server_header_transformation: PASS_THROUGH
         .extension(
             "envoy.filters.network.http_connection_manager",

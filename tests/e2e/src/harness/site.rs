@@ -77,7 +77,8 @@ impl Site {
     where
         B: Body<Data = Bytes, Error = Infallible> + Send + 'static,
     {
-        let (mut sender, connection) = http1::handshake(TokioIo::new(self.connect().await?)).await?;
+        let (mut sender, connection) =
+            http1::Builder::new().max_headers(2000).handshake(TokioIo::new(self.connect().await?)).await?;
         tokio::spawn(connection);
         Ok(sender.send_request(request).await?)
     }

@@ -20,6 +20,8 @@ fn a_request_wakes_a_service_and_keeps_its_client() {
 
     assert_eq!(direct.status("/"), StatusCode::NOT_FOUND);
     protocols::check_websocket(&site);
+    let many = (0..1000).fold(site.request("/links"), |request, number| request.header(format!("x-{number:080}"), "a"));
+    assert_eq!(site.fetch(many).unwrap(), (StatusCode::OK, String::new()));
     // Any pod can reach the gateways' listener, but it is not believed.
     let local = eventually("the name resolves", || site.try_get(&format!("/fetch/app.{}/", test.name)));
     assert_ne!(text(&local["headers"]["x-forwarded-for"]), headers["x-forwarded-for"]);

@@ -46,6 +46,9 @@ fn each_limit_of_a_template_is_exact() {
         assert_eq!(faults(spec(limit), None), "");
         assert_refused(&faults(spec(limit + 1), None), field, limit);
     }
+    let copies = (0..30).map(|index| json!({"name": format!("B{index}"), "value": "$(A)"}));
+    let env = Value::from_iter([json!({"name": "A", "value": text(100_000)})].into_iter().chain(copies));
+    assert_refused(&faults(with_container(json!({"env": env})), None), "containers[0].env", 2 << 20);
     let probe = json!({"readinessProbe": {"httpGet": {"path": format!("/{}", text(40_000))}}});
     assert_refused(&faults(with_container(probe), None), "readinessProbe", 32_768);
 }
@@ -55,7 +58,7 @@ fn a_template_counts_as_it_is_stored() {
     assert_eq!(faults(with_variables(10, &text(100_000)), None), "");
     assert_eq!(faults(with_variables(5000, "value"), None), "");
     for spec in
-        [with_variables(30, &text(100_000)), with_variables(20_000, ""), with_variables(3, &"<".repeat(100_000))]
+        [with_variables(20, &text(100_000)), with_variables(20_000, ""), with_variables(3, &"<".repeat(100_000))]
     {
         assert_refused(&faults(spec, None), "spec", 1 << 20);
     }

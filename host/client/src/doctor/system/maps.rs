@@ -50,7 +50,7 @@ fn deleted(name: &str, values: Option<&Entries>) -> Finding {
     let map = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": values});
     let quoted = map.to_string().replace('\'', r"'\''");
     fault(
-        format!("{name} is missing, or was made anew with no entries. Its last good values stay in force."),
+        format!("{name} is missing, or the install has made it anew. Its last good values stay in force."),
         format!("printf %s '{quoted}' | kubectl apply --server-side -f -"),
     )
 }

@@ -164,6 +164,18 @@ xds:
             - f1:
               - f2: "10.0.0.1"
               - f3: 8083
+  - f36:
+    - f1: envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+    - f2:
+      - f1: type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+      - f2:
+        - f1:
+          - f2:
+            - f1: 4000
+          - f7:
+            - f1: 2048
+        - f3:
+          - f1: []
   - f1: team/old/80
   type: type.googleapis.com/envoy.config.cluster.v3.Cluster
 - addition: []
@@ -196,6 +208,11 @@ xds:
     - f2:
       - f1: type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
       - f2:
+        - f1:
+          - f2:
+            - f1: 4000
+          - f7:
+            - f1: 2048
         - f3:
           - f2: []
   - f1: team/new/80
@@ -225,6 +242,18 @@ xds:
             - f1:
               - f2: "10.0.0.1"
               - f3: 8083
+  - f36:
+    - f1: envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+    - f2:
+      - f1: type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+      - f2:
+        - f1:
+          - f2:
+            - f1: 4000
+          - f7:
+            - f1: 2048
+        - f3:
+          - f1: []
   - f1: team/ebb-gateway/80
   type: type.googleapis.com/envoy.config.cluster.v3.Cluster
 - addition:
@@ -259,6 +288,11 @@ xds:
           - f24:
             - f1: 0
             - f2: 0
+          - f29:
+            - f1: 2048
+          - f35:
+            - f2:
+              - f1: 4000
           - f34: 0
     - f6:
       - f1: envoy.transport_sockets.tls
@@ -328,6 +362,11 @@ xds:
           - f24:
             - f1: 0
             - f2: 0
+          - f29:
+            - f1: 2048
+          - f35:
+            - f2:
+              - f1: 4000
           - f34: 0
   - f1: listener_8080
   type: type.googleapis.com/envoy.config.listener.v3.Listener

@@ -19,7 +19,10 @@ use kube::ResourceExt;
 use super::family::is_inherited;
 use crate::{
     cluster::Cluster,
-    reconcile::{live, restore::is_restored},
+    reconcile::{
+        live,
+        restore::{AWAITING_RESTORE, is_restored},
+    },
 };
 
 /// A restore is taken to be over when it has created nothing for this long, and nothing is known to be missing.
@@ -179,14 +182,14 @@ pub fn choose(
     let is_first = (is_unedited || created.is_none()) && inherited().count() == family.len();
     let expected = if is_first && !is_named { expected() } else { Expected { is_routed: true, missing: None } };
     let (waited, is_restoring) = (since_last_arrival(configuration, family, now), is_restoring(configuration, family));
-    let wait = |message: String| Choice::Wait(Verdict::waiting("AwaitingRestore", message));
+    let wait = |message: String| Choice::Wait(Verdict::waiting(AWAITING_RESTORE, message));
     match expected.missing {
         _ if !is_unedited => {}
         Some(number) if waited < deadline => {
             let missing = names::child(&configuration.name_any(), &format!("-{number:05}"));
             return wait(format!(
-                "The traffic names Revision {missing:?}, which does not exist and may have had another template. \
-                 Restore it, or take it out of the traffic."
+                "A Route names Revision {missing:?}, which does not exist and may have had another template. Restore \
+                 it, or take it out of the traffic of the Service or the Route."
             ));
         }
         None if is_restoring && waited < if expected.is_routed { QUIET.min(deadline) } else { deadline } => {

@@ -34,6 +34,9 @@ const CRASHES: u32 = 2;
 /// A pod must outlast a crashed one by half of its time, and by this.
 const MARGIN_SECONDS: i64 = 10;
 
+/// After it has stayed up and then crashed again, as when each request kills it, it must stay up this many times as long.
+const RELAPSE_FACTOR: i64 = 30;
+
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Trial {
@@ -45,11 +48,14 @@ struct Trial {
     /// Once the trial has failed: how long a pod must stay up.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     required_seconds: Option<i64>,
+    /// If this is not its first trial: how long a pod had to stay up for it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    passed_seconds: Option<i64>,
 }
 
 impl Trial {
     fn new(began: Timestamp) -> Self {
-        Self { began, exposed: None, required_seconds: None }
+        Self { began, exposed: None, required_seconds: None, passed_seconds: None }
     }
 
     fn of(status: &RevisionStatus) -> Option<Self> {
@@ -103,9 +109,14 @@ pub fn judge(
     }
     let mut trial = Trial::of(status).or_else(|| (status.desired_replicas > Some(0)).then(|| Trial::new(now)))?;
     let crash = evidence.pods.iter().flat_map(|pod| &pod.status.container_statuses).find_map(repeated_crash);
-    let is_in_time = now.duration_since(trial.began).unsigned_abs() < evidence.deadline;
+    let is_in_time =
+        trial.passed_seconds.is_some() || now.duration_since(trial.began).unsigned_abs() < evidence.deadline;
     let is_witnessed = trial.exposed.is_none_or(|exposed| exposed >= evidence.listening_since);
-    let outlasting = crash.map(|(_, exit)| MARGIN_SECONDS + seconds_run(exit) * 3 / 2);
+    let outlasting = crash.map(|(_, exit)| {
+        let is_relapse = exit.finished_at.as_ref().is_some_and(|end| end.0 >= trial.began);
+        let backoff = trial.passed_seconds.filter(|_| is_relapse).unwrap_or(0).saturating_mul(RELAPSE_FACTOR);
+        backoff.max(MARGIN_SECONDS + seconds_run(exit) * 3 / 2)
+    });
     let required = trial.required_seconds.or(outlasting.filter(|_| is_in_time && is_witnessed));
 
     let mut again = None;
@@ -118,7 +129,7 @@ pub fn judge(
                 *health = explain(revision, crash);
             }
         } else if trial.required_seconds.is_some() {
-            trial = Trial::new(now);
+            trial = Trial { passed_seconds: Some(required), ..Trial::new(now) };
         }
     }
     if health.is_good() {
@@ -176,7 +187,7 @@ mod tests {
 
         /// With a pod that serves, and that has crashed after 2 seconds each time.
         fn is_ready(&mut self, second: i64, restarts: u32, started: i64) -> bool {
-            let exit = json!({"exitCode": 3, "message": "SyntaxError", "startedAt": at(0), "finishedAt": at(2)});
+            let exit = json!({"exitCode": 3, "message": "SyntaxError", "startedAt": at(started - 3), "finishedAt": at(started - 1)});
             let container = json!({
                 "name": "app", "restartCount": restarts, "state": {"running": {"startedAt": at(started)}},
                 "lastState": {"terminated": (restarts > 0).then_some(exit)},
@@ -203,9 +214,18 @@ mod tests {
     #[test]
     fn second_crash_fails_a_new_revision_until_a_pod_stays_up() {
         let mut release = Release::new(json!({ANSWERED: "false"}));
-        let steps = [(3, 1, 3), (15, 2, 15), (700, 7, 700), (712, 7, 700), (713, 7, 700), (720, 8, 720)];
+        let steps = [
+            (3, 1, 3),
+            (15, 2, 15),
+            (700, 7, 700),
+            (712, 7, 700),
+            (713, 7, 700),
+            (720, 8, 720),
+            (1109, 8, 720),
+            (1110, 8, 720),
+        ];
         let seen = steps.map(|(second, restarts, started)| release.is_ready(second, restarts, started));
-        assert_eq!(seen, [true, false, false, false, true, false]);
+        assert_eq!(seen, [true, false, false, false, true, false, false, true]);
     }
 
     #[test]

@@ -76,3 +76,28 @@ async fn sick_pods_serve_when_there_are_no_others() {
     serve(&backend, 2, 3, |_| GOOD).await;
     assert_eq!(serve(&backend, 2, 10, |_| None).await.iter().sum::<u32>(), 10);
 }
+
+#[tokio::test(start_paused = true)]
+async fn one_slow_request_takes_no_pod_out_of_service() {
+    let backend = with_pods(10, 2);
+    serve(&backend, 4, 2, |_| GOOD).await;
+    let _slow = backend.acquire(&mut None).await.unwrap().unwrap();
+    tokio::time::sleep(Duration::from_secs(2)).await;
+    let [first, second, _] = serve(&backend, 12, 5, |_| GOOD).await;
+    assert!(first.min(second) > 100, "{first} and {second}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn pod_that_fails_after_its_heads_gets_few_requests() {
+    let (backend, mut broken) = (with_pods(0, 2), 0);
+    for _ in 0..400 {
+        let mut lease = backend.acquire(&mut None).await.unwrap().unwrap();
+        tokio::time::sleep(Duration::from_millis(50)).await;
+        lease.record(Outcome::Success);
+        if lease.pod.uid == "1" {
+            lease.record_late_failure();
+            broken += 1;
+        }
+    }
+    assert!((6..20).contains(&broken), "{broken}");
+}
