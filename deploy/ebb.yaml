@@ -286,6 +286,7 @@ rules:
   - watch
   - create
   - patch
+  - delete
 - apiGroups:
   - ""
   resources:

@@ -78,6 +78,8 @@ async fn serve() -> Result<()> {
             let service = service_fn(|request| routes::answer(state.clone(), peer, request));
             // TCP probes hang up without a word, so a failed connection is no news.
             let _ = auto::Builder::new(TokioExecutor::new())
+                .http1()
+                .max_headers(2000)
                 .serve_connection_with_upgrades(TokioIo::new(stream), service)
                 .await;
         });

@@ -70,10 +70,7 @@ fn quota_goes_to_the_revision_that_corrects_min_scale() {
     let first = test.object("revision", "app-00001");
     first.until_status("actualReplicas", 2);
 
-    ebb("apply -f - --timeout 150s -n")
-        .argument(&test.name)
-        .manifest(App::named("app").scaling("min-scale", "2"))
-        .run();
+    ebb("apply --timeout 150s -n").argument(&test.name).manifest(App::named("app").scaling("min-scale", "2")).run();
     let first = first.until_status("desiredReplicas", 0);
     assert_ne!(condition(&first, "Ready")["status"], "True", "{first:#}");
 }

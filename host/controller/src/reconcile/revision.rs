@@ -55,6 +55,7 @@ const CONTAINER_MISSING: &str = "ContainerMissing";
 
 /// Conditions that only inform, and are present only while a write fails.
 const ANSWER_RECORDED: &str = "AnswerRecorded";
+const DEPLOYMENT_DELETED: &str = "DeploymentDeleted";
 const IMAGES_NAMED: &str = "ImagesNamed";
 const SCALED: &str = "Scaled";
 
@@ -187,8 +188,9 @@ async fn run(
 
     // Even with no pods, each new Deployment costs Kubernetes requests that another revision's wake-up would wait for.
     let mut deployment = None;
-    let is_released = quota::release_deployment(cluster, revision, &autoscaler).await?;
-    if !is_released && (status.desired_replicas > Some(0) || has_deployment(cluster, revision)) {
+    let released = quota::release_deployment(cluster, revision, &autoscaler).await;
+    side_effect(&mut status.common, DEPLOYMENT_DELETED, &released, now);
+    if matches!(released, Ok(false)) && (status.desired_replicas > Some(0) || has_deployment(cluster, revision)) {
         let helper = Helper {
             image,
             // The final dot spares each new pod a walk through its search domains.
@@ -252,7 +254,7 @@ async fn run(
         health = Health::short_of(verdict);
     }
     status.common.inform(SCALED, unscaled, now);
-    Ok((health, soonest([handover, stalled, probed, tried])))
+    Ok((health, soonest([handover, stalled, probed, tried, released.is_err().then_some(BLOCKED_RETRY)])))
 }
 
 /// A Deployment from a backup selects pods by the uid that its Revision had then, and a selector cannot change. So it

@@ -61,7 +61,7 @@ rules:
     verbs: [get, list, watch, create, patch, delete]
   - apiGroups: [apps]
     resources: [deployments]
-    verbs: [get, list, watch, create, patch]
+    verbs: [get, list, watch, create, patch, delete]
   - apiGroups: [""]
     resources: [services]
     verbs: [get, list, watch, create, patch, delete]
