@@ -1,5 +1,13 @@
-//! Gives freed memory back to the system. That walks the whole heap, so it is for after a peak.
+//! Decides when freed memory goes back to the system.
 
+/// Keeps up to 1 MiB of freed memory at the top of each heap. hyper allocates 250 KiB for a moment to parse each head,
+/// and by default glibc would return that and ask for it again, which costs more than the rest of a request.
+pub fn keep_spare() {
+    // Freeing a mapped block raises the threshold for trimming to twice its size; see mallopt(3).
+    drop(std::hint::black_box(Vec::<u8>::with_capacity(512 << 10)));
+}
+
+/// Gives back all that it can. That walks the whole heap, so it is for after a peak.
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 #[expect(unsafe_code, reason = "glibc keeps freed memory until it is asked")]
 pub fn shed() {
