@@ -15,9 +15,9 @@ use bytes::Bytes;
 use futures::task::AtomicWaker;
 use hyper::body::Frame;
 
-/// The most that one read takes from a socket. hyper doubles its buffer whenever a read fills it, so this stops just
-/// short of 64 KiB.
-pub const READ_SIZE: usize = 63 << 10;
+/// The most that one read takes from a socket, and so most of what a client that stops reading holds. It is not a power
+/// of two, since hyper doubles its buffer whenever a read fills it.
+pub const READ_SIZE: usize = 48 << 10;
 
 /// Small frames may gather up to this size, and then leave in one write.
 const BATCH: usize = 16 << 10;
