@@ -13,7 +13,7 @@ use crate::{
     config::{Autoscaler, Reader, rules},
     faults::Path,
     keys,
-    status::{Status, reported},
+    status::{Status, has_conditions},
 };
 
 pub const ACTIVE: &str = "Active";
@@ -43,7 +43,7 @@ pub struct PodAutoscalerSpec {
     /// The most requests that one pod takes at once; 0 for no limit.
     pub container_concurrency: i64,
     /// The Revision's Deployment, which exists from when the first pod is needed.
-    pub scale_target_ref: ScaleTarget,
+    pub scale_target_ref: ScaleTargetRef,
     /// Whether a Route sends traffic here. min-scale does not hold for an unreachable Revision.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reachability: Option<Reachability>,
@@ -53,7 +53,7 @@ pub struct PodAutoscalerSpec {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
-pub struct ScaleTarget {
+pub struct ScaleTargetRef {
     pub api_version: String,
     pub kind: String,
     pub name: String,
@@ -115,7 +115,7 @@ pub struct ShadowStatus {
     pub state: Option<ByteString>,
 }
 
-reported!(PodAutoscaler, PodAutoscalerStatus);
+has_conditions!(PodAutoscaler, PodAutoscalerStatus);
 
 /// One revision's annotations, over the defaults of `config-autoscaler`.
 #[derive(Clone, Debug, PartialEq)]

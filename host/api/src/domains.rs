@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     serving::Address,
-    status::{Status, reported},
+    status::{Status, has_conditions},
     v1alpha1,
 };
 
@@ -76,7 +76,7 @@ pub struct DomainMappingStatus {
     pub address: Option<Address>,
 }
 
-reported!(DomainMapping, DomainMappingStatus);
+has_conditions!(DomainMapping, DomainMappingStatus);
 
 /// Who may use the domain that is this object's name.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -14,7 +14,7 @@ pub use serving::*;
 
 use crate::{
     Entries,
-    status::{Status, reported},
+    status::{Status, has_conditions},
 };
 
 pub const LOAD_BALANCER_READY: &str = "LoadBalancerReady";
@@ -215,4 +215,4 @@ pub struct LoadBalancerAddress {
     pub mesh_only: bool,
 }
 
-reported!(Ingress, IngressStatus);
+has_conditions!(Ingress, IngressStatus);

@@ -40,7 +40,7 @@ pub const COMPONENT: &str = "app.kubernetes.io/component";
 /// Selects everything that the install creates.
 pub const SYSTEM_SELECTOR: &str = "app.kubernetes.io/name=ebb";
 /// Selects, in the same namespace, those of Knative's pods that write.
-pub const KNATIVES_PODS: &str = "app in (controller,autoscaler,autoscaler-hpa,net-kourier-controller,net-istio-controller,\
+pub const KNATIVE_PODS_SELECTOR: &str = "app in (controller,autoscaler,autoscaler-hpa,net-kourier-controller,net-istio-controller,\
     net-contour-controller,net-gateway-api-controller),app.kubernetes.io/name!=ebb";
 
 pub const VISIBILITY: Aliases = Aliases(&["networking.knative.dev/visibility", "serving.knative.dev/visibility"]);

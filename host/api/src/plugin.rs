@@ -10,7 +10,7 @@ use crate::{
     Entries,
     config::rules,
     quantity,
-    status::{Status, reported},
+    status::{Status, has_conditions},
 };
 
 /// An annotation. With each new value the source is read again, and `status.annotations` then has that value too.
@@ -177,4 +177,4 @@ pub struct PluginStatus {
     pub digest: Option<String>,
 }
 
-reported!(Plugin, PluginStatus);
+has_conditions!(Plugin, PluginStatus);

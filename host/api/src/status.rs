@@ -13,7 +13,7 @@ pub const READY: &str = "Ready";
 const MAX_MESSAGE_BYTES: usize = 4096;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
-pub enum Truth {
+pub enum ConditionStatus {
     False,
     #[default]
     Unknown,
@@ -22,9 +22,9 @@ pub enum Truth {
 
 /// What a condition says.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Verdict {
+pub struct Condition {
     /// Unknown while work is under way.
-    pub status: Truth,
+    pub status: ConditionStatus,
     /// The cause, as one word.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub reason: String,
@@ -33,41 +33,41 @@ pub struct Verdict {
     pub message: String,
 }
 
-impl Verdict {
-    pub fn new(status: Truth, reason: impl Into<String>, message: impl Into<String>) -> Self {
+impl Condition {
+    pub fn new(status: ConditionStatus, reason: impl Into<String>, message: impl Into<String>) -> Self {
         let mut message = message.into();
         message.truncate(message.floor_char_boundary(MAX_MESSAGE_BYTES));
         Self { status, reason: reason.into(), message }
     }
 
-    pub fn good() -> Self {
-        Self::new(Truth::True, "", "")
+    pub fn ok() -> Self {
+        Self::new(ConditionStatus::True, "", "")
     }
 
     pub fn waiting(reason: impl Into<String>, message: impl Into<String>) -> Self {
-        Self::new(Truth::Unknown, reason, message)
+        Self::new(ConditionStatus::Unknown, reason, message)
     }
 
     pub fn failed(reason: impl Into<String>, message: impl Into<String>) -> Self {
-        Self::new(Truth::False, reason, message)
+        Self::new(ConditionStatus::False, reason, message)
     }
 
     pub fn is_true(&self) -> bool {
-        self.status == Truth::True
+        self.status == ConditionStatus::True
     }
 
     pub fn is_false(&self) -> bool {
-        self.status == Truth::False
+        self.status == ConditionStatus::False
     }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct Condition {
+pub struct NamedCondition {
     #[serde(rename = "type")]
     pub name: String,
     #[serde(flatten)]
-    pub verdict: Verdict,
+    pub condition: Condition,
     /// `Info` for a condition that has no bearing on Ready.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub severity: String,
@@ -83,51 +83,56 @@ pub struct Status {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub conditions: Vec<Condition>,
+    pub conditions: Vec<NamedCondition>,
     /// The controller's own notes.
     #[serde(skip_serializing_if = "Entries::is_empty")]
     pub annotations: Entries,
 }
 
 impl Status {
-    pub fn condition(&self, name: &str) -> Option<&Condition> {
-        self.conditions.iter().find(|condition| condition.name == name)
+    pub fn find(&self, name: &str) -> Option<&NamedCondition> {
+        self.conditions.iter().find(|named| named.name == name)
     }
 
     /// Unknown for a condition that is absent.
-    pub fn verdict(&self, name: &str) -> Verdict {
-        self.condition(name).map(|condition| condition.verdict.clone()).unwrap_or_default()
+    pub fn condition(&self, name: &str) -> Condition {
+        self.find(name).map(|named| named.condition.clone()).unwrap_or_default()
     }
 
     /// Sets the conditions that Ready depends on, and Ready to the worst of them. The first wins a tie.
-    pub fn conclude<const N: usize>(&mut self, generation: Option<i64>, parts: [(&str, Verdict); N], now: Timestamp) {
-        let worst = parts.iter().map(|(_, verdict)| verdict).min_by_key(|verdict| verdict.status);
-        self.set(READY, worst.filter(|worst| !worst.is_true()).cloned().unwrap_or_else(Verdict::good), "", now);
-        for (name, verdict) in parts {
-            self.set(name, verdict, "", now);
+    pub fn set_conditions<const N: usize>(
+        &mut self,
+        generation: Option<i64>,
+        parts: [(&str, Condition); N],
+        now: Timestamp,
+    ) {
+        let worst = parts.iter().map(|(_, condition)| condition).min_by_key(|condition| condition.status);
+        self.set(READY, worst.filter(|worst| !worst.is_true()).cloned().unwrap_or_else(Condition::ok), "", now);
+        for (name, condition) in parts {
+            self.set(name, condition, "", now);
         }
         self.observed_generation = generation;
     }
 
     /// Sets or removes a condition that has no bearing on Ready.
-    pub fn inform(&mut self, name: &str, verdict: Option<Verdict>, now: Timestamp) {
-        match verdict {
-            Some(verdict) => self.set(name, verdict, "Info", now),
-            None => self.conditions.retain(|condition| condition.name != name),
+    pub fn set_info_condition(&mut self, name: &str, condition: Option<Condition>, now: Timestamp) {
+        match condition {
+            Some(condition) => self.set(name, condition, "Info", now),
+            None => self.conditions.retain(|named| named.name != name),
         }
     }
 
-    fn set(&mut self, name: &str, verdict: Verdict, severity: &str, now: Timestamp) {
-        let unchanged = self.condition(name).filter(|old| old.verdict.status == verdict.status);
+    fn set(&mut self, name: &str, condition: Condition, severity: &str, now: Timestamp) {
+        let unchanged = self.find(name).filter(|old| old.condition.status == condition.status);
         // The API keeps whole seconds, and a status must equal its stored form.
         let time = unchanged.map_or_else(
             || Timestamp::from_second(now.as_second()).ok().map(Time),
             |old| old.last_transition_time.clone(),
         );
-        self.conditions.retain(|condition| condition.name != name);
-        self.conditions.push(Condition {
+        self.conditions.retain(|named| named.name != name);
+        self.conditions.push(NamedCondition {
             name: name.into(),
-            verdict,
+            condition,
             severity: severity.into(),
             last_transition_time: time,
         });
@@ -136,7 +141,7 @@ impl Status {
 }
 
 /// A kind whose status has conditions.
-pub trait Reported: kube::Resource {
+pub trait HasConditions: kube::Resource {
     type Status: Clone + Default + PartialEq + Serialize;
 
     fn status(&self) -> Option<&Self::Status>;
@@ -149,14 +154,14 @@ pub trait Reported: kube::Resource {
     }
 
     /// What a condition says, whichever generation it describes.
-    fn verdict(&self, name: &str) -> Verdict {
-        self.common().map(|status| status.verdict(name)).unwrap_or_default()
+    fn condition(&self, name: &str) -> Condition {
+        self.common().map(|status| status.condition(name)).unwrap_or_default()
     }
 
     /// The Ready condition, unless it describes an earlier spec.
-    fn ready(&self) -> Option<Verdict> {
+    fn ready(&self) -> Option<Condition> {
         let current = self.common().filter(|status| status.observed_generation == self.meta().generation);
-        current.map(|status| status.verdict(READY))
+        current.map(|status| status.condition(READY))
     }
 
     fn is_ready(&self) -> bool {
@@ -168,9 +173,9 @@ pub trait Reported: kube::Resource {
     }
 }
 
-macro_rules! reported {
+macro_rules! has_conditions {
     ($kind:ty, $status:ty) => {
-        impl $crate::status::Reported for $kind {
+        impl $crate::status::HasConditions for $kind {
             type Status = $status;
 
             fn status(&self) -> Option<&$status> {
@@ -183,7 +188,7 @@ macro_rules! reported {
         }
     };
 }
-pub(crate) use reported;
+pub(crate) use has_conditions;
 
 #[cfg(test)]
 mod tests {
@@ -195,29 +200,29 @@ mod tests {
 
     #[test]
     fn ready_is_the_worst_of_its_parts() {
-        let (waiting, failed) = (Verdict::waiting("Slow", ""), Verdict::failed("Broken", "mend it"));
-        let noted = Verdict::new(Truth::True, "Noted", "");
+        let (waiting, failed) = (Condition::waiting("Slow", ""), Condition::failed("Broken", "mend it"));
+        let noted = Condition::new(ConditionStatus::True, "Noted", "");
         for (first, second, ready) in [
-            (noted, Verdict::good(), Verdict::good()),
-            (Verdict::good(), waiting.clone(), waiting.clone()),
+            (noted, Condition::ok(), Condition::ok()),
+            (Condition::ok(), waiting.clone(), waiting.clone()),
             (waiting, failed.clone(), failed),
         ] {
             let mut status = Status::default();
-            status.inform("Active", Some(Verdict::failed("NoTraffic", "")), at(0));
-            status.conclude(Some(1), [("First", first), ("Second", second)], at(0));
-            assert_eq!(status.verdict(READY), ready);
+            status.set_info_condition("Active", Some(Condition::failed("NoTraffic", "")), at(0));
+            status.set_conditions(Some(1), [("First", first), ("Second", second)], at(0));
+            assert_eq!(status.condition(READY), ready);
         }
     }
 
     #[test]
-    fn time_moves_only_with_the_truth() {
+    fn time_moves_only_with_the_status() {
         let mut status = Status::default();
-        let mut time_after = |verdict, second| {
-            status.conclude(Some(1), [("Part", verdict)], at(second));
-            status.condition(READY).unwrap().last_transition_time.clone().unwrap().0.as_nanosecond() as f64 / 1e9
+        let mut time_after = |condition, second| {
+            status.set_conditions(Some(1), [("Part", condition)], at(second));
+            status.find(READY).unwrap().last_transition_time.clone().unwrap().0.as_nanosecond() as f64 / 1e9
         };
-        assert_eq!(time_after(Verdict::waiting("One", ""), 1), 1.0);
-        assert_eq!(time_after(Verdict::waiting("Other", ""), 2), 1.0);
-        assert_eq!(time_after(Verdict::good(), 3), 3.0);
+        assert_eq!(time_after(Condition::waiting("One", ""), 1), 1.0);
+        assert_eq!(time_after(Condition::waiting("Other", ""), 2), 1.0);
+        assert_eq!(time_after(Condition::ok(), 3), 3.0);
     }
 }

@@ -101,7 +101,7 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::Proxy => serve::proxy()?,
         Command::Operator { images, releases_url } => serve::operator(images.into(), releases_url)?,
         Command::Component => {
-            process::run(LevelFilter::INFO, async { ebb_workload::run_pod(process::stop_signal()?).await })?
+            process::run(LevelFilter::INFO, async { ebb_runner::run_pod(process::stop_signal()?).await })?
         }
         Command::Relay => process::run(LevelFilter::WARN, ebb_node::run_relay())?,
         Command::Erase => ebb_node::run_eraser()?,

@@ -25,7 +25,7 @@ pub fn run_logging<T>(
     command: impl Future<Output = anyhow::Result<T>>,
 ) -> anyhow::Result<T> {
     logs::start(level, form)?;
-    ebb_controller::crypto();
+    ebb_net::tls::provider();
     ebb_heap::keep_spare();
     // Each request in flight takes two descriptors, and the soft limit is often 1024.
     rlimit::increase_nofile_limit(u64::MAX).context("cannot raise the limit on open files")?;

@@ -14,7 +14,7 @@ use ebb_api::{
     autoscaling::POLICY_HEALTHY,
     keys,
     serving::Revision,
-    status::{Reported, Verdict},
+    status::{Condition, HasConditions},
 };
 use futures::future::try_join_all;
 use kube::{
@@ -159,7 +159,7 @@ async fn warn_of_policies(client: &Client, service: &Applied) {
     let own =
         ListParams::default().labels(&format!("{}={},{}=active", keys::SERVICE, service.name, keys::ROUTING_STATE));
     for revision in api.list(&own).await.into_iter().flatten() {
-        if let Some(health) = Some(revision.verdict(POLICY_HEALTHY)).filter(Verdict::is_false) {
+        if let Some(health) = Some(revision.condition(POLICY_HEALTHY)).filter(Condition::is_false) {
             output::remark(format_args!("warning: {}: {}", revision.name_any(), output::one_line(&health.message)));
         }
     }

@@ -1,7 +1,7 @@
 //! What `ebb up` prints while it runs: a line for each change of a Service's state, and of a revision's scale.
 
 use ebb_api::{autoscaling::PodAutoscaler, serving::Service};
-use ebb_cache::{Cache, Key, Kind};
+use ebb_kube::{Cache, Key, Kind};
 use kube::{Client, runtime::watcher::Config};
 use tokio::{
     io::{self, AsyncWriteExt},

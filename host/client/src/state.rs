@@ -4,7 +4,7 @@ use std::fmt;
 
 use ebb_api::{
     build::BUILDING,
-    status::{READY, Status, Verdict},
+    status::{Condition, READY, Status},
 };
 use kube::api::ObjectMeta;
 use serde::Serialize;
@@ -24,9 +24,9 @@ pub struct State {
 impl State {
     pub fn of(metadata: &ObjectMeta, status: Option<&Status>, url: Option<&str>) -> Self {
         let current = status.filter(|status| status.observed_generation == metadata.generation);
-        let verdict = current.map_or_else(|| Verdict::waiting("", ""), |status| status.verdict(READY));
-        let ready = (verdict.is_true() || verdict.is_false()).then(|| verdict.is_true());
-        Self { ready, reason: verdict.reason, message: verdict.message, url: url.map(Into::into) }
+        let condition = current.map_or_else(|| Condition::waiting("", ""), |status| status.condition(READY));
+        let ready = (condition.is_true() || condition.is_false()).then(|| condition.is_true());
+        Self { ready, reason: condition.reason, message: condition.message, url: url.map(Into::into) }
     }
 
     pub fn is_building(&self) -> bool {

@@ -8,7 +8,7 @@ use ebb_api::{
     keys,
     serving::{Revision, Service},
 };
-use ebb_cache::{Key, Kind};
+use ebb_kube::{Key, Kind};
 use kube::{Api, Client, ResourceExt, api::ListParams, core::NamespaceResourceScope};
 use serde::Serialize;
 use serde_json::json;
@@ -117,7 +117,7 @@ fn report(service: &Service, revisions: &[Revision], autoscalers: &HashMap<Key, 
             queued: scaling.queued.unwrap_or(0),
             scaling_reason: scaling.reason.unwrap_or_default(),
             policy: scaling.policy,
-            policy_trouble: scaling.common.condition(POLICY_HEALTHY).map(|condition| condition.verdict.message.clone()),
+            policy_trouble: scaling.common.find(POLICY_HEALTHY).map(|named| named.condition.message.clone()),
             shadow: scaling.shadow.map(|shadow| ShadowStatus { state: None, ..shadow }),
             name,
         }

@@ -65,7 +65,8 @@ pub async fn serve(
     reviewer: Reviewer,
     stop: &CancellationToken,
 ) -> anyhow::Result<()> {
-    let tls = rustls::ServerConfig::builder_with_provider(crate::crypto()).with_safe_default_protocol_versions()?;
+    let tls =
+        rustls::ServerConfig::builder_with_provider(ebb_net::tls::provider()).with_safe_default_protocol_versions()?;
     let tls = TlsAcceptor::from(Arc::new(tls.with_no_client_auth().with_cert_resolver(certificates)));
     let router = Router::new()
         .route("/mutate", post(|state, peer, body| review(state, peer, body, Reviewer::mutate)))

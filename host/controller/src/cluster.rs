@@ -11,7 +11,7 @@ use ebb_api::{
     pod::Pod,
     serving::{Configuration, Revision, Route, Service},
 };
-use ebb_cache::{Cache, Key, Kind};
+use ebb_kube::{Cache, Key, Kind};
 use k8s_openapi::api::{apps::v1::Deployment, autoscaling::v2::HorizontalPodAutoscaler, core::v1 as core};
 use kube::{Client, ResourceExt, runtime::watcher::Config};
 
@@ -94,7 +94,7 @@ impl Cluster {
             self.on_kubernetes(self.knatives_pods.watch_in(
                 client,
                 SYSTEM_NAMESPACE,
-                all().labels(keys::KNATIVES_PODS)
+                all().labels(keys::KNATIVE_PODS_SELECTOR)
             )),
             self.maps.watch_in(client, SYSTEM_NAMESPACE, all()),
         );

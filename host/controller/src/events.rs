@@ -4,7 +4,7 @@ mod readiness;
 
 use std::time::Duration;
 
-use ebb_cache::Kind;
+use ebb_kube::Kind;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Event;
 use kube::{

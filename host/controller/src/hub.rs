@@ -13,12 +13,12 @@ use std::{
 use ebb_api::{
     ingress::{Ingress, NOT_CONFIGURED},
     pod::Pod,
-    status::Verdict,
+    status::Condition,
 };
-use ebb_cache::Key;
+use ebb_kube::Key;
 use ebb_link::{
     Identity, Secret,
-    helper::PodState,
+    helper::InstanceState,
     proxy::{Announcement, REPORT_INTERVAL, Serving, ToProxy, Trust},
 };
 use jiff::Timestamp;
@@ -171,20 +171,20 @@ impl Hub {
     }
 
     /// Whether every ready proxy serves this version of a KIngress. If `was_served`, one that has yet to say is believed.
-    pub fn served(&self, ingress: &Ingress, was_served: bool) -> Verdict {
+    pub fn served(&self, ingress: &Ingress, was_served: bool) -> Condition {
         let (key, fingerprint) = (Key::of(ingress), Some(ingress.fingerprint()));
         let (ready, state) = (self.ready_proxies(), self.state.lock());
         let word = |name: &String| {
             state.proxies.get(name)?.serving.get(&key).filter(|serving| serving.fingerprint == fingerprint)
         };
-        let waiting = |message| Verdict::waiting(NOT_CONFIGURED, message);
+        let waiting = |message| Condition::waiting(NOT_CONFIGURED, message);
         match ready.iter().find_map(|name| word(name)?.refusal.as_ref()) {
-            Some(cause) => Verdict::failed("NotServed", format!("The proxy cannot serve this: {cause}.")),
-            None if was_served => Verdict::good(),
+            Some(cause) => Condition::failed("NotServed", format!("The proxy cannot serve this: {cause}.")),
+            None if was_served => Condition::ok(),
             None if ready.is_empty() => {
                 waiting("No proxy is ready. Check the Deployment ebb-proxy in knative-serving.")
             }
-            None if ready.iter().all(|name| word(name).is_some()) => Verdict::good(),
+            None if ready.iter().all(|name| word(name).is_some()) => Condition::ok(),
             None => waiting("Waiting for every proxy to serve this."),
         }
     }
@@ -222,7 +222,7 @@ impl Hub {
         state.relay(&announcement);
         let revision = Key::new(&announcement.namespace, &announcement.revision);
         let before = state.pods.get(&announcement.pod).map(|known| known.announcement.state);
-        let is_loss = before == Some(PodState::Ready) && announcement.state == PodState::Unready;
+        let is_loss = before == Some(InstanceState::Ready) && announcement.state == InstanceState::Unready;
         let (drained, lost_readiness) = (HashSet::new(), is_loss.then(Timestamp::now));
         state.pods.insert(announcement.pod.clone(), Announced { session, announcement, drained, lost_readiness });
         drop(state);
@@ -236,7 +236,7 @@ impl Hub {
             state.pods.get(pod).is_some_and(|known| session.is_none_or(|session| session == known.session));
         let Some(Announced { announcement, .. }) = is_speaker.then(|| state.pods.remove(pod)).flatten() else { return };
         let revision = Key::new(&announcement.namespace, &announcement.revision);
-        state.relay(&Announcement { state: PodState::Unknown, ..announcement });
+        state.relay(&Announcement { state: InstanceState::Unknown, ..announcement });
         drop(state);
         self.publish(News::Activity(revision));
     }

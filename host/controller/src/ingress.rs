@@ -31,9 +31,9 @@ pub use backends::service;
 pub use classes::{BUNDLED, Classes};
 use ebb_api::{
     ingress::{Ingress, Visibility},
-    status::Verdict,
+    status::Condition,
 };
-use ebb_cache::Key;
+use ebb_kube::Key;
 use kube::{
     Api, ResourceExt,
     api::{DynamicObject, ListParams},
@@ -85,7 +85,7 @@ pub struct Ingresses {
     gateways: Gateways,
     failures: Failures<Task>,
     /// By namespace: why the Service through which gateways reach the proxies cannot be written.
-    proxy_service_failures: Mutex<HashMap<String, Verdict>>,
+    proxy_service_failures: Mutex<HashMap<String, Condition>>,
 }
 
 /// A KIngress is found by each of its hosts, and by its namespace if a gateway delivers to the proxy there.
@@ -227,8 +227,8 @@ impl Ingresses {
         };
         memory.interest = Some(interest);
         match (task, self.failures.note(task, &outcome).filter(|_| self.is_leading())) {
-            (Task::Ingress(key), Some(verdict)) => status::report_failure(self, key, verdict).await,
-            (Task::ProxyService(namespace), Some(verdict)) => proxy_service::tell(self, namespace, Some(verdict)),
+            (Task::Ingress(key), Some(condition)) => status::report_failure(self, key, condition).await,
+            (Task::ProxyService(namespace), Some(condition)) => proxy_service::tell(self, namespace, Some(condition)),
             (_, None) => {}
         }
         if memory.is_spent() && outcome.is_ok() {

@@ -30,7 +30,6 @@ use ebb_sandbox::Sandbox;
 use ebb_telemetry::{Telemetry, metrics::Group};
 pub use reconcile::probe_for_helper;
 pub use registry::LocalImages;
-use rustls::crypto::CryptoProvider;
 use tokio::{net::TcpListener, task::spawn_blocking};
 use tokio_util::sync::CancellationToken;
 
@@ -110,14 +109,6 @@ struct Controller {
     hub: Arc<Hub>,
     warmups: Warmups,
     meters: Meters,
-}
-
-/// The one TLS backend. It also becomes the process's default, which the HTTP clients use.
-pub fn crypto() -> Arc<CryptoProvider> {
-    #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but the alternative is a large C library")]
-    let provider = rustls::crypto::ring::default_provider();
-    let _ = provider.clone().install_default();
-    Arc::new(provider)
 }
 
 /// Runs until `stop`.

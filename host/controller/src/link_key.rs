@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use ebb_api::SYSTEM_NAMESPACE;
-use ebb_cache::{Cache, Key};
+use ebb_kube::{Cache, Key};
 use ebb_link::{SECRET_ENTRY, SECRET_NAME, Secret};
 use k8s_openapi::api::core::v1 as core;
 use kube::{Client, runtime::watcher::Config};

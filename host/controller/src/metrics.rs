@@ -8,9 +8,9 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 pub use cold_starts::ColdStarts;
 use ebb_api::{
     autoscaling::Reachability,
-    status::{Reported, Verdict},
+    status::{Condition, HasConditions},
 };
-use ebb_cache::{Cache, Key, Kind};
+use ebb_kube::{Cache, Key, Kind};
 use ebb_sandbox::{Failures, Sandbox};
 use ebb_telemetry::{
     RevisionLabels,
@@ -84,10 +84,10 @@ pub fn collect(Controller { cluster, meters, .. }: &Controller, sandbox: &Sandbo
 }
 
 /// A Service shows the failures of its own Configuration and Route.
-fn failures<K: Kind + Reported>(cache: &Cache<K>, snapshot: &mut Snapshot) {
+fn failures<K: Kind + HasConditions>(cache: &Cache<K>, snapshot: &mut Snapshot) {
     let is_service = |kind: &str, version: &str| kind == "Service" && version.starts_with("serving.knative.dev/");
     for object in cache.all() {
-        let Some(failure) = object.ready().filter(Verdict::is_false) else { continue };
+        let Some(failure) = object.ready().filter(Condition::is_false) else { continue };
         if !object.owner_references().iter().any(|owner| is_service(&owner.kind, &owner.api_version)) {
             let (Key { namespace, name }, kind) = (Key::of(&*object), K::kind(&()).into_owned());
             let labels = [("kind", kind), ("namespace", namespace), ("name", name), ("reason", failure.reason)];

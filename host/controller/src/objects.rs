@@ -6,8 +6,8 @@
 use std::collections::BTreeSet;
 
 use anyhow::Context;
-use ebb_api::{Entries, drift::covers, names, status::Verdict};
-use ebb_cache::Key;
+use ebb_api::{Entries, drift::covers, names, status::Condition};
+use ebb_kube::Key;
 use kube::{
     Api, Client, ResourceExt,
     api::{DeleteParams, DynamicObject, Patch, PatchParams, Preconditions},
@@ -63,18 +63,18 @@ pub struct Keeper<'a> {
 }
 
 impl Keeper<'_> {
-    /// Goes on after an object that cannot be written, and returns the first such verdict.
-    pub async fn apply(&self, wanted: &[Wanted]) -> anyhow::Result<Option<Verdict>> {
+    /// Goes on after an object that cannot be written, and returns the first such condition.
+    pub async fn apply(&self, wanted: &[Wanted]) -> anyhow::Result<Option<Condition>> {
         let mut trouble = None;
         for one in wanted {
-            let verdict = match self.apply_one(one).await {
+            let condition = match self.apply_one(one).await {
                 Err(kube::Error::Api(refusal)) if matches!(refusal.code, 400 | 403 | 404 | 413 | 422) => {
                     let message = format!("Kubernetes refuses the {} {}: {}", one.kind.1, one.key, refusal.message);
-                    Some(Verdict::failed(REFUSED, message))
+                    Some(Condition::failed(REFUSED, message))
                 }
                 outcome => outcome.with_context(|| format!("cannot write the {} {}", one.kind.1, one.key))?,
             };
-            trouble = trouble.or(verdict);
+            trouble = trouble.or(condition);
         }
         Ok(trouble)
     }
@@ -105,7 +105,7 @@ impl Keeper<'_> {
         Ok(())
     }
 
-    async fn apply_one(&self, Wanted { kind, key, object, is_part }: &Wanted) -> kube::Result<Option<Verdict>> {
+    async fn apply_one(&self, Wanted { kind, key, object, is_part }: &Wanted) -> kube::Result<Option<Condition>> {
         let (mut object, mark) = (object.clone(), self.mark(*is_part));
         object["metadata"]["annotations"][&mark] = format!("{} {}", self.owner, names::hash(object.to_string())).into();
         object["metadata"]["labels"][LABEL] = "true".into();
@@ -118,7 +118,7 @@ impl Keeper<'_> {
 
         let api = match self.api(kind, key).await {
             Ok(api) => api,
-            Err(verdict) => return Ok(Some(verdict)),
+            Err(condition) => return Ok(Some(condition)),
         };
         let may_take = |found: &DynamicObject| {
             let parent = &object["metadata"]["ownerReferences"][0]["uid"];
@@ -133,21 +133,21 @@ impl Keeper<'_> {
         match api.get_opt(&key.name).await? {
             Some(found) if !may_take(&found) => {
                 let message = format!("The {} {key} exists and belongs to something else. Delete it.", kind.1);
-                return Ok(Some(Verdict::failed(NOT_OWNED, message)));
+                return Ok(Some(Condition::failed(NOT_OWNED, message)));
             }
             Some(found) if is_current(&json!(found)) => {}
             None if *is_part => {
-                return Ok(Some(Verdict::failed("Missing", format!("The {} {key} does not exist.", kind.1))));
+                return Ok(Some(Condition::failed("Missing", format!("The {} {key} does not exist.", kind.1))));
             }
             _ => drop(api.patch(&key.name, &self.manager(*is_part), &Patch::Apply(&object)).await?),
         }
         Ok(None)
     }
 
-    async fn api(&self, kind: &Kind, key: &Key) -> Result<Api<DynamicObject>, Verdict> {
+    async fn api(&self, kind: &Kind, key: &Key) -> Result<Api<DynamicObject>, Condition> {
         let resource = self.interest.resource(scope(kind)).await?;
         if !resource.is_namespaced {
-            return Err(Verdict::failed(
+            return Err(Condition::failed(
                 REFUSED,
                 format!("A {} is in no namespace, so ebb does not write it.", kind.1),
             ));

@@ -9,7 +9,7 @@ use std::{
     sync::{Arc, Weak},
 };
 
-use ebb_cache::Key;
+use ebb_kube::Key;
 use kube::Client;
 use parking_lot::Mutex;
 use watch::Watch;

@@ -15,7 +15,7 @@ use std::{
     sync::Arc,
 };
 
-use ebb_api::{plugin::Plugin, pod::Pod, status::Verdict};
+use ebb_api::{plugin::Plugin, pod::Pod, status::Condition};
 use ebb_sandbox::{Sandbox, World};
 use futures::future::join_all;
 use kube::ResourceExt;
@@ -46,9 +46,9 @@ pub struct Plugins {
 /// How one Plugin has fared in this replica.
 #[derive(Clone, Default, PartialEq)]
 struct Standing {
-    /// The uid, the generation and the annotation `ebb.dev/reload` that `verdict` is about.
+    /// The uid, the generation and the annotation `ebb.dev/reload` that `condition` is about.
     subject: (Option<String>, Option<i64>, Option<String>),
-    verdict: Verdict,
+    condition: Condition,
     in_use: Option<Version>,
     /// Why the source of a Plugin that is in good order cannot be read now.
     outage: Option<String>,
@@ -136,7 +136,7 @@ impl Plugins {
         let is_settled = |standings: &BTreeMap<String, Standing>| {
             let is_awaited = |plugin: &Arc<Plugin>| last_known_world(plugin) == Some(world);
             self.cluster.plugins.all().into_iter().filter(is_awaited).all(|plugin| {
-                standings.get(&plugin.name_any()).is_some_and(|one| one.in_use.is_some() || one.verdict.is_false())
+                standings.get(&plugin.name_any()).is_some_and(|one| one.in_use.is_some() || one.condition.is_false())
             })
         };
         let _ = self.standings.subscribe().wait_for(is_settled).await;
@@ -151,7 +151,7 @@ fn last_known_world(plugin: &Plugin) -> Option<World> {
 /// The names and versions of the plugins that come with ebb.
 fn bundled() -> impl Iterator<Item = (&'static str, Version)> {
     let worlds = [
-        (World::Autoscaler, ebb_scaling::bundled::POLICIES),
+        (World::Autoscaler, ebb_policy::bundled::POLICIES),
         (World::Ingress, crate::ingress::BUNDLED),
         (World::Build, crate::builds::BUNDLED),
     ];

@@ -14,11 +14,11 @@ use ebb_api::{
     keys,
     plugin::{MetricEndpoint, PluginSpec},
 };
+use ebb_policy::bundled;
 use ebb_sandbox::{
     Limits, Sandbox,
     autoscaler::{Fault, Needs, Policy, Query, Settings},
 };
-use ebb_scaling::bundled;
 use parking_lot::RwLock;
 
 use crate::plugins::Callee;
@@ -113,7 +113,7 @@ impl Policies {
 
     /// Reports what the fallback finds wrong with `config-autoscaler`.
     pub fn check_fallback(&self, config: &Autoscaler, path: &Path) {
-        let settings = ebb_scaling::settings(config, &Entries::new(), &Entries::new(), 0);
+        let settings = ebb_policy::settings(config, &Entries::new(), &Entries::new(), 0);
         for fault in self.kpa.configure(&settings).ok().and_then(Result::err).unwrap_or_default() {
             path.at(fault.key).refuse(fault.message);
         }
@@ -161,7 +161,7 @@ impl Offer {
     }
 
     pub fn settings(&self, config: &Autoscaler, annotations: &Entries, concurrency_limit: u32) -> Settings {
-        ebb_scaling::settings(config, &self.configuration, annotations, concurrency_limit)
+        ebb_policy::settings(config, &self.configuration, annotations, concurrency_limit)
     }
 
     /// Where a query may go, for a revision in this namespace.

@@ -18,9 +18,9 @@ use ebb_api::{
     ingress::Visibility,
     keys,
     serving::Configuration,
-    status::{Reported, Status, Verdict},
+    status::{Condition, HasConditions, Status},
 };
-use ebb_cache::{Cache, Key, Kind};
+use ebb_kube::{Cache, Key, Kind};
 use jiff::Timestamp;
 use kube::ResourceExt;
 use parking_lot::Mutex;
@@ -229,20 +229,20 @@ impl Reconciler {
             true => self.interests.lock().remove(task),
             false => self.interests.lock().insert(task.clone(), interest),
         };
-        if let Some(verdict) = self.failures.note(task, &outcome) {
-            Box::pin(self.report_failure(task, verdict)).await;
+        if let Some(condition) = self.failures.note(task, &outcome) {
+            Box::pin(self.report_failure(task, condition)).await;
         }
         attempt.end(outcome)
     }
 
-    async fn report_failure(&self, task: &Task, verdict: Verdict) {
+    async fn report_failure(&self, task: &Task, condition: Condition) {
         let cluster = &self.controller.cluster;
         match task {
-            Task::Service(key) => cluster.report_failure(&cluster.services, key, verdict).await,
-            Task::Configuration(key) => cluster.report_failure(&cluster.configurations, key, verdict).await,
-            Task::Revision(key) => cluster.report_failure(&cluster.revisions, key, verdict).await,
-            Task::Route(key) => cluster.report_failure(&cluster.routes, key, verdict).await,
-            Task::Mapping(key) => cluster.report_failure(&cluster.mappings, key, verdict).await,
+            Task::Service(key) => cluster.report_failure(&cluster.services, key, condition).await,
+            Task::Configuration(key) => cluster.report_failure(&cluster.configurations, key, condition).await,
+            Task::Revision(key) => cluster.report_failure(&cluster.revisions, key, condition).await,
+            Task::Route(key) => cluster.report_failure(&cluster.routes, key, condition).await,
+            Task::Mapping(key) => cluster.report_failure(&cluster.mappings, key, condition).await,
         }
     }
 
@@ -284,16 +284,16 @@ pub fn live<K: Kind>(cache: &Cache<K>, key: &Key) -> Option<Arc<K>> {
 
 /// When to try again for a child that could not be written.
 fn retry<K>(child: &Child<K>) -> Option<Duration> {
-    let is_leftover = |verdict: &Verdict| verdict.reason == NOT_OWNED && !verdict.is_false();
-    child.as_ref().err().map(|verdict| if is_leftover(verdict) { Duration::from_secs(1) } else { BLOCKED_RETRY })
+    let is_leftover = |condition: &Condition| condition.reason == NOT_OWNED && !condition.is_false();
+    child.as_ref().err().map(|condition| if is_leftover(condition) { Duration::from_secs(1) } else { BLOCKED_RETRY })
 }
 
 /// Shows the failure of a write that the owner's readiness does not depend on, in a condition that only informs.
 fn side_effect<T>(status: &mut Status, condition: &str, outcome: &anyhow::Result<T>, now: Timestamp) {
     // New words each time would bring a write of the status each time, and each write another try.
-    if outcome.is_ok() || status.condition(condition).is_none() {
-        let failure = outcome.as_ref().err().map(|error| Verdict::failed(RECONCILE_FAILED, describe(error)));
-        status.inform(condition, failure, now);
+    if outcome.is_ok() || status.find(condition).is_none() {
+        let failure = outcome.as_ref().err().map(|error| Condition::failed(RECONCILE_FAILED, describe(error)));
+        status.set_info_condition(condition, failure, now);
     }
 }
 

@@ -21,8 +21,8 @@ use std::{
     time::Duration,
 };
 
-use ebb_api::{keys, status::Reported};
-use ebb_cache::{Cache, Key, Kind};
+use ebb_api::{keys, status::HasConditions};
+use ebb_kube::{Cache, Key, Kind};
 use ebb_sandbox::World;
 use kube::ResourceExt;
 use parking_lot::Mutex;
@@ -126,8 +126,8 @@ impl Scaler {
         let scale = self.queue.run(WIDTH, feed, async |key| {
             let attempt = meters.reconciles.begin("PodAutoscaler");
             let outcome = Box::pin(self.scale(key)).await;
-            if let Some(verdict) = failures.note(key, &outcome) {
-                Box::pin(cluster.report_failure(&cluster.autoscalers, key, verdict)).await;
+            if let Some(condition) = failures.note(key, &outcome) {
+                Box::pin(cluster.report_failure(&cluster.autoscalers, key, condition)).await;
             }
             attempt.end(outcome)
         });

@@ -9,7 +9,7 @@ use ebb_api::{
     config::{AUTOSCALER, Config, MAPS, Saved},
     faults::{Faults, Path},
 };
-use ebb_cache::{Cache, Key};
+use ebb_kube::{Cache, Key};
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::ResourceExt;
 use tokio::sync::watch;

@@ -1,6 +1,6 @@
 //! Taking over from Knative: waiting until its controller has stopped, and adopting what it made.
 
-use ebb_cache::Cache;
+use ebb_kube::Cache;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ManagedFieldsEntry;
 use kube::ResourceExt;
 use serde_json::json;

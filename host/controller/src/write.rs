@@ -11,9 +11,9 @@ use ebb_api::{
     drift::{covers, omit_emptied},
     keys::{self, APPLIED},
     names,
-    status::{Reported, Verdict},
+    status::{Condition, HasConditions},
 };
-use ebb_cache::{Cache, Key, Kind};
+use ebb_kube::{Cache, Key, Kind};
 use k8s_openapi::{ByteString, api::core::v1::Secret};
 use kube::{
     Api, Client, ResourceExt,
@@ -39,7 +39,7 @@ pub trait Namespaced: Kind + kube::Resource<Scope = NamespaceResourceScope> {}
 impl<K: Kind + kube::Resource<Scope = NamespaceResourceScope>> Namespaced for K {}
 
 /// A child as it now stands, or what its owner should report.
-pub type Child<K> = Result<Arc<K>, Verdict>;
+pub type Child<K> = Result<Arc<K>, Condition>;
 
 /// The metadata of a child that `owner` controls.
 pub fn child_of(owner: &impl Kind, name: &str, labels: Entries, mut annotations: Entries) -> ObjectMeta {
@@ -69,13 +69,15 @@ pub fn claim<K: Kind>(found: Arc<K>, wanted: &K) -> Child<K> {
     let mut owners = found.owner_references().iter();
     match owners.find(|theirs| owner.is_some_and(|ours| (&ours.kind, &ours.name) == (&theirs.kind, &theirs.name))) {
         Some(theirs) if owner.is_some_and(|ours| ours.uid == theirs.uid) => Ok(found),
-        Some(_) => Err(Verdict::waiting(NOT_OWNED, format!("Waiting for the earlier {kind} {name:?} to be deleted."))),
+        Some(_) => {
+            Err(Condition::waiting(NOT_OWNED, format!("Waiting for the earlier {kind} {name:?} to be deleted.")))
+        }
         None => {
             let advice = match found.owner_references().first() {
                 Some(theirs) => format!("belongs to the {} {:?}. Use another name", theirs.kind, theirs.name),
                 None => "has no owner. Delete it, or use another name".into(),
             };
-            Err(Verdict::failed(NOT_OWNED, format!("The {version} {kind} {name:?} exists and {advice}.")))
+            Err(Condition::failed(NOT_OWNED, format!("The {version} {kind} {name:?} exists and {advice}.")))
         }
     }
 }
@@ -134,7 +136,7 @@ impl Cluster {
         Ok(cache.learn(self.api(object).patch(&object.name_any(), &manager(), &Patch::Merge(patch)).await?))
     }
 
-    pub async fn report<K: Namespaced + Reported>(
+    pub async fn report<K: Namespaced + HasConditions>(
         &self,
         cache: &Cache<K>,
         object: &K,
@@ -143,7 +145,7 @@ impl Cluster {
         self.report_through(self.api(object), cache, object, status).await
     }
 
-    pub async fn report_through<K: Kind + Reported>(
+    pub async fn report_through<K: Kind + HasConditions>(
         &self,
         api: Api<K>,
         cache: &Cache<K>,
@@ -189,7 +191,7 @@ fn written<K: Kind>(cache: &Cache<K>, name: &str, answer: kube::Result<K>) -> an
         Ok(object) => Ok(Ok(cache.learn(object))),
         Err(kube::Error::Api(refusal)) if matches!(refusal.code, 400 | 403 | 413 | 422) => {
             let message = format!("Kubernetes refuses the {} {name:?}: {}", K::kind(&()), refusal.message);
-            Ok(Err(Verdict::failed(REFUSED, message)))
+            Ok(Err(Condition::failed(REFUSED, message)))
         }
         Err(error) => Err(error).with_context(|| format!("cannot write the {} {name:?}", K::kind(&()))),
     }

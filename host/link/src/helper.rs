@@ -63,7 +63,7 @@ pub enum Action {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub enum PodState {
+pub enum InstanceState {
     /// The helper cannot tell; the kubelet's word holds.
     Unknown,
     Ready,
@@ -72,7 +72,7 @@ pub enum PodState {
     Stopping,
 }
 
-impl PodState {
+impl InstanceState {
     pub fn is_ready(self) -> Option<bool> {
         (self != Self::Unknown).then_some(self == Self::Ready)
     }
@@ -82,7 +82,7 @@ impl PodState {
 #[serde(tag = "type", rename_all = "camelCase")]
 pub enum FromHelper {
     State {
-        state: PodState,
+        state: InstanceState,
     },
     #[serde(other)]
     Unknown,
@@ -104,7 +104,7 @@ mod tests {
     /// Running pods speak these exact words to a newer controller.
     #[test]
     fn wire_format_is_fixed() {
-        let stopping = FromHelper::State { state: PodState::Stopping };
+        let stopping = FromHelper::State { state: InstanceState::Stopping };
         assert_eq!(serde_json::to_string(&stopping).unwrap(), r#"{"type":"state","state":"stopping"}"#);
         assert_eq!(serde_json::to_string(&ToHelper::Drained).unwrap(), r#"{"type":"drained"}"#);
         assert_eq!(serde_json::from_str::<ToHelper>(r#"{"type":"later","x":1}"#).unwrap(), ToHelper::Unknown);

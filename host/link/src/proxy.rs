@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, net::IpAddr, time::Duration};
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
-use crate::helper::PodState;
+use crate::helper::InstanceState;
 
 /// A proxy reports this often, with or without load.
 pub const REPORT_INTERVAL: Duration = Duration::from_secs(1);
@@ -93,5 +93,5 @@ pub struct Announcement {
     /// The pod's uid.
     pub pod: String,
     pub address: IpAddr,
-    pub state: PodState,
+    pub state: InstanceState,
 }

@@ -1,17 +1,12 @@
-//! What every server and client on the request path shares, so that none is narrower than the others.
+//! What ebb's servers and clients share: listeners, the limits of HTTP, TLS, an HTTP client and backoff.
 
+mod backoff;
+#[cfg(feature = "tls")]
+pub mod client;
 pub mod http;
+mod listener;
+#[cfg(feature = "tls")]
+pub mod tls;
 
-use std::{io, net::SocketAddr};
-
-use tokio::net::{TcpListener, TcpSocket};
-
-/// The kernel caps this at `net.core.somaxconn`. The standard library and tokio ask for only 128.
-const BACKLOG: u32 = 65_535;
-
-pub fn listen(address: SocketAddr) -> io::Result<TcpListener> {
-    let socket = if address.is_ipv6() { TcpSocket::new_v6() } else { TcpSocket::new_v4() }?;
-    socket.set_reuseaddr(true)?;
-    socket.bind(address)?;
-    socket.listen(BACKLOG)
-}
+pub use backoff::Backoff;
+pub use listener::{accept, listen, retry_accept};

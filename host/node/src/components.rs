@@ -15,7 +15,7 @@ use ebb_api::{
     wasm::{MAX_COMPONENT_BYTES, Source},
 };
 use ebb_registry::{Keyring, Registries, sha256};
-use ebb_workload::{Component, HELLO, Runtime};
+use ebb_runner::{Component, HELLO, Runtime};
 use k8s_openapi::api::core::v1::PodSpec;
 use kube::{Api, Client};
 use tokio::{sync::OnceCell, task::spawn_blocking};

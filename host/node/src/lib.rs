@@ -16,7 +16,7 @@ use std::{net::SocketAddr, path::PathBuf, sync::Arc};
 
 use bytes::Bytes;
 use ebb_api::{keys, pod::Pod};
-use ebb_cache::{Cache, Key};
+use ebb_kube::{Cache, Key};
 pub use engine::{run_eraser, run_relay};
 use futures::{future::BoxFuture, stream::BoxStream};
 use k8s_openapi::api::{apps::v1::Deployment, batch::v1::Job, core::v1::Service};

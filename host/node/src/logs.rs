@@ -6,7 +6,7 @@ use std::{
 };
 
 use bytes::Bytes;
-use ebb_cache::Key;
+use ebb_kube::Key;
 use futures::{
     StreamExt,
     future::ready,

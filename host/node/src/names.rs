@@ -2,7 +2,7 @@
 
 use std::net::SocketAddr;
 
-use ebb_cache::Key;
+use ebb_kube::Key;
 
 use crate::Node;
 

@@ -13,7 +13,7 @@ mod volumes;
 
 use std::{convert::Infallible, path::PathBuf, sync::Arc, time::Duration};
 
-use ebb_cache::Key;
+use ebb_kube::Key;
 use futures::{
     FutureExt,
     future::{join_all, select_all},

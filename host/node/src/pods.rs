@@ -4,7 +4,7 @@ use std::{collections::HashMap, sync::Arc};
 
 use anyhow::Context;
 use ebb_api::pod::Pod;
-use ebb_cache::{Cache, Key};
+use ebb_kube::{Cache, Key};
 use k8s_openapi::api::core::v1 as core;
 use kube::{
     Api, Resource, ResourceExt,

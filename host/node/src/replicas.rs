@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::Context;
 use ebb_api::{names, pod::Pod};
-use ebb_cache::Key;
+use ebb_kube::Key;
 use k8s_openapi::api::apps::v1::Deployment;
 use kube::{
     Api, Resource, ResourceExt,

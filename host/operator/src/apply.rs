@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use ebb_api::{drift::covers, names, status::Verdict};
+use ebb_api::{drift::covers, names, status::Condition};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIResource;
 use kube::{
     Api, Client,
@@ -44,7 +44,7 @@ struct Change {
 
 impl Applier<'_> {
     /// Returns whether the Deployments are available.
-    pub async fn apply(&mut self, objects: Vec<Value>, ledger: &mut Ledger) -> Result<Verdict, Verdict> {
+    pub async fn apply(&mut self, objects: Vec<Value>, ledger: &mut Ledger) -> Result<Condition, Condition> {
         let objects = Vec::from_iter(objects.into_iter().map(name_job));
         let mut changes = Vec::new();
         for object in &objects {
@@ -70,7 +70,7 @@ impl Applier<'_> {
     }
 
     /// Deletes what was applied and is no longer wanted, the latest first.
-    pub async fn prune(&mut self, wanted: &[Id], ledger: &mut Ledger) -> Result<(), Verdict> {
+    pub async fn prune(&mut self, wanted: &[Id], ledger: &mut Ledger) -> Result<(), Condition> {
         let known = ledger.inventory.objects.iter().rev().map(|entry| entry.id.clone());
         for id in Vec::from_iter(known.filter(|id| !wanted.contains(id))) {
             let is_needed = wanted.iter().chain(self.kept).any(|other| other.meets(&id, self.namespace));
@@ -87,7 +87,7 @@ impl Applier<'_> {
         ledger.save().await.map_err(retrying)
     }
 
-    async fn compare(&mut self, object: &Value, all: &[Value], ledger: &Ledger) -> Result<Option<Change>, Verdict> {
+    async fn compare(&mut self, object: &Value, all: &[Value], ledger: &Ledger) -> Result<Option<Change>, Condition> {
         let (id, hash) = (Id::of(object), names::hash(object.to_string()));
         let is_applied = ledger.inventory.hash(&id) == Some(&hash);
         let found = match self.api(&id).await? {
@@ -95,7 +95,7 @@ impl Applier<'_> {
             None if all.iter().any(|one| defines(one, &id)) => None,
             None => {
                 let message = format!("The cluster has no kind {} in {}. Install it first.", id.kind, id.api_version);
-                return Err(Verdict::failed("KindNotInstalled", message));
+                return Err(Condition::failed("KindNotInstalled", message));
             }
         };
         let is_current = match &found {
@@ -118,7 +118,7 @@ impl Applier<'_> {
         Ok(Some(Change { id, hash, object, awaits_pods }))
     }
 
-    async fn try_out(&mut self, Change { id, object, .. }: &Change, all: &[Value]) -> Result<(), Verdict> {
+    async fn try_out(&mut self, Change { id, object, .. }: &Change, all: &[Value]) -> Result<(), Condition> {
         let Some(api) = self.api(id).await? else { return Ok(()) };
         let brings_namespace =
             all.iter().any(|one| object::kind(one) == "Namespace" && object::name(one) == id.namespace);
@@ -131,7 +131,7 @@ impl Applier<'_> {
     }
 
     /// Goes on after a change that fails.
-    async fn make(&mut self, changes: &[&Change], ledger: &mut Ledger) -> Result<(), Verdict> {
+    async fn make(&mut self, changes: &[&Change], ledger: &mut Ledger) -> Result<(), Condition> {
         let mut outcome = Ok(());
         for Change { id, hash, object, .. } in changes {
             let Some(api) = self.api(id).await? else {
@@ -149,7 +149,7 @@ impl Applier<'_> {
         ledger.save().await.map_err(retrying).and(outcome)
     }
 
-    async fn availability(&mut self, objects: &[Value]) -> Result<Verdict, Verdict> {
+    async fn availability(&mut self, objects: &[Value]) -> Result<Condition, Condition> {
         for id in objects.iter().map(Id::of).filter(|id| id.kind == "Deployment") {
             let Some(api) = self.api(&id).await? else { continue };
             let found = json!(api.get(&id.name).await.map_err(retrying)?);
@@ -162,17 +162,17 @@ impl Applier<'_> {
                 let message =
                     format!("The {id} does not have all its pods; `kubectl describe pods` says why, if this lasts.");
                 return Ok(if is_seen && is_stuck {
-                    Verdict::failed("NotReady", message)
+                    Condition::failed("NotReady", message)
                 } else {
-                    Verdict::waiting("NotReady", message)
+                    Condition::waiting("NotReady", message)
                 });
             }
         }
-        Ok(Verdict::good())
+        Ok(Condition::ok())
     }
 
     /// `None` if the cluster lacks the kind.
-    async fn api(&mut self, id: &Id) -> Result<Option<Api<DynamicObject>>, Verdict> {
+    async fn api(&mut self, id: &Id) -> Result<Option<Api<DynamicObject>>, Condition> {
         let find = |served: &HashMap<String, Vec<APIResource>>| {
             served.get(&id.api_version)?.iter().find(|one| one.kind == id.kind && !one.name.contains('/')).cloned()
         };
@@ -215,13 +215,13 @@ fn is_webhook_down(error: &kube::Error) -> bool {
     matches!(error, kube::Error::Api(status) if status.message.contains("failed calling webhook"))
 }
 
-pub fn retrying(cause: impl ToString) -> Verdict {
-    Verdict::waiting("Retrying", cause.to_string())
+pub fn retrying(cause: impl ToString) -> Condition {
+    Condition::waiting("Retrying", cause.to_string())
 }
 
-fn refused(id: &Id, error: kube::Error) -> Verdict {
+fn refused(id: &Id, error: kube::Error) -> Condition {
     match &error {
-        kube::Error::Api(status) if status.code == 403 && status.message.contains(" cannot ") => Verdict::failed(
+        kube::Error::Api(status) if status.code == 403 && status.message.contains(" cannot ") => Condition::failed(
             "Forbidden",
             format!(
                 "The operator may not use the {id}. Give its service account a role for that, or install with \
@@ -232,7 +232,7 @@ fn refused(id: &Id, error: kube::Error) -> Verdict {
             retrying(format!("The {id} is not applied yet: {}", status.message))
         }
         kube::Error::Api(status) => {
-            Verdict::failed("Refused", format!("Kubernetes refuses the {id}: {}", status.message))
+            Condition::failed("Refused", format!("Kubernetes refuses the {id}: {}", status.message))
         }
         _ => retrying(error),
     }

@@ -43,10 +43,10 @@ pub fn urls(links: &[Link], version: &str) -> impl Iterator<Item = String> {
 
 async fn fetch(url: &str) -> anyhow::Result<Vec<Value>> {
     ensure!(url.starts_with("https://") || url.starts_with("http://"), "it must start with https:// or http://");
-    let client = ebb_registry::http_client()?.timeout(PATIENCE).build()?;
-    let answer = client.get(url).send().await.map_err(|error| anyhow!(ebb_registry::root_cause(&error)))?;
+    let client = ebb_net::client::builder()?.timeout(PATIENCE).build()?;
+    let answer = client.get(url).send().await.map_err(|error| anyhow!(ebb_net::client::root_cause(&error)))?;
     ensure!(answer.status().is_success(), "the server answers {}", answer.status());
-    parse(&String::from_utf8(ebb_registry::read(answer, MAX_BYTES).await?).context("it is not UTF-8")?)
+    parse(&String::from_utf8(ebb_net::client::read(answer, MAX_BYTES).await?).context("it is not UTF-8")?)
 }
 
 fn parse(text: &str) -> anyhow::Result<Vec<Value>> {

@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use ebb_api::{
     SYSTEM_NAMESPACE,
-    status::{READY, Verdict},
+    status::{Condition, READY},
 };
-use ebb_cache::Pauses;
+use ebb_kube::Pauses;
 use futures::{
     FutureExt, StreamExt,
     stream::{self, BoxStream, SelectAll},
@@ -72,10 +72,10 @@ impl Component {
 /// How far a pass came. Each step is a condition, and Unknown if it was not reached.
 #[derive(Default)]
 struct Report {
-    version: Verdict,
-    dependencies: Verdict,
-    installed: Verdict,
-    available: Verdict,
+    version: Condition,
+    dependencies: Condition,
+    installed: Condition,
+    available: Condition,
     notes: Option<Vec<String>>,
     /// The version and the URLs, once they are applied.
     applied: Option<(String, Vec<String>)>,
@@ -131,7 +131,7 @@ impl Operator {
             self.report(
                 &resource,
                 other,
-                Report { installed: Verdict::failed("Ignored", message), ..Report::default() },
+                Report { installed: Condition::failed("Ignored", message), ..Report::default() },
             )
             .await?;
         }
@@ -157,20 +157,20 @@ impl Operator {
             ("InstallSucceeded", report.installed),
             ("DeploymentsAvailable", report.available),
         ];
-        parts.sort_by_key(|(_, verdict)| verdict.reason.is_empty());
-        status.common.conclude(object.metadata.generation, parts, now);
+        parts.sort_by_key(|(_, condition)| condition.reason.is_empty());
+        status.common.set_conditions(object.metadata.generation, parts, now);
         let notes = report.notes.map(|notes| match notes.is_empty() {
-            true => Verdict::good(),
-            false => Verdict::failed("SomeHaveNoEffect", notes.join("\n")),
+            true => Condition::ok(),
+            false => Condition::failed("SomeHaveNoEffect", notes.join("\n")),
         });
-        status.common.inform("SettingsApplied", notes, now);
+        status.common.set_info_condition("SettingsApplied", notes, now);
         if let Some(applied) = report.applied {
             (status.version, status.manifests) = applied;
         }
         if status == old {
             return Ok(());
         }
-        let Verdict { status: truth, message, .. } = status.common.verdict(READY);
+        let Condition { status: truth, message, .. } = status.common.condition(READY);
         tracing::info!("the {} {} has Ready={truth:?}. {message}", resource.kind, object.name_any());
         let api = Api::<DynamicObject>::namespaced_with(
             self.client.clone(),

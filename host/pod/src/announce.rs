@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use ebb_link::{
     Channel, Error, Identity,
-    helper::{FromHelper, HEARTBEAT, PodState, ToHelper},
+    helper::{FromHelper, HEARTBEAT, InstanceState, ToHelper},
 };
 use tokio::time::{Instant, sleep};
 
@@ -44,10 +44,10 @@ pub async fn run(pod: Arc<Pod>) {
 
 async fn talk(mut channel: Channel, pod: &Pod) -> Result<std::convert::Infallible, Error> {
     let describe = |state: &State| match state {
-        State { stopping: true, .. } => PodState::Stopping,
-        _ if !pod.settings.announce => PodState::Unknown,
-        State { ready: true, .. } => PodState::Ready,
-        State { ready: false, .. } => PodState::Unready,
+        State { stopping: true, .. } => InstanceState::Stopping,
+        _ if !pod.settings.announce => InstanceState::Unknown,
+        State { ready: true, .. } => InstanceState::Ready,
+        State { ready: false, .. } => InstanceState::Unready,
     };
     loop {
         let state = describe(&pod.state.borrow());

@@ -91,7 +91,7 @@ impl Helper {
         Self { process, controller: ebb_link::accept(stream, &root).await.unwrap().1, address, own_port }
     }
 
-    async fn until(&mut self, state: PodState) {
+    async fn until(&mut self, state: InstanceState) {
         let seen = async {
             while self.controller.receiver.receive::<FromHelper>().await.unwrap() != (FromHelper::State { state }) {}
         };
@@ -107,7 +107,7 @@ impl Helper {
     async fn terminate(&mut self) {
         let kill = format!("kill {}", self.process.id().unwrap());
         assert!(Command::new("sh").args(["-c", &kill]).status().await.unwrap().success());
-        self.until(PodState::Stopping).await;
+        self.until(InstanceState::Stopping).await;
     }
 }
 
@@ -125,10 +125,10 @@ async fn readiness_follows_the_port() {
     assert_eq!(status(helper.request(READY_PATH).await).await, "503");
 
     let app = TcpListener::bind((address, port)).await.unwrap();
-    helper.until(PodState::Ready).await;
+    helper.until(InstanceState::Ready).await;
     assert_eq!(status(helper.request(READY_PATH).await).await, "200");
     drop(app);
-    helper.until(PodState::Unready).await;
+    helper.until(InstanceState::Unready).await;
 }
 
 #[tokio::test]
@@ -139,7 +139,7 @@ async fn long_period_does_not_delay_readiness() {
     for status in [503, 503, 200] {
         answer(&app, status).await;
     }
-    helper.until(PodState::Ready).await;
+    helper.until(InstanceState::Ready).await;
 }
 
 #[tokio::test]
@@ -153,10 +153,10 @@ async fn startup_probe_comes_first_and_runs_again_after_a_restart() {
         assert_eq!(status(helper.request(STARTED_PATH).await).await, "503");
         answer(&app, 503).await;
         answer(&app, 503).await;
-        helper.until(PodState::Unready).await;
+        helper.until(InstanceState::Unready).await;
         assert_eq!(status(helper.request(READY_PATH).await).await, "503");
         answer(&app, 200).await;
-        helper.until(PodState::Ready).await;
+        helper.until(InstanceState::Ready).await;
         // The app answers nothing now, as if busy with its first request.
         assert_eq!(status(helper.request(STARTED_PATH).await).await, "200");
     }
@@ -170,7 +170,7 @@ async fn startup_probe_of_another_port_does_not_wait_for_the_apps() {
     let mut helper = Helper::with_probes(address, port, probe(port, Action::Tcp, 0), Some(startup)).await;
     answer(&admin, 200).await;
     let _app = TcpListener::bind((address, port)).await.unwrap();
-    helper.until(PodState::Ready).await;
+    helper.until(InstanceState::Ready).await;
 }
 
 #[tokio::test]
@@ -187,11 +187,11 @@ async fn grpc_probe_asks_a_real_health_service() {
         }
     });
     let mut helper = Helper::start(address, port, Action::Grpc { service: "shop".into() }).await;
-    helper.until(PodState::Unready).await;
+    helper.until(InstanceState::Unready).await;
     reporter.set_service_status("shop", tonic_health::ServingStatus::Serving).await;
-    helper.until(PodState::Ready).await;
+    helper.until(InstanceState::Ready).await;
     reporter.set_service_status("shop", tonic_health::ServingStatus::NotServing).await;
-    helper.until(PodState::Unready).await;
+    helper.until(InstanceState::Unready).await;
 }
 
 #[tokio::test]
@@ -203,7 +203,7 @@ async fn app_on_loopback_is_reachable_at_the_pods_address() {
         }
     });
     let mut helper = Helper::start(pod_address(), port, Action::Tcp).await;
-    helper.until(PodState::Ready).await;
+    helper.until(InstanceState::Ready).await;
     let mut greeting = String::new();
     TcpStream::connect((helper.address, port)).await.unwrap().read_to_string(&mut greeting).await.unwrap();
     assert_eq!(greeting, "hello");
@@ -215,7 +215,7 @@ async fn hook_is_held_only_for_a_stopping_pod_until_it_is_drained() {
     let (_app, port) = listen(address).await;
     let _request = TcpStream::connect((address, port)).await.unwrap();
     let mut helper = Helper::start(address, port, Action::Tcp).await;
-    helper.until(PodState::Ready).await;
+    helper.until(InstanceState::Ready).await;
     assert_eq!(status(helper.request(DRAIN_PATH).await).await, "200", "as after a failed liveness probe");
 
     helper.terminate().await;
@@ -234,11 +234,11 @@ async fn without_the_controller_the_last_connection_ends_the_drain() {
     let (app, port) = listen(address).await;
     let request = TcpStream::connect((address, port)).await.unwrap();
     let mut helper = Helper::start(address, port, Action::Tcp).await;
-    helper.until(PodState::Ready).await;
+    helper.until(InstanceState::Ready).await;
     helper.terminate().await;
     let hook = helper.request(DRAIN_PATH).await;
     // The first heartbeat comes well after the helper has begun to look at the sockets.
-    helper.until(PodState::Stopping).await;
+    helper.until(InstanceState::Stopping).await;
     assert!(hook.try_read(&mut [0]).is_err(), "the hook returned with a connection open");
     drop(request);
     assert_eq!(status(hook).await, "200");

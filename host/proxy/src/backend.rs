@@ -19,7 +19,7 @@ use std::{
     time::Duration,
 };
 
-use ebb_cache::Key;
+use ebb_kube::Key;
 use ebb_link::proxy::{Demand, Load};
 use ebb_telemetry::RevisionLabels;
 use parking_lot::{Mutex, MutexGuard};

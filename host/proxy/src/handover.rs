@@ -5,7 +5,7 @@
 use std::{io::ErrorKind, net::SocketAddr, sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use ebb_cache::Key;
+use ebb_kube::Key;
 use futures::{FutureExt, future::join_all};
 use http::{Request, Response};
 use http_body_util::{BodyExt, Empty};

@@ -7,7 +7,7 @@ use std::{collections::HashMap, sync::Arc};
 
 use claim::Claim;
 pub use claim::{Parts, Target};
-use ebb_cache::Key;
+use ebb_kube::Key;
 use ebb_link::proxy::Trust;
 use http::{HeaderMap, request};
 use revisions::Marks;

@@ -35,7 +35,7 @@ use std::{
 };
 
 use anyhow::Context;
-use ebb_cache::Key;
+use ebb_kube::Key;
 use ebb_telemetry::{Telemetry, metrics::Group};
 use futures::future::BoxFuture;
 use parking_lot::RwLock;

@@ -2,7 +2,7 @@
 
 use std::{error::Error, io};
 
-use ebb_cache::Key;
+use ebb_kube::Key;
 use ebb_net::http::{MAX_HEAD_BYTES, MAX_HEADERS, PARSER_HEAD_BYTES, PARSER_HEADERS};
 use http::{
     HeaderValue, Response, StatusCode,

@@ -19,7 +19,7 @@ use ebb_api::{
     pod::Pod,
     serving::Revision,
 };
-use ebb_cache::{Cache, Key, Kind};
+use ebb_kube::{Cache, Key, Kind};
 use ebb_link::proxy::{Announcement, FromProxy, REPORT_INTERVAL, Trust};
 use k8s_openapi::api::core::v1::Secret;
 use kube::{Client, ResourceExt, runtime::watcher::Config};

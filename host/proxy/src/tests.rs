@@ -25,8 +25,7 @@ use tokio::{
 };
 
 use super::*;
-use crate::endpoint::Endpoint;
-use crate::hosts::Parts;
+use crate::{endpoint::Endpoint, hosts::Parts};
 
 struct Rig {
     proxy: Arc<Proxy>,

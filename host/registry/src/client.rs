@@ -5,9 +5,10 @@
 use std::{collections::HashMap, net::IpAddr, time::Duration};
 
 use anyhow::{Context, bail, ensure};
+use ebb_net::client::{read, root_cause};
 use oci_spec::{distribution::Reference, image::Digest};
 use reqwest::{
-    Certificate, Method, RequestBuilder, Response, StatusCode, Url,
+    Method, RequestBuilder, StatusCode, Url,
     header::{ACCEPT, HeaderMap, HeaderValue, WWW_AUTHENTICATE},
 };
 use serde::Deserialize;
@@ -48,16 +49,9 @@ impl Session {
     }
 }
 
-/// Trusts the public authorities, and those in `SSL_CERT_DIR` or `SSL_CERT_FILE`.
-pub fn http_client() -> reqwest::Result<reqwest::ClientBuilder> {
-    let roots = webpki_root_certs::TLS_SERVER_ROOT_CERTS.iter().map(|root| Certificate::from_der(root));
-    let client = reqwest::Client::builder().tls_certs_merge(roots.collect::<Result<Vec<_>, _>>()?);
-    Ok(client.user_agent(concat!("ebb/", env!("CARGO_PKG_VERSION"))))
-}
-
 impl Registries {
     pub fn new() -> anyhow::Result<Self> {
-        Ok(Self(http_client()?.connect_timeout(PATIENCE).read_timeout(PATIENCE).build()?))
+        Ok(Self(ebb_net::client::builder()?.connect_timeout(PATIENCE).read_timeout(PATIENCE).build()?))
     }
 
     pub async fn digest(&self, image: &Reference, logins: &Logins) -> anyhow::Result<String> {
@@ -163,19 +157,6 @@ pub fn is_local(url: &Url) -> bool {
     let host = url.host_str().unwrap_or_default();
     matches!(host.rsplit('.').next(), Some("local" | "localhost"))
         || host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
-}
-
-pub async fn read(mut answer: Response, max_bytes: usize) -> anyhow::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    while let Some(chunk) = answer.chunk().await? {
-        ensure!(bytes.len() + chunk.len() <= max_bytes, "the answer is over {} MiB", max_bytes >> 20);
-        bytes.extend(chunk);
-    }
-    Ok(bytes)
-}
-
-pub fn root_cause(error: &reqwest::Error) -> String {
-    anyhow::Chain::new(error).next_back().map(ToString::to_string).unwrap_or_default()
 }
 
 fn unreachable(cause: &str) -> String {

@@ -8,7 +8,7 @@ mod push;
 mod tests;
 
 pub use artifact::Artifact;
-pub use client::{Registries, http_client, read, root_cause};
+pub use client::Registries;
 pub use logins::{Keyring, Login, Logins, pull_secrets, service_account};
 
 /// With the algorithm in front.

@@ -1,6 +1,7 @@
 //! Stores a component as an OCI artifact, in the layout of the CNCF's Wasm working group.
 
 use anyhow::{Context, anyhow, bail, ensure};
+use ebb_net::client::{read, root_cause};
 use oci_spec::distribution::Reference;
 use reqwest::{
     Method, RequestBuilder, Response, StatusCode, Url,
@@ -10,7 +11,7 @@ use serde_json::{Value, json};
 
 use crate::{
     Login, Registries,
-    client::{MAX_ANSWER_BYTES, is_local, read, root_cause},
+    client::{MAX_ANSWER_BYTES, is_local},
     digest,
 };
 

@@ -9,12 +9,12 @@ use ebb_api::{
     config::Config,
     faults::Faults,
 };
+use ebb_policy::bundled;
 use ebb_sandbox::{
     Limits, Sandbox,
     autoscaler::{Policy, Settings},
     capture,
 };
-use ebb_scaling::bundled;
 
 use crate::{
     Options,
@@ -82,7 +82,7 @@ fn configure(options: &Options, label: &str, policy: Arc<Policy>) -> anyhow::Res
     faults.into_result().map_err(|faults| anyhow!("{faults}"))?;
 
     let own = assigned(&options.config, label);
-    let settings = ebb_scaling::settings(&config, &own, &annotations, options.container_concurrency);
+    let settings = ebb_policy::settings(&config, &own, &annotations, options.container_concurrency);
     let (answer, printed) = capture(|| policy.configure(&settings));
     let answer =
         answer.map_err(|error| with_printed(format!("{label} failed to read its settings: {error}"), &printed))?;
@@ -92,8 +92,8 @@ fn configure(options: &Options, label: &str, policy: Arc<Policy>) -> anyhow::Res
         format!("\n  {}", printable(&format!("{name:.64}: {:.256}", fault.message)))
     });
     ensure!(faults.is_empty(), "{label} refuses its settings (--set {label}:NAME=VALUE):{}", String::from_iter(lines));
-    let faults = ebb_scaling::check_configuration(&policy, &own)?;
-    ensure!(faults.is_empty(), "{label} refuses its --config: {}", ebb_scaling::describe_faults(&faults));
+    let faults = ebb_policy::check_configuration(&policy, &own)?;
+    ensure!(faults.is_empty(), "{label} refuses its --config: {}", ebb_policy::describe_faults(&faults));
     Ok(Candidate { label: label.into(), policy, settings, bounds })
 }
 

@@ -5,11 +5,11 @@ mod pods;
 
 use std::{collections::VecDeque, sync::Arc};
 
+use ebb_policy::{Advisor, Situation};
 use ebb_sandbox::{
     autoscaler::{self, Observation, Policy, Scale},
     capture,
 };
-use ebb_scaling::{Advisor, Situation};
 use fastrand::Rng;
 use jiff::Timestamp;
 

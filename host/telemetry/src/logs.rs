@@ -64,6 +64,6 @@ fn directives(role: Role, logging: &Logging, usual: LevelFilter) -> String {
     let libraries = rest.min(usual);
     format!(
         "{libraries},ebb={rest},ebb_proxy={proxy},ebb_controller::admission={webhook},\
-         ebb_controller::scaling={autoscaler},ebb_scaling={autoscaler}"
+         ebb_controller::scaling={autoscaler},ebb_policy={autoscaler}"
     )
 }

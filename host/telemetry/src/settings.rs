@@ -6,7 +6,7 @@ use ebb_api::{
     Entries, SYSTEM_NAMESPACE,
     config::{Config, LOGGING, Metrics, OBSERVABILITY, Observability, SAVED_SECRET, Saved},
 };
-use ebb_cache::{Cache, Key};
+use ebb_kube::{Cache, Key};
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{Api, Client, ResourceExt, runtime::watcher};
 use tokio_util::task::AbortOnDropHandle;

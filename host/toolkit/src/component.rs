@@ -29,7 +29,7 @@ pub fn cache_dir() -> Option<PathBuf> {
 impl Component {
     /// From a file, or by a bundled policy's name.
     pub fn load(path: &Path) -> anyhow::Result<Self> {
-        let bytes = match path.to_str().and_then(ebb_scaling::bundled::component).filter(|_| !path.is_file()) {
+        let bytes = match path.to_str().and_then(ebb_policy::bundled::component).filter(|_| !path.is_file()) {
             Some(bundled) => bundled.to_vec(),
             None => ebb_sandbox::read(path).with_context(|| format!("cannot read {}", path.display()))?,
         };

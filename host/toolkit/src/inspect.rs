@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use ebb_client::output::{self, Format};
+use ebb_policy::describe_faults;
 use ebb_sandbox::{AnyPlugin, autoscaler::Settings};
-use ebb_scaling::describe_faults;
 use serde_json::json;
 
 use crate::component::{Component, aloud};

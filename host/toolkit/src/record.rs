@@ -24,7 +24,7 @@ use ebb_client::{
     Target,
     output::{self, Format},
 };
-use ebb_scaling::{Call, Recording};
+use ebb_policy::{Call, Recording};
 use futures::StreamExt;
 use jiff::Timestamp;
 use kube::{

@@ -1,8 +1,7 @@
 //! One HTTP request, since the app's image has no curl.
 
 use bytes::Bytes;
-use http::header::HOST;
-use http::{Request, Uri};
+use http::{Request, Uri, header::HOST};
 use http_body_util::{BodyExt, Empty};
 use hyper_util::rt::TokioIo;
 use tokio::net::TcpStream;

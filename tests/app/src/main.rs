@@ -15,16 +15,17 @@ mod routes;
 mod state;
 mod websocket;
 
-use std::env;
-use std::process::ExitCode;
-use std::sync::Arc;
-use std::time::Duration;
+use std::{env, process::ExitCode, sync::Arc, time::Duration};
 
 use hyper::service::service_fn;
-use hyper_util::rt::{TokioExecutor, TokioIo};
-use hyper_util::server::conn::auto;
-use tokio::net::TcpListener;
-use tokio::signal::unix::{SignalKind, signal};
+use hyper_util::{
+    rt::{TokioExecutor, TokioIo},
+    server::conn::auto,
+};
+use tokio::{
+    net::TcpListener,
+    signal::unix::{SignalKind, signal},
+};
 
 use crate::state::State;
 

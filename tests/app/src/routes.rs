@@ -15,11 +15,7 @@
 //! | `/hog` | None: it takes memory until it is killed |
 //! | any other | A JSON report on the request and the pod, after `?sleep=MS` |
 
-use std::collections::BTreeMap;
-use std::env;
-use std::net::SocketAddr;
-use std::sync::Arc;
-use std::time::Duration;
+use std::{collections::BTreeMap, env, net::SocketAddr, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use futures::{StreamExt, stream};
@@ -27,11 +23,9 @@ use http::{Request, Response, StatusCode};
 use http_body_util::StreamBody;
 use hyper::body::{Frame, Incoming};
 use serde_json::json;
-use tonic::body::Body;
-use tonic::codegen::Service;
+use tonic::{body::Body, codegen::Service};
 
-use crate::state::State;
-use crate::{Result, client, websocket};
+use crate::{Result, client, state::State, websocket};
 
 pub async fn answer(state: Arc<State>, peer: SocketAddr, request: Request<Incoming>) -> Result<Response<Body>> {
     match request.uri().path() {

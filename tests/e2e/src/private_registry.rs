@@ -2,8 +2,10 @@
 
 use serde_json::json;
 
-use crate::harness::{App, Test, condition, environment, text};
-use crate::wasm;
+use crate::{
+    harness::{App, Test, condition, environment, text},
+    wasm,
+};
 
 fn repository() -> String {
     format!("{}/ebb-test-app", environment::variable("CLUSTER_PRIVATE_REGISTRY"))

@@ -6,11 +6,8 @@ use http::Request;
 use http_body_util::{BodyExt, Empty};
 use serde_json::{Value, json};
 use tokio_tungstenite::tungstenite::Message;
-use tonic::Code;
-use tonic::transport::Endpoint;
-use tonic_health::pb::HealthCheckRequest;
-use tonic_health::pb::health_check_response::ServingStatus;
-use tonic_health::pb::health_client::HealthClient;
+use tonic::{Code, transport::Endpoint};
+use tonic_health::pb::{HealthCheckRequest, health_check_response::ServingStatus, health_client::HealthClient};
 
 use crate::harness::{App, Site, Test, block_on, eventually};
 

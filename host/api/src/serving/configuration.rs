@@ -6,7 +6,7 @@ use super::RevisionTemplate;
 use crate::{
     build::Build,
     names,
-    status::{Status, reported},
+    status::{Status, has_conditions},
 };
 
 /// What to run.
@@ -48,7 +48,7 @@ pub struct LatestRevisions {
     pub ready: Option<String>,
 }
 
-reported!(Configuration, ConfigurationStatus);
+has_conditions!(Configuration, ConfigurationStatus);
 
 /// In a Configuration's status: by how much its Revisions' numbers are ahead of its generation, as after a restore.
 pub const GENERATION_OFFSET: &str = "ebb.dev/generation-offset";

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     build::BuildRef,
     keys,
-    status::{Status, reported},
+    status::{Status, has_conditions},
 };
 
 pub const CONTAINER_HEALTHY: &str = "ContainerHealthy";
@@ -154,7 +154,7 @@ pub struct ContainerStatus {
     pub image_digest: Option<String>,
 }
 
-reported!(Revision, RevisionStatus);
+has_conditions!(Revision, RevisionStatus);
 
 /// Whether Routes use a Revision.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -2,7 +2,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::status::{Status, reported};
+use crate::status::{Status, has_conditions};
 
 pub const ALL_TRAFFIC_ASSIGNED: &str = "AllTrafficAssigned";
 pub const CERTIFICATE_PROVISIONED: &str = "CertificateProvisioned";
@@ -93,4 +93,4 @@ pub struct Address {
     pub url: String,
 }
 
-reported!(Route, RouteStatus);
+has_conditions!(Route, RouteStatus);

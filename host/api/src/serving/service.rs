@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::{LatestRevisions, RevisionTemplate, Routing, TrafficTarget};
 use crate::{
     build::Build,
-    status::{Status, reported},
+    status::{Status, has_conditions},
     v1alpha1,
 };
 
@@ -55,4 +55,4 @@ pub struct ServiceStatus {
     pub routing: Routing,
 }
 
-reported!(Service, ServiceStatus);
+has_conditions!(Service, ServiceStatus);

@@ -128,7 +128,7 @@ impl Home {
 
     /// For the API of the `ebb up` that runs now.
     pub async fn client(&self) -> kube::Client {
-        ebb_controller::crypto();
+        ebb_net::tls::provider();
         let kubeconfig = kube::config::Kubeconfig::read_from(self.data_dir().join("kubeconfig")).expect("a kubeconfig");
         let mut config =
             kube::Config::from_custom_kubeconfig(kubeconfig, &Default::default()).await.expect("a context");

@@ -1,6 +1,6 @@
 //! Recovery from ordinary mistakes: a deleted config map, and revisions that hold pods for no Route.
 
-use ebb_api::{SYSTEM_NAMESPACE, config::SAVED_SECRET, serving::Revision, status::Reported};
+use ebb_api::{SYSTEM_NAMESPACE, config::SAVED_SECRET, serving::Revision, status::HasConditions};
 use k8s_openapi::api::core::v1::{ConfigMap, Event, Secret};
 use kube::{Api, runtime::wait::await_condition};
 use serde_json::{Value, json};

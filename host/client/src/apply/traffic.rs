@@ -5,7 +5,7 @@
 
 use ebb_api::{
     serving::{CONFIGURATIONS_READY, Configuration, Route, Routing, Service},
-    status::{READY, Reported},
+    status::{HasConditions, READY},
 };
 use kube::{Api, Client, ResourceExt};
 
@@ -83,7 +83,7 @@ impl Reviewer<'_> {
         let follows = |route: &&Route| route.spec.traffic.iter().any(|target| target.configuration() == Some(name));
         for route in self.api::<Route>().list(&Default::default()).await?.iter().filter(follows) {
             if route.has_failed() && self.are_failures_current {
-                review.note = Some(format!("the Route {} fails: {}", route.name_any(), route.verdict(READY).message));
+                review.note = Some(format!("the Route {} fails: {}", route.name_any(), route.condition(READY).message));
             } else if !route.is_ready() || !serves(route, &newest) {
                 return Ok(not_moved(review.state, route, &newest).into());
             }
@@ -119,8 +119,8 @@ fn awaits_rebuild(service: &Service, configuration: &Configuration) -> bool {
     }
     let [asked, passed_on] = [service.build_inputs(), configuration.build_inputs()].map(|inputs| inputs?.rebuild);
     if asked != passed_on {
-        // Any other verdict says why the Configuration cannot be written.
-        return service.verdict(CONFIGURATIONS_READY) == configuration.verdict(READY);
+        // Any other condition says why the Configuration cannot be written.
+        return service.condition(CONFIGURATIONS_READY) == configuration.condition(READY);
     }
     configuration.ready().is_none() || service.next_status().latest != configuration.next_status().latest
 }

@@ -11,9 +11,9 @@ use ebb_api::{
     config::Config,
     ingress::{CLASS_SUFFIX, EBB_CLASS, INTERNAL_SERVICE, Ingress, LoadBalancer, Visibility},
     pod::Pod,
-    status::Reported,
+    status::HasConditions,
 };
-use ebb_cache::Key;
+use ebb_kube::Key;
 use k8s_openapi::api::core::v1::Service;
 use kube::{Api, Client, api::ListParams, core::Selector};
 use tokio::{net::lookup_host, time::timeout};

@@ -9,9 +9,9 @@ use ebb_api::{
     plugin::Plugin,
     pod::Pod,
     serving::Service,
-    status::{READY, Reported, Status},
+    status::{HasConditions, READY, Status},
 };
-use ebb_cache::Key;
+use ebb_kube::Key;
 use ebb_operator::Install;
 use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::api::{
@@ -55,7 +55,7 @@ pub async fn pods(client: &Client) -> Findings {
             faults.push(fault(format!("The pod {} is not ready. {why}", pod.name_any()), fix));
         }
     }
-    let theirs = pods.list(&ListParams::default().labels(keys::KNATIVES_PODS)).await?;
+    let theirs = pods.list(&ListParams::default().labels(keys::KNATIVE_PODS_SELECTOR)).await?;
     if let Some(names) =
         theirs.iter().filter(|pod| !pod.has_ended()).map(Pod::name_any).reduce(|one, other| one + ", " + &other)
     {
@@ -119,7 +119,7 @@ pub async fn operator(client: &Client) -> Findings {
         count += all.len();
         for one in all {
             let (key, status) = (Key::of(&one), Status::deserialize(&one.data["status"]).unwrap_or_default());
-            let ready = status.verdict(READY);
+            let ready = status.condition(READY);
             if one.data["status"]["observedGeneration"].as_i64() != one.metadata.generation {
                 faults.push(fault(format!("The operator has not read the {kind} {key}."), START_OPERATOR));
             } else if !ready.is_true() {

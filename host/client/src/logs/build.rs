@@ -8,7 +8,7 @@ use anyhow::{Context, bail, ensure};
 use ebb_api::{
     build::{BUILD_SUCCEEDED, Order, PODS},
     serving::{Configuration, Revision, Service},
-    status::{Reported, Truth, Verdict},
+    status::{Condition, ConditionStatus, HasConditions},
 };
 use k8s_openapi::api::core::v1::Pod;
 use kube::{Api, Client, ResourceExt, api::ListParams};
@@ -35,7 +35,7 @@ struct Source {
 
 /// A build at one moment.
 struct Sight {
-    verdict: Verdict,
+    condition: Condition,
     /// Those of each pod, the oldest first.
     steps: Vec<Vec<Step>>,
     names_pods: bool,
@@ -59,8 +59,8 @@ pub async fn follow(client: Client, service: &str, format: Format) -> anyhow::Re
             if sight.has_ended() {
                 return sight.conclude(&source.revision, !progress.is_empty());
             }
-            if sight.verdict.message != said && !sight.verdict.message.is_empty() {
-                said = sight.verdict.message;
+            if sight.condition.message != said && !sight.condition.message.is_empty() {
+                said = sight.condition.message;
                 output::remark(format_args!("{service}: building: {}", one_line(&said)));
             }
             sleep(PAUSE).await;
@@ -111,12 +111,12 @@ impl Source {
         let name = &self.revision;
         let revision = self.revisions.get_opt(name).await?.with_context(|| format!("the Revision {name} is gone"))?;
         let status = revision.common().cloned().unwrap_or_default();
-        let verdict = match status.condition(BUILD_SUCCEEDED) {
-            Some(condition) => condition.verdict.clone(),
+        let condition = match status.find(BUILD_SUCCEEDED) {
+            Some(condition) => condition.condition.clone(),
             None if Order::of(&revision).is_none() && revision.spec.build_ref.is_none() => {
                 bail!("the newest Revision, {name}, has no build; leave out --build for the logs of its pods")
             }
-            None => revision.ready().filter(Verdict::is_false).unwrap_or_default(),
+            None => revision.ready().filter(Condition::is_false).unwrap_or_default(),
         };
         // After the Revision, so that the pods of a build that has ended are seen at their end.
         let selector = status.annotations.get(PODS).filter(|selector| !selector.is_empty());
@@ -125,7 +125,7 @@ impl Source {
             None => Vec::new(),
         };
         pods.sort_by_key(|pod| (pod.creation_timestamp(), pod.name_any()));
-        Ok(Sight { verdict, steps: pods.iter().map(Step::all_of).collect(), names_pods: selector.is_some() })
+        Ok(Sight { condition, steps: pods.iter().map(Step::all_of).collect(), names_pods: selector.is_some() })
     }
 
     /// A container may outlast its build, as one that a mesh has added does.
@@ -133,7 +133,7 @@ impl Source {
         loop {
             sleep(LONG_PAUSE).await;
             let revision = self.revisions.get(&self.revision).await;
-            if revision.is_ok_and(|revision| revision.verdict(BUILD_SUCCEEDED).status != Truth::Unknown) {
+            if revision.is_ok_and(|revision| revision.condition(BUILD_SUCCEEDED).status != ConditionStatus::Unknown) {
                 return;
             }
         }
@@ -142,7 +142,7 @@ impl Source {
 
 impl Sight {
     fn has_ended(&self) -> bool {
-        self.verdict.status != Truth::Unknown
+        self.condition.status != ConditionStatus::Unknown
     }
 
     /// A step waits for those before it in its pod, as long as they may yet start.
@@ -161,8 +161,8 @@ impl Sight {
             (false, true) => Some("its pods are gone, and their logs with them"),
             (false, false) => Some("it names no pods whose logs to show"),
         };
-        if self.verdict.is_false() {
-            let Verdict { reason, message, .. } = &self.verdict;
+        if self.condition.is_false() {
+            let Condition { reason, message, .. } = &self.condition;
             let lack = lack.filter(|_| self.names_pods).map(|lack| format!(" ({lack})")).unwrap_or_default();
             bail!(
                 "the build of {revision} failed{lack}: {}",

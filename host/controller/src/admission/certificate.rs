@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use anyhow::Context;
 use ebb_api::SYSTEM_NAMESPACE;
-use ebb_cache::{Cache, Key, Kind};
+use ebb_kube::{Cache, Key, Kind};
 use jiff::{SignedDuration, Timestamp, tz::TimeZone};
 use k8s_openapi::{
     ByteString,
@@ -81,7 +81,7 @@ impl Issued {
     fn certified(&self) -> anyhow::Result<Arc<CertifiedKey>> {
         let chain = vec![CertificateDer::from_pem_slice(self.certificate.as_bytes())?];
         let key = PrivateKeyDer::from_pem_slice(self.key.as_bytes())?;
-        Ok(Arc::new(CertifiedKey::from_der(chain, key, &crate::crypto())?))
+        Ok(Arc::new(CertifiedKey::from_der(chain, key, &ebb_net::tls::provider())?))
     }
 }
 

@@ -1,7 +1,7 @@
 //! Has the resource definitions trust the webhook that converts their objects.
 
 use ebb_api::v1alpha1::DEFINITIONS;
-use ebb_cache::{Cache, Key};
+use ebb_kube::{Cache, Key};
 use futures::future::join_all;
 use k8s_openapi::{
     ByteString,

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use ebb_api::{
     names,
-    status::{READY, Reported, Truth, Verdict},
+    status::{Condition, ConditionStatus, HasConditions, READY},
 };
-use ebb_cache::{Cache, Kind};
+use ebb_kube::{Cache, Kind};
 
 use super::{Events, Severity};
 use crate::cluster::Cluster;
@@ -22,12 +22,12 @@ pub fn tell_of_readiness(cluster: &Cluster) -> Arc<Events> {
 }
 
 /// An object that is seen for the first time has not changed, so a restart tells nothing again.
-fn follow<K: Kind + Reported>(cache: &Cache<K>, events: &Arc<Events>) {
+fn follow<K: Kind + HasConditions>(cache: &Cache<K>, events: &Arc<Events>) {
     let events = events.clone();
     cache.subscribe(move |old, new| {
         let Some((old, new)) = old.zip(new) else { return };
         let kind = K::kind(&());
-        if let Some((severity, reason, message)) = news(&kind, &old.verdict(READY), new.verdict(READY)) {
+        if let Some((severity, reason, message)) = news(&kind, &old.condition(READY), new.condition(READY)) {
             let slot = format!("{}-{:.8}", kind.to_lowercase(), names::hash(&reason));
             events.add(new, &slot, severity, &reason, message);
         }
@@ -35,10 +35,12 @@ fn follow<K: Kind + Reported>(cache: &Cache<K>, events: &Arc<Events>) {
 }
 
 /// A failure's message may change with every try, so only another reason is news.
-fn news(kind: &str, old: &Verdict, new: Verdict) -> Option<(Severity, String, String)> {
+fn news(kind: &str, old: &Condition, new: Condition) -> Option<(Severity, String, String)> {
     match new.status {
-        Truth::True if !old.is_true() => Some((Severity::Normal, READY.into(), format!("The {kind} is ready."))),
-        Truth::False if !old.is_false() || old.reason != new.reason => {
+        ConditionStatus::True if !old.is_true() => {
+            Some((Severity::Normal, READY.into(), format!("The {kind} is ready.")))
+        }
+        ConditionStatus::False if !old.is_false() || old.reason != new.reason => {
             Some((Severity::Warning, new.reason, new.message))
         }
         _ => None,
@@ -51,7 +53,7 @@ mod tests {
 
     #[test]
     fn only_becoming_ready_and_a_new_failure_are_news() {
-        let (good, waiting, failed) = (Verdict::good, || Verdict::waiting("Slow", ""), Verdict::failed);
+        let (good, waiting, failed) = (Condition::ok, || Condition::waiting("Slow", ""), Condition::failed);
         for (old, new, reason) in [
             (waiting(), good(), Some("Ready")),
             (good(), good(), None),

@@ -4,10 +4,10 @@ use std::{convert::Infallible, net::IpAddr};
 
 use anyhow::{Context, ensure};
 use ebb_api::{keys, pod::Pod};
-use ebb_cache::Key;
+use ebb_kube::Key;
 use ebb_link::{
     Channel,
-    helper::{FromHelper, HEARTBEAT, PodState, ToHelper},
+    helper::{FromHelper, HEARTBEAT, InstanceState, ToHelper},
     proxy::Announcement,
 };
 use kube::ResourceExt;
@@ -25,7 +25,7 @@ pub struct Claim {
 
 impl Claim {
     /// The address must be the pod's in the API, or until that is known, the one that the helper is calling from.
-    fn verify(&self, pod: &Pod, state: PodState) -> anyhow::Result<Announcement> {
+    fn verify(&self, pod: &Pod, state: InstanceState) -> anyhow::Result<Announcement> {
         ensure!(pod.labels().get(keys::REVISION_UID) == Some(&self.revision_uid), "the pod is another revision's");
         ensure!(!pod.has_ended(), "the pod has ended");
         ensure!(pod.status.ip.unwrap_or(self.source) == self.address, "{} is not the pod's address", self.address);
@@ -63,7 +63,7 @@ async fn listen(
                 let pod = hub.cluster.upgrade().and_then(|cluster| cluster.pods.get(&claim.pod)).context("no such pod")?;
                 let announcement = claim.verify(&pod, state)?;
                 uid.clone_from(&announcement.pod);
-                is_draining = state == PodState::Stopping && !is_released;
+                is_draining = state == InstanceState::Stopping && !is_released;
                 hub.announce(session, announcement);
             }
             _ = drains.changed(), if is_draining => {}
@@ -96,7 +96,7 @@ mod tests {
                 serde_json::from_value(json!({"metadata": {"labels": labels}, "status": {"podIP": listed}})).unwrap();
             let claim = Claim { pod: Key::new("team", "pod"), revision_uid: revision.into(), address, source };
             assert_eq!(
-                claim.verify(&pod, PodState::Ready).is_ok(),
+                claim.verify(&pod, InstanceState::Ready).is_ok(),
                 is_believed,
                 "{revision} {address} {source} {listed:?}"
             );

@@ -5,7 +5,7 @@ use std::{
     iter::repeat_n,
 };
 
-use ebb_cache::Key;
+use ebb_kube::Key;
 use ebb_link::proxy::{Demand, Load};
 use ebb_sandbox::autoscaler::{MAX_HISTORY_SECONDS, Sample};
 use jiff::{SignedDuration, Timestamp};

@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, convert::Infallible, time::Duration};
 
-use ebb_cache::Key;
+use ebb_kube::Key;
 use ebb_link::{
     Channel, Error,
     proxy::{FromProxy, ToProxy},

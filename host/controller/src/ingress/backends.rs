@@ -4,9 +4,9 @@ use std::net::{IpAddr, SocketAddr};
 
 use ebb_api::{
     ingress::{BACKEND_PORTS, Backend, Upstream},
-    status::Verdict,
+    status::Condition,
 };
-use ebb_cache::Key;
+use ebb_kube::Key;
 use ebb_sandbox::ingress::Endpoint;
 use k8s_openapi::{
     api::{
@@ -47,12 +47,12 @@ pub fn proxies(cluster: &Cluster) -> Vec<IpAddr> {
     addresses
 }
 
-pub async fn service(interest: &Interest, key: &Key) -> Result<Option<Service>, Verdict> {
+pub async fn service(interest: &Interest, key: &Key) -> Result<Option<Service>, Condition> {
     let found = interest.see(Scope::of("v1", "Service").within(&key.namespace), Topic::Object(key.clone())).await?;
     Ok(found.first().and_then(|found| found.parse()))
 }
 
-pub async fn members(interest: &Interest, service: &Key, port: &ServicePort) -> Result<Vec<Member>, Verdict> {
+pub async fn members(interest: &Interest, service: &Key, port: &ServicePort) -> Result<Vec<Member>, Condition> {
     let scope = Scope::of("discovery.k8s.io/v1", "EndpointSlice").within(&service.namespace);
     let mut members = Vec::new();
     for slice in interest
@@ -78,10 +78,10 @@ pub async fn resolve(
     interest: &Interest,
     backend: &Backend,
     wants_endpoints: bool,
-) -> Result<Resolved, Verdict> {
+) -> Result<Resolved, Condition> {
     let key = Key::new(&backend.service_namespace, &backend.service_name);
     let endpoint = |address: SocketAddr| Endpoint { host: address.ip().to_string(), port: address.port() };
-    let missing = |what: String| Verdict::failed("BackendMissing", format!("The Service {key} {what}."));
+    let missing = |what: String| Condition::failed("BackendMissing", format!("The Service {key} {what}."));
     let no_port = || missing(format!("has no port {}", backend.id().rsplit(':').next().unwrap_or_default()));
     if backend.is_proxy() {
         let own = BACKEND_PORTS.iter().find(|port| backend.service_port == IntOrString::Int(port.number.into()));

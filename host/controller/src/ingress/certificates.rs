@@ -1,7 +1,7 @@
 //! Reads the Secrets that KIngresses name, and checks them before any gateway is given one.
 
-use ebb_api::{ingress::certified_key, status::Verdict};
-use ebb_cache::Key;
+use ebb_api::{ingress::certified_key, status::Condition};
+use ebb_kube::Key;
 use k8s_openapi::{ByteString, api::core::v1::Secret};
 use serde_json::json;
 
@@ -18,19 +18,19 @@ pub struct Pair {
     pub key: ByteString,
 }
 
-pub async fn read(interest: &Interest, key: &Key) -> Result<Pair, Verdict> {
+pub async fn read(interest: &Interest, key: &Key) -> Result<Pair, Condition> {
     let scope = Scope { fields: "type=kubernetes.io/tls", ..Scope::of("v1", "Secret") };
     let found =
         interest.see(scope, Topic::Object(key.clone())).await?.first().and_then(|found| found.parse::<Secret>());
     let advice = || {
-        Verdict::failed(
+        Condition::failed(
             "CertificateMissing",
             format!("There is no Secret {key} of type {TYPE}; `kubectl create secret tls` makes one."),
         )
     };
     let secret = found.ok_or_else(advice)?;
     certified_key(&secret).map_err(|cause| {
-        Verdict::failed("CertificateInvalid", format!("The Secret {key} cannot be served: {cause}."))
+        Condition::failed("CertificateInvalid", format!("The Secret {key} cannot be served: {cause}."))
     })?;
     let mut data = secret.data.unwrap_or_default();
     let [chain, key] = ["tls.crt", "tls.key"].map(|entry| data.remove(entry).unwrap_or_default());

@@ -11,7 +11,7 @@ use ebb_api::{
     faults::Path,
     ingress::{CLASS_SUFFIX, EBB_CLASS},
     plugin::{Access, Grant, PluginSpec},
-    status::Verdict,
+    status::Condition,
 };
 use ebb_sandbox::{
     Bundled, Limits, Sandbox, bundled,
@@ -122,8 +122,8 @@ impl Class {
         Callee { name: self.name.clone(), is_third_party: matches!(self.configuration, Configuration::Fixed(_)) }
     }
 
-    pub fn failed(&self, reason: &str, what: impl std::fmt::Display) -> Verdict {
-        Verdict::failed(reason, format!("The ingress plugin {} {what}.", self.name))
+    pub fn failed(&self, reason: &str, what: impl std::fmt::Display) -> Condition {
+        Condition::failed(reason, format!("The ingress plugin {} {what}.", self.name))
     }
 
     /// Where an operator changes the class's settings.
@@ -135,7 +135,7 @@ impl Class {
     }
 
     /// Blocks.
-    pub fn translator(&self) -> Result<&Translator, Verdict> {
+    pub fn translator(&self) -> Result<&Translator, Condition> {
         let load = || {
             let bundled = BUNDLED.iter().find(|bundled| bundled.name == self.name).ok_or("it is not bundled")?;
             Translator::load(&self.sandbox.named(&self.name), bundled.component, Limits::TRANSLATION)
@@ -154,7 +154,7 @@ impl Class {
     }
 
     /// Blocks.
-    pub fn setup(&self, config: &Config) -> Result<Arc<Setup>, Verdict> {
+    pub fn setup(&self, config: &Config) -> Result<Arc<Setup>, Condition> {
         if let Some(known) = self.known_setup(config) {
             return Ok(known);
         }
@@ -173,7 +173,7 @@ impl Class {
         }
     }
 
-    fn configure(&self, entries: &Entries) -> Result<Result<Needs, Vec<Fault>>, Verdict> {
+    fn configure(&self, entries: &Entries) -> Result<Result<Needs, Vec<Fault>>, Condition> {
         let answer = self.translator()?.configure(&entries.clone().into_iter().collect());
         answer.map_err(|error| self.failed("PluginFailed", format_args!("failed: {error}")))
     }

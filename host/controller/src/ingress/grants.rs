@@ -4,7 +4,7 @@ use ebb_api::{
     names,
     plugin::{Access, Grant},
 };
-use ebb_cache::Key;
+use ebb_kube::Key;
 use ebb_sandbox::ingress::{Kingress, ObjectName, Output, Read};
 use serde_json::{Value, json};
 

@@ -6,9 +6,9 @@ use ebb_api::{
     Entries,
     ingress::{self as api, HASH_HEADER, HASH_OVERRIDE, Ingress, TRAFFIC, Upstream},
     keys, names,
-    status::Verdict,
+    status::Condition,
 };
-use ebb_cache::Key;
+use ebb_kube::Key;
 use ebb_sandbox::ingress::{Kingress, ObjectName, Path, Protocol, Rule, Split, Tls, Visibility};
 use kube::ResourceExt;
 
@@ -22,7 +22,7 @@ pub struct Prepared {
     /// Of the plain Services, for the proxy.
     pub upstreams: BTreeMap<String, Upstream>,
     /// Why something was left out.
-    pub trouble: Option<Verdict>,
+    pub trouble: Option<Condition>,
 }
 
 pub fn name(key: &Key) -> ObjectName {
@@ -59,7 +59,7 @@ pub async fn prepare(
         hosts.retain(|host| match holder(&controller.cluster, host, rule.visibility).filter(|holder| *holder != own) {
             Some(holder) => {
                 let message = format!("The host {host} already belongs to {holder}; rename one of the two.");
-                troubles.push(Verdict::failed("DomainConflict", message));
+                troubles.push(Condition::failed("DomainConflict", message));
                 false
             }
             None => taken.insert(host_key(host, rule.visibility)),
@@ -70,7 +70,7 @@ pub async fn prepare(
             let mut splits = Vec::new();
             for (percent, backend) in path.shares() {
                 let resolved = backends::resolve(controller, interest, backend, wants_endpoints).await;
-                let resolved = resolved.map_err(|verdict| troubles.push(verdict)).ok();
+                let resolved = resolved.map_err(|condition| troubles.push(condition)).ok();
                 if is_generated && resolved.as_ref().is_some_and(|found| found.is_external_name) {
                     troubles.push(external_name(backend));
                     continue 'paths;
@@ -107,7 +107,7 @@ pub async fn prepare(
                 hosts: uncovered.extract_if(.., |host| entry.covers(host)).collect(),
                 secret: name(&secret),
             }),
-            Err(verdict) => troubles.push(verdict),
+            Err(condition) => troubles.push(condition),
         }
     }
     tls.retain(|tls| !tls.hosts.is_empty());
@@ -121,10 +121,10 @@ pub async fn prepare(
 }
 
 /// A tenant could have the proxy or a gateway connect anywhere. Only an operator writes a KIngress by hand.
-fn external_name(backend: &api::Backend) -> Verdict {
+fn external_name(backend: &api::Backend) -> Condition {
     let (namespace, name) = (&backend.service_namespace, &backend.service_name);
     let message = format!("The Service {namespace}/{name} is an ExternalName, which could lead out of the namespace.");
-    Verdict::failed("BackendForbidden", message)
+    Condition::failed("BackendForbidden", message)
 }
 
 fn entries(entries: &Entries) -> Vec<(String, String)> {

@@ -9,8 +9,8 @@ use std::{
     time::Duration,
 };
 
-use ebb_api::{ingress::Ingress, status::Verdict};
-use ebb_cache::Key;
+use ebb_api::{ingress::Ingress, status::Condition};
+use ebb_kube::Key;
 use ebb_sandbox::ingress::{Gateway, Kingress};
 use futures::future::join_all;
 use k8s_openapi::api::core::v1::ServicePort;
@@ -42,7 +42,7 @@ pub struct Probing {
     _task: AbortOnDropHandle<()>,
 }
 
-async fn ports(interest: &Interest, gateway: &Gateway) -> Result<Option<Vec<ServicePort>>, Verdict> {
+async fn ports(interest: &Interest, gateway: &Gateway) -> Result<Option<Vec<ServicePort>>, Condition> {
     let service = backends::service(interest, &input::key(&gateway.service)).await?;
     Ok(service.map(|service| service.spec.and_then(|spec| spec.ports).unwrap_or_default()))
 }
@@ -67,27 +67,27 @@ pub async fn addresses(interest: &Interest, gateway: &Gateway) -> BTreeSet<IpAdd
     members.iter().flatten().map(|member| member.address.ip()).collect()
 }
 
-pub async fn verdict(
+pub async fn condition(
     ingresses: &Ingresses,
     ingress: &Ingress,
     standing: &Standing,
     is_proved: bool,
     interest: &Interest,
     memory: &mut Memory,
-) -> Verdict {
+) -> Condition {
     let (earlier, mut probes) = (memory.probing.take(), Vec::new());
     let (Some(kingress), Some(class)) = (&standing.kingress, ingresses.controller.classes.get(ingress.class())) else {
-        return Verdict::good();
+        return Condition::ok();
     };
     for gateway in &standing.plan.gateways {
         match plan(interest, gateway, kingress, &standing.hash, &class.settings()).await {
             Ok(more) => probes.extend(more),
-            Err(verdict) if verdict.is_false() || !is_proved => return verdict,
+            Err(condition) if condition.is_false() || !is_proved => return condition,
             Err(_) => {}
         }
     }
     if is_proved || probes.is_empty() {
-        return Verdict::good();
+        return Condition::ok();
     }
 
     let (queue, task) = (ingresses.queue.clone(), Task::Ingress(Key::of(ingress)));
@@ -95,11 +95,13 @@ pub async fn verdict(
     let probing = earlier.filter(|earlier| earlier.probes == probes).unwrap_or_else(|| Probing::start(probes, wake));
     let state = memory.probing.insert(probing).state.lock().clone();
     match (state, ingresses.xds.rejection(ingress.class())) {
-        (Ok(()), _) => Verdict::good(),
-        (Err(None), _) => Verdict::waiting(WAITING, "Waiting for the gateway to serve every host."),
-        (Err(_), Some(cause)) => Verdict::failed("Rejected", format!("The gateway rejects its configuration: {cause}")),
+        (Ok(()), _) => Condition::ok(),
+        (Err(None), _) => Condition::waiting(WAITING, "Waiting for the gateway to serve every host."),
+        (Err(_), Some(cause)) => {
+            Condition::failed("Rejected", format!("The gateway rejects its configuration: {cause}"))
+        }
         (Err(Some(cause)), None) => {
-            Verdict::waiting("ProbeFailed", format!("The gateway does not serve this yet: {cause}."))
+            Condition::waiting("ProbeFailed", format!("The gateway does not serve this yet: {cause}."))
         }
     }
 }
@@ -110,14 +112,14 @@ async fn plan(
     kingress: &Kingress,
     hash: &str,
     settings: &str,
-) -> Result<Vec<Probe>, Verdict> {
+) -> Result<Vec<Probe>, Condition> {
     let rules = || kingress.rules.iter().filter(|rule| rule.visibility == gateway.visibility);
     let (key, mut probes) = (input::key(&gateway.service), Vec::new());
     if rules().next().is_none() {
         return Ok(probes);
     }
     let missing = |what: &str| {
-        Verdict::failed(
+        Condition::failed(
             "GatewayMissing",
             format!("The gateway's Service {key} {what}. Install the gateway, or see {settings}."),
         )
@@ -133,7 +135,10 @@ async fn plan(
             let mut members = backends::members(interest, &key, port).await?;
             members.retain(|member| member.is_ready);
             if members.is_empty() {
-                return Err(Verdict::waiting("GatewayDown", format!("The gateway's Service {key} has no ready pod.")));
+                return Err(Condition::waiting(
+                    "GatewayDown",
+                    format!("The gateway's Service {key} has no ready pod."),
+                ));
             }
             probes.extend(members.iter().map(|member| Probe {
                 address: member.address,

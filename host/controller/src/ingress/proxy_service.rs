@@ -7,9 +7,9 @@ use std::net::IpAddr;
 
 use ebb_api::{
     ingress::{BACKEND, BACKEND_PORTS, BackendPort, EBB_CLASS, Ingress},
-    status::Verdict,
+    status::Condition,
 };
-use ebb_cache::Key;
+use ebb_kube::Key;
 use serde_json::{Value, json};
 
 use super::{Ingresses, Task, backends, reconcile::Memory};
@@ -30,10 +30,10 @@ pub fn is_needed(ingress: &Ingress) -> bool {
 }
 
 /// A gateway would reject a route to a Service that does not exist yet.
-pub async fn wait_for(interest: &Interest, namespace: &str) -> Result<(), Verdict> {
+pub async fn wait_for(interest: &Interest, namespace: &str) -> Result<(), Condition> {
     let [service, _] = kinds();
     match interest.see(objects::scope(&service), Topic::Object(Key::new(namespace, BACKEND))).await?.is_empty() {
-        true => Err(Verdict::waiting(
+        true => Err(Condition::waiting(
             "Uninitialized",
             format!("Waiting for ebb's Service {BACKEND}. Nothing else may have that name."),
         )),
@@ -53,16 +53,16 @@ pub async fn reconcile(ingresses: &Ingresses, namespace: &str, interest: &Intere
     memory.kinds.extend(kinds());
     let trouble = keeper.apply(&wanted).await?;
     keeper.prune(&memory.kinds, &wanted).await?;
-    let lasting = trouble.clone().filter(|verdict| !verdict.message.ends_with("being terminated"));
-    lasting.iter().for_each(|verdict| tracing::warn!("{}", verdict.message));
+    let lasting = trouble.clone().filter(|condition| !condition.message.ends_with("being terminated"));
+    lasting.iter().for_each(|condition| tracing::warn!("{}", condition.message));
     tell(ingresses, namespace, lasting);
     Ok(trouble.map(|_| BLOCKED_RETRY).or(linger))
 }
 
 /// Lets the KIngresses that need the Service say why it cannot be written.
-pub fn tell(ingresses: &Ingresses, namespace: &str, failure: Option<Verdict>) {
+pub fn tell(ingresses: &Ingresses, namespace: &str, failure: Option<Condition>) {
     let before = match failure.clone() {
-        Some(verdict) => ingresses.proxy_service_failures.lock().insert(namespace.into(), verdict),
+        Some(condition) => ingresses.proxy_service_failures.lock().insert(namespace.into(), condition),
         None => ingresses.proxy_service_failures.lock().remove(namespace),
     };
     if before != failure {

@@ -9,10 +9,10 @@ use std::{
 use ebb_api::{
     faults::Faults,
     ingress::{EBB_CLASS, Ingress, Upstream},
-    status::Verdict,
+    status::Condition,
     validation::check_ingress,
 };
-use ebb_cache::Key;
+use ebb_kube::Key;
 use ebb_sandbox::ingress::{Kingress, Visibility};
 use tokio::time::Instant;
 
@@ -129,25 +129,25 @@ async fn stand(
     let (controller, faults) = (&ingresses.controller, Faults::default());
     check_ingress(ingress, &faults.root());
     let invalid =
-        faults.into_result().map_err(|faults| Verdict::failed("InvalidSpec", faults.to_string().replace('\n', "; ")));
+        faults.into_result().map_err(|faults| Condition::failed("InvalidSpec", faults.to_string().replace('\n', "; ")));
     let class = controller.classes.get(name);
     let setup = match (invalid, &class) {
-        (Err(verdict), _) => Err(verdict),
+        (Err(condition), _) => Err(condition),
         (Ok(()), Some(class)) => translation::setup(controller, class).await.map(Some),
         (Ok(()), None) => Ok(None),
     };
     let last = memory.answers.get(name).cloned();
     let setup = match (setup, &last) {
         (Ok(setup), _) => setup,
-        (Err(verdict), Some(last)) => {
+        (Err(condition), Some(last)) => {
             return Standing {
-                plan: Plan { trouble: Some(verdict), ..last.plan(interest).await },
+                plan: Plan { trouble: Some(condition), ..last.plan(interest).await },
                 ..Standing::default()
             };
         }
-        (Err(verdict), None) => {
+        (Err(condition), None) => {
             return Standing {
-                plan: Plan { trouble: Some(verdict), is_blank: true, ..Plan::default() },
+                plan: Plan { trouble: Some(condition), is_blank: true, ..Plan::default() },
                 ..Standing::default()
             };
         }

@@ -9,9 +9,9 @@ use ebb_api::{
         LoadBalancerAddress, NETWORK_CONFIGURED, REPORTED_FOR, UPSTREAMS,
     },
     names,
-    status::{Reported, Truth, Verdict},
+    status::{Condition, ConditionStatus, HasConditions},
 };
-use ebb_cache::Key;
+use ebb_kube::Key;
 use ebb_sandbox::ingress::Visibility;
 use jiff::Timestamp;
 use tokio::time::Instant;
@@ -58,13 +58,12 @@ pub async fn report(
 
     memory.rejected_since = plan.rejected.as_ref().map(|_| memory.rejected_since.unwrap_or_else(Instant::now));
     let grace = memory.rejected_since.and_then(|since| REJECTION_GRACE.checked_sub(since.elapsed()));
-    let rejected = plan
-        .rejected
-        .clone()
-        .map(|verdict| if grace.is_some() { Verdict::waiting(verdict.reason, verdict.message) } else { verdict });
+    let rejected = plan.rejected.clone().map(|condition| {
+        if grace.is_some() { Condition::waiting(condition.reason, condition.message) } else { condition }
+    });
     let unreachable = ingresses.proxy_service_failures.lock().get(&Key::of(ingress).namespace).cloned();
     let unreachable = unreachable.filter(|_| class != EBB_CLASS && proxy_service::is_needed(ingress));
-    let configured = unreachable.or(plan.trouble.clone()).or(rejected).unwrap_or_else(Verdict::good);
+    let configured = unreachable.or(plan.trouble.clone()).or(rejected).unwrap_or_else(Condition::ok);
 
     let proof = names::hash(format!("{class} {} {:?} {:?}", standing.hash, plan.gateways, notes.get(UPSTREAMS)));
     let reached = if configured.is_true() {
@@ -73,13 +72,13 @@ pub async fn report(
         let is_told = ingress.noted(UPSTREAMS) == notes.get(UPSTREAMS).map(String::as_str);
         let served = match is_told {
             true => controller.hub.served(ingress, is_proved),
-            false => Verdict::waiting(WAITING, "Waiting for the proxies."),
+            false => Condition::waiting(WAITING, "Waiting for the proxies."),
         };
-        let probed = probe::verdict(ingresses, ingress, standing, is_proved, interest, memory).await;
+        let probed = probe::condition(ingresses, ingress, standing, is_proved, interest, memory).await;
         if probed.status < served.status { probed } else { served }
     } else {
         memory.probing = None;
-        Verdict::waiting(WAITING, "")
+        Condition::waiting(WAITING, "")
     };
     match reached.is_true() {
         true => notes.extend([(PROVED.into(), proof), (LAST_READY.into(), class.into())]),
@@ -99,7 +98,8 @@ pub async fn report(
     };
     status.public_load_balancer = balancer(Visibility::External, "ebb");
     status.private_load_balancer = balancer(Visibility::ClusterLocal, INTERNAL_SERVICE);
-    let is_progress = configured.is_true() && reached.status == Truth::Unknown && standing.upstreams.is_empty();
+    let is_progress =
+        configured.is_true() && reached.status == ConditionStatus::Unknown && standing.upstreams.is_empty();
     if ingress.status.is_none()
         && is_progress
         && let Some(rest) = FIRST_DELAY.checked_sub(memory.unreported_since.get_or_insert_with(Instant::now).elapsed())
@@ -107,19 +107,19 @@ pub async fn report(
         return Ok(Some(rest));
     }
     let parts = [(NETWORK_CONFIGURED, configured), (LOAD_BALANCER_READY, reached)];
-    status.common.conclude(ingress.metadata.generation, parts, Timestamp::now());
+    status.common.set_conditions(ingress.metadata.generation, parts, Timestamp::now());
     controller.cluster.report(&controller.cluster.ingresses, ingress, status).await?;
     Ok(grace)
 }
 
 /// For a KIngress whose objects cannot be written. The status of a class that somebody else serves is theirs.
-pub async fn report_failure(ingresses: &Ingresses, key: &Key, verdict: Verdict) {
+pub async fn report_failure(ingresses: &Ingresses, key: &Key, condition: Condition) {
     let controller = &ingresses.controller;
     let ingress = controller.cluster.ingresses.get(key);
     let Some(ingress) = ingress.filter(|ingress| controller.classes.is_claimed(ingress.class())) else { return };
     let mut status = ingress.next_status();
     status.common.annotations.insert(REPORTED_FOR.into(), ingress.class().into());
-    status.common.conclude(ingress.metadata.generation, [(NETWORK_CONFIGURED, verdict)], Timestamp::now());
+    status.common.set_conditions(ingress.metadata.generation, [(NETWORK_CONFIGURED, condition)], Timestamp::now());
     if let Err(error) = controller.cluster.report(&controller.cluster.ingresses, &*ingress, status).await {
         tracing::debug!("cannot write the status of the KIngress {key}: {error:#}");
     }

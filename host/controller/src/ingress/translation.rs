@@ -6,9 +6,9 @@ use ebb_api::{
     SYSTEM_NAMESPACE,
     ingress::{CERTIFICATE, Ingress},
     names,
-    status::Verdict,
+    status::Condition,
 };
-use ebb_cache::Key;
+use ebb_kube::Key;
 use ebb_sandbox::ingress::{Failure, Gateway, Input, Output, Read, XdsResource};
 
 use super::{
@@ -29,7 +29,7 @@ pub struct Answer {
     input_hash: String,
     /// The last that was allowed. After a failure it stays in force.
     good: Option<Arc<Allowed>>,
-    failure: Option<Verdict>,
+    failure: Option<Condition>,
 }
 
 struct Allowed {
@@ -46,8 +46,8 @@ pub struct Plan {
     pub xds: Vec<XdsResource>,
     pub gateways: Vec<Gateway>,
     /// Why the plan is not what the KIngress asks for.
-    pub trouble: Option<Verdict>,
-    pub rejected: Option<Verdict>,
+    pub trouble: Option<Condition>,
+    pub rejected: Option<Condition>,
     /// Whether nothing is known of what the class wants, so that what it wrote earlier must stay.
     pub is_blank: bool,
 }
@@ -56,7 +56,8 @@ pub struct Plan {
 pub async fn direct(controller: &Controller, interest: &Interest, ingress: &Ingress) -> Plan {
     let mut plan = Plan::default();
     if controller.site.https_port.is_none() && !ingress.spec.tls.is_empty() {
-        plan.trouble = Some(Verdict::failed("NoTLSPort", "Nothing listens for HTTPS; start `ebb up` with --tls-port."));
+        plan.trouble =
+            Some(Condition::failed("NoTLSPort", "Nothing listens for HTTPS; start `ebb up` with --tls-port."));
     }
     for tls in &ingress.spec.tls {
         if let Ok(pair) = certificates::read(interest, &Key::new(&tls.secret_namespace, &tls.secret_name)).await {
@@ -68,13 +69,13 @@ pub async fn direct(controller: &Controller, interest: &Interest, ingress: &Ingr
     plan
 }
 
-pub async fn setup(controller: &Controller, class: &Arc<Class>) -> Result<Arc<Setup>, Verdict> {
+pub async fn setup(controller: &Controller, class: &Arc<Class>) -> Result<Arc<Setup>, Condition> {
     let (config, class) = (controller.settings.get(), class.clone());
     match class.known_setup(&config) {
         Some(setup) => Ok(setup),
         None => {
             let setup = controller.plugins.calls.run(&class.callee(), "", move || class.setup(&config)).await;
-            setup.map_err(|error| Verdict::failed("PluginFailed", error.to_string()))?
+            setup.map_err(|error| Condition::failed("PluginFailed", error.to_string()))?
         }
     }
 }
@@ -88,15 +89,15 @@ pub async fn translate(
     last: Option<Arc<Answer>>,
 ) -> Arc<Answer> {
     let good = last.as_ref().and_then(|last| last.good.clone());
-    let failed = |input_hash, verdict| {
-        Arc::new(Answer { class: class.clone(), input_hash, good: good.clone(), failure: Some(verdict) })
+    let failed = |input_hash, condition| {
+        Arc::new(Answer { class: class.clone(), input_hash, good: good.clone(), failure: Some(condition) })
     };
     let own = input::key(&prepared.kingress.name);
     let mut observed = Vec::new();
     for read in &setup.needs.reads {
         match observe(interest, class, read, &own).await {
             Ok(objects) => observed.extend(objects),
-            Err(verdict) => return failed(String::new(), verdict),
+            Err(condition) => return failed(String::new(), condition),
         }
     }
     let mut written = Vec::new();
@@ -121,12 +122,12 @@ pub async fn translate(
         Ok(Ok(allowed)) => {
             Arc::new(Answer { class: class.clone(), input_hash, good: Some(allowed.into()), failure: None })
         }
-        Ok(Err(verdict)) => failed(input_hash, verdict),
+        Ok(Err(condition)) => failed(input_hash, condition),
         Err(error) => failed(input_hash, class.failed("PluginFailed", format_args!("failed: {error}"))),
     }
 }
 
-async fn observe(interest: &Interest, class: &Class, read: &Read, own: &Key) -> Result<Vec<String>, Verdict> {
+async fn observe(interest: &Interest, class: &Class, read: &Read, own: &Key) -> Result<Vec<String>, Condition> {
     class.grants.check_read(read, &own.namespace).map_err(|what| class.failed("NotGranted", what))?;
     // One watch serves the KIngresses of every namespace.
     let scope = Scope { namespace: read.namespace.clone(), ..Scope::of(&read.kind.api_version, &read.kind.kind) };
@@ -151,12 +152,12 @@ async fn observe(interest: &Interest, class: &Class, read: &Read, own: &Key) -> 
     }
 }
 
-fn call(class: &Class, input: &Input) -> Result<Allowed, Verdict> {
+fn call(class: &Class, input: &Input) -> Result<Allowed, Condition> {
     let answer = class
         .translator()?
         .translate(input)
         .map_err(|error| class.failed("PluginFailed", format_args!("failed: {error}")))?;
-    let mut output = answer.map_err(verdict)?;
+    let mut output = answer.map_err(condition)?;
     let wanted = class.grants.check(&output, &input.kingress);
     let wanted =
         wanted.map_err(|what| class.failed("NotGranted", format_args!("{what}, so none of its output is used")))?;
@@ -165,9 +166,9 @@ fn call(class: &Class, input: &Input) -> Result<Allowed, Verdict> {
     Ok(Allowed { output, kinds, objects: wanted.iter().map(|one| (one.object.to_string(), one.is_part)).collect() })
 }
 
-fn verdict(Failure { reason, message }: Failure) -> Verdict {
+fn condition(Failure { reason, message }: Failure) -> Condition {
     let is_word = (1..=64).contains(&reason.len()) && reason.bytes().all(|byte| byte.is_ascii_alphanumeric());
-    Verdict::failed(if is_word { reason } else { "PluginRefused".into() }, message)
+    Condition::failed(if is_word { reason } else { "PluginRefused".into() }, message)
 }
 
 impl Answer {
@@ -182,7 +183,7 @@ impl Answer {
         for copy in &output.secrets {
             match certificates::read(interest, &input::key(&copy.source)).await {
                 Ok(pair) => plan.objects.push(pair.copy_to(&input::key(&copy.destination))),
-                Err(verdict) => plan.trouble = plan.trouble.or(Some(verdict)),
+                Err(condition) => plan.trouble = plan.trouble.or(Some(condition)),
             }
         }
         plan.objects.extend(parsed);
@@ -190,9 +191,9 @@ impl Answer {
         for secret in &output.xds_secrets {
             match certificates::read(interest, &input::key(&secret.source)).await {
                 Ok(pair) => plan.xds.push(xds::secret(&secret.name, pair)),
-                Err(verdict) => plan.trouble = plan.trouble.or(Some(verdict)),
+                Err(condition) => plan.trouble = plan.trouble.or(Some(condition)),
             }
         }
-        Plan { gateways: output.gateways.clone(), rejected: output.rejected.clone().map(verdict), ..plan }
+        Plan { gateways: output.gateways.clone(), rejected: output.rejected.clone().map(condition), ..plan }
     }
 }

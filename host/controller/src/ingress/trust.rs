@@ -6,7 +6,7 @@ use std::{
 };
 
 use ebb_api::config::Network;
-use ebb_cache::Key;
+use ebb_kube::Key;
 use ebb_link::proxy::Trust;
 use parking_lot::Mutex;
 

@@ -12,7 +12,7 @@ use std::{
 };
 
 use ebb_api::ingress::Ingress;
-use ebb_cache::Key;
+use ebb_kube::Key;
 use ebb_sandbox::ingress::XdsResource;
 pub use messages::secret;
 use parking_lot::Mutex;

@@ -9,7 +9,7 @@ use std::{
 };
 
 use ebb_api::keys;
-use ebb_cache::{Cache, Key, Kind};
+use ebb_kube::{Cache, Key, Kind};
 use ebb_telemetry::metrics::{Histogram, Labels, Metric, Snapshot};
 use parking_lot::Mutex;
 

@@ -7,8 +7,8 @@ use std::{
     time::Duration,
 };
 
-use ebb_api::{build::BUILD, status::Verdict};
-use ebb_cache::Key;
+use ebb_api::{build::BUILD, status::Condition};
+use ebb_kube::Key;
 use futures::TryStreamExt;
 use kube::{
     Api, Client, ResourceExt,
@@ -54,7 +54,7 @@ pub enum Absence {
     Forbidden(Scope),
 }
 
-impl From<Absence> for Verdict {
+impl From<Absence> for Condition {
     fn from(absence: Absence) -> Self {
         match absence {
             Absence::NotInstalled(Scope { api_version, kind, .. }) => Self::failed(

@@ -6,9 +6,9 @@ use std::{sync::Arc, time::Duration};
 
 use ebb_api::{
     plugin::{Plugin, PluginSpec, RELOAD, Source},
-    status::{Reported, Verdict},
+    status::{Condition, HasConditions},
 };
-use ebb_cache::Key;
+use ebb_kube::Key;
 use ebb_sandbox::{Compiled, World};
 use kube::ResourceExt;
 use tokio::{sync::watch, time::timeout};
@@ -87,7 +87,7 @@ impl Keeper {
         }
 
         let fetched = self.fetch(source, &plugin.spec).await;
-        if self.standing.subject == subject && self.standing.verdict.is_true() {
+        if self.standing.subject == subject && self.standing.condition.is_true() {
             self.standing.outage = fetched.as_ref().err().map(|error| format!("{error:#}"));
             self.publish();
         }
@@ -115,13 +115,13 @@ impl Keeper {
     /// Puts the component from before a restart in use, so that nothing waits for the source.
     async fn start(&mut self, plugin: &Plugin) {
         self.standing.subject = subject_of(plugin);
-        self.standing.verdict = Verdict::waiting("Loading", "Fetching and compiling the component.");
+        self.standing.condition = Condition::waiting("Loading", "Fetching and compiling the component.");
         self.stand_in(plugin, crate::policies::STILL_LOADING);
         let digest = plugin.status.as_ref().and_then(|status| status.digest.clone());
         if let Some(bytes) = self.plugins.shelf.take(&self.name, digest.as_deref()).await {
             let is_loaded = self.load(&plugin.spec, None, bytes).await.is_ok();
             if is_loaded && plugin.is_ready() {
-                self.standing.verdict = Verdict::good();
+                self.standing.condition = Condition::ok();
             }
         }
         self.publish();
@@ -134,20 +134,20 @@ impl Keeper {
     }
 
     fn conclude(&mut self, plugin: &Plugin, outcome: anyhow::Result<()>) {
-        let verdict = outcome.as_ref().map_or_else(
+        let condition = outcome.as_ref().map_or_else(
             |error| match self.standing.in_use {
                 Some(_) => {
-                    Verdict::failed("UpdateFailed", format!("The version in status.digest stays in use: {error:#}"))
+                    Condition::failed("UpdateFailed", format!("The version in status.digest stays in use: {error:#}"))
                 }
-                None => Verdict::failed("NotLoaded", format!("{error:#}")),
+                None => Condition::failed("NotLoaded", format!("{error:#}")),
             },
-            |()| Verdict::good(),
+            |()| Condition::ok(),
         );
-        if verdict != self.standing.verdict && verdict.is_false() {
-            tracing::warn!("Plugin {}: {}", self.name, verdict.message);
+        if condition != self.standing.condition && condition.is_false() {
+            tracing::warn!("Plugin {}: {}", self.name, condition.message);
             self.stand_in(plugin, &format!("it has not loaded; `kubectl describe plugin {}` says why", self.name));
         }
-        (self.standing.subject, self.standing.verdict) = (subject_of(plugin), verdict);
+        (self.standing.subject, self.standing.condition) = (subject_of(plugin), condition);
         self.publish();
     }
 

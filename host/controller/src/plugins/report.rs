@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use ebb_api::{
     plugin::{Plugin, PluginSpec, RELOAD},
-    status::{READY, Reported, Verdict},
+    status::{Condition, HasConditions, READY},
 };
-use ebb_cache::Key;
+use ebb_kube::Key;
 use jiff::Timestamp;
 use kube::{Api, ResourceExt, api::PostParams};
 use tokio::time::sleep;
@@ -43,7 +43,7 @@ impl Plugins {
         for plugin in cluster.plugins.all() {
             let standing = self.standings.borrow().get(&plugin.name_any()).cloned();
             let Some(standing) = standing.filter(|standing| standing.subject == subject_of(&plugin)) else { continue };
-            let is_loading = !standing.verdict.is_true() && !standing.verdict.is_false();
+            let is_loading = !standing.condition.is_true() && !standing.condition.is_false();
             if is_loading && plugin.ready().is_some() {
                 continue;
             }
@@ -58,9 +58,9 @@ impl Plugins {
                 (status.kind, status.interface) =
                     (Some(version.world.name().into()), Some(version.world.interface().into()));
             }
-            status.common.conclude(plugin.metadata.generation, [(READY, standing.verdict)], Timestamp::now());
-            let outage = standing.outage.map(|cause| Verdict::failed("SourceUnavailable", cause));
-            status.common.inform("SourceAvailable", outage, Timestamp::now());
+            status.common.set_conditions(plugin.metadata.generation, [(READY, standing.condition)], Timestamp::now());
+            let outage = standing.outage.map(|cause| Condition::failed("SourceUnavailable", cause));
+            status.common.set_info_condition("SourceAvailable", outage, Timestamp::now());
             cluster.report_through(api.clone(), &cluster.plugins, &plugin, status).await?;
         }
         Ok(())

@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::{Context, anyhow, ensure};
 use ebb_api::{SYSTEM_NAMESPACE, plugin::Source};
-use ebb_cache::Key;
+use ebb_kube::Key;
 use ebb_registry::{Keyring, Registries};
 use ebb_sandbox::{Error, MAX_COMPONENT_BYTES};
 use k8s_openapi::api::core::v1::Secret;

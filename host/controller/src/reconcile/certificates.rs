@@ -5,9 +5,9 @@ use ebb_api::{
     faults::Faults,
     ingress::{CHALLENGES, HttpPath, Tls},
     keys, names,
-    status::{Status, Truth, Verdict},
+    status::{Condition, ConditionStatus, Status},
 };
-use ebb_cache::{Key, Kind};
+use ebb_kube::{Key, Kind};
 use k8s_openapi::api::core::v1::Service;
 use kube::ResourceExt;
 use serde_json::{Value, json};
@@ -27,13 +27,13 @@ pub struct Provision {
     pub tls: Vec<Tls>,
     /// By host.
     pub challenges: Vec<(String, HttpPath)>,
-    pub verdict: Verdict,
+    pub condition: Condition,
 }
 
 impl Provision {
     pub fn none() -> Self {
-        let verdict = Verdict::new(Truth::True, NOT_ENABLED, "No certificate is issued for this.");
-        Self { tls: Vec::new(), challenges: Vec::new(), verdict }
+        let condition = Condition::new(ConditionStatus::True, NOT_ENABLED, "No certificate is issued for this.");
+        Self { tls: Vec::new(), challenges: Vec::new(), condition }
     }
 
     pub fn covers(&self, host: &str) -> bool {
@@ -47,13 +47,13 @@ pub async fn provide(
     interest: &Interest,
     owner: &impl Kind,
     mut wanted: Vec<(String, String)>,
-    last: &Verdict,
+    last: &Condition,
 ) -> anyhow::Result<Provision> {
     let (config, own, mut provision) = (controller.settings.get(), Key::of(owner), Provision::none());
     let is_off = Reader::new(owner.annotations(), &Faults::default().root()).get(keys::DISABLE_TLS.0, rules::BOOLEAN)
         == Some(true);
     wanted.retain(|_| config.network.issues_certificates && !is_off);
-    if wanted.is_empty() && (last.reason == NOT_ENABLED || *last == Verdict::default()) {
+    if wanted.is_empty() && (last.reason == NOT_ENABLED || *last == Condition::default()) {
         return Ok(provision);
     }
     let class = keys::CERTIFICATE_CLASS.get(owner.annotations()).unwrap_or(&config.network.certificate_class);
@@ -65,7 +65,7 @@ pub async fn provide(
         Some(_) => None,
     };
     if let Some(message) = unable.filter(|_| !wanted.is_empty()) {
-        return Ok(Provision { verdict: Verdict::failed("CertificateProvisionFailed", message), ..provision });
+        return Ok(Provision { condition: Condition::failed("CertificateProvisionFailed", message), ..provision });
     }
 
     let kind = ("cert-manager.io/v1".to_owned(), "Certificate".to_owned());
@@ -80,15 +80,15 @@ pub async fn provide(
     let refusal = keeper.apply(&certificates).await?;
     keeper.prune(&[kind.clone()].into(), &certificates).await?;
     if wanted.is_empty() || refusal.is_some() {
-        return Ok(Provision { verdict: refusal.unwrap_or(provision.verdict), ..provision });
+        return Ok(Provision { condition: refusal.unwrap_or(provision.condition), ..provision });
     }
 
-    provision.verdict = Verdict::good();
+    provision.condition = Condition::ok();
     for (host, name) in wanted {
         let found = interest.see(objects::scope(&kind), Topic::Object(own.sibling(&name))).await.unwrap_or_default();
         let certificate: Value = found.first().and_then(|found| found.parse()).unwrap_or_default();
         let ready =
-            serde_json::from_value::<Status>(certificate["status"].clone()).unwrap_or_default().verdict("Ready");
+            serde_json::from_value::<Status>(certificate["status"].clone()).unwrap_or_default().condition("Ready");
         let conditions = certificate["status"]["conditions"].as_array().into_iter().flatten();
         let is_current = conditions
             .into_iter()
@@ -101,10 +101,10 @@ pub async fn provide(
             });
         } else {
             let message = format!("The Certificate {name} for {host} is not ready. {}", ready.message);
-            provision.verdict = match exposure::redirects(owner.annotations(), &config.network) {
-                true => Verdict::waiting("CertificateNotReady", message),
+            provision.condition = match exposure::redirects(owner.annotations(), &config.network) {
+                true => Condition::waiting("CertificateNotReady", message),
                 // Plain HTTP serves meanwhile.
-                false => Verdict::new(Truth::True, "HTTPDowngrade", message),
+                false => Condition::new(ConditionStatus::True, "HTTPDowngrade", message),
             };
         }
         provision.challenges.extend(challenge(interest, &own.namespace, &host).await.map(|path| (host, path)));

@@ -8,7 +8,7 @@ use ebb_api::{
     keys,
     serving::{Configuration, LatestRevisions, Revision, RoutingState},
 };
-use ebb_cache::Key;
+use ebb_kube::Key;
 use jiff::Timestamp;
 use kube::ResourceExt;
 

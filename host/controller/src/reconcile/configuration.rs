@@ -10,9 +10,9 @@ use ebb_api::{
     build::{BUILD, Order},
     keys,
     serving::{Configuration, ConfigurationStatus, GENERATION_OFFSET, Revision, RoutingState},
-    status::{READY, Reported, Truth, Verdict},
+    status::{Condition, ConditionStatus, HasConditions, READY},
 };
-use ebb_cache::Key;
+use ebb_kube::Key;
 use jiff::Timestamp;
 use kube::ResourceExt;
 use serde_json::json;
@@ -49,7 +49,7 @@ pub async fn reconcile(controller: &Controller, pace: &Pace, key: &Key) -> Outco
     let deadline = controller.settings.get().deployment.progress_deadline(wanted.annotations());
     let expected = || Expected::of(cluster, &configuration, &family);
     let (newest, again) = match numbering::choose(&configuration, &family, expected, deadline, Timestamp::now()) {
-        Choice::Wait(verdict) => (Err(verdict), Some(RESTORE_POLL)),
+        Choice::Wait(condition) => (Err(condition), Some(RESTORE_POLL)),
         Choice::Number(number) if number != configuration.revision_generation() => {
             return renumber(cluster, &configuration, number).await.map(|()| None);
         }
@@ -72,7 +72,7 @@ pub async fn reconcile(controller: &Controller, pace: &Pace, key: &Key) -> Outco
     side_effect(&mut status.common, OLD_REVISIONS_DELETED, &collected, now);
     // A Route follows the latest ready Revision, and a Service waits for a named one.
     let is_needed = status.latest.ready.is_some() || configuration.spec.template.name().is_some();
-    if is_needed || !pace.holds_back(&*configuration, &status.common.verdict(READY)) {
+    if is_needed || !pace.holds_back(&*configuration, &status.common.condition(READY)) {
         cluster.report(&cluster.configurations, &*configuration, status).await?;
     }
     Ok(soonest([again, collected.unwrap_or(Some(BLOCKED_RETRY))]))
@@ -104,7 +104,7 @@ async fn ensure_newest(
             "The Revision {:?} exists with another spec or build. Choose a new spec.template.metadata.name.",
             found.name_any()
         );
-        return Ok(Err(Verdict::failed("RevisionNameTaken", message)));
+        return Ok(Err(Condition::failed("RevisionNameTaken", message)));
     }
     if is_current {
         return Ok(Ok(found));
@@ -153,23 +153,23 @@ fn status(
     status.latest.ready = latest::ready(configuration, newest.as_deref().ok(), family);
 
     let ready = match newest {
-        Err(verdict) => verdict.clone(),
+        Err(condition) => condition.clone(),
         Ok(newest) => {
             let (name, ready) = (newest.name_any(), newest.ready().unwrap_or_default());
             status.latest.created = Some(name.clone());
             match ready.status {
                 _ if newest.metadata.deletion_timestamp.is_some() => {
-                    Verdict::failed("RevisionDeleted", format!("Revision {name:?} is being deleted."))
+                    Condition::failed("RevisionDeleted", format!("Revision {name:?} is being deleted."))
                 }
                 // The list was read after `newest`, and the two must agree.
-                Truth::True if status.latest.ready != status.latest.created => Verdict::default(),
-                Truth::False => {
-                    Verdict::failed("RevisionFailed", format!("Revision {name:?} failed: {}", ready.message))
+                ConditionStatus::True if status.latest.ready != status.latest.created => Condition::default(),
+                ConditionStatus::False => {
+                    Condition::failed("RevisionFailed", format!("Revision {name:?} failed: {}", ready.message))
                 }
                 _ => ready,
             }
         }
     };
-    status.common.conclude(configuration.metadata.generation, [(READY, ready)], now);
+    status.common.set_conditions(configuration.metadata.generation, [(READY, ready)], now);
     status
 }

@@ -9,9 +9,9 @@ use ebb_api::{
         REDIRECTED, REPORTED_FOR, Rule, TRAFFIC, Traffic, Visibility,
     },
     keys,
-    status::{Reported, Verdict},
+    status::{Condition, HasConditions},
 };
-use ebb_cache::Kind;
+use ebb_kube::Kind;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::ResourceExt;
 
@@ -73,7 +73,7 @@ pub fn ingress(
 }
 
 /// `notes` are the annotations of the owner's status.
-pub fn readiness(controller: &Controller, ingress: &Ingress, notes: &mut Entries) -> Verdict {
+pub fn readiness(controller: &Controller, ingress: &Ingress, notes: &mut Entries) -> Condition {
     /// The fingerprint that every proxy has served. A proxy that starts later is not ready until it does.
     const SERVED: &str = "ebb.dev/served";
 
@@ -85,8 +85,10 @@ pub fn readiness(controller: &Controller, ingress: &Ingress, notes: &mut Entries
     let is_own = controller.classes.is_claimed(class);
     let gateway = ingress.ready().filter(|_| ingress.noted(REPORTED_FOR) == is_own.then_some(class));
     let gateway = gateway.unwrap_or_else(|| match is_own {
-        true => Verdict::waiting(NOT_CONFIGURED, "Waiting for the ingress."),
-        false => Verdict::waiting(NOT_CONFIGURED, format!("Waiting for a controller of the ingress class {class:?}.")),
+        true => Condition::waiting(NOT_CONFIGURED, "Waiting for the ingress."),
+        false => {
+            Condition::waiting(NOT_CONFIGURED, format!("Waiting for a controller of the ingress class {class:?}."))
+        }
     });
     if served.status < gateway.status { served } else { gateway }
 }

@@ -8,9 +8,9 @@ use ebb_api::{
     ingress::{HttpPath, NOT_CONFIGURED, Tls, Traffic, Visibility},
     keys,
     serving::{Address, CERTIFICATE_PROVISIONED, INGRESS_READY},
-    status::{Reported, Truth, Verdict},
+    status::{Condition, ConditionStatus, HasConditions},
 };
-use ebb_cache::Key;
+use ebb_kube::Key;
 use jiff::Timestamp;
 use kube::{
     Api, ResourceExt,
@@ -32,11 +32,11 @@ pub async fn reconcile(controller: &Controller, interest: &Interest, key: &Key) 
         cluster.drop_knatives_finalizers(&cluster.mappings, &mapping).await?;
     }
     let Some(mapping) = live(&cluster.mappings, key) else { return release(cluster, key).await };
-    let (mut status, waiting) = (mapping.next_status(), || Verdict::waiting(NOT_CONFIGURED, ""));
+    let (mut status, waiting) = (mapping.next_status(), || Condition::waiting(NOT_CONFIGURED, ""));
     let (claimed, resolved) = (claim(controller, key).await?, resolve(controller, interest, &mapping).await);
     let mut parts = [
         (DOMAIN_CLAIMED, claimed.clone()),
-        (REFERENCE_RESOLVED, resolved.as_ref().err().cloned().unwrap_or_else(Verdict::good)),
+        (REFERENCE_RESOLVED, resolved.as_ref().err().cloned().unwrap_or_else(Condition::ok)),
         (INGRESS_READY, waiting()),
         (CERTIFICATE_PROVISIONED, waiting()),
     ];
@@ -52,23 +52,24 @@ pub async fn reconcile(controller: &Controller, interest: &Interest, key: &Key) 
             (status.url, status.address) = (Some(exposure::url(controller, &key.name, false)), None);
         }
     }
-    status.common.conclude(mapping.metadata.generation, parts, Timestamp::now());
+    status.common.set_conditions(mapping.metadata.generation, parts, Timestamp::now());
     cluster.report(&cluster.mappings, &*mapping, status).await?;
     Ok(again)
 }
 
-async fn claim(controller: &Controller, key: &Key) -> anyhow::Result<Verdict> {
+async fn claim(controller: &Controller, key: &Key) -> anyhow::Result<Condition> {
     let (cluster, Key { namespace, name }) = (&controller.cluster, key);
-    let taken = || Verdict::failed("DomainAlreadyClaimed", format!("The domain {name} belongs to another namespace."));
+    let taken =
+        || Condition::failed("DomainAlreadyClaimed", format!("The domain {name} belongs to another namespace."));
     if let Some(claim) = cluster.claims.get(&Key::new("", name)) {
-        return Ok(if claim.spec.namespace == *namespace { Verdict::good() } else { taken() });
+        return Ok(if claim.spec.namespace == *namespace { Condition::ok() } else { taken() });
     }
     if !controller.settings.get().network.creates_claims.unwrap_or(controller.site.is_alone) {
         let message = format!(
             "An operator must give the domain to this namespace with a ClusterDomainClaim named {name} whose \
              spec.namespace is {namespace}, or set autocreate-cluster-domain-claims in config-network."
         );
-        return Ok(Verdict::failed("DomainClaimFailed", message));
+        return Ok(Condition::failed("DomainClaimFailed", message));
     }
     let users = cluster.ingresses.related(&ingress::host_key(name, Visibility::Public));
     if users.iter().any(|user| user.namespace().as_ref() != Some(namespace)) {
@@ -77,7 +78,7 @@ async fn claim(controller: &Controller, key: &Key) -> anyhow::Result<Verdict> {
     let mut claim = ClusterDomainClaim::new(name, ClusterDomainClaimSpec { namespace: namespace.clone() });
     claim.labels_mut().insert(AUTOMATIC.into(), "true".into());
     cluster.claims.learn(Api::all(cluster.client.clone()).create(&PostParams::default(), &claim).await?);
-    Ok(Verdict::good())
+    Ok(Condition::ok())
 }
 
 async fn release(cluster: &Cluster, key: &Key) -> Outcome {
@@ -99,7 +100,7 @@ async fn resolve(
     controller: &Controller,
     interest: &Interest,
     mapping: &DomainMapping,
-) -> Result<(Vec<HttpPath>, Option<String>), Verdict> {
+) -> Result<(Vec<HttpPath>, Option<String>), Condition> {
     let (target, namespace) = (&mapping.spec.target, mapping.namespace().unwrap_or_default());
     let key = Key::new(&namespace, &target.name);
     let alias =
@@ -113,38 +114,43 @@ async fn resolve(
                 false => Ok((vec![exposure::path_to(&namespace, &target.name, 80)], None)),
             }
         }
-        Some(_) => match live(&controller.cluster.routes, &key)
-            .map(|route| route.next_status().routing.traffic.is_empty())
-        {
-            Some(false) => Ok(alias()),
-            Some(true) => Err(Verdict::waiting("ResolveFailed", format!("{} has no ready Revision yet.", target.name))),
-            None => Err(Verdict::failed(
-                "ResolveFailed",
-                format!("There is no {} {:?} in this namespace.", target.kind, target.name),
-            )),
-        },
-        None => Err(Verdict::failed("ResolveFailed", format!("A {} cannot be mapped.", target.kind))),
+        Some(_) => {
+            match live(&controller.cluster.routes, &key).map(|route| route.next_status().routing.traffic.is_empty()) {
+                Some(false) => Ok(alias()),
+                Some(true) => {
+                    Err(Condition::waiting("ResolveFailed", format!("{} has no ready Revision yet.", target.name)))
+                }
+                None => Err(Condition::failed(
+                    "ResolveFailed",
+                    format!("There is no {} {:?} in this namespace.", target.kind, target.name),
+                )),
+            }
+        }
+        None => Err(Condition::failed("ResolveFailed", format!("A {} cannot be mapped.", target.kind))),
     }
 }
 
-/// Returns the verdicts on the KIngress and on the certificate, and when to try again.
+/// Returns the conditions on the KIngress and on the certificate, and when to try again.
 async fn publish(
     controller: &Controller,
     interest: &Interest,
     mapping: &DomainMapping,
     (paths, alias): (Vec<HttpPath>, Option<String>),
     status: &mut DomainMappingStatus,
-) -> anyhow::Result<(Verdict, Verdict, Option<std::time::Duration>)> {
+) -> anyhow::Result<(Condition, Condition, Option<std::time::Duration>)> {
     let (cluster, Key { namespace, name: host }) = (&controller.cluster, Key::of(mapping));
     let issued = mapping.spec.tls.is_none().then(|| (host.clone(), host.clone()));
-    let last = mapping.verdict(CERTIFICATE_PROVISIONED);
+    let last = mapping.condition(CERTIFICATE_PROVISIONED);
     let mut provision =
         certificates::provide(controller, interest, mapping, issued.into_iter().collect(), &last).await?;
     if let Some(own) = &mapping.spec.tls {
         let tls = Tls { hosts: vec![host.clone()], secret_name: own.secret_name.clone(), secret_namespace: namespace };
-        let verdict =
-            Verdict::new(Truth::True, "CertificateExternallyProvided", "The certificate is in spec.tls.secretName.");
-        provision = Provision { tls: vec![tls], verdict, ..provision };
+        let condition = Condition::new(
+            ConditionStatus::True,
+            "CertificateExternallyProvided",
+            "The certificate is in spec.tls.secretName.",
+        );
+        provision = Provision { tls: vec![tls], condition, ..provision };
     }
     let url = exposure::url(controller, &host, provision.covers(&host));
     (status.url, status.address) = (Some(url.clone()), Some(Address { url }));
@@ -160,8 +166,8 @@ async fn publish(
     let ingress = cluster.apply(&cluster.ingresses, wanted).await?;
     let again = retry(&ingress);
     let network = ingress.map_or_else(
-        |verdict| verdict,
+        |condition| condition,
         |ingress| exposure::readiness(controller, &ingress, &mut status.common.annotations),
     );
-    Ok((network, provision.verdict, again))
+    Ok((network, provision.condition, again))
 }

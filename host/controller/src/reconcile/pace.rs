@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use ebb_api::status::{READY, Reported, Truth, Verdict};
+use ebb_api::status::{Condition, ConditionStatus, HasConditions, READY};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
@@ -47,9 +47,10 @@ impl<T: Clone + Eq + Hash> Pacer<T> {
 }
 
 impl Pace {
-    /// `ready` is the verdict of the status that would be written. No other reconciler may need that status.
-    pub fn holds_back(&self, object: &impl Reported, ready: &Verdict) -> bool {
-        let is_progress = [&object.verdict(READY), ready].iter().all(|verdict| verdict.status == Truth::Unknown);
+    /// `ready` is the condition of the status that would be written. No other reconciler may need that status.
+    pub fn holds_back(&self, object: &impl HasConditions, ready: &Condition) -> bool {
+        let is_progress =
+            [&object.condition(READY), ready].iter().all(|condition| condition.status == ConditionStatus::Unknown);
         self.has_held_back.store(self.is_hurried && is_progress, Relaxed);
         self.is_hurried && is_progress
     }
@@ -63,13 +64,13 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn only_progress_waits_and_only_for_a_while() {
-        let (pacer, waiting) = (Pacer::default(), Verdict::waiting("Deploying", ""));
-        let run = |has_backlog, ready: &Verdict| {
+        let (pacer, waiting) = (Pacer::default(), Condition::waiting("Deploying", ""));
+        let run = |has_backlog, ready: &Condition| {
             let pace = pacer.begin(&'a', has_backlog);
             assert_eq!(pace.holds_back(&Service::default(), ready), pacer.end(&'a', &pace));
             pace.has_held_back.into_inner()
         };
-        assert!(!run(false, &waiting) && !run(true, &Verdict::good()) && !run(true, &Verdict::failed("Crash", "")));
+        assert!(!run(false, &waiting) && !run(true, &Condition::ok()) && !run(true, &Condition::failed("Crash", "")));
         assert!(run(true, &waiting));
         tokio::time::advance(LONGEST_DELAY).await;
         assert!(!run(true, &waiting));

@@ -25,9 +25,9 @@ use ebb_api::{
     keys,
     pod::Pod,
     serving::{CONTAINER_HEALTHY, RESOURCES_AVAILABLE, Revision, RevisionStatus},
-    status::{READY, Reported, Truth, Verdict},
+    status::{Condition, ConditionStatus, HasConditions, READY},
 };
-use ebb_cache::Key;
+use ebb_kube::Key;
 use jiff::Timestamp;
 use kube::{Resource, ResourceExt};
 pub use probes::for_helper;
@@ -82,8 +82,8 @@ pub async fn reconcile(
 
     let built = Box::pin(build::follow(controller, interest, &revision, &mut status)).await?;
     let (health, again) = match &built {
-        Some((verdict, again)) if !verdict.is_true() => {
-            (Health::both(Verdict::waiting("AwaitingBuild", "No pod starts before the build has succeeded.")), *again)
+        Some((condition, again)) if !condition.is_true() => {
+            (Health::both(Condition::waiting("AwaitingBuild", "No pod starts before the build has succeeded.")), *again)
         }
         _ => match pin_images(controller, resolutions, &revision, &mut status) {
             Err(unpinned) => (*unpinned, None),
@@ -95,13 +95,13 @@ pub async fn reconcile(
     // Nowhere else are a build's outcome and the digests that pods run kept.
     let is_needed = built.is_some() || has_deployment(cluster, &revision);
     match built {
-        Some((verdict, _)) => {
-            status.common.conclude(generation, [(BUILD_SUCCEEDED, verdict), container, resources], now)
+        Some((condition, _)) => {
+            status.common.set_conditions(generation, [(BUILD_SUCCEEDED, condition), container, resources], now)
         }
-        None => status.common.conclude(generation, [container, resources], now),
+        None => status.common.set_conditions(generation, [container, resources], now),
     }
     status.log_url = controller.settings.get().log_url(&revision.uid().unwrap_or_default());
-    if is_needed || !pace.holds_back(&*revision, &status.common.verdict(READY)) {
+    if is_needed || !pace.holds_back(&*revision, &status.common.condition(READY)) {
         cluster.report(&cluster.revisions, &*revision, status.clone()).await?;
     }
     // The hints come last, since a Route may be waiting for the status.
@@ -143,7 +143,7 @@ fn pin_images(
         resolutions.forget(&Key::of(&**revision));
         return Ok(());
     }
-    let waiting = Verdict::waiting("ResolvingDigests", "Looking up the digests of the images.");
+    let waiting = Condition::waiting("ResolvingDigests", "Looking up the digests of the images.");
     match resolutions.poll(&build::as_built(revision, status), controller.settings.get()) {
         Resolution::Done(digests) => {
             (status.container_statuses, status.init_container_statuses) = (digests.containers, digests.init_containers);
@@ -151,7 +151,7 @@ fn pin_images(
         }
         Resolution::Pending => Err(Health::both(waiting).into()),
         Resolution::Failed(message) => {
-            Err(Health { container: Verdict::failed(CONTAINER_MISSING, message), resources: waiting }.into())
+            Err(Health { container: Condition::failed(CONTAINER_MISSING, message), resources: waiting }.into())
         }
     }
 }
@@ -177,12 +177,12 @@ async fn run(
     let image = helper_image(&controller.site.helper_image, &pods, status);
     let autoscaler = match autoscaler::reconcile(cluster, revision).await? {
         Ok(autoscaler) => autoscaler,
-        Err(verdict) => return Ok(blocked(verdict)),
+        Err(condition) => return Ok(blocked(condition)),
     };
     if let Some(scaling) = autoscaler.status() {
         (status.actual_replicas, status.desired_replicas) = (scaling.actual_scale, scaling.desired_scale);
         for name in [ACTIVE, POLICY_HEALTHY] {
-            status.common.inform(name, scaling.common.condition(name).map(|condition| condition.verdict.clone()), now);
+            status.common.set_info_condition(name, scaling.common.find(name).map(|named| named.condition.clone()), now);
         }
     }
 
@@ -212,8 +212,8 @@ async fn run(
         discard_restored_deployment(cluster, revision).await?;
         match cluster.apply(&cluster.deployments, wanted).await? {
             Ok(applied) => deployment = Some(applied),
-            Err(verdict) => {
-                let (mut health, again) = blocked(verdict);
+            Err(condition) => {
+                let (mut health, again) = blocked(condition);
                 let handover = quota::await_handover(cluster, revision, &mut health, now);
                 return Ok((health, soonest([again, handover.map(|_| HANDOVER_RETRY)])));
             }
@@ -221,7 +221,7 @@ async fn run(
     }
     let mut health = diagnosis::health(revision, &autoscaler, deployment.as_deref(), &pods);
     if config.deployment.is_always_schedulable && health.resources.reason == diagnosis::UNSCHEDULABLE {
-        health = Health::both(Verdict { status: Truth::Unknown, ..health.resources });
+        health = Health::both(Condition { status: ConditionStatus::Unknown, ..health.resources });
     }
     let handover = quota::await_handover(cluster, revision, &mut health, now);
     let stalled = stall::explain(cluster, &pods, &mut health, now).await;
@@ -230,7 +230,7 @@ async fn run(
     let serving = Vec::from_iter(pods.iter().filter(|pod| hub.is_serving(pod)).cloned());
     let mut probed = None;
     match serving.first() {
-        _ if !autoscaler.verdict(SCALE_TARGET_INITIALIZED).is_true() => {}
+        _ if !autoscaler.condition(SCALE_TARGET_INITIALIZED).is_true() => {}
         Some(pod) => unready::note_startup(pod, status, now),
         None => {
             let lost = |pod: &Pod| hub.lost_readiness(pod);
@@ -247,13 +247,13 @@ async fn run(
     };
     let tried = trial::judge(revision, &evidence, status, &mut health);
 
-    let unscaled = Some(autoscaler.verdict(READY)).filter(|ready| ready.reason == RECONCILE_FAILED);
-    if let Some(verdict) =
+    let unscaled = Some(autoscaler.condition(READY)).filter(|ready| ready.reason == RECONCILE_FAILED);
+    if let Some(condition) =
         unscaled.clone().filter(|_| !health.has_failed() && (serving.is_empty() || !health.is_good()))
     {
-        health = Health::short_of(verdict);
+        health = Health::short_of(condition);
     }
-    status.common.inform(SCALED, unscaled, now);
+    status.common.set_info_condition(SCALED, unscaled, now);
     Ok((health, soonest([handover, stalled, probed, tried, released.is_err().then_some(BLOCKED_RETRY)])))
 }
 
@@ -273,6 +273,6 @@ async fn discard_restored_deployment(cluster: &Cluster, revision: &Revision) -> 
     Ok(())
 }
 
-fn blocked(verdict: Verdict) -> (Health, Option<Duration>) {
-    (Health::short_of(verdict.clone()), retry::<()>(&Err(verdict)))
+fn blocked(condition: Condition) -> (Health, Option<Duration>) {
+    (Health::short_of(condition.clone()), retry::<()>(&Err(condition)))
 }

@@ -14,9 +14,9 @@ use ebb_api::{
     ingress::{INTERNAL_SERVICE, Ingress, LoadBalancer, NOT_CONFIGURED},
     keys, names,
     serving::{ALL_TRAFFIC_ASSIGNED, Address, CERTIFICATE_PROVISIONED, INGRESS_READY, PUBLIC, Route, RouteStatus},
-    status::{READY, Reported, Verdict},
+    status::{Condition, HasConditions, READY},
 };
-use ebb_cache::Key;
+use ebb_kube::Key;
 use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use kube::ResourceExt;
@@ -55,30 +55,30 @@ pub async fn reconcile(controller: &Controller, interest: &Interest, pace: &Pace
     let published = publish(controller, interest, &route, &mut status, &mut provision).await?;
     let network = match &published {
         Ok(ingress) => exposure::readiness(controller, ingress, &mut status.common.annotations),
-        Err(verdict) => verdict.clone(),
+        Err(condition) => condition.clone(),
     };
-    let rolling = Rollouts::read(&status.common.annotations).verdict().filter(|_| !network.is_false());
+    let rolling = Rollouts::read(&status.common.annotations).condition().filter(|_| !network.is_false());
     let parts = [
         (ALL_TRAFFIC_ASSIGNED, assigned),
         (INGRESS_READY, rolling.unwrap_or(network)),
-        (CERTIFICATE_PROVISIONED, provision.verdict),
+        (CERTIFICATE_PROVISIONED, provision.condition),
     ];
     let again = retry(&published).filter(|_| !status.routing.traffic.is_empty());
-    status.common.conclude(route.metadata.generation, parts, Timestamp::now());
+    status.common.set_conditions(route.metadata.generation, parts, Timestamp::now());
     // The next move of traffic starts from the last that was written.
     let is_needed = route.status().is_some_and(|stored| !stored.routing.traffic.is_empty());
-    if is_needed || !pace.holds_back(&*route, &status.common.verdict(READY)) {
+    if is_needed || !pace.holds_back(&*route, &status.common.condition(READY)) {
         cluster.report(&cluster.routes, &*route, status).await?;
     }
     Ok(soonest([again, next_step]))
 }
 
 /// Sets the traffic in `status`, and says when to move it on. While the new cannot be served, the last that could stays.
-fn assign(controller: &Controller, route: &Route, status: &mut RouteStatus) -> (Verdict, Option<Duration>) {
+fn assign(controller: &Controller, route: &Route, status: &mut RouteStatus) -> (Condition, Option<Duration>) {
     let (cluster, key) = (&controller.cluster, Key::of(route));
     traffic::leave_failed_trials(cluster, &key, &mut status.routing.traffic);
     let outcome = match traffic::resolve(cluster, route) {
-        Err(verdict) => (verdict, None),
+        Err(condition) => (condition, None),
         Ok(resolved) => {
             let moment = Moment {
                 spec: &route.spec.traffic,
@@ -92,15 +92,15 @@ fn assign(controller: &Controller, route: &Route, status: &mut RouteStatus) -> (
             };
             let before = Rollouts::read(&status.common.annotations);
             let (traffic, after) = before.advance(resolved, &moment);
-            let next_step = after.verdict().map(|_| rollout::step(moment.duration));
-            let is_rolling = next_step.is_some() || before.verdict().is_some();
-            if let Err(verdict) = warmup::prepare(controller, route, moment.served, &traffic, is_rolling) {
+            let next_step = after.condition().map(|_| rollout::step(moment.duration));
+            let is_rolling = next_step.is_some() || before.condition().is_some();
+            if let Err(condition) = warmup::prepare(controller, route, moment.served, &traffic, is_rolling) {
                 status.routing.traffic = warmup::meanwhile(moment.served, traffic);
-                return (verdict, Some(warmup::POLL));
+                return (condition, Some(warmup::POLL));
             }
             after.write(&mut status.common.annotations);
             status.routing.traffic = traffic;
-            (Verdict::good(), next_step)
+            (Condition::ok(), next_step)
         }
     };
     controller.warmups.withdraw(&key);
@@ -122,7 +122,7 @@ async fn publish(
         wildcard_domain(controller, interest, current.as_deref()).await.or(controller.site.default_domain.clone());
     let endpoints = match Endpoints::new(controller, route, &status.routing.traffic, &existing, fallback.as_deref()) {
         Ok(endpoints) => endpoints,
-        Err(message) => return Ok(Err(Verdict::failed("InvalidHost", message))),
+        Err(message) => return Ok(Err(Condition::failed("InvalidHost", message))),
     };
 
     let prefix = format!("route-{}", route.uid().unwrap_or_default());
@@ -132,7 +132,7 @@ async fn publish(
     let hosts =
         endpoints.all().filter_map(|endpoint| Some((endpoint.public_host.clone()?, secret(endpoint)))).collect();
     *provision =
-        certificates::provide(controller, interest, route, hosts, &route.verdict(CERTIFICATE_PROVISIONED)).await?;
+        certificates::provide(controller, interest, route, hosts, &route.condition(CERTIFICATE_PROVISIONED)).await?;
     let url = |endpoint: &Endpoint| match &endpoint.public_host {
         Some(host) => exposure::url(controller, host, provision.covers(host)),
         None => format!("http://{}", endpoint.local_host()),
@@ -142,9 +142,9 @@ async fn publish(
     for target in &mut status.routing.traffic {
         target.url = target.tag().and_then(|tag| endpoints.tagged.get(tag)).map(url);
     }
-    status.common.inform(PUBLIC, endpoints.lacks_domain.then(|| no_domain(controller)), Timestamp::now());
+    status.common.set_info_condition(PUBLIC, endpoints.lacks_domain.then(|| no_domain(controller)), Timestamp::now());
     if status.routing.traffic.is_empty() {
-        return Ok(Err(Verdict::waiting(NOT_CONFIGURED, "There is no ready Revision to send traffic to.")));
+        return Ok(Err(Condition::waiting(NOT_CONFIGURED, "There is no ready Revision to send traffic to.")));
     }
 
     // A local gateway takes over once it is ready.
@@ -191,7 +191,7 @@ async fn wildcard_domain(controller: &Controller, interest: &Interest, ingress: 
     Some(format!("{address}.{suffix}"))
 }
 
-fn no_domain(controller: &Controller) -> Verdict {
+fn no_domain(controller: &Controller) -> Condition {
     let advice = match controller.settings.get().network.wildcard_dns {
         Some(_) => {
             "wildcard-dns needs the gateway's load balancer to have an IPv4 address. Wait for that, or add a domain"
@@ -202,5 +202,5 @@ fn no_domain(controller: &Controller) -> Verdict {
     let message = format!(
         "There is no domain for this Route, so it answers only inside the cluster. {advice} to config-domain: {command}"
     );
-    Verdict::failed("NoDomain", message)
+    Condition::failed("NoDomain", message)
 }

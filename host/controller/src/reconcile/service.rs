@@ -6,10 +6,10 @@ use ebb_api::{
         CONFIGURATIONS_READY, Configuration, ConfigurationSpec, PUBLIC, ROUTES_READY, Route, RouteSpec, Service,
         ServiceStatus,
     },
-    status::{READY, Reported, Verdict},
+    status::{Condition, HasConditions, READY},
     v1alpha1,
 };
-use ebb_cache::{Cache, Key, Kind};
+use ebb_kube::{Cache, Key, Kind};
 use jiff::Timestamp;
 use kube::ResourceExt;
 
@@ -41,7 +41,7 @@ pub async fn reconcile(cluster: &Cluster, pace: &Pace, key: &Key) -> Outcome {
     let route =
         if is_early { Err(out_of_date("Route")) } else { cluster.apply(&cluster.routes, route(&service)).await? };
     let status = status(&service, &configuration, &route, Timestamp::now());
-    if !pace.holds_back(&*service, &status.common.verdict(READY)) {
+    if !pace.holds_back(&*service, &status.common.condition(READY)) {
         cluster.report(&cluster.services, &*service, status).await?;
     }
     Ok(retry(&configuration).or(retry(&route)))
@@ -51,7 +51,7 @@ pub async fn reconcile(cluster: &Cluster, pace: &Pace, key: &Key) -> Outcome {
 fn as_found<K: Kind>(cache: &Cache<K>, key: &Key) -> Child<K> {
     cache.get(key).ok_or_else(|| {
         let (kind, name) = (K::kind(&()), &key.name);
-        Verdict::failed("Manual", format!("The Service is manual, and there is no {kind} {name:?}. Create it."))
+        Condition::failed("Manual", format!("The Service is manual, and there is no {kind} {name:?}. Create it."))
     })
 }
 
@@ -116,7 +116,7 @@ fn status(
     }
     if let Some(child) = route.as_ref().ok().and_then(|child| child.status()) {
         status.routing = child.routing.clone();
-        status.common.inform(PUBLIC, child.common.condition(PUBLIC).map(|public| public.verdict.clone()), now);
+        status.common.set_info_condition(PUBLIC, child.common.find(PUBLIC).map(|public| public.condition.clone()), now);
     }
 
     let configured = readiness(configuration, "Configuration");
@@ -125,7 +125,7 @@ fn status(
     // The Route of a manual Service may follow any Configuration.
     let is_managed = !service.spec.is_manual(&service.metadata);
     if is_managed && routed.is_true() && following.any(|target| target.revision_name != status.latest.ready) {
-        routed = Verdict::waiting("TrafficNotMigrated", "Traffic has not yet moved to the latest ready Revision.");
+        routed = Condition::waiting("TrafficNotMigrated", "Traffic has not yet moved to the latest ready Revision.");
     }
     // A Route may still be failing for the sake of an earlier template.
     if is_managed
@@ -138,7 +138,7 @@ fn status(
     if configured.reason == super::restore::AWAITING_RESTORE && routed.reason == super::route::REVISION_MISSING {
         routed = configured.clone();
     }
-    status.common.conclude(
+    status.common.set_conditions(
         service.metadata.generation,
         [(CONFIGURATIONS_READY, configured), (ROUTES_READY, routed)],
         now,
@@ -152,19 +152,19 @@ fn is_ahead(configuration: &Configuration, route: &Child<Route>) -> bool {
         && route.as_ref().is_ok_and(|route| route.spec.traffic.iter().all(|target| target.revision().is_none()))
 }
 
-fn readiness(child: &Child<impl Reported>, kind: &str) -> Verdict {
-    child.as_ref().map_or_else(Verdict::clone, |child| child.ready().unwrap_or_else(|| out_of_date(kind)))
+fn readiness(child: &Child<impl HasConditions>, kind: &str) -> Condition {
+    child.as_ref().map_or_else(Condition::clone, |child| child.ready().unwrap_or_else(|| out_of_date(kind)))
 }
 
-fn out_of_date(kind: &str) -> Verdict {
-    Verdict::waiting("OutOfDate", format!("The {kind} has not yet caught up with the latest change."))
+fn out_of_date(kind: &str) -> Condition {
+    Condition::waiting("OutOfDate", format!("The {kind} has not yet caught up with the latest change."))
 }
 
 #[cfg(test)]
 mod tests {
     use std::sync::Arc;
 
-    use ebb_api::status::Truth;
+    use ebb_api::status::ConditionStatus;
     use serde_json::{Value, json};
 
     use super::*;
@@ -181,17 +181,17 @@ mod tests {
     fn service_is_ready_only_when_traffic_has_reached_its_latest_revision() {
         let (good, missing) = (("True", ""), ("False", "RevisionMissing"));
         for (observed, configured, routed, served, truth, reason) in [
-            (2, good, good, "new", Truth::True, ""),
-            (1, good, good, "new", Truth::Unknown, "OutOfDate"),
-            (2, good, good, "old", Truth::Unknown, "TrafficNotMigrated"),
-            (2, ("False", "RevisionFailed"), missing, "old", Truth::False, "RevisionFailed"),
-            (2, ("Unknown", "Deploying"), missing, "old", Truth::Unknown, "Deploying"),
-            (2, ("Unknown", "AwaitingRestore"), missing, "old", Truth::Unknown, "AwaitingRestore"),
+            (2, good, good, "new", ConditionStatus::True, ""),
+            (1, good, good, "new", ConditionStatus::Unknown, "OutOfDate"),
+            (2, good, good, "old", ConditionStatus::Unknown, "TrafficNotMigrated"),
+            (2, ("False", "RevisionFailed"), missing, "old", ConditionStatus::False, "RevisionFailed"),
+            (2, ("Unknown", "Deploying"), missing, "old", ConditionStatus::Unknown, "Deploying"),
+            (2, ("Unknown", "AwaitingRestore"), missing, "old", ConditionStatus::Unknown, "AwaitingRestore"),
         ] {
             let configuration = child(observed, configured, json!({"latestReadyRevisionName": "new"}));
             let route = child(2, routed, json!({"traffic": [{"revisionName": served, "latestRevision": true}]}));
             let ready =
-                status(&Service::default(), &configuration, &route, Timestamp::UNIX_EPOCH).common.verdict(READY);
+                status(&Service::default(), &configuration, &route, Timestamp::UNIX_EPOCH).common.condition(READY);
             assert_eq!((ready.status, ready.reason.as_str()), (truth, reason));
         }
     }

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
+use ebb_policy::Readings;
 use ebb_sandbox::autoscaler::{Needs, Observation, Policy};
-use ebb_scaling::Readings;
 use jiff::Timestamp;
 
 use super::{

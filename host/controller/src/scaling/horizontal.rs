@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use ebb_api::{Entries, status::Verdict};
+use ebb_api::{Entries, status::Condition};
+use ebb_policy::Situation;
 use ebb_sandbox::autoscaler::Horizontal;
-use ebb_scaling::Situation;
 use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler;
 use kube::ResourceExt;
 use serde_json::json;
@@ -22,7 +22,7 @@ pub async fn hand_over(
     subject: &Subject,
     situation: &Situation,
     wanted: &Horizontal,
-) -> anyhow::Result<(u32, Option<Verdict>)> {
+) -> anyhow::Result<(u32, Option<Condition>)> {
     let (cluster, floor) = (&scaler.controller.cluster, situation.floor().max(1));
     // The Deployment is made once a pod is wanted.
     let Some(mut count) = subject.replicas() else { return Ok((floor, None)) };
@@ -77,12 +77,12 @@ fn build(subject: &Subject, floor: u32, wanted: &Horizontal) -> serde_json::Resu
     }))
 }
 
-fn trouble(horizontal: &HorizontalPodAutoscaler) -> Option<Verdict> {
+fn trouble(horizontal: &HorizontalPodAutoscaler) -> Option<Condition> {
     let mut conditions = horizontal.status.as_ref()?.conditions.iter().flatten();
     let stuck = conditions.find(|condition| condition.type_ == "ScalingActive" && condition.status == "False")?;
     let message = format!(
         "The HorizontalPodAutoscaler cannot scale: {}. It needs a metrics API, and for cpu a request on the container.",
         stuck.message.as_deref().unwrap_or_default()
     );
-    Some(Verdict::failed(super::metrics::UNAVAILABLE, message))
+    Some(Condition::failed(super::metrics::UNAVAILABLE, message))
 }

@@ -6,7 +6,7 @@ use std::{
     sync::Arc,
 };
 
-use ebb_cache::Key;
+use ebb_kube::Key;
 use parking_lot::Mutex;
 
 use crate::{plugins::CALLS_PER_PLUGIN, queue::Queue};

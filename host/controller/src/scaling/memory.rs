@@ -2,8 +2,8 @@
 
 use std::{collections::HashMap, sync::Arc, time::Instant};
 
-use ebb_api::{pod::Pod, status::Reported};
-use ebb_scaling::{Advice, Advisor};
+use ebb_api::{pod::Pod, status::HasConditions};
+use ebb_policy::{Advice, Advisor};
 use k8s_openapi::ByteString;
 use kube::ResourceExt;
 

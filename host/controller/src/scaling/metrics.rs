@@ -7,8 +7,8 @@ use std::{
 };
 
 use anyhow::{Context, anyhow, bail, ensure};
-use ebb_api::{SYSTEM_NAMESPACE, plugin::MetricEndpoint, status::Verdict};
-use ebb_cache::Key;
+use ebb_api::{SYSTEM_NAMESPACE, plugin::MetricEndpoint, status::Condition};
+use ebb_kube::Key;
 use ebb_sandbox::autoscaler::Query;
 use futures::future::join_all;
 use http_body_util::{BodyExt, Limited};
@@ -70,10 +70,10 @@ impl Watch {
             .collect())
     }
 
-    pub fn trouble(&self) -> Option<Verdict> {
+    pub fn trouble(&self) -> Option<Condition> {
         let results = self.results.lock();
         let (name, cause) = results.iter().find_map(|(name, result)| Some((name, result.as_ref().err()?)))?;
-        Some(Verdict::failed(UNAVAILABLE, format!("The policy decides without its metric {name:?}: {cause}")))
+        Some(Condition::failed(UNAVAILABLE, format!("The policy decides without its metric {name:?}: {cause}")))
     }
 }
 
@@ -103,7 +103,7 @@ impl Metrics {
     ) -> anyhow::Result<f64> {
         let http = self
             .http
-            .get_or_init(|| ebb_registry::http_client()?.redirect(redirect::Policy::none()).timeout(PATIENCE).build());
+            .get_or_init(|| ebb_net::client::builder()?.redirect(redirect::Policy::none()).timeout(PATIENCE).build());
         let mut url: Url = format!("{}/api/v1/query", endpoint.url.trim_end_matches('/')).parse()?;
         url.query_pairs_mut().append_pair("query", expression);
         let mut request = http.as_ref().map_err(|error| anyhow!("{error}"))?.get(url);

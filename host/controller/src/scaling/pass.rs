@@ -2,10 +2,10 @@
 
 use std::{sync::Arc, time::Duration};
 
-use ebb_api::status::{Reported, Verdict};
-use ebb_cache::Key;
+use ebb_api::status::{Condition, HasConditions};
+use ebb_kube::Key;
+use ebb_policy::{Advice, Situation, TICK};
 use ebb_sandbox::autoscaler::{Observation, Scale};
-use ebb_scaling::{Advice, Situation, TICK};
 use kube::ResourceExt;
 use serde_json::json;
 
@@ -175,12 +175,12 @@ pub fn advise(consultation: &Consultation, observation: &mut Observation, memory
     advice
 }
 
-fn fallback(policy: &str, cause: &str) -> Verdict {
+fn fallback(policy: &str, cause: &str) -> Condition {
     match cause {
         STILL_LOADING => {
-            Verdict::waiting("Loading", format!("Until the policy {policy} has loaded, no pod is removed."))
+            Condition::waiting("Loading", format!("Until the policy {policy} has loaded, no pod is removed."))
         }
-        _ => Verdict::failed(
+        _ => Condition::failed(
             "PolicyFailed",
             format!("The policy {policy} failed, so the default policy decides: {cause}"),
         ),

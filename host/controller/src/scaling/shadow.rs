@@ -3,10 +3,10 @@
 use std::{sync::Arc, time::Duration};
 
 use anyhow::{anyhow, bail};
-use ebb_api::{Entries, autoscaling::ShadowStatus, status::Reported};
-use ebb_cache::Key;
+use ebb_api::{Entries, autoscaling::ShadowStatus, status::HasConditions};
+use ebb_kube::Key;
+use ebb_policy::{Conversation, Situation, TICK};
 use ebb_sandbox::autoscaler::Scale;
-use ebb_scaling::{Conversation, Situation, TICK};
 use jiff::Timestamp;
 
 use super::{Scaler, consultation::Consultation, memory::stored, metrics::Watch, subject::Subject};

@@ -7,9 +7,9 @@ use ebb_api::{
         ACTIVE, KPA, POLICY_HEALTHY, PodAutoscaler, PodAutoscalerStatus, SCALE_TARGET_INITIALIZED, TIMED_OUT,
     },
     serving::Revision,
-    status::{Reported, Verdict},
+    status::{Condition, HasConditions},
 };
-use ebb_scaling::{Recording, Situation, TICK};
+use ebb_policy::{Recording, Situation, TICK};
 use jiff::Timestamp;
 
 use super::{Scaler, memory::Memory, subject::Subject};
@@ -28,7 +28,7 @@ pub struct Decided {
     pub count: u32,
     pub reason: String,
     /// What keeps the policy from working as it should.
-    pub trouble: Option<Verdict>,
+    pub trouble: Option<Condition>,
 }
 
 impl Scaler {
@@ -86,12 +86,12 @@ impl Scaler {
             memory.events = (memory.events + 1) % KEPT_EVENTS;
             self.events.add(revision, &format!("scaling-{:x}", memory.events), severity, reason, message);
         };
-        let (count, health) = (new.desired_scale.unwrap_or(0), new.common.verdict(POLICY_HEALTHY));
+        let (count, health) = (new.desired_scale.unwrap_or(0), new.common.condition(POLICY_HEALTHY));
         if old.desired_scale.unwrap_or(0) != count {
             let (from, reason) = (old.desired_scale.unwrap_or(0), new.reason.as_deref().unwrap_or_default());
             tell(Severity::Normal, "Scaled", format!("From {from} to {count} pods: {reason}"));
         }
-        if health.is_false() && old.common.verdict(POLICY_HEALTHY).reason != health.reason {
+        if health.is_false() && old.common.condition(POLICY_HEALTHY).reason != health.reason {
             tell(Severity::Warning, &health.reason, health.message.clone());
         }
         let counts =
@@ -110,9 +110,9 @@ impl Scaler {
 fn status(subject: &Subject, memory: &Memory, situation: &Situation, decided: Decided) -> PodAutoscalerStatus {
     let (autoscaler, count) = (&subject.autoscaler, decided.count);
     let mut status = autoscaler.next_status();
-    let (desired, was_failing) = (i32::try_from(count).ok(), status.common.verdict(POLICY_HEALTHY).is_false());
+    let (desired, was_failing) = (i32::try_from(count).ok(), status.common.condition(POLICY_HEALTHY).is_false());
     let is_other_policy = status.policy.as_ref() != Some(&memory.policy)
-        || was_failing != decided.trouble.as_ref().is_some_and(Verdict::is_false);
+        || was_failing != decided.trouble.as_ref().is_some_and(Condition::is_false);
     if status.desired_scale != desired || is_other_policy || memory.advisor.own.has_changed {
         (status.desired_scale, status.reason, status.policy) =
             (desired, Some(decided.reason), Some(memory.policy.clone()));
@@ -121,21 +121,21 @@ fn status(subject: &Subject, memory: &Memory, situation: &Situation, decided: De
     status.shadow.take_if(|stored| memory.shadow.as_ref().is_none_or(|shadow| shadow.policy != stored.policy));
 
     let is_initialized = situation.is_initialized();
-    let waiting = || Verdict::waiting("Queued", "Requests wait until a pod is ready.");
+    let waiting = || Condition::waiting("Queued", "Requests wait until a pod is ready.");
     let active = match count {
-        1.. if situation.ready > 0 => Verdict::good(),
+        1.. if situation.ready > 0 => Condition::ok(),
         _ if !is_initialized && subject.is_overdue() => {
-            Verdict::failed(TIMED_OUT, "No pod became ready within the progress deadline.")
+            Condition::failed(TIMED_OUT, "No pod became ready within the progress deadline.")
         }
         1.. => waiting(),
         0 if !is_initialized && situation.is_abandoned => {
-            Verdict::failed("Unrouted", "No Route uses the revision. Its pods start when a Route names it.")
+            Condition::failed("Unrouted", "No Route uses the revision. Its pods start when a Route names it.")
         }
-        0 => Verdict::failed("NoTraffic", "There are no requests, and so no pods."),
+        0 => Condition::failed("NoTraffic", "There are no requests, and so no pods."),
     };
-    let initialized = if is_initialized { Verdict::good() } else { waiting() };
+    let initialized = if is_initialized { Condition::ok() } else { waiting() };
     let parts = [(ACTIVE, active), (SCALE_TARGET_INITIALIZED, initialized)];
-    status.common.conclude(autoscaler.metadata.generation, parts, subject.now);
-    status.common.inform(POLICY_HEALTHY, decided.trouble, subject.now);
+    status.common.set_conditions(autoscaler.metadata.generation, parts, subject.now);
+    status.common.set_info_condition(POLICY_HEALTHY, decided.trouble, subject.now);
     status
 }

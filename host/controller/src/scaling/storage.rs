@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use ebb_api::{autoscaling::PodAutoscalerStatus, status::Reported};
-use ebb_cache::Key;
+use ebb_api::{autoscaling::PodAutoscalerStatus, status::HasConditions};
+use ebb_kube::Key;
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
 use kube::ResourceExt;

@@ -10,11 +10,11 @@ use ebb_api::{
     keys,
     pod::{Pod, replica_failure},
     serving::{Revision, RoutingState},
-    status::{READY, Reported},
+    status::{HasConditions, READY},
 };
-use ebb_cache::Key;
+use ebb_kube::Key;
+use ebb_policy::Situation;
 use ebb_sandbox::autoscaler::{self as sandbox, Observation, Pods};
-use ebb_scaling::Situation;
 use jiff::Timestamp;
 use k8s_openapi::api::apps::v1::Deployment;
 use kube::ResourceExt;
@@ -94,7 +94,7 @@ impl Subject {
     /// Without the readings and the state.
     pub fn observation(&self, offer: Option<&Offer>, annotations: &Entries, startup_ms: Option<u32>) -> Observation {
         let (config, limit) = (&self.config.autoscaler, self.revision.spec.concurrency_limit());
-        let unoffered = || ebb_scaling::settings(config, &Entries::new(), annotations, limit);
+        let unoffered = || ebb_policy::settings(config, &Entries::new(), annotations, limit);
         let (ready, starting) = (self.serving.len() as u32, self.starting.len() as u32);
         Observation {
             now_ms: self.now.as_millisecond().unsigned_abs(),
@@ -116,7 +116,7 @@ impl Subject {
             current: self.desired(),
             ready: self.serving.len() as u32,
             has_requests: load.in_flight > 0 || load.queued > 0,
-            was_initialized: self.autoscaler.verdict(SCALE_TARGET_INITIALIZED).is_true(),
+            was_initialized: self.autoscaler.condition(SCALE_TARGET_INITIALIZED).is_true(),
             is_overdue: self.is_overdue(),
             is_abandoned: false,
             passing_floor: None,
@@ -152,7 +152,7 @@ impl Subject {
     /// What is left of the progress deadline that a revision which was Ready gets when it fails, and again with each
     /// request or new Route.
     pub fn time_to_recover(&self, requested: Option<Timestamp>) -> Option<Duration> {
-        let failed = self.revision.status()?.common.condition(READY).filter(|ready| ready.verdict.is_false())?;
+        let failed = self.revision.status()?.common.find(READY).filter(|ready| ready.condition.is_false())?;
         let failed = failed.last_transition_time.as_ref().map(|time| time.0);
         let start = [failed, self.revision.routing_changed(), requested].into_iter().max()??;
         self.deadline().checked_sub(self.now.duration_since(start).try_into().unwrap_or_default())

@@ -10,9 +10,9 @@ use std::{
 };
 
 use ebb_api::autoscaling::KPA;
-use ebb_cache::Key;
+use ebb_kube::Key;
+use ebb_policy::TICK;
 use ebb_sandbox::autoscaler::Observation;
-use ebb_scaling::TICK;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::{

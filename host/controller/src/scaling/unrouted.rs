@@ -5,9 +5,9 @@ use std::time::Duration;
 use ebb_api::{
     autoscaling::Bounds,
     serving::{Revision, RoutingState},
-    status::Reported,
+    status::HasConditions,
 };
-use ebb_scaling::Situation;
+use ebb_policy::Situation;
 use jiff::Timestamp;
 
 use super::subject::Subject;

@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use ebb_cache::Key;
+use ebb_kube::Key;
 use parking_lot::Mutex;
 
 use crate::queue::Queue;

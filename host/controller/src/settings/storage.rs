@@ -6,7 +6,7 @@ use ebb_api::{
     SYSTEM_NAMESPACE,
     config::{SAVED_SECRET, Saved},
 };
-use ebb_cache::Key;
+use ebb_kube::Key;
 use k8s_openapi::{ByteString, api::core::v1::Secret};
 use kube::{Client, runtime::watcher};
 use serde_json::{Map, Value, json};

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, ensure};
 use ebb_api::keys;
-use ebb_cache::{Cache, Kind};
+use ebb_kube::{Cache, Kind};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ManagedFieldsEntry, OwnerReference};
 use kube::{
     Api, Resource, ResourceExt,

@@ -2,8 +2,8 @@
 
 use std::{collections::HashMap, hash::Hash, time::Duration};
 
-use ebb_api::status::{READY, Reported, Verdict};
-use ebb_cache::{Cache, Key};
+use ebb_api::status::{Condition, HasConditions, READY};
+use ebb_kube::{Cache, Key};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
@@ -27,7 +27,7 @@ pub struct Failures<T>(Mutex<HashMap<T, Failure>>);
 struct Failure {
     since: Instant,
     /// With the time when it was worded.
-    verdict: Option<(Verdict, Instant)>,
+    condition: Option<(Condition, Instant)>,
 }
 
 impl<T> Default for Failures<T> {
@@ -38,21 +38,21 @@ impl<T> Default for Failures<T> {
 
 impl<T: Clone + Eq + Hash> Failures<T> {
     /// Notes how a try has ended. Returns what the status should say, once every try has failed for a while.
-    pub fn note<R>(&self, task: &T, outcome: &anyhow::Result<R>) -> Option<Verdict> {
+    pub fn note<R>(&self, task: &T, outcome: &anyhow::Result<R>) -> Option<Condition> {
         let mut failures = self.0.lock();
         let Err(error) = outcome else {
             failures.remove(task);
             return None;
         };
-        let failure = failures.entry(task.clone()).or_insert(Failure { since: Instant::now(), verdict: None });
+        let failure = failures.entry(task.clone()).or_insert(Failure { since: Instant::now(), condition: None });
         if failure.since.elapsed() < LASTING {
             return None;
         }
-        failure.verdict.take_if(|(_, worded)| worded.elapsed() >= REWORDING);
+        failure.condition.take_if(|(_, worded)| worded.elapsed() >= REWORDING);
         let message = || format!("A step keeps failing, and ebb goes on trying: {}", describe(error));
-        let (verdict, _) =
-            failure.verdict.get_or_insert_with(|| (Verdict::failed(RECONCILE_FAILED, message()), Instant::now()));
-        Some(verdict.clone())
+        let (condition, _) =
+            failure.condition.get_or_insert_with(|| (Condition::failed(RECONCILE_FAILED, message()), Instant::now()));
+        Some(condition.clone())
     }
 }
 
@@ -71,13 +71,13 @@ pub fn describe(error: &anyhow::Error) -> String {
 
 impl Cluster {
     /// Sets Ready alone. The next reconcile that succeeds sets it anew.
-    pub async fn report_failure<K>(&self, cache: &Cache<K>, key: &Key, verdict: Verdict)
+    pub async fn report_failure<K>(&self, cache: &Cache<K>, key: &Key, condition: Condition)
     where
-        K: Namespaced + Reported<Status: DeserializeOwned>,
+        K: Namespaced + HasConditions<Status: DeserializeOwned>,
     {
         let Some(object) = cache.get(key) else { return };
         let (mut status, mut common) = (json!(object.next_status()), object.common().cloned().unwrap_or_default());
-        common.conclude(object.meta().generation, [(READY, verdict)], Timestamp::now());
+        common.set_conditions(object.meta().generation, [(READY, condition)], Timestamp::now());
         json_patch::merge(&mut status, &json!(common));
         let report = async { self.report(cache, &*object, serde_json::from_value(status)?).await };
         if let Err(error) = report.await {

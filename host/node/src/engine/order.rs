@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, path::PathBuf};
 use anyhow::ensure;
 use bollard::models::{ContainerCreateBody, HostConfig, HostConfigLogConfig, PortBinding, ResourcesUlimits};
 use ebb_api::quantity;
-use ebb_cache::Key;
+use ebb_kube::Key;
 use k8s_openapi::api::core::v1::{Container, PodSpec};
 
 use super::{Network, Running};

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use ebb_cache::Key;
+use ebb_kube::Key;
 use k8s_openapi::api::batch::v1::Job;
 use kube::{
     Api, ResourceExt,

@@ -4,7 +4,7 @@ use std::net::Ipv4Addr;
 
 use ebb_link::{
     Error, Identity,
-    helper::{FromHelper, HEARTBEAT, PodState, ToHelper},
+    helper::{FromHelper, HEARTBEAT, InstanceState, ToHelper},
 };
 use tokio::time::timeout;
 
@@ -21,7 +21,7 @@ pub async fn wait(worker: &Worker) -> Result<(), Error> {
     };
     let mut channel = ebb_link::connect(worker.node.options.link, identity, &settings.credential).await?;
     loop {
-        channel.sender.send(&FromHelper::State { state: PodState::Stopping }).await?;
+        channel.sender.send(&FromHelper::State { state: InstanceState::Stopping }).await?;
         if let Ok(message) = timeout(HEARTBEAT, channel.receiver.receive::<ToHelper>()).await
             && message? == ToHelper::Drained
         {

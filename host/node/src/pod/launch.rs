@@ -5,7 +5,7 @@ use std::{collections::HashMap, convert::Infallible, fs, future::pending, net::I
 use anyhow::Context;
 use ebb_api::wasm;
 use ebb_registry::Keyring;
-use ebb_workload::{Component, Grant};
+use ebb_runner::{Component, Grant};
 use k8s_openapi::api::core::v1::Container;
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 

@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, future::pending, sync::Arc, time::Duration};
 
-use ebb_workload::Serving;
+use ebb_runner::Serving;
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 use crate::{engine::Running, logs::Log};

@@ -1,7 +1,7 @@
 //! A pod's status, written as a kubelet writes it.
 
 use ebb_api::keys;
-use ebb_cache::Key;
+use ebb_kube::Key;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Container, PodSpec};
 use kube::{

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::Context;
 use ebb_api::{pod::HELPER_CONTAINER, wasm};
 use ebb_link::helper;
-use ebb_workload::Component;
+use ebb_runner::Component;
 use k8s_openapi::api::core::v1::{Container, PodSpec};
 use serde::de::DeserializeOwned;
 use tokio::sync::OnceCell;

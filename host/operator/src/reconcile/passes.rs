@@ -3,7 +3,7 @@
 use std::{collections::HashMap, time::Duration};
 
 use anyhow::{Context, anyhow};
-use ebb_api::{SYSTEM_NAMESPACE, status::Verdict};
+use ebb_api::{SYSTEM_NAMESPACE, status::Condition};
 use ebb_registry::{Keyring, Registries};
 use k8s_openapi::api::core::v1::{PodSpec, Service};
 use kube::Api;
@@ -26,14 +26,14 @@ use crate::{
 const LOOKUP: Duration = Duration::from_secs(20);
 
 /// Notes how a step went, and ends the pass if it failed.
-fn step<T>(condition: &mut Verdict, reason: &str, outcome: Result<T, String>) -> Option<T> {
-    *condition = outcome.as_ref().map_or_else(|cause| Verdict::failed(reason, cause), |_| Verdict::good());
+fn step<T>(condition: &mut Condition, reason: &str, outcome: Result<T, String>) -> Option<T> {
+    *condition = outcome.as_ref().map_or_else(|cause| Condition::failed(reason, cause), |_| Condition::ok());
     outcome.ok()
 }
 
 /// For a fault in the spec, which says nothing good of the install if there is none.
 fn valid<T>(report: &mut Report, outcome: Result<T, String>) -> Option<T> {
-    outcome.map_err(|cause| report.installed = Verdict::failed("InvalidSpec", cause)).ok()
+    outcome.map_err(|cause| report.installed = Condition::failed("InvalidSpec", cause)).ok()
 }
 
 impl Operator {
@@ -58,7 +58,7 @@ impl Operator {
         let mut ledger = Ledger::open(&self.client, &component.resource().kind).await?;
         if let Component::Eventing = component {
             let mut applier = self.applier(eventing::NAMESPACE, &|_| false, &[]);
-            applier.prune(&[], &mut ledger).await.map_err(|verdict| anyhow!(verdict.message))?;
+            applier.prune(&[], &mut ledger).await.map_err(|condition| anyhow!(condition.message))?;
         }
         (ledger.inventory.version, ledger.inventory.has_found_istio) = (String::new(), false);
         Ok(ledger.save().await?)
@@ -156,14 +156,14 @@ impl Operator {
 }
 
 fn conclude(
-    outcome: Result<Verdict, Verdict>,
+    outcome: Result<Condition, Condition>,
     version: String,
     urls: Vec<String>,
     ledger: &mut Ledger,
     report: &mut Report,
 ) -> Option<()> {
-    report.available = outcome.map_err(|verdict| report.installed = verdict).ok()?;
-    report.installed = Verdict::good();
+    report.available = outcome.map_err(|condition| report.installed = condition).ok()?;
+    report.installed = Condition::ok();
     ledger.inventory.version.clone_from(&version);
     report.applied = Some((version, urls));
     Some(())

@@ -11,7 +11,7 @@ use std::{
     time::Duration,
 };
 
-use ebb_cache::Key;
+use ebb_kube::Key;
 use futures::future::BoxFuture;
 use tokio::time::sleep;
 

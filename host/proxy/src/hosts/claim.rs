@@ -7,7 +7,7 @@ use ebb_api::{
     ingress::{self, HttpPath, Ingress, Traffic, Visibility},
     validation::check_ingress,
 };
-use ebb_cache::Key;
+use ebb_kube::Key;
 use http::{HeaderName, HeaderValue, request, uri::Authority};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use rustls::sign::CertifiedKey;

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use ebb_api::{
     pod::{ContainerStatus, Pod},
     serving::{CONTAINER_HEALTHY, Revision},
-    status::Reported,
+    status::HasConditions,
 };
 
 /// How long requests wait for a pod that fails its probe.
@@ -18,8 +18,8 @@ const CRASH_GRACE: Duration = Duration::from_secs(15);
 ///
 /// A pod that is starting is not broken, unless the controller has found that the revision's containers are.
 pub fn grace(revision: &Revision, pods: &[Arc<Pod>], has_served: impl Fn(&Pod) -> bool) -> Option<Duration> {
-    let health = revision.common().and_then(|status| status.condition(CONTAINER_HEALTHY));
-    let is_unhealthy = health.is_some_and(|condition| condition.verdict.is_false());
+    let health = revision.common().and_then(|status| status.find(CONTAINER_HEALTHY));
+    let is_unhealthy = health.is_some_and(|named| named.condition.is_false());
     let has_crashed =
         |container: &ContainerStatus| container.state.running.is_none() || container.last_state.terminated.is_some();
     let broken = pods.iter().filter(|pod| !pod.is_leaving() && (is_unhealthy || has_served(pod)));

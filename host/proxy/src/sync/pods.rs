@@ -7,8 +7,8 @@ use std::{
 };
 
 use ebb_api::{keys, pod::Pod};
-use ebb_cache::Key;
-use ebb_link::{helper::PodState, proxy::Announcement};
+use ebb_kube::Key;
+use ebb_link::{helper::InstanceState, proxy::Announcement};
 use kube::ResourceExt;
 
 use super::links::LinkId;
@@ -28,7 +28,7 @@ impl Pods {
     pub fn hear(&mut self, link: LinkId, announcement: Announcement) -> Key {
         let key = Key::new(&announcement.namespace, &announcement.revision);
         let pods = self.announced.entry(key.clone()).or_default();
-        if announcement.state == PodState::Unknown {
+        if announcement.state == InstanceState::Unknown {
             // The helper may have moved to another controller, which has spoken since.
             pods.retain(|pod, (from, _)| (pod, *from) != (&announcement.pod, link));
         } else {
@@ -69,7 +69,7 @@ impl Pods {
             }
         }
         // This proxy's watch has not brought these yet.
-        let early = announced.into_values().filter(|pod| pod.state == PodState::Ready);
+        let early = announced.into_values().filter(|pod| pod.state == InstanceState::Ready);
         serving.extend(early.filter_map(|pod| Some((pod.pod.as_str(), (pod.address, port(None)?)))));
         serving.into_iter().map(|(uid, address)| (uid.into(), address.into())).collect()
     }
@@ -86,7 +86,7 @@ impl Pods {
     }
 
     pub fn stopping(&self, revision: &Key) -> impl Iterator<Item = &str> {
-        self.announcements(revision).filter(|pod| pod.state == PodState::Stopping).map(|pod| pod.pod.as_str())
+        self.announcements(revision).filter(|pod| pod.state == InstanceState::Stopping).map(|pod| pod.pod.as_str())
     }
 
     fn announcements(&self, revision: &Key) -> impl Iterator<Item = &Announcement> {

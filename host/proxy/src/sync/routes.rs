@@ -6,7 +6,7 @@ use ebb_api::{
     SYSTEM_NAMESPACE,
     ingress::{Ingress, certified_key},
 };
-use ebb_cache::{Cache, Key};
+use ebb_kube::{Cache, Key};
 use ebb_link::proxy::Serving;
 use k8s_openapi::api::core::v1::Secret;
 use tokio::time::Instant;

@@ -2,8 +2,8 @@
 
 use std::{collections::VecDeque, iter::repeat_n};
 
+use ebb_policy::Readings;
 use ebb_sandbox::autoscaler::{MAX_HISTORY_SECONDS, Sample};
-use ebb_scaling::Readings;
 
 use crate::SECOND;
 

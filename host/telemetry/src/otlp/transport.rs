@@ -90,7 +90,7 @@ impl Client {
         let is_secure = url.scheme_str() == Some("https");
         if !is_grpc {
             let client = match is_secure {
-                true => ebb_registry::http_client()?,
+                true => ebb_net::client::builder()?,
                 // Loading the authorities takes time and memory.
                 false => reqwest::Client::builder().tls_certs_only([]),
             };

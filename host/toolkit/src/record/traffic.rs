@@ -5,7 +5,7 @@ use std::{
     io::{self, Write},
 };
 
-use ebb_scaling::Recording;
+use ebb_policy::Recording;
 use jiff::Timestamp;
 
 /// By revision.

@@ -3,9 +3,11 @@
 use http::StatusCode;
 use serde_json::json;
 
-use crate::domains::mapping;
-use crate::harness::{App, Certificate, Test, condition, eventually, kubectl, system, text};
-use crate::ingress::definition;
+use crate::{
+    domains::mapping,
+    harness::{App, Certificate, Test, condition, eventually, kubectl, system, text},
+    ingress::definition,
+};
 
 #[test]
 fn a_route_gets_a_certificate_and_loses_it() {

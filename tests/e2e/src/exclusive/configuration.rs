@@ -3,8 +3,10 @@
 use http::StatusCode;
 use serde_json::{Value, json};
 
-use crate::harness::{App, Site, Test, condition, eventually, system, text};
-use crate::visibility::{check_private, local_url};
+use crate::{
+    harness::{App, Site, Test, condition, eventually, system, text},
+    visibility::{check_private, local_url},
+};
 
 /// Waits until the Service `app` has moved from one host to another.
 #[track_caller]

@@ -3,8 +3,10 @@
 use http::StatusCode;
 use serde_json::{Value, json};
 
-use crate::harness::{App, Test, eventually, system, text};
-use crate::ingress::app_of;
+use crate::{
+    harness::{App, Test, eventually, system, text},
+    ingress::app_of,
+};
 
 #[test]
 fn kourier_loses_no_request_while_ebb_restarts() {

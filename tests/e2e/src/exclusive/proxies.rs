@@ -3,8 +3,10 @@
 use http::StatusCode;
 use serde_json::json;
 
-use crate::harness::system::{self, Undo};
-use crate::harness::{App, Test, condition, environment, eventually};
+use crate::harness::{
+    App, Test, condition, environment, eventually,
+    system::{self, Undo},
+};
 
 /// Adds a ready pod that looks like a proxy to Kubernetes and, like a hung one, acknowledges nothing.
 fn add_silent_proxy() -> Undo {

@@ -1,8 +1,7 @@
 //! Clients that leave, dawdle or flood.
 
 use anyhow::Context;
-use futures::StreamExt;
-use futures::stream::FuturesUnordered;
+use futures::{StreamExt, stream::FuturesUnordered};
 use http::{Request, StatusCode};
 use http_body_util::Empty;
 use tokio::io::AsyncWriteExt;

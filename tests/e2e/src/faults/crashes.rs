@@ -1,13 +1,18 @@
 //! A proxy, the leader or the API server ends without warning.
 
-use std::time::{Duration, Instant};
-use std::{fs, thread};
+use std::{
+    fs, thread,
+    time::{Duration, Instant},
+};
 
 use serde_json::Value;
 
 use super::{signal, single_slot, under_load};
-use crate::harness::system::{self, Undo};
-use crate::harness::{App, Test, environment, eventually, kubectl, program, text};
+use crate::harness::{
+    App, Test, environment, eventually, kubectl, program,
+    system::{self, Undo},
+    text,
+};
 
 const OUTAGE: Duration = Duration::from_secs(60);
 

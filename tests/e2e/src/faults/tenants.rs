@@ -1,12 +1,17 @@
 //! A pod whose helper is cut off, or speaks for others.
 
-use ebb_link::helper::{FromHelper, PodState, Settings, ToHelper};
-use ebb_link::{Error, Identity};
+use ebb_link::{
+    Error, Identity,
+    helper::{FromHelper, InstanceState, Settings, ToHelper},
+};
 use serde_json::Value;
 
 use super::beside_a_neighbour;
-use crate::harness::system::{self, Undo};
-use crate::harness::{App, Test, block_on, items, program, text};
+use crate::harness::{
+    App, Test, block_on, items, program,
+    system::{self, Undo},
+    text,
+};
 
 fn address(pod: &Value) -> &str {
     text(&pod["status"]["podIP"])
@@ -78,7 +83,7 @@ fn tenant_cannot_speak_for_a_proxy_or_another_pod() {
                     return Ok(false);
                 };
                 // If it were believed, the pod would lose its traffic and the answer would be that it has drained.
-                link.sender.send(&FromHelper::State { state: PodState::Stopping }).await?;
+                link.sender.send(&FromHelper::State { state: InstanceState::Stopping }).await?;
                 let answer = link.receiver.receive::<ToHelper>().await;
                 anyhow::ensure!(matches!(answer, Err(Error::Closed)), "{answer:?}");
                 Ok(true)

@@ -1,7 +1,9 @@
 //! Running kubectl.
 
-use std::io::{Seek, Write};
-use std::process::{Child, Command, Stdio};
+use std::{
+    io::{Seek, Write},
+    process::{Child, Command, Stdio},
+};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;

@@ -3,9 +3,11 @@
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
-use super::kubectl::{Kubectl, kubectl};
-use super::object::{Object, items, text};
-use super::{App, Site, environment, eventually};
+use super::{
+    App, Site, environment, eventually,
+    kubectl::{Kubectl, kubectl},
+    object::{Object, items, text},
+};
 
 #[derive(Clone)]
 pub struct Namespace {

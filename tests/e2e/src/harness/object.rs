@@ -1,16 +1,15 @@
 //! One object in the API: reading it, changing it and watching it.
 
-use std::io::BufReader;
-use std::sync::mpsc;
-use std::thread;
-use std::time::Instant;
+use std::{io::BufReader, sync::mpsc, thread, time::Instant};
 
 use anyhow::ensure;
 use serde_json::{Deserializer, Value};
 
-use super::kubectl::Kubectl;
-use super::namespace::Namespace;
-use super::wait::{PATIENCE, eventually};
+use super::{
+    kubectl::Kubectl,
+    namespace::Namespace,
+    wait::{PATIENCE, eventually},
+};
 
 pub struct Object {
     pub(super) namespace: Namespace,

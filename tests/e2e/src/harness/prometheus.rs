@@ -1,8 +1,11 @@
 //! A real Prometheus on the gateway's host, where pods can reach it.
 
-use std::net::{SocketAddr, TcpListener};
-use std::process::{Child, Command};
-use std::{fmt::Write, fs};
+use std::{
+    fmt::Write,
+    fs,
+    net::{SocketAddr, TcpListener},
+    process::{Child, Command},
+};
 
 use anyhow::Result;
 use serde_json::Value;

@@ -1,25 +1,28 @@
 //! Requests to one host on the public listener, each on a connection of its own.
 
-use std::convert::Infallible;
-use std::sync::LazyLock;
-use std::sync::mpsc::{self, TryRecvError};
-use std::thread;
-use std::time::Instant;
+use std::{
+    convert::Infallible,
+    sync::{
+        LazyLock,
+        mpsc::{self, TryRecvError},
+    },
+    thread,
+    time::Instant,
+};
 
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
-use http::header::HOST;
-use http::{Request, Response, StatusCode, request};
+use http::{Request, Response, StatusCode, header::HOST, request};
 use http_body_util::{BodyExt, Empty};
-use hyper::body::{Body, Incoming};
-use hyper::client::conn::{http1, http2};
+use hyper::{
+    body::{Body, Incoming},
+    client::conn::{http1, http2},
+};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use serde_json::Value;
-use tokio::net::TcpStream;
-use tokio::runtime::Runtime;
+use tokio::{net::TcpStream, runtime::Runtime};
 
-use super::wait::PATIENCE;
-use super::{environment, eventually, text};
+use super::{environment, eventually, text, wait::PATIENCE};
 
 /// Runs network code to its end, or until patience runs out.
 pub fn block_on<T>(future: impl Future<Output = Result<T>>) -> Result<T> {

@@ -1,13 +1,13 @@
 //! ebb's own namespace, and changes to it that undo themselves. Only an exclusive test may make one.
 
-use std::panic::{self, AssertUnwindSafe};
-use std::thread;
+use std::{
+    panic::{self, AssertUnwindSafe},
+    thread,
+};
 
 use serde_json::{Value, json};
 
-use super::kubectl::Kubectl;
-use super::namespace::Namespace;
-use super::{App, ebb, environment, eventually, items, kubectl};
+use super::{App, ebb, environment, eventually, items, kubectl, kubectl::Kubectl, namespace::Namespace};
 
 pub const WEBHOOK_CONFIGURATIONS: [&str; 2] = ["mutatingwebhookconfiguration", "validatingwebhookconfiguration"];
 

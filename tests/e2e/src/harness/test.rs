@@ -1,15 +1,20 @@
 //! A test's own namespace, and its turn on the cluster.
 
-use std::any::Any;
-use std::ops::Deref;
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{PoisonError, RwLock};
-use std::{env, process, thread};
+use std::{
+    any::Any,
+    env,
+    ops::Deref,
+    process,
+    sync::{
+        PoisonError, RwLock,
+        atomic::{AtomicUsize, Ordering},
+    },
+    thread,
+};
 
 use serde_json::json;
 
-use super::kubectl;
-use super::namespace::Namespace;
+use super::{kubectl, namespace::Namespace};
 
 static CLUSTER: RwLock<()> = RwLock::new(());
 static STARTED: AtomicUsize = AtomicUsize::new(0);

@@ -4,9 +4,7 @@ use anyhow::Result;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::Site;
-use super::kubectl::program;
-use super::namespace::Namespace;
+use super::{Site, kubectl::program, namespace::Namespace};
 
 /// Self-signed.
 pub struct Certificate(TempDir);

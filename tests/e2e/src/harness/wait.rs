@@ -1,7 +1,9 @@
 //! Waiting for a condition by asking again.
 
-use std::thread;
-use std::time::{Duration, Instant};
+use std::{
+    thread,
+    time::{Duration, Instant},
+};
 
 /// How long anything may take: far more than a busy machine needs, since only a failing test waits it out.
 pub const PATIENCE: Duration = Duration::from_secs(90);

@@ -3,8 +3,10 @@
 use http::StatusCode;
 
 use super::{CLASS, app_of, class};
-use crate::harness::{App, Test, eventually, text};
-use crate::protocols;
+use crate::{
+    harness::{App, Test, eventually, text},
+    protocols,
+};
 
 #[test]
 fn a_request_wakes_a_service_and_keeps_its_client() {

@@ -100,7 +100,7 @@ impl Server {
             let class =
                 class.ok_or_else(|| Status::not_found("the node's cluster must be the name of an ingress plugin"))?;
             let setup = translation::setup(&self.controller, &class).await;
-            self.xds.set_up(&name, &setup.map_err(|verdict| Status::unavailable(verdict.message))?);
+            self.xds.set_up(&name, &setup.map_err(|condition| Status::unavailable(condition.message))?);
             changes.mark_unchanged();
             while let Some(response) = session.next() {
                 answers.send(Ok(response)).await.map_err(|_| Status::cancelled("the Envoy has gone"))?;

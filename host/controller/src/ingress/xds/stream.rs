@@ -114,7 +114,7 @@ fn is_whole(type_url: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use ebb_cache::Key;
+    use ebb_kube::Key;
     use ebb_sandbox::ingress::XdsResource;
 
     use super::*;

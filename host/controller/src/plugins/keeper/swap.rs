@@ -64,7 +64,7 @@ impl Keeper {
                 }
                 AnyPlugin::Translator(translator) => {
                     let class = plugins.classes.prepare(&name, &wanted, Ok(translator));
-                    class.setup(&Default::default()).map_err(|verdict| anyhow!(verdict.message))?;
+                    class.setup(&Default::default()).map_err(|condition| anyhow!(condition.message))?;
                     Box::new(move || plugins.classes.install(&name, Some(class)))
                 }
                 AnyPlugin::Adapter(plugin) => {
@@ -85,8 +85,7 @@ impl Keeper {
     pub(super) async fn use_bundled(&mut self, spec: &PluginSpec) -> anyhow::Result<()> {
         let version = self.bundled().context("spec.source is missing, and no bundled plugin has this name")?;
         let (mut spec, mut checked) = (spec.clone(), Ok(()));
-        if let Some(component) = ebb_scaling::bundled::component(&self.name).filter(|_| !spec.configuration.is_empty())
-        {
+        if let Some(component) = ebb_policy::bundled::component(&self.name).filter(|_| !spec.configuration.is_empty()) {
             let (sandbox, configuration) = (self.plugins.sandbox.clone(), spec.configuration.clone());
             let check = move || accept(&Policy::load(&sandbox, component, Limits::POLICY)?, &configuration);
             checked = self.plugins.calls.permit_to_compile(&self.name).await.run(check).await?;
@@ -147,8 +146,8 @@ fn check_fields(spec: &PluginSpec, world: World) -> anyhow::Result<()> {
 }
 
 fn accept(policy: &Policy, configuration: &Entries) -> anyhow::Result<()> {
-    let faults = ebb_scaling::check_configuration(policy, configuration)?;
-    ensure!(faults.is_empty(), "it refuses its configuration: {}", ebb_scaling::describe_faults(&faults));
+    let faults = ebb_policy::check_configuration(policy, configuration)?;
+    ensure!(faults.is_empty(), "it refuses its configuration: {}", ebb_policy::describe_faults(&faults));
     Ok(())
 }
 

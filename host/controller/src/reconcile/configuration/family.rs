@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::Context;
 use ebb_api::serving::{Configuration, Revision};
-use ebb_cache::Key;
+use ebb_kube::Key;
 use kube::{ResourceExt, api::ObjectMeta};
 use serde_json::{Value, json};
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use ebb_api::{
     serving::{Configuration, Revision},
-    status::Reported,
+    status::HasConditions,
 };
 use kube::ResourceExt;
 
@@ -33,7 +33,7 @@ pub fn ready(configuration: &Configuration, newest: Option<&Revision>, family: &
         }
         if has_answered && is_inherited(one) && current.is_none() {
             // It starts only once a Route uses it, so it cannot wait to be ready.
-            return (!is_newest(one) && newest.is_some_and(Reported::has_failed)).then(|| one.name_any());
+            return (!is_newest(one) && newest.is_some_and(HasConditions::has_failed)).then(|| one.name_any());
         }
     }
     rejected.map(|one| one.name_any())

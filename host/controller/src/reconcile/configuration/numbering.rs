@@ -10,9 +10,9 @@ use ebb_api::{
     build::{Order, REBUILD},
     names,
     serving::{Configuration, Revision, RevisionTemplate, Route, TrafficTarget},
-    status::{Reported, Verdict},
+    status::{Condition, HasConditions},
 };
-use ebb_cache::Key;
+use ebb_kube::Key;
 use jiff::Timestamp;
 use kube::ResourceExt;
 
@@ -31,7 +31,7 @@ const QUIET: Duration = Duration::from_secs(10);
 #[derive(Debug, PartialEq)]
 pub enum Choice {
     Number(i64),
-    Wait(Verdict),
+    Wait(Condition),
 }
 
 /// What the Routes say of a Configuration's Revisions.
@@ -182,7 +182,7 @@ pub fn choose(
     let is_first = (is_unedited || created.is_none()) && inherited().count() == family.len();
     let expected = if is_first && !is_named { expected() } else { Expected { is_routed: true, missing: None } };
     let (waited, is_restoring) = (since_last_arrival(configuration, family, now), is_restoring(configuration, family));
-    let wait = |message: String| Choice::Wait(Verdict::waiting(AWAITING_RESTORE, message));
+    let wait = |message: String| Choice::Wait(Condition::waiting(AWAITING_RESTORE, message));
     match expected.missing {
         _ if !is_unedited => {}
         Some(number) if waited < deadline => {

@@ -1,7 +1,7 @@
 //! A Revision's PodAutoscaler. Edits to its annotations stand until the Revision's own change.
 
 use ebb_api::{
-    autoscaling::{PodAutoscaler, PodAutoscalerSpec, Reachability, ScaleTarget},
+    autoscaling::{PodAutoscaler, PodAutoscalerSpec, Reachability, ScaleTargetRef},
     keys, names,
     serving::{Revision, RoutingState},
 };
@@ -46,7 +46,7 @@ fn build(revision: &Revision) -> PodAutoscaler {
         metadata: child_of(revision, &revision.name_any(), deployment::labels(revision), annotations),
         spec: PodAutoscalerSpec {
             container_concurrency: revision.spec.concurrency_limit().into(),
-            scale_target_ref: ScaleTarget {
+            scale_target_ref: ScaleTargetRef {
                 api_version: "apps/v1".into(),
                 kind: "Deployment".into(),
                 name: deployment::name(revision),

@@ -9,7 +9,7 @@ use ebb_api::{
     build::{BUILD, BUILD_SUCCEEDED, BUILDING, Build, BuildRef, Order, PODS, REBUILD},
     names,
     serving::{Revision, RevisionStatus, RoutingState},
-    status::{Reported, Verdict},
+    status::{Condition, HasConditions},
 };
 use ebb_sandbox::{
     World,
@@ -59,7 +59,7 @@ impl Run {
 
 /// What holds a build up, and may pass.
 enum Obstacle {
-    Reported(Verdict),
+    HasConditions(Condition),
     Error(anyhow::Error),
 }
 
@@ -70,7 +70,7 @@ impl<E: Into<anyhow::Error>> From<E> for Obstacle {
 }
 
 fn obstacle(reason: &str, message: impl Into<String>) -> Obstacle {
-    Obstacle::Reported(Verdict::failed(reason, message))
+    Obstacle::HasConditions(Condition::failed(reason, message))
 }
 
 fn adapter_failed(cause: String) -> Obstacle {
@@ -83,10 +83,10 @@ pub async fn follow(
     interest: &Interest,
     revision: &Revision,
     status: &mut RevisionStatus,
-) -> anyhow::Result<Option<(Verdict, Option<Duration>)>> {
+) -> anyhow::Result<Option<(Condition, Option<Duration>)>> {
     let mut run = Run::of(status);
     if run.as_ref().is_some_and(|run| run.has_ended) {
-        return Ok(Some((revision.verdict(BUILD_SUCCEEDED), None)));
+        return Ok(Some((revision.condition(BUILD_SUCCEEDED), None)));
     }
     let objects = Objects { controller, interest, revision };
     let outcome = match (Order::of(revision), &revision.spec.build_ref) {
@@ -99,13 +99,13 @@ pub async fn follow(
         None => status.common.annotations.remove(BUILD),
     };
     match outcome {
-        Ok(verdict) if verdict.reason == QUEUED => {
-            Ok(Some((Verdict::waiting(BUILDING, verdict.message), Some(QUEUE_POLL))))
+        Ok(condition) if condition.reason == QUEUED => {
+            Ok(Some((Condition::waiting(BUILDING, condition.message), Some(QUEUE_POLL))))
         }
         // Events are not watched.
-        Ok(verdict) if verdict.reason == BUILDING => Ok(Some((verdict, Some(stall::PATIENCE.unsigned_abs())))),
-        Ok(verdict) => Ok(Some((verdict, None))),
-        Err(Obstacle::Reported(verdict)) => Ok(Some((verdict, Some(BLOCKED_RETRY)))),
+        Ok(condition) if condition.reason == BUILDING => Ok(Some((condition, Some(stall::PATIENCE.unsigned_abs())))),
+        Ok(condition) => Ok(Some((condition, None))),
+        Err(Obstacle::HasConditions(condition)) => Ok(Some((condition, Some(BLOCKED_RETRY)))),
         Err(Obstacle::Error(error)) => Err(error),
     }
 }
@@ -126,7 +126,7 @@ async fn advance(
     order: &Order,
     run: &mut Option<Run>,
     status: &mut RevisionStatus,
-) -> Result<Verdict, Obstacle> {
+) -> Result<Condition, Obstacle> {
     let Objects { controller, revision, .. } = *objects;
     let _ = yielding(timeout(LOADING, controller.plugins.settled(World::Build))).await;
     let siblings = Siblings::of(&controller.cluster, revision, order);
@@ -138,10 +138,10 @@ async fn advance(
         let pinned =
             found.container_statuses.get(sibling.spec.serving_index()).and_then(|one| one.image_digest.clone());
         if run.insert(Run { image: pinned.or(theirs.image), ..theirs }).has_ended {
-            return Ok(sibling.verdict(BUILD_SUCCEEDED));
+            return Ok(sibling.condition(BUILD_SUCCEEDED));
         }
     }
-    let superseded = || Verdict::waiting("Superseded", "A newer Revision came before this one's build had ended.");
+    let superseded = || Condition::waiting("Superseded", "A newer Revision came before this one's build had ended.");
     if let Some(stale) = run.as_mut().filter(|run| run.is_stopping || siblings.supersede()) {
         stale.is_stopping = objects.delete(&stale.objects).await?;
         if stale.is_stopping && objects.remain(&stale.objects).await? {
@@ -154,7 +154,7 @@ async fn advance(
         (Some(run), _) => run,
         (None, _) if revision.routing_state() == RoutingState::Reserve => return Ok(superseded()),
         (None, Some(other)) => {
-            return Ok(Verdict::waiting(
+            return Ok(Condition::waiting(
                 QUEUED,
                 format!("Waiting for the build of {other}, which pushes the same image."),
             ));
@@ -197,12 +197,12 @@ async fn start(objects: &Objects<'_>, order: &Order) -> Result<Run, Obstacle> {
     let planned = planned.map_err(|unplanned| match unplanned {
         Unplanned::Failed(cause) => adapter_failed(cause),
         Unplanned::Invalid(faults) => {
-            obstacle("InvalidBuild", format!("spec.build: {}", ebb_scaling::describe_faults(&faults)))
+            obstacle("InvalidBuild", format!("spec.build: {}", ebb_policy::describe_faults(&faults)))
         }
     })?;
     if let Some((version, kind)) = planned.iter().map(kind_of).find(|kind| !order.kinds.contains(kind)) {
         let message = format!("The adapter now plans a {kind} ({version}), for which nobody's rights were checked.");
-        return Err(Obstacle::Reported(failure("NotAdmitted", &message)));
+        return Err(Obstacle::HasConditions(failure("NotAdmitted", &message)));
     }
     Ok(Run { adapter: adapter.name.clone(), objects: objects.create(planned, order).await?, ..Run::default() })
 }
@@ -212,17 +212,17 @@ async fn await_other(
     reference: &BuildRef,
     run: &mut Run,
     status: &mut RevisionStatus,
-) -> Result<Verdict, Obstacle> {
+) -> Result<Condition, Obstacle> {
     let Some(object) = objects.read(reference, false).await? else {
         let message = format!("The {} {:?} that buildRef names does not exist yet.", reference.kind, reference.name);
-        return Ok(Verdict::waiting("BuildMissing", message));
+        return Ok(Condition::waiting("BuildMissing", message));
     };
     run.adapter = GENERIC.into();
     let build = Build(serde_json::from_str(&object)?);
     let order = Order { name: reference.name.clone(), build, image: String::new(), kinds: Default::default() };
     let progress = observe(objects, run, &order, vec![object]).await?;
     Ok(conclude(progress, run, status, |reason, message| {
-        Verdict::failed(reason, format!("The build failed. {message}"))
+        Condition::failed(reason, format!("The build failed. {message}"))
     }))
 }
 
@@ -242,15 +242,15 @@ fn conclude(
     progress: Progress,
     run: &mut Run,
     status: &mut RevisionStatus,
-    failure: fn(&str, &str) -> Verdict,
-) -> Verdict {
+    failure: fn(&str, &str) -> Condition,
+) -> Condition {
     run.has_ended = !matches!(progress, Progress::Running(_));
     let explained = |message: &str| match &run.hindrance {
         Some(cause) => format!("{}. Kubernetes says: {cause}", message.trim_end_matches('.')),
         None => message.into(),
     };
     match progress {
-        Progress::Succeeded(_) => Verdict::good(),
+        Progress::Succeeded(_) => Condition::ok(),
         Progress::Failed(found) => {
             let is_word =
                 (1..64).contains(&found.reason.len()) && found.reason.bytes().all(|byte| byte.is_ascii_alphanumeric());
@@ -260,13 +260,13 @@ fn conclude(
             let valid = pod_labels.iter().filter(|(key, value)| names::is_key(key) && names::is_label_value(value));
             let selector = valid.map(|(key, value)| format!("{key}={value}")).reduce(|one, other| one + "," + &other);
             status.common.annotations.extend(selector.map(|selector| (PODS.into(), selector)));
-            Verdict::waiting(BUILDING, explained(&message))
+            Condition::waiting(BUILDING, explained(&message))
         }
     }
 }
 
-fn failure(reason: &str, message: &str) -> Verdict {
-    Verdict::failed(
+fn failure(reason: &str, message: &str) -> Condition {
+    Condition::failed(
         reason,
         format!("The build failed; change it, or the annotation {REBUILD}, to run it again. {message:.3000}"),
     )

@@ -6,7 +6,7 @@ use ebb_api::{
     autoscaling::{ACTIVE, PodAutoscaler, SCALE_TARGET_INITIALIZED, TIMED_OUT},
     pod::{ContainerStatus, HELPER_CONTAINER, Pod, replica_failure},
     serving::{CONTAINER_HEALTHY, RESOURCES_AVAILABLE, Revision},
-    status::{Reported, Verdict},
+    status::{Condition, HasConditions},
 };
 use ebb_link::helper::Action;
 use jiff::Timestamp;
@@ -24,21 +24,21 @@ const PASSING: [&str; 3] = ["ContainerCreating", "PodInitializing", "CrashLoopBa
 pub const UNSCHEDULABLE: &str = "Unschedulable";
 
 pub struct Health {
-    pub container: Verdict,
-    pub resources: Verdict,
+    pub container: Condition,
+    pub resources: Condition,
 }
 
 impl Health {
-    pub fn both(verdict: Verdict) -> Self {
-        Self { container: verdict.clone(), resources: verdict }
+    pub fn both(condition: Condition) -> Self {
+        Self { container: condition.clone(), resources: condition }
     }
 
-    pub fn short_of(resources: Verdict) -> Self {
-        Self { container: Verdict::waiting(&resources.reason, &resources.message), resources }
+    pub fn short_of(resources: Condition) -> Self {
+        Self { container: Condition::waiting(&resources.reason, &resources.message), resources }
     }
 
-    pub fn broken(container: Verdict) -> Self {
-        Self { container, resources: Verdict::good() }
+    pub fn broken(container: Condition) -> Self {
+        Self { container, resources: Condition::ok() }
     }
 
     pub fn is_good(&self) -> bool {
@@ -56,19 +56,19 @@ pub fn health(
     deployment: Option<&Deployment>,
     pods: &[Arc<Pod>],
 ) -> Health {
-    let is_initialized = autoscaler.verdict(SCALE_TARGET_INITIALIZED).is_true();
+    let is_initialized = autoscaler.condition(SCALE_TARGET_INITIALIZED).is_true();
     let has_pod = autoscaler.status().and_then(|status| status.actual_scale) > Some(0);
     if is_initialized && has_pod {
-        return Health::both(Verdict::good());
+        return Health::both(Condition::ok());
     }
     let failure = pods.iter().find_map(|pod| pod_failure(pod, revision)).or_else(|| deployment.and_then(refused_pods));
     // Between two crashes a pod looks as if it were starting, and once it is removed it shows nothing.
     if let Some(failure) = failure.or_else(|| earlier_failure(revision).filter(|_| !has_pod)) {
         return failure;
     }
-    let (port, active) = (revision.spec.port(), autoscaler.verdict(ACTIVE));
+    let (port, active) = (revision.spec.port(), autoscaler.condition(ACTIVE));
     if !is_initialized && active.reason == "Unrouted" {
-        return Health::both(Verdict::waiting(&active.reason, &active.message));
+        return Health::both(Condition::waiting(&active.reason, &active.message));
     }
     if active.reason == TIMED_OUT {
         let serving = revision.spec.pod.containers.get(revision.spec.serving_index());
@@ -77,20 +77,20 @@ pub fn health(
             "No pod became ready within the progress deadline. Check that the app listens on port {port} ($PORT) and \
              passes its readiness probe ({probe}); a pod's container {HELPER_CONTAINER} logs what the probe finds."
         );
-        return Health::short_of(Verdict::failed("ProgressDeadlineExceeded", message));
+        return Health::short_of(Condition::failed("ProgressDeadlineExceeded", message));
     }
     Health::both(match is_initialized {
-        true => Verdict::good(),
+        true => Condition::ok(),
         false => {
-            Verdict::waiting("Deploying", format!("Waiting for the app to listen on 0.0.0.0:{port} and be ready."))
+            Condition::waiting("Deploying", format!("Waiting for the app to listen on 0.0.0.0:{port} and be ready."))
         }
     })
 }
 
 pub fn earlier_failure(revision: &Revision) -> Option<Health> {
-    let [container, resources] = [CONTAINER_HEALTHY, RESOURCES_AVAILABLE].map(|name| revision.verdict(name));
+    let [container, resources] = [CONTAINER_HEALTHY, RESOURCES_AVAILABLE].map(|name| revision.condition(name));
     let passing = [CONTAINER_MISSING, NOT_OWNED, RECONCILE_FAILED, REFUSED];
-    let is_lasting = |verdict: &Verdict| verdict.is_false() && !passing.contains(&&*verdict.reason);
+    let is_lasting = |condition: &Condition| condition.is_false() && !passing.contains(&&*condition.reason);
     (is_lasting(&container) || is_lasting(&resources)).then_some(Health { container, resources })
 }
 
@@ -99,7 +99,7 @@ fn refused_pods(deployment: &Deployment) -> Option<Health> {
     let no_replica_set = conditions.find(|condition| condition.reason.as_deref() == Some("ReplicaSetCreateError"));
     let failure = replica_failure(deployment).or(no_replica_set)?;
     let message = format!("Kubernetes cannot create a pod: {}", failure.message.as_deref().unwrap_or_default());
-    Some(Health::short_of(Verdict::failed(failure.reason.as_deref().unwrap_or("FailedCreate"), message)))
+    Some(Health::short_of(Condition::failed(failure.reason.as_deref().unwrap_or("FailedCreate"), message)))
 }
 
 fn pod_failure(pod: &Pod, revision: &Revision) -> Option<Health> {
@@ -109,7 +109,7 @@ fn pod_failure(pod: &Pod, revision: &Revision) -> Option<Health> {
         let cause = cause.trim_end_matches(" no new claims to deallocate,");
         let field = if cause.contains("Insufficient") { "Lower resources.requests" } else { "Change where it may run" };
         let message = format!("No node can take the pod: {cause} {field}, or add a node that fits.");
-        return Some(Health::short_of(Verdict::failed(UNSCHEDULABLE, message)));
+        return Some(Health::short_of(Condition::failed(UNSCHEDULABLE, message)));
     }
     let init =
         pod.status.init_container_statuses.iter().filter_map(|container| container_failure(container, true, revision));
@@ -118,7 +118,7 @@ fn pod_failure(pod: &Pod, revision: &Revision) -> Option<Health> {
     init.chain(main).next().map(Health::broken)
 }
 
-fn container_failure(container: &ContainerStatus, may_end: bool, revision: &Revision) -> Option<Verdict> {
+fn container_failure(container: &ContainerStatus, may_end: bool, revision: &Revision) -> Option<Condition> {
     let ContainerStatus { name, state, last_state, image, .. } = container;
     let waiting = state.waiting.as_ref();
     if let Some((reason, waiting)) = waiting
@@ -133,7 +133,7 @@ fn container_failure(container: &ContainerStatus, may_end: bool, revision: &Revi
             }
             true => format!("The node cannot pull {image:?}. Check the name and imagePullSecrets. {detail}"),
         };
-        return Some(Verdict::failed(reason, message));
+        return Some(Condition::failed(reason, message));
     }
 
     let exit = state.terminated.as_ref().or(waiting.and(last_state.terminated.as_ref()))?;
@@ -141,7 +141,7 @@ fn container_failure(container: &ContainerStatus, may_end: bool, revision: &Revi
 }
 
 /// For a container that should have kept running.
-pub fn ended(name: &str, exit: &ContainerStateTerminated, revision: &Revision) -> Verdict {
+pub fn ended(name: &str, exit: &ContainerStateTerminated, revision: &Revision) -> Condition {
     let (code, words) = (exit.exit_code, exit.message.as_deref().unwrap_or_default().trim());
     let message = match code {
         _ if exit.reason.as_deref() == Some("OOMKilled") => {
@@ -164,7 +164,7 @@ pub fn ended(name: &str, exit: &ContainerStateTerminated, revision: &Revision) -
         (0 | 137 | 143, Some(probes)) => format!(" It is also stopped when its {probes} fails."),
         _ => String::new(),
     };
-    Verdict::failed(format!("ExitCode{code}"), message + &hint)
+    Condition::failed(format!("ExitCode{code}"), message + &hint)
 }
 
 /// What a probe does, such as `GET /ready on port 8080`.

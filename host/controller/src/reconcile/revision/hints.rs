@@ -7,7 +7,7 @@ use ebb_api::{
     names,
     serving::{Revision, RevisionStatus},
 };
-use ebb_cache::Key;
+use ebb_kube::Key;
 use kube::ResourceExt;
 
 use super::deployment;

@@ -7,9 +7,9 @@ use ebb_api::{
     autoscaling::{PodAutoscaler, SCALE_TARGET_INITIALIZED},
     keys,
     serving::{Revision, RoutingState},
-    status::{Reported, Verdict},
+    status::{Condition, HasConditions},
 };
-use ebb_cache::Key;
+use ebb_kube::Key;
 use jiff::{SignedDuration, Timestamp};
 use kube::ResourceExt;
 
@@ -27,7 +27,7 @@ pub async fn release_deployment(
     autoscaler: &PodAutoscaler,
 ) -> anyhow::Result<bool> {
     let is_spent = revision.routing_state() == RoutingState::Reserve
-        && !autoscaler.verdict(SCALE_TARGET_INITIALIZED).is_true()
+        && !autoscaler.condition(SCALE_TARGET_INITIALIZED).is_true()
         && autoscaler.status().is_some_and(|status| status.desired_scale == Some(0))
         && cluster.pods_of(revision).is_empty();
     let found = cluster.deployments.get(&Key::of(revision).sibling(deployment::name(revision)));
@@ -58,6 +58,6 @@ pub fn await_handover(cluster: &Cluster, revision: &Revision, health: &mut Healt
         return None;
     }
     let message = format!("Waiting for an earlier Revision to give back its quota. {}", health.resources.message);
-    *health = Health::both(Verdict::waiting("AwaitingQuota", message));
+    *health = Health::both(Condition::waiting("AwaitingQuota", message));
     Some(left.unsigned_abs())
 }

@@ -3,7 +3,7 @@
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use ebb_api::{config::Config, serving::Revision};
-use ebb_cache::Key;
+use ebb_kube::Key;
 use parking_lot::Mutex;
 use tokio::{
     sync::{Semaphore, watch},

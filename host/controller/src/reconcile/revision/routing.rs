@@ -5,9 +5,9 @@ use std::{collections::BTreeSet, sync::Arc};
 use ebb_api::{
     keys,
     serving::{Configuration, Revision, Route, RoutingState, TrafficTarget},
-    status::Reported,
+    status::HasConditions,
 };
-use ebb_cache::Key;
+use ebb_kube::Key;
 use jiff::Timestamp;
 use kube::ResourceExt;
 use serde_json::json;

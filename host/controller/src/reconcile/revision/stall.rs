@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use ebb_api::{pod::Pod, status::Verdict};
+use ebb_api::{pod::Pod, status::Condition};
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::Event;
 use kube::{
@@ -23,8 +23,8 @@ pub async fn explain(cluster: &Cluster, pods: &[Arc<Pod>], health: &mut Health, 
     }
     let pod = pods.iter().find(|pod| pod.status.phase == "Pending")?;
     if let Some(cause) = latest_warning(cluster, &pod.metadata, now).await.and_then(|event| event.message) {
-        let Verdict { status, reason, .. } = &health.resources;
-        *health = Health::short_of(Verdict::new(*status, reason, format!("The pod cannot start yet: {cause}")));
+        let Condition { status, reason, .. } = &health.resources;
+        *health = Health::short_of(Condition::new(*status, reason, format!("The pod cannot start yet: {cause}")));
     }
     Some(PATIENCE.unsigned_abs())
 }

@@ -182,7 +182,7 @@ fn helper_does_not_inherit_root() {
     assert_eq!(template(&revision)["spec"]["containers"][1]["securityContext"]["runAsUser"], 65532);
 }
 
-fn worst(revision: &Revision, scaling: Value, container: Value) -> Verdict {
+fn worst(revision: &Revision, scaling: Value, container: Value) -> Condition {
     let autoscaler = from_value(json!({"metadata": {}, "spec": {}, "status": scaling})).unwrap();
     let pod = from_value(json!({"metadata": {}, "status": {"containerStatuses": [container]}})).unwrap();
     let Health { container, resources } = diagnosis::health(revision, &autoscaler, None, &[Arc::new(pod)]);
@@ -200,8 +200,8 @@ fn pod_failures_say_what_to_fix() {
         (json!({"state": waiting("CrashLoopBackOff"), "lastState": killed}), "ExitCode137", "limits.memory"),
         (json!({"state": {"terminated": {"exitCode": 0}}}), "ExitCode0", "keep running"),
     ] {
-        let verdict = worst(&revision(json!({})), json!({}), container);
-        assert!(verdict.reason == reason && verdict.message.contains(words), "{verdict:?}");
+        let condition = worst(&revision(json!({})), json!({}), container);
+        assert!(condition.reason == reason && condition.message.contains(words), "{condition:?}");
     }
 }
 

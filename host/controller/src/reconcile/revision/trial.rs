@@ -9,9 +9,9 @@ use anyhow::Context;
 use ebb_api::{
     pod::{ContainerStatus, HELPER_CONTAINER, Pod},
     serving::{Revision, RevisionStatus},
-    status::{Reported, Verdict},
+    status::{Condition, HasConditions},
 };
-use ebb_cache::Key;
+use ebb_kube::Key;
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::ContainerStateTerminated;
 use kube::ResourceExt;
@@ -155,7 +155,7 @@ fn seconds_run(exit: &ContainerStateTerminated) -> i64 {
 fn explain(revision: &Revision, crash: Option<(&str, &ContainerStateTerminated)>) -> Health {
     let seen = crash.map(|(container, exit)| Health::broken(diagnosis::ended(container, exit, revision)));
     seen.or_else(|| diagnosis::earlier_failure(revision)).unwrap_or_else(|| {
-        Health::broken(Verdict::failed("CrashLoopBackOff", "The app kept crashing, and has answered no request."))
+        Health::broken(Condition::failed("CrashLoopBackOff", "The app kept crashing, and has answered no request."))
     })
 }
 
@@ -202,7 +202,7 @@ mod tests {
                 deadline: Duration::from_secs(600),
                 now: at(second),
             };
-            let (mut status, mut health) = (self.revision.next_status(), Health::both(Verdict::good()));
+            let (mut status, mut health) = (self.revision.next_status(), Health::both(Condition::ok()));
             judge(&self.revision, &evidence, &mut status, &mut health);
             self.revision.status = Some(status);
             assert_eq!(has_failed(&self.revision), health.has_failed());

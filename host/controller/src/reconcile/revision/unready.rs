@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use ebb_api::{
     pod::{HELPER_CONTAINER, Pod},
     serving::{Revision, RevisionStatus},
-    status::Verdict,
+    status::Condition,
 };
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::Container;
@@ -69,10 +69,10 @@ fn last_change(pod: &Pod) -> Option<Timestamp> {
     Some(pod.condition("Ready")?.last_transition_time.as_ref()?.0)
 }
 
-fn failure(revision: &Revision, pod: &Pod) -> Verdict {
+fn failure(revision: &Revision, pod: &Pod) -> Condition {
     if !pod.is_ready() && pod.condition("ContainersReady").is_some_and(|containers| containers.status == "True") {
         let message = format!("Kubernetes says that the pod {:?} is not ready. Check its node.", pod.name_any());
-        return Verdict::failed("PodNotReady", message);
+        return Condition::failed("PodNotReady", message);
     }
     let is_unready = |name: &str| pod.status.container_statuses.iter().any(|one| one.name == name && !one.ready);
     let (containers, serving) = (&revision.spec.pod.containers, revision.spec.serving_index());
@@ -94,7 +94,7 @@ fn failure(revision: &Revision, pod: &Pod) -> Verdict {
         Vec::from_iter(probes).join(" or "),
         pod.name_any()
     );
-    Verdict::failed("ReadinessProbeFailed", message)
+    Condition::failed("ReadinessProbeFailed", message)
 }
 
 #[cfg(test)]
@@ -108,7 +108,7 @@ mod tests {
     }
 
     /// The containers have run since second 10, and the kubelet has said "not ready" since second `changed`.
-    fn verdict(unready: &str, changed: i64, announced: Option<i64>, usual: Option<&str>, second: i64) -> Verdict {
+    fn condition(unready: &str, changed: i64, announced: Option<i64>, usual: Option<&str>, second: i64) -> Condition {
         let containers = json!([
             {"name": "app", "ports": [{"containerPort": 80}], "readinessProbe": {"httpGet": {"path": "/ready"}}},
             {"name": "cache", "readinessProbe": {"exec": {"command": ["ping", "-q"]}}},
@@ -120,7 +120,7 @@ mod tests {
             "conditions": [{"type": "Ready", "status": "False", "lastTransitionTime": at(changed)}],
             "containerStatuses": Value::from_iter(["app", "cache", HELPER_CONTAINER].map(running)),
         }});
-        let (mut status, mut health) = (RevisionStatus::default(), Health::both(Verdict::good()));
+        let (mut status, mut health) = (RevisionStatus::default(), Health::both(Condition::ok()));
         status.common.annotations.extend(usual.map(|seconds| (STARTUP.into(), seconds.into())));
         let (pods, deadline) = ([Arc::new(from_value(pod).unwrap())], Duration::from_secs(600));
         let again = explain(&revision, &pods, |_| announced.map(at), deadline, &mut status, &mut health, at(second));
@@ -137,7 +137,7 @@ mod tests {
             (5, Some(8), Some("50"), 210),
             (5, None, None, 610),
         ] {
-            let fails = |second| verdict(HELPER_CONTAINER, changed, announced, usual, second).is_false();
+            let fails = |second| condition(HELPER_CONTAINER, changed, announced, usual, second).is_false();
             assert_eq!([fails(fails_at - 1), fails(fails_at)], [false, true], "{changed} {announced:?} {usual:?}");
         }
     }
@@ -148,7 +148,7 @@ mod tests {
             (HELPER_CONTAINER, r#"since the readiness probe of container "app" (GET /ready on port 80) fails"#),
             ("cache", r#"since the readiness probe of container "cache" (the command `ping -q`) fails"#),
         ] {
-            let message = verdict(unready, 20, None, None, 30).message;
+            let message = condition(unready, 20, None, None, 30).message;
             assert!(message.contains(words), "{message}");
         }
     }

@@ -6,7 +6,7 @@ use ebb_api::{
     keys, names,
     serving::{Route, TrafficTarget},
 };
-use ebb_cache::Key;
+use ebb_kube::Key;
 use k8s_openapi::api::core::v1 as core;
 use kube::{Resource, ResourceExt};
 

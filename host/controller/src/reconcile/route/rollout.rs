@@ -4,7 +4,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use ebb_api::{Entries, serving::TrafficTarget, status::Verdict};
+use ebb_api::{Entries, serving::TrafficTarget, status::Condition};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -63,10 +63,10 @@ impl Rollouts {
     }
 
     /// Present while any is under way.
-    pub fn verdict(&self) -> Option<Verdict> {
+    pub fn condition(&self) -> Option<Condition> {
         let message =
             |rollout: &Rollout| format!("Traffic is moving to Revision {:?}, by rollout-duration.", rollout.to);
-        self.0.values().next().map(|rollout| Verdict::waiting("RolloutInProgress", message(rollout)))
+        self.0.values().next().map(|rollout| Condition::waiting("RolloutInProgress", message(rollout)))
     }
 
     /// The traffic to serve now, given the spec's targets each resolved to its Revision. A tag moves at once.

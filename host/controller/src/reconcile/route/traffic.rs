@@ -3,16 +3,16 @@
 use ebb_api::{
     keys,
     serving::{Route, TrafficTarget},
-    status::{Reported, Truth, Verdict},
+    status::{Condition, ConditionStatus, HasConditions},
 };
-use ebb_cache::Key;
+use ebb_kube::Key;
 
 use crate::{cluster::Cluster, reconcile::revision::trial};
 
 pub const REVISION_MISSING: &str = "RevisionMissing";
 
 /// The error is the worst of the reasons why a target cannot take traffic.
-pub fn resolve(cluster: &Cluster, route: &Route) -> Result<Vec<TrafficTarget>, Verdict> {
+pub fn resolve(cluster: &Cluster, route: &Route) -> Result<Vec<TrafficTarget>, Condition> {
     let resolved = route.spec.traffic.iter().map(|target| {
         let name = match target.revision() {
             Some(name) => fixed(cluster, &Key::of(route).sibling(name)),
@@ -26,8 +26,8 @@ pub fn resolve(cluster: &Cluster, route: &Route) -> Result<Vec<TrafficTarget>, V
             ..TrafficTarget::default()
         })
     });
-    let mut resolved: Vec<Result<_, Verdict>> = resolved.collect();
-    resolved.sort_by_key(|target| target.as_ref().map_or_else(|verdict| verdict.status, |_| Truth::True));
+    let mut resolved: Vec<Result<_, Condition>> = resolved.collect();
+    resolved.sort_by_key(|target| target.as_ref().map_or_else(|condition| condition.status, |_| ConditionStatus::True));
     resolved.into_iter().collect()
 }
 
@@ -44,34 +44,38 @@ pub fn leave_failed_trials(cluster: &Cluster, route: &Key, served: &mut [Traffic
     }
 }
 
-fn fixed(cluster: &Cluster, key: &Key) -> Result<String, Verdict> {
+fn fixed(cluster: &Cluster, key: &Key) -> Result<String, Condition> {
     let name = &key.name;
     let Some(revision) = cluster.revisions.get(key) else {
         let message =
             format!("The traffic names Revision {name:?}, which does not exist. `kubectl get revisions` lists them.");
-        return Err(Verdict::failed(REVISION_MISSING, message));
+        return Err(Condition::failed(REVISION_MISSING, message));
     };
     let ready = revision.ready().unwrap_or_default();
     match ready.status {
-        Truth::True => Ok(name.clone()),
-        Truth::Unknown => Err(Verdict::waiting(REVISION_MISSING, format!("Revision {name:?} is not yet ready."))),
-        Truth::False => Err(Verdict::failed(REVISION_MISSING, format!("Revision {name:?} failed: {}", ready.message))),
+        ConditionStatus::True => Ok(name.clone()),
+        ConditionStatus::Unknown => {
+            Err(Condition::waiting(REVISION_MISSING, format!("Revision {name:?} is not yet ready.")))
+        }
+        ConditionStatus::False => {
+            Err(Condition::failed(REVISION_MISSING, format!("Revision {name:?} failed: {}", ready.message)))
+        }
     }
 }
 
-fn latest(cluster: &Cluster, key: &Key) -> Result<String, Verdict> {
+fn latest(cluster: &Cluster, key: &Key) -> Result<String, Condition> {
     let name = &key.name;
     let Some(configuration) = cluster.configurations.get(key) else {
         let message = format!("The traffic names Configuration {name:?}, which does not exist.");
-        return Err(Verdict::failed("ConfigurationMissing", message));
+        return Err(Condition::failed("ConfigurationMissing", message));
     };
     configuration.status().and_then(|status| status.latest.ready.clone()).ok_or_else(|| {
-        match configuration.ready().filter(Verdict::is_false) {
-            Some(failed) => Verdict::failed(
+        match configuration.ready().filter(Condition::is_false) {
+            Some(failed) => Condition::failed(
                 REVISION_MISSING,
                 format!("Configuration {name:?} has no ready Revision. {}", failed.message),
             ),
-            None => Verdict::waiting(
+            None => Condition::waiting(
                 REVISION_MISSING,
                 format!("Configuration {name:?} is waiting for a Revision to become ready."),
             ),

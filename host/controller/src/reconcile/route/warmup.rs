@@ -6,9 +6,9 @@ use ebb_api::{
     config::rules,
     keys,
     serving::{Route, TrafficTarget},
-    status::Verdict,
+    status::Condition,
 };
-use ebb_cache::Key;
+use ebb_kube::Key;
 use kube::ResourceExt;
 
 use crate::{Controller, scaling::Subject};
@@ -64,7 +64,7 @@ pub fn prepare(
     served: &[TrafficTarget],
     next: &[TrafficTarget],
     is_rolling: bool,
-) -> Result<(), Verdict> {
+) -> Result<(), Condition> {
     let patience =
         keys::SCALE_AHEAD.get(route.annotations()).map(str::trim).and_then(rules::SECONDS.1).unwrap_or(PATIENCE);
     let (route, leeway) = (&Key::of(route), if is_rolling { SMALL_STEP } else { 0.0 });
@@ -89,7 +89,7 @@ pub fn prepare(
                 "Revision {name:?} gets its traffic once it has pods for the load: {ready} of {pods}. To move it now, set the annotation {}: 0s.",
                 keys::SCALE_AHEAD.preferred()
             );
-            return Err(Verdict::waiting("ScalingUp", message));
+            return Err(Condition::waiting("ScalingUp", message));
         }
     }
     // Its policy then keeps the pods for as long as it would have for a load of its own.

@@ -4,7 +4,7 @@ use ebb_api::{
     build::{BUILD, BuildRef, Order},
     serving::Revision,
 };
-use ebb_cache::Key;
+use ebb_kube::Key;
 use jiff::Timestamp;
 use kube::{
     Api, Resource, ResourceExt,
@@ -74,7 +74,7 @@ impl Objects<'_> {
     pub async fn delete(&self, references: &[BuildRef]) -> Result<bool, Obstacle> {
         for reference in references {
             let api = match self.allowed("delete", reference, true).await {
-                Err(Obstacle::Reported(_)) => return Ok(false),
+                Err(Obstacle::HasConditions(_)) => return Ok(false),
                 api => api?,
             };
             if api.get_opt(&reference.name).await?.is_some_and(|found| found.metadata.deletion_timestamp.is_none()) {
@@ -168,7 +168,7 @@ impl Objects<'_> {
                 Err(obstacle(REFUSED, format!("A {} is in no namespace, so it cannot be a build's.", reference.kind)))
             }
             Err(Absence::Forbidden(_)) => Err(not_allowed(reference)),
-            Err(absence) => Err(Obstacle::Reported(absence.into())),
+            Err(absence) => Err(Obstacle::HasConditions(absence.into())),
         }
     }
 

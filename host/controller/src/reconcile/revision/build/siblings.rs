@@ -6,9 +6,9 @@ use ebb_api::{
     build::Order,
     keys,
     serving::{Revision, RoutingState},
-    status::Reported,
+    status::HasConditions,
 };
-use ebb_cache::Key;
+use ebb_kube::Key;
 use jiff::Timestamp;
 use kube::ResourceExt;
 
