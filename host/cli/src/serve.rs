@@ -8,7 +8,8 @@ use std::{
 };
 
 use anyhow::Context;
-use ebb_controller::{Company, Site};
+use ebb_controller::Mode;
+use ebb_kube::{Capabilities, Environment};
 use ebb_proxy::Place;
 use ebb_telemetry::{Role, Telemetry, logs::Form};
 use kube::Client;
@@ -29,20 +30,17 @@ pub fn controller(
     let cluster_domain = cluster_domain.or_else(detected).unwrap_or_else(|| "cluster.local".into());
     run(Role::Controller, async |client, telemetry, ready, stop| {
         let options = ebb_controller::Options {
-            site: Site {
+            environment: Environment {
                 cluster_domain,
                 helper_image,
-                local_images: None,
+
                 default_domain: None,
                 http_port: 80,
                 https_port: Some(443),
-                is_alone: false,
+                capabilities: Capabilities::of_kubernetes(&client),
             },
-            company: Company::Replicas {
-                name: pod_variable("EBB_POD_NAME")?,
-                webhook: listen(8443)?,
-                xds: listen(18000)?,
-            },
+            local_images: None,
+            mode: Mode::Kubernetes { name: pod_variable("EBB_POD_NAME")?, webhook: listen(8443)?, xds: listen(18000)? },
             plugin_dir: cache_dir.as_ref().map(|folder| folder.join("plugins")),
             cache_dir: cache_dir.map(|folder| std::path::absolute(folder.join("code"))).transpose()?,
             link: listen(ebb_link::PORT)?,

@@ -15,7 +15,8 @@ use ebb_api::{
 };
 use ebb_apiserver::{Admission, Server};
 use ebb_client::manifests::{self, Manifest};
-use ebb_controller::{Company, Reviewer, Site};
+use ebb_controller::{Mode, Reviewer};
+use ebb_kube::{Capabilities, Environment, authorizer::AllowAll};
 use ebb_node::Node;
 use ebb_proxy::Place;
 use ebb_telemetry::{Role, Telemetry};
@@ -111,20 +112,25 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     }
     let admitter = server.clone();
     let controller = ebb_controller::Options {
-        site: Site {
+        environment: Environment {
             cluster_domain: CLUSTER_DOMAIN.into(),
             // The node does the helper's job, and never looks for this.
             helper_image: "ebb".into(),
-            local_images: Some(node.clone()),
+
             default_domain: Some("localhost".into()),
             http_port: address.port(),
             https_port,
-            is_alone: true,
+            capabilities: Capabilities {
+                authorizer: Arc::new(AllowAll),
+                has_hpas: false,
+                forced_ingress_class: Some(ebb_api::ingress::EBB_CLASS),
+                creates_domain_claims: true,
+                reads_local_files: true,
+                static_proxies: vec![PROXY.into()],
+            },
         },
-        company: Company::Alone {
-            proxy: PROXY.into(),
-            admit: Box::new(move |reviewer| admitter.admit_with(Arc::new(Admitter(reviewer)))),
-        },
+        local_images: Some(node.clone()),
+        mode: Mode::Standalone { admit: Box::new(move |reviewer| admitter.admit_with(Arc::new(Admitter(reviewer)))) },
         plugin_dir: Some(data_dir.join("plugins")),
         cache_dir: Some(data_dir.join("cache")),
         link,

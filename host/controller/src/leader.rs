@@ -1,6 +1,6 @@
 //! Elects the one replica that writes.
 
-use std::time::Duration;
+use std::{pin::pin, time::Duration};
 
 use ebb_api::SYSTEM_NAMESPACE;
 use kube::Client;
@@ -18,36 +18,38 @@ const GRACE_SECONDS: u64 = 8;
 /// How often a standby looks whether the lease was given up.
 const POLL: Duration = Duration::from_secs(2);
 
-/// Runs `lead` whenever this replica holds the lease, until `stop`, and then `retire` if it still does.
+/// Waits for the lease, and then runs `term` while renewing it, again and again until `stop`.
 ///
-/// A lease does not fence, so any doubt ends a term.
-pub async fn campaign(
+/// `term` is given a token that is cancelled when the lease is lost. A lease does not fence, so any doubt ends a term.
+pub async fn run_election<F: Future<Output = anyhow::Result<()>>>(
     client: &Client,
     name: &str,
-    lead: impl AsyncFn(),
-    retire: impl AsyncFn(),
+    term: impl Fn(CancellationToken) -> F,
     stop: &CancellationToken,
-) {
-    while let Some(lease) = stop.run_until_cancelled(win(client, name)).await {
+) -> anyhow::Result<()> {
+    while let Some(lease) = stop.run_until_cancelled(acquire(client, name)).await {
         tracing::info!("leading");
-        let term = async {
-            stop.run_until_cancelled(lead()).await;
-            retire().await;
-        };
+        let lost = CancellationToken::new();
+        let mut term = pin!(term(lost.clone()));
         tokio::select! {
-            () = term => {}
-            change = lease.changed() => match change {
-                Ok(_) => tracing::warn!("another replica has taken the lease"),
-                Err(error) => tracing::warn!("cannot renew the lease: {error}"),
-            },
+            ended = &mut term => ended?,
+            change = lease.changed() => {
+                match change {
+                    Ok(_) => tracing::warn!("another replica has taken the lease"),
+                    Err(error) => tracing::warn!("cannot renew the lease: {error}"),
+                }
+                lost.cancel();
+                term.await?;
+            }
         }
         if stop.is_cancelled() && !matches!(timeout(POLL, lease.release()).await, Ok(Ok(()))) {
             tracing::warn!("cannot give up the lease; it ends within {DURATION_SECONDS} seconds");
         }
     }
+    Ok(())
 }
 
-async fn win(client: &Client, name: &str) -> LeaseManager {
+async fn acquire(client: &Client, name: &str) -> LeaseManager {
     loop {
         // A manager that has seen the lease held sleeps until it expires, so each look takes a new one.
         let attempt = async {

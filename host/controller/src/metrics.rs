@@ -1,11 +1,13 @@
 //! The controller's metrics. Only the leader reports on resources, so that a sum over replicas counts each once.
 
 mod cold_starts;
-mod reconciles;
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering::Relaxed},
+};
 
-pub use cold_starts::ColdStarts;
+use cold_starts::ColdStarts;
 use ebb_api::{
     autoscaling::Reachability,
     status::{Condition, HasConditions},
@@ -17,9 +19,8 @@ use ebb_telemetry::{
     metrics::{Labels, Metric, Snapshot},
 };
 use kube::ResourceExt;
-pub use reconciles::Reconciles;
 
-use crate::Controller;
+use crate::context::Context;
 
 const LEADER: Metric = Metric::new("ebb_leader", "1 in the controller that writes, and 0 in the others.");
 const DESIRED: Metric = Metric::new("ebb_pods_desired", "The pods that a revision should have.");
@@ -33,53 +34,48 @@ const TIME: Metric = Metric::new("ebb_plugin_call_seconds_total", "The time that
 const MEMORY: Metric = Metric::new("ebb_plugin_memory_peak_bytes", "The most memory that a plugin has had in a call.");
 const FAILURES: Metric = Metric::new("ebb_plugin_failures_total", "Calls that trapped or passed a limit.");
 
-#[derive(Default)]
-pub struct Meters {
-    pub reconciles: Reconciles,
-    pub cold_starts: ColdStarts,
+pub struct Metrics {
+    context: Arc<Context>,
+    cold_starts: Arc<ColdStarts>,
     is_leading: AtomicBool,
 }
 
-impl Meters {
-    /// For as long as this replica leads.
-    pub async fn lead(&self) {
-        struct Term<'a>(&'a AtomicBool);
-        impl Drop for Term<'_> {
-            fn drop(&mut self) {
-                self.0.store(false, Relaxed);
-            }
-        }
-        let _term = Term(&self.is_leading);
-        self.is_leading.store(true, Relaxed);
-        std::future::pending().await
+impl Metrics {
+    pub fn new(context: &Arc<Context>) -> Self {
+        Self { context: context.clone(), cold_starts: ColdStarts::follow(context), is_leading: false.into() }
     }
-}
 
-pub fn collect(Controller { cluster, meters, .. }: &Controller, sandbox: &Sandbox, snapshot: &mut Snapshot) {
-    let is_leading = meters.is_leading.load(Relaxed);
-    snapshot.gauge(&LEADER, &Labels::default(), is_leading.into());
-    meters.reconciles.report(snapshot);
-    plugin_calls(sandbox, snapshot);
-    if !is_leading {
-        return;
+    pub fn set_leading(&self, is_leading: bool) {
+        self.is_leading.store(is_leading, Relaxed);
     }
-    for plugin in cluster.plugins.all() {
-        snapshot.gauge(&PLUGIN_READY, &[("plugin", plugin.name_any())].into(), plugin.is_ready().into());
-    }
-    failures(&cluster.services, snapshot);
-    failures(&cluster.configurations, snapshot);
-    failures(&cluster.routes, snapshot);
-    failures(&cluster.mappings, snapshot);
-    for revision in cluster.revisions.all() {
-        let (key, labels) = (Key::of(&*revision), Labels::from(&RevisionLabels::from(&*revision)));
-        let Some(autoscaler) = cluster.autoscalers.get(&key) else { continue };
-        let Some(status) = autoscaler.status() else { continue };
-        for (metric, pods) in [(DESIRED, status.desired_scale), (READY, status.actual_scale)] {
-            snapshot.gauge(&metric, &labels, pods.unwrap_or(0).unsigned_abs().into());
+
+    pub fn collect(&self, snapshot: &mut Snapshot) {
+        let (Context { cluster, plugins, reconciles, .. }, is_leading) =
+            (&*self.context, self.is_leading.load(Relaxed));
+        snapshot.gauge(&LEADER, &Labels::default(), is_leading.into());
+        reconciles.report(snapshot);
+        plugin_calls(&plugins.sandbox, snapshot);
+        if !is_leading {
+            return;
         }
-        let can_wake =
-            status.actual_scale.unwrap_or(0) == 0 && autoscaler.spec.reachability != Some(Reachability::Unreachable);
-        meters.cold_starts.report(&key, can_wake, &labels, snapshot);
+        for plugin in cluster.plugins.all() {
+            snapshot.gauge(&PLUGIN_READY, &[("plugin", plugin.name_any())].into(), plugin.is_ready().into());
+        }
+        failures(&cluster.services, snapshot);
+        failures(&cluster.configurations, snapshot);
+        failures(&cluster.routes, snapshot);
+        failures(&cluster.mappings, snapshot);
+        for revision in cluster.revisions.all() {
+            let (key, labels) = (Key::of(&*revision), Labels::from(&RevisionLabels::from(&*revision)));
+            let Some(autoscaler) = cluster.autoscalers.get(&key) else { continue };
+            let Some(status) = autoscaler.status() else { continue };
+            for (metric, pods) in [(DESIRED, status.desired_scale), (READY, status.actual_scale)] {
+                snapshot.gauge(&metric, &labels, pods.unwrap_or(0).unsigned_abs().into());
+            }
+            let can_wake = status.actual_scale.unwrap_or(0) == 0
+                && autoscaler.spec.reachability != Some(Reachability::Unreachable);
+            self.cold_starts.report(&key, can_wake, &labels, snapshot);
+        }
     }
 }
 

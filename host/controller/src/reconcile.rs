@@ -6,7 +6,6 @@ mod configuration;
 mod exposure;
 mod mapping;
 mod pace;
-pub mod restore;
 mod revision;
 mod route;
 mod service;
@@ -20,32 +19,28 @@ use ebb_api::{
     serving::Configuration,
     status::{Condition, HasConditions, Status},
 };
-use ebb_kube::{Cache, Key, Kind};
+use ebb_kube::{
+    Cache, Key, Kind,
+    children::{Child, NOT_OWNED},
+    dynamic::Subscription,
+    failures::{Failures, RECONCILE_FAILED, describe},
+    indexes::{by_label, targets},
+    queue::{BLOCKED_RETRY, Outcome, Queue},
+};
+use ebb_link_server::LinkEvent;
+use ebb_registry::{LocalImages, Resolver};
 use jiff::Timestamp;
 use kube::ResourceExt;
 use parking_lot::Mutex;
-pub use revision::for_helper as probe_for_helper;
 
 use self::pace::{Pace, Pacer};
-use crate::{
-    Controller,
-    cluster::{by_label, targets},
-    hub::News,
-    ingress,
-    observer::Interest,
-    queue::{Outcome, Queue},
-    registry::Resolver,
-    write::{Child, Failures, NOT_OWNED, RECONCILE_FAILED, describe},
-};
+use crate::context::Context;
 
 /// How many objects are reconciled at once.
 const WIDTH: usize = 8;
 
 /// About how long a first pod takes. A mass of new Services leaves it room in the API server for that time.
 const WAKE_UP: Duration = Duration::from_secs(2);
-
-/// No event tells that a quota has room again, or that an object in the way has gone.
-pub const BLOCKED_RETRY: Duration = Duration::from_secs(10);
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 enum Task {
@@ -81,70 +76,71 @@ impl fmt::Display for Task {
 }
 
 pub struct Reconciler {
-    controller: Arc<Controller>,
+    context: Arc<Context>,
     queue: Arc<Queue<Task>>,
     resolutions: revision::Resolutions,
     /// Of the tasks that look at objects outside the caches.
-    interests: Mutex<HashMap<Task, Interest>>,
+    subscriptions: Mutex<HashMap<Task, Subscription>>,
     pacer: Pacer<Task>,
     failures: Failures<Task>,
 }
 
 impl Reconciler {
-    pub fn new(controller: &Arc<Controller>) -> Self {
+    pub fn new(context: &Arc<Context>, local_images: Option<Arc<dyn LocalImages>>) -> Self {
         let queue = Arc::new(Queue::default());
-        let resolver = Resolver::new(controller.cluster.client.clone(), controller.site.local_images.clone());
+        let resolver = Resolver::new(context.cluster.client.clone(), local_images);
         let resolutions = revision::Resolutions::new(resolver, queue.clone());
-        let (interests, pacer, failures) = Default::default();
-        let this = Self { controller: controller.clone(), queue, resolutions, interests, pacer, failures };
-        let cluster = &controller.cluster;
+        let (subscriptions, pacer, failures) = Default::default();
+        let this = Self { context: context.clone(), queue, resolutions, subscriptions, pacer, failures };
+        let cluster = &context.cluster;
 
         let queue = this.queue.clone();
         cluster.services.subscribe(move |old, new| match (old, new) {
-            (None, Some(created)) => queue.add_next(Task::Service(Key::of(created))),
+            (None, Some(created)) => queue.add_new(Task::Service(Key::of(created))),
             (Some(changed), _) => queue.add(Task::Service(Key::of(changed))),
             (None, None) => {}
         });
         // Until a Service has its Route, its own traffic decides the routing state.
-        this.on(&cluster.services, |Controller { cluster, .. }, service| {
+        this.on(&cluster.services, |Context { cluster, .. }, service| {
             let key = Key::of(service);
             let unrouted = cluster.configurations.get(&key).filter(|_| cluster.routes.get(&key).is_none());
             Vec::from_iter(unrouted.as_deref().map(newest_of))
         });
-        this.on(&cluster.configurations, |controller, configuration| {
+        this.on(&cluster.configurations, |context, configuration| {
             let key = Key::of(configuration);
             let own = [Task::Configuration(key.clone()), Task::Service(key.clone())];
-            routes_to(controller, &key).chain(own).chain([newest_of(configuration)]).collect()
+            routes_to(context, &key).chain(own).chain([newest_of(configuration)]).collect()
         });
-        this.on(&cluster.revisions, |controller, revision| {
+        this.on(&cluster.revisions, |context, revision| {
             let (key, parent) = (Key::of(revision), by_label(revision, keys::CONFIGURATION));
-            routes_to(controller, &key)
+            routes_to(context, &key)
                 .chain(parent.into_iter().map(Task::Configuration))
                 .chain([Task::Revision(key.clone())])
                 .collect()
         });
-        this.on(&cluster.routes, |controller, route| {
+        this.on(&cluster.routes, |context, route| {
             let own = [Task::Route(Key::of(route)), Task::Service(Key::of(route))];
             let revisions = targets(route).into_iter().flat_map(|target| {
-                let newest = controller.cluster.configurations.get(&target).map(|parent| newest_of(&parent));
+                let newest = context.cluster.configurations.get(&target).map(|parent| newest_of(&parent));
                 newest.into_iter().chain([Task::Revision(target)])
             });
-            own.into_iter().chain(revisions).chain(mappings_of(controller, &Key::of(route))).collect()
+            own.into_iter().chain(revisions).chain(mappings_of(context, &Key::of(route))).collect()
         });
         this.on(&cluster.mappings, |_, mapping| vec![Task::Mapping(Key::of(mapping))]);
-        this.on(&cluster.claims, |controller, claim| {
-            let users = controller.cluster.ingresses.related(&ingress::host_key(&claim.name_any(), Visibility::Public));
+        this.on(&cluster.claims, |context, claim| {
+            let users =
+                context.cluster.ingresses.related(&ebb_kube::indexes::host_key(&claim.name_any(), Visibility::Public));
             let holder = Task::Mapping(Key::new(&claim.spec.namespace, claim.name_any()));
             let routes = users.iter().map(|user| Task::Route(Key::of(&**user)));
-            mappings_of(controller, &Key::of(claim)).chain([holder]).chain(routes).collect()
+            mappings_of(context, &Key::of(claim)).chain([holder]).chain(routes).collect()
         });
         this.on(&cluster.deployments, |_, deployment| labelled(deployment, keys::REVISION, Task::Revision));
         this.on(&cluster.pods, |_, pod| labelled(pod, keys::REVISION, Task::Revision));
         this.on(&cluster.ingresses, |_, ingress| vec![Task::exposed_by(Key::of(ingress))]);
         this.on(&cluster.core_services, |_, service| labelled(service, keys::ROUTE, Task::Route));
-        this.on(&cluster.system_pods, |controller, _| {
-            let routes = controller.cluster.routes.all().into_iter();
-            let mappings = controller.cluster.mappings.all().into_iter().filter(|mapping| !mapping.is_ready());
+        this.on(&cluster.system_pods, |context, _| {
+            let routes = context.cluster.routes.all().into_iter();
+            let mappings = context.cluster.mappings.all().into_iter().filter(|mapping| !mapping.is_ready());
             let routes = routes.filter(|route| !route.is_ready()).map(|route| Task::Route(Key::of(&*route)));
             routes.chain(mappings.map(|mapping| Task::Mapping(Key::of(&*mapping)))).collect()
         });
@@ -157,7 +153,7 @@ impl Reconciler {
         let (queue, deployed) = (this.queue.clone(), cluster.clone());
         cluster.autoscalers.subscribe(move |old, new| match new.or(old) {
             Some(autoscaler) if new.is_some() && revision::awaits_deployment(&deployed, autoscaler) => {
-                queue.add_first(Task::Revision(Key::of(autoscaler)));
+                queue.add_urgent(Task::Revision(Key::of(autoscaler)));
             }
             Some(autoscaler) if old.zip(new).is_none_or(|(old, new)| revision::is_concerned(old, new)) => {
                 queue.add(Task::Revision(Key::of(autoscaler)));
@@ -165,13 +161,15 @@ impl Reconciler {
             _ => {}
         });
         let (queue, known) = (this.queue.clone(), cluster.clone());
-        controller.hub.subscribe(move |news| match news {
-            News::Serving(key) => queue.add(Task::exposed_by(key.clone())),
-            News::Demand(key) if known.pods.related(key).iter().all(|pod| pod.is_leaving()) => queue.give_way(WAKE_UP),
-            News::Demand(_) | News::Activity(_) => {}
+        context.links.subscribe(move |news| match news {
+            LinkEvent::Serving(key) => queue.add(Task::exposed_by(key.clone())),
+            LinkEvent::Demand(key) if known.pods.related(key).iter().all(|pod| pod.is_leaving()) => {
+                queue.defer_new(WAKE_UP)
+            }
+            LinkEvent::Demand(_) | LinkEvent::Activity(_) => {}
         });
         let (queue, known) = (this.queue.clone(), cluster.clone());
-        controller.hub.subscribe_to_answers(move |key| {
+        context.links.subscribe_to_answers(move |key| {
             if known.revisions.get(key).is_some_and(|revision| !revision::trial::has_answered(&revision)) {
                 queue.add(Task::Revision(key.clone()));
             }
@@ -180,12 +178,12 @@ impl Reconciler {
     }
 
     pub async fn run(&self) {
-        let Controller { cluster, settings, link_key, .. } = &*self.controller;
+        let Context { cluster, links, .. } = &*self.context;
         let feed = async {
-            let (mut config, mut key) = (settings.subscribe(), link_key.subscribe());
+            let (mut config, mut key) = (cluster.config.subscribe(), links.key.subscribe());
             self.add_all(&cluster.services, Task::Service);
             for autoscaler in cluster.autoscalers.all().iter().filter(|one| revision::awaits_deployment(cluster, one)) {
-                self.queue.add_first(Task::Revision(Key::of(&**autoscaler)));
+                self.queue.add_urgent(Task::Revision(Key::of(&**autoscaler)));
             }
             for claim in cluster.claims.all() {
                 self.queue.add(Task::Mapping(Key::new(&claim.spec.namespace, claim.name_any())));
@@ -201,7 +199,7 @@ impl Reconciler {
                 }
             }
         };
-        self.queue.run(WIDTH, feed, async |task| self.reconcile(task).await).await;
+        self.queue.run(WIDTH, feed, |task| async move { self.reconcile(&task).await }).await;
     }
 
     pub fn has_backlog(&self) -> bool {
@@ -209,58 +207,58 @@ impl Reconciler {
     }
 
     async fn reconcile(&self, task: &Task) -> Outcome {
-        let controller = &*self.controller;
-        let attempt = controller.meters.reconciles.begin(task.subject().0);
-        let interest = controller.observer.interest(&self.queue, task.clone());
+        let context = &*self.context;
+        let attempt = context.reconciles.begin(task.subject().0);
+        let subscription = context.cluster.informers.subscribe(&self.queue, task.clone());
         let pace = self.pacer.begin(task, self.has_backlog());
         let outcome = match task {
-            Task::Service(key) => Box::pin(service::reconcile(&controller.cluster, &pace, key)).await,
-            Task::Configuration(key) => Box::pin(configuration::reconcile(controller, &pace, key)).await,
+            Task::Service(key) => Box::pin(service::reconcile(&context.cluster, &pace, key)).await,
+            Task::Configuration(key) => Box::pin(configuration::reconcile(context, &pace, key)).await,
             Task::Revision(key) => {
-                Box::pin(revision::reconcile(controller, &interest, &self.resolutions, &pace, key)).await
+                Box::pin(revision::reconcile(context, &subscription, &self.resolutions, &pace, key)).await
             }
-            Task::Route(key) => Box::pin(route::reconcile(controller, &interest, &pace, key)).await,
-            Task::Mapping(key) => Box::pin(mapping::reconcile(controller, &interest, key)).await,
+            Task::Route(key) => Box::pin(route::reconcile(context, &subscription, &pace, key)).await,
+            Task::Mapping(key) => Box::pin(mapping::reconcile(context, &subscription, key)).await,
         };
         if self.pacer.end(task, &pace) {
-            self.queue.add_later(task.clone());
+            self.queue.add_background(task.clone());
         }
-        match interest.is_empty() {
-            true => self.interests.lock().remove(task),
-            false => self.interests.lock().insert(task.clone(), interest),
+        match subscription.is_empty() {
+            true => self.subscriptions.lock().remove(task),
+            false => self.subscriptions.lock().insert(task.clone(), subscription),
         };
-        if let Some(condition) = self.failures.note(task, &outcome) {
+        if let Some(condition) = self.failures.record(task, &outcome) {
             Box::pin(self.report_failure(task, condition)).await;
         }
         attempt.end(outcome)
     }
 
     async fn report_failure(&self, task: &Task, condition: Condition) {
-        let cluster = &self.controller.cluster;
+        let cluster = &self.context.cluster;
         match task {
-            Task::Service(key) => cluster.report_failure(&cluster.services, key, condition).await,
-            Task::Configuration(key) => cluster.report_failure(&cluster.configurations, key, condition).await,
-            Task::Revision(key) => cluster.report_failure(&cluster.revisions, key, condition).await,
-            Task::Route(key) => cluster.report_failure(&cluster.routes, key, condition).await,
-            Task::Mapping(key) => cluster.report_failure(&cluster.mappings, key, condition).await,
+            Task::Service(key) => cluster.services.report_failure(key, condition).await,
+            Task::Configuration(key) => cluster.configurations.report_failure(key, condition).await,
+            Task::Revision(key) => cluster.revisions.report_failure(key, condition).await,
+            Task::Route(key) => cluster.routes.report_failure(key, condition).await,
+            Task::Mapping(key) => cluster.mappings.report_failure(key, condition).await,
         }
     }
 
     /// Queues the tasks of both the old and the new version of each object that changes.
-    fn on<K: Kind>(&self, cache: &Cache<K>, tasks: fn(&Controller, &K) -> Vec<Task>) {
-        let (controller, queue) = (self.controller.clone(), self.queue.clone());
+    fn on<K: Kind>(&self, cache: &Cache<K>, tasks: fn(&Context, &K) -> Vec<Task>) {
+        let (context, queue) = (self.context.clone(), self.queue.clone());
         cache.subscribe(move |old, new| {
-            new.into_iter().chain(old).flat_map(|object| tasks(&controller, object)).for_each(|task| queue.add(task));
+            new.into_iter().chain(old).flat_map(|object| tasks(&context, object)).for_each(|task| queue.add(task));
         });
     }
 
     fn add_all<K: Kind>(&self, cache: &Cache<K>, task: fn(Key) -> Task) {
-        cache.all().iter().for_each(|object| self.queue.add_later(task(Key::of(&**object))));
+        cache.all().iter().for_each(|object| self.queue.add_background(task(Key::of(&**object))));
     }
 }
 
-fn routes_to(controller: &Controller, target: &Key) -> impl Iterator<Item = Task> {
-    controller.cluster.routes.related(target).into_iter().map(|route| Task::Route(Key::of(&*route)))
+fn routes_to(context: &Context, target: &Key) -> impl Iterator<Item = Task> {
+    context.cluster.routes.related(target).into_iter().map(|route| Task::Route(Key::of(&*route)))
 }
 
 /// Its routing state depends on being the newest.
@@ -269,17 +267,12 @@ fn newest_of(configuration: &Configuration) -> Task {
 }
 
 /// Those of a Route, or of a claim.
-fn mappings_of(controller: &Controller, key: &Key) -> impl Iterator<Item = Task> + use<> {
-    controller.cluster.mappings.related(key).into_iter().map(|mapping| Task::Mapping(Key::of(&*mapping)))
+fn mappings_of(context: &Context, key: &Key) -> impl Iterator<Item = Task> + use<> {
+    context.cluster.mappings.related(key).into_iter().map(|mapping| Task::Mapping(Key::of(&*mapping)))
 }
 
 fn labelled(object: &impl Kind, label: &str, task: fn(Key) -> Task) -> Vec<Task> {
     Key::from_label(object, label).map(task).into_iter().collect()
-}
-
-/// An object that exists and is not being deleted.
-pub fn live<K: Kind>(cache: &Cache<K>, key: &Key) -> Option<Arc<K>> {
-    cache.get(key).filter(|object| object.meta().deletion_timestamp.is_none())
 }
 
 /// When to try again for a child that could not be written.
@@ -295,10 +288,6 @@ fn side_effect<T>(status: &mut Status, condition: &str, outcome: &anyhow::Result
         let failure = outcome.as_ref().err().map(|error| Condition::failed(RECONCILE_FAILED, describe(error)));
         status.set_info_condition(condition, failure, now);
     }
-}
-
-pub fn soonest<const N: usize>(waits: [Option<Duration>; N]) -> Option<Duration> {
-    waits.into_iter().flatten().min()
 }
 
 /// An owner's labels, with more.

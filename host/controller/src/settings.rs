@@ -2,91 +2,67 @@
 
 mod storage;
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::HashMap, sync::Arc};
 
 use ebb_api::{
     Entries, SYSTEM_NAMESPACE,
-    config::{AUTOSCALER, Config, MAPS, Saved},
-    faults::{Faults, Path},
+    config::{MAPS, SAVED_SECRET, Saved},
 };
-use ebb_kube::{Cache, Key};
-use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+use ebb_kube::{Cluster, Key, Tasks, secrets::SystemSecret};
+use ebb_plugins::Plugins;
+use k8s_openapi::api::core::v1::ConfigMap;
 use kube::ResourceExt;
-use tokio::sync::watch;
+use tokio::{sync::watch, task::spawn_blocking};
+use tokio_util::sync::CancellationToken;
 
-use crate::{cluster::Cluster, ingress::Classes, policies::Policies};
+use self::storage::{LastGood, Warning};
 
 pub struct Settings {
-    current: watch::Sender<Arc<Config>>,
+    cluster: Arc<Cluster>,
+    plugins: Arc<Plugins>,
     last_good: watch::Sender<LastGood>,
-    /// Holds the Secret in which they are saved.
-    secrets: Cache<Secret>,
-    secret_changes: watch::Receiver<()>,
-    policies: Arc<Policies>,
-    classes: Arc<Classes>,
-}
-
-#[derive(Clone, Default)]
-struct LastGood {
-    values: Saved,
-    /// By name, for each map whose own content is not in force.
-    warnings: BTreeMap<String, Warning>,
-}
-
-#[derive(Clone, PartialEq)]
-struct Warning {
-    reason: &'static str,
-    message: String,
+    /// Where the last good values are saved.
+    secret: SystemSecret,
 }
 
 impl Settings {
-    /// They are the defaults until [`Self::load`].
-    pub fn new(policies: Arc<Policies>, classes: Arc<Classes>) -> Arc<Self> {
-        let ((current, last_good), secrets) = (Default::default(), Cache::default());
-        Arc::new(Self { current, last_good, secret_changes: secrets.changes(), secrets, policies, classes })
+    pub fn new(cluster: &Arc<Cluster>, plugins: &Arc<Plugins>) -> Arc<Self> {
+        let secret = SystemSecret::new(&cluster.client, SAVED_SECRET);
+        Arc::new(Self { cluster: cluster.clone(), plugins: plugins.clone(), last_good: Default::default(), secret })
     }
 
-    /// Returns once the saved values and the maps are in force. Later changes to the maps follow.
-    pub async fn load(self: &Arc<Self>, cluster: &Cluster) {
-        let (values, ()) = tokio::join!(self.saved(), cluster.maps.filled());
-        self.last_good.send_modify(|last_good| last_good.values = values);
-        let follower = self.clone();
-        cluster.maps.subscribe(move |old, new| {
-            if let Some(name) = new.or(old).map(ResourceExt::name_any).filter(|name| MAPS.contains(&name.as_str())) {
-                follower.update(&name, new);
+    /// Follows the maps, as one of `tasks`. The future is ready once the saved values and the maps are in force.
+    pub fn start(self: &Arc<Self>, tasks: &mut Tasks) -> impl Future<Output = ()> + Send + use<> {
+        let (this, secret_synced, loaded) = (self.clone(), self.secret.cache.start(tasks), CancellationToken::new());
+        let is_loaded = loaded.clone().cancelled_owned();
+        tasks.spawn("the loop that reads the config maps", async move {
+            let (maps, mut versions) = (&this.cluster.config_maps, HashMap::new());
+            let mut changes = maps.changes();
+            tokio::join!(secret_synced, maps.synced());
+            this.last_good.send_modify(|last_good| last_good.values = Saved::read(this.secret.get().as_deref()));
+            loop {
+                for name in MAPS {
+                    let map = maps.get(&Key::new(SYSTEM_NAMESPACE, name));
+                    let version = map.as_ref().and_then(|map| map.resource_version());
+                    if versions.insert(name, version.clone()) != Some(version) {
+                        let this = this.clone();
+                        let updated = spawn_blocking(move || this.update(name, map.as_deref())).await;
+                        updated.expect("reading a config map does not panic");
+                    }
+                }
+                loaded.cancel();
+                let _ = changes.changed().await;
             }
         });
-        for name in MAPS {
-            self.update(name, cluster.maps.get(&Key::new(SYSTEM_NAMESPACE, name)).as_deref());
-        }
+        is_loaded
     }
 
-    pub fn get(&self) -> Arc<Config> {
-        self.current.borrow().clone()
+    /// For as long as this replica leads.
+    pub async fn save(&self) {
+        storage::save(&self.cluster.client, &self.secret, self.last_good.subscribe()).await;
     }
 
-    pub fn subscribe(&self) -> watch::Receiver<Arc<Config>> {
-        self.current.subscribe()
-    }
-
-    /// The settings as they would be with this data in one map. It may call a plugin, which blocks.
-    pub fn with_map(&self, name: &str, data: &Entries) -> Result<Config, Faults> {
-        self.get().with_checked_map(name, data, |config, path| {
-            self.check(name, config, path);
-            if name == AUTOSCALER {
-                self.policies.check_default(&config.autoscaler, path);
-            }
-        })
-    }
-
-    /// Asks only bundled plugins, since at a start the others have not loaded yet.
-    fn check(&self, name: &str, config: &Config, path: &Path) {
-        self.classes.check(name, config, path);
-        if name == AUTOSCALER {
-            self.policies.check_fallback(&config.autoscaler, path);
-        }
-    }
-
+    /// Blocks, since plugins check the maps.
     fn update(&self, name: &str, map: Option<&ConfigMap>) {
         let LastGood { mut values, mut warnings } = self.last_good.borrow().clone();
         let outcome = match map.filter(|map| !values.is_placeholder(map)) {
@@ -113,14 +89,17 @@ impl Settings {
     }
 
     fn enforce(&self, name: &str, data: &Entries) -> Result<(), Warning> {
-        let config = self.get().with_checked_map(name, data, |config, path| self.check(name, config, path));
+        let config = self
+            .cluster
+            .config()
+            .with_checked_map(name, data, |config, path| self.plugins.check_config(name, config, path));
         let config = config.map_err(|faults| Warning {
             reason: "ConfigMapInvalid",
             message: format!("{name} is invalid, so its last good values stay:\n{faults}"),
         })?;
-        if config != *self.get() {
+        if config != *self.cluster.config() {
             tracing::info!("{name} is in force");
-            self.current.send_replace(Arc::new(config));
+            self.cluster.config.send_replace(Arc::new(config));
         }
         Ok(())
     }

@@ -30,6 +30,11 @@ impl Secret {
         Self(self.sign(&format!("revision {uid}")))
     }
 
+    /// What an Envoy must know to reach the xDS server. It cannot be turned back into the root secret.
+    pub fn xds_token(&self) -> String {
+        self.for_revision("xds").0
+    }
+
     fn key(&self) -> hmac::Key {
         hmac::Key::new(hmac::HMAC_SHA256, self.0.as_bytes())
     }

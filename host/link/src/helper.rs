@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Secret;
+use crate::{InstanceState, Secret};
 
 /// The helper's port, for the kubelet.
 pub const PORT: u16 = 8022;
@@ -59,23 +59,6 @@ pub enum Action {
     Tcp,
     Http { path: String, headers: Vec<(String, String)>, h2c: bool },
     Grpc { service: String },
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub enum InstanceState {
-    /// The helper cannot tell; the kubelet's word holds.
-    Unknown,
-    Ready,
-    Unready,
-    /// The pod wants no new requests, and to be told when it has none.
-    Stopping,
-}
-
-impl InstanceState {
-    pub fn is_ready(self) -> Option<bool> {
-        (self != Self::Unknown).then_some(self == Self::Ready)
-    }
 }
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]

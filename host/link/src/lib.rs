@@ -6,10 +6,14 @@
 mod channel;
 mod handshake;
 pub mod helper;
+mod instance;
+#[cfg(feature = "kubernetes")]
+pub mod probe;
 pub mod proxy;
 
 pub use channel::{Channel, Error, Receiver, Sender};
 pub use handshake::{Identity, Secret, accept, connect};
+pub use instance::{Instance, InstanceState};
 
 pub const VERSION: u32 = 1;
 

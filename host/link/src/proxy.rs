@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, net::IpAddr, time::Duration};
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
-use crate::helper::InstanceState;
+use crate::InstanceState;
 
 /// A proxy reports this often, with or without load.
 pub const REPORT_INTERVAL: Duration = Duration::from_secs(1);

@@ -114,7 +114,7 @@ impl Node {
     }
 }
 
-impl ebb_controller::LocalImages for Node {
+impl ebb_registry::LocalImages for Node {
     fn resolve<'a>(&'a self, image: &'a str, is_wasm: bool) -> BoxFuture<'a, anyhow::Result<Option<String>>> {
         Box::pin(async move {
             match is_wasm {

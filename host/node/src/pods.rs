@@ -60,7 +60,7 @@ impl Node {
         let pod = Api::namespaced(self.client.clone(), &key.namespace).create(&PostParams::default(), &pod).await?;
         let (uid, leaving) = (pod.uid().unwrap_or_default(), self.stopping.child_token());
         self.departures.0.lock().insert(uid.clone(), leaving.clone());
-        self.pods.learn(Pod { metadata: pod.metadata.clone(), ..Pod::default() });
+        self.pods.insert(Pod { metadata: pod.metadata.clone(), ..Pod::default() });
         // It may have been deleted before it was on the list.
         if is_deleted(self.pods.get(&Key::of(&pod)).as_deref()) {
             self.departures.0.lock().remove(&uid);

@@ -94,7 +94,7 @@ async fn reconcile(node: &Arc<Node>, deployment: &Deployment, known: &mut Option
     let still_needed = wanted.saturating_sub(ready(&current)).min(ready(&outdated));
     let api = Api::<Pod>::namespaced(node.client.clone(), &key.namespace);
     for pod in current.iter().skip(wanted).chain(outdated.iter().skip(still_needed)) {
-        api.delete(&pod.name_any(), &DeleteParams::default()).await?.map_left(|pod| node.pods.learn(pod));
+        api.delete(&pod.name_any(), &DeleteParams::default()).await?.map_left(|pod| node.pods.insert(pod));
     }
 
     let ready = ready(&current) + ready(&outdated);
@@ -108,7 +108,7 @@ async fn reconcile(node: &Arc<Node>, deployment: &Deployment, known: &mut Option
     if json!(deployment.status) != status {
         let api = Api::<Deployment>::namespaced(node.client.clone(), &key.namespace);
         let patch = Patch::Merge(json!({"status": status}));
-        node.deployments.learn(api.patch_status(&key.name, &PatchParams::default(), &patch).await?);
+        node.deployments.insert(api.patch_status(&key.name, &PatchParams::default(), &patch).await?);
     }
     Ok(())
 }

@@ -8,7 +8,7 @@ use ebb_api::{
     SYSTEM_NAMESPACE,
     status::{Condition, READY},
 };
-use ebb_kube::Pauses;
+use ebb_kube::WatchBackoff;
 use futures::{
     FutureExt, StreamExt,
     stream::{self, BoxStream, SelectAll},
@@ -187,6 +187,6 @@ impl Operator {
 }
 
 fn changes(api: Api<DynamicObject>) -> BoxStream<'static, ()> {
-    let events = watcher(api, watcher::Config::default()).backoff(Pauses::default());
+    let events = watcher(api, watcher::Config::default()).backoff(WatchBackoff::default());
     events.filter_map(async |event| event.ok().map(drop)).boxed()
 }

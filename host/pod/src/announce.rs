@@ -3,8 +3,8 @@
 use std::{sync::Arc, time::Duration};
 
 use ebb_link::{
-    Channel, Error, Identity,
-    helper::{FromHelper, HEARTBEAT, InstanceState, ToHelper},
+    Channel, Error, Identity, InstanceState,
+    helper::{FromHelper, HEARTBEAT, ToHelper},
 };
 use tokio::time::{Instant, sleep};
 

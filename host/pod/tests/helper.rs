@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use ebb_link::{Channel, Secret, helper::*};
+use ebb_link::{Channel, InstanceState, Secret, helper::*};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::{TcpListener, TcpStream},

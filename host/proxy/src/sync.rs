@@ -103,11 +103,11 @@ pub async fn run(client: Client, proxy: Arc<Proxy>, name: String, neighbours: Ne
     };
     let keep = async {
         tokio::join!(
-            caches.revisions.filled(),
-            caches.ingresses.filled(),
-            caches.certificates.filled(),
-            caches.pods.filled(),
-            caches.system.filled()
+            caches.revisions.synced(),
+            caches.ingresses.synced(),
+            caches.certificates.synced(),
+            caches.pods.synced(),
+            caches.system.synced()
         );
         keeper.handle(Event::System);
         while let Ok(event) = inbox.try_recv() {

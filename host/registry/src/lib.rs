@@ -4,12 +4,14 @@ mod artifact;
 mod client;
 mod logins;
 mod push;
+mod resolver;
 #[cfg(test)]
 mod tests;
 
 pub use artifact::Artifact;
 pub use client::Registries;
 pub use logins::{Keyring, Login, Logins, pull_secrets, service_account};
+pub use resolver::{Digests, LocalImages, Resolver};
 
 /// With the algorithm in front.
 pub fn digest(content: &[u8]) -> String {

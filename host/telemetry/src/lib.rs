@@ -9,6 +9,7 @@ pub mod logs;
 pub mod metrics;
 mod otlp;
 mod outbox;
+mod reconciles;
 mod request_log;
 mod settings;
 mod taps;
@@ -27,6 +28,7 @@ pub use crate::{
     context::{TRACEPARENT, TraceContext},
     labels::RevisionLabels,
     otlp::Span,
+    reconciles::Reconciles,
     taps::{Switches, Taps},
 };
 use crate::{

@@ -63,7 +63,7 @@ fn directives(role: Role, logging: &Logging, usual: LevelFilter) -> String {
     // At debug, the libraries tell of every frame.
     let libraries = rest.min(usual);
     format!(
-        "{libraries},ebb={rest},ebb_proxy={proxy},ebb_controller::admission={webhook},\
-         ebb_controller::scaling={autoscaler},ebb_policy={autoscaler}"
+        "{libraries},ebb={rest},ebb_proxy={proxy},ebb_admission={webhook},\
+         ebb_autoscaler={autoscaler},ebb_policy={autoscaler}"
     )
 }

@@ -34,7 +34,7 @@ async fn each_version(client: &Client, name: &str, mut apply: impl FnMut(Config)
     let (maps, key) = (Cache::<ConfigMap>::default(), Key::new(SYSTEM_NAMESPACE, name));
     let mut changes = maps.changes();
     let read = async {
-        maps.filled().await;
+        maps.synced().await;
         let mut is_first = true;
         loop {
             changes.mark_unchanged();

@@ -10,10 +10,11 @@ use std::{
 
 use ebb_api::keys;
 use ebb_kube::{Cache, Key, Kind};
+use ebb_link_server::LinkEvent;
 use ebb_telemetry::metrics::{Histogram, Labels, Metric, Snapshot};
 use parking_lot::Mutex;
 
-use crate::{Controller, hub::News};
+use crate::context::Context;
 
 const DURATION: Metric = Metric::new("ebb_cold_start_duration_seconds", "How long requests waited for a first pod.");
 const PHASE: Metric = Metric::new("ebb_cold_start_phase_seconds_total", "The time of cold starts, by phase.");
@@ -21,8 +22,10 @@ const PHASE: Metric = Metric::new("ebb_cold_start_phase_seconds_total", "The tim
 /// Until the Deployment asks for a pod, the pod exists, its containers run, and it is ready.
 const PHASES: [&str; 4] = ["scale", "create", "start", "ready"];
 
-#[derive(Default)]
-pub struct ColdStarts(Mutex<HashMap<Key, Record>>);
+pub struct ColdStarts {
+    context: Arc<Context>,
+    records: Mutex<HashMap<Key, Record>>,
+}
 
 #[derive(Default)]
 struct Record {
@@ -33,58 +36,60 @@ struct Record {
 }
 
 impl ColdStarts {
-    pub fn follow(controller: &Arc<Controller>) {
-        let known = controller.clone();
-        controller.hub.subscribe(move |news| match news {
-            News::Demand(key) => update(&known, key, true),
-            News::Activity(key) => update(&known, key, false),
-            News::Serving(_) => {}
+    pub fn follow(context: &Arc<Context>) -> Arc<Self> {
+        let this = Arc::new(Self { context: context.clone(), records: Mutex::default() });
+        let starts = this.clone();
+        context.links.subscribe(move |event| match event {
+            LinkEvent::Demand(key) => starts.update(key, true),
+            LinkEvent::Activity(key) => starts.update(key, false),
+            LinkEvent::Serving(_) => {}
         });
-        follow_children(&controller.cluster.deployments, controller.clone());
-        follow_children(&controller.cluster.pods, controller.clone());
-        let known = controller.clone();
-        controller.cluster.revisions.subscribe(move |old, new| {
+        this.clone().follow_children(&context.cluster.deployments);
+        this.clone().follow_children(&context.cluster.pods);
+        let starts = this.clone();
+        context.cluster.revisions.subscribe(move |old, new| {
             if let Some(old) = old.filter(|old| new.is_none_or(|new| new.metadata.uid != old.metadata.uid)) {
-                known.meters.cold_starts.0.lock().remove(&Key::of(old));
+                starts.records.lock().remove(&Key::of(old));
             }
         });
+        this
     }
 
     /// A revision that can be woken has its series from zero, so that a rate sees the first start too.
     pub(super) fn report(&self, revision: &Key, can_wake: bool, labels: &Labels, snapshot: &mut Snapshot) {
-        let (all, none) = (self.0.lock(), Record::default());
+        let (all, none) = (self.records.lock(), Record::default());
         let Some(record) = all.get(revision).or(can_wake.then_some(&none)) else { return };
         snapshot.histogram(&DURATION, labels, &record.duration);
         for (phase, time) in PHASES.into_iter().zip(record.phases) {
             snapshot.seconds(&PHASE, &labels.with("phase", phase), time);
         }
     }
-}
 
-fn follow_children<K: Kind>(cache: &Cache<K>, controller: Arc<Controller>) {
-    cache.subscribe(move |old, new| {
-        if let Some(key) = new.or(old).and_then(|child| Key::from_label(child, keys::REVISION)) {
-            update(&controller, &key, false);
+    fn follow_children<K: Kind>(self: Arc<Self>, cache: &Cache<K>) {
+        cache.subscribe(move |old, new| {
+            if let Some(key) = new.or(old).and_then(|child| Key::from_label(child, keys::REVISION)) {
+                self.update(&key, false);
+            }
+        });
+    }
+
+    fn update(&self, key: &Key, is_demand: bool) {
+        let (context, mut all) = (&*self.context, self.records.lock());
+        let is_under_way = all.get(key).is_some_and(|record| !record.marks.is_empty());
+        let Some(done) = (is_demand || is_under_way).then(|| phases_done(context, key)).flatten() else { return };
+        if is_under_way || done < PHASES.len() {
+            let is_awaited = context.links.observe(key, 0).queued > 0;
+            all.entry(key.clone()).or_default().advance(done, is_awaited, Instant::now());
         }
-    });
-}
-
-fn update(controller: &Controller, key: &Key, is_demand: bool) {
-    let mut all = controller.meters.cold_starts.0.lock();
-    let is_under_way = all.get(key).is_some_and(|record| !record.marks.is_empty());
-    let Some(done) = (is_demand || is_under_way).then(|| phases_done(controller, key)).flatten() else { return };
-    if is_under_way || done < PHASES.len() {
-        let is_awaited = controller.hub.observe(key, 0).queued > 0;
-        all.entry(key.clone()).or_default().advance(done, is_awaited, Instant::now());
     }
 }
 
-fn phases_done(Controller { cluster, hub, .. }: &Controller, key: &Key) -> Option<usize> {
+fn phases_done(Context { cluster, links, .. }: &Context, key: &Key) -> Option<usize> {
     let pods = cluster.pods_of(&*cluster.revisions.get(key)?);
     let of_pods = pods.iter().map(|pod| match pod {
-        _ if hub.is_serving(pod) => 4,
+        _ if links.is_serving(pod) => 4,
         // The helper is the last container to start.
-        _ if hub.has_heard(pod) || pod.status.phase == "Running" => 3,
+        _ if links.has_heard(pod) || pod.status.phase == "Running" => 3,
         _ => 2,
     });
     let replicas = || {

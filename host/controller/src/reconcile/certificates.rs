@@ -7,17 +7,19 @@ use ebb_api::{
     keys, names,
     status::{Condition, ConditionStatus, Status},
 };
-use ebb_kube::{Key, Kind};
+use ebb_kube::{
+    Key, Kind,
+    dynamic::{Selector, Subscription, WatchScope},
+    managed::{
+        Desired, ManagedObjects, {self},
+    },
+};
 use k8s_openapi::api::core::v1::Service;
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
 use super::exposure;
-use crate::{
-    Controller,
-    objects::{self, Keeper, Wanted},
-    observer::{Interest, Scope, Topic},
-};
+use crate::context::Context;
 
 const NOT_ENABLED: &str = "TLSNotEnabled";
 const SOLVER_PORT: u16 = 8089;
@@ -43,13 +45,13 @@ impl Provision {
 
 /// `wanted` has each host with the name of its Certificate and Secret. `last` is what the owner last said of them.
 pub async fn provide(
-    controller: &Controller,
-    interest: &Interest,
+    context: &Context,
+    subscription: &Subscription,
     owner: &impl Kind,
     mut wanted: Vec<(String, String)>,
     last: &Condition,
 ) -> anyhow::Result<Provision> {
-    let (config, own, mut provision) = (controller.settings.get(), Key::of(owner), Provision::none());
+    let (config, own, mut provision) = (context.cluster.config(), Key::of(owner), Provision::none());
     let is_off = Reader::new(owner.annotations(), &Faults::default().root()).get(keys::DISABLE_TLS.0, rules::BOOLEAN)
         == Some(true);
     wanted.retain(|_| config.network.issues_certificates && !is_off);
@@ -73,19 +75,21 @@ pub async fn provide(
         let metadata =
             json!({"namespace": own.namespace, "name": name, "ownerReferences": [owner.controller_owner_ref(&())]});
         let spec = json!({"secretName": name, "dnsNames": [host], "issuerRef": config.issuer});
-        Wanted::whole(json!({"apiVersion": kind.0, "kind": kind.1, "metadata": metadata, "spec": spec}))
+        Desired::whole(json!({"apiVersion": kind.0, "kind": kind.1, "metadata": metadata, "spec": spec}))
     });
     let certificates: Vec<_> = certificates.collect();
-    let keeper = Keeper { client: &controller.cluster.client, interest, owner: &owner.uid().unwrap_or_default() };
-    let refusal = keeper.apply(&certificates).await?;
-    keeper.prune(&[kind.clone()].into(), &certificates).await?;
+    let managed =
+        ManagedObjects { client: &context.cluster.client, subscription, owner: &owner.uid().unwrap_or_default() };
+    let refusal = managed.apply(&certificates).await?;
+    managed.prune(&[kind.clone()].into(), &certificates).await?;
     if wanted.is_empty() || refusal.is_some() {
         return Ok(Provision { condition: refusal.unwrap_or(provision.condition), ..provision });
     }
 
     provision.condition = Condition::ok();
     for (host, name) in wanted {
-        let found = interest.see(objects::scope(&kind), Topic::Object(own.sibling(&name))).await.unwrap_or_default();
+        let found =
+            subscription.list(managed::scope(&kind), Selector::Object(own.sibling(&name))).await.unwrap_or_default();
         let certificate: Value = found.first().and_then(|found| found.parse()).unwrap_or_default();
         let ready =
             serde_json::from_value::<Status>(certificate["status"].clone()).unwrap_or_default().condition("Ready");
@@ -107,15 +111,15 @@ pub async fn provide(
                 false => Condition::new(ConditionStatus::True, "HTTPDowngrade", message),
             };
         }
-        provision.challenges.extend(challenge(interest, &own.namespace, &host).await.map(|path| (host, path)));
+        provision.challenges.extend(challenge(subscription, &own.namespace, &host).await.map(|path| (host, path)));
     }
     Ok(provision)
 }
 
 /// cert-manager answers a challenge from a Service that it labels with a checksum of the host.
-async fn challenge(interest: &Interest, namespace: &str, host: &str) -> Option<HttpPath> {
-    let scope = Scope { labels: "acme.cert-manager.io/http01-solver=true", ..Scope::of("v1", "Service") };
-    let solvers = interest.see(scope, Topic::Namespace(namespace.into())).await.ok()?;
+async fn challenge(subscription: &Subscription, namespace: &str, host: &str) -> Option<HttpPath> {
+    let scope = WatchScope { labels: "acme.cert-manager.io/http01-solver=true", ..WatchScope::of("v1", "Service") };
+    let solvers = subscription.list(scope, Selector::Namespace(namespace.into())).await.ok()?;
     let checksum = adler2::adler32_slice(host.as_bytes()).to_string();
     let mut solvers = solvers.iter().filter_map(|found| found.parse::<Service>());
     let solver =

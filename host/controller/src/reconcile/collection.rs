@@ -2,23 +2,23 @@
 
 use std::{sync::Arc, time::Duration};
 
-use anyhow::Context;
+use anyhow::Context as _;
 use ebb_api::{
     config::Collection,
     keys,
     serving::{Configuration, LatestRevisions, Revision, RoutingState},
 };
-use ebb_kube::Key;
+use ebb_kube::{Key, owners::is_child, queue::Outcome};
 use jiff::Timestamp;
 use kube::ResourceExt;
 
-use crate::{Controller, queue::Outcome, write::is_child};
+use crate::context::Context;
 
 /// Whatever the settings, a Revision outlasts its Routes by this long: the proxies hear of a change after it is made.
 const GRACE: Duration = Duration::from_secs(5);
 
-pub async fn collect(controller: &Controller, configuration: &Configuration, latest: &LatestRevisions) -> Outcome {
-    let (cluster, config) = (&controller.cluster, controller.settings.get());
+pub async fn collect(context: &Context, configuration: &Configuration, latest: &LatestRevisions) -> Outcome {
+    let (cluster, config) = (&context.cluster, context.cluster.config());
     let mut spare = cluster.revisions.related(&Key::of(configuration));
     spare.retain(|revision| {
         is_child(&**revision, configuration)
@@ -28,12 +28,16 @@ pub async fn collect(controller: &Controller, configuration: &Configuration, lat
     });
     let (expired, mut again) = choose(spare, &config.collection, Timestamp::now());
     for revision in expired {
-        let load = controller.hub.observe(&Key::of(&*revision), 0);
+        let load = context.links.observe(&Key::of(&*revision), 0);
         if load.in_flight > 0 || load.queued > 0 {
             again = Some(GRACE);
         } else {
             let name = revision.name_any();
-            cluster.delete(&*revision).await.with_context(|| format!("cannot delete the Revision {name:?}"))?;
+            cluster
+                .revisions
+                .delete(&*revision)
+                .await
+                .with_context(|| format!("cannot delete the Revision {name:?}"))?;
         }
     }
     Ok(again)

@@ -12,25 +12,24 @@ use ebb_api::{
     serving::{Configuration, ConfigurationStatus, GENERATION_OFFSET, Revision, RoutingState},
     status::{Condition, ConditionStatus, HasConditions, READY},
 };
-use ebb_kube::Key;
+use ebb_kube::{
+    Cluster, Key,
+    children::Child,
+    owners::child_of,
+    queue::{BLOCKED_RETRY, Outcome, soonest},
+    restore::RESTORED,
+};
 use jiff::Timestamp;
 use kube::ResourceExt;
 use serde_json::json;
 
 use self::numbering::{Choice, Expected};
 use super::{
-    BLOCKED_RETRY, Pace, collection, live,
-    restore::RESTORED,
-    retry,
+    Pace, collection, retry,
     revision::{routes_using, trial::ANSWERED},
-    side_effect, soonest,
+    side_effect,
 };
-use crate::{
-    Controller,
-    cluster::Cluster,
-    queue::Outcome,
-    write::{Child, child_of},
-};
+use crate::context::Context;
 
 /// Informs, while an old Revision cannot be deleted.
 const OLD_REVISIONS_DELETED: &str = "OldRevisionsDeleted";
@@ -38,15 +37,15 @@ const OLD_REVISIONS_DELETED: &str = "OldRevisionsDeleted";
 /// Nothing tells a Configuration of a change to a Route.
 const RESTORE_POLL: Duration = Duration::from_secs(2);
 
-pub async fn reconcile(controller: &Controller, pace: &Pace, key: &Key) -> Outcome {
-    let cluster = &controller.cluster;
-    let Some(configuration) = live(&cluster.configurations, key) else { return Ok(None) };
+pub async fn reconcile(context: &Context, pace: &Pace, key: &Key) -> Outcome {
+    let cluster = &context.cluster;
+    let Some(configuration) = cluster.configurations.get_live(key) else { return Ok(None) };
     let routes = routes_using(cluster, &key.sibling(configuration.revision_name()), Some(&configuration));
     let mut wanted = revision(&configuration, routes);
     family::adopt(cluster, &configuration, &wanted.metadata).await?;
 
     let family = family::of(cluster, &configuration);
-    let deadline = controller.settings.get().deployment.progress_deadline(wanted.annotations());
+    let deadline = context.cluster.config().deployment.progress_deadline(wanted.annotations());
     let expected = || Expected::of(cluster, &configuration, &family);
     let (newest, again) = match numbering::choose(&configuration, &family, expected, deadline, Timestamp::now()) {
         Choice::Wait(condition) => (Err(condition), Some(RESTORE_POLL)),
@@ -67,13 +66,13 @@ pub async fn reconcile(controller: &Controller, pace: &Pace, key: &Key) -> Outco
     let mut status = status(&configuration, &newest, &family, now);
     let collected = match numbering::awaits_routes(cluster, &configuration, &family, deadline) {
         true => Ok(Some(BLOCKED_RETRY)),
-        false => collection::collect(controller, &configuration, &status.latest).await,
+        false => collection::collect(context, &configuration, &status.latest).await,
     };
     side_effect(&mut status.common, OLD_REVISIONS_DELETED, &collected, now);
     // A Route follows the latest ready Revision, and a Service waits for a named one.
     let is_needed = status.latest.ready.is_some() || configuration.spec.template.name().is_some();
     if is_needed || !pace.holds_back(&*configuration, &status.common.condition(READY)) {
-        cluster.report(&cluster.configurations, &*configuration, status).await?;
+        cluster.configurations.update_status(&*configuration, status).await?;
     }
     Ok(soonest([again, collected.unwrap_or(Some(BLOCKED_RETRY))]))
 }
@@ -82,7 +81,7 @@ pub async fn reconcile(controller: &Controller, pace: &Pace, key: &Key) -> Outco
 async fn renumber(cluster: &Cluster, configuration: &Configuration, number: i64) -> anyhow::Result<()> {
     let (mut status, offset) = (configuration.next_status(), number - configuration.metadata.generation.unwrap_or(1));
     status.common.annotations.insert(GENERATION_OFFSET.into(), offset.to_string());
-    cluster.report(&cluster.configurations, configuration, status).await
+    cluster.configurations.update_status(configuration, status).await
 }
 
 async fn ensure_newest(
@@ -90,7 +89,7 @@ async fn ensure_newest(
     configuration: &Configuration,
     wanted: &Revision,
 ) -> anyhow::Result<Child<Revision>> {
-    let found = match cluster.ensure(&cluster.revisions, wanted).await? {
+    let found = match cluster.revisions.create_child(wanted).await? {
         Ok(found) => found,
         blocked => return Ok(blocked),
     };
@@ -111,7 +110,7 @@ async fn ensure_newest(
     }
     // Going back to a named Revision makes it the newest again.
     let labels = json!({keys::CONFIGURATION_GENERATION: wanted.labels().get(keys::CONFIGURATION_GENERATION)});
-    Ok(Ok(cluster.patch(&cluster.revisions, &*found, json!({"metadata": {"labels": labels}})).await?))
+    Ok(Ok(cluster.revisions.patch(&*found, json!({"metadata": {"labels": labels}})).await?))
 }
 
 fn revision(configuration: &Configuration, routes: Option<String>) -> Revision {

@@ -5,18 +5,18 @@ use ebb_api::{
     config::{Network, REDIRECTS, Reader},
     faults::Faults,
     ingress::{
-        BACKEND, BACKEND_PORTS, Backend, EBB_CLASS, HeaderMatch, HttpPath, Ingress, IngressSpec, NOT_CONFIGURED, Paths,
+        BACKEND, BACKEND_PORTS, Backend, HeaderMatch, HttpPath, Ingress, IngressSpec, NOT_CONFIGURED, Paths,
         REDIRECTED, REPORTED_FOR, Rule, TRAFFIC, Traffic, Visibility,
     },
     keys,
     status::{Condition, HasConditions},
 };
-use ebb_kube::Kind;
+use ebb_kube::{Kind, owners::child_of};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::ResourceExt;
 
 use super::certificates::Provision;
-use crate::{Controller, write::child_of};
+use crate::context::Context;
 
 pub fn path_to(namespace: &str, service: &str, port: u16) -> HttpPath {
     let backend = Backend {
@@ -49,18 +49,18 @@ pub fn redirects(annotations: &Entries, network: &Network) -> bool {
 }
 
 pub fn ingress(
-    controller: &Controller,
+    context: &Context,
     owner: &impl Kind,
     labels: Entries,
     mut rules: Vec<Rule>,
     traffic: &[Traffic],
     provision: &Provision,
 ) -> serde_json::Result<Ingress> {
-    let (network, mut annotations) = (&controller.settings.get().network, owner.annotations().clone());
+    let (network, mut annotations) = (&context.cluster.config().network, owner.annotations().clone());
     let class = keys::INGRESS_CLASS.get(owner.annotations()).unwrap_or(&network.ingress_class);
     annotations.insert(
         keys::INGRESS_CLASS.preferred().into(),
-        if controller.site.is_alone { EBB_CLASS } else { class }.into(),
+        context.cluster.environment.capabilities.forced_ingress_class.unwrap_or(class).into(),
     );
     annotations.insert(TRAFFIC.into(), serde_json::to_string(traffic)?);
     for (host, challenge) in &provision.challenges {
@@ -73,16 +73,16 @@ pub fn ingress(
 }
 
 /// `notes` are the annotations of the owner's status.
-pub fn readiness(controller: &Controller, ingress: &Ingress, notes: &mut Entries) -> Condition {
+pub fn readiness(context: &Context, ingress: &Ingress, notes: &mut Entries) -> Condition {
     /// The fingerprint that every proxy has served. A proxy that starts later is not ready until it does.
     const SERVED: &str = "ebb.dev/served";
 
     let (class, fingerprint) = (ingress.class(), ingress.fingerprint());
-    let served = controller.hub.served(ingress, notes.get(SERVED) == Some(&fingerprint));
+    let served = context.links.served(ingress, notes.get(SERVED) == Some(&fingerprint));
     if served.is_true() {
         notes.insert(SERVED.into(), fingerprint);
     }
-    let is_own = controller.classes.is_claimed(class);
+    let is_own = context.plugins.classes.is_claimed(class);
     let gateway = ingress.ready().filter(|_| ingress.noted(REPORTED_FOR) == is_own.then_some(class));
     let gateway = gateway.unwrap_or_else(|| match is_own {
         true => Condition::waiting(NOT_CONFIGURED, "Waiting for the ingress."),
@@ -94,8 +94,8 @@ pub fn readiness(controller: &Controller, ingress: &Ingress, notes: &mut Entries
 }
 
 /// The URL of a public host.
-pub fn url(controller: &Controller, host: &str, is_secure: bool) -> String {
-    let (site, scheme) = (&controller.site, &controller.settings.get().network.scheme);
+pub fn url(context: &Context, host: &str, is_secure: bool) -> String {
+    let (site, scheme) = (&context.cluster.environment, &context.cluster.config().network.scheme);
     match (is_secure, site.https_port, site.http_port) {
         (true, Some(port), _) if port != 443 => format!("https://{host}:{port}"),
         (true, ..) => format!("https://{host}"),

@@ -18,7 +18,7 @@ mod unready;
 
 use std::{sync::Arc, time::Duration};
 
-use anyhow::Context;
+use anyhow::Context as _;
 use ebb_api::{
     autoscaling::{ACTIVE, POLICY_HEALTHY, PodAutoscaler, SCALE_TARGET_INITIALIZED},
     build::BUILD_SUCCEEDED,
@@ -27,23 +27,22 @@ use ebb_api::{
     serving::{CONTAINER_HEALTHY, RESOURCES_AVAILABLE, Revision, RevisionStatus},
     status::{Condition, ConditionStatus, HasConditions, READY},
 };
-use ebb_kube::Key;
+use ebb_kube::{
+    Cluster, Key,
+    dynamic::Subscription,
+    failures::RECONCILE_FAILED,
+    owners::is_orphan_of,
+    queue::{BLOCKED_RETRY, Outcome, soonest},
+};
 use jiff::Timestamp;
 use kube::{Resource, ResourceExt};
-pub use probes::for_helper;
 pub use resolutions::Resolutions;
 pub use routing::routes_using;
 use serde_json::json;
 
 use self::{deployment::Helper, diagnosis::Health, resolutions::Resolution};
-use super::{BLOCKED_RETRY, Pace, live, retry, side_effect, soonest};
-use crate::{
-    Controller,
-    cluster::Cluster,
-    observer::Interest,
-    queue::Outcome,
-    write::{RECONCILE_FAILED, is_orphan_of},
-};
+use super::{Pace, retry, side_effect};
+use crate::context::Context;
 
 /// In the status, so that upgrading ebb restarts no pod.
 const HELPER_IMAGE: &str = "ebb.dev/helper-image";
@@ -60,34 +59,34 @@ const IMAGES_NAMED: &str = "ImagesNamed";
 const SCALED: &str = "Scaled";
 
 pub async fn reconcile(
-    controller: &Controller,
-    interest: &Interest,
+    context: &Context,
+    subscription: &Subscription,
     resolutions: &Resolutions,
     pace: &Pace,
     key: &Key,
 ) -> Outcome {
-    let cluster = &controller.cluster;
-    let Some(revision) = live(&cluster.revisions, key) else {
+    let cluster = &context.cluster;
+    let Some(revision) = cluster.revisions.get_live(key) else {
         resolutions.forget(key);
         return Ok(None);
     };
     let revision = routing::label(cluster, revision).await.context("cannot label the Revision")?;
-    let recorded = match trial::has_unrecorded_answer(controller, &revision) {
-        true => trial::record_answer(controller, &revision).await,
+    let recorded = match trial::has_unrecorded_answer(context, &revision) {
+        true => trial::record_answer(context, &revision).await,
         false => Ok(revision.clone()),
     };
     let revision = recorded.as_ref().map_or(revision, Arc::clone);
     let mut status = revision.next_status();
     side_effect(&mut status.common, ANSWER_RECORDED, &recorded, Timestamp::now());
 
-    let built = Box::pin(build::follow(controller, interest, &revision, &mut status)).await?;
+    let built = Box::pin(build::follow(context, subscription, &revision, &mut status)).await?;
     let (health, again) = match &built {
         Some((condition, again)) if !condition.is_true() => {
             (Health::both(Condition::waiting("AwaitingBuild", "No pod starts before the build has succeeded.")), *again)
         }
-        _ => match pin_images(controller, resolutions, &revision, &mut status) {
+        _ => match pin_images(context, resolutions, &revision, &mut status) {
             Err(unpinned) => (*unpinned, None),
-            Ok(()) => run(controller, &revision, &mut status).await?,
+            Ok(()) => run(context, &revision, &mut status).await?,
         },
     };
     let (generation, now) = (revision.metadata.generation, Timestamp::now());
@@ -100,16 +99,16 @@ pub async fn reconcile(
         }
         None => status.common.set_conditions(generation, [container, resources], now),
     }
-    status.log_url = controller.settings.get().log_url(&revision.uid().unwrap_or_default());
+    status.log_url = context.cluster.config().log_url(&revision.uid().unwrap_or_default());
     if is_needed || !pace.holds_back(&*revision, &status.common.condition(READY)) {
-        cluster.report(&cluster.revisions, &*revision, status.clone()).await?;
+        cluster.revisions.update_status(&*revision, status.clone()).await?;
     }
     // The hints come last, since a Route may be waiting for the status.
     let (hinted, before) = (hints::give(cluster, &revision, &status).await, status.common.clone());
     side_effect(&mut status.common, IMAGES_NAMED, &hinted, now);
     if status.common != before {
         let stored = cluster.revisions.get(key).filter(|stored| stored.metadata.uid == revision.metadata.uid);
-        cluster.report(&cluster.revisions, stored.as_deref().unwrap_or(&revision), status).await?;
+        cluster.revisions.update_status(stored.as_deref().unwrap_or(&revision), status).await?;
     }
     Ok(soonest([again, (recorded.is_err() || hinted.is_err()).then_some(BLOCKED_RETRY)]))
 }
@@ -134,7 +133,7 @@ pub fn is_concerned(old: &PodAutoscaler, new: &PodAutoscaler) -> bool {
 }
 
 fn pin_images(
-    controller: &Controller,
+    context: &Context,
     resolutions: &Resolutions,
     revision: &Arc<Revision>,
     status: &mut RevisionStatus,
@@ -144,7 +143,7 @@ fn pin_images(
         return Ok(());
     }
     let waiting = Condition::waiting("ResolvingDigests", "Looking up the digests of the images.");
-    match resolutions.poll(&build::as_built(revision, status), controller.settings.get()) {
+    match resolutions.poll(&build::as_built(revision, status), context.cluster.config()) {
         Resolution::Done(digests) => {
             (status.container_statuses, status.init_container_statuses) = (digests.containers, digests.init_containers);
             Ok(())
@@ -167,14 +166,14 @@ fn helper_image(current: &str, pods: &[Arc<Pod>], status: &mut RevisionStatus) -
 }
 
 async fn run(
-    controller: &Controller,
+    context: &Context,
     revision: &Revision,
     status: &mut RevisionStatus,
 ) -> anyhow::Result<(Health, Option<Duration>)> {
-    let (cluster, config, now) = (&controller.cluster, controller.settings.get(), Timestamp::now());
+    let (cluster, config, now) = (&context.cluster, context.cluster.config(), Timestamp::now());
     let pods = cluster.pods_of(revision);
     probes::renew(revision, &pods, status);
-    let image = helper_image(&controller.site.helper_image, &pods, status);
+    let image = helper_image(&context.cluster.environment.helper_image, &pods, status);
     let autoscaler = match autoscaler::reconcile(cluster, revision).await? {
         Ok(autoscaler) => autoscaler,
         Err(condition) => return Ok(blocked(condition)),
@@ -196,10 +195,10 @@ async fn run(
             // The final dot spares each new pod a walk through its search domains.
             controller: format!(
                 "{}.:{}",
-                controller.site.service_host(ebb_api::SYSTEM_NAMESPACE, "ebb-controller"),
+                context.cluster.environment.service_host(ebb_api::SYSTEM_NAMESPACE, "ebb-controller"),
                 ebb_link::PORT
             ),
-            root: controller.link_key.get().context("the link key is not loaded")?,
+            root: context.links.key.get().context("the link key is not loaded")?,
             pull_secrets: match revision.spec.is_wasm() {
                 true => {
                     ebb_registry::pull_secrets(&cluster.client, &Key::of(revision).namespace, &revision.spec.pod)
@@ -210,7 +209,7 @@ async fn run(
         };
         let wanted = deployment::build(revision, status, &helper, &config.deployment)?;
         discard_restored_deployment(cluster, revision).await?;
-        match cluster.apply(&cluster.deployments, wanted).await? {
+        match cluster.deployments.apply_child(wanted).await? {
             Ok(applied) => deployment = Some(applied),
             Err(condition) => {
                 let (mut health, again) = blocked(condition);
@@ -226,22 +225,22 @@ async fn run(
     let handover = quota::await_handover(cluster, revision, &mut health, now);
     let stalled = stall::explain(cluster, &pods, &mut health, now).await;
 
-    let (hub, deadline) = (&controller.hub, config.deployment.progress_deadline(revision.annotations()));
-    let serving = Vec::from_iter(pods.iter().filter(|pod| hub.is_serving(pod)).cloned());
+    let (links, deadline) = (&context.links, config.deployment.progress_deadline(revision.annotations()));
+    let serving = Vec::from_iter(pods.iter().filter(|pod| links.is_serving(pod)).cloned());
     let mut probed = None;
     match serving.first() {
         _ if !autoscaler.condition(SCALE_TARGET_INITIALIZED).is_true() => {}
         Some(pod) => unready::note_startup(pod, status, now),
         None => {
-            let lost = |pod: &Pod| hub.lost_readiness(pod);
+            let lost = |pod: &Pod| links.lost_readiness(pod);
             probed = unready::explain(revision, &pods, lost, deadline, status, &mut health, now);
         }
     }
     let evidence = trial::Evidence {
         pods: &pods,
         serving: &serving,
-        has_answered: trial::has_unrecorded_answer(controller, revision),
-        listening_since: hub.listening_since,
+        has_answered: trial::has_unrecorded_answer(context, revision),
+        listening_since: links.listening_since,
         deadline,
         now,
     };
@@ -267,7 +266,7 @@ async fn discard_restored_deployment(cluster: &Cluster, revision: &Revision) -> 
     {
         let mut owner = json!(revision.owner_ref(&()));
         owner["uid"] = json!(earlier);
-        let patched = cluster.patch(&cluster.deployments, &*found, json!({"metadata": {"ownerReferences": [owner]}}));
+        let patched = cluster.deployments.patch(&*found, json!({"metadata": {"ownerReferences": [owner]}}));
         patched.await.with_context(|| format!("cannot replace the Deployment {:?}", found.name_any()))?;
     }
     Ok(())

@@ -9,23 +9,18 @@ use ebb_api::{
     status::{Condition, HasConditions, READY},
     v1alpha1,
 };
-use ebb_kube::{Cache, Key, Kind};
+use ebb_kube::{Cache, Cluster, Key, Kind, children::Child, owners::child_of, queue::Outcome};
 use jiff::Timestamp;
 use kube::ResourceExt;
 
-use super::{Pace, labels, live, retry};
-use crate::{
-    cluster::Cluster,
-    queue::Outcome,
-    write::{Child, child_of},
-};
+use super::{Pace, labels, retry};
 
 pub async fn reconcile(cluster: &Cluster, pace: &Pace, key: &Key) -> Outcome {
-    let Some(service) = live(&cluster.services, key) else { return Ok(None) };
+    let Some(service) = cluster.services.get_live(key) else { return Ok(None) };
     if service.spec.is_manual(&service.metadata) {
         let (configuration, route) = (as_found(&cluster.configurations, key), as_found(&cluster.routes, key));
         let status = status(&service, &configuration, &route, Timestamp::now());
-        return cluster.report(&cluster.services, &*service, status).await.map(|()| None);
+        return cluster.services.update_status(&*service, status).await.map(|()| None);
     }
     let mut wanted = configuration(&service);
     // Another spelling of the same template must make no Revision.
@@ -34,15 +29,14 @@ pub async fn reconcile(cluster: &Cluster, pace: &Pace, key: &Key) -> Outcome {
     {
         wanted.spec.template = current.spec.template.clone();
     }
-    let configuration = cluster.apply(&cluster.configurations, wanted).await?;
+    let configuration = cluster.configurations.apply_child(wanted).await?;
     // The traffic may name the template's own Revision, and the Route would fail until that exists.
     let is_early =
         service.spec.template.name().is_some() && configuration.as_ref().is_ok_and(|child| child.ready().is_none());
-    let route =
-        if is_early { Err(out_of_date("Route")) } else { cluster.apply(&cluster.routes, route(&service)).await? };
+    let route = if is_early { Err(out_of_date("Route")) } else { cluster.routes.apply_child(route(&service)).await? };
     let status = status(&service, &configuration, &route, Timestamp::now());
     if !pace.holds_back(&*service, &status.common.condition(READY)) {
-        cluster.report(&cluster.services, &*service, status).await?;
+        cluster.services.update_status(&*service, status).await?;
     }
     Ok(retry(&configuration).or(retry(&route)))
 }
@@ -135,7 +129,7 @@ fn status(
     {
         routed = out_of_date("Route");
     }
-    if configured.reason == super::restore::AWAITING_RESTORE && routed.reason == super::route::REVISION_MISSING {
+    if configured.reason == ebb_kube::restore::AWAITING_RESTORE && routed.reason == super::route::REVISION_MISSING {
         routed = configured.clone();
     }
     status.common.set_conditions(

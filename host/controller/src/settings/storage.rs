@@ -1,81 +1,62 @@
-//! Keeps the config maps' last good values in a Secret, and tells in Events when they stand in for a map.
+//! Keeps the config maps' last good values in a Secret, and writes an Event when they stand in for a map.
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use ebb_api::{
-    SYSTEM_NAMESPACE,
-    config::{SAVED_SECRET, Saved},
-};
-use ebb_kube::Key;
-use k8s_openapi::{ByteString, api::core::v1::Secret};
-use kube::{Client, runtime::watcher};
-use serde_json::{Map, Value, json};
-use tokio::time::sleep;
-
-use super::{LastGood, Settings};
-use crate::{
-    cluster::Cluster,
+use ebb_api::config::{SAVED_SECRET, Saved};
+use ebb_kube::{
     events::{Events, Severity},
-    write,
+    secrets::SystemSecret,
 };
+use k8s_openapi::api::core::v1::Secret;
+use kube::Client;
+use tokio::{sync::watch, time::sleep};
 
 const RETRY: Duration = Duration::from_secs(5);
 
-impl Settings {
-    /// Follows the Secret, for ever.
-    pub async fn watch(&self, client: &Client) {
-        let only = watcher::Config::default().fields(&format!("metadata.name={SAVED_SECRET}"));
-        self.secrets.watch_in(client, SYSTEM_NAMESPACE, only).await;
-    }
+#[derive(Clone, Default)]
+pub struct LastGood {
+    pub values: Saved,
+    /// By name, for each map whose own content is not in force.
+    pub warnings: BTreeMap<String, Warning>,
+}
 
-    pub(super) async fn saved(&self) -> Saved {
-        self.secrets.filled().await;
-        Saved::read(self.secret().as_deref())
-    }
+#[derive(Clone, PartialEq)]
+pub struct Warning {
+    pub reason: &'static str,
+    pub message: String,
+}
 
-    /// The leader's part, for ever.
-    pub async fn lead(&self, cluster: &Cluster) {
-        let events = Events::default();
-        let (mut last_good, mut secret_changes) = (self.last_good.subscribe(), self.secret_changes.clone());
-        let keep = async {
-            let mut told = BTreeMap::new();
-            loop {
-                let LastGood { values, warnings } = last_good.borrow_and_update().clone();
-                let secret = match self.save(cluster, &values).await {
-                    Ok(secret) => secret,
-                    Err(error) => {
-                        tracing::warn!("cannot save the config maps' values in the Secret {SAVED_SECRET}: {error}");
-                        sleep(RETRY).await;
-                        continue;
-                    }
-                };
-                for (name, warning) in warnings.iter().filter(|(name, warning)| told.get(*name) != Some(*warning)) {
-                    events.add(&*secret, name, Severity::Warning, warning.reason, warning.message.clone());
+/// Runs for ever.
+pub async fn save(client: &Client, secret: &SystemSecret, mut last_good: watch::Receiver<LastGood>) {
+    let (events, mut secret_changes) = (Events::default(), secret.cache.changes());
+    let follow = async {
+        let mut reported = BTreeMap::new();
+        loop {
+            let LastGood { values, warnings } = last_good.borrow_and_update().clone();
+            let stored = match write(secret, &values).await {
+                Ok(stored) => stored,
+                Err(error) => {
+                    tracing::warn!("cannot save the config maps' values in the Secret {SAVED_SECRET}: {error}");
+                    sleep(RETRY).await;
+                    continue;
                 }
-                told = warnings;
-                tokio::select! {
-                    _ = last_good.changed() => {}
-                    _ = secret_changes.changed() => {}
-                }
+            };
+            for (name, warning) in warnings.iter().filter(|(name, warning)| reported.get(*name) != Some(*warning)) {
+                events.add(&*stored, name, Severity::Warning, warning.reason, warning.message.clone());
             }
-        };
-        tokio::join!(events.send(&cluster.client, || false), keep);
-    }
-
-    async fn save(&self, cluster: &Cluster, values: &Saved) -> kube::Result<Arc<Secret>> {
-        let Some(stored) = self.secret() else {
-            let created = write::system_secret(&cluster.client, SAVED_SECRET, None, values.encode()).await?;
-            return Ok(self.secrets.learn(created));
-        };
-        if Saved::read(Some(&stored)) == *values {
-            return Ok(stored);
+            reported = warnings;
+            tokio::select! {
+                _ = last_good.changed() => {}
+                _ = secret_changes.changed() => {}
+            }
         }
-        let stale = stored.data.iter().flatten().map(|(name, _)| (name.clone(), Value::Null));
-        let fresh = values.encode().map(|(name, text)| (name.into(), json!(ByteString(text.into()))));
-        cluster.patch(&self.secrets, &*stored, json!({"data": Map::from_iter(stale.chain(fresh))})).await
-    }
+    };
+    tokio::join!(events.send(client, || false), follow);
+}
 
-    fn secret(&self) -> Option<Arc<Secret>> {
-        self.secrets.get(&Key::new(SYSTEM_NAMESPACE, SAVED_SECRET))
+async fn write(secret: &SystemSecret, values: &Saved) -> kube::Result<Arc<Secret>> {
+    match secret.get() {
+        Some(stored) if Saved::read(Some(&stored)) == *values => Ok(stored),
+        stored => secret.write(stored.as_deref(), values.encode()).await,
     }
 }

@@ -3,8 +3,8 @@
 use std::net::Ipv4Addr;
 
 use ebb_link::{
-    Error, Identity,
-    helper::{FromHelper, HEARTBEAT, InstanceState, ToHelper},
+    Error, Identity, InstanceState,
+    helper::{FromHelper, HEARTBEAT, ToHelper},
 };
 use tokio::time::timeout;
 

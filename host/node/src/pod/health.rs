@@ -43,7 +43,7 @@ struct Check {
 
 impl Check {
     fn of(probe: &Probe, app_port: u16) -> Self {
-        let mut timing = ebb_controller::probe_for_helper(probe.clone(), app_port, false);
+        let mut timing = ebb_link::probe::for_helper(probe.clone(), app_port, false);
         if probe.http_get.as_ref().is_some_and(|get| get.scheme.as_deref() == Some("HTTPS")) {
             timing.action = Action::Tcp;
         }

@@ -8,7 +8,7 @@ use std::{
 
 use ebb_api::{keys, pod::Pod};
 use ebb_kube::Key;
-use ebb_link::{helper::InstanceState, proxy::Announcement};
+use ebb_link::{InstanceState, proxy::Announcement};
 use kube::ResourceExt;
 
 use super::links::LinkId;

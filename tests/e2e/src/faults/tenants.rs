@@ -1,8 +1,8 @@
 //! A pod whose helper is cut off, or speaks for others.
 
 use ebb_link::{
-    Error, Identity,
-    helper::{FromHelper, InstanceState, Settings, ToHelper},
+    Error, Identity, InstanceState,
+    helper::{FromHelper, Settings, ToHelper},
 };
 use serde_json::Value;
 

@@ -2,17 +2,17 @@
 
 use std::sync::Arc;
 
-use anyhow::Context;
+use anyhow::Context as _;
 use ebb_api::serving::{Configuration, Revision};
-use ebb_kube::Key;
+use ebb_kube::{
+    Cluster, Key,
+    owners::{UID_LABELS, is_child, is_orphan_of},
+    restore::{
+        RESTORED, {self},
+    },
+};
 use kube::{ResourceExt, api::ObjectMeta};
 use serde_json::{Value, json};
-
-use crate::{
-    cluster::Cluster,
-    reconcile::restore::{self, RESTORED},
-    write::{UID_LABELS, is_child, is_orphan_of},
-};
 
 pub fn of(cluster: &Cluster, configuration: &Configuration) -> Vec<Arc<Revision>> {
     let mut family = cluster.revisions.related(&Key::of(configuration));
@@ -35,9 +35,9 @@ pub async fn adopt(cluster: &Cluster, configuration: &Configuration, wanted: &Ob
         if revision.owner_references().is_empty() {
             let mark = revision.annotations().get(RESTORED).map_or(restore::mark_for(&*revision), String::as_str);
             let metadata = json!({"labels": labels, "annotations": {RESTORED: mark}});
-            cluster.adopt_orphan(&cluster.revisions, &*revision, owner, metadata).await?;
+            cluster.revisions.adopt_orphan(&*revision, owner, metadata).await?;
         } else if labels != json!({}) {
-            let patched = cluster.patch(&cluster.revisions, &*revision, json!({"metadata": {"labels": labels}})).await;
+            let patched = cluster.revisions.patch(&*revision, json!({"metadata": {"labels": labels}})).await;
             patched.with_context(|| format!("cannot label the Revision {:?}", revision.name_any()))?;
         }
     }

@@ -6,10 +6,11 @@ use ebb_api::{
     serving::{Configuration, Revision},
     status::HasConditions,
 };
+use ebb_kube::restore::was_in_reserve;
 use kube::ResourceExt;
 
 use super::family::is_inherited;
-use crate::reconcile::{restore::was_in_reserve, revision::trial};
+use crate::reconcile::revision::trial;
 
 /// The latest ready Revision keeps its place if it fails later, unless it has failed its trial and another can serve.
 pub fn ready(configuration: &Configuration, newest: Option<&Revision>, family: &[Arc<Revision>]) -> Option<String> {
@@ -42,10 +43,10 @@ pub fn ready(configuration: &Configuration, newest: Option<&Revision>, family: &
 #[cfg(test)]
 mod tests {
     use ebb_api::keys;
+    use ebb_kube::restore::RESTORED;
     use serde_json::{from_value, json};
 
     use super::*;
-    use crate::reconcile::restore::RESTORED;
 
     fn revision(number: usize, traits: &str) -> Arc<Revision> {
         let has = |word| traits.split(' ').any(|one| one == word);

@@ -12,18 +12,14 @@ use ebb_api::{
     serving::{Configuration, Revision, RevisionTemplate, Route, TrafficTarget},
     status::{Condition, HasConditions},
 };
-use ebb_kube::Key;
+use ebb_kube::{
+    Cluster, Key,
+    restore::{AWAITING_RESTORE, is_restored},
+};
 use jiff::Timestamp;
 use kube::ResourceExt;
 
 use super::family::is_inherited;
-use crate::{
-    cluster::Cluster,
-    reconcile::{
-        live,
-        restore::{AWAITING_RESTORE, is_restored},
-    },
-};
 
 /// A restore is taken to be over when it has created nothing for this long, and nothing is known to be missing.
 const QUIET: Duration = Duration::from_secs(10);
@@ -56,7 +52,7 @@ impl Expected {
         routes.retain(|route| route.metadata.namespace == configuration.metadata.namespace);
 
         let (mut this, exists) = (Self::default(), |name: &str| cluster.revisions.get(&key.sibling(name)).is_some());
-        if let Some(service) = live(&cluster.services, &key).filter(|it| !it.spec.is_manual(&it.metadata)) {
+        if let Some(service) = cluster.services.get_live(&key).filter(|it| !it.spec.is_manual(&it.metadata)) {
             this.is_routed = true;
             this.add(configuration, &service.spec.traffic, is_restoring || is_restored(&*service), exists);
         }
@@ -205,10 +201,10 @@ pub fn choose(
 #[cfg(test)]
 mod tests {
     use ebb_api::keys;
+    use ebb_kube::restore::RESTORED;
     use serde_json::{Value, from_value, json};
 
     use super::*;
-    use crate::reconcile::restore::RESTORED;
 
     const DEADLINE: Duration = Duration::from_secs(600);
 

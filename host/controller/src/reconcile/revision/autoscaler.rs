@@ -5,21 +5,18 @@ use ebb_api::{
     keys, names,
     serving::{Revision, RoutingState},
 };
+use ebb_kube::{Cluster, children::Child, owners::child_of};
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
 use super::deployment;
-use crate::{
-    cluster::Cluster,
-    write::{Child, child_of},
-};
 
 /// A hash of the annotations that were last copied from the Revision.
 const INHERITED: &str = "ebb.dev/inherited";
 
 pub async fn reconcile(cluster: &Cluster, revision: &Revision) -> anyhow::Result<Child<PodAutoscaler>> {
     let wanted = build(revision);
-    let found = match cluster.ensure(&cluster.autoscalers, &wanted).await? {
+    let found = match cluster.autoscalers.create_child(&wanted).await? {
         Ok(found) => found,
         blocked => return Ok(blocked),
     };
@@ -35,7 +32,7 @@ pub async fn reconcile(cluster: &Cluster, revision: &Revision) -> anyhow::Result
         let fresh = wanted.annotations().iter().map(|(key, value)| (key.clone(), json!(value)));
         patch["metadata"]["annotations"] = stale.chain(fresh).collect();
     }
-    Ok(Ok(cluster.patch(&cluster.autoscalers, &*found, patch).await?))
+    Ok(Ok(cluster.autoscalers.patch(&*found, patch).await?))
 }
 
 fn build(revision: &Revision) -> PodAutoscaler {

@@ -11,6 +11,11 @@ use ebb_api::{
     serving::{Revision, RevisionStatus, RoutingState},
     status::{Condition, HasConditions},
 };
+use ebb_kube::{
+    dynamic::Subscription,
+    queue::{BLOCKED_RETRY, yielding},
+};
+use ebb_plugins::adapters::{Adapters, GENERIC, Unplanned, kind_of};
 use ebb_sandbox::{
     World,
     build::{Progress, Running},
@@ -21,13 +26,7 @@ use tokio::time::timeout;
 
 use self::{objects::Objects, siblings::Siblings};
 use super::stall;
-use crate::{
-    Controller,
-    builds::{Adapters, GENERIC, Unplanned, kind_of},
-    observer::Interest,
-    queue::yielding,
-    reconcile::BLOCKED_RETRY,
-};
+use crate::context::Context;
 
 /// How long a new leader waits for the adapters to load, lest another one take their kinds.
 const LOADING: Duration = Duration::from_secs(20);
@@ -79,8 +78,8 @@ fn adapter_failed(cause: String) -> Obstacle {
 
 /// The condition `BuildSucceeded` if the Revision has a build, and when to look again.
 pub async fn follow(
-    controller: &Controller,
-    interest: &Interest,
+    context: &Context,
+    subscription: &Subscription,
     revision: &Revision,
     status: &mut RevisionStatus,
 ) -> anyhow::Result<Option<(Condition, Option<Duration>)>> {
@@ -88,7 +87,7 @@ pub async fn follow(
     if run.as_ref().is_some_and(|run| run.has_ended) {
         return Ok(Some((revision.condition(BUILD_SUCCEEDED), None)));
     }
-    let objects = Objects { controller, interest, revision };
+    let objects = Objects { context, subscription, revision };
     let outcome = match (Order::of(revision), &revision.spec.build_ref) {
         (Some(order), _) => advance(&objects, &order, &mut run, status).await,
         (None, Some(reference)) => await_other(&objects, reference, run.get_or_insert_default(), status).await,
@@ -127,9 +126,9 @@ async fn advance(
     run: &mut Option<Run>,
     status: &mut RevisionStatus,
 ) -> Result<Condition, Obstacle> {
-    let Objects { controller, revision, .. } = *objects;
-    let _ = yielding(timeout(LOADING, controller.plugins.settled(World::Build))).await;
-    let siblings = Siblings::of(&controller.cluster, revision, order);
+    let Objects { context, revision, .. } = *objects;
+    let _ = yielding(timeout(LOADING, context.plugins.settled(World::Build))).await;
+    let siblings = Siblings::of(&context.cluster, revision, order);
     if let Some((sibling, theirs)) = siblings.furthest().filter(|(_, theirs)| theirs.has_ended || run.is_none()) {
         objects.share(&theirs.objects, order).await?;
         let found = sibling.next_status();
@@ -188,7 +187,7 @@ async fn advance(
 }
 
 async fn start(objects: &Objects<'_>, order: &Order) -> Result<Run, Obstacle> {
-    let (calls, adapters) = (&objects.controller.plugins.calls, objects.controller.adapters.clone());
+    let (calls, adapters) = (&objects.context.plugins.calls, objects.context.plugins.adapters.clone());
     let (namespace, kind) = (objects.namespace(), order.build.kind());
     let adapter =
         calls.run(&Adapters::callee(), &namespace, move || adapters.taking(&kind)).await?.map_err(adapter_failed)?;
@@ -229,9 +228,9 @@ async fn await_other(
 async fn observe(objects: &Objects<'_>, run: &Run, order: &Order, observed: Vec<String>) -> Result<Progress, Obstacle> {
     let missing =
         || adapter_failed(format!("its adapter {} is not loaded; `kubectl get plugins` says why", run.adapter));
-    let adapter = objects.controller.adapters.named(&run.adapter).ok_or_else(missing)?;
+    let adapter = objects.context.plugins.adapters.named(&run.adapter).ok_or_else(missing)?;
     let request = adapter.request(&objects.namespace(), &order.name, &order.build, &order.image);
-    let (calls, callee) = (&objects.controller.plugins.calls, adapter.callee());
+    let (calls, callee) = (&objects.context.plugins.calls, adapter.callee());
     calls
         .run(&callee, &objects.namespace(), move || adapter.observe(&request, &observed))
         .await?

@@ -11,9 +11,12 @@ use ebb_api::{
     pod::HELPER_CONTAINER,
     serving::{ContainerStatus, Revision, RevisionStatus},
 };
+use ebb_kube::owners::child_of;
 use ebb_link::{
     Secret,
-    helper::{self, ADDRESS_VARIABLE, DRAIN_PATH, NAME_VARIABLE, READY_PATH, SETTINGS_VARIABLE, Settings},
+    helper::{
+        ADDRESS_VARIABLE, DRAIN_PATH, NAME_VARIABLE, READY_PATH, SETTINGS_VARIABLE, Settings, {self},
+    },
 };
 use k8s_openapi::api::{
     apps::v1::Deployment,
@@ -23,7 +26,7 @@ use kube::ResourceExt;
 use serde_json::{from_value, json};
 
 use super::{component, probes};
-use crate::{reconcile, write::child_of};
+use crate::reconcile;
 
 pub struct Helper {
     pub image: String,

@@ -8,6 +8,7 @@ use ebb_api::{
     serving::{CONTAINER_HEALTHY, RESOURCES_AVAILABLE, Revision},
     status::{Condition, HasConditions},
 };
+use ebb_kube::{apply::REFUSED, children::NOT_OWNED, failures::RECONCILE_FAILED};
 use ebb_link::helper::Action;
 use jiff::Timestamp;
 use k8s_openapi::api::{
@@ -15,8 +16,7 @@ use k8s_openapi::api::{
     core::v1::{ContainerStateTerminated, Probe},
 };
 
-use super::{CONTAINER_MISSING, probes};
-use crate::write::{NOT_OWNED, RECONCILE_FAILED, REFUSED};
+use super::CONTAINER_MISSING;
 
 /// The reasons for waiting that every pod goes through.
 const PASSING: [&str; 3] = ["ContainerCreating", "PodInitializing", "CrashLoopBackOff"];
@@ -172,7 +172,7 @@ pub fn describe_probe(probe: &Probe, revision: &Revision) -> String {
     if let Some(exec) = &probe.exec {
         return format!("the command `{}`", exec.command.as_deref().unwrap_or_default().join(" "));
     }
-    let probe = probes::for_helper(probe.clone(), revision.spec.port(), false);
+    let probe = ebb_link::probe::for_helper(probe.clone(), revision.spec.port(), false);
     let port = if probe.port == 0 { revision.spec.port() } else { probe.port };
     match probe.action {
         Action::Http { path, .. } => format!("GET /{} on port {port}", path.trim_start_matches('/')),

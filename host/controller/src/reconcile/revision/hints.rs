@@ -7,11 +7,10 @@ use ebb_api::{
     names,
     serving::{Revision, RevisionStatus},
 };
-use ebb_kube::Key;
+use ebb_kube::{Cluster, Key, owners::child_of};
 use kube::ResourceExt;
 
 use super::deployment;
-use crate::{cluster::Cluster, write::child_of};
 
 pub async fn give(cluster: &Cluster, revision: &Revision, status: &RevisionStatus) -> anyhow::Result<()> {
     let pod = &revision.spec.pod;
@@ -29,7 +28,7 @@ pub async fn give(cluster: &Cluster, revision: &Revision, status: &RevisionStatu
         let image = Image { metadata, spec, status: None };
         // One from a backup gives the same hint, whoever owns it.
         if cluster.images.get(&Key::of(&image)).is_none() {
-            cluster.ensure(&cluster.images, &image).await?.map_err(|refusal| anyhow!(refusal.message))?;
+            cluster.images.create_child(&image).await?.map_err(|refusal| anyhow!(refusal.message))?;
         }
     }
     Ok(())

@@ -6,7 +6,12 @@ use ebb_api::{
     pod::Pod,
     serving::{Revision, RevisionSpec, RevisionStatus},
 };
-use ebb_link::helper::{self, Action, STARTED_PATH};
+use ebb_link::{
+    helper::{
+        STARTED_PATH, {self},
+    },
+    probe::for_helper,
+};
 use k8s_openapi::{
     api::core::v1::{Container, HTTPGetAction, PodSpec, Probe},
     apimachinery::pkg::util::intstr::IntOrString,
@@ -140,33 +145,4 @@ fn suits_helper(probe: &Probe) -> bool {
     let hosts = [probe.http_get.as_ref().map(|get| &get.host), probe.tcp_socket.as_ref().map(|tcp| &tcp.host)];
     let is_own = hosts.into_iter().flatten().flatten().all(|host| matches!(&**host, "" | "localhost" | "127.0.0.1"));
     is_own && probe.exec.is_none() && probe.http_get.as_ref().is_none_or(|get| get.scheme.as_deref() != Some("HTTPS"))
-}
-
-/// An unset period stays 0, and an exec probe becomes one of the app's port.
-pub fn for_helper(probe: Probe, app_port: u16, is_h2c: bool) -> helper::Probe {
-    let number = |port| match port {
-        IntOrString::Int(number) => u16::try_from(number).unwrap_or(app_port),
-        IntOrString::String(_) => app_port,
-    };
-    let (action, port) = match (probe.http_get, probe.grpc, probe.tcp_socket) {
-        (Some(get), ..) => {
-            let headers = get.http_headers.into_iter().flatten().map(|header| (header.name, header.value)).collect();
-            let port = number(get.port);
-            (Action::Http { path: get.path.unwrap_or_default(), headers, h2c: is_h2c && port == app_port }, port)
-        }
-        (_, Some(grpc), _) => {
-            (Action::Grpc { service: grpc.service.unwrap_or_default() }, number(IntOrString::Int(grpc.port)))
-        }
-        (.., tcp) => (Action::Tcp, tcp.map_or(app_port, |tcp| number(tcp.port))),
-    };
-    let count = |value, default| positive_or(value, default).unsigned_abs();
-    helper::Probe {
-        action,
-        port,
-        initial_delay_seconds: count(probe.initial_delay_seconds, 0),
-        period_seconds: count(probe.period_seconds, 0),
-        timeout_seconds: count(probe.timeout_seconds, 1),
-        success_threshold: count(probe.success_threshold, 1),
-        failure_threshold: count(probe.failure_threshold, 3),
-    }
 }

@@ -2,19 +2,18 @@
 
 use std::time::Duration;
 
-use anyhow::Context;
+use anyhow::Context as _;
 use ebb_api::{
     autoscaling::{PodAutoscaler, SCALE_TARGET_INITIALIZED},
     keys,
     serving::{Revision, RoutingState},
     status::{Condition, HasConditions},
 };
-use ebb_kube::Key;
+use ebb_kube::{Cluster, Key, owners::is_child};
 use jiff::{SignedDuration, Timestamp};
 use kube::ResourceExt;
 
 use super::{deployment, diagnosis::Health};
-use crate::{cluster::Cluster, write::is_child};
 
 /// For the earlier revision's grace period, its pods to end, and Kubernetes' next try.
 const HANDOVER: SignedDuration = SignedDuration::from_secs(90);
@@ -33,6 +32,7 @@ pub async fn release_deployment(
     let found = cluster.deployments.get(&Key::of(revision).sibling(deployment::name(revision)));
     if let Some(found) = found.filter(|found| is_spent && is_child(&**found, revision)) {
         cluster
+            .deployments
             .delete(&*found)
             .await
             .with_context(|| format!("cannot delete the Deployment {:?}", found.name_any()))?;

@@ -3,7 +3,8 @@
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use ebb_api::{config::Config, serving::Revision};
-use ebb_kube::Key;
+use ebb_kube::{Key, queue::Queue};
+use ebb_registry::{Digests, Resolver};
 use parking_lot::Mutex;
 use tokio::{
     sync::{Semaphore, watch},
@@ -11,11 +12,7 @@ use tokio::{
 };
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::{
-    queue::Queue,
-    reconcile::Task,
-    registry::{Digests, Resolver},
-};
+use crate::reconcile::Task;
 
 /// How many lookups run at once.
 const WIDTH: usize = 64;

@@ -7,12 +7,10 @@ use ebb_api::{
     serving::{Configuration, Revision, Route, RoutingState, TrafficTarget},
     status::HasConditions,
 };
-use ebb_kube::Key;
+use ebb_kube::{Cluster, Key, owners::is_child};
 use jiff::Timestamp;
 use kube::ResourceExt;
 use serde_json::json;
-
-use crate::{cluster::Cluster, reconcile::live, write::is_child};
 
 /// The value for [`keys::ROUTES`]. As in Knative, a Route that follows a Configuration uses its newest Revision before
 /// that is ready.
@@ -35,7 +33,7 @@ pub fn routes_using(cluster: &Cluster, revision: &Key, parent: Option<&Configura
 /// A Service makes its Route just after its Configuration. Counting that Route early spares the first Revision a write.
 fn will_be_followed(cluster: &Cluster, configuration: &Configuration) -> bool {
     let key = Key::of(configuration);
-    let Some(service) = live(&cluster.services, &key) else { return false };
+    let Some(service) = cluster.services.get_live(&key) else { return false };
     cluster.routes.get(&key).is_none()
         && is_child(configuration, &*service)
         && !service.spec.is_manual(&service.metadata)
@@ -67,5 +65,5 @@ pub async fn label(cluster: &Cluster, revision: Arc<Revision>) -> kube::Result<A
         annotations[keys::ROUTING_STATE_MODIFIED] = format!("{:.0}", Timestamp::now()).into();
     }
     let patch = json!({"metadata": {"labels": {keys::ROUTING_STATE: state.label()}, "annotations": annotations}});
-    cluster.patch(&cluster.revisions, &*revision, patch).await
+    cluster.revisions.patch(&*revision, patch).await
 }

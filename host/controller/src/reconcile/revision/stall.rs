@@ -3,6 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use ebb_api::{pod::Pod, status::Condition};
+use ebb_kube::Cluster;
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::Event;
 use kube::{
@@ -11,7 +12,6 @@ use kube::{
 };
 
 use super::diagnosis::Health;
-use crate::cluster::Cluster;
 
 /// A pod that is younger is only starting. Events are not watched, so this is also how often they are read.
 pub const PATIENCE: SignedDuration = SignedDuration::from_secs(10);

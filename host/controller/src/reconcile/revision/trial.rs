@@ -5,7 +5,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use anyhow::Context;
+use anyhow::Context as _;
 use ebb_api::{
     pod::{ContainerStatus, HELPER_CONTAINER, Pod},
     serving::{Revision, RevisionStatus},
@@ -18,8 +18,10 @@ use kube::ResourceExt;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::diagnosis::{self, Health, running_since};
-use crate::Controller;
+use super::diagnosis::{
+    Health, running_since, {self},
+};
+use crate::context::Context;
 
 /// On a Revision, where a backup keeps it: `false` when it is made, and `true` from its first response on. One that
 /// lacks it may have served, and has no trial.
@@ -72,15 +74,15 @@ pub fn has_failed(revision: &Revision) -> bool {
 }
 
 /// Whether a proxy has told of a response, and the Revision does not say so yet.
-pub fn has_unrecorded_answer(controller: &Controller, revision: &Revision) -> bool {
+pub fn has_unrecorded_answer(context: &Context, revision: &Revision) -> bool {
     // An earlier Revision may have had the same name.
     let is_own = |answer| revision.creation_timestamp().is_some_and(|created| created.0 <= answer);
-    !has_answered(revision) && controller.hub.last_answer(&Key::of(revision)).is_some_and(is_own)
+    !has_answered(revision) && context.links.last_answer(&Key::of(revision)).is_some_and(is_own)
 }
 
-pub async fn record_answer(controller: &Controller, revision: &Revision) -> anyhow::Result<Arc<Revision>> {
-    let (cluster, patch) = (&controller.cluster, json!({"metadata": {"annotations": {ANSWERED: "true"}}}));
-    cluster.patch(&cluster.revisions, revision, patch).await.context("cannot record its first response")
+pub async fn record_answer(context: &Context, revision: &Revision) -> anyhow::Result<Arc<Revision>> {
+    let (cluster, patch) = (&context.cluster, json!({"metadata": {"annotations": {ANSWERED: "true"}}}));
+    cluster.revisions.patch(revision, patch).await.context("cannot record its first response")
 }
 
 /// What a trial is judged by.

@@ -5,20 +5,23 @@ use ebb_api::{
     keys,
     serving::{Route, TrafficTarget},
 };
+use ebb_kube::owners::child_of;
 use k8s_openapi::api::core::v1 as core;
 use kube::ResourceExt;
 use serde_json::json;
 
 use super::endpoints::Endpoints;
 use crate::{
-    Controller,
-    reconcile::{self, certificates::Provision, exposure},
-    write::child_of,
+    context::Context,
+    reconcile::{
+        certificates::Provision,
+        exposure, {self},
+    },
 };
 
 /// Has the endpoints whose names are `held`.
 pub fn ingress(
-    controller: &Controller,
+    context: &Context,
     route: &Route,
     targets: &[TrafficTarget],
     endpoints: &Endpoints,
@@ -41,7 +44,7 @@ pub fn ingress(
     });
     let main = (&endpoints.main, shares.collect(), Tagging::Among(tags.collect()));
     let tagged = tagged.map(|(name, endpoint, target)| (endpoint, vec![split(target, 100)], Tagging::Own(name.into())));
-    let routes_by_tag = controller.settings.get().features.routes_by_tag;
+    let routes_by_tag = context.cluster.config().features.routes_by_tag;
 
     let (mut rules, mut traffic) = (Vec::new(), Vec::new());
     let rule = |hosts, visibility| exposure::rule(hosts, visibility, exposure::paths_to_proxy(&namespace, visibility));
@@ -53,7 +56,7 @@ pub fn ingress(
         traffic.push(Traffic { hosts, splits, alias: None, tagging: routes_by_tag.then_some(tagging) });
     }
     let labels = reconcile::labels(route, [(keys::ROUTE, route.name_any()), (keys::ROUTE_NAMESPACE, namespace)]);
-    exposure::ingress(controller, route, labels, rules, &traffic, provision)
+    exposure::ingress(context, route, labels, rules, &traffic, provision)
 }
 
 /// Makes `NAME.NAMESPACE` resolve to `gateway`, which is the proxy unless the class has a local gateway.

@@ -10,7 +10,7 @@ use ebb_kube::Key;
 use k8s_openapi::api::core::v1 as core;
 use kube::{Resource, ResourceExt};
 
-use crate::Controller;
+use crate::context::Context;
 
 pub struct Endpoint {
     /// Also the name of its core Service.
@@ -38,13 +38,13 @@ pub struct Endpoints {
 impl Endpoints {
     /// A label on one of `services` makes its endpoint private. `fallback` is for when `config-domain` has no domain.
     pub fn new(
-        controller: &Controller,
+        context: &Context,
         route: &Route,
         traffic: &[TrafficTarget],
         services: &[Arc<core::Service>],
         fallback: Option<&str>,
     ) -> Result<Self, String> {
-        let (config, site) = (controller.settings.get(), &controller.site);
+        let (config, site) = (context.cluster.config(), &context.cluster.environment);
         let namespace = route.namespace().unwrap_or_default();
         let found = config.domains.find(route.labels()).or(fallback);
         // As in Knative, the cluster's own domain makes the Routes that it selects private.
@@ -58,8 +58,7 @@ impl Endpoints {
             let public_host =
                 domain.filter(|_| !is_hidden).map(|domain| config.network.host(&route.metadata, &name, domain));
             let public_host = public_host.map(|host| checked(host, "domain-template", names::is_host)).transpose()?;
-            if let Some(claim) =
-                public_host.as_ref().and_then(|host| controller.cluster.claims.get(&Key::new("", host)))
+            if let Some(claim) = public_host.as_ref().and_then(|host| context.cluster.claims.get(&Key::new("", host)))
                 && claim.spec.namespace != namespace
             {
                 return Err(format!("A ClusterDomainClaim gives the host {} to another namespace.", claim.name_any()));

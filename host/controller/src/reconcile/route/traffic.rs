@@ -5,9 +5,9 @@ use ebb_api::{
     serving::{Route, TrafficTarget},
     status::{Condition, ConditionStatus, HasConditions},
 };
-use ebb_kube::Key;
+use ebb_kube::{Cluster, Key};
 
-use crate::{cluster::Cluster, reconcile::revision::trial};
+use crate::reconcile::revision::trial;
 
 pub const REVISION_MISSING: &str = "RevisionMissing";
 

@@ -8,10 +8,11 @@ use ebb_api::{
     serving::{Route, TrafficTarget},
     status::Condition,
 };
+use ebb_autoscaler::Snapshot;
 use ebb_kube::Key;
 use kube::ResourceExt;
 
-use crate::{Controller, scaling::Subject};
+use crate::context::Context;
 
 /// Nothing tells a Route of a Revision that it does not serve yet.
 pub const POLL: Duration = Duration::from_millis(100);
@@ -34,15 +35,15 @@ struct Load {
 }
 
 impl Load {
-    fn of(controller: &Controller, shares: &BTreeMap<Key, f32>) -> Self {
+    fn of(context: &Context, shares: &BTreeMap<Key, f32>) -> Self {
         let mut load = Self::default();
         for (key, share) in shares {
-            let seen = controller.hub.observe(key, RECENT_SECONDS);
+            let seen = context.links.observe(key, RECENT_SECONDS);
             let seconds = seen.history.len().max(1) as f32;
             let average = seen.history.iter().map(|sample| sample.concurrency).sum::<f32>() / seconds;
             load.concurrency += average.max(seen.in_flight.saturating_add(seen.queued) as f32);
             load.requests += seen.history.iter().map(|sample| sample.requests).sum::<f32>() / seconds;
-            let pods = Subject::find(controller, key).map(|subject| subject.serving.len() as f32 / share);
+            let pods = Snapshot::find(&context.scaling, key).map(|snapshot| snapshot.serving.len() as f32 / share);
             load.pods = load.pods.into_iter().chain(pods.filter(|pods| *pods > 0.0)).reduce(f32::min);
         }
         load
@@ -59,7 +60,7 @@ impl Load {
 
 /// The error says what the move waits for.
 pub fn prepare(
-    controller: &Controller,
+    context: &Context,
     route: &Route,
     served: &[TrafficTarget],
     next: &[TrafficTarget],
@@ -73,18 +74,18 @@ pub fn prepare(
     if gaining.is_empty() {
         return Ok(());
     }
-    let load = Load::of(controller, &before);
+    let load = Load::of(context, &before);
     let need = |(key, share): (&Key, &f32)| {
-        let subject = Subject::find(controller, key)?;
-        let pods = load.pods_for(*share, subject.revision.spec.concurrency_limit());
-        Some((pods.min(subject.bounds.max.unwrap_or(u32::MAX)), subject))
+        let snapshot = Snapshot::find(&context.scaling, key)?;
+        let pods = load.pods_for(*share, snapshot.revision.spec.concurrency_limit());
+        Some((pods.min(snapshot.bounds.max.unwrap_or(u32::MAX)), snapshot))
     };
     let needs: Vec<_> = gaining.iter().filter_map(need).filter(|(pods, _)| *pods > 0).collect();
-    let short = needs.iter().find(|(pods, subject)| subject.serving.len() < *pods as usize && !subject.lacks_room());
-    if let Some((pods, subject)) = short {
-        let wanted = needs.iter().map(|(pods, subject)| (subject.key.clone(), *pods)).collect();
-        if controller.warmups.ask(route, wanted) < patience {
-            let (name, ready) = (&subject.key.name, subject.serving.len());
+    let short = needs.iter().find(|(pods, snapshot)| snapshot.serving.len() < *pods as usize && !snapshot.lacks_room());
+    if let Some((pods, snapshot)) = short {
+        let wanted = needs.iter().map(|(pods, snapshot)| (snapshot.key.clone(), *pods)).collect();
+        if context.scaling.warmups.ask(route, wanted) < patience {
+            let (name, ready) = (&snapshot.key.name, snapshot.serving.len());
             let message = format!(
                 "Revision {name:?} gets its traffic once it has pods for the load: {ready} of {pods}. To move it now, set the annotation {}: 0s.",
                 keys::SCALE_AHEAD.preferred()
@@ -93,8 +94,8 @@ pub fn prepare(
         }
     }
     // Its policy then keeps the pods for as long as it would have for a load of its own.
-    for (_, Subject { key, .. }) in &needs {
-        controller.hub.inherit(key, before.keys(), gaining[key]);
+    for (_, Snapshot { key, .. }) in &needs {
+        context.links.inherit(key, before.keys(), gaining[key]);
     }
     Ok(())
 }

@@ -4,7 +4,15 @@ use ebb_api::{
     build::{BUILD, BuildRef, Order},
     serving::Revision,
 };
-use ebb_kube::Key;
+use ebb_kube::{
+    Key,
+    apply::REFUSED,
+    authorizer::{Action, allows_builds},
+    children::NOT_OWNED,
+    dynamic::{Selector, Subscription, Unavailable, WatchScope},
+    owners::is_child,
+};
+use ebb_plugins::adapters::kind_of;
 use jiff::Timestamp;
 use kube::{
     Api, Resource, ResourceExt,
@@ -14,17 +22,12 @@ use kube::{
 use serde_json::{Value, json};
 
 use super::{Obstacle, obstacle, stall};
-use crate::{
-    Controller,
-    builds::{kind_of, rights},
-    observer::{Absence, Interest, Scope, Topic},
-    write::{NOT_OWNED, REFUSED, is_child},
-};
+use crate::context::Context;
 
 #[derive(Clone, Copy)]
 pub struct Objects<'a> {
-    pub controller: &'a Controller,
-    pub interest: &'a Interest,
+    pub context: &'a Context,
+    pub subscription: &'a Subscription,
     pub revision: &'a Revision,
 }
 
@@ -47,7 +50,7 @@ impl Objects<'_> {
             let mut request = Request::new(api.resource_url()).create(&params, serde_json::to_vec(object)?)?;
             // A misspelt field would otherwise be dropped.
             *request.uri_mut() = format!("{}&fieldValidation=Strict", request.uri()).parse()?;
-            match self.controller.cluster.client.request_text(request).await {
+            match self.context.cluster.client.request_text(request).await {
                 Err(kube::Error::Api(refusal)) if refusal.code == 409 => self.adopt(api, reference, order).await?,
                 Err(kube::Error::Api(refusal)) if matches!(refusal.code, 400 | 403 | 422) => {
                     let message = format!("Kubernetes refuses the build's {}: {}", reference.kind, refusal.message);
@@ -101,7 +104,7 @@ impl Objects<'_> {
             return Some(None);
         }
         let metadata = serde_json::from_value(last["metadata"].clone()).ok()?;
-        let warning = stall::latest_warning(&self.controller.cluster, &metadata, Timestamp::now()).await;
+        let warning = stall::latest_warning(&self.context.cluster, &metadata, Timestamp::now()).await;
         // The end of a build is a warning too, and explains nothing.
         warning
             .filter(|event| event.reason.as_deref().is_some_and(|reason| reason.starts_with("Failed")))
@@ -113,7 +116,7 @@ impl Objects<'_> {
         let api =
             if is_planned { self.api(reference, true).await? } else { self.allowed("get", reference, false).await? };
         let key = Key::of(self.revision).sibling(&reference.name);
-        let seen = self.interest.see(self.scope(reference, is_planned), Topic::Object(key)).await;
+        let seen = self.subscription.list(self.scope(reference, is_planned), Selector::Object(key)).await;
         match seen.unwrap_or_default().first() {
             Some(found) => Ok(Some(found.json.clone())),
             // The watch may not have brought it yet.
@@ -123,8 +126,8 @@ impl Objects<'_> {
 
     pub async fn pods(&self, order: &Order) -> Vec<String> {
         let (scope, key) =
-            (Scope { labels: BUILD, ..Scope::of("v1", "Pod") }, Key::of(self.revision).sibling(&order.name));
-        self.interest.see(scope, Topic::Build(key)).await.iter().flatten().map(|pod| pod.json.clone()).collect()
+            (WatchScope { labels: BUILD, ..WatchScope::of("v1", "Pod") }, Key::of(self.revision).sibling(&order.name));
+        self.subscription.list(scope, Selector::Build(key)).await.iter().flatten().map(|pod| pod.json.clone()).collect()
     }
 
     async fn adopt(&self, api: &Api<DynamicObject>, reference: &BuildRef, order: &Order) -> Result<(), Obstacle> {
@@ -148,9 +151,9 @@ impl Objects<'_> {
         reference: &BuildRef,
         is_planned: bool,
     ) -> Result<Api<DynamicObject>, Obstacle> {
-        let (resource, Controller { cluster, site, .. }) =
-            (self.resource(reference, is_planned).await?, self.controller);
-        match site.is_alone || rights::operator_allows(&cluster.client, verb, &resource, &self.namespace()).await? {
+        let (resource, namespace) = (&self.resource(reference, is_planned).await?, &self.namespace());
+        let authorizer = &*self.context.cluster.environment.capabilities.authorizer;
+        match allows_builds(authorizer, Action { verb, resource, namespace }).await? {
             true => self.api(reference, is_planned).await,
             false => Err(not_allowed(reference)),
         }
@@ -158,24 +161,24 @@ impl Objects<'_> {
 
     async fn api(&self, reference: &BuildRef, is_planned: bool) -> Result<Api<DynamicObject>, Obstacle> {
         let resource = self.resource(reference, is_planned).await?;
-        Ok(Api::namespaced_with(self.controller.cluster.client.clone(), &self.namespace(), &resource))
+        Ok(Api::namespaced_with(self.context.cluster.client.clone(), &self.namespace(), &resource))
     }
 
     async fn resource(&self, reference: &BuildRef, is_planned: bool) -> Result<ApiResource, Obstacle> {
-        match self.interest.resource(self.scope(reference, is_planned)).await {
+        match self.subscription.kind(self.scope(reference, is_planned)).await {
             Ok(resource) if resource.is_namespaced => Ok(resource.api),
             Ok(_) => {
                 Err(obstacle(REFUSED, format!("A {} is in no namespace, so it cannot be a build's.", reference.kind)))
             }
-            Err(Absence::Forbidden(_)) => Err(not_allowed(reference)),
-            Err(absence) => Err(Obstacle::HasConditions(absence.into())),
+            Err(Unavailable::Forbidden(_)) => Err(not_allowed(reference)),
+            Err(unavailable) => Err(Obstacle::HasConditions(unavailable.into())),
         }
     }
 
     /// What somebody else has made lacks the label.
-    fn scope(&self, reference: &BuildRef, is_planned: bool) -> Scope {
-        let scope = Scope::of(&reference.api_version, &reference.kind);
-        if is_planned { Scope { labels: BUILD, ..scope } } else { scope.within(&self.namespace()) }
+    fn scope(&self, reference: &BuildRef, is_planned: bool) -> WatchScope {
+        let scope = WatchScope::of(&reference.api_version, &reference.kind);
+        if is_planned { WatchScope { labels: BUILD, ..scope } } else { scope.within(&self.namespace()) }
     }
 }
 

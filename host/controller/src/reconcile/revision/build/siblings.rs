@@ -8,12 +8,12 @@ use ebb_api::{
     serving::{Revision, RoutingState},
     status::HasConditions,
 };
-use ebb_kube::Key;
+use ebb_autoscaler::is_past_grace;
+use ebb_kube::{Cluster, Key};
 use jiff::Timestamp;
 use kube::ResourceExt;
 
 use super::Run;
-use crate::{cluster::Cluster, scaling::is_past_grace};
 
 pub struct Siblings {
     is_wanted: bool,

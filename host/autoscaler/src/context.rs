@@ -1,0 +1,18 @@
+//! What the scaling loop shares with the rest of the controller.
+
+use std::sync::Arc;
+
+use ebb_kube::Cluster;
+use ebb_link_server::LinkServer;
+use ebb_plugins::Plugins;
+use ebb_telemetry::Reconciles;
+
+use crate::warmups::Warmups;
+
+pub struct Context {
+    pub cluster: Arc<Cluster>,
+    pub links: Arc<LinkServer>,
+    pub plugins: Arc<Plugins>,
+    pub reconciles: Arc<Reconciles>,
+    pub warmups: Warmups,
+}

@@ -1,0 +1,101 @@
+//! The controller's loops, and which of them run in every replica and which only in the leader.
+
+use std::sync::Arc;
+
+use ebb_autoscaler::Autoscaler;
+use ebb_ingress::Ingresses;
+use ebb_kube::{Tasks, events::Events, knative};
+use ebb_registry::LocalImages;
+use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
+
+use crate::{context::Context, metrics::Metrics, readiness_events, reconcile::Reconciler, settings::Settings};
+
+pub struct Loops {
+    pub context: Arc<Context>,
+    pub settings: Arc<Settings>,
+    pub metrics: Metrics,
+    reconciler: Reconciler,
+    autoscaler: Autoscaler,
+    ingresses: Ingresses,
+    readiness_events: Arc<Events>,
+}
+
+impl Loops {
+    /// Subscribes each loop to the caches, so it must come before the watches start.
+    pub fn new(context: Arc<Context>, local_images: Option<Arc<dyn LocalImages>>) -> Arc<Self> {
+        let ingress = ebb_ingress::Context {
+            cluster: context.cluster.clone(),
+            links: context.links.clone(),
+            plugins: context.plugins.clone(),
+            reconciles: context.reconciles.clone(),
+        };
+        Arc::new(Self {
+            settings: Settings::new(&context.cluster, &context.plugins),
+            metrics: Metrics::new(&context),
+            reconciler: Reconciler::new(&context, local_images),
+            autoscaler: Autoscaler::new(&context.scaling),
+            ingresses: Ingresses::new(&Arc::new(ingress)),
+            readiness_events: readiness_events::record(&context.cluster),
+            context,
+        })
+    }
+
+    /// The loops of every replica. The caches must have their first lists.
+    pub fn start(self: &Arc<Self>, tasks: &mut Tasks, link: TcpListener, xds: Option<TcpListener>) {
+        self.spawn(tasks, "the loop that loads Plugins", |this| async move { this.context.plugins.run().await });
+        self.spawn(tasks, "the link server", |this| async move { this.context.links.serve(link).await });
+        self.spawn(tasks, "the ingress loop", |this| async move { this.ingresses.run(xds).await });
+    }
+
+    /// Runs the leader's loops until `stop`, or until the lease is `lost`. None of them outlives this.
+    pub async fn lead(self: &Arc<Self>, stop: &CancellationToken, lost: CancellationToken) -> anyhow::Result<()> {
+        let (knative_pods, mut tasks) = (&self.context.cluster.knative_pods, Tasks::default());
+        let until_knative_runs = async |expected| {
+            let waiting = stop.run_until_cancelled(knative::until_running_is(knative_pods, expected));
+            lost.run_until_cancelled(waiting).await.flatten().is_some()
+        };
+        self.spawn(
+            &mut tasks,
+            "the loop that reports on Plugins",
+            |this| async move { this.context.plugins.lead().await },
+        );
+        let write = async {
+            loop {
+                if knative::is_running(knative_pods) {
+                    tracing::error!("not reconciling while Knative runs; `ebb doctor` names its pods");
+                }
+                if !until_knative_runs(false).await {
+                    return anyhow::Ok(());
+                }
+                self.metrics.set_leading(true);
+                self.start_writing().run_until(until_knative_runs(true)).await?;
+                self.metrics.set_leading(false);
+            }
+        };
+        tasks.run_until(write).await??;
+        lost.run_until_cancelled(self.autoscaler.save_all()).await;
+        Ok(())
+    }
+
+    fn start_writing(self: &Arc<Self>) -> Tasks {
+        let mut all = Tasks::default();
+        let tasks = &mut all;
+        self.autoscaler.reset();
+        self.spawn(tasks, "the reconcile loop", |this| async move { this.reconciler.run().await });
+        self.spawn(tasks, "the scaling loop", |this| async move { this.autoscaler.run().await });
+        self.spawn(tasks, "the ingress loop's leadership", |this| async move { this.ingresses.lead().await });
+        self.spawn(tasks, "the loop that saves the config maps", |this| async move { this.settings.save().await });
+        self.spawn(tasks, "the loop that writes Events", |this| async move {
+            this.readiness_events.send(&this.context.cluster.client, || this.reconciler.has_backlog()).await;
+        });
+        all
+    }
+
+    fn spawn<F>(self: &Arc<Self>, tasks: &mut Tasks, name: &str, run: impl FnOnce(Arc<Self>) -> F)
+    where
+        F: Future<Output = ()> + Send + 'static,
+    {
+        tasks.spawn(name, run(self.clone()));
+    }
+}

@@ -1,0 +1,15 @@
+//! What the ingress loop shares with the rest of the controller.
+
+use std::sync::Arc;
+
+use ebb_kube::Cluster;
+use ebb_link_server::LinkServer;
+use ebb_plugins::Plugins;
+use ebb_telemetry::Reconciles;
+
+pub struct Context {
+    pub cluster: Arc<Cluster>,
+    pub links: Arc<LinkServer>,
+    pub plugins: Arc<Plugins>,
+    pub reconciles: Arc<Reconciles>,
+}

@@ -1,0 +1,134 @@
+//! One probe, in Knative's form.
+
+use std::{net::SocketAddr, sync::Arc, time::Duration};
+
+use anyhow::{Context as _, bail};
+use ebb_api::ingress::{HASH_HEADER, PROBE_HEADER};
+use http::{Request, Response, StatusCode, header};
+use hyper::{body::Incoming, client::conn::http1};
+use hyper_util::rt::TokioIo;
+use rustls::{
+    ClientConfig, DigitallySignedStruct, Error, SignatureScheme,
+    client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
+    crypto::CryptoProvider,
+    pki_types::{CertificateDer, ServerName, UnixTime},
+};
+use tokio::{
+    io::{AsyncRead, AsyncWrite, AsyncWriteExt},
+    net::TcpStream,
+    time::timeout,
+};
+use tokio_rustls::TlsConnector;
+use tokio_util::task::AbortOnDropHandle;
+
+const TIMEOUT: Duration = Duration::from_secs(1);
+
+#[derive(Clone, PartialEq)]
+pub struct Probe {
+    pub address: SocketAddr,
+    pub host: String,
+    pub path: String,
+    pub headers: Vec<(String, String)>,
+    pub hash: String,
+    pub is_secure: bool,
+    pub proxy_protocol: bool,
+    /// Whether the backend is ebb's proxy. Any other may know nothing of probes.
+    pub reaches_proxy: bool,
+}
+
+impl Probe {
+    /// The error says what was seen.
+    pub async fn send(&self) -> Result<(), String> {
+        let outcome = timeout(TIMEOUT, self.ask())
+            .await
+            .context("got no answer")
+            .flatten()
+            .and_then(|response| self.judge(&response));
+        let scheme = if self.is_secure { "https" } else { "http" };
+        outcome.map_err(|error| format!("a probe of {scheme}://{} at {} {error:#}", self.host, self.address))
+    }
+
+    fn judge(&self, response: &Response<Incoming>) -> anyhow::Result<()> {
+        let is_from_backend = !self.reaches_proxy && response.headers().contains_key("x-envoy-upstream-service-time");
+        match (response.status(), response.headers().get(HASH_HEADER)) {
+            (StatusCode::OK, Some(hash)) if *hash != self.hash => bail!("reached an earlier version of the route"),
+            (status @ (StatusCode::NOT_FOUND | StatusCode::SERVICE_UNAVAILABLE), _) if !is_from_backend => {
+                bail!("got {status}")
+            }
+            // This is how Gateway API answers for a backend that it has not found yet.
+            (status, _) if status.is_server_error() && self.reaches_proxy => bail!("got {status}"),
+            // Such as a redirect, or a demand to log in.
+            _ => Ok(()),
+        }
+    }
+
+    async fn ask(&self) -> anyhow::Result<Response<Incoming>> {
+        let mut request = Request::get(&self.path).header(header::HOST, &self.host).header(PROBE_HEADER, "probe");
+        for (name, value) in &self.headers {
+            request = request.header(name, value);
+        }
+        let request = request.header(header::USER_AGENT, "Knative-Ingress-Probe").body(String::new())?;
+        let mut stream = TcpStream::connect(self.address).await.context("cannot connect")?;
+        if self.proxy_protocol {
+            stream.write_all(b"PROXY UNKNOWN\r\n").await?;
+        }
+        if !self.is_secure {
+            return exchange(stream, request).await;
+        }
+        let provider = CryptoProvider::get_default().context("has no TLS backend")?;
+        let config =
+            ClientConfig::builder_with_provider(provider.clone()).with_safe_default_protocol_versions()?.dangerous();
+        let config =
+            config.with_custom_certificate_verifier(Arc::new(AnyCertificate(provider.clone()))).with_no_client_auth();
+        let stream = TlsConnector::from(Arc::new(config)).connect(ServerName::try_from(self.host.clone())?, stream);
+        exchange(stream.await.context("got no TLS")?, request).await
+    }
+}
+
+async fn exchange(
+    stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+    request: Request<String>,
+) -> anyhow::Result<Response<Incoming>> {
+    let (mut sender, connection) = http1::handshake(TokioIo::new(stream)).await?;
+    let _connection = AbortOnDropHandle::new(tokio::spawn(connection));
+    sender.send_request(request).await.context("got no answer")
+}
+
+/// A probe carries nothing secret, and the certificate's issuer may be anybody.
+#[derive(Debug)]
+struct AnyCertificate(Arc<CryptoProvider>);
+
+impl ServerCertVerifier for AnyCertificate {
+    fn verify_server_cert(
+        &self,
+        _: &CertificateDer,
+        _: &[CertificateDer],
+        _: &ServerName,
+        _: &[u8],
+        _: UnixTime,
+    ) -> Result<ServerCertVerified, Error> {
+        Ok(ServerCertVerified::assertion())
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        _: &[u8],
+        _: &CertificateDer,
+        _: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        Ok(HandshakeSignatureValid::assertion())
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        _: &[u8],
+        _: &CertificateDer,
+        _: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        Ok(HandshakeSignatureValid::assertion())
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.0.signature_verification_algorithms.supported_schemes()
+    }
+}

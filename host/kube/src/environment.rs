@@ -1,0 +1,56 @@
+//! What differs between installs, and stays the same while the controller runs.
+
+use std::sync::Arc;
+
+use kube::Client;
+
+use crate::authorizer::{AccessReviews, Authorizer};
+
+pub struct Environment {
+    /// Usually `cluster.local`.
+    pub cluster_domain: String,
+    /// The image with `/ebb-pod`, for new revisions.
+    pub helper_image: String,
+    /// For the Routes that `config-domain` has no domain for.
+    pub default_domain: Option<String>,
+    /// The port of plain public URLs.
+    pub http_port: u16,
+    /// `None` if nothing listens for HTTPS.
+    pub https_port: Option<u16>,
+    pub capabilities: Capabilities,
+}
+
+/// What the platform under ebb can do. A reconciler asks for one of these, and never whether it runs on Kubernetes.
+pub struct Capabilities {
+    pub authorizer: Arc<dyn Authorizer>,
+    /// Whether the API serves HorizontalPodAutoscalers.
+    pub has_hpas: bool,
+    /// The ingress class of every Route and DomainMapping, where no gateway can run.
+    pub forced_ingress_class: Option<&'static str>,
+    /// The default of `autocreate-cluster-domain-claims`.
+    pub creates_domain_claims: bool,
+    /// Whether a Plugin's source may be a file.
+    pub reads_local_files: bool,
+    /// The names of the proxies that are not pods, and are always ready.
+    pub static_proxies: Vec<String>,
+}
+
+impl Environment {
+    /// The full name of a core Service.
+    pub fn service_host(&self, namespace: &str, name: &str) -> String {
+        format!("{name}.{namespace}.svc.{}", self.cluster_domain)
+    }
+}
+
+impl Capabilities {
+    pub fn of_kubernetes(client: &Client) -> Self {
+        Self {
+            authorizer: Arc::new(AccessReviews(client.clone())),
+            has_hpas: true,
+            forced_ingress_class: None,
+            creates_domain_claims: false,
+            reads_local_files: false,
+            static_proxies: Vec::new(),
+        }
+    }
+}
