@@ -13,11 +13,12 @@ use std::{
 use ebb_api::{
     ingress::{Ingress, NOT_CONFIGURED},
     pod::Pod,
+    serving::Revision,
     status::Condition,
 };
 use ebb_kube::{Cluster, Key};
 use ebb_link::{
-    Identity, InstanceState, Secret,
+    Identity, Instance, InstanceState, Secret,
     proxy::{Announcement, REPORT_INTERVAL, Serving, ToProxy, Trust},
 };
 use jiff::Timestamp;
@@ -25,6 +26,7 @@ pub use key::LinkKey;
 use loads::Loads;
 pub use loads::ObservedLoad;
 use parking_lot::{Mutex, RwLock};
+pub use proxy::ProxySession;
 use tokio::{
     net::{TcpListener, TcpStream},
     sync::{mpsc::UnboundedSender, watch},
@@ -131,10 +133,7 @@ impl LinkServer {
         seconds.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
             tokio::select! {
-                _ = seconds.tick() => {
-                    let woken = self.state.lock().loads.tick();
-                    woken.into_iter().for_each(|key| self.publish(LinkEvent::Activity(key)));
-                }
+                _ = seconds.tick() => self.end_second(),
                 (stream, _) = ebb_net::accept(&listener) => {
                     if let Some(root) = self.key.get() {
                         tokio::spawn(self.clone().converse(stream, root));
@@ -142,6 +141,19 @@ impl LinkServer {
                 }
             }
         }
+    }
+
+    /// Adds the reports since the last call to each revision's history, as one sample.
+    pub fn end_second(&self) {
+        let woken = self.state.lock().loads.tick();
+        woken.into_iter().for_each(|key| self.publish(LinkEvent::Activity(key)));
+    }
+
+    /// The pods of a Revision that are not being deleted. Each is `Ready` or `Unready`.
+    pub fn instances(&self, revision: &Revision) -> Vec<Instance> {
+        let pods = self.cluster.upgrade().map(|cluster| cluster.pods_of(revision)).unwrap_or_default();
+        let state = |pod| if self.is_serving(pod) { InstanceState::Ready } else { InstanceState::Unready };
+        pods.iter().map(|pod| Instance { id: pod.id().into(), address: pod.status.ip, state: state(pod) }).collect()
     }
 
     /// Whether a pod may be sent requests.
@@ -205,7 +217,7 @@ impl LinkServer {
             state.sessions
         };
         match ebb_link::accept(stream, &root).await {
-            Ok((Identity::Proxy { pod }, channel)) => proxy::converse(&self, session, &pod, channel).await,
+            Ok((Identity::Proxy { pod }, channel)) => proxy::converse(&self, &pod, channel).await,
             Ok((Identity::Helper { namespace, pod, address, revision_uid }, channel)) => {
                 let claim = helper::Claim { pod: Key::new(namespace, pod), revision_uid, address, source };
                 helper::converse(&self, session, &claim, channel).await;

@@ -1,6 +1,6 @@
 //! One proxy's link.
 
-use std::{collections::HashMap, convert::Infallible, time::Duration};
+use std::{collections::HashMap, convert::Infallible, sync::Arc, time::Duration};
 
 use ebb_kube::Key;
 use ebb_link::{
@@ -13,19 +13,45 @@ use super::{LinkEvent, LinkServer, Proxy, Session};
 
 const MAX_SILENCE: Duration = Duration::from_secs(10);
 
-pub async fn converse(links: &LinkServer, session: Session, name: &str, Channel { mut receiver, mut sender }: Channel) {
-    let (outbox, mut messages) = mpsc::unbounded_channel();
-    {
-        let mut state = links.state.lock();
+/// One proxy's link, apart from its transport. Dropping it ends the link.
+pub struct ProxySession {
+    links: Arc<LinkServer>,
+    session: Session,
+    name: String,
+}
+
+impl ProxySession {
+    /// Also returns the messages for the proxy.
+    pub fn open(links: &Arc<LinkServer>, name: &str) -> (Self, mpsc::UnboundedReceiver<ToProxy>) {
+        let ((outbox, messages), mut state) = (mpsc::unbounded_channel(), links.state.lock());
+        state.sessions += 1;
+        let session = state.sessions;
         state.pods.values().for_each(|pod| drop(outbox.send(ToProxy::Pod(pod.announcement.clone()))));
         state.trust.iter().for_each(|trust| drop(outbox.send(ToProxy::Trust(trust.clone()))));
         state.proxies.insert(name.into(), Proxy { session, outbox, serving: HashMap::new() });
+        (Self { links: links.clone(), session, name: name.into() }, messages)
     }
-    tracing::info!("linked to the proxy {name}");
 
+    pub fn receive(&self, message: FromProxy) {
+        hear(&self.links, self.session, &self.name, message);
+    }
+}
+
+impl Drop for ProxySession {
+    fn drop(&mut self) {
+        let mut state = self.links.state.lock();
+        state.proxies.retain(|_, proxy| proxy.session != self.session);
+        state.loads.forget(self.session);
+        self.links.drains.send_replace(());
+    }
+}
+
+pub async fn converse(links: &Arc<LinkServer>, name: &str, Channel { mut receiver, mut sender }: Channel) {
+    let (session, mut messages) = ProxySession::open(links, name);
+    tracing::info!("linked to the proxy {name}");
     let listen = async {
         loop {
-            hear(links, session, name, receiver.receive_within(MAX_SILENCE).await?);
+            session.receive(receiver.receive_within(MAX_SILENCE).await?);
         }
     };
     let speak = async {
@@ -39,11 +65,6 @@ pub async fn converse(links: &LinkServer, session: Session, name: &str, Channel 
         ended = speak => ended,
     };
     tracing::info!("the link to the proxy {name} ended: {error}");
-
-    let mut state = links.state.lock();
-    state.proxies.retain(|_, proxy| proxy.session != session);
-    state.loads.forget(session);
-    links.drains.send_replace(());
 }
 
 fn hear(links: &LinkServer, session: Session, name: &str, message: FromProxy) {
