@@ -12,6 +12,7 @@ mod shadow;
 mod snapshot;
 mod status;
 mod storage;
+mod target;
 mod ticks;
 mod unrouted;
 mod warmups;
@@ -31,7 +32,12 @@ use parking_lot::Mutex;
 use tokio::time::timeout;
 
 use self::{lanes::Lanes, memory::Memory, metrics::Metrics, ticks::Ticks};
-pub use self::{snapshot::Snapshot, unrouted::is_past_grace, warmups::Warmups};
+pub use self::{
+    snapshot::Snapshot,
+    target::{Resize, ScaleTarget},
+    unrouted::is_past_grace,
+    warmups::Warmups,
+};
 pub use crate::context::Context;
 
 /// How many revisions are scaled at once.

@@ -11,16 +11,11 @@ use ebb_link_server::ObservedLoad;
 use ebb_plugins::policies::STILL_LOADING;
 use ebb_policy::{Advice, Situation, TICK};
 use ebb_sandbox::autoscaler::{Observation, Scale};
-use kube::ResourceExt;
-use serde_json::json;
 
 use super::{
     Autoscaler, consultation::Consultation, horizontal, memory::Memory, metrics::Watch, snapshot::Snapshot,
     status::Decided, ticks::Steady, unrouted,
 };
-
-/// Of two ready pods, a ReplicaSet removes the one with the lower cost.
-const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
 
 const NO_HORIZONTAL: &str = "it hands over to a HorizontalPodAutoscaler, and only Kubernetes has those";
 
@@ -139,7 +134,7 @@ impl Autoscaler {
         let is_failing = snapshot.is_failing(&situation);
         // A failed revision is Ready again only once a pod has stayed up.
         let is_recovering = snapshot.revision.has_failed() && !snapshot.serving.is_empty();
-        let warming = self.context.warmups.of(&snapshot.key).map(|pods| (pods, "traffic is about to move here"));
+        let warming = self.context.warmups.pods_for(&snapshot.key).map(|pods| (pods, "traffic is about to move here"));
         let trying = ((is_failing && is_turn) || is_recovering).then_some((1, "trying to start a pod"));
         let situation =
             Situation { passing_floor: warming.or(trying), is_resting: is_failing && !is_turn, ..situation };
@@ -147,18 +142,8 @@ impl Autoscaler {
     }
 
     pub(super) async fn resize(&self, snapshot: &Snapshot, count: u32, load: &ObservedLoad) -> kube::Result<()> {
-        let (cluster, serving) = (&self.context.cluster, &snapshot.serving);
-        let Some(deployment) = snapshot.deployment.as_ref().filter(|_| snapshot.replicas() != Some(count)) else {
-            return Ok(());
-        };
-        for pod in serving.iter().filter(|_| (1..serving.len()).contains(&(count as usize))) {
-            let cost = if load.busy.contains(pod.id()) { "1" } else { "0" };
-            if pod.annotations().get(DELETION_COST).map_or("0", String::as_str) != cost {
-                cluster.pods.patch(&**pod, json!({"metadata": {"annotations": {DELETION_COST: cost}}})).await?;
-            }
-        }
-        cluster.deployments.patch(&**deployment, json!({"spec": {"replicas": count}})).await?;
-        Ok(())
+        let Some(resize) = snapshot.target.plan_resize(count, &load.busy) else { return Ok(()) };
+        snapshot.target.resize(&self.context.cluster, &resize).await
     }
 }
 

@@ -12,8 +12,8 @@ use ebb_api::{
     serving::{Revision, RoutingState},
     status::{HasConditions, READY},
 };
-use ebb_kube::{Key, owners::is_child};
-use ebb_link_server::ObservedLoad;
+use ebb_kube::{Cluster, Key, owners::is_child};
+use ebb_link_server::{LinkServer, ObservedLoad};
 use ebb_plugins::policies::PolicyPlugin;
 use ebb_policy::Situation;
 use ebb_sandbox::autoscaler::{
@@ -24,7 +24,7 @@ use k8s_openapi::api::apps::v1::Deployment;
 use kube::ResourceExt;
 
 use super::unrouted;
-use crate::context::Context;
+use crate::{context::Context, target::ScaleTarget};
 
 pub struct Snapshot {
     pub key: Key,
@@ -32,6 +32,7 @@ pub struct Snapshot {
     pub config: Arc<Config>,
     pub autoscaler: Arc<PodAutoscaler>,
     pub revision: Arc<Revision>,
+    pub target: ScaleTarget,
     pub deployment: Option<Arc<Deployment>>,
     pub serving: Vec<Arc<Pod>>,
     pub starting: Vec<Arc<Pod>>,
@@ -41,12 +42,18 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
-    pub fn find(Context { cluster, links, .. }: &Context, key: &Key) -> Option<Self> {
+    /// [`Self::at`] the present time.
+    pub fn find(context: &Context, key: &Key) -> Option<Self> {
+        Self::at(&context.cluster, &context.links, key, Timestamp::now())
+    }
+
+    /// `None` if the Revision is being deleted, or has no PodAutoscaler yet.
+    pub fn at(cluster: &Cluster, links: &LinkServer, key: &Key, now: Timestamp) -> Option<Self> {
         let (autoscaler, revision) = (cluster.autoscalers.get(key)?, cluster.revisions.get(key)?);
         if !is_child(&*autoscaler, &*revision) || revision.metadata.deletion_timestamp.is_some() {
             return None;
         }
-        let (config, now, none) = (cluster.config(), Timestamp::now(), Entries::new());
+        let (config, none) = (cluster.config(), Entries::new());
         let service = Key::from_label(&*revision, keys::SERVICE).and_then(|key| cluster.services.get(&key));
         let overrides = service.as_ref().map_or(&none, |service| service.annotations());
         let choice = Choice::of(&config.autoscaler, autoscaler.annotations(), overrides);
@@ -59,7 +66,21 @@ impl Snapshot {
         let (serving, starting) = cluster.pods_of(&revision).into_iter().partition(|pod| links.is_serving(pod));
         let age = autoscaler.creation_timestamp().and_then(|created| now.duration_since(created.0).try_into().ok());
         let (key, age) = (key.clone(), age.unwrap_or_default());
-        Some(Self { key, now, config, autoscaler, revision, deployment, serving, starting, choice, bounds, age })
+        let target = ScaleTarget::find(cluster, links, &revision);
+        Some(Self {
+            key,
+            now,
+            config,
+            autoscaler,
+            revision,
+            target,
+            deployment,
+            serving,
+            starting,
+            choice,
+            bounds,
+            age,
+        })
     }
 
     /// The policy that `choice.live` or `choice.shadow` names.

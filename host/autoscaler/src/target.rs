@@ -1,0 +1,132 @@
+//! What runs a Revision's instances. Only this file knows that they are the Pods of a Deployment.
+
+use std::{collections::HashSet, sync::Arc};
+
+use ebb_api::{
+    names,
+    pod::{Pod, replica_failure},
+    serving::Revision,
+};
+use ebb_kube::{Cluster, Key, owners::is_child};
+use ebb_link::{Instance, InstanceState};
+use ebb_link_server::LinkServer;
+use k8s_openapi::api::apps::v1::Deployment;
+use kube::ResourceExt;
+use serde_json::json;
+
+/// Of two ready pods, a ReplicaSet removes the one with the lower cost.
+const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
+
+/// A Revision's capacity at one moment. Instances that are being deleted do not count.
+#[derive(Clone, Default)]
+pub struct ScaleTarget {
+    deployment: Option<Arc<Deployment>>,
+    ready: Vec<Arc<Pod>>,
+    starting: Vec<Arc<Pod>>,
+}
+
+/// The writes that bring a [`ScaleTarget`] to another count.
+#[derive(Debug, PartialEq)]
+pub struct Resize {
+    pub count: u32,
+    /// The instances whose deletion cost changes, by id, each with its new cost.
+    pub deletion_costs: Vec<(String, u32)>,
+}
+
+impl ScaleTarget {
+    /// The name of a Revision's target, for the PodAutoscaler's `scaleTargetRef`.
+    pub fn name(revision: &Revision) -> String {
+        names::child(&revision.name_any(), "-deployment")
+    }
+
+    /// Reads the caches, and what the pods' helpers have announced.
+    pub fn find(cluster: &Cluster, links: &LinkServer, revision: &Revision) -> Self {
+        let deployment = cluster.deployments.get(&Key::of(revision).sibling(Self::name(revision)));
+        let deployment = deployment.filter(|deployment| is_child(&**deployment, revision));
+        Self::new(deployment, cluster.pods_of(revision), |pod| links.is_serving(pod))
+    }
+
+    pub fn new(deployment: Option<Arc<Deployment>>, pods: Vec<Arc<Pod>>, is_serving: impl Fn(&Pod) -> bool) -> Self {
+        let (ready, starting) = pods.into_iter().partition(|pod| is_serving(pod));
+        Self { deployment, ready, starting }
+    }
+
+    /// A target is created only when the first instance is wanted.
+    pub fn exists(&self) -> bool {
+        self.deployment.is_some()
+    }
+
+    /// The count that the target is set to, or `None` if the target does not exist.
+    pub fn desired(&self) -> Option<u32> {
+        Some(self.deployment.as_ref()?.spec.as_ref()?.replicas?.unsigned_abs())
+    }
+
+    /// Each is `Ready` or `Unready`.
+    pub fn instances(&self) -> impl Iterator<Item = Instance> {
+        let ready = self.ready.iter().map(|pod| (pod, InstanceState::Ready));
+        let starting = self.starting.iter().map(|pod| (pod, InstanceState::Unready));
+        ready.chain(starting).map(|(pod, state)| Instance { id: pod.id().into(), address: pod.status.ip, state })
+    }
+
+    /// How many instances may be sent requests.
+    pub fn ready(&self) -> u32 {
+        self.ready.len() as u32
+    }
+
+    /// How many instances exist and are not ready.
+    pub fn starting(&self) -> u32 {
+        self.starting.len() as u32
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.ready.is_empty() && self.starting.is_empty()
+    }
+
+    /// Whether any instance has got as far as running its containers.
+    pub fn has_running_instance(&self) -> bool {
+        !self.ready.is_empty() || self.starting.iter().any(|pod| pod.status.phase != "Pending")
+    }
+
+    /// Whether a quota or an admission policy refuses further instances.
+    pub fn is_refused(&self) -> bool {
+        self.deployment.as_deref().and_then(replica_failure).is_some()
+    }
+
+    /// Whether an instance that is wanted is refused, or fits on no node.
+    pub fn lacks_room(&self) -> bool {
+        self.is_refused() || self.starting.iter().any(|pod| pod.why_unschedulable().is_some())
+    }
+
+    /// Whether a scale-down would spare the busy instances. A helper announces readiness before the kubelet does, and
+    /// until the kubelet has, a ReplicaSet removes that pod first, whatever its deletion cost.
+    pub fn can_spare_busy_instances(&self) -> bool {
+        self.ready.iter().all(|pod| pod.is_ready())
+    }
+
+    /// `None` if the target has this count already, or does not exist. `busy` holds the ids of the instances that have
+    /// a request, which are removed last.
+    pub fn plan_resize(&self, count: u32, busy: &HashSet<String>) -> Option<Resize> {
+        let removes_some_ready = (1..self.ready()).contains(&count);
+        let new_cost = |pod: &Arc<Pod>| {
+            let cost = u32::from(busy.contains(pod.id()));
+            let stored = pod.annotations().get(DELETION_COST).map_or(Some(0), |stored| stored.parse().ok());
+            (stored != Some(cost)).then(|| (pod.id().into(), cost))
+        };
+        (self.exists() && self.desired() != Some(count)).then(|| Resize {
+            count,
+            deletion_costs: self.ready.iter().filter(|_| removes_some_ready).filter_map(new_cost).collect(),
+        })
+    }
+
+    pub async fn resize(&self, cluster: &Cluster, resize: &Resize) -> kube::Result<()> {
+        let Some(deployment) = &self.deployment else { return Ok(()) };
+        for (id, cost) in &resize.deletion_costs {
+            if let Some(pod) = self.ready.iter().find(|pod| pod.id() == id) {
+                let patch = json!({"metadata": {"annotations": {DELETION_COST: cost.to_string()}}});
+                cluster.pods.patch(pod, patch).await?;
+            }
+        }
+        cluster.deployments.patch(deployment, json!({"spec": {"replicas": resize.count}})).await?;
+        Ok(())
+    }
+}
