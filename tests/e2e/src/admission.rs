@@ -1,12 +1,13 @@
 //! What is defaulted and what is refused at apply.
 
+use ebb_e2e_macros::e2e;
 use serde_json::json;
 
 use crate::harness::{App, Kubectl, Site, Test, environment, system, text};
 
-#[test]
+#[e2e]
 fn service_gets_knatives_defaults() {
-    let test = Test::shared();
+    let test = Test::start();
     let service = test.kubectl("create --dry-run=server").manifest(App::named("app")).json();
     assert_eq!(service["spec"]["traffic"], json!([{"latestRevision": true, "percent": 100}]));
     let spec = &service["spec"]["template"]["spec"];
@@ -19,9 +20,9 @@ fn service_gets_knatives_defaults() {
     assert_eq!(creator, &environment::variable("CLUSTER_USER"));
 }
 
-#[test]
+#[e2e]
 fn invalid_service_is_refused_with_every_fault() {
-    let test = Test::shared();
+    let test = Test::start();
     let app = App::named("app")
         .container("image", "")
         .env("K_SERVICE", "mine")
@@ -42,24 +43,24 @@ fn invalid_service_is_refused_with_every_fault() {
     }
 }
 
-#[test]
+#[e2e]
 fn setting_that_the_policy_rejects_is_refused() {
-    let test = Test::shared();
+    let test = Test::start();
     let refusal = test.kubectl("create").manifest(App::named("app").scaling("window", "1s")).refusal();
     assert!(refusal.contains("autoscaling.knative.dev/window"), "{refusal}");
 }
 
-#[test]
+#[e2e]
 fn unknown_autoscaler_class_is_refused() {
-    let test = Test::shared();
+    let test = Test::start();
     let app = App::named("app").scaling("class", "absent.autoscaling.ebb.dev");
     let refusal = test.kubectl("create").manifest(app).refusal();
     assert!(refusal.contains("autoscaling.knative.dev/class") && refusal.contains("absent"), "{refusal}");
 }
 
-#[test]
+#[e2e]
 fn invalid_config_map_is_refused() {
-    let _test = Test::shared();
+    let _test = Test::start();
     for (map, key, value) in [
         ("config-autoscaler", "stable-window", "soon"),
         ("config-defaults", "revision-timeout-seconds", "long"),
@@ -74,9 +75,9 @@ fn invalid_config_map_is_refused() {
     }
 }
 
-#[test]
+#[e2e]
 fn setting_with_no_effect_is_admitted_with_a_warning() {
-    let test = Test::shared();
+    let test = Test::start();
     let map = system::namespace().object("configmap", "config-network");
     let patch = || map.patch(json!({"data": {"system-internal-tls": "Enabled"}}));
     let create = || test.kubectl("create").manifest(App::named("app").scaling("target-burst-capacity", "50"));
@@ -90,9 +91,9 @@ fn setting_with_no_effect_is_admitted_with_a_warning() {
     }
 }
 
-#[test]
+#[e2e]
 fn route_serves_100_targets_and_refuses_more() {
-    let test = Test::shared();
+    let test = Test::start();
     let app = |count| {
         let target = |number| json!({"latestRevision": true, "percent": 1, "tag": format!("t{number:062}")});
         App::named(&"a".repeat(63)).scaling("initial-scale", "0").traffic((0..count).map(target).collect())
@@ -102,9 +103,9 @@ fn route_serves_100_targets_and_refuses_more() {
     test.deploy(&app(100));
 }
 
-#[test]
+#[e2e]
 fn what_is_too_large_for_its_children_is_refused_with_the_limit() {
-    let test = Test::shared();
+    let test = Test::start();
     let (app, long) = (App::named("app"), "x".repeat(262_000));
     let crowded = (0..29).fold(app.clone(), |app, number| app.env(&format!("V{number}"), &long[..100_000]));
     for (app, field, limit) in [
@@ -119,9 +120,9 @@ fn what_is_too_large_for_its_children_is_refused_with_the_limit() {
     }
 }
 
-#[test]
+#[e2e]
 fn service_at_the_limits_on_size_serves() {
-    let test = Test::shared();
+    let test = Test::start();
     let long = "x".repeat(245_750);
     let app = App::named("app").annotation("a", &long).own_annotation("a", &long[..244_300]);
     test.kubectl("create").manifest(app.env("A", &long[..131_069]).env("B", &long[..131_069])).run();
@@ -130,9 +131,9 @@ fn service_at_the_limits_on_size_serves() {
 }
 
 /// Together they are more than the webhook takes in one request.
-#[test]
+#[e2e]
 fn long_list_is_converted_to_v1alpha1() {
-    let test = Test::shared();
+    let test = Test::start();
     let route = |number| {
         let metadata = json!({"name": format!("route-{number}"), "annotations": {"a": "x".repeat(240_000)}});
         let spec = json!({"traffic": [{"revisionName": "absent", "percent": 100}]});

@@ -3,6 +3,7 @@
 mod kinds;
 
 use anyhow::ensure;
+use ebb_e2e_macros::e2e;
 use serde_json::{Value, json};
 
 use crate::harness::{App, Site, Test, condition, ebb, environment, eventually, items, program, text};
@@ -53,9 +54,9 @@ fn serve_git(test: &Test) -> String {
     format!("http://{host}/cgi-bin/git/site")
 }
 
-#[test]
+#[e2e]
 fn example_goes_from_git_to_a_url_and_builds_only_what_changed() {
-    let test = Test::shared();
+    let test = Test::start();
     let swaps = [
         ("https://git.example.com/team/site.git", serve_git(&test)),
         ("registry.example.com/team/site", target(&test)),
@@ -103,9 +104,9 @@ fn example_goes_from_git_to_a_url_and_builds_only_what_changed() {
     assert!(text(&condition(&failed, "Ready")["message"]).contains("'mistyped' does not exist"), "{failed:#}");
 }
 
-#[test]
+#[e2e]
 fn log_is_whole_when_a_step_says_much_and_ends_at_once() {
-    let test = Test::shared();
+    let test = Test::start();
     let step = |step| json!({"name": format!("s{step}"), "image": builder(), "command": ["busybox", "seq", "4000"]});
     test.apply(App::named("app").build(json!({"steps": Value::from_iter((1..=4).map(step))})));
     let log = ebb(&format!("logs app --build --namespace {}", test.name)).run();
@@ -113,9 +114,9 @@ fn log_is_whole_when_a_step_says_much_and_ends_at_once() {
     assert!(is_whole, "{} lines, to {:?}", log.lines().count(), log.lines().last());
 }
 
-#[test]
+#[e2e]
 fn template_builds_and_an_annotation_builds_again() {
-    let test = Test::shared();
+    let test = Test::start();
     let arguments = json!([{"name": "FROM", "value": environment::pinned_app_image()}]);
     let app = App::named("app")
         .container("image", target(&test))
@@ -130,9 +131,9 @@ fn template_builds_and_an_annotation_builds_again() {
     assert_eq!(test.object("ksvc", "app").get()["metadata"]["annotations"]["ebb.dev/rebuild"], "now");
 }
 
-#[test]
+#[e2e]
 fn superseded_build_is_stopped_before_the_next_starts() {
-    let test = Test::shared();
+    let test = Test::start();
     let endless = App::named("app").build(script("trap exit TERM; sleep 600 & wait"));
     let until_building = |name| {
         test.object("revision", name)
@@ -147,9 +148,9 @@ fn superseded_build_is_stopped_before_the_next_starts() {
     until_building("app-00003");
 }
 
-#[test]
+#[e2e]
 fn build_that_no_route_waits_for_is_stopped() {
-    let test = Test::shared();
+    let test = Test::start();
     test.apply(App::named("app").build(script("trap exit TERM; sleep 600 & wait")));
     let first = test.object("revision", "app-00001");
     first.until("runs its step", |it| condition(it, "Ready")["message"] == "Step 1 of 1: compile");
@@ -158,9 +159,9 @@ fn build_that_no_route_waits_for_is_stopped() {
     eventually("its Job is gone", || jobs(&test).is_empty().then_some(()).ok_or(anyhow::anyhow!("it is there")));
 }
 
-#[test]
+#[e2e]
 fn digest_that_a_step_reports_is_run_whatever_the_tag_names() {
-    let test = Test::shared();
+    let test = Test::start();
     let pinned = environment::pinned_app_image();
     let absent = format!("{}/ebb-test-app:absent", environment::variable("CLUSTER_REGISTRY"));
     let build = script(&format!("echo {pinned} >/dev/termination-log"));
@@ -183,23 +184,23 @@ fn check_failure(test: &Test, build: Value, reason: &str) -> String {
     text(&condition(&failed, "Ready")["message"]).into()
 }
 
-#[test]
+#[e2e]
 fn failed_step_is_named_with_its_last_words() {
-    let message = check_failure(&Test::shared(), script("echo main.c:1: oops; exit 3"), "BuildFailed");
+    let message = check_failure(&Test::start(), script("echo main.c:1: oops; exit 3"), "BuildFailed");
     assert!(message.contains(r#"Step "compile" exited with code 3: main.c:1: oops"#), "{message}");
 }
 
-#[test]
+#[e2e]
 fn step_that_outlasts_the_timeout_is_named() {
     let mut build = script("trap 'exit 1' TERM; sleep 600 & wait");
     build["timeout"] = "5s".into();
-    let message = check_failure(&Test::shared(), build, "BuildTimeout");
+    let message = check_failure(&Test::start(), build, "BuildTimeout");
     assert!(message.contains(r#"in step "compile""#), "{message}");
 }
 
-#[test]
+#[e2e]
 fn deleted_build_fails_and_is_not_run_again() {
-    let test = Test::shared();
+    let test = Test::start();
     test.apply(App::named("app").build(script("trap exit TERM; sleep 600 & wait")));
     let revision = test.object("revision", "app-00001");
     revision.until("is building", |it| condition(it, "Ready")["reason"] == "Building");
@@ -207,9 +208,9 @@ fn deleted_build_fails_and_is_not_run_again() {
     assert_eq!(condition(&revision.until_condition("Ready", "False"), "Ready")["reason"], "BuildDeleted");
 }
 
-#[test]
+#[e2e]
 fn invalid_build_is_refused_with_each_path() {
-    let test = Test::shared();
+    let test = Test::start();
     let spec = json!({"source": {"git": {"url": "ext::sh -c id"}}, "steps": [{"name": "a"}], "timeout": "soon"});
     let app =
         App::named("app").build(json!({"apiVersion": "build.knative.dev/v1alpha1", "kind": "Build", "spec": spec}));

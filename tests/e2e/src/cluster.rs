@@ -1,5 +1,8 @@
 //! Tests of an installed ebb on a real cluster, from outside: through kubectl and the public listener.
-//! `make test-cluster` provides the cluster and runs them, and then most of them again against `ebb up`.
+//! `make test-cluster` provides the cluster and runs them, and `make test-standalone` runs against `ebb up`
+//! those whose [needs](needs::Need) it meets.
+
+#![allow(clippy::unwrap_used, reason = "clippy does not know that these are tests")]
 
 mod admission;
 mod api;
@@ -18,6 +21,7 @@ mod images;
 mod ingress;
 mod install;
 mod metadata;
+mod needs;
 mod policies;
 mod private_registry;
 mod protocols;
@@ -29,8 +33,13 @@ mod revisions;
 mod rollouts;
 mod routes;
 mod routing_states;
+mod runner;
 mod runtime;
 mod scaling;
 mod v1alpha1;
 mod visibility;
 mod wasm;
+
+fn main() -> std::process::ExitCode {
+    runner::run()
+}

@@ -1,13 +1,14 @@
 //! ebb's own commands.
 
 use anyhow::ensure;
+use ebb_e2e_macros::e2e;
 use serde_json::json;
 
 use crate::harness::{App, Site, Test, ebb, eventually, text};
 
-#[test]
+#[e2e]
 fn a_service_is_applied_shown_read_and_deleted() {
-    let test = Test::shared();
+    let test = Test::start();
     let run = |words: &str| ebb(&format!("{words} --namespace {}", test.name));
     let app = App::named("app").pods(1).spec("containerConcurrency", 1);
     let applied = &run("apply").manifest(&app).json()["objects"][0];
@@ -37,9 +38,9 @@ fn a_service_is_applied_shown_read_and_deleted() {
     assert!(run("status app").refusal().contains("there is no Service \"app\""));
 }
 
-#[test]
+#[e2e]
 fn apply_fails_with_the_cause() {
-    let test = Test::shared();
+    let test = Test::start();
     let apply = |app: App| ebb(&format!("apply --namespace {}", test.name)).manifest(app).refusal();
     let crash = apply(App::named("app").env("CRASH", "no database"));
     assert!(crash.contains("exited with code 7: no database") && crash.ends_with("ebb: not ready: app\n"), "{crash}");
@@ -47,7 +48,7 @@ fn apply_fails_with_the_cause() {
     assert!(refusal.contains("ebb: -:1: Service \"app\": ") && refusal.contains("timeoutSeconds"), "{refusal}");
 }
 
-#[test]
+#[e2e]
 fn convert_rewrites_only_what_is_older_and_names_the_line_of_a_fault() {
     let other = "apiVersion: v1\nkind: Secret\nmetadata:\n  generateName: a-\nstringData:\n  a: \"1\"\n---\n";
     let route = "apiVersion: serving.knative.dev/v1alpha1\nkind: Route\nspec:\n  traffic:\n  - name: a\n";

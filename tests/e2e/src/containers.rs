@@ -1,6 +1,7 @@
 //! What a container is given, and what happens when it fails.
 
 use anyhow::ensure;
+use ebb_e2e_macros::e2e;
 use serde_json::{Value, json};
 
 use crate::harness::{App, Site, Test, environment, eventually, text};
@@ -18,9 +19,9 @@ fn read(site: &Site, path: &str) -> Value {
     site.get(&format!("/read{path}"))["text"].take()
 }
 
-#[test]
+#[e2e]
 fn config_maps_and_secrets_become_variables_and_files() {
-    let test = Test::shared();
+    let test = Test::start();
     test.kubectl("create configmap settings --from-literal=COLOUR=green").run();
     test.kubectl("create secret generic login --from-literal=password=hunter2").run();
     let variables = json!([
@@ -47,9 +48,9 @@ fn config_maps_and_secrets_become_variables_and_files() {
     );
 }
 
-#[test]
+#[e2e]
 fn a_service_calls_one_that_is_created_later() {
-    let test = Test::shared();
+    let test = Test::start();
     let site = test.deploy(&App::named("app").pods(1));
     test.deploy(&App::named("private").label("networking.knative.dev/visibility", "cluster-local"));
     for suffix in [String::new(), format!(".svc.{}", environment::variable("CLUSTER_DOMAIN"))] {
@@ -59,9 +60,9 @@ fn a_service_calls_one_that_is_created_later() {
     }
 }
 
-#[test]
+#[e2e]
 fn a_sidecar_shares_the_network() {
-    let test = Test::shared();
+    let test = Test::start();
     let sidecar =
         json!({"name": "side", "image": environment::app_image(), "env": [{"name": "PORT", "value": "9000"}]});
     let serving = json!({"name": "main", "image": environment::app_image(), "ports": [{"containerPort": 8080}]});
@@ -69,18 +70,18 @@ fn a_sidecar_shares_the_network() {
     assert_eq!(eventually("the sidecar listens", || site.try_get("/fetch/127.0.0.1:9000/"))["env"]["PORT"], "9000");
 }
 
-#[test]
+#[e2e]
 fn an_exec_probe_holds_requests_back() {
-    let test = Test::shared();
+    let test = Test::start();
     let command = ["/ebb-test-app", "get", "http://127.0.0.1:8080/ready"];
     let probe = json!({"exec": {"command": command}, "periodSeconds": 1, "timeoutSeconds": 10});
     let site = test.deploy(&App::named("app").env("READY_AFTER_MS", "3000").container("readinessProbe", probe));
     assert_eq!(site.get("/")["ready"], true);
 }
 
-#[test]
+#[e2e]
 fn a_failed_liveness_probe_restarts_the_container() {
-    let test = Test::shared();
+    let test = Test::start();
     // The threshold is also all the time that the app has to start listening.
     let probe = json!({"httpGet": {"path": "/ready"}, "periodSeconds": 1, "failureThreshold": 6, "timeoutSeconds": 10});
     let site = test.deploy(&App::named("app").pods(1).container("livenessProbe", probe));
@@ -94,9 +95,9 @@ fn a_failed_liveness_probe_restarts_the_container() {
     });
 }
 
-#[test]
+#[e2e]
 fn the_memory_limit_holds() {
-    let test = Test::shared();
+    let test = Test::start();
     let site = test.deploy(&App::named("app").pods(1).container("resources", json!({"limits": {"memory": "64Mi"}})));
     site.try_get("/hog").unwrap_err();
     assert_eq!(until_restarted(&test)["lastState"]["terminated"]["exitCode"], 137);

@@ -1,5 +1,6 @@
 //! DomainMappings and their claims.
 
+use ebb_e2e_macros::e2e;
 use http::StatusCode;
 use serde_json::{Value, json};
 
@@ -20,9 +21,9 @@ pub fn claim(test: &Test, host: &str, namespace: &str) {
     kubectl("apply").manifest(claim).run();
 }
 
-#[test]
+#[e2e]
 fn a_domain_answers_only_for_the_namespace_that_holds_its_claim() {
-    let test = Test::shared();
+    let test = Test::start();
     let site = Site::at(&format!("{}.example.org", test.name));
     test.deploy(&App::named("app").label("networking.knative.dev/visibility", "cluster-local"));
     claim(&test, &site.host, "default");
@@ -43,9 +44,9 @@ fn a_domain_answers_only_for_the_namespace_that_holds_its_claim() {
     site.until_status(StatusCode::NOT_FOUND);
 }
 
-#[test]
+#[e2e]
 fn a_core_service_may_be_a_tag_but_no_external_name() {
-    let test = Test::shared();
+    let test = Test::start();
     let site = Site::at(&format!("{}.example.org", test.name));
     test.deploy(&App::named("app").traffic(json!([{"latestRevision": true, "percent": 100, "tag": "beta"}])));
     claim(&test, &site.host, &test.name);
@@ -64,18 +65,18 @@ fn a_core_service_may_be_a_tag_but_no_external_name() {
     site.until_status(StatusCode::SERVICE_UNAVAILABLE);
 }
 
-#[test]
+#[e2e]
 fn a_route_cannot_take_a_claimed_host() {
-    let test = Test::shared();
+    let test = Test::start();
     claim(&test, &format!("app.{}.example.com", test.name), "default");
     test.apply(App::named("app").scaling("initial-scale", "0"));
     let service = test.object("ksvc", "app").until_condition("Ready", "False");
     assert!(text(&condition(&service, "Ready")["message"]).contains("ClusterDomainClaim"), "{service:#}");
 }
 
-#[test]
+#[e2e]
 fn a_certificate_is_awaited_served_and_reloaded() {
-    let test = Test::shared();
+    let test = Test::start();
     let site = Site::at(&format!("{}.example.org", test.name));
     test.deploy(&App::named("app"));
     claim(&test, &site.host, &test.name);
@@ -95,9 +96,9 @@ fn a_certificate_is_awaited_served_and_reloaded() {
     eventually("the new certificate is served", || second.try_get(&secure));
 }
 
-#[test]
+#[e2e]
 fn a_mapping_that_cannot_work_is_refused() {
-    let test = Test::shared();
+    let test = Test::start();
     let mut foreign = mapping("app.other.svc");
     foreign["spec"]["ref"]["namespace"] = "other".into();
     let refusal = test.kubectl("apply").manifest(foreign).refusal();

@@ -1,6 +1,7 @@
 //! The Events of becoming ready and of failing.
 
 use anyhow::Context;
+use ebb_e2e_macros::e2e;
 use serde_json::Value;
 
 use crate::harness::{App, Test, environment, eventually, items, text};
@@ -17,9 +18,9 @@ fn until_event(test: &Test, kind: &str, name: &str, reason: &str) -> Value {
     })
 }
 
-#[test]
+#[e2e]
 fn readiness_and_failure_are_told_once() {
-    let test = Test::shared();
+    let test = Test::start();
     let app = App::named("app").scaling("initial-scale", "0");
     test.deploy(&app);
     let ready = || {

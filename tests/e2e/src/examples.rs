@@ -1,5 +1,6 @@
 //! The manifests in `examples/` do what their comments say.
 
+use ebb_e2e_macros::e2e;
 use http::StatusCode;
 
 use crate::harness::{Site, Test, environment, text};
@@ -14,9 +15,9 @@ fn deploy(test: &Test, service: &str, example: &str) -> Site {
     Site::at(text(&test.object("ksvc", service).until_ready()["status"]["url"]))
 }
 
-#[test]
+#[e2e]
 fn hello_answers_and_gains_a_canary() {
-    let test = Test::shared();
+    let test = Test::start();
     let site = deploy(&test, "hello", include_str!("../../../examples/hello-container.yaml"));
     assert_eq!(site.get("/")["env"]["TARGET"], "world");
 
@@ -26,9 +27,9 @@ fn hello_answers_and_gains_a_canary() {
     }
 }
 
-#[test]
+#[e2e(needs = [Kubelet])]
 fn private_answers_only_pods() {
-    let test = Test::shared();
+    let test = Test::start();
     let site = deploy(&test, "private", include_str!("../../../examples/private.yaml"));
     let report = test.get_from(test.start_caller(), &format!("http://private.{}", test.name));
     assert_eq!(report["env"]["TARGET"], "neighbour");

@@ -1,12 +1,13 @@
 //! A revision that cannot run says why on its Service, and takes no traffic.
 
+use ebb_e2e_macros::e2e;
 use serde_json::json;
 
 use crate::harness::{App, Test, condition, environment, text};
 
 /// Rolls a good Service to a broken template and on to a good one, under load.
 fn check_failure(break_it: impl FnOnce(App) -> App, reason: &str, words: &str) {
-    let test = Test::shared();
+    let test = Test::start();
     let app = App::named("app");
     let site = test.deploy(&app);
     let reports = site.under_load(|| {
@@ -29,26 +30,26 @@ fn check_failure(break_it: impl FnOnce(App) -> App, reason: &str, words: &str) {
     assert_eq!(test.deploy(&app.env("MENDED", "yes")).revision(), "app-00003");
 }
 
-#[test]
+#[e2e]
 fn crash_shows_its_exit_code_and_last_words() {
     check_failure(|app| app.env("CRASH", "DATABASE_URL is not set"), "ExitCode7", "DATABASE_URL is not set");
 }
 
-#[test]
+#[e2e]
 fn missing_image_is_named() {
     let image = format!("{}/ebb-test-app:absent", environment::variable("CLUSTER_REGISTRY"));
     check_failure(|app| app.container("image", image.as_str()), "ContainerMissing", &image);
 }
 
-#[test]
+#[e2e(needs = [Scheduler])]
 fn unschedulable_pod_shows_what_is_short() {
     let resources = json!({"requests": {"cpu": "10000"}});
     check_failure(|app| app.container("resources", resources), "Unschedulable", "Insufficient cpu");
 }
 
-#[test]
+#[e2e]
 fn missing_volume_is_named_until_it_exists() {
-    let test = Test::shared();
+    let test = Test::start();
     let app = App::named("app").spec("volumes", json!([{"name": "files", "configMap": {"name": "absent"}}]));
     let app = app.annotation("serving.knative.dev/progress-deadline", "2s");
     test.apply(app.container("volumeMounts", json!([{"name": "files", "mountPath": "/files"}])));

@@ -1,4 +1,4 @@
-//! What holds while parts change or fail. `tests/e2e/run` gives these two controllers and three proxies.
+//! What holds while parts change or fail.
 
 mod apps;
 mod changes;

@@ -1,5 +1,6 @@
 //! A failure that passes heals with no request and no new revision, also after the progress deadline.
 
+use ebb_e2e_macros::e2e;
 use serde_json::json;
 
 use crate::harness::{App, Test, condition, ebb, environment, kubectl, program, system::Undo, text};
@@ -23,9 +24,9 @@ fn fragile(app: App) -> App {
     app.container("envFrom", json!([{"configMapRef": {"name": "outage", "optional": true}}]))
 }
 
-#[test]
+#[e2e]
 fn image_that_comes_later() {
-    let test = Test::shared();
+    let test = Test::start();
     let image = format!("{}/ebb-test-app:{}", environment::variable("CLUSTER_REGISTRY"), test.name);
     test.apply(App::named("app").container("image", image.as_str()));
     test.object("ksvc", "app").until_condition("Ready", "False");
@@ -34,9 +35,9 @@ fn image_that_comes_later() {
     check_healed(&test);
 }
 
-#[test]
+#[e2e(needs = [Scheduler])]
 fn node_that_gains_a_gpu() {
-    let test = Test::shared();
+    let test = Test::start();
     let gpu = format!("{}.example.com/gpu", test.name);
     test.apply(hasty_app().container("resources", json!({"limits": {&gpu: 1}})));
     until_overdue(&test, "Unschedulable");
@@ -51,9 +52,9 @@ fn node_that_gains_a_gpu() {
     check_healed(&test);
 }
 
-#[test]
+#[e2e(needs = [Quotas])]
 fn quota_that_is_lifted() {
-    let test = Test::shared();
+    let test = Test::start();
     test.kubectl("create quota pods --hard=pods=0").run();
     test.apply(hasty_app());
     until_overdue(&test, "FailedCreate");
@@ -61,9 +62,9 @@ fn quota_that_is_lifted() {
     check_healed(&test);
 }
 
-#[test]
+#[e2e(needs = [Quotas])]
 fn quota_goes_to_the_revision_that_corrects_min_scale() {
-    let test = Test::shared();
+    let test = Test::start();
     test.kubectl("create quota pods --hard=pods=2").run();
     test.object("quota", "pods").until("is enforced", |quota| quota["status"]["hard"].is_object());
     test.apply(App::named("app").scaling("min-scale", "20"));
@@ -75,9 +76,9 @@ fn quota_goes_to_the_revision_that_corrects_min_scale() {
     assert_ne!(condition(&first, "Ready")["status"], "True", "{first:#}");
 }
 
-#[test]
+#[e2e(needs = [Quotas])]
 fn quota_of_deployments_goes_to_the_revision_that_stops_crashing() {
-    let test = Test::shared();
+    let test = Test::start();
     test.kubectl("create quota one --hard=count/deployments.apps=1").run();
     test.object("quota", "one").until("is enforced", |quota| quota["status"]["hard"].is_object());
     test.apply(App::named("app").env("CRASH", "typo"));
@@ -85,9 +86,9 @@ fn quota_of_deployments_goes_to_the_revision_that_stops_crashing() {
     assert_eq!(test.deploy(&App::named("app")).revision(), "app-00002");
 }
 
-#[test]
+#[e2e(needs = [Quotas])]
 fn quota_is_not_kept_by_a_newest_revision_with_no_route() {
-    let test = Test::shared();
+    let test = Test::start();
     test.kubectl("create quota pods --hard=pods=1").run();
     test.object("quota", "pods").until("is enforced", |quota| quota["status"]["hard"].is_object());
     let site = test.deploy(&App::named("app").scaling("initial-scale", "0"));
@@ -97,9 +98,9 @@ fn quota_is_not_kept_by_a_newest_revision_with_no_route() {
     assert_eq!(site.revision(), "app-00001");
 }
 
-#[test]
+#[e2e]
 fn app_that_stops_crashing() {
-    let test = Test::shared();
+    let test = Test::start();
     test.kubectl("create configmap outage --from-literal=CRASH=no-database").run();
     test.apply(fragile(hasty_app()));
     test.object("revision", "app-00001").until("has failed, and rests", |revision| {
@@ -109,9 +110,9 @@ fn app_that_stops_crashing() {
     check_healed(&test);
 }
 
-#[test]
+#[e2e]
 fn latest_ready_revision_keeps_its_place_while_it_fails() {
-    let test = Test::shared();
+    let test = Test::start();
     test.deploy(&App::named("app").scaling("initial-scale", "0"));
     let site = test.deploy(&fragile(App::named("app").scaling("initial-scale", "0").env("GENERATION", "2")));
     test.kubectl("annotate podautoscaler app-00002 autoscaling.knative.dev/min-scale=1").run();

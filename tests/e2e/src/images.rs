@@ -1,10 +1,12 @@
 //! Tags become digests.
 
+use ebb_e2e_macros::e2e;
+
 use crate::harness::{App, Test, environment, items};
 
-#[test]
+#[e2e]
 fn pod_runs_the_digest_that_the_tag_named() {
-    let test = Test::shared();
+    let test = Test::start();
     test.deploy(&App::named("app"));
     let revision = test.object("revision", "app-00001").get();
     assert_eq!(revision["spec"]["containers"][0]["image"], environment::app_image());
@@ -15,9 +17,9 @@ fn pod_runs_the_digest_that_the_tag_named() {
     assert_eq!(container.expect("user-container")["image"], environment::pinned_app_image());
 }
 
-#[test]
+#[e2e]
 fn skipped_registry_is_not_asked() {
-    let test = Test::shared();
+    let test = Test::start();
     // No such registry exists, so the Service is Ready only if nothing looks the tag up.
     test.deploy(&App::named("app").container("image", "dev.local/app:v1").scaling("initial-scale", "0"));
     let revision = test.object("revision", "app-00001").get();

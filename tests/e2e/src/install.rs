@@ -1,10 +1,12 @@
 //! What the install may do in the cluster.
 
+use ebb_e2e_macros::e2e;
+
 use crate::harness::{App, Test, eventually, items, kubectl, system, text};
 
-#[test]
+#[e2e(needs = [Install])]
 fn ebb_runs_restricted_and_read_only() {
-    let _test = Test::shared();
+    let _test = Test::start();
     // The API server warns of each running pod that the new level would refuse.
     kubectl("label namespace knative-serving pod-security.kubernetes.io/enforce=restricted")
         .argument("--overwrite")
@@ -21,9 +23,9 @@ fn ebb_runs_restricted_and_read_only() {
     }
 }
 
-#[test]
+#[e2e(needs = [Install])]
 fn each_component_has_only_the_rights_it_needs() {
-    let test = Test::shared();
+    let test = Test::start();
     let can = |component: &str, action: &str| {
         let deployment = system::namespace().object("deployment", &format!("ebb-{component}")).get();
         let account = text(&deployment["spec"]["template"]["spec"]["serviceAccountName"]);
@@ -47,9 +49,9 @@ fn each_component_has_only_the_rights_it_needs() {
     }
 }
 
-#[test]
+#[e2e(needs = [Install])]
 fn kubernetes_own_roles_cover_services() {
-    let test = Test::shared();
+    let test = Test::start();
     for role in ["admin", "view"] {
         test.kubectl(&format!("create rolebinding {role} --clusterrole={role} --user={role}")).run();
     }
@@ -60,9 +62,9 @@ fn kubernetes_own_roles_cover_services() {
     assert!(test.kubectl("delete kingress app --as=admin").refusal().contains("forbidden"));
 }
 
-#[test]
+#[e2e(needs = [Install])]
 fn eventing_can_resolve_and_bind_services() {
-    let test = Test::shared();
+    let test = Test::start();
     test.deploy(&App::named("app").scaling("initial-scale", "0"));
     for (shape, action) in [("addressable", "get rt app"), ("podspecable", "auth can-i patch ksvc/app")] {
         let selector = format!("--selector=duck.knative.dev/{shape}=true --output=name");

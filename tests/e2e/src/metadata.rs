@@ -1,5 +1,6 @@
 //! Names, labels and annotations, on a Service and on what it makes.
 
+use ebb_e2e_macros::e2e;
 use serde_json::{Value, json};
 
 use crate::harness::{App, Site, Test, environment, eventually, items, text};
@@ -7,9 +8,9 @@ use crate::harness::{App, Site, Test, environment, eventually, items, text};
 const CREATOR: &str = "serving.knative.dev/creator";
 const LAST_MODIFIER: &str = "serving.knative.dev/lastModifier";
 
-#[test]
+#[e2e]
 fn labels_and_annotations_flow_to_the_children() {
-    let test = Test::shared();
+    let test = Test::start();
     let plain = App::named("app").annotation("example.com/inner", "yes");
     test.deploy(&plain.clone().label("team", "blue").own_annotation("example.com/outer", "yes"));
     let marks = |object: &Value| {
@@ -38,9 +39,9 @@ fn labels_and_annotations_flow_to_the_children() {
     mark_as_other("no conflict");
 }
 
-#[test]
+#[e2e(needs = [Rbac])]
 fn authors_are_recorded_and_cannot_be_forged() {
-    let test = Test::shared();
+    let test = Test::start();
     let app = App::named("app").scaling("initial-scale", "0").own_annotation(CREATOR, "forged");
     let authors_after = |user: &str, app: &App| {
         let service = test.kubectl(&format!("apply --as={user} --as-group=system:masters")).manifest(app).json();
@@ -55,9 +56,9 @@ fn authors_are_recorded_and_cannot_be_forged() {
     assert_eq!(creators, ["first", "second"]);
 }
 
-#[test]
+#[e2e]
 fn generated_name_of_the_greatest_length_is_served() {
-    let test = Test::shared();
+    let test = Test::start();
     let container = json!({"name": "c".repeat(63), "image": environment::app_image()});
     let app = App::named("").traffic(json!([{"latestRevision": true, "percent": 100, "tag": "now"}]));
     let mut manifest: Value = app.spec("containers", json!([container])).to_string().parse().expect("JSON");
@@ -73,9 +74,9 @@ fn generated_name_of_the_greatest_length_is_served() {
     assert_eq!(items(&test.kubectl("get images").json()["items"]).len(), 1);
 }
 
-#[test]
+#[e2e]
 fn image_hint_names_the_digest_and_goes_with_its_revision() {
-    let test = Test::shared();
+    let test = Test::start();
     test.deploy(&App::named("app").scaling("initial-scale", "0").spec("serviceAccountName", "default"));
     let hint = test.object("image", "app-00001-cache-user-container");
     let first = hint.until("exists", |_| true);
@@ -87,9 +88,9 @@ fn image_hint_names_the_digest_and_goes_with_its_revision() {
     hint.until_gone();
 }
 
-#[test]
+#[e2e]
 fn applying_from_git_again_finds_no_drift() {
-    let test = Test::shared();
+    let test = Test::start();
     let resources = json!({"requests": {"cpu": 0.01}, "limits": {"cpu": 1}});
     let mount = json!({"name": "files", "mountPath": "/files", "readOnly": false});
     let app = App::named("app")

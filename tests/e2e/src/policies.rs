@@ -7,6 +7,7 @@ mod trials;
 use std::{ops::Deref, thread};
 
 use anyhow::Context;
+use ebb_e2e_macros::e2e;
 use serde_json::{Value, json};
 
 use crate::harness::{App, Object, Site, Test, condition, ebb, environment, eventually, kubectl, system::Undo, text};
@@ -56,25 +57,25 @@ pub fn unruly(setting: &str, value: &str) -> App {
         .annotation(&format!("autoscaling.ebb.dev/{setting}"), value)
 }
 
-#[test]
+#[e2e]
 fn policy_decides_the_count() {
-    let test = Test::shared();
+    let test = Test::start();
     test.deploy(&unruly("pods", "2"));
     test.object("podautoscaler", "app-00001").until_status("actualScale", 2);
 }
 
-#[test]
+#[e2e]
 fn host_holds_a_policy_to_max_scale() {
-    let test = Test::shared();
+    let test = Test::start();
     test.deploy(&unruly("pods", "5").scaling("max-scale", "2"));
     let autoscaler = test.object("podautoscaler", "app-00001").until_status("actualScale", 2);
     assert_eq!(autoscaler["status"]["desiredScale"], 2);
     assert_eq!(test.object("deployment", "app-00001-deployment").get()["spec"]["replicas"], 2);
 }
 
-#[test]
+#[e2e]
 fn host_holds_a_policy_to_min_scale() {
-    let test = Test::shared();
+    let test = Test::start();
     test.deploy(&unruly("misbehave", "zero"));
     let autoscaler = test.object("podautoscaler", "app-00001");
     autoscaler.until_status("desiredScale", 0);
@@ -98,17 +99,17 @@ fn survives(test: &Test, misbehaviour: &str, cause: &str) -> Site {
     site
 }
 
-#[test]
+#[e2e]
 fn trapping_policy_is_reported_and_kpa_takes_over() {
-    let test = Test::shared();
+    let test = Test::start();
     let site = survives(&test, "trap", "the plugin trapped: unruly by request");
     test.until_service_pods("app", 0);
     assert_eq!(site.revision(), "app-00001");
 }
 
-#[test]
+#[e2e]
 fn policy_that_recovers_decides_again() {
-    let test = Test::shared();
+    let test = Test::start();
     test.deploy(&unruly("pods", "2").scaling("window", "6s"));
     let autoscaler = test.object("podautoscaler", "app-00001");
     autoscaler.kubectl("annotate").argument("autoscaling.ebb.dev/misbehave=trap").run();
@@ -122,34 +123,34 @@ fn policy_that_recovers_decides_again() {
     }
 }
 
-#[test]
+#[e2e]
 fn looping_policy_is_stopped() {
-    survives(&Test::shared(), "loop", "the plugin timed out after ");
+    survives(&Test::start(), "loop", "the plugin timed out after ");
 }
 
-#[test]
+#[e2e]
 fn policy_that_hogs_memory_is_stopped() {
-    survives(&Test::shared(), "hog", "the plugin ran out of memory: the limit is 64 MiB");
+    survives(&Test::start(), "hog", "the plugin ran out of memory: the limit is 64 MiB");
 }
 
-#[test]
+#[e2e]
 fn policy_that_floods_its_output_is_stopped() {
-    survives(&Test::shared(), "flood", "the plugin's output is too large: the limit is 4 MiB");
+    survives(&Test::start(), "flood", "the plugin's output is too large: the limit is 4 MiB");
 }
 
-#[test]
+#[e2e]
 fn nonsense_from_a_policy_is_not_obeyed() {
-    survives(&Test::shared(), "nonsense", "it asked for 4294967295 pods, and the limit is 10000");
+    survives(&Test::start(), "nonsense", "it asked for 4294967295 pods, and the limit is 10000");
 }
 
-#[test]
+#[e2e]
 fn refusal_by_a_policy_is_reported() {
-    survives(&Test::shared(), "refuse", "it gave no decision: refused by request");
+    survives(&Test::start(), "refuse", "it gave no decision: refused by request");
 }
 
-#[test]
+#[e2e]
 fn slow_configure_keeps_no_other_apply_waiting() {
-    let test = Test::shared();
+    let test = Test::start();
     let image = push(&test, "v1", &built("unruly"))["image"].take();
     let slow = Installed::new(&test, json!({"source": {"image": image}, "limits": {"time": "2s"}}));
     slow.until_ready();

@@ -1,5 +1,6 @@
 //! Tags become digests in a registry that has a private CA and wants a password.
 
+use ebb_e2e_macros::e2e;
 use serde_json::json;
 
 use crate::{
@@ -32,16 +33,16 @@ fn check_runs_by_digest(test: &Test, app: &App) {
     assert_eq!(revision["status"]["containerStatuses"][0]["imageDigest"], format!("{}@{digest}", repository()));
 }
 
-#[test]
+#[e2e(needs = [PrivateRegistry])]
 fn pull_secret_of_the_pod_is_used() {
-    let test = Test::shared();
+    let test = Test::start();
     create_pull_secret(&test);
     check_runs_by_digest(&test, &private_app().spec("imagePullSecrets", json!([{"name": "login"}])));
 }
 
-#[test]
+#[e2e(needs = [PrivateRegistry])]
 fn pull_secret_of_the_service_account_is_used() {
-    let test = Test::shared();
+    let test = Test::start();
     create_pull_secret(&test);
     test.apply(json!({
         "apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "puller"},
@@ -50,9 +51,9 @@ fn pull_secret_of_the_service_account_is_used() {
     check_runs_by_digest(&test, &private_app().spec("serviceAccountName", "puller"));
 }
 
-#[test]
+#[e2e(needs = [PrivateRegistry])]
 fn secret_that_nothing_names_is_not_used() {
-    let test = Test::shared();
+    let test = Test::start();
     create_pull_secret(&test);
     test.apply(private_app());
     let revision = test.object("revision", "app-00001").until_condition("Ready", "False");
@@ -62,9 +63,9 @@ fn secret_that_nothing_names_is_not_used() {
     assert!(message.contains(&repository()) && message.contains("with no pull secret"), "{message}");
 }
 
-#[test]
+#[e2e(needs = [PrivateRegistry])]
 fn refused_login_says_who_asked_whom_with_what() {
-    let test = Test::shared();
+    let test = Test::start();
     let server = environment::variable("CLUSTER_PRIVATE_REGISTRY");
     let login = format!("--docker-server={server} --docker-username=tester --docker-password=hunter2");
     test.kubectl(&format!("create secret docker-registry stale {login}")).run();
@@ -76,9 +77,9 @@ fn refused_login_says_who_asked_whom_with_what() {
     assert!(message.contains(&expected) && !message.contains("hunter2"), "{message}");
 }
 
-#[test]
+#[e2e(needs = [PrivateRegistry])]
 fn component_is_pulled_with_the_secret_of_the_service_account() {
-    let test = Test::shared();
+    let test = Test::start();
     create_pull_secret(&test);
     test.object("serviceaccount", "default").patch(json!({"imagePullSecrets": [{"name": "login"}]})).run();
     let authority = environment::variable("CLUSTER_PRIVATE_REGISTRY_CA");

@@ -1,6 +1,7 @@
 //! What the proxy carries besides plain requests.
 
 use anyhow::Context;
+use ebb_e2e_macros::e2e;
 use futures::{SinkExt, StreamExt};
 use http::Request;
 use http_body_util::{BodyExt, Empty};
@@ -26,9 +27,9 @@ fn get_over_h2c(site: &Site) -> Value {
     .expect("a report over h2c")
 }
 
-#[test]
+#[e2e]
 fn port_name_chooses_the_apps_protocol_whatever_the_clients() {
-    let test = Test::shared();
+    let test = Test::start();
     for (app, protocol) in [(h2c_app("two"), "HTTP/2.0"), (App::named("one"), "HTTP/1.1")] {
         let site = test.deploy(&app);
         assert_eq!(get_over_h2c(&site)["protocol"], protocol, "from an h2c client");
@@ -36,9 +37,9 @@ fn port_name_chooses_the_apps_protocol_whatever_the_clients() {
     }
 }
 
-#[test]
+#[e2e]
 fn grpc_calls_errors_and_streams_pass() {
-    let test = Test::shared();
+    let test = Test::start();
     check_grpc(&test.deploy(&h2c_app("app").pods(1)));
 }
 
@@ -68,9 +69,9 @@ pub fn check_grpc(site: &Site) {
     assert_eq!(next(), ServingStatus::NotServing);
 }
 
-#[test]
+#[e2e]
 fn websocket_messages_pass_both_ways() {
-    let test = Test::shared();
+    let test = Test::start();
     check_websocket(&test.deploy(&App::named("app")));
 }
 
@@ -93,17 +94,17 @@ fn until_websocket_ends(site: &Site, messages: usize, then: impl FnOnce()) {
     block_on(async { Ok(socket.next().await) }).expect("the WebSocket to end");
 }
 
-#[test]
+#[e2e]
 fn silent_websocket_meets_the_timeouts() {
-    let test = Test::shared();
+    let test = Test::start();
     for (name, field, messages) in [("start", "responseStartTimeoutSeconds", 0), ("idle", "idleTimeoutSeconds", 1)] {
         until_websocket_ends(&test.deploy(&App::named(name).pods(1).spec(field, 3)), messages, || {});
     }
 }
 
-#[test]
+#[e2e]
 fn websocket_does_not_hold_back_the_apps_sigterm() {
-    let test = Test::shared();
+    let test = Test::start();
     // The app quits on SIGTERM, and nothing else would end the socket for five minutes.
     until_websocket_ends(&test.deploy(&App::named("app").pods(1)), 1, || drop(test.kubectl("delete ksvc app").run()));
 }
@@ -123,9 +124,9 @@ pub fn check_websocket(site: &Site) {
     .expect("a WebSocket that echoes");
 }
 
-#[test]
+#[e2e]
 fn bodies_stream_both_ways() {
-    let test = Test::shared();
+    let test = Test::start();
     let large: Vec<u8> = (0..=250).cycle().take(4 << 20).collect();
     for app in [App::named("one"), h2c_app("two")] {
         let mut echo = test.deploy(&app).open_echo();

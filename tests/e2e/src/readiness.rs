@@ -1,6 +1,7 @@
 //! Readiness probes decide when a pod gets requests.
 
 use anyhow::ensure;
+use ebb_e2e_macros::e2e;
 use serde_json::{Value, json};
 
 use crate::harness::{App, Site, Test, condition, environment, eventually, items, text};
@@ -8,7 +9,7 @@ use crate::harness::{App, Site, Test, condition, environment, eventually, items,
 const OWN_PORT: &str = "http://127.0.0.1:8080";
 
 fn service_waits_for(probe: Value) {
-    let test = Test::shared();
+    let test = Test::start();
     test.apply(App::named("app").pods(1).env("READY", "false").container("readinessProbe", probe));
     let pod = &test.until_service_pods("app", 1)[0];
     let pod = text(&pod["metadata"]["name"]);
@@ -27,34 +28,34 @@ fn service_waits_for(probe: Value) {
     assert_eq!(site.get("/")["pod"], pod);
 }
 
-#[test]
+#[e2e(needs = [Kubelet])]
 fn service_waits_for_an_http_probe() {
     service_waits_for(json!({"httpGet": {"path": "/ready"}}));
 }
 
-#[test]
+#[e2e(needs = [Kubelet])]
 fn service_waits_for_a_grpc_probe() {
     service_waits_for(json!({"grpc": {"port": 8080}}));
 }
 
-#[test]
+#[e2e(needs = [Kubelet])]
 fn service_waits_for_an_exec_probe() {
     let command = ["/ebb-test-app", "get", &format!("{OWN_PORT}/ready")];
     service_waits_for(json!({"exec": {"command": command}, "periodSeconds": 1, "timeoutSeconds": 10}));
 }
 
-#[test]
+#[e2e]
 fn request_at_zero_waits_for_the_probe() {
-    let test = Test::shared();
+    let test = Test::start();
     let app = App::named("app").scaling("initial-scale", "0").env("READY_AFTER_MS", "2000");
     let site = test.deploy(&app.container("readinessProbe", json!({"httpGet": {"path": "/ready"}})));
     assert_eq!(site.get("/")["ready"], true);
 }
 
 /// Every period here is longer than a test waits, and every first try fails.
-#[test]
+#[e2e]
 fn long_periods_do_not_delay_a_start() {
-    let test = Test::shared();
+    let test = Test::start();
     let (http, exec) =
         (json!({"path": "/ready"}), json!({"command": ["/ebb-test-app", "get", &format!("{OWN_PORT}/ready")]}));
     let cases = [
@@ -79,9 +80,9 @@ fn long_periods_do_not_delay_a_start() {
     }
 }
 
-#[test]
+#[e2e]
 fn app_that_outlasts_its_startup_probe_is_restarted() {
-    let test = Test::shared();
+    let test = Test::start();
     let probe = json!({"httpGet": {"path": "/ready"}, "periodSeconds": 2, "failureThreshold": 1});
     test.apply(App::named("app").env("READY", "false").container("startupProbe", probe));
     let pod = &test.until_service_pods("app", 1)[0];
@@ -93,9 +94,9 @@ fn restarts(pod: &Value) -> u64 {
 }
 
 /// Adds the container as KServe's webhook would. The test app stands in for the agent, and tells its port.
-#[test]
+#[e2e(needs = [Kubelet])]
 fn pod_gets_no_requests_past_kserves_agent() {
-    let test = Test::shared();
+    let test = Test::start();
     let site = test.deploy(&App::named("app").pods(1).annotation("internal.serving.kserve.io/logger", "true"));
     assert_eq!(site.get("/")["env"]["PORT"], "8080");
     let agent = json!({
@@ -111,9 +112,9 @@ fn pod_gets_no_requests_past_kserves_agent() {
     });
 }
 
-#[test]
+#[e2e(needs = [Kubelet])]
 fn pod_gets_no_requests_while_it_is_unready() {
-    let test = Test::shared();
+    let test = Test::start();
     let probe = json!({"httpGet": {"path": "/ready"}, "periodSeconds": 1, "failureThreshold": 1, "timeoutSeconds": 10});
     let site = test.deploy(&App::named("app").pods(2).container("readinessProbe", probe));
     let pods = test.until_service_pods("app", 2);

@@ -1,5 +1,6 @@
 //! A revision that becomes ready and then fails: a new one loses its traffic, and one that has served keeps it.
 
+use ebb_e2e_macros::e2e;
 use http::StatusCode;
 use serde_json::{Value, json};
 
@@ -28,9 +29,9 @@ fn until_rolled_back(test: &Test) {
     assert_eq!(failed["status"]["latestReadyRevisionName"], "app-00001");
 }
 
-#[test]
+#[e2e]
 fn release_that_opens_its_port_and_crashes_loses_its_traffic_until_it_stays_up() {
-    let test = Test::shared();
+    let test = Test::start();
     let site = test.deploy(&App::named("app"));
     test.apply(broken(&test, App::named("app")));
     until_rolled_back(&test);
@@ -45,9 +46,9 @@ fn release_that_opens_its_port_and_crashes_loses_its_traffic_until_it_stays_up()
     assert_eq!(site.revision(), "app-00002");
 }
 
-#[test]
+#[e2e]
 fn neither_a_gradual_rollout_nor_a_tag_keeps_traffic_on_a_release_that_crashes() {
-    let test = Test::shared();
+    let test = Test::start();
     let app = App::named("app").own_annotation("serving.knative.dev/rollout-duration", "10h");
     test.deploy(&app);
     let traffic = json!([{"latestRevision": true, "percent": 100}, {"revisionName": "app-00002", "tag": "new"}]);
@@ -55,9 +56,9 @@ fn neither_a_gradual_rollout_nor_a_tag_keeps_traffic_on_a_release_that_crashes()
     until_rolled_back(&test);
 }
 
-#[test]
+#[e2e]
 fn first_response_is_recorded_and_restarts_no_pod() {
-    let test = Test::shared();
+    let test = Test::start();
     let site = test.deploy(&App::named("app").pods(1));
     let template = || test.object("deployment", "app-00001-deployment").get()["spec"]["template"].take();
     let (before, revision) = (template(), test.object("revision", "app-00001"));
@@ -70,9 +71,9 @@ fn first_response_is_recorded_and_restarts_no_pod() {
     assert_eq!(template(), before);
 }
 
-#[test]
+#[e2e]
 fn only_pod_that_fails_its_readiness_probe_shows_the_probe_and_keeps_the_traffic() {
-    let test = Test::shared();
+    let test = Test::start();
     test.deploy(&App::named("app").scaling("initial-scale", "0"));
     let probe = json!({"httpGet": {"path": "/ready"}, "periodSeconds": 1, "failureThreshold": 1, "timeoutSeconds": 10});
     let site = test.deploy(&App::named("app").container("readinessProbe", probe));

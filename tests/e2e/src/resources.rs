@@ -1,13 +1,14 @@
 //! A Service's family of objects, as kubectl shows it.
 
+use ebb_e2e_macros::e2e;
 use http::StatusCode;
 use serde_json::json;
 
 use crate::harness::{App, Test, text};
 
-#[test]
+#[e2e]
 fn kubectl_knows_short_names_columns_and_categories() {
-    let test = Test::shared();
+    let test = Test::start();
     let site = test.deploy(&App::named("app").pods(1));
     test.object("revision", "app-00001").until_status("actualReplicas", 1);
     let url = site.url();
@@ -37,9 +38,9 @@ fn kubectl_knows_short_names_columns_and_categories() {
     }
 }
 
-#[test]
+#[e2e]
 fn every_kind_reports_through_its_status_subresource() {
-    let test = Test::shared();
+    let test = Test::start();
     test.deploy(&App::named("app").pods(1));
     for (kind, name) in [
         ("ksvc", "app"),
@@ -56,9 +57,9 @@ fn every_kind_reports_through_its_status_subresource() {
     }
 }
 
-#[test]
+#[e2e]
 fn deleting_a_service_removes_its_children() {
-    let test = Test::shared();
+    let test = Test::start();
     let site = test.deploy(&App::named("app"));
     let children = [
         ("configuration", "app"),
@@ -82,9 +83,9 @@ fn deleting_a_service_removes_its_children() {
     site.until_status(StatusCode::NOT_FOUND);
 }
 
-#[test]
+#[e2e]
 fn deleted_deployment_comes_back() {
-    let test = Test::shared();
+    let test = Test::start();
     let site = test.deploy(&App::named("app").pods(1));
     let before = site.get("/");
     test.kubectl("delete deployment app-00001-deployment").run();

@@ -1,6 +1,7 @@
 //! Objects from a backup. The tests of `ebb up` try every order; this adds the children that only a cluster keeps.
 
 use anyhow::ensure;
+use ebb_e2e_macros::e2e;
 use serde_json::{Value, json};
 
 use crate::harness::{App, Site, Test, eventually, items};
@@ -13,9 +14,9 @@ fn as_new(mut object: Value) -> Value {
     object
 }
 
-#[test]
+#[e2e]
 fn split_and_domain_come_back_from_a_backup_of_everything() {
-    let test = Test::shared();
+    let test = Test::start();
     test.deploy(&App::named("app").env("VERSION", "stable"));
     let traffic = json!([
         {"revisionName": "app-00001", "percent": 90, "tag": "stable"},

@@ -1,12 +1,13 @@
 //! Revisions: their names, their immutability and rolling from one to the next.
 
+use ebb_e2e_macros::e2e;
 use serde_json::json;
 
 use crate::harness::{App, Test};
 
-#[test]
+#[e2e]
 fn rollout_under_load_drops_no_request() {
-    let test = Test::shared();
+    let test = Test::start();
     let app = App::named("app").scaling("min-scale", "1").scaling("window", "6s");
     let site = test.deploy(&app);
     let reports = site.under_load(|| {
@@ -22,9 +23,9 @@ fn rollout_under_load_drops_no_request() {
     }
 }
 
-#[test]
+#[e2e]
 fn only_a_change_of_template_makes_a_revision() {
-    let test = Test::shared();
+    let test = Test::start();
     let app = App::named("app").scaling("initial-scale", "0");
     let revisions = || test.kubectl("get revisions --output=jsonpath={.items[*].metadata.name}").run();
     test.deploy(&app);
@@ -34,9 +35,9 @@ fn only_a_change_of_template_makes_a_revision() {
     assert_eq!(revisions(), "app-00001 app-00002");
 }
 
-#[test]
+#[e2e]
 fn named_revision_keeps_its_template() {
-    let test = Test::shared();
+    let test = Test::start();
     let app = App::named("app").revision_name("app-blue");
     let site = test.deploy(&app);
     assert_eq!(site.revision(), "app-blue");
@@ -48,9 +49,9 @@ fn named_revision_keeps_its_template() {
     assert_eq!(site.revision(), "app-green");
 }
 
-#[test]
+#[e2e]
 fn revision_may_change_its_metadata_but_not_its_spec() {
-    let test = Test::shared();
+    let test = Test::start();
     test.deploy(&App::named("app").scaling("initial-scale", "0"));
     let revision = test.object("revision", "app-00001");
     let refusal = revision.patch(json!({"spec": {"timeoutSeconds": 17}})).refusal();
@@ -58,9 +59,9 @@ fn revision_may_change_its_metadata_but_not_its_spec() {
     revision.patch(json!({"metadata": {"labels": {"team": "blue"}}})).run();
 }
 
-#[test]
+#[e2e]
 fn template_as_a_go_client_writes_it_back_makes_no_revision() {
-    let test = Test::shared();
+    let test = Test::start();
     for (name, revision) in [("plain", ""), ("named", "named-blue")] {
         let app = App::named(name).revision_name(revision).scaling("initial-scale", "0");
         test.deploy(&app.container("resources", json!({"requests": {"cpu": 0.01}})));
@@ -75,9 +76,9 @@ fn template_as_a_go_client_writes_it_back_makes_no_revision() {
     }
 }
 
-#[test]
+#[e2e]
 fn imported_revision_of_a_higher_generation_is_not_the_latest() {
-    let test = Test::shared();
+    let test = Test::start();
     let site = test.deploy(&App::named("app").revision_name("app-new").scaling("initial-scale", "0"));
     let mut old = test.object("revision", "app-new").get();
     old["metadata"]["name"] = "app-old".into();

@@ -1,6 +1,7 @@
 //! How traffic moves to a new revision.
 
 use anyhow::ensure;
+use ebb_e2e_macros::e2e;
 use http::StatusCode;
 use serde_json::{Value, json};
 
@@ -12,10 +13,10 @@ fn share(service: &Value, revision: &str) -> u64 {
     targets.filter_map(|target| target["percent"].as_u64()).sum()
 }
 
-#[test]
+#[e2e]
 fn rollout_duration_moves_traffic_a_little_at_a_time() {
     const DURATION: &str = "serving.knative.dev/rollout-duration";
-    let test = Test::shared();
+    let test = Test::start();
     let traffic = json!([{"latestRevision": true, "percent": 100, "tag": "next"}]);
     let app = App::named("app").own_annotation(DURATION, "10h").traffic(traffic);
     let (site, service) = (test.deploy(&app), test.object("ksvc", "app"));
@@ -42,9 +43,9 @@ fn rollout_duration_moves_traffic_a_little_at_a_time() {
     assert_eq!(site.revision(), "app-00002");
 }
 
-#[test]
+#[e2e]
 fn new_revision_is_scaled_to_the_load_before_it_takes_it() {
-    let test = Test::shared();
+    let test = Test::start();
     let app = App::named("app").spec("containerConcurrency", 1).scaling("max-scale", "3");
     let site = test.deploy(&app);
     let held: Vec<_> = (0..3).map(|_| site.open_echo()).collect();
@@ -64,9 +65,9 @@ fn new_revision_is_scaled_to_the_load_before_it_takes_it() {
     held.into_iter().for_each(|echo| echo.finish());
 }
 
-#[test]
+#[e2e(needs = [Quotas])]
 fn quota_with_no_room_for_both_revisions_does_not_stop_a_rollout() {
-    let test = Test::shared();
+    let test = Test::start();
     test.kubectl("create quota pods --hard=pods=3").run();
     let app = App::named("app").spec("containerConcurrency", 1).scaling("max-scale", "2");
     let site = test.deploy(&app);
@@ -75,9 +76,9 @@ fn quota_with_no_room_for_both_revisions_does_not_stop_a_rollout() {
     held.into_iter().for_each(|echo| echo.finish());
 }
 
-#[test]
+#[e2e]
 fn tags_do_not_wait_for_pods_and_an_annotation_ends_the_wait() {
-    let test = Test::shared();
+    let test = Test::start();
     let app = App::named("app");
     let slow = app.clone().scaling("initial-scale", "0").env("READY", "false");
     test.deploy(&slow.container("readinessProbe", json!({"httpGet": {"path": "/ready"}})));

@@ -1,5 +1,6 @@
 //! Splits and tags. Nothing here retries a request: a Ready Route is being served.
 
+use ebb_e2e_macros::e2e;
 use http::StatusCode;
 use serde_json::json;
 
@@ -11,9 +12,9 @@ fn blue_then_green(test: &Test) -> App {
     App::named("app").revision_name("app-green")
 }
 
-#[test]
+#[e2e]
 fn traffic_splits_by_percent() {
-    let test = Test::shared();
+    let test = Test::start();
     let split = json!([{"revisionName": "app-blue", "percent": 80}, {"revisionName": "app-green", "percent": 20}]);
     let site = test.deploy(&blue_then_green(&test).traffic(split));
     let green = (0..400).filter(|_| site.revision() == "app-green").count();
@@ -21,9 +22,9 @@ fn traffic_splits_by_percent() {
     assert!((40..=120).contains(&green), "{green} of 400 requests went to the 20% revision");
 }
 
-#[test]
+#[e2e]
 fn tag_reaches_a_revision_that_has_no_share() {
-    let test = Test::shared();
+    let test = Test::start();
     let traffic = json!([
         {"revisionName": "app-blue", "percent": 100},
         {"latestRevision": true, "percent": 0, "tag": "next"},
@@ -49,9 +50,9 @@ fn tag_reaches_a_revision_that_has_no_share() {
     assert_eq!(tagged.status("/"), StatusCode::NOT_FOUND);
 }
 
-#[test]
+#[e2e]
 fn route_waits_for_its_configuration_with_no_service() {
-    let test = Test::shared();
+    let test = Test::start();
     test.apply(json!({
         "apiVersion": "serving.knative.dev/v1", "kind": "Route", "metadata": {"name": "front"},
         "spec": {"traffic": [{"configurationName": "back", "percent": 100}]},
@@ -66,9 +67,9 @@ fn route_waits_for_its_configuration_with_no_service() {
     assert_eq!(Site::at(text(&route.until_ready()["status"]["url"])).revision(), "back-00001");
 }
 
-#[test]
+#[e2e]
 fn new_tag_does_not_take_the_host_of_another_service() {
-    let test = Test::shared();
+    let test = Test::start();
     let (older, younger) = (test.deploy(&App::named("app")), test.deploy(&App::named("next-app")));
     test.apply(App::named("app").traffic(json!([{"latestRevision": true, "percent": 100, "tag": "next"}])));
     let refused = test.object("ksvc", "app").until_condition("Ready", "False");
@@ -76,9 +77,9 @@ fn new_tag_does_not_take_the_host_of_another_service() {
     assert_eq!([older.revision(), younger.revision()], ["app-00001", "next-app-00001"]);
 }
 
-#[test]
+#[e2e(needs = [Gateways])]
 fn class_that_nothing_serves_is_not_ready() {
-    let test = Test::shared();
+    let test = Test::start();
     let site = test.deploy(&App::named("app"));
     let service = test.object("ksvc", "app");
     service.kubectl("annotate").argument("networking.knative.dev/ingress.class=other.example.com").run();

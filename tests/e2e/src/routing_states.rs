@@ -1,12 +1,13 @@
 //! The label that says whether Routes use a Revision.
 
+use ebb_e2e_macros::e2e;
 use serde_json::{Value, json};
 
 use crate::harness::{App, Test, environment};
 
-#[test]
+#[e2e]
 fn newest_revision_is_active_while_a_route_follows_it_even_before_it_is_ready() {
-    let test = Test::shared();
+    let test = Test::start();
     let until = |name, state: &str, routes: Value| {
         test.object("revision", name).until(&format!("is {state}"), |it| {
             it["metadata"]["labels"]["serving.knative.dev/routingState"] == state
@@ -27,9 +28,9 @@ fn newest_revision_is_active_while_a_route_follows_it_even_before_it_is_ready() 
     until("app-00002", "reserve", Value::Null);
 }
 
-#[test]
+#[e2e(needs = [Quotas])]
 fn quota_holds_back_the_route_and_the_services_own_traffic_decides() {
-    let test = Test::shared();
+    let test = Test::start();
     test.kubectl("create quota routes --hard=count/routes.serving.knative.dev=0").run();
     test.object("quota", "routes").until("is enforced", |quota| quota["status"]["hard"].is_object());
     let (service, revision) = (test.object("ksvc", "app"), test.object("revision", "app-00001"));

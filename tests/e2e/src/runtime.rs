@@ -3,14 +3,15 @@
 use std::collections::HashSet;
 
 use anyhow::ensure;
+use ebb_e2e_macros::e2e;
 use http::StatusCode;
 use serde_json::json;
 
 use crate::harness::{App, Site, Test, eventually, items, kubectl, text};
 
-#[test]
+#[e2e]
 fn service_becomes_ready_and_answers_at_its_url() {
-    let test = Test::shared();
+    let test = Test::start();
     let site = test.deploy(&App::named("hello").env("TARGET", "world"));
     assert_eq!(site.url(), format!("http://hello.{}.example.com", test.name));
 
@@ -28,9 +29,9 @@ fn service_becomes_ready_and_answers_at_its_url() {
     }
 }
 
-#[test]
+#[e2e]
 fn app_gets_headers_that_a_client_cannot_forge() {
-    let test = Test::shared();
+    let test = Test::start();
     let site = test.deploy(&App::named("app"));
     let request = site
         .request("/")
@@ -59,9 +60,9 @@ fn app_gets_headers_that_a_client_cannot_forge() {
     assert!(text(&headers["traceparent"]).contains(trace), "{headers:#}");
 }
 
-#[test]
+#[e2e]
 fn port_and_resources_reach_the_pod() {
-    let test = Test::shared();
+    let test = Test::start();
     let resources = json!({"requests": {"cpu": "10m", "memory": "32Mi"}, "limits": {"memory": "128Mi"}});
     let app = App::named("app").container("ports", json!([{"containerPort": 9000}]));
     let site = test.deploy(&app.container("resources", resources.clone()));
@@ -72,9 +73,9 @@ fn port_and_resources_reach_the_pod() {
     assert_eq!(container.expect("user-container")["resources"], resources);
 }
 
-#[test]
+#[e2e]
 fn app_runs_under_restricted_pod_security() {
-    let test = Test::shared();
+    let test = Test::start();
     kubectl(&format!("label namespace {} pod-security.kubernetes.io/enforce=restricted", test.name)).run();
     let context = json!({
         "allowPrivilegeEscalation": false, "runAsNonRoot": true,
@@ -84,24 +85,24 @@ fn app_runs_under_restricted_pod_security() {
     assert_eq!(site.revision(), "app-00001");
 }
 
-#[test]
+#[e2e(needs = [Kubelet])]
 fn app_may_listen_on_loopback_only() {
-    let test = Test::shared();
+    let test = Test::start();
     let report = test.deploy(&App::named("app").env("LISTEN", "127.0.0.1")).get("/");
     assert!(text(&report["connection"]).starts_with("127.0.0.1:"), "{report:#}");
 }
 
-#[test]
+#[e2e]
 fn connections_to_the_app_are_reused() {
-    let test = Test::shared();
+    let test = Test::start();
     let site = test.deploy(&App::named("app").pods(1));
     let connections: HashSet<_> = (0..40).map(|_| site.get("/")["connection"].to_string()).collect();
     assert!(connections.len() <= 20, "40 requests in turn came on {connections:?}");
 }
 
-#[test]
+#[e2e]
 fn slow_request_gets_504() {
-    let test = Test::shared();
+    let test = Test::start();
     // Only the slow request may meet the timeout, so the quick one after it has as many tries as it needs.
     for (name, field) in [("whole", "timeoutSeconds"), ("start", "responseStartTimeoutSeconds")] {
         let site = test.deploy(&App::named(name).spec(field, 1));
@@ -110,9 +111,9 @@ fn slow_request_gets_504() {
     }
 }
 
-#[test]
+#[e2e]
 fn start_timeout_spares_a_response_that_has_begun() {
-    let test = Test::shared();
+    let test = Test::start();
     let site = test.deploy(&App::named("app").pods(1).spec("responseStartTimeoutSeconds", 2));
     let mut begun = eventually("a response begins in time", || site.try_open_echo());
     assert_eq!(site.status("/?sleep=60000"), StatusCode::GATEWAY_TIMEOUT);
@@ -120,9 +121,9 @@ fn start_timeout_spares_a_response_that_has_begun() {
     begun.finish();
 }
 
-#[test]
+#[e2e]
 fn oversized_head_is_refused_with_the_limits() {
-    let _test = Test::shared();
+    let _test = Test::start();
     let site = Site::at("any.example.com");
     let many = (0..2000).fold(site.request("/"), |request, number| request.header(format!("x-{number}"), "a"));
     for request in [many, site.request("/").header("cookie", "a".repeat(1100 << 10))] {
@@ -131,17 +132,17 @@ fn oversized_head_is_refused_with_the_limits() {
     }
 }
 
-#[test]
+#[e2e]
 fn silent_response_is_ended() {
-    let test = Test::shared();
+    let test = Test::start();
     // The whole request may take 300 s, longer than this waits, so only the idle timeout can end it.
     let site = test.deploy(&App::named("app").spec("idleTimeoutSeconds", 3));
     eventually("a response begins in time", || site.try_open_echo()).until_cut_off();
 }
 
-#[test]
+#[e2e]
 fn post_that_reached_the_app_is_not_sent_again() {
-    let test = Test::shared();
+    let test = Test::start();
     let site = test.deploy(&App::named("app").pods(1));
     // Leaves a pooled connection, whose closing is what tempts a proxy to try again.
     assert_eq!(site.get("/")["hangUps"], 0);
@@ -149,9 +150,9 @@ fn post_that_reached_the_app_is_not_sent_again() {
     assert_eq!(site.get("/")["hangUps"], 1);
 }
 
-#[test]
+#[e2e]
 fn deleted_pod_finishes_its_requests() {
-    let test = Test::shared();
+    let test = Test::start();
     let site = test.deploy(&App::named("app").pods(1));
     let mut echo = site.open_echo();
     let pod = test.object("pod", &echo.pod);
@@ -168,9 +169,9 @@ fn deleted_pod_finishes_its_requests() {
     pod.until_gone();
 }
 
-#[test]
+#[e2e]
 fn deleted_service_finishes_its_requests() {
-    let test = Test::shared();
+    let test = Test::start();
     let mut echo = test.deploy(&App::named("app").pods(1)).open_echo();
     let pod = test.object("pod", &echo.pod);
     test.object("ksvc", "app").kubectl("delete").run();
@@ -183,9 +184,9 @@ fn deleted_service_finishes_its_requests() {
     pod.until_gone();
 }
 
-#[test]
+#[e2e(needs = [Quotas])]
 fn helper_fits_a_limit_range_and_can_be_sized() {
-    let test = Test::shared();
+    let test = Test::start();
     let range = json!({"type": "Container", "max": {"cpu": "500m"}, "min": {"memory": "16Mi"}});
     test.apply(
         json!({"apiVersion": "v1", "kind": "LimitRange", "metadata": {"name": "small"}, "spec": {"limits": [range]}}),

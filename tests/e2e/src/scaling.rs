@@ -3,13 +3,14 @@
 use std::thread;
 
 use anyhow::ensure;
+use ebb_e2e_macros::e2e;
 use serde_json::Value;
 
 use crate::harness::{App, Test, condition, eventually, text};
 
-#[test]
+#[e2e]
 fn idle_service_goes_to_zero_and_wakes() {
-    let test = Test::shared();
+    let test = Test::start();
     let site = test.deploy(&App::named("app").scaling("window", "6s"));
     let before = site.get("/");
 
@@ -27,9 +28,9 @@ fn idle_service_goes_to_zero_and_wakes() {
     echo.finish();
 }
 
-#[test]
+#[e2e]
 fn delays_keep_an_idle_pod() {
-    let test = Test::shared();
+    let test = Test::start();
     let app = |name| App::named(name).scaling("window", "6s");
     let delayed = ["scale-down-delay", "scale-to-zero-pod-retention-period"].map(|delay| {
         let site = test.deploy(&app(delay).scaling(delay, "1h"));
@@ -44,9 +45,9 @@ fn delays_keep_an_idle_pod() {
     }
 }
 
-#[test]
+#[e2e]
 fn concurrency_scales_out_and_back() {
-    let test = Test::shared();
+    let test = Test::start();
     let app = App::named("app").scaling("window", "6s").scaling("min-scale", "1").scaling("max-scale", "3");
     let site = test.deploy(&app.scaling("target", "2"));
     let held: Vec<_> = (0..10).map(|_| site.open_echo()).collect();
@@ -64,9 +65,9 @@ fn concurrency_scales_out_and_back() {
     autoscaler.until_status("actualScale", 1);
 }
 
-#[test]
+#[e2e]
 fn request_rate_scales_out() {
-    let test = Test::shared();
+    let test = Test::start();
     let site =
         test.deploy(&App::named("app").scaling("metric", "rps").scaling("target", "8").scaling("max-scale", "2"));
     // Four requests at once are below a target of 8, so only their rate can add the pod.
@@ -75,18 +76,18 @@ fn request_rate_scales_out() {
     });
 }
 
-#[test]
+#[e2e]
 fn queued_request_gets_a_pod_of_its_own() {
-    let test = Test::shared();
+    let test = Test::start();
     let site = test.deploy(&App::named("app").spec("containerConcurrency", 1).scaling("max-scale", "2"));
     let held = site.open_echo();
     assert_ne!(site.get("/")["pod"], held.pod);
     held.finish();
 }
 
-#[test]
+#[e2e]
 fn requests_that_already_wait_go_to_a_pod_that_comes_later() {
-    let test = Test::shared();
+    let test = Test::start();
     let site = test.deploy(&App::named("app").spec("containerConcurrency", 1).scaling("max-scale", "1"));
     let (held, autoscaler) = (site.open_echo(), test.object("podautoscaler", "app-00001"));
     let reports = thread::scope(|scope| {
@@ -99,9 +100,9 @@ fn requests_that_already_wait_go_to_a_pod_that_comes_later() {
     held.finish();
 }
 
-#[test]
+#[e2e]
 fn shrinking_removes_the_idle_pods() {
-    let test = Test::shared();
+    let test = Test::start();
     let app = App::named("app").spec("containerConcurrency", 1).scaling("max-scale", "4").scaling("window", "6s");
     let site = test.deploy(&app.scaling("target-utilization-percentage", "100"));
     // Left to itself, Kubernetes removes the youngest pods, which are the ones that stay busy here.
@@ -116,17 +117,17 @@ fn shrinking_removes_the_idle_pods() {
     }
 }
 
-#[test]
+#[e2e]
 fn pod_never_exceeds_container_concurrency() {
-    let test = Test::shared();
+    let test = Test::start();
     let site = test.deploy(&App::named("app").pods(1).spec("containerConcurrency", 2));
     let reports = site.get_at_once(24, "/?sleep=200");
     assert_eq!(reports.iter().map(|report| &report["peak"]).filter_map(Value::as_u64).max(), Some(2));
 }
 
-#[test]
+#[e2e]
 fn revision_starts_with_its_initial_scale() {
-    let test = Test::shared();
+    let test = Test::start();
     test.deploy(&App::named("app").scaling("initial-scale", "2"));
     // With no load, the second pod goes as soon as the revision is ready.
     eventually("an Event tells of both pods", || {
@@ -136,9 +137,9 @@ fn revision_starts_with_its_initial_scale() {
     });
 }
 
-#[test]
+#[e2e]
 fn edits_to_a_podautoscalers_bounds_take_effect() {
-    let test = Test::shared();
+    let test = Test::start();
     test.deploy(&App::named("app"));
     let autoscaler = test.object("podautoscaler", "app-00001");
     let annotate = |bounds: &str| test.kubectl(&format!("annotate --overwrite podautoscaler app-00001 {bounds}")).run();

@@ -1,5 +1,6 @@
 //! Manifests and clients of `serving.knative.dev/v1alpha1`.
 
+use ebb_e2e_macros::e2e;
 use serde_json::{Value, json};
 
 use crate::harness::{App, Object, Site, Test, condition, ebb, environment, eventually, items, text};
@@ -42,9 +43,9 @@ fn forms(service: &Value) -> Vec<&str> {
     service["spec"].as_object().expect("a spec").keys().map(String::as_str).collect()
 }
 
-#[test]
+#[e2e]
 fn a_service_is_served_and_read_in_both_versions() {
-    let test = Test::shared();
+    let test = Test::start();
     let mut written = run_latest(json!({"concurrencyModel": "Single"}));
     written["spec"]["generation"] = 1.into();
     let applied = ebb(&format!("apply --namespace {}", test.name)).manifest(&written).json();
@@ -74,10 +75,10 @@ fn a_service_is_served_and_read_in_both_versions() {
     test.object("revision", "app-00001").until_gone();
 }
 
-#[test]
+#[e2e]
 fn a_service_goes_through_every_mode() {
     for apply in APPLIES {
-        let test = Test::shared();
+        let test = Test::start();
         let (object, route) = (older(&test, "services", "app"), test.object("rt", "app"));
         let step = |manifest: Value, expected: Value| {
             test.kubectl(apply).manifest(&manifest).run();
@@ -117,10 +118,10 @@ fn a_service_goes_through_every_mode() {
     }
 }
 
-#[test]
+#[e2e]
 fn applying_again_changes_nothing() {
     for apply in APPLIES {
-        let test = Test::shared();
+        let test = Test::start();
         let revision = || json!({"concurrencyModel": "Multi", "generation": 1, "container": {"env": null}});
         let traffic = json!([{"name": "blue", "configurationName": "back", "percent": 100}]);
         let manifests = [
@@ -141,10 +142,10 @@ fn applying_again_changes_nothing() {
     }
 }
 
-#[test]
+#[e2e]
 fn a_field_can_be_written_another_way() {
     for apply in APPLIES {
-        let test = Test::shared();
+        let test = Test::start();
         let stored = |revision: Value| {
             test.kubectl(apply).manifest(run_latest(revision)).run();
             test.object("ksvc", "app").get()["spec"]["template"]["spec"].take()
@@ -163,10 +164,10 @@ fn a_field_can_be_written_another_way() {
     }
 }
 
-#[test]
+#[e2e]
 fn an_edit_through_v1_shows_and_the_old_manifest_undoes_it() {
     for apply in APPLIES {
-        let test = Test::shared();
+        let test = Test::start();
         let (old, new) = (older(&test, "services", "app"), test.object("ksvc", "app"));
         let written = run_latest(json!({"concurrencyModel": "Single"}));
         test.kubectl(apply).manifest(&written).run();
@@ -185,12 +186,12 @@ fn an_edit_through_v1_shows_and_the_old_manifest_undoes_it() {
     }
 }
 
-#[test]
+#[e2e]
 fn a_converted_manifest_takes_over_with_no_new_revision() {
     let revision = || json!({"concurrencyModel": "Single"});
     for apply in APPLIES {
         for written in [service("release", json!({"revisions": ["@latest"]}), revision()), inline(revision())] {
-            let test = Test::shared();
+            let test = Test::start();
             test.kubectl(apply).manifest(&written).run();
             let before = test.object("ksvc", "app").until_ready();
             let converted = ebb("convert").manifest(&written).run();
@@ -201,10 +202,10 @@ fn a_converted_manifest_takes_over_with_no_new_revision() {
     }
 }
 
-#[test]
+#[e2e]
 fn a_manifest_of_either_version_replaces_one_of_the_other() {
     for apply in APPLIES {
-        let test = Test::shared();
+        let test = Test::start();
         let app = App::named("app").scaling("initial-scale", "0");
         for _ in 0..2 {
             test.kubectl(apply).manifest(&app).run();
@@ -215,7 +216,7 @@ fn a_manifest_of_either_version_replaces_one_of_the_other() {
     }
 }
 
-#[test]
+#[e2e]
 fn a_refusal_names_the_field_as_it_was_written() {
     let mut two_modes = run_latest(json!({}));
     two_modes["spec"]["manual"] = json!({});
@@ -233,7 +234,7 @@ fn a_refusal_names_the_field_as_it_was_written() {
         (run_latest(json!({"container": {"imagee": "a"}})), "imagee".into()),
     ];
     for apply in APPLIES {
-        let test = Test::shared();
+        let test = Test::start();
         // First as a new object, and then as a change.
         for _ in 0..2 {
             for (manifest, expected) in &cases {
@@ -245,9 +246,9 @@ fn a_refusal_names_the_field_as_it_was_written() {
     }
 }
 
-#[test]
+#[e2e]
 fn a_service_that_was_always_manual_makes_nothing() {
-    let test = Test::shared();
+    let test = Test::start();
     test.apply(manifest("Service", "app", json!({"manual": {}})));
     let service = test.object("ksvc", "app");
     assert_eq!(condition(&service.until_condition("Ready", "False"), "Ready")["reason"], "Manual");
@@ -256,9 +257,9 @@ fn a_service_that_was_always_manual_makes_nothing() {
     assert!(refusal.contains("spec.template.spec.containers"), "{refusal}");
 }
 
-#[test]
+#[e2e]
 fn a_domain_may_refer_to_this_version() {
-    let test = Test::shared();
+    let test = Test::start();
     let site = Site::at(&format!("{}.example.org", test.name));
     test.apply(run_latest(json!({})));
     crate::domains::claim(&test, &site.host, &test.name);

@@ -1,5 +1,6 @@
 //! Cluster-local Services answer inside the cluster, and only there.
 
+use ebb_e2e_macros::e2e;
 use http::StatusCode;
 
 use crate::harness::{App, Site, Test, environment};
@@ -21,23 +22,23 @@ pub fn check_private(test: &Test) {
     assert_eq!(Site::at(&format!("{short}.example.com")).status("/"), StatusCode::NOT_FOUND);
 }
 
-#[test]
+#[e2e(needs = [Kubelet])]
 fn label_makes_a_service_private() {
-    let test = Test::shared();
+    let test = Test::start();
     test.deploy(&App::named("app").label("networking.knative.dev/visibility", "cluster-local"));
     check_private(&test);
 }
 
-#[test]
+#[e2e(needs = [Kubelet])]
 fn older_label_makes_a_service_private() {
-    let test = Test::shared();
+    let test = Test::start();
     test.deploy(&App::named("app").label("serving.knative.dev/visibility", "cluster-local"));
     check_private(&test);
 }
 
-#[test]
+#[e2e(needs = [Kubelet])]
 fn public_service_answers_inside_too_and_can_be_withdrawn() {
-    let test = Test::shared();
+    let test = Test::start();
     let site = test.deploy(&App::named("app"));
     let service = test.object("ksvc", "app");
     assert_eq!(service.get()["status"]["address"]["url"], local_url(&test));
@@ -50,17 +51,17 @@ fn public_service_answers_inside_too_and_can_be_withdrawn() {
     assert_eq!(test.get_from(caller, &local_url(&test))["env"]["K_SERVICE"], "app");
 }
 
-#[test]
+#[e2e]
 fn misplaced_label_draws_a_warning() {
-    let test = Test::shared();
+    let test = Test::start();
     let app = App::named("app").annotation("networking.knative.dev/visibility", "cluster-local");
     let warning = test.kubectl("create --dry-run=server --warnings-as-errors").manifest(app).refusal();
     assert!(warning.contains("move it to metadata.labels"), "{warning}");
 }
 
-#[test]
+#[e2e]
 fn admin_routes_are_not_public() {
-    let _test = Test::shared();
+    let _test = Test::start();
     let gateway = environment::gateway();
     for host in [gateway.as_str(), "localhost:9090", "ebb-metrics.knative-serving.svc:9090"] {
         for path in ["/metrics", "/ready", "/alive"] {

@@ -1,5 +1,6 @@
 //! Services whose image is a component.
 
+use ebb_e2e_macros::e2e;
 use http::StatusCode;
 use serde_json::json;
 
@@ -15,17 +16,17 @@ pub fn ask(site: &Site, path: &str) -> (u16, String) {
     (status.as_u16(), body)
 }
 
-#[test]
+#[e2e]
 fn the_example_answers() {
-    let test = Test::shared();
+    let test = Test::start();
     test.apply(include_str!("../../../examples/hello.yaml"));
     let site = Site::at(text(&test.object("ksvc", "hello").until_ready()["status"]["url"]));
     assert_eq!(ask(&site, "/"), (200, "Hello world!\n".into()));
 }
 
-#[test]
+#[e2e]
 fn an_artifact_gets_what_it_is_granted_and_no_more() {
-    let test = Test::shared();
+    let test = Test::start();
     test.kubectl("create configmap files --from-literal=note=kept").run();
     test.deploy(&App::named("other").label("networking.knative.dev/visibility", "cluster-local"));
     let app = guest("CLUSTER_REGISTRY")
@@ -45,9 +46,9 @@ fn an_artifact_gets_what_it_is_granted_and_no_more() {
     assert_eq!(site.status(&format!("/fetch/other.{}.svc/", test.name)), StatusCode::CONFLICT);
 }
 
-#[test]
+#[e2e]
 fn a_container_image_is_no_component() {
-    let test = Test::shared();
+    let test = Test::start();
     test.apply(App::named("app").spec("runtimeClassName", "wasm"));
     let service = test.object("ksvc", "app").until_condition("Ready", "False");
     assert!(text(&condition(&service, "Ready")["message"]).contains("it is not a Wasm artifact"), "{service:#}");

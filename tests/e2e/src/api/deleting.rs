@@ -1,3 +1,4 @@
+use ebb_e2e_macros::e2e;
 use serde_json::{Value, json};
 
 use super::{assert_has, map};
@@ -15,9 +16,9 @@ fn is_leaving(object: &Value) -> bool {
     object["metadata"]["deletionTimestamp"].is_string()
 }
 
-#[test]
+#[e2e]
 fn deletion_cascades_unless_another_owner_stays() {
-    let test = Test::shared();
+    let test = Test::start();
     let [owner, other] = ["owner", "other"].map(|name| create(&test, name, &[], &[]));
     let child = create(&test, "child", &[&owner], &[]);
     create(&test, "grandchild", &[&child], &[]);
@@ -27,17 +28,17 @@ fn deletion_cascades_unless_another_owner_stays() {
     test.object("configmap", "shared").until("has one owner", |it| it["metadata"]["ownerReferences"] == json!([other]));
 }
 
-#[test]
+#[e2e]
 fn orphans_stay() {
-    let test = Test::shared();
+    let test = Test::start();
     create(&test, "child", &[&create(&test, "owner", &[], &[])], &[]);
     test.kubectl("delete configmap owner --cascade=orphan").run();
     assert_eq!(test.object("configmap", "child").get()["metadata"]["ownerReferences"], Value::Null);
 }
 
-#[test]
+#[e2e]
 fn foreground_deletion_waits_for_a_held_grandchild() {
-    let test = Test::shared();
+    let test = Test::start();
     let child = create(&test, "child", &[&create(&test, "owner", &[], &[])], &[]);
     create(&test, "held", &[&child], &["test.ebb.dev/hold"]);
     test.kubectl("delete configmap owner --cascade=foreground --wait=false").run();
@@ -49,9 +50,9 @@ fn foreground_deletion_waits_for_a_held_grandchild() {
     assert_has(&held.kubectl("get").refusal(), "NotFound");
 }
 
-#[test]
+#[e2e]
 fn namespace_ends_when_it_is_empty() {
-    let test = Test::shared();
+    let test = Test::start();
     create(&test, "held", &[], &["test.ebb.dev/hold"]);
     kubectl(&format!("delete namespace {} --wait=false", test.name)).run();
     let held = test.object("configmap", "held");

@@ -1,14 +1,15 @@
 use std::io::{BufRead, BufReader};
 
 use anyhow::ensure;
+use ebb_e2e_macros::e2e;
 use serde_json::{Deserializer, Value, json};
 
 use super::{assert_has, map};
 use crate::harness::{App, Test, eventually, kubectl, text};
 
-#[test]
+#[e2e]
 fn selectors_choose() {
-    let test = Test::shared();
+    let test = Test::start();
     for (name, labels) in [("a", json!({"t": "1", "u": "x"})), ("b", json!({"t": "2"})), ("c", json!({"t": "3"}))] {
         let mut map = map(name, json!({}));
         map["metadata"]["labels"] = labels;
@@ -30,9 +31,9 @@ fn selectors_choose() {
     assert_has(&test.kubectl("get configmaps").argument("--selector=t in 1").refusal(), "BadRequest");
 }
 
-#[test]
+#[e2e]
 fn tables_have_their_columns() {
-    let test = Test::shared();
+    let test = Test::start();
     test.apply(map("two", json!({"a": "", "b": ""})));
     test.deploy(&App::named("app").pods(1));
     test.kubectl("wait pods --all --for=condition=Ready").run();
@@ -44,9 +45,9 @@ fn tables_have_their_columns() {
     assert_eq!(cells("get ksvc --no-headers --sort-by=.spec.template.spec.timeoutSeconds")[0], "app");
 }
 
-#[test]
+#[e2e]
 fn watch_prints_each_change() {
-    let test = Test::shared();
+    let test = Test::start();
     test.apply(map("watched", json!({})));
     let mut watch = test.kubectl("get configmap watched --watch --output-watch-events --no-headers").spawn();
     let mut lines = BufReader::new(watch.stdout.take().unwrap()).lines();
@@ -60,9 +61,9 @@ fn watch_prints_each_change() {
     watch.kill().and_then(|()| watch.wait()).unwrap();
 }
 
-#[test]
+#[e2e]
 fn watch_resumes_from_a_version_and_follows_its_selector() {
-    let test = Test::shared();
+    let test = Test::start();
     test.apply(map("one", json!({})));
     let version = test.object("configmap", "one").get()["metadata"]["resourceVersion"].clone();
     for change in ["label configmap one t=1", "annotate configmap one a=1", "label configmap one t-"] {
@@ -79,9 +80,9 @@ fn watch_resumes_from_a_version_and_follows_its_selector() {
     assert_eq!(kinds, ["ADDED", "MODIFIED", "DELETED"]);
 }
 
-#[test]
+#[e2e]
 fn wait_describe_and_logs_show_a_service() {
-    let test = Test::shared();
+    let test = Test::start();
     let site = test.deploy(&App::named("app").pods(1).env("COLOUR", "green"));
     test.kubectl("wait ksvc/app --for=condition=Ready").run();
     test.kubectl("wait ksvc/app --for=jsonpath={.status.latestReadyRevisionName}=app-00001").run();
@@ -102,7 +103,7 @@ fn wait_describe_and_logs_show_a_service() {
     assert_eq!(test.kubectl(&format!("logs {} --tail=1", text(&pod))).run(), "second\n");
 }
 
-#[test]
+#[e2e]
 fn explain_describes_fields() {
     assert_has(&kubectl("explain ksvc.spec.template.spec.containerConcurrency").run(), "0 for no limit");
     assert_has(&kubectl("explain ksvc.metadata").run(), "generateName");
@@ -110,9 +111,9 @@ fn explain_describes_fields() {
     assert_has(&kubectl("explain pod.spec.containers.env").run(), "valueFrom");
 }
 
-#[test]
+#[e2e]
 fn what_is_absent_is_named() {
-    let test = Test::shared();
+    let test = Test::start();
     assert_has(&test.kubectl("get ksvc absent").refusal(), "services.serving.knative.dev \"absent\" not found");
     assert_has(&kubectl("--namespace=absent create configmap a").refusal(), "namespaces \"absent\" not found");
     assert_has(&kubectl("--token=wrong get --raw /api/v1/namespaces").refusal(), "You must be logged in");

@@ -1,3 +1,4 @@
+use ebb_e2e_macros::e2e;
 use serde_json::{Value, json};
 
 use super::{assert_has, map};
@@ -7,9 +8,9 @@ fn idle_app() -> App {
     App::named("app").scaling("initial-scale", "0")
 }
 
-#[test]
+#[e2e]
 fn create_makes_the_core_kinds() {
-    let test = Test::shared();
+    let test = Test::start();
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, [0xff, 0]).unwrap();
     let binary = format!("--from-file=bytes={}", file.path().display());
@@ -34,9 +35,9 @@ fn create_makes_the_core_kinds() {
     kubectl(&format!("delete namespace {namespace} --wait=false")).run();
 }
 
-#[test]
+#[e2e]
 fn apply_adds_changes_and_removes() {
-    let test = Test::shared();
+    let test = Test::start();
     for (name, verb) in [("client", "apply"), ("server", "apply --server-side")] {
         let object = test.object("configmap", name);
         test.kubectl(verb).manifest(map(name, json!({"kept": "1", "changed": "1", "dropped": "1"}))).run();
@@ -52,9 +53,9 @@ fn apply_adds_changes_and_removes() {
     test.kubectl("get configmaps a b").run();
 }
 
-#[test]
+#[e2e]
 fn server_side_apply_keeps_managers_apart() {
-    let test = Test::shared();
+    let test = Test::start();
     let apply = |flags: &str, data| test.kubectl(&format!("apply --server-side {flags}")).manifest(map("shared", data));
     let data = || test.object("configmap", "shared").get()["data"].clone();
     apply("--field-manager=one", json!({"a": "1", "both": "1"})).run();
@@ -70,9 +71,9 @@ fn server_side_apply_keeps_managers_apart() {
     assert_eq!(test.object("configmap", "moved").get()["data"], json!({"a": "2"}));
 }
 
-#[test]
+#[e2e]
 fn each_kind_of_patch_works() {
-    let test = Test::shared();
+    let test = Test::start();
     test.apply(map("map", json!({"a": "1", "b": "1"})));
     let map = test.object("configmap", "map");
     let patch =
@@ -91,9 +92,9 @@ fn each_kind_of_patch_works() {
     assert_has(&test.kubectl("patch ksvc app --patch={}").refusal(), "strategic");
 }
 
-#[test]
+#[e2e]
 fn edit_and_replace_change_only_the_current_version() {
-    let test = Test::shared();
+    let test = Test::start();
     test.apply(map("map", json!({"colour": "green"})));
     test.deploy(&idle_app().env("COLOUR", "green"));
     let stale = test.object("configmap", "map").get();
@@ -105,9 +106,9 @@ fn edit_and_replace_change_only_the_current_version() {
     assert_has(&test.kubectl("replace").manifest(stale).refusal(), "the object has been modified");
 }
 
-#[test]
+#[e2e]
 fn generation_counts_changes_of_the_spec_and_status_is_apart() {
-    let test = Test::shared();
+    let test = Test::start();
     test.deploy(&idle_app());
     let service = test.object("ksvc", "app");
     service.patch(json!({"metadata": {"labels": {"a": "b"}}, "status": {"url": "forged"}})).run();
@@ -119,9 +120,9 @@ fn generation_counts_changes_of_the_spec_and_status_is_apart() {
     assert_eq!(service.get()["metadata"]["generation"], 2);
 }
 
-#[test]
+#[e2e]
 fn dry_run_stores_nothing_and_names_can_be_generated() {
-    let test = Test::shared();
+    let test = Test::start();
     let tried = test.kubectl("create --dry-run=server").manifest(idle_app()).json();
     assert_eq!(tried["spec"]["template"]["spec"]["timeoutSeconds"], 300);
     assert_eq!(test.kubectl("get ksvc -o name").run(), "");
@@ -134,9 +135,9 @@ fn dry_run_stores_nothing_and_names_can_be_generated() {
     assert_eq!(test.object("configmap", name).get(), created);
 }
 
-#[test]
+#[e2e]
 fn malformed_objects_are_refused() {
-    let test = Test::shared();
+    let test = Test::start();
     let labelled =
         |labels| json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "a", "labels": labels}});
     for (manifest, words) in [

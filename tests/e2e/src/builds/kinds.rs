@@ -1,5 +1,6 @@
 //! Other build systems, whose controllers the tests play, and who may use which kinds.
 
+use ebb_e2e_macros::e2e;
 use serde_json::{Value, json};
 
 use super::script;
@@ -52,9 +53,9 @@ fn report(build: &Object, status: &str, message: &str) {
     build.patch(json!({"status": {"conditions": [{"type": "Succeeded", "status": status, "message": message}]}})).run();
 }
 
-#[test]
+#[e2e(needs = [Rbac])]
 fn any_kind_builds_once_it_is_installed_and_allowed() {
-    let test = Test::shared();
+    let test = Test::start();
     let group = format!("{}.example.com", test.name);
     let kind = json!({"apiVersion": format!("{group}/v1"), "kind": "ImageBuild"});
     let with = |field: &str, value: Value| {
@@ -82,16 +83,16 @@ fn any_kind_builds_once_it_is_installed_and_allowed() {
     }
 }
 
-#[test]
+#[e2e(needs = [Rbac])]
 fn controllers_own_rights_allow_no_kind() {
-    let test = Test::shared();
+    let test = Test::start();
     test.apply(App::named("app").build(json!({"apiVersion": "apps/v1", "kind": "Deployment", "spec": {}})));
     until_message(&test, "app", "may not use the kind Deployment");
 }
 
-#[test]
+#[e2e(needs = [Rbac])]
 fn user_cannot_have_created_what_they_may_not_create() {
-    let test = Test::shared();
+    let test = Test::start();
     test.kubectl("create rolebinding apps --clusterrole=knative-serving-namespaced-edit --user=developer").run();
     let apply = |app: &App| test.kubectl("apply --as=developer").manifest(app);
     let app = App::named("app").scaling("initial-scale", "0");
@@ -107,9 +108,9 @@ fn user_cannot_have_created_what_they_may_not_create() {
     assert!(forged.contains("is ebb's to write"), "{forged}");
 }
 
-#[test]
+#[e2e(needs = [Rbac])]
 fn adapter_of_a_third_party_takes_its_kind_and_reports_the_digest() {
-    let test = Test::shared();
+    let test = Test::start();
     let registry = environment::variable("CLUSTER_REGISTRY");
     let (component, image) = (environment::variable("EBB_TEST_COMPONENTS"), format!("{registry}/{}", test.name));
     ebb(&format!("plugin push {component}/ebb_example_build.wasm {image}")).run();
@@ -130,9 +131,9 @@ fn adapter_of_a_third_party_takes_its_kind_and_reports_the_digest() {
     assert_eq!(text(&revision["status"]["containerStatuses"][0]["imageDigest"]), pinned);
 }
 
-#[test]
+#[e2e(needs = [Rbac])]
 fn what_keeps_a_pod_from_starting_is_named() {
-    let test = Test::shared();
+    let test = Test::start();
     let (mut mounting, mut unknown) = (script("true"), script("true"));
     mounting["volumes"] = json!([{"name": "login", "secret": {"secretName": "absent"}}]);
     mounting["steps"][0]["volumeMounts"] = json!([{"name": "login", "mountPath": "/login"}]);

@@ -1,5 +1,6 @@
 //! `external-domain-tls`, with the test in the part of cert-manager, and claims that are made automatically.
 
+use ebb_e2e_macros::e2e;
 use http::StatusCode;
 use serde_json::json;
 
@@ -9,9 +10,9 @@ use crate::{
     ingress::definition,
 };
 
-#[test]
+#[e2e(needs = [Exclusive, Install])]
 fn a_route_gets_a_certificate_and_loses_it() {
-    let test = Test::exclusive();
+    let test = Test::start();
     kubectl("apply").manifest(definition("cert-manager.io", "Certificate", "certificates")).run();
     let site = test.deploy(&App::named("app"));
     let (route, enabled) =
@@ -41,9 +42,9 @@ fn a_route_gets_a_certificate_and_loses_it() {
     route.until_status("url", site.url());
 }
 
-#[test]
+#[e2e(needs = [Exclusive, Install])]
 fn an_automatic_claim_lasts_as_long_as_its_mapping_and_takes_no_host_in_use() {
-    let test = Test::exclusive();
+    let test = Test::start();
     test.deploy(&App::named("app"));
     let host = format!("{}.example.org", test.name);
     test.apply(mapping(&host));

@@ -1,5 +1,6 @@
 //! Edits to the config maps take effect on running Services.
 
+use ebb_e2e_macros::e2e;
 use http::StatusCode;
 use serde_json::{Value, json};
 
@@ -16,9 +17,9 @@ fn until_moved(test: &Test, from: &Site, to: &Site) {
     from.until_status(StatusCode::NOT_FOUND);
 }
 
-#[test]
+#[e2e(needs = [Exclusive, Install])]
 fn domain_selector_moves_only_the_services_it_matches() {
-    let test = Test::exclusive();
+    let test = Test::start();
     let site = test.deploy(&App::named("app").label("team", "blue"));
     let other = test.deploy(&App::named("other").label("team", "red"));
     let _domain = system::configure("config-domain", "blue.example.org", "selector:\n  team: blue\n");
@@ -27,9 +28,9 @@ fn domain_selector_moves_only_the_services_it_matches() {
     assert_eq!(other.revision(), "other-00001");
 }
 
-#[test]
+#[e2e(needs = [Exclusive, Install])]
 fn templates_rename_hosts() {
-    let test = Test::exclusive();
+    let test = Test::start();
     let site = test.deploy(&App::named("app").traffic(json!([{"latestRevision": true, "percent": 100, "tag": "now"}])));
     let _domain = system::configure("config-network", "domain-template", "{{.Name}}-{{.Namespace}}.{{.Domain}}");
     let _tag = system::configure("config-network", "tag-template", "{{.Name}}-at-{{.Tag}}");
@@ -37,9 +38,9 @@ fn templates_rename_hosts() {
     Site::at(&format!("app-at-now-{}.example.com", test.name)).until_status(StatusCode::OK);
 }
 
-#[test]
+#[e2e(needs = [Exclusive, Install])]
 fn service_with_no_domain_is_private_and_says_why() {
-    let test = Test::exclusive();
+    let test = Test::start();
     let no_domain = system::configure("config-domain", "example.com", Value::Null);
     test.apply(App::named("app"));
     let service = test.object("ksvc", "app");
@@ -55,9 +56,9 @@ fn service_with_no_domain_is_private_and_says_why() {
     service.until("no longer asks for a domain", |service| condition(service, "Public")["status"] != "False");
 }
 
-#[test]
+#[e2e(needs = [Exclusive, Install])]
 fn autoscaler_setting_reaches_an_idle_revision() {
-    let test = Test::exclusive();
+    let test = Test::start();
     test.deploy(&App::named("app").scaling("initial-scale", "0"));
     let autoscaler = test.object("podautoscaler", "app-00001");
     autoscaler.until_status("desiredScale", 0);
@@ -65,9 +66,9 @@ fn autoscaler_setting_reaches_an_idle_revision() {
     autoscaler.until_status("actualScale", 1);
 }
 
-#[test]
+#[e2e(needs = [Exclusive, Install])]
 fn last_good_values_outlive_a_deleted_map_a_restart_and_the_install() {
-    let test = Test::exclusive();
+    let test = Test::start();
     let site = test.deploy(&App::named("app"));
     let map = system::namespace().object("configmap", "config-domain");
     let data = map.get()["data"].clone();
@@ -86,9 +87,9 @@ fn last_good_values_outlive_a_deleted_map_a_restart_and_the_install() {
     assert_eq!(site.revision(), "app-00001");
 }
 
-#[test]
+#[e2e(needs = [Exclusive, Install])]
 fn last_good_values_outlive_an_invalid_map() {
-    let test = Test::exclusive();
+    let test = Test::start();
     let site = test.deploy(&App::named("app"));
     let _good = system::configure("config-network", "domain-template", "{{.Name}}.{{.Namespace}}.good.{{.Domain}}");
     until_moved(&test, &site, &Site::at(&format!("app.{}.good.example.com", test.name)));

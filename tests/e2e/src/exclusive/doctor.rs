@@ -1,6 +1,7 @@
 //! `ebb doctor`, on a sound install and on a broken one.
 
 use anyhow::ensure;
+use ebb_e2e_macros::e2e;
 use serde_json::{Deserializer, Value, json};
 
 use super::migration::start_knative;
@@ -25,9 +26,9 @@ fn until_findings(expected: &[(&str, &str, &str)]) {
     });
 }
 
-#[test]
+#[e2e(needs = [Exclusive, Install])]
 fn each_fault_is_found_with_its_fix() {
-    let test = Test::exclusive();
+    let test = Test::start();
     test.deploy(&App::named("app").scaling("initial-scale", "0"));
     until_findings(&[
         ("pods", "ok", "ready"),
@@ -76,9 +77,9 @@ fn each_fault_is_found_with_its_fix() {
     ]);
 }
 
-#[test]
+#[e2e(needs = [Exclusive, Install])]
 fn invalid_config_map_is_found() {
-    let _test = Test::exclusive();
+    let _test = Test::start();
     let _unchecked = system::suspend_admission("knative-serving");
     let (map, key) = (system::namespace().object("configmap", "config-gc"), "min-non-active-revisions");
     let _undo = system::configure("config-gc", key, "1");

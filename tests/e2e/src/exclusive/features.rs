@@ -1,6 +1,7 @@
 //! What an operator turns on for the whole cluster.
 
 use anyhow::ensure;
+use ebb_e2e_macros::e2e;
 use serde_json::{Value, json};
 
 use crate::harness::{App, Site, Test, environment, eventually, items, kubectl, system, text};
@@ -21,9 +22,9 @@ fn until_answer(site: &Site, tag: &str, expected: Value) {
     });
 }
 
-#[test]
+#[e2e(needs = [Exclusive, Install])]
 fn header_chooses_a_tag_that_is_not_private() {
-    let test = Test::exclusive();
+    let test = Test::start();
     test.deploy(&App::named("app"));
     let traffic = json!([{"revisionName": "app-00001", "percent": 100}, {"latestRevision": true, "tag": "next"}]);
     let site = test.deploy(&App::named("app").env("GENERATION", "2").traffic(traffic));
@@ -38,9 +39,9 @@ fn header_chooses_a_tag_that_is_not_private() {
     until_answer(&site, "next", json!(["app-00001", "next", "true"]));
 }
 
-#[test]
+#[e2e(needs = [Exclusive, Install])]
 fn old_revisions_are_collected_and_needed_ones_are_not() {
-    let test = Test::exclusive();
+    let test = Test::start();
     let traffic = json!([{"revisionName": "app-00001", "percent": 100}]);
     let app = App::named("app").scaling("initial-scale", "0").traffic(traffic);
     for generation in 1..=5 {
@@ -63,7 +64,7 @@ fn old_revisions_are_collected_and_needed_ones_are_not() {
     assert_eq!(revisions(), "1 2 5 6", "the routed, the marked, the latest ready and the newest stay");
 }
 
-#[test]
+#[e2e(needs = [Exclusive, Install])]
 fn gated_fields_reach_the_pod_once_their_flags_allow_them() {
     const FLAGS: [&str; 12] = [
         "kubernetes.podspec-affinity",
@@ -79,7 +80,7 @@ fn gated_fields_reach_the_pod_once_their_flags_allow_them() {
         "kubernetes.podspec-volumes-hostpath",
         "multi-container-probing",
     ];
-    let test = Test::exclusive();
+    let test = Test::start();
     let (image, any) = (environment::app_image(), json!([{"key": "kubernetes.io/os", "operator": "Exists"}]));
     test.deploy(&App::named("first"));
     let scheduling = json!({
@@ -123,9 +124,9 @@ fn gated_fields_reach_the_pod_once_their_flags_allow_them() {
     assert_eq!(pod["spec"]["initContainers"][0]["image"], environment::pinned_app_image());
 }
 
-#[test]
+#[e2e(needs = [Exclusive, Install])]
 fn revisions_get_the_operators_runtime_class_and_log_url() {
-    let test = Test::exclusive();
+    let test = Test::start();
     let name = test.name.clone();
     kubectl("create").manifest(json!({"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "metadata": {"name": name}, "handler": "runc"})).run();
     let classes = json!({&name: {"selector": {"serving.knative.dev/service": "chosen"}}}).to_string();

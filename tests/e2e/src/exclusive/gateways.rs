@@ -1,5 +1,6 @@
 //! Gateways while ebb's own pods come and go, and settings that hold for every class.
 
+use ebb_e2e_macros::e2e;
 use http::StatusCode;
 use serde_json::{Value, json};
 
@@ -8,9 +9,9 @@ use crate::{
     ingress::app_of,
 };
 
-#[test]
+#[e2e(needs = [Exclusive, Gateways, Install])]
 fn kourier_loses_no_request_while_ebb_restarts() {
-    let test = Test::exclusive();
+    let test = Test::start();
     let site = test.deploy(&app_of("kourier").pods(1)).through("KOURIER");
     site.under_load(|| {
         system::restart("controller");
@@ -20,9 +21,9 @@ fn kourier_loses_no_request_while_ebb_restarts() {
     site.until_status(StatusCode::NOT_FOUND);
 }
 
-#[test]
+#[e2e(needs = [Exclusive, Gateways, Install])]
 fn a_change_of_settings_is_probed() {
-    let test = Test::exclusive();
+    let test = Test::start();
     let site = test.deploy(&app_of("kourier").pods(1)).through("KOURIER");
     let version = || {
         let probe = site.request("/").header("k-network-hash", "override");
@@ -36,9 +37,9 @@ fn a_change_of_settings_is_probed() {
     assert_ne!(version(), old_version);
 }
 
-#[test]
+#[e2e(needs = [Exclusive, Gateways, Install])]
 fn an_envoy_without_the_token_gets_nothing() {
-    let test = Test::exclusive();
+    let test = Test::start();
     let mut pod = system::namespace().object("deployment", "kourier-gateway").get()["spec"]["template"]["spec"].take();
     pod["containers"][0]["env"] = json!([{"name": "TOKEN", "value": "guessed"}]);
     pod["containers"][0]["lifecycle"].take();
@@ -54,9 +55,9 @@ fn an_envoy_without_the_token_gets_nothing() {
     });
 }
 
-#[test]
+#[e2e(needs = [Exclusive, Gateways, Install])]
 fn forwarded_headers_are_believed_from_a_configured_hop() {
-    let test = Test::exclusive();
+    let test = Test::start();
     let site = test.deploy(&App::named("app"));
     let own = site.get("/")["headers"]["x-forwarded-for"].take();
     let _trust = system::configure("config-network", "trusted-proxies", text(&own));
@@ -72,9 +73,9 @@ fn forwarded_headers_are_believed_from_a_configured_hop() {
     });
 }
 
-#[test]
+#[e2e(needs = [Exclusive, Gateways, Install])]
 fn a_default_domain_comes_from_the_load_balancer() {
-    let test = Test::exclusive();
+    let test = Test::start();
     let _domain = system::configure("config-domain", "example.com", json!(null));
     let _suffix = system::configure("config-network", "wildcard-dns", "sslip.io");
     test.deploy(&app_of("kourier"));

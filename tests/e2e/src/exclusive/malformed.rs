@@ -1,13 +1,14 @@
 //! A stored object that ebb cannot read stops nothing else.
 
+use ebb_e2e_macros::e2e;
 use http::StatusCode;
 use serde_json::json;
 
 use crate::harness::{App, Test, environment, eventually, system};
 
-#[test]
+#[e2e(needs = [Exclusive, Install])]
 fn malformed_objects_stop_nothing_else() {
-    let test = Test::exclusive();
+    let test = Test::start();
     let site = test.deploy(&App::named("before"));
 
     // The schemas leave the inside of `affinity` open, so only the webhook would refuse this.

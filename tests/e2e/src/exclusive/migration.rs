@@ -1,6 +1,7 @@
 //! Moving from Knative, whose part the test plays.
 
 use anyhow::ensure;
+use ebb_e2e_macros::e2e;
 use serde_json::{Value, json};
 
 use crate::harness::{App, Object, Test, ebb, environment, eventually, items, system};
@@ -23,9 +24,9 @@ fn disown(object: &Object) {
     object.patch(json!({"metadata": {"managedFields": entries, "annotations": {"ebb.dev/applied": null}}})).run();
 }
 
-#[test]
+#[e2e(needs = [Exclusive, Install])]
 fn ebb_waits_for_knative_to_stop_and_then_takes_over() {
-    let test = Test::exclusive();
+    let test = Test::start();
     let site = test.deploy(&App::named("app").pods(1).annotation("note", "old"));
     let refusals = || {
         let log = system::namespace().kubectl("logs deployment/ebb-controller").run();
@@ -62,9 +63,9 @@ fn ebb_waits_for_knative_to_stop_and_then_takes_over() {
     });
 }
 
-#[test]
+#[e2e(needs = [Install])]
 fn report_names_what_differs_in_a_cluster_and_in_files() {
-    let test = Test::shared();
+    let test = Test::start();
     let app = App::named("app").scaling("initial-scale", "0").scaling("target-burst-capacity", "0");
     test.apply(&app);
     let report = ebb(&format!("migrate --namespace {}", test.name)).run();

@@ -5,6 +5,7 @@ mod alerts;
 use std::collections::BTreeSet;
 
 use anyhow::{Context, ensure};
+use ebb_e2e_macros::e2e;
 use http::StatusCode;
 use serde_json::{Value, json};
 
@@ -35,9 +36,9 @@ fn scrape_job() -> String {
     job + "global: {scrape_interval: 1s, evaluation_interval: 1s}\n"
 }
 
-#[test]
+#[e2e(needs = [Exclusive, Install])]
 fn every_panel_has_data() {
-    let (test, address) = (Test::exclusive(), Prometheus::free_address());
+    let (test, address) = (Test::start(), Prometheus::free_address());
     let prometheus = Prometheus::start(address, &format!("{}rule_files: ['{FOLDER}/alerts.yaml']", scrape_job()));
     let until_found = |query: &str| {
         eventually(&format!("{query} has a result"), || prometheus.try_query(query)?.pop().context("none"))
@@ -67,9 +68,9 @@ fn every_panel_has_data() {
     until_found(&format!(r#"absent({{__name__=~"ebb_.*", {own}}})"#));
 }
 
-#[test]
+#[e2e(needs = [Exclusive, Install])]
 fn logs_are_json_and_follow_the_maps_without_a_restart() {
-    let test = Test::exclusive();
+    let test = Test::start();
     let lines = |component: &str| -> Vec<Value> {
         let log = system::namespace().kubectl(&format!("logs deployment/ebb-{component} --tail=200")).run();
         log.lines().map(|line| serde_json::from_str(line).expect(line)).collect()

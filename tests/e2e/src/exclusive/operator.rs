@@ -3,6 +3,7 @@
 mod eventing;
 mod ingress;
 
+use ebb_e2e_macros::e2e;
 use serde_json::{Value, json};
 
 use crate::harness::{App, Object, Test, condition, environment, eventually, items, kubectl, program, system, text};
@@ -89,9 +90,9 @@ fn serve_files(test: &Test, files: &[(String, String)]) -> String {
     format!("http://files.{}.svc.{}", test.name, environment::variable("CLUSTER_DOMAIN"))
 }
 
-#[test]
+#[e2e(needs = [Exclusive, Install])]
 fn config_is_kept_and_a_fault_changes_nothing() {
-    let (test, _undo) = (Test::exclusive(), restore_afterwards());
+    let (test, _undo) = (Test::start(), restore_afterwards());
     let site = test.deploy(&App::named("app"));
     let mut older = serving(Value::Null);
     older["apiVersion"] = "operator.knative.dev/v1alpha1".into();
@@ -129,9 +130,9 @@ fn config_is_kept_and_a_fault_changes_nothing() {
     assert_eq!(site.revision(), "app-00001");
 }
 
-#[test]
+#[e2e(needs = [Exclusive, Install])]
 fn overrides_take_effect_as_they_render_offline() {
-    let (test, _undo) = (Test::exclusive(), restore_afterwards());
+    let (test, _undo) = (Test::start(), restore_afterwards());
     let mirror = format!("{}/{}", environment::variable("CLUSTER_REGISTRY"), test.name);
     program("crane", &format!("copy --insecure {} {mirror}/ebb:own", environment::variable("EBB_IMAGE"))).run();
     let certificates = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "test-certificates"}});
@@ -195,9 +196,9 @@ fn overrides_take_effect_as_they_render_offline() {
     assert_eq!(pod_spec("ebb-proxy")["tolerations"], Value::Null);
 }
 
-#[test]
+#[e2e(needs = [Exclusive, Install])]
 fn version_moves_by_one_minor_to_an_image_that_exists() {
-    let (test, _undo) = (Test::exclusive(), restore_afterwards());
+    let (test, _undo) = (Test::start(), restore_afterwards());
     let (image, repository) =
         (environment::variable("EBB_IMAGE"), format!("{}/{}", environment::variable("CLUSTER_REGISTRY"), test.name));
     let publish = |tag| program("crane", &format!("copy --insecure {image} {repository}:{tag}")).run();
@@ -226,9 +227,9 @@ fn version_moves_by_one_minor_to_an_image_that_exists() {
     version("ebb-0.8").until_ready();
 }
 
-#[test]
+#[e2e(needs = [Exclusive, Install])]
 fn manifests_apply_in_order_and_a_bad_one_changes_nothing() {
-    let (test, _undo) = (Test::exclusive(), restore_afterwards());
+    let (test, _undo) = (Test::start(), restore_afterwards());
     let map =
         |value| format!("{{apiVersion: v1, kind: ConfigMap, metadata: {{name: test-added}}, data: {{from: {value}}}}}");
     let role = "{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: test-added}}";

@@ -1,5 +1,6 @@
 //! A proxy that hangs.
 
+use ebb_e2e_macros::e2e;
 use http::StatusCode;
 use serde_json::json;
 
@@ -32,9 +33,9 @@ fn add_silent_proxy() -> Undo {
     undo
 }
 
-#[test]
+#[e2e(needs = [Exclusive, Install])]
 fn route_is_not_ready_until_every_ready_proxy_serves_it() {
-    let test = Test::exclusive();
+    let test = Test::start();
     let site = test.deploy(&App::named("app"));
     let silent = add_silent_proxy();
 

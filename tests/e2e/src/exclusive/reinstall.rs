@@ -1,5 +1,6 @@
 //! Applying the install again.
 
+use ebb_e2e_macros::e2e;
 use serde_json::Value;
 
 use crate::harness::{App, Test, environment, eventually, items, kubectl, system};
@@ -23,9 +24,9 @@ fn installed() -> Vec<Value> {
     objects
 }
 
-#[test]
+#[e2e(needs = [Exclusive, Install])]
 fn applying_again_changes_nothing() {
-    let _test = Test::exclusive();
+    let _test = Test::start();
     system::until_settled("controller");
     system::until_settled("proxy");
     let before = installed();
@@ -39,20 +40,20 @@ fn applying_again_changes_nothing() {
     after.iter().zip(&before).for_each(|(after, before)| assert_eq!(after, before));
 }
 
-#[test]
+#[e2e(needs = [Exclusive, Install])]
 fn applying_again_keeps_the_operators_settings() {
-    let _test = Test::exclusive();
+    let _test = Test::start();
     let _window = system::configure("config-autoscaler", "stable-window", "45s");
-    let _replicas = system::scale_proxy(2);
+    let _replicas = system::scale("proxy", 2);
     apply_again();
     assert_eq!(system::namespace().object("configmap", "config-autoscaler").get()["data"]["stable-window"], "45s");
     assert_eq!(system::namespace().object("configmap", "config-domain").get()["data"]["example.com"], "");
     assert_eq!(system::replicas_of("proxy"), 2);
 }
 
-#[test]
+#[e2e(needs = [Exclusive, Install])]
 fn revision_that_cannot_pull_its_helper_takes_the_corrected_one() {
-    let test = Test::exclusive();
+    let test = Test::start();
     let undo = system::Undo::by(|| {
         system::reinstall();
         system::until_settled("controller");

@@ -1,10 +1,12 @@
 //! Losing the controller, or its certificate.
 
+use ebb_e2e_macros::e2e;
+
 use crate::harness::{App, Test, eventually, system};
 
-#[test]
+#[e2e(needs = [Exclusive, Install])]
 fn controller_restart_disturbs_no_service() {
-    let test = Test::exclusive();
+    let test = Test::start();
     let idle = test.deploy(&App::named("idle").scaling("initial-scale", "0"));
     // With no minimum, only what the new controller learns of the load keeps this pod.
     let busy = test.deploy(&App::named("busy").scaling("window", "6s").scaling("max-scale", "1"));
@@ -19,9 +21,9 @@ fn controller_restart_disturbs_no_service() {
     assert_eq!(test.object("ksvc", "busy").get()["status"]["latestCreatedRevisionName"], "busy-00001");
 }
 
-#[test]
+#[e2e(needs = [Exclusive, Install])]
 fn deleted_webhook_certificate_is_replaced() {
-    let test = Test::exclusive();
+    let test = Test::start();
     let secret = system::namespace().object("secret", "ebb-webhook");
     let old = secret.get();
     let configurations = system::WEBHOOK_CONFIGURATIONS.map(|kind| system::namespace().object(kind, "ebb"));
@@ -38,9 +40,9 @@ fn deleted_webhook_certificate_is_replaced() {
     eventually("the webhook converts", || test.kubectl("get services.v1alpha1.serving.knative.dev app").try_run());
 }
 
-#[test]
+#[e2e(needs = [Exclusive, Install])]
 fn aging_webhook_certificate_is_renewed_without_a_refusal() {
-    let _test = Test::exclusive();
+    let _test = Test::start();
     let secret = system::namespace().object("secret", "ebb-webhook");
     let old = secret.get();
     secret.patch(serde_json::json!({"stringData": {"renew-at": "2020-01-01T00:00:00Z"}})).run();
@@ -52,9 +54,9 @@ fn aging_webhook_certificate_is_renewed_without_a_refusal() {
     admit();
 }
 
-#[test]
+#[e2e(needs = [Exclusive, Install])]
 fn policy_goes_on_from_its_state_in_a_new_controller() {
-    let test = Test::exclusive();
+    let test = Test::start();
     // The policy may still be loading after another test's restart, and kpa, which stands in, also asks for one pod.
     test.deploy(&crate::policies::unruly("misbehave", "remember").annotation("autoscaling.ebb.dev/pods", "2"));
     let autoscaler = test.object("podautoscaler", "app-00001");
@@ -64,9 +66,9 @@ fn policy_goes_on_from_its_state_in_a_new_controller() {
     assert_eq!(autoscaler.until_status("desiredScale", 3)["status"]["reason"], before["status"]["reason"]);
 }
 
-#[test]
+#[e2e(needs = [Exclusive, Install])]
 fn build_runs_once_across_a_restart_of_the_controller() {
-    let test = Test::exclusive();
+    let test = Test::start();
     test.apply(App::named("app").build(crate::builds::script("until [ -e go ]; do sleep 0.1; done")));
     let pod = test.until_pods("ebb.dev/build", 1).remove(0);
     let name = pod["metadata"]["name"].as_str().expect("a name");

@@ -1,13 +1,14 @@
 //! An app that hangs, resets, freezes or dies.
 
+use ebb_e2e_macros::e2e;
 use http::StatusCode;
 
 use super::{beside_a_neighbour, signal, single_slot};
 use crate::harness::{App, Test, eventually, system, text};
 
-#[test]
+#[e2e(needs = [Replicas, Node])]
 fn frozen_pod_is_avoided_and_used_again_once_it_runs() {
-    let test = Test::shared();
+    let test = Test::start();
     let site = test.deploy(&App::named("frozen").pods(2).spec("timeoutSeconds", 5));
     let site = site.at_proxy(&system::pods_of("proxy")[0]);
     let pod = site.get("/")["pod"].take();
@@ -29,9 +30,9 @@ fn frozen_pod_is_avoided_and_used_again_once_it_runs() {
 }
 
 /// It has one slot, so a leaked one would leave nothing to answer with.
-#[test]
+#[e2e(needs = [Replicas, Node])]
 fn broken_app_gets_an_error_and_leaks_no_slot() {
-    let test = Test::shared();
+    let test = Test::start();
     let site = test.deploy(&single_slot().spec("responseStartTimeoutSeconds", 5));
     beside_a_neighbour(&test, || {
         assert_eq!(site.status("/?sleep=600000"), StatusCode::GATEWAY_TIMEOUT);

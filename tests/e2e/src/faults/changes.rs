@@ -1,13 +1,14 @@
 //! Changes that are made in good order.
 
+use ebb_e2e_macros::e2e;
 use serde_json::{Value, json};
 
 use super::single_slot;
 use crate::harness::{App, Test, environment, kubectl, system, text};
 
-#[test]
+#[e2e(needs = [Replicas, Node])]
 fn ten_rollouts_and_evictions_fail_no_request() {
-    let test = Test::shared();
+    let test = Test::start();
     let app = App::named("app").scaling("min-scale", "1");
     let site = test.deploy(&app);
     let reports = site.under_load(|| {
@@ -26,9 +27,9 @@ fn ten_rollouts_and_evictions_fail_no_request() {
 }
 
 /// Each proxy is replaced in turn, so the slot changes hands at least once.
-#[test]
+#[e2e(needs = [Exclusive, Replicas, Node])]
 fn upgrade_fails_no_request_restarts_no_app_and_keeps_the_limit() {
-    let test = Test::exclusive();
+    let test = Test::start();
     let (free, single) = (test.deploy(&App::named("free").pods(1)), test.deploy(&single_slot()));
     let pods = || {
         let identity = |pod: Value| json!([pod["metadata"]["uid"], pod["status"]["containerStatuses"]]);

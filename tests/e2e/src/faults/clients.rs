@@ -1,6 +1,7 @@
 //! Clients that leave, dawdle or flood.
 
 use anyhow::Context;
+use ebb_e2e_macros::e2e;
 use futures::{StreamExt, stream::FuturesUnordered};
 use http::{Request, StatusCode};
 use http_body_util::Empty;
@@ -14,9 +15,9 @@ const CONNECTIONS: usize = 105;
 /// Every HTTP/2 server should allow this many on a connection.
 const STREAMS: usize = 100;
 
-#[test]
+#[e2e(needs = [Replicas, Node])]
 fn clients_that_leave_the_queue_or_dribble_hold_nothing() {
-    let test = Test::shared();
+    let test = Test::start();
     let (site, autoscaler) = (test.deploy(&single_slot()), test.object("podautoscaler", "single-00001"));
     let open = |end: &str| {
         let head = format!("GET /hang-up HTTP/1.1\r\nhost: {}\r\n{end}", site.host);
@@ -38,9 +39,9 @@ fn clients_that_leave_the_queue_or_dribble_hold_nothing() {
     });
 }
 
-#[test]
+#[e2e(needs = [Exclusive, Replicas, Node])]
 fn flood_gets_503_and_spares_the_neighbours() {
-    let test = Test::exclusive();
+    let test = Test::start();
     let site = test.deploy(&single_slot());
     let mut held = site.open_echo();
     beside_a_neighbour(&test, || {

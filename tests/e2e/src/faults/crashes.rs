@@ -5,6 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use ebb_e2e_macros::e2e;
 use serde_json::Value;
 
 use super::{signal, single_slot, under_load};
@@ -30,9 +31,9 @@ fn assert_one_pod_answered(reports: &[Value]) {
     assert!(reports.iter().all(|report| report["pod"] == reports[0]["pod"]), "the busy pod was replaced");
 }
 
-#[test]
+#[e2e(needs = [Exclusive, Replicas, Node])]
 fn killed_proxy_takes_only_its_own_requests_and_gives_back_its_slots() {
-    let test = Test::exclusive();
+    let test = Test::start();
     let (free, single) = (test.deploy(&App::named("free").pods(1)), test.deploy(&single_slot()));
     let (mut proxies, report) = (system::pods_of("proxy"), single.get("/"));
     let is_owner = |pod: &mut Value| text(&report["connection"]).split(':').next() == pod["status"]["podIP"].as_str();
@@ -57,9 +58,9 @@ fn killed_proxy_takes_only_its_own_requests_and_gives_back_its_slots() {
     under_load(&others, Box::new(fault));
 }
 
-#[test]
+#[e2e(needs = [Exclusive, Replicas, Node])]
 fn killed_leader_is_replaced_before_a_request_at_zero_gives_up() {
-    let test = Test::exclusive();
+    let test = Test::start();
     let idle = test.deploy(&App::named("idle").scaling("initial-scale", "0").spec("timeoutSeconds", 20));
     let reports = test.deploy(&busy()).under_load(|| {
         let lease = system::namespace().object("lease", "ebb-controller");
@@ -77,9 +78,9 @@ fn killed_leader_is_replaced_before_a_request_at_zero_gives_up() {
     system::until_admitting();
 }
 
-#[test]
+#[e2e(needs = [Exclusive, Replicas, Node])]
 fn minute_without_the_api_leaves_warm_traffic_alone() {
-    let test = Test::exclusive();
+    let test = Test::start();
     let idle = test.deploy(&App::named("idle").scaling("initial-scale", "0"));
     let sites = [test.deploy(&busy()), test.deploy(&single_slot())];
     let fault = || {

@@ -1,5 +1,6 @@
 //! A pod whose helper is cut off, or speaks for others.
 
+use ebb_e2e_macros::e2e;
 use ebb_link::{
     Error, Identity, InstanceState,
     helper::{FromHelper, Settings, ToHelper},
@@ -31,9 +32,9 @@ fn cut_off_helpers() -> Undo {
     Undo::by(move || change("--delete"))
 }
 
-#[test]
+#[e2e(needs = [Exclusive, Replicas, Node])]
 fn pod_whose_helper_is_cut_off_serves_and_drains() {
-    let test = Test::exclusive();
+    let test = Test::start();
     let _rules = cut_off_helpers();
     let site = test.deploy(&App::named("app").pods(1));
     site.under_load(|| {
@@ -51,9 +52,9 @@ fn pod_whose_helper_is_cut_off_serves_and_drains() {
     assert_ne!(rule.split_whitespace().next(), Some("0"), "no packet was dropped");
 }
 
-#[test]
+#[e2e(needs = [Replicas, Node])]
 fn tenant_cannot_speak_for_a_proxy_or_another_pod() {
-    let test = Test::shared();
+    let test = Test::start();
     test.deploy(&App::named("tenant").pods(1));
     beside_a_neighbour(&test, || {
         let [own, other] = ["tenant", "neighbour"].map(|name| {

@@ -1,6 +1,7 @@
 //! A write of a child that keeps failing shows in the status of its owner, and heals.
 
 use anyhow::anyhow;
+use ebb_e2e_macros::e2e;
 use serde_json::{Value, json};
 
 use crate::harness::{App, Object, Test, condition, eventually, kubectl, system::Undo};
@@ -36,7 +37,7 @@ fn until_shown(object: &Object, name: &str, child: &str) {
     });
 }
 
-#[test]
+#[e2e(needs = [Replicas, Node])]
 fn each_child_that_cannot_be_created_shows_on_the_service() {
     let children = [
         ("configurations", "Configuration"),
@@ -46,7 +47,7 @@ fn each_child_that_cannot_be_created_shows_on_the_service() {
         ("ingresses", "Ingress"),
     ];
     // Each Service is named for the children that it cannot have.
-    let (test, resources) = (Test::shared(), children.map(|(resource, _)| resource));
+    let (test, resources) = (Test::start(), children.map(|(resource, _)| resource));
     let undo = break_writes(&test, &["CREATE"], &resources, "request.name.startsWith(request.resource.resource)");
     for name in resources {
         test.apply(App::named(name).scaling("initial-scale", if name == "deployments" { "1" } else { "0" }));
@@ -60,9 +61,9 @@ fn each_child_that_cannot_be_created_shows_on_the_service() {
     }
 }
 
-#[test]
+#[e2e(needs = [Replicas, Node])]
 fn revision_that_serves_stays_ready_and_says_what_cannot_be_written() {
-    let test = Test::shared();
+    let test = Test::start();
     let site = test.deploy(&App::named("app").scaling("min-scale", "1"));
     let undo = break_writes(&test, &["CREATE", "UPDATE"], &["deployments", "images"], "true");
     test.kubectl("annotate --overwrite podautoscaler app-00001 autoscaling.knative.dev/min-scale=2").run();

@@ -8,7 +8,7 @@ use serde_json::{Deserializer, Value};
 use super::{
     kubectl::Kubectl,
     namespace::Namespace,
-    wait::{PATIENCE, eventually},
+    wait::{WAIT_TIMEOUT, eventually},
 };
 
 pub struct Object {
@@ -49,7 +49,7 @@ impl Object {
                 .try_for_each(|v| sender.send(v))
         });
 
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + WAIT_TIMEOUT;
         let mut last = Value::Null;
         let outcome = loop {
             match versions.recv_timeout(deadline.saturating_duration_since(Instant::now())) {

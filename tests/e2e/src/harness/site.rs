@@ -22,12 +22,12 @@ use hyper_util::rt::{TokioExecutor, TokioIo};
 use serde_json::Value;
 use tokio::{net::TcpStream, runtime::Runtime};
 
-use super::{environment, eventually, text, wait::PATIENCE};
+use super::{environment, eventually, text, wait::WAIT_TIMEOUT};
 
 /// Runs network code to its end, or until patience runs out.
 pub fn block_on<T>(future: impl Future<Output = Result<T>>) -> Result<T> {
     static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().expect("a runtime"));
-    RUNTIME.block_on(async { tokio::time::timeout(PATIENCE, future).await.context("no answer")? })
+    RUNTIME.block_on(async { tokio::time::timeout(WAIT_TIMEOUT, future).await.context("no answer")? })
 }
 
 pub struct Site {
@@ -63,7 +63,7 @@ impl Site {
     pub async fn connect(&self) -> Result<TcpStream> {
         let gateway = &self.gateway;
         // The node may still route to a pod that has just gone, and that attempt must not use up the whole wait.
-        let attempt = tokio::time::timeout(PATIENCE / 6, TcpStream::connect(gateway)).await;
+        let attempt = tokio::time::timeout(WAIT_TIMEOUT / 6, TcpStream::connect(gateway)).await;
         let stream =
             attempt.unwrap_or_else(|late| Err(late.into())).with_context(|| format!("connecting to {gateway}"))?;
         stream.set_nodelay(true)?;
@@ -144,7 +144,7 @@ impl Site {
     /// Keeps four requests in flight during `action`, requires that none fails, and returns their reports.
     #[track_caller]
     pub fn under_load(&self, action: impl FnOnce()) -> Vec<Value> {
-        let deadline = Instant::now() + 3 * PATIENCE;
+        let deadline = Instant::now() + 3 * WAIT_TIMEOUT;
         let client = |stop: mpsc::Receiver<()>| {
             let mut results = Vec::new();
             loop {

@@ -62,13 +62,13 @@ pub fn configure(map: &str, key: &'static str, value: impl Into<Value>) -> Undo 
     })
 }
 
-/// Runs this many proxies, all ready.
-pub fn scale_proxy(replicas: usize) -> Undo {
-    fn scale(replicas: usize) {
-        namespace().kubectl(&format!("scale deployment ebb-proxy --replicas={replicas}")).run();
-        until_settled("proxy");
-    }
-    let before = replicas_of("proxy");
+/// Runs this many pods of `controller` or `proxy`, all ready.
+pub fn scale(component: &'static str, replicas: usize) -> Undo {
+    let scale = move |replicas: usize| {
+        namespace().kubectl(&format!("scale deployment ebb-{component} --replicas={replicas}")).run();
+        until_settled(component);
+    };
+    let before = replicas_of(component);
     let undo = Undo::by(move || scale(before));
     scale(replicas);
     undo

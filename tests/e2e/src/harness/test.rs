@@ -1,14 +1,10 @@
-//! A test's own namespace, and its turn on the cluster.
+//! A test's own namespace, which is deleted when the test ends.
 
 use std::{
-    any::Any,
     env,
     ops::Deref,
     process,
-    sync::{
-        PoisonError, RwLock,
-        atomic::{AtomicUsize, Ordering},
-    },
+    sync::atomic::{AtomicUsize, Ordering},
     thread,
 };
 
@@ -16,26 +12,14 @@ use serde_json::json;
 
 use super::{kubectl, namespace::Namespace};
 
-static CLUSTER: RwLock<()> = RwLock::new(());
 static STARTED: AtomicUsize = AtomicUsize::new(0);
 
 pub struct Test {
     namespace: Namespace,
-    _turn: Box<dyn Any>,
 }
 
 impl Test {
-    /// For a test that changes nothing outside its namespace.
-    pub fn shared() -> Self {
-        Self::start(Box::new(CLUSTER.read().unwrap_or_else(PoisonError::into_inner)))
-    }
-
-    /// For a test that changes ebb itself: no other runs meanwhile.
-    pub fn exclusive() -> Self {
-        Self::start(Box::new(CLUSTER.write().unwrap_or_else(PoisonError::into_inner)))
-    }
-
-    fn start(turn: Box<dyn Any>) -> Self {
+    pub fn start() -> Self {
         let thread = thread::current();
         let test = thread.name().and_then(|path| path.rsplit("::").next()).unwrap_or("test").replace('_', "-");
         let name = format!("{test:.32}-{}-{}", process::id(), STARTED.fetch_add(1, Ordering::Relaxed));
@@ -43,7 +27,7 @@ impl Test {
         kubectl("create").manifest(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata})).run();
         let namespace = Namespace { name };
         namespace.object("serviceaccount", "default").until("exists", |_| true);
-        Self { namespace, _turn: turn }
+        Self { namespace }
     }
 
     fn describe(&self) {

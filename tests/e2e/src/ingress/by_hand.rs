@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use ebb_e2e_macros::e2e;
 use http::StatusCode;
 use serde_json::json;
 
@@ -19,7 +20,7 @@ fn start_backend(test: &Test, name: &str) {
 }
 
 fn check_whole_spec(class: &str, plain: &str, secure: &str) {
-    let test = Test::shared();
+    let test = Test::start();
     ["one", "two"].iter().for_each(|name| start_backend(&test, name));
     let [open, locked] =
         ["open", "locked"].map(|name| Site::at(&format!("{name}.{}.example.org", test.name)).through(plain));
@@ -71,19 +72,19 @@ fn check_whole_spec(class: &str, plain: &str, secure: &str) {
     open.until_status(StatusCode::NOT_FOUND);
 }
 
-#[test]
+#[e2e(needs = [Gateways])]
 fn the_proxy_handles_the_whole_spec() {
     check_whole_spec("ebb", "CLUSTER_GATEWAY", "CLUSTER_GATEWAY_TLS");
 }
 
-#[test]
+#[e2e(needs = [Gateways])]
 fn kourier_handles_the_whole_spec() {
     check_whole_spec("kourier", "KOURIER", "KOURIER_TLS");
 }
 
-#[test]
+#[e2e(needs = [Gateways])]
 fn what_a_gateway_would_reject_is_refused_at_apply() {
-    let test = Test::shared();
+    let test = Test::start();
     let path = json!({"appendHeaders": {"a b": "x", "c": "one\ntwo"}, "splits": [split(&test, "a", 60), split(&test, "b", 60)]});
     let rule = json!({"hosts": ["app.other"], "visibility": "ClusterLocal", "http": {"paths": [path]}});
     let refusal = test.kubectl("apply").manifest(kingress("bad", "kourier", json!({"rules": [rule]}))).refusal();

@@ -1,5 +1,6 @@
 //! Services behind Kourier's Envoy.
 
+use ebb_e2e_macros::e2e;
 use http::StatusCode;
 
 use super::{CLASS, app_of, class};
@@ -8,9 +9,9 @@ use crate::{
     protocols,
 };
 
-#[test]
+#[e2e(needs = [Gateways])]
 fn a_request_wakes_a_service_and_keeps_its_client() {
-    let test = Test::shared();
+    let test = Test::start();
     let direct = test.deploy(&app_of("kourier").scaling("initial-scale", "0"));
     test.until_service_pods("app", 0);
     let site = direct.through("KOURIER");
@@ -29,9 +30,9 @@ fn a_request_wakes_a_service_and_keeps_its_client() {
     assert_ne!(text(&local["headers"]["x-forwarded-for"]), headers["x-forwarded-for"]);
 }
 
-#[test]
+#[e2e(needs = [Gateways])]
 fn a_rollout_to_grpc_changes_nothing_that_the_gateway_reads() {
-    let test = Test::shared();
+    let test = Test::start();
     let site = test.deploy(&app_of("kourier")).through("KOURIER");
     let before = test.object("kingress", "app").get();
     site.under_load(|| drop(test.deploy(&protocols::h2c_app("app").own_annotation(CLASS, &class("kourier")).pods(1))));
@@ -40,9 +41,9 @@ fn a_rollout_to_grpc_changes_nothing_that_the_gateway_reads() {
     assert_eq!([&after["spec"], &after["status"]], [&before["spec"], &before["status"]]);
 }
 
-#[test]
+#[e2e(needs = [Gateways])]
 fn the_old_class_serves_until_the_new_one_is_ready() {
-    let test = Test::shared();
+    let test = Test::start();
     let direct = test.deploy(&App::named("app"));
     let (service, site) = (test.object("ksvc", "app"), direct.through("KOURIER"));
     let choose =

@@ -1,13 +1,14 @@
 //! The objects of a class whose gateway is not there, and what the status says of each missing piece.
 
+use ebb_e2e_macros::e2e;
 use serde_json::{Value, json};
 
 use super::{app_of, definition};
 use crate::harness::{Test, condition, items, kubectl, system};
 
-#[test]
+#[e2e(needs = [Gateways])]
 fn each_missing_piece_is_named_and_noticed_when_it_comes() {
-    let test = Test::shared();
+    let test = Test::start();
     kubectl("delete crd httpproxies.projectcontour.io --ignore-not-found").run();
     test.apply(app_of("contour").scaling("initial-scale", "0"));
     let service = test.object("ksvc", "app");
@@ -37,9 +38,9 @@ fn each_missing_piece_is_named_and_noticed_when_it_comes() {
     service.until_ready();
 }
 
-#[test]
+#[e2e(needs = [Gateways])]
 fn a_plugin_checks_its_config_map_at_apply() {
-    let _test = Test::shared();
+    let _test = Test::start();
     let patch = json!({"data": {"trusted-hops-count": "many", "extauthz-host": "nowhere"}});
     let refusal = system::namespace().object("configmap", "config-kourier").patch(patch).refusal();
     assert!(
@@ -48,9 +49,9 @@ fn a_plugin_checks_its_config_map_at_apply() {
     );
 }
 
-#[test]
+#[e2e(needs = [Gateways])]
 fn a_class_that_no_plugin_claims_is_left_alone() {
-    let test = Test::shared();
+    let test = Test::start();
     test.apply(app_of("outside").scaling("initial-scale", "0"));
     test.object("service", "ebb-gateway").until("exists", |_| true);
     let kingress = test.object("kingress", "app");
@@ -61,9 +62,9 @@ fn a_class_that_no_plugin_claims_is_left_alone() {
     assert_eq!(kingress.get()["status"], ready);
 }
 
-#[test]
+#[e2e(needs = [Gateways])]
 fn gateways_deliver_public_and_local_hosts_to_different_listeners() {
-    let test = Test::shared();
+    let test = Test::start();
     test.deploy(&app_of("kourier").scaling("initial-scale", "0"));
     let (service, slice) = (test.object("service", "ebb-gateway"), test.kubectl("get endpointslices").json());
     let (ports, targets) = (&service.get()["spec"]["ports"], &slice["items"][0]["ports"]);

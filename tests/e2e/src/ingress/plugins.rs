@@ -1,13 +1,14 @@
 //! A third party's ingress plugin, and the host's refusals.
 
+use ebb_e2e_macros::e2e;
 use serde_json::json;
 
 use super::{kingress, split};
 use crate::harness::{Certificate, Test, condition, environment, kubectl, system};
 
-#[test]
+#[e2e(needs = [Gateways])]
 fn a_plugin_gets_only_what_was_granted() {
-    let test = Test::shared();
+    let test = Test::start();
     let (name, account) = (&test.name, "--serviceaccount=knative-serving:ebb-controller");
     let _cleanup = system::Undo::by({
         let name = name.clone();

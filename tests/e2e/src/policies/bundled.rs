@@ -1,5 +1,6 @@
 //! The bundled policies that need something of the host.
 
+use ebb_e2e_macros::e2e;
 use serde_json::{Value, json};
 
 use crate::harness::{App, Prometheus, Test, condition, eventually, kubectl, system};
@@ -8,18 +9,18 @@ fn trouble(autoscaler: &Value) -> String {
     condition(autoscaler, "PolicyHealthy")["message"].to_string()
 }
 
-#[test]
+#[e2e]
 fn schedule_holds_a_floor() {
-    let test = Test::shared();
+    let test = Test::start();
     let app = App::named("app").scaling("class", "schedule.autoscaling.ebb.dev");
     let app = app.annotation("autoscaling.ebb.dev/schedule", "0 0 * * * = 2");
     test.deploy(&app.annotation("autoscaling.ebb.dev/time-zone", "Europe/Berlin"));
     test.object("podautoscaler", "app-00001").until_status("actualScale", 2);
 }
 
-#[test]
+#[e2e]
 fn metric_follows_prometheus_to_zero_and_back() {
-    let (test, address) = (Test::shared(), Prometheus::free_address());
+    let (test, address) = (Test::start(), Prometheus::free_address());
     let app = App::named("app").scaling("class", "metric.autoscaling.ebb.dev").scaling("window", "6s");
     let app = app.annotation("autoscaling.ebb.dev/query", "vector(25)").annotation("autoscaling.ebb.dev/per-pod", "10");
     let app = app.annotation("autoscaling.ebb.dev/cool-down", "0s");
@@ -56,9 +57,9 @@ fn metric_follows_prometheus_to_zero_and_back() {
     autoscaler.until_status("desiredScale", 2);
 }
 
-#[test]
+#[e2e(needs = [Hpas])]
 fn hpa_hands_over_and_takes_back() {
-    let test = Test::shared();
+    let test = Test::start();
     let app = App::named("app").scaling("class", "hpa.autoscaling.knative.dev").scaling("metric", "memory");
     test.deploy(&app.scaling("target", "100").scaling("max-scale", "5")).get("/");
     let (horizontal, autoscaler) = (test.object("hpa", "app-00001"), test.object("podautoscaler", "app-00001"));

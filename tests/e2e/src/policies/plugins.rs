@@ -1,5 +1,6 @@
 //! The Plugin resource: where a policy comes from, and how it is replaced.
 
+use ebb_e2e_macros::e2e;
 use serde_json::{Value, json};
 
 use super::{Installed, built, push};
@@ -9,9 +10,9 @@ fn message(plugin: &Value) -> String {
     condition(plugin, "Ready")["message"].to_string()
 }
 
-#[test]
+#[e2e]
 fn bundled_plugins_are_listed_and_come_back() {
-    let test = Test::shared();
+    let test = Test::start();
     let plugin = test.object("plugin", "predictive");
     plugin.until_ready();
     plugin.kubectl("delete").run();
@@ -26,9 +27,9 @@ fn bundled_plugins_are_listed_and_come_back() {
     }
 }
 
-#[test]
+#[e2e]
 fn an_update_loses_no_request_and_a_broken_one_leaves_the_old_version() {
-    let test = Test::shared();
+    let test = Test::start();
     let (first, second) = (push(&test, "first", &built("unruly")), push(&test, "second", &built("example_policy")));
     let plugin = Installed::new(&test, json!({"source": {"image": first["image"]}, "digest": first["digest"]}));
     assert_eq!(plugin.until_ready()["status"]["digest"], first["digest"]);
@@ -63,7 +64,7 @@ fn an_update_loses_no_request_and_a_broken_one_leaves_the_old_version() {
     assert_eq!(site.revision(), "app-00001");
 }
 
-#[test]
+#[e2e]
 fn a_wrong_plugin_is_refused_with_every_fault() {
     let spec = json!({
         "source": {"image": "a", "file": "/a"}, "digest": "1", "limits": {"time": "1h"},
@@ -71,7 +72,7 @@ fn a_wrong_plugin_is_refused_with_every_fault() {
         "grants": [{"apiVersion": "v1", "kind": "services", "access": "Read", "namespaces": ["a,b"]}],
     });
     let plugin = json!({"apiVersion": "ebb.dev/v1alpha1", "kind": "Plugin", "metadata": {"name": "a"}, "spec": spec});
-    let refusal = Test::shared().kubectl("create").manifest(plugin).refusal();
+    let refusal = Test::start().kubectl("create").manifest(plugin).refusal();
     let paths =
         ["source", "digest", "limits.time", "metricEndpoints[0].url", "grants[0].kind", "grants[0].namespaces[0]"];
     for path in paths {
@@ -79,32 +80,26 @@ fn a_wrong_plugin_is_refused_with_every_fault() {
     }
 }
 
-mod private_registry {
-    use super::*;
+#[e2e(needs = [PrivateRegistry])]
+fn a_policy_is_pushed_with_a_login_and_pulled_with_a_secret() {
+    let (test, home) = (Test::start(), tempfile::tempdir().unwrap());
+    let [server, login, authority] =
+        ["", "_LOGIN", "_CA"].map(|end| environment::variable(&format!("CLUSTER_PRIVATE_REGISTRY{end}")));
+    let (image, (user, password)) = (format!("{server}/{}:v1", test.name), login.split_once(':').unwrap());
+    let push = || {
+        let command = ebb(&format!("plugin push {} {image}", built("unruly"))).variable("SSL_CERT_FILE", &authority);
+        command.variable("DOCKER_CONFIG", home.path().to_str().unwrap())
+    };
+    assert!(push().refusal().contains("docker login"));
+    let logins = json!({"auths": {&server: {"username": user, "password": password}}});
+    std::fs::write(home.path().join("config.json"), logins.to_string()).unwrap();
+    push().run();
 
-    #[test]
-    fn a_policy_is_pushed_with_a_login_and_pulled_with_a_secret() {
-        let (test, home) = (Test::shared(), tempfile::tempdir().unwrap());
-        let [server, login, authority] =
-            ["", "_LOGIN", "_CA"].map(|end| environment::variable(&format!("CLUSTER_PRIVATE_REGISTRY{end}")));
-        let (image, (user, password)) = (format!("{server}/{}:v1", test.name), login.split_once(':').unwrap());
-        let push = || {
-            let command =
-                ebb(&format!("plugin push {} {image}", built("unruly"))).variable("SSL_CERT_FILE", &authority);
-            command.variable("DOCKER_CONFIG", home.path().to_str().unwrap())
-        };
-        assert!(push().refusal().contains("docker login"));
-        let logins = json!({"auths": {&server: {"username": user, "password": password}}});
-        std::fs::write(home.path().join("config.json"), logins.to_string()).unwrap();
-        push().run();
-
-        let name = test.name.clone();
-        let plugin = Installed::new(&test, json!({"source": {"image": image, "pullSecrets": [{"name": name}]}}));
-        plugin.until("names the secret", |plugin| message(plugin).contains("does not exist"));
-        let secret = format!("--docker-server={server} --docker-username={user} --docker-password={password}");
-        system::namespace().kubectl(&format!("create secret docker-registry {name} {secret}")).run();
-        let _secret =
-            system::Undo::by(move || drop(system::namespace().object("secret", &name).kubectl("delete").run()));
-        plugin.until_ready();
-    }
+    let name = test.name.clone();
+    let plugin = Installed::new(&test, json!({"source": {"image": image, "pullSecrets": [{"name": name}]}}));
+    plugin.until("names the secret", |plugin| message(plugin).contains("does not exist"));
+    let secret = format!("--docker-server={server} --docker-username={user} --docker-password={password}");
+    system::namespace().kubectl(&format!("create secret docker-registry {name} {secret}")).run();
+    let _secret = system::Undo::by(move || drop(system::namespace().object("secret", &name).kubectl("delete").run()));
+    plugin.until_ready();
 }

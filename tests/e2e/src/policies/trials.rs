@@ -3,6 +3,7 @@
 use std::{fs, thread};
 
 use anyhow::ensure;
+use ebb_e2e_macros::e2e;
 use serde_json::{Value, json};
 
 use super::{Installed, built, push, unruly};
@@ -22,9 +23,9 @@ fn until_event(test: &Test, reason: &str, words: &str) {
     });
 }
 
-#[test]
+#[e2e]
 fn a_service_overrides_policy_parameters_and_bounds_with_no_new_revision() {
-    let test = Test::shared();
+    let test = Test::start();
     test.deploy(&App::named("app").scaling("window", "6s"));
     let autoscaler = test.object("podautoscaler", "app-00001");
     annotate(&test, "class=unruly pods=3").run();
@@ -45,9 +46,9 @@ fn a_service_overrides_policy_parameters_and_bounds_with_no_new_revision() {
     assert_eq!(items(&test.kubectl("get revisions").json()["items"]).len(), 1);
 }
 
-#[test]
+#[e2e]
 fn a_shadow_is_reported_and_not_obeyed() {
-    let test = Test::shared();
+    let test = Test::start();
     test.deploy(&App::named("app").scaling("min-scale", "1"));
     let autoscaler = test.object("podautoscaler", "app-00001");
     annotate(&test, "shadow=unruly shadow.pods=3").run();
@@ -65,9 +66,9 @@ fn a_shadow_is_reported_and_not_obeyed() {
     test.until_service_pods("app", 1);
 }
 
-#[test]
+#[e2e]
 fn a_recording_is_replayed_and_simulated() {
-    let (test, folder) = (Test::shared(), tempfile::tempdir().unwrap());
+    let (test, folder) = (Test::start(), tempfile::tempdir().unwrap());
     let site = test.deploy(&unruly("misbehave", "remember"));
     let [calls, trace] = ["calls.jsonl", "trace.csv"].map(|name| folder.path().join(name).display().to_string());
     let record = format!("plugin record app --namespace {} --duration 10s --calls {calls} --trace {trace}", test.name);
@@ -88,9 +89,9 @@ fn a_recording_is_replayed_and_simulated() {
     assert_eq!(ebb(&format!("plugin simulate kpa --trace {trace}")).json()["requests"], summary["requests"]);
 }
 
-#[test]
+#[e2e]
 fn the_python_example_scales_a_service() {
-    let test = Test::shared();
+    let test = Test::start();
     let pushed = push(&test, "python", &environment::variable("EBB_TEST_PYTHON_POLICY"));
     // An ebb that is not optimised is slow to start the interpreter, and takes minutes to compile it.
     let plugin = Installed::new(&test, json!({"source": {"image": pushed["image"]}, "limits": {"time": "5s"}}));

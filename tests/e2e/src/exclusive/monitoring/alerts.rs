@@ -3,6 +3,7 @@
 use std::{collections::BTreeSet, fs, thread};
 
 use anyhow::{Context, ensure};
+use ebb_e2e_macros::e2e;
 use http::StatusCode;
 use serde_json::{Value, json};
 
@@ -115,10 +116,9 @@ fn stop(component: &'static str) -> system::Undo {
     })
 }
 
-#[test]
+#[e2e(needs = [Exclusive, Install])]
 fn each_alert_fires_on_its_fault() {
-    let (test, address, rules) =
-        (Test::exclusive(), Prometheus::free_address(), tempfile::NamedTempFile::new().unwrap());
+    let (test, address, rules) = (Test::start(), Prometheus::free_address(), tempfile::NamedTempFile::new().unwrap());
     let app = App::named("app").pods(1).spec("containerConcurrency", 1);
     let (site, namespace) = (test.deploy(&app), test.name.as_str());
     fs::write(&rules, hastened_rules()).unwrap();

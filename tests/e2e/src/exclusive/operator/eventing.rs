@@ -1,5 +1,6 @@
 //! KnativeEventing, with releases of a small stand-in that are served in the cluster.
 
+use ebb_e2e_macros::e2e;
 use serde_json::{Value, json};
 
 use super::{resource, serve_files, until_failure};
@@ -35,9 +36,9 @@ fn release(version: &str) -> [(String, String); 4] {
     files.map(|(file, text)| (format!("knative/eventing/releases/download/knative-v{version}/{file}.yaml"), text))
 }
 
-#[test]
+#[e2e(needs = [Exclusive, Install])]
 fn eventing_is_installed_with_its_own_rights_and_removed_but_for_its_kinds() {
-    let test = Test::exclusive();
+    let test = Test::start();
     let source =
         ("knative-extensions/eventing-redis/releases/download/knative-v1.21.0/redis-source.yaml".into(), map("redis"));
     let others = [source, ("own.yaml".into(), map("own"))];

@@ -1,5 +1,6 @@
 //! `spec.ingress`, and its absence.
 
+use ebb_e2e_macros::e2e;
 use serde_json::{Value, json};
 
 use super::{configure, own, pod_spec, restore_afterwards, until_failure};
@@ -12,9 +13,9 @@ fn default_class() -> Value {
     own("configmap", "config-network").get()["data"]["ingress-class"].take()
 }
 
-#[test]
+#[e2e(needs = [Exclusive, Install])]
 fn kourier_and_the_classes_that_need_only_settings() {
-    let (test, _undo) = (Test::exclusive(), restore_afterwards());
+    let (test, _undo) = (Test::start(), restore_afterwards());
     let bootstrap = own("configmap", "kourier-bootstrap").get()["data"].take();
     system::namespace().apply(
         json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "test-bootstrap"}, "data": bootstrap}),
@@ -36,9 +37,9 @@ fn kourier_and_the_classes_that_need_only_settings() {
     assert_eq!(own("configmap", "config-gateway").get()["data"]["external-gateways"], gateways);
 }
 
-#[test]
+#[e2e(needs = [Exclusive, Install])]
 fn istio_is_found_in_its_namespace_and_gets_its_gateways() {
-    let test = Test::exclusive();
+    let test = Test::start();
     let _kind = system::Undo::by(|| drop(kubectl("delete crd gateways.networking.istio.io --ignore-not-found").run()));
     let _undo = restore_afterwards();
     let enabled = json!({"ingress": {"istio": {"enabled": true}}});
