@@ -1,4 +1,4 @@
-//! Writes Kubernetes Events. They are written apart from the work that they tell of, and dropped when too many wait.
+//! Writes Kubernetes Events. A task of their own writes them, and drops them when too many wait.
 
 use std::time::Duration;
 
@@ -17,10 +17,10 @@ use crate::{
 
 const MAX_WAITING: usize = 256;
 
-/// Lets the start of a pod go first.
+/// Lets the writes that start a pod reach the API server first.
 const DELAY: Duration = Duration::from_millis(250);
 
-/// How many times that delay is repeated for work that is waiting.
+/// How many times that delay is repeated while reconciles are waiting.
 const MAX_DELAYS: u32 = 60;
 
 #[derive(Debug, PartialEq, Serialize)]
@@ -45,7 +45,7 @@ impl Drop for Sending<'_> {
 }
 
 impl Events {
-    /// Replaces the object's last Event in the same `slot`, which bounds them where nothing expires them.
+    /// Replaces the object's last Event in the same `slot`. That bounds their number under `ebb up`, where none expires.
     pub fn add(&self, object: &impl Kind, slot: &str, severity: Severity, reason: &str, message: String) {
         let mut waiting = self.waiting.lock();
         let room = if severity == Severity::Normal { MAX_WAITING / 2 } else { MAX_WAITING };

@@ -14,17 +14,17 @@ use crate::{CachedApi, Key, Kind};
 pub const RECONCILE_FAILED: &str = "ReconcileFailed";
 
 /// A race with a deletion, or a restart of a webhook, is over sooner.
-const LASTING: Duration = Duration::from_secs(5);
+const REPORT_AFTER: Duration = Duration::from_secs(5);
 
-/// Writing a status brings another try, so an error whose words differ each time must not be written each time.
-const REWORDING: Duration = Duration::from_secs(30);
+/// Writing a status brings another try, so an error whose message differs each time must not be written each time.
+const MESSAGE_INTERVAL: Duration = Duration::from_secs(30);
 
 /// The tasks whose last try failed.
 pub struct Failures<T>(Mutex<HashMap<T, Failure>>);
 
 struct Failure {
     since: Instant,
-    /// With the time when it was worded.
+    /// With the time when its message was last replaced.
     condition: Option<(Condition, Instant)>,
 }
 
@@ -43,10 +43,10 @@ impl<T: Clone + Eq + Hash> Failures<T> {
             return None;
         };
         let failure = failures.entry(task.clone()).or_insert(Failure { since: Instant::now(), condition: None });
-        if failure.since.elapsed() < LASTING {
+        if failure.since.elapsed() < REPORT_AFTER {
             return None;
         }
-        failure.condition.take_if(|(_, worded)| worded.elapsed() >= REWORDING);
+        failure.condition.take_if(|(_, written)| written.elapsed() >= MESSAGE_INTERVAL);
         let message = || format!("A step keeps failing, and ebb goes on trying: {}", describe(error));
         let (condition, _) =
             failure.condition.get_or_insert_with(|| (Condition::failed(RECONCILE_FAILED, message()), Instant::now()));
@@ -93,10 +93,10 @@ mod tests {
         let failures = Failures::default();
         let fail = |words: &'static str| failures.record::<()>(&'a', &Err(anyhow!(words))).map(|it| it.message);
         assert_eq!(fail("first"), None);
-        advance(LASTING).await;
+        advance(REPORT_AFTER).await;
         assert!(fail("second").unwrap().ends_with("second"));
         assert!(fail("third").unwrap().ends_with("second"));
-        advance(REWORDING).await;
+        advance(MESSAGE_INTERVAL).await;
         assert!(fail("fourth").unwrap().ends_with("fourth"));
         assert_eq!((failures.record(&'a', &Ok(())), fail("fifth")), (None, None));
     }

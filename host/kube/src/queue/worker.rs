@@ -1,4 +1,4 @@
-//! One piece of work's slot among those that a queue runs at once, and its limit on time.
+//! Limits how many keys a queue works on at once, and for how long.
 
 use std::{pin::pin, sync::Arc, time::Duration};
 
@@ -8,7 +8,7 @@ use tokio::{
     time::{Instant, sleep_until, timeout},
 };
 
-/// A request to the API server can hang, and would take its key with it.
+/// A request to the API server can hang, and its key would then never be worked on again.
 pub const TIME_LIMIT: Duration = Duration::from_secs(60);
 
 /// Work keeps its slot during a shorter wait, so that the order of the queue holds.
@@ -46,7 +46,7 @@ impl Workers {
 }
 
 impl Worker {
-    /// `None` if the work has held its slot for [`TIME_LIMIT`] on end.
+    /// `None` if the work has held its slot for [`TIME_LIMIT`] without a break.
     pub async fn run<T>(self, work: impl Future<Output = T>) -> Option<T> {
         let worker = Arc::new(self);
         let deadline = || worker.slot.lock().as_ref().map_or_else(Instant::now, |(_, since)| *since) + TIME_LIMIT;
@@ -63,7 +63,7 @@ impl Worker {
     }
 }
 
-/// Lets the queue start other work while `wait` takes long. It must end by itself, since no limit on time applies.
+/// Lets the queue start other work while `wait` takes long. [`TIME_LIMIT`] does not apply, so `wait` must end by itself.
 pub async fn yielding<T>(wait: impl Future<Output = T>) -> T {
     let mut wait = pin!(wait);
     if let Ok(result) = timeout(SHORT_WAIT, &mut wait).await {
