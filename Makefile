@@ -7,7 +7,7 @@ HOST = $(shell rustc --print host-tuple)
 PYTHON_TOOLS := $(TARGET)/python-tools
 GUNICORN := $(TARGET)/gunicorn
 ENVOY := $(TARGET)/envoy/envoy/_bin/envoy
-PYTHON := examples/policy-python plugins/python tests/bench
+PYTHON := examples/policy-python plugins/python tests/bench tests/layout
 SCRIPTS := .ci/run tests/cluster tests/push-image tests/install.sh tests/e2e/run tests/e2e/run-standalone tests/bench/run \
   tests/app/git-server
 TRIAL := kubectl apply --server-side --dry-run=server -f examples/private.yaml
@@ -38,7 +38,7 @@ test-cluster: test-programs $(ENVOY)
 	$(if $(ON_CLUSTER),tests/cluster install git prometheus)
 	$(ON_CLUSTER) tests/e2e/run $(ARGS)
 
-## make test-standalone  Run those tests against `ebb up` with Podman, in the test cluster's network (needs root).
+## make test-standalone  Run those that need no Kubernetes against `ebb up` with Podman, in the test cluster's network (needs root).
 test-standalone: test-programs
 	tests/cluster install git podman prometheus
 	tests/cluster with tests/e2e/run-standalone $(ARGS)
@@ -72,7 +72,7 @@ bench: bench-standalone $(ENVOY)
 	$(if $(ON_CLUSTER),tests/cluster install wrk nghttp2-client nginx)
 	KEEP= $(ON_CLUSTER) tests/bench/run $(ARGS)
 
-## make lint           Check format and lints. Needs shellcheck and python3.
+## make lint           Check format, lints and the layout of host/. Needs shellcheck and python3.
 lint: wasm-target $(PYTHON_TOOLS)/installed
 	cargo fmt --all --check
 	rustfmt --edition 2024 --check tests/bench/sleeper.rs
@@ -81,6 +81,7 @@ lint: wasm-target $(PYTHON_TOOLS)/installed
 	$(PYTHON_TOOLS)/bin/ruff check $(PYTHON)
 	rm -rf $(TARGET)/tmp/bindings && $(PYTHON_TOOLS)/bin/componentize-py -q -d wit -w autoscaler bindings $(TARGET)/tmp/bindings
 	MYPYPATH=$(TARGET)/tmp/bindings $(PYTHON_TOOLS)/bin/mypy --strict --follow-imports=silent --exclude /test_ $(PYTHON)
+	python3 -B -m unittest discover --start-directory tests/layout
 	cargo clippy --workspace --all-targets -- -D warnings
 	@# --all-targets leaves out a test that does not run by default.
 	cargo clippy --workspace --test cluster -- -D warnings

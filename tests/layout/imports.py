@@ -67,7 +67,11 @@ class Crate:
         words = set(re.findall(r"\w+", body))
         paths = [path for is_export, path in self.imports(module) if not is_export or path[-1] in words]
         paths += filter(None, (self.absolute(module, tuple(path.split("::"))) for path in INLINE_PATH.findall(body)))
-        paths += [(*module, child, item) for child, item in re.findall(r"(?<![\w:])(\w+)::(\w+)", body) if (*module, child) in self.code]
+        paths += [
+            (*module, child, item)
+            for child, item in re.findall(r"(?<![\w:])(\w+)::(\w+)", body)
+            if (*module, child) in self.code
+        ]
         return set(map(self.definition, paths)) - {module}
 
 
@@ -75,9 +79,9 @@ def cycles(source: Path) -> list[list[str]]:
     """Each group of modules that use one another, directly or through others."""
     crate = Crate(source)
     reached = {module: crate.uses(module) for module in crate.code}
-    for via in reached:
+    for via, beyond in reached.items():
         for targets in reached.values():
             if via in targets:
-                targets |= reached[via]
+                targets |= beyond
     groups = {frozenset(other for other in targets if module in reached[other]) for module, targets in reached.items()}
     return sorted(sorted("::".join(module) or "crate" for module in group) for group in groups if group)

@@ -32,6 +32,12 @@ class Layout(unittest.TestCase):
             with self.subTest(crate.name):
                 self.assertEqual(cycles(crate / "src"), [])
 
+    def test_end_to_end_tests_use_their_own_attribute(self):
+        """Their runner would never see a function with #[test]."""
+        files = list(ROOT.glob("tests/e2e/src/**/*.rs"))
+        self.assertTrue(files)
+        self.assertEqual([file for file in files if re.search(r"#\[(tokio::)?test", file.read_text())], [])
+
     def test_cycle_is_found_through_reexports_and_inline_paths(self):
         files = {
             "lib.rs": "mod a;\nmod b;\nmod c;\npub use {a::A, b::B};",
