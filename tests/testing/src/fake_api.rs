@@ -35,7 +35,8 @@ const INSTALLED: &[(&str, &[&str])] = &[
     ("networking.internal.knative.dev/v1alpha1", &["ClusterDomainClaim", "Ingress"]),
     ("ebb.dev/v1alpha1", &["Plugin"]),
 ];
-const CLUSTER_SCOPED: [&str; 3] = ["ClusterDomainClaim", "Namespace", "Plugin"];
+const CLUSTER_SCOPED: [&str; 5] =
+    ["ClusterDomainClaim", "ClusterRole", "CustomResourceDefinition", "Namespace", "Plugin"];
 
 /// One request that changes something. It prints as `apply Deployment app-00001-deployment`.
 #[derive(Clone, Debug)]
@@ -88,7 +89,7 @@ impl FakeApi {
         this
     }
 
-    /// Serves one more namespaced kind.
+    /// Serves one more kind, which is namespaced unless `CLUSTER_SCOPED` lists it.
     pub fn install(&self, api_version: &str, kind: &str) {
         let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
         self.0.lock().kinds.push(ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, kind)));
@@ -134,7 +135,7 @@ impl FakeApi {
         self.0.lock().store.objects.iter().filter(is_of_kind).cloned().collect()
     }
 
-    /// Refuses each write whose printed form starts with `prefix`, such as `apply Deployment`.
+    /// Refuses each write whose printed form starts with `prefix`, such as `apply Deployment`, and its dry run.
     pub fn refuse(&self, prefix: &str, code: u16, message: &str) {
         self.0.lock().refusals.push((prefix.into(), (code, message.into())));
     }
@@ -143,7 +144,7 @@ impl FakeApi {
         self.0.lock().refusals.clear();
     }
 
-    /// The writes since the last call, in order, including those that were refused.
+    /// The writes since the last call, in order, including those that were refused. Dry runs are left out.
     pub fn take_writes(&self) -> Vec<Write> {
         std::mem::take(&mut self.0.lock().writes)
     }
@@ -250,9 +251,13 @@ impl State {
             _ => "patch",
         };
         let write = Write { verb, kind: short_kind(&selection.api_version, &selection.kind).into(), name, body };
-        self.writes.push(write.clone());
+        let is_dry_run = !target.parameter("dryRun").is_empty();
+        if !is_dry_run {
+            self.writes.push(write.clone());
+        }
         match self.refusals.iter().find(|(prefix, _)| write.to_string().starts_with(prefix)) {
             Some((_, refusal)) => Err(refusal.clone()),
+            None if is_dry_run => Ok(Answer::Object(write.body)),
             None => self.write(write, target, &selection, current).map(Answer::Object),
         }
     }
