@@ -81,14 +81,6 @@ impl<K: Kind> CachedApi<K> {
         Ok(self.insert(self.api(object).create(&post_params(), object).await?))
     }
 
-    /// Fails if the stored object has another resource version than `object`.
-    pub async fn replace(&self, object: &K) -> kube::Result<Arc<K>>
-    where
-        K: Serialize,
-    {
-        Ok(self.insert(self.api(object).replace(&object.name_any(), &post_params(), object).await?))
-    }
-
     /// Sends a JSON merge patch.
     pub async fn patch(&self, object: &K, mut patch: Value) -> kube::Result<Arc<K>> {
         // The API server refuses to change a uid, so this cannot hit a later object of the same name.

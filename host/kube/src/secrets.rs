@@ -1,10 +1,11 @@
 //! The Secrets that ebb keeps in its own namespace.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use ebb_api::SYSTEM_NAMESPACE;
 use k8s_openapi::{ByteString, api::core::v1::Secret};
-use kube::Client;
+use kube::{Client, ResourceExt, api::ObjectMeta};
+use serde_json::{Value, json};
 
 use crate::{CachedApi, Key};
 
@@ -34,12 +35,15 @@ impl SystemSecret {
         seen: Option<&Secret>,
         entries: impl IntoIterator<Item = (&str, String)>,
     ) -> kube::Result<Arc<Secret>> {
-        let mut secret = seen.cloned().unwrap_or_default();
-        (secret.metadata.namespace, secret.metadata.name) = (Some(SYSTEM_NAMESPACE.into()), Some(self.name.into()));
-        secret.data = Some(entries.into_iter().map(|(entry, text)| (entry.into(), ByteString(text.into()))).collect());
-        match seen {
-            Some(_) => self.cache.replace(&secret).await,
-            None => self.cache.create(&secret).await,
-        }
+        let data = BTreeMap::from_iter(entries.into_iter().map(|(name, text)| (name.into(), ByteString(text.into()))));
+        let Some(seen) = seen else {
+            let (namespace, name) = (Some(SYSTEM_NAMESPACE.into()), Some(self.name.into()));
+            let metadata = ObjectMeta { namespace, name, ..ObjectMeta::default() };
+            return self.cache.create(&Secret { metadata, data: Some(data), ..Secret::default() }).await;
+        };
+        // A patch, because the controller's role does not let it update every one of these.
+        let mut changes = Value::from_iter(seen.data.iter().flatten().map(|(name, _)| (name, Value::Null)));
+        data.into_iter().for_each(|(name, bytes)| changes[name] = json!(bytes));
+        self.cache.patch(seen, json!({"metadata": {"resourceVersion": seen.resource_version()}, "data": changes})).await
     }
 }

@@ -134,3 +134,14 @@ async fn subscriber_is_queued_when_its_kind_is_installed_and_when_its_object_cha
     let missing = Err(Unavailable::NotInstalled(WatchScope::of("a.dev/v1", "Widget")));
     assert_eq!(*seen.lock(), [missing, Ok(0), Ok(1), Ok(1), Ok(0)]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn system_secret_is_patched_whole_unless_another_replica_came_first() {
+    let api = FakeApi::new();
+    let secret = ebb_kube::secrets::SystemSecret::new(&api.client(), "own");
+    let first = secret.write(None, [("old", "1".into())]).await.unwrap();
+    secret.write(Some(&first), [("new", "2".into())]).await.unwrap();
+    assert_eq!(api.take_summary(), ["create Secret own", "patch Secret own"]);
+    assert!(secret.write(Some(&first), [("late", "3".into())]).await.is_err());
+    assert_eq!(api.get("Secret", "own")["data"], json!({"new": "Mg=="}));
+}
