@@ -7,7 +7,7 @@ pub fn keep_spare() {
     drop(std::hint::black_box(Vec::<u8>::with_capacity(512 << 10)));
 }
 
-/// Gives back all that it can. That walks the whole heap, so it is for after a peak.
+/// Returns as much free memory to the system as possible. This walks the whole heap, so call it only after a peak.
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 #[expect(unsafe_code, reason = "glibc keeps freed memory until it is asked")]
 pub fn shed() {

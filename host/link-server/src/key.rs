@@ -1,4 +1,5 @@
-//! The secret behind every link. The first controller makes it, and any that runs restores it.
+//! The root secret of the links. The first controller generates it, and any running controller restores it if it is
+//! deleted.
 
 use std::time::Duration;
 
@@ -6,13 +7,15 @@ use ebb_kube::{
     Tasks,
     secrets::{SystemSecret, secret_text},
 };
-use ebb_link::{SECRET_ENTRY, SECRET_NAME, Secret};
+use ebb_link::{Acceptor, SECRET_ENTRY, SECRET_NAME, Secret};
 use kube::Client;
 use tokio::{sync::watch, time::sleep};
 
 /// Holds the token of the xDS server, which is derived from the key, for Envoys to mount.
 const XDS_SECRET: &str = "ebb-xds";
 const XDS_ENTRY: &str = "token";
+
+const WRITE_RETRY_DELAY: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Default)]
 pub struct LinkKey(watch::Sender<Option<Secret>>);
@@ -26,11 +29,15 @@ impl LinkKey {
         self.0.subscribe()
     }
 
-    /// Keeps the Secrets in place, as one of `tasks`. The future is ready once there is a key.
+    pub(crate) fn acceptor(&self) -> Acceptor {
+        Acceptor::new(self.0.clone())
+    }
+
+    /// Reconciles the two Secrets, as one of `tasks`. The future is ready once there is a key.
     pub fn start(&self, client: &Client, tasks: &mut Tasks) -> impl Future<Output = ()> + Send + use<> {
         let (key, token) = (SystemSecret::new(client, SECRET_NAME), SystemSecret::new(client, XDS_SECRET));
         let (this, synced) = (self.clone(), [key.cache.start(tasks), token.cache.start(tasks)]);
-        tasks.spawn("the upkeep of the link key", async move {
+        tasks.spawn("the reconciler of the link key", async move {
             let (mut key_changes, mut token_changes) = (key.cache.changes(), token.cache.changes());
             futures::future::join_all(synced).await;
             loop {
@@ -41,7 +48,7 @@ impl LinkKey {
                     },
                     Err(error) => {
                         tracing::warn!("cannot store the Secrets {SECRET_NAME} and {XDS_SECRET}: {error}");
-                        sleep(Duration::from_secs(1)).await;
+                        sleep(WRITE_RETRY_DELAY).await;
                     }
                 }
             }

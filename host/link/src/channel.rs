@@ -1,6 +1,6 @@
-//! Messages in both directions, with limits on their size and on silence.
+//! Messages in both directions, with limits on their size and on how long they may take.
 
-use std::{io, time::Duration};
+use std::time::Duration;
 
 use futures::StreamExt;
 use serde::{Serialize, de::DeserializeOwned};
@@ -12,31 +12,17 @@ use tokio::{
     },
     time::timeout,
 };
-use tokio_util::codec::{FramedRead, LinesCodec, LinesCodecError};
+use tokio_util::codec::{FramedRead, LinesCodec};
 
+use crate::Error;
+
+/// A helper runs in a tenant's pod, so only an authenticated proxy may send more than this.
 const SMALL_MESSAGE_BYTES: usize = 4 << 10;
 const LARGE_MESSAGE_BYTES: usize = 16 << 20;
 const SEND_TIMEOUT: Duration = Duration::from_secs(10);
 
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error("the connection closed")]
-    Closed,
-    #[error("the peer does not respond")]
-    Silent,
-    #[error("the peer does not hold the right key")]
-    Unauthenticated,
-    #[error("the peer speaks version {0} of the protocol, and this is version {ours}", ours = crate::VERSION)]
-    Version(u32),
-    #[error("the system has no randomness to give")]
-    Randomness,
-    #[error("a message is malformed: {0}")]
-    Malformed(#[from] serde_json::Error),
-    #[error(transparent)]
-    Framing(#[from] LinesCodecError),
-    #[error(transparent)]
-    Io(#[from] io::Error),
-}
+/// The transport of every internal channel.
+pub type Stream = TcpStream;
 
 pub struct Channel {
     pub receiver: Receiver,
@@ -44,11 +30,10 @@ pub struct Channel {
 }
 
 impl Channel {
-    pub(crate) fn new(stream: TcpStream) -> io::Result<Self> {
-        stream.set_nodelay(true)?;
+    pub(crate) fn new(stream: Stream) -> Self {
         let (read, write) = stream.into_split();
         let lines = FramedRead::with_capacity(read, LinesCodec::new_with_max_length(SMALL_MESSAGE_BYTES), 512);
-        Ok(Self { receiver: Receiver(lines), sender: Sender(write) })
+        Self { receiver: Receiver(lines), sender: Sender(write) }
     }
 }
 
@@ -61,7 +46,7 @@ impl Receiver {
     }
 
     pub async fn receive_within<T: DeserializeOwned>(&mut self, limit: Duration) -> Result<T, Error> {
-        timeout(limit, self.receive()).await.map_err(|_| Error::Silent)?
+        timeout(limit, self.receive()).await.map_err(|_| Error::TimedOut)?
     }
 
     pub(crate) fn allow_large_messages(&mut self) {
@@ -75,6 +60,6 @@ impl Sender {
     pub async fn send(&mut self, message: &impl Serialize) -> Result<(), Error> {
         let mut line = serde_json::to_vec(message)?;
         line.push(b'\n');
-        Ok(timeout(SEND_TIMEOUT, self.0.write_all(&line)).await.map_err(|_| Error::Silent)??)
+        Ok(timeout(SEND_TIMEOUT, self.0.write_all(&line)).await.map_err(|_| Error::TimedOut)??)
     }
 }

@@ -1,4 +1,4 @@
-//! What the controller and a pod's helper say to each other.
+//! The settings of a pod's helper, and its messages to and from the controller.
 
 use std::time::Duration;
 
@@ -34,7 +34,7 @@ pub struct Settings {
     /// The serving container's startup probe. The kubelet asks for its result at [`STARTED_PATH`].
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub startup: Option<Probe>,
-    /// False if the kubelet runs a probe as well, so that only it knows whether the pod is ready.
+    /// False if the kubelet runs a probe as well, so that only the kubelet knows whether the pod is ready.
     pub announce: bool,
     /// How many containers have the preStop hook.
     pub hooks: usize,
@@ -84,7 +84,7 @@ pub enum ToHelper {
 mod tests {
     use super::*;
 
-    /// Running pods speak these exact words to a newer controller.
+    /// Pods that are already running use this format with a newer controller.
     #[test]
     fn wire_format_is_fixed() {
         let stopping = FromHelper::State { state: InstanceState::Stopping };

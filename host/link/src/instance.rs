@@ -17,11 +17,11 @@ pub struct Instance {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum InstanceState {
-    /// The helper cannot tell; the kubelet's word holds.
+    /// The helper does not know, so the pod's Ready condition applies.
     Unknown,
     Ready,
     Unready,
-    /// The pod wants no new requests, and to be told when it has none.
+    /// The instance takes no new requests, and waits for the proxies to drain it.
     Stopping,
 }
 

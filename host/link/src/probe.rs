@@ -4,7 +4,7 @@ use k8s_openapi::{api::core::v1::Probe, apimachinery::pkg::util::intstr::IntOrSt
 
 use crate::helper::{self, Action};
 
-/// An unset period stays 0, and an exec probe becomes one of the app's port.
+/// An unset period stays 0, and an exec probe becomes a TCP probe of the app's port.
 pub fn for_helper(probe: Probe, app_port: u16, is_h2c: bool) -> helper::Probe {
     let number = |port| match port {
         IntOrString::Int(number) => u16::try_from(number).unwrap_or(app_port),

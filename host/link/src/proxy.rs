@@ -1,11 +1,11 @@
-//! What the controller and a proxy say to each other.
+//! The messages between the controller and a proxy.
 
 use std::{collections::BTreeSet, net::IpAddr, time::Duration};
 
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
-use crate::InstanceState;
+use crate::Instance;
 
 /// A proxy reports this often, with or without load.
 pub const REPORT_INTERVAL: Duration = Duration::from_secs(1);
@@ -20,9 +20,10 @@ pub enum FromProxy {
     /// A revision's queue has grown.
     Demand(Demand),
     Serving(Serving),
-    /// The proxy has no request on a stopping pod, and will send it none.
+    /// The proxy has no request on a stopping instance, and will send it none.
     Drained {
-        pod: String,
+        #[serde(rename = "pod")]
+        instance: String,
     },
     #[serde(other)]
     Unknown,
@@ -46,7 +47,7 @@ pub struct Load {
     pub concurrency: f32,
     /// Arrivals a second.
     pub requests: f32,
-    /// The uids of the pods that have a request.
+    /// The ids of the instances that have a request.
     pub busy: Vec<String>,
     /// The responses that the app has begun since the last report, whatever their status.
     #[serde(default)]
@@ -67,31 +68,51 @@ pub struct Serving {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "camelCase")]
 pub enum ToProxy {
-    Pod(Announcement),
+    #[serde(rename = "pod")]
+    Instance(Announcement),
     Trust(Trust),
     #[serde(other)]
     Unknown,
 }
 
-/// The hops whose forwarding headers are believed.
+/// The hops whose forwarding headers are accepted.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Trust {
     /// The gateways' pods, on every listener but the public one.
     pub gateways: BTreeSet<IpAddr>,
-    /// Those of them that serve cluster-local hosts.
+    /// The gateways that serve cluster-local hosts.
     #[serde(default)]
     pub local_gateways: BTreeSet<IpAddr>,
-    /// `trusted-proxies`.
+    /// The setting `trusted-proxies`.
     pub networks: Vec<IpNet>,
 }
 
-/// What a pod's helper says of it. The controller has checked that the helper speaks for this pod.
+/// An instance's state, as reported by its helper. The controller has checked that the helper belongs to the instance.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Announcement {
     pub namespace: String,
     pub revision: String,
-    /// The pod's uid.
-    pub pod: String,
-    pub address: IpAddr,
-    pub state: InstanceState,
+    /// Always has an address.
+    #[serde(flatten)]
+    pub instance: Instance,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::InstanceState;
+
+    /// During an upgrade, proxies and controllers of two releases are linked.
+    #[test]
+    fn wire_format_is_fixed() {
+        let instance = Instance { id: "uid".into(), address: Some([10, 0, 0, 1].into()), state: InstanceState::Ready };
+        let message = ToProxy::Instance(Announcement { namespace: "team".into(), revision: "app".into(), instance });
+        let line =
+            r#"{"type":"pod","namespace":"team","revision":"app","pod":"uid","address":"10.0.0.1","state":"ready"}"#;
+        assert_eq!(serde_json::to_string(&message).unwrap(), line);
+        assert_eq!(serde_json::from_str::<ToProxy>(line).unwrap(), message);
+
+        let drained = FromProxy::Drained { instance: "uid".into() };
+        assert_eq!(serde_json::to_string(&drained).unwrap(), r#"{"type":"drained","pod":"uid"}"#);
+    }
 }

@@ -11,9 +11,9 @@ pub fn builder() -> reqwest::Result<reqwest::ClientBuilder> {
 }
 
 /// Reads a body, up to a limit.
-pub async fn read(mut answer: Response, max_bytes: usize) -> anyhow::Result<Vec<u8>> {
+pub async fn read(mut response: Response, max_bytes: usize) -> anyhow::Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    while let Some(chunk) = answer.chunk().await? {
+    while let Some(chunk) = response.chunk().await? {
         ensure!(bytes.len() + chunk.len() <= max_bytes, "the answer is over {} MiB", max_bytes >> 20);
         bytes.extend(chunk);
     }

@@ -3,16 +3,16 @@
 use hyper::client::conn::{http1, http2};
 use hyper_util::{rt::TokioExecutor, server::conn::auto};
 
-/// Of a request or a response.
+/// The limits on the head of a request or a response.
 pub const MAX_HEADERS: usize = 2000;
 pub const MAX_HEAD_BYTES: usize = 1 << 20;
 
-/// Where the parsers give up. That leaves room for the headers that the proxy adds, and for a refusal that names the
-/// limit, which h2 cannot send.
+/// The parsers' limits are higher. That leaves room for the headers that the proxy adds, and lets the proxy answer with
+/// an error that names the limit, which h2 cannot do.
 pub const PARSER_HEADERS: usize = 2 * MAX_HEADERS;
 pub const PARSER_HEAD_BYTES: usize = 2 * MAX_HEAD_BYTES;
 
-/// At once, on a client's HTTP/2 connection.
+/// Concurrent streams on a client's HTTP/2 connection.
 pub const MAX_STREAMS: u32 = 1000;
 
 /// How much of an upload an HTTP/2 client may send before anything reads it.
@@ -21,12 +21,12 @@ pub const UPLOAD_WINDOW: u32 = 256 << 10;
 /// How much of a response an HTTP/2 app may send before the client takes it.
 const RESPONSE_WINDOW: u32 = 64 << 10;
 
-/// h2 hangs up after this many malformed streams in a connection's life. A gateway's connection lives for days, and
+/// h2 closes a connection after this many malformed streams in total. A gateway's connection lives for days, and
 /// carries the mistakes of all its clients.
 const MAX_MALFORMED_STREAMS: usize = 20_000;
 
-/// Stalled streams must not use up the window of their connection. Its size is twice theirs because h2 announces freed
-/// space late.
+/// Stalled streams must not use up the window of their connection. That window is twice the sum of the streams'
+/// windows, because h2 announces freed space late.
 const fn connection_window(stream_window: u32) -> u32 {
     2 * MAX_STREAMS * stream_window
 }

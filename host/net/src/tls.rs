@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rustls::crypto::CryptoProvider;
 
-/// Also makes it the process's default, which the HTTP clients use.
+/// Returns the provider, and installs it as the process's default, which the HTTP clients use.
 pub fn provider() -> Arc<CryptoProvider> {
     #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but the alternative is a large C library")]
     let provider = rustls::crypto::ring::default_provider();

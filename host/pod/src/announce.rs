@@ -1,17 +1,16 @@
-//! Keeps the controller told of the pod's state.
+//! Reports the pod's state to the controller.
 
-use std::{sync::Arc, time::Duration};
+use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use ebb_link::{
-    Channel, Error, Identity, InstanceState,
+    Error, Identity, InstanceState, Reconnect,
     helper::{FromHelper, HEARTBEAT, ToHelper},
 };
-use tokio::time::{Instant, sleep};
+use tokio::time::sleep;
 
 use crate::{Pod, State};
 
-const FIRST_RETRY: Duration = Duration::from_millis(20);
-const LAST_RETRY: Duration = Duration::from_secs(5);
+const RECONNECT: Reconnect = Reconnect::new(Duration::from_millis(20), Duration::from_secs(5), HEARTBEAT);
 
 pub async fn run(pod: Arc<Pod>) {
     let settings = &pod.settings;
@@ -21,39 +20,33 @@ pub async fn run(pod: Arc<Pod>) {
         address: pod.address,
         revision_uid: settings.revision_uid.clone(),
     };
-    let mut delay = FIRST_RETRY;
+    let mut reconnect = RECONNECT;
     loop {
-        let started = Instant::now();
-        let Err(error) = match ebb_link::connect(&settings.controller, identity.clone(), &settings.credential).await {
-            Ok(channel) => talk(channel, &pod).await,
-            Err(error) => Err(error),
-        };
-        if started.elapsed() > HEARTBEAT {
-            delay = FIRST_RETRY;
-        } else if delay < LAST_RETRY && delay * 2 >= LAST_RETRY {
-            eprintln!("cannot reach {}: {error}; this pod starts and stops more slowly", settings.controller);
-        }
+        let warn =
+            |error| eprintln!("cannot reach {}: {error}; this pod starts and stops more slowly", settings.controller);
+        let delay = reconnect.attempt(run_link(&pod, identity.clone()), warn).await;
+        // A pod that begins to stop tries again at once, because its drain waits for the controller.
         let is_stopping = pod.state.borrow().stopping;
         tokio::select! {
             () = sleep(delay) => {}
             () = pod.until(|state| state.stopping != is_stopping) => {}
         }
-        delay = LAST_RETRY.min(delay * 2);
     }
 }
 
-async fn talk(mut channel: Channel, pod: &Pod) -> Result<std::convert::Infallible, Error> {
-    let describe = |state: &State| match state {
+async fn run_link(pod: &Pod, identity: Identity) -> Result<Infallible, Error> {
+    let mut channel = ebb_link::connect(&pod.settings.controller, identity, &pod.settings.credential).await?;
+    let instance_state = |state: &State| match state {
         State { stopping: true, .. } => InstanceState::Stopping,
         _ if !pod.settings.announce => InstanceState::Unknown,
         State { ready: true, .. } => InstanceState::Ready,
         State { ready: false, .. } => InstanceState::Unready,
     };
     loop {
-        let state = describe(&pod.state.borrow());
+        let state = instance_state(&pod.state.borrow());
         channel.sender.send(&FromHelper::State { state }).await?;
         tokio::select! {
-            () = pod.until(|now| describe(now) != state) => {}
+            () = pod.until(|now| instance_state(now) != state) => {}
             () = sleep(HEARTBEAT) => {}
             message = channel.receiver.receive::<ToHelper>() => {
                 if message? == ToHelper::Drained {

@@ -7,17 +7,17 @@ use tokio::time::{sleep, timeout};
 use crate::Pod;
 
 /// Time enough for every proxy to learn from the API that the pod is being deleted.
-const PROPAGATION: Duration = Duration::from_secs(5);
-const POLL: Duration = Duration::from_millis(250);
+const DELETION_PROPAGATION_DELAY: Duration = Duration::from_secs(5);
+const SOCKET_POLL_INTERVAL: Duration = Duration::from_millis(250);
 
-/// The most that the kubelet's SIGTERM to the helper and its hook for the app are apart.
+/// The longest time between the kubelet's SIGTERM to the helper and its preStop hook for the app, in either order.
 pub const SIGNAL_SKEW: Duration = Duration::from_secs(2);
 
 pub async fn run(pod: &Pod) {
     pod.state.send_modify(|state| state.stopping = true);
     tokio::select! {
         () = pod.until(|state| state.drained || !state.was_ready) => {}
-        // Without a controller, the app's sockets tell: proxies close theirs to a deleted pod as they fall idle.
+        // For when no controller answers. Proxies close their connections to a deleted pod as each becomes idle.
         () = until_unconnected(pod.settings.app_port) => {}
     }
     pod.state.send_modify(|state| state.drained = true);
@@ -26,11 +26,11 @@ pub async fn run(pod: &Pod) {
 }
 
 async fn until_unconnected(port: u16) {
-    sleep(PROPAGATION).await;
+    sleep(DELETION_PROPAGATION_DELAY).await;
     // A kernel without IPv6 has no second table.
     let tables = || ["/proc/net/tcp", "/proc/net/tcp6"].into_iter().flat_map(fs::read_to_string);
     while tables().any(|table| has_connection(&table, port)) {
-        sleep(POLL).await;
+        sleep(SOCKET_POLL_INTERVAL).await;
     }
 }
 

@@ -6,7 +6,6 @@ use std::{
         Arc,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
-    time::Duration,
 };
 
 use bytes::Bytes;
@@ -17,21 +16,19 @@ use hyper::{body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::{
     net::{TcpListener, TcpStream},
-    time::{sleep, timeout},
+    time::timeout,
 };
 
 use crate::{Pod, Startup, drain::SIGNAL_SKEW};
 
 pub async fn serve(listener: TcpListener, pod: Arc<Pod>) {
     loop {
-        match listener.accept().await {
-            Ok((stream, _)) => drop(tokio::spawn(answer(stream, pod.clone()))),
-            Err(_) => sleep(Duration::from_millis(100)).await,
-        }
+        let (stream, _) = ebb_net::accept(&listener).await;
+        tokio::spawn(serve_connection(stream, pod.clone()));
     }
 }
 
-async fn answer(stream: TcpStream, pod: Arc<Pod>) {
+async fn serve_connection(stream: TcpStream, pod: Arc<Pod>) {
     let released_hook = AtomicBool::new(false);
     let service = service_fn(|request: Request<Incoming>| {
         let (pod, released_hook) = (&pod, &released_hook);
@@ -42,7 +39,7 @@ async fn answer(stream: TcpStream, pod: Arc<Pod>) {
                 STARTED_PATH if has_started(pod) => StatusCode::OK,
                 READY_PATH | STARTED_PATH => StatusCode::SERVICE_UNAVAILABLE,
                 DRAIN_PATH => {
-                    released_hook.store(hold(pod).await, Relaxed);
+                    released_hook.store(hold_hook(pod).await, Relaxed);
                     StatusCode::OK
                 }
                 _ => StatusCode::NOT_FOUND,
@@ -51,7 +48,7 @@ async fn answer(stream: TcpStream, pod: Arc<Pod>) {
         }
     });
     let mut server = http1::Builder::new();
-    // The kubelet hangs up when it likes, and nothing can be done about it.
+    // An error means that the kubelet has closed the connection.
     let _ = server.keep_alive(false).timer(TokioTimer::new()).serve_connection(TokioIo::new(stream), service).await;
     if released_hook.load(Relaxed) {
         pod.state.send_modify(|state| state.hooks_answered += 1);
@@ -69,7 +66,7 @@ fn has_started(pod: &Pod) -> bool {
 
 /// Holds a hook until the pod is drained. A failed liveness probe fires the hook too, while the pod stays: then the
 /// helper gets no SIGTERM, and this returns false soon.
-async fn hold(pod: &Pod) -> bool {
+async fn hold_hook(pod: &Pod) -> bool {
     let is_stopping = timeout(SIGNAL_SKEW, pod.until(|state| state.stopping)).await.is_ok();
     if is_stopping {
         pod.until(|state| state.drained).await;

@@ -1,15 +1,11 @@
 //! Finds where the app listens, and opens the pod's address to an app that listens only on loopback.
 
-use std::{
-    net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
-    time::Duration,
-};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
 use anyhow::{Context, bail};
 use tokio::{
     io::{self, copy_bidirectional},
     net::{TcpListener, TcpStream},
-    time::sleep,
 };
 
 const LOOPBACK: [IpAddr; 2] = [IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6Addr::LOCALHOST)];
@@ -17,7 +13,7 @@ const LOOPBACK: [IpAddr; 2] = [IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6A
 pub struct Locator {
     pod: IpAddr,
     port: u16,
-    /// The loopback address to which the pod's is relayed.
+    /// The loopback address to which the pod's address is relayed.
     relayed: Option<IpAddr>,
     /// Whether the app has been seen to listen on the pod's address itself.
     is_direct: bool,
@@ -52,7 +48,7 @@ impl Locator {
     }
 
     async fn accepts(&self, host: IpAddr) -> bool {
-        // With nothing listening, a socket can draw the same port as its own and connect to itself.
+        // With nothing listening, a socket can be given that very port as its source port, and connect to itself.
         let stream = TcpStream::connect((host, self.port)).await;
         stream.is_ok_and(|stream| stream.local_addr().ok() != stream.peer_addr().ok())
     }
@@ -60,16 +56,13 @@ impl Locator {
 
 async fn relay(listener: TcpListener, app: SocketAddr) {
     loop {
-        match listener.accept().await {
-            Ok((stream, _)) => drop(tokio::spawn(join(stream, app))),
-            Err(_) => sleep(Duration::from_millis(100)).await,
-        }
+        let (client, _) = ebb_net::accept(&listener).await;
+        tokio::spawn(relay_connection(client, app));
     }
 }
 
-async fn join(mut client: TcpStream, app: SocketAddr) -> io::Result<()> {
+async fn relay_connection(mut client: TcpStream, app: SocketAddr) -> io::Result<()> {
     let mut app = TcpStream::connect(app).await?;
-    client.set_nodelay(true)?;
     app.set_nodelay(true)?;
     copy_bidirectional(&mut client, &mut app).await.map(drop)
 }

@@ -8,15 +8,16 @@ use std::{
     time::Duration,
 };
 
-use ebb_link::{Channel, InstanceState, Secret, helper::*};
+use ebb_link::{Acceptor, Channel, InstanceState, Secret, helper::*};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::{TcpListener, TcpStream},
     process::{Child, Command},
+    sync::watch,
     time::timeout,
 };
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const TEST_TIMEOUT: Duration = Duration::from_secs(60);
 
 struct Helper {
     process: Child,
@@ -52,7 +53,7 @@ fn http() -> Action {
 /// Answers the next HTTP request, passing over the connections that only look for the port.
 async fn answer(app: &TcpListener, status: u16) {
     loop {
-        let mut stream = timeout(PATIENCE, app.accept()).await.expect("another probe").unwrap().0;
+        let mut stream = timeout(TEST_TIMEOUT, app.accept()).await.expect("another probe").unwrap().0;
         if stream.read(&mut [0; 1024]).await.unwrap() > 0 {
             let response = format!("HTTP/1.1 {status} \r\ncontent-length: 0\r\n\r\n");
             return stream.write_all(response.as_bytes()).await.unwrap();
@@ -87,15 +88,16 @@ impl Helper {
             .kill_on_drop(true)
             .spawn()
             .unwrap();
-        let stream = timeout(PATIENCE, controller.accept()).await.unwrap().unwrap().0;
-        Self { process, controller: ebb_link::accept(stream, &root).await.unwrap().1, address, own_port }
+        let stream = timeout(TEST_TIMEOUT, controller.accept()).await.unwrap().unwrap().0;
+        let link = Acceptor::new(watch::Sender::new(Some(root))).accept_link(stream).await.unwrap();
+        Self { process, controller: link.channel, address, own_port }
     }
 
     async fn until(&mut self, state: InstanceState) {
         let seen = async {
             while self.controller.receiver.receive::<FromHelper>().await.unwrap() != (FromHelper::State { state }) {}
         };
-        timeout(PATIENCE, seen).await.unwrap_or_else(|_| panic!("never {state:?}"));
+        timeout(TEST_TIMEOUT, seen).await.unwrap_or_else(|_| panic!("never {state:?}"));
     }
 
     async fn request(&self, path: &str) -> TcpStream {
@@ -113,7 +115,7 @@ impl Helper {
 
 async fn status(mut stream: TcpStream) -> String {
     let mut response = String::new();
-    timeout(PATIENCE, stream.read_to_string(&mut response)).await.unwrap().unwrap();
+    timeout(TEST_TIMEOUT, stream.read_to_string(&mut response)).await.unwrap().unwrap();
     response.split(' ').nth(1).unwrap().into()
 }
 
@@ -225,7 +227,7 @@ async fn hook_is_held_only_for_a_stopping_pod_until_it_is_drained() {
     assert!(hook.try_read(&mut [0]).is_err(), "the hook returned before the drain");
     helper.controller.sender.send(&ToHelper::Drained).await.unwrap();
     assert_eq!(status(hook).await, "200");
-    assert!(timeout(PATIENCE, helper.process.wait()).await.unwrap().unwrap().success());
+    assert!(timeout(TEST_TIMEOUT, helper.process.wait()).await.unwrap().unwrap().success());
 }
 
 #[tokio::test]

@@ -1,16 +1,17 @@
-//! One revision's pods and its queue. A request binds to a pod only when that pod has a free slot.
+//! One revision's instances and its queue. A request binds to an instance only when that instance has a free slot.
 
 mod health;
-mod lease;
+mod instance;
 mod meter;
+mod ownership;
 mod picker;
 mod settings;
-mod tenure;
+mod state;
 #[cfg(test)]
 mod tests;
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::HashMap,
     net::SocketAddr,
     sync::{
         Arc,
@@ -23,36 +24,35 @@ use ebb_kube::Key;
 use ebb_link::proxy::{Demand, Load};
 use ebb_telemetry::RevisionLabels;
 use parking_lot::{Mutex, MutexGuard};
-use tokio::{
-    sync::oneshot,
-    time::{Instant, sleep_until},
-};
+use tokio::time::{Instant, sleep, sleep_until};
 
 pub use self::{
     health::Outcome,
-    lease::Lease,
+    ownership::{AskPeers, Slots},
+    picker::RequestSummary,
     settings::Settings,
-    tenure::{Rivals, Slots},
+    state::Ticket,
 };
-use self::{lease::Pod, meter::Meter, picker::Picker, tenure::Tenure};
+use self::{
+    instance::TrackedInstance,
+    picker::{HealthSample, Pick},
+    state::State,
+};
 use crate::{
+    counters::RequestCounters,
     descriptors::Descriptors,
     endpoint::{Endpoint, KeepAlive},
-    forward::QueuedBytes,
-    metrics::Requests,
-    refusal::Refusal,
+    error::RequestError,
+    queue_budget::QueuedBytes,
 };
 
-/// The most requests that wait for one revision, in one proxy.
-pub const MAX_QUEUE: usize = 10_000;
-
-/// What a backend tells its keeper.
+/// What a backend tells the sync loop.
 #[derive(Debug, PartialEq)]
-pub enum Notice {
+pub enum BackendEvent {
     /// The queue is longer than last reported. Sent once until [`Backend::take_demand`].
     QueueGrew,
-    /// A pod that takes no more requests has finished its last.
-    PodIdle,
+    /// An instance that takes no more requests has finished its last one.
+    InstanceIdle,
 }
 
 pub struct Backend {
@@ -60,46 +60,14 @@ pub struct Backend {
     pub uid: String,
     pub settings: Settings,
     pub labels: RevisionLabels,
-    pub requests: Requests,
+    pub counters: RequestCounters,
     pub queued_bytes: QueuedBytes,
     /// The responses that the app has begun since the last report.
     answered: AtomicU32,
     has_answered: AtomicBool,
     keep_alive: Arc<KeepAlive>,
-    notify: Box<dyn Fn(Notice) + Send + Sync>,
-    state: Mutex<State>,
-}
-
-#[derive(Default)]
-struct State {
-    /// By uid: those that serve, and those that still have requests.
-    pods: HashMap<String, Arc<Pod>>,
-    /// Has those that serve.
-    picker: Picker,
-    /// While no pod serves and some are broken: since when, and for how long requests wait all the same.
-    outage: Option<(Instant, Duration)>,
-    tenure: Tenure,
-    /// By ticket.
-    waiting: BTreeMap<u64, oneshot::Sender<Lease>>,
-    tickets: u64,
-    in_flight: u32,
-    meter: Meter,
-    longest_queue: usize,
-    has_news: bool,
-    is_closed: bool,
-}
-
-/// A place in the queue, with its ticket and since when, until dropped.
-struct Place<'a>(&'a Backend, u64, Instant);
-
-impl Drop for Place<'_> {
-    fn drop(&mut self) {
-        self.0.requests.wait.observe(self.2.elapsed());
-        let mut state = self.0.state.lock();
-        if state.waiting.remove(&self.1).is_some() {
-            state.measure();
-        }
-    }
+    notify: Box<dyn Fn(BackendEvent) + Send + Sync>,
+    state: Mutex<State<Lease>>,
 }
 
 impl Backend {
@@ -107,17 +75,17 @@ impl Backend {
         labels: RevisionLabels,
         uid: String,
         settings: Settings,
-        notify: impl Fn(Notice) + Send + Sync + 'static,
+        notify: impl Fn(BackendEvent) + Send + Sync + 'static,
     ) -> Arc<Self> {
-        let (key, requests) = (Key::new(&labels.namespace, &labels.revision), Requests::default());
-        let (queued_bytes, answered, has_answered, keep_alive, state) = Default::default();
+        let (key, state) = (Key::new(&labels.namespace, &labels.revision), State::new(settings.limit).into());
+        let (counters, queued_bytes, answered, has_answered, keep_alive) = Default::default();
         let notify = Box::new(notify);
         Arc::new(Self {
             key,
             uid,
             settings,
             labels,
-            requests,
+            counters,
             queued_bytes,
             answered,
             has_answered,
@@ -127,75 +95,58 @@ impl Backend {
         })
     }
 
-    /// Waits for a slot. A request that comes back with its `ticket` keeps its turn, and is counted once.
+    /// Waits for a slot. A retry that passes the same `ticket` keeps its position in the queue, and is counted once.
     ///
-    /// `None` says that another proxy has become the owner meanwhile.
-    pub async fn acquire(self: &Arc<Self>, ticket: &mut Option<u64>) -> Result<Option<Lease>, Refusal> {
-        let (granted, _place) = {
+    /// Returns `None` if another proxy has become the owner meanwhile.
+    pub async fn acquire(
+        self: &Arc<Self>,
+        request: RequestSummary,
+        ticket: &mut Option<Ticket>,
+    ) -> Result<Option<Lease>, RequestError> {
+        let (granted, _entry) = {
             let mut state = self.state.lock();
-            let ticket = *ticket.get_or_insert_with(|| {
-                state.meter.count_arrival();
-                state.tickets += 1;
-                state.tickets
-            });
-            if let Some(lease) = state.waiting.is_empty().then(|| self.lease(&mut state)).flatten() {
-                state.measure();
-                return Ok(Some(lease));
+            let ticket = *ticket.get_or_insert_with(|| state.issue_ticket());
+            if !state.has_queue()
+                && let Some(pick) = state.take_slot(request)
+            {
+                state.update_meter();
+                return Ok(Some(Lease::new(self.clone(), pick)));
             }
-            if state.is_closed {
-                return Err(Refusal::NoRevision);
+            let granted = state.enqueue(ticket, request)?;
+            if state.record_queue_peak() {
+                (self.notify)(BackendEvent::QueueGrew);
             }
-            if state.waiting.len() >= MAX_QUEUE {
-                return Err(Refusal::QueueFull);
-            }
-            let (grant, granted) = oneshot::channel();
-            state.waiting.insert(ticket, grant);
-            if state.waiting.len() > state.longest_queue {
-                state.longest_queue = state.waiting.len();
-                if !std::mem::replace(&mut state.has_news, true) {
-                    (self.notify)(Notice::QueueGrew);
-                }
-            }
-            state.measure();
-            self.claim_if_needed(&mut state);
-            (granted, Place(self, ticket, Instant::now()))
+            self.take_over_if_needed(&mut state);
+            (granted, QueueEntry { backend: self, ticket, since: Instant::now() })
         };
         match granted.await {
-            Err(_) if self.state.lock().is_closed => Err(Refusal::NoRevision),
+            Err(_) if self.state.lock().is_closed => Err(RequestError::NoRevision),
             granted => Ok(granted.ok()),
         }
     }
 
-    /// Replaces the pods that take requests, given by uid.
-    pub fn set_pods(self: &Arc<Self>, pods: HashMap<String, SocketAddr>) {
-        let mut state = self.state.lock();
-        state.pods.retain(|uid, pod| {
-            let is_serving = pods.get(uid).is_some_and(|address| pod.is_at(*address));
-            pod.is_serving.store(is_serving, Relaxed);
-            if !is_serving {
-                pod.disconnect();
-            }
-            is_serving || (pod.active.load(Relaxed) > 0 && !pods.contains_key(uid))
-        });
-        let endpoint = |address| Endpoint::pod(address, self.settings.limit.is_some(), self.keep_alive.clone());
-        let serving = pods.into_iter().map(|(uid, address)| {
-            state.pods.entry(uid).or_insert_with_key(|uid| Pod::new(uid.clone(), endpoint(address))).clone()
-        });
-        state.picker.pods = serving.collect();
+    /// Replaces the instances that take requests, given by id.
+    pub fn set_instances(self: &Arc<Self>, serving: HashMap<String, SocketAddr>) {
+        let (mut state, has_limit) = (self.state.lock(), self.settings.limit.is_some());
+        state.set_instances(serving, |address| Endpoint::for_instance(address, has_limit, self.keep_alive.clone()));
         self.dispatch(state);
     }
 
-    pub fn has_pods(&self) -> bool {
-        !self.state.lock().picker.pods.is_empty()
+    pub fn has_instances(&self) -> bool {
+        !self.state.lock().picker.instances.is_empty()
     }
 
-    /// Says for how long requests should wait for pods that are broken, or that none is.
+    pub fn is_busy(&self, instance: &str) -> bool {
+        self.state.lock().is_busy(instance)
+    }
+
+    /// Sets how long requests wait for broken instances. `None` ends the outage.
     pub fn set_outage(&self, grace: Option<Duration>) {
         let outage = &mut self.state.lock().outage;
         *outage = grace.map(|grace| (outage.map_or_else(Instant::now, |(since, _)| since), grace));
     }
 
-    /// Whether its pods have been broken for so long that requests should not wait for them.
+    /// Whether the instances have been broken for so long that requests should not wait for them.
     pub fn is_down(&self) -> bool {
         self.state.lock().outage.is_some_and(|(since, grace)| since.elapsed() >= grace)
     }
@@ -211,30 +162,26 @@ impl Backend {
         self.has_answered.load(Relaxed)
     }
 
-    /// Closes connections that have long been idle, and offers the queue any pod that is no longer avoided.
-    pub fn sweep(self: &Arc<Self>, descriptors: &Descriptors) {
+    /// Closes connections that have long been idle, and offers the queue any instance that is no longer ejected.
+    pub fn maintain(self: &Arc<Self>, descriptors: &Descriptors) {
         let state = self.state.lock();
-        state.picker.pods.iter().for_each(|pod| pod.sweep(descriptors));
-        if !state.waiting.is_empty() {
+        state.picker.instances.iter().for_each(|instance| instance.endpoint.close_idle(descriptors));
+        if state.has_queue() {
             self.dispatch(state);
         }
     }
 
-    /// Refuses the requests that wait, because the revision is gone.
+    /// Fails the queued requests, because the revision is gone.
     pub fn close(self: &Arc<Self>) {
-        self.set_pods(HashMap::new());
+        self.set_instances(HashMap::new());
         let mut state = self.state.lock();
         state.is_closed = true;
-        state.waiting.clear();
+        state.clear_queue();
     }
 
-    pub fn is_busy(&self, pod: &str) -> bool {
-        self.state.lock().pods.get(pod).is_some_and(|pod| pod.holds_drain())
-    }
-
-    /// Offers a pod that could not be reached to the queue again, when its pause is over.
-    pub fn dispatch_after_pause(self: &Arc<Self>, pod: &Endpoint) {
-        let (backend, Some(end)) = (self.clone(), pod.paused_until()) else { return };
+    /// Offers an instance that could not be reached to the queue again, when its pause is over.
+    pub fn dispatch_after_pause(self: &Arc<Self>, instance: &Endpoint) {
+        let (backend, Some(end)) = (self.clone(), instance.paused_until()) else { return };
         tokio::spawn(async move {
             sleep_until(end).await;
             backend.dispatch(backend.state.lock());
@@ -243,62 +190,161 @@ impl Backend {
 
     pub fn take_demand(&self) -> Demand {
         let mut state = self.state.lock();
-        state.has_news = false;
-        self.demand(&state)
+        state.has_unreported_demand = false;
+        state.demand(&self.key)
     }
 
     /// `None` until the first request has come.
     pub fn demand_if_used(&self) -> Option<Demand> {
         let state = self.state.lock();
-        (state.tickets > 0 || !self.requests.is_empty()).then(|| self.demand(&state))
+        (state.has_issued_tickets() || !self.counters.is_empty()).then(|| state.demand(&self.key))
     }
 
     /// The load since the last call, if there was any.
     pub fn take_load(&self) -> Option<Load> {
-        let mut state = self.state.lock();
-        state.longest_queue = state.waiting.len();
-        let (concurrency, requests) = state.meter.take()?;
-        let busy = state.pods.iter().filter(|(_, pod)| pod.active.load(Relaxed) > 0).map(|(uid, _)| uid.clone());
-        let answered = self.answered.swap(0, Relaxed);
-        Some(Load { now: self.demand(&state), concurrency, requests, busy: busy.collect(), answered })
+        let load = self.state.lock().take_load(&self.key)?;
+        Some(Load { answered: self.answered.swap(0, Relaxed), ..load })
     }
 
-    fn demand(&self, state: &State) -> Demand {
-        Demand {
-            namespace: self.key.namespace.clone(),
-            revision: self.key.name.clone(),
-            in_flight: state.in_flight,
-            queued: state.waiting.len() as u32,
+    /// If another proxy becomes the owner, the queued requests go there.
+    pub fn set_peers(self: &Arc<Self>, preferred_owners: Vec<Arc<Endpoint>>, ask_peers: Option<AskPeers>) {
+        let mut state = self.state.lock();
+        if state.ownership.set_peers(preferred_owners, ask_peers) {
+            state.clear_queue();
         }
+        self.dispatch(state);
+    }
+
+    /// The proxy to forward requests to, unless this proxy queues them itself.
+    pub fn owner(&self) -> Option<Arc<Endpoint>> {
+        self.settings.limit?;
+        self.state.lock().ownership.owner()
+    }
+
+    /// Gives out no more slots until its next takeover. Returns the slots in use.
+    pub fn yield_slots(self: &Arc<Self>) -> Slots {
+        let mut state = self.state.lock();
+        state.ownership.release();
+        self.take_over_if_needed(&mut state);
+        state.picker.instances.iter().for_each(|instance| instance.endpoint.disconnect());
+        state.used_slots()
     }
 
     /// Gives free slots to the requests that have waited longest.
-    fn dispatch(self: &Arc<Self>, mut state: MutexGuard<State>) {
+    fn dispatch(self: &Arc<Self>, mut state: MutexGuard<State<Lease>>) {
         let mut grants = Vec::new();
-        while !state.waiting.is_empty() {
-            let Some(lease) = self.lease(&mut state) else { break };
-            grants.extend(state.waiting.pop_first().map(|(_, grant)| (grant, lease)));
+        while let Some((sender, pick)) = state.take_slot_for_queue() {
+            grants.push((sender, Lease::new(self.clone(), pick)));
         }
-        state.measure();
-        self.claim_if_needed(&mut state);
-        // A lease that nobody wants any more is dropped, which takes the lock.
+        state.update_meter();
+        self.take_over_if_needed(&mut state);
+        // The lease of a request that has been cancelled is dropped below, which takes the lock.
         drop(state);
-        for (grant, lease) in grants {
-            let _ = grant.send(lease);
+        for (sender, lease) in grants {
+            let _ = sender.send(lease);
         }
     }
 
-    fn lease(self: &Arc<Self>, state: &mut State) -> Option<Lease> {
-        let share = |pod: &Pod, limit| state.tenure.share(&pod.uid, limit);
-        let has_room = |pod: &Pod| self.settings.limit.is_none_or(|limit| pod.active.load(Relaxed) < share(pod, limit));
-        let (pod, sample) = state.picker.pick(has_room)?;
-        state.in_flight += 1;
-        Some(Lease::new(pod, self.clone(), sample))
+    fn take_over_if_needed(self: &Arc<Self>, state: &mut State<Lease>) {
+        if !state.ownership.is_taking_over && state.needs_takeover() {
+            state.ownership.is_taking_over = true;
+            tokio::spawn(self.clone().take_over());
+        }
+    }
+
+    /// Repeats for as long as requests wait for slots that other proxies may have freed.
+    async fn take_over(self: Arc<Self>) {
+        let (mut last_answer, mut repeats) = (Slots::new(), 0);
+        loop {
+            let Some((ask_peers, term)) = self.state.lock().begin_takeover() else { return };
+            let answer = ask_peers(&self.key).await;
+            repeats = if answer == last_answer { repeats + 1 } else { 0 };
+            last_answer.clone_from(&answer);
+            self.finish_takeover(term, answer);
+            if self.state.lock().needs_takeover() {
+                sleep(ownership::takeover_delay(repeats)).await;
+            }
+        }
+    }
+
+    fn finish_takeover(self: &Arc<Self>, term: u64, used_by_peers: Slots) {
+        let mut state = self.state.lock();
+        if state.ownership.finish_takeover(term, used_by_peers) {
+            self.dispatch(state);
+        }
     }
 }
 
-impl State {
-    fn measure(&mut self) {
-        self.meter.set_level(self.in_flight + self.waiting.len() as u32);
+/// Removes a request from the queue when dropped, and records how long it waited.
+struct QueueEntry<'a> {
+    backend: &'a Backend,
+    ticket: Ticket,
+    since: Instant,
+}
+
+impl Drop for QueueEntry<'_> {
+    fn drop(&mut self) {
+        self.backend.counters.queue_wait.observe(self.since.elapsed());
+        self.backend.state.lock().dequeue(self.ticket);
+    }
+}
+
+/// One slot in an instance, until dropped.
+pub struct Lease {
+    pub instance: Arc<TrackedInstance>,
+    backend: Arc<Backend>,
+    is_tunnel: bool,
+    /// Until its outcome is recorded.
+    sample: Option<HealthSample>,
+    has_recorded_success: bool,
+}
+
+impl Lease {
+    fn new(backend: Arc<Backend>, Pick { instance, sample }: Pick) -> Self {
+        Self { instance, backend, is_tunnel: false, sample, has_recorded_success: false }
+    }
+
+    /// Records how the instance answered. A lease that is dropped before this counts as unanswered.
+    pub fn record(&mut self, outcome: Outcome) {
+        if let Some(sample) = self.sample.take() {
+            self.backend.state.lock().picker.record(&self.instance, sample, outcome);
+            self.has_recorded_success = outcome == Outcome::Success;
+        }
+    }
+
+    /// Records that the app has failed after the head of its response.
+    pub fn record_late_failure(&self) {
+        if self.has_recorded_success {
+            self.backend.state.lock().picker.record_late_failure(&self.instance);
+        }
+    }
+
+    pub fn become_tunnel(&mut self) {
+        let _state = self.backend.state.lock();
+        self.is_tunnel = true;
+        self.instance.tunnels.fetch_add(1, Relaxed);
+        self.continue_drain();
+    }
+
+    fn continue_drain(&self) {
+        if !self.instance.is_serving.load(Relaxed) {
+            self.instance.endpoint.disconnect();
+            if !self.instance.is_busy() {
+                (self.backend.notify)(BackendEvent::InstanceIdle);
+            }
+        }
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        self.record(Outcome::Unanswered);
+        let mut state = self.backend.state.lock();
+        state.release_slot(&self.instance);
+        if self.is_tunnel {
+            self.instance.tunnels.fetch_sub(1, Relaxed);
+        }
+        self.continue_drain();
+        self.backend.dispatch(state);
     }
 }

@@ -1,7 +1,7 @@
 //! Keeps a body from piling up in hyper's buffers while its receiver does not read.
 //!
-//! hyper takes frames until it holds as much as the largest head, and does not say when it has written one. But it drops
-//! a frame's bytes then, and that is what is counted here.
+//! hyper takes frames until it holds as much as the largest head, and does not say when it has written one. But it
+//! drops a frame's bytes then, and that is what is counted here.
 
 use std::{
     sync::{
@@ -15,14 +15,17 @@ use bytes::Bytes;
 use futures::task::AtomicWaker;
 use hyper::body::Frame;
 
-/// The most that one read takes from a socket, and so most of what a client that stops reading holds. It is not a power
-/// of two, since hyper doubles its buffer whenever a read fills it.
+/// The most that one read takes from a socket, and so about what the proxy holds for a client that stops reading. It is
+/// not a power of two, since hyper doubles its buffer whenever a read fills it.
 pub const READ_SIZE: usize = 48 << 10;
 
-/// Small frames may gather up to this size, and then leave in one write.
-const BATCH: usize = 16 << 10;
+/// How much TLS may hold that it cannot write yet.
+pub const TLS_BUFFER_SIZE: usize = 32 << 10;
 
-/// What a frame takes besides its bytes.
+/// Small frames may gather up to this size, and then leave in one write.
+const WRITE_BATCH_SIZE: usize = 16 << 10;
+
+/// The memory that a frame takes besides its bytes.
 pub const FRAME_OVERHEAD: usize = 256;
 
 /// The frames that hyper has been given and has not written yet.
@@ -50,7 +53,7 @@ impl Unwritten {
 
     /// Ready when another frame may follow. Either way, the task wakes when the next one has been written.
     pub fn poll_room(&self, context: &Context) -> Poll<()> {
-        self.poll_below(BATCH, context)
+        self.poll_below(WRITE_BATCH_SIZE, context)
     }
 
     fn poll_below(&self, limit: usize, context: &Context) -> Poll<()> {
@@ -69,7 +72,7 @@ impl AsRef<[u8]> for Tracked {
 
 impl Drop for Tracked {
     fn drop(&mut self) {
-        // First, so that the next read finds its buffer free and needs no second one.
+        // The bytes are dropped first, so that the next read finds its buffer free and needs no second one.
         let length = std::mem::take(&mut self.0).len();
         self.1.bytes.fetch_sub(length + FRAME_OVERHEAD, SeqCst);
         self.1.waker.wake();

@@ -1,4 +1,4 @@
-//! Shares out the process's file descriptors, so that each connection that is accepted can also be served.
+//! Divides up the process's file descriptors, so that each connection that is accepted can also be served.
 
 use std::{
     io,
@@ -15,13 +15,16 @@ use tokio::{
     time::Instant,
 };
 
-use crate::listener::Side;
+use crate::{listener_role::ListenerRole, memory::MemoryEstimate};
+
+/// About how much memory an idle client connection takes.
+const CONNECTION_BYTES: usize = 21 << 10;
 
 /// For the rest of the process: its runtimes, watches, listeners and files.
-const RESERVED: u64 = 192;
+const OTHER_DESCRIPTORS: u64 = 192;
 
-const FEWEST_CONNECTIONS: u64 = 8;
-const MOST_CONNECTIONS: u64 = 1 << 24;
+const MIN_CAPACITY: u64 = 8;
+const MAX_CAPACITY: u64 = 1 << 24;
 
 const WARNING_INTERVAL: Duration = Duration::from_secs(60);
 
@@ -32,11 +35,11 @@ pub struct Descriptors {
     clients: AtomicUsize,
     upstream: Arc<Semaphore>,
     public_streams: Semaphore,
-    /// A client's connection has closed.
+    /// Notified when a client's connection closes.
     pub freed: Notify,
-    /// Asks idle connections to make room.
+    /// Notified to make idle connections close.
     pub shortage: Notify,
-    warned: Mutex<Option<Instant>>,
+    last_warning: Mutex<Option<Instant>>,
 }
 
 impl Default for Descriptors {
@@ -45,13 +48,16 @@ impl Default for Descriptors {
     }
 }
 
-/// Counts a client's connection until dropped.
-pub struct Accepted(Arc<Descriptors>);
+/// Counts a client's connection and its memory, until dropped.
+pub struct ClientPermit {
+    descriptors: Arc<Descriptors>,
+    _memory: MemoryEstimate,
+}
 
-impl Drop for Accepted {
+impl Drop for ClientPermit {
     fn drop(&mut self) {
-        self.0.clients.fetch_sub(1, Relaxed);
-        self.0.freed.notify_one();
+        self.descriptors.clients.fetch_sub(1, Relaxed);
+        self.descriptors.freed.notify_one();
     }
 }
 
@@ -59,8 +65,8 @@ impl Descriptors {
     /// `limit` is the process's limit on open files.
     pub fn new(limit: u64, per_request: u64) -> Self {
         let capacity =
-            (limit.saturating_sub(RESERVED) / per_request).clamp(FEWEST_CONNECTIONS, MOST_CONNECTIONS) as usize;
-        let (clients, freed, shortage, warned) = Default::default();
+            (limit.saturating_sub(OTHER_DESCRIPTORS) / per_request).clamp(MIN_CAPACITY, MAX_CAPACITY) as usize;
+        let (clients, freed, shortage, last_warning) = Default::default();
         let public_streams = Semaphore::new(capacity - capacity / 8);
         Self {
             limit,
@@ -70,30 +76,32 @@ impl Descriptors {
             upstream: Semaphore::new(capacity).into(),
             freed,
             shortage,
-            warned,
+            last_warning,
         }
     }
 
-    /// The public leaves an eighth to the calls between apps, which its own requests may wait for.
-    pub fn has_room(&self, side: Side) -> bool {
-        let kept = if matches!(side, Side::Public | Side::Gateway) { self.capacity / 8 } else { 0 };
+    /// Whether another client may connect. Public clients leave an eighth of the capacity for calls between apps,
+    /// because a public request may be waiting for such a call.
+    pub fn has_room(&self, role: ListenerRole) -> bool {
+        let kept = if matches!(role, ListenerRole::Public | ListenerRole::Gateway) { self.capacity / 8 } else { 0 };
         self.clients.load(Relaxed) < self.capacity - kept
     }
 
-    /// The same for HTTP/2, where one connection brings many requests. To be held while a request waits for an app.
-    pub async fn admit_stream(&self, side: Side) -> Option<SemaphorePermit<'_>> {
-        match side {
-            Side::Public | Side::Gateway => self.public_streams.acquire().await.ok(),
+    /// Applies the limit of [`Self::has_room`] to HTTP/2, where one connection carries many requests. The permit is
+    /// held while a request waits for an app.
+    pub async fn admit_stream(&self, role: ListenerRole) -> Option<SemaphorePermit<'_>> {
+        match role {
+            ListenerRole::Public | ListenerRole::Gateway => self.public_streams.acquire().await.ok(),
             _ => None,
         }
     }
 
-    pub fn accept(self: &Arc<Self>) -> Accepted {
+    pub fn admit_client(self: &Arc<Self>) -> ClientPermit {
         self.clients.fetch_add(1, Relaxed);
-        Accepted(self.clone())
+        ClientPermit { descriptors: self.clone(), _memory: MemoryEstimate::new(CONNECTION_BYTES) }
     }
 
-    /// Waits for the right to open a connection to an app.
+    /// Waits for a permit to open a connection to an app.
     pub async fn reserve(&self) -> io::Result<OwnedSemaphorePermit> {
         self.upstream.clone().acquire_owned().await.map_err(io::Error::other)
     }
@@ -104,17 +112,18 @@ impl Descriptors {
     }
 
     /// Closes idle clients' connections if others may be waiting for them.
-    pub fn relieve(&self) {
-        if !self.has_room(Side::Public) {
+    pub fn close_idle_clients_if_short(&self) {
+        if !self.has_room(ListenerRole::Public) {
             self.shortage.notify_waiters();
         }
         self.warn_if_short();
     }
 
     pub fn warn_if_short(&self) {
-        let (is_short, mut warned) = (!self.has_room(Side::Public) || self.are_all_reserved(), self.warned.lock());
-        if is_short && warned.is_none_or(|time| time.elapsed() > WARNING_INTERVAL) {
-            *warned = Some(Instant::now());
+        let (is_short, mut last_warning) =
+            (!self.has_room(ListenerRole::Public) || self.are_all_reserved(), self.last_warning.lock());
+        if is_short && last_warning.is_none_or(|time| time.elapsed() > WARNING_INTERVAL) {
+            *last_warning = Some(Instant::now());
             tracing::warn!(
                 "clients have to wait, because the limit of {} open files allows only {} connections at once; raise the \
                  hard limit (`ulimit -Hn`, or `LimitNOFILE` of the systemd unit that runs ebb or the container runtime)",

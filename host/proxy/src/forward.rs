@@ -1,6 +1,5 @@
-//! One request's way from a client to a pod, and its response's way back.
+//! Handles one request: routes it, sends it to an app, and relays the response.
 
-mod budget;
 mod revision;
 
 use std::{
@@ -9,135 +8,141 @@ use std::{
     time::Duration,
 };
 
+use ebb_net::Backoff;
 use http::{Method, Response, StatusCode, Version, request::Parts};
 use hyper::{body::Incoming, upgrade::OnUpgrade};
-use tokio::time::sleep;
 
-pub use self::budget::{Charge, MAX_QUEUED_BYTES, QueuedBytes};
-use self::revision::{Delivery, Sent};
+use self::revision::{RevisionSender, Sent};
 use crate::{
     backend::{Backend, Settings},
-    body::{self, Body, Deadlines},
-    connection::{Answering, Client},
-    endpoint::{Endpoint, Exchange, Failure},
+    body::Body,
+    client::Client,
+    endpoint::{Endpoint, Exchange, SendError},
+    error::RequestError,
     handover, headers,
     hosts::Destination,
-    listener::Side,
-    passage::Passage,
-    refusal::Refusal,
-    routing, tunnel,
-    upload::Outgoing,
+    listener_role::ListenerRole,
+    relay::{Deadlines, relay},
+    response_guard::ResponseGuard,
+    routing,
+    tracker::RequestTracker,
+    tunnel,
+    upload::OutgoingRequest,
 };
 
-/// Between the attempts to connect to a plain Service.
-const PLAIN_PAUSES: [Duration; 3] =
-    [Duration::from_millis(150), Duration::from_millis(300), Duration::from_millis(600)];
+/// For connecting to a plain Service.
+const SERVICE_BACKOFF: Backoff = Backoff::new(Duration::from_millis(150), Duration::from_millis(600));
+const MAX_SERVICE_RETRIES: u32 = 3;
 
 /// A KIngress sets no timeout.
-const UNLIMITED: Duration = Duration::from_secs(365 * 24 * 3600);
+const NO_TIMEOUT: Duration = Duration::from_secs(365 * 24 * 3600);
 
 /// Counts the times that a request has gone to a plain Service, which may lead back here.
 const HOPS: &str = "ebb-hops";
 const MAX_HOPS: u32 = 16;
 
-pub async fn answer(client: &Client, mut request: Outgoing, answering: Answering) -> Response<Body> {
-    let mut passage = Passage::begin(client, &request.head);
-    let mut response = forward(client, &mut request, &mut passage, answering).await.unwrap_or_else(|refusal| {
-        tracing::debug!("refused a request: {refusal}");
-        refusal.into()
+pub async fn handle(client: &Client, mut request: OutgoingRequest, guard: ResponseGuard) -> Response<Body> {
+    let mut tracker = RequestTracker::begin(client, &request.head);
+    let mut response = forward(client, &mut request, &mut tracker, guard).await.unwrap_or_else(|error| {
+        tracing::debug!("refused a request: {error}");
+        Response::from(error).map(Body::Whole)
     });
-    passage.answer(client, &mut response);
+    tracker.set_status(client, response.status());
+    response.body_mut().track(tracker);
     response
 }
 
 async fn forward(
     client: &Client,
-    request: &mut Outgoing,
-    passage: &mut Passage,
-    answering: Answering,
-) -> Result<Response<Body>, Refusal> {
-    let (arrived, head) = (passage.arrived, &mut request.head);
+    request: &mut OutgoingRequest,
+    tracker: &mut RequestTracker,
+    guard: ResponseGuard,
+) -> Result<Response<Body>, RequestError> {
+    let (arrived, head) = (tracker.arrived, &mut request.head);
     if head.method == Method::CONNECT {
-        return Err(Refusal::Connect);
+        return Err(RequestError::Connect);
     }
-    // Another proxy has checked the request, and added to it.
-    if client.side != Side::Peer {
+    // A peer has already checked the size, and has added headers since.
+    if client.role != ListenerRole::Peer {
         headers::check_size(head)?;
     } else if !head.headers.contains_key(headers::REVISION) {
-        return Ok(handover::answer(&client.proxy, head.uri.path()));
+        return Ok(handover::respond(&client.proxy, head.uri.path()));
     }
     let mut authority = headers::authority(head)?;
-    let upgrade = headers::detach_request(head).then(|| head.extensions.remove::<OnUpgrade>()).flatten();
-    let destination = if client.side == Side::Peer {
-        Destination::Revision(chosen_by_peer(client, head).ok_or(Refusal::NoRevision)?)
+    let upgrade = headers::strip_request_hop_by_hop(head).then(|| head.extensions.remove::<OnUpgrade>()).flatten();
+    let destination = if client.role == ListenerRole::Peer {
+        Destination::Revision(take_backend_from_header(client, head).ok_or(RequestError::NoRevision)?)
     } else {
-        match routing::direct(client, head, &mut authority)? {
+        match routing::route(client, head, &mut authority)? {
             Continue(destination) => destination,
             Break(response) => {
-                // The other answer from here is a redirect.
-                passage.is_probe = response.status() == StatusCode::OK;
+                // Routing itself answers only probes, with 200, and redirects.
+                tracker.is_probe = response.status() == StatusCode::OK;
                 return Ok(response);
             }
         }
     };
-    if let Some(detail) = &mut passage.detail {
-        detail.pass_on(&mut head.headers);
+    if let Some(detail) = &mut tracker.detail {
+        detail.propagate_trace(&mut head.headers);
     }
 
     let (mut response, exchange, lease, deadlines) = match destination {
         Destination::Revision(mut backend) => loop {
-            let chosen = &*passage.backend.insert(backend);
+            let chosen = &*tracker.backend.insert(backend);
             let Settings { h2c, start_timeout, timeout, idle_timeout: idle, .. } = chosen.settings;
-            headers::reframe(request, &authority, h2c && upgrade.is_none())?;
+            headers::set_protocol(request, &authority, h2c && upgrade.is_none())?;
             let deadlines = Deadlines { start: arrived + start_timeout, end: arrived + timeout, idle };
-            let delivery = Delivery { client, backend: chosen, authority: &authority, arrived };
-            match delivery.send(request, &mut passage.detail).await? {
+            let sender = RevisionSender { client, backend: chosen, authority: &authority, arrived };
+            match sender.send(request, &mut tracker.detail).await? {
                 Sent::Answered(response, exchange, lease) => break (response, exchange, lease, deadlines),
                 Sent::Moved(successor) => backend = successor,
             }
         },
         Destination::Service { endpoint, h2c } => {
-            headers::reframe(request, &authority, h2c && upgrade.is_none())?;
+            headers::set_protocol(request, &authority, h2c && upgrade.is_none())?;
             // Boxed, because every request's future would otherwise carry the room for it.
-            let (response, exchange) = Box::pin(send_plain(client, &endpoint, request)).await?;
-            (response, exchange, None, Deadlines { start: arrived + UNLIMITED, end: arrived + UNLIMITED, idle: None })
+            let (response, exchange) = Box::pin(send_to_service(client, &endpoint, request)).await?;
+            (response, exchange, None, Deadlines { start: arrived + NO_TIMEOUT, end: arrived + NO_TIMEOUT, idle: None })
         }
     };
     *response.version_mut() = Version::HTTP_11;
     match upgrade.filter(|_| response.status() == StatusCode::SWITCHING_PROTOCOLS) {
         Some(upgrade) => {
             let ends = [upgrade, hyper::upgrade::on(&mut response)];
-            client.proxy.work.spawn(tunnel::run(ends, exchange, lease, deadlines));
+            client.proxy.connections.spawn(tunnel::run(ends, exchange, lease, deadlines));
             Ok(response.map(|_| Body::default()))
         }
         None => {
-            headers::detach(response.headers_mut());
-            body::relay(response, exchange, lease, deadlines, answering).await
+            headers::strip_hop_by_hop(response.headers_mut());
+            relay(response, exchange, lease, deadlines, guard).await
         }
     }
 }
 
-fn chosen_by_peer(client: &Client, head: &mut Parts) -> Option<Arc<Backend>> {
+fn take_backend_from_header(client: &Client, head: &mut Parts) -> Option<Arc<Backend>> {
     client.proxy.backend_named(head.headers.remove(headers::REVISION)?.to_str().ok()?)
 }
 
-async fn send_plain(
+async fn send_to_service(
     client: &Client,
     endpoint: &Arc<Endpoint>,
-    request: &mut Outgoing,
-) -> Result<(Response<Incoming>, Exchange), Refusal> {
+    request: &mut OutgoingRequest,
+) -> Result<(Response<Incoming>, Exchange), RequestError> {
     let headers = &mut request.head.headers;
     let hops = headers.get(HOPS).and_then(|hops| hops.to_str().ok()?.parse().ok()).unwrap_or(0_u32);
     if hops >= MAX_HOPS {
-        return Err(Refusal::Loop);
+        return Err(RequestError::Loop);
     }
     headers.insert(HOPS, (hops + 1).into());
-    let mut pauses = PLAIN_PAUSES.into_iter();
+    let mut backoff = SERVICE_BACKOFF;
     loop {
         match endpoint.send(request, &client.proxy.descriptors).await {
-            Ok(answer) => return Ok(answer),
-            Err(Failure::Broken(error)) => return Err(error.into()),
-            Err(Failure::Unreachable(error)) => sleep(pauses.next().ok_or(Refusal::Unreachable(error))?).await,
+            Ok(sent) => return Ok(sent),
+            Err(SendError::Broken(error)) => return Err(error.into()),
+            Err(SendError::Unreachable(error)) if backoff.failures() == MAX_SERVICE_RETRIES => {
+                return Err(RequestError::Unreachable(error));
+            }
+            Err(SendError::Unreachable(_)) => backoff.wait().await,
         }
     }
 }

@@ -1,25 +1,28 @@
-//! Which KIngress answers for each host. Of two that claim one host, the older has it.
+//! The table of hosts. If two KIngresses name the same host, the older one gets it.
 
-mod claim;
 mod revisions;
+mod virtual_host;
+mod weighted;
 
 use std::{collections::HashMap, sync::Arc};
 
-use claim::Claim;
-pub use claim::{Parts, Target};
 use ebb_kube::Key;
 use ebb_link::proxy::Trust;
 use http::{HeaderMap, request};
-use revisions::Marks;
+use revisions::TagHeaders;
+use virtual_host::VirtualHost;
+pub use virtual_host::{ResolvedIngress, Target};
 
-use crate::{backend::Backend, descriptors::Descriptors, endpoint::Endpoint, listener::Side, refusal::Refusal};
+use crate::{
+    backend::Backend, descriptors::Descriptors, endpoint::Endpoint, error::RequestError, listener_role::ListenerRole,
+};
 
 #[derive(Default)]
-pub struct Hosts {
-    /// Here, so that a request takes one lock.
+pub struct HostTable {
+    /// Kept with the hosts, so that a request takes only one lock.
     pub trust: Trust,
-    /// Each list is in order of rank.
-    claims: HashMap<String, Vec<Claim>>,
+    /// By name. Each list is sorted by [`VirtualHost::rank`].
+    virtual_hosts: HashMap<String, Vec<VirtualHost>>,
     /// Each KIngress's hosts, and whether they are public.
     by_ingress: HashMap<Key, Vec<(String, bool)>>,
     /// The plain Services of the KIngresses that have any.
@@ -31,42 +34,42 @@ pub enum Destination {
     Service { endpoint: Arc<Endpoint>, h2c: bool },
 }
 
-impl Hosts {
+impl HostTable {
     /// One name may be both cluster-local and public, as `shop.app` could.
-    pub fn find(&self, host: &str, side: Side) -> Option<&Claim> {
-        match side {
+    pub fn find(&self, host: &str, role: ListenerRole) -> Option<&VirtualHost> {
+        match role {
             // A host of another class must pass that class's gateway.
-            Side::Public => self.holder(host, true).filter(|claim| claim.is_direct),
-            Side::Gateway => self.holder(host, true),
-            _ => self.holder(host, false).or_else(|| self.find(host, Side::Public)),
+            ListenerRole::Public => self.winner(host, true).filter(|virtual_host| virtual_host.is_direct),
+            ListenerRole::Gateway => self.winner(host, true),
+            _ => self.winner(host, false).or_else(|| self.find(host, ListenerRole::Public)),
         }
     }
 
-    pub fn follow(
+    pub fn destination(
         &self,
         target: &Target,
         headers: &HeaderMap,
         is_public: bool,
-    ) -> Result<(Destination, Marks), Refusal> {
-        match self.resolve(target).ok_or(Refusal::UnknownHost)? {
+    ) -> Result<(Destination, TagHeaders), RequestError> {
+        match self.resolve(target).ok_or(RequestError::UnknownHost)? {
             Target::Revisions(revisions) => {
-                let (backend, marks) = revisions.choose(headers, is_public).ok_or(Refusal::NoRevision)?;
-                Ok((Destination::Revision(backend), marks))
+                let (backend, tag_headers) = revisions.choose(headers, is_public).ok_or(RequestError::NoRevision)?;
+                Ok((Destination::Revision(backend), tag_headers))
             }
             Target::Service { endpoint, h2c } => {
-                Ok((Destination::Service { endpoint: endpoint.clone(), h2c: *h2c }, Marks::default()))
+                Ok((Destination::Service { endpoint: endpoint.clone(), h2c: *h2c }, TagHeaders::default()))
             }
-            Target::Alias(_) | Target::Missing => Err(Refusal::NoBackend),
+            Target::Alias(_) | Target::Missing => Err(RequestError::NoBackend),
         }
     }
 
-    /// Where a request goes now that was routed to `old`, if its host no longer leads there.
+    /// The revision for a request that was routed to `old`, if its host no longer leads to `old`.
     ///
     /// Only a revision of the same Configuration is taken. So it does not matter on which listener the request came,
     /// which the owner of a queue does not know.
     pub fn successor(&self, host: &str, request: &request::Parts, old: &Arc<Backend>) -> Option<Arc<Backend>> {
         [true, false].into_iter().find_map(|is_public| {
-            let target = &self.holder(host, is_public)?.path(request)?.choose()?.target;
+            let target = &self.winner(host, is_public)?.path(request)?.choose()?.target;
             let Target::Revisions(revisions) = self.resolve(target)? else { return None };
             let (new, _) = revisions.choose(&request.headers, true)?;
             let is_sibling =
@@ -77,48 +80,48 @@ impl Hosts {
 
     fn resolve<'a>(&'a self, target: &'a Target) -> Option<&'a Target> {
         match target {
-            Target::Alias(host) => self.holder(host, false)?.main_target(),
+            Target::Alias(host) => self.winner(host, false)?.main_target(),
             target => Some(target),
         }
     }
 
-    /// Replaces one KIngress's hosts. Returns the other KIngresses that claim any of the old or the new.
-    pub fn set(&mut self, key: &Key, parts: Option<Parts>) -> Vec<Key> {
-        let mut rivals = Vec::new();
+    /// Replaces one KIngress's hosts. Returns the other KIngresses that name any of its old or new hosts.
+    pub fn set(&mut self, key: &Key, ingress: Option<ResolvedIngress>) -> Vec<Key> {
+        let mut conflicting = Vec::new();
         for (host, _) in self.by_ingress.remove(key).unwrap_or_default() {
-            let Some(claims) = self.claims.get_mut(&host) else { continue };
-            claims.retain(|claim| claim.ingress != *key);
-            rivals.extend(claims.iter().map(|claim| claim.ingress.clone()));
-            if claims.is_empty() {
-                self.claims.remove(&host);
+            let Some(virtual_hosts) = self.virtual_hosts.get_mut(&host) else { continue };
+            virtual_hosts.retain(|virtual_host| virtual_host.ingress != *key);
+            conflicting.extend(virtual_hosts.iter().map(|virtual_host| virtual_host.ingress.clone()));
+            if virtual_hosts.is_empty() {
+                self.virtual_hosts.remove(&host);
             }
         }
         self.services.remove(key);
-        let Some((claims, services)) = parts.map(Parts::claims) else { return rivals };
+        let Some((virtual_hosts, services)) = ingress.map(ResolvedIngress::virtual_hosts) else { return conflicting };
         self.services.extend((!services.is_empty()).then(|| (key.clone(), services)));
-        for (host, claim) in claims {
-            self.by_ingress.entry(key.clone()).or_default().push((host.clone(), claim.is_public));
-            let claims = self.claims.entry(host).or_default();
-            rivals.extend(claims.iter().map(|claim| claim.ingress.clone()).filter(|rival| rival != key));
-            claims.insert(claims.partition_point(|other| other.rank() <= claim.rank()), claim);
+        for (host, virtual_host) in virtual_hosts {
+            self.by_ingress.entry(key.clone()).or_default().push((host.clone(), virtual_host.is_public));
+            let ranked = self.virtual_hosts.entry(host).or_default();
+            conflicting.extend(ranked.iter().map(|other| other.ingress.clone()).filter(|other| other != key));
+            ranked.insert(ranked.partition_point(|other| other.rank() <= virtual_host.rank()), virtual_host);
         }
-        rivals
+        conflicting
     }
 
     /// Why some host of a KIngress is not served.
     pub fn refusal(&self, key: &Key) -> Option<String> {
         self.by_ingress.get(key)?.iter().find_map(|(host, is_public)| {
-            let holder = &self.holder(host, *is_public)?.ingress;
-            (holder != key).then(|| format!("the host {host} already belongs to {holder}; rename one of the two"))
+            let winner = &self.winner(host, *is_public)?.ingress;
+            (winner != key).then(|| format!("the host {host} already belongs to {winner}; rename one of the two"))
         })
     }
 
     /// Closes the connections to plain Services that have been idle for too long.
-    pub fn sweep(&self, descriptors: &Descriptors) {
-        self.services.values().flatten().for_each(|service| service.sweep(descriptors));
+    pub fn close_idle(&self, descriptors: &Descriptors) {
+        self.services.values().flatten().for_each(|service| service.close_idle(descriptors));
     }
 
-    fn holder(&self, host: &str, is_public: bool) -> Option<&Claim> {
-        self.claims.get(host)?.iter().find(|claim| claim.is_public == is_public)
+    fn winner(&self, host: &str, is_public: bool) -> Option<&VirtualHost> {
+        self.virtual_hosts.get(host)?.iter().find(|virtual_host| virtual_host.is_public == is_public)
     }
 }

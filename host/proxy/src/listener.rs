@@ -1,6 +1,14 @@
 //! Accepts connections, and stops doing so without losing a request.
 
-use std::{future::poll_fn, io, net::IpAddr, pin::pin, sync::Arc, task::Poll, time::Duration};
+use std::{
+    future::poll_fn,
+    io,
+    net::{IpAddr, SocketAddr},
+    pin::pin,
+    sync::Arc,
+    task::Poll,
+    time::Duration,
+};
 
 use futures::{FutureExt, future::Abortable};
 use tokio::{
@@ -11,113 +19,105 @@ use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    Proxy,
-    connection::{Client, Socket, TLS_BUFFER, converse},
-    origin::Origin,
-    workers::Workers,
+    backpressure::TLS_BUFFER_SIZE, client::Client, connection, listener_role::ListenerRole, origin::Origin,
+    proxy::Proxy, workers::Workers,
 };
 
-/// A stopping proxy accepts connections until none has come for this long: its endpoints have been withdrawn.
-const QUIET: Duration = Duration::from_secs(3);
-pub const MAX_WITHDRAWAL: Duration = Duration::from_secs(30);
+/// A stopping proxy accepts connections until none has come for this long, which suggests that it has been removed from
+/// its Services' endpoints.
+const QUIET_PERIOD: Duration = Duration::from_secs(3);
 
-const HANDSHAKE: Duration = Duration::from_secs(10);
+/// The longest that a stopping proxy on a cluster waits for that quiet period.
+pub const MAX_SHUTDOWN_DELAY: Duration = Duration::from_secs(30);
 
-/// Which listener a request came to. That alone decides what it may reach.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Side {
-    Public,
-    Internal,
-    /// For public hosts, behind the gateway of an ingress class, which has decided what its clients may reach.
-    Gateway,
-    Peer,
-}
+const TLS_HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 
-pub struct Door {
-    pub listener: TcpListener,
-    pub side: Side,
+pub struct Listener {
+    pub socket: TcpListener,
+    pub role: ListenerRole,
     pub tls: Option<TlsAcceptor>,
 }
 
-impl Door {
-    pub fn plain(listener: TcpListener, side: Side) -> Self {
-        Self { listener, side, tls: None }
+impl Listener {
+    pub fn plain(socket: TcpListener, role: ListenerRole) -> Self {
+        Self { socket, role, tls: None }
     }
 }
 
-/// Once the proxy is leaving, it accepts for at most `withdrawal`, and then waits for the requests that it has.
-pub async fn serve(proxy: &Arc<Proxy>, doors: Vec<Door>, withdrawal: Duration) -> io::Result<()> {
-    let (mut house, close) = (House { proxy, doors, workers: Workers::start()? }, CancellationToken::new());
-    while proxy.leaving.run_until_cancelled(house.accept(&close)).await.is_some() {}
-    let left = Instant::now();
-    while left.elapsed() < withdrawal && timeout(QUIET, house.accept(&close)).await.is_ok() {}
+/// Once the proxy is stopping, it accepts for at most `max_shutdown_delay`, and then waits for its open requests.
+pub async fn serve(proxy: &Arc<Proxy>, listeners: Vec<Listener>, max_shutdown_delay: Duration) -> io::Result<()> {
+    let (mut server, close) = (Server { proxy, listeners, workers: Workers::start()? }, CancellationToken::new());
+    while proxy.stopping.run_until_cancelled(server.accept(&close)).await.is_some() {}
+    let stopped = Instant::now();
+    while stopped.elapsed() < max_shutdown_delay && timeout(QUIET_PERIOD, server.accept(&close)).await.is_ok() {}
 
-    // To finish a request, an app may have to call another, and on one machine there is no other proxy to ask. The other
-    // proxies ask which slots are still in use.
-    house.doors.retain(|door| matches!(door.side, Side::Internal | Side::Peer));
+    // Two listeners stay open. To finish a request, an app may have to call another app, and on one machine there is no
+    // other proxy for that. And the other proxies still ask which slots this one uses.
+    server.listeners.retain(|listener| matches!(listener.role, ListenerRole::Internal | ListenerRole::Peer));
     close.cancel();
-    proxy.work.close();
-    while !proxy.work.is_empty() {
-        let late = CancellationToken::new();
+    proxy.connections.close();
+    while !proxy.connections.is_empty() {
+        let close = CancellationToken::new();
         tokio::select! {
-            () = proxy.work.wait() => {}
-            () = house.accept(&late) => drop(tokio::spawn(sleep(QUIET).map(move |()| late.cancel()))),
+            () = proxy.connections.wait() => {}
+            () = server.accept(&close) => drop(tokio::spawn(sleep(QUIET_PERIOD).map(move |()| close.cancel()))),
         }
     }
     Ok(())
 }
 
-struct House<'a> {
+struct Server<'a> {
     proxy: &'a Arc<Proxy>,
-    doors: Vec<Door>,
+    listeners: Vec<Listener>,
     workers: Workers,
 }
 
-impl House<'_> {
+impl Server<'_> {
+    /// Accepts one connection, and serves it on a worker until `close` is cancelled.
     async fn accept(&self, close: &CancellationToken) {
-        let descriptors = &self.proxy.descriptors;
-        let mut freed = pin!(descriptors.freed.notified());
-        let (accepted, door) = poll_fn(|context| {
-            // Clients for which there is no room wait in the backlog until another leaves.
-            while !descriptors.has_room(Side::Public) && freed.as_mut().poll(context).is_ready() {
-                freed.set(descriptors.freed.notified());
-            }
-            // A flood on one listener must not starve the others.
-            let in_turn = self.doors.iter().cycle().skip(fastrand::usize(..=self.doors.len())).take(self.doors.len());
-            let open = in_turn.filter(|door| descriptors.has_room(door.side));
-            let mut polls = open.map(|door| door.listener.poll_accept(context).map(|accepted| (accepted, door)));
-            polls.find(Poll::is_ready).unwrap_or(Poll::Pending)
-        })
-        .await;
-        match accepted {
-            Ok((stream, from)) => self.admit(stream, from.ip().to_canonical(), door, close.child_token()),
-            Err(error) => {
-                tracing::warn!("cannot accept a connection: {error}");
-                sleep(Duration::from_millis(100)).await;
-            }
+        let ((stream, from), listener) = ebb_net::retry_accept(|| self.accept_from_any()).await;
+        let source = from.ip().to_canonical();
+        if listener.role != ListenerRole::Peer || self.proxy.acceptor.is_peer(source) {
+            self.spawn_connection(stream, source, listener, close.child_token());
         }
     }
 
-    fn admit(&self, stream: TcpStream, from: IpAddr, door: &Door, close: CancellationToken) {
-        if door.side == Side::Peer && !self.proxy.peers.read().contains(&from) {
-            return;
-        }
-        let (client, abort) = Client::new(self.proxy, door.side, Origin::new(from, door.tls.is_some()));
-        let (stream, tls, descriptor) = (stream.into_std(), door.tls.clone(), self.proxy.descriptors.accept());
+    async fn accept_from_any(&self) -> io::Result<((TcpStream, SocketAddr), &Listener)> {
+        let (descriptors, count) = (&self.proxy.descriptors, self.listeners.len());
+        let mut freed = pin!(descriptors.freed.notified());
+        poll_fn(|context| {
+            // Clients for which there is no room wait in the kernel's backlog until another client leaves.
+            while !descriptors.has_room(ListenerRole::Public) && freed.as_mut().poll(context).is_ready() {
+                freed.set(descriptors.freed.notified());
+            }
+            // Starts at a random listener, so that a flood on one cannot starve the others.
+            let rotated = self.listeners.iter().cycle().skip(fastrand::usize(..=count)).take(count);
+            let open = rotated.filter(|listener| descriptors.has_room(listener.role));
+            let mut polls = open.map(|listener| listener.socket.poll_accept(context).map_ok(|new| (new, listener)));
+            polls.find(Poll::is_ready).unwrap_or(Poll::Pending)
+        })
+        .await
+    }
+
+    fn spawn_connection(&self, stream: TcpStream, source: IpAddr, listener: &Listener, close: CancellationToken) {
+        let (client, abort) = Client::new(self.proxy, listener.role, Origin::new(source, listener.tls.is_some()));
+        // The socket leaves this runtime, to be registered with the worker's.
+        let (stream, tls, permit) = (stream.into_std(), listener.tls.clone(), self.proxy.descriptors.admit_client());
         self.proxy.descriptors.warn_if_short();
-        let work = async move {
-            let socket = Socket::new(stream?, client.clone(), descriptor)?;
-            let Some(tls) = tls else { return converse(socket, client, close).await };
+        let serve = async move {
+            let stream = TcpStream::from_std(stream?)?;
+            stream.set_nodelay(true)?;
+            let Some(tls) = tls else { return connection::serve(stream, permit, client, close).await };
             // Boxed, because every connection would otherwise carry the room for it.
             Box::pin(async {
-                let mut stream = timeout(HANDSHAKE, tls.accept(socket)).await??;
-                stream.get_mut().1.set_buffer_limit(Some(TLS_BUFFER));
-                converse(stream, client, close).await
+                let mut stream = timeout(TLS_HANDSHAKE_TIMEOUT, tls.accept(stream)).await??;
+                stream.get_mut().1.set_buffer_limit(Some(TLS_BUFFER_SIZE));
+                connection::serve(stream, permit, client, close).await
             })
             .await
         };
-        self.workers.spawn(self.proxy.work.track_future(Abortable::new(work, abort).map(|outcome| {
-            if let Ok(Err(error)) = outcome {
+        self.workers.spawn(self.proxy.connections.track_future(Abortable::new(serve, abort).map(|result| {
+            if let Ok(Err(error)) = result {
                 tracing::debug!("a client's connection failed: {error}");
             }
         })));

@@ -1,7 +1,6 @@
-//! Notices that a peak of connections, uploads or downloads is over, and gives its memory back to the system.
+//! Detects the end of a peak of connections, uploads or downloads, and returns its memory to the system.
 
 use std::{
-    convert::Infallible,
     sync::atomic::{AtomicUsize, Ordering::Relaxed},
     time::Duration,
 };
@@ -9,44 +8,44 @@ use std::{
 use tokio::{task::spawn_blocking, time::sleep};
 
 /// Less than this is not worth a walk through the heap.
-const SMALLEST_DROP: usize = 8 << 20;
+const MIN_DROP_BYTES: usize = 8 << 20;
 
-const PERIOD: Duration = Duration::from_secs(5);
+const CHECK_INTERVAL: Duration = Duration::from_secs(5);
 
-/// There is one heap, so there is one of these.
-static ESTIMATE: Estimate = Estimate::new();
+/// Global, because the process has one heap.
+static HEAP_USAGE: HeapUsage = HeapUsage::new();
 
-/// About this many bytes are in use until it is dropped.
-pub struct InUse(usize);
+/// Counts about this many bytes as in use, until dropped.
+pub struct MemoryEstimate(usize);
 
-impl InUse {
+impl MemoryEstimate {
     pub fn new(bytes: usize) -> Self {
-        ESTIMATE.add(bytes);
+        HEAP_USAGE.add(bytes);
         Self(bytes)
     }
 }
 
-impl Drop for InUse {
+impl Drop for MemoryEstimate {
     fn drop(&mut self) {
-        ESTIMATE.now.fetch_sub(self.0, Relaxed);
+        HEAP_USAGE.now.fetch_sub(self.0, Relaxed);
     }
 }
 
-pub async fn trim_after_peaks() -> Infallible {
+pub async fn trim_after_peaks() {
     loop {
-        sleep(PERIOD).await;
-        if ESTIMATE.has_dropped() {
+        sleep(CHECK_INTERVAL).await;
+        if HEAP_USAGE.has_dropped() {
             spawn_blocking(ebb_heap::shed).await.ok();
         }
     }
 }
 
-struct Estimate {
+struct HeapUsage {
     now: AtomicUsize,
     peak: AtomicUsize,
 }
 
-impl Estimate {
+impl HeapUsage {
     const fn new() -> Self {
         Self { now: AtomicUsize::new(0), peak: AtomicUsize::new(0) }
     }
@@ -58,7 +57,7 @@ impl Estimate {
     /// True once each time that half of the peak has gone.
     fn has_dropped(&self) -> bool {
         let now = self.now.load(Relaxed);
-        let is_over = |peak: usize| peak.saturating_sub(now) >= SMALLEST_DROP.max(now);
+        let is_over = |peak: usize| peak.saturating_sub(now) >= MIN_DROP_BYTES.max(now);
         self.peak.fetch_update(Relaxed, Relaxed, |peak| is_over(peak).then_some(now)).is_ok()
     }
 }
@@ -69,14 +68,14 @@ mod tests {
 
     #[test]
     fn peak_is_over_once_for_each_half_and_a_small_one_is_none() {
-        let estimate = Estimate::new();
+        let usage = HeapUsage::new();
         let after_falling_to = |mebibytes: usize| {
-            estimate.now.store(mebibytes << 20, Relaxed);
-            estimate.has_dropped()
+            usage.now.store(mebibytes << 20, Relaxed);
+            usage.has_dropped()
         };
-        estimate.add(SMALLEST_DROP - 1);
+        usage.add(MIN_DROP_BYTES - 1);
         assert!(!after_falling_to(0));
-        estimate.add(200 << 20);
+        usage.add(200 << 20);
         assert_eq!([101, 100, 100, 1, 0].map(after_falling_to), [false, true, false, true, false]);
     }
 }

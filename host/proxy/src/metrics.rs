@@ -1,88 +1,21 @@
-//! What is counted of requests. Each revision's counters are in its backend, so a request looks nothing up.
+//! The proxy's metrics, collected when they are scraped.
 
-use std::{
-    sync::atomic::{AtomicU16, AtomicU64, Ordering::Relaxed},
-    time::Duration,
-};
+use ebb_telemetry::metrics::{Labels, Metric, Snapshot};
 
-use ebb_telemetry::metrics::{Histogram, Labels, Metric, Snapshot};
+use crate::proxy::Proxy;
 
-use crate::Proxy;
-
-const REQUESTS: Metric = Metric::new("ebb_requests_total", "Requests that have ended, by their status code.");
-const DURATION: Metric =
-    Metric::new("ebb_request_duration_seconds", "From a request's arrival to the end of its response.");
 const IN_FLIGHT: Metric = Metric::new("ebb_requests_in_flight", "Requests that pods are working on.");
 const QUEUED: Metric = Metric::new("ebb_requests_queued", "Requests that wait for a pod.");
-const WAIT: Metric = Metric::new("ebb_queue_wait_seconds", "Time in the queue, of the requests that had to wait.");
-
-/// An app chooses its codes, so only this many get a series each. The rest count by their class.
-const EXACT_CODES: usize = 16;
-
-#[derive(Default)]
-pub struct Requests {
-    /// Each is taken by the first code that finds it at zero.
-    codes: [(AtomicU16, AtomicU64); EXACT_CODES],
-    classes: [AtomicU64; 10],
-    duration: Histogram,
-    pub wait: Histogram,
-}
-
-impl Requests {
-    pub fn count(&self, code: u16, duration: Duration) {
-        let is_own = |slot: &AtomicU16| match slot.load(Relaxed) {
-            0 => slot.compare_exchange(0, code, Relaxed, Relaxed).err().is_none_or(|taken| taken == code),
-            taken => taken == code,
-        };
-        let exact = self.codes.iter().find(|(slot, _)| is_own(slot)).map(|(_, count)| count);
-        exact.unwrap_or_else(|| &self.classes[usize::from(code / 100 % 10)]).fetch_add(1, Relaxed);
-        self.duration.observe(duration);
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.duration.count() == 0
-    }
-
-    fn by_code(&self) -> impl Iterator<Item = (String, u64)> {
-        // The count is read first, since a slot that has one has its code.
-        let exact = self.codes.iter().map(|(code, count)| (count.load(Relaxed), code.load(Relaxed).to_string()));
-        let classes = self.classes.iter().enumerate().map(|(class, count)| (count.load(Relaxed), format!("{class}xx")));
-        exact.chain(classes).filter(|(count, _)| *count > 0).map(|(count, code)| (code, count))
-    }
-
-    fn report(&self, labels: &Labels, snapshot: &mut Snapshot) {
-        self.by_code().for_each(|(code, count)| snapshot.counter(&REQUESTS, &labels.with("code", &code), count));
-        for (metric, histogram) in [(DURATION, &self.duration), (WAIT, &self.wait)] {
-            if histogram.count() > 0 {
-                snapshot.histogram(&metric, labels, histogram);
-            }
-        }
-    }
-}
 
 /// A revision has no series until it has had a request, since most revisions never get one.
 pub fn collect(proxy: &Proxy, snapshot: &mut Snapshot) {
-    proxy.others.report(&Labels::default(), snapshot);
+    proxy.unrouted.report(&Labels::default(), snapshot);
     let backends = Vec::from_iter(proxy.backends.read().values().cloned());
     for backend in backends {
         let Some(demand) = backend.demand_if_used() else { continue };
         let labels = Labels::from(&backend.labels);
-        backend.requests.report(&labels, snapshot);
+        backend.counters.report(&labels, snapshot);
         snapshot.gauge(&IN_FLIGHT, &labels, demand.in_flight.into());
         snapshot.gauge(&QUEUED, &labels, demand.queued.into());
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn app_with_every_code_gets_few_series_and_loses_no_request() {
-        let requests = Requests::default();
-        (100..1000).chain([100]).for_each(|code| requests.count(code, Duration::ZERO));
-        let counts = Vec::from_iter(requests.by_code());
-        assert_eq!((counts.len(), counts.iter().map(|(_, count)| count).sum::<u64>()), (EXACT_CODES + 9, 901));
-        assert!(counts.contains(&("100".into(), 2)) && counts.contains(&("5xx".into(), 100)), "{counts:?}");
     }
 }

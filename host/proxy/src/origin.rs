@@ -5,24 +5,22 @@ use std::net::IpAddr;
 use ebb_link::proxy::Trust;
 use http::{HeaderMap, HeaderName, HeaderValue};
 
-use crate::listener::Side;
+use crate::listener_role::ListenerRole;
 
 pub const FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
 pub const FORWARDED_HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
 pub const FORWARDED_PROTO: HeaderName = HeaderName::from_static("x-forwarded-proto");
 
 pub struct Origin {
-    address: IpAddr,
+    pub address: IpAddr,
     pub is_secure: bool,
-    /// The address as the forwarding headers spell it.
-    pub plain: Option<HeaderValue>,
-    pub node: String,
+    /// The address as a value of X-Forwarded-For.
+    pub header: Option<HeaderValue>,
 }
 
 impl Origin {
     pub fn new(address: IpAddr, is_secure: bool) -> Self {
-        let node = if address.is_ipv6() { format!("\"[{address}]\"") } else { address.to_string() };
-        Self { address, is_secure, plain: address.to_string().try_into().ok(), node }
+        Self { address, is_secure, header: address.to_string().try_into().ok() }
     }
 
     pub fn scheme(&self) -> &'static str {
@@ -32,20 +30,20 @@ impl Origin {
     /// Whether a request from this hop, on behalf of `client`, began inside the cluster.
     ///
     /// A public gateway can be made to call a cluster-local host, by itself or through a local gateway.
-    pub fn is_in_cluster(&self, client: &Self, side: Side, trust: &Trust) -> bool {
+    pub fn is_in_cluster(&self, client: &Self, role: ListenerRole, trust: &Trust) -> bool {
         let is_gateway = |hop: &Self| trust.gateways.contains(&hop.address);
-        side == Side::Internal
+        role == ListenerRole::Internal
             && !is_gateway(client)
             && (!is_gateway(self) || trust.local_gateways.contains(&self.address))
     }
 
-    /// The client for which this hop speaks, if it is a hop that is believed.
+    /// The client that the forwarding headers name, if this hop is trusted.
     ///
     /// Each hop appends the address that it saw. So the client is the last address that is no trusted hop, and anything
-    /// before that is the client's own word.
-    pub fn behind(&self, side: Side, headers: &HeaderMap, trust: &Trust) -> Option<Self> {
+    /// before that was written by the client.
+    pub fn forwarded_client(&self, role: ListenerRole, headers: &HeaderMap, trust: &Trust) -> Option<Self> {
         let is_listed = |address: &IpAddr| trust.networks.iter().any(|network| network.contains(address));
-        if !(is_listed(&self.address) || (side != Side::Public && trust.gateways.contains(&self.address))) {
+        if !(is_listed(&self.address) || (role != ListenerRole::Public && trust.gateways.contains(&self.address))) {
             return None;
         }
         let from_last = |name| {
@@ -72,37 +70,37 @@ mod tests {
     fn call_is_from_inside_unless_it_has_passed_a_public_gateway() {
         let [public, local, pod, outsider] = [1, 2, 3, 4].map(|last| IpAddr::from([10, 0, 0, last]));
         let trust = Trust { gateways: [public, local].into(), local_gateways: [local].into(), ..Trust::default() };
-        for (hop, client, side, is_inside) in [
-            (pod, pod, Side::Internal, true),
-            (local, pod, Side::Internal, true),
-            (pod, pod, Side::Public, false),
-            (local, pod, Side::Gateway, false),
-            (public, outsider, Side::Internal, false),
-            (local, public, Side::Internal, false),
+        for (hop, client, role, is_inside) in [
+            (pod, pod, ListenerRole::Internal, true),
+            (local, pod, ListenerRole::Internal, true),
+            (pod, pod, ListenerRole::Public, false),
+            (local, pod, ListenerRole::Gateway, false),
+            (public, outsider, ListenerRole::Internal, false),
+            (local, public, ListenerRole::Internal, false),
         ] {
-            let found = Origin::new(hop, false).is_in_cluster(&Origin::new(client, false), side, &trust);
+            let found = Origin::new(hop, false).is_in_cluster(&Origin::new(client, false), role, &trust);
             assert_eq!(found, is_inside, "{hop} for {client}");
         }
     }
 
     #[test]
-    fn only_configured_hops_are_believed() {
+    fn only_configured_hops_are_trusted() {
         let networks = vec!["192.168.0.0/16".parse().unwrap()];
         let trust = Trust { gateways: [[10, 0, 0, 1].into()].into(), networks, ..Trust::default() };
-        for (peer, side, forwarded, client) in [
-            ("10.0.0.1", Side::Gateway, "6.6.6.6, 1.2.3.4", Some("1.2.3.4")),
-            ("10.0.0.1", Side::Gateway, "6.6.6.6, 1.2.3.4,192.168.0.9", Some("1.2.3.4")),
-            ("10.0.0.1", Side::Gateway, "1.2.3.4, nonsense", Some("10.0.0.1")),
-            ("10.0.0.1", Side::Internal, "1.2.3.4", Some("1.2.3.4")),
-            ("10.0.0.1", Side::Public, "1.2.3.4", None),
-            ("10.0.0.2", Side::Gateway, "1.2.3.4", None),
-            ("192.168.0.9", Side::Public, "1.2.3.4", Some("1.2.3.4")),
+        for (peer, role, forwarded, client) in [
+            ("10.0.0.1", ListenerRole::Gateway, "6.6.6.6, 1.2.3.4", Some("1.2.3.4")),
+            ("10.0.0.1", ListenerRole::Gateway, "6.6.6.6, 1.2.3.4,192.168.0.9", Some("1.2.3.4")),
+            ("10.0.0.1", ListenerRole::Gateway, "1.2.3.4, nonsense", Some("10.0.0.1")),
+            ("10.0.0.1", ListenerRole::Internal, "1.2.3.4", Some("1.2.3.4")),
+            ("10.0.0.1", ListenerRole::Public, "1.2.3.4", None),
+            ("10.0.0.2", ListenerRole::Gateway, "1.2.3.4", None),
+            ("192.168.0.9", ListenerRole::Public, "1.2.3.4", Some("1.2.3.4")),
         ] {
             let headers = [(FORWARDED_FOR, forwarded), (FORWARDED_PROTO, "https")];
             let headers = headers.into_iter().map(|(name, value)| (name, HeaderValue::from_static(value))).collect();
-            let found = Origin::new(peer.parse().unwrap(), false).behind(side, &headers, &trust);
+            let found = Origin::new(peer.parse().unwrap(), false).forwarded_client(role, &headers, &trust);
             assert_eq!(
-                found.map(|found| (found.node, found.is_secure)),
+                found.map(|found| (found.address.to_string(), found.is_secure)),
                 client.map(|client| (client.into(), true)),
                 "{forwarded}"
             );

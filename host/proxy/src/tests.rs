@@ -9,25 +9,34 @@ mod peers;
 mod queues;
 mod targets;
 
-use std::{net::SocketAddr, time::Duration};
+use std::{collections::HashMap, net::SocketAddr, time::Duration};
 
 use ebb_api::{
     ingress::{EBB_CLASS, Ingress, TRAFFIC},
     keys,
     serving::RevisionSpec,
 };
+use ebb_kube::Key;
 use ebb_telemetry::RevisionLabels;
 use serde_json::{Value, json};
 use tokio::{
-    io::{AsyncReadExt, AsyncWriteExt},
-    net::TcpStream,
+    io::{AsyncReadExt, AsyncWriteExt, DuplexStream},
+    net::{TcpListener, TcpStream},
     time::timeout,
 };
 
 use super::*;
-use crate::{endpoint::Endpoint, hosts::Parts};
+use crate::{
+    backend::Backend,
+    endpoint::Endpoint,
+    hosts::{HostTable, ResolvedIngress},
+};
 
-struct Rig {
+impl connection::Transport for DuplexStream {
+    fn reset_on_drop(&self) {}
+}
+
+struct Fixture {
     proxy: Arc<Proxy>,
     backend: Arc<Backend>,
     app: TcpListener,
@@ -60,64 +69,74 @@ fn backend(namespace: &str, spec: Value) -> Arc<Backend> {
     Backend::new(labels, "uid".into(), (&spec).into(), |_| {})
 }
 
-impl Rig {
+impl Fixture {
     async fn new(spec: Value) -> Self {
         Self::with(Proxy::default(), spec).await
     }
 
     async fn with(proxy: Proxy, spec: Value) -> Self {
-        let (proxy, backend, (internal_side, internal)) = (Arc::new(proxy), backend("team", spec), listen().await);
-        let ((app, pod), (public_side, public), (peer_side, peer)) = (listen().await, listen().await, listen().await);
-        backend.set_pods([("pod".into(), pod)].into());
+        let (proxy, backend, (internal_socket, internal)) = (Arc::new(proxy), backend("team", spec), listen().await);
+        let ((app, pod), (public_socket, public), (peer_socket, peer)) =
+            (listen().await, listen().await, listen().await);
+        backend.set_instances([("pod".into(), pod)].into());
         proxy.backends.write().insert(backend.key.clone(), backend.clone());
         let ingress = ingress("team", "2026", EBB_CLASS, "app.test", "ExternalIP");
-        proxy
-            .hosts
-            .write()
-            .set(&backend.key, Some(Parts { ingress: &ingress, backends: &proxy.backends.read(), certificates: &[] }));
+        proxy.hosts.write().set(
+            &backend.key,
+            Some(ResolvedIngress { ingress: &ingress, backends: &proxy.backends.read(), certificates: &[] }),
+        );
         let served = proxy.clone();
         tokio::spawn(async move {
             listener::serve(
                 &served,
                 vec![
-                    Door::plain(public_side, Side::Public),
-                    Door::plain(internal_side, Side::Internal),
-                    Door::plain(peer_side, Side::Peer),
+                    Listener::plain(public_socket, ListenerRole::Public),
+                    Listener::plain(internal_socket, ListenerRole::Internal),
+                    Listener::plain(peer_socket, ListenerRole::Peer),
                 ],
-                listener::MAX_WITHDRAWAL,
+                listener::MAX_SHUTDOWN_DELAY,
             )
             .await
         });
         Self { proxy, backend, app, public, internal, peer }
     }
 
-    async fn send(&self, request: &str) -> Wire {
-        Wire::open(self.public, request).await
+    async fn send(&self, request: &str) -> RawConnection {
+        RawConnection::open(self.public, request).await
     }
 
-    async fn accept(&self) -> Wire {
-        Wire(timeout(PATIENCE, self.app.accept()).await.unwrap().unwrap().0)
+    /// Serves a public client over an in-memory pipe, which has no kernel buffers. The task ends with `false` on a
+    /// failure or an abort.
+    fn serve_pipe(&self, capacity: usize, close: CancellationToken) -> (DuplexStream, tokio::task::JoinHandle<bool>) {
+        let ((ours, theirs), origin) = (tokio::io::duplex(capacity), origin::Origin::new([127, 0, 0, 1].into(), false));
+        let (client, abort) = client::Client::new(&self.proxy, ListenerRole::Public, origin);
+        let serve = connection::serve(theirs, self.proxy.descriptors.admit_client(), client, close);
+        (ours, tokio::spawn(async { matches!(futures::future::Abortable::new(serve, abort).await, Ok(Ok(()))) }))
+    }
+
+    async fn accept(&self) -> RawConnection {
+        RawConnection(timeout(TEST_TIMEOUT, self.app.accept()).await.unwrap().unwrap().0)
     }
 }
 
-const PATIENCE: Duration = Duration::from_secs(30);
+const TEST_TIMEOUT: Duration = Duration::from_secs(30);
 const GET: &str = "GET / HTTP/1.1\r\nhost: app.test\r\n\r\n";
 const POST: &str = "POST / HTTP/1.1\r\nhost: app.test\r\ncontent-length: 5\r\n\r\nwhole";
 const OK: &str = "HTTP/1.1 200 OK\r\ncontent-length: 4\r\n\r\ndone";
 
-/// The proxy closes a connection before it does its books, and on a thread of its own.
+/// The proxy closes a connection before it updates its counters, and on another thread.
 async fn eventually(what: &str, holds: impl Fn() -> bool) {
     let wait = async {
         while !holds() {
             tokio::task::yield_now().await;
         }
     };
-    timeout(PATIENCE, wait).await.expect(what);
+    timeout(TEST_TIMEOUT, wait).await.expect(what);
 }
 
-struct Wire(TcpStream);
+struct RawConnection(TcpStream);
 
-impl Wire {
+impl RawConnection {
     async fn open(address: SocketAddr, text: &str) -> Self {
         let mut wire = Self(TcpStream::connect(address).await.unwrap());
         wire.write(text).await;
@@ -132,7 +151,7 @@ impl Wire {
     async fn until(&mut self, end: &str) -> String {
         let mut text = String::new();
         while !text.ends_with(end) {
-            let Ok(byte) = timeout(PATIENCE, self.0.read_u8()).await.expect(&text) else { break };
+            let Ok(byte) = timeout(TEST_TIMEOUT, self.0.read_u8()).await.expect(&text) else { break };
             text.push(byte.into());
         }
         text
@@ -141,7 +160,7 @@ impl Wire {
     /// All that is left, and whether the other side closed normally.
     async fn rest(&mut self) -> (String, bool) {
         let mut bytes = Vec::new();
-        let is_clean = timeout(PATIENCE, self.0.read_to_end(&mut bytes)).await.expect("it closes").is_ok();
+        let is_clean = timeout(TEST_TIMEOUT, self.0.read_to_end(&mut bytes)).await.expect("it closes").is_ok();
         (String::from_utf8_lossy(&bytes).into(), is_clean)
     }
 
@@ -152,12 +171,12 @@ impl Wire {
 
 #[tokio::test]
 async fn connection_headers_stay_behind_and_cannot_remove_the_proxys_own() {
-    let rig = Rig::new(json!({})).await;
+    let fixture = Fixture::new(json!({})).await;
     let request = "GET / HTTP/1.1\r\nHost: APP.test.:80\r\nConnection: x-secret, x-forwarded-for, upgrade\r\n\
                    X-Secret: 1\r\nUpgrade: h2c\r\nEbb-Revision: other/app\r\nTransfer-Encoding: chunked\r\n\r\n\
                    2\r\nhi\r\n0\r\n\r\n";
-    let _client = rig.send(request).await;
-    let seen = rig.accept().await.until("0\r\n\r\n").await;
+    let _client = fixture.send(request).await;
+    let seen = fixture.accept().await.until("0\r\n\r\n").await;
     for kept in ["host: APP.test.:80\r", "x-forwarded-for: 127.0.0.1\r", "host=\"APP.test.:80\";", "\r\nhi\r\n"] {
         assert!(seen.contains(kept), "{kept:?} is missing from {seen}");
     }
@@ -168,7 +187,7 @@ async fn connection_headers_stay_behind_and_cannot_remove_the_proxys_own() {
 
 #[tokio::test]
 async fn bad_requests_are_refused_with_a_cause() {
-    let rig = Rig::new(json!({})).await;
+    let fixture = Fixture::new(json!({})).await;
     for (head, status) in [
         ("GET / HTTP/1.1", "400"),
         ("GET / HTTP/1.1\r\nhost: app.test\r\nhost: other.test", "400"),
@@ -178,16 +197,16 @@ async fn bad_requests_are_refused_with_a_cause() {
         ("CONNECT app.test:80 HTTP/1.1\r\nhost: app.test", "501"),
         (&format!("GET / HTTP/1.1\r\nhost: app.test{}", "\r\na: b".repeat(2000)), "431"),
     ] {
-        let answer = rig.send(&format!("{head}\r\n\r\n")).await.head().await;
+        let answer = fixture.send(&format!("{head}\r\n\r\n")).await.head().await;
         assert!(answer.starts_with(&format!("HTTP/1.1 {status}")), "{head}: {answer}");
     }
 }
 
 #[tokio::test]
 async fn connection_is_reused_until_the_app_closes_it() {
-    let rig = Rig::new(json!({})).await;
-    let mut client = rig.send(GET).await;
-    let mut app = rig.accept().await;
+    let fixture = Fixture::new(json!({})).await;
+    let mut client = fixture.send(GET).await;
+    let mut app = fixture.accept().await;
     for response in [OK, "HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n4\r\ndone\r\n0\r\n\r\n"] {
         app.head().await;
         app.write(response).await;
@@ -200,25 +219,25 @@ async fn connection_is_reused_until_the_app_closes_it() {
     client.until("done").await;
 
     client.write(GET).await;
-    assert!(rig.accept().await.head().await.starts_with("GET / "));
+    assert!(fixture.accept().await.head().await.starts_with("GET / "));
 }
 
 #[tokio::test]
 async fn unsent_request_moves_to_another_pod() {
-    let rig = Rig::new(json!({})).await;
+    let fixture = Fixture::new(json!({})).await;
     let closed = listen().await.1;
-    rig.backend.set_pods([("dead".into(), closed)].into());
-    let _client = rig.send(POST).await;
-    eventually("it is queued", || rig.backend.take_demand().queued > 0).await;
-    rig.backend.set_pods([("dead".into(), closed), ("pod".into(), rig.app.local_addr().unwrap())].into());
-    assert!(rig.accept().await.until("whole").await.ends_with("\r\n\r\nwhole"));
+    fixture.backend.set_instances([("dead".into(), closed)].into());
+    let _client = fixture.send(POST).await;
+    eventually("it is queued", || fixture.backend.take_demand().queued > 0).await;
+    fixture.backend.set_instances([("dead".into(), closed), ("pod".into(), fixture.app.local_addr().unwrap())].into());
+    assert!(fixture.accept().await.until("whole").await.ends_with("\r\n\r\nwhole"));
 }
 
 #[tokio::test]
 async fn response_that_the_app_cuts_short_does_not_look_whole() {
-    let rig = Rig::new(json!({})).await;
-    let mut client = rig.send(GET).await;
-    let mut app = rig.accept().await;
+    let fixture = Fixture::new(json!({})).await;
+    let mut client = fixture.send(GET).await;
+    let mut app = fixture.accept().await;
     app.head().await;
     app.write("HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n4\r\npart\r\n").await;
     client.until("part\r\n").await;
@@ -228,66 +247,60 @@ async fn response_that_the_app_cuts_short_does_not_look_whole() {
 
 #[tokio::test]
 async fn reset_is_a_502_and_frees_the_slot() {
-    let rig = Rig::new(json!({"containerConcurrency": 1})).await;
-    let mut client = rig.send(POST).await;
+    let fixture = Fixture::new(json!({"containerConcurrency": 1})).await;
+    let mut client = fixture.send(POST).await;
     // Closing a socket with unread bytes resets it.
-    rig.accept().await.until("POST").await;
+    fixture.accept().await.until("POST").await;
     assert!(client.head().await.starts_with("HTTP/1.1 502"));
-    assert!(!rig.backend.is_busy("pod"));
+    assert!(!fixture.backend.is_busy("pod"));
 }
 
 #[tokio::test]
 async fn timeout_frees_the_slot_of_a_client_that_does_not_read() {
-    let rig = Rig::new(json!({"timeoutSeconds": 4, "containerConcurrency": 1})).await;
-    let _client = rig.send(GET).await;
-    let mut app = rig.accept().await;
+    let fixture = Fixture::new(json!({"timeoutSeconds": 4, "containerConcurrency": 1})).await;
+    let _client = fixture.send(GET).await;
+    let mut app = fixture.accept().await;
     app.write("HTTP/1.1 200 OK\r\ncontent-length: 1000000000000\r\n\r\n").await;
-    timeout(PATIENCE, async { while app.0.write_all(&[0; 1 << 16]).await.is_ok() {} }).await.unwrap();
-    eventually("the slot is free", || !rig.backend.is_busy("pod")).await;
+    timeout(TEST_TIMEOUT, async { while app.0.write_all(&[0; 1 << 16]).await.is_ok() {} }).await.unwrap();
+    eventually("the slot is free", || !fixture.backend.is_busy("pod")).await;
 }
 
 #[tokio::test]
-async fn client_that_stops_reading_does_not_hold_a_proxy_that_is_leaving() {
-    let rig = Rig::new(json!({"timeoutSeconds": 4})).await;
-    let (mut client, theirs) = tokio::io::duplex(1024);
+async fn client_that_stops_reading_does_not_hold_a_proxy_that_is_stopping() {
+    let fixture = Fixture::new(json!({"timeoutSeconds": 4})).await;
+    let close = CancellationToken::new();
+    let (mut client, served) = fixture.serve_pipe(1024, close.clone());
     client.write_all(GET.as_bytes()).await.unwrap();
-    let origin = origin::Origin::new([127, 0, 0, 1].into(), false);
-    let ((known, abort), close) = (connection::Client::new(&rig.proxy, Side::Public, origin), CancellationToken::new());
-    let talk = tokio::spawn(futures::future::Abortable::new(connection::converse(theirs, known, close.clone()), abort));
-    let mut app = rig.accept().await;
+    let mut app = fixture.accept().await;
     app.write("HTTP/1.1 200 OK\r\ncontent-length: 1000000000000\r\n\r\n").await;
-    timeout(PATIENCE, async { while app.0.write_all(&[0; 1 << 16]).await.is_ok() {} }).await.unwrap();
+    timeout(TEST_TIMEOUT, async { while app.0.write_all(&[0; 1 << 16]).await.is_ok() {} }).await.unwrap();
     tokio::time::pause();
     close.cancel();
-    assert!(
-        timeout(4 * connection::PATIENCE, talk)
-            .await
-            .expect("it is let go")
-            .unwrap()
-            .ok()
-            .is_none_or(|end| end.is_err())
-    );
+    assert!(!timeout(4 * connection::CLOSE_TIMEOUT, served).await.expect("it is disconnected").unwrap());
 }
 
 #[tokio::test]
 async fn client_that_leaves_frees_its_slot() {
-    let rig = Rig::new(json!({"containerConcurrency": 1})).await;
-    let client = rig.send(GET).await;
-    let mut app = rig.accept().await;
+    let fixture = Fixture::new(json!({"containerConcurrency": 1})).await;
+    let client = fixture.send(GET).await;
+    let mut app = fixture.accept().await;
     app.head().await;
-    let _next = rig.send(GET).await;
+    let _next = fixture.send(GET).await;
     drop(client);
     assert_eq!(app.head().await, "");
-    eventually("it counts all the same", || !rig.backend.requests.is_empty()).await;
-    assert!(rig.accept().await.head().await.starts_with("GET / "));
+    eventually("it counts all the same", || !fixture.backend.counters.is_empty()).await;
+    assert!(fixture.accept().await.head().await.starts_with("GET / "));
 }
 
 #[test]
-fn host_belongs_to_the_oldest_claim_on_its_side() {
+fn host_belongs_to_the_oldest_kingress_with_its_visibility() {
     let backends = ["old", "new", "app"].map(|team| (Key::new(team, "app"), backend(team, json!({})))).into();
-    let mut hosts = Hosts::default();
+    let mut hosts = HostTable::default();
     let mut set = |ingress: Ingress| {
-        hosts.set(&Key::of(&ingress), Some(Parts { ingress: &ingress, backends: &backends, certificates: &[] }))
+        hosts.set(
+            &Key::of(&ingress),
+            Some(ResolvedIngress { ingress: &ingress, backends: &backends, certificates: &[] }),
+        )
     };
     set(ingress("new", "2026", EBB_CLASS, "shop.app", "ExternalIP"));
     assert_eq!(set(ingress("old", "2025", EBB_CLASS, "shop.app", "ExternalIP")), [Key::new("new", "app")]);
@@ -295,20 +308,30 @@ fn host_belongs_to_the_oldest_claim_on_its_side() {
     set(ingress("thief", "2019", EBB_CLASS, "shop.app", "ClusterLocal"));
     set(ingress("istio", "2027", "istio.ingress.networking.knative.dev", "shop.app", "ExternalIP"));
 
-    let holder = |hosts: &Hosts, side| hosts.find("shop.app", side).unwrap().ingress.namespace.clone();
-    assert_eq!([holder(&hosts, Side::Public), holder(&hosts, Side::Internal)], ["old", "app"]);
+    let namespace_for = |hosts: &HostTable, role| hosts.find("shop.app", role).unwrap().ingress.namespace.clone();
+    assert_eq!(
+        [namespace_for(&hosts, ListenerRole::Public), namespace_for(&hosts, ListenerRole::Internal)],
+        ["old", "app"]
+    );
     assert!(hosts.refusal(&Key::new("new", "app")).unwrap().contains("belongs to old/app"));
     hosts.set(&Key::new("old", "app"), None);
-    assert_eq!((holder(&hosts, Side::Public).as_str(), hosts.refusal(&Key::new("new", "app"))), ("new", None));
+    assert_eq!(
+        (namespace_for(&hosts, ListenerRole::Public).as_str(), hosts.refusal(&Key::new("new", "app"))),
+        ("new", None)
+    );
 }
 
 #[test]
 fn each_listener_serves_only_its_own_hosts() {
     let (istio, backends) = ("istio.ingress.networking.knative.dev", HashMap::new());
     let sides = |ingress: Ingress| {
-        let mut hosts = Hosts::default();
-        hosts.set(&Key::of(&ingress), Some(Parts { ingress: &ingress, backends: &backends, certificates: &[] }));
-        [Side::Public, Side::Gateway, Side::Internal].map(|side| hosts.find("shop.app", side).is_some())
+        let mut hosts = HostTable::default();
+        hosts.set(
+            &Key::of(&ingress),
+            Some(ResolvedIngress { ingress: &ingress, backends: &backends, certificates: &[] }),
+        );
+        [ListenerRole::Public, ListenerRole::Gateway, ListenerRole::Internal]
+            .map(|role| hosts.find("shop.app", role).is_some())
     };
     assert_eq!(sides(ingress("app", "2026", EBB_CLASS, "shop.app", "ExternalIP")), [true, true, true]);
     assert_eq!(sides(ingress("app", "2026", istio, "shop.app", "ExternalIP")), [false, true, false]);

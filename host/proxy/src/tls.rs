@@ -14,26 +14,26 @@ use rustls::{
 };
 use tokio_rustls::TlsAcceptor;
 
-use crate::{Proxy, listener::Side};
+use crate::{listener_role::ListenerRole, proxy::Proxy};
 
-struct ByName(Weak<Proxy>);
+struct SniResolver(Weak<Proxy>);
 
-impl fmt::Debug for ByName {
+impl fmt::Debug for SniResolver {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str("ByName")
+        formatter.write_str("SniResolver")
     }
 }
 
-impl ResolvesServerCert for ByName {
+impl ResolvesServerCert for SniResolver {
     fn resolve(&self, hello: ClientHello) -> Option<Arc<CertifiedKey>> {
-        self.0.upgrade()?.hosts.read().find(hello.server_name()?, Side::Public)?.certificate.clone()
+        self.0.upgrade()?.hosts.read().find(hello.server_name()?, ListenerRole::Public)?.certificate.clone()
     }
 }
 
 pub fn acceptor(proxy: &Arc<Proxy>) -> anyhow::Result<TlsAcceptor> {
     let provider = CryptoProvider::get_default().context("no TLS backend is installed")?;
     let config = ServerConfig::builder_with_provider(provider.clone()).with_safe_default_protocol_versions()?;
-    let mut config = config.with_no_client_auth().with_cert_resolver(Arc::new(ByName(Arc::downgrade(proxy))));
+    let mut config = config.with_no_client_auth().with_cert_resolver(Arc::new(SniResolver(Arc::downgrade(proxy))));
     config.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
     Ok(Arc::new(config).into())
 }

@@ -9,7 +9,7 @@ use tokio::{
 };
 use tokio_util::io::InspectReader;
 
-use crate::{backend::Lease, body::Deadlines, endpoint::Exchange};
+use crate::{backend::Lease, endpoint::Exchange, relay::Deadlines};
 
 pub async fn run(
     [client, app]: [OnUpgrade; 2],
@@ -20,18 +20,21 @@ pub async fn run(
     let (client, app) = timeout_at(start, async { tokio::try_join!(client, exchange.drive(app)) }).await??;
     lease.iter_mut().for_each(Lease::become_tunnel);
 
-    let (spoke, mut heard) = watch::channel(());
+    let (app_data, mut app_data_changes) = watch::channel(());
     let (mut client, mut app) =
-        (TokioIo::new(client), InspectReader::new(TokioIo::new(app), |_| spoke.send_replace(())));
-    let silence = async {
+        (TokioIo::new(client), InspectReader::new(TokioIo::new(app), |_| app_data.send_replace(())));
+    let app_timeout = async {
         let mut limit = start;
-        while timeout_at(idle.map_or(limit, |idle| limit.min(Instant::now() + idle)), heard.changed()).await.is_ok() {
+        while timeout_at(idle.map_or(limit, |idle| limit.min(Instant::now() + idle)), app_data_changes.changed())
+            .await
+            .is_ok()
+        {
             limit = end;
         }
     };
     tokio::select! {
         copied = timeout_at(end, copy_bidirectional(&mut client, &mut app)) => drop(copied??),
-        () = silence => {}
+        () = app_timeout => {}
     }
     Ok(())
 }

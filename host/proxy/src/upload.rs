@@ -2,7 +2,6 @@
 
 use std::{
     collections::VecDeque,
-    error::Error,
     io,
     pin::Pin,
     sync::Arc,
@@ -20,38 +19,38 @@ use tokio::{runtime::Handle, time::timeout};
 
 use crate::{
     backpressure::{FRAME_OVERHEAD, READ_SIZE, Unwritten},
-    connection::OpenBody,
-    forward::Charge,
-    memory::InUse,
+    connection_state::OpenBody,
+    memory::MemoryEstimate,
+    queue_budget::Reservation,
 };
 
 /// A request cannot be sent again once more of its body than this has left.
-const MAX_REPLAY: usize = 128 << 10;
+const MAX_REPLAY_BYTES: usize = 128 << 10;
 
 /// How much is read of a queued HTTP/2 body that gave no length, to learn whether it is small.
-const MAX_PREFETCH: usize = 32 << 10;
+const MAX_PREFETCH_BYTES: usize = 32 << 10;
 
 /// hyper holds this much of an HTTP/1 body that nobody reads yet.
-const HTTP1_BUFFERED: usize = 8 << 10;
+const HTTP1_BUFFERED_BYTES: usize = 8 << 10;
 
 /// A frame below this size is copied, or it would keep a whole read buffer alive.
-const SMALL_FRAME: usize = 4 << 10;
+const SMALL_FRAME_BYTES: usize = 4 << 10;
 
 /// An HTTP/1 client may not read its answer before it has sent its body. So an unwanted body is read for this long.
-const MAX_DISCARD: Duration = Duration::from_secs(30);
+const DISCARD_TIMEOUT: Duration = Duration::from_secs(30);
 
-type Polled = Poll<Option<io::Result<Frame<Bytes>>>>;
+type PolledFrame = Poll<Option<io::Result<Frame<Bytes>>>>;
 
-pub struct Outgoing {
+pub struct OutgoingRequest {
     pub head: Parts,
-    body: Option<Arc<Mutex<Source>>>,
+    body: Option<Arc<Mutex<ReplayBuffer>>>,
 }
 
-impl Outgoing {
+impl OutgoingRequest {
     /// `open` is kept until the end of an HTTP/1 body.
     pub fn new(request: Request<Incoming>, open: Option<OpenBody>) -> Self {
         let (head, body) = request.into_parts();
-        let body = (!body.is_end_stream()).then(|| Arc::new(Source::new(&head, body, open).into()));
+        let body = (!body.is_end_stream()).then(|| Arc::new(ReplayBuffer::new(&head, body, open).into()));
         Self { head, body }
     }
 
@@ -59,53 +58,55 @@ impl Outgoing {
         self.body.is_some()
     }
 
-    /// The request from its start. Whatever an earlier attempt has not sent of the body is taken from it.
+    /// The request from its start. An earlier attempt can no longer read the body.
     pub fn attempt(&self) -> Request<Upload> {
-        let reader = self.body.clone().map(|source| {
-            let attempt = source.lock().rewind();
-            Reader { source, attempt, unwritten: Arc::default() }
+        let reader = self.body.clone().map(|buffer| {
+            let attempt = buffer.lock().rewind();
+            Reader { buffer, attempt, unwritten: Arc::default() }
         });
         Request::from_parts(self.head.clone(), Upload(reader))
     }
 
-    /// Ends the attempt under way. Returns whether another could send the whole body.
-    pub fn take_back(&self) -> bool {
-        self.body.as_ref().is_none_or(|source| {
-            let mut source = source.lock();
-            source.rewind();
-            source.is_replayable
+    /// Ends the attempt under way. Returns whether another attempt could send the whole body.
+    pub fn cancel_attempt(&self) -> bool {
+        self.body.as_ref().is_none_or(|buffer| {
+            let mut buffer = buffer.lock();
+            buffer.rewind();
+            buffer.is_replayable
         })
     }
 
     /// The most that the proxy holds of the body while nothing takes it.
-    pub fn most_buffered(&self) -> usize {
-        self.body.as_ref().map_or(0, |source| source.lock().most_buffered())
+    pub fn max_buffered(&self) -> usize {
+        self.body.as_ref().map_or(0, |buffer| buffer.lock().max_buffered())
     }
 
     /// What the proxy holds of the body, as far as that can be known. The task wakes when it grows.
     ///
     /// gRPC gives no length, and most of its bodies are far smaller than their window.
     pub fn poll_buffered(&self, context: &mut Context) -> usize {
-        let Some(mut source) = self.body.as_ref().map(|source| source.lock()) else { return 0 };
-        while source.is_multiplexed && source.remaining().is_none() && source.kept_bytes < MAX_PREFETCH {
-            match source.poll_client(context) {
-                Poll::Ready(Some(Ok(frame))) => source.keep(frame),
+        let Some(mut buffer) = self.body.as_ref().map(|buffer| buffer.lock()) else { return 0 };
+        while buffer.is_http2 && buffer.remaining().is_none() && buffer.kept_bytes < MAX_PREFETCH_BYTES {
+            match buffer.poll_client(context) {
+                Poll::Ready(Some(Ok(frame))) => buffer.keep(frame),
                 Poll::Ready(_) => break,
-                Poll::Pending => return source.kept_bytes,
+                Poll::Pending => return buffer.kept_bytes,
             }
         }
-        source.most_buffered()
+        buffer.max_buffered()
     }
 
-    /// Keeps `charge` until the whole body has been read.
-    pub fn hold(&self, charge: Option<Charge>) {
-        self.body.iter().zip([charge]).for_each(|(source, charge)| source.lock().charge = charge);
+    /// Keeps `reservation` until the whole body has been read.
+    pub fn set_reservation(&self, reservation: Option<Reservation>) {
+        if let Some(buffer) = &self.body {
+            buffer.lock().reservation = reservation;
+        }
     }
 }
 
-impl Drop for Outgoing {
+impl Drop for OutgoingRequest {
     fn drop(&mut self) {
-        self.body.iter().for_each(|source| source.lock().stop_keeping());
+        self.body.iter().for_each(|buffer| buffer.lock().stop_keeping());
     }
 }
 
@@ -113,7 +114,7 @@ impl Drop for Outgoing {
 pub struct Upload(Option<Reader>);
 
 struct Reader {
-    source: Arc<Mutex<Source>>,
+    buffer: Arc<Mutex<ReplayBuffer>>,
     attempt: u32,
     unwritten: Arc<Unwritten>,
 }
@@ -122,30 +123,31 @@ impl Body for Upload {
     type Data = Bytes;
     type Error = io::Error;
 
-    fn poll_frame(self: Pin<&mut Self>, context: &mut Context) -> Polled {
-        let Some(Reader { source, attempt, unwritten }) = &self.0 else { return Poll::Ready(None) };
+    fn poll_frame(self: Pin<&mut Self>, context: &mut Context) -> PolledFrame {
+        let Some(Reader { buffer, attempt, unwritten }) = &self.0 else { return Poll::Ready(None) };
         ready!(unwritten.poll_room(context));
-        let mut source = source.lock();
-        if source.attempt != *attempt {
+        let mut buffer = buffer.lock();
+        if buffer.attempt != *attempt {
             return Poll::Ready(Some(Err(io::Error::other("the request has been sent again"))));
         }
-        source.poll_next(context).map_ok(|frame| unwritten.track(frame))
+        buffer.poll_next(context).map_ok(|frame| unwritten.track(frame))
     }
 
     fn is_end_stream(&self) -> bool {
         self.0.as_ref().is_none_or(|reader| {
-            let source = reader.source.lock();
-            source.attempt == reader.attempt && source.sent == source.kept.len() && source.has_ended
+            let buffer = reader.buffer.lock();
+            buffer.attempt == reader.attempt && buffer.sent == buffer.kept.len() && buffer.has_ended
         })
     }
 }
 
-struct Source {
+/// Reads the client's body, and keeps its first frames for another attempt.
+struct ReplayBuffer {
     /// `None` once it has ended or failed.
     client: Option<Incoming>,
     has_ended: bool,
     open: Option<OpenBody>,
-    is_multiplexed: bool,
+    is_http2: bool,
     /// The client sends nothing until it gets "100 Continue", which the first read causes.
     awaits_continue: bool,
     kept: VecDeque<Frame<Bytes>>,
@@ -154,27 +156,27 @@ struct Source {
     sent: usize,
     attempt: u32,
     is_replayable: bool,
-    charge: Option<Charge>,
-    _memory: InUse,
+    reservation: Option<Reservation>,
+    _memory: MemoryEstimate,
 }
 
-impl Source {
+impl ReplayBuffer {
     fn new(head: &Parts, body: Incoming, open: Option<OpenBody>) -> Self {
-        let is_multiplexed = head.version == Version::HTTP_2;
-        let most = if is_multiplexed { UPLOAD_WINDOW as usize } else { 3 * READ_SIZE };
+        let is_http2 = head.version == Version::HTTP_2;
+        let most = if is_http2 { UPLOAD_WINDOW as usize } else { 3 * READ_SIZE };
         Self {
-            _memory: InUse::new(at_most(body.size_hint().exact(), most)),
+            _memory: MemoryEstimate::new(at_most(body.size_hint().exact(), most)),
             client: Some(body),
             has_ended: false,
             open,
-            is_multiplexed,
+            is_http2,
             awaits_continue: head.headers.contains_key(EXPECT),
             kept: VecDeque::new(),
             kept_bytes: 0,
             sent: 0,
             attempt: 0,
             is_replayable: true,
-            charge: None,
+            reservation: None,
         }
     }
 
@@ -182,8 +184,8 @@ impl Source {
         self.client.as_ref().map_or(Some(0), |body| body.size_hint().exact())
     }
 
-    fn most_buffered(&self) -> usize {
-        let window = if self.is_multiplexed { UPLOAD_WINDOW as usize } else { HTTP1_BUFFERED };
+    fn max_buffered(&self) -> usize {
+        let window = if self.is_http2 { UPLOAD_WINDOW as usize } else { HTTP1_BUFFERED_BYTES };
         self.kept_bytes + at_most(self.remaining(), window)
     }
 
@@ -194,7 +196,7 @@ impl Source {
 
     fn keep(&mut self, frame: Frame<Bytes>) {
         self.kept_bytes += FRAME_OVERHEAD + frame.data_ref().map_or(0, Bytes::len);
-        let compact = |data: Bytes| if data.len() < SMALL_FRAME { Bytes::copy_from_slice(&data) } else { data };
+        let compact = |data: Bytes| if data.len() < SMALL_FRAME_BYTES { Bytes::copy_from_slice(&data) } else { data };
         self.kept.push_back(frame.map_data(compact));
     }
 
@@ -203,10 +205,10 @@ impl Source {
         self.kept.drain(..std::mem::take(&mut self.sent));
     }
 
-    fn poll_next(&mut self, context: &mut Context) -> Polled {
+    fn poll_next(&mut self, context: &mut Context) -> PolledFrame {
         if self.sent == self.kept.len() {
             let Some(frame) = ready!(self.poll_client(context)?) else { return Poll::Ready(None) };
-            if self.kept_bytes + frame.data_ref().map_or(0, Bytes::len) > MAX_REPLAY {
+            if self.kept_bytes + frame.data_ref().map_or(0, Bytes::len) > MAX_REPLAY_BYTES {
                 self.stop_keeping();
             }
             if !self.is_replayable {
@@ -223,7 +225,7 @@ impl Source {
         Poll::Ready(copy.or_else(|| frame.trailers_ref().cloned().map(Frame::trailers)).map(Ok))
     }
 
-    fn poll_client(&mut self, context: &mut Context) -> Polled {
+    fn poll_client(&mut self, context: &mut Context) -> PolledFrame {
         let Some(body) = &mut self.client else {
             return Poll::Ready((!self.has_ended).then(|| Err(io::Error::other("the request's body was cut short"))));
         };
@@ -238,13 +240,13 @@ impl Source {
             self.open.take().into_iter().for_each(OpenBody::end);
         }
         if self.has_ended || matches!(next, Some(Err(_))) {
-            (self.client, self.charge) = (None, None);
+            (self.client, self.reservation) = (None, None);
         }
         Poll::Ready(next.map(|next| next.map_err(io::Error::other)))
     }
 }
 
-impl Drop for Source {
+impl Drop for ReplayBuffer {
     fn drop(&mut self) {
         let (Some(mut body), Some(open), false) = (self.client.take(), self.open.take(), self.awaits_continue) else {
             return;
@@ -254,13 +256,8 @@ impl Drop for Source {
             open.end();
             Some(())
         };
-        Handle::try_current().map(|runtime| runtime.spawn(timeout(MAX_DISCARD, discard))).ok();
+        Handle::try_current().map(|runtime| runtime.spawn(timeout(DISCARD_TIMEOUT, discard))).ok();
     }
-}
-
-/// Whether sending a request failed on an error of its [`Upload`].
-pub fn is_clients_fault(error: &hyper::Error) -> bool {
-    error.is_user() && error.source().is_some_and(|source| source.is::<io::Error>())
 }
 
 fn at_most(length: Option<u64>, most: usize) -> usize {

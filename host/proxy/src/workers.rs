@@ -1,24 +1,49 @@
-//! A thread for each core, each with a runtime of its own.
+//! One thread and one runtime for each core.
 //!
-//! A client's connection stays on one thread, with the connections that its requests use. In a shared runtime one thread
-//! at a time watches all sockets, and every request stalls while that one is off its core.
+//! A client's connection stays on one thread, with the connections that its requests use. In a shared runtime one
+//! thread at a time watches all sockets, and every request stalls while that one is off its core.
 
 use std::{cell::Cell, io, sync::Arc, thread};
 
 use futures::FutureExt;
+use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 use tokio::runtime::{Builder, Handle};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-thread_local!(static NUMBER: Cell<usize> = const { Cell::new(0) });
+thread_local!(static WORKER_INDEX: Cell<usize> = const { Cell::new(0) });
 
-/// Which worker this thread is.
-pub fn current() -> usize {
-    NUMBER.get()
+/// One value for each worker, or one for all of them if `is_shared`.
+pub struct PerWorker<T> {
+    is_shared: bool,
+    values: Mutex<Vec<T>>,
 }
 
-/// They end when this is dropped.
+impl<T: Default> PerWorker<T> {
+    pub fn new(is_shared: bool) -> Self {
+        Self { is_shared, values: Mutex::default() }
+    }
+
+    /// The value for the calling thread.
+    pub fn current(&self) -> MappedMutexGuard<'_, T> {
+        let worker = if self.is_shared { 0 } else { WORKER_INDEX.get() };
+        MutexGuard::map(self.values.lock(), |values| {
+            values.resize_with(values.len().max(worker + 1), T::default);
+            &mut values[worker]
+        })
+    }
+
+    pub fn for_each(&self, change: impl FnMut(&mut T)) {
+        self.values.lock().iter_mut().for_each(change);
+    }
+
+    pub fn clear(&self) {
+        self.values.lock().clear();
+    }
+}
+
+/// The threads end when this is dropped.
 pub struct Workers {
-    /// Each task holds a reference, so they are counted by that.
+    /// Each task holds a reference to its worker's handle, so the reference count is the number of tasks.
     handles: Vec<Arc<Handle>>,
     _stop: DropGuard,
 }
@@ -26,11 +51,11 @@ pub struct Workers {
 impl Workers {
     pub fn start() -> io::Result<Self> {
         let stop = CancellationToken::new();
-        let start = |number| {
+        let start = |index| {
             let (runtime, stop) = (Builder::new_current_thread().enable_all().build()?, stop.clone());
             let handle = Arc::new(runtime.handle().clone());
-            thread::Builder::new().name(format!("requests-{number}")).spawn(move || {
-                NUMBER.set(number);
+            thread::Builder::new().name(format!("requests-{index}")).spawn(move || {
+                WORKER_INDEX.set(index);
                 runtime.block_on(stop.cancelled());
             })?;
             Ok(handle)
@@ -39,7 +64,7 @@ impl Workers {
         Ok(Self { handles, _stop: stop.drop_guard() })
     }
 
-    /// On the worker that has the fewest.
+    /// Runs `task` on the worker that has the fewest tasks.
     pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
         if let Some(handle) = self.handles.iter().min_by_key(|handle| Arc::strong_count(handle)) {
             let counted = handle.clone();

@@ -1,19 +1,20 @@
-//! What a proxy has seen of one pod's answers, and whether the pod should be avoided for a while.
+//! Outlier detection for one instance. One that fails or stalls is ejected: it gets only trial requests, until one
+//! succeeds.
 
 use std::time::Duration;
 
+use ebb_net::Backoff;
 use tokio::time::Instant;
 
-/// The weight of one request in the failure rate. Six failures in a row reach [`MIN_EXCESS`].
-const WEIGHT: f32 = 0.05;
+/// The weight of one request in the failure rate. Six failures in a row reach [`MIN_EXCESS_RATE`].
+const SAMPLE_WEIGHT: f32 = 0.05;
 
-/// A pod is failing once its rate is this far above a multiple of its siblings'.
-const MIN_EXCESS: f32 = 0.25;
-const MULTIPLE: f32 = 3.0;
+/// An instance is failing once its failure rate is this far above a multiple of the baseline.
+const MIN_EXCESS_RATE: f32 = 0.25;
+const BASELINE_FACTOR: f32 = 3.0;
 
-/// Between the requests that try a failing pod again. It doubles with each try.
-const FIRST_BACKOFF: Duration = Duration::from_secs(5);
-const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
+/// Between the trial requests that an ejected instance gets.
+const TRIAL_BACKOFF: Backoff = Backoff::new(Duration::from_secs(5), Duration::from_secs(30));
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Outcome {
@@ -29,31 +30,23 @@ pub struct Health {
     is_failing: bool,
     /// The requests that wait for the head of a response.
     waiting: u32,
-    /// For how long requests have waited since the pod last answered one, up to `changed`.
-    silence: Duration,
+    /// For how long requests have waited since the instance last answered one, up to `changed`.
+    unanswered_for: Duration,
     changed: Option<Instant>,
-    /// The requests that it has been given as a suspect, since it was last well.
+    /// The trial requests since the instance was last healthy.
     trials: u32,
     has_open_trial: bool,
 }
 
 impl Health {
-    /// `max_silence` is how long a pod may answer nothing before it counts as stalled.
-    pub fn is_avoided(&self, now: Instant, max_silence: Duration) -> bool {
-        let backoff = LONGEST_BACKOFF.min(FIRST_BACKOFF * 2_u32.pow(self.trials.min(8)));
-        let backoff = match self.trials {
-            _ if self.is_failing => backoff,
-            // It may only be busy with one slow request.
-            0 => Duration::ZERO,
-            // Trying a stalled pod costs a request its whole timeout.
-            _ => 2 * backoff,
-        };
-        self.is_suspect(now, max_silence) && (self.has_open_trial || self.since_change(now) < backoff)
+    /// `stall_timeout` is how long an instance may answer nothing before it counts as stalled.
+    pub fn is_ejected(&self, now: Instant, stall_timeout: Duration) -> bool {
+        self.is_suspect(now, stall_timeout) && (self.has_open_trial || self.since_change(now) < self.trial_delay())
     }
 
     /// Returns whether the request is a trial.
-    pub fn begin(&mut self, now: Instant, max_silence: Duration) -> bool {
-        let is_trial = self.is_suspect(now, max_silence) && !self.has_open_trial;
+    pub fn begin(&mut self, now: Instant, stall_timeout: Duration) -> bool {
+        let is_trial = self.is_suspect(now, stall_timeout) && !self.has_open_trial;
         self.advance(now);
         self.waiting += 1;
         self.trials += u32::from(is_trial);
@@ -68,42 +61,55 @@ impl Health {
         if outcome == Outcome::Unanswered {
             return;
         }
-        self.silence = Duration::ZERO;
-        self.failure_rate += WEIGHT * (f32::from(outcome == Outcome::Failure) - self.failure_rate);
+        self.unanswered_for = Duration::ZERO;
+        self.failure_rate += SAMPLE_WEIGHT * (f32::from(outcome == Outcome::Failure) - self.failure_rate);
         self.is_failing &= !(is_trial && outcome == Outcome::Success);
-        if !self.is_failing && self.failure_rate < MIN_EXCESS / 2.0 {
+        if !self.is_failing && self.failure_rate < MIN_EXCESS_RATE / 2.0 {
             self.trials = 0;
         }
     }
 
     /// Turns a response that [`Self::end`] took for a success into a failure.
-    pub fn fail_late(&mut self) {
-        self.failure_rate = (self.failure_rate + WEIGHT).min(1.0);
+    pub fn record_late_failure(&mut self) {
+        self.failure_rate = (self.failure_rate + SAMPLE_WEIGHT).min(1.0);
     }
 
-    /// Whether a failure of this pod could change which pods are failing.
+    /// Whether a failure of this instance could change which instances are failing.
     pub fn fails_often(&self) -> bool {
-        self.failure_rate > MIN_EXCESS / 2.0
+        self.failure_rate > MIN_EXCESS_RATE / 2.0
     }
 
-    /// `usual` is the failure rate of the better pods. Only a pod that has just failed can start to count as failing.
-    pub fn compare(&mut self, usual: f32, has_just_failed: bool) {
-        self.is_failing = (self.is_failing || has_just_failed) && self.failure_rate > MIN_EXCESS + MULTIPLE * usual;
+    /// `baseline` is the failure rate of the better instances. An instance can become failing only just after a
+    /// failure.
+    pub fn compare(&mut self, baseline: f32, has_just_failed: bool) {
+        self.is_failing =
+            (self.is_failing || has_just_failed) && self.failure_rate > MIN_EXCESS_RATE + BASELINE_FACTOR * baseline;
     }
 
-    fn is_suspect(&self, now: Instant, max_silence: Duration) -> bool {
-        self.is_failing || self.silence_at(now) > max_silence
+    fn trial_delay(&self) -> Duration {
+        match self.trials {
+            _ if self.is_failing => TRIAL_BACKOFF.delay(self.trials),
+            // The instance may only be busy with one slow request.
+            0 => Duration::ZERO,
+            // Trying a stalled instance costs a request its whole timeout.
+            _ => 2 * TRIAL_BACKOFF.delay(self.trials),
+        }
+    }
+
+    /// Whether the instance is failing or stalled.
+    fn is_suspect(&self, now: Instant, stall_timeout: Duration) -> bool {
+        self.is_failing || self.unanswered_at(now) > stall_timeout
     }
 
     fn since_change(&self, now: Instant) -> Duration {
         self.changed.map_or(Duration::ZERO, |changed| now - changed)
     }
 
-    fn silence_at(&self, now: Instant) -> Duration {
-        self.silence + if self.waiting > 0 { self.since_change(now) } else { Duration::ZERO }
+    fn unanswered_at(&self, now: Instant) -> Duration {
+        self.unanswered_for + if self.waiting > 0 { self.since_change(now) } else { Duration::ZERO }
     }
 
     fn advance(&mut self, now: Instant) {
-        (self.silence, self.changed) = (self.silence_at(now), Some(now));
+        (self.unanswered_for, self.changed) = (self.unanswered_at(now), Some(now));
     }
 }

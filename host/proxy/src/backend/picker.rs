@@ -1,86 +1,108 @@
-//! Chooses the pod for a request: a less busy one, and not one that is stalled or fails far more than its siblings.
+//! Chooses the instance for a request: a less busy one, and not one that is stalled or fails far more than the others.
 
-use std::{
-    sync::{Arc, atomic::Ordering::Relaxed},
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
+use http::request::Parts;
 use tokio::time::Instant;
 
-use super::{health::Outcome, lease::Pod};
+use super::{health::Outcome, instance::TrackedInstance};
 
-/// A pod is stalled once it has answered nothing for this many times the usual latency, and at least this long.
+/// An instance is stalled once it has answered nothing for this many times the usual latency, and at least this long.
 const STALL_FACTOR: u32 = 5;
-const SHORTEST_STALL: Duration = Duration::from_millis(400);
+const MIN_STALL_TIMEOUT: Duration = Duration::from_millis(400);
 
 /// The latency is an average over about this many responses.
 const LATENCY_SAMPLES: u32 = 8;
 
+/// What the picker sees of a request. It has no fields while no choice depends on the request.
+///
+/// The instance for a queued request is picked by whichever task frees a slot. That task cannot borrow the request's
+/// head, so the queue keeps this with each entry.
+#[derive(Clone, Copy, Default)]
+pub struct RequestSummary {}
+
+impl RequestSummary {
+    pub fn of(_head: &Parts) -> Self {
+        Self {}
+    }
+}
+
 #[derive(Default)]
 pub struct Picker {
-    pub pods: Vec<Arc<Pod>>,
-    /// Until the head of a good response.
+    /// The instances that take requests.
+    pub instances: Vec<Arc<TrackedInstance>>,
+    /// The average time until the head of a successful response.
     latency: Option<Duration>,
 }
 
-/// A request whose outcome tells of its pod's health. The only pod has nothing to be compared with.
-pub struct Sample {
+pub struct Pick {
+    pub instance: Arc<TrackedInstance>,
+    /// `None` if there is no other instance to compare its health with.
+    pub sample: Option<HealthSample>,
+}
+
+/// A request whose outcome counts towards its instance's health.
+pub struct HealthSample {
     began: Instant,
     is_trial: bool,
 }
 
 impl Picker {
-    /// An avoided pod gets requests only if every pod that can be reached is avoided.
-    pub fn pick(&self, has_room: impl Fn(&Pod) -> bool) -> Option<(Arc<Pod>, Option<Sample>)> {
-        let is_free = |pod: &&Arc<Pod>| has_room(pod) && pod.paused_until().is_none();
-        let count = self.pods.len();
+    /// Takes the less busy of two random instances. An ejected instance gets requests only if every reachable instance
+    /// is ejected.
+    pub fn pick(&self, _request: RequestSummary, has_room: impl Fn(&TrackedInstance) -> bool) -> Option<Pick> {
+        let is_free = |instance: &&Arc<TrackedInstance>| has_room(instance) && instance.is_reachable();
+        let count = self.instances.len();
         if count < 2 {
-            return self.pods.first().filter(is_free).map(|pod| (pod.clone(), None));
+            return self.instances.first().filter(is_free).map(|only| Pick { instance: only.clone(), sample: None });
         }
-        let (now, max_silence) = (Instant::now(), self.max_silence());
-        let is_well = |pod: &&Arc<Pod>| !pod.health.lock().is_avoided(now, max_silence);
-        let active = |pod: &&Arc<Pod>| pod.active.load(Relaxed);
+        let (now, stall_timeout) = (Instant::now(), self.stall_timeout());
+        let is_healthy = |instance: &&Arc<TrackedInstance>| !instance.health.lock().is_ejected(now, stall_timeout);
+        let active = |instance: &&Arc<TrackedInstance>| instance.active();
 
         let first = fastrand::usize(..count);
-        let pair = [first, (first + fastrand::usize(1..count)) % count].map(|index| &self.pods[index]);
-        let free = || self.pods.iter().filter(is_free);
-        let has_well = || self.pods.iter().filter(is_well).any(|pod| pod.paused_until().is_none());
-        let pod = (pair.into_iter().filter(is_free).filter(is_well).min_by_key(active))
-            .or_else(|| free().filter(is_well).min_by_key(active))
-            .or_else(|| free().min_by_key(active).filter(|_| !has_well()))?;
-        let is_trial = pod.health.lock().begin(now, max_silence);
-        Some((pod.clone(), Some(Sample { began: now, is_trial })))
+        let pair = [first, (first + fastrand::usize(1..count)) % count].map(|index| &self.instances[index]);
+        let free = || self.instances.iter().filter(is_free);
+        let has_healthy = || self.instances.iter().filter(is_healthy).any(|instance| instance.is_reachable());
+        let instance = (pair.into_iter().filter(is_free).filter(is_healthy).min_by_key(active))
+            .or_else(|| free().filter(is_healthy).min_by_key(active))
+            .or_else(|| free().min_by_key(active).filter(|_| !has_healthy()))?;
+        let is_trial = instance.health.lock().begin(now, stall_timeout);
+        Some(Pick { instance: instance.clone(), sample: Some(HealthSample { began: now, is_trial }) })
     }
 
-    pub fn record(&mut self, pod: &Arc<Pod>, sample: Sample, outcome: Outcome) {
+    pub fn record(&mut self, instance: &Arc<TrackedInstance>, sample: HealthSample, outcome: Outcome) {
         let now = Instant::now();
-        pod.health.lock().end(now, outcome, sample.is_trial);
+        instance.health.lock().end(now, outcome, sample.is_trial);
         if outcome == Outcome::Success {
             let latency = now - sample.began;
             let average = |old: Duration| (old * (LATENCY_SAMPLES - 1) + latency) / LATENCY_SAMPLES;
             self.latency = Some(self.latency.map_or(latency, average));
-        } else if outcome == Outcome::Failure && pod.health.lock().fails_often() {
-            self.compare(pod);
+        } else if outcome == Outcome::Failure {
+            self.find_outliers(instance);
         }
     }
 
-    /// For a response that began well.
-    pub fn record_late_failure(&self, pod: &Arc<Pod>) {
-        pod.health.lock().fail_late();
-        if pod.health.lock().fails_often() {
-            self.compare(pod);
-        }
+    /// For a response whose head was recorded as a success.
+    pub fn record_late_failure(&self, instance: &Arc<TrackedInstance>) {
+        instance.health.lock().record_late_failure();
+        self.find_outliers(instance);
     }
 
-    /// The pods are held against their lower quartile, so that most of them may be broken at once.
-    fn compare(&self, failed: &Arc<Pod>) {
-        let mut rates = Vec::from_iter(self.pods.iter().map(|pod| pod.health.lock().failure_rate));
+    /// The baseline is the lower quartile of the failure rates, so that most instances may be broken at once.
+    fn find_outliers(&self, failed: &Arc<TrackedInstance>) {
+        if !failed.health.lock().fails_often() {
+            return;
+        }
+        let mut rates = Vec::from_iter(self.instances.iter().map(|instance| instance.health.lock().failure_rate));
         let Some(last) = rates.len().checked_sub(1) else { return };
-        let usual = *rates.select_nth_unstable_by(last / 4, f32::total_cmp).1;
-        self.pods.iter().for_each(|pod| pod.health.lock().compare(usual, Arc::ptr_eq(pod, failed)));
+        let baseline = *rates.select_nth_unstable_by(last / 4, f32::total_cmp).1;
+        for instance in &self.instances {
+            instance.health.lock().compare(baseline, Arc::ptr_eq(instance, failed));
+        }
     }
 
-    fn max_silence(&self) -> Duration {
-        self.latency.map_or(Duration::MAX, |latency| SHORTEST_STALL.max(latency * STALL_FACTOR))
+    fn stall_timeout(&self) -> Duration {
+        self.latency.map_or(Duration::MAX, |latency| MIN_STALL_TIMEOUT.max(latency * STALL_FACTOR))
     }
 }

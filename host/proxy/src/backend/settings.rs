@@ -1,4 +1,4 @@
-//! What a request needs of its Revision's spec.
+//! The parts of a Revision's spec that requests need.
 
 use std::time::Duration;
 
@@ -7,7 +7,7 @@ use ebb_api::serving::RevisionSpec;
 pub struct Settings {
     pub port: u16,
     pub h2c: bool,
-    /// Slots in each pod.
+    /// `containerConcurrency`: the number of slots in each instance.
     pub limit: Option<u32>,
     pub timeout: Duration,
     pub start_timeout: Duration,

@@ -9,29 +9,27 @@ use proptest::{prelude::*, test_runner::RngSeed};
 use tokio::time::advance;
 
 use super::*;
-use crate::endpoint::Address;
+use crate::queue_budget::MAX_QUEUED_REQUESTS;
 
-fn backend(limit: i64) -> (Arc<Backend>, Arc<Mutex<Vec<Notice>>>) {
-    let notices = Arc::new(Mutex::new(Vec::new()));
-    let (log, spec) = (notices.clone(), RevisionSpec { container_concurrency: Some(limit), ..RevisionSpec::default() });
-    (
-        Backend::new(RevisionLabels::default(), "uid".into(), (&spec).into(), move |notice| log.lock().push(notice)),
-        notices,
-    )
+fn backend(limit: i64) -> (Arc<Backend>, Arc<Mutex<Vec<BackendEvent>>>) {
+    let events = Arc::new(Mutex::new(Vec::new()));
+    let (log, spec) = (events.clone(), RevisionSpec { container_concurrency: Some(limit), ..RevisionSpec::default() });
+    (Backend::new(RevisionLabels::default(), "uid".into(), (&spec).into(), move |event| log.lock().push(event)), events)
 }
 
 fn pods(ports: impl IntoIterator<Item = u16>) -> HashMap<String, SocketAddr> {
     ports.into_iter().map(|port| (port.to_string(), ([127, 0, 0, 1], port).into())).collect()
 }
 
-type Outcome = Result<Option<Lease>, Refusal>;
+type Outcome = Result<Option<Lease>, RequestError>;
 
 struct Request(BoxFuture<'static, Outcome>, Option<Outcome>);
 
 impl Request {
     fn to(backend: &Arc<Backend>) -> Self {
         let backend = backend.clone();
-        let mut request = Self(async move { backend.acquire(&mut None).await }.boxed(), None);
+        let mut request =
+            Self(async move { backend.acquire(RequestSummary::default(), &mut None).await }.boxed(), None);
         request.port();
         request
     }
@@ -41,22 +39,21 @@ impl Request {
         if self.1.is_none() {
             self.1 = (&mut self.0).now_or_never();
         }
-        let Address::Fixed(address) = self.1.as_ref()?.as_ref().ok()?.as_ref()?.pod.address else { return None };
-        Some(address.port())
+        Some(self.1.as_ref()?.as_ref().ok()?.as_ref()?.instance.endpoint.socket_address()?.port())
     }
 }
 
 #[test]
-fn requests_wait_in_turn_for_whichever_pod_is_free_first() {
-    let (backend, notices) = backend(1);
+fn requests_wait_in_order_for_whichever_pod_is_free_first() {
+    let (backend, events) = backend(1);
     let [mut first, abandoned, mut second, mut third] = [(); 4].map(|()| Request::to(&backend));
-    assert_eq!(*notices.lock(), [Notice::QueueGrew]);
+    assert_eq!(*events.lock(), [BackendEvent::QueueGrew]);
     drop(abandoned);
     assert_eq!(backend.take_demand().queued, 3);
 
-    backend.set_pods(pods([1]));
+    backend.set_instances(pods([1]));
     assert_eq!([first.port(), second.port(), third.port()], [Some(1), None, None]);
-    backend.set_pods(pods([1, 2]));
+    backend.set_instances(pods([1, 2]));
     assert_eq!([second.port(), third.port()], [Some(2), None]);
     drop(first);
     assert_eq!(third.port(), Some(1));
@@ -65,30 +62,30 @@ fn requests_wait_in_turn_for_whichever_pod_is_free_first() {
 #[test]
 fn full_queue_and_deleted_revision_refuse() {
     let (backend, _) = backend(0);
-    let mut waiting: Vec<_> = (0..MAX_QUEUE).map(|_| Request::to(&backend)).collect();
-    assert!(matches!(Request::to(&backend).1, Some(Err(Refusal::QueueFull))));
+    let mut waiting: Vec<_> = (0..MAX_QUEUED_REQUESTS).map(|_| Request::to(&backend)).collect();
+    assert!(matches!(Request::to(&backend).1, Some(Err(RequestError::QueueFull))));
     backend.close();
     waiting[0].port();
-    assert!(matches!(waiting[0].1, Some(Err(Refusal::NoRevision))));
+    assert!(matches!(waiting[0].1, Some(Err(RequestError::NoRevision))));
 }
 
 #[test]
 fn removed_pod_is_busy_until_its_last_request_ends() {
-    let (backend, notices) = backend(0);
-    backend.set_pods(pods([1]));
+    let (backend, events) = backend(0);
+    backend.set_instances(pods([1]));
     let [first, second] = [(); 2].map(|()| Request::to(&backend));
-    backend.set_pods(pods([]));
+    backend.set_instances(pods([]));
     drop(first);
-    assert!(backend.is_busy("1") && notices.lock().is_empty());
+    assert!(backend.is_busy("1") && events.lock().is_empty());
     drop(second);
     assert!(!backend.is_busy("1"));
-    assert_eq!(*notices.lock(), [Notice::PodIdle]);
+    assert_eq!(*events.lock(), [BackendEvent::InstanceIdle]);
 }
 
 #[tokio::test(start_paused = true)]
 async fn load_is_weighted_by_time_and_counts_the_queue() {
     let (backend, _) = backend(1);
-    backend.set_pods(pods([1]));
+    backend.set_instances(pods([1]));
     let (_running, queued) = (Request::to(&backend), Request::to(&backend));
     advance(Duration::from_millis(250)).await;
     drop(queued);
@@ -109,7 +106,7 @@ proptest! {
                 0 if !requests.is_empty() => drop(requests.remove(usize::from(number) % requests.len())),
                 1 => {
                     serving = (0..3).filter(|bit| number >> bit & 1 == 1).collect();
-                    backend.set_pods(pods(serving.clone()));
+                    backend.set_instances(pods(serving.clone()));
                 }
                 _ => requests.push(Request::to(&backend)),
             }

@@ -1,33 +1,59 @@
-//! A client's bytes, as hyper reads and writes them.
+//! A client's socket, as hyper reads and writes it.
+//!
+//! It limits reads, encodes request targets that hyper would refuse, and adds a text to hyper's error responses.
 
 use std::{
     io::{self, IoSlice},
     pin::Pin,
-    sync::{Arc, atomic::Ordering::Relaxed},
+    sync::Arc,
     task::{Context, Poll, ready},
     time::Duration,
 };
 
 use bytes::{Buf, Bytes};
+use socket2::SockRef;
 use tokio::{
     io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf},
+    net::TcpStream,
     sync::OwnedSemaphorePermit,
     time::{Sleep, sleep},
 };
+use tokio_rustls::server::TlsStream;
 use tokio_util::sync::PollSemaphore;
 
-use super::{Client, target::RequestLine};
-use crate::{backpressure::READ_SIZE, memory::InUse, refusal::Refusal};
+use super::request_line::RequestLine;
+use crate::{
+    backpressure::READ_SIZE, client::Client, descriptors::ClientPermit, error::RequestError, memory::MemoryEstimate,
+};
 
-/// Only so many connections at once may be reading a head above this size. The others wait.
-const LARGE_HEAD: usize = 64 << 10;
-pub const MAX_LARGE_HEADS: usize = 64;
+/// Reading a head above this size needs one of the proxy's few permits for large heads.
+const LARGE_HEAD_BYTES: usize = 64 << 10;
 
-/// Closing a socket with unread bytes resets it, and the client would lose its answer. So they are read for this long.
-const LINGER: Duration = Duration::from_secs(5);
+/// Closing a socket with unread bytes resets it, and the client would lose the response. So they are read for this
+/// long.
+const LINGER_TIMEOUT: Duration = Duration::from_secs(5);
 
-pub struct Stream<S> {
+/// TCP, or TLS over TCP.
+pub trait Transport: AsyncRead + AsyncWrite + Send + Unpin + 'static {
+    /// Makes dropping it send a TCP reset.
+    fn reset_on_drop(&self);
+}
+
+impl Transport for TcpStream {
+    fn reset_on_drop(&self) {
+        let _ = SockRef::from(self).set_linger(Some(Duration::ZERO));
+    }
+}
+
+impl Transport for TlsStream<TcpStream> {
+    fn reset_on_drop(&self) {
+        self.get_ref().0.reset_on_drop();
+    }
+}
+
+pub struct ClientStream<S: Transport> {
     inner: S,
+    _permit: ClientPermit,
     client: Arc<Client>,
     /// How many requests hyper had read when `line` and `head_bytes` began.
     requests: u32,
@@ -36,54 +62,62 @@ pub struct Stream<S> {
     large_head: Option<Box<LargeHead>>,
     /// Read and encoded, but not yet passed on.
     encoded: Bytes,
-    refusal: Option<Box<Explanation>>,
+    error: Option<Box<ErrorResponse>>,
 }
 
 struct LargeHead {
-    turns: PollSemaphore,
-    turn: Option<OwnedSemaphorePermit>,
-    _memory: InUse,
+    permits: PollSemaphore,
+    permit: Option<OwnedSemaphorePermit>,
+    _memory: MemoryEstimate,
 }
 
-/// Replaces hyper's answer to a head that it cannot parse, which has no text.
-struct Explanation {
+/// Replaces hyper's response to a head that it cannot parse, because that response has no text.
+struct ErrorResponse {
     unsent: Bytes,
     linger: Pin<Box<Sleep>>,
 }
 
-impl<S> Stream<S> {
-    pub fn new(inner: S, client: Arc<Client>) -> Self {
-        let (requests, line, head_bytes, large_head, encoded, refusal) = Default::default();
-        Self { inner, client, requests, line, head_bytes, large_head, encoded, refusal }
+impl<S: Transport> ClientStream<S> {
+    pub fn new(inner: S, permit: ClientPermit, client: Arc<Client>) -> Self {
+        let (requests, line, head_bytes, large_head, encoded, error) = Default::default();
+        Self { inner, _permit: permit, client, requests, line, head_bytes, large_head, encoded, error }
     }
 
-    fn follow_requests(&mut self) {
-        let requests = self.client.requests.load(Relaxed);
+    fn reset_after_request(&mut self) {
+        let requests = self.client.connection.requests();
         if self.requests != requests {
             (self.requests, self.line, self.head_bytes, self.large_head) = (requests, RequestLine::Start, 0, None);
         }
     }
 
-    fn poll_turn(&mut self, context: &mut Context) -> Poll<()> {
+    fn poll_large_head_permit(&mut self, context: &mut Context) -> Poll<()> {
         let large = self.large_head.get_or_insert_with(|| {
-            let turns = PollSemaphore::new(self.client.proxy.large_heads.0.clone());
-            LargeHead { turns, turn: None, _memory: InUse::new(ebb_net::http::MAX_HEAD_BYTES) }.into()
+            let permits = PollSemaphore::new(self.client.proxy.large_heads.0.clone());
+            LargeHead { permits, permit: None, _memory: MemoryEstimate::new(ebb_net::http::MAX_HEAD_BYTES) }.into()
         });
-        if large.turn.is_none() {
-            large.turn = ready!(large.turns.poll_acquire(context));
+        if large.permit.is_none() {
+            large.permit = ready!(large.permits.poll_acquire(context));
         }
         Poll::Ready(())
     }
 }
 
-impl<S: AsyncRead + Unpin> AsyncRead for Stream<S> {
+impl<S: Transport> Drop for ClientStream<S> {
+    fn drop(&mut self) {
+        if self.client.connection.must_reset() {
+            self.inner.reset_on_drop();
+        }
+    }
+}
+
+impl<S: Transport> AsyncRead for ClientStream<S> {
     fn poll_read(mut self: Pin<&mut Self>, context: &mut Context, buffer: &mut ReadBuf) -> Poll<io::Result<()>> {
         if self.encoded.is_empty() {
-            self.follow_requests();
+            self.reset_after_request();
             // hyper reads for a head only once it has parsed all that it holds, so what comes next is no body.
-            let is_head = self.client.expects_head();
-            if is_head && self.head_bytes > LARGE_HEAD {
-                ready!(self.poll_turn(context));
+            let is_head = self.client.connection.expects_head();
+            if is_head && self.head_bytes > LARGE_HEAD_BYTES {
+                ready!(self.poll_large_head_permit(context));
             }
             let start = buffer.filled().len();
             ready!(Pin::new(&mut (&mut self.inner).take(READ_SIZE as u64)).poll_read(context, buffer))?;
@@ -91,7 +125,7 @@ impl<S: AsyncRead + Unpin> AsyncRead for Stream<S> {
             if !is_head {
                 return Poll::Ready(Ok(()));
             }
-            self.client.note_head(bytes);
+            self.client.connection.record_head_bytes(bytes);
             self.head_bytes += bytes.len();
             let Some(encoded) = self.line.encode(bytes) else { return Poll::Ready(Ok(())) };
             buffer.set_filled(start);
@@ -103,7 +137,7 @@ impl<S: AsyncRead + Unpin> AsyncRead for Stream<S> {
     }
 }
 
-impl<S: AsyncRead + AsyncWrite + Unpin> AsyncWrite for Stream<S> {
+impl<S: Transport> AsyncWrite for ClientStream<S> {
     fn poll_write(self: Pin<&mut Self>, context: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
         self.poll_write_vectored(context, &[IoSlice::new(bytes)])
     }
@@ -113,13 +147,13 @@ impl<S: AsyncRead + AsyncWrite + Unpin> AsyncWrite for Stream<S> {
         context: &mut Context,
         slices: &[IoSlice],
     ) -> Poll<io::Result<usize>> {
-        self.follow_requests();
-        if self.client.is_in_head.load(Relaxed)
-            && let [answer] = slices
-            && let Some(unsent) = explain(answer)
+        self.reset_after_request();
+        if self.client.connection.is_in_head()
+            && let [response] = slices
+            && let Some(unsent) = with_error_text(response)
         {
-            self.refusal = Some(Explanation { unsent, linger: Box::pin(sleep(LINGER)) }.into());
-            return Poll::Ready(Ok(answer.len()));
+            self.error = Some(ErrorResponse { unsent, linger: Box::pin(sleep(LINGER_TIMEOUT)) }.into());
+            return Poll::Ready(Ok(response.len()));
         }
         Pin::new(&mut self.inner).poll_write_vectored(context, slices)
     }
@@ -129,8 +163,8 @@ impl<S: AsyncRead + AsyncWrite + Unpin> AsyncWrite for Stream<S> {
     }
 
     fn poll_flush(self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
-        let Self { inner, refusal, .. } = self.get_mut();
-        while let Some(Explanation { unsent, .. }) = refusal.as_deref_mut().filter(|it| !it.unsent.is_empty()) {
+        let Self { inner, error, .. } = self.get_mut();
+        while let Some(ErrorResponse { unsent, .. }) = error.as_deref_mut().filter(|it| !it.unsent.is_empty()) {
             match ready!(Pin::new(&mut *inner).poll_write(context, unsent))? {
                 0 => return Poll::Ready(Err(io::ErrorKind::WriteZero.into())),
                 written => unsent.advance(written),
@@ -140,9 +174,9 @@ impl<S: AsyncRead + AsyncWrite + Unpin> AsyncWrite for Stream<S> {
     }
 
     fn poll_shutdown(self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
-        let Self { inner, refusal, .. } = self.get_mut();
+        let Self { inner, error, .. } = self.get_mut();
         ready!(Pin::new(&mut *inner).poll_shutdown(context))?;
-        while refusal.as_mut().is_some_and(|refusal| refusal.linger.as_mut().poll(context).is_pending()) {
+        while error.as_mut().is_some_and(|error| error.linger.as_mut().poll(context).is_pending()) {
             let mut unwanted = [0; 8 << 10];
             let mut unwanted = ReadBuf::new(&mut unwanted);
             ready!(Pin::new(&mut *inner).poll_read(context, &mut unwanted))?;
@@ -154,16 +188,17 @@ impl<S: AsyncRead + AsyncWrite + Unpin> AsyncWrite for Stream<S> {
     }
 }
 
-/// The same answer with its cause, if `answer` is all of what hyper says to a head that it refuses.
-fn explain(answer: &[u8]) -> Option<Bytes> {
-    let (status, rest) = str::from_utf8(answer).ok()?.split_once("\r\nconnection: close\r\ncontent-length: 0\r\n")?;
-    let refusal = match status {
-        "HTTP/1.1 400 Bad Request" => Refusal::Malformed,
-        "HTTP/1.1 414 URI Too Long" => Refusal::TargetTooLong,
-        "HTTP/1.1 431 Request Header Fields Too Large" => Refusal::HeadTooLarge,
+/// If `response` is hyper's whole response to a head that it cannot parse, returns that response with the cause as its
+/// body.
+fn with_error_text(response: &[u8]) -> Option<Bytes> {
+    let (status, rest) = str::from_utf8(response).ok()?.split_once("\r\nconnection: close\r\ncontent-length: 0\r\n")?;
+    let error = match status {
+        "HTTP/1.1 400 Bad Request" => RequestError::Malformed,
+        "HTTP/1.1 414 URI Too Long" => RequestError::TargetTooLong,
+        "HTTP/1.1 431 Request Header Fields Too Large" => RequestError::HeadTooLarge,
         _ => return None,
     };
-    let (text, date) = (format!("{refusal}\n"), rest.strip_suffix("\r\n\r\n").filter(|rest| !rest.contains('\n'))?);
+    let (text, date) = (format!("{error}\n"), rest.strip_suffix("\r\n\r\n").filter(|rest| !rest.contains('\n'))?);
     let fields = format!("connection: close\r\ncontent-type: text/plain\r\ncontent-length: {}", text.len());
     Some(format!("{status}\r\n{fields}\r\n{date}\r\n\r\n{text}").into())
 }

@@ -1,4 +1,5 @@
-//! HTTP/2 connections to an endpoint. Another is opened when all are full, so that no request waits unseen for a stream.
+//! HTTP/2 connections to an endpoint. Another is opened when all are full, so that no request waits unseen for a
+//! stream.
 
 use std::{
     error::Error,
@@ -17,22 +18,27 @@ use hyper::client::conn::http2::SendRequest;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::time::Instant;
 
-use super::{Attempt, Cause, Endpoint, Exchange, MAX_IDLE, is_repeatable, keep_alive::LONGEST_SAFE_IDLE};
+use super::{
+    attempt::{Attempt, Cause, IDLE_TIMEOUT, is_repeatable},
+    dialer::{Address, Dialer},
+    keep_alive::MAX_SAFE_IDLE,
+};
 use crate::{
     descriptors::Descriptors,
-    headers::REVISION,
-    upload::{Outgoing, Upload},
+    upload::{OutgoingRequest, Upload},
+    workers::PerWorker,
 };
 
 /// RFC 9113 recommends that every server allow this many.
 const MAX_STREAMS: usize = 100;
 
 /// Another proxy is pinged after this much silence, and has as long to answer.
-const PING: Duration = Duration::from_secs(4);
+const PEER_PING_INTERVAL: Duration = Duration::from_secs(4);
 
-pub struct Connection {
+struct Connection {
     sender: SendRequest<Upload>,
-    /// How many streams the server allows. Each [`Stream`] holds a reference, so they are counted by that.
+    /// How many streams the server allows. Each [`Stream`] holds a reference, so the reference count gives
+    /// the number of open streams.
     allowed: Arc<AtomicUsize>,
     used: Instant,
 }
@@ -45,7 +51,7 @@ impl Connection {
         Arc::strong_count(&self.allowed) - 1
     }
 
-    pub fn is_usable(&self, max_idle: Duration) -> bool {
+    fn is_usable(&self, max_idle: Duration) -> bool {
         !self.sender.is_closed() && (self.streams() > 0 || self.used.elapsed() < max_idle)
     }
 
@@ -55,31 +61,47 @@ impl Connection {
     }
 }
 
-impl Endpoint {
-    pub(super) async fn attempt_http2(
+pub struct Pool {
+    dialer: Arc<Dialer>,
+    connections: PerWorker<Vec<Connection>>,
+    /// Held while connecting, so that a burst opens no more connections than it fills.
+    connecting: tokio::sync::Mutex<()>,
+}
+
+impl Pool {
+    pub fn new(dialer: Arc<Dialer>, is_shared: bool) -> Self {
+        Self { dialer, connections: PerWorker::new(is_shared), connecting: tokio::sync::Mutex::default() }
+    }
+
+    pub fn close_idle(&self, max_idle: Duration) {
+        self.connections.for_each(|connections| connections.retain(|connection| connection.is_usable(max_idle)));
+    }
+
+    pub fn clear(&self) {
+        self.connections.clear();
+    }
+
+    pub async fn send(
         &self,
-        request: &Outgoing,
+        request: &OutgoingRequest,
         may_reuse: bool,
         descriptors: &Descriptors,
-    ) -> io::Result<Attempt> {
+    ) -> io::Result<Attempt<Stream>> {
         // Not every server says GOAWAY before it closes an idle connection.
-        let max_idle = if is_repeatable(request) { MAX_IDLE } else { LONGEST_SAFE_IDLE };
+        let max_idle = if is_repeatable(request) { IDLE_TIMEOUT } else { MAX_SAFE_IDLE };
         let (is_reused, (mut sender, stream)) = match may_reuse.then(|| self.free_stream(max_idle)).flatten() {
             Some(free) => (true, free),
-            None => {
-                let is_proxy = request.head.headers.contains_key(REVISION);
-                // Boxed, because every request's future would otherwise carry the room for it.
-                (false, Box::pin(self.connect_http2(is_proxy, may_reuse, descriptors)).await?)
-            }
+            // Boxed, because every request's future would otherwise carry the room for it.
+            None => (false, Box::pin(self.connect(may_reuse, descriptors)).await?),
         };
         Ok(match sender.try_send_request(request.attempt()).await {
-            Ok(response) => Ok((response, Exchange::Http2 { _stream: stream })),
+            Ok(response) => Ok((response, stream)),
             Err(mut error) => {
                 let is_unsent = error.take_message().is_some();
                 let error = error.into_error();
-                let (cause, is_closing) = diagnose(&error, is_reused);
+                let (cause, is_closing) = classify(&error, is_reused);
                 if is_closing {
-                    self.pool().multiplexed.retain(|connection| !Arc::ptr_eq(&connection.allowed, &stream.0));
+                    self.connections.current().retain(|connection| !Arc::ptr_eq(&connection.allowed, &stream.0));
                 }
                 Err((error, if is_unsent { Cause::Unprocessed } else { cause }))
             }
@@ -87,27 +109,23 @@ impl Endpoint {
     }
 
     fn free_stream(&self, max_idle: Duration) -> Option<(SendRequest<Upload>, Stream)> {
-        let connections = &mut self.pool().multiplexed;
+        let connections = &mut self.connections.current();
         connections.retain(|connection| connection.is_usable(max_idle));
         connections.iter_mut().find(|one| one.streams() < one.allowed.load(Relaxed)).map(Connection::open_stream)
     }
 
-    async fn connect_http2(
-        &self,
-        is_proxy: bool,
-        may_reuse: bool,
-        descriptors: &Descriptors,
-    ) -> io::Result<(SendRequest<Upload>, Stream)> {
-        let _turn = self.connecting.lock().await;
-        if let Some(free) = may_reuse.then(|| self.free_stream(LONGEST_SAFE_IDLE)).flatten() {
+    async fn connect(&self, may_reuse: bool, descriptors: &Descriptors) -> io::Result<(SendRequest<Upload>, Stream)> {
+        let _connecting = self.connecting.lock().await;
+        if let Some(free) = may_reuse.then(|| self.free_stream(MAX_SAFE_IDLE)).flatten() {
             return Ok(free);
         }
-        if self.paused_until().is_some() {
+        if self.dialer.paused_until().is_some() {
             return Err(io::ErrorKind::NotConnected.into());
         }
+        let pings = matches!(self.dialer.address, Address::Peer(_)).then_some(PEER_PING_INTERVAL);
         let mut client = ebb_net::http::http2_client();
-        client.timer(TokioTimer::new()).keep_alive_interval(is_proxy.then_some(PING)).keep_alive_timeout(PING);
-        let socket = TokioIo::new(self.connect(descriptors).await?);
+        client.timer(TokioTimer::new()).keep_alive_interval(pings).keep_alive_timeout(PEER_PING_INTERVAL);
+        let socket = TokioIo::new(self.dialer.connect(descriptors).await?);
         let (sender, mut driver) = client.handshake(socket).await.map_err(io::Error::other)?;
 
         let allowed = Arc::new(AtomicUsize::new(MAX_STREAMS));
@@ -119,7 +137,7 @@ impl Endpoint {
         }));
         let mut connection = Connection { sender, allowed, used: Instant::now() };
         let first = connection.open_stream();
-        self.pool().multiplexed.push(connection);
+        self.connections.current().push(connection);
         Ok(first)
     }
 }
@@ -127,7 +145,7 @@ impl Endpoint {
 /// Also says whether the whole connection is ending.
 ///
 /// h2 gives a server's GOAWAY only to the streams that the server has not begun (RFC 9113 §8.7), whatever its code.
-fn diagnose(error: &hyper::Error, is_reused: bool) -> (Cause, bool) {
+fn classify(error: &hyper::Error, is_reused: bool) -> (Cause, bool) {
     let lost = if is_reused { Cause::Stale } else { Cause::Other };
     let source = error.source();
     match source.and_then(|source| source.downcast_ref::<h2::Error>()) {

@@ -26,13 +26,14 @@ pub struct Socket {
     _descriptor: OwnedSemaphorePermit,
 }
 
-/// What the request that drives an HTTP/1 connection sets and reads, since hyper owns the socket.
+/// Lets the request that drives an HTTP/1 connection control the socket, which hyper owns.
 #[derive(Default)]
 pub struct Control {
     /// At 0 nothing is read, and whoever raises it polls the connection again.
     pub read_size: AtomicUsize,
     /// Makes the next write ask the kernel first whether the app has closed the connection.
-    pub must_check: AtomicBool,
+    pub must_check_open: AtomicBool,
+    /// Whether the connection carries HTTP, and not the protocol of an upgrade.
     pub is_in_exchange: AtomicBool,
     /// Whether any byte of the current request has left.
     pub has_written: AtomicBool,
@@ -44,7 +45,7 @@ impl Socket {
         Self { stream, control: control.into(), _descriptor: descriptor }
     }
 
-    fn is_quiet(&self) -> bool {
+    fn is_open_and_idle(&self) -> bool {
         let peeked = SockRef::from(&self.stream).peek(&mut [MaybeUninit::uninit()]);
         peeked.is_err_and(|error| error.kind() == ErrorKind::WouldBlock)
     }
@@ -69,7 +70,7 @@ impl AsyncWrite for Socket {
         context: &mut Context,
         slices: &[IoSlice],
     ) -> Poll<io::Result<usize>> {
-        if self.control.must_check.swap(false, Relaxed) && !self.is_quiet() {
+        if self.control.must_check_open.swap(false, Relaxed) && !self.is_open_and_idle() {
             return Poll::Ready(Err(ErrorKind::BrokenPipe.into()));
         }
         let written = ready!(Pin::new(&mut self.stream).poll_write_vectored(context, slices));

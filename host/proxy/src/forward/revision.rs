@@ -1,4 +1,4 @@
-//! Takes a request to one of a revision's pods: through the queue, or through the proxy that owns the queue.
+//! Takes a request to one of a revision's instances: through the queue, or through the proxy that owns the queue.
 
 use std::{
     future::poll_fn,
@@ -13,31 +13,34 @@ use http::{HeaderValue, Response, Version, uri::Authority};
 use hyper::body::Incoming;
 use tokio::time::{Instant, interval_at, timeout_at};
 
-use super::Charge;
 use crate::{
-    Proxy,
-    backend::{Backend, Lease, Outcome},
-    connection::Client,
-    endpoint::{Exchange, Failure},
+    backend::{Backend, Lease, Outcome, RequestSummary, Ticket},
+    client::Client,
+    endpoint::{Exchange, SendError},
+    error::{RequestError, is_upload_error},
     headers,
-    listener::Side,
-    passage::Detail,
-    refusal::Refusal,
-    upload::{Outgoing, is_clients_fault},
+    listener_role::ListenerRole,
+    proxy::Proxy,
+    queue_budget::Reservation,
+    tracker::RequestDetail,
+    upload::OutgoingRequest,
 };
 
 /// With the pauses of an endpoint that fails, this comes to about ten seconds.
 const MAX_ATTEMPTS: u32 = 8;
 
-/// About what a queued request takes besides its head and its body.
-const REQUEST_BYTES: usize = 4 << 10;
+/// About how much memory a queued request takes besides its head and its body.
+const REQUEST_OVERHEAD_BYTES: usize = 4 << 10;
 
-/// How often a queued request looks whether its wait still has a point.
-const RECHECK: Duration = Duration::from_millis(500);
+/// How often a queued request checks whether its Route has moved on, or its revision is down.
+const QUEUE_RECHECK_INTERVAL: Duration = Duration::from_millis(500);
+
+/// The owner of the queue knows better why a request timed out, so it gets this much longer to answer.
+const OWNER_TIMEOUT_MARGIN: Duration = Duration::from_secs(1);
 
 pub enum Sent {
     Answered(Response<Incoming>, Exchange, Option<Lease>),
-    /// Its Route has left the revision, which has no pod for it, for this one.
+    /// The revision has no instance, and the request's Route now leads to this other revision.
     Moved(Arc<Backend>),
 }
 
@@ -47,33 +50,36 @@ enum Granted {
     Moved(Arc<Backend>),
 }
 
-/// One request's way to one revision.
-pub struct Delivery<'a> {
+/// Sends one request to one revision.
+pub struct RevisionSender<'a> {
     pub client: &'a Client,
     pub backend: &'a Arc<Backend>,
     pub authority: &'a Authority,
     pub arrived: Instant,
 }
 
-impl Delivery<'_> {
-    pub async fn send(&self, request: &mut Outgoing, detail: &mut Option<Box<Detail>>) -> Result<Sent, Refusal> {
+impl RevisionSender<'_> {
+    pub async fn send(
+        &self,
+        request: &mut OutgoingRequest,
+        detail: &mut Option<Box<RequestDetail>>,
+    ) -> Result<Sent, RequestError> {
         let (backend, descriptors) = (self.backend, &self.client.proxy.descriptors);
         let deadline = self.arrived + backend.settings.start_timeout;
         let (mut ticket, mut attempts, mut may_repeat) = (None, 0, request.head.method.is_idempotent());
         // Two proxies that disagree on the owner must not pass a request back and forth.
-        let mut may_forward = self.client.side != Side::Peer;
+        let mut may_forward = self.client.role != ListenerRole::Peer;
         loop {
             if let Some(owner) = backend.owner().filter(|_| may_forward && attempts < MAX_ATTEMPTS) {
                 self.address_to_owner(request)?;
-                // The owner knows better why a request timed out, so it gets the time to say.
-                match timeout_at(deadline + Duration::from_secs(1), owner.send(request, descriptors)).await {
+                match timeout_at(deadline + OWNER_TIMEOUT_MARGIN, owner.send(request, descriptors)).await {
                     Ok(Ok((response, exchange))) => return Ok(Sent::Answered(response, exchange, None)),
-                    Ok(Err(Failure::Unreachable(_))) => {}
-                    Ok(Err(Failure::Broken(error))) => return Err(error.into()),
-                    Err(_) => return Err(Refusal::NoAnswerInTime),
+                    Ok(Err(SendError::Unreachable(_))) => {}
+                    Ok(Err(SendError::Broken(error))) => return Err(error.into()),
+                    Err(_) => return Err(RequestError::ResponseTimeout),
                 }
                 request.head.headers.remove(headers::REVISION);
-                request.hold(None);
+                request.set_reservation(None);
                 attempts += 1;
                 continue;
             }
@@ -84,36 +90,39 @@ impl Delivery<'_> {
             };
             may_forward = lease.is_none();
             let Some(mut lease) = lease else { continue };
-            detail.iter_mut().for_each(|detail| detail.leave_queue(Some(&lease.pod)));
+            detail.iter_mut().for_each(|detail| detail.leave_queue(Some(&lease.instance.endpoint)));
             let deadline = backend.settings.idle_timeout.map_or(deadline, |idle| deadline.min(Instant::now() + idle));
             attempts += 1;
             let send = async {
-                let _turn =
-                    if self.client.is_multiplexed() { descriptors.admit_stream(self.client.side).await } else { None };
-                lease.pod.send(request, descriptors).await
+                let _permit = if self.client.connection.is_http2() {
+                    descriptors.admit_stream(self.client.role).await
+                } else {
+                    None
+                };
+                lease.instance.endpoint.send(request, descriptors).await
             };
             let sent = timeout_at(deadline, send).await;
-            match sent.map_err(|_| Refusal::NoAnswerInTime)? {
+            match sent.map_err(|_| RequestError::ResponseTimeout)? {
                 Ok((response, exchange)) => {
                     backend.count_answer();
                     lease.record(outcome(&response));
                     return Ok(Sent::Answered(response, exchange, Some(lease)));
                 }
-                Err(Failure::Broken(error)) if is_clients_fault(&error) => return Err(error.into()),
-                Err(Failure::Broken(error)) => {
+                Err(SendError::Broken(error)) if is_upload_error(&error) => return Err(error.into()),
+                Err(SendError::Broken(error)) => {
                     lease.record(Outcome::Failure);
                     // A new release may open its port and then crash, with connections still in its backlog.
-                    if !std::mem::take(&mut may_repeat) || backend.has_answered() || !request.take_back() {
+                    if !std::mem::take(&mut may_repeat) || backend.has_answered() || !request.cancel_attempt() {
                         return Err(error.into());
                     }
-                    lease.pod.pause();
-                    backend.dispatch_after_pause(&lease.pod);
+                    lease.instance.endpoint.pause();
+                    backend.dispatch_after_pause(&lease.instance.endpoint);
                 }
-                Err(Failure::Unreachable(error)) => {
+                Err(SendError::Unreachable(error)) => {
                     tracing::debug!("cannot connect to a pod of {}: {error}", backend.key);
-                    backend.dispatch_after_pause(&lease.pod);
+                    backend.dispatch_after_pause(&lease.instance.endpoint);
                     if attempts >= MAX_ATTEMPTS {
-                        return Err(Refusal::Unreachable(error));
+                        return Err(RequestError::Unreachable(error));
                     }
                 }
             }
@@ -124,57 +133,60 @@ impl Delivery<'_> {
         &self.client.proxy
     }
 
-    fn address_to_owner(&self, request: &mut Outgoing) -> Result<(), Refusal> {
-        let revision = HeaderValue::try_from(self.backend.key.to_string()).map_err(|_| Refusal::NoRevision)?;
+    fn address_to_owner(&self, request: &mut OutgoingRequest) -> Result<(), RequestError> {
+        let revision = HeaderValue::try_from(self.backend.key.to_string()).map_err(|_| RequestError::NoRevision)?;
         request.head.headers.insert(headers::REVISION, revision);
-        // The owner cannot count what waits here for it to read. By HTTP/2 that is no more than it holds itself.
+        // The owner cannot count the part of the body that is buffered here, so this proxy does. With HTTP/2 that part
+        // is no larger than what the owner buffers and counts.
         if request.has_body() && request.head.version != Version::HTTP_2 {
-            let mut charge = Charge::new(&self.backend.queued_bytes, &self.proxy().queued_bytes);
-            charge.grow_to(request.most_buffered())?;
-            request.hold(Some(charge));
+            let mut reservation = Reservation::new(&self.backend.queued_bytes, &self.proxy().queued_bytes);
+            reservation.grow_to(request.max_buffered())?;
+            request.set_reservation(Some(reservation));
         }
         Ok(())
     }
 
     async fn acquire(
         &self,
-        request: &Outgoing,
-        ticket: &mut Option<u64>,
+        request: &OutgoingRequest,
+        ticket: &mut Option<Ticket>,
         deadline: Instant,
-    ) -> Result<Granted, Refusal> {
-        let mut slot = pin!(self.backend.acquire(ticket));
+    ) -> Result<Granted, RequestError> {
+        let mut slot = pin!(self.backend.acquire(RequestSummary::of(&request.head), ticket));
         let granted = match poll!(slot.as_mut()) {
             Poll::Ready(lease) => lease.map(Granted::Slot),
             // Boxed, because every request's future would otherwise carry the room for it.
-            Poll::Pending => {
-                Box::pin(timeout_at(deadline, self.wait(slot, request))).await.map_err(|_| Refusal::NoPodInTime)?
-            }
+            Poll::Pending => Box::pin(timeout_at(deadline, self.wait(slot, request)))
+                .await
+                .map_err(|_| RequestError::QueueTimeout)?,
         };
         match granted {
-            Err(Refusal::NoRevision) => self.successor(request).map(Granted::Moved).ok_or(Refusal::NoRevision),
+            Err(RequestError::NoRevision) => {
+                self.successor(request).map(Granted::Moved).ok_or(RequestError::NoRevision)
+            }
             granted => granted,
         }
     }
 
     async fn wait(
         &self,
-        mut slot: Pin<&mut impl Future<Output = Result<Option<Lease>, Refusal>>>,
-        request: &Outgoing,
-    ) -> Result<Granted, Refusal> {
-        let mut charge = Charge::new(&self.backend.queued_bytes, &self.proxy().queued_bytes);
-        let fixed = REQUEST_BYTES + headers::size(&request.head.headers) + headers::target_size(&request.head);
-        let mut rechecks = interval_at(Instant::now() + RECHECK, RECHECK);
+        mut slot: Pin<&mut impl Future<Output = Result<Option<Lease>, RequestError>>>,
+        request: &OutgoingRequest,
+    ) -> Result<Granted, RequestError> {
+        let mut reservation = Reservation::new(&self.backend.queued_bytes, &self.proxy().queued_bytes);
+        let fixed = REQUEST_OVERHEAD_BYTES + headers::size(&request.head.headers) + headers::target_size(&request.head);
+        let mut rechecks = interval_at(Instant::now() + QUEUE_RECHECK_INTERVAL, QUEUE_RECHECK_INTERVAL);
         poll_fn(|context| {
             if let Poll::Ready(lease) = slot.as_mut().poll(context) {
                 return Poll::Ready(lease.map(Granted::Slot));
             }
-            charge.grow_to(fixed + request.poll_buffered(context))?;
+            reservation.grow_to(fixed + request.poll_buffered(context))?;
             while rechecks.poll_tick(context).is_ready() {
-                if let Some(backend) = (!self.backend.has_pods()).then(|| self.successor(request)).flatten() {
+                if let Some(backend) = (!self.backend.has_instances()).then(|| self.successor(request)).flatten() {
                     return Poll::Ready(Ok(Granted::Moved(backend)));
                 }
                 if self.backend.is_down() {
-                    return Poll::Ready(Err(Refusal::Down(self.backend.key.clone())));
+                    return Poll::Ready(Err(RequestError::Down(self.backend.key.clone())));
                 }
             }
             Poll::Pending
@@ -182,7 +194,7 @@ impl Delivery<'_> {
         .await
     }
 
-    fn successor(&self, request: &Outgoing) -> Option<Arc<Backend>> {
+    fn successor(&self, request: &OutgoingRequest) -> Option<Arc<Backend>> {
         self.proxy().hosts.read().successor(&headers::host(self.authority), &request.head, self.backend)
     }
 }

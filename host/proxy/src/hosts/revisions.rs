@@ -5,7 +5,7 @@ use std::sync::Arc;
 use ebb_api::ingress::{Tagging, Traffic};
 use http::{HeaderMap, HeaderName, HeaderValue};
 
-use super::claim::choose;
+use super::weighted::choose;
 use crate::backend::Backend;
 
 const TAG: HeaderName = HeaderName::from_static("knative-serving-tag");
@@ -29,9 +29,9 @@ struct Tagged {
     backend: Option<Arc<Backend>>,
 }
 
-/// What the app is told of how the request came to it.
+/// The headers that tell the app by which tag the request was routed.
 #[derive(Default)]
-pub struct Marks {
+pub struct TagHeaders {
     tag: Option<HeaderValue>,
     is_default: bool,
 }
@@ -50,19 +50,19 @@ impl Revisions {
         Self { splits: traffic.splits.iter().map(|split| (split.percent, backend(&split.revision))).collect(), tags }
     }
 
-    pub fn choose(&self, headers: &HeaderMap, is_public: bool) -> Option<(Arc<Backend>, Marks)> {
-        let (tagged, marks) = match &self.tags {
-            Tags::Off => (None, Marks::default()),
-            Tags::Own(name) => (None, Marks { tag: Some(name.clone()), is_default: false }),
+    pub fn choose(&self, headers: &HeaderMap, is_public: bool) -> Option<(Arc<Backend>, TagHeaders)> {
+        let (tagged, tag_headers) = match &self.tags {
+            Tags::Off => (None, TagHeaders::default()),
+            Tags::Own(name) => (None, TagHeaders { tag: Some(name.clone()), is_default: false }),
             Tags::Among(tags) => {
                 let asked = headers.get(TAG);
                 let tagged =
                     asked.and_then(|asked| tags.iter().find(|tag| *asked == tag.name && !(tag.is_hidden && is_public)));
-                (tagged, Marks { tag: asked.cloned(), is_default: tagged.is_none() })
+                (tagged, TagHeaders { tag: asked.cloned(), is_default: tagged.is_none() })
             }
         };
         let backend = tagged.map(|tag| &tag.backend).or_else(|| choose(&self.splits))?;
-        Some((backend.clone()?, marks))
+        Some((backend.clone()?, tag_headers))
     }
 
     /// Whether any request with these headers could go to `backend`.
@@ -74,7 +74,7 @@ impl Revisions {
     }
 }
 
-impl Marks {
+impl TagHeaders {
     pub fn write(self, headers: &mut HeaderMap) {
         self.tag.map(|tag| headers.insert(TAG, tag));
         self.is_default.then(|| headers.insert(DEFAULT_ROUTE, HeaderValue::from_static("true")));

@@ -1,9 +1,9 @@
 //! A link to every controller, so that a new leader already knows the load.
 
 use std::{
+    any::Any,
     collections::{HashMap, HashSet},
     convert::Infallible,
-    net::SocketAddr,
     sync::Arc,
     time::Duration,
 };
@@ -11,34 +11,32 @@ use std::{
 use anyhow::Context;
 use ebb_api::SYSTEM_NAMESPACE;
 use ebb_link::{
-    Channel, Identity, SECRET_ENTRY, SECRET_NAME, Secret,
+    Channel, Identity, Reconnect, SECRET_ENTRY, SECRET_NAME, Secret,
     proxy::{FromProxy, ToProxy},
 };
 use k8s_openapi::api::core::v1 as core;
 use kube::{Api, Client};
 use tokio::{
     sync::mpsc::{self, UnboundedSender},
-    time::{Instant, sleep, timeout},
+    task::{AbortHandle, JoinSet},
+    time::{sleep, timeout},
 };
-use tokio_util::task::AbortOnDropHandle;
 
-use super::Event;
+use super::event::{Event, LinkId, Outbox};
 
-const FIRST_RETRY: Duration = Duration::from_millis(50);
-const LAST_RETRY: Duration = Duration::from_secs(1);
-
-/// A link is known by its controller's address.
-pub type LinkId = SocketAddr;
+const RECONNECT: Reconnect = Reconnect::new(Duration::from_millis(50), Duration::from_secs(1), Duration::from_secs(1));
+const SECRET_READ_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub struct Links {
-    dialer: Dialer,
-    tasks: HashMap<LinkId, AbortOnDropHandle<()>>,
+    client: LinkClient,
+    tasks: JoinSet<Infallible>,
+    by_controller: HashMap<LinkId, AbortHandle>,
     /// A link that cannot be written to fails within seconds, which bounds its outbox.
-    outboxes: HashMap<LinkId, UnboundedSender<Arc<FromProxy>>>,
+    outboxes: HashMap<LinkId, Outbox>,
 }
 
 #[derive(Clone)]
-struct Dialer {
+struct LinkClient {
     secrets: Api<core::Secret>,
     name: String,
     events: UnboundedSender<Event>,
@@ -46,26 +44,29 @@ struct Dialer {
 
 impl Links {
     pub fn new(client: Client, name: String, events: UnboundedSender<Event>) -> Self {
-        let dialer = Dialer { secrets: Api::namespaced(client, SYSTEM_NAMESPACE), name, events };
-        Self { dialer, tasks: HashMap::new(), outboxes: HashMap::new() }
+        let client = LinkClient { secrets: Api::namespaced(client, SYSTEM_NAMESPACE), name, events };
+        Self { client, tasks: JoinSet::new(), by_controller: HashMap::new(), outboxes: HashMap::new() }
     }
 
-    pub fn follow(&mut self, controllers: impl IntoIterator<Item = LinkId>) {
+    pub fn set_controllers(&mut self, controllers: impl IntoIterator<Item = LinkId>) {
         let wanted: HashSet<_> = controllers.into_iter().collect();
-        self.tasks.retain(|link, _| wanted.contains(link));
+        self.by_controller.extract_if(|link, _| !wanted.contains(link)).for_each(|(_, task)| task.abort());
         for link in wanted {
-            self.tasks
-                .entry(link)
-                .or_insert_with(|| AbortOnDropHandle::new(tokio::spawn(self.dialer.clone().keep(link))));
+            self.by_controller.entry(link).or_insert_with(|| self.tasks.spawn(self.client.clone().run(link)));
         }
     }
 
-    pub fn open(
-        &mut self,
-        link: LinkId,
-        outbox: UnboundedSender<Arc<FromProxy>>,
-        first: impl Iterator<Item = FromProxy>,
-    ) {
+    /// Waits until the task of a link panics, and returns the panic. Cancel-safe.
+    pub async fn panicked(&mut self) -> Box<dyn Any + Send> {
+        while let Some(Err(error)) = self.tasks.join_next().await {
+            if let Ok(panic) = error.try_into_panic() {
+                return panic;
+            }
+        }
+        std::future::pending().await
+    }
+
+    pub fn open(&mut self, link: LinkId, outbox: Outbox, first: impl Iterator<Item = FromProxy>) {
         first.for_each(|message| drop(outbox.send(Arc::new(message))));
         self.outboxes.insert(link, outbox);
     }
@@ -81,31 +82,24 @@ impl Links {
 }
 
 /// Reports the end of a link, also when its task is aborted.
-struct Open<'a>(&'a Dialer, LinkId);
+struct UnlinkOnDrop<'a>(&'a LinkClient, LinkId);
 
-impl Drop for Open<'_> {
+impl Drop for UnlinkOnDrop<'_> {
     fn drop(&mut self) {
         let _ = self.0.events.send(Event::Unlinked(self.1));
     }
 }
 
-impl Dialer {
-    async fn keep(self, link: LinkId) {
-        let (mut delay, mut secret) = (FIRST_RETRY, None);
+impl LinkClient {
+    async fn run(self, link: LinkId) -> Infallible {
+        let (mut reconnect, mut secret) = (RECONNECT, None);
         loop {
-            let started = Instant::now();
-            let Err(error) = self.talk(link, &mut secret).await;
-            if started.elapsed() > LAST_RETRY {
-                delay = FIRST_RETRY;
-            } else if delay < LAST_RETRY && delay * 2 >= LAST_RETRY {
-                tracing::warn!("cannot link to the controller at {link}: {error:#}");
-            }
-            sleep(delay).await;
-            delay = LAST_RETRY.min(delay * 2);
+            let warn = |error| tracing::warn!("cannot link to the controller at {link}: {error:#}");
+            sleep(reconnect.attempt(self.run_link(link, &mut secret), warn).await).await;
         }
     }
 
-    async fn talk(&self, link: LinkId, known: &mut Option<Secret>) -> anyhow::Result<Infallible> {
+    async fn run_link(&self, link: LinkId, known: &mut Option<Secret>) -> anyhow::Result<Infallible> {
         // The Secret may have been replaced. While the API is down, the last one read will do.
         let secret = match (self.read_secret().await, known.take()) {
             (Ok(secret), _) | (Err(_), Some(secret)) => known.insert(secret),
@@ -115,13 +109,13 @@ impl Dialer {
             ebb_link::connect(link, Identity::Proxy { pod: self.name.clone() }, secret).await?;
         let (outbox, mut messages) = mpsc::unbounded_channel();
         self.events.send(Event::Linked(link, outbox)).ok().context("the proxy has stopped")?;
-        let _open = Open(self, link);
+        let _unlink = UnlinkOnDrop(self, link);
         loop {
             tokio::select! {
                 Some(message) = messages.recv() => sender.send(&message).await?,
                 message = receiver.receive() => {
                     let _ = self.events.send(match message? {
-                        ToProxy::Pod(announcement) => Event::Announced(link, announcement),
+                        ToProxy::Instance(announcement) => Event::Announced(link, announcement),
                         ToProxy::Trust(trust) => Event::Trust(trust),
                         ToProxy::Unknown => continue,
                     });
@@ -131,7 +125,7 @@ impl Dialer {
     }
 
     async fn read_secret(&self) -> anyhow::Result<Secret> {
-        let stored = timeout(LAST_RETRY * 3, self.secrets.get(SECRET_NAME)).await??;
+        let stored = timeout(SECRET_READ_TIMEOUT, self.secrets.get(SECRET_NAME)).await??;
         let key = stored.data.and_then(|mut data| data.remove(SECRET_ENTRY));
         Ok(Secret(String::from_utf8(key.with_context(|| format!("{SECRET_NAME} has no {SECRET_ENTRY}"))?.0)?))
     }

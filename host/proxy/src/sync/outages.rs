@@ -1,4 +1,4 @@
-//! Tells a revision whose pods are broken from one whose pods are on their way.
+//! Distinguishes a revision whose pods are broken from one whose pods are starting.
 
 use std::{sync::Arc, time::Duration};
 
@@ -11,7 +11,7 @@ use ebb_api::{
 /// How long requests wait for a pod that fails its probe.
 const PROBE_GRACE: Duration = Duration::from_secs(5);
 
-/// How long they wait for one that has crashed. The kubelet's second restart comes after 10 seconds.
+/// How long requests wait for a pod that has crashed. The kubelet's second restart comes after 10 seconds.
 const CRASH_GRACE: Duration = Duration::from_secs(15);
 
 /// How long requests should still wait for a revision that has no serving pod. `None` leaves that to their timeout.

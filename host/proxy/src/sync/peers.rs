@@ -1,4 +1,4 @@
-//! Gives each revision with a concurrency limit to one of the ready proxies. All reach the same answer alone.
+//! Gives each revision with a concurrency limit to one of the ready proxies. Each proxy computes the same owner.
 
 use std::{cmp::Reverse, collections::HashMap, net::SocketAddr, sync::Arc};
 
@@ -6,52 +6,52 @@ use ebb_api::{names, pod::Pod};
 use kube::ResourceExt;
 
 use crate::{
-    Proxy,
-    backend::{Backend, Rivals},
+    backend::{AskPeers, Backend},
     descriptors::Descriptors,
     endpoint::Endpoint,
     handover,
+    proxy::Proxy,
 };
 
 pub struct Peers {
     own_name: String,
     /// By name, this proxy included.
     ready: HashMap<String, Arc<Endpoint>>,
-    /// Also those that are starting or stopping, since they may have requests.
-    rivals: Option<Rivals>,
+    /// Also asks the proxies that are starting or stopping, since they may have requests.
+    ask_peers: Option<AskPeers>,
 }
 
 impl Peers {
     pub fn new(own_name: String) -> Self {
-        Self { own_name, ready: HashMap::new(), rivals: None }
+        Self { own_name, ready: HashMap::new(), ask_peers: None }
     }
 
-    pub fn follow(&mut self, system: &[Arc<Pod>], port: u16, proxy: &Proxy) {
-        let proxies = system.iter().filter(|pod| pod.is_component("proxy") && !pod.has_ended());
+    pub fn update(&mut self, system_pods: &[Arc<Pod>], port: u16, proxy: &Proxy) {
+        let proxies = system_pods.iter().filter(|pod| pod.is_component("proxy") && !pod.has_ended());
         let others = proxies.clone().filter(|pod| pod.name_any() != self.own_name);
-        self.rivals = handover::rivals(others.filter_map(|pod| Some(SocketAddr::new(pod.status.ip?, port))));
+        self.ask_peers = handover::ask_peers(others.filter_map(|pod| Some(SocketAddr::new(pod.status.ip?, port))));
         let ready = proxies.clone().filter(|pod| pod.is_ready()).filter_map(|pod| {
             let address = SocketAddr::new(pod.status.ip?, port);
-            let known = self.ready.get(&pod.name_any()).filter(|known| known.is_at(address));
-            Some((pod.name_any(), known.cloned().unwrap_or_else(|| Endpoint::new(address))))
+            let known = self.ready.get(&pod.name_any()).filter(|known| known.socket_address() == Some(address));
+            Some((pod.name_any(), known.cloned().unwrap_or_else(|| Endpoint::for_peer(address))))
         });
         self.ready = ready.collect();
         proxy.backends.read().values().for_each(|backend| self.assign(backend));
-        // Last, so that nobody asks this proxy to yield while it believes itself alone.
-        *proxy.peers.write() = proxies.filter_map(|pod| pod.status.ip).collect();
+        // Last, so that no peer can ask this proxy to yield while its backends still act as the only proxy.
+        proxy.acceptor.set_peers(proxies.filter_map(|pod| pod.status.ip));
     }
 
-    /// By rendezvous hashing, so that a proxy that comes or goes moves only its own share.
+    /// By rendezvous hashing, so that a proxy that comes or goes changes the owner of few revisions.
     pub fn assign(&self, backend: &Arc<Backend>) {
         if backend.settings.limit.is_some() {
             let mut ranked = Vec::from_iter(&self.ready);
             ranked.sort_by_cached_key(|(name, _)| Reverse(names::hash(format!("{name} {}", backend.uid))));
-            let seniors = ranked.into_iter().take_while(|(name, _)| **name != self.own_name);
-            backend.set_peers(seniors.map(|(_, endpoint)| endpoint.clone()).collect(), self.rivals.clone());
+            let preferred = ranked.into_iter().take_while(|(name, _)| **name != self.own_name);
+            backend.set_peers(preferred.map(|(_, endpoint)| endpoint.clone()).collect(), self.ask_peers.clone());
         }
     }
 
-    pub fn sweep(&self, descriptors: &Descriptors) {
-        self.ready.values().for_each(|peer| peer.sweep(descriptors));
+    pub fn close_idle(&self, descriptors: &Descriptors) {
+        self.ready.values().for_each(|peer| peer.close_idle(descriptors));
     }
 }

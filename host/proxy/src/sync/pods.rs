@@ -1,4 +1,5 @@
-//! Which pods take requests, by what the API and the pods' helpers say.
+//! Turns pods into the instances that take requests, from the Kubernetes API and the announcements of the pods'
+//! helpers.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -8,73 +9,80 @@ use std::{
 
 use ebb_api::{keys, pod::Pod};
 use ebb_kube::Key;
-use ebb_link::{InstanceState, proxy::Announcement};
+use ebb_link::{Instance, InstanceState, proxy::Announcement};
 use kube::ResourceExt;
 
-use super::links::LinkId;
+use super::event::LinkId;
 use crate::backend::Backend;
 
-/// By revision and pod.
+/// Both maps are by revision, and then by the id of the instance.
 #[derive(Default)]
-pub struct Pods {
-    /// The announcements in force. Each lasts only as long as the link that brought it.
-    announced: HashMap<Key, HashMap<String, (LinkId, Announcement)>>,
-    /// Those that exist, and that serve or once did.
+pub struct PodTracker {
+    /// Each announcement lasts only as long as the link that brought it.
+    announced: HashMap<Key, HashMap<String, (LinkId, Instance)>>,
+    /// The pods that exist, and that serve or once did.
     served: HashMap<Key, HashSet<String>>,
 }
 
-impl Pods {
-    /// Returns the revision concerned.
-    pub fn hear(&mut self, link: LinkId, announcement: Announcement) -> Key {
-        let key = Key::new(&announcement.namespace, &announcement.revision);
-        let pods = self.announced.entry(key.clone()).or_default();
-        if announcement.state == InstanceState::Unknown {
-            // The helper may have moved to another controller, which has spoken since.
-            pods.retain(|pod, (from, _)| (pod, *from) != (&announcement.pod, link));
+impl PodTracker {
+    /// Returns the revision.
+    pub fn apply(&mut self, link: LinkId, Announcement { namespace, revision, instance }: Announcement) -> Key {
+        let key = Key::new(namespace, revision);
+        let instances = self.announced.entry(key.clone()).or_default();
+        if instance.state == InstanceState::Unknown {
+            // The helper may have moved to another controller, whose announcement must stay.
+            instances.retain(|id, (from, _)| (id, *from) != (&instance.id, link));
         } else {
-            pods.insert(announcement.pod.clone(), (link, announcement));
+            instances.insert(instance.id.clone(), (link, instance));
         }
-        if pods.is_empty() {
+        if instances.is_empty() {
             self.announced.remove(&key);
         }
         key
     }
 
-    /// Returns the revisions concerned.
-    pub fn forget(&mut self, link: LinkId) -> Vec<Key> {
-        let concerned = self.announced.keys().cloned().collect();
+    /// Drops a link's announcements. Returns the revisions that may have changed.
+    pub fn remove_link(&mut self, link: LinkId) -> Vec<Key> {
+        let revisions = self.announced.keys().cloned().collect();
         self.announced.retain(|_, pods| {
             pods.retain(|_, (from, _)| *from != link);
             !pods.is_empty()
         });
-        concerned
+        revisions
     }
 
-    /// `is_local` says that the pods share an address. On a cluster a tenant could annotate any port.
-    pub fn serving(&self, backend: &Backend, listed: &[Arc<Pod>], is_local: bool) -> HashMap<String, SocketAddr> {
+    /// By id. With `is_local` the pods share an address, and an annotation gives each one's port. On a cluster that
+    /// annotation is ignored, because a tenant could set it to any port.
+    pub fn serving_instances(
+        &self,
+        backend: &Backend,
+        listed: &[Arc<Pod>],
+        is_local: bool,
+    ) -> HashMap<String, SocketAddr> {
         let port = |pod: Option<&Pod>| match is_local {
             true => pod?.annotations().get(keys::HOST_PORT)?.parse().ok(),
             false => Some(pod.map_or(backend.settings.port, |pod| pod.serving_port(backend.settings.port))),
         };
-        let mut announced: HashMap<_, _> =
-            self.announcements(&backend.key).map(|pod| (pod.pod.as_str(), pod)).collect();
+        let mut unlisted: HashMap<_, _> =
+            self.announced(&backend.key).map(|instance| (instance.id.as_str(), instance)).collect();
         let mut serving = Vec::new();
         for pod in listed {
-            let heard = announced.remove(pod.id()).filter(|heard| pod.status.ip.is_none_or(|ip| ip == heard.address));
+            let has_pods_address = |instance: &&Instance| pod.status.ip.is_none() || pod.status.ip == instance.address;
+            let announced = unlisted.remove(pod.id()).filter(has_pods_address);
             if pod.labels().get(keys::REVISION_UID) == Some(&backend.uid)
-                && pod.is_serving(heard.and_then(|heard| heard.state.is_ready()))
+                && pod.is_serving(announced.and_then(|instance| instance.state.is_ready()))
             {
-                let ip = pod.status.ip.or(heard.map(|heard| heard.address));
+                let ip = pod.status.ip.or(announced.and_then(|instance| instance.address));
                 serving.extend(ip.zip(port(Some(pod))).map(|address| (pod.id(), address)));
             }
         }
-        // This proxy's watch has not brought these yet.
-        let early = announced.into_values().filter(|pod| pod.state == InstanceState::Ready);
-        serving.extend(early.filter_map(|pod| Some((pod.pod.as_str(), (pod.address, port(None)?)))));
-        serving.into_iter().map(|(uid, address)| (uid.into(), address.into())).collect()
+        // An announcement can arrive before this proxy's watch has brought the pod.
+        let early = unlisted.into_values().filter(|instance| instance.state == InstanceState::Ready);
+        serving.extend(early.filter_map(|instance| Some((instance.id.as_str(), (instance.address?, port(None)?)))));
+        serving.into_iter().map(|(id, address)| (id.into(), address.into())).collect()
     }
 
-    pub fn note_serving(&mut self, revision: &Key, listed: &[Arc<Pod>], serving: impl Iterator<Item = String>) {
+    pub fn record_serving(&mut self, revision: &Key, listed: &[Arc<Pod>], serving: impl Iterator<Item = String>) {
         let old = self.served.remove(revision).unwrap_or_default();
         let remaining = listed.iter().map(|pod| pod.id()).filter(|pod| old.contains(*pod)).map(String::from);
         let served = HashSet::from_iter(remaining.chain(serving));
@@ -85,11 +93,13 @@ impl Pods {
         self.served.get(revision).is_some_and(|served| served.contains(pod.id()))
     }
 
+    /// The ids of the instances that wait to be drained.
     pub fn stopping(&self, revision: &Key) -> impl Iterator<Item = &str> {
-        self.announcements(revision).filter(|pod| pod.state == InstanceState::Stopping).map(|pod| pod.pod.as_str())
+        let stopping = self.announced(revision).filter(|instance| instance.state == InstanceState::Stopping);
+        stopping.map(|instance| instance.id.as_str())
     }
 
-    fn announcements(&self, revision: &Key) -> impl Iterator<Item = &Announcement> {
-        self.announced.get(revision).into_iter().flat_map(HashMap::values).map(|(_, announcement)| announcement)
+    fn announced(&self, revision: &Key) -> impl Iterator<Item = &Instance> {
+        self.announced.get(revision).into_iter().flat_map(HashMap::values).map(|(_, instance)| instance)
     }
 }

@@ -1,4 +1,4 @@
-//! Puts KIngresses into the table of hosts, and keeps what the controllers were told of each.
+//! Puts KIngresses into the table of hosts, and remembers what was reported to the controllers about each.
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
@@ -11,24 +11,26 @@ use ebb_link::proxy::Serving;
 use k8s_openapi::api::core::v1::Secret;
 use tokio::time::Instant;
 
-use crate::{Proxy, hosts::Parts};
+use crate::{hosts::ResolvedIngress, proxy::Proxy};
 
-/// How long the watch of Revisions may lag behind that of KIngresses.
-const PATIENCE: Duration = Duration::from_secs(5);
+/// How long a KIngress's old version is still served while its new version names something unknown. The watch of
+/// Revisions may lag behind the watch of KIngresses.
+const MAX_DEFERRAL: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub struct Routes {
     served: HashMap<Key, Serving>,
     /// KIngresses whose new version names a revision or a Service that is not known, and since when.
-    held: HashMap<Key, Instant>,
+    deferred: HashMap<Key, Instant>,
 }
 
-pub fn needs(ingress: &Ingress) -> Vec<Key> {
-    revisions(ingress).chain(copies(ingress)).collect()
+/// The Revisions and the Secrets that a KIngress names.
+pub fn dependencies(ingress: &Ingress) -> Vec<Key> {
+    revisions(ingress).chain(certificate_copies(ingress)).collect()
 }
 
-/// The Secret for each entry of `spec.tls`. A gateway has its own.
-fn copies(ingress: &Ingress) -> impl Iterator<Item = Key> {
+/// The Secret for each entry of `spec.tls`. There are none behind a gateway, which terminates TLS itself.
+fn certificate_copies(ingress: &Ingress) -> impl Iterator<Item = Key> {
     let entries = ingress.spec.tls.iter().filter(|_| ingress.is_direct());
     entries.map(|tls| Key::new(SYSTEM_NAMESPACE, ingress.certificate_copy(tls)))
 }
@@ -43,13 +45,13 @@ fn lacks_upstream(ingress: &Ingress) -> bool {
 }
 
 fn revisions(ingress: &Ingress) -> impl Iterator<Item = Key> {
-    // A tag's revision is among the splits of its own hosts.
+    // A tagged revision is covered too, because each tag has hosts with splits.
     let splits = ingress.traffic().unwrap_or_default().into_iter().flat_map(|traffic| traffic.splits);
     splits.map(|split| Key::of(ingress).sibling(split.revision))
 }
 
 impl Routes {
-    /// Returns what has changed for the controllers.
+    /// Returns the changes to report to the controllers.
     pub fn update(
         &mut self,
         key: &Key,
@@ -60,45 +62,48 @@ impl Routes {
         let backends = proxy.backends.read();
         let fingerprint = ingress.map(Ingress::fingerprint);
         let is_changed = self.served.get(key).is_some_and(|served| served.fingerprint != fingerprint);
-        let is_early = ingress.is_some_and(|ingress| revisions(ingress).any(|key| !backends.contains_key(&key)));
-        let mut is_patient = || self.held.entry(key.clone()).or_insert_with(Instant::now).elapsed() < PATIENCE;
-        if is_changed && (is_early || ingress.is_some_and(lacks_upstream)) && is_patient() {
+        let lacks_revision = ingress.is_some_and(|ingress| revisions(ingress).any(|key| !backends.contains_key(&key)));
+        let mut may_defer = || self.deferred.entry(key.clone()).or_insert_with(Instant::now).elapsed() < MAX_DEFERRAL;
+        if is_changed && (lacks_revision || ingress.is_some_and(lacks_upstream)) && may_defer() {
             return Vec::new();
         }
-        self.held.remove(key);
+        self.deferred.remove(key);
 
-        let copies = ingress.into_iter().flat_map(copies);
-        let certificates: Vec<_> = copies.map(|copy| certified_key(&*secrets.get(&copy)?).ok().map(Arc::new)).collect();
+        let certificate_copies = ingress.into_iter().flat_map(certificate_copies);
+        let certificates: Vec<_> =
+            certificate_copies.map(|copy| certified_key(&*secrets.get(&copy)?).ok().map(Arc::new)).collect();
         let mut hosts = proxy.hosts.write();
-        let rivals =
-            hosts.set(key, ingress.map(|ingress| Parts { ingress, backends: &backends, certificates: &certificates }));
+        let conflicting = hosts.set(
+            key,
+            ingress.map(|ingress| ResolvedIngress { ingress, backends: &backends, certificates: &certificates }),
+        );
         let refusal = match ingress.map(Ingress::traffic) {
             Some(Err(error)) => Some(format!("the traffic annotation is malformed: {error}")),
-            _ if is_early => Some("a Revision that it names does not exist".into()),
+            _ if lacks_revision => Some("a Revision that it names does not exist".into()),
             _ => hosts.refusal(key),
         };
         // The controller says why a certificate is missing, if that lasts.
         let fingerprint = fingerprint.filter(|_| certificates.iter().all(Option::is_some));
-        let own = Serving { namespace: key.namespace.clone(), name: key.name.clone(), fingerprint, refusal };
-        let others = rivals
+        let updated = Serving { namespace: key.namespace.clone(), name: key.name.clone(), fingerprint, refusal };
+        let others = conflicting
             .iter()
-            .filter_map(|rival| Some(Serving { refusal: hosts.refusal(rival), ..self.served.get(rival)?.clone() }));
-        let mut news: Vec<_> = others.chain([own]).collect();
-        news.retain(|serving| {
-            let subject = Key::new(&serving.namespace, &serving.name);
-            match ingress.is_none() && subject == *key {
+            .filter_map(|other| Some(Serving { refusal: hosts.refusal(other), ..self.served.get(other)?.clone() }));
+        let mut changes: Vec<_> = others.chain([updated]).collect();
+        changes.retain(|serving| {
+            let changed = Key::new(&serving.namespace, &serving.name);
+            match ingress.is_none() && changed == *key {
                 true => self.served.remove(key).is_some(),
-                false => self.served.insert(subject, serving.clone()).as_ref() != Some(serving),
+                false => self.served.insert(changed, serving.clone()).as_ref() != Some(serving),
             }
         });
-        news
+        changes
     }
 
     pub fn all(&self) -> impl Iterator<Item = Serving> {
         self.served.values().cloned()
     }
 
-    pub fn held(&self) -> Vec<Key> {
-        self.held.keys().cloned().collect()
+    pub fn deferred(&self) -> Vec<Key> {
+        self.deferred.keys().cloned().collect()
     }
 }

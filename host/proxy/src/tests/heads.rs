@@ -24,25 +24,25 @@ fn mirror(request: Request<Bytes>) -> Response<http2::Content> {
 #[tokio::test]
 async fn many_headers_and_a_megabyte_of_them_pass_both_ways() {
     for spec in [json!({}), http2::spec(json!({}))] {
-        let rig = Rig::new(spec).await;
+        let fixture = Fixture::new(spec).await;
         let test = async {
             for fields in [fields(110, 40), fields(1990, 4), fields(10, 100_000)] {
                 let mut request = http2::get();
                 request.headers_mut().clone_from(&fields);
-                let response = http2::connect(rig.public).await.send_request(request).await.unwrap();
+                let response = http2::connect(fixture.public).await.send_request(request).await.unwrap();
                 assert!(fields.iter().all(|(name, value)| response.headers().get(name) == Some(value)));
 
                 let request = format!("GET / HTTP/1.0\r\nhost: app.test\r\n{}\r\n", written(&fields));
-                assert!(rig.send(&request).await.rest().await.0.contains(&written(&fields)));
+                assert!(fixture.send(&request).await.rest().await.0.contains(&written(&fields)));
             }
         };
-        rig.with_app(mirror, test).await;
+        fixture.with_app(mirror, test).await;
     }
 }
 
 #[tokio::test]
 async fn request_past_a_limit_is_told_which_however_far_past_it_is() {
-    let rig = Rig::new(json!({})).await;
+    let fixture = Fixture::new(json!({})).await;
     let with = |fields| format!("GET / HTTP/1.0\r\nhost: app.test\r\n{}\r\n", written(&fields));
     for (request, status, cause) in [
         (with(fields(2001, 1)), "431", "2000 headers"),
@@ -52,12 +52,12 @@ async fn request_past_a_limit_is_told_which_however_far_past_it_is() {
         (format!("GET /{} HTTP/1.1\r\n\r\n", "a".repeat(70_000)), "414", "65,534 bytes"),
         ("GET /a b HTTP/1.1\r\n\r\n".into(), "400", "not valid HTTP"),
     ] {
-        let (answer, _) = rig.send(&request).await.rest().await;
+        let (answer, _) = fixture.send(&request).await.rest().await;
         assert!(answer[9..].starts_with(status) && answer.contains(cause), "{answer}");
     }
     let mut request = http2::get();
     *request.headers_mut() = fields(11, 100_000);
-    let (status, text) = http2::text(http2::connect(rig.public).await.send_request(request).await.unwrap()).await;
+    let (status, text) = http2::text(http2::connect(fixture.public).await.send_request(request).await.unwrap()).await;
     assert!(status == 431 && text.contains("1024 KiB"), "{status} {text}");
 }
 
@@ -68,8 +68,8 @@ async fn response_past_a_limit_is_a_502_that_says_which() {
     for (spec, app, cause) in
         [(json!({}), many, "4000 headers"), (json!({}), large, "2048 KiB"), (http2::spec(json!({})), large, "2048 KiB")]
     {
-        let rig = Rig::new(spec).await;
-        let response = rig.with_app(app, http2::connect(rig.public).await.send_request(http2::get())).await;
+        let fixture = Fixture::new(spec).await;
+        let response = fixture.with_app(app, http2::connect(fixture.public).await.send_request(http2::get())).await;
         let (status, text) = http2::text(response.unwrap()).await;
         assert!(status == 502 && text.contains(cause), "{status} {text}");
     }
@@ -83,9 +83,9 @@ fn with_fields(fields: HeaderMap) -> Response<http2::Content> {
 
 #[tokio::test]
 async fn early_hints_do_not_disturb_the_response() {
-    let rig = Rig::new(json!({})).await;
-    let mut client = rig.send(GET).await;
-    let mut app = rig.accept().await;
+    let fixture = Fixture::new(json!({})).await;
+    let mut client = fixture.send(GET).await;
+    let mut app = fixture.accept().await;
     app.head().await;
     app.write(&format!("HTTP/1.1 103 Early Hints\r\nlink: </a.css>; rel=preload\r\n\r\n{OK}")).await;
     assert!(client.until("done").await.starts_with("HTTP/1.1 200"));

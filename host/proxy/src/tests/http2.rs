@@ -54,7 +54,7 @@ pub async fn text(response: Response<Incoming>) -> (u16, String) {
     (status, String::from_utf8_lossy(&response.collect().await.unwrap().to_bytes()).into())
 }
 
-impl Rig {
+impl Fixture {
     /// Runs an app that speaks both protocols until `test` is done. It is given each request with its whole body.
     pub async fn with_app<T>(&self, app: fn(Request<Bytes>) -> Response<Content>, test: impl Future<Output = T>) -> T {
         let service = service_fn(move |request: Request<Incoming>| async move {
@@ -69,7 +69,7 @@ impl Rig {
             }
         };
         tokio::select! {
-            outcome = timeout(2 * PATIENCE, test) => outcome.expect("every request is answered"),
+            outcome = timeout(2 * TEST_TIMEOUT, test) => outcome.expect("every request is answered"),
             never = serve => never,
         }
     }
@@ -92,14 +92,14 @@ async fn post_that_a_goaway_turns_away_is_sent_again_and_one_that_it_covers_is_n
     for (last_stream, code, expected) in
         [('\0', '\0', 200), ('\x01', '\0', 502), ('\0', '\x02', 200), ('\x01', '\x02', 502)]
     {
-        let rig = Rig::new(spec(json!({}))).await;
-        let mut client = rig.send(POST).await;
-        let mut app = rig.accept().await;
+        let fixture = Fixture::new(spec(json!({}))).await;
+        let mut client = fixture.send(POST).await;
+        let mut app = fixture.accept().await;
         app.write(SETTINGS).await;
         app.until("whole").await;
         app.write(&format!("\0\0\x08\x07\0\0\0\0\0\0\0\0{last_stream}\0\0\0{code}")).await;
         app.0.shutdown().await.unwrap();
-        let head = rig.with_app(length, client.head()).await;
+        let head = fixture.with_app(length, client.head()).await;
         assert!(head.starts_with(&format!("HTTP/1.1 {expected}")), "{head}");
         assert!(expected != 200 || client.until("5").await == "5");
     }
@@ -107,9 +107,9 @@ async fn post_that_a_goaway_turns_away_is_sent_again_and_one_that_it_covers_is_n
 
 #[tokio::test]
 async fn refused_stream_is_sent_again() {
-    let rig = Rig::new(spec(json!({}))).await;
-    let mut client = rig.send(POST).await;
-    let mut app = rig.accept_http2(100).await;
+    let fixture = Fixture::new(spec(json!({}))).await;
+    let mut client = fixture.send(POST).await;
+    let mut app = fixture.accept_http2(100).await;
     app.accept().await.unwrap().unwrap().1.send_reset(Reason::REFUSED_STREAM);
     let (request, mut reply) = app.accept().await.unwrap().unwrap();
     tokio::spawn(async move { app.accept().await });
@@ -120,12 +120,12 @@ async fn refused_stream_is_sent_again() {
 
 #[tokio::test]
 async fn more_long_streams_than_the_app_allows_on_a_connection_all_reach_it() {
-    let rig = Rig::new(spec(json!({}))).await;
-    let mut sender = connect(rig.public).await;
+    let fixture = Fixture::new(spec(json!({}))).await;
+    let mut sender = connect(fixture.public).await;
     let answers = join_all((0..250).map(|_| sender.send_request(get())));
     let serve = async {
         loop {
-            let mut app = rig.accept_http2(100).await;
+            let mut app = fixture.accept_http2(100).await;
             tokio::spawn(async move {
                 let mut open = Vec::new();
                 while let Some(Ok((_, mut reply))) = app.accept().await {
@@ -135,14 +135,14 @@ async fn more_long_streams_than_the_app_allows_on_a_connection_all_reach_it() {
         }
     };
     tokio::select! {
-        answers = timeout(PATIENCE, answers) => assert!(answers.unwrap().iter().all(|it| it.as_ref().unwrap().status() == 200)),
+        answers = timeout(TEST_TIMEOUT, answers) => assert!(answers.unwrap().iter().all(|it| it.as_ref().unwrap().status() == 200)),
         never = serve => never,
     }
 }
 
 #[tokio::test]
 async fn client_may_cancel_hundreds_of_streams_at_once() {
-    let rig = Rig::new(json!({})).await;
+    let fixture = Fixture::new(json!({})).await;
     let mut frames = [PREFACE, SETTINGS].concat().into_bytes();
     // GET http://app.test/, in HPACK.
     let head = b"\x82\x86\x84\x01\x08app.test";
@@ -152,21 +152,22 @@ async fn client_may_cancel_hundreds_of_streams_at_once() {
             frames.extend([&[0, 0, 4, 3, 0], &stream.to_be_bytes()[..], &[0, 0, 0, 8]].concat());
         }
     }
-    let mut client = rig.send("").await;
+    let mut client = fixture.send("").await;
     client.0.write_all(&frames).await.unwrap();
-    let seen = rig.with_app(|_| Response::new(content("the last")), client.until("the last")).await;
+    let seen = fixture.with_app(|_| Response::new(content("the last")), client.until("the last")).await;
     assert!(seen.ends_with("the last"), "{seen:?}");
 }
 
 #[tokio::test]
 async fn upload_that_the_client_cancels_does_not_look_whole() {
     for reason in [Reason::CANCEL, Reason::NO_ERROR] {
-        let rig = Rig::new(json!({})).await;
-        let (mut sender, driver) = h2::client::handshake(TcpStream::connect(rig.public).await.unwrap()).await.unwrap();
+        let fixture = Fixture::new(json!({})).await;
+        let (mut sender, driver) =
+            h2::client::handshake(TcpStream::connect(fixture.public).await.unwrap()).await.unwrap();
         tokio::spawn(driver);
         let (_response, mut body) = sender.send_request(request("POST").body(()).unwrap(), false).unwrap();
         body.send_data(Bytes::from("part"), false).unwrap();
-        let mut app = rig.accept().await;
+        let mut app = fixture.accept().await;
         app.until("part\r\n").await;
         body.send_reset(reason);
         assert_eq!(app.rest().await.0, "");

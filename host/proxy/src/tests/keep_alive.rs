@@ -14,9 +14,9 @@ use super::*;
 const PUT: &str = "PUT / HTTP/1.1\r\nhost: app.test\r\ncontent-length: 5\r\n\r\nwhole";
 
 /// A client, and the connection on which the app has answered it and now has its next request.
-async fn on_reused_connection(rig: &Rig, request: &str) -> (Wire, Wire) {
-    let mut client = rig.send(GET).await;
-    let mut app = rig.accept().await;
+async fn on_reused_connection(fixture: &Fixture, request: &str) -> (RawConnection, RawConnection) {
+    let mut client = fixture.send(GET).await;
+    let mut app = fixture.accept().await;
     app.head().await;
     loop {
         app.write(OK).await;
@@ -27,7 +27,7 @@ async fn on_reused_connection(rig: &Rig, request: &str) -> (Wire, Wire) {
             return (client, app);
         }
         // The proxy did not trust that connection yet.
-        app = rig.accept().await;
+        app = fixture.accept().await;
         app.until(end).await;
     }
 }
@@ -36,10 +36,10 @@ async fn on_reused_connection(rig: &Rig, request: &str) -> (Wire, Wire) {
 async fn idempotent_request_that_meets_a_closing_connection_is_sent_once_more() {
     for request in [GET, PUT] {
         for answers in [true, false] {
-            let rig = Rig::new(json!({})).await;
-            let (mut client, closing) = on_reused_connection(&rig, request).await;
+            let fixture = Fixture::new(json!({})).await;
+            let (mut client, closing) = on_reused_connection(&fixture, request).await;
             drop(closing);
-            let (mut app, end) = (rig.accept().await, &request[request.len() - 4..]);
+            let (mut app, end) = (fixture.accept().await, &request[request.len() - 4..]);
             assert!(app.until(end).await.ends_with(end));
             app.write(if answers { OK } else { "" }).await;
             drop(app);
@@ -50,8 +50,8 @@ async fn idempotent_request_that_meets_a_closing_connection_is_sent_once_more() 
 
 #[tokio::test]
 async fn post_that_the_app_may_have_begun_is_never_repeated() {
-    let rig = Rig::new(json!({})).await;
-    let (mut client, closing) = on_reused_connection(&rig, POST).await;
+    let fixture = Fixture::new(json!({})).await;
+    let (mut client, closing) = on_reused_connection(&fixture, POST).await;
     drop(closing);
     // A repeat would wait in the listener's backlog, and the client with it.
     assert!(client.head().await.starts_with("HTTP/1.1 502"));
@@ -59,23 +59,23 @@ async fn post_that_the_app_may_have_begun_is_never_repeated() {
 
 #[tokio::test]
 async fn get_that_a_release_drops_before_its_first_answer_is_sent_again() {
-    let rig = Rig::new(json!({})).await;
-    let mut client = rig.send(GET).await;
-    rig.accept().await.until("GET").await;
-    assert!(rig.with_app(http2::length, client.head()).await.starts_with("HTTP/1.1 200"));
+    let fixture = Fixture::new(json!({})).await;
+    let mut client = fixture.send(GET).await;
+    fixture.accept().await.until("GET").await;
+    assert!(fixture.with_app(http2::length, client.head()).await.starts_with("HTTP/1.1 200"));
 }
 
 #[tokio::test]
 async fn no_post_is_lost_to_an_app_that_closes_after_each_response_without_saying_so() {
-    let rig = Rig::new(json!({})).await;
-    let mut client = rig.send("").await;
-    let mut last: Option<Wire> = None;
+    let fixture = Fixture::new(json!({})).await;
+    let mut client = fixture.send("").await;
+    let mut last: Option<RawConnection> = None;
     for _ in 0..20 {
         client.write(POST).await;
         // Late enough for the next request to have reached the proxy.
         sleep(Duration::from_millis(1)).await;
         drop(last.take());
-        let app = last.insert(rig.accept().await);
+        let app = last.insert(fixture.accept().await);
         app.until("whole").await;
         app.write(OK).await;
         assert!(client.until("done").await.starts_with("HTTP/1.1 200"));
@@ -107,9 +107,9 @@ async fn no_request_is_lost_to_gunicorns_keep_alive() {
             break rest.split(' ').next().unwrap().parse().unwrap();
         }
     };
-    let rig = Rig::new(json!({})).await;
-    rig.backend.set_pods([("pod".into(), address)].into());
-    let mut sender = http2::connect(rig.public).await;
+    let fixture = Fixture::new(json!({})).await;
+    fixture.backend.set_instances([("pod".into(), address)].into());
+    let mut sender = http2::connect(fixture.public).await;
     for (round, method) in ["GET", "GET", "POST", "POST", "GET", "POST"].into_iter().enumerate() {
         let request = || http2::request(method).body(http2::content("")).unwrap();
         for answer in join_all((0..8).map(|_| sender.send_request(request()))).await {

@@ -11,8 +11,8 @@ fn repeat(request: Request<Bytes>) -> Response<http2::Content> {
 
 #[tokio::test]
 async fn refused_bytes_are_encoded_and_all_others_stay() {
-    let rig = Rig::new(json!({})).await;
-    let mut client = rig.send("").await;
+    let fixture = Fixture::new(json!({})).await;
+    let mut client = fixture.send("").await;
     let test = async {
         for (sent, seen) in [
             (&br#"/?ids=["a","b"]"#[..], "/?ids=[%22a%22,%22b%22]"),
@@ -28,21 +28,19 @@ async fn refused_bytes_are_encoded_and_all_others_stay() {
             assert!(answer.ends_with(&format!("[[{seen} ]]\n")), "{answer}");
         }
     };
-    rig.with_app(repeat, test).await;
+    fixture.with_app(repeat, test).await;
 }
 
-/// Each body looks like a request that needs encoding. The bytes come in pieces of any size, and often ahead of the answers.
+/// Each body looks like a request that needs encoding. The bytes come in pieces of any size, and often ahead of the
+/// answers.
 #[tokio::test]
 async fn no_byte_of_a_body_is_ever_changed() {
     const BODY: &str = "GET /?a=\"<b>\" HTTP/1.1\r\nhost: app.test\r\n\r\nGET /` HTTP/1.1\r\n\r\n";
-    let rig = Rig::new(json!({})).await;
+    let fixture = Fixture::new(json!({})).await;
     let test = async {
         for seed in 0..40 {
             let mut random = fastrand::Rng::with_seed(seed);
-            let (mut client, theirs) = tokio::io::duplex(1 << 16);
-            let origin = origin::Origin::new([127, 0, 0, 1].into(), false);
-            let (known, _) = connection::Client::new(&rig.proxy, Side::Public, origin);
-            tokio::spawn(connection::converse(theirs, known, CancellationToken::new()));
+            let (mut client, _) = fixture.serve_pipe(1 << 16, CancellationToken::new());
             for _ in 0..4 {
                 let (mut requests, mut expected) = (String::new(), Vec::new());
                 for position in 0..random.usize(1..4) {
@@ -77,15 +75,15 @@ async fn no_byte_of_a_body_is_ever_changed() {
             }
         }
     };
-    rig.with_app(repeat, test).await;
+    fixture.with_app(repeat, test).await;
 }
 
 #[tokio::test]
 async fn no_byte_of_a_tunnel_is_changed() {
-    let rig = Rig::new(json!({})).await;
+    let fixture = Fixture::new(json!({})).await;
     let mut client =
-        rig.send("GET /?a>b HTTP/1.1\r\nhost: app.test\r\nconnection: upgrade\r\nupgrade: raw\r\n\r\n").await;
-    let mut app = rig.accept().await;
+        fixture.send("GET /?a>b HTTP/1.1\r\nhost: app.test\r\nconnection: upgrade\r\nupgrade: raw\r\n\r\n").await;
+    let mut app = fixture.accept().await;
     assert!(app.head().await.starts_with("GET /?a%3Eb "));
     app.write("HTTP/1.1 101 Switching Protocols\r\nconnection: upgrade\r\nupgrade: raw\r\n\r\n").await;
     client.head().await;

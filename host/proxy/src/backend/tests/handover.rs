@@ -12,7 +12,7 @@ fn milliseconds(count: u64) -> Duration {
     Duration::from_millis(count)
 }
 
-fn rivals(others: Vec<Arc<Backend>>) -> Rivals {
+fn ask_peers(others: Vec<Arc<Backend>>) -> AskPeers {
     Arc::new(move |_| {
         let asks = others.clone().into_iter().map(|other| async move {
             sleep(milliseconds(fastrand::u64(..10))).await;
@@ -29,37 +29,39 @@ fn rivals(others: Vec<Arc<Backend>>) -> Rivals {
     })
 }
 
-fn proxies() -> [(Arc<Backend>, Rivals); 3] {
+fn proxies() -> [(Arc<Backend>, AskPeers); 3] {
     let all = [(); 3].map(|()| backend(LIMIT.into()).0);
     all.clone().map(|own| {
-        let rivals = rivals(all.iter().filter(|other| !Arc::ptr_eq(other, &own)).cloned().collect());
-        own.set_pods(pods([0, 1]));
-        own.set_peers(Vec::new(), Some(rivals.clone()));
-        (own, rivals)
+        let ask_peers = ask_peers(all.iter().filter(|other| !Arc::ptr_eq(other, &own)).cloned().collect());
+        own.set_instances(pods([0, 1]));
+        own.set_peers(Vec::new(), Some(ask_peers.clone()));
+        (own, ask_peers)
     })
 }
 
-fn senior() -> Vec<Arc<Endpoint>> {
-    vec![Endpoint::new(([127, 0, 0, 1], 1).into())]
+fn other_owner() -> Vec<Arc<Endpoint>> {
+    vec![Endpoint::for_peer(([127, 0, 0, 1], 1).into())]
 }
 
 #[tokio::test(start_paused = true)]
 async fn new_owner_gets_the_free_slots_at_once_and_the_others_as_they_end() {
     fastrand::seed(1);
-    let [(old, old_rivals), (new, _), _] = proxies();
-    let acquire = async |backend: &Arc<Backend>, limit| timeout(milliseconds(limit), backend.acquire(&mut None)).await;
-    // A claim takes up to 20 ms, and the longest pause between two is 320.
-    let (at_once, by_the_next_claim) = (100, 400);
+    let [(old, old_ask_peers), (new, _), _] = proxies();
+    let acquire = async |backend: &Arc<Backend>, limit| {
+        timeout(milliseconds(limit), backend.acquire(RequestSummary::default(), &mut None)).await
+    };
+    // A takeover takes up to 20 ms, and the longest pause between two is 320.
+    let (at_once, by_the_next_takeover) = (100, 400);
     let mut held = Vec::new();
     for backend in [&old, &old, &old, &new] {
         held.push(acquire(backend, at_once).await.unwrap().unwrap().unwrap());
     }
     assert!(acquire(&new, 1000).await.is_err());
     drop(held.remove(0));
-    let _last = acquire(&new, by_the_next_claim).await.unwrap().unwrap().unwrap();
+    let _last = acquire(&new, by_the_next_takeover).await.unwrap().unwrap().unwrap();
 
     let mut waiting = Request::to(&old);
-    old.set_peers(senior(), Some(old_rivals));
+    old.set_peers(other_owner(), Some(old_ask_peers));
     waiting.port();
     assert!(matches!(waiting.1, Some(Ok(None))), "it is sent on to the owner");
 }
@@ -70,18 +72,18 @@ async fn play(steps: Vec<(u64, usize, u64)>) -> u32 {
     let mut requests = Vec::new();
     for (pause, proxy, length) in steps {
         sleep(milliseconds(pause)).await;
-        let ((backend, rivals), running) = (proxies[proxy].clone(), running.clone());
+        let ((backend, ask_peers), running) = (proxies[proxy].clone(), running.clone());
         if length < 20 {
-            backend.set_peers(if length < 10 { senior() } else { Vec::new() }, Some(rivals));
+            backend.set_peers(if length < 10 { other_owner() } else { Vec::new() }, Some(ask_peers));
             continue;
         }
         requests.push(tokio::spawn(async move {
             let lease = loop {
-                if let Some(lease) = backend.acquire(&mut None).await.unwrap() {
+                if let Some(lease) = backend.acquire(RequestSummary::default(), &mut None).await.unwrap() {
                     break lease;
                 }
             };
-            let running = &running[lease.pod.uid.parse::<usize>().unwrap()];
+            let running = &running[lease.instance.id.parse::<usize>().unwrap()];
             let peak = running.fetch_add(1, Relaxed) + 1;
             sleep(milliseconds(length)).await;
             running.fetch_sub(1, Relaxed);
@@ -96,7 +98,7 @@ proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 128, ..ProptestConfig::default() })]
 
     #[test]
-    fn whatever_the_proxies_believe_no_pod_passes_its_limit_and_every_request_is_served(
+    fn whoever_the_proxies_take_for_the_owner_no_pod_passes_its_limit_and_every_request_is_served(
         seed: u64,
         steps in prop::collection::vec((0..20_u64, 0..3_usize, 0..120_u64), 0..50),
     ) {

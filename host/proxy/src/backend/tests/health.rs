@@ -1,4 +1,4 @@
-//! Which pods get requests when some are sick.
+//! Which pods get requests when some are unhealthy.
 
 use super::*;
 use crate::backend::Outcome;
@@ -14,8 +14,8 @@ async fn serve(backend: &Arc<Backend>, clients: usize, seconds: u64, pod: impl F
     let (counts, end) = (Mutex::new([0; 3]), Instant::now() + Duration::from_secs(seconds));
     let client = async || {
         while Instant::now() < end {
-            let mut lease = backend.acquire(&mut None).await.unwrap().unwrap();
-            let port = lease.pod.uid.parse().unwrap();
+            let mut lease = backend.acquire(RequestSummary::default(), &mut None).await.unwrap().unwrap();
+            let port = lease.instance.id.parse().unwrap();
             counts.lock()[usize::from(port)] += 1;
             let (milliseconds, outcome) = pod(port).unwrap_or((2000, Outcome::Unanswered));
             tokio::time::sleep(Duration::from_millis(milliseconds)).await;
@@ -29,12 +29,12 @@ async fn serve(backend: &Arc<Backend>, clients: usize, seconds: u64, pod: impl F
 fn with_pods(limit: i64, count: u16) -> Arc<Backend> {
     fastrand::seed(1);
     let (backend, _) = backend(limit);
-    backend.set_pods(pods(0..count));
+    backend.set_instances(pods(0..count));
     backend
 }
 
 #[tokio::test(start_paused = true)]
-async fn frozen_pod_is_avoided_until_it_answers_again() {
+async fn frozen_pod_is_ejected_until_it_answers_again() {
     for (limit, clients) in [(0, 1), (0, 4), (1, 4), (10, 4)] {
         let backend = with_pods(limit, 2);
         serve(&backend, clients, 2, |_| GOOD).await;
@@ -66,10 +66,10 @@ async fn pods_that_fail_alike_keep_their_shares() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn sick_pods_serve_when_there_are_no_others() {
+async fn ejected_pods_serve_when_there_are_no_others() {
     let backend = with_pods(1, 2);
     serve(&backend, 2, 3, |pod| if pod == 0 { GOOD } else { BROKEN }).await;
-    backend.set_pods(pods([1]));
+    backend.set_instances(pods([1]));
     assert_eq!(Request::to(&backend).port(), Some(1));
 
     let backend = with_pods(0, 2);
@@ -81,7 +81,7 @@ async fn sick_pods_serve_when_there_are_no_others() {
 async fn one_slow_request_takes_no_pod_out_of_service() {
     let backend = with_pods(10, 2);
     serve(&backend, 4, 2, |_| GOOD).await;
-    let _slow = backend.acquire(&mut None).await.unwrap().unwrap();
+    let _slow = backend.acquire(RequestSummary::default(), &mut None).await.unwrap().unwrap();
     tokio::time::sleep(Duration::from_secs(2)).await;
     let [first, second, _] = serve(&backend, 12, 5, |_| GOOD).await;
     assert!(first.min(second) > 100, "{first} and {second}");
@@ -91,10 +91,10 @@ async fn one_slow_request_takes_no_pod_out_of_service() {
 async fn pod_that_fails_after_its_heads_gets_few_requests() {
     let (backend, mut broken) = (with_pods(0, 2), 0);
     for _ in 0..400 {
-        let mut lease = backend.acquire(&mut None).await.unwrap().unwrap();
+        let mut lease = backend.acquire(RequestSummary::default(), &mut None).await.unwrap().unwrap();
         tokio::time::sleep(Duration::from_millis(50)).await;
         lease.record(Outcome::Success);
-        if lease.pod.uid == "1" {
+        if lease.instance.id == "1" {
             lease.record_late_failure();
             broken += 1;
         }

@@ -18,7 +18,7 @@ pub enum RequestLine {
 }
 
 impl RequestLine {
-    /// Reads on. Returns what replaces `bytes`, if they need a change.
+    /// Takes the next bytes of the head. Returns their replacement, if any of them must be encoded.
     pub fn encode(&mut self, bytes: &[u8]) -> Option<Vec<u8>> {
         let (mut encoded, mut copied, mut text_ends) = (Vec::new(), 0, 0);
         for (index, &byte) in bytes.iter().enumerate() {

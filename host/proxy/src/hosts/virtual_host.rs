@@ -12,16 +12,16 @@ use http::{HeaderName, HeaderValue, request, uri::Authority};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use rustls::sign::CertifiedKey;
 
-use super::revisions::Revisions;
+use super::{revisions::Revisions, weighted::choose};
 use crate::{backend::Backend, endpoint::Endpoint};
 
 type Headers = Vec<(HeaderName, HeaderValue)>;
 
-pub struct Claim {
+pub struct VirtualHost {
     pub ingress: Key,
     created: Option<Time>,
     pub is_public: bool,
-    /// Whether its class has no gateway.
+    /// Whether its ingress class has no gateway, so that clients reach the proxy directly.
     pub is_direct: bool,
     pub hash: HeaderValue,
     pub certificate: Option<Arc<CertifiedKey>>,
@@ -44,7 +44,7 @@ pub struct Split {
 #[derive(Clone)]
 pub enum Target {
     Revisions(Arc<Revisions>),
-    /// What answers for this cluster-local host.
+    /// Whatever this cluster-local host leads to.
     Alias(String),
     Service {
         endpoint: Arc<Endpoint>,
@@ -53,17 +53,8 @@ pub enum Target {
     Missing,
 }
 
-/// One of `shares`, by their percents.
-pub fn choose<T>(shares: &[(u8, T)]) -> Option<&T> {
-    let mut roll = i32::from(fastrand::u8(..100));
-    let chosen = shares.iter().find(|(percent, _)| {
-        roll -= i32::from(*percent);
-        roll < 0
-    });
-    chosen.map(|(_, share)| share)
-}
-
-impl Claim {
+impl VirtualHost {
+    /// Of the virtual hosts with one name, the lowest is served.
     pub fn rank(&self) -> (&Option<Time>, &Key) {
         (&self.created, &self.ingress)
     }
@@ -88,38 +79,38 @@ impl Path {
 }
 
 /// A KIngress, and what it refers to.
-pub struct Parts<'a> {
+pub struct ResolvedIngress<'a> {
     pub ingress: &'a Ingress,
     pub backends: &'a HashMap<Key, Arc<Backend>>,
     /// For each entry of `spec.tls`.
     pub certificates: &'a [Option<Arc<CertifiedKey>>],
 }
 
-impl Parts<'_> {
-    /// The claims by host, and the plain Services in them. An invalid KIngress has none.
-    pub fn claims(self) -> (Vec<(String, Claim)>, Vec<Arc<Endpoint>>) {
-        let (ingress, faults, mut claims) = (self.ingress, Faults::default(), Vec::new());
+impl ResolvedIngress<'_> {
+    /// The virtual hosts by name, and the plain Services that they lead to. An invalid KIngress has none.
+    pub fn virtual_hosts(self) -> (Vec<(String, VirtualHost)>, Vec<Arc<Endpoint>>) {
+        let (ingress, faults, mut virtual_hosts) = (self.ingress, Faults::default(), Vec::new());
         check_ingress(ingress, &faults.root());
         let (Ok(()), Ok(hash)) = (faults.into_result(), HeaderValue::try_from(ingress.hash())) else {
             return Default::default();
         };
         let upstreams = ingress.upstreams().into_iter();
         let services: HashMap<_, _> =
-            upstreams.map(|(id, one)| (id, (Endpoint::named(&one.host, one.port), one.h2c))).collect();
+            upstreams.map(|(id, one)| (id, (Endpoint::for_service(&one.host, one.port), one.h2c))).collect();
         let traffic = ingress.traffic().unwrap_or_default();
 
         for (rule, host) in ingress.spec.rules.iter().flat_map(|rule| rule.hosts.iter().map(move |host| (rule, host))) {
-            let own = traffic
+            let routed = traffic
                 .iter()
                 .find(|traffic| traffic.hosts.contains(host))
-                .map_or(Target::Missing, |own| self.target(own));
+                .map_or(Target::Missing, |routed| self.target(routed));
             let target = |backend: &ingress::Backend| match services.get(&backend.id()) {
-                _ if backend.is_proxy() => own.clone(),
+                _ if backend.is_proxy() => routed.clone(),
                 Some((endpoint, h2c)) => Target::Service { endpoint: endpoint.clone(), h2c: *h2c },
                 None => Target::Missing,
             };
             let mut certificates = ingress.spec.tls.iter().zip(self.certificates).filter(|(tls, _)| tls.covers(host));
-            let claim = Claim {
+            let virtual_host = VirtualHost {
                 ingress: Key::of(ingress),
                 created: ingress.metadata.creation_timestamp.clone(),
                 is_public: rule.visibility == Visibility::Public,
@@ -128,9 +119,9 @@ impl Parts<'_> {
                 certificate: certificates.find_map(|(_, certificate)| certificate.clone()),
                 paths: rule.http.paths.iter().map(|one| path(one, ingress.redirects(rule, one), target)).collect(),
             };
-            claims.push((host.clone(), claim));
+            virtual_hosts.push((host.clone(), virtual_host));
         }
-        (claims, services.into_values().map(|(endpoint, _)| endpoint).collect())
+        (virtual_hosts, services.into_values().map(|(endpoint, _)| endpoint).collect())
     }
 
     fn target(&self, traffic: &Traffic) -> Target {

@@ -1,12 +1,14 @@
-//! A request's hold on its client's connection.
+//! Counts a response as open on its client's connection, and can abort it.
 
-use std::sync::{Arc, atomic::Ordering::Relaxed};
+use std::sync::Arc;
 
 use futures::future::{AbortHandle, abortable};
 use http::{Request, Version, header::TE};
 
-use super::{Client, TLS_BUFFER};
-use crate::backpressure::READ_SIZE;
+use crate::{
+    backpressure::{READ_SIZE, TLS_BUFFER_SIZE},
+    connection_state::ConnectionState,
+};
 
 tokio::task_local! {
     /// Ends the task of an HTTP/2 stream, which resets the stream.
@@ -26,23 +28,23 @@ impl<F: Future<Output: Send> + Send + 'static> hyper::rt::Executor<F> for Stream
 }
 
 /// Held until the client has been sent the app's response, or has run out of time to take it.
-pub struct Answering {
-    client: Arc<Client>,
+pub struct ResponseGuard {
+    connection: Arc<ConnectionState>,
     version: Version,
     takes_trailers: bool,
     stream: Option<AbortHandle>,
 }
 
-impl Answering {
-    pub(super) fn new<B>(client: Arc<Client>, request: &Request<B>) -> Self {
-        client.answers.fetch_add(1, Relaxed);
+impl ResponseGuard {
+    pub fn begin<B>(connection: Arc<ConnectionState>, request: &Request<B>) -> Self {
         let version = request.version();
+        connection.begin_request(version);
         let takes_trailers = version == Version::HTTP_2 && request.headers().contains_key(TE);
-        Self { client, version, takes_trailers, stream: None }
+        Self { connection, version, takes_trailers, stream: None }
     }
 
-    /// To be called in the request's own task.
-    pub(super) fn attach_stream(&mut self) {
+    /// Must be called in the task that handles the request.
+    pub fn attach_stream(&mut self) {
         self.stream = STREAM.try_with(AbortHandle::clone).ok();
     }
 
@@ -53,43 +55,28 @@ impl Answering {
 
     /// How much of the response to read at a time. TLS keeps a second copy of what it cannot write.
     pub fn read_size(&self) -> usize {
-        if self.client.origin.is_secure { TLS_BUFFER - (1 << 10) } else { READ_SIZE }
+        if self.connection.is_tls { TLS_BUFFER_SIZE - (1 << 10) } else { READ_SIZE }
     }
 
-    /// The response is about to be cut short. For HTTP/1.0, a connection that closes normally is a whole body.
-    pub fn mark_cut(&self) {
-        self.client.must_reset.fetch_or(self.version == Version::HTTP_10, Relaxed);
+    /// The response is about to be cut short. An HTTP/1.0 client would take a normal close for the end of the body.
+    pub fn mark_truncated(&self) {
+        if self.version == Version::HTTP_10 {
+            self.connection.reset_on_close();
+        }
     }
 
-    /// Drops the response with all that is unwritten of it.
+    /// Drops the response, including the frames that have not been written yet.
     pub fn abort(&self) {
         self.stream.as_ref().map_or_else(|| self.abort_connection(), AbortHandle::abort);
     }
 
     pub fn abort_connection(&self) {
-        self.client.must_reset.store(true, Relaxed);
-        self.client.abort.abort();
+        self.connection.abort();
     }
 }
 
-impl Drop for Answering {
+impl Drop for ResponseGuard {
     fn drop(&mut self) {
-        self.client.answers.fetch_sub(1, Relaxed);
-    }
-}
-
-/// An HTTP/1 request's body, or another protocol that it asks for, is what the client sends next.
-///
-/// If it is dropped without [`OpenBody::end`], the rest of the connection's bytes pass as they are.
-pub struct OpenBody(Arc<Client>);
-
-impl OpenBody {
-    pub(super) fn new(client: &Arc<Client>) -> Self {
-        client.open_bodies.fetch_add(1, Relaxed);
-        Self(client.clone())
-    }
-
-    pub fn end(self) {
-        self.0.open_bodies.fetch_sub(1, Relaxed);
+        self.connection.end_response();
     }
 }

@@ -14,41 +14,45 @@ use http::{
 };
 use tokio::time::Instant;
 
-use super::Passage;
-use crate::{
-    connection::Client,
-    endpoint::{Address, Endpoint},
-    headers,
-};
+use crate::{client::Client, endpoint::Endpoint, headers};
 
 const TRACESTATE: HeaderName = HeaderName::from_static("tracestate");
 
-// Records wait in queues, and a client chooses their size.
+// Records wait in queues before they are exported, so a client must not be able to make them large.
 const MAX_TEXT_BYTES: usize = 2 << 10;
 const MAX_HEADER_BYTES: usize = 8 << 10;
 
-pub struct Detail {
+/// How a request ended.
+pub struct Completion {
+    pub code: u16,
+    pub response_bytes: u64,
+    pub duration: Duration,
+    pub labels: RevisionLabels,
+    pub is_probe: bool,
+}
+
+pub struct RequestDetail {
     taps: Arc<Taps>,
     record: RequestRecord,
     scheme: &'static str,
     parent: Option<TraceContext>,
-    /// Set if the request is sampled.
-    own: Option<TraceContext>,
+    /// The proxy's span, if the request is sampled.
+    span: Option<TraceContext>,
     state: String,
     queued: Option<Instant>,
     waited: Duration,
 }
 
-impl Detail {
+impl RequestDetail {
     /// `None` for a request that is neither sampled nor logged.
     pub fn new(taps: Arc<Taps>, client: &Client, request: &Parts) -> Option<Box<Self>> {
         let (fields, parent) = (&request.headers, TraceContext::of(&request.headers));
-        let own = taps.sample(parent);
-        if own.is_none() && !taps.logs(false) {
+        let span = taps.sample(parent);
+        if span.is_none() && !taps.logs(false) {
             return None;
         }
-        let relayed = client.origin.behind(client.side, fields, &client.proxy.hosts.read().trust);
-        let origin = relayed.as_ref().unwrap_or(&client.origin);
+        let forwarded = client.origin.forwarded_client(client.role, fields, &client.proxy.hosts.read().trust);
+        let origin = forwarded.as_ref().unwrap_or(&client.origin);
         let header = |name| fields.get(name).map(value).unwrap_or_default();
         let record = RequestRecord {
             method: text(request.method.as_str().as_bytes()),
@@ -59,7 +63,7 @@ impl Detail {
                 Version::HTTP_11 => "HTTP/1.1",
                 _ => "HTTP/1.0",
             },
-            client: origin.plain.as_ref().map(value).unwrap_or_default(),
+            client: origin.header.as_ref().map(value).unwrap_or_default(),
             user_agent: header(USER_AGENT),
             referer: header(REFERER),
             headers: if taps.logs_headers() { copy(fields) } else { Vec::new() },
@@ -67,52 +71,51 @@ impl Detail {
             ..RequestRecord::default()
         };
         let (scheme, state) = (origin.scheme(), parent.map(|_| header(TRACESTATE)).unwrap_or_default());
-        Some(Box::new(Self { taps, record, scheme, parent, own, state, queued: None, waited: Duration::ZERO }))
+        Some(Box::new(Self { taps, record, scheme, parent, span, state, queued: None, waited: Duration::ZERO }))
     }
 
     /// Makes the proxy's span the parent of the app's, and notes the trace that the app will see.
-    pub fn pass_on(&mut self, fields: &mut HeaderMap) {
-        if let Some(own) = self.own.and_then(TraceContext::header) {
-            fields.insert(TRACEPARENT, own);
+    pub fn propagate_trace(&mut self, fields: &mut HeaderMap) {
+        if let Some(span) = self.span.and_then(TraceContext::header) {
+            fields.insert(TRACEPARENT, span);
             if self.parent.is_none() {
                 fields.remove(TRACESTATE);
             }
         }
-        self.parent = self.parent.or_else(|| TraceContext::of(fields).filter(|_| self.own.is_none()));
+        self.parent = self.parent.or_else(|| TraceContext::of(fields).filter(|_| self.span.is_none()));
     }
 
     pub fn enter_queue(&mut self) {
         self.queued = Some(Instant::now());
     }
 
-    pub fn leave_queue(&mut self, pod: Option<&Endpoint>) {
+    pub fn leave_queue(&mut self, instance: Option<&Endpoint>) {
         self.waited += self.queued.take().map(|since| since.elapsed()).unwrap_or_default();
-        if let Some(Address::Fixed(address)) = pod.map(|pod| &pod.address) {
+        if let Some(address) = instance.and_then(Endpoint::socket_address) {
             self.record.pod_ip = address.ip().to_string();
         }
     }
 
-    pub(super) fn finish(mut self, passage: &Passage) {
+    pub fn finish(mut self, Completion { code, response_bytes, duration, labels, is_probe }: Completion) {
         self.leave_queue(None);
-        let Self { taps, record, scheme, parent, own, state, waited, .. } = self;
-        let (length, labels) = (passage.arrived.elapsed(), passage.backend.as_ref().map(|it| it.labels.clone()));
-        let RevisionLabels { namespace, service, configuration, revision } = labels.unwrap_or_default();
+        let Self { taps, record, scheme, parent, span, state, waited, .. } = self;
+        let RevisionLabels { namespace, service, configuration, revision } = labels;
         let record = Arc::new(RequestRecord {
-            code: passage.code,
-            response_bytes: passage.bytes,
-            seconds: length.as_secs_f64(),
-            trace_id: own.or(parent).map(|context| format!("{:032x}", context.trace)).unwrap_or_default(),
+            code,
+            response_bytes,
+            seconds: duration.as_secs_f64(),
+            trace_id: span.or(parent).map(|context| format!("{:032x}", context.trace)).unwrap_or_default(),
             namespace,
             service,
             configuration,
             revision,
             ..record
         });
-        if let Some(context) = own.filter(|_| !passage.is_probe) {
-            let (parent, started) = (parent.map(|parent| parent.span), SystemTime::now() - length);
+        if let Some(context) = span.filter(|_| !is_probe) {
+            let (parent, started) = (parent.map(|parent| parent.span), SystemTime::now() - duration);
             taps.trace(Span { context, parent, state, started, scheme, waited, record: record.clone() });
         }
-        if taps.logs(passage.is_probe) {
+        if taps.logs(is_probe) {
             taps.log(record);
         }
     }

@@ -1,7 +1,8 @@
-//! The answers that come from the proxy and not from an app.
+//! Why the proxy answers a request with an error, and the status for each cause.
 
 use std::{error::Error, io};
 
+use bytes::Bytes;
 use ebb_kube::Key;
 use ebb_net::http::{MAX_HEAD_BYTES, MAX_HEADERS, PARSER_HEAD_BYTES, PARSER_HEADERS};
 use http::{
@@ -9,10 +10,10 @@ use http::{
     header::{CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS},
 };
 
-use crate::{backend::MAX_QUEUE, body::Body, forward::MAX_QUEUED_BYTES, upload::is_clients_fault};
+use crate::queue_budget::{MAX_QUEUED_BYTES, MAX_QUEUED_REQUESTS, OverBudget};
 
 #[derive(Debug, thiserror::Error)]
-pub enum Refusal {
+pub enum RequestError {
     #[error("the request needs one valid Host header")]
     BadHost,
     #[error("a request may have {MAX_HEADERS} headers, and {} KiB in them and its path", MAX_HEAD_BYTES >> 10)]
@@ -35,7 +36,7 @@ pub enum Refusal {
     NoBackend,
     #[error("the Revision that serves this host does not exist")]
     NoRevision,
-    #[error("{MAX_QUEUE} requests are already waiting for this Revision")]
+    #[error("{MAX_QUEUED_REQUESTS} requests are already waiting for this Revision")]
     QueueFull,
     #[error(
         "the requests that wait for this Revision already hold its share of {} MiB, at most half",
@@ -45,9 +46,9 @@ pub enum Refusal {
     #[error("the app's pods have crashed or fail their probe; `kubectl -n {} describe revision {}` says why", .0.namespace, .0.name)]
     Down(Key),
     #[error("request timeout: no pod was free in time")]
-    NoPodInTime,
+    QueueTimeout,
     #[error("request timeout: the app did not answer in time")]
-    NoAnswerInTime,
+    ResponseTimeout,
     #[error("cannot connect to the app: {0}")]
     Unreachable(io::Error),
     #[error("the app gave no valid response: {0}")]
@@ -58,43 +59,54 @@ pub enum Refusal {
     Http2Violation(String),
 }
 
-impl From<hyper::Error> for Refusal {
+impl From<hyper::Error> for RequestError {
     fn from(error: hyper::Error) -> Self {
-        // h2 does not tell a head that is too large from other violations.
+        // h2 does not distinguish a head that is too large from other violations.
         let violation =
             error.source().and_then(|source| source.downcast_ref::<h2::Error>()).filter(|h2| h2.is_library());
         match violation {
             Some(violation) => Self::Http2Violation(violation.to_string()),
             None if error.is_parse_too_large() => Self::ResponseHeadTooLarge,
-            None if is_clients_fault(&error) => Self::BadBody,
+            None if is_upload_error(&error) => Self::BadBody,
             None => Self::Broken(error),
         }
     }
 }
 
-impl From<Refusal> for Response<Body> {
-    fn from(refusal: Refusal) -> Self {
-        let mut response = Response::new(Body::Whole(format!("{refusal}\n").into()));
-        *response.status_mut() = match refusal {
-            Refusal::BadHost | Refusal::Malformed | Refusal::BadBody => StatusCode::BAD_REQUEST,
-            Refusal::TargetTooLong => StatusCode::URI_TOO_LONG,
-            Refusal::HeadTooLarge => StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE,
-            Refusal::Connect => StatusCode::NOT_IMPLEMENTED,
-            Refusal::UnknownHost | Refusal::UnknownPath => StatusCode::NOT_FOUND,
-            Refusal::Loop => StatusCode::LOOP_DETECTED,
-            Refusal::NoBackend
-            | Refusal::NoRevision
-            | Refusal::QueueFull
-            | Refusal::QueueTooLarge
-            | Refusal::Down(_) => StatusCode::SERVICE_UNAVAILABLE,
-            Refusal::NoPodInTime | Refusal::NoAnswerInTime => StatusCode::GATEWAY_TIMEOUT,
-            Refusal::Unreachable(_)
-            | Refusal::Broken(_)
-            | Refusal::ResponseHeadTooLarge
-            | Refusal::Http2Violation(_) => StatusCode::BAD_GATEWAY,
+impl From<OverBudget> for RequestError {
+    fn from(_: OverBudget) -> Self {
+        Self::QueueTooLarge
+    }
+}
+
+impl From<RequestError> for Response<Bytes> {
+    fn from(error: RequestError) -> Self {
+        let mut response = Response::new(format!("{error}\n").into());
+        *response.status_mut() = match error {
+            RequestError::BadHost | RequestError::Malformed | RequestError::BadBody => StatusCode::BAD_REQUEST,
+            RequestError::TargetTooLong => StatusCode::URI_TOO_LONG,
+            RequestError::HeadTooLarge => StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE,
+            RequestError::Connect => StatusCode::NOT_IMPLEMENTED,
+            RequestError::UnknownHost | RequestError::UnknownPath => StatusCode::NOT_FOUND,
+            RequestError::Loop => StatusCode::LOOP_DETECTED,
+            RequestError::NoBackend
+            | RequestError::NoRevision
+            | RequestError::QueueFull
+            | RequestError::QueueTooLarge
+            | RequestError::Down(_) => StatusCode::SERVICE_UNAVAILABLE,
+            RequestError::QueueTimeout | RequestError::ResponseTimeout => StatusCode::GATEWAY_TIMEOUT,
+            RequestError::Unreachable(_)
+            | RequestError::Broken(_)
+            | RequestError::ResponseHeadTooLarge
+            | RequestError::Http2Violation(_) => StatusCode::BAD_GATEWAY,
         };
         response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("text/plain; charset=utf-8"));
         response.headers_mut().insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
         response
     }
+}
+
+/// Whether sending a request failed because the client's body did, and not because of the app.
+pub fn is_upload_error(error: &hyper::Error) -> bool {
+    error.is_user() && error.source().is_some_and(|source| source.is::<io::Error>())
 }

@@ -10,44 +10,46 @@ use ebb_link::proxy::{Demand, Load};
 use ebb_sandbox::autoscaler::{MAX_HISTORY_SECONDS, Sample};
 use jiff::{SignedDuration, Timestamp};
 
-use super::Session;
+use crate::sessions::SessionId;
 
-const NOTHING: Sample = Sample { concurrency: 0.0, requests: 0.0 };
+const NO_LOAD: Sample = Sample { concurrency: 0.0, requests: 0.0 };
 
-/// For this many seconds, a proxy's last report stands in for one that is late.
-const MAX_LATENESS: u32 = 3;
+/// For this many seconds, a proxy's last report is used again if the next is late.
+const MAX_LATE_SECONDS: u32 = 3;
 
-/// After a longer pause, a response may come from another Revision of the same name.
-const ANSWER_PAUSE: SignedDuration = SignedDuration::from_millis(1500);
+/// After a longer gap, a response may come from another Revision of the same name.
+const MAX_ANSWER_GAP: SignedDuration = SignedDuration::from_millis(1500);
 
 #[derive(Clone, Default)]
 pub struct ObservedLoad {
     pub history: Vec<Sample>,
-    /// Counts the seconds, up to the last of `history`.
+    /// The number of the last second in `history`, counted from the first report.
     pub second: u64,
     pub in_flight: u32,
     pub queued: u32,
-    /// The uids of the pods that have a request.
+    /// The ids of the instances that have a request.
     pub busy: HashSet<String>,
 }
 
 #[derive(Default)]
 pub struct Loads {
-    sources: HashMap<Session, Source>,
+    sources: HashMap<SessionId, Source>,
     histories: HashMap<Key, History>,
-    /// When a proxy last told of a response, for as long as the revision has a history.
+    /// When a proxy last reported a response, for as long as the revision has a history.
     answers: HashMap<Key, Timestamp>,
     /// Seconds since the first report.
     now: u64,
 }
 
+/// One proxy's reports.
 #[derive(Default)]
 struct Source {
     latest: HashMap<Key, Load>,
     /// The sum of the `reports` that came since the last tick.
     sums: HashMap<Key, Sample>,
     reports: u32,
-    lateness: u32,
+    /// The ticks since the last report.
+    late_seconds: u32,
 }
 
 /// Ends with the latest second that had load.
@@ -61,28 +63,28 @@ fn key_of(demand: &Demand) -> Key {
     Key::new(&demand.namespace, &demand.revision)
 }
 
-fn is_nothing(sample: &Sample) -> bool {
+fn has_no_load(sample: &Sample) -> bool {
     sample.concurrency == 0.0 && sample.requests == 0.0
 }
 
 fn add(sums: &mut HashMap<Key, Sample>, key: Key, concurrency: f32, requests: f32) {
-    let sum = sums.entry(key).or_insert(NOTHING);
+    let sum = sums.entry(key).or_insert(NO_LOAD);
     sum.concurrency += concurrency;
     sum.requests += requests;
 }
 
 impl Loads {
     /// Returns the revisions that have answered, and had not in the seconds before.
-    pub fn report(&mut self, session: Session, loads: Vec<Load>) -> Vec<Key> {
+    pub fn report(&mut self, session: SessionId, loads: Vec<Load>) -> Vec<Key> {
         let (now, mut answering) = (Timestamp::now(), Vec::new());
         for key in loads.iter().filter(|load| load.answered > 0).map(|load| key_of(&load.now)) {
             let last = self.answers.insert(key.clone(), now);
-            answering.extend(last.is_none_or(|last| now.duration_since(last) > ANSWER_PAUSE).then_some(key));
+            answering.extend(last.is_none_or(|last| now.duration_since(last) > MAX_ANSWER_GAP).then_some(key));
         }
         let source = self.sources.entry(session).or_default();
         loads.iter().for_each(|load| add(&mut source.sums, key_of(&load.now), load.concurrency, load.requests));
         source.latest = loads.into_iter().map(|load| (key_of(&load.now), load)).collect();
-        (source.reports, source.lateness) = (source.reports + 1, 0);
+        (source.reports, source.late_seconds) = (source.reports + 1, 0);
         answering
     }
 
@@ -90,20 +92,21 @@ impl Loads {
         self.answers.get(key).copied()
     }
 
-    /// Returns the revision concerned.
-    pub fn demand(&mut self, session: Session, demand: Demand) -> Key {
+    /// Returns the revision.
+    pub fn set_demand(&mut self, session: SessionId, demand: Demand) -> Key {
         let key = key_of(&demand);
-        let source = self.sources.entry(session).or_insert(Source { lateness: MAX_LATENESS + 1, ..Source::default() });
+        let source =
+            self.sources.entry(session).or_insert(Source { late_seconds: MAX_LATE_SECONDS + 1, ..Source::default() });
         source.latest.entry(key.clone()).or_default().now = demand;
         key
     }
 
-    pub fn forget(&mut self, session: Session) {
+    pub fn remove_source(&mut self, session: SessionId) {
         self.sources.remove(&session);
     }
 
-    pub fn hears(&self, session: Session) -> bool {
-        self.sources.get(&session).is_some_and(|source| source.lateness <= MAX_LATENESS)
+    pub fn is_reporting(&self, session: SessionId) -> bool {
+        self.sources.get(&session).is_some_and(|source| source.late_seconds <= MAX_LATE_SECONDS)
     }
 
     /// Ends a second. Returns the revisions that had load in it and none in the one before.
@@ -118,37 +121,38 @@ impl Loads {
             for (key, sum) in source.sums.drain() {
                 add(&mut totals, key, sum.concurrency / reports, sum.requests / reports);
             }
-            source.lateness += u32::from(reports == 0.0);
-            for (key, load) in source.latest.iter().filter(|_| (1..=MAX_LATENESS).contains(&source.lateness)) {
+            source.late_seconds += u32::from(reports == 0.0);
+            for (key, load) in source.latest.iter().filter(|_| (1..=MAX_LATE_SECONDS).contains(&source.late_seconds)) {
                 add(&mut totals, key.clone(), load.concurrency, load.requests);
             }
         }
 
         let longest = MAX_HISTORY_SECONDS as usize;
         self.histories.retain(|_, history| self.now - history.end <= longest as u64);
-        let mut woken = Vec::new();
+        let mut newly_active = Vec::new();
         for (key, sample) in totals {
             let History { samples, end } = self.histories.entry(key.clone()).or_default();
             let gap = if samples.is_empty() { None } else { Some((self.now - *end - 1) as usize) };
-            samples.extend(repeat_n(NOTHING, gap.unwrap_or(0)).chain([sample]));
+            samples.extend(repeat_n(NO_LOAD, gap.unwrap_or(0)).chain([sample]));
             samples.drain(..samples.len().saturating_sub(longest));
             *end = self.now;
-            woken.extend((gap != Some(0)).then_some(key));
+            newly_active.extend((gap != Some(0)).then_some(key));
         }
         self.answers.retain(|key, _| self.histories.contains_key(key));
-        woken
+        newly_active
     }
 
     pub fn inherit<'a>(&mut self, key: &Key, others: impl Iterator<Item = &'a Key>, share: f32) {
-        let pasts: Vec<_> = others.map(|other| self.observe(other, MAX_HISTORY_SECONDS).history).collect();
+        let histories: Vec<_> = others.map(|other| self.observe(other, MAX_HISTORY_SECONDS).history).collect();
         let own = self.observe(key, MAX_HISTORY_SECONDS).history.into_iter().enumerate();
         let samples = own.map(|(second, own)| {
-            let part =
-                |of: fn(&Sample) -> f32| of(&own).max(share * pasts.iter().map(|past| of(&past[second])).sum::<f32>());
+            let part = |of: fn(&Sample) -> f32| {
+                of(&own).max(share * histories.iter().map(|history| of(&history[second])).sum::<f32>())
+            };
             Sample { concurrency: part(|sample| sample.concurrency), requests: part(|sample| sample.requests) }
         });
-        let mut samples: VecDeque<_> = samples.skip_while(is_nothing).collect();
-        let quiet = samples.iter().rev().take_while(|sample| is_nothing(sample)).count();
+        let mut samples: VecDeque<_> = samples.skip_while(has_no_load).collect();
+        let quiet = samples.iter().rev().take_while(|sample| has_no_load(sample)).count();
         samples.truncate(samples.len() - quiet);
         self.histories.insert(key.clone(), History { samples, end: self.now - quiet as u64 });
     }
@@ -158,7 +162,7 @@ impl Loads {
             let history = self.histories.get(key)?;
             history.samples.iter().nth_back(age.checked_sub(self.now - history.end)? as usize).copied()
         };
-        let history = (0..self.now.min(seconds.into())).rev().map(|age| sample(age).unwrap_or(NOTHING)).collect();
+        let history = (0..self.now.min(seconds.into())).rev().map(|age| sample(age).unwrap_or(NO_LOAD)).collect();
         let mut observed = ObservedLoad { history, second: self.now, ..ObservedLoad::default() };
         for load in self.sources.values().filter_map(|source| source.latest.get(key)) {
             observed.in_flight = observed.in_flight.saturating_add(load.now.in_flight);
@@ -193,36 +197,39 @@ mod tests {
         assert_eq!(history(&loads), [5.0, 5.0, 6.0]);
         assert_eq!(loads.observe(&Key::new("team", "app"), 0).in_flight, 2);
 
-        (0..=MAX_LATENESS).for_each(|_| drop(loads.tick()));
+        (0..=MAX_LATE_SECONDS).for_each(|_| drop(loads.tick()));
         assert_eq!(history(&loads)[3..], [7.0, 7.0, 7.0, 0.0]);
-        assert!(!loads.hears(1));
+        assert!(!loads.is_reporting(1));
     }
 
     #[test]
-    fn heir_gets_its_share_of_the_past_and_goes_on_from_there() {
-        let (mut loads, heir) = (Loads::default(), Key::new("team", "heir"));
+    fn new_revision_inherits_its_share_of_the_history_and_continues_it() {
+        let (mut loads, successor) = (Loads::default(), Key::new("team", "successor"));
         for report in [vec![], load(4.0), load(8.0), vec![]] {
             loads.report(1, report);
             loads.tick();
         }
-        (0..2).for_each(|_| loads.inherit(&heir, [Key::new("team", "app")].iter(), 0.5));
+        (0..2).for_each(|_| loads.inherit(&successor, [Key::new("team", "app")].iter(), 0.5));
         loads.report(
             1,
-            vec![Load { now: Demand { revision: "heir".into(), ..load(0.0).remove(0).now }, ..load(3.0).remove(0) }],
+            vec![Load {
+                now: Demand { revision: "successor".into(), ..load(0.0).remove(0).now },
+                ..load(3.0).remove(0)
+            }],
         );
         loads.tick();
-        let history = loads.observe(&heir, 60).history;
+        let history = loads.observe(&successor, 60).history;
         assert_eq!(Vec::from_iter(history.iter().map(|sample| sample.concurrency)), [0.0, 2.0, 4.0, 0.0, 3.0]);
     }
 
     #[test]
-    fn quiet_seconds_are_zeros_and_load_after_them_wakes() {
+    fn quiet_seconds_are_zeros_and_load_after_them_is_new_activity() {
         let mut loads = Loads::default();
-        let woken = [vec![], load(2.0), load(3.0), vec![], load(1.0), vec![]].map(|report| {
+        let newly_active = [vec![], load(2.0), load(3.0), vec![], load(1.0), vec![]].map(|report| {
             loads.report(1, report);
             loads.tick().len()
         });
-        assert_eq!(woken, [0, 1, 0, 0, 1, 0]);
+        assert_eq!(newly_active, [0, 1, 0, 0, 1, 0]);
         assert_eq!(history(&loads), [0.0, 2.0, 3.0, 0.0, 1.0, 0.0]);
     }
 }

@@ -1,0 +1,42 @@
+//! One instance of a revision, with the requests that this proxy has on it.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, AtomicU32, Ordering::Relaxed},
+};
+
+use parking_lot::Mutex;
+
+use super::health::Health;
+use crate::endpoint::Endpoint;
+
+/// Its counters change only under the backend's lock.
+pub struct TrackedInstance {
+    pub id: String,
+    pub endpoint: Endpoint,
+    pub(super) active: AtomicU32,
+    /// How many of the active requests are tunnels.
+    pub(super) tunnels: AtomicU32,
+    pub(super) is_serving: AtomicBool,
+    pub(super) health: Mutex<Health>,
+}
+
+impl TrackedInstance {
+    pub(super) fn new(id: String, endpoint: Endpoint) -> Arc<Self> {
+        let (active, tunnels, health) = Default::default();
+        Arc::new(Self { id, endpoint, active, tunnels, is_serving: true.into(), health })
+    }
+
+    pub(super) fn active(&self) -> u32 {
+        self.active.load(Relaxed)
+    }
+
+    /// Whether a drain must wait. A tunnel does not count: only the app can end one cleanly, after its SIGTERM.
+    pub(super) fn is_busy(&self) -> bool {
+        self.active() > self.tunnels.load(Relaxed)
+    }
+
+    pub(super) fn is_reachable(&self) -> bool {
+        self.endpoint.paused_until().is_none()
+    }
+}

@@ -1,0 +1,193 @@
+//! The bookkeeping under a backend's lock: its instances, its queue and its load.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    net::SocketAddr,
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::Duration,
+};
+
+use ebb_kube::Key;
+use ebb_link::proxy::{Demand, Load};
+use tokio::{sync::oneshot, time::Instant};
+
+use super::{
+    instance::TrackedInstance,
+    meter::Meter,
+    ownership::{AskPeers, SlotOwnership, Slots},
+    picker::{Pick, Picker, RequestSummary},
+};
+use crate::{endpoint::Endpoint, error::RequestError, queue_budget::MAX_QUEUED_REQUESTS};
+
+/// A request's position in the order of arrival.
+pub type Ticket = u64;
+
+/// `L` is what a queued request is sent when it gets a slot.
+pub struct State<L> {
+    /// The number of slots in each instance.
+    limit: Option<u32>,
+    /// By id: the instances that take requests, and those that still have some.
+    instances: HashMap<String, Arc<TrackedInstance>>,
+    pub picker: Picker,
+    pub ownership: SlotOwnership,
+    /// While no instance serves and some are broken: since when, and for how long requests still wait.
+    pub outage: Option<(Instant, Duration)>,
+    queue: BTreeMap<Ticket, (RequestSummary, oneshot::Sender<L>)>,
+    last_ticket: Ticket,
+    in_flight: u32,
+    meter: Meter,
+    /// Since the last load report.
+    peak_queue_length: usize,
+    pub has_unreported_demand: bool,
+    /// Whether the revision is gone.
+    pub is_closed: bool,
+}
+
+impl<L> State<L> {
+    pub fn new(limit: Option<u32>) -> Self {
+        Self {
+            limit,
+            instances: HashMap::new(),
+            picker: Picker::default(),
+            ownership: SlotOwnership::default(),
+            outage: None,
+            queue: BTreeMap::new(),
+            last_ticket: 0,
+            in_flight: 0,
+            meter: Meter::default(),
+            peak_queue_length: 0,
+            has_unreported_demand: false,
+            is_closed: false,
+        }
+    }
+
+    pub fn set_instances(&mut self, serving: HashMap<String, SocketAddr>, endpoint: impl Fn(SocketAddr) -> Endpoint) {
+        self.instances.retain(|id, instance| {
+            let is_serving = serving.get(id).copied() == instance.endpoint.socket_address();
+            instance.is_serving.store(is_serving, Relaxed);
+            if !is_serving {
+                instance.endpoint.disconnect();
+            }
+            is_serving || (instance.active() > 0 && !serving.contains_key(id))
+        });
+        let serving = serving.into_iter().map(|(id, address)| {
+            let new = |id: &String| TrackedInstance::new(id.clone(), endpoint(address));
+            self.instances.entry(id).or_insert_with_key(new).clone()
+        });
+        self.picker.instances = serving.collect();
+    }
+
+    pub fn is_busy(&self, id: &str) -> bool {
+        self.instances.get(id).is_some_and(|instance| instance.is_busy())
+    }
+
+    pub fn used_slots(&self) -> Slots {
+        self.active_instances().map(|instance| (instance.id.clone(), instance.active())).collect()
+    }
+
+    /// Also counts the request as an arrival.
+    pub fn issue_ticket(&mut self) -> Ticket {
+        self.meter.count_arrival();
+        self.last_ticket += 1;
+        self.last_ticket
+    }
+
+    pub fn has_issued_tickets(&self) -> bool {
+        self.last_ticket > 0
+    }
+
+    /// Takes a free slot, until [`Self::release_slot`]. The caller then calls [`Self::update_meter`].
+    pub fn take_slot(&mut self, request: RequestSummary) -> Option<Pick> {
+        let has_room = |instance: &TrackedInstance| {
+            self.limit.is_none_or(|limit| instance.active() < self.ownership.share(&instance.id, limit))
+        };
+        let pick = self.picker.pick(request, has_room)?;
+        pick.instance.active.fetch_add(1, Relaxed);
+        self.in_flight += 1;
+        Some(pick)
+    }
+
+    /// Takes a free slot for the request that has waited longest, and removes that request from the queue.
+    pub fn take_slot_for_queue(&mut self) -> Option<(oneshot::Sender<L>, Pick)> {
+        let (_, &(request, _)) = self.queue.first_key_value()?;
+        let pick = self.take_slot(request)?;
+        self.queue.pop_first().map(|(_, (_, sender))| (sender, pick))
+    }
+
+    pub fn release_slot(&mut self, instance: &TrackedInstance) {
+        self.in_flight -= 1;
+        instance.active.fetch_sub(1, Relaxed);
+    }
+
+    pub fn has_queue(&self) -> bool {
+        !self.queue.is_empty()
+    }
+
+    pub fn enqueue(&mut self, ticket: Ticket, request: RequestSummary) -> Result<oneshot::Receiver<L>, RequestError> {
+        if self.is_closed {
+            return Err(RequestError::NoRevision);
+        }
+        if self.queue.len() >= MAX_QUEUED_REQUESTS {
+            return Err(RequestError::QueueFull);
+        }
+        let (sender, receiver) = oneshot::channel();
+        self.queue.insert(ticket, (request, sender));
+        self.update_meter();
+        Ok(receiver)
+    }
+
+    pub fn dequeue(&mut self, ticket: Ticket) {
+        if self.queue.remove(&ticket).is_some() {
+            self.update_meter();
+        }
+    }
+
+    /// Wakes every queued request without a slot.
+    pub fn clear_queue(&mut self) {
+        self.queue.clear();
+    }
+
+    /// Returns whether the queue has reached a new peak, and no report of an earlier peak is pending.
+    pub fn record_queue_peak(&mut self) -> bool {
+        if self.queue.len() <= self.peak_queue_length {
+            return false;
+        }
+        self.peak_queue_length = self.queue.len();
+        !std::mem::replace(&mut self.has_unreported_demand, true)
+    }
+
+    pub fn needs_takeover(&self) -> bool {
+        self.has_queue() && self.ownership.could_gain_slots()
+    }
+
+    /// `None` ends the task that runs takeovers.
+    pub fn begin_takeover(&mut self) -> Option<(AskPeers, u64)> {
+        self.ownership.is_taking_over = self.needs_takeover();
+        self.ownership.begin_takeover().filter(|_| self.ownership.is_taking_over)
+    }
+
+    pub fn update_meter(&mut self) {
+        self.meter.set_concurrency(self.in_flight + self.queue.len() as u32);
+    }
+
+    pub fn demand(&self, revision: &Key) -> Demand {
+        Demand {
+            namespace: revision.namespace.clone(),
+            revision: revision.name.clone(),
+            in_flight: self.in_flight,
+            queued: self.queue.len() as u32,
+        }
+    }
+
+    /// The load since the last call, if there was any. `answered` is left at 0.
+    pub fn take_load(&mut self, revision: &Key) -> Option<Load> {
+        self.peak_queue_length = self.queue.len();
+        let (concurrency, requests) = self.meter.take()?;
+        let busy = self.active_instances().map(|instance| instance.id.clone()).collect();
+        Some(Load { now: self.demand(revision), concurrency, requests, busy, answered: 0 })
+    }
+
+    fn active_instances(&self) -> impl Iterator<Item = &Arc<TrackedInstance>> {
+        self.instances.values().filter(|instance| instance.active() > 0)
+    }
+}

@@ -1,0 +1,29 @@
+//! How the proxy is started.
+
+use std::{net::SocketAddr, sync::Arc};
+
+use ebb_telemetry::Telemetry;
+use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
+
+pub struct Options {
+    /// On a cluster, the name of this proxy's pod.
+    pub name: String,
+    pub place: Place,
+    pub public: TcpListener,
+    /// The public listener for HTTPS, and the port at which clients reach it.
+    pub secure: Option<(TcpListener, u16)>,
+    /// For clients inside the cluster.
+    pub internal: TcpListener,
+    /// Cancelled once this proxy knows every Route.
+    pub ready: CancellationToken,
+    pub telemetry: Arc<Telemetry>,
+}
+
+/// Where the proxy runs.
+pub enum Place {
+    /// In a pod. `peer` is for the other proxies, which all use the same port, and `gateway` for the ingress classes.
+    Cluster { peer: TcpListener, gateway: TcpListener },
+    /// On one machine with the controller and the apps, where each app listens on a different port.
+    Machine { controller: SocketAddr },
+}

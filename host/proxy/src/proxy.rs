@@ -1,0 +1,54 @@
+//! The state that all requests share. The sync loop keeps it current.
+
+use std::{collections::HashMap, sync::Arc};
+
+use ebb_kube::Key;
+use ebb_link::Acceptor;
+use ebb_telemetry::Telemetry;
+use parking_lot::RwLock;
+use tokio::sync::Semaphore;
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+
+use crate::{
+    backend::Backend, counters::RequestCounters, descriptors::Descriptors, hosts::HostTable, queue_budget::QueuedBytes,
+};
+
+/// How many connections at once may be reading a large request head. The others wait.
+const MAX_LARGE_HEADS: usize = 64;
+
+#[derive(Default)]
+pub struct Proxy {
+    pub hosts: RwLock<HostTable>,
+    /// By revision.
+    pub backends: RwLock<HashMap<Key, Arc<Backend>>>,
+    /// Decides who may connect to the peer listener.
+    pub acceptor: Acceptor,
+    /// For redirects to HTTPS. `None` for 443.
+    pub https_port: Option<u16>,
+    /// Cancelled when clients should send their next request to another proxy.
+    pub stopping: CancellationToken,
+    /// The clients' connections and tunnels, which a stopping proxy waits for.
+    pub connections: TaskTracker,
+    pub descriptors: Arc<Descriptors>,
+    pub queued_bytes: QueuedBytes,
+    pub large_heads: LargeHeadPermits,
+    pub telemetry: Arc<Telemetry>,
+    /// Counts the requests that are for no revision.
+    pub unrouted: Arc<RequestCounters>,
+}
+
+impl Proxy {
+    /// By `NAMESPACE/NAME`.
+    pub fn backend_named(&self, revision: &str) -> Option<Arc<Backend>> {
+        let (namespace, name) = revision.split_once('/')?;
+        self.backends.read().get(&Key::new(namespace, name)).cloned()
+    }
+}
+
+pub struct LargeHeadPermits(pub Arc<Semaphore>);
+
+impl Default for LargeHeadPermits {
+    fn default() -> Self {
+        Self(Semaphore::new(MAX_LARGE_HEADS).into())
+    }
+}

@@ -1,0 +1,68 @@
+//! The Kubernetes objects that the proxy watches.
+
+use ebb_api::{
+    SYSTEM_NAMESPACE,
+    ingress::{CERTIFICATE, Ingress},
+    keys,
+    pod::Pod,
+    serving::Revision,
+};
+use ebb_kube::{Cache, CachedApi, Key, Kind, Tasks};
+use futures::FutureExt;
+use k8s_openapi::api::core::v1::Secret;
+use kube::Client;
+use tokio::sync::mpsc::UnboundedSender;
+
+use super::{event::Event, routes};
+
+pub struct Caches {
+    pub revisions: CachedApi<Revision>,
+    /// Indexed by the revisions and the certificates that they need.
+    pub ingresses: CachedApi<Ingress>,
+    pub certificates: CachedApi<Secret>,
+    /// Indexed by revision.
+    pub pods: CachedApi<Pod>,
+    /// The controllers and the proxies.
+    pub system_pods: CachedApi<Pod>,
+}
+
+impl Caches {
+    /// Each change is sent to `events`.
+    pub fn new(client: &Client, events: &UnboundedSender<Event>) -> Self {
+        let pods = Cache::indexed(|pod: &Pod| Key::from_label(pod, keys::REVISION).into_iter().collect());
+        let caches = Self {
+            revisions: CachedApi::all_of(client),
+            ingresses: CachedApi::with_cache(client, Cache::indexed(routes::dependencies)),
+            certificates: CachedApi::all_of(client).in_namespace(SYSTEM_NAMESPACE).labelled(CERTIFICATE),
+            pods: CachedApi::with_cache(client, pods).labelled(keys::REVISION_UID),
+            system_pods: CachedApi::all_of(client).in_namespace(SYSTEM_NAMESPACE).labelled(keys::SYSTEM_SELECTOR),
+        };
+        send_changes(&caches.revisions, events, |revision| Some(Event::Revision(Key::of(revision))));
+        send_changes(&caches.ingresses, events, |ingress| Some(Event::Ingress(Key::of(ingress))));
+        send_changes(&caches.pods, events, |pod| Key::from_label(pod, keys::REVISION).map(Event::Pods));
+        send_changes(&caches.certificates, events, |secret| Some(Event::Certificate(Key::of(secret))));
+        send_changes(&caches.system_pods, events, |_| Some(Event::SystemPods));
+        caches
+    }
+
+    /// Starts the watches. The future is ready once every cache has its first list.
+    pub fn start(&self, tasks: &mut Tasks) -> impl Future<Output = ()> + Send + use<> {
+        let lists = [
+            self.revisions.start(tasks).boxed(),
+            self.ingresses.start(tasks).boxed(),
+            self.certificates.start(tasks).boxed(),
+            self.pods.start(tasks).boxed(),
+            self.system_pods.start(tasks).boxed(),
+        ];
+        futures::future::join_all(lists).map(drop)
+    }
+}
+
+fn send_changes<K: Kind>(cache: &Cache<K>, events: &UnboundedSender<Event>, event: fn(&K) -> Option<Event>) {
+    let events = events.clone();
+    cache.subscribe(move |old, new| {
+        if let Some(event) = new.or(old).and_then(event) {
+            let _ = events.send(event);
+        }
+    });
+}

@@ -1,0 +1,31 @@
+//! The inputs of the sync loop.
+
+use std::{net::SocketAddr, sync::Arc};
+
+use ebb_kube::Key;
+use ebb_link::proxy::{Announcement, FromProxy, Trust};
+use tokio::sync::mpsc::UnboundedSender;
+
+use crate::backend::BackendEvent;
+
+/// A link is known by its controller's address.
+pub type LinkId = SocketAddr;
+
+/// The messages for one controller.
+pub type Outbox = UnboundedSender<Arc<FromProxy>>;
+
+pub enum Event {
+    Revision(Key),
+    Ingress(Key),
+    /// The pods of this revision changed.
+    Pods(Key),
+    /// A proxy's or a controller's pod changed.
+    SystemPods,
+    Backend(Key, BackendEvent),
+    Linked(LinkId, Outbox),
+    Unlinked(LinkId),
+    Announced(LinkId, Announcement),
+    Trust(Trust),
+    /// The copy of a certificate changed.
+    Certificate(Key),
+}

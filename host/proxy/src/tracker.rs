@@ -1,0 +1,70 @@
+//! Counts, traces and logs a request when it ends, however it ends.
+
+mod detail;
+
+use std::sync::Arc;
+
+use detail::Completion;
+pub use detail::RequestDetail;
+use http::StatusCode;
+use tokio::time::Instant;
+
+use crate::{backend::Backend, client::Client, counters::RequestCounters, listener_role::ListenerRole};
+
+/// Stands for the status of a request whose client left before it had one, as in nginx.
+const CLIENT_LEFT: u16 = 499;
+
+/// The request ends when this is dropped.
+pub struct RequestTracker {
+    pub arrived: Instant,
+    pub backend: Option<Arc<Backend>>,
+    /// Only for a request that is traced or logged.
+    pub detail: Option<Box<RequestDetail>>,
+    /// A gateway's probe, which the proxy has answered itself.
+    pub is_probe: bool,
+    pub response_bytes: u64,
+    /// The counters for a request that is for no revision.
+    unrouted: Option<Arc<RequestCounters>>,
+    is_counted: bool,
+    code: u16,
+}
+
+impl RequestTracker {
+    pub fn begin(client: &Client, request: &http::request::Parts) -> Self {
+        // The proxy that a request came to first accounts for it.
+        let switches = (client.role != ListenerRole::Peer).then_some(&client.proxy.telemetry.switches);
+        Self {
+            arrived: Instant::now(),
+            backend: None,
+            detail: switches.and_then(|switches| RequestDetail::new(switches.taps()?, client, request)),
+            is_probe: false,
+            response_bytes: 0,
+            unrouted: None,
+            is_counted: switches.is_some_and(|switches| switches.counts_requests()),
+            code: CLIENT_LEFT,
+        }
+    }
+
+    pub fn set_status(&mut self, client: &Client, status: StatusCode) {
+        self.code = status.as_u16();
+        self.unrouted = self.backend.is_none().then(|| client.proxy.unrouted.clone());
+    }
+}
+
+impl Drop for RequestTracker {
+    fn drop(&mut self) {
+        let counters = self.backend.as_ref().map(|backend| &backend.counters).or(self.unrouted.as_deref());
+        if let Some(counters) = counters.filter(|_| self.is_counted && !self.is_probe) {
+            counters.count(self.code, self.arrived.elapsed());
+        }
+        if let Some(detail) = self.detail.take() {
+            detail.finish(Completion {
+                code: self.code,
+                response_bytes: self.response_bytes,
+                duration: self.arrived.elapsed(),
+                labels: self.backend.as_ref().map(|backend| backend.labels.clone()).unwrap_or_default(),
+                is_probe: self.is_probe,
+            });
+        }
+    }
+}
