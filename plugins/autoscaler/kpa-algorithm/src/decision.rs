@@ -7,7 +7,12 @@ mod tests;
 use ebb_sdk::autoscaler::{Observation, Sample, Wake};
 
 use self::reason::{Basis, Choice, Rule};
-use crate::{Count, MAX_PODS, config::Config, load, state::State};
+use crate::{
+    config::Config,
+    count::{Count, MAX_PODS},
+    load,
+    state::State,
+};
 
 /// The span of time to which the scale-down rate applies, however often decisions come.
 const RATE_SPAN_MS: u64 = 2_000;
@@ -99,8 +104,8 @@ impl<'a> Scaler<'a> {
         let delay_ms = if observation.reachable { config.scale_down_delay_ms } else { 0 };
         choice.raise(self.state.choices.observe(now_ms, choice.pods, delay_ms), Rule::Delay);
 
-        if self.is_thin(samples) {
-            choice.raise(observation.pods.desired, Rule::ThinHistory);
+        if self.is_history_incomplete(samples) {
+            choice.raise(observation.pods.desired, Rule::IncompleteHistory);
         }
         self.keep_last_pod(&mut choice, samples);
         choice
@@ -134,7 +139,7 @@ impl<'a> Scaler<'a> {
     }
 
     /// Whether load may have gone unseen. A window that is short because the revision just woke misses nothing.
-    fn is_thin(&self, samples: &[Sample]) -> bool {
+    fn is_history_incomplete(&self, samples: &[Sample]) -> bool {
         let window = u64::from(self.config.stable_seconds);
         samples.is_empty() || ((samples.len() as u64) < window && self.seconds_awake() >= window)
     }

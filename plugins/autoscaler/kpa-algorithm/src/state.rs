@@ -11,7 +11,7 @@ pub struct State {
     pub decided_ms: u64,
     /// The revision was at zero with no load.
     pub asleep: bool,
-    /// History before this is the silence of a revision at zero. Itself 0 if the revision was not seen waking.
+    /// History before this is the silence of a revision at zero. It is 0 if no wake-up was seen.
     pub woke_ms: u64,
     /// When a pod was first seen ready since then.
     pub ready_ms: Option<u64>,

@@ -1,4 +1,4 @@
-//! What one decision leaves for the next: how the metric stood, and then the state of `kpa`.
+//! What one decision leaves for the next: whether the metric showed work, and then the state of `kpa`.
 
 /// Tells this layout from another version's or another policy's.
 const MAGIC: [u8; 4] = *b"met1";
@@ -21,7 +21,7 @@ pub fn encode(work: Work, kpa: &[u8]) -> Vec<u8> {
     [&MAGIC[..], &[tag], &time_ms.to_le_bytes(), kpa].concat()
 }
 
-/// Foreign bytes go to `kpa`, which knows its own.
+/// Also returns the state of `kpa`. Bytes in another layout go to `kpa` whole, since it may have written them.
 pub fn decode(bytes: &[u8]) -> (Work, &[u8]) {
     match bytes.strip_prefix(&MAGIC).and_then(<[u8]>::split_first_chunk::<9>) {
         Some(([1, ..], kpa)) => (Work::Present, kpa),

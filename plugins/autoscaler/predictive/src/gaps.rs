@@ -18,11 +18,11 @@ const HALF_LIFE_SECONDS: u64 = 6 * 3600;
 /// A revision that has fewer gaps than this forgets none.
 const FEW_GAPS: u32 = 16;
 
-/// The seconds that part bursts into four ages.
+/// The boundaries, in seconds, between the four ages of a burst.
 const AGES: [u64; 3] = [5, 30, 60];
 
 /// What a gap counts for, by how many ages it is away from the present burst.
-const LIKENESS: [f32; AGES.len() + 1] = [1.0, 1.0 / 4.0, 1.0 / 16.0, 1.0 / 64.0];
+const SIMILARITY: [f32; AGES.len() + 1] = [1.0, 1.0 / 4.0, 1.0 / 16.0, 1.0 / 64.0];
 
 #[derive(Default)]
 pub struct Gaps {
@@ -74,9 +74,9 @@ impl Gaps {
     pub fn counts(&self, burst_seconds: u64) -> [f32; BINS] {
         let (mut counts, age) = ([0.0; BINS], age_of(burst_seconds));
         for cell in &self.cells {
-            let likeness = LIKENESS.get(usize::from(cell.age.abs_diff(age)));
-            if let Some((count, likeness)) = counts.get_mut(usize::from(cell.bin)).zip(likeness) {
-                *count += f32::from(cell.weight) / f32::from(GAP) * likeness;
+            let similarity = SIMILARITY.get(usize::from(cell.age.abs_diff(age)));
+            if let Some((count, similarity)) = counts.get_mut(usize::from(cell.bin)).zip(similarity) {
+                *count += f32::from(cell.weight) / f32::from(GAP) * similarity;
             }
         }
         counts

@@ -6,9 +6,9 @@
 
 use crate::gaps::{BINS, MIN_GAP_SECONDS, bin_of, start_ms};
 
-/// Before it knows better, the plan is to keep the pod for half the cost of a cold start. That guess has the weight of
-/// so many gaps.
-const GUESS_GAPS: f32 = 2.0;
+/// With no gaps recorded, the plan keeps the pod for half the cost of a cold start. That prior has the weight of this
+/// many gaps.
+const PRIOR_GAPS: f32 = 2.0;
 
 /// Times count from the end of the last request.
 #[derive(Debug, PartialEq)]
@@ -24,7 +24,7 @@ pub fn at(gaps: &[f32; BINS], cold_start_cost: f32, idle_ms: u64, startup_ms: u6
         // A neighbour's gaps count too, since the next will not fall exactly where the last ones did.
         let near = || (gains[bin - 1] + 2.0 * gains[bin] + gains[bin + 1]) / 4.0;
         let is_early = (start_ms(bin) as f32) < cold_start_cost * 500.0;
-        bin <= shortest || near() + GUESS_GAPS * seconds_in(bin) * if is_early { 1.0 } else { -1.0 } > 0.0
+        bin <= shortest || near() + PRIOR_GAPS * seconds_in(bin) * if is_early { 1.0 } else { -1.0 } > 0.0
     };
 
     // A pod must start ahead of its window. One that is there stays through a pause too short to start another in.

@@ -30,12 +30,12 @@ impl State {
         [&MAGIC, times.map(u64::to_le_bytes).as_flattened(), &length, cells.as_flattened(), kpa].concat()
     }
 
-    /// Also returns the state of `kpa`. Foreign bytes go to it, since it knows its own.
+    /// Also returns the state of `kpa`. Bytes in another layout go to `kpa` whole, since it may have written them.
     pub fn decode(bytes: &[u8]) -> (Self, &[u8]) {
-        Self::decode_own(bytes).unwrap_or_else(|| (Self::default(), bytes))
+        Self::try_decode(bytes).unwrap_or_else(|| (Self::default(), bytes))
     }
 
-    fn decode_own(bytes: &[u8]) -> Option<(Self, &[u8])> {
+    fn try_decode(bytes: &[u8]) -> Option<(Self, &[u8])> {
         let (burst, rest) = bytes.strip_prefix(&MAGIC)?.split_first_chunk()?;
         let (busy, rest) = rest.split_first_chunk()?;
         let (halved, rest) = rest.split_first_chunk()?;

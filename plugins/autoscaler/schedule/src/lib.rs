@@ -13,9 +13,9 @@ use crate::{period::Period, timetable::Timetable};
 
 struct Schedule {
     timetable: Timetable,
-    /// Its name and its entry in the time zone database, which a plugin must carry since it has no files.
+    /// The zone's name and its entry in the time zone database, which a plugin must carry since it has no files.
     zone: Option<(&'static str, &'static [u8])>,
-    /// Of the two parameters.
+    /// A hash of the parameters `schedule` and `time-zone`.
     fingerprint: u64,
     kpa: Kpa,
 }

@@ -6,7 +6,7 @@ const MAGIC: [u8; 4] = *b"sch1";
 
 /// Times are milliseconds since the Unix epoch.
 pub struct Period {
-    /// Of the settings that it was found with.
+    /// A hash of the settings that the period was found with.
     pub fingerprint: u64,
     /// The index of the rule that set the floor.
     pub rule: Option<u8>,
@@ -24,12 +24,12 @@ impl Period {
         [&MAGIC, numbers.as_flattened(), &[self.rule.unwrap_or(u8::MAX)], kpa].concat()
     }
 
-    /// Also returns the state of `kpa`. Foreign bytes go to it, since it knows its own.
+    /// Also returns the state of `kpa`. Bytes in another layout go to `kpa` whole, since it may have written them.
     pub fn decode(bytes: &[u8]) -> (Option<Self>, &[u8]) {
-        Self::decode_own(bytes).map_or((None, bytes), |(period, kpa)| (Some(period), kpa))
+        Self::try_decode(bytes).map_or((None, bytes), |(period, kpa)| (Some(period), kpa))
     }
 
-    fn decode_own(bytes: &[u8]) -> Option<(Self, &[u8])> {
+    fn try_decode(bytes: &[u8]) -> Option<(Self, &[u8])> {
         let (fingerprint, rest) = bytes.strip_prefix(&MAGIC)?.split_first_chunk()?;
         let (start, rest) = rest.split_first_chunk()?;
         let (end, rest) = rest.split_first_chunk()?;

@@ -1,4 +1,4 @@
-//! Rules that each set a floor when their cron expression comes round.
+//! Rules that each set a floor whenever their cron expression matches.
 
 use croner::Cron;
 use ebb_kpa_algorithm::MAX_PODS;
@@ -19,7 +19,7 @@ pub struct Rule {
 }
 
 impl Timetable {
-    /// Semicolons or line breaks part the rules.
+    /// Semicolons or line breaks separate the rules.
     pub fn parse(text: &str) -> Result<Self, String> {
         let rules = Vec::from_iter(text.split([';', '\n']).map(str::trim).filter(|rule| !rule.is_empty()));
         if !(1..=MAX_RULES).contains(&rules.len()) {
@@ -33,7 +33,7 @@ impl Timetable {
         self.0.get(usize::from(index?))
     }
 
-    /// The index of the rule that came round last. Of two at once, the later in the list.
+    /// The index of the rule that matched last. Of two at once, the later in the list.
     pub fn in_force(&self, now: &ZonedDateTime) -> Option<u8> {
         let last = |rule: &Rule| rule.cron.find_previous_occurrence(now, true).ok().map(|time| time.timestamp());
         self.0.iter().zip(0..).filter_map(|(rule, index)| Some((last(rule)?, index))).max().map(|(_, index)| index)

@@ -1,4 +1,4 @@
-//! A count that remembers where it came from, and says so in a line for people.
+//! A count with the load and the rule that led to it, from which the decision's reason is written.
 
 use crate::config::{Config, Metric};
 
@@ -25,7 +25,7 @@ pub enum Rule {
     Panic,
     RecentQueue,
     Delay,
-    ThinHistory,
+    IncompleteHistory,
     InUse,
     NewPod,
     Retention,
@@ -81,7 +81,7 @@ impl Choice {
             Some(Rule::Panic) => "held in panic mode",
             Some(Rule::RecentQueue) => "held after a queue",
             Some(Rule::Delay) => "held by scale-down-delay",
-            Some(Rule::ThinHistory) => "held until there is more history",
+            Some(Rule::IncompleteHistory) => "held until there is more history",
             Some(Rule::InUse) => "the last pod is in use",
             Some(Rule::NewPod) => "the last pod has not been ready for a whole window",
             Some(Rule::Retention) => "held by scale-to-zero-pod-retention-period",
