@@ -1,30 +1,23 @@
-//! One revision as the caches show it at the start of a decision.
+//! One revision as the caches show it at one moment.
 
 use std::{sync::Arc, time::Duration};
 
 use ebb_api::{
     Entries,
-    autoscaling::{Bounds, Choice, PodAutoscaler, Reachability, SCALE_TARGET_INITIALIZED, policy_name},
+    autoscaling::{Bounds, Choice, PodAutoscaler, Reachability, policy_name},
     config::Config,
     faults::Faults,
     keys,
-    pod::{Pod, replica_failure},
     serving::{Revision, RoutingState},
-    status::{HasConditions, READY},
+    status::HasConditions,
 };
 use ebb_kube::{Cluster, Key, owners::is_child};
-use ebb_link_server::{LinkServer, ObservedLoad};
-use ebb_plugins::policies::PolicyPlugin;
-use ebb_policy::Situation;
-use ebb_sandbox::autoscaler::{
-    Observation, Pods, {self as sandbox},
-};
+use ebb_link_server::LinkServer;
 use jiff::Timestamp;
-use k8s_openapi::api::apps::v1::Deployment;
+use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler;
 use kube::ResourceExt;
 
-use super::unrouted;
-use crate::{context::Context, target::ScaleTarget};
+use crate::{clock::elapsed, target::ScaleTarget, unrouted::lift_min_scale};
 
 pub struct Snapshot {
     pub key: Key,
@@ -33,167 +26,103 @@ pub struct Snapshot {
     pub autoscaler: Arc<PodAutoscaler>,
     pub revision: Arc<Revision>,
     pub target: ScaleTarget,
-    pub deployment: Option<Arc<Deployment>>,
-    pub serving: Vec<Arc<Pod>>,
-    pub starting: Vec<Arc<Pod>>,
+    /// Present while the policy has handed the revision over.
+    pub hpa: Option<Arc<HorizontalPodAutoscaler>>,
+    /// The ready instances of `target`, in a snapshot from [`Self::find`].
+    pub serving: Vec<ebb_link::Instance>,
     pub choice: Choice,
     pub bounds: Bounds,
-    pub age: Duration,
 }
 
 impl Snapshot {
     /// [`Self::at`] the present time.
-    pub fn find(context: &Context, key: &Key) -> Option<Self> {
-        Self::at(&context.cluster, &context.links, key, Timestamp::now())
+    pub fn find(context: &crate::context::Context, key: &Key) -> Option<Self> {
+        let this = Self::at(&context.cluster, &context.links, key, Timestamp::now())?;
+        Some(Self { serving: this.target.instances().take(this.target.ready() as usize).collect(), ..this })
+    }
+
+    pub fn lacks_room(&self) -> bool {
+        self.target.lacks_room()
     }
 
     /// `None` if the Revision is being deleted, or has no PodAutoscaler yet.
     pub fn at(cluster: &Cluster, links: &LinkServer, key: &Key, now: Timestamp) -> Option<Self> {
-        let (autoscaler, revision) = (cluster.autoscalers.get(key)?, cluster.revisions.get(key)?);
-        if !is_child(&*autoscaler, &*revision) || revision.metadata.deletion_timestamp.is_some() {
+        let (autoscaler, revision) = (cluster.autoscalers.get(key)?, cluster.revisions.get_live(key)?);
+        if !is_child(&*autoscaler, &*revision) {
             return None;
         }
-        let (config, none) = (cluster.config(), Entries::new());
         let service = Key::from_label(&*revision, keys::SERVICE).and_then(|key| cluster.services.get(&key));
-        let overrides = service.as_ref().map_or(&none, |service| service.annotations());
-        let choice = Choice::of(&config.autoscaler, autoscaler.annotations(), overrides);
-        let mut bounds = Bounds::read(&choice.live, &config.autoscaler, &Faults::default().root());
-        if autoscaler.spec.reachability == Some(Reachability::Unreachable) {
-            unrouted::lift_min_scale(&mut bounds);
-        }
-        let deployment = cluster.deployments.get(&key.sibling(&autoscaler.spec.scale_target_ref.name));
-        let deployment = deployment.filter(|deployment| is_child(&**deployment, &*revision));
-        let (serving, starting) = cluster.pods_of(&revision).into_iter().partition(|pod| links.is_serving(pod));
-        let age = autoscaler.creation_timestamp().and_then(|created| now.duration_since(created.0).try_into().ok());
-        let (key, age) = (key.clone(), age.unwrap_or_default());
-        let target = ScaleTarget::find(cluster, links, &revision);
+        let overrides = service.as_ref().map(|service| service.annotations());
         Some(Self {
-            key,
-            now,
-            config,
-            autoscaler,
-            revision,
-            target,
-            deployment,
-            serving,
-            starting,
-            choice,
-            bounds,
-            age,
+            target: ScaleTarget::find(cluster, links, &revision),
+            hpa: cluster.hpas.get(key).filter(|hpa| is_child(&**hpa, &*autoscaler)),
+            ..Self::without_children(cluster.config(), autoscaler, revision, overrides, now)
         })
     }
 
-    /// The policy that `choice.live` or `choice.shadow` names.
-    pub fn policy<'a>(&'a self, annotations: &'a Entries) -> &'a str {
-        policy_name(self.config.autoscaler.class_of(annotations))
+    /// `overrides` are the annotations of the Revision's Service.
+    pub(crate) fn without_children(
+        config: Arc<Config>,
+        autoscaler: Arc<PodAutoscaler>,
+        revision: Arc<Revision>,
+        overrides: Option<&Entries>,
+        now: Timestamp,
+    ) -> Self {
+        let choice = Choice::of(&config.autoscaler, autoscaler.annotations(), overrides.unwrap_or(&Entries::new()));
+        let mut bounds = Bounds::read(&choice.live, &config.autoscaler, &Faults::default().root());
+        if autoscaler.spec.reachability == Some(Reachability::Unreachable) {
+            lift_min_scale(&mut bounds);
+        }
+        let (key, target) = (Key::of(&*revision), ScaleTarget::default());
+        Self { key, now, config, autoscaler, revision, target, hpa: None, serving: Vec::new(), choice, bounds }
     }
 
-    pub fn replicas(&self) -> Option<u32> {
-        Some(self.deployment.as_ref()?.spec.as_ref()?.replicas?.unsigned_abs())
+    pub(crate) fn live_policy(&self) -> &str {
+        policy_name(self.config.autoscaler.class_of(&self.choice.live))
     }
 
-    pub fn is_recorded(&self) -> bool {
+    pub(crate) fn shadow_policy(&self) -> Option<&str> {
+        Some(policy_name(self.config.autoscaler.class_of(self.choice.shadow.as_ref()?)))
+    }
+
+    /// The count last decided on.
+    pub(crate) fn desired(&self) -> u32 {
+        self.stored_desired().or(self.target.desired()).unwrap_or(0)
+    }
+
+    pub(crate) fn stored_desired(&self) -> Option<u32> {
+        Some(self.autoscaler.status()?.desired_scale?.unsigned_abs())
+    }
+
+    /// Whether `ebb plugin record` is running.
+    pub(crate) fn is_recorded(&self) -> bool {
         self.choice.record_until.is_some_and(|until| self.now < until)
     }
 
-    pub fn deadline(&self) -> Duration {
-        self.config.deployment.progress_deadline(self.revision.annotations())
+    pub(crate) fn is_reachable(&self) -> bool {
+        self.autoscaler.spec.reachability != Some(Reachability::Unreachable)
     }
 
-    /// How much of its progress deadline the revision has used. That begins anew when a Route comes to use it.
-    pub fn waited(&self) -> Duration {
-        let is_routed = self.revision.routing_state() == RoutingState::Active;
-        let routed = unrouted::since_routing_changed(&self.revision, self.now).filter(|_| is_routed);
-        routed.map_or(self.age, |routed| routed.min(self.age))
-    }
-
-    pub fn is_overdue(&self) -> bool {
-        self.is_reachable() && self.waited() >= self.deadline()
-    }
-
-    /// Whether it is the newest of its Configuration, and no Route uses it yet.
-    pub fn is_pending(&self) -> bool {
+    /// Whether the Revision is the newest of its Configuration, and no Route uses it yet.
+    pub(crate) fn is_pending(&self) -> bool {
         self.autoscaler.spec.reachability.is_none()
     }
 
-    /// Without the readings and the state.
-    pub fn observation(
-        &self,
-        offer: Option<&PolicyPlugin>,
-        annotations: &Entries,
-        startup_ms: Option<u32>,
-    ) -> Observation {
-        let (config, limit) = (&self.config.autoscaler, self.revision.spec.concurrency_limit());
-        let unoffered = || ebb_policy::settings(config, &Entries::new(), annotations, limit);
-        let (ready, starting) = (self.serving.len() as u32, self.starting.len() as u32);
-        Observation {
-            now_ms: self.now.as_millisecond().unsigned_abs(),
-            settings: offer.map_or_else(unoffered, |offer| offer.settings(config, annotations, limit)),
-            pods: Pods { ready, starting, desired: self.desired(), startup_ms },
-            bounds: sandbox::Bounds { min: self.bounds.min, max: self.bounds.max },
-            reachable: self.is_reachable(),
-            history: Vec::new(),
-            in_flight: 0,
-            queued: 0,
-            metrics: Vec::new(),
-            state: Vec::new(),
-        }
+    pub(crate) fn age(&self) -> Duration {
+        self.autoscaler.creation_timestamp().map_or(Duration::ZERO, |created| elapsed(created.0, self.now))
     }
 
-    pub fn situation(&self, load: &ObservedLoad, is_load_known: bool) -> Situation {
-        Situation {
-            bounds: self.bounds.clone(),
-            current: self.desired(),
-            ready: self.serving.len() as u32,
-            has_requests: load.in_flight > 0 || load.queued > 0,
-            was_initialized: self.autoscaler.condition(SCALE_TARGET_INITIALIZED).is_true(),
-            is_overdue: self.is_overdue(),
-            is_abandoned: false,
-            passing_floor: None,
-            is_resting: false,
-            is_load_known,
-            are_pods_confirmed: self.serving.iter().all(|pod| pod.is_ready()),
-        }
+    pub(crate) fn progress_deadline(&self) -> Duration {
+        self.config.deployment.progress_deadline(self.revision.annotations())
     }
 
-    /// Whether Kubernetes has no place for a pod that is wanted.
-    pub fn lacks_room(&self) -> bool {
-        self.starting.iter().any(|pod| pod.why_unschedulable().is_some())
-            || self.deployment.as_deref().and_then(replica_failure).is_some()
+    /// How much of the progress deadline has passed. The deadline starts again when a Route comes to use the Revision.
+    pub(crate) fn waited(&self) -> Duration {
+        let routed = self.revision.routing_changed().filter(|_| self.revision.routing_state() == RoutingState::Active);
+        self.age().min(routed.map_or(Duration::MAX, |routed| elapsed(routed, self.now)))
     }
 
-    /// Whether it has pods, and has failed because Kubernetes refuses the rest.
-    pub fn has_filled_quota(&self) -> bool {
-        self.revision.has_failed()
-            && !(self.serving.is_empty() && self.starting.is_empty())
-            && self.deployment.as_deref().and_then(replica_failure).is_some()
-    }
-
-    /// Whether a pod is wanted, and none has come as far as to run.
-    pub fn is_blocked(&self) -> bool {
-        self.desired() > 0 && self.serving.is_empty() && self.starting.iter().all(|pod| pod.status.phase == "Pending")
-    }
-
-    /// Whether it would take traffic if only a pod became ready.
-    pub fn is_failing(&self, situation: &Situation) -> bool {
-        self.is_reachable() && self.serving.is_empty() && (!situation.is_initialized() || self.revision.has_failed())
-    }
-
-    /// What is left of the progress deadline that a revision which was Ready gets when it fails, and again with each
-    /// request or new Route.
-    pub fn time_to_recover(&self, requested: Option<Timestamp>) -> Option<Duration> {
-        let failed = self.revision.status()?.common.find(READY).filter(|ready| ready.condition.is_false())?;
-        let failed = failed.last_transition_time.as_ref().map(|time| time.0);
-        let start = [failed, self.revision.routing_changed(), requested].into_iter().max()??;
-        self.deadline().checked_sub(self.now.duration_since(start).try_into().unwrap_or_default())
-    }
-
-    fn desired(&self) -> u32 {
-        let decided = self.autoscaler.status().and_then(|status| status.desired_scale);
-        decided.map(i32::unsigned_abs).or(self.replicas()).unwrap_or(0)
-    }
-
-    pub fn is_reachable(&self) -> bool {
-        self.autoscaler.spec.reachability != Some(Reachability::Unreachable)
+    pub(crate) fn is_overdue(&self) -> bool {
+        self.is_reachable() && self.waited() >= self.progress_deadline()
     }
 }

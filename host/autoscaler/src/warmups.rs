@@ -6,6 +6,8 @@ use ebb_kube::{Key, queue::Queue};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 
+use crate::clock::elapsed;
+
 #[derive(Default)]
 pub struct Warmups {
     /// By Route.
@@ -32,7 +34,7 @@ impl Warmups {
         let same = before.filter(|before| pods.keys().all(|revision| before.pods.contains_key(revision)));
         let since = same.map_or(now, |before| before.since);
         requests.extend((!pods.is_empty()).then(|| (route.clone(), Request { since, pods })));
-        now.duration_since(since).try_into().unwrap_or_default()
+        elapsed(since, now)
     }
 
     /// [`Self::request`] at the present time.

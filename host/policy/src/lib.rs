@@ -1,32 +1,17 @@
-//! How a policy is asked and overruled. It has no clock and does no I/O, so the simulator runs the controller's code.
+//! How a policy is called and its answer bounded. There is no clock and no I/O here, so the simulator runs the same code
+//! as the controller.
 
-mod advisor;
 pub mod bundled;
-mod configuration;
-mod conversation;
-mod limits;
+mod constraints;
+mod recommendation;
 mod recording;
+mod session;
+mod settings;
+mod text;
 
-use std::time::Duration;
-
-pub use advisor::Advisor;
-pub use configuration::check_configuration;
-pub use conversation::{Advice, Conversation, Readings, describe_faults};
-use ebb_api::{Entries, config::Autoscaler, keys};
-use ebb_sandbox::autoscaler::Settings;
-pub use limits::Situation;
+pub use constraints::Constraints;
+pub use recommendation::{Recommendation, TICK};
 pub use recording::{Call, Recording};
-
-/// The regular interval between decisions.
-pub const TICK: Duration = Duration::from_secs(2);
-
-/// What a policy is told. `own` is its Plugin's configuration.
-pub fn settings(config: &Autoscaler, own: &Entries, annotations: &Entries, container_concurrency: u32) -> Settings {
-    let mut configuration = config.entries.clone();
-    configuration.extend(own.clone());
-    Settings {
-        parameters: annotations.clone().into_iter().filter(|(key, _)| keys::is_scaling(key)).collect(),
-        configuration: configuration.into_iter().collect(),
-        container_concurrency,
-    }
-}
+pub use session::{Readings, Session};
+pub use settings::{check_configuration, settings};
+pub use text::describe_faults;

@@ -1,13 +1,13 @@
-//! What `ebb plugin record` is told of a revision.
+//! What `ebb plugin record` reads from a PodAutoscaler's status.
 
 use ebb_sandbox::autoscaler::{Decision, Observation, Sample};
 use serde::{Deserialize, Serialize};
 
-/// The latest of a revision, in its PodAutoscaler's status.
+/// A revision's recent traffic and latest policy call.
 #[derive(Serialize, Deserialize)]
 pub struct Recording {
     pub now_ms: u64,
-    /// The number of the last of `traffic`, in the controller's own count of seconds.
+    /// The number of the last sample of `traffic`, in the controller's own count of seconds.
     pub second: u64,
     pub traffic: Vec<Sample>,
     pub call: Option<Call>,
@@ -19,7 +19,7 @@ pub struct Call {
     pub observation: Observation,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub decision: Option<Decision>,
-    /// In place of a decision.
+    /// Why there is no decision.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
     #[serde(default, skip_serializing_if = "String::is_empty")]

@@ -31,7 +31,7 @@ pub fn run(Options { folder }: &Options) -> anyhow::Result<()> {
     };
     let component = Component::load(&built)?;
 
-    // In one step, since `ebb up` may be watching the file.
+    // Replaced in one step, since `ebb up` may be watching the file.
     let file = folder.join(full.file_name().context("the folder has no name")?).with_added_extension("wasm");
     let draft = file.with_extension("new.wasm");
     let written = fs::write(&draft, &component.bytes).and_then(|()| fs::rename(&draft, &file));

@@ -12,7 +12,8 @@ use anyhow::Context;
 use ebb_client::output;
 use ebb_sandbox::{AnyPlugin, Compiled, Sandbox, World, capture};
 
-const NOTICEABLE: Duration = Duration::from_secs(2);
+/// Loading that takes longer than this prints a notice.
+const COMPILE_NOTICE_DELAY: Duration = Duration::from_secs(2);
 
 pub struct Component {
     pub bytes: Vec<u8>,
@@ -35,7 +36,7 @@ impl Component {
         };
         let (_loading, loaded) = mpsc::channel::<()>();
         thread::spawn(move || {
-            if loaded.recv_timeout(NOTICEABLE) == Err(RecvTimeoutError::Timeout) {
+            if loaded.recv_timeout(COMPILE_NOTICE_DELAY) == Err(RecvTimeoutError::Timeout) {
                 output::remark("Compiling. The next time is quick.");
             }
         });
@@ -43,7 +44,7 @@ impl Component {
             let compiled = Compiled::new(&Sandbox::new(cache_dir().as_deref())?, &bytes)?;
             anyhow::Ok((compiled.world, compiled.load(compiled.world.default_limits())?))
         };
-        let (world, plugin) = aloud(load).with_context(|| path.display().to_string())?;
+        let (world, plugin) = echo_prints(load).with_context(|| path.display().to_string())?;
         Ok(Self { bytes, world, plugin })
     }
 
@@ -52,8 +53,8 @@ impl Component {
     }
 }
 
-/// Passes on what the plugin prints.
-pub fn aloud<T>(calls: impl FnOnce() -> T) -> T {
+/// Shows on standard error what the plugin prints during `calls`.
+pub fn echo_prints<T>(calls: impl FnOnce() -> T) -> T {
     let (result, printed) = capture(calls);
     show_printed(&printed);
     result

@@ -7,7 +7,7 @@ use ebb_policy::describe_faults;
 use ebb_sandbox::{AnyPlugin, autoscaler::Settings};
 use serde_json::json;
 
-use crate::component::{Component, aloud};
+use crate::component::{Component, echo_prints};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -25,7 +25,7 @@ pub fn run(options: &Options) -> anyhow::Result<()> {
     if options.output == Format::Json {
         return output::print_json(&json!({"kind": kind, "interface": interface, "digest": digest, "bytes": bytes}));
     }
-    let needs = output::one_line(&aloud(|| needs(&component.plugin))?);
+    let needs = output::one_line(&echo_prints(|| needs(&component.plugin))?);
     let rows = [
         ("Kind", kind),
         ("Interface", interface),

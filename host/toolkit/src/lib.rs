@@ -9,6 +9,7 @@ mod push;
 mod record;
 mod run;
 mod scaffold;
+pub mod simulator;
 
 use ebb_client::output;
 use tokio::task::block_in_place;
@@ -27,7 +28,7 @@ pub enum Command {
     /// Write a Service's live policy calls to a file, and its traffic to a trace.
     Record(record::Options),
     /// Replay traffic through scaling policies, on a virtual clock.
-    Simulate(Box<ebb_simulator::Options>),
+    Simulate(Box<simulator::Options>),
     /// Store a component in an OCI registry.
     Push(push::Options),
     /// Show the plugins that ebb has.
@@ -43,9 +44,7 @@ impl Command {
             Self::Inspect(options) => block_in_place(|| inspect::run(&options)),
             Self::Run(options) => block_in_place(|| run::run(&options)),
             Self::Record(options) => record::run(options, interruption()?).await,
-            Self::Simulate(options) => {
-                block_in_place(|| ebb_simulator::run(*options, component::cache_dir().as_deref()))
-            }
+            Self::Simulate(options) => block_in_place(|| simulator::run(*options, component::cache_dir().as_deref())),
             Self::Push(options) => push::run(options).await,
             Self::List(options) => list::run(options).await,
         })

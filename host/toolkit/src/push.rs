@@ -40,11 +40,11 @@ pub async fn run(Options { plugin, image, output: format }: Options) -> anyhow::
     Ok(output::print(format_args!("    digest: {digest}   # leave this out to follow the tag"))?)
 }
 
-/// A registry may need none.
+/// `None` is no error, since a registry may need no login.
 fn login(image: &Reference) -> Option<Login> {
-    // Docker keeps its own registry under a URL.
-    let own = (image.registry() == "docker.io").then_some("https://index.docker.io/v1/");
-    let servers = own.into_iter().chain([image.resolve_registry(), image.registry()]);
+    // Docker stores the login for Docker Hub under a URL.
+    let docker_hub = (image.registry() == "docker.io").then_some("https://index.docker.io/v1/");
+    let servers = docker_hub.into_iter().chain([image.resolve_registry(), image.registry()]);
     let found =
         servers.into_iter().find_map(|server| get_credential(server).or_else(|_| get_podman_credential(server)).ok());
     Some(match found? {

@@ -1,7 +1,7 @@
 //! `ebb plugin record`.
 //!
 //! An annotation on the Service asks the controller to show each call in the PodAutoscalers' status, which this watches.
-//! So it needs no way to the controller, and no right beyond editing the Service.
+//! So the command needs no connection to the controller, and no permission beyond editing the Service.
 
 mod traffic;
 
@@ -40,7 +40,7 @@ use self::traffic::Traffic;
 use crate::{component::show_printed, run::describe};
 
 /// If this command is killed, the controller stops recording after so long.
-const LEASE: Duration = Duration::from_secs(60);
+const RECORDING_TTL: Duration = Duration::from_secs(60);
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  ebb plugin record hello --duration 10m")]
@@ -77,26 +77,26 @@ pub async fn run(options: Options, interrupted: CancellationToken) -> anyhow::Re
     for path in [&calls, &trace] {
         ensure!(!path.exists(), "{} exists; move it, or name other files with --calls and --trace", path.display());
     }
-    annotate(&client, name, Some(Timestamp::now() + LEASE)).await?;
+    annotate(&client, name, Some(Timestamp::now() + RECORDING_TTL)).await?;
     let (file, trace_file) = (create(&calls)?, create(&trace)?);
     let mut recorder = Recorder { file, calls: 0, traffic: Traffic::default(), seen: HashMap::new() };
     output::remark(format_args!("Recording {name} for {:?}. Ctrl-C ends it sooner.", options.duration));
 
     let renew = async {
         loop {
-            sleep(LEASE / 3).await;
-            if let Err(error) = annotate(&client, name, Some(Timestamp::now() + LEASE)).await {
+            sleep(RECORDING_TTL / 3).await;
+            if let Err(error) = annotate(&client, name, Some(Timestamp::now() + RECORDING_TTL)).await {
                 output::remark(format_args!("warning: {:#}", output::plain(error)));
             }
         }
     };
     let outcome = tokio::select! {
-        outcome = recorder.follow(&client, name) => outcome.with_context(|| format!("cannot record to {}", calls.display())),
+        outcome = recorder.watch(&client, name) => outcome.with_context(|| format!("cannot record to {}", calls.display())),
         _ = interrupted.run_until_cancelled(sleep(options.duration)) => Ok(()),
         () = renew => Ok(()),
     };
     recorder.traffic.write(BufWriter::new(trace_file)).with_context(|| format!("cannot write {}", trace.display()))?;
-    // It lapses anyway.
+    // If this fails, the annotation expires by itself.
     let _ = tokio::time::timeout(Duration::from_secs(5), annotate(&client, name, None)).await;
     outcome?;
 
@@ -123,13 +123,13 @@ async fn annotate(client: &Client, name: &str, until: Option<Timestamp>) -> kube
 }
 
 impl Recorder {
-    async fn follow(&mut self, client: &Client, service: &str) -> anyhow::Result<()> {
+    async fn watch(&mut self, client: &Client, service: &str) -> anyhow::Result<()> {
         let selection = watcher::Config::default().labels(&format!("{}={service}", keys::SERVICE));
         let api = Api::<PodAutoscaler>::default_namespaced(client.clone());
         let mut versions = pin!(watcher(api, selection).default_backoff().applied_objects());
         while let Some(version) = versions.next().await {
             match version {
-                Ok(autoscaler) => self.take(autoscaler.name_any(), autoscaler.status.unwrap_or_default())?,
+                Ok(autoscaler) => self.on_status(autoscaler.name_any(), autoscaler.status.unwrap_or_default())?,
                 // The watch starts again by itself.
                 Err(error) => output::remark(format_args!("warning: {error}")),
             }
@@ -137,7 +137,7 @@ impl Recorder {
         Ok(())
     }
 
-    fn take(&mut self, revision: String, status: PodAutoscalerStatus) -> anyhow::Result<()> {
+    fn on_status(&mut self, revision: String, status: PodAutoscalerStatus) -> anyhow::Result<()> {
         let (seen, shown) = self.seen.entry(revision.clone()).or_default();
         let Some(text) = status.recording.filter(|text| text != seen) else { return Ok(()) };
         let part: Recording = serde_json::from_str(&text).context("the controller is of another version")?;

@@ -19,7 +19,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::{
-    component::{Component, aloud},
+    component::{Component, echo_prints},
     input,
 };
 
@@ -63,7 +63,7 @@ pub fn run(options: &Options) -> anyhow::Result<()> {
             let given = given.get_mut("observation").map(Value::take).unwrap_or(given);
             let mut observation = input::complete(idle_revision(), given).with_context(unreadable)?;
             if let Some(other) = other {
-                take_over(&mut observation, &other, &name);
+                switch_policy(&mut observation, &other, &name);
             }
             decide(&policy, observation, recorded, options)
         }
@@ -82,8 +82,8 @@ pub fn run(options: &Options) -> anyhow::Result<()> {
     }
 }
 
-/// As when a Service is given another policy.
-fn take_over(observation: &mut Observation, from: &str, to: &str) {
+/// Leaves out the recorded policy's state and parameters, as the controller does when a Service changes its policy.
+fn switch_policy(observation: &mut Observation, from: &str, to: &str) {
     let from = output::one_line(from);
     output::remark(format_args!(
         "This call was to {from}, so its state and parameters are left out; --same-policy keeps them."
@@ -108,8 +108,8 @@ fn decide(
     observation.settings.parameters =
         Choice::of(&Config::default().autoscaler, &parameters, &Entries::new()).live.into_iter().collect();
 
-    aloud(|| policy.configure(&observation.settings))?.map_err(refusal)?;
-    let decision = aloud(|| policy.decide(&observation))?;
+    echo_prints(|| policy.configure(&observation.settings))?.map_err(refusal)?;
+    let decision = echo_prints(|| policy.decide(&observation))?;
     let decision = decision.map_err(|cause| anyhow!("the policy gave no decision: {}", output::one_line(&cause)))?;
     if options.output == Format::Json {
         return output::print_json(&decision);
@@ -136,8 +136,8 @@ pub fn describe(decision: &Decision) -> String {
 }
 
 fn translate(translator: &Translator, input: &Input) -> anyhow::Result<()> {
-    aloud(|| translator.configure(&input.configuration))?.map_err(refusal)?;
-    let answer = aloud(|| translator.translate(input))?;
+    echo_prints(|| translator.configure(&input.configuration))?.map_err(refusal)?;
+    let answer = echo_prints(|| translator.translate(input))?;
     let answer =
         answer.map_err(|failure| anyhow!(output::one_line(&format!("{}: {}", failure.reason, failure.message))))?;
     let mut shown = json!(answer);
@@ -146,8 +146,8 @@ fn translate(translator: &Translator, input: &Input) -> anyhow::Result<()> {
 }
 
 fn plan(adapter: &Adapter, request: &Request, observed: &[String]) -> anyhow::Result<()> {
-    let planned = aloud(|| adapter.plan(request))?.map_err(refusal)?;
-    let progress = aloud(|| adapter.observe(request, observed))?;
+    let planned = echo_prints(|| adapter.plan(request))?.map_err(refusal)?;
+    let progress = echo_prints(|| adapter.observe(request, observed))?;
     output::print_json(&json!({"objects": objects(&planned)?, "progress": progress}))
 }
 

@@ -24,7 +24,7 @@ struct Series {
 impl Traffic {
     pub fn add(&mut self, revision: &str, part: &Recording) {
         let (series, now) = (self.0.entry(revision.into()).or_default(), part.now_ms / 1000);
-        // Another controller has another count.
+        // Another controller counts its seconds from another start.
         let is_same_count =
             |&(second, time): &(u64, u64)| second <= part.second && (time + part.second - second).abs_diff(now) < 5;
         let (second, time) = series.latest.filter(is_same_count).unwrap_or((part.second, now - 1));

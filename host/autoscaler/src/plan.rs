@@ -1,0 +1,84 @@
+//! Turns a policy's recommendation into writes. Nothing here reads a clock, takes a lock or does I/O.
+
+mod constraints;
+mod decision;
+mod hpa;
+mod inputs;
+mod status;
+
+use std::time::Duration;
+
+use ebb_api::status::HasConditions;
+use ebb_kube::queue::soonest;
+use ebb_policy::TICK;
+use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler;
+
+use self::decision::Decision;
+pub use self::{
+    constraints::basic_constraints,
+    inputs::{CallOutcome, Inputs},
+    status::StatusUpdate,
+};
+use crate::{snapshot::Snapshot, state::State, target::Resize};
+
+/// The writes are in the order in which they must be made.
+#[derive(Default)]
+pub struct Plan {
+    pub delete_hpa: bool,
+    pub resize: Option<Resize>,
+    pub apply_hpa: Option<HorizontalPodAutoscaler>,
+    pub status: Option<StatusUpdate>,
+    /// Whether the policy's state is newer than the stored one, even after `status` is written.
+    pub has_unsaved_state: bool,
+    pub call_shadow: bool,
+    pub requeue: Requeue,
+}
+
+/// When to plan again. A change to one of the plan's inputs always brings a new plan at once.
+#[derive(Debug, Default, PartialEq)]
+pub enum Requeue {
+    #[default]
+    OnChange,
+    After(Duration),
+    /// The revision is steady: call its policy each tick, in a batch, for as long as [`is_steady`] holds.
+    InBatch,
+}
+
+/// Plans for the time `snapshot.now`. A second call with the same arguments gives the same plan.
+pub fn plan(snapshot: &Snapshot, inputs: &Inputs, state: &mut State) -> serde_json::Result<Plan> {
+    let Some(decision) = Decision::make(snapshot, inputs, state) else {
+        return Ok(Plan { requeue: Requeue::After(TICK), ..Plan::default() });
+    };
+    if let Some(shadow) = &mut state.shadow {
+        shadow.set_live_count(decision.count, snapshot.now);
+    }
+    let update = status::plan(snapshot, inputs, state, &decision)?;
+    let final_status = update.as_ref().map(|update| &update.status).or(snapshot.autoscaler.status());
+    let stored_state = final_status.and_then(|status| status.state.as_ref()).map_or(&[][..], |state| &state.0);
+
+    // No event marks a queue that shrinks, or the end of a recording.
+    let shows_queue = final_status.is_some_and(|status| status.queued.is_some());
+    let refresh = (shows_queue || inputs.load.queued > 0 || snapshot.is_recorded()).then_some(TICK);
+    let requeue = match decision.is_steady && refresh.is_none() {
+        true => Requeue::InBatch,
+        false => soonest([decision.expires_in, refresh]).map_or(Requeue::OnChange, Requeue::After),
+    };
+    // While a HorizontalPodAutoscaler exists, it alone sets the replicas.
+    let sets_replicas = decision.delegation.as_ref().is_none_or(|delegation| delegation.starts_first_pods);
+    let delegation = decision.delegation.as_ref().filter(|_| snapshot.target.desired().is_some());
+    Ok(Plan {
+        delete_hpa: sets_replicas && snapshot.hpa.is_some(),
+        resize: sets_replicas.then(|| snapshot.target.plan_resize(decision.count, &inputs.load.busy)).flatten(),
+        apply_hpa: delegation.map(|delegation| delegation.build(snapshot)).transpose()?,
+        has_unsaved_state: state.needs_saving(stored_state),
+        call_shadow: state.shadow.is_some(),
+        status: update,
+        requeue,
+    })
+}
+
+/// Whether a revision whose last plan said [`Requeue::InBatch`] would get the same plan again. It builds no status, so
+/// it costs far less than [`plan`].
+pub fn is_steady(snapshot: &Snapshot, inputs: &Inputs, state: &mut State) -> bool {
+    Decision::make(snapshot, inputs, state).is_some_and(|decision| decision.is_steady)
+}

@@ -1,0 +1,125 @@
+//! Builds the PodAutoscaler's status, and the Events that a change of it brings.
+
+use std::time::Duration;
+
+use ebb_api::{
+    autoscaling::{ACTIVE, POLICY_HEALTHY, PodAutoscaler, PodAutoscalerStatus, SCALE_TARGET_INITIALIZED, TIMED_OUT},
+    status::{Condition, HasConditions},
+};
+use ebb_kube::events::Severity;
+use ebb_policy::Recording;
+use jiff::Timestamp;
+
+use super::{
+    decision::Decision,
+    inputs::{Inputs, RECORDED_SECONDS},
+};
+use crate::{snapshot::Snapshot, state::State};
+
+/// A queue's length changes with every request, so a change of that alone is written at most this often.
+const QUEUE_REPORT_INTERVAL: Duration = Duration::from_secs(2);
+
+pub struct StatusUpdate {
+    pub status: PodAutoscalerStatus,
+    /// For the Revision, once the status is written.
+    pub events: Vec<Event>,
+}
+
+pub struct Event {
+    pub severity: Severity,
+    pub reason: String,
+    pub message: String,
+}
+
+impl StatusUpdate {
+    /// Every write of the status also stores the policies' latest states.
+    pub fn new(stored: &PodAutoscaler, mut status: PodAutoscalerStatus, state: &State, now: Timestamp) -> Self {
+        state.save_into(&mut status, now);
+        Self { events: events(&stored.next_status(), &status), status }
+    }
+}
+
+/// `None` if nothing has changed that is worth a write.
+pub fn plan(
+    snapshot: &Snapshot,
+    inputs: &Inputs,
+    state: &State,
+    decision: &Decision,
+) -> serde_json::Result<Option<StatusUpdate>> {
+    let mut status = status(snapshot, state, decision);
+    status.recording = snapshot.is_recorded().then(|| recording(snapshot, inputs, state)).transpose()?;
+
+    let queued = i32::try_from(inputs.load.queued).ok().filter(|queued| *queued > 0);
+    let since_written = state.status_written.map(|written| snapshot.now.duration_since(written).unsigned_abs());
+    let is_queue_due = status.queued != queued && since_written.is_none_or(|since| since >= QUEUE_REPORT_INTERVAL);
+    Ok((snapshot.autoscaler.status() != Some(&status) || is_queue_due).then(|| {
+        StatusUpdate::new(&snapshot.autoscaler, PodAutoscalerStatus { queued, ..status }, state, snapshot.now)
+    }))
+}
+
+/// Keeps the stored values of the fields that change all the time: the queue, the policy's state and the shadow's totals.
+fn status(snapshot: &Snapshot, state: &State, decision: &Decision) -> PodAutoscalerStatus {
+    let Decision { count, constraints, policy_health, .. } = decision;
+    let (mut status, desired) = (snapshot.autoscaler.next_status(), i32::try_from(*count).ok());
+    let was_failing = status.common.condition(POLICY_HEALTHY).is_false();
+    let is_other_policy = status.policy.as_ref() != Some(&state.policy)
+        || was_failing != policy_health.as_ref().is_some_and(Condition::is_false)
+        || state.session.has_changed;
+    if status.desired_scale != desired || is_other_policy {
+        (status.desired_scale, status.reason) = (desired, Some(decision.reason.clone()));
+        status.policy = Some(state.policy.clone());
+    }
+    status.actual_scale = constraints.ready.try_into().ok();
+    status.shadow.take_if(|stored| state.shadow_policy() != Some(&stored.policy));
+
+    let is_initialized = constraints.is_initialized();
+    let waiting = || Condition::waiting("Queued", "Requests wait until a pod is ready.");
+    let active = match count {
+        1.. if constraints.ready > 0 => Condition::ok(),
+        _ if !is_initialized && snapshot.is_overdue() => {
+            Condition::failed(TIMED_OUT, "No pod became ready within the progress deadline.")
+        }
+        1.. => waiting(),
+        0 if !is_initialized && constraints.is_abandoned => {
+            Condition::failed("Unrouted", "No Route uses the revision. Its pods start when a Route names it.")
+        }
+        0 => Condition::failed("NoTraffic", "There are no requests, and so no pods."),
+    };
+    let initialized = if is_initialized { Condition::ok() } else { waiting() };
+    let parts = [(ACTIVE, active), (SCALE_TARGET_INITIALIZED, initialized)];
+    status.common.set_conditions(snapshot.autoscaler.metadata.generation, parts, snapshot.now);
+    status.common.set_info_condition(POLICY_HEALTHY, policy_health.clone(), snapshot.now);
+    status
+}
+
+fn recording(snapshot: &Snapshot, inputs: &Inputs, state: &State) -> serde_json::Result<String> {
+    serde_json::to_string(&Recording {
+        now_ms: snapshot.now.as_millisecond().unsigned_abs(),
+        second: inputs.load.second,
+        traffic: inputs.recent(RECORDED_SECONDS).to_vec(),
+        call: state.session.recorded.clone(),
+    })
+}
+
+fn events(old: &PodAutoscalerStatus, new: &PodAutoscalerStatus) -> Vec<Event> {
+    let mut events = Vec::new();
+    let mut add = |severity, reason: &str, message| events.push(Event { severity, reason: reason.into(), message });
+    let (from, count) = (old.desired_scale.unwrap_or(0), new.desired_scale.unwrap_or(0));
+    if from != count {
+        let reason = new.reason.as_deref().unwrap_or_default();
+        add(Severity::Normal, "Scaled", format!("From {from} to {count} pods: {reason}"));
+    }
+    let health = new.common.condition(POLICY_HEALTHY);
+    if health.is_false() && old.common.condition(POLICY_HEALTHY).reason != health.reason {
+        add(Severity::Warning, &health.reason, health.message);
+    }
+    let counts = |status: &PodAutoscalerStatus| Some((status.shadow.as_ref()?.desired_scale?, status.desired_scale?));
+    if let Some(((wanted, _), shadow)) = counts(new).zip(new.shadow.as_ref())
+        && wanted != count
+        && counts(old) != counts(new)
+    {
+        let message = format!("{} would run {wanted} pods in place of {count}: {}", shadow.policy, shadow.reason);
+        add(Severity::Normal, "ShadowDiffers", message);
+    }
+    events
+}

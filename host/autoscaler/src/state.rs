@@ -1,0 +1,89 @@
+//! What the scaling loop remembers of one revision between decisions. It is plain data.
+
+mod retries;
+mod shadow;
+
+use std::collections::HashMap;
+
+use ebb_api::{
+    autoscaling::{KPA, PodAutoscalerStatus},
+    status::{Condition, HasConditions},
+};
+use ebb_link::InstanceState;
+use ebb_policy::{Recommendation, Session};
+use jiff::Timestamp;
+use k8s_openapi::ByteString;
+
+pub use self::{
+    retries::{Retries, RetryPhase},
+    shadow::ShadowState,
+};
+use crate::{clock::elapsed, snapshot::Snapshot};
+
+#[derive(Default)]
+pub struct State {
+    /// The name of the policy that `session` and `recommendation` belong to.
+    pub policy: String,
+    pub session: Session,
+    /// `None` until the policy's first call.
+    pub recommendation: Option<Recommendation>,
+    pub shadow: Option<ShadowState>,
+    pub retries: Retries,
+    /// When each starting instance was first seen, by id.
+    starting_since: HashMap<String, Timestamp>,
+    /// How long the latest instance took to become ready.
+    pub startup_ms: Option<u32>,
+    /// When a plan last wrote the status.
+    pub status_written: Option<Timestamp>,
+    /// Why the last write of the HorizontalPodAutoscaler was refused.
+    pub hpa_refusal: Option<Condition>,
+}
+
+impl State {
+    /// Follows the choice of policies, each of which starts from its stored state, and times the starts of instances.
+    pub fn sync(&mut self, snapshot: &Snapshot) {
+        let (stored, policy) = (snapshot.autoscaler.status(), snapshot.live_policy());
+        if self.policy != policy {
+            let stored = stored.filter(|stored| stored.policy.as_deref() == Some(policy));
+            // A shadow that becomes the live policy keeps its state.
+            let policy_state = match &self.shadow {
+                Some(shadow) if shadow.policy == policy => shadow.policy_state.clone(),
+                _ => stored.and_then(|stored| stored.state.clone()).unwrap_or_default().0,
+            };
+            (self.policy, self.session, self.recommendation) = (policy.into(), Session::resume(policy_state), None);
+        }
+        if self.shadow_policy() != snapshot.shadow_policy() {
+            let stored = stored.and_then(|stored| stored.shadow.as_ref());
+            self.shadow = snapshot.shadow_policy().map(|policy| ShadowState::resume(policy, stored));
+        }
+        self.session.is_recording = snapshot.is_recorded();
+
+        let before = std::mem::take(&mut self.starting_since);
+        for instance in snapshot.target.instances() {
+            let since = before.get(&instance.id).copied();
+            if instance.state != InstanceState::Ready {
+                self.starting_since.insert(instance.id, since.unwrap_or(snapshot.now));
+            } else if let Some(since) = since {
+                self.startup_ms = elapsed(since, snapshot.now).as_millis().try_into().ok();
+            }
+        }
+    }
+
+    pub fn shadow_policy(&self) -> Option<&str> {
+        self.shadow.as_ref().map(|shadow| &*shadow.policy)
+    }
+
+    /// Whether the policy's state is worth a write, given an earlier state. That of `kpa` never is: it changes with
+    /// every tick, and `kpa` does well without it.
+    pub fn needs_saving(&self, earlier: &[u8]) -> bool {
+        self.policy != KPA && self.session.state() != earlier
+    }
+
+    /// Copies the latest states of the live and the shadow policy into a status.
+    pub fn save_into(&self, status: &mut PodAutoscalerStatus, now: Timestamp) {
+        let policy_state = self.session.state();
+        status.policy = Some(self.policy.clone());
+        status.state = (!policy_state.is_empty()).then(|| ByteString(policy_state.to_vec()));
+        status.shadow = self.shadow.as_ref().and_then(|shadow| shadow.status(now));
+    }
+}

@@ -1,0 +1,6 @@
+mod case;
+mod failing;
+mod hpa;
+mod policies;
+mod scaling;
+mod unrouted;

@@ -1,0 +1,4 @@
+mod bundled;
+mod harness;
+mod kpa;
+mod third_party;

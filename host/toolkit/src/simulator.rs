@@ -1,0 +1,86 @@
+//! `ebb plugin simulate` replays traffic through scaling policies on a virtual clock.
+//! `docs/simulation.md` describes it for users.
+//!
+//! The policy is the real component, called and bounded by the controller's code. The pods and the proxy are a model.
+
+mod candidate;
+mod diagnostics;
+mod draws;
+mod import;
+mod metrics;
+mod options;
+mod outcome;
+mod parallel;
+mod patterns;
+mod replay;
+mod report;
+mod summary;
+mod trace;
+mod units;
+
+use std::{
+    fs::{self, File},
+    io::{self, Write},
+    path::Path,
+};
+
+use anyhow::Context;
+use ebb_sandbox::Sandbox;
+
+pub use self::options::Options;
+use self::{diagnostics::Diagnostics, options::Format, replay::Scenario, summary::Summary, units::micros};
+
+/// Simulates each policy and prints the results. `cache_dir` keeps compiled code from one run to the next.
+pub fn run(options: Options, cache_dir: Option<&Path>) -> anyhow::Result<()> {
+    run_with(&options, &Sandbox::new(cache_dir)?, &mut io::stdout(), &mut Diagnostics::standard_error())
+}
+
+/// Like [`run`], with the results and the remarks going elsewhere than to the standard streams.
+pub fn run_into(
+    options: &Options,
+    sandbox: &Sandbox,
+    results: &mut dyn Write,
+    remarks: &mut dyn Write,
+) -> anyhow::Result<()> {
+    run_with(options, sandbox, results, &mut Diagnostics::new(Box::new(remarks), false))
+}
+
+fn run_with(
+    options: &Options,
+    sandbox: &Sandbox,
+    results: &mut dyn Write,
+    diagnostics: &mut Diagnostics,
+) -> anyhow::Result<()> {
+    let trace = match &options.trace {
+        Some(path) => {
+            let (trace, notes) = import::read(path, &options.hints(), options.request_time)?;
+            diagnostics.remark(&format!("How {} was read:", path.display()));
+            notes.iter().for_each(|note| diagnostics.remark(&format!("  {note}")));
+            trace
+        }
+        None => patterns::generate(options.pattern, micros(options.length), options.seed),
+    };
+    diagnostics.remark(&trace.describe());
+    let (candidates, kpa) = candidate::load(options, sandbox)?;
+    let scenario = Scenario::new(options, &trace, kpa);
+
+    // Whatever can fail early should fail before the first policy's long run.
+    candidates.iter().try_for_each(|candidate| replay::check_first_call(&scenario, candidate))?;
+    let unwritable = |path: &Path| format!("cannot write {}", path.display());
+    if let Some(path) = &options.report {
+        File::options().create(true).append(true).open(path).with_context(|| unwritable(path))?;
+    }
+
+    let outcomes = candidates.iter().map(|candidate| draws::replay_median(&scenario, candidate, diagnostics));
+    let outcomes = outcomes.collect::<anyhow::Result<Vec<_>>>()?;
+    let summaries = Vec::from_iter(outcomes.iter().map(Summary::of));
+    if let Some(path) = &options.report {
+        fs::write(path, report::page(&scenario, &outcomes, &summaries)).with_context(|| unwritable(path))?;
+    }
+    let text = match (options.output, &summaries[..]) {
+        (Format::Text, _) => summary::table(&summaries),
+        (Format::Json, [only]) => serde_json::to_string_pretty(only)?,
+        (Format::Json, all) => serde_json::to_string_pretty(all)?,
+    };
+    Ok(writeln!(results, "{text}")?)
+}

@@ -1,0 +1,107 @@
+//! Loads the policies to compare, and checks their settings as an apply would.
+
+use std::{path::Path, sync::Arc};
+
+use anyhow::{Context, anyhow, bail, ensure};
+use ebb_api::{
+    Entries,
+    autoscaling::{Bounds, Choice, KNATIVE_PREFIX, PREFIX},
+    config::Config,
+    faults::Faults,
+};
+use ebb_policy::bundled;
+use ebb_sandbox::{
+    Limits, Sandbox,
+    autoscaler::{Policy, Settings},
+    capture,
+};
+
+use super::{
+    diagnostics::{printable, with_printed},
+    options::{Assignment, Options},
+};
+
+pub struct Candidate {
+    pub label: String,
+    pub policy: Arc<Policy>,
+    pub settings: Settings,
+    pub bounds: Bounds,
+}
+
+/// Also returns `kpa`, which a session needs as its fallback.
+pub fn load(options: &Options, sandbox: &Sandbox) -> anyhow::Result<(Vec<Candidate>, Arc<Policy>)> {
+    let named = Vec::from_iter(options.policies.iter().map(|argument| label_and_source(argument)));
+    let count = |wanted: &str| named.iter().filter(|(label, _)| *label == wanted).count();
+    if let Some((label, _)) = named.iter().find(|(label, _)| count(label) > 1) {
+        bail!("two policies are called {label}; name one, as in other={label}");
+    }
+    if let Some(label) =
+        options.set.iter().chain(&options.config).flat_map(|set| &set.policy).find(|label| count(label) == 0)
+    {
+        let labels = Vec::from_iter(named.iter().map(|(label, _)| *label));
+        bail!("a setting is for {label}, but the policies are {}", labels.join(", "));
+    }
+
+    let kpa = compile(sandbox, "kpa")?;
+    let candidates = named.into_iter().map(|(label, source)| {
+        let policy = if source == "kpa" { kpa.clone() } else { compile(sandbox, source)? };
+        configure(options, label, policy)
+    });
+    Ok((candidates.collect::<anyhow::Result<_>>()?, kpa))
+}
+
+fn label_and_source(argument: &str) -> (&str, &str) {
+    let path = Path::new(argument);
+    let labelled = argument.split_once('=').filter(|_| !path.exists());
+    labelled.unwrap_or((path.file_stem().and_then(|stem| stem.to_str()).unwrap_or(argument), argument))
+}
+
+fn compile(sandbox: &Sandbox, source: &str) -> anyhow::Result<Arc<Policy>> {
+    let bytes;
+    let component = match bundled::component(source) {
+        Some(component) => component,
+        None => {
+            let names = Vec::from_iter(bundled::POLICIES.iter().map(|policy| policy.name)).join(", ");
+            bytes = ebb_sandbox::read(source.as_ref()).with_context(|| {
+                format!("{source} is no bundled policy, and cannot be read as a file (ebb has {names})")
+            })?;
+            &bytes
+        }
+    };
+    Ok(Arc::new(Policy::load(sandbox, component, Limits::POLICY).with_context(|| source.to_owned())?))
+}
+
+fn configure(options: &Options, label: &str, policy: Arc<Policy>) -> anyhow::Result<Candidate> {
+    let config = Config::default().autoscaler;
+    let annotate = |(name, value): (String, String)| (format!("{PREFIX}{}", without_prefix(&name)), value);
+    let annotations = assigned(&options.set, label).into_iter().map(annotate).collect();
+    let annotations = Choice::of(&config, &annotations, &Entries::new()).live;
+    let faults = Faults::default();
+    let bounds = Bounds::read(&annotations, &config, &faults.root());
+    faults.into_result().map_err(|faults| anyhow!("{faults}"))?;
+
+    let plugin_config = assigned(&options.config, label);
+    let settings = ebb_policy::settings(&config, &plugin_config, &annotations, options.container_concurrency);
+    let (answer, printed) = capture(|| policy.configure(&settings));
+    let answer =
+        answer.map_err(|error| with_printed(format!("{label} failed to read its settings: {error}"), &printed))?;
+    let faults = answer.err().unwrap_or_default();
+    let lines = faults.iter().take(32).map(|fault| {
+        let name = without_prefix(&fault.key);
+        format!("\n  {}", printable(&format!("{name:.64}: {:.256}", fault.message)))
+    });
+    ensure!(faults.is_empty(), "{label} refuses its settings (--set {label}:NAME=VALUE):{}", String::from_iter(lines));
+    let faults = ebb_policy::check_configuration(&policy, &plugin_config)?;
+    ensure!(faults.is_empty(), "{label} refuses its --config: {}", ebb_policy::describe_faults(&faults));
+    Ok(Candidate { label: label.into(), policy, settings, bounds })
+}
+
+/// An assignment for this policy wins over one for all policies.
+fn assigned(assignments: &[Assignment], label: &str) -> Entries {
+    let given = |policy| assignments.iter().filter(move |one| one.policy.as_deref() == policy);
+    given(None).chain(given(Some(label))).map(|one| (one.name.clone(), one.value.clone())).collect()
+}
+
+fn without_prefix(key: &str) -> &str {
+    key.strip_prefix(PREFIX).or(key.strip_prefix(KNATIVE_PREFIX)).unwrap_or(key)
+}

@@ -1,0 +1,125 @@
+//! Replays all revisions of a trace through one policy, on every processor.
+
+use std::{
+    num::NonZero,
+    sync::{
+        atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed},
+        mpsc::{self, RecvTimeoutError, Sender},
+    },
+    thread,
+    time::{Duration, Instant},
+};
+
+use super::{
+    candidate::Candidate,
+    diagnostics::Diagnostics,
+    outcome::{Outcome, Stats},
+    replay::{self, Listener, Scenario},
+    trace::Trace,
+    units::{SECOND, grouped},
+};
+
+/// How much of what one policy prints is shown.
+const MAX_PRINTED_BYTES: usize = 32 << 10;
+
+/// The sandbox runs no more calls than this at once.
+const MAX_THREADS: usize = ebb_sandbox::SLOTS as usize;
+
+/// How many revisions the report draws.
+const FEATURED: usize = 24;
+
+enum Message {
+    Printed(String),
+    Finished(usize, anyhow::Result<Stats>),
+}
+
+#[derive(Default)]
+struct Shared {
+    next_revision: AtomicUsize,
+    /// Summed over the revisions.
+    seconds_done: AtomicU64,
+    printed_bytes: AtomicUsize,
+    has_failed: AtomicBool,
+}
+
+struct Worker<'a> {
+    shared: &'a Shared,
+    messages: Sender<Message>,
+    /// How far into the present revision progress has been counted.
+    second: u64,
+}
+
+pub fn replay(scenario: &Scenario, candidate: &Candidate, diagnostics: &mut Diagnostics) -> anyhow::Result<Outcome> {
+    let (label, revisions) = (&candidate.label, scenario.trace.revisions.len());
+    let (shared, started, featured) = (Shared::default(), Instant::now(), featured(scenario.trace));
+    let mut outcome = Outcome { label: label.clone(), total: Stats::new(scenario.length), featured: Vec::new() };
+
+    thread::scope(|scope| {
+        let (sender, messages) = mpsc::channel();
+        for _ in 0..thread::available_parallelism().map_or(1, NonZero::get).min(MAX_THREADS).min(revisions) {
+            let worker = Worker { shared: &shared, messages: sender.clone(), second: 0 };
+            scope.spawn(|| worker.run(scenario, candidate));
+        }
+        drop(sender);
+        loop {
+            match messages.recv_timeout(Duration::from_millis(200)) {
+                Ok(Message::Printed(line)) => diagnostics.remark(&line),
+                Ok(Message::Finished(index, stats)) => {
+                    let stats = stats.inspect_err(|_| shared.has_failed.store(true, Relaxed))?;
+                    outcome.total.add(&stats);
+                    outcome.featured.extend(featured.contains(&index).then_some((index, stats)));
+                }
+                Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Disconnected) => return anyhow::Ok(()),
+            }
+            let seconds = (scenario.length / SECOND).max(1) * revisions as u64;
+            diagnostics.progress(&format!("{label}: {}%", shared.seconds_done.load(Relaxed) * 100 / seconds));
+        }
+    })?;
+
+    if shared.printed_bytes.load(Relaxed) > MAX_PRINTED_BYTES {
+        diagnostics.remark(&format!("{label} printed more than the {} KiB shown", MAX_PRINTED_BYTES >> 10));
+    }
+    let (calls, seconds) = (grouped(outcome.total.calls), started.elapsed().as_secs_f64());
+    diagnostics.remark(&format!("{label}: 100%, {calls} calls in {seconds:.1}s"));
+    outcome.featured.sort_by_key(|(index, _)| featured.iter().position(|featured| featured == index));
+    Ok(outcome)
+}
+
+/// An even choice from the busiest revision to the quietest.
+fn featured(trace: &Trace) -> Vec<usize> {
+    let mut ranked = Vec::from_iter(0..trace.revisions.len());
+    ranked.sort_by_cached_key(|index| u64::MAX - trace.revisions[*index].count());
+    ranked.into_iter().step_by(trace.revisions.len().div_ceil(FEATURED).max(1)).collect()
+}
+
+impl Worker<'_> {
+    fn run(mut self, scenario: &Scenario, candidate: &Candidate) {
+        loop {
+            let index = self.shared.next_revision.fetch_add(1, Relaxed);
+            if index >= scenario.trace.revisions.len() {
+                return;
+            }
+            self.second = 0;
+            let stats = replay::revision(scenario, candidate, index, &mut self);
+            if !self.on_progress(scenario.length) || self.messages.send(Message::Finished(index, stats)).is_err() {
+                return;
+            }
+        }
+    }
+}
+
+impl Listener for Worker<'_> {
+    fn on_progress(&mut self, time: u64) -> bool {
+        let before = std::mem::replace(&mut self.second, time / SECOND);
+        self.shared.seconds_done.fetch_add(self.second - before, Relaxed);
+        !self.shared.has_failed.load(Relaxed)
+    }
+
+    fn on_print(&mut self, line: String) {
+        if self.shared.printed_bytes.fetch_add(line.len() + 1, Relaxed) + line.len() < MAX_PRINTED_BYTES {
+            // Nobody listens after a failure.
+            let _ = self.messages.send(Message::Printed(line));
+        }
+    }
+}

@@ -1,0 +1,62 @@
+//! A page that needs no other file and runs no script.
+
+mod chart;
+
+use super::{
+    outcome::{Outcome, Stats},
+    replay::Scenario,
+    summary::{self, Summary},
+    units::grouped,
+};
+
+const HEAD: &str = include_str!("report/head.html");
+
+pub fn page(scenario: &Scenario, outcomes: &[Outcome], summaries: &[Summary]) -> String {
+    let options = scenario.options;
+    let source = options.trace.as_ref().and_then(|path| path.file_name()).map(|name| name.to_string_lossy());
+    let source = escaped(source.as_deref().unwrap_or("A built-in pattern"));
+    let (traffic, start, startup) = (scenario.trace.describe(), scenario.start, options.startup_time);
+    let mut page = format!("{HEAD}<p>{source}: {traffic} from {start}. A pod starts in {startup:?}.</p>\n<table>\n");
+
+    page += &row("th", summary::HEADINGS.map(String::from));
+    page.extend(summary::rows(summaries).map(|cells| row("td", cells)));
+    page += "</table>\n<h2>Load against pods</h2>\n";
+    page += "<p><b class=load>Requests running or queued</b> (left scale) and <b class=pods>pods</b> (right scale), \
+             averaged over each slice of time. <b class=cold>Cold starts</b> are marked below. Times are in UTC.</p>\n";
+    page += &figures(scenario, outcomes, |outcome| &outcome.total);
+
+    let (featured, revisions) = (outcomes.first().map_or(&[][..], |first| &first.featured), &scenario.trace.revisions);
+    if revisions.len() > 1 {
+        let (shown, all) = (featured.len(), grouped(revisions.len() as u64));
+        page += &format!("<h2>Revisions</h2>\n<p>{shown} of {all}, from the busiest to the quietest.</p>\n");
+        for (rank, (index, stats)) in featured.iter().enumerate() {
+            let (name, requests) = (escaped(&revisions[*index].name), grouped(stats.requests));
+            let figures = figures(scenario, outcomes, |outcome| &outcome.featured[rank].1);
+            page += &format!(
+                "<details><summary>{name} <small>{requests} requests</small></summary>\n{figures}</details>\n"
+            );
+        }
+    }
+    page
+}
+
+/// One for each policy, all to the same scale.
+fn figures(scenario: &Scenario, outcomes: &[Outcome], stats: impl Fn(&Outcome) -> &Stats) -> String {
+    let scale = chart::Scale::fitting(outcomes.iter().map(&stats));
+    let figure = |outcome: &Outcome| {
+        let (label, stats) = (escaped(&outcome.label), stats(outcome));
+        let (cold_starts, pod_seconds) = (grouped(stats.cold_starts()), grouped(stats.pod_seconds().round() as u64));
+        let caption = format!("<b>{label}</b> <small>{cold_starts} cold starts, {pod_seconds} pod-seconds</small>");
+        format!("<figure><figcaption>{caption}</figcaption>\n{}</figure>\n", chart::draw(scenario, stats, &scale))
+    };
+    outcomes.iter().map(figure).collect()
+}
+
+fn row(tag: &str, cells: [String; 9]) -> String {
+    format!("<tr>{}</tr>\n", cells.map(|cell| format!("<{tag}>{}</{tag}>", escaped(&cell))).concat())
+}
+
+/// For the content of an element. No outside text goes into an attribute.
+fn escaped(text: &str) -> String {
+    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
+}

@@ -1,0 +1,93 @@
+//! Draws load, pods and cold starts over time, as SVG.
+
+use crate::simulator::{
+    outcome::{Slice, Stats},
+    replay::Scenario,
+    units::MINUTE,
+};
+
+const LEFT: usize = 50;
+const SLICE_WIDTH: usize = 2;
+const TOP: f64 = 10.0;
+const BOTTOM: f64 = 170.0;
+const COLD_HEIGHT: f64 = 20.0;
+
+/// The values at the top of a chart.
+pub struct Scale {
+    load: f64,
+    pods: f64,
+    cold_starts: f64,
+}
+
+impl Scale {
+    pub fn fitting<'a>(all_stats: impl Iterator<Item = &'a Stats> + Clone) -> Self {
+        let highest = |series: fn(&Stats) -> Vec<f64>| all_stats.clone().flat_map(series).fold(0.0, f64::max);
+        Self {
+            load: round_up(highest(load)),
+            pods: round_up(highest(pods).max(1.0)),
+            cold_starts: highest(cold_starts).max(1.0),
+        }
+    }
+}
+
+pub fn draw(scenario: &Scenario, stats: &Stats, scale: &Scale) -> String {
+    let width = stats.drawn().len() * SLICE_WIDTH;
+    let right = LEFT + width;
+    let mut svg =
+        format!("<svg viewBox=\"0 0 {} 214\" role=\"img\" aria-label=\"Load and pods over time\">", right + LEFT);
+
+    for share in [0.0, 0.5, 1.0] {
+        let y = BOTTOM - share * (BOTTOM - TOP);
+        let label = |class, x, anchor, top: f64| {
+            let value = (top * share * 1e4).round() / 1e4;
+            format!("<text class=\"{class}\" x=\"{x}\" y=\"{}\" text-anchor=\"{anchor}\">{value}</text>", y + 4.0)
+        };
+        svg += &format!("<path class=\"grid\" d=\"M{LEFT} {y}H{right}\"/>");
+        svg += &(label("load", LEFT - 6, "end", scale.load) + &label("pods", right + 6, "start", scale.pods));
+    }
+    let format = match scenario.length / MINUTE {
+        ..30 => "%H:%M:%S",
+        30..=1440 => "%H:%M",
+        _ => "%b %d %H:%M",
+    };
+    for sixth in 0..=6 {
+        let (x, time) = (LEFT + width * sixth / 6, scenario.clock(scenario.length * sixth as u64 / 6));
+        svg += &format!("<text x=\"{x}\" y=\"210\" text-anchor=\"middle\">{}</text>", time.strftime(format));
+    }
+
+    let (height, cold_base) = (BOTTOM - TOP, BOTTOM + 4.0 + COLD_HEIGHT);
+    svg += &steps("load", &load(stats), BOTTOM, height / scale.load);
+    svg += &steps("pods", &pods(stats), BOTTOM, height / scale.pods);
+    svg += &steps("cold", &cold_starts(stats), cold_base, COLD_HEIGHT / scale.cold_starts);
+    svg + "</svg>"
+}
+
+/// Begins and ends on the base line, so that it can be filled.
+fn steps(class: &str, values: &[f64], base: f64, unit: f64) -> String {
+    let heights = Vec::from_iter(values.iter().map(|value| ((base - value * unit) * 10.0).round() / 10.0));
+    let runs = heights.chunk_by(|one, next| one == next).map(|run| format!("V{}h{}", run[0], run.len() * SLICE_WIDTH));
+    format!("<path class=\"{class}\" d=\"M{LEFT} {base}{}V{base}\"/>", String::from_iter(runs))
+}
+
+fn load(stats: &Stats) -> Vec<f64> {
+    averages(stats, |slice| slice.load)
+}
+
+fn pods(stats: &Stats) -> Vec<f64> {
+    averages(stats, |slice| slice.pods)
+}
+
+fn cold_starts(stats: &Stats) -> Vec<f64> {
+    stats.drawn().iter().map(|slice| slice.cold_starts as f64).collect()
+}
+
+fn averages(stats: &Stats, area: fn(&Slice) -> u128) -> Vec<f64> {
+    stats.drawn().iter().map(|slice| area(slice) as f64 / stats.slice_length as f64).collect()
+}
+
+/// To a round number, of which half is one too.
+fn round_up(value: f64) -> f64 {
+    let value = value.max(0.001);
+    let unit = 10_f64.powf(value.log10().floor());
+    [1.0, 2.0, 4.0, 6.0, 8.0].map(|step| step * unit).into_iter().find(|top| *top >= value).unwrap_or(10.0 * unit)
+}

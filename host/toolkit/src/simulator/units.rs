@@ -1,0 +1,27 @@
+//! Virtual time, which is in microseconds from the start of the trace, and how times and numbers are written.
+
+use std::time::Duration;
+
+use ebb_api::config::rules;
+use jiff::SignedDuration;
+
+pub const SECOND: u64 = 1_000_000;
+pub const MINUTE: u64 = 60 * SECOND;
+
+pub fn micros(duration: Duration) -> u64 {
+    duration.as_micros().try_into().unwrap_or(u64::MAX)
+}
+
+pub fn parse_duration(text: &str) -> Option<Duration> {
+    rules::DURATION.1(text).or_else(|| rules::SECONDS.1(text))
+}
+
+/// As in `1m 30s`.
+pub fn format_duration(micros: u64) -> String {
+    format!("{:#}", SignedDuration::from_micros(micros.cast_signed()))
+}
+
+/// With commas between the thousands.
+pub fn grouped(number: u64) -> String {
+    if number < 1000 { number.to_string() } else { format!("{},{:03}", grouped(number / 1000), number % 1000) }
+}

@@ -1,0 +1,78 @@
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    process::Command,
+    sync::LazyLock,
+};
+
+use clap::Parser;
+use ebb_sandbox::Sandbox;
+use ebb_toolkit::simulator::{Options, run_into};
+use serde_json::Value;
+
+const SCRATCH: &str = env!("CARGO_TARGET_TMPDIR");
+
+/// With a cache, so that not every test compiles its policies.
+static SANDBOX: LazyLock<Sandbox> =
+    LazyLock::new(|| Sandbox::new(Some(&Path::new(SCRATCH).join("simulator-code"))).expect("a sandbox"));
+
+/// The test policy, which misbehaves on request.
+static UNRULY: LazyLock<PathBuf> = LazyLock::new(|| {
+    // The outer cargo may hold the lock on its own target directory.
+    let target = Path::new(SCRATCH).join("plugins");
+    let output = Command::new(env!("CARGO"))
+        .current_dir(env!("CARGO_MANIFEST_DIR"))
+        .args(["build", "--package", "ebb-unruly", "--target", "wasm32-wasip2", "--profile", "plugin", "--target-dir"])
+        .arg(&target)
+        .env_remove("RUSTFLAGS")
+        .env_remove("CARGO_ENCODED_RUSTFLAGS")
+        .output()
+        .expect("cargo runs");
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    target.join("wasm32-wasip2/plugin/ebb_unruly.wasm")
+});
+
+#[derive(Parser)]
+struct CommandLine {
+    #[command(flatten)]
+    options: Options,
+}
+
+#[derive(Debug)]
+pub struct Run {
+    pub results: String,
+    pub remarks: String,
+    pub page: String,
+}
+
+/// Spaces separate the arguments, and `~` stands for a space within one. `UNRULY` stands for that policy's file.
+pub fn simulate(arguments: &str, trace: Option<&str>) -> Result<Run, String> {
+    let folder = tempfile::tempdir().expect("a folder");
+    let (file, page) = (folder.path().join("trace.csv"), folder.path().join("report.html"));
+    let word = |word: &str| if word == "UNRULY" { UNRULY.clone() } else { word.replace('~', " ").into() };
+    let mut words = Vec::from_iter(["simulate"].into_iter().chain(arguments.split(' ')).map(word));
+    words.extend(["--report".into(), page.clone()]);
+    if let Some(trace) = trace {
+        fs::write(&file, trace).expect("a trace");
+        words.extend(["--trace".into(), file]);
+    }
+    let options = CommandLine::try_parse_from(words).map_err(|error| error.to_string())?.options;
+    let (mut results, mut remarks) = (Vec::new(), Vec::new());
+    run_into(&options, &SANDBOX, &mut results, &mut remarks).map_err(|error| format!("{error:#}"))?;
+    let text = |bytes| String::from_utf8(bytes).expect("text");
+    Ok(Run { results: text(results), remarks: text(remarks), page: fs::read_to_string(page).expect("a page") })
+}
+
+pub fn json(arguments: &str, trace: Option<&str>) -> Value {
+    let run = simulate(&format!("{arguments} --output json"), trace).expect("a simulation");
+    serde_json::from_str(&run.results).expect("JSON")
+}
+
+pub fn number(value: &Value) -> f64 {
+    value.as_f64().expect("a number")
+}
+
+/// A trace with a request at each of these seconds.
+pub fn requests_at(seconds: &[f64]) -> String {
+    seconds.iter().fold("time\n".into(), |text, second| format!("{text}{second}\n"))
+}
