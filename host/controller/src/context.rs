@@ -1,31 +1,57 @@
-//! What every reconciler reads.
+//! What the reconcilers are given.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, ops::Deref, sync::Arc};
 
-use ebb_kube::Cluster;
+use ebb_kube::{Cluster, Key, dynamic::Subscription};
 use ebb_link_server::LinkServer;
 use ebb_plugins::Plugins;
 use ebb_telemetry::Reconciles;
+use jiff::Timestamp;
+use parking_lot::Mutex;
 
+use crate::status_throttle::StatusThrottle;
+
+/// Lives as long as the controller.
 pub struct Context {
     pub cluster: Arc<Cluster>,
     pub links: Arc<LinkServer>,
     pub plugins: Arc<Plugins>,
     pub reconciles: Arc<Reconciles>,
-    /// For what a Route asks of the scaling loop.
+    /// Through this, a Route requests pods from the scaling loop.
     pub scaling: Arc<ebb_autoscaler::Context>,
+    /// When this replica started. It knows nothing of what the proxies reported earlier.
+    pub started: Timestamp,
+    /// The Configurations that wait for the rest of a backup, which any Route in their namespace may be part of.
+    pub awaiting_restore: Mutex<BTreeSet<Key>>,
 }
 
 impl Context {
-    pub fn new(cluster: Arc<Cluster>, plugins: Arc<Plugins>) -> Arc<Self> {
+    pub fn new(cluster: Arc<Cluster>, plugins: Arc<Plugins>, started: Timestamp) -> Arc<Self> {
         let (links, reconciles) = (LinkServer::new(&cluster), Arc::<Reconciles>::default());
-        let scaling = ebb_autoscaler::Context {
+        let scaling = Arc::new(ebb_autoscaler::Context {
             cluster: cluster.clone(),
             links: links.clone(),
             plugins: plugins.clone(),
             reconciles: reconciles.clone(),
             warmups: Default::default(),
-        };
-        Arc::new(Self { cluster, links, plugins, reconciles, scaling: Arc::new(scaling) })
+        });
+        Arc::new(Self { cluster, links, plugins, reconciles, scaling, started, awaiting_restore: Mutex::default() })
+    }
+}
+
+/// One reconcile of one object.
+pub struct Pass<'a> {
+    pub context: &'a Context,
+    pub now: Timestamp,
+    /// Reads kinds that have no cache in [`Cluster`], and queues the task again when what was read changes.
+    pub subscription: Subscription,
+    pub throttle: StatusThrottle,
+}
+
+impl Deref for Pass<'_> {
+    type Target = Context;
+
+    fn deref(&self) -> &Context {
+        self.context
     }
 }

@@ -11,16 +11,19 @@ use tokio_util::sync::CancellationToken;
 const LEASE: &str = "ebb-controller";
 
 /// After a crash, another replica takes over within this long.
-const DURATION_SECONDS: u64 = 12;
-/// The holder renews when this much of it is left.
-const GRACE_SECONDS: u64 = 8;
+const LEASE_DURATION_SECONDS: u64 = 12;
+/// The holder renews when this much of the lease is left.
+const RENEW_MARGIN_SECONDS: u64 = 8;
 
-/// How often a standby looks whether the lease was given up.
-const POLL: Duration = Duration::from_secs(2);
+/// How often a replica that does not lead checks whether the lease is free.
+const RETRY_PERIOD: Duration = Duration::from_secs(2);
+
+const RELEASE_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Waits for the lease, and then runs `term` while renewing it, again and again until `stop`.
 ///
-/// `term` is given a token that is cancelled when the lease is lost. A lease does not fence, so any doubt ends a term.
+/// `term` is given a token that is cancelled when the lease is lost. A lease cannot stop a former holder from
+/// writing, so a failure to renew also ends the term.
 pub async fn run_election<F: Future<Output = anyhow::Result<()>>>(
     client: &Client,
     name: &str,
@@ -42,8 +45,8 @@ pub async fn run_election<F: Future<Output = anyhow::Result<()>>>(
                 term.await?;
             }
         }
-        if stop.is_cancelled() && !matches!(timeout(POLL, lease.release()).await, Ok(Ok(()))) {
-            tracing::warn!("cannot give up the lease; it ends within {DURATION_SECONDS} seconds");
+        if stop.is_cancelled() && !matches!(timeout(RELEASE_TIMEOUT, lease.release()).await, Ok(Ok(()))) {
+            tracing::warn!("cannot give up the lease; it ends within {LEASE_DURATION_SECONDS} seconds");
         }
     }
     Ok(())
@@ -51,12 +54,16 @@ pub async fn run_election<F: Future<Output = anyhow::Result<()>>>(
 
 async fn acquire(client: &Client, name: &str) -> LeaseManager {
     loop {
-        // A manager that has seen the lease held sleeps until it expires, so each look takes a new one.
+        // A manager that has seen the lease held sleeps until it expires, so each attempt builds a new manager.
         let attempt = async {
             let builder = LeaseManagerBuilder::new(client.clone(), LEASE).with_namespace(SYSTEM_NAMESPACE);
-            let lease =
-                builder.with_identity(name).with_duration(DURATION_SECONDS).with_grace(GRACE_SECONDS).build().await?;
-            let is_won = timeout(POLL, lease.changed()).await.unwrap_or(Ok(false))?;
+            let lease = builder
+                .with_identity(name)
+                .with_duration(LEASE_DURATION_SECONDS)
+                .with_grace(RENEW_MARGIN_SECONDS)
+                .build()
+                .await?;
+            let is_won = timeout(RETRY_PERIOD, lease.changed()).await.unwrap_or(Ok(false))?;
             anyhow::Ok(is_won.then_some(lease))
         };
         match attempt.await {
@@ -64,7 +71,7 @@ async fn acquire(client: &Client, name: &str) -> LeaseManager {
             Ok(None) => {}
             Err(error) => {
                 tracing::warn!("cannot read the lease: {error}");
-                sleep(POLL).await;
+                sleep(RETRY_PERIOD).await;
             }
         }
     }

@@ -1,14 +1,30 @@
 //! The Serving reconcilers, and the start of each of the controller's loops as a task.
 //!
-//! Every replica watches the cluster, answers the webhook and takes links. Only the holder of the lease writes.
+//! Every replica watches the cluster, answers the webhook and accepts links. Only the holder of the lease writes.
+//!
+//! `triggers` says which change queues which task, and `reconciler` runs the tasks. Each kind has a module with a
+//! function `reconcile`, which takes the time as an argument and reads no clock.
 
+mod certificates;
+mod children;
+mod configuration;
 mod context;
+mod domain_mapping;
+mod kingress;
 mod leader;
 mod loops;
 mod metrics;
 mod readiness_events;
-mod reconcile;
+mod reconciler;
+mod revision;
+mod route;
+mod service;
 mod settings;
+mod status_throttle;
+mod task;
+#[cfg(test)]
+mod testing;
+mod triggers;
 
 use std::{path::PathBuf, sync::Arc};
 
@@ -19,6 +35,7 @@ use ebb_plugins::Plugins;
 use ebb_registry::LocalImages;
 use ebb_sandbox::Sandbox;
 use ebb_telemetry::{Telemetry, metrics::Group};
+use jiff::Timestamp;
 use tokio::{net::TcpListener, task::spawn_blocking};
 use tokio_util::sync::CancellationToken;
 
@@ -42,7 +59,7 @@ pub struct Options {
 
 /// How the API server reaches admission, and how the leader is chosen. Nothing outside this file knows the mode.
 pub enum Mode {
-    /// `name` is this replica's in the leader election.
+    /// `name` identifies this replica in the leader election.
     Kubernetes { name: String, webhook: TcpListener, xds: TcpListener },
     /// The only controller, beside an API server that calls the reviewer directly.
     Standalone { admit: Box<dyn FnOnce(Reviewer) + Send> },
@@ -56,10 +73,10 @@ pub async fn run(client: kube::Client, options: Options, stop: CancellationToken
         let cluster = cluster.clone();
         move || Plugins::new(cluster, Sandbox::new(cache_dir.as_deref())?, plugin_dir)
     });
-    let context = Context::new(cluster.clone(), plugins.await??);
+    let context = Context::new(cluster.clone(), plugins.await??, Timestamp::now());
     let (loops, reviewer) = (Loops::new(context.clone(), local_images), Reviewer::new(&cluster, &context.plugins));
-    let measured = loops.clone();
-    telemetry.collect(Group::System, move |snapshot| measured.metrics.collect(snapshot));
+    let metrics = loops.metrics.clone();
+    telemetry.collect(Group::System, move |snapshot| metrics.collect(snapshot));
 
     let mut tasks = Tasks::default();
     let (caches, key) = (cluster.start(&mut tasks), context.links.key.start(&client, &mut tasks));

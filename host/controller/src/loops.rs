@@ -6,15 +6,16 @@ use ebb_autoscaler::Autoscaler;
 use ebb_ingress::Ingresses;
 use ebb_kube::{Tasks, events::Events, knative};
 use ebb_registry::LocalImages;
+use jiff::Timestamp;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
-use crate::{context::Context, metrics::Metrics, readiness_events, reconcile::Reconciler, settings::Settings};
+use crate::{context::Context, metrics::Metrics, readiness_events, reconciler::Reconciler, settings::Settings};
 
 pub struct Loops {
-    pub context: Arc<Context>,
+    context: Arc<Context>,
     pub settings: Arc<Settings>,
-    pub metrics: Metrics,
+    pub metrics: Arc<Metrics>,
     reconciler: Reconciler,
     autoscaler: Autoscaler,
     ingresses: Ingresses,
@@ -22,7 +23,7 @@ pub struct Loops {
 }
 
 impl Loops {
-    /// Subscribes each loop to the caches, so it must come before the watches start.
+    /// Subscribes each loop to the caches, so call this before the watches start.
     pub fn new(context: Arc<Context>, local_images: Option<Arc<dyn LocalImages>>) -> Arc<Self> {
         let ingress = ebb_ingress::Context {
             cluster: context.cluster.clone(),
@@ -32,8 +33,8 @@ impl Loops {
         };
         Arc::new(Self {
             settings: Settings::new(&context.cluster, &context.plugins),
-            metrics: Metrics::new(&context),
-            reconciler: Reconciler::new(&context, local_images),
+            metrics: Arc::new(Metrics::new(&context)),
+            reconciler: Reconciler::new(&context, local_images, Timestamp::now),
             autoscaler: Autoscaler::new(&context.scaling),
             ingresses: Ingresses::new(&Arc::new(ingress)),
             readiness_events: readiness_events::record(&context.cluster),
@@ -48,10 +49,11 @@ impl Loops {
         self.spawn(tasks, "the ingress loop", |this| async move { this.ingresses.run(xds).await });
     }
 
-    /// Runs the leader's loops until `stop`, or until the lease is `lost`. None of them outlives this.
+    /// Runs the leader's loops until `stop`, or until the lease is `lost`. No loop outlives this call.
     pub async fn lead(self: &Arc<Self>, stop: &CancellationToken, lost: CancellationToken) -> anyhow::Result<()> {
         let (knative_pods, mut tasks) = (&self.context.cluster.knative_pods, Tasks::default());
-        let until_knative_runs = async |expected| {
+        // Returns false if the term ends first.
+        let until_knative_running_is = async |expected| {
             let waiting = stop.run_until_cancelled(knative::until_running_is(knative_pods, expected));
             lost.run_until_cancelled(waiting).await.flatten().is_some()
         };
@@ -65,11 +67,11 @@ impl Loops {
                 if knative::is_running(knative_pods) {
                     tracing::error!("not reconciling while Knative runs; `ebb doctor` names its pods");
                 }
-                if !until_knative_runs(false).await {
+                if !until_knative_running_is(false).await {
                     return anyhow::Ok(());
                 }
                 self.metrics.set_leading(true);
-                self.start_writing().run_until(until_knative_runs(true)).await?;
+                self.start_writing().run_until(until_knative_running_is(true)).await?;
                 self.metrics.set_leading(false);
             }
         };
@@ -97,5 +99,48 @@ impl Loops {
         F: Future<Output = ()> + Send + 'static,
     {
         tasks.spawn(name, run(self.clone()));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use ebb_testing::settle;
+
+    use super::*;
+    use crate::testing::{Fixture, object, service};
+
+    #[tokio::test(start_paused = true)]
+    async fn leader_reconciles_only_while_knative_does_not_run_and_the_lease_is_held() {
+        let Fixture { api, context, registry, tasks: _tasks, .. } = Fixture::new().await;
+        let cluster = context.cluster.clone();
+        let set_knative_phase = |phase: &str| {
+            let pod = api.put(object("v1", "Pod", "knative").set("status.phase", phase));
+            cluster.knative_pods.insert(serde_json::from_value(pod).unwrap());
+        };
+        let reconciles = async |name: &str| {
+            settle().await;
+            api.put(service().named(name));
+            settle().await;
+            !api.get("Configuration", name).is_null()
+        };
+        let (loops, lost) = (Loops::new(context, Some(registry)), CancellationToken::new());
+        set_knative_phase("Running");
+        settle().await;
+        let term = tokio::spawn({
+            let lost = lost.clone();
+            async move { loops.lead(&CancellationToken::new(), lost).await }
+        });
+
+        assert!(!reconciles("first").await);
+        set_knative_phase("Succeeded");
+        assert!(reconciles("second").await);
+        assert!(!api.get("Configuration", "first").is_null());
+        set_knative_phase("Running");
+        assert!(!reconciles("third").await);
+        set_knative_phase("Succeeded");
+        assert!(reconciles("fourth").await);
+        lost.cancel();
+        term.await.unwrap().unwrap();
+        assert!(!reconciles("fifth").await);
     }
 }

@@ -42,7 +42,7 @@ pub struct Metrics {
 
 impl Metrics {
     pub fn new(context: &Arc<Context>) -> Self {
-        Self { context: context.clone(), cold_starts: ColdStarts::follow(context), is_leading: false.into() }
+        Self { context: context.clone(), cold_starts: ColdStarts::new(context), is_leading: false.into() }
     }
 
     pub fn set_leading(&self, is_leading: bool) {
@@ -54,17 +54,17 @@ impl Metrics {
             (&*self.context, self.is_leading.load(Relaxed));
         snapshot.gauge(&LEADER, &Labels::default(), is_leading.into());
         reconciles.report(snapshot);
-        plugin_calls(&plugins.sandbox, snapshot);
+        report_plugin_calls(&plugins.sandbox, snapshot);
         if !is_leading {
             return;
         }
         for plugin in cluster.plugins.all() {
             snapshot.gauge(&PLUGIN_READY, &[("plugin", plugin.name_any())].into(), plugin.is_ready().into());
         }
-        failures(&cluster.services, snapshot);
-        failures(&cluster.configurations, snapshot);
-        failures(&cluster.routes, snapshot);
-        failures(&cluster.mappings, snapshot);
+        report_failures(&cluster.services, snapshot);
+        report_failures(&cluster.configurations, snapshot);
+        report_failures(&cluster.routes, snapshot);
+        report_failures(&cluster.mappings, snapshot);
         for revision in cluster.revisions.all() {
             let (key, labels) = (Key::of(&*revision), Labels::from(&RevisionLabels::from(&*revision)));
             let Some(autoscaler) = cluster.autoscalers.get(&key) else { continue };
@@ -79,8 +79,8 @@ impl Metrics {
     }
 }
 
-/// A Service shows the failures of its own Configuration and Route.
-fn failures<K: Kind + HasConditions>(cache: &Cache<K>, snapshot: &mut Snapshot) {
+/// Leaves out a Service's Configuration and Route, whose failures the Service reports.
+fn report_failures<K: Kind + HasConditions>(cache: &Cache<K>, snapshot: &mut Snapshot) {
     let is_service = |kind: &str, version: &str| kind == "Service" && version.starts_with("serving.knative.dev/");
     for object in cache.all() {
         let Some(failure) = object.ready().filter(Condition::is_false) else { continue };
@@ -92,7 +92,7 @@ fn failures<K: Kind + HasConditions>(cache: &Cache<K>, snapshot: &mut Snapshot) 
     }
 }
 
-fn plugin_calls(sandbox: &Sandbox, snapshot: &mut Snapshot) {
+fn report_plugin_calls(sandbox: &Sandbox, snapshot: &mut Snapshot) {
     for (name, usage) in sandbox.usage() {
         let labels = Labels::from([("plugin", name)]);
         snapshot.counter(&CALLS, &labels, usage.calls);

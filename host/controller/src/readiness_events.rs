@@ -1,4 +1,4 @@
-//! Tells when a resource becomes ready, and when it fails.
+//! Writes an Event when a resource becomes ready, and when it fails.
 
 use std::sync::Arc;
 
@@ -11,18 +11,18 @@ use ebb_kube::{
     events::{Events, Severity},
 };
 
-/// These have a queue of their own, so that a mass of deployments does not crowd out the Events of scaling.
+/// These Events have a separate queue, so that many deployments at once do not displace the scaling loop's Events.
 pub fn record(cluster: &Cluster) -> Arc<Events> {
     let events = Arc::default();
-    follow(&cluster.services, &events);
-    follow(&cluster.revisions, &events);
-    follow(&cluster.routes, &events);
-    follow(&cluster.mappings, &events);
+    subscribe_to(&cluster.services, &events);
+    subscribe_to(&cluster.revisions, &events);
+    subscribe_to(&cluster.routes, &events);
+    subscribe_to(&cluster.mappings, &events);
     events
 }
 
-/// An object that is seen for the first time has not changed, so a restart tells nothing again.
-fn follow<K: Kind + HasConditions>(cache: &Cache<K>, events: &Arc<Events>) {
+/// An object that is seen for the first time has not changed, so a restart repeats no Event.
+fn subscribe_to<K: Kind + HasConditions>(cache: &Cache<K>, events: &Arc<Events>) {
     let events = events.clone();
     cache.subscribe(move |old, new| {
         let Some((old, new)) = old.zip(new) else { return };
@@ -52,7 +52,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_becoming_ready_and_a_new_failure_are_news() {
+    fn only_becoming_ready_and_a_new_failure_make_an_event() {
         let (good, waiting, failed) = (Condition::ok, || Condition::waiting("Slow", ""), Condition::failed);
         for (old, new, reason) in [
             (waiting(), good(), Some("Ready")),

@@ -1,6 +1,8 @@
-//! The `config-*` maps as they stand. A map that is deleted or invalid leaves its last good values in force.
+//! Reads the `config-*` maps. A map that is deleted or invalid leaves its last good values in force.
 
 mod storage;
+#[cfg(test)]
+mod tests;
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -31,7 +33,7 @@ impl Settings {
         Arc::new(Self { cluster: cluster.clone(), plugins: plugins.clone(), last_good: Default::default(), secret })
     }
 
-    /// Follows the maps, as one of `tasks`. The future is ready once the saved values and the maps are in force.
+    /// Watches the maps, as one of `tasks`. The future is ready once the saved values and the maps are in force.
     pub fn start(self: &Arc<Self>, tasks: &mut Tasks) -> impl Future<Output = ()> + Send + use<> {
         let (this, secret_synced, loaded) = (self.clone(), self.secret.cache.start(tasks), CancellationToken::new());
         let is_loaded = loaded.clone().cancelled_owned();
@@ -57,7 +59,7 @@ impl Settings {
         is_loaded
     }
 
-    /// For as long as this replica leads.
+    /// Saves the last good values, for as long as this replica leads.
     pub async fn save(&self) {
         storage::save(&self.cluster.client, &self.secret, self.last_good.subscribe()).await;
     }
@@ -66,7 +68,7 @@ impl Settings {
     fn update(&self, name: &str, map: Option<&ConfigMap>) {
         let LastGood { mut values, mut warnings } = self.last_good.borrow().clone();
         let outcome = match map.filter(|map| !values.is_placeholder(map)) {
-            Some(map) => self.enforce(name, &map.data.clone().unwrap_or_default()).map(|()| values.record(map)),
+            Some(map) => self.apply(name, &map.data.clone().unwrap_or_default()).map(|()| values.record(map)),
             None => Err(Warning {
                 reason: "ConfigMapDeleted",
                 message: format!(
@@ -78,8 +80,8 @@ impl Settings {
             Ok(()) => drop(warnings.remove(name)),
             Err(warning) => {
                 tracing::warn!("{}", warning.message);
-                // They are in force already, except at a start.
-                if let Some(Err(refusal)) = values.entries(name).map(|data| self.enforce(name, data)) {
+                // The saved values are in force already, unless the controller has just started.
+                if let Some(Err(refusal)) = values.entries(name).map(|data| self.apply(name, data)) {
                     tracing::error!("cannot use the saved values either: {}", refusal.message);
                 }
                 warnings.insert(name.into(), warning);
@@ -88,7 +90,7 @@ impl Settings {
         self.last_good.send_replace(LastGood { values, warnings });
     }
 
-    fn enforce(&self, name: &str, data: &Entries) -> Result<(), Warning> {
+    fn apply(&self, name: &str, data: &Entries) -> Result<(), Warning> {
         let config = self
             .cluster
             .config()

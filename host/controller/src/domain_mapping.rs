@@ -1,0 +1,127 @@
+//! Reconciles a DomainMapping into a claim on its domain, and a KIngress.
+
+mod claim;
+#[cfg(test)]
+mod tests;
+
+use std::time::Duration;
+
+use ebb_api::{
+    domains::{DOMAIN_CLAIMED, DomainMapping, DomainMappingStatus, REFERENCE_RESOLVED, TargetKind},
+    ingress::{HttpPath, NOT_CONFIGURED, Tls, Traffic, Visibility},
+    keys,
+    serving::{Address, CERTIFICATE_PROVISIONED, INGRESS_READY},
+    status::{Condition, ConditionStatus, HasConditions},
+};
+use ebb_kube::{
+    Key, knative,
+    owners::is_child,
+    queue::{BLOCKED_RETRY, Outcome},
+};
+use kube::ResourceExt;
+
+use crate::{
+    certificates,
+    children::{inherit_labels, retry_after},
+    context::Pass,
+    kingress,
+};
+
+/// Where the domain's requests go.
+struct Target {
+    paths: Vec<HttpPath>,
+    /// For a Route or one of its tags: the cluster-local host that the domain is another name for.
+    alias: Option<String>,
+}
+
+pub async fn reconcile(pass: &Pass<'_>, key: &Key) -> Outcome {
+    let cluster = &pass.cluster;
+    if let Some(mapping) = cluster.mappings.get(key) {
+        knative::remove_finalizers(&cluster.mappings, &mapping).await?;
+    }
+    let Some(mapping) = cluster.mappings.get_live(key) else {
+        return claim::release(cluster, key).await.map(|()| None);
+    };
+    let mut status = mapping.next_status();
+    let (claimed, target) = (claim::acquire(cluster, key).await?, resolve(pass, &mapping).await);
+    let resolved = target.as_ref().err().cloned().unwrap_or_else(Condition::ok);
+    let (ingress, certificate, requeue) = match target {
+        Ok(target) if claimed.is_true() => publish(pass, &mapping, target, &mut status).await?,
+        _ => {
+            if let Some(ingress) = cluster.ingresses.get(key).filter(|found| is_child(&**found, &*mapping)) {
+                cluster.ingresses.delete(&*ingress).await?;
+            }
+            (status.url, status.address) = (Some(kingress::url(cluster, &key.name, false)), None);
+            let waiting = Condition::waiting(NOT_CONFIGURED, "");
+            (waiting.clone(), waiting, (!claimed.is_true()).then_some(BLOCKED_RETRY))
+        }
+    };
+    let conditions = [
+        (DOMAIN_CLAIMED, claimed),
+        (REFERENCE_RESOLVED, resolved),
+        (INGRESS_READY, ingress),
+        (CERTIFICATE_PROVISIONED, certificate),
+    ];
+    status.common.set_conditions(mapping.metadata.generation, conditions, pass.now);
+    cluster.mappings.update_status(&*mapping, status).await?;
+    Ok(requeue)
+}
+
+async fn resolve(pass: &Pass<'_>, mapping: &DomainMapping) -> Result<Target, Condition> {
+    const RESOLVE_FAILED: &str = "ResolveFailed";
+
+    let (reference, routes) = (&mapping.spec.target, &pass.cluster.routes);
+    let key = Key::of(mapping).sibling(&reference.name);
+    let (Key { namespace, name }, kind) = (&key, &reference.kind);
+    match reference.kind() {
+        None => return Err(Condition::failed(RESOLVE_FAILED, format!("A {kind} cannot be mapped."))),
+        // The name of a Route is a core Service too, and so is that of each of its tags.
+        Some(TargetKind::CoreService) if routes.get(&key).is_none() => {
+            let service = ebb_ingress::service(&pass.subscription, &key).await?;
+            if !service.is_some_and(|service| service.labels().contains_key(keys::ROUTE)) {
+                return Ok(Target { paths: vec![kingress::path_to(namespace, name, 80)], alias: None });
+            }
+        }
+        Some(_) => {
+            let missing =
+                || Condition::failed(RESOLVE_FAILED, format!("There is no {kind} {name:?} in this namespace."));
+            if routes.get_live(&key).ok_or_else(missing)?.status().is_none_or(|it| it.routing.traffic.is_empty()) {
+                return Err(Condition::waiting(RESOLVE_FAILED, format!("{name} has no ready Revision yet.")));
+            }
+        }
+    }
+    let paths = kingress::paths_to_proxy(namespace, Visibility::Public);
+    Ok(Target { paths, alias: Some(format!("{name}.{namespace}")) })
+}
+
+/// Returns the conditions `IngressReady` and `CertificateProvisioned`, and when to try again.
+async fn publish(
+    pass: &Pass<'_>,
+    mapping: &DomainMapping,
+    Target { paths, alias }: Target,
+    status: &mut DomainMappingStatus,
+) -> anyhow::Result<(Condition, Condition, Option<Duration>)> {
+    let (cluster, Key { namespace, name: host }) = (&pass.cluster, Key::of(mapping));
+    let to_issue = Vec::from_iter(mapping.spec.tls.is_none().then(|| (host.clone(), host.clone())));
+    let previous = mapping.condition(CERTIFICATE_PROVISIONED);
+    let mut certificates = certificates::reconcile(pass, mapping, to_issue, &previous).await?;
+    if let Some(provided) = &mapping.spec.tls {
+        let secret_name = provided.secret_name.clone();
+        certificates.tls = vec![Tls { hosts: vec![host.clone()], secret_name, secret_namespace: namespace }];
+        let message = "The certificate is in spec.tls.secretName.";
+        certificates.condition = Condition::new(ConditionStatus::True, "CertificateExternallyProvided", message);
+    }
+    let url = kingress::url(cluster, &host, certificates.covers(&host));
+    (status.url, status.address) = (Some(url.clone()), Some(Address { url }));
+
+    let traffic = alias.map(|alias| Traffic { hosts: vec![host.clone()], alias: Some(alias), ..Traffic::default() });
+    let rules = vec![kingress::rule(vec![host], Visibility::Public, paths)];
+    let labels = inherit_labels(mapping, [(keys::DOMAIN_MAPPING_UID, mapping.uid().unwrap_or_default())]);
+    let wanted = kingress::build(cluster, mapping, labels, rules, traffic.as_slice(), &certificates)?;
+    let ingress = cluster.ingresses.apply_child(wanted).await?;
+    let ready = match &ingress {
+        Ok(ingress) => kingress::readiness(pass, ingress, &mut status.common.annotations),
+        Err(refusal) => refusal.clone(),
+    };
+    Ok((ready, certificates.condition, retry_after(&ingress)))
+}

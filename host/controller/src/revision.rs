@@ -1,0 +1,116 @@
+//! Reconciles a Revision: runs its build, pins its images to digests, and gives it a PodAutoscaler and, from when it
+//! first needs a pod, a Deployment.
+
+pub mod autoscaler;
+pub mod build;
+mod deployment;
+pub mod digests;
+pub mod first_response;
+mod health;
+mod image_cache;
+mod labels;
+mod pod_events;
+mod pod_failure;
+mod quota;
+mod readiness_failure;
+pub mod routing_state;
+#[cfg(test)]
+mod tests;
+pub mod trial;
+mod workload;
+
+use std::sync::Arc;
+
+use anyhow::Context as _;
+use ebb_api::{
+    build::BUILD_SUCCEEDED,
+    serving::{CONTAINER_HEALTHY, RESOURCES_AVAILABLE, Revision, RevisionStatus},
+    status::{Condition, HasConditions, READY},
+};
+use ebb_kube::{
+    Key,
+    queue::{BLOCKED_RETRY, Outcome, soonest},
+};
+use kube::ResourceExt;
+
+use self::{
+    digests::{DigestLookups, LookupState},
+    health::{CONTAINER_MISSING, Health},
+};
+use crate::{children::report_optional_write, context::Pass};
+
+/// Info conditions, present only while a write fails.
+const ANSWER_RECORDED: &str = "AnswerRecorded";
+const IMAGES_NAMED: &str = "ImagesNamed";
+
+pub async fn reconcile(pass: &Pass<'_>, digests: &DigestLookups, key: &Key) -> Outcome {
+    let (cluster, now) = (&pass.cluster, pass.now);
+    let Some(revision) = cluster.revisions.get_live(key) else {
+        digests.forget(key);
+        return Ok(None);
+    };
+    let revision = routing_state::update(cluster, revision, now).await.context("cannot label the Revision")?;
+    let recorded = first_response::record(pass, &revision).await;
+    let revision = recorded.as_ref().map_or(revision, Arc::clone);
+    let mut status = revision.next_status();
+    report_optional_write(&mut status.common, ANSWER_RECORDED, &recorded, now);
+
+    let build = Box::pin(build::reconcile(pass, &revision, &mut status)).await?;
+    let (health, requeue) = match &build {
+        Some((condition, requeue)) if !condition.is_true() => {
+            let waiting = Condition::waiting("AwaitingBuild", "No pod starts before the build has succeeded.");
+            (Health::both(waiting), *requeue)
+        }
+        _ => match pin_images(pass, digests, &revision, &mut status) {
+            Some(unpinned) => (unpinned, None),
+            None => workload::reconcile(pass, &revision, &mut status).await?,
+        },
+    };
+    let generation = revision.metadata.generation;
+    let [container, resources] = [(CONTAINER_HEALTHY, health.container), (RESOURCES_AVAILABLE, health.resources)];
+    // Only the status stores a build's outcome, and the digests that the pods run.
+    let is_needed = build.is_some() || deployment::find(cluster, &revision).is_some();
+    match build {
+        Some((condition, _)) => {
+            status.common.set_conditions(generation, [(BUILD_SUCCEEDED, condition), container, resources], now)
+        }
+        None => status.common.set_conditions(generation, [container, resources], now),
+    }
+    status.log_url = cluster.config().log_url(&revision.uid().unwrap_or_default());
+    if is_needed || !pass.throttle.defers(&*revision, &status.common.condition(READY)) {
+        cluster.revisions.update_status(&*revision, status.clone()).await?;
+    }
+
+    // The Images come last, since a Route may be waiting for the status.
+    let (images, before) = (image_cache::create_images(cluster, &revision, &status).await, status.common.clone());
+    report_optional_write(&mut status.common, IMAGES_NAMED, &images, now);
+    if status.common != before {
+        let stored = cluster.revisions.get(key).filter(|stored| stored.metadata.uid == revision.metadata.uid);
+        cluster.revisions.update_status(stored.as_deref().unwrap_or(&revision), status).await?;
+    }
+    Ok(soonest([requeue, (recorded.is_err() || images.is_err()).then_some(BLOCKED_RETRY)]))
+}
+
+/// Puts the images' digests in `status`. Until they are known, returns the health to report.
+fn pin_images(
+    pass: &Pass,
+    digests: &DigestLookups,
+    revision: &Arc<Revision>,
+    status: &mut RevisionStatus,
+) -> Option<Health> {
+    if !status.container_statuses.is_empty() {
+        digests.forget(&Key::of(&**revision));
+        return None;
+    }
+    let waiting = Condition::waiting("ResolvingDigests", "Looking up the digests of the images.");
+    match digests.get_or_start(&build::with_built_image(revision, status), pass.cluster.config()) {
+        LookupState::Done(found) => {
+            (status.container_statuses, status.init_container_statuses) = (found.containers, found.init_containers);
+            None
+        }
+        LookupState::Pending => Some(Health::both(waiting)),
+        LookupState::Failed(message) => {
+            Some(Health { container: Condition::failed(CONTAINER_MISSING, message), resources: waiting })
+        }
+    }
+}

@@ -1,0 +1,77 @@
+//! A Revision's PodAutoscaler. A user's edits to its annotations stay until the Revision's annotations change.
+
+use ebb_api::{
+    autoscaling::{PodAutoscaler, PodAutoscalerSpec, Reachability, ScaleTargetRef},
+    keys, names,
+    serving::{Revision, RoutingState},
+    status::HasConditions,
+};
+use ebb_autoscaler::ScaleTarget;
+use ebb_kube::{Cluster, Key, children::Child, owners::child_of};
+use kube::ResourceExt;
+use serde_json::{Value, json};
+
+use super::labels;
+
+/// A hash of the annotations that were last copied from the Revision.
+const INHERITED: &str = "ebb.dev/inherited";
+
+pub async fn reconcile(cluster: &Cluster, revision: &Revision) -> anyhow::Result<Child<PodAutoscaler>> {
+    let wanted = desired(revision);
+    let found = match cluster.autoscalers.create_child(&wanted).await? {
+        Ok(found) => found,
+        blocked => return Ok(blocked),
+    };
+    let is_inherited = found.annotations().get(INHERITED) == wanted.annotations().get(INHERITED);
+    if is_inherited && found.spec == wanted.spec {
+        return Ok(Ok(found));
+    }
+    let mut patch = json!({"spec": wanted.spec});
+    patch["spec"]["reachability"] = json!(wanted.spec.reachability);
+    if !is_inherited {
+        let stale =
+            found.annotations().keys().filter(|key| keys::is_scaling(key)).map(|key| (key.clone(), Value::Null));
+        let fresh = wanted.annotations().iter().map(|(key, value)| (key.clone(), json!(value)));
+        patch["metadata"]["annotations"] = stale.chain(fresh).collect();
+    }
+    Ok(Ok(cluster.autoscalers.patch(&*found, patch).await?))
+}
+
+/// Whether pods are wanted and there is no Deployment to make them.
+pub fn awaits_deployment(cluster: &Cluster, autoscaler: &PodAutoscaler) -> bool {
+    let deployment = Key::of(autoscaler).sibling(&autoscaler.spec.scale_target_ref.name);
+    autoscaler.status().and_then(|status| status.desired_scale) > Some(0)
+        && cluster.deployments.get(&deployment).is_none()
+}
+
+/// False for a change to only the queue's length, the policy's state or a recording, all of which change often.
+pub fn affects_revision(old: &PodAutoscaler, new: &PodAutoscaler) -> bool {
+    let scale =
+        |autoscaler: &PodAutoscaler| autoscaler.status().map(|status| (status.actual_scale, status.desired_scale));
+    (&old.metadata.uid, &old.metadata.annotations, &old.spec, old.common(), scale(old))
+        != (&new.metadata.uid, &new.metadata.annotations, &new.spec, new.common(), scale(new))
+}
+
+fn desired(revision: &Revision) -> PodAutoscaler {
+    let mut annotations = revision.annotations().clone();
+    annotations.retain(|key, _| keys::is_scaling(key));
+    annotations.insert(INHERITED.into(), names::hash(json!(annotations).to_string()));
+    PodAutoscaler {
+        metadata: child_of(revision, &revision.name_any(), labels::for_children(revision), annotations),
+        spec: PodAutoscalerSpec {
+            container_concurrency: revision.spec.concurrency_limit().into(),
+            scale_target_ref: ScaleTargetRef {
+                api_version: "apps/v1".into(),
+                kind: "Deployment".into(),
+                name: ScaleTarget::name(revision),
+            },
+            reachability: match revision.routing_state() {
+                RoutingState::Pending => None,
+                RoutingState::Active => Some(Reachability::Reachable),
+                RoutingState::Reserve => Some(Reachability::Unreachable),
+            },
+            protocol_type: if revision.spec.is_h2c() { "h2c" } else { "http1" }.into(),
+        },
+        status: None,
+    }
+}

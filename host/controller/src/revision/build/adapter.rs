@@ -1,0 +1,61 @@
+//! Calls the plugin that plans a build's objects and reads their progress.
+
+use std::time::Duration;
+
+use ebb_api::build::Order;
+use ebb_kube::queue::yielding;
+use ebb_plugins::{
+    Plugins,
+    adapters::{Adapters, Unplanned, kind_of},
+};
+use ebb_sandbox::{World, build::Progress};
+use kube::api::DynamicObject;
+use tokio::time::timeout;
+
+use super::error::{BuildError, build_failed};
+
+const ADAPTER_LOAD_TIMEOUT: Duration = Duration::from_secs(20);
+
+/// Without this, a new leader would give a build to a bundled adapter while the right one is still loading.
+pub async fn wait_until_loaded(plugins: &Plugins) {
+    let _ = yielding(timeout(ADAPTER_LOAD_TIMEOUT, plugins.settled(World::Build))).await;
+}
+
+/// Returns the name of the adapter that takes the build, and the objects to create.
+pub async fn plan(
+    plugins: &Plugins,
+    namespace: &str,
+    order: &Order,
+) -> Result<(String, Vec<DynamicObject>), BuildError> {
+    let (calls, adapters, kind) = (&plugins.calls, plugins.adapters.clone(), order.build.kind());
+    let adapter = calls.run(&Adapters::callee(), namespace, move || adapters.taking(&kind)).await?;
+    let adapter = adapter.map_err(BuildError::adapter_failed)?;
+    let (planner, request) = (adapter.clone(), adapter.request(namespace, &order.name, &order.build, &order.image));
+    let planned = calls.run(&adapter.callee(), namespace, move || planner.plan(&request)).await?;
+    let planned = planned.map_err(|unplanned| match unplanned {
+        Unplanned::Failed(cause) => BuildError::adapter_failed(cause),
+        Unplanned::Invalid(faults) => {
+            BuildError::blocked("InvalidBuild", format!("spec.build: {}", ebb_policy::describe_faults(&faults)))
+        }
+    })?;
+    if let Some((version, kind)) = planned.iter().map(kind_of).find(|kind| !order.kinds.contains(kind)) {
+        let message = format!("The adapter now plans a {kind} ({version}), for which nobody's rights were checked.");
+        return Err(BuildError::Blocked(build_failed("NotAdmitted", &message)));
+    }
+    Ok((adapter.name.clone(), planned))
+}
+
+/// `observed` has the build's objects and pods, as JSON.
+pub async fn observe(
+    plugins: &Plugins,
+    adapter: &str,
+    namespace: &str,
+    order: &Order,
+    observed: Vec<String>,
+) -> Result<Progress, BuildError> {
+    let missing = || format!("its adapter {adapter} is not loaded; `kubectl get plugins` says why");
+    let adapter = plugins.adapters.named(adapter).ok_or_else(|| BuildError::adapter_failed(missing()))?;
+    let (callee, request) = (adapter.callee(), adapter.request(namespace, &order.name, &order.build, &order.image));
+    let progress = plugins.calls.run(&callee, namespace, move || adapter.observe(&request, &observed)).await?;
+    progress.map_err(BuildError::adapter_failed)
+}

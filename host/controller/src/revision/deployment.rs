@@ -1,0 +1,70 @@
+//! Writes a Revision's Deployment.
+
+mod kserve;
+mod manifest;
+mod probes;
+#[cfg(test)]
+mod tests;
+pub mod upgrade;
+mod wasm;
+
+use std::sync::Arc;
+
+use anyhow::Context as _;
+use ebb_api::{
+    SYSTEM_NAMESPACE, keys,
+    serving::{Revision, RevisionStatus},
+};
+use ebb_autoscaler::ScaleTarget;
+use ebb_kube::{Cluster, Key, children::Child, owners::is_orphan_of};
+use k8s_openapi::api::apps::v1::Deployment;
+use kube::{Resource, ResourceExt};
+use serde_json::json;
+
+use self::manifest::Helper;
+use crate::context::Context;
+
+/// The Deployment with the right name, whoever owns it.
+pub fn find(cluster: &Cluster, revision: &Revision) -> Option<Arc<Deployment>> {
+    cluster.deployments.get(&Key::of(revision).sibling(ScaleTarget::name(revision)))
+}
+
+pub async fn apply(
+    Context { cluster, links, .. }: &Context,
+    revision: &Revision,
+    status: &RevisionStatus,
+    helper_image: String,
+) -> anyhow::Result<Child<Deployment>> {
+    let controller = cluster.environment.service_host(SYSTEM_NAMESPACE, "ebb-controller");
+    let helper = Helper {
+        image: helper_image,
+        // With the final dot, a new pod does not try each of its DNS search domains first.
+        controller: format!("{controller}.:{}", ebb_link::PORT),
+        link_key: links.key.get().context("the link key is not loaded")?,
+        pull_secrets: match revision.spec.is_wasm() {
+            true => {
+                ebb_registry::pull_secrets(&cluster.client, &Key::of(revision).namespace, &revision.spec.pod).await?
+            }
+            false => Vec::new(),
+        },
+    };
+    let wanted = manifest::build(revision, status, &helper, &cluster.config().deployment)?;
+    discard_restored(cluster, revision).await?;
+    cluster.deployments.apply_child(wanted).await
+}
+
+/// A Deployment from a backup selects pods by the uid that its Revision had then, and a selector cannot change. So this
+/// makes that deleted Revision its owner again, and Kubernetes then deletes the Deployment with its pods.
+async fn discard_restored(cluster: &Cluster, revision: &Revision) -> anyhow::Result<()> {
+    if let Some(found) = find(cluster, revision)
+        && is_orphan_of(&*found, revision)
+        && let Some(earlier) =
+            found.labels().get(keys::REVISION_UID).filter(|uid| Some(*uid) != revision.uid().as_ref())
+    {
+        let mut owner = json!(revision.owner_ref(&()));
+        owner["uid"] = json!(earlier);
+        let patched = cluster.deployments.patch(&*found, json!({"metadata": {"ownerReferences": [owner]}}));
+        patched.await.with_context(|| format!("cannot replace the Deployment {:?}", found.name_any()))?;
+    }
+    Ok(())
+}

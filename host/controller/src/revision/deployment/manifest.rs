@@ -1,0 +1,171 @@
+//! Builds a Revision's Deployment. Any change to the pod template restarts every user's pods on an upgrade.
+
+use ebb_api::{
+    build::BUILD,
+    config,
+    faults::Faults,
+    keys,
+    pod::HELPER_CONTAINER,
+    serving::{ContainerStatus, Revision, RevisionStatus},
+};
+use ebb_autoscaler::ScaleTarget;
+use ebb_kube::owners::child_of;
+use ebb_link::{
+    Secret,
+    helper::{self, ADDRESS_VARIABLE, DRAIN_PATH, NAME_VARIABLE, READY_PATH, SETTINGS_VARIABLE, Settings},
+};
+use k8s_openapi::api::{
+    apps::v1::Deployment,
+    core::v1::{Container, ContainerPort, EnvVar},
+};
+use kube::ResourceExt;
+use serde_json::{from_value, json};
+
+use super::{kserve, probes, wasm};
+use crate::revision::{first_response::ANSWERED, labels};
+
+pub struct Helper {
+    pub image: String,
+    /// `HOST:PORT`.
+    pub controller: String,
+    pub link_key: Secret,
+    /// For a Wasm component, which the pod pulls itself.
+    pub pull_secrets: Vec<String>,
+}
+
+/// Leaves out `replicas`, which the scaling loop sets.
+pub fn build(
+    revision: &Revision,
+    status: &RevisionStatus,
+    helper: &Helper,
+    config: &config::Deployment,
+) -> serde_json::Result<Deployment> {
+    let (spec, uid) = (&revision.spec, revision.uid().unwrap_or_default());
+    let mut pod = spec.pod.clone();
+    let probes = probes::take_helper_probes(&mut pod, spec, status);
+    let has_agent = kserve::expects_agent(revision);
+    if has_agent {
+        kserve::provide_probe(&mut pod, spec.port());
+    }
+    pin_images(&mut pod.containers, &status.container_statuses);
+    pin_images(pod.init_containers.as_deref_mut().unwrap_or_default(), &status.init_container_statuses);
+
+    let writable = spec.writable_volumes();
+    let containers = pod.containers.iter_mut().chain(pod.init_containers.iter_mut().flatten());
+    for mount in containers.flat_map(|container| container.volume_mounts.iter_mut().flatten()) {
+        mount.read_only = if writable.contains(&mount.name) { mount.read_only } else { Some(true) };
+    }
+
+    let variable = |name: &str, value| EnvVar { name: name.into(), value: Some(value), value_from: None };
+    let label = |key| revision.labels().get(key).cloned().unwrap_or_default();
+    for (index, container) in pod.containers.iter_mut().enumerate() {
+        let environment = container.env.get_or_insert_default();
+        if index == spec.serving_index() {
+            environment.push(variable("PORT", spec.port().to_string()));
+            let port = ContainerPort {
+                name: Some("user-port".into()),
+                container_port: spec.port().into(),
+                ..ContainerPort::default()
+            };
+            container.ports = Some(vec![port]);
+        }
+        environment.extend([
+            variable("K_REVISION", revision.name_any()),
+            variable("K_CONFIGURATION", label(keys::CONFIGURATION)),
+            variable("K_SERVICE", label(keys::SERVICE)),
+        ]);
+        keep_last_of_each_name(environment);
+        container.lifecycle = from_value(json!({"preStop": {"httpGet": {"port": helper::PORT, "path": DRAIN_PATH}}}))?;
+    }
+
+    if spec.is_wasm() {
+        wasm::run_in_ebb(&mut pod, revision, &helper.image, &helper.pull_secrets)?;
+    }
+
+    let settings = Settings {
+        controller: helper.controller.clone(),
+        namespace: revision.namespace().unwrap_or_default(),
+        credential: helper.link_key.for_revision(&uid),
+        revision_uid: uid.clone(),
+        own_port: helper::PORT,
+        app_port: spec.port(),
+        probe: probes.readiness,
+        startup: probes.startup,
+        announce: probes.is_complete && !has_agent,
+        hooks: pod.containers.len(),
+    };
+    let is_root = pod.security_context.as_ref().is_some_and(|context| context.run_as_user == Some(0));
+    let mut sidecar = helper_container(&helper.image, &settings, is_root)?;
+    sidecar.resources = from_value(json!(config.helper_resources(revision.annotations(), &Faults::default().root())))?;
+    // Last, since the kubelet starts containers in order, and the app takes longer to start.
+    pod.containers.push(sidecar);
+    let class = config.runtime_classes.find(revision.labels()).filter(|class| !class.is_empty());
+    pod.runtime_class_name = pod.runtime_class_name.take().or(class.filter(|_| !spec.is_wasm()).map(Into::into));
+    pod.termination_grace_period_seconds = Some(spec.timeout());
+    let selector = json!({"matchLabels": {keys::REVISION_UID: uid}});
+    if config.spread && pod.affinity.is_none() {
+        let apart = json!({"weight": 100, "podAffinityTerm": {"topologyKey": "kubernetes.io/hostname", "labelSelector": selector}});
+        pod.affinity =
+            from_value(json!({"podAntiAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [apart]}}))?;
+    }
+
+    let mut annotations = revision.annotations().clone();
+    let left_out = [keys::ROUTES, keys::ROUTING_STATE_MODIFIED, keys::NO_GC, BUILD, ANSWERED];
+    annotations.retain(|key, _| !keys::is_scaling(key) && !left_out.contains(&key.as_str()));
+    let metadata = child_of(revision, &ScaleTarget::name(revision), labels::for_children(revision), annotations);
+    let mut pod_annotations = metadata.annotations.clone().unwrap_or_default();
+    pod_annotations
+        .entry("kubectl.kubernetes.io/default-container".into())
+        .or_insert_with(|| pod.containers[spec.serving_index()].name.clone());
+    pod_annotations.extend(has_agent.then(|| (keys::KSERVE_AGENT.into(), "true".into())));
+    let spec = from_value(json!({
+        "selector": selector,
+        "progressDeadlineSeconds": config.progress_deadline(revision.annotations()).as_secs().min(i32::MAX as u64),
+        "strategy": {"type": "RollingUpdate", "rollingUpdate": {"maxUnavailable": 0}},
+        "template": {"metadata": {"labels": metadata.labels, "annotations": pod_annotations}, "spec": pod},
+    }))?;
+    Ok(Deployment { metadata, spec, status: None })
+}
+
+fn pin_images(containers: &mut [Container], statuses: &[ContainerStatus]) {
+    for (container, status) in containers.iter_mut().zip(statuses) {
+        container.image = status.image_digest.clone().or(container.image.take());
+        container.termination_message_policy.get_or_insert_with(|| "FallbackToLogsOnError".into());
+    }
+}
+
+/// Kubernetes lets the last one win, but server-side apply refuses a list that repeats a name.
+fn keep_last_of_each_name(environment: &mut Vec<EnvVar>) {
+    let mut seen = std::collections::HashSet::new();
+    environment.reverse();
+    environment.retain(|variable| seen.insert(variable.name.clone()));
+    environment.reverse();
+}
+
+fn helper_container(image: &str, settings: &Settings, is_pod_root: bool) -> serde_json::Result<Container> {
+    let field = |name, path| json!({"name": name, "valueFrom": {"fieldRef": {"apiVersion": "v1", "fieldPath": path}}});
+    // The kubelet would expand `$(NAME)` in a probe's path or headers.
+    let settings = serde_json::to_string(settings)?.replace('$', "$$");
+    from_value(json!({
+        "name": HELPER_CONTAINER,
+        "image": image,
+        "imagePullPolicy": "IfNotPresent",
+        "command": ["/ebb-pod"],
+        "env": [
+            {"name": SETTINGS_VARIABLE, "value": settings},
+            field(NAME_VARIABLE, "metadata.name"),
+            field(ADDRESS_VARIABLE, "status.podIP"),
+        ],
+        "readinessProbe": {"httpGet": {"port": helper::PORT, "path": READY_PATH}, "periodSeconds": 1},
+        "securityContext": {
+            "allowPrivilegeEscalation": false,
+            "readOnlyRootFilesystem": true,
+            "runAsNonRoot": true,
+            // Otherwise unset, since some clusters assign each namespace a range of user ids.
+            "runAsUser": is_pod_root.then_some(65532),
+            "capabilities": {"drop": ["ALL"]},
+            "seccompProfile": {"type": "RuntimeDefault"},
+        },
+        "terminationMessagePolicy": "FallbackToLogsOnError",
+    }))
+}

@@ -1,0 +1,82 @@
+//! Resolves image tags to digests in the background, so that a slow registry delays no other revision.
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use ebb_api::{config::Config, serving::Revision};
+use ebb_kube::{Key, queue::Queue};
+use ebb_net::Backoff;
+use ebb_registry::{Digests, Resolver};
+use parking_lot::Mutex;
+use tokio::sync::{Semaphore, watch};
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::task::Task;
+
+const MAX_CONCURRENT_LOOKUPS: usize = 64;
+
+/// The image may be pushed, or the pull secret made, after the Revision.
+const LOOKUP_BACKOFF: Backoff = Backoff::new(Duration::from_secs(2), Duration::from_secs(300));
+
+#[derive(Clone)]
+pub enum LookupState {
+    Pending,
+    Done(Digests),
+    Failed(String),
+}
+
+struct Lookup {
+    uid: Option<String>,
+    config: Arc<Config>,
+    latest: watch::Receiver<LookupState>,
+    _task: AbortOnDropHandle<()>,
+}
+
+pub struct DigestLookups {
+    resolver: Arc<Resolver>,
+    queue: Arc<Queue<Task>>,
+    permits: Arc<Semaphore>,
+    lookups: Mutex<HashMap<Key, Lookup>>,
+}
+
+impl DigestLookups {
+    pub fn new(resolver: Arc<Resolver>, queue: Arc<Queue<Task>>) -> Self {
+        Self { resolver, queue, permits: Arc::new(Semaphore::new(MAX_CONCURRENT_LOOKUPS)), lookups: Mutex::default() }
+    }
+
+    /// Starts a lookup unless one runs with these settings. The revision is queued after each attempt.
+    pub fn get_or_start(&self, revision: &Arc<Revision>, config: Arc<Config>) -> LookupState {
+        let (key, mut lookups) = (Key::of(&**revision), self.lookups.lock());
+        let known = lookups.get(&key).filter(|lookup| lookup.uid == revision.metadata.uid);
+        let latest = known.map_or(LookupState::Pending, |lookup| lookup.latest.borrow().clone());
+        if known.is_none_or(|lookup| lookup.config.deployment != config.deployment) {
+            lookups.insert(key, self.start(revision.clone(), config, latest.clone()));
+        }
+        latest
+    }
+
+    pub fn forget(&self, key: &Key) {
+        self.lookups.lock().remove(key);
+    }
+
+    fn start(&self, revision: Arc<Revision>, config: Arc<Config>, first: LookupState) -> Lookup {
+        let (resolver, queue, permits) = (self.resolver.clone(), self.queue.clone(), self.permits.clone());
+        let (uid, settings) = (revision.metadata.uid.clone(), config.clone());
+        let (sender, latest) = watch::channel(first);
+        let task = tokio::spawn(async move {
+            let mut backoff = LOOKUP_BACKOFF;
+            loop {
+                let permit = permits.acquire().await;
+                let result = resolver.resolve(&revision, &settings.deployment).await;
+                drop(permit);
+                let is_done = result.is_ok();
+                sender.send_replace(result.map_or_else(LookupState::Failed, LookupState::Done));
+                queue.add(Task::Revision(Key::of(&*revision)));
+                if is_done {
+                    return;
+                }
+                backoff.wait().await;
+            }
+        });
+        Lookup { uid, config, latest, _task: AbortOnDropHandle::new(task) }
+    }
+}

@@ -1,0 +1,119 @@
+//! Writes a Revision's PodAutoscaler and Deployment, and judges the Revision's health by them and by its pods.
+
+use std::{sync::Arc, time::Duration};
+
+use ebb_api::{
+    autoscaling::{ACTIVE, POLICY_HEALTHY, PodAutoscaler, SCALE_TARGET_INITIALIZED},
+    pod::Pod,
+    serving::{Revision, RevisionStatus},
+    status::{Condition, ConditionStatus, HasConditions, READY},
+};
+use ebb_kube::{
+    failures::RECONCILE_FAILED,
+    queue::{BLOCKED_RETRY, soonest},
+};
+use k8s_openapi::api::apps::v1::Deployment;
+use kube::ResourceExt;
+
+use super::{
+    autoscaler, deployment, first_response, health::Health, pod_events, pod_failure, quota, readiness_failure, trial,
+};
+use crate::{
+    children::{report_optional_write, retry_delay},
+    context::Pass,
+};
+
+/// No watch reports that a quota has room again.
+const QUOTA_RETRY: Duration = Duration::from_secs(2);
+
+/// Info conditions, present only while a write fails.
+const DEPLOYMENT_DELETED: &str = "DeploymentDeleted";
+const SCALED: &str = "Scaled";
+
+/// Also returns when to check again.
+pub async fn reconcile(
+    pass: &Pass<'_>,
+    revision: &Revision,
+    status: &mut RevisionStatus,
+) -> anyhow::Result<(Health, Option<Duration>)> {
+    let (cluster, now) = (&pass.cluster, pass.now);
+    let pods = cluster.pods_of(revision);
+    let helper_image = deployment::upgrade::helper_image(&cluster.environment.helper_image, revision, &pods, status);
+    let autoscaler = match autoscaler::reconcile(cluster, revision).await? {
+        Ok(autoscaler) => autoscaler,
+        Err(refusal) => return Ok((Health::of_resources(refusal.clone()), Some(retry_delay(&refusal)))),
+    };
+    if let Some(scaling) = autoscaler.status() {
+        (status.actual_replicas, status.desired_replicas) = (scaling.actual_scale, scaling.desired_scale);
+        for name in [ACTIVE, POLICY_HEALTHY] {
+            status.common.set_info_condition(name, scaling.common.find(name).map(|named| named.condition.clone()), now);
+        }
+    }
+
+    let released = quota::release_deployment(pass, revision, &autoscaler).await;
+    report_optional_write(&mut status.common, DEPLOYMENT_DELETED, &released, now);
+    // Even with no pods, a new Deployment costs Kubernetes requests that another revision's cold start would wait for.
+    let needs_deployment = status.desired_replicas > Some(0) || deployment::find(cluster, revision).is_some();
+    let mut deployment = None;
+    if needs_deployment && matches!(released, Ok(false)) {
+        match deployment::apply(pass, revision, status, helper_image).await? {
+            Ok(applied) => deployment = Some(applied),
+            Err(refusal) => {
+                let (retry, mut health) = (retry_delay(&refusal), Health::of_resources(refusal));
+                let handover = quota::await_handover(cluster, revision, &mut health, now);
+                return Ok((health, soonest([Some(retry), handover.map(|_| QUOTA_RETRY)])));
+            }
+        }
+    }
+    let (health, recheck) = judge_health(pass, revision, &autoscaler, deployment.as_deref(), &pods, status).await;
+    Ok((health, soonest([recheck, released.is_err().then_some(BLOCKED_RETRY)])))
+}
+
+/// Each step may replace what the earlier ones have found.
+async fn judge_health(
+    pass: &Pass<'_>,
+    revision: &Revision,
+    autoscaler: &PodAutoscaler,
+    deployment: Option<&Deployment>,
+    pods: &[Arc<Pod>],
+    status: &mut RevisionStatus,
+) -> (Health, Option<Duration>) {
+    let (cluster, links, config, now) = (&pass.cluster, &pass.links, pass.cluster.config(), pass.now);
+    let mut health = pod_failure::health(revision, autoscaler, deployment, pods);
+    if config.deployment.is_always_schedulable && health.resources.reason == pod_failure::UNSCHEDULABLE {
+        health = Health::both(Condition { status: ConditionStatus::Unknown, ..health.resources });
+    }
+    let handover_ends = quota::await_handover(cluster, revision, &mut health, now);
+    let events_recheck = pod_events::explain_pending_pod(cluster, pods, &mut health, now).await;
+
+    let deadline = config.deployment.progress_deadline(revision.annotations());
+    let serving = Vec::from_iter(pods.iter().filter(|pod| links.is_serving(pod)).cloned());
+    let mut readiness_recheck = None;
+    match serving.first() {
+        _ if !autoscaler.condition(SCALE_TARGET_INITIALIZED).is_true() => {}
+        Some(pod) => readiness_failure::record_startup_time(pod, status, now),
+        None => {
+            let lost = |pod: &Pod| links.lost_readiness(pod);
+            readiness_recheck = readiness_failure::check(revision, pods, lost, deadline, status, &mut health, now);
+        }
+    }
+    let inputs = trial::TrialInputs {
+        pods,
+        serving: &serving,
+        has_answered: first_response::is_unrecorded(links, revision),
+        controller_started: pass.started,
+        deadline,
+        now,
+    };
+    let trial_recheck = trial::check(revision, &inputs, status, &mut health);
+
+    let scaling_failure = Some(autoscaler.condition(READY)).filter(|ready| ready.reason == RECONCILE_FAILED);
+    if let Some(failure) = &scaling_failure
+        && !health.has_failed()
+        && (serving.is_empty() || !health.is_good())
+    {
+        health = Health::of_resources(failure.clone());
+    }
+    status.common.set_info_condition(SCALED, scaling_failure, now);
+    (health, soonest([handover_ends, events_recheck, readiness_recheck, trial_recheck]))
+}

@@ -1,0 +1,147 @@
+//! Reconciles a Route into a KIngress, and a core Service for the Route and for each of its tags.
+
+mod children;
+mod domain;
+mod hosts;
+mod rollout;
+#[cfg(test)]
+mod tests;
+mod traffic;
+mod warmup;
+
+use std::time::Duration;
+
+use ebb_api::{
+    ingress::{Ingress, NOT_CONFIGURED},
+    keys, names,
+    serving::{ALL_TRAFFIC_ASSIGNED, Address, CERTIFICATE_PROVISIONED, INGRESS_READY, PUBLIC, Route, RouteStatus},
+    status::{Condition, HasConditions, READY},
+};
+use ebb_kube::{
+    Key,
+    children::Child,
+    queue::{Outcome, soonest},
+};
+use kube::ResourceExt;
+
+pub use self::traffic::REVISION_MISSING;
+use self::{
+    hosts::{Endpoint, Endpoints},
+    rollout::{RolloutInputs, Rollouts},
+};
+use crate::{
+    certificates::{self, Certificates},
+    children::retry_after,
+    context::Pass,
+    kingress,
+    revision::trial,
+};
+
+pub async fn reconcile(pass: &Pass<'_>, key: &Key) -> Outcome {
+    let Some(route) = pass.cluster.routes.get_live(key) else {
+        pass.scaling.warmups.withdraw(key);
+        return Ok(None);
+    };
+    let mut status = route.next_status();
+    let (assigned, next_step) = assign_traffic(pass, &route, &mut status);
+    let (ingress, certificate) = publish(pass, &route, &mut status).await?;
+    let network = match &ingress {
+        Ok(ingress) => kingress::readiness(pass, ingress, &mut status.common.annotations),
+        Err(condition) => condition.clone(),
+    };
+    let rolling = Rollouts::read(&status.common.annotations).condition().filter(|_| !network.is_false());
+    let conditions = [
+        (ALL_TRAFFIC_ASSIGNED, assigned),
+        (INGRESS_READY, rolling.unwrap_or(network)),
+        (CERTIFICATE_PROVISIONED, certificate),
+    ];
+    let retry = retry_after(&ingress).filter(|_| !status.routing.traffic.is_empty());
+    status.common.set_conditions(route.metadata.generation, conditions, pass.now);
+    // Each move of traffic starts from the traffic in the stored status.
+    let is_needed = route.status().is_some_and(|stored| !stored.routing.traffic.is_empty());
+    if is_needed || !pass.throttle.defers(&*route, &status.common.condition(READY)) {
+        pass.cluster.routes.update_status(&*route, status).await?;
+    }
+    Ok(soonest([retry, next_step]))
+}
+
+/// Sets the traffic in `status`, which stays as it is while the spec's cannot be served. Returns the condition
+/// `AllTrafficAssigned`, and when to move the traffic further.
+fn assign_traffic(pass: &Pass, route: &Route, status: &mut RouteStatus) -> (Condition, Option<Duration>) {
+    let (cluster, key) = (&pass.cluster, Key::of(route));
+    traffic::leave_failed_trials(cluster, &key, &mut status.routing.traffic);
+    let outcome = match traffic::resolve(cluster, route) {
+        Err(condition) => (condition, None),
+        Ok(resolved) => {
+            let inputs = RolloutInputs {
+                spec: &route.spec.traffic,
+                served: &status.routing.traffic,
+                configuration_of: &|name| {
+                    let revision = cluster.revisions.get(&key.sibling(name)).filter(|it| !trial::has_failed(it))?;
+                    revision.labels().get(keys::CONFIGURATION).cloned()
+                },
+                duration: cluster.config().network.rollout_duration(route.annotations()),
+                now: pass.now,
+            };
+            let before = Rollouts::read(&status.common.annotations);
+            let (traffic, after) = before.advance(resolved, &inputs);
+            let next_step = after.condition().map(|_| rollout::step_interval(inputs.duration));
+            let is_rolling = next_step.is_some() || before.condition().is_some();
+            if let Some((waiting, recheck)) = warmup::wait_for_pods(pass, route, inputs.served, &traffic, is_rolling) {
+                status.routing.traffic = warmup::traffic_while_waiting(inputs.served, traffic);
+                return (waiting, Some(recheck));
+            }
+            after.write(&mut status.common.annotations);
+            status.routing.traffic = traffic;
+            (Condition::ok(), next_step)
+        }
+    };
+    pass.scaling.warmups.withdraw(&key);
+    outcome
+}
+
+/// Fills in the URLs, and writes the children for the traffic in `status`. Returns the KIngress, and the condition
+/// `CertificateProvisioned`.
+async fn publish(
+    pass: &Pass<'_>,
+    route: &Route,
+    status: &mut RouteStatus,
+) -> anyhow::Result<(Child<Ingress>, Condition)> {
+    let cluster = &pass.cluster;
+    let (ingress, services) = (cluster.ingresses.get(&Key::of(route)), children::core_services_of(cluster, route));
+    let fallback = domain::fallback(pass, ingress.as_deref()).await;
+    let endpoints = match Endpoints::new(cluster, route, &status.routing.traffic, &services, fallback.as_deref()) {
+        Ok(endpoints) => endpoints,
+        Err(message) => {
+            return Ok((Err(Condition::failed("InvalidHost", message)), Certificates::not_enabled().condition));
+        }
+    };
+    let hosts = endpoints.all().filter_map(|one| Some((one.public_host.clone()?, certificate_name(route, one))));
+    let hosts = Vec::from_iter(hosts);
+    let certificates = certificates::reconcile(pass, route, hosts, &route.condition(CERTIFICATE_PROVISIONED)).await?;
+
+    let url = |endpoint: &Endpoint| match &endpoint.public_host {
+        Some(host) => kingress::url(cluster, host, certificates.covers(host)),
+        None => format!("http://{}", endpoint.local_host()),
+    };
+    status.routing.url = Some(url(&endpoints.main));
+    status.routing.address = Some(Address { url: format!("http://{}", endpoints.main.local_host()) });
+    for target in &mut status.routing.traffic {
+        target.url = target.tag().and_then(|tag| endpoints.tagged.get(tag)).map(url);
+    }
+    status.common.set_info_condition(PUBLIC, endpoints.lacks_domain.then(|| domain::missing(cluster)), pass.now);
+
+    let applied = match &status.routing.traffic[..] {
+        [] => Err(Condition::waiting(NOT_CONFIGURED, "There is no ready Revision to send traffic to.")),
+        traffic => {
+            children::apply(cluster, route, traffic, &endpoints, &certificates, ingress.as_deref(), &services).await?
+        }
+    };
+    Ok((applied, certificates.condition))
+}
+
+/// Also the name of the certificate's Secret.
+fn certificate_name(route: &Route, endpoint: &Endpoint) -> String {
+    let prefix = format!("route-{}", route.uid().unwrap_or_default());
+    if endpoint.name == route.name_any() { prefix } else { format!("{prefix}-{:.8}", names::hash(&endpoint.name)) }
+}

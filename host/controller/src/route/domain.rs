@@ -1,0 +1,48 @@
+//! For the Routes that `config-domain` has no domain for.
+
+use std::net::Ipv4Addr;
+
+use ebb_api::{
+    ingress::{Ingress, LoadBalancer},
+    status::Condition,
+};
+use ebb_kube::{Cluster, Key};
+
+use crate::context::Pass;
+
+/// `ingress` is the Route's stored KIngress.
+pub async fn fallback(pass: &Pass<'_>, ingress: Option<&Ingress>) -> Option<String> {
+    wildcard_domain(pass, ingress).await.or_else(|| pass.cluster.environment.default_domain.clone())
+}
+
+/// The condition `Public` of a Route that has no domain.
+pub fn missing(cluster: &Cluster) -> Condition {
+    let advice = match cluster.config().network.wildcard_dns {
+        Some(_) => {
+            "wildcard-dns needs the gateway's load balancer to have an IPv4 address. Wait for that, or add a domain"
+        }
+        None => "To make it public, add one",
+    };
+    let command = r#"kubectl -n knative-serving patch configmap config-domain -p '{"data":{"example.com":""}}'"#;
+    let message = format!(
+        "There is no domain for this Route, so it answers only inside the cluster. {advice} to config-domain: {command}"
+    );
+    Condition::failed("NoDomain", message)
+}
+
+/// The name of a gateway inside the cluster.
+pub fn gateway_host(balancer: &Option<LoadBalancer>) -> Option<String> {
+    Some(balancer.as_ref()?.ingress.first()?.domain_internal.clone()).filter(|host| !host.is_empty())
+}
+
+/// `IP.sslip.io` or the like, with the address of the public gateway's load balancer.
+async fn wildcard_domain(pass: &Pass<'_>, ingress: Option<&Ingress>) -> Option<String> {
+    let suffix = pass.cluster.config().network.wildcard_dns.clone()?;
+    let host = gateway_host(&ingress?.status.as_ref()?.public_load_balancer)?;
+    let mut labels = host.split('.');
+    let (name, namespace) = labels.next().zip(labels.next())?;
+    let service = ebb_ingress::service(&pass.subscription, &Key::new(namespace, name)).await.ok()??;
+    let balancers = service.status?.load_balancer?.ingress?;
+    let address = balancers.iter().find_map(|balancer| balancer.ip.as_ref()?.parse::<Ipv4Addr>().ok())?;
+    Some(format!("{address}.{suffix}"))
+}

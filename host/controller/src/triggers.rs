@@ -1,0 +1,230 @@
+//! Which change queues which task.
+
+use std::{sync::Arc, time::Duration};
+
+use ebb_api::{
+    autoscaling::PodAutoscaler,
+    domains::ClusterDomainClaim,
+    ingress::Visibility,
+    keys,
+    serving::{Configuration, Revision, Route, Service},
+    status::HasConditions,
+};
+use ebb_kube::{Cache, Key, Kind, indexes, queue::Queue};
+use ebb_link_server::LinkEvent;
+use kube::ResourceExt;
+
+use crate::{
+    context::Context,
+    revision::{autoscaler, build, first_response},
+    task::Task,
+};
+
+/// About how long a first pod takes. For this long, new Services leave the API server to a cold start.
+const COLD_START_TIME: Duration = Duration::from_secs(2);
+
+/// Call this before the watches start.
+pub fn subscribe(context: &Arc<Context>, queue: &Arc<Queue<Task>>) {
+    let (cluster, triggers) = (&context.cluster, Triggers { context: context.clone(), queue: queue.clone() });
+    triggers.on(&cluster.services, Triggers::service_changed);
+    triggers.on_each_version(&cluster.configurations, Triggers::configuration_changed);
+    triggers.on(&cluster.revisions, Triggers::revision_changed);
+    triggers.on_each_version(&cluster.routes, Triggers::route_changed);
+    triggers.on(&cluster.autoscalers, Triggers::autoscaler_changed);
+    triggers.on_each_version(&cluster.deployments, Triggers::workload_changed);
+    triggers.on_each_version(&cluster.pods, Triggers::workload_changed);
+    triggers.on_each_version(&cluster.claims, Triggers::claim_changed);
+    triggers.on_each_version(&cluster.mappings, |this, mapping| this.queue.add(Task::DomainMapping(Key::of(mapping))));
+    triggers.on_each_version(&cluster.ingresses, |this, it| this.queue.add(Task::owner_of_ingress(Key::of(it))));
+    triggers
+        .on_each_version(&cluster.core_services, |this, it| this.add(Task::Route, Key::from_label(it, keys::ROUTE)));
+    triggers.on(&cluster.images, |this, old, new| {
+        let deleted = old.filter(|_| new.is_none());
+        this.add(Task::Revision, deleted.and_then(|image| Key::from_label(image, keys::REVISION)));
+    });
+    triggers.on(&cluster.system_pods, |this, _, _| this.proxies_changed());
+
+    let this = triggers.clone();
+    context.links.subscribe(move |event| this.link_event(event));
+    context.links.subscribe_to_answers(move |revision| triggers.revision_answered(revision));
+}
+
+/// Queues every object at the start of a term as leader, and again when a config map or the link key changes.
+pub async fn resync(Context { cluster, links, .. }: &Context, queue: &Queue<Task>) {
+    fn add_all<K: Kind>(queue: &Queue<Task>, cache: &Cache<K>, task: fn(Key) -> Task) {
+        cache.all().iter().for_each(|object| queue.add_background(task(Key::of(&**object))));
+    }
+
+    let (mut config, mut key) = (cluster.config.subscribe(), links.key.subscribe());
+    add_all(queue, &cluster.services, Task::Service);
+    for waiting in cluster.autoscalers.all().iter().filter(|it| autoscaler::awaits_deployment(cluster, it)) {
+        queue.add_urgent(Task::Revision(Key::of(&**waiting)));
+    }
+    // A claim's DomainMapping may have been deleted while no controller ran.
+    cluster.claims.all().iter().for_each(|claim| queue.add(Task::DomainMapping(mapping_of(claim))));
+    loop {
+        add_all(queue, &cluster.configurations, Task::Configuration);
+        add_all(queue, &cluster.mappings, Task::DomainMapping);
+        add_all(queue, &cluster.revisions, Task::Revision);
+        add_all(queue, &cluster.routes, Task::Route);
+        tokio::select! {
+            _ = config.changed() => {}
+            _ = key.changed() => {}
+        }
+    }
+}
+
+#[derive(Clone)]
+struct Triggers {
+    context: Arc<Context>,
+    queue: Arc<Queue<Task>>,
+}
+
+impl Triggers {
+    fn service_changed(&self, old: Option<&Service>, new: Option<&Service>) {
+        let (cluster, Some(key)) = (&self.context.cluster, new.or(old).map(Key::of)) else { return };
+        match old {
+            None => self.queue.add_new(Task::Service(key.clone())),
+            Some(_) => self.queue.add(Task::Service(key.clone())),
+        }
+        // Until a Service has its Route, the Service's traffic decides the routing state.
+        if cluster.routes.get(&key).is_none() {
+            self.add(Task::Revision, cluster.configurations.get(&key).as_deref().map(newest_revision));
+        }
+        if self.context.awaiting_restore.lock().contains(&key) {
+            self.queue.add(Task::Configuration(key));
+        }
+    }
+
+    fn configuration_changed(&self, configuration: &Configuration) {
+        let key = Key::of(configuration);
+        self.add(Task::Route, keys_of(self.context.cluster.routes.related(&key)));
+        self.queue.add(Task::Configuration(key.clone()));
+        self.queue.add(Task::Service(key));
+        self.queue.add(Task::Revision(newest_revision(configuration)));
+    }
+
+    fn revision_changed(&self, old: Option<&Revision>, new: Option<&Revision>) {
+        let (cluster, Some(revision)) = (&self.context.cluster, new.or(old)) else { return };
+        let key = Key::of(revision);
+        self.add(Task::Route, keys_of(cluster.routes.related(&key)));
+        self.add(
+            Task::Configuration,
+            new.into_iter().chain(old).flat_map(|it| Key::from_label(it, keys::CONFIGURATION)),
+        );
+        if old.zip(new).is_none() {
+            self.recheck_restores(&key.namespace);
+        }
+        self.queue.add(Task::Revision(key));
+        if old.zip(new).is_none_or(|(old, new)| build::related::affects_other_builds(old, new)) {
+            self.add(Task::Revision, keys_of(build::related::unfinished(cluster, revision)));
+        }
+    }
+
+    fn route_changed(&self, route: &Route) {
+        let (cluster, key) = (&self.context.cluster, Key::of(route));
+        self.queue.add(Task::Route(key.clone()));
+        self.queue.add(Task::Service(key.clone()));
+        // A target is a Configuration or a Revision.
+        for target in indexes::targets(route) {
+            self.add(Task::Revision, cluster.configurations.get(&target).as_deref().map(newest_revision));
+            self.queue.add(Task::Revision(target));
+        }
+        self.add(Task::DomainMapping, keys_of(cluster.mappings.related(&key)));
+        self.recheck_restores(&key.namespace);
+    }
+
+    fn autoscaler_changed(&self, old: Option<&PodAutoscaler>, new: Option<&PodAutoscaler>) {
+        let Some(key) = new.or(old).map(Key::of) else { return };
+        if new.is_some_and(|new| autoscaler::awaits_deployment(&self.context.cluster, new)) {
+            self.queue.add_urgent(Task::Revision(key));
+        } else if old.zip(new).is_none_or(|(old, new)| autoscaler::affects_revision(old, new)) {
+            self.recheck_warmups(&key);
+            self.queue.add(Task::Revision(key));
+        }
+    }
+
+    /// For a Deployment or a Pod.
+    fn workload_changed<K: Kind>(&self, object: &K) {
+        if let Some(revision) = Key::from_label(object, keys::REVISION) {
+            self.recheck_warmups(&revision);
+            self.queue.add(Task::Revision(revision));
+        }
+    }
+
+    fn claim_changed(&self, claim: &ClusterDomainClaim) {
+        let cluster = &self.context.cluster;
+        self.add(Task::DomainMapping, keys_of(cluster.mappings.related(&Key::of(claim))).chain([mapping_of(claim)]));
+        let host = indexes::host_key(&claim.name_any(), Visibility::Public);
+        self.add(Task::Route, keys_of(cluster.ingresses.related(&host)));
+    }
+
+    /// What is not ready may have been waiting for a proxy that has now come or gone.
+    fn proxies_changed(&self) {
+        let cluster = &self.context.cluster;
+        self.add(Task::Route, keys_of(cluster.routes.all().into_iter().filter(|route| !route.is_ready())));
+        self.add(
+            Task::DomainMapping,
+            keys_of(cluster.mappings.all().into_iter().filter(|mapping| !mapping.is_ready())),
+        );
+    }
+
+    fn link_event(&self, event: &LinkEvent) {
+        match event {
+            LinkEvent::Serving(ingress) => self.queue.add(Task::owner_of_ingress(ingress.clone())),
+            LinkEvent::Activity(revision) => self.recheck_warmups(revision),
+            LinkEvent::Demand(revision) => {
+                if self.context.cluster.pods.related(revision).iter().all(|pod| pod.is_leaving()) {
+                    self.queue.defer_new(COLD_START_TIME);
+                }
+            }
+        }
+    }
+
+    fn revision_answered(&self, key: &Key) {
+        if self.context.cluster.revisions.get(key).is_some_and(|revision| !first_response::is_recorded(&revision)) {
+            self.queue.add(Task::Revision(key.clone()));
+        }
+    }
+
+    /// Queues the Routes that wait for this Revision's pods before they move traffic to it.
+    fn recheck_warmups(&self, revision: &Key) {
+        self.add(Task::Route, self.context.scaling.warmups.routes_waiting_for(revision));
+    }
+
+    /// As background work, since a large restore makes many changes, and each concerns few of the Configurations.
+    fn recheck_restores(&self, namespace: &str) {
+        let waiting = self.context.awaiting_restore.lock();
+        let in_namespace = waiting.range(Key::new(namespace, "")..).take_while(|key| key.namespace == namespace);
+        in_namespace.for_each(|key| self.queue.add_background(Task::Configuration(key.clone())));
+    }
+
+    fn add(&self, task: fn(Key) -> Task, keys: impl IntoIterator<Item = Key>) {
+        keys.into_iter().for_each(|key| self.queue.add(task(key)));
+    }
+
+    /// Calls `trigger` with the old and the new version of each object that changes.
+    fn on<K: Kind>(&self, cache: &Cache<K>, trigger: fn(&Self, Option<&K>, Option<&K>)) {
+        let this = self.clone();
+        cache.subscribe(move |old, new| trigger(&this, old, new));
+    }
+
+    /// Calls `trigger` once with the new version of each object that changes, and once with the old.
+    fn on_each_version<K: Kind>(&self, cache: &Cache<K>, trigger: fn(&Self, &K)) {
+        let this = self.clone();
+        cache.subscribe(move |old, new| new.into_iter().chain(old).for_each(|object| trigger(&this, object)));
+    }
+}
+
+fn keys_of<K: Kind>(objects: impl IntoIterator<Item = Arc<K>>) -> impl Iterator<Item = Key> {
+    objects.into_iter().map(|object| Key::of(&*object))
+}
+
+/// Its routing state depends on the Routes that follow the Configuration.
+fn newest_revision(configuration: &Configuration) -> Key {
+    Key::of(configuration).sibling(configuration.revision_name())
+}
+
+fn mapping_of(claim: &ClusterDomainClaim) -> Key {
+    Key::new(&claim.spec.namespace, claim.name_any())
+}
