@@ -1,20 +1,21 @@
 //! The PodAutoscaler, and the scaling settings that the host enforces whatever a policy says.
 
+mod annotations;
+mod bounds;
 mod choice;
 
-pub use choice::{CLASS, Choice, KNATIVE_PREFIX, PREFIX, RECORD_UNTIL, SHADOW, SHADOW_PREFIX, misspelt, policy_name};
+pub(crate) use annotations::correct_spelling;
+pub use annotations::{
+    CLASS, KNATIVE_PREFIX, KPA, KPA_CLASS, PREFIX, RECORD_UNTIL, SHADOW, SHADOW_PREFIX, policy_name,
+};
+pub use bounds::Bounds;
+pub use choice::Choice;
 use k8s_openapi::ByteString;
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    Entries,
-    config::{Autoscaler, Reader, rules},
-    faults::Path,
-    keys,
-    status::{Status, has_conditions},
-};
+use crate::status::{Status, has_conditions};
 
 pub const ACTIVE: &str = "Active";
 pub const SCALE_TARGET_INITIALIZED: &str = "ScaleTargetInitialized";
@@ -22,9 +23,6 @@ pub const POLICY_HEALTHY: &str = "PolicyHealthy";
 
 /// Why a revision is not active, when its first pods did not become ready in time.
 pub const TIMED_OUT: &str = "TimedOut";
-
-pub const KPA: &str = "kpa";
-pub const KPA_CLASS: &str = "kpa.autoscaling.knative.dev";
 
 /// What is scaled. The settings are the object's annotations.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -116,40 +114,3 @@ pub struct ShadowStatus {
 }
 
 has_conditions!(PodAutoscaler, PodAutoscalerStatus);
-
-/// One revision's annotations, over the defaults of `config-autoscaler`.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Bounds {
-    pub min: u32,
-    pub max: Option<u32>,
-    pub initial: u32,
-}
-
-impl Bounds {
-    /// Reports each faulty annotation at `path`, and returns bounds that are consistent regardless.
-    pub fn read(annotations: &Entries, config: &Autoscaler, path: &Path) -> Self {
-        let reader = Reader::new(annotations, path);
-        let min = reader.get(keys::MIN_SCALE.0, rules::COUNT);
-        let max = reader.get(keys::MAX_SCALE.0, rules::COUNT);
-        let initial = reader.get(keys::INITIAL_SCALE.0, rules::COUNT);
-
-        let limit = config.max_scale_limit;
-        if limit != 0 && max.is_some_and(|max| !(1..=limit).contains(&max)) {
-            reader.refuse(keys::MAX_SCALE.0, format!("from 1 to {limit}, the max-scale-limit of config-autoscaler"));
-        }
-        if let Some((min, _)) = min.zip(max).filter(|(min, max)| *max != 0 && max < min) {
-            reader.refuse(keys::MAX_SCALE.0, format!("0 or at least min-scale, which is {min}"));
-        }
-        if initial == Some(0) && !config.allow_zero_initial_scale {
-            reader.refuse(keys::INITIAL_SCALE.0, "at least 1 unless config-autoscaler sets allow-zero-initial-scale");
-        }
-
-        let max = [max.unwrap_or(config.max_scale), limit].into_iter().filter(|max| *max != 0).min();
-        let capped = |count: u32| count.min(max.unwrap_or(u32::MAX));
-        Self {
-            min: capped(min.unwrap_or(config.min_scale).max(u32::from(!config.enable_scale_to_zero))),
-            max,
-            initial: capped(initial.unwrap_or(config.initial_scale)),
-        }
-    }
-}

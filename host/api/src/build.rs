@@ -1,11 +1,13 @@
 //! The build of a Service or a Configuration, and how it reaches a Revision.
 
+mod spec;
+
 use std::collections::BTreeSet;
 
 use kube::ResourceExt;
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::json;
+pub use spec::{Build, BuildRef};
 
 use crate::{
     Entries, names,
@@ -20,46 +22,15 @@ pub const BUILDING: &str = "Building";
 pub const BUILD: &str = "ebb.dev/build";
 /// On a Service or a template: each new value runs the build again.
 pub const REBUILD: &str = "ebb.dev/rebuild";
-/// On a Service or a Configuration, from admission: the [`Kinds`] that whoever changed the build may create.
+/// Admission writes this on a Service or a Configuration: the [`Kinds`] that the user who changed the build may create.
 pub const KINDS: &str = "ebb.dev/build-kinds";
-/// In a Revision's status: the selector of the pods whose logs are its build's.
+/// In a Revision's status: the label selector of the build's pods, for `ebb logs --build`.
 pub const PODS: &str = "ebb.dev/build-pods";
 
-/// Each an `apiVersion` and a `kind`.
+/// Pairs of an `apiVersion` and a `kind`.
 pub type Kinds = BTreeSet<(String, String)>;
 
-/// An object with `apiVersion`, `kind` and `spec`, which an adapter turns into a run of some build system.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(transparent)]
-pub struct Build(pub serde_json::Map<String, Value>);
-
-impl JsonSchema for Build {
-    fn schema_name() -> std::borrow::Cow<'static, str> {
-        "Build".into()
-    }
-
-    fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
-    }
-}
-
-impl Build {
-    /// Both parts are empty for the inline form.
-    pub fn kind(&self) -> (String, String) {
-        ["apiVersion", "kind"].map(|field| self.0.get(field).and_then(Value::as_str).unwrap_or_default().into()).into()
-    }
-}
-
-/// An object in the Revision's namespace that somebody else has made.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default, rename_all = "camelCase")]
-pub struct BuildRef {
-    pub api_version: String,
-    pub kind: String,
-    pub name: String,
-}
-
-/// All that tells one run of a build from another.
+/// A build runs again exactly when one of these changes.
 #[derive(PartialEq, Serialize)]
 pub struct Inputs<'a> {
     pub build: &'a Build,
@@ -68,13 +39,17 @@ pub struct Inputs<'a> {
 }
 
 impl<'a> Inputs<'a> {
-    fn of(build: Option<&'a Build>, template: &'a RevisionTemplate, outer: &Entries) -> Option<Self> {
+    fn of(build: Option<&'a Build>, template: &'a RevisionTemplate, service_annotations: &Entries) -> Option<Self> {
         let serving = template.spec.pod.containers.get(template.spec.serving_index());
-        let inner = template.metadata.as_ref().and_then(|metadata| metadata.annotations.as_ref()?.get(REBUILD));
+        let in_template = template.metadata.as_ref().and_then(|metadata| metadata.annotations.as_ref()?.get(REBUILD));
         Some(Self {
             build: build?,
             image: serving.and_then(|container| container.image.as_deref()).unwrap_or_default(),
-            rebuild: inner.into_iter().chain(outer.get(REBUILD)).cloned().reduce(|one, other| one + " " + &other),
+            rebuild: in_template
+                .into_iter()
+                .chain(service_annotations.get(REBUILD))
+                .cloned()
+                .reduce(|one, other| one + " " + &other),
         })
     }
 }
@@ -118,7 +93,7 @@ impl Order {
     }
 }
 
-/// What [`KINDS`] says.
+/// The value of the annotation [`KINDS`].
 pub fn kinds(annotations: &Entries) -> Kinds {
     annotations.get(KINDS).and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default()
 }

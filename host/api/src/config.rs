@@ -2,17 +2,19 @@
 
 mod autoscaler;
 mod certificates;
-mod collection;
 mod defaults;
 mod deployment;
 mod domain;
 mod features;
+mod gc;
 pub mod ignored;
 mod logging;
+mod name_template;
 mod network;
 mod observability;
 mod reader;
 mod request_log;
+pub mod rules;
 mod saved;
 mod selectors;
 #[cfg(test)]
@@ -22,14 +24,14 @@ use std::{cell::RefCell, collections::BTreeMap};
 
 pub use autoscaler::Autoscaler;
 pub use certificates::Issuer;
-pub use collection::Collection;
 pub use defaults::Defaults;
 pub use deployment::Deployment;
 pub use features::{Features, SecureDefaults};
+pub use gc::Collection;
 pub use logging::{Level, Logging};
 pub use network::{CERT_MANAGER_CLASS, Network, REDIRECTS};
 pub use observability::{Collector, Metrics, Observability, Tracing};
-pub use reader::{Reader, rules};
+pub use reader::Reader;
 pub use request_log::{LineFormat, RequestLog, RequestRecord};
 pub use saved::{SAVED_SECRET, Saved};
 pub use selectors::Selectors;
@@ -101,12 +103,12 @@ impl Default for Config {
 }
 
 impl Config {
-    /// These settings with one map's part replaced, or everything that is wrong with that map.
+    /// A copy in which the settings of the map `name` are read from `data`. The error lists every invalid entry.
     pub fn with_map(&self, name: &str, data: &Entries) -> Result<Self, Faults> {
         self.with_checked_map(name, data, |_, _| {})
     }
 
-    /// Like [`Self::with_map`], with a further check that reports among the others.
+    /// Like [`Self::with_map`], with an extra check whose faults are added to the same list.
     pub fn with_checked_map(
         &self,
         name: &str,
@@ -121,21 +123,21 @@ impl Config {
         faults.into_result().map(|()| config)
     }
 
-    /// A line for each of these entries of a map that will have no effect.
+    /// A warning for each entry of a map that will have no effect.
     pub fn warnings(name: &str, data: &Entries) -> Vec<String> {
-        let (faults, asked) = (Faults::default(), RefCell::default());
-        Self::default().read(name, &Reader::new(data, &faults.root()).noting(&asked));
-        let asked = asked.into_inner();
-        // A policy may read any key of config-autoscaler, and nothing is asked of a map whose keys are free.
-        let is_closed = name != AUTOSCALER && !asked.is_empty();
-        let is_known = |key: &&String| asked.contains(*key) || *key == "_example" || ignored::is_listed(name, key);
-        let unknown = data.keys().filter(|key| is_closed && !is_known(key));
+        let (faults, known_keys) = (Faults::default(), RefCell::default());
+        Self::default().read(name, &Reader::new(data, &faults.root()).recording_keys(&known_keys));
+        let known_keys = known_keys.into_inner();
+        // A policy may read any key of config-autoscaler. Maps such as config-domain have no fixed keys at all.
+        let has_fixed_keys = name != AUTOSCALER && !known_keys.is_empty();
+        let is_known = |key: &&String| known_keys.contains(*key) || *key == "_example" || ignored::is_listed(name, key);
+        let unknown = data.keys().filter(|key| has_fixed_keys && !is_known(key));
         let unknown = unknown.map(|key| (key.as_str(), "ebb does not know this key; check its spelling"));
         let all = ignored::among(name, data).chain(unknown);
         all.map(|(key, why)| format!("data[{key}]: has no effect: {why}")).collect()
     }
 
-    /// Where a Revision's logs can be read, if the operator has said.
+    /// Where a Revision's logs can be read, if `logging.revision-url-template` is set.
     pub fn log_url(&self, revision_uid: &str) -> Option<String> {
         Some(self.observability.log_url.as_ref()?.replace("${REVISION_UID}", revision_uid))
     }

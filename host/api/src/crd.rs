@@ -18,24 +18,24 @@ use crate::{
 
 pub fn all() -> Vec<CustomResourceDefinition> {
     let mut definitions = vec![
-        duck(Service::crd(), &["addressable", "podspecable"]),
-        duck(Configuration::crd(), &["podspecable"]),
+        with_duck_labels(Service::crd(), &["addressable", "podspecable"]),
+        with_duck_labels(Configuration::crd(), &["podspecable"]),
         Revision::crd(),
-        duck(Route::crd(), &["addressable"]),
-        duck(DomainMapping::crd(), &["addressable"]),
+        with_duck_labels(Route::crd(), &["addressable"]),
+        with_duck_labels(DomainMapping::crd(), &["addressable"]),
         PodAutoscaler::crd(),
         Ingress::crd(),
         ClusterDomainClaim::crd(),
         Image::crd(),
         Plugin::crd(),
     ];
-    definitions.iter_mut().for_each(slim);
+    definitions.iter_mut().for_each(trim_schemas);
     definitions.iter_mut().for_each(v1alpha1::schema::add_to);
     definitions
 }
 
 /// Takes out of a derived schema what the API server should not enforce or fill in.
-pub fn slim(definition: &mut CustomResourceDefinition) {
+pub fn trim_schemas(definition: &mut CustomResourceDefinition) {
     for version in &mut definition.spec.versions {
         if let Some(root) = version.schema.as_mut().and_then(|schema| schema.open_api_v3_schema.as_mut()) {
             trim(root, false);
@@ -44,12 +44,14 @@ pub fn slim(definition: &mut CustomResourceDefinition) {
 }
 
 /// Knative Eventing finds by these labels what it can send to, and what it can bind a sink to.
-fn duck(mut definition: CustomResourceDefinition, shapes: &[&str]) -> CustomResourceDefinition {
-    definition.labels_mut().extend(shapes.iter().map(|shape| (format!("duck.knative.dev/{shape}"), "true".into())));
+fn with_duck_labels(mut definition: CustomResourceDefinition, duck_types: &[&str]) -> CustomResourceDefinition {
+    definition
+        .labels_mut()
+        .extend(duck_types.iter().map(|duck_type| (format!("duck.knative.dev/{duck_type}"), "true".into())));
     definition
 }
 
-/// Written out in full, with the prose of Kubernetes, one pod spec makes a definition of half a megabyte.
+/// Written out in full, with Kubernetes' descriptions, one pod spec makes a definition of half a megabyte.
 fn trim(schema: &mut Schema, in_pod: bool) {
     schema.nullable = None;
     schema.default = None;
@@ -70,10 +72,10 @@ fn trim(schema: &mut Schema, in_pod: bool) {
     }
 
     for (name, field) in schema.properties.iter_mut().flatten() {
-        let ours = name.ends_with("imeoutSeconds") || name == "containerConcurrency" || name == "buildRef";
+        let is_knative_field = name.ends_with("imeoutSeconds") || name == "containerConcurrency" || name == "buildRef";
         match name.as_str() {
-            "affinity" | "ephemeralContainers" | "lifecycle" => leave_open(field),
-            name if is_volume && !is_common_volume_field(name) => leave_open(field),
+            "affinity" | "ephemeralContainers" | "lifecycle" => preserve_unknown_fields(field),
+            name if is_volume && !is_common_volume_field(name) => preserve_unknown_fields(field),
             "metadata" if is_template => {
                 let named = ["name", "labels", "annotations"];
                 field.properties.iter_mut().for_each(|fields| fields.retain(|name, _| named.contains(&name.as_str())));
@@ -82,7 +84,7 @@ fn trim(schema: &mut Schema, in_pod: bool) {
                 field.nullable = None;
             }
             "lastTransitionTime" => trim(field, true),
-            _ => trim(field, in_pod || (is_pod && !ours)),
+            _ => trim(field, in_pod || (is_pod && !is_knative_field)),
         }
     }
     if let Some(JSONSchemaPropsOrArray::Schema(items)) = &mut schema.items {
@@ -94,7 +96,7 @@ fn trim(schema: &mut Schema, in_pod: bool) {
 }
 
 /// Leaves the checking of a large and rarely used field to the webhook.
-fn leave_open(schema: &mut Schema) {
+fn preserve_unknown_fields(schema: &mut Schema) {
     let open =
         Schema { type_: Some("object".into()), x_kubernetes_preserve_unknown_fields: Some(true), ..Schema::default() };
     *schema = match schema.items {

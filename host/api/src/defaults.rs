@@ -19,7 +19,7 @@ pub fn service(spec: &mut ServiceSpec, old: Option<&ServiceSpec>, owner: &Object
     if spec.is_manual(owner) {
         return;
     }
-    // A Service that was manual has no template to stay close to.
+    // A Service that was manual has no earlier template to compare with.
     let old = old.map(|old| &old.template).filter(|old| !old.spec.pod.containers.is_empty());
     template(&mut spec.template, old, owner, config);
     if spec.traffic.is_empty() {
@@ -82,18 +82,22 @@ pub fn revision(spec: &mut RevisionSpec, owner: &ObjectMeta, config: &Config) {
         }
         match config.features.secure_defaults {
             SecureDefaults::Disabled => {}
-            level => secure(container, !pod_sets_seccomp, level == SecureDefaults::Enabled && !pod_sets_non_root),
+            level => set_secure_defaults(
+                container,
+                !pod_sets_seccomp,
+                level == SecureDefaults::Enabled && !pod_sets_non_root,
+            ),
         }
     }
 }
 
-/// Records who made the object and who last changed its spec. What a manifest says of that counts for nothing, so one
-/// that was exported from another cluster applies again and again.
+/// Records who made the object and who last changed its spec. These annotations are ignored in a manifest, so that
+/// a manifest exported from another cluster can be applied repeatedly.
 pub fn authors(metadata: &mut ObjectMeta, old: Option<&ObjectMeta>, spec_changed: bool, user: &str) {
     let annotations = metadata.annotations.get_or_insert_default();
-    for (key, is_theirs) in [(keys::CREATOR, old.is_none()), (keys::LAST_MODIFIER, spec_changed)] {
+    for (key, is_by_user) in [(keys::CREATOR, old.is_none()), (keys::LAST_MODIFIER, spec_changed)] {
         let before = old.and_then(|old| old.annotations.as_ref()?.get(key)).map(String::as_str);
-        annotations.extend(if is_theirs { Some(user) } else { before }.map(|author| (key.into(), author.into())));
+        annotations.extend(if is_by_user { Some(user) } else { before }.map(|author| (key.into(), author.into())));
     }
 }
 
@@ -102,11 +106,11 @@ fn name_containers(pod: &mut PodSpec, owner: &ObjectMeta, defaults: &Defaults) {
     let mut taken: HashSet<_> = all.map(|container| container.name.clone()).collect();
     let init_containers = pod.init_containers.as_deref_mut().unwrap_or_default();
     for (containers, is_init) in [(pod.containers.as_mut_slice(), false), (init_containers, true)] {
-        let is_alone = containers.len() == 1;
+        let is_only_one = containers.len() == 1;
         let mut numbers = 0..;
         for container in containers.iter_mut().filter(|container| container.name.is_empty()) {
             let stem = defaults.container_name(owner, is_init);
-            let mut candidates = is_alone.then(|| stem.clone()).into_iter();
+            let mut candidates = is_only_one.then(|| stem.clone()).into_iter();
             let mut candidates = candidates.by_ref().chain(numbers.by_ref().map(|number| format!("{stem}-{number}")));
             container.name = candidates.find(|name| taken.insert(name.clone())).unwrap_or_default();
         }
@@ -147,7 +151,7 @@ fn readiness_probe(probe: &mut Probe) {
     }
 }
 
-fn secure(container: &mut Container, set_seccomp: bool, set_non_root: bool) {
+fn set_secure_defaults(container: &mut Container, set_seccomp: bool, set_non_root: bool) {
     let has_low_port = container.ports.iter().flatten().any(|port| (1..1024).contains(&port.container_port));
     let context = container.security_context.get_or_insert_default();
     context.allow_privilege_escalation.get_or_insert(false);
@@ -190,6 +194,34 @@ mod tests {
             defaulted(json!({"containers": [{"image": "app"}]}), "", json!({})),
             json!({"containers": [container], "containerConcurrency": 0, "timeoutSeconds": 300})
         );
+    }
+
+    #[test]
+    fn service_sends_all_traffic_to_the_latest_revision() {
+        let mut spec = serde_json::from_value(json!({"template": {"spec": {"containers": [{}]}}})).unwrap();
+        service(&mut spec, None, &ObjectMeta::default(), &Config::default());
+        assert_eq!(json!(spec.traffic), json!([{"latestRevision": true, "percent": 100}]));
+        assert_eq!(spec.template.spec.timeout_seconds, Some(300));
+    }
+
+    #[test]
+    fn authors_come_from_the_request_and_never_from_the_manifest() {
+        let metadata = |creator: &str, modifier: &str| ObjectMeta {
+            annotations: Some(
+                [(keys::CREATOR.into(), creator.into()), (keys::LAST_MODIFIER.into(), modifier.into())].into(),
+            ),
+            ..ObjectMeta::default()
+        };
+        let stored = metadata("first", "second");
+        for (old, spec_changed, expected) in [
+            (None, true, metadata("user", "user")),
+            (Some(&stored), true, metadata("first", "user")),
+            (Some(&stored), false, stored.clone()),
+        ] {
+            let mut new = metadata("forged", "forged");
+            authors(&mut new, old, spec_changed, "user");
+            assert_eq!(new, expected);
+        }
     }
 
     #[test]

@@ -7,7 +7,8 @@ use crate::quantity;
 /// Maps of text, which are stored as they are given.
 const VERBATIM: [&str; 4] = ["annotations", "data", "labels", "nodeSelector"];
 
-/// Whether `found` says all that `wanted` does. The API server drops zero values and respells quantities.
+/// Whether `found` has every field of `wanted`, allowing for the API server, which drops zero values and normalizes
+/// quantities.
 pub fn covers(found: &Value, wanted: &Value) -> bool {
     match (found, wanted) {
         (_, Value::Object(fields)) => fields.iter().all(|(name, wanted)| match wanted {

@@ -13,7 +13,7 @@ pub struct Faults {
 
 impl Faults {
     pub fn root(&self) -> Path<'_> {
-        Path { faults: self, text: String::new(), place: None }
+        Path { faults: self, text: String::new(), element_path: None }
     }
 
     pub fn take_warnings(&self) -> BTreeSet<String> {
@@ -33,29 +33,31 @@ impl fmt::Display for Faults {
 
 impl std::error::Error for Faults {}
 
-/// A place in an object, at which faults can be reported.
+/// The path of a field, at which faults can be reported.
 pub struct Path<'a> {
     faults: &'a Faults,
     text: String,
-    /// Gives the whole path of an element.
-    place: Option<&'a dyn Fn(&str) -> String>,
+    /// If set, gives the whole path of each element.
+    element_path: Option<&'a dyn Fn(&str) -> String>,
 }
 
 impl Path<'_> {
     pub fn field(&self, name: &str) -> Self {
         let dot = if self.text.is_empty() { "" } else { "." };
-        Self { faults: self.faults, text: format!("{}{dot}{name}", self.text), place: None }
+        Self { faults: self.faults, text: format!("{}{dot}{name}", self.text), element_path: None }
     }
 
     /// An element of a list or a map.
     pub fn at(&self, index: impl fmt::Display) -> Self {
-        let text = self.place.map_or_else(|| format!("{}[{index}]", self.text), |place| place(&index.to_string()));
-        Self { faults: self.faults, text, place: None }
+        let text = self
+            .element_path
+            .map_or_else(|| format!("{}[{index}]", self.text), |element_path| element_path(&index.to_string()));
+        Self { faults: self.faults, text, element_path: None }
     }
 
-    /// For a map that was put together from several.
-    pub fn placing<'p>(&'p self, place: &'p dyn Fn(&str) -> String) -> Path<'p> {
-        Path { faults: self.faults, text: self.text.clone(), place: Some(place) }
+    /// For a map that was merged from several, so that a fault names the map in which the key was written.
+    pub fn with_element_paths<'p>(&'p self, element_path: &'p dyn Fn(&str) -> String) -> Path<'p> {
+        Path { faults: self.faults, text: self.text.clone(), element_path: Some(element_path) }
     }
 
     pub fn into_text(self) -> String {
@@ -77,12 +79,12 @@ impl Path<'_> {
         }
     }
 
-    /// For what is admitted all the same. The message says where it is.
+    /// Adds a warning, which does not refuse the object. The path is not added to the message.
     pub fn warn(&self, message: impl fmt::Display) {
         self.faults.warnings.borrow_mut().insert(message.to_string());
     }
 
-    /// For what is admitted, and has no effect.
+    /// Warns that this field has no effect.
     pub fn ignore(&self, why: &str) {
         self.warn(format_args!("{}: has no effect: {why}", self.text));
     }
@@ -92,7 +94,8 @@ impl Path<'_> {
         self.refuse(format_args!("must be {expected}, not {value:?}"));
     }
 
-    /// Refuses what was given and got lost in reading. The API server sees that only where a schema is spelled out.
+    /// Refuses each field of `given` that deserializing has dropped from `understood`. The API server finds unknown
+    /// fields only where the CRD has a full schema.
     pub fn refuse_unknown(&self, given: &Value, understood: &Value) {
         match given {
             Value::Object(fields) => {

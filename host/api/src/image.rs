@@ -1,7 +1,7 @@
 //! Reads the name of an image.
 //!
-//! Use this, and not `Reference::from_str`: that admits any Unicode letter in a tag, which no runtime does, by a pattern
-//! that takes 14 MiB for as long as the process runs.
+//! Use this, and not `Reference::from_str`: that accepts any Unicode letter in a tag, which no runtime does, and its
+//! regular expression takes 14 MiB for as long as the process runs.
 
 use std::{error::Error, fmt, sync::LazyLock};
 

@@ -1,16 +1,19 @@
 //! The KIngress: the hosts that a Route asks the network layer to deliver.
 
+mod annotations;
 mod certificate;
-mod serving;
 
 use std::collections::BTreeMap;
 
+pub use annotations::{
+    CERTIFICATE, CHALLENGES, HASH_HEADER, HASH_OVERRIDE, LAST_READY, PROBE_HEADER, REPORTED_FOR, Split, TRAFFIC, Tag,
+    Tagging, Traffic, UPSTREAMS, Upstream,
+};
 pub use certificate::certified_key;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-pub use serving::*;
 
 use crate::{
     Entries,
@@ -23,7 +26,7 @@ pub const NETWORK_CONFIGURED: &str = "NetworkConfigured";
 /// The reason of an owner that waits for its KIngress.
 pub const NOT_CONFIGURED: &str = "IngressNotConfigured";
 
-/// Follows the name of each plugin to make its class.
+/// An ingress plugin's class is its name with this suffix.
 pub const CLASS_SUFFIX: &str = ".ingress.networking.knative.dev";
 
 /// The class under which the proxy takes public traffic itself.
@@ -59,7 +62,7 @@ impl BackendPort {
     }
 }
 
-/// In front of the proxies' internal listener.
+/// The Service in front of the proxies' internal listener.
 pub const INTERNAL_SERVICE: &str = "ebb-internal";
 
 pub const REDIRECTED: &str = "Redirected";
@@ -98,7 +101,9 @@ pub struct Tls {
 impl Tls {
     pub fn covers(&self, host: &str) -> bool {
         let parent = host.split_once('.').map(|(_, parent)| parent);
-        self.hosts.iter().any(|own| own == host || own.strip_prefix("*.").is_some_and(|own| Some(own) == parent))
+        self.hosts
+            .iter()
+            .any(|listed| listed == host || listed.strip_prefix("*.").is_some_and(|listed| Some(listed) == parent))
     }
 }
 
@@ -142,7 +147,7 @@ pub struct HttpPath {
 }
 
 impl HttpPath {
-    /// The splits that get requests, each with its percent. A lone one need not state it.
+    /// The splits that get requests, each with its percent. A single split need not state a percent.
     pub fn shares(&self) -> impl Iterator<Item = (u8, &Backend)> {
         let percent = |split: &Backend| if self.splits.len() == 1 { 100 } else { split.percent.clamp(0, 100) as u8 };
         self.splits.iter().map(move |split| (percent(split), split)).filter(|(percent, _)| *percent > 0)

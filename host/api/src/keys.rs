@@ -26,7 +26,7 @@ pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration
 /// On a Wasm Revision: the hosts to which it may send requests.
 pub const ALLOWED_HOSTS: &str = "ebb.dev/allowed-hosts";
 
-/// A hash of what the controller last applied. It shows that a field has to go, which no comparison with the object can.
+/// A hash of what the controller last applied. Comparing with the stored object cannot show that a field must go.
 pub const APPLIED: &str = "ebb.dev/applied";
 
 /// On a pod that shares its address with others: the port at which it takes requests.
@@ -39,7 +39,7 @@ pub const KSERVE_AGENT: &str = "ebb.dev/kserve-agent";
 pub const COMPONENT: &str = "app.kubernetes.io/component";
 /// Selects everything that the install creates.
 pub const SYSTEM_SELECTOR: &str = "app.kubernetes.io/name=ebb";
-/// Selects, in the same namespace, those of Knative's pods that write.
+/// Selects the pods of Knative's controllers, which would write the same objects as ebb.
 pub const KNATIVE_PODS_SELECTOR: &str = "app in (controller,autoscaler,autoscaler-hpa,net-kourier-controller,net-istio-controller,\
     net-contour-controller,net-gateway-api-controller),app.kubernetes.io/name!=ebb";
 

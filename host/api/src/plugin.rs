@@ -106,7 +106,7 @@ impl Limits {
     }
 
     pub fn time(&self) -> Option<Duration> {
-        rules::DURATION.1(self.time.as_ref()?).filter(|time| *time <= Duration::from_secs(5))
+        rules::DURATION.parse(self.time.as_ref()?).filter(|time| *time <= Duration::from_secs(5))
     }
 
     fn is_empty(&self) -> bool {
@@ -135,7 +135,7 @@ pub struct MetricEndpoint {
 
 impl MetricEndpoint {
     pub fn interval(&self) -> Duration {
-        self.interval.as_deref().and_then(rules::DURATION.1).unwrap_or(Duration::from_secs(5))
+        self.interval.as_deref().and_then(|text| rules::DURATION.parse(text)).unwrap_or(Duration::from_secs(5))
     }
 }
 

@@ -76,16 +76,17 @@ impl Pod {
         self.status.container_statuses.iter().any(|container| container.image == image && container.cannot_pull())
     }
 
-    /// Its containers have stopped for good, as after an eviction, and its address may be another pod's.
+    /// The containers have stopped for good, as after an eviction. Another pod may have the address by now.
     pub fn has_ended(&self) -> bool {
         matches!(self.status.phase.as_str(), "Failed" | "Succeeded")
     }
 
+    /// Being deleted, or ended.
     pub fn is_leaving(&self) -> bool {
         self.metadata.deletion_timestamp.is_some() || self.has_ended()
     }
 
-    /// Ready in the eyes of the kubelet.
+    /// Ready according to the kubelet, and not terminating.
     pub fn is_ready(&self) -> bool {
         !self.is_leaving() && self.was_last_seen_ready()
     }
@@ -95,7 +96,7 @@ impl Pod {
         self.condition("Ready").is_some_and(|ready| ready.status == "True")
     }
 
-    /// Whether the pod may be sent requests. What its helper announced is fresher than what the kubelet published.
+    /// Whether the pod may be sent requests. The helper's announcement is newer than the kubelet's status.
     pub fn is_serving(&self, announced_ready: Option<bool>) -> bool {
         announced_ready.map_or_else(|| self.is_ready(), |ready| ready && !self.is_leaving())
     }

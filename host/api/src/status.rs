@@ -201,9 +201,9 @@ mod tests {
     #[test]
     fn ready_is_the_worst_of_its_parts() {
         let (waiting, failed) = (Condition::waiting("Slow", ""), Condition::failed("Broken", "mend it"));
-        let noted = Condition::new(ConditionStatus::True, "Noted", "");
+        let with_reason = Condition::new(ConditionStatus::True, "Noted", "");
         for (first, second, ready) in [
-            (noted, Condition::ok(), Condition::ok()),
+            (with_reason, Condition::ok(), Condition::ok()),
             (Condition::ok(), waiting.clone(), waiting.clone()),
             (waiting, failed.clone(), failed),
         ] {

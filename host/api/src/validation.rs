@@ -1,4 +1,4 @@
-//! Finds everything that is wrong with an object that has had its defaults.
+//! Finds everything that is wrong with an object, after defaulting.
 //!
 //! A part that an update leaves alone is not checked again. Otherwise a stricter setting would block every edit to
 //! an older object, the removal of its finalizers included.
@@ -11,8 +11,6 @@ mod metadata;
 mod plugin;
 mod pod;
 mod probe;
-#[cfg(test)]
-mod properties;
 mod scaling;
 mod size;
 #[cfg(test)]
@@ -26,7 +24,8 @@ use kube::{ResourceExt, api::ObjectMeta};
 pub use plugin::check as check_plugin;
 pub(crate) use volume::is_common_volume_field;
 
-use self::size::Excesses;
+pub use self::scaling::CheckPolicy;
+use self::{scaling::ScalingValidator, size::SizeViolations};
 use crate::{
     Entries,
     autoscaling::{PREFIX, PodAutoscaler},
@@ -38,9 +37,6 @@ use crate::{
     serving::{Configuration, Revision, RevisionSpec, RevisionTemplate, Route, Service},
 };
 
-/// Has the policy check a revision's annotations, given its `containerConcurrency`, and report at the path.
-pub type CheckPolicy<'a> = &'a dyn Fn(&Entries, u32, &Path);
-
 pub struct Validator<'a> {
     pub config: &'a Config,
     pub check_policy: CheckPolicy<'a>,
@@ -50,21 +46,24 @@ pub struct Validator<'a> {
 impl Validator<'_> {
     pub fn service(&self, service: &Service, old: Option<&Service>) {
         let root = self.faults.root();
-        let mut plain = service.metadata.clone();
-        plain.annotations.iter_mut().for_each(|annotations| annotations.retain(|key, _| !key.starts_with(PREFIX)));
-        metadata::parent(&plain, old.map(|old| &old.metadata), &root.field("metadata"));
+        let mut without_overrides = service.metadata.clone();
+        without_overrides
+            .annotations
+            .iter_mut()
+            .for_each(|annotations| annotations.retain(|key, _| !key.starts_with(PREFIX)));
+        metadata::parent(&without_overrides, old.map(|old| &old.metadata), &root.field("metadata"));
         if service.spec.is_manual(&service.metadata) {
             if old.is_some_and(|old| !service.spec.traffic.is_empty() && old.spec.traffic != service.spec.traffic) {
                 root.field("spec.traffic").ignore("the Service is manual; change its Route");
             }
-            return self.overrides(service, old);
+            return self.scaling().service_overrides(service, old);
         }
         // The spec of a manual Service has never been checked.
         let old = old.filter(|old| !old.spec.is_manual(&old.metadata));
-        size::check(service, old, Excesses::service, &root);
+        size::check(service, old, SizeViolations::service, &root);
         self.template(&service.spec.template, old.map(|old| &old.spec.template), &service.metadata);
         self.build([Some(service), old].map(|service| Some((service?.build_inputs(), &service?.spec.template))));
-        self.overrides(service, old);
+        self.scaling().service_overrides(service, old);
         if old.is_none_or(|old| old.spec.traffic != service.spec.traffic) {
             traffic::check(&service.spec.traffic, traffic::Owner::Service, &root.field("spec.traffic"));
         }
@@ -73,7 +72,7 @@ impl Validator<'_> {
     pub fn configuration(&self, configuration: &Configuration, old: Option<&Configuration>) {
         let path = self.faults.root().field("metadata");
         metadata::parent(&configuration.metadata, old.map(|old| &old.metadata), &path);
-        size::check(configuration, old, Excesses::configuration, &self.faults.root());
+        size::check(configuration, old, SizeViolations::configuration, &self.faults.root());
         self.template(&configuration.spec.template, old.map(|old| &old.spec.template), &configuration.metadata);
         self.build([Some(configuration), old].map(|one| Some((one?.build_inputs(), &one?.spec.template))));
         if configuration.annotations().contains_key(REBUILD) {
@@ -84,7 +83,7 @@ impl Validator<'_> {
     pub fn route(&self, route: &Route, old: Option<&Route>) {
         let root = self.faults.root();
         metadata::parent(&route.metadata, old.map(|old| &old.metadata), &root.field("metadata"));
-        size::check(route, old, Excesses::route, &root);
+        size::check(route, old, SizeViolations::route, &root);
         if old.is_none_or(|old| old.spec != route.spec) {
             traffic::check(&route.spec.traffic, traffic::Owner::Route, &root.field("spec.traffic"));
         }
@@ -92,7 +91,7 @@ impl Validator<'_> {
 
     pub fn revision(&self, revision: &Revision, old: Option<&Revision>) {
         let root = self.faults.root();
-        size::check(revision, old, Excesses::revision, &root);
+        size::check(revision, old, SizeViolations::revision, &root);
         match old {
             None => {
                 metadata::name(&revision.metadata, &root.field("metadata"));
@@ -107,14 +106,19 @@ impl Validator<'_> {
             let path = root.field("metadata.annotations");
             metadata::revision_annotations(revision.annotations(), &path);
             build::check_not_forged(revision.annotations(), old.map(|old| old.annotations()), &path);
-            self.scaling(revision.annotations(), &Entries::new(), revision.spec.concurrency_limit(), &path);
+            self.scaling().annotations(
+                revision.annotations(),
+                &Entries::new(),
+                revision.spec.concurrency_limit(),
+                &path,
+            );
         }
     }
 
     pub fn autoscaler(&self, autoscaler: &PodAutoscaler, old: Option<&PodAutoscaler>) {
         if old.is_none_or(|old| old.annotations() != autoscaler.annotations()) {
             let limit = autoscaler.spec.container_concurrency.try_into().unwrap_or(0);
-            self.scaling(
+            self.scaling().annotations(
                 autoscaler.annotations(),
                 &Entries::new(),
                 limit,
@@ -130,7 +134,7 @@ impl Validator<'_> {
         } else if name.ends_with(&format!(".{cluster_domain}")) || name.ends_with(".svc") {
             root.field("metadata.name").refuse("may not be a name inside the cluster");
         }
-        size::check(&mapping.metadata, old.map(|old| &old.metadata), Excesses::domain_mapping, &root);
+        size::check(&mapping.metadata, old.map(|old| &old.metadata), SizeViolations::domain_mapping, &root);
         metadata::networking(mapping.annotations(), &root.field("metadata.annotations"));
         let path = root.field("spec.ref");
         if !names::is_label(&target.name) {
@@ -148,14 +152,18 @@ impl Validator<'_> {
         }
     }
 
-    /// Given the new object and the old one.
+    fn scaling(&self) -> ScalingValidator<'_> {
+        ScalingValidator { config: &self.config.autoscaler, check_policy: self.check_policy, faults: self.faults }
+    }
+
+    /// The argument holds the build and the template of the new object, and of the old one.
     fn build(&self, [new, old]: [Option<(Option<Inputs>, &RevisionTemplate)>; 2]) {
         let Some((inputs, template)) = new.as_ref().filter(|_| new != old) else { return };
         let (root, before) = (self.faults.root(), old.as_ref().and_then(|(inputs, _)| inputs.as_ref()));
         build::check(inputs.as_ref(), before, template, &root);
-        let is_build_alone =
+        let only_build_changed =
             |(before, old): &(_, &RevisionTemplate)| before != inputs && old.means_the_same_as(template);
-        if let Some(name) = template.name().filter(|_| old.as_ref().is_some_and(is_build_alone)) {
+        if let Some(name) = template.name().filter(|_| old.as_ref().is_some_and(only_build_changed)) {
             root.field("spec.template.metadata.name").refuse(format_args!(
                 "the build changed, but Revision {name:?} is immutable; choose a new name, or remove it to have one \
                  generated"
@@ -177,7 +185,7 @@ impl Validator<'_> {
         let metadata = template.metadata.clone().unwrap_or_default();
         metadata::template(&metadata, parent, &path.field("metadata"));
         let annotations = metadata.annotations.unwrap_or_default();
-        self.scaling(
+        self.scaling().annotations(
             &annotations,
             &Entries::new(),
             template.spec.concurrency_limit(),

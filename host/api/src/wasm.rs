@@ -1,11 +1,14 @@
 //! Wasm workloads: where a component comes from, and what it is given.
 
+mod settings;
+
 use std::{path::PathBuf, str::FromStr};
 
 use oci_spec::{distribution::Reference, image::Sha256Digest};
 use serde::{Deserialize, Serialize};
 
-use crate::{Entries, keys, names, quantity, serving::RevisionSpec};
+pub use self::settings::Settings;
+use crate::names;
 
 pub const RUNTIME_CLASS: &str = "wasm";
 
@@ -17,7 +20,6 @@ pub const COMMAND: [&str; 2] = ["/ebb", "component"];
 pub const PULL_SECRETS: &str = "/.ebb/pull-secrets";
 
 pub const MAX_COMPONENT_BYTES: usize = 256 << 20;
-const DEFAULT_MEMORY_BYTES: u64 = 512 << 20;
 
 pub enum Source {
     /// `bundled://hello`.
@@ -84,34 +86,6 @@ impl AllowedHosts {
             allowed.map_or(matches!(port, 80 | 443), |allowed| allowed == port)
                 && pattern.strip_prefix('*').map_or(*pattern == host, |suffix| host.ends_with(suffix))
         })
-    }
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Settings {
-    pub image: String,
-    pub port: u16,
-    /// For all of a pod's requests together.
-    pub memory_bytes: u64,
-    pub timeout_seconds: u64,
-    pub allowed_hosts: AllowedHosts,
-    /// Where volumes are mounted.
-    pub folders: Vec<String>,
-}
-
-impl Settings {
-    pub fn of(spec: &RevisionSpec, annotations: &Entries, image: &str) -> Self {
-        let mounts = spec.pod.containers.iter().flat_map(|container| container.volume_mounts.iter().flatten());
-        let limit = spec.pod.containers.first().and_then(|container| quantity::limit(container, "memory"));
-        Self {
-            image: image.into(),
-            port: spec.port(),
-            memory_bytes: limit.map_or(DEFAULT_MEMORY_BYTES, quantity::whole),
-            timeout_seconds: spec.timeout().unsigned_abs(),
-            allowed_hosts: annotations.get(keys::ALLOWED_HOSTS).and_then(|list| list.parse().ok()).unwrap_or_default(),
-            folders: mounts.map(|mount| mount.mount_path.clone()).collect(),
-        }
     }
 }
 

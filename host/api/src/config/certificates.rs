@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use super::{Reader, reader::Rule};
+use super::{Reader, rules::Rule};
 
 /// `issuerRef` in `config-certmanager`: who signs the certificates of public hosts.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

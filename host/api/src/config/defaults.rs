@@ -1,9 +1,9 @@
 use kube::api::ObjectMeta;
 
-use super::{Reader, network::NameTemplate, reader::Rule, rules};
+use super::{Reader, name_template::NameTemplate, rules, rules::Rule};
 use crate::{Entries, names, serving::DEFAULT_TIMEOUT_SECONDS};
 
-/// `config-defaults`: what a template gets where it is silent, and the most that it may ask for.
+/// `config-defaults`: the defaults and the upper limits of a template's fields.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Defaults {
     pub timeout_seconds: i64,
@@ -22,7 +22,7 @@ pub struct Defaults {
 }
 
 const SERVICE_LINKS: Rule<Option<bool>> = Rule("true, false or default", |text| {
-    if text.eq_ignore_ascii_case("default") { Some(None) } else { rules::BOOLEAN.1(text).map(Some) }
+    if text.eq_ignore_ascii_case("default") { Some(None) } else { rules::BOOLEAN.parse(text).map(Some) }
 });
 
 impl Defaults {

@@ -1,6 +1,6 @@
 use std::{collections::BTreeMap, time::Duration};
 
-use super::{Reader, Selectors, reader::Rule, rules};
+use super::{Reader, Selectors, rules, rules::Rule};
 use crate::{Entries, faults::Path, keys, names, wasm::RUNTIME_CLASS};
 
 /// `config-deployment`: how revisions become pods.
@@ -11,7 +11,7 @@ pub struct Deployment {
     pub unresolved_registries: Vec<String>,
     /// Whether a revision's pods prefer different nodes.
     pub spread: bool,
-    /// For revisions that name no class. The empty name stands for the cluster's own.
+    /// For revisions that name no class. The empty name stands for the cluster's default runtime.
     pub runtime_classes: Selectors,
     /// Whether a pod that fits no node is only waiting for one, as where nodes are added on demand.
     pub is_always_schedulable: bool,
@@ -26,7 +26,8 @@ pub struct Resources {
 }
 
 impl Resources {
-    /// Sets each quantity that `read` finds, given its resource in both spellings and `request` or `limit`.
+    /// Sets each quantity that `read` finds. Its arguments are the resource, and `request` or `limit`, each in
+    /// kebab-case and in CamelCase.
     fn overlay(mut self, read: impl Fn([&str; 2], [&str; 2]) -> Option<String>) -> Self {
         for name in [["cpu", "CPU"], ["memory", "Memory"], ["ephemeral-storage", "EphemeralStorage"]] {
             self.requests.extend(read(name, ["request", "Request"]).map(|quantity| (name[0].into(), quantity)));
@@ -37,7 +38,7 @@ impl Resources {
 }
 
 const DEADLINE: Rule<Duration> = Rule("a duration above zero in whole seconds, such as 600s", |text| {
-    rules::SECONDS.1(text).filter(|deadline| !deadline.is_zero())
+    rules::SECONDS.parse(text).filter(|deadline| !deadline.is_zero())
 });
 const AFFINITY: Rule<bool> = Rule("prefer-spread-revision-over-nodes or none", |text| match text {
     "prefer-spread-revision-over-nodes" => Some(true),
@@ -77,7 +78,8 @@ impl Deployment {
         }
     }
 
-    /// For the helper of a revision with these annotations. It takes the settings of Knative's sidecar.
+    /// The resources of the pod helper for a revision with these annotations. The keys are those of Knative's
+    /// queue-proxy.
     pub fn helper_resources(&self, annotations: &Entries, path: &Path) -> Resources {
         self.helper_resources.clone().overlay(|[name, _], [kind, _]| {
             let key = format!("queue.sidecar.serving.knative.dev/{name}-resource-{kind}");
@@ -87,6 +89,6 @@ impl Deployment {
 
     /// How long the pods of a revision with these annotations have to become ready.
     pub fn progress_deadline(&self, annotations: &Entries) -> Duration {
-        keys::PROGRESS_DEADLINE.get(annotations).and_then(DEADLINE.1).unwrap_or(self.progress_deadline)
+        keys::PROGRESS_DEADLINE.get(annotations).and_then(|text| DEADLINE.parse(text)).unwrap_or(self.progress_deadline)
     }
 }

@@ -1,6 +1,6 @@
 use std::collections::BTreeMap;
 
-use super::{Reader, reader::Rule};
+use super::{Reader, rules::Rule};
 
 const ON_BY_DEFAULT: [&str; 2] = ["multi-container", "kubernetes.podspec-volumes-emptydir"];
 

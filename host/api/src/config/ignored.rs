@@ -2,10 +2,10 @@
 
 use crate::Entries;
 
-struct Ignored {
-    /// A map's name, or [`TEMPLATE`].
-    place: &'static str,
-    /// Each key with Knative's default, which asks for nothing and so gets no warning.
+struct IgnoredKeys {
+    /// Where the keys are written: a config map's name, or [`TEMPLATE`].
+    source: &'static str,
+    /// Each key with Knative's default, for which there is no warning.
     keys: &'static [(&'static str, &'static str)],
     why: &'static str,
 }
@@ -16,26 +16,30 @@ pub const TEMPLATE: &str = "spec.template.metadata.annotations";
 const ONE_HOP: &str = "every request passes the proxy, which is the only hop";
 const NO_SIDECAR: &str = "there is no queue-proxy";
 
-const IGNORED: &[Ignored] = &[
-    Ignored {
-        place: "config-autoscaler",
+const IGNORED: &[IgnoredKeys] = &[
+    IgnoredKeys {
+        source: "config-autoscaler",
         keys: &[("target-burst-capacity", "211"), ("activator-capacity", "100")],
         why: ONE_HOP,
     },
-    Ignored {
-        place: "config-autoscaler",
+    IgnoredKeys {
+        source: "config-autoscaler",
         keys: &[("scale-to-zero-grace-period", "30s")],
         why: "the last pod goes as soon as the proxies have let go of it; use scale-to-zero-pod-retention-period",
     },
-    Ignored { place: "config-autoscaler", keys: &[("panic-window", "6s")], why: "use panic-window-percentage" },
-    Ignored { place: "config-autoscaler", keys: &[("tick-interval", "2s")], why: "a policy is called every 2 seconds" },
-    Ignored {
-        place: "config-certmanager",
+    IgnoredKeys { source: "config-autoscaler", keys: &[("panic-window", "6s")], why: "use panic-window-percentage" },
+    IgnoredKeys {
+        source: "config-autoscaler",
+        keys: &[("tick-interval", "2s")],
+        why: "a policy is called every 2 seconds",
+    },
+    IgnoredKeys {
+        source: "config-certmanager",
         keys: &[("clusterLocalIssuerRef", ""), ("systemInternalIssuerRef", "")],
         why: "ebb has certificates only for public hosts",
     },
-    Ignored {
-        place: "config-deployment",
+    IgnoredKeys {
+        source: "config-deployment",
         keys: &[
             ("queue-sidecar-image", ""),
             ("queueSidecarImage", ""),
@@ -48,35 +52,39 @@ const IGNORED: &[Ignored] = &[
         ],
         why: NO_SIDECAR,
     },
-    Ignored {
-        place: "config-features",
+    IgnoredKeys {
+        source: "config-features",
         keys: &[("queueproxy.mount-podinfo", "disabled"), ("queueproxy.resource-defaults", "disabled")],
         why: NO_SIDECAR,
     },
-    Ignored { place: "config-features", keys: &[("autodetect-http2", "disabled")], why: "name the app's port h2c" },
-    Ignored {
-        place: "config-features",
+    IgnoredKeys {
+        source: "config-features",
+        keys: &[("autodetect-http2", "disabled")],
+        why: "name the app's port h2c",
+    },
+    IgnoredKeys {
+        source: "config-features",
         keys: &[("kubernetes.podspec-dryrun", "allowed")],
         why: "a pod that Kubernetes refuses is reported in the Revision's status",
     },
-    Ignored {
-        place: "config-features",
+    IgnoredKeys {
+        source: "config-features",
         keys: &[("responsive-revision-gc", "enabled")],
         why: "config-gc alone decides which revisions are kept",
     },
-    Ignored {
-        place: "config-gc",
+    IgnoredKeys {
+        source: "config-gc",
         keys: &[("stale-revision-lastpinned-debounce", "5h")],
         why: "a revision is marked when its routing changes, and not again",
     },
-    Ignored {
-        place: "config-leader-election",
+    IgnoredKeys {
+        source: "config-leader-election",
         keys: &[("lease-duration", "60s"), ("renew-deadline", "40s"), ("retry-period", "10s"), ("buckets", "1")],
         why: "there is one lease, with times of its own",
     },
-    Ignored { place: "config-logging", keys: &[("loglevel.queueproxy", "info")], why: NO_SIDECAR },
-    Ignored {
-        place: "config-logging",
+    IgnoredKeys { source: "config-logging", keys: &[("loglevel.queueproxy", "info")], why: NO_SIDECAR },
+    IgnoredKeys {
+        source: "config-logging",
         keys: &[
             ("loglevel.hpaautoscaler", "info"),
             ("loglevel.net-istio-controller", "info"),
@@ -86,8 +94,8 @@ const IGNORED: &[Ignored] = &[
         ],
         why: "use loglevel.autoscaler or loglevel.controller",
     },
-    Ignored {
-        place: "config-network",
+    IgnoredKeys {
+        source: "config-network",
         keys: &[
             ("cluster-local-domain-tls", "disabled"),
             ("system-internal-tls", "disabled"),
@@ -95,13 +103,13 @@ const IGNORED: &[Ignored] = &[
         ],
         why: "requests inside the cluster are NOT encrypted by ebb; use a network plugin that encrypts",
     },
-    Ignored {
-        place: "config-network",
+    IgnoredKeys {
+        source: "config-network",
         keys: &[("namespace-wildcard-cert-selector", "")],
         why: "each public host gets a certificate of its own",
     },
-    Ignored {
-        place: "config-network",
+    IgnoredKeys {
+        source: "config-network",
         keys: &[
             ("enable-mesh-pod-addressability", "false"),
             ("mesh-compatibility-mode", "auto"),
@@ -109,41 +117,45 @@ const IGNORED: &[Ignored] = &[
         ],
         why: "the proxy always connects straight to pods",
     },
-    Ignored {
-        place: "config-observability",
+    IgnoredKeys {
+        source: "config-observability",
         keys: &[("logging.enable-var-log-collection", "false")],
         why: "only what a container prints is logged",
     },
-    Ignored {
-        place: "config-observability",
+    IgnoredKeys {
+        source: "config-observability",
         keys: &[("runtime-profiling", "disabled"), ("runtime-export-interval", "15s"), ("profiling.enable", "false")],
         why: "ebb has no Go runtime",
     },
-    Ignored {
-        place: "config-observability",
+    IgnoredKeys {
+        source: "config-observability",
         keys: &[
             ("metrics.backend-destination", "prometheus"),
             ("metrics.request-metrics-backend-destination", "prometheus"),
         ],
         why: "use metrics-protocol and request-metrics-protocol",
     },
-    Ignored { place: TEMPLATE, keys: &[("features.knative.dev/http-full-duplex", "enabled")], why: "it is always on" },
-    Ignored {
-        place: "config-tracing",
+    IgnoredKeys {
+        source: TEMPLATE,
+        keys: &[("features.knative.dev/http-full-duplex", "enabled")],
+        why: "it is always on",
+    },
+    IgnoredKeys {
+        source: "config-tracing",
         keys: &[("backend", "none"), ("zipkin-endpoint", ""), ("stackdriver-project-id", "")],
         why: "traces go out by OTLP; set tracing-protocol in config-observability",
     },
-    Ignored {
-        place: TEMPLATE,
-        // -1 asks for what always holds.
+    IgnoredKeys {
+        source: TEMPLATE,
+        // -1 keeps Knative's activator in the path, as ebb's proxy always is.
         keys: &[
             ("autoscaling.knative.dev/target-burst-capacity", "-1"),
             ("autoscaling.knative.dev/targetBurstCapacity", "-1"),
         ],
         why: ONE_HOP,
     },
-    Ignored {
-        place: TEMPLATE,
+    IgnoredKeys {
+        source: TEMPLATE,
         keys: &[
             ("queue.sidecar.serving.knative.dev/resource-percentage", ""),
             ("queue.sidecar.serving.knative.dev/resourcePercentage", ""),
@@ -153,19 +165,19 @@ const IGNORED: &[Ignored] = &[
     },
 ];
 
-fn find(place: &str, key: &str) -> Option<(&'static str, &'static str)> {
-    let mut groups = IGNORED.iter().filter(|group| group.place == place);
+fn find(source: &str, key: &str) -> Option<(&'static str, &'static str)> {
+    let mut groups = IGNORED.iter().filter(|group| group.source == source);
     groups.find_map(|group| Some((group.keys.iter().find(|(known, _)| *known == key)?.1, group.why)))
 }
 
-pub(super) fn is_listed(place: &str, key: &str) -> bool {
-    find(place, key).is_some()
+pub(super) fn is_listed(source: &str, key: &str) -> bool {
+    find(source, key).is_some()
 }
 
 /// The keys among `entries` that ask for something that ebb does not do, each with the reason.
-pub fn among<'a>(place: &'a str, entries: &'a Entries) -> impl Iterator<Item = (&'a str, &'static str)> {
+pub fn among<'a>(source: &'a str, entries: &'a Entries) -> impl Iterator<Item = (&'a str, &'static str)> {
     entries.iter().filter_map(move |(key, value)| {
-        let (default, why) = find(place, key)?;
+        let (default, why) = find(source, key)?;
         (!value.trim().eq_ignore_ascii_case(default)).then_some((key.as_str(), why))
     })
 }

@@ -1,6 +1,6 @@
 use serde::Deserialize;
 
-use super::{Reader, reader::Rule};
+use super::{Reader, rules::Rule};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Level {
@@ -10,10 +10,10 @@ pub enum Level {
     Error,
 }
 
-/// `config-logging`: the least that is logged, by Knative's names for the parts. `None` asks for nothing.
+/// `config-logging`: the log level of each component, under Knative's names. `None` is unset.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Logging {
-    /// For each part that has no level of its own.
+    /// For each component whose level is unset.
     pub common: Option<Level>,
     pub controller: Option<Level>,
     pub autoscaler: Option<Level>,

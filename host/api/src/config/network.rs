@@ -1,10 +1,9 @@
-use std::{collections::HashMap, net::IpAddr, time::Duration};
+use std::{net::IpAddr, time::Duration};
 
-use gtmpl_ng::Value;
 use ipnet::IpNet;
 use kube::api::ObjectMeta;
 
-use super::{Reader, reader::Rule, rules};
+use super::{Reader, name_template::NameTemplate, rules, rules::Rule};
 use crate::{Entries, ingress::EBB_CLASS, keys, names};
 
 /// `config-network`: the ingress class, the shape of hosts, and TLS.
@@ -20,7 +19,7 @@ pub struct Network {
     pub redirects: bool,
     /// Whether a DomainMapping may claim its own domain.
     pub creates_claims: Option<bool>,
-    /// The hops whose forwarding headers are believed, besides the gateways.
+    /// The hops whose forwarding headers are trusted, besides the gateways.
     pub trusted_proxies: Vec<IpNet>,
     /// A domain such as sslip.io, under which `IP.DOMAIN` resolves to that IP.
     pub wildcard_dns: Option<String>,
@@ -54,7 +53,7 @@ const DOMAIN: Rule<String> =
     Rule("a domain such as sslip.io", |text| (text.is_empty() || names::is_host(text)).then(|| text.into()));
 
 const ROLLOUT: Rule<Duration> = Rule("a number of seconds such as 300, or a duration such as 5m", |text| {
-    rules::COUNT.1(text).map(|seconds| Duration::from_secs(seconds.into())).or_else(|| rules::SECONDS.1(text))
+    rules::COUNT.parse(text).map(|seconds| Duration::from_secs(seconds.into())).or_else(|| rules::SECONDS.parse(text))
 });
 
 impl Network {
@@ -98,7 +97,7 @@ impl Network {
         keys::ROLLOUT_DURATION
             .get(annotations)
             .map(str::trim)
-            .and_then(rules::SECONDS.1)
+            .and_then(|text| rules::SECONDS.parse(text))
             .unwrap_or(self.rollout_duration)
     }
 
@@ -107,44 +106,8 @@ impl Network {
         self.domain_template.render(route, &[("Name", name), ("Domain", domain)])
     }
 
-    /// What stands for the Route's name in the hosts of a tag.
+    /// What replaces the Route's name in the hosts of a tag.
     pub fn tagged_name(&self, route: &ObjectMeta, tag: &str) -> Result<String, String> {
         self.tag_template.render(route, &[("Tag", tag)])
-    }
-}
-
-/// A Go template that yields a name.
-#[derive(Clone, Debug, PartialEq)]
-pub(super) struct NameTemplate(String);
-
-impl NameTemplate {
-    pub fn read(reader: &Reader, keys: &[&str], default: &str, what: &str, is_valid: fn(&str) -> bool) -> Self {
-        let template = Self(reader.get(keys, rules::TEXT).unwrap_or_else(|| default.into()));
-        let sample = ObjectMeta { name: Some("app".into()), namespace: Some("team".into()), ..ObjectMeta::default() };
-        let by_object = template.0.contains(".Labels") || template.0.contains(".Annotations");
-        match template.render(&sample, &[("Tag", "tag"), ("Domain", "example.com")]) {
-            // The sample lacks whichever labels the template expects.
-            Ok(name) if is_valid(&name) || by_object => {}
-            Ok(name) => reader.refuse(keys, format_args!("a template that gives {what} (this gives {name:?})")),
-            Err(error) => reader.refuse(keys, format_args!("a Go template ({error})")),
-        }
-        template
-    }
-
-    pub fn render(&self, object: &ObjectMeta, extra: &[(&str, &str)]) -> Result<String, String> {
-        let text = |text: &Option<String>| Value::from(text.clone().unwrap_or_default());
-        let map = |entries: &Option<Entries>| {
-            Value::Map(entries.iter().flatten().map(|(key, value)| (key.clone(), value.clone().into())).collect())
-        };
-        let mut fields = HashMap::from([
-            ("Name".to_owned(), text(&object.name)),
-            ("Namespace".to_owned(), text(&object.namespace)),
-            ("Labels".to_owned(), map(&object.labels)),
-            ("Annotations".to_owned(), map(&object.annotations)),
-        ]);
-        fields.extend(extra.iter().map(|&(key, value)| (key.to_owned(), value.into())));
-        // Go prints nothing for a key that a map of strings lacks.
-        let rendered = gtmpl_ng::template(&self.0, Value::Object(fields)).map_err(|error| error.to_string())?;
-        Ok(rendered.replace("<no value>", ""))
     }
 }

@@ -4,15 +4,15 @@ use http::Uri;
 
 use super::{
     Reader,
-    reader::Rule,
     request_log::{LineFormat, RequestLog},
     rules,
+    rules::Rule,
 };
 
 /// `config-observability`: where metrics and traces go, and what is logged of requests.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Observability {
-    /// Those that are not of requests.
+    /// Every metric except the request metrics.
     pub metrics: Metrics,
     pub request_metrics: Metrics,
     pub tracing: Option<Tracing>,
@@ -25,7 +25,7 @@ pub enum Metrics {
     Off,
     #[default]
     Served,
-    /// And served too.
+    /// Pushed by OTLP, and also served to Prometheus.
     Pushed {
         to: Collector,
         every: Duration,
@@ -40,7 +40,7 @@ pub struct Tracing {
     pub rate: f64,
 }
 
-/// What receives OTLP.
+/// An OpenTelemetry collector.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Collector {
     pub url: Uri,
@@ -56,13 +56,13 @@ enum Protocol {
     Grpc,
 }
 
-const USUAL_INTERVAL: Duration = Duration::from_secs(60);
-const SHORTEST_INTERVAL: Duration = Duration::from_secs(1);
+const DEFAULT_EXPORT_INTERVAL: Duration = Duration::from_secs(60);
+const MIN_EXPORT_INTERVAL: Duration = Duration::from_secs(1);
 
-const FOR_METRICS: Rule<Protocol> = Rule("prometheus, http/protobuf, grpc or none", |text| {
+const METRICS_PROTOCOL: Rule<Protocol> = Rule("prometheus, http/protobuf, grpc or none", |text| {
     protocol(text).filter(|protocol| *protocol != Protocol::Stdout)
 });
-const FOR_TRACES: Rule<Protocol> = Rule("http/protobuf, grpc, stdout or none", |text| {
+const TRACING_PROTOCOL: Rule<Protocol> = Rule("http/protobuf, grpc, stdout or none", |text| {
     protocol(text).filter(|protocol| *protocol != Protocol::Prometheus)
 });
 const RATE: Rule<f64> =
@@ -96,8 +96,8 @@ impl Observability {
 impl Metrics {
     fn read(reader: &Reader, prefix: &str) -> Self {
         let every = reader.get(&[&format!("{prefix}-export-interval")], rules::ANY_DURATION);
-        let every = every.filter(|every| !every.is_zero()).unwrap_or(USUAL_INTERVAL).max(SHORTEST_INTERVAL);
-        match destination(reader, prefix, FOR_METRICS) {
+        let every = every.filter(|every| !every.is_zero()).unwrap_or(DEFAULT_EXPORT_INTERVAL).max(MIN_EXPORT_INTERVAL);
+        match destination(reader, prefix, METRICS_PROTOCOL) {
             (_, Some(to)) => Self::Pushed { to, every },
             (Some(Protocol::None), _) => Self::Off,
             _ => Self::Served,
@@ -108,7 +108,7 @@ impl Metrics {
 impl Tracing {
     fn read(reader: &Reader) -> Option<Self> {
         let rate = reader.get(&["tracing-sampling-rate"], RATE).unwrap_or(0.0);
-        match destination(reader, "tracing", FOR_TRACES) {
+        match destination(reader, "tracing", TRACING_PROTOCOL) {
             (Some(Protocol::Stdout), _) => Some(Self { to: None, rate: 1.0 }),
             (_, to) => (to.is_some() && rate > 0.0).then_some(Self { to, rate }),
         }

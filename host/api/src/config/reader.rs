@@ -2,64 +2,31 @@
 
 use std::{cell::RefCell, collections::HashSet, fmt::Display};
 
+use super::rules::Rule;
 use crate::{Entries, faults::Path};
-
-/// What a value must be, in words, and how to read it.
-pub struct Rule<T>(pub &'static str, pub fn(&str) -> Option<T>);
-
-pub mod rules {
-    use std::time::Duration;
-
-    use super::Rule;
-    use crate::quantity;
-
-    pub const TEXT: Rule<String> = Rule("text", |text| Some(text.into()));
-    pub const COUNT: Rule<u32> =
-        Rule("a whole number from 0 to 2147483647", |text| text.parse::<i32>().ok()?.try_into().ok());
-    pub const BOOLEAN: Rule<bool> = Rule("true or false", |text| match text.to_ascii_lowercase().as_str() {
-        "true" | "t" | "1" => Some(true),
-        "false" | "f" | "0" => Some(false),
-        _ => None,
-    });
-    pub const QUANTITY: Rule<String> = Rule(quantity::EXPECTED, |text| quantity::nanos(text).map(|_| text.into()));
-    pub const ANY_DURATION: Rule<Duration> = Rule("a duration such as 90s or 10m", duration);
-    pub const DURATION: Rule<Duration> =
-        Rule("a duration above zero, such as 10s", |text| duration(text).filter(|duration| !duration.is_zero()));
-    pub const SECONDS: Rule<Duration> = Rule("a duration in whole seconds, such as 90s or 10m", |text| {
-        duration(text).filter(|duration| duration.subsec_nanos() == 0)
-    });
-
-    /// Go's limit, about 292 years. Adding a longer one to a time could overflow.
-    const LONGEST: Duration = Duration::from_nanos(i64::MAX.unsigned_abs());
-
-    fn duration(text: &str) -> Option<Duration> {
-        let duration = text.parse::<kube::core::Duration>().ok().filter(|duration| !duration.is_negative())?;
-        Some(Duration::from(duration)).filter(|duration| *duration <= LONGEST)
-    }
-}
 
 pub struct Reader<'a> {
     pub(super) entries: &'a Entries,
     pub(super) path: &'a Path<'a>,
-    asked: Option<&'a RefCell<HashSet<String>>>,
+    known_keys: Option<&'a RefCell<HashSet<String>>>,
 }
 
 impl<'a> Reader<'a> {
     pub fn new(entries: &'a Entries, path: &'a Path<'a>) -> Self {
-        Self { entries, path, asked: None }
+        Self { entries, path, known_keys: None }
     }
 
-    /// Collects every key that is looked for.
-    pub(super) fn noting(self, asked: &'a RefCell<HashSet<String>>) -> Self {
-        Self { asked: Some(asked), ..self }
+    /// Collects every key that is looked up, so that the caller can find the keys that nothing reads.
+    pub(super) fn recording_keys(self, known_keys: &'a RefCell<HashSet<String>>) -> Self {
+        Self { known_keys: Some(known_keys), ..self }
     }
 
-    /// The value under the first of `keys` that is present. One that breaks the rule is reported, and counts as unset.
+    /// The value under the first of `keys` that is present. An invalid value is reported, and counts as unset.
     pub fn get<T>(&self, keys: &[&str], rule: Rule<T>) -> Option<T> {
         // A block scalar in YAML ends with a line break that nobody means.
-        let value = rule.1(self.find(keys)?.1.trim());
+        let value = rule.parse(self.find(keys)?.1.trim());
         if value.is_none() {
-            self.refuse(keys, rule.0);
+            self.refuse(keys, rule.expected());
         }
         value
     }
@@ -72,7 +39,7 @@ impl<'a> Reader<'a> {
     }
 
     fn find(&self, keys: &[&str]) -> Option<(&String, &String)> {
-        self.asked.inspect(|asked| asked.borrow_mut().extend(keys.iter().map(ToString::to_string)));
+        self.known_keys.inspect(|known_keys| known_keys.borrow_mut().extend(keys.iter().map(ToString::to_string)));
         keys.iter().find_map(|key| self.entries.get_key_value(*key))
     }
 }

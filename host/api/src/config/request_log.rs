@@ -118,7 +118,7 @@ fn object<const N: usize>(fields: [(&str, Value); N]) -> Value {
     Value::Object(fields.into_iter().map(|(name, value)| (name.into(), value)).collect())
 }
 
-/// As Go has them: lists of values, by names such as `X-Request-Id`.
+/// In the form of Go's `http.Header`: lists of values, under names such as `X-Request-Id`.
 fn headers(fields: &[(String, String)]) -> Value {
     let capitalised = |word: &str| match word.split_at_checked(1) {
         Some((first, rest)) => first.to_ascii_uppercase() + rest,

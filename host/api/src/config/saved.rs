@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Entries, keys};
 
-/// Keeps them across restarts, with an entry for each map that has values.
+/// The Secret that keeps the values across restarts. It has an entry for each map that is not empty.
 pub const SAVED_SECRET: &str = "ebb-settings";
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -16,7 +16,7 @@ pub struct Saved(BTreeMap<String, Values>);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 struct Values {
-    /// Of the map that had them.
+    /// The uid of the config map that had these values.
     uid: Option<String>,
     data: Entries,
 }
@@ -47,8 +47,8 @@ impl Saved {
         };
     }
 
-    /// Whether this is the empty map that the install has made in place of a deleted one. Nobody has then asked for the
-    /// defaults, so it counts as still missing.
+    /// Whether this is the empty map that the install has made in place of a deleted one. Nobody has asked for the
+    /// defaults in that case, so the map still counts as missing.
     pub fn is_placeholder(&self, map: &ConfigMap) -> bool {
         let label = keys::SYSTEM_SELECTOR.split_once('=');
         label.is_some_and(|(key, value)| map.labels().get(key).is_some_and(|found| found == value))

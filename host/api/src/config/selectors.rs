@@ -4,7 +4,7 @@ use serde::Deserialize;
 
 use crate::Entries;
 
-/// Names, each for the objects whose labels its selector matches.
+/// Names, such as domains, each with a label selector for the objects that get that name.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Selectors(Vec<(String, Entries)>);
 

@@ -181,10 +181,10 @@ fn request_log_template_sees_what_go_would() {
 }
 
 #[test]
-fn a_duration_ends_where_gos_does() {
-    assert!(rules::SECONDS.1("2562047h").is_some());
+fn a_duration_has_the_same_maximum_as_in_go() {
+    assert!(rules::SECONDS.parse("2562047h").is_some());
     for text in ["2562048h", "18446744073709549568s"] {
-        assert_eq!(rules::SECONDS.1(text), None, "{text}");
+        assert_eq!(rules::SECONDS.parse(text), None, "{text}");
     }
 }
 
@@ -208,11 +208,11 @@ const TEMPLATE_PIECES: [&str; 12] = [
     "é",
 ];
 
-/// Those that reading the map looks for, and a domain.
+/// The keys that ebb reads from the map, and a domain for config-domain.
 fn keys_of(map: &str) -> Vec<String> {
-    let (empty, faults, asked) = (Entries::new(), Faults::default(), RefCell::default());
-    Config::default().read(map, &Reader::new(&empty, &faults.root()).noting(&asked));
-    let mut keys = Vec::from_iter(asked.into_inner());
+    let (empty, faults, known_keys) = (Entries::new(), Faults::default(), RefCell::default());
+    Config::default().read(map, &Reader::new(&empty, &faults.root()).recording_keys(&known_keys));
+    let mut keys = Vec::from_iter(known_keys.into_inner());
     keys.push("example.com".into());
     keys.sort();
     keys
@@ -226,20 +226,20 @@ proptest! {
         let units = [("s", 1_u64), ("m", 60), ("h", 3600)];
         let text: String = parts.iter().map(|&(count, unit)| count.to_string() + units[unit].0).collect();
         let seconds: u64 = parts.iter().map(|&(count, unit)| count * units[unit].1).sum();
-        prop_assert_eq!(rules::SECONDS.1(&text).map(|duration| duration.as_secs()), Some(seconds));
+        prop_assert_eq!(rules::SECONDS.parse(&text).map(|duration| duration.as_secs()), Some(seconds));
     }
 
     #[test]
     fn any_duration_can_be_added_to_a_time(
         text in r"[-+]?((0|1|\.5|2562047|9999999999|18446744073709549568|é)(ns|µs|s|s|m|h|h|d)){0,3}",
     ) {
-        if let Some(duration) = rules::ANY_DURATION.1(&text) {
+        if let Some(duration) = rules::ANY_DURATION.parse(&text) {
             prop_assert!(jiff::Timestamp::UNIX_EPOCH.checked_add(duration).is_ok());
         }
     }
 
     #[test]
-    fn any_map_is_taken_or_refused_by_its_key(pairs in vec((any::<Index>(), VALUE), 1..4)) {
+    fn any_map_is_accepted_or_refused_by_its_key(pairs in vec((any::<Index>(), VALUE), 1..4)) {
         for map in MAPS {
             let keys = keys_of(map);
             let chosen = pairs.iter().map(|(key, value)| (keys[key.index(keys.len())].clone(), value.clone()));
@@ -252,7 +252,7 @@ proptest! {
     }
 
     #[test]
-    fn a_template_that_is_taken_gives_a_host(pieces in vec(select(TEMPLATE_PIECES.to_vec()), 1..6)) {
+    fn a_template_that_is_accepted_gives_a_host(pieces in vec(select(TEMPLATE_PIECES.to_vec()), 1..6)) {
         let data = entries(&[("domain-template", pieces.concat().as_str())]);
         match Config::default().with_map("config-network", &data) {
             Ok(config) => {

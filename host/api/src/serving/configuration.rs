@@ -60,7 +60,7 @@ impl Configuration {
         self.metadata.generation.unwrap_or(1).saturating_add(offset.unwrap_or(0))
     }
 
-    /// Of the Revision that this generation makes.
+    /// The name of the Revision that this generation makes.
     pub fn revision_name(&self) -> String {
         let generated = || names::child(&self.name_any(), &format!("-{:05}", self.revision_generation()));
         self.spec.template.name().map_or_else(generated, Into::into)

@@ -181,10 +181,10 @@ impl Revision {
         self.labels().get(keys::CONFIGURATION_GENERATION)?.parse().ok()
     }
 
-    /// When it last gained or lost its Routes, or else was made.
+    /// When the Revision last gained or lost its Routes, or else when it was created.
     pub fn routing_changed(&self) -> Option<Timestamp> {
-        let noted = self.annotations().get(keys::ROUTING_STATE_MODIFIED).and_then(|time| time.parse().ok());
-        noted.or(self.creation_timestamp().map(|created| created.0))
+        let annotated = self.annotations().get(keys::ROUTING_STATE_MODIFIED).and_then(|time| time.parse().ok());
+        annotated.or(self.creation_timestamp().map(|created| created.0))
     }
 
     pub fn routing_state(&self) -> RoutingState {

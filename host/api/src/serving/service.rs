@@ -6,7 +6,7 @@ use super::{LatestRevisions, RevisionTemplate, Routing, TrafficTarget};
 use crate::{
     build::Build,
     status::{Status, has_conditions},
-    v1alpha1,
+    v1alpha1::MANUAL,
 };
 
 pub const CONFIGURATIONS_READY: &str = "ConfigurationsReady";
@@ -41,7 +41,7 @@ impl ServiceSpec {
     /// Whether the Service leaves its Configuration and its Route alone. Giving it a container ends that.
     pub fn is_manual(&self, metadata: &ObjectMeta) -> bool {
         self.template.spec.pod.containers.is_empty()
-            && metadata.annotations.as_ref().is_some_and(|annotations| annotations.contains_key(v1alpha1::MANUAL))
+            && metadata.annotations.as_ref().is_some_and(|annotations| annotations.contains_key(MANUAL))
     }
 }
 

@@ -1,12 +1,13 @@
-//! Refuses what has no meaning in v1. All else is checked there, after conversion.
+//! Refuses what has no meaning in v1. Everything else is validated after conversion.
 
 use serde_json::Value;
 
 use super::{
-    API_VERSION, Kind, places,
-    rivals::{self, Clash},
+    conflicts::{self, Conflict},
+    kind::{API_VERSION, Kind},
+    pointers,
     service::{LATEST, MANUAL, PINNED, RELEASE, ROLLOUT_PERCENT, RUN_LATEST},
-    template::{self, CONCURRENCY, MODEL, NEW, OLD},
+    template::{self, CONCURRENCY, CONCURRENCY_MODEL, REVISION_TEMPLATE, TEMPLATE},
     traffic::{NAME, TAG},
 };
 use crate::{
@@ -14,7 +15,7 @@ use crate::{
     names,
 };
 
-/// Tidies an object that is written in this version, and finds its faults. `old` is in this version too.
+/// Normalizes a v1alpha1 object, and finds its faults. `old` is in v1alpha1 too.
 pub fn admit(object: &mut Value, old: Option<&Value>) -> Result<(), Faults> {
     let Some(kind) = Kind::of(object, API_VERSION) else { return Ok(()) };
     if old.is_some_and(|old| old["spec"] == object["spec"]) {
@@ -22,15 +23,15 @@ pub fn admit(object: &mut Value, old: Option<&Value>) -> Result<(), Faults> {
     }
     object.get_mut("spec").into_iter().for_each(drop_nulls);
     if let Some(old) = old {
-        rivals::drop_superseded(kind, object, old);
+        conflicts::drop_superseded(kind, object, old);
     }
 
     let faults = Faults::default();
-    for Clash { place, ways } in rivals::clashes(kind, object) {
-        let fields = Vec::from_iter(ways.iter().map(|way| way[0])).join(" and ");
-        faults.root().field(&places::dotted(&place)).refuse(format_args!("may have only one of {fields}"));
+    for Conflict { parent, groups } in conflicts::find_all(kind, object) {
+        let fields = Vec::from_iter(groups.iter().map(|group| group[0])).join(" and ");
+        faults.root().field(&pointers::dotted(&parent)).refuse(format_args!("may have only one of {fields}"));
     }
-    let spec = Part { value: &object["spec"], path: faults.root().field("spec"), object };
+    let spec = Field { value: &object["spec"], path: faults.root().field("spec"), object };
     match kind {
         Kind::Service => spec.service(),
         Kind::Configuration => spec.configuration(),
@@ -41,7 +42,8 @@ pub fn admit(object: &mut Value, old: Option<&Value>) -> Result<(), Faults> {
     faults.into_result()
 }
 
-/// The schema of v1 would, and the object would then seem to change with each apply. A build is stored as it is.
+/// The schema of v1 drops nulls, so an object that kept them would seem to change with each apply. A build has no
+/// schema, and keeps its nulls.
 fn drop_nulls(value: &mut Value) {
     match value {
         Value::Object(fields) => {
@@ -53,15 +55,15 @@ fn drop_nulls(value: &mut Value) {
     }
 }
 
-struct Part<'a> {
+struct Field<'a> {
     value: &'a Value,
     path: Path<'a>,
     object: &'a Value,
 }
 
-impl Part<'_> {
+impl Field<'_> {
     fn service(&self) {
-        let forms = [RUN_LATEST, PINNED, RELEASE, MANUAL, NEW];
+        let forms = [RUN_LATEST, PINNED, RELEASE, MANUAL, TEMPLATE];
         if !forms.iter().any(|form| self.has(form)) {
             self.path.refuse("needs one of runLatest, pinned, release, manual and template");
         }
@@ -69,16 +71,16 @@ impl Part<'_> {
             return;
         }
         self.traffic();
-        self.given(NEW).iter().for_each(Self::template);
-        self.given(MANUAL).inspect(|mode| _ = mode.has_only(&[]));
-        if let Some(mode) = self.given(RUN_LATEST).filter(|mode| mode.has_only(&["configuration"])) {
+        self.optional(TEMPLATE).iter().for_each(Self::template);
+        self.optional(MANUAL).inspect(|mode| _ = mode.has_only(&[]));
+        if let Some(mode) = self.optional(RUN_LATEST).filter(|mode| mode.has_only(&["configuration"])) {
             mode.field("configuration").configuration();
         }
-        if let Some(mode) = self.given(PINNED).filter(|mode| mode.has_only(&["configuration", "revisionName"])) {
-            mode.field("revisionName").name_of("the name of a Revision");
+        if let Some(mode) = self.optional(PINNED).filter(|mode| mode.has_only(&["configuration", "revisionName"])) {
+            mode.field("revisionName").require_name("the name of a Revision");
             mode.field("configuration").configuration();
         }
-        if let Some(mode) = self.given(RELEASE)
+        if let Some(mode) = self.optional(RELEASE)
             && mode.has_only(&["configuration", "revisions", ROLLOUT_PERCENT])
         {
             mode.release();
@@ -93,9 +95,9 @@ impl Part<'_> {
             revisions.path.refuse("must list one or two Revisions: the current one, and then the candidate");
         }
         for revision in revisions.items().filter(|revision| revision.value != LATEST) {
-            revision.name_of("the name of a Revision, or @latest");
+            revision.require_name("the name of a Revision, or @latest");
         }
-        let Some(percent) = self.given(ROLLOUT_PERCENT) else { return };
+        let Some(percent) = self.optional(ROLLOUT_PERCENT) else { return };
         match percent.value.as_i64() {
             Some(1..=99) if count == 1 => percent.path.refuse("needs a candidate; add a second name to revisions"),
             Some(0..=99) => {}
@@ -108,18 +110,21 @@ impl Part<'_> {
             if target.has(NAME) && target.has(TAG) {
                 target.path.refuse("may have only one of name and tag");
             }
-            target.text(NAME);
+            target.check_string(NAME);
         }
     }
 
     fn configuration(&self) {
-        if !self.has_only(&["generation", "build", OLD, NEW]) {
+        if !self.has_only(&["generation", "build", REVISION_TEMPLATE, TEMPLATE]) {
             return;
         }
-        if !self.has(OLD) && !self.has(NEW) {
-            self.field(OLD).path.refuse("is required");
+        if !self.has(REVISION_TEMPLATE) && !self.has(TEMPLATE) {
+            self.field(REVISION_TEMPLATE).path.refuse("is required");
         }
-        [OLD, NEW].into_iter().filter_map(|name| self.given(name)).for_each(|template| template.template());
+        [REVISION_TEMPLATE, TEMPLATE]
+            .into_iter()
+            .filter_map(|name| self.optional(name))
+            .for_each(|template| template.template());
     }
 
     fn template(&self) {
@@ -132,28 +137,31 @@ impl Part<'_> {
         if !self.is_object() {
             return;
         }
-        match self.given("container") {
+        match self.optional("container") {
             Some(container) => _ = container.is_object(),
             None if self.has("containers") => {}
             None => self.path.refuse("needs one of container and containers"),
         }
-        self.text("servingState");
-        self.given("buildName").inspect(|name| name.name_of("the name of a Build"));
-        let own = &self.object["metadata"]["namespace"];
-        if let Some(namespace) = self.field("buildRef").given("namespace")
-            && !(namespace.value.is_string() && (own.is_null() || own == namespace.value || namespace.value == ""))
+        self.check_string("servingState");
+        self.optional("buildName").inspect(|name| name.require_name("the name of a Build"));
+        let own_namespace = &self.object["metadata"]["namespace"];
+        if let Some(namespace) = self.field("buildRef").optional("namespace")
+            && !(namespace.value.is_string()
+                && (own_namespace.is_null() || own_namespace == namespace.value || namespace.value == ""))
         {
             namespace.expected("the object's own namespace");
         }
 
-        let Some(model) = self.given(MODEL) else { return };
-        let Some(meant) = model.value.as_str().and_then(template::concurrency) else {
+        let Some(model) = self.optional(CONCURRENCY_MODEL) else { return };
+        let Some(implied) = model.value.as_str().and_then(template::concurrency) else {
             return model.expected("Single or Multi");
         };
         // To Go, 0 is the same as none.
-        if let Some(limit) = self.given(CONCURRENCY).filter(|limit| *limit.value != 0 && *limit.value != meant) {
+        if let Some(limit) = self.optional(CONCURRENCY).filter(|limit| *limit.value != 0 && *limit.value != implied) {
             let (limit, model) = (limit.value, model.value);
-            self.path.refuse(format_args!("{CONCURRENCY} {limit} contradicts {MODEL} {model}; remove one of them"));
+            self.path.refuse(format_args!(
+                "{CONCURRENCY} {limit} contradicts {CONCURRENCY_MODEL} {model}; remove one of them"
+            ));
         }
     }
 
@@ -165,7 +173,7 @@ impl Part<'_> {
         !self.value[name].is_null()
     }
 
-    fn given(&self, name: &str) -> Option<Self> {
+    fn optional(&self, name: &str) -> Option<Self> {
         self.has(name).then(|| self.field(name))
     }
 
@@ -181,26 +189,27 @@ impl Part<'_> {
         }
     }
 
-    fn text(&self, name: &str) {
-        self.given(name).filter(|field| !field.value.is_string()).inspect(|field| field.expected("a string"));
+    fn check_string(&self, name: &str) {
+        self.optional(name).filter(|field| !field.value.is_string()).inspect(|field| field.expected("a string"));
     }
 
-    fn name_of(&self, what: &str) {
+    fn require_name(&self, what: &str) {
         if !self.value.as_str().is_some_and(names::is_host) {
             self.expected(what);
         }
     }
 
-    /// Refuses anything else. Most objects here may have a `generation`, which is checked along with them.
+    /// Refuses a value that is not an object. Most objects here may have a `generation`, which is checked along with
+    /// them.
     fn is_object(&self) -> bool {
         if !self.value.is_object() {
             self.expected("an object");
         }
-        self.given("generation").filter(|field| !field.value.is_i64()).inspect(|field| field.expected("a number"));
+        self.optional("generation").filter(|field| !field.value.is_i64()).inspect(|field| field.expected("a number"));
         self.value.is_object()
     }
 
-    /// Whether it is an object, whose other fields are refused.
+    /// Refuses the fields that are not `known`, and returns whether the value is an object.
     fn has_only(&self, known: &[&str]) -> bool {
         let names = self.value.as_object().into_iter().flat_map(|fields| fields.keys());
         for name in names.filter(|name| !known.contains(&name.as_str())) {

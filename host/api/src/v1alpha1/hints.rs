@@ -1,11 +1,11 @@
-//! The annotations by which a v1 object remembers how it was written. Only v1 shows them.
+//! The annotations in which a v1 object records how it was written in v1alpha1. Only v1 shows them.
 //!
-//! Each is a key of its own, because server-side apply works out what to remove by comparing the sets of fields of
-//! converted objects, and takes no notice of their values. A hint that no longer fits the spec counts for nothing.
+//! Each hint is a separate key, because server-side apply works out what to remove by comparing the sets of fields of
+//! converted objects, and takes no notice of their values. A hint that no longer fits the spec is ignored.
 
 use serde_json::Value;
 
-use super::{Fields, object_at, put, take};
+use super::fields::{Fields, object_at, put, take};
 use crate::{Entries, faults::Path};
 
 const PREFIX: &str = "v1alpha1.ebb.dev/";
@@ -19,7 +19,7 @@ pub const REVISION_GENERATION: &str = "revision.generation";
 pub const BUILD_NAMESPACE: &str = "buildRef.namespace";
 /// A Service that could be shown as `runLatest` was written with no mode.
 pub const INLINE: &str = "inline";
-/// Fields that exclude each other.
+/// Holds fields that exclude each other, and so could not be converted.
 pub const UNCONVERTED: &str = "unconverted";
 
 /// By their keys without the prefix. Most are named after the field that was written.
@@ -30,7 +30,7 @@ pub fn is_hint(key: &str) -> bool {
     key.starts_with(PREFIX)
 }
 
-/// It would show readers of this version whatever its author liked.
+/// With the hint `unconverted`, an author could show v1alpha1 clients a spec other than the one in force.
 pub fn check_not_forged(annotations: &Entries, path: &Path) {
     let key = format!("{PREFIX}{UNCONVERTED}");
     if annotations.contains_key(&key) {
@@ -82,7 +82,7 @@ impl Hints {
     }
 
     /// Moves a field into a hint.
-    pub fn keep(&mut self, fields: &mut Fields, field: &str, name: &str) {
+    pub fn move_field(&mut self, fields: &mut Fields, field: &str, name: &str) {
         match take(fields, field) {
             Some(Value::String(text)) => self.set(name, text),
             Some(other) => self.set(name, other),

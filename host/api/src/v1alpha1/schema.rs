@@ -1,5 +1,5 @@
-//! Adds this version to a definition. What it shares with v1 is left open, and checked after conversion: spelled out
-//! under each mode, the pod would make the definition too large for `kubectl apply`.
+//! Adds v1alpha1 to a CRD. The fields that it shares with v1 have no schema, and are checked after conversion.
+//! With the pod spelled out under each mode, the CRD would be too large for `kubectl apply`.
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
     CustomResourceConversion, CustomResourceDefinition, CustomResourceDefinitionVersion, ServiceReference,
@@ -8,12 +8,12 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
-use super::{DEFINITIONS, Kind, VERSION};
+use super::kind::{DEFINITIONS, Kind, VERSION};
 use crate::SYSTEM_NAMESPACE;
 
 pub fn add_to(definition: &mut CustomResourceDefinition) {
-    let is_ours = DEFINITIONS.contains(&definition.name_any().as_str());
-    let Some(kind) = Kind::named(&definition.spec.names.kind).filter(|_| is_ours) else { return };
+    let has_v1alpha1 = DEFINITIONS.contains(&definition.name_any().as_str());
+    let Some(kind) = Kind::named(&definition.spec.names.kind).filter(|_| has_v1alpha1) else { return };
     let Some(stored) = definition.spec.versions.first().cloned() else { return };
     let root = json!({"openAPIV3Schema": closed(
         "An older way to write the object of the same name in v1.",

@@ -4,9 +4,9 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
-    Fields,
+    fields::{Fields, put, take},
     hints::{CONFIGURATION_GENERATION, Hints, INLINE},
-    put, take, template, traffic,
+    template, traffic,
 };
 use crate::{defaults, serving::TrafficTarget};
 
@@ -23,7 +23,7 @@ pub const LATEST: &str = "@latest";
 pub fn to_v1(spec: &mut Fields, hints: &mut Hints) {
     if take(spec, MANUAL).is_some() {
         hints.flag(MANUAL);
-        return put(spec, template::NEW, Some(json!({"spec": {"containers": []}})));
+        return put(spec, template::TEMPLATE, Some(json!({"spec": {"containers": []}})));
     }
     let Some((name, mut mode)) = MODES_WITH_CONFIGURATION.into_iter().find_map(|name| Some((name, take(spec, name)?)))
     else {
@@ -31,11 +31,11 @@ pub fn to_v1(spec: &mut Fields, hints: &mut Hints) {
         if !spec.is_empty() && will_run_latest(spec) {
             hints.flag(INLINE);
         }
-        return template::to_v1(spec, template::NEW, hints);
+        return template::to_v1(spec, template::TEMPLATE, hints);
     };
     if let Some(Value::Object(configuration)) = mode.get_mut("configuration") {
-        hints.keep(configuration, "generation", CONFIGURATION_GENERATION);
-        template::to_v1(configuration, template::OLD, hints);
+        hints.move_field(configuration, "generation", CONFIGURATION_GENERATION);
+        template::to_v1(configuration, template::REVISION_TEMPLATE, hints);
         spec.append(configuration);
     }
     let targets = match name {
@@ -59,7 +59,7 @@ pub fn to_v1(spec: &mut Fields, hints: &mut Hints) {
 }
 
 pub fn from_v1(spec: &mut Fields, hints: &Hints) {
-    let containers = spec.get(template::NEW).and_then(|template| template.pointer("/spec/containers/0"));
+    let containers = spec.get(template::TEMPLATE).and_then(|template| template.pointer("/spec/containers/0"));
     if hints.has(MANUAL) && containers.is_none() {
         return *spec = Fields::from_iter([(MANUAL.into(), json!({}))]);
     }
@@ -71,20 +71,21 @@ pub fn from_v1(spec: &mut Fields, hints: &Hints) {
         }
         None => {
             traffic::from_v1(spec, traffic::TAG, hints);
-            template::from_v1(spec, template::NEW, hints);
+            template::from_v1(spec, template::TEMPLATE, hints);
         }
     }
 }
 
 /// Moves out of a v1 spec what a mode holds as its `configuration`.
 pub fn take_configuration(spec: &mut Fields, hints: &Hints) -> Fields {
-    let mut configuration = ["build", template::NEW].into_iter().filter_map(|name| spec.remove_entry(name)).collect();
-    template::from_v1(&mut configuration, template::OLD, hints);
+    let mut configuration =
+        ["build", template::TEMPLATE].into_iter().filter_map(|name| spec.remove_entry(name)).collect();
+    template::from_v1(&mut configuration, template::REVISION_TEMPLATE, hints);
     hints.restore_number(&mut configuration, "generation", CONFIGURATION_GENERATION);
     configuration
 }
 
-/// The mode that says exactly this, without its configuration.
+/// The mode that means exactly this traffic, without its configuration.
 fn mode_of(traffic: &Value, hints: &Hints) -> Option<(&'static str, Value)> {
     let revision = |index: usize| traffic[index]["revisionName"].as_str().unwrap_or(LATEST);
     if hints.has(PINNED) && *traffic == pinned(revision(0)) {
@@ -94,7 +95,7 @@ fn mode_of(traffic: &Value, hints: &Hints) -> Option<(&'static str, Value)> {
     let percent = traffic[1]["percent"].as_i64().unwrap_or(0);
     if hints.has(RELEASE) && release(&revisions, percent).as_ref() == Some(traffic) {
         let mut mode = json!({"revisions": revisions});
-        // It was written, or has been changed through v1 since.
+        // Shown if the manifest had it, or if the traffic has been changed through v1 since.
         if hints.has(ROLLOUT_PERCENT) || hints.number(RELEASE).unwrap_or(0) != percent {
             mode[ROLLOUT_PERCENT] = percent.into();
         }
@@ -103,7 +104,7 @@ fn mode_of(traffic: &Value, hints: &Hints) -> Option<(&'static str, Value)> {
     (!hints.has(INLINE) && *traffic == run_latest()).then(|| (RUN_LATEST, json!({})))
 }
 
-/// Once it has had its defaults.
+/// Whether the traffic will equal that of `runLatest` once it has its defaults.
 fn will_run_latest(spec: &Fields) -> bool {
     let Some(traffic) = spec.get("traffic").filter(|traffic| !traffic.is_null()) else { return true };
     Vec::<TrafficTarget>::deserialize(traffic).is_ok_and(|mut targets| {

@@ -1,9 +1,9 @@
-//! A status has all that it has in v1, and repeats some of it where older clients look.
+//! A v1alpha1 status has every field of v1, and repeats some of them under the names that older clients read.
 
 use serde_json::Value;
 
 use super::{
-    Fields, put, take,
+    fields::{Fields, put, take},
     traffic::{NAME, TAG, targets},
 };
 
@@ -22,7 +22,7 @@ pub fn to_v1(object: &mut Value) {
     }
 }
 
-/// While the spec is still that of v1.
+/// Call this before converting the spec, since it reads the containers as v1 has them.
 pub fn from_v1(object: &mut Value) {
     let mut containers = object["spec"]["containers"].as_array().into_iter().flatten();
     let serving = containers.position(|container| !container["ports"][0].is_null()).unwrap_or(0);

@@ -1,39 +1,40 @@
-//! A Configuration's template, and a Revision's spec. `usual` is the template's name where no hint gives another.
+//! A Configuration's template, and a Revision's spec. `default_name` is the template's field, unless a hint names
+//! the other one.
 
 use serde_json::{Value, json};
 
 use super::{
-    Fields,
+    fields::{Fields, put, take},
     hints::{BUILD_NAMESPACE, Hints, REVISION_GENERATION},
-    put, take,
 };
 
 /// Usually has a `container`, as does a Revision.
-pub const OLD: &str = "revisionTemplate";
+pub const REVISION_TEMPLATE: &str = "revisionTemplate";
 /// Usually has `containers`.
-pub const NEW: &str = "template";
+pub const TEMPLATE: &str = "template";
 
-pub const MODEL: &str = "concurrencyModel";
+pub const CONCURRENCY_MODEL: &str = "concurrencyModel";
 pub const CONCURRENCY: &str = "containerConcurrency";
 
-pub fn to_v1(configuration: &mut Fields, usual: &str, hints: &mut Hints) {
-    let Some((name, mut template)) = [OLD, NEW].into_iter().find_map(|name| Some((name, take(configuration, name)?)))
+pub fn to_v1(configuration: &mut Fields, default_name: &str, hints: &mut Hints) {
+    let Some((name, mut template)) =
+        [REVISION_TEMPLATE, TEMPLATE].into_iter().find_map(|name| Some((name, take(configuration, name)?)))
     else {
         return;
     };
-    if name != usual {
+    if name != default_name {
         hints.flag(name);
     }
     if let Some(Value::Object(spec)) = template.get_mut("spec") {
-        hints.keep(spec, "generation", REVISION_GENERATION);
+        hints.move_field(spec, "generation", REVISION_GENERATION);
         revision_to_v1(spec, name, hints);
     }
-    configuration.insert(NEW.into(), template);
+    configuration.insert(TEMPLATE.into(), template);
 }
 
-pub fn from_v1(configuration: &mut Fields, usual: &str, hints: &Hints) {
-    let Some(mut template) = take(configuration, NEW) else { return };
-    let name = if hints.has(NEW) { NEW } else { usual };
+pub fn from_v1(configuration: &mut Fields, default_name: &str, hints: &Hints) {
+    let Some(mut template) = take(configuration, TEMPLATE) else { return };
+    let name = if hints.has(TEMPLATE) { TEMPLATE } else { default_name };
     if let Some(Value::Object(spec)) = template.get_mut("spec") {
         revision_from_v1(spec, name, hints);
         hints.restore_number(spec, "generation", REVISION_GENERATION);
@@ -42,19 +43,19 @@ pub fn from_v1(configuration: &mut Fields, usual: &str, hints: &Hints) {
 }
 
 pub fn revision_to_v1(spec: &mut Fields, template: &str, hints: &mut Hints) {
-    hints.keep(spec, "servingState", "servingState");
+    hints.move_field(spec, "servingState", "servingState");
     if let Some(container) = take(spec, "container") {
         spec.insert("containers".into(), json!([container]));
-        if template == NEW {
+        if template == TEMPLATE {
             hints.flag("container");
         }
-    } else if template == OLD && sole_container(spec).is_some() {
+    } else if template == REVISION_TEMPLATE && sole_container(spec).is_some() {
         hints.flag("containers");
     }
 
-    hints.keep(spec, MODEL, MODEL);
-    if let Some(limit) = hints.get(MODEL).and_then(concurrency) {
-        hints.keep(spec, CONCURRENCY, CONCURRENCY);
+    hints.move_field(spec, CONCURRENCY_MODEL, CONCURRENCY_MODEL);
+    if let Some(limit) = hints.get(CONCURRENCY_MODEL).and_then(concurrency) {
+        hints.move_field(spec, CONCURRENCY, CONCURRENCY);
         spec.insert(CONCURRENCY.into(), limit.into());
     }
 
@@ -62,21 +63,25 @@ pub fn revision_to_v1(spec: &mut Fields, template: &str, hints: &mut Hints) {
         hints.flag("buildName");
         spec.insert("buildRef".into(), named_build(&name));
     } else if let Some(Value::Object(reference)) = spec.get_mut("buildRef") {
-        hints.keep(reference, "namespace", BUILD_NAMESPACE);
+        hints.move_field(reference, "namespace", BUILD_NAMESPACE);
     }
 }
 
 pub fn revision_from_v1(spec: &mut Fields, template: &str, hints: &Hints) {
     hints.restore_text(spec, "servingState", "servingState");
-    let is_single = if template == NEW { hints.has("container") } else { !hints.has("containers") };
+    let is_single = if template == TEMPLATE { hints.has("container") } else { !hints.has("containers") };
     if let Some(container) = sole_container(spec).filter(|_| is_single).cloned() {
         spec.remove("containers");
         spec.insert("container".into(), container);
     }
 
-    if hints.get(MODEL).and_then(concurrency).is_some_and(|limit| spec.get(CONCURRENCY) == Some(&limit.into())) {
+    if hints
+        .get(CONCURRENCY_MODEL)
+        .and_then(concurrency)
+        .is_some_and(|limit| spec.get(CONCURRENCY) == Some(&limit.into()))
+    {
         spec.remove(CONCURRENCY);
-        hints.restore_text(spec, MODEL, MODEL);
+        hints.restore_text(spec, CONCURRENCY_MODEL, CONCURRENCY_MODEL);
         hints.restore_number(spec, CONCURRENCY, CONCURRENCY);
     }
 

@@ -3,6 +3,7 @@ mod properties;
 use serde_json::{Value, json};
 
 use super::*;
+use crate::{config::Config, defaults, faults::Faults, serving::Service, validation::Validator};
 
 fn object(api_version: &str, kind: &str, spec: Value) -> Value {
     json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": "app", "namespace": "own"}, "spec": spec})
@@ -150,6 +151,58 @@ fn only_a_manifest_supersedes_the_form_that_was_there() {
     };
     assert_eq!(admitted(Some(&manifest)).as_ref(), Some(&manifest["spec"]));
     assert_eq!([admitted(None), admitted(Some(&old)), admitted(Some(&merged))], [None, None, None]);
+}
+
+#[test]
+fn a_fault_that_only_v1_finds_is_named_as_it_was_written() {
+    for (revision, field) in
+        [(json!({"timeoutSeconds": -1}), "timeoutSeconds"), (json!({"container": {"stdin": true}}), "container.stdin")]
+    {
+        let (written, config, faults) = (service(run_latest(revision)), Config::default(), Faults::default());
+        let mut stored: Service = serde_json::from_value(after(to_v1, &written)).unwrap();
+        defaults::service(&mut stored.spec, None, &stored.metadata, &config);
+        Validator { config: &config, check_policy: &|_, _, _| {}, faults: &faults }.service(&stored, None);
+        let message = Wording::of(&written).reword(&faults.to_string());
+        assert!(
+            message.starts_with(&format!("spec.runLatest.configuration.revisionTemplate.spec.{field}: ")),
+            "{message}"
+        );
+    }
+}
+
+/// The `fieldsV1` that server-side apply records for a manifest that has no lists.
+fn managed_fields(manifest: &Value) -> Value {
+    let fields = manifest.as_object().into_iter().flatten();
+    fields.map(|(name, value)| (format!("f:{name}"), managed_fields(value))).collect()
+}
+
+#[test]
+fn either_kind_of_apply_replaces_a_field_that_was_written_another_way() {
+    let probe = |action: &str| json!({"container": {"readinessProbe": {action: {"port": 80}}}});
+    for (stored, written) in [
+        (json!({"containerConcurrency": 5}), json!({"concurrencyModel": "Single"})),
+        (json!({"concurrencyModel": "Single"}), json!({"containerConcurrency": 5})),
+        (probe("tcpSocket"), probe("httpGet")),
+    ] {
+        let (old, manifest) = (service(run_latest(stored)), service(run_latest(written)));
+        let applier = json!({"operation": "Apply", "apiVersion": API_VERSION, "fieldsV1": managed_fields(&manifest)});
+        for metadata in [
+            json!({"annotations": {crate::keys::LAST_APPLIED: manifest.to_string()}}),
+            json!({"managedFields": [applier]}),
+        ] {
+            let mut merged = old.clone();
+            json_patch::merge(&mut merged, &json!({"metadata": metadata, "spec": manifest["spec"]}));
+            admit(&mut merged, Some(&old)).unwrap();
+            assert_eq!(merged["spec"], manifest["spec"], "{metadata}");
+        }
+    }
+}
+
+#[test]
+fn nulls_are_dropped_so_that_applying_again_changes_nothing() {
+    let mut written = service(run_latest(json!({"container": {"env": null}})));
+    admit(&mut written, None).unwrap();
+    assert_eq!(written, service(run_latest(json!({}))));
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! What can be said of a build without its adapter.
+//! The checks of a build that need no adapter.
 
 use crate::{
     Entries,
@@ -52,7 +52,7 @@ fn check_kind(version: &str, kind: &str, path: &Path) {
     }
 }
 
-/// Whoever could write this could have the controller create what they may not.
+/// A user who could write this annotation could make the controller create objects that the user may not.
 pub fn check_not_forged(annotations: &Entries, before: Option<&Entries>, path: &Path) {
     if annotations.get(BUILD) != before.and_then(|before| before.get(BUILD)) {
         path.at(BUILD).refuse("is ebb's to write; use spec.build of a Service or a Configuration");

@@ -2,7 +2,7 @@
 
 use k8s_openapi::api::core::v1::{Container, ContainerPort, ResourceRequirements, SecurityContext};
 
-use super::fields::{Mask, exactly_one, needs};
+use super::fields::{FieldMask, exactly_one, require_feature};
 use crate::{config::Features, faults::Path, names, pod::HELPER_CONTAINER, quantity, wasm::Source};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -15,7 +15,7 @@ pub enum Role {
 /// The pod helper's port.
 const HELPER_PORT: i32 = 8022;
 
-const CONTAINER: Mask = Mask {
+const CONTAINER: FieldMask = FieldMask {
     allowed: &[
         "args",
         "command",
@@ -37,13 +37,13 @@ const CONTAINER: Mask = Mask {
     ],
     gated: &[],
 };
-const PORT: Mask = Mask { allowed: &["containerPort", "name", "protocol"], gated: &[] };
-const RESOURCES: Mask = Mask { allowed: &["limits", "requests"], gated: &[] };
-const ENV_SOURCE: Mask = Mask {
+const PORT: FieldMask = FieldMask { allowed: &["containerPort", "name", "protocol"], gated: &[] };
+const RESOURCES: FieldMask = FieldMask { allowed: &["limits", "requests"], gated: &[] };
+const ENV_SOURCE: FieldMask = FieldMask {
     allowed: &["configMapKeyRef", "secretKeyRef"],
     gated: &[("fieldRef", "kubernetes.podspec-fieldref"), ("resourceFieldRef", "kubernetes.podspec-fieldref")],
 };
-const SECURITY: Mask = Mask {
+const SECURITY: FieldMask = FieldMask {
     allowed: &[
         "allowPrivilegeEscalation",
         "capabilities",
@@ -164,6 +164,6 @@ fn check_security(context: &SecurityContext, features: &Features, path: &Path) {
     // Even the restricted Pod Security profile allows this one, and the secure defaults add it.
     let mut added = context.capabilities.iter().flat_map(|capabilities| capabilities.add.iter().flatten());
     if added.any(|capability| capability != "NET_BIND_SERVICE") {
-        needs("kubernetes.containerspec-addcapabilities", features, &path.field("capabilities.add"));
+        require_feature("kubernetes.containerspec-addcapabilities", features, &path.field("capabilities.add"));
     }
 }

@@ -5,26 +5,26 @@ use serde_json::Value;
 
 use crate::{config::Features, faults::Path};
 
-pub struct Mask {
+pub struct FieldMask {
     pub allowed: &'static [&'static str],
     /// Fields, each with the flag in `config-features` that allows it.
     pub gated: &'static [(&'static str, &'static str)],
 }
 
-impl Mask {
+impl FieldMask {
     pub fn check(&self, object: &impl Serialize, features: &Features, path: &Path) {
         for (name, _) in
             fields(object).filter(|(name, value)| !self.allowed.contains(&name.as_str()) && !is_zero(value))
         {
             match self.gated.iter().find(|(field, _)| *field == name) {
-                Some((_, flag)) => needs(flag, features, &path.field(&name)),
+                Some((_, flag)) => require_feature(flag, features, &path.field(&name)),
                 None => path.field(&name).refuse("is not supported in a revision; remove it"),
             }
         }
     }
 }
 
-pub fn needs(flag: &str, features: &Features, path: &Path) {
+pub fn require_feature(flag: &str, features: &Features, path: &Path) {
     if !features.allows(flag) {
         path.refuse(format_args!("is turned off; an operator can set {flag} to enabled in config-features"));
     }

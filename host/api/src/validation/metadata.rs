@@ -46,11 +46,11 @@ pub fn parent(metadata: &ObjectMeta, old: Option<&ObjectMeta>, path: &Path) {
     if annotations.contains_key(keys::ALLOWED_HOSTS) {
         path.at(keys::ALLOWED_HOSTS).ignore("write it in the template");
     }
-    unknown(&annotations, &path);
+    warn_of_unknown_keys(&annotations, &path);
     v1alpha1::check_not_forged(&annotations, &path);
 }
 
-fn unknown(annotations: &Entries, path: &Path) {
+fn warn_of_unknown_keys(annotations: &Entries, path: &Path) {
     const FOR_USERS: [&str; 3] = [keys::ALLOWED_HOSTS, build::REBUILD, keys::SCALE_AHEAD.preferred()];
     let is_known = |key: &str| {
         FOR_USERS.contains(&key) || [build::BUILD, build::KINDS, keys::APPLIED, "ebb.dev/restored"].contains(&key)
@@ -101,11 +101,11 @@ pub fn template(metadata: &ObjectMeta, parent: &ObjectMeta, path: &Path) {
         let is_networking = key.starts_with("networking.knative.dev/") && !keys::VISIBILITY.contains(key);
         if is_networking || keys::ROLLOUT_DURATION.contains(key) || keys::SCALE_AHEAD.contains(key) {
             path.at(key).ignore("such annotations belong in the metadata of the Service or the Route");
-        } else if let Some(meant) = autoscaling::misspelt(key) {
-            path.at(key).ignore(&format!("it is spelled {meant}"));
+        } else if let Some(correct) = autoscaling::correct_spelling(key) {
+            path.at(key).ignore(&format!("it is spelled {correct}"));
         }
     }
-    unknown(&annotations, &path);
+    warn_of_unknown_keys(&annotations, &path);
     revision_annotations(&annotations, &path);
 }
 

@@ -1,4 +1,4 @@
-//! What can be known of a Plugin before it is loaded.
+//! The checks of a Plugin that can run before its component is loaded.
 
 use kube::ResourceExt;
 use oci_spec::image::Sha256Digest;
@@ -76,7 +76,7 @@ fn endpoint(endpoint: &MetricEndpoint, path: &Path) {
         path.field("url").expected("a base URL such as http://prometheus.monitoring:9090", &endpoint.url);
     }
     if let Some(interval) =
-        endpoint.interval.as_ref().filter(|text| rules::SECONDS.1(text).is_none_or(|it| it.is_zero()))
+        endpoint.interval.as_ref().filter(|text| rules::SECONDS.parse(text).is_none_or(|it| it.is_zero()))
     {
         path.field("interval").expected("a duration in whole seconds, such as 15s", interval);
     }

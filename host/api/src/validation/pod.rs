@@ -6,7 +6,7 @@ use k8s_openapi::api::core::v1::{Container, PodSecurityContext, PodSpec};
 
 use super::{
     container::{self, Role},
-    fields::{Mask, needs},
+    fields::{FieldMask, require_feature},
     probe, volume, wasm,
 };
 use crate::{
@@ -16,7 +16,7 @@ use crate::{
     serving::RevisionSpec,
 };
 
-const POD: Mask = Mask {
+const POD: FieldMask = FieldMask {
     allowed: &[
         "automountServiceAccountToken",
         "containers",
@@ -45,7 +45,7 @@ const POD: Mask = Mask {
     ],
 };
 
-const SECURITY: Mask = Mask {
+const SECURITY: FieldMask = FieldMask {
     allowed: &["fsGroup", "runAsGroup", "runAsNonRoot", "runAsUser", "seccompProfile", "supplementalGroups"],
     gated: &[],
 };
@@ -57,7 +57,7 @@ const SUBDOMAIN_RULE: &str = "a lowercase RFC 1123 subdomain must consist of low
 
 pub fn check(spec: &RevisionSpec, features: &Features, path: &Path) {
     let pod = &spec.pod;
-    POD.check(&asked_for(spec, features), features, path);
+    POD.check(&without_ungated_fields(spec, features), features, path);
     if spec.is_wasm() {
         wasm::check(pod, path);
     }
@@ -65,8 +65,8 @@ pub fn check(spec: &RevisionSpec, features: &Features, path: &Path) {
         check_security(context, features, &path.field("securityContext"));
     }
     if let Some(name) = pod.service_account_name.as_ref().filter(|name| !name.is_empty() && !names::is_host(name)) {
-        let place = path.field("serviceAccountName").into_text();
-        path.field("serviceAccountName").refuse(format_args!("invalid value: {name}: {place}\n{SUBDOMAIN_RULE}"));
+        let field = path.field("serviceAccountName").into_text();
+        path.field("serviceAccountName").refuse(format_args!("invalid value: {name}: {field}\n{SUBDOMAIN_RULE}"));
     }
 
     let list = path.field("containers");
@@ -90,9 +90,9 @@ pub fn check(spec: &RevisionSpec, features: &Features, path: &Path) {
     volume::check_all(pod, features, path);
 }
 
-/// The pod without what needs no flag: ebb's own runtime class, the empty fields that Helm charts leave, and the choice
-/// of a seccomp profile where the secure defaults would make one.
-fn asked_for(spec: &RevisionSpec, features: &Features) -> PodSpec {
+/// The pod without the values that need no feature flag: ebb's own runtime class, the empty fields that Helm charts
+/// leave, and the choice of a seccomp profile where the secure defaults would make one.
+fn without_ungated_fields(spec: &RevisionSpec, features: &Features) -> PodSpec {
     let mut pod = spec.pod.clone();
     pod.runtime_class_name.take_if(|_| spec.is_wasm());
     if let Some(context) =
@@ -115,7 +115,7 @@ fn check_count(containers: &[Container], features: &Features, path: &Path) {
         _ => {}
     }
     if containers.len() > 1 {
-        needs("multi-container", features, &path.at(1));
+        require_feature("multi-container", features, &path.at(1));
     }
 }
 

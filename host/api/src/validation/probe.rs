@@ -7,7 +7,7 @@ use k8s_openapi::{
 
 use super::{
     container::{Role, one_of},
-    fields::needs,
+    fields::require_feature,
 };
 use crate::{config::Features, faults::Path};
 
@@ -20,7 +20,7 @@ pub fn check_all(container: &Container, role: Role, features: &Features, path: &
         let (Some(probe), path) = (probe, path.field(name)) else { continue };
         match role {
             Role::Init => path.refuse("an init container cannot have probes"),
-            Role::Sidecar => needs("multi-container-probing", features, &path),
+            Role::Sidecar => require_feature("multi-container-probing", features, &path),
             Role::Serving => {}
         }
         check_action(probe, container, role, &path);

@@ -2,47 +2,56 @@
 
 use jiff::Timestamp;
 
-use super::Validator;
 use crate::{
     Entries,
     autoscaling::{Bounds, CLASS, Choice, RECORD_UNTIL, SHADOW, SHADOW_PREFIX},
-    faults::Path,
+    config::Autoscaler,
+    faults::{Faults, Path},
     serving::Service,
 };
 
-impl Validator<'_> {
+/// Asks the policy to check a revision's annotations, given its `containerConcurrency`, and to report at the path.
+pub type CheckPolicy<'a> = &'a dyn Fn(&Entries, u32, &Path);
+
+pub struct ScalingValidator<'a> {
+    pub config: &'a Autoscaler,
+    pub check_policy: CheckPolicy<'a>,
+    pub faults: &'a Faults,
+}
+
+impl ScalingValidator<'_> {
     /// `service` holds the overrides. Each fault is reported where its annotation was written.
-    pub(super) fn scaling(&self, own: &Entries, service: &Entries, concurrency_limit: u32, path: &Path) {
-        let Choice { live, shadow, .. } = Choice::of(&self.config.autoscaler, own, service);
+    pub fn annotations(&self, revision: &Entries, service: &Entries, concurrency_limit: u32, path: &Path) {
+        let Choice { live, shadow, .. } = Choice::of(self.config, revision, service);
         let service_path = self.faults.root().field("metadata.annotations");
         for (annotations, is_shadow) in [(Some(live), false), (shadow, true)] {
             let Some(annotations) = annotations else { continue };
-            let place = |key: &str| {
-                let spelling = Choice::spelling(key, is_shadow);
-                let is_chosen_by_service = service.contains_key(&Choice::spelling(CLASS, is_shadow));
-                match (service.contains_key(&spelling), own.contains_key(&spelling), own.contains_key(key)) {
-                    (true, ..) => service_path.at(spelling),
-                    (_, true, _) => path.at(spelling),
+            let written_at = |key: &str| {
+                let ebb_key = Choice::ebb_key(key, is_shadow);
+                let is_chosen_by_service = service.contains_key(&Choice::ebb_key(CLASS, is_shadow));
+                match (service.contains_key(&ebb_key), revision.contains_key(&ebb_key), revision.contains_key(key)) {
+                    (true, ..) => service_path.at(ebb_key),
+                    (_, true, _) => path.at(ebb_key),
                     (_, _, true) => path.at(key),
-                    _ if is_chosen_by_service => service_path.at(spelling),
-                    _ => path.at(if is_shadow { &spelling } else { key }),
+                    _ if is_chosen_by_service => service_path.at(ebb_key),
+                    _ => path.at(if is_shadow { &ebb_key } else { key }),
                 }
                 .into_text()
             };
-            let path = path.placing(&place);
-            Bounds::read(&annotations, &self.config.autoscaler, &path);
+            let path = path.with_element_paths(&written_at);
+            Bounds::read(&annotations, self.config, &path);
             (self.check_policy)(&annotations, concurrency_limit, &path);
         }
     }
 
-    /// The template on its own is checked elsewhere.
-    pub(super) fn overrides(&self, service: &Service, old: Option<&Service>) {
+    /// Checks the template's annotations once more with the Service's overrides applied, if those change anything.
+    pub fn service_overrides(&self, service: &Service, old: Option<&Service>) {
         let annotations = |service: &Service| {
             let template = service.spec.template.metadata.as_ref().and_then(|metadata| metadata.annotations.clone());
             (template.unwrap_or_default(), service.metadata.annotations.clone().unwrap_or_default())
         };
-        let effect = |(own, overrides): &(Entries, Entries)| {
-            let choice = Choice::of(&self.config.autoscaler, own, overrides);
+        let effect = |(revision, overrides): &(Entries, Entries)| {
+            let choice = Choice::of(self.config, revision, overrides);
             (choice.live, choice.shadow)
         };
         let (given, limit) = (annotations(service), service.spec.template.spec.concurrency_limit());
@@ -60,7 +69,12 @@ impl Validator<'_> {
             old.spec.template != service.spec.template || effect(&annotations(old)) != effect(&given)
         });
         if is_overridden && is_changed {
-            self.scaling(&given.0, &given.1, limit, &self.faults.root().field("spec.template.metadata.annotations"));
+            self.annotations(
+                &given.0,
+                &given.1,
+                limit,
+                &self.faults.root().field("spec.template.metadata.annotations"),
+            );
         }
     }
 }

@@ -18,7 +18,7 @@ use crate::{
 /// Kubernetes allows an object 256 KiB of annotations. The rest is for those that ebb adds to a child.
 const MAX_ANNOTATION_BYTES: usize = 240 << 10;
 
-/// A restored Revision already has most of those.
+/// A Revision that is restored from a backup already has most of the annotations that ebb adds.
 const MAX_REVISION_ANNOTATION_BYTES: usize = 254 << 10;
 
 /// The most that a target adds to a KIngress's annotations, with a tag and the longest names.
@@ -30,45 +30,46 @@ const MAX_STORED_BYTES: usize = 1 << 20;
 /// Linux starts no program that has a longer argument or `NAME=value`.
 const MAX_EXEC_STRING_BYTES: usize = (128 << 10) - 1;
 
-/// Nor one that has more of them in all, under the usual limit on the stack.
+/// Linux's limit on all arguments and variables together, with the default stack size.
 const MAX_EXEC_BYTES: usize = 2 << 20;
 
 /// The pod's helper is given its probe in a variable, in which characters are escaped.
 const MAX_PROBE_BYTES: usize = 32 << 10;
 
 /// An object that was stored over a limit may still get ordinary edits, such as a longer image name.
-const GROWTH_BYTES: usize = 1 << 10;
+const ALLOWED_GROWTH_BYTES: usize = 1 << 10;
 
 const USE_A_VOLUME: &str = "keep large values in a ConfigMap or a Secret, and mount that as a volume";
 
 /// The parts of one object that are over their limits.
 #[derive(Default)]
-pub struct Excesses(Vec<Excess>);
+pub struct SizeViolations(Vec<Violation>);
 
-struct Excess {
+struct Violation {
     field: String,
+    /// How far over the limit.
     bytes: usize,
     message: String,
 }
 
 /// Reports what is too large in `new`, unless it was about as large in `old`.
-pub fn check<K>(new: &K, old: Option<&K>, measure: fn(&mut Excesses, &K), root: &Path) {
-    let excesses = |object| {
-        let mut excesses = Excesses::default();
-        measure(&mut excesses, object);
-        excesses.0
+pub fn check<K>(new: &K, old: Option<&K>, measure: fn(&mut SizeViolations, &K), root: &Path) {
+    let violations = |object| {
+        let mut violations = SizeViolations::default();
+        measure(&mut violations, object);
+        violations.0
     };
-    let stored = old.map(excesses).unwrap_or_default();
-    for Excess { field, bytes, message } in excesses(new) {
-        if !stored.iter().any(|old| old.field == field && bytes <= old.bytes + GROWTH_BYTES) {
+    let stored = old.map(violations).unwrap_or_default();
+    for Violation { field, bytes, message } in violations(new) {
+        if !stored.iter().any(|old| old.field == field && bytes <= old.bytes + ALLOWED_GROWTH_BYTES) {
             root.field(&field).refuse(message);
         }
     }
 }
 
-impl Excesses {
+impl SizeViolations {
     pub fn service(&mut self, service: &Service) {
-        self.routed(&service.metadata, &service.spec.traffic);
+        self.route_annotations(&service.metadata, &service.spec.traffic);
         self.template(&service.spec.template, service.build_inputs());
         self.stored(&service.metadata, &service.spec, template_annotations(&service.spec.template));
     }
@@ -86,7 +87,7 @@ impl Excesses {
     }
 
     pub fn route(&mut self, route: &Route) {
-        self.routed(&route.metadata, &route.spec.traffic);
+        self.route_annotations(&route.metadata, &route.spec.traffic);
         self.stored(&route.metadata, &route.spec, None);
     }
 
@@ -96,7 +97,7 @@ impl Excesses {
     }
 
     /// The KIngress gets these annotations and the targets. The core Service gets them and a list of all keys.
-    fn routed(&mut self, metadata: &ObjectMeta, targets: &[TrafficTarget]) {
+    fn route_annotations(&mut self, metadata: &ObjectMeta, targets: &[TrafficTarget]) {
         let keys = metadata.labels.iter().chain(&metadata.annotations).flat_map(Entries::keys);
         let added = keys.map(|key| key.len() + 3).sum::<usize>().max(targets.len() * TARGET_BYTES);
         let (limit, beside) =
@@ -113,9 +114,9 @@ impl Excesses {
     }
 
     fn annotations(&mut self, field: &str, annotations: Option<&Entries>, limit: usize, beside: &str) {
-        let bytes = copied(annotations).map(|(key, value)| key.len() + value.len()).sum();
+        let bytes = inherited(annotations).map(|(key, value)| key.len() + value.len()).sum();
         let why = format_args!("{beside}, since ebb copies annotations to objects that may have 256 KiB of them");
-        self.note(field, bytes, limit, why);
+        self.check_limit(field, bytes, limit, why);
     }
 
     fn containers(&mut self, field: &str, spec: &RevisionSpec) {
@@ -133,17 +134,22 @@ impl Excesses {
             let length = expanded_length(variable.value.as_deref().unwrap_or_default(), &lengths);
             lengths.insert(variable.name.as_str(), length);
             let why = format_args!(", which is what Linux allows for NAME=value; {USE_A_VOLUME}");
-            self.note(format_args!("{field}.env[{index}]"), length.saturating_add(variable.name.len() + 1), limit, why);
+            self.check_limit(
+                format_args!("{field}.env[{index}]"),
+                length.saturating_add(variable.name.len() + 1),
+                limit,
+                why,
+            );
         }
         let total = lengths.values().copied().fold(0, usize::saturating_add);
         if lengths.values().all(|length| *length <= limit) {
             let why = format_args!(", which is what Linux allows for all variables; {USE_A_VOLUME}");
-            self.note(format_args!("{field}.env"), total, MAX_EXEC_BYTES, why);
+            self.check_limit(format_args!("{field}.env"), total, MAX_EXEC_BYTES, why);
         }
         for (list, words) in [("command", &container.command), ("args", &container.args)] {
             for (index, word) in words.iter().flatten().enumerate() {
                 let why = format_args!(", which is what Linux allows for an argument; {USE_A_VOLUME}");
-                self.note(format_args!("{field}.{list}[{index}]"), expanded_length(word, &lengths), limit, why);
+                self.check_limit(format_args!("{field}.{list}[{index}]"), expanded_length(word, &lengths), limit, why);
             }
         }
         for (name, probe) in [
@@ -151,23 +157,28 @@ impl Excesses {
             ("livenessProbe", &container.liveness_probe),
             ("startupProbe", &container.startup_probe),
         ] {
-            self.note(format_args!("{field}.{name}"), json!(probe).to_string().len(), MAX_PROBE_BYTES, "");
+            self.check_limit(format_args!("{field}.{name}"), json!(probe).to_string().len(), MAX_PROBE_BYTES, "");
         }
     }
 
     /// A Deployment has the annotations of its pods twice.
     fn stored(&mut self, metadata: &ObjectMeta, spec: &impl Serialize, pod_annotations: Option<&Entries>) {
-        let entries = copied(metadata.annotations.as_ref()).chain(copied(pod_annotations));
+        let entries = inherited(metadata.annotations.as_ref()).chain(inherited(pod_annotations));
         let annotations: usize = entries.map(|(key, value)| 2 * key.len() + escaped_length(value)).sum();
         let (labels, spec) = (stored_length(&json!(metadata.labels)), stored_length(&json!(spec)));
         let why = format_args!(", for a whole object as Kubernetes stores it with its managedFields; {USE_A_VOLUME}");
-        self.note(if labels > spec { "metadata" } else { "spec" }, annotations + labels + spec, MAX_STORED_BYTES, why);
+        self.check_limit(
+            if labels > spec { "metadata" } else { "spec" },
+            annotations + labels + spec,
+            MAX_STORED_BYTES,
+            why,
+        );
     }
 
-    fn note(&mut self, field: impl ToString, bytes: usize, limit: usize, why: impl std::fmt::Display) {
+    fn check_limit(&mut self, field: impl ToString, bytes: usize, limit: usize, why: impl std::fmt::Display) {
         if bytes > limit {
             let message = format!("takes {bytes} bytes, and the limit is {limit}{why}");
-            self.0.push(Excess { field: field.to_string(), bytes: (bytes - limit).min(usize::MAX / 2), message });
+            self.0.push(Violation { field: field.to_string(), bytes: (bytes - limit).min(usize::MAX / 2), message });
         }
     }
 }
@@ -177,7 +188,7 @@ fn template_annotations(template: &RevisionTemplate) -> Option<&Entries> {
 }
 
 /// The annotations that a child gets.
-fn copied(annotations: Option<&Entries>) -> impl Iterator<Item = (&String, &String)> {
+fn inherited(annotations: Option<&Entries>) -> impl Iterator<Item = (&String, &String)> {
     annotations.into_iter().flatten().filter(|(key, _)| *key != keys::LAST_APPLIED)
 }
 

@@ -1,3 +1,5 @@
+mod metadata;
+mod properties;
 mod sizes;
 
 use serde_json::{Value, json};
@@ -170,25 +172,40 @@ fn empty_gated_fields_need_no_flag() {
 }
 
 #[test]
-fn ebbs_own_annotations_warn_where_they_do_nothing() {
-    let (config, faults) = (Config::default(), Faults::default());
-    let mut spec = with_container(json!({}));
-    spec["template"]["metadata"] = json!({"annotations": {"ebb.dev/allowed-host": "a", "ebb.dev/rebuild": "1"}});
-    let mut service = service(spec, &config);
-    let own = json!({
-        "autoscaling.ebb.dev/record-until": "never", "ebb.dev/allowed-hosts": "a", "ebb.dev/applied": "a",
-        "ebb.dev/scale-ahaed": "1s", "ebb.dev/scale-ahead": "1s",
-    });
-    service.metadata.annotations = serde_json::from_value(own).unwrap();
-    Validator { config: &config, check_policy: &|_, _, _| {}, faults: &faults }.service(&service, None);
-    let warnings = faults.take_warnings();
-    assert_eq!(
-        Vec::from_iter(warnings.iter().map(|warning| warning.split_once(": has no effect").unwrap().0)),
-        [
-            "metadata.annotations[autoscaling.ebb.dev/record-until]",
-            "metadata.annotations[ebb.dev/allowed-hosts]",
-            "metadata.annotations[ebb.dev/scale-ahaed]",
-            "spec.template.metadata.annotations[ebb.dev/allowed-host]",
-        ]
-    );
+fn every_fault_of_a_service_is_reported_at_once() {
+    let container = json!({"image": "", "env": [{"name": "K_SERVICE", "value": "mine"}]});
+    let mut spec = with_pod(json!({"containers": [container], "timeoutSeconds": 100_000, "containerConcurrency": -1}));
+    spec["template"]["metadata"] = json!({"annotations": {"autoscaling.knative.dev/min-scale": "many"}});
+    spec["traffic"] = json!([{"latestRevision": true, "percent": 60}]);
+    let expected = [
+        "spec.template.metadata.annotations[autoscaling.knative.dev/min-scale]",
+        "timeoutSeconds",
+        "containerConcurrency",
+        "containers[0].image",
+        "containers[0].env[0].name",
+        "spec.traffic",
+    ];
+    assert_eq!(paths(spec, &Config::default()), expected);
+}
+
+#[test]
+fn traffic_may_have_100_targets() {
+    for (count, expected) in
+        [(100, ""), (101, "spec.traffic: may have 100 targets, not 101; move some to another Route")]
+    {
+        let (config, mut spec) = (Config::default(), with_container(json!({})));
+        spec["traffic"] = (0..count).map(|number| json!({"percent": 1, "tag": format!("t{number:062}")})).collect();
+        assert_eq!(faults_in(&config, |validator| validator.service(&service(spec, &config), None)), expected);
+    }
+}
+
+#[test]
+fn domain_mapping_may_refer_to_a_service_in_either_version() {
+    for (version, is_valid) in [("v1", true), ("v1alpha1", true), ("v2", false)] {
+        let target = json!({"apiVersion": format!("serving.knative.dev/{version}"), "kind": "Service", "name": "app"});
+        let mapping = DomainMapping::new("example.org", serde_json::from_value(json!({"ref": target})).unwrap());
+        let faults =
+            faults_in(&Config::default(), |validator| validator.domain_mapping(&mapping, None, "cluster.local"));
+        assert_eq!(faults.is_empty(), is_valid, "{version}: {faults}");
+    }
 }

@@ -6,11 +6,11 @@ use k8s_openapi::api::core::v1::{Container, KeyToPath, PodSpec, Volume};
 
 use super::{
     container::one_of,
-    fields::{Mask, exactly_one, needs},
+    fields::{FieldMask, exactly_one, require_feature},
 };
 use crate::{config::Features, faults::Path, names, quantity, serving::RevisionSpec};
 
-const VOLUME: Mask = Mask {
+const VOLUME: FieldMask = FieldMask {
     allowed: &["name", "configMap", "projected", "secret"],
     gated: &[
         ("csi", "kubernetes.podspec-volumes-csi"),
@@ -21,8 +21,9 @@ const VOLUME: Mask = Mask {
         ("persistentVolumeClaim", "kubernetes.podspec-persistent-volume-claim"),
     ],
 };
-const PROJECTION: Mask = Mask { allowed: &["configMap", "downwardAPI", "secret", "serviceAccountToken"], gated: &[] };
-const MOUNT: Mask = Mask {
+const PROJECTION: FieldMask =
+    FieldMask { allowed: &["configMap", "downwardAPI", "secret", "serviceAccountToken"], gated: &[] };
+const MOUNT: FieldMask = FieldMask {
     allowed: &["mountPath", "name", "readOnly", "subPath"],
     gated: &[("mountPropagation", "kubernetes.podspec-volumes-mount-propagation")],
 };
@@ -82,7 +83,11 @@ fn check_source(volume: &Volume, features: &Features, path: &Path) {
         }
     }
     if volume.persistent_volume_claim.as_ref().is_some_and(|claim| claim.read_only != Some(true)) {
-        needs("kubernetes.podspec-persistent-volume-write", features, &path.field("persistentVolumeClaim.readOnly"));
+        require_feature(
+            "kubernetes.podspec-persistent-volume-write",
+            features,
+            &path.field("persistentVolumeClaim.readOnly"),
+        );
     }
 }
 
@@ -95,7 +100,7 @@ fn check_files(name: &str, items: &Option<Vec<KeyToPath>>, name_field: &str, pat
 }
 
 pub fn check_mounts(container: &Container, spec: &RevisionSpec, features: &Features, path: &Path) {
-    let (pod, writable, mut places) = (&spec.pod, spec.writable_volumes(), HashSet::new());
+    let (pod, writable, mut mount_paths) = (&spec.pod, spec.writable_volumes(), HashSet::new());
     for (path, mount) in path.each("volumeMounts", &container.volume_mounts) {
         MOUNT.check(mount, features, &path);
         one_of(&mount.mount_propagation, &["None", "HostToContainer"], &path.field("mountPropagation"));
@@ -104,14 +109,14 @@ pub fn check_mounts(container: &Container, spec: &RevisionSpec, features: &Featu
         } else if mount.read_only == Some(false) && !writable.contains(&mount.name) {
             path.field("readOnly").ignore("only emptyDir, persistentVolumeClaim and ephemeral volumes can be written");
         }
-        let (place, path) = (&mount.mount_path, path.field("mountPath"));
-        let parts: Vec<_> = place.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
-        if !place.starts_with('/') || parts.contains(&"..") {
-            path.expected("an absolute path without ..", place);
+        let (mount_path, path) = (&mount.mount_path, path.field("mountPath"));
+        let parts: Vec<_> = mount_path.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
+        if !mount_path.starts_with('/') || parts.contains(&"..") {
+            path.expected("an absolute path without ..", mount_path);
         } else if matches!(parts[..], [] | ["dev"] | ["dev", "log"]) {
-            path.refuse(format_args!("{place:?} is reserved"));
-        } else if !places.insert(parts) {
-            path.refuse(format_args!("{place:?} is used twice"));
+            path.refuse(format_args!("{mount_path:?} is reserved"));
+        } else if !mount_paths.insert(parts) {
+            path.refuse(format_args!("{mount_path:?} is used twice"));
         }
     }
 }

@@ -1,22 +1,18 @@
 use proptest::{collection::vec, option, prelude::*, sample::select, test_runner::RngSeed};
 
 use super::*;
-use crate::{
-    config::Config,
-    defaults,
-    serving::{Service, ServiceSpec},
-};
+use crate::serving::ServiceSpec;
 
 /// An object that has all the fields of one of each part's choices.
 fn any_of(parts: Vec<Vec<Value>>) -> impl Strategy<Value = Value> {
-    Vec::from_iter(parts.into_iter().map(select)).prop_map(united)
+    Vec::from_iter(parts.into_iter().map(select)).prop_map(merged)
 }
 
-fn united(parts: impl IntoIterator<Item = Value>) -> Value {
+fn merged(parts: impl IntoIterator<Item = Value>) -> Value {
     Value::Object(parts.into_iter().flat_map(|part| part.as_object().cloned().unwrap()).collect())
 }
 
-fn perhaps(fields: Value) -> Vec<Value> {
+fn optional(fields: Value) -> Vec<Value> {
     vec![json!({}), fields]
 }
 
@@ -25,42 +21,42 @@ fn revision(is_old: bool) -> impl Strategy<Value = Value> {
     let build = json!({"apiVersion": "build.knative.dev/v1alpha1", "kind": "Build", "name": "b"});
     let mut containers = vec![json!({"containers": [container]}), json!({"containers": [container, {"image": "b"}]})];
     let mut limits = vec![json!({}), json!({"containerConcurrency": 1}), json!({"containerConcurrency": 7})];
-    let (mut builds, mut rest) = (perhaps(json!({"buildRef": build})), perhaps(json!({"timeoutSeconds": 5})));
+    let (mut builds, mut rest) = (optional(json!({"buildRef": build})), optional(json!({"timeoutSeconds": 5})));
     if is_old {
         containers.push(json!({"container": container}));
         for (model, limit) in [("Single", 1), ("Single", 0), ("Multi", 0)] {
             limits.push(json!({"concurrencyModel": model}));
             limits.push(json!({"concurrencyModel": model, "containerConcurrency": limit}));
         }
-        builds.extend([json!({"buildName": "b"}), json!({"buildRef": united([build, json!({"namespace": "own"})])})]);
+        builds.extend([json!({"buildName": "b"}), json!({"buildRef": merged([build, json!({"namespace": "own"})])})]);
         rest.push(json!({"generation": 2, "servingState": "Reserve"}));
     }
     any_of(vec![containers, limits, builds, rest])
 }
 
 fn configuration(names: &'static [&'static str], is_old: bool) -> impl Strategy<Value = Value> {
-    let metadata = select(perhaps(json!({"metadata": {"labels": {"a": "b"}}})));
-    let build = select(perhaps(json!({"build": {"steps": [{"name": "a", "container": null}]}})));
+    let metadata = select(optional(json!({"metadata": {"labels": {"a": "b"}}})));
+    let build = select(optional(json!({"build": {"steps": [{"name": "a", "container": null}]}})));
     (select(names), revision(is_old), metadata, build).prop_map(|(name, spec, metadata, build)| {
-        united([json!({name: united([json!({"spec": spec}), metadata])}), build])
+        merged([json!({name: merged([json!({"spec": spec}), metadata])}), build])
     })
 }
 
 fn traffic(names: &'static [&'static str]) -> impl Strategy<Value = Value> {
-    let revision = perhaps(json!({"revisionName": "app-a"}));
+    let revision = optional(json!({"revisionName": "app-a"}));
     let target = any_of(vec![revision, vec![json!({"percent": 0}), json!({"percent": 30}), json!({"percent": 100})]]);
     vec((target, option::of(select(names))), 1..4).prop_map(|targets| {
         let named = targets
             .into_iter()
             .zip(["current", "latest", "other"])
-            .map(|((target, field), tag)| united([target, field.map_or(json!({}), |field| json!({field: tag}))]));
+            .map(|((target, field), tag)| merged([target, field.map_or(json!({}), |field| json!({field: tag}))]));
         json!({"traffic": Value::from_iter(named)})
     })
 }
 
 fn old_configuration() -> impl Strategy<Value = Value> {
-    (configuration(&["revisionTemplate", "template"], true), select(perhaps(json!({"generation": 4}))))
-        .prop_map(|parts| united(<[_; 2]>::from(parts)))
+    (configuration(&["revisionTemplate", "template"], true), select(optional(json!({"generation": 4}))))
+        .prop_map(|parts| merged(<[_; 2]>::from(parts)))
 }
 
 fn old_service() -> impl Strategy<Value = Value> {
@@ -69,17 +65,17 @@ fn old_service() -> impl Strategy<Value = Value> {
     let mode = prop_oneof![
         Just(("runLatest", json!({}))),
         Just(("pinned", json!({"revisionName": "app-a"}))),
-        (name(), select(perhaps(json!({"rolloutPercent": 0}))))
-            .prop_map(|(name, percent)| ("release", united([json!({"revisions": [name]}), percent]))),
+        (name(), select(optional(json!({"rolloutPercent": 0}))))
+            .prop_map(|(name, percent)| ("release", merged([json!({"revisions": [name]}), percent]))),
         (vec(name(), 2), percent)
-            .prop_map(|(names, percent)| ("release", united([json!({"revisions": names}), percent]))),
+            .prop_map(|(names, percent)| ("release", merged([json!({"revisions": names}), percent]))),
     ];
     prop_oneof![
         1 => Just(json!({"manual": {}})),
         6 => (mode, old_configuration())
-            .prop_map(|((name, mode), inner)| json!({name: united([mode, json!({"configuration": inner})])})),
+            .prop_map(|((name, mode), inner)| json!({name: merged([mode, json!({"configuration": inner})])})),
         3 => (configuration(&["template"], true), option::of(traffic(&["name", "tag"])))
-            .prop_map(|(inline, traffic)| united(traffic.into_iter().chain([inline]))),
+            .prop_map(|(inline, traffic)| merged(traffic.into_iter().chain([inline]))),
     ]
 }
 
@@ -90,10 +86,10 @@ fn written() -> impl Strategy<Value = Value> {
         1 => (Just("Revision"), revision(true)),
         1 => (Just("Route"), traffic(&["name", "tag"])),
     ];
-    (spec, select(perhaps(json!({"generation": 1}))), select(perhaps(json!({"annotations": {"a": "b"}})))).prop_map(
+    (spec, select(optional(json!({"generation": 1}))), select(optional(json!({"annotations": {"a": "b"}})))).prop_map(
         |((kind, spec), generation, annotations)| {
-            let mut object = object(API_VERSION, kind, united([spec, generation]));
-            object["metadata"] = united([object["metadata"].take(), annotations]);
+            let mut object = object(API_VERSION, kind, merged([spec, generation]));
+            object["metadata"] = merged([object["metadata"].take(), annotations]);
             object
         },
     )
@@ -101,7 +97,7 @@ fn written() -> impl Strategy<Value = Value> {
 
 fn stored() -> impl Strategy<Value = Value> {
     let service = (configuration(&["template"], false), option::of(traffic(&["tag"]))).prop_map(|(inline, traffic)| {
-        let mut spec: ServiceSpec = serde_json::from_value(united(traffic.into_iter().chain([inline]))).unwrap();
+        let mut spec: ServiceSpec = serde_json::from_value(merged(traffic.into_iter().chain([inline]))).unwrap();
         defaults::service(&mut spec, None, &Default::default(), &Config::default());
         json!(spec)
     });
@@ -112,12 +108,12 @@ fn stored() -> impl Strategy<Value = Value> {
         (Just("Route"), traffic(&["tag"])),
     ];
     let status = any_of(vec![
-        perhaps(json!({"url": "https://app.example.com:8443", "address": {"url": "http://app.own.svc"}})),
-        perhaps(json!({"traffic": [{"tag": "a", "url": "http://a"}, {"percent": 100}]})),
-        perhaps(json!({"containerStatuses": [{"imageDigest": "app@sha256:0"}]})),
+        optional(json!({"url": "https://app.example.com:8443", "address": {"url": "http://app.own.svc"}})),
+        optional(json!({"traffic": [{"tag": "a", "url": "http://a"}, {"percent": 100}]})),
+        optional(json!({"containerStatuses": [{"imageDigest": "app@sha256:0"}]})),
     ]);
     (spec, status)
-        .prop_map(|((kind, spec), status)| united([object(STORED_API_VERSION, kind, spec), json!({"status": status})]))
+        .prop_map(|((kind, spec), status)| merged([object(STORED_API_VERSION, kind, spec), json!({"status": status})]))
 }
 
 /// The pointer to every value.
@@ -164,13 +160,13 @@ proptest! {
     fn damaged_objects_are_converted_too(
         written in written(),
         is_stored: bool,
-        place: prop::sample::Index,
+        index: prop::sample::Index,
         junk in select(vec![json!(null), json!(i64::MIN), json!("é"), json!([]), json!([1, 2]), json!({}), json!({"a": 1})]),
     ) {
         let mut object = if is_stored { after(to_v1, &written) } else { written };
-        let mut places = pointers(&object, "");
-        places.retain(|place| !["", "/apiVersion", "/kind"].contains(&place.as_str()));
-        *object.pointer_mut(place.get::<String>(&places)).unwrap() = junk;
+        let mut candidates = pointers(&object, "");
+        candidates.retain(|index| !["", "/apiVersion", "/kind"].contains(&index.as_str()));
+        *object.pointer_mut(index.get::<String>(&candidates)).unwrap() = junk;
         let shown = after(merging::from_v1, &object);
         prop_assert_eq!(&shown["apiVersion"], API_VERSION);
         prop_assert_eq!(&after(merging::to_v1, &shown)["apiVersion"], STORED_API_VERSION);

@@ -54,6 +54,17 @@ fn each_limit_of_a_template_is_exact() {
 }
 
 #[test]
+fn limit_of_a_services_own_annotations_is_exact() {
+    let faults = |bytes: usize| {
+        let mut service = service(with_container(json!({})), &Config::default());
+        service.annotations_mut().insert("a".into(), text(bytes - 1));
+        faults_in(&Config::default(), |validator| validator.service(&service, None))
+    };
+    assert_eq!(faults(244_480), "");
+    assert_refused(&faults(244_481), "metadata.annotations", 244_480);
+}
+
+#[test]
 fn a_template_counts_as_it_is_stored() {
     assert_eq!(faults(with_variables(10, &text(100_000)), None), "");
     assert_eq!(faults(with_variables(5000, "value"), None), "");

@@ -1,4 +1,4 @@
-//! What the controller tells the proxies through a KIngress, beyond its spec.
+//! The annotations through which the controller configures the proxies, and what else both derive from a KIngress.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -11,9 +11,9 @@ use crate::{keys, names};
 /// The annotation that holds a list of [`Traffic`]. It is outside the spec so that a rollout disturbs no gateway.
 pub const TRAFFIC: &str = "ebb.dev/traffic";
 
-/// In the status: the class that it describes. A change of class leaves the generation as it is.
+/// In the status: the class that the status describes. A change of class leaves the generation as it is.
 pub const REPORTED_FOR: &str = "ebb.dev/class";
-/// In the status: the class that was last ready. It keeps serving until another is.
+/// In the status: the class that was last ready. That class keeps serving until the new one is ready.
 pub const LAST_READY: &str = "ebb.dev/last-ready-class";
 /// In the status: an [`Upstream`] for each plain Service, by [`super::Backend::id`].
 pub const UPSTREAMS: &str = "ebb.dev/upstreams";
@@ -30,13 +30,13 @@ pub const HASH_OVERRIDE: &str = "override";
 /// A certificate's issuer asks for these paths without TLS.
 pub const CHALLENGES: &str = "/.well-known/acme-challenge/";
 
-/// What answers for some hosts.
+/// Where the requests for some hosts go.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Traffic {
     pub hosts: Vec<String>,
     pub splits: Vec<Split>,
-    /// In place of splits: whatever answers for this cluster-local host of the same namespace.
+    /// In place of splits: the requests go wherever those for this cluster-local host of the same namespace go.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub alias: Option<String>,
     /// Present while requests are routed by `Knative-Serving-Tag`.
@@ -47,9 +47,9 @@ pub struct Traffic {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Tagging {
-    /// The hosts are this tag's.
+    /// The hosts belong to this tag.
     Own(String),
-    /// The hosts are the Route's main ones, where the header chooses among these.
+    /// The hosts are the Route's main ones, where the header chooses one of these tags.
     Among(Vec<Tag>),
 }
 
@@ -80,7 +80,7 @@ impl Ingress {
         keys::INGRESS_CLASS.get(self.annotations()).unwrap_or_default()
     }
 
-    /// Its class, and while that is not ready, the one before.
+    /// The KIngress's class and, until that is ready, its previous class.
     pub fn classes(&self) -> BTreeSet<&str> {
         [self.class()].into_iter().chain(self.noted(LAST_READY)).collect()
     }

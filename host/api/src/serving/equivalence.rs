@@ -1,4 +1,4 @@
-//! Tells a template that has changed from one that a Go client, such as kn, has only read and written back.
+//! Distinguishes a template that has changed from one that a Go client, such as kn, has only read and written back.
 
 use serde_json::{Value, json};
 
@@ -6,7 +6,7 @@ use super::RevisionTemplate;
 use crate::quantity;
 
 /// Go adds or leaves out these fields when they are false, 0 or empty, as it does any empty list.
-const OPTIONAL: [&str; 25] = [
+const OMIT_EMPTY: [&str; 25] = [
     "annotations",
     "divisor",
     "failureThreshold",
@@ -34,26 +34,26 @@ const OPTIONAL: [&str; 25] = [
     "workingDir",
 ];
 
-/// Their keys are the user's.
-const MAPS: [&str; 5] = ["annotations", "labels", "matchLabels", "nodeSelector", "volumeAttributes"];
+/// The user chooses the keys of these maps, so `OMIT_EMPTY` does not apply inside them.
+const USER_MAPS: [&str; 5] = ["annotations", "labels", "matchLabels", "nodeSelector", "volumeAttributes"];
 
 impl RevisionTemplate {
     pub fn means_the_same_as(&self, other: &Self) -> bool {
-        self == other || plain(json!(self), "", "") == plain(json!(other), "", "")
+        self == other || normalize(json!(self), "", "") == normalize(json!(other), "", "")
     }
 }
 
-fn plain(value: Value, name: &str, parent: &str) -> Value {
+fn normalize(value: Value, name: &str, parent: &str) -> Value {
     let is_quantity = matches!(name, "divisor" | "sizeLimit") || matches!(parent, "limits" | "requests");
     match value {
         Value::String(text) if is_quantity => quantity::nanos(&text).map_or(text.into(), |nanos| json!(nanos as f64)),
-        Value::Array(items) => items.into_iter().map(|item| plain(item, "", name)).collect(),
-        Value::Object(fields) if !MAPS.contains(&name) => {
-            let fields = fields.into_iter().map(|(field, value)| (plain(value, &field, name), field));
+        Value::Array(items) => items.into_iter().map(|item| normalize(item, "", name)).collect(),
+        Value::Object(fields) if !USER_MAPS.contains(&name) => {
+            let fields = fields.into_iter().map(|(field, value)| (normalize(value, &field, name), field));
             let is_zero = |value: &Value| value == false || value == 0.0 || value == "" || *value == json!({});
-            let said = fields
-                .filter(|(value, field)| *value != json!([]) && !(OPTIONAL.contains(&&**field) && is_zero(value)));
-            said.map(|(value, field)| (field, value)).collect()
+            let significant = fields
+                .filter(|(value, field)| *value != json!([]) && !(OMIT_EMPTY.contains(&&**field) && is_zero(value)));
+            significant.map(|(value, field)| (field, value)).collect()
         }
         value => value,
     }

@@ -1,38 +1,39 @@
-//! Messages about an object in v1, with each field named as it was written.
+//! Validation runs on v1. This rewrites the field paths in its errors to those of the v1alpha1 manifest.
 
 use serde_json::Value;
 
 use super::{
-    API_VERSION, Kind, places,
+    kind::{API_VERSION, Kind},
+    pointers,
     service::{PINNED, RELEASE},
-    template::{CONCURRENCY, MODEL},
+    template::{CONCURRENCY, CONCURRENCY_MODEL},
     traffic::NAME,
 };
 
-/// Paths in v1, each with the path that was written. The first that fits is used.
+/// Paths in v1, each with the path that was written. The first match is used.
 #[derive(Default)]
 pub struct Wording(Vec<(String, String)>);
 
 impl Wording {
-    /// `written` is in this version.
+    /// `written` is the v1alpha1 object.
     pub fn of(written: &Value) -> Self {
         let Some(kind) = Kind::of(written, API_VERSION) else { return Self::default() };
         let mut paths = Vec::new();
-        if let Some(place) = places::revisions(kind, written).first() {
-            let (new, old) =
-                (if kind == Kind::Revision { "spec" } else { "spec.template.spec" }, places::dotted(place));
+        if let Some(parent) = pointers::revisions(kind, written).first() {
+            let (v1, v1alpha1) =
+                (if kind == Kind::Revision { "spec" } else { "spec.template.spec" }, pointers::dotted(parent));
             for (from, to) in [
                 ("containers[0]", "container"),
                 ("containers", "container"),
-                (CONCURRENCY, MODEL),
+                (CONCURRENCY, CONCURRENCY_MODEL),
                 ("buildRef.name", "buildName"),
                 ("buildRef", "buildName"),
             ] {
-                if written.pointer(&format!("{place}/{to}")).is_some() {
-                    paths.push((format!("{new}.{from}"), format!("{old}.{to}")));
+                if written.pointer(&format!("{parent}/{to}")).is_some() {
+                    paths.push((format!("{v1}.{from}"), format!("{v1alpha1}.{to}")));
                 }
             }
-            if let Some(template) = old.strip_suffix(".spec")
+            if let Some(template) = v1alpha1.strip_suffix(".spec")
                 && let Some((configuration, _)) = template.rsplit_once('.')
             {
                 paths.push(("spec.template".into(), template.into()));
@@ -60,9 +61,9 @@ impl Wording {
             reworded += &rest[..start];
             rest = &rest[start..];
             let is_start = !reworded.ends_with(|last: char| last.is_alphanumeric() || last == '.');
-            let fits =
+            let matches =
                 |path: &str| rest.strip_prefix(path).is_some_and(|after| !after.starts_with(char::is_alphanumeric));
-            let (from, to) = match self.0.iter().find(|(from, _)| is_start && fits(from)) {
+            let (from, to) = match self.0.iter().find(|(from, _)| is_start && matches(from)) {
                 Some((from, to)) => (from.as_str(), to.as_str()),
                 None => ("spec.", "spec."),
             };

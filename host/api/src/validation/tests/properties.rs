@@ -4,7 +4,7 @@ use proptest::{collection::vec, prelude::*, sample::select, test_runner::RngSeed
 use serde_json::{Value, json};
 
 use super::*;
-use crate::{defaults, keys};
+use crate::keys;
 
 /// An object that has each of these fields or lacks it.
 fn object(fields: Vec<(&'static str, BoxedStrategy<Value>)>) -> BoxedStrategy<Value> {
@@ -17,7 +17,7 @@ fn list(item: BoxedStrategy<Value>) -> BoxedStrategy<Value> {
 }
 
 fn text() -> BoxedStrategy<Value> {
-    let telling = [
+    let edge_cases = [
         "",
         "a",
         "user-container",
@@ -33,7 +33,7 @@ fn text() -> BoxedStrategy<Value> {
         "5s",
         "9999999h",
     ];
-    prop_oneof![4 => select(telling.to_vec()).prop_map(Value::from), 1 => ".{0,70}".prop_map(Value::from)].boxed()
+    prop_oneof![4 => select(edge_cases.to_vec()).prop_map(Value::from), 1 => ".{0,70}".prop_map(Value::from)].boxed()
 }
 
 fn number() -> BoxedStrategy<Value> {
@@ -107,7 +107,7 @@ fn config() -> impl Strategy<Value = Config> {
     ];
     prop::sample::subsequence(settings, 0..=6).prop_map(|chosen| {
         ["config-defaults", "config-features"].into_iter().fold(Config::default(), |config, map| {
-            let own = chosen.iter().filter(|(place, ..)| *place == map);
+            let own = chosen.iter().filter(|(name, ..)| *name == map);
             config.with_map(map, &own.map(|&(_, key, value)| (key.into(), value.into())).collect()).unwrap()
         })
     })

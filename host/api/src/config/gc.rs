@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use super::{Reader, reader::Rule, rules};
+use super::{Reader, rules, rules::Rule};
 
 /// `config-gc`: how long, and how many of, a Configuration's unrouted revisions are kept. `None` is `disabled`.
 #[derive(Clone, Debug, PartialEq)]
@@ -13,10 +13,10 @@ pub struct Collection {
 
 const AGE: Rule<Option<Duration>> =
     Rule("a duration such as 48h, or disabled", |text| or_disabled(text, rules::ANY_DURATION));
-const MOST: Rule<Option<u32>> = Rule("a whole number, or disabled", |text| or_disabled(text, rules::COUNT));
+const MAX_COUNT: Rule<Option<u32>> = Rule("a whole number, or disabled", |text| or_disabled(text, rules::COUNT));
 
 fn or_disabled<T>(text: &str, rule: Rule<T>) -> Option<Option<T>> {
-    if text.eq_ignore_ascii_case("disabled") { Some(None) } else { rule.1(text).map(Some) }
+    if text.eq_ignore_ascii_case("disabled") { Some(None) } else { rule.parse(text).map(Some) }
 }
 
 impl Collection {
@@ -28,7 +28,7 @@ impl Collection {
             since_created: age(&["retain-since-create-time", "stale-revision-create-delay"], 48),
             since_routed: age(&["retain-since-last-active-time", "stale-revision-timeout"], 15),
             min: reader.get(MIN, rules::COUNT).unwrap_or(20) as usize,
-            max: reader.get(MAX, MOST).unwrap_or(Some(1000)).map(|max| max as usize),
+            max: reader.get(MAX, MAX_COUNT).unwrap_or(Some(1000)).map(|max| max as usize),
         };
         if config.max.is_some_and(|max| max < config.min) {
             reader.refuse(MAX, format_args!("disabled or at least {}, which is {}", MIN[0], config.min));
