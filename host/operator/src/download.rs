@@ -8,22 +8,22 @@ use serde_json::Value;
 
 use crate::{
     object::{self, Id},
-    resource::Link,
+    resource::ManifestUrl,
 };
 
 const MAX_BYTES: usize = 16 << 20;
-const MAX_LINKS: usize = 32;
-const PATIENCE: Duration = Duration::from_secs(60);
+const MAX_URLS: usize = 32;
+const DOWNLOAD_TIMEOUT: Duration = Duration::from_secs(60);
 
-/// Fetches each URL once.
+/// A cache, so that each URL is fetched once.
 #[derive(Default)]
 pub struct Downloads(HashMap<String, Vec<Value>>);
 
 impl Downloads {
-    /// Their objects, in order. The error names the URL.
+    /// The objects at these URLs, in order. The error names the URL.
     pub async fn objects(&mut self, urls: &[String]) -> Result<Vec<Value>, String> {
-        if urls.len() > MAX_LINKS {
-            return Err(format!("there are {} manifests, and the limit is {MAX_LINKS}", urls.len()));
+        if urls.len() > MAX_URLS {
+            return Err(format!("there are {} manifests, and the limit is {MAX_URLS}", urls.len()));
         }
         let mut objects = Vec::new();
         for url in urls {
@@ -37,16 +37,16 @@ impl Downloads {
     }
 }
 
-pub fn urls(links: &[Link], version: &str) -> impl Iterator<Item = String> {
-    links.iter().map(move |link| link.url.replace("${VERSION}", version))
+pub fn urls(manifests: &[ManifestUrl], version: &str) -> impl Iterator<Item = String> {
+    manifests.iter().map(move |manifest| manifest.url.replace("${VERSION}", version))
 }
 
 async fn fetch(url: &str) -> anyhow::Result<Vec<Value>> {
     ensure!(url.starts_with("https://") || url.starts_with("http://"), "it must start with https:// or http://");
-    let client = ebb_net::client::builder()?.timeout(PATIENCE).build()?;
-    let answer = client.get(url).send().await.map_err(|error| anyhow!(ebb_net::client::root_cause(&error)))?;
-    ensure!(answer.status().is_success(), "the server answers {}", answer.status());
-    parse(&String::from_utf8(ebb_net::client::read(answer, MAX_BYTES).await?).context("it is not UTF-8")?)
+    let client = ebb_net::client::builder()?.timeout(DOWNLOAD_TIMEOUT).build()?;
+    let response = client.get(url).send().await.map_err(|error| anyhow!(ebb_net::client::root_cause(&error)))?;
+    ensure!(response.status().is_success(), "the server answers {}", response.status());
+    parse(&String::from_utf8(ebb_net::client::read(response, MAX_BYTES).await?).context("it is not UTF-8")?)
 }
 
 fn parse(text: &str) -> anyhow::Result<Vec<Value>> {
@@ -57,13 +57,14 @@ fn parse(text: &str) -> anyhow::Result<Vec<Value>> {
         Some(Value::Array(items)) => std::mem::take(items),
         _ => vec![document],
     });
-    let objects = unlisted.zip(1..).map(|(object, number)| check(object).with_context(|| format!("object {number}")));
+    let objects =
+        unlisted.zip(1..).map(|(object, number)| validate(object).with_context(|| format!("object {number}")));
     let objects = objects.collect::<anyhow::Result<Vec<_>>>()?;
     ensure!(!objects.is_empty(), "it holds no manifest");
     Ok(objects)
 }
 
-fn check(mut object: Value) -> anyhow::Result<Value> {
+fn validate(mut object: Value) -> anyhow::Result<Value> {
     ensure!(object["metadata"].is_object(), "a manifest is a mapping with apiVersion, kind and metadata");
     if object["metadata"]["name"].is_null() {
         object["metadata"]["name"] = object::text(&object["metadata"]["generateName"]).trim_end_matches('-').into();
@@ -76,7 +77,7 @@ fn check(mut object: Value) -> anyhow::Result<Value> {
     ensure!(id.api_version.splitn(2, '/').all(names::is_host), "apiVersion is missing or malformed");
     ensure!(!id.kind.is_empty(), "kind is missing");
     object.as_object_mut().map(|fields| fields.remove("status"));
-    // The cluster fills these in.
+    // Kubernetes fills in the rules of an aggregated role.
     if object.get("aggregationRule").is_some() {
         object.as_object_mut().map(|fields| fields.remove("rules"));
     }
@@ -101,7 +102,7 @@ mod tests {
     }
 
     #[test]
-    fn what_is_no_manifest_is_named() {
+    fn error_says_why_text_is_not_a_manifest() {
         for (text, cause) in [
             ("", "holds no manifest"),
             ("<html>Sign in</html>", "object 1: a manifest is a mapping"),

@@ -4,9 +4,9 @@ use serde_json::{Value, json};
 
 use crate::{
     download,
-    draft::Draft,
     object::{self, CONTAINERS, POD},
     overrides,
+    rendered::Rendered,
     resource::{KnativeEventingSpec, Registry},
     version::Version,
 };
@@ -45,7 +45,7 @@ pub struct Eventing<'a> {
 }
 
 impl<'a> Eventing<'a> {
-    /// Fails on the version.
+    /// Fails if `spec.version` is malformed or unknown.
     pub fn new(spec: &'a KnativeEventingSpec) -> Result<Self, String> {
         let given = spec.common.version.trim();
         if given.is_empty() || given.eq_ignore_ascii_case("latest") {
@@ -76,7 +76,7 @@ impl<'a> Eventing<'a> {
             true => FILES.map(|file| url("knative/eventing", self.version, file)).into(),
             false => Vec::from_iter(download::urls(&common.manifests, &common.version)),
         };
-        // A source has patch releases of its own, so only its first is sure to exist.
+        // A source numbers its patch releases separately from Eventing, so only X.Y.0 is sure to exist.
         let first = Version { patch: Some(0), ..self.version };
         for (name, repository, files) in SOURCES {
             if self.spec.source.get(name).is_some_and(|source| source.enabled) {
@@ -87,26 +87,26 @@ impl<'a> Eventing<'a> {
         urls
     }
 
-    pub fn draft(&self, downloaded: Vec<Value>) -> Result<Draft, String> {
-        let (spec, mut draft) = (self.spec, Draft::new(NAMESPACE, |_| None));
+    pub fn render(&self, downloaded: Vec<Value>) -> Result<Rendered, String> {
+        let (spec, mut rendered) = (self.spec, Rendered::new(NAMESPACE, |_| None));
         overrides::check(&spec.common)?;
-        draft.extend(downloaded);
+        rendered.extend(downloaded);
         for name in spec.source.keys().filter(|name| SOURCES.iter().all(|(known, ..)| known != name)) {
-            draft
+            rendered
                 .ignore(&format!("source.{name}"), &format!("the sources are {}", SOURCES.map(|one| one.0).join(", ")));
         }
-        overrides::config(&mut draft, &spec.common);
-        overrides::apply(&mut draft, &spec.common, NAMESPACE);
-        images(&mut draft, &spec.common.registry);
+        overrides::config(&mut rendered, &spec.common);
+        overrides::apply(&mut rendered, &spec.common, NAMESPACE);
+        override_images(&mut rendered, &spec.common.registry);
         if !spec.default_broker_class.is_empty() {
-            broker_class(&mut draft, &spec.default_broker_class)?;
+            set_broker_class(&mut rendered, &spec.default_broker_class)?;
         }
         let (setting, mode) = ("sinkBindingSelectionMode", &spec.sink_binding_selection_mode);
         if !mode.is_empty()
-            && let Some(webhook) = draft.resolve(&["Deployment"], "eventing-webhook", setting)
+            && let Some(webhook) = rendered.resolve(&["Deployment"], "eventing-webhook", setting)
         {
             let variable = json!({"name": "SINK_BINDING_SELECTION_MODE", "value": mode});
-            draft.set(
+            rendered.set(
                 webhook,
                 CONTAINERS,
                 &["eventing-webhook", "env", "SINK_BINDING_SELECTION_MODE"],
@@ -114,18 +114,18 @@ impl<'a> Eventing<'a> {
                 setting,
             );
         }
-        Ok(draft)
+        Ok(rendered)
     }
 }
 
 /// An override may also name a variable, from which a controller takes the image of the pods that it starts.
-fn images(draft: &mut Draft, registry: &Registry) {
+fn override_images(rendered: &mut Rendered, registry: &Registry) {
     let mut unused = registry.overrides.clone();
     let mut find = |key: &str| {
         unused.remove(key);
         registry.overrides.get(key).cloned()
     };
-    for workload in draft.objects.iter_mut().filter(|one| !object::containers(one).is_empty()) {
+    for workload in rendered.objects.iter_mut().filter(|one| !object::containers(one).is_empty()) {
         let parent = object::name(workload).to_owned();
         for container in object::containers_mut(workload) {
             let name = object::text(&container["name"]);
@@ -141,26 +141,26 @@ fn images(draft: &mut Draft, registry: &Registry) {
             }
         }
         for secret in &registry.image_pull_secrets {
-            object::slot(workload, POD, &["imagePullSecrets", &secret.name]);
+            object::field_mut(workload, POD, &["imagePullSecrets", &secret.name]);
         }
     }
-    unused
-        .keys()
-        .for_each(|key| draft.ignore(&format!("registry.override[{key}]"), "there is no such container or variable"));
+    unused.keys().for_each(|key| {
+        rendered.ignore(&format!("registry.override[{key}]"), "there is no such container or variable")
+    });
 }
 
-/// The last part of the image's path. Containers of different programs share a name.
+/// The last part of the image's path. The container's name would not do, since different programs share one.
 fn image_name(container: &Value) -> &str {
     let last = object::text(&container["image"]).rsplit_once('/').and_then(|(_, last)| last.split(['@', ':']).next());
     last.unwrap_or(object::text(&container["name"]))
 }
 
-fn broker_class(draft: &mut Draft, class: &str) -> Result<(), String> {
-    let Some(map) = draft.resolve(&["ConfigMap"], "config-br-defaults", "defaultBrokerClass") else { return Ok(()) };
-    let entry = draft.slot(map, "data.default-br-config", &[]);
+fn set_broker_class(rendered: &mut Rendered, class: &str) -> Result<(), String> {
+    let Some(map) = rendered.resolve(&["ConfigMap"], "config-br-defaults", "defaultBrokerClass") else { return Ok(()) };
+    let entry = rendered.field_mut(map, "data.default-br-config", &[]);
     let malformed = |error| format!("config-br-defaults[default-br-config]: {}", ebb_api::yaml::describe(&error));
     let mut defaults: Value = serde_saphyr::from_str(entry.as_str().unwrap_or("{}")).map_err(malformed)?;
-    *object::slot(&mut defaults, "clusterDefault.brokerClass", &[]) = class.into();
+    *object::field_mut(&mut defaults, "clusterDefault.brokerClass", &[]) = class.into();
     *entry = defaults.to_string().into();
     Ok(())
 }
@@ -168,7 +168,7 @@ fn broker_class(draft: &mut Draft, class: &str) -> Result<(), String> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::read_spec;
+    use crate::resource::read_spec;
 
     fn urls(spec: Value) -> Result<Vec<String>, String> {
         Ok(Eventing::new(&read_spec(&json!({"spec": spec}))?)?.urls("https://example.com/"))
@@ -194,8 +194,8 @@ mod tests {
         let containers =
             json!([{"name": "dispatcher", "image": "a.example:1/cmd/mtping@sha256:00"}, {"name": "own", "image": "b"}]);
         let workload = json!({"kind": "Deployment", "spec": {"template": {"spec": {"containers": containers}}}});
-        let draft = Eventing::new(&spec).unwrap().draft(vec![workload]).unwrap();
-        let images = Vec::from_iter(object::containers(&draft.objects[0]).iter().map(|one| &one["image"]));
+        let rendered = Eventing::new(&spec).unwrap().render(vec![workload]).unwrap();
+        let images = Vec::from_iter(object::containers(&rendered.objects[0]).iter().map(|one| &one["image"]));
         assert_eq!(images, ["mirror.example/mtping:1", "mirror.example/own:1"]);
     }
 

@@ -11,7 +11,7 @@ use crate::{
 
 pub const OPERATOR: &str = "ebb-operator";
 
-const EBB: &str = include_str!("install/ebb.yaml");
+const EBB_YAML: &str = include_str!("install/ebb.yaml");
 
 #[derive(Clone)]
 pub struct Install {
@@ -20,10 +20,10 @@ pub struct Install {
 }
 
 impl Install {
-    /// All but the definitions and the gateways.
+    /// Every object except the CRDs and the gateways.
     pub fn objects(&self) -> Vec<Value> {
-        let mut objects = self.read(EBB);
-        // They are empty, so that applying again undoes no setting. They follow the namespace.
+        let mut objects = self.read(EBB_YAML);
+        // The config maps are empty, so that applying again undoes no setting. They go right after the Namespace.
         let map = |name| json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name, "namespace": SYSTEM_NAMESPACE}});
         objects.splice(1..1, MAPS.map(map).map(labelled));
         objects.extend(self.read(include_str!("install/operator.yaml")));
@@ -53,7 +53,7 @@ pub fn labelled(mut object: Value) -> Value {
 
 pub fn definitions() -> Vec<Value> {
     let operators = [KnativeServing::crd(), KnativeEventing::crd()].map(|mut definition| {
-        crd::slim(&mut definition);
+        crd::trim_schemas(&mut definition);
         let mut definition = json!(definition);
         let version = &mut definition["spec"]["versions"][0];
         version["schema"]["openAPIV3Schema"].as_object_mut().map(|root| root.remove("required"));
@@ -62,9 +62,9 @@ pub fn definitions() -> Vec<Value> {
         version["additionalPrinterColumns"] =
             json!(columns.map(|(name, path)| json!({"name": name, "type": "string", "jsonPath": path})));
         // One schema has the spellings of both versions, so nothing needs converting.
-        let mut older = version.clone();
-        (older["name"], older["storage"]) = ("v1alpha1".into(), false.into());
-        definition["spec"]["versions"] = json!([version.take(), older]);
+        let mut v1alpha1 = version.clone();
+        (v1alpha1["name"], v1alpha1["storage"]) = ("v1alpha1".into(), false.into());
+        definition["spec"]["versions"] = json!([version.take(), v1alpha1]);
         definition
     });
     crd::all().iter().map(|definition| json!(definition)).chain(operators).map(labelled).collect()
@@ -81,12 +81,12 @@ pub fn admin_binding() -> Value {
     }))
 }
 
-/// Whether an install with no operator lacks this object.
+/// Whether this object belongs to the operator, so that `--no-operator` leaves it out.
 pub fn is_operators(object: &Value) -> bool {
     object::name(object) == OPERATOR || object::name(object).ends_with(".operator.knative.dev")
 }
 
-/// Whether the operator writes this object of the plain install. Definitions, roles and webhooks are not its to change.
+/// Whether the operator writes this object of the plain install. It never changes CRDs, roles or webhooks.
 pub fn is_managed(object: &Value) -> bool {
     matches!(object::kind(object), "ConfigMap" | "Deployment" | "Service") && !is_operators(object)
 }
@@ -96,7 +96,7 @@ mod tests {
     #[test]
     fn webhook_guards_every_config_map() {
         for name in super::MAPS {
-            assert!(super::EBB.contains(&format!("'{name}'")), "{name}");
+            assert!(super::EBB_YAML.contains(&format!("'{name}'")), "{name}");
         }
     }
 }

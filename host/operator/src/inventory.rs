@@ -1,20 +1,21 @@
-//! What the operator has applied. It is kept in a config map, since it has to outlive the resource.
+//! What the operator has applied. The inventory is stored in a config map, since it has to outlive the resource.
 
 use ebb_api::SYSTEM_NAMESPACE;
+use ebb_kube::apply::Apply;
 use k8s_openapi::api::core::v1::ConfigMap;
-use kube::{
-    Api, Client,
-    api::{Patch, PatchParams},
-};
+use kube::{Api, Client};
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::{install::labelled, object::Id};
+use crate::{
+    install::{OPERATOR, labelled},
+    object::Id,
+};
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Inventory {
-    /// As a status shows it. Empty until something has been applied whole.
+    /// As `status.version` shows it. Empty until a release has been applied completely.
     pub version: String,
     /// Once found, Istio stays the default: without it, the proxy would serve what Istio's policies guard.
     pub has_found_istio: bool,
@@ -25,7 +26,7 @@ pub struct Inventory {
 pub struct Entry {
     #[serde(flatten)]
     pub id: Id,
-    /// Of what was last applied. It shows that a field has to go, which no comparison with the object can.
+    /// The hash of what was last applied. Comparing with the stored object cannot show that a field has to be removed.
     pub hash: String,
 }
 
@@ -43,15 +44,16 @@ impl Inventory {
     }
 }
 
-pub struct Ledger {
+/// An [`Inventory`] together with its config map.
+pub struct InventoryStore {
     pub inventory: Inventory,
     saved: Inventory,
     maps: Api<ConfigMap>,
     name: String,
 }
 
-impl Ledger {
-    pub async fn open(client: &Client, kind: &str) -> anyhow::Result<Self> {
+impl InventoryStore {
+    pub async fn load(client: &Client, kind: &str) -> anyhow::Result<Self> {
         let (maps, name) = (Api::namespaced(client.clone(), SYSTEM_NAMESPACE), format!("ebb-{}", kind.to_lowercase()));
         let map: Option<ConfigMap> = maps.get_opt(&name).await?;
         let text = map.and_then(|map| map.data?.remove("inventory"));
@@ -65,9 +67,7 @@ impl Ledger {
             let map = labelled(
                 json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": self.name}, "data": data}),
             );
-            self.maps
-                .patch(&self.name, &PatchParams::apply(crate::install::OPERATOR).force(), &Patch::Apply(map))
-                .await?;
+            Apply::by(OPERATOR).send(&self.maps, &self.name, &Value::Null, map).await?;
             self.saved = self.inventory.clone();
         }
         Ok(())

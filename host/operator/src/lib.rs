@@ -1,24 +1,25 @@
 //! The objects that install ebb, and the operator that changes them as a KnativeServing or a KnativeEventing says.
 //!
-//! Drafting the objects is pure, so `ebb manifests -f` prints what the operator would apply.
+//! Rendering the objects is pure, so `ebb manifests -f` prints what the operator would apply.
 
 mod apply;
 mod download;
-mod draft;
 mod eventing;
 mod install;
 mod inventory;
 mod object;
+mod operator;
 mod overrides;
 mod reconcile;
+mod rendered;
 mod resource;
 mod serving;
 mod version;
 
 pub use download::Downloads;
-pub use draft::Draft;
 pub use eventing::RELEASES;
 pub use install::{Install, admin_binding, definitions, is_managed, is_operators};
-pub use reconcile::Operator;
+pub use operator::Operator;
+pub use rendered::Rendered;
 pub use resource::{KnativeServingSpec, read_spec};
 pub use serving::{CLASSES, Serving};

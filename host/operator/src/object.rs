@@ -5,13 +5,15 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+pub const CRD: &str = "CustomResourceDefinition";
+
 pub const POD: &str = "spec.template.spec";
 pub const CONTAINERS: &str = "spec.template.spec.containers";
 
 /// The kinds that have a pod's template.
 pub const WORKLOADS: &[&str] = &["Deployment", "StatefulSet", "DaemonSet", "Job"];
 
-/// The lists that [`slot`] creates.
+/// The lists that [`field_mut`] creates.
 const LISTS: [&str; 4] = ["env", "imagePullSecrets", "volumeMounts", "volumes"];
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -38,13 +40,13 @@ impl Id {
         self.api_version.split_once('/').map_or("", |(group, _)| group)
     }
 
-    /// Whether the two name one object, where one that states no namespace goes to `default`.
-    pub fn meets(&self, other: &Self, default: &str) -> bool {
-        let placed = |id: &Self| match id.namespace.is_empty() {
+    /// Like `==`, but an empty namespace stands for `default`.
+    pub fn is_same_object(&self, other: &Self, default: &str) -> bool {
+        let with_namespace = |id: &Self| match id.namespace.is_empty() {
             true => Self { namespace: default.into(), ..id.clone() },
             false => id.clone(),
         };
-        self.name == other.name && placed(self) == placed(other)
+        self.name == other.name && with_namespace(self) == with_namespace(other)
     }
 }
 
@@ -87,9 +89,9 @@ pub fn containers_mut(workload: &mut Value) -> impl Iterator<Item = &mut Value> 
     list.into_iter().flatten().filter(|container| container.is_object())
 }
 
-/// The place at a dotted path and then at `keys`, created if need be. In a list, a step is an item's name.
-pub fn slot<'a>(object: &'a mut Value, path: &str, keys: &[&str]) -> &'a mut Value {
-    path.split('.').chain(keys.iter().copied()).fold(object, |place, step| match place {
+/// The field at a dotted path followed by `keys`, created if it is absent. In a list, a step is an item's name.
+pub fn field_mut<'a>(object: &'a mut Value, path: &str, keys: &[&str]) -> &'a mut Value {
+    path.split('.').chain(keys.iter().copied()).fold(object, |parent, step| match parent {
         Value::Array(items) => {
             let index = items.iter().position(|item| item["name"] == step).unwrap_or(items.len());
             if index == items.len() {
@@ -97,19 +99,19 @@ pub fn slot<'a>(object: &'a mut Value, path: &str, keys: &[&str]) -> &'a mut Val
             }
             &mut items[index]
         }
-        place => {
-            if !place.is_object() {
-                *place = json!({});
+        parent => {
+            if !parent.is_object() {
+                *parent = json!({});
             }
-            if place[step].is_null() && LISTS.contains(&step) {
-                place[step] = json!([]);
+            if parent[step].is_null() && LISTS.contains(&step) {
+                parent[step] = json!([]);
             }
-            &mut place[step]
+            &mut parent[step]
         }
     })
 }
 
-/// Whether a Service's selector takes a workload's pods.
+/// Whether a Service's selector matches a workload's pods.
 pub fn selects(service: &Value, workload: &Value) -> bool {
     let labels = &workload["spec"]["template"]["metadata"]["labels"];
     let selector = service["spec"]["selector"].as_object().filter(|selector| !selector.is_empty());

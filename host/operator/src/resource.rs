@@ -8,13 +8,13 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Map, Value, json};
 
-/// Part of another object. The API server checks it there, in the trial before anything is changed.
+/// JSON that is copied into another object. The API server validates it there, in the dry run before any change.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Part(pub Map<String, Value>);
+pub struct RawObject(pub Map<String, Value>);
 
-impl JsonSchema for Part {
+impl JsonSchema for RawObject {
     fn schema_name() -> Cow<'static, str> {
-        "Part".into()
+        "RawObject".into()
     }
 
     fn json_schema(_: &mut SchemaGenerator) -> Schema {
@@ -29,7 +29,7 @@ impl JsonSchema for Part {
 #[serde(default, rename_all = "kebab-case")]
 pub struct KnativeServingSpec {
     #[serde(flatten)]
-    pub common: Common,
+    pub common: CommonSpec,
     /// A ConfigMap or a Secret with the CAs of registries.
     pub controller_custom_certs: Option<Certificates>,
     /// Without it, Istio is used if its gateway's Service exists, and otherwise the proxy alone.
@@ -39,7 +39,7 @@ pub struct KnativeServingSpec {
     /// The spelling of ingress.istio.knative-local-gateway in v1alpha1.
     pub cluster_local_gateway: Option<Gateway>,
     /// Has no effect.
-    pub security: Option<Part>,
+    pub security: Option<RawObject>,
 }
 
 /// How Knative Eventing is installed and configured.
@@ -49,7 +49,7 @@ pub struct KnativeServingSpec {
 #[serde(default, rename_all = "camelCase")]
 pub struct KnativeEventingSpec {
     #[serde(flatten)]
-    pub common: Common,
+    pub common: CommonSpec,
     pub default_broker_class: String,
     /// inclusion or exclusion.
     pub sink_binding_selection_mode: String,
@@ -59,13 +59,13 @@ pub struct KnativeEventingSpec {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Common {
+pub struct CommonSpec {
     /// The release to run. It moves by one minor version at a time.
     pub version: String,
     /// Applied in order, in place of the release's own.
-    pub manifests: Vec<Link>,
+    pub manifests: Vec<ManifestUrl>,
     /// Applied in order, after the others.
-    pub additional_manifests: Vec<Link>,
+    pub additional_manifests: Vec<ManifestUrl>,
     /// The entries of config maps, by the map's name, with or without config- in front.
     pub config: BTreeMap<String, Entries>,
     pub registry: Registry,
@@ -78,14 +78,14 @@ pub struct Common {
     pub resources: Vec<Resources>,
     pub services: Vec<Service>,
     /// Each has a name, and the fields of a PodDisruptionBudget's spec.
-    pub pod_disruption_budgets: Vec<Part>,
-    pub namespace: Marks,
+    pub pod_disruption_budgets: Vec<RawObject>,
+    pub namespace: Metadata,
     /// Is refused: the operator installs only on its own cluster.
-    pub cluster_profile_ref: Option<Part>,
+    pub cluster_profile_ref: Option<RawObject>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-pub struct Link {
+pub struct ManifestUrl {
     /// HTTP or HTTPS. ${VERSION} stands for spec.version.
     #[serde(rename = "URL")]
     pub url: String,
@@ -99,11 +99,11 @@ pub struct Registry {
     /// Images, by CONTAINER or DEPLOYMENT/CONTAINER.
     #[serde(rename = "override")]
     pub overrides: Entries,
-    pub image_pull_secrets: Vec<Named>,
+    pub image_pull_secrets: Vec<SecretReference>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-pub struct Named {
+pub struct SecretReference {
     pub name: String,
 }
 
@@ -114,7 +114,7 @@ pub struct Replicas {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct Marks {
+pub struct Metadata {
     pub labels: Entries,
     pub annotations: Entries,
 }
@@ -124,37 +124,37 @@ pub struct Marks {
 pub struct Workload {
     pub name: String,
     #[serde(flatten)]
-    pub marks: Marks,
+    pub metadata: Metadata,
     pub replicas: Option<u16>,
     pub node_selector: Entries,
-    pub tolerations: Option<Vec<Part>>,
-    pub topology_spread_constraints: Option<Vec<Part>>,
-    pub affinity: Option<Part>,
+    pub tolerations: Option<Vec<RawObject>>,
+    pub topology_spread_constraints: Option<Vec<RawObject>>,
+    pub affinity: Option<RawObject>,
     pub host_network: Option<bool>,
     pub resources: Vec<Resources>,
     pub env: Vec<Environment>,
     /// Each has a container, and the times and thresholds of a probe.
-    pub readiness_probes: Vec<Part>,
-    pub liveness_probes: Vec<Part>,
+    pub readiness_probes: Vec<RawObject>,
+    pub liveness_probes: Vec<RawObject>,
     /// Has no effect.
     pub version: Option<String>,
     /// Has no effect.
-    pub volume_mounts: Option<Vec<Part>>,
+    pub volume_mounts: Option<Vec<RawObject>>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Resources {
     pub container: String,
-    pub requests: Part,
-    pub limits: Part,
+    pub requests: RawObject,
+    pub limits: RawObject,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Environment {
     pub container: String,
-    pub env_vars: Vec<Part>,
+    pub env_vars: Vec<RawObject>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -162,7 +162,7 @@ pub struct Environment {
 pub struct Service {
     pub name: String,
     #[serde(flatten)]
-    pub marks: Marks,
+    pub metadata: Metadata,
     /// Added to the Service's selector. Its pods get the labels that they lack.
     pub selector: Entries,
 }
@@ -203,7 +203,7 @@ pub struct Istio {
 #[serde(default)]
 pub struct Gateway {
     pub selector: Entries,
-    pub servers: Vec<Part>,
+    pub servers: Vec<RawObject>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -236,7 +236,7 @@ pub struct InstallStatus {
 pub fn read_spec<S: Serialize + DeserializeOwned>(resource: &Value) -> Result<S, String> {
     let given = Some(&resource["spec"]).filter(|spec| !spec.is_null()).map_or(json!({}), Value::clone);
     // A fault in a flattened part has no path, so that part is read alone first.
-    read::<Common>(&given)?;
+    read::<CommonSpec>(&given)?;
     let spec: S = read(&given)?;
     let faults = ebb_api::faults::Faults::default();
     faults.root().field("spec").refuse_unknown(&given, &json!(spec));

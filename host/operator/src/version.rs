@@ -1,4 +1,4 @@
-//! Versions of releases, and the moves between them.
+//! Versions of releases, and how far apart an upgrade or a downgrade may go.
 
 use std::{fmt, str::FromStr};
 
@@ -37,8 +37,9 @@ impl fmt::Display for Version {
     }
 }
 
-/// Both are as a status shows them. A name that is no version, as custom manifests may have, restricts nothing.
-pub fn check_move(installed: &str, wanted: &str) -> Result<(), String> {
+/// Refuses to skip a minor version. Both arguments are as `status.version` shows them. Custom manifests may have any
+/// name as their version, and such a name restricts nothing.
+pub fn check_version_skew(installed: &str, wanted: &str) -> Result<(), String> {
     let prefix = if wanted.starts_with("ebb-") { "ebb-" } else { "" };
     let parse = |text: &str| text.strip_prefix(prefix)?.parse::<Version>().ok();
     let Some((from, to)) = parse(installed).zip(parse(wanted)) else { return Ok(()) };
@@ -57,15 +58,15 @@ pub fn check_move(installed: &str, wanted: &str) -> Result<(), String> {
 mod tests {
     use proptest::{prelude::*, sample::select, test_runner::RngSeed};
 
-    use super::{Version, check_move};
+    use super::{Version, check_version_skew};
 
     #[test]
-    fn a_move_spans_one_minor_version() {
+    fn no_minor_version_may_be_skipped() {
         for (from, to) in [("", "1.23.0"), ("1.22.2", "1.23.0"), ("ebb-0.4.1", "ebb-0.3"), ("custom", "1.21.0")] {
-            assert_eq!(check_move(from, to), Ok(()));
+            assert_eq!(check_version_skew(from, to), Ok(()));
         }
-        assert!(check_move("ebb-0.4.1", "ebb-0.2").unwrap_err().ends_with("Go to ebb-0.3 first."));
-        assert!(check_move("1.21.4", "1.23.0").unwrap_err().ends_with("Go to 1.22 first."));
+        assert!(check_version_skew("ebb-0.4.1", "ebb-0.2").unwrap_err().ends_with("Go to ebb-0.3 first."));
+        assert!(check_version_skew("1.21.4", "1.23.0").unwrap_err().ends_with("Go to 1.22 first."));
     }
 
     proptest! {
@@ -80,15 +81,15 @@ mod tests {
         }
 
         #[test]
-        fn the_advice_leads_there(from in 0..6_u16, to in 0..6_u16, base in select(vec![0_u16, 65_530])) {
+        fn following_the_advice_reaches_the_wanted_version(from in 0..6_u16, to in 0..6_u16, base in select(vec![0_u16, 65_530])) {
             let (mut installed, wanted) = (format!("ebb-1.{}", base + from), format!("ebb-1.{}", base + to));
             for _ in 1..from.abs_diff(to) {
-                let advice = check_move(&installed, &wanted).unwrap_err();
+                let advice = check_version_skew(&installed, &wanted).unwrap_err();
                 let next = advice.rsplit(' ').nth(1).unwrap();
-                prop_assert!(check_move(&installed, next).is_ok());
+                prop_assert!(check_version_skew(&installed, next).is_ok());
                 installed = next.to_owned();
             }
-            prop_assert!(check_move(&installed, &wanted).is_ok());
+            prop_assert!(check_version_skew(&installed, &wanted).is_ok());
         }
     }
 }

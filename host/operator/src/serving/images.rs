@@ -6,12 +6,12 @@ use ebb_api::pod::HELPER_CONTAINER;
 use oci_spec::distribution::Reference;
 use serde_json::Value;
 
-use super::alias;
+use super::aliases::{CONTROLLER, PROXY, alias};
 use crate::{
-    draft::Draft,
     install::Install,
     object::{self, CONTAINERS, POD},
-    resource::{Common, Registry},
+    rendered::Rendered,
+    resource::{CommonSpec, Registry},
     version::Version,
 };
 
@@ -19,27 +19,28 @@ use crate::{
 const API_LEVEL: Version = Version { major: 1, minor: 23, patch: None };
 
 /// An operator's definitions and roles serve its own minor version, and this many before it.
-const OLDER_MINORS: i32 = 2;
+const SUPPORTED_OLDER_MINORS: i32 = 2;
 
 pub struct Release {
     pub name: String,
-    /// For ebb's images, unless they keep their own.
+    /// The tag to give ebb's images. `None` leaves the tags as they are.
     pub tag: Option<String>,
     pub note: Option<String>,
 }
 
 impl Release {
-    pub fn choose(install: &Install, spec: &Common) -> Result<Self, String> {
+    pub fn choose(install: &Install, spec: &CommonSpec) -> Result<Self, String> {
         let image = ebb_api::image::parse(&install.image).ok();
         let tagged = image.as_ref().and_then(Reference::tag).filter(|tag| tag.parse::<Version>().is_ok());
-        let own_tag = tagged.unwrap_or(env!("CARGO_PKG_VERSION"));
-        let own: Version = own_tag.parse().map_err(|()| format!("ebb's own version {own_tag} is malformed"))?;
-        let (given, kept) = (spec.version.trim(), Self { name: format!("ebb-{own}"), tag: None, note: None });
+        let operator_tag = tagged.unwrap_or(env!("CARGO_PKG_VERSION"));
+        let operator: Version =
+            operator_tag.parse().map_err(|()| format!("ebb's own version {operator_tag} is malformed"))?;
+        let (given, current) = (spec.version.trim(), Self { name: format!("ebb-{operator}"), tag: None, note: None });
         if !spec.manifests.is_empty() {
-            return Ok(if given.is_empty() { kept } else { Self { name: given.into(), ..kept } });
+            return Ok(if given.is_empty() { current } else { Self { name: given.into(), ..current } });
         }
         if given.is_empty() || given.eq_ignore_ascii_case("latest") {
-            return Ok(kept);
+            return Ok(current);
         }
         if let Ok(level) = given.parse::<Version>() {
             let is_newer = (level.major, level.minor) > (API_LEVEL.major, API_LEVEL.minor);
@@ -47,75 +48,76 @@ impl Release {
                 0 => Some(format!("spec.version: is taken as Knative's; for a release of ebb, write ebb-{given}")),
                 _ => is_newer.then(|| format!("spec.version: ebb serves the API of Knative up to {API_LEVEL}")),
             };
-            return Ok(Self { note, ..kept });
+            return Ok(Self { note, ..current });
         }
         let Some(wanted) = given.strip_prefix("ebb-").and_then(|rest| rest.parse::<Version>().ok()) else {
             return Err(format!("spec.version: must be ebb-X.Y, ebb-X.Y.Z or a version of Knative, not {given:?}"));
         };
-        match own.minors_after(wanted) {
-            Some(0) if wanted.patch.is_none() || wanted == own => Ok(kept),
-            Some(0..=OLDER_MINORS) => {
-                let tag = format!("{}{wanted}", if own_tag.starts_with('v') { "v" } else { "" });
+        match operator.minors_after(wanted) {
+            Some(0) if wanted.patch.is_none() || wanted == operator => Ok(current),
+            Some(0..=SUPPORTED_OLDER_MINORS) => {
+                let tag = format!("{}{wanted}", if operator_tag.starts_with('v') { "v" } else { "" });
                 Ok(Self { name: format!("ebb-{wanted}"), tag: Some(tag), note: None })
             }
             _ => Err(format!(
-                "spec.version: the operator of ebb-{own} installs ebb-{0}.{1} to ebb-{0}.{2}, not {given}. \
+                "spec.version: the operator of ebb-{operator} installs ebb-{0}.{1} to ebb-{0}.{2}, not {given}. \
                  A newer release needs its own operator first.",
-                own.major,
-                (i32::from(own.minor) - OLDER_MINORS).max(0),
-                own.minor
+                operator.major,
+                (i32::from(operator.minor) - SUPPORTED_OLDER_MINORS).max(0),
+                operator.minor
             )),
         }
     }
 }
 
-pub fn apply(draft: &mut Draft, registry: &Registry, release: &Release) -> Result<(), String> {
-    let mut chooser = Chooser { registry, release, used: BTreeSet::new() };
-    for index in 0..draft.objects.len() {
-        let workload = draft.objects[index].clone();
+pub fn apply(rendered: &mut Rendered, registry: &Registry, release: &Release) -> Result<(), String> {
+    let mut chooser = ImageChooser { registry, release, used: BTreeSet::new() };
+    for index in 0..rendered.objects.len() {
+        let workload = rendered.objects[index].clone();
         for container in object::containers(&workload) {
             let name = object::text(&container["name"]);
             let image = chooser.choose(&workload, name, &container["image"])?;
-            *draft.slot(index, CONTAINERS, &[name, "image"]) = image.into();
+            *rendered.field_mut(index, CONTAINERS, &[name, "image"]) = image.into();
             if let Some(helper) = object::items(&container["env"]).iter().find(|one| one["name"] == "EBB_HELPER_IMAGE")
             {
                 let image = chooser.choose(&workload, HELPER_CONTAINER, &helper["value"])?;
-                *draft.slot(index, CONTAINERS, &[name, "env", "EBB_HELPER_IMAGE", "value"]) = image.into();
+                *rendered.field_mut(index, CONTAINERS, &[name, "env", "EBB_HELPER_IMAGE", "value"]) = image.into();
             }
             for secret in &registry.image_pull_secrets {
-                draft.slot(index, POD, &["imagePullSecrets", &secret.name]);
+                rendered.field_mut(index, POD, &["imagePullSecrets", &secret.name]);
             }
         }
     }
     for key in registry.overrides.keys().filter(|key| !chooser.used.contains(*key)) {
-        let why = match is_knatives(key) {
+        let why = match names_knative_image(key) {
             true => "it would start Knative's image; ebb's names are ebb, envoy, ebb-pod and DEPLOYMENT/CONTAINER",
             false => "there is no such container",
         };
-        draft.ignore(&format!("registry.override[{key}]"), why);
+        rendered.ignore(&format!("registry.override[{key}]"), why);
     }
     Ok(())
 }
 
-fn is_knatives(key: &str) -> bool {
+fn names_knative_image(key: &str) -> bool {
     let first = key.split('/').next().unwrap_or(key);
     alias(first).is_some() || key == "queue-proxy" || key == "kourier-gateway"
 }
 
-struct Chooser<'a> {
+struct ImageChooser<'a> {
     registry: &'a Registry,
     release: &'a Release,
     /// The keys of `override` that name something.
     used: BTreeSet<String>,
 }
 
-impl Chooser<'_> {
+impl ImageChooser<'_> {
     fn choose(&mut self, workload: &Value, container: &str, current: &Value) -> Result<String, String> {
-        let is_ebb = [super::CONTROLLER, super::PROXY].contains(&object::name(workload))
+        let is_ebb = [CONTROLLER, PROXY].contains(&object::name(workload))
             && ["controller", "proxy", HELPER_CONTAINER].contains(&container);
         let name = if is_ebb { "ebb" } else { container };
         let keys = [format!("{}/{container}", object::name(workload)), container.into(), name.into()];
-        let keys = keys.into_iter().filter(|key| !is_knatives(key) && self.registry.overrides.contains_key(key));
+        let keys =
+            keys.into_iter().filter(|key| !names_knative_image(key) && self.registry.overrides.contains_key(key));
         let keys = Vec::from_iter(keys);
         let (setting, image) = match keys.first() {
             Some(key) => (format!("spec.registry.override[{key}]"), self.registry.overrides[key].clone()),

@@ -1,20 +1,20 @@
 use super::*;
 use crate::{object::items, read_spec};
 
-fn drafted_with(spec: Value, downloaded: Vec<Value>, class: Option<&str>) -> Result<Draft, String> {
+fn render_with(spec: Value, downloaded: Vec<Value>, class: Option<&str>) -> Result<Rendered, String> {
     let install = Install { image: "example.com/ebb:v0.4.1".into(), envoy_image: "example.com/envoy:1".into() };
     Serving::new(&install, &read_spec(&json!({"spec": spec}))?)?.draft(downloaded, class)
 }
 
-fn drafted(spec: Value) -> Draft {
-    drafted_with(spec, Vec::new(), None).unwrap()
+fn render(spec: Value) -> Rendered {
+    render_with(spec, Vec::new(), None).unwrap()
 }
 
 fn refusal(spec: Value) -> String {
-    drafted_with(spec, Vec::new(), None).err().expect("a refusal")
+    render_with(spec, Vec::new(), None).err().expect("a refusal")
 }
 
-impl Draft {
+impl Rendered {
     fn get(&self, kind: &str, name: &str) -> &Value {
         self.find(&[kind], name).map_or(&Value::Null, |index| &self.objects[index])
     }
@@ -39,66 +39,66 @@ fn only_a_version_of_ebb_changes_the_tag() {
     for (version, tag) in
         [("", "v0.4.1"), ("1.20", "v0.4.1"), ("ebb-0.4", "v0.4.1"), ("ebb-0.2", "v0.2"), ("ebb-0.4.0", "v0.4.0")]
     {
-        assert_eq!(drafted(json!({"version": version})).images(), [&*format!("example.com/ebb:{tag}"); 3]);
+        assert_eq!(render(json!({"version": version})).images(), [&*format!("example.com/ebb:{tag}"); 3]);
     }
     for version in ["ebb-0.1", "ebb-0.5", "ebb-1.4"] {
         assert!(refusal(json!({"version": version})).contains("installs ebb-0.2 to ebb-0.4"));
     }
     assert!(refusal(json!({"version": "ebb-0.x"})).starts_with("spec.version: must be"));
-    assert!(drafted(json!({"version": "1.99"})).notes[0].contains("up to 1.23"));
-    assert!(drafted(json!({"version": "0.3"})).notes[0].ends_with("write ebb-0.3"));
+    assert!(render(json!({"version": "1.99"})).notes[0].contains("up to 1.23"));
+    assert!(render(json!({"version": "0.3"})).notes[0].ends_with("write ebb-0.3"));
 }
 
 #[test]
 fn settings_for_knative_cannot_stop_ebb() {
     assert!(refusal(json!({"high-availability": {"replicas": 0}})).ends_with("must be at least 1"));
     let key = "app.kubernetes.io/component";
-    let draft = drafted(json!({"services": [{"name": "webhook", "selector": {key: "webhook"}}]}));
-    assert_eq!(draft.get("Service", CONTROLLER)["spec"]["selector"][key], "controller");
-    assert!(draft.notes[0].ends_with("it would take ebb-controller from ebb's pods"), "{:?}", draft.notes);
+    let rendered = render(json!({"services": [{"name": "webhook", "selector": {key: "webhook"}}]}));
+    assert_eq!(rendered.get("Service", CONTROLLER)["spec"]["selector"][key], "controller");
+    assert!(rendered.notes[0].ends_with("it would take ebb-controller from ebb's pods"), "{:?}", rendered.notes);
 }
 
 #[test]
 fn overrides_come_before_the_default_and_never_start_knative() {
     let overrides = json!({"ebb-proxy/proxy": "b.example/proxy", "controller": "k.example/controller", "queue-proxy": "k.example/queue"});
     let registry = json!({"default": "a.example/${NAME}:own", "override": overrides});
-    let draft = drafted(json!({"registry": registry, "ingress": {"kourier": {"enabled": true}}}));
-    assert_eq!(draft.images(), ["a.example/ebb:own", "b.example/proxy", "a.example/ebb:own"]);
-    assert_eq!(draft.container("kourier-gateway")["image"], "a.example/envoy:own");
-    assert_eq!(draft.notes.iter().filter(|note| note.contains("would start Knative's image")).count(), 2);
+    let rendered = render(json!({"registry": registry, "ingress": {"kourier": {"enabled": true}}}));
+    assert_eq!(rendered.images(), ["a.example/ebb:own", "b.example/proxy", "a.example/ebb:own"]);
+    assert_eq!(rendered.container("kourier-gateway")["image"], "a.example/envoy:own");
+    assert_eq!(rendered.notes.iter().filter(|note| note.contains("would start Knative's image")).count(), 2);
     assert!(refusal(json!({"registry": {"default": "no image"}})).starts_with("spec.registry.default: "));
 }
 
 #[test]
 fn of_names_that_mean_the_controller_one_decides_and_the_rest_are_reported() {
     let memory = |name, amount| json!({"name": name, "resources": [{"container": name, "limits": {"memory": amount}}]});
-    let draft = drafted(json!({
+    let rendered = render(json!({
         "deployments": [memory("controller", "1Gi"), {"name": "nothing"}],
         "workloads": [memory("webhook", "2Gi"), memory("net-istio-controller", "1Gi"), memory("queue-proxy", "9Mi")],
         "resources": [{"container": "activator", "requests": {"cpu": 2}}],
     }));
-    assert_eq!(draft.container(CONTROLLER)["resources"]["limits"]["memory"], "1Gi");
-    assert_eq!(draft.container(PROXY)["resources"]["requests"], json!({"cpu": 2, "memory": "64Mi"}));
-    assert_eq!(draft.get("ConfigMap", "config-deployment")["data"], json!({"queue-sidecar-memory-limit": "9Mi"}));
-    let [conflict, unknown] = &draft.notes[..] else { panic!("{:#?}", draft.notes) };
+    assert_eq!(rendered.container(CONTROLLER)["resources"]["limits"]["memory"], "1Gi");
+    assert_eq!(rendered.container(PROXY)["resources"]["requests"], json!({"cpu": 2, "memory": "64Mi"}));
+    assert_eq!(rendered.get("ConfigMap", "config-deployment")["data"], json!({"queue-sidecar-memory-limit": "9Mi"}));
+    let [conflict, unknown] = &rendered.notes[..] else { panic!("{:#?}", rendered.notes) };
     assert!(conflict.starts_with("spec.workloads[webhook]: conflicts with spec.deployments[controller]"), "{conflict}");
     assert!(unknown.contains("[nothing]: has no effect: there is no such Deployment, only ebb-controller, ebb-proxy"));
 }
 
 #[test]
 fn a_workloads_count_comes_before_high_availability() {
-    let draft =
-        drafted(json!({"high-availability": {"replicas": 2}, "workloads": [{"name": "activator", "replicas": 30}]}));
-    assert_eq!(draft.get("Deployment", CONTROLLER)["spec"]["replicas"], 2);
-    assert!(draft.get("Deployment", PROXY)["spec"]["replicas"].is_null());
-    let scaler = &draft.get("HorizontalPodAutoscaler", PROXY)["spec"];
-    assert_eq!((&scaler["minReplicas"], &scaler["maxReplicas"]), (&json!(30), &json!(49)));
-    assert_eq!(draft.notes, [""; 0]);
+    let rendered =
+        render(json!({"high-availability": {"replicas": 2}, "workloads": [{"name": "activator", "replicas": 30}]}));
+    assert_eq!(rendered.get("Deployment", CONTROLLER)["spec"]["replicas"], 2);
+    assert!(rendered.get("Deployment", PROXY)["spec"]["replicas"].is_null());
+    let hpa = &rendered.get("HorizontalPodAutoscaler", PROXY)["spec"];
+    assert_eq!((&hpa["minReplicas"], &hpa["maxReplicas"]), (&json!(30), &json!(49)));
+    assert_eq!(rendered.notes, [""; 0]);
 }
 
 #[test]
 fn the_class_is_the_configured_then_the_enabled_then_the_found() {
-    let class = |spec| drafted_with(spec, Vec::new(), Some("istio")).unwrap().class().to_owned();
+    let class = |spec| render_with(spec, Vec::new(), Some("istio")).unwrap().class().to_owned();
     let (contour, config) =
         (json!({"contour": {"enabled": true}}), json!({"network": {"ingress-class": "own.example"}}));
     assert_eq!(class(json!({"ingress": contour, "config": config})), "own");
@@ -112,9 +112,9 @@ fn v1alpha1_spells_the_gateways_at_the_top() {
     let (external, local) =
         (json!({"selector": {"a": "b"}}), json!({"servers": [{"port": {"number": 443, "target_port": 8443}}]}));
     let istio = json!({"enabled": true, "knative-ingress-gateway": external, "knative-local-gateway": local});
-    let newer = drafted(json!({"ingress": {"istio": istio}}));
+    let newer = render(json!({"ingress": {"istio": istio}}));
     let older = json!({"knative-ingress-gateway": external, "cluster-local-gateway": local});
-    assert_eq!(drafted_with(older, Vec::new(), Some("istio")).unwrap().objects, newer.objects);
+    assert_eq!(render_with(older, Vec::new(), Some("istio")).unwrap().objects, newer.objects);
     assert_eq!(
         newer.get("Gateway", "knative-local-gateway")["spec"]["servers"][0]["port"],
         json!({"number": 443, "targetPort": 8443})
@@ -122,7 +122,7 @@ fn v1alpha1_spells_the_gateways_at_the_top() {
 }
 
 #[test]
-fn faults_are_named_by_their_place() {
+fn errors_name_the_field() {
     for (spec, start) in [
         (json!({"workload": [{"name": "a"}]}), "spec.workload[0].name: is not a known field"),
         (json!({"ingress": {"istio": {"enabled": "yes"}}}), "spec.ingress.istio.enabled: "),
@@ -140,31 +140,31 @@ fn faults_are_named_by_their_place() {
 fn manifests_replace_the_install_but_may_not_be_knatives() {
     let spec = json!({"manifests": [{"URL": "https://example.com/all.yaml"}], "high-availability": {"replicas": 2}});
     let odd = json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "controller"}, "spec": 1});
-    assert_eq!(drafted_with(spec.clone(), vec![odd.clone()], None).unwrap().objects.len(), 1);
-    let mut theirs = odd;
-    theirs["metadata"]["labels"] = json!({"app.kubernetes.io/name": "knative-serving"});
-    assert!(drafted_with(spec, vec![theirs], None).err().unwrap().contains("Knative's own Deployment controller"));
+    assert_eq!(render_with(spec.clone(), vec![odd.clone()], None).unwrap().objects.len(), 1);
+    let mut knatives = odd;
+    knatives["metadata"]["labels"] = json!({"app.kubernetes.io/name": "knative-serving"});
+    assert!(render_with(spec, vec![knatives], None).err().unwrap().contains("Knative's own Deployment controller"));
 }
 
 #[test]
 fn turning_off_a_part_of_knative_stops_nothing() {
-    let draft = drafted(json!({"workloads": [{"name": "autoscaler-hpa", "replicas": 0}]}));
-    assert_ne!(draft.get("Deployment", CONTROLLER)["spec"]["replicas"], 0);
-    assert!(draft.notes[0].starts_with("spec.workloads[autoscaler-hpa].replicas: has no effect"));
+    let rendered = render(json!({"workloads": [{"name": "autoscaler-hpa", "replicas": 0}]}));
+    assert_ne!(rendered.get("Deployment", CONTROLLER)["spec"]["replicas"], 0);
+    assert!(rendered.notes[0].starts_with("spec.workloads[autoscaler-hpa].replicas: has no effect"));
 }
 
 #[test]
 fn settings_of_a_gateway_that_is_not_enabled_are_reported() {
-    let draft = drafted(json!({"ingress": {"kourier": {"service-type": "NodePort"}, "istio": {"enabled": false}}}));
-    assert_eq!(draft.notes, ["spec.ingress.kourier: has no effect: it is not enabled"]);
+    let rendered = render(json!({"ingress": {"kourier": {"service-type": "NodePort"}, "istio": {"enabled": false}}}));
+    assert_eq!(rendered.notes, ["spec.ingress.kourier: has no effect: it is not enabled"]);
 }
 
 #[test]
 fn an_object_with_no_namespace_replaces_ours() {
     let map = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "config-domain"}, "data": {"a.example": ""}});
-    let draft = drafted_with(json!({}), vec![map], None).unwrap();
-    assert_eq!(draft.objects.len(), drafted(json!({})).objects.len());
-    let found = draft.get("ConfigMap", "config-domain");
+    let rendered = render_with(json!({}), vec![map], None).unwrap();
+    assert_eq!(rendered.objects.len(), render(json!({})).objects.len());
+    let found = rendered.get("ConfigMap", "config-domain");
     assert_eq!(
         (&found["metadata"]["namespace"], &found["data"]),
         (&json!(SYSTEM_NAMESPACE), &json!({"a.example": ""}))

@@ -5,34 +5,38 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::object::{self, Id};
+use crate::{
+    object::{self, Id},
+    resource::Metadata,
+};
 
-pub struct Draft {
+pub struct Rendered {
     pub objects: Vec<Value>,
     /// A line for each setting that is not applied, with the reason.
     pub notes: Vec<String>,
-    /// For the objects that state none.
+    /// The namespace of the objects that state none.
     namespace: &'static str,
-    /// The name here of what Knative has under another.
+    /// Maps the name of one of Knative's objects to the name of ebb's replacement.
     alias: fn(&str) -> Option<&'static str>,
-    /// Which setting has written to each place.
-    writers: BTreeMap<(usize, String), String>,
+    /// The setting that wrote each field, by the object's index and the field's path.
+    set_by: BTreeMap<(usize, String), String>,
 }
 
-impl Draft {
+impl Rendered {
     pub(crate) fn new(namespace: &'static str, alias: fn(&str) -> Option<&'static str>) -> Self {
-        Self { objects: Vec::new(), notes: Vec::new(), namespace, alias, writers: BTreeMap::new() }
+        Self { objects: Vec::new(), notes: Vec::new(), namespace, alias, set_by: BTreeMap::new() }
     }
 
     /// Replaces an earlier object of the same kind and name, and returns its index.
     pub(crate) fn add(&mut self, mut object: Value) -> usize {
         let id = Id::of(&object);
-        let Some(index) = self.objects.iter().position(|other| Id::of(other).meets(&id, self.namespace)) else {
+        let Some(index) = self.objects.iter().position(|other| Id::of(other).is_same_object(&id, self.namespace))
+        else {
             self.objects.push(object);
             return self.objects.len() - 1;
         };
         if let Some(namespace) = self.objects[index]["metadata"].get("namespace") {
-            *object::slot(&mut object, "metadata.namespace", &[]) = namespace.clone();
+            *object::field_mut(&mut object, "metadata.namespace", &[]) = namespace.clone();
         }
         self.objects[index] = object;
         index
@@ -52,7 +56,7 @@ impl Draft {
         self.objects.iter().position(|one| kinds.contains(&object::kind(one)) && object::name(one) == name)
     }
 
-    /// Also by Knative's name. Notes it if there is none.
+    /// Like [`Self::find`], but also accepts Knative's name, and adds a note if there is no such object.
     pub(crate) fn resolve(&mut self, kinds: &[&str], name: &str, setting: &str) -> Option<usize> {
         let found = self.find(kinds, name).or_else(|| self.find(kinds, self.alias(name)?));
         if found.is_none() {
@@ -74,26 +78,33 @@ impl Draft {
         }
     }
 
-    /// Writes at a place that [`object::slot`] finds. Of two settings that disagree, the first stands.
+    /// Sets the field that [`object::field_mut`] finds. If two settings disagree, the first wins and a note says so.
     pub(crate) fn set(&mut self, index: usize, path: &str, keys: &[&str], value: impl Serialize, setting: &str) {
         let (id, value) = (Id::of(&self.objects[index]), json!(value));
         let field = [&[path], keys].concat().join(".");
-        let place = object::slot(&mut self.objects[index], path, keys);
-        match self.writers.get(&(index, field.clone())) {
-            Some(first) if *place != value => {
+        let current = object::field_mut(&mut self.objects[index], path, keys);
+        match self.set_by.get(&(index, field.clone())) {
+            Some(first) if *current != value => {
                 let field = field.trim_start_matches("spec.template.").trim_start_matches("spec.");
                 self.note(format!("spec.{setting}: conflicts with spec.{first}, which decides {field} of the {id}"));
             }
             Some(_) => {}
             None => {
-                *place = value;
-                self.writers.insert((index, field), setting.into());
+                *current = value;
+                self.set_by.insert((index, field), setting.into());
             }
         }
     }
 
-    /// For a default, which any setting overrules.
-    pub(crate) fn slot(&mut self, index: usize, path: &str, keys: &[&str]) -> &mut Value {
-        object::slot(&mut self.objects[index], path, keys)
+    /// Sets labels and annotations in the metadata at `path`.
+    pub(crate) fn set_metadata(&mut self, index: usize, path: &str, metadata: &Metadata, setting: &str) {
+        for (field, entries) in [("labels", &metadata.labels), ("annotations", &metadata.annotations)] {
+            entries.iter().for_each(|(key, value)| self.set(index, path, &[field, key], value, setting));
+        }
+    }
+
+    /// For writing a default, which any later [`Self::set`] overrides without a conflict.
+    pub(crate) fn field_mut(&mut self, index: usize, path: &str, keys: &[&str]) -> &mut Value {
+        object::field_mut(&mut self.objects[index], path, keys)
     }
 }
