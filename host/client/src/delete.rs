@@ -37,16 +37,16 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     let service = ApiResource::erase::<Service>(&());
     let services = Api::default_namespaced_with(client.clone(), &service);
     let named = |name| (services.clone(), service.api_version.clone(), "Service", name);
-    let mut doomed = Vec::from_iter(options.services.iter().map(named));
+    let mut objects = Vec::from_iter(options.services.iter().map(named));
     let mut kinds = Kinds::new(&client).await?;
     for manifest @ Manifest { kind, name, .. } in &manifests {
-        doomed.extend(kinds.api(manifest).await?.map(|api| (api, kind.api_version(), &*kind.kind, name)));
+        objects.extend(kinds.api(manifest).await?.map(|api| (api, kind.api_version(), &*kind.kind, name)));
     }
     // A namespace takes its objects with it, which would then not be found.
-    doomed.sort_by_key(|(_, _, kind, _)| *kind == "Namespace");
+    objects.sort_by_key(|(_, _, kind, _)| *kind == "Namespace");
 
     let (mut deleted, mut refusals) = (Vec::new(), Vec::new());
-    for (api, version, kind, name) in doomed {
+    for (api, version, kind, name) in objects {
         let outcome = api.delete(name, &DeleteParams::background()).await;
         // Nothing can be applied in a namespace, not even itself, until it is gone.
         if kind == "Namespace"

@@ -1,19 +1,23 @@
 //! `ebb doctor`. It changes nothing.
 
+mod config_maps;
+mod finding;
 mod network;
 mod system;
 
 use anyhow::ensure;
 use kube::Client;
-use serde::Serialize;
 use serde_json::json;
 
+use self::finding::{Finding, Findings, Health, fault, good};
 use crate::{
     kinds,
     output::{self, Format, one_line},
     storage,
     target::Target,
 };
+
+const FIX_FOR_FAILED_CHECK: &str = "See that ebb is installed, and run this as a user who may read the whole cluster.";
 
 #[derive(clap::Args)]
 #[command(mut_arg("namespace", |flag| flag.hide(true)))]
@@ -22,46 +26,12 @@ pub struct Options {
     target: Target,
 }
 
-#[derive(Clone, Copy, PartialEq, Serialize)]
-#[serde(rename_all = "lowercase")]
-enum Health {
-    Ok,
-    /// It could not be told.
-    Unknown,
-    Fault,
-}
-
-struct Finding {
-    state: Health,
-    message: String,
-    fix: String,
-}
-
-fn good(message: impl Into<String>) -> Finding {
-    Finding { state: Health::Ok, message: message.into(), fix: String::new() }
-}
-
-fn unknown(message: impl Into<String>) -> Finding {
-    Finding { state: Health::Unknown, ..good(message) }
-}
-
-fn fault(message: impl Into<String>, fix: impl Into<String>) -> Finding {
-    Finding { state: Health::Fault, message: message.into(), fix: fix.into() }
-}
-
-/// The faults, or else one line that says what was seen.
-fn faults_or(faults: Vec<Finding>, fine: impl Into<String>) -> Vec<Finding> {
-    if faults.is_empty() { vec![good(fine)] } else { faults }
-}
-
-type Findings = anyhow::Result<Vec<Finding>>;
-
 pub async fn run(Options { target }: Options) -> anyhow::Result<()> {
     let client = &target.connect().await?;
     let mut checks = vec![
         ("webhook", system::webhook(client).await),
         ("plugins", system::plugins(client).await),
-        ("config", system::maps(client).await),
+        ("config", config_maps::check(client).await),
     ];
     // `ebb up` is its own gateway, and has neither pods of its own nor roles.
     if kinds::is_standalone(client).await? {
@@ -69,7 +39,7 @@ pub async fn run(Options { target }: Options) -> anyhow::Result<()> {
     } else {
         checks.insert(0, ("pods", system::pods(client).await));
         checks.extend([
-            ("rbac", system::rights(client).await),
+            ("rbac", system::rbac(client).await),
             ("install", system::operator(client).await),
             ("gateway", network::gateways(client).await),
             ("domain", network::domain(client).await),
@@ -77,7 +47,7 @@ pub async fn run(Options { target }: Options) -> anyhow::Result<()> {
         ]);
     }
     let findings = checks.into_iter().flat_map(|(check, found)| {
-        let unchecked = |error| vec![fault(format!("Cannot check: {:#}", output::plain(error)), UNCHECKED)];
+        let unchecked = |error| vec![fault(format!("Cannot check: {:#}", output::plain(error)), FIX_FOR_FAILED_CHECK)];
         found.unwrap_or_else(unchecked).into_iter().map(move |finding| (check, finding))
     });
     let findings = Vec::from_iter(findings);
@@ -104,10 +74,8 @@ pub async fn run(Options { target }: Options) -> anyhow::Result<()> {
 }
 
 async fn check_storage(client: &Client) -> Findings {
-    Ok(vec![match storage::trouble(client).await? {
-        Some(trouble) => fault(trouble, "Make room on that disk, or repair it. `ebb up` needs no restart."),
+    Ok(vec![match storage::write_error(client).await? {
+        Some(write_error) => fault(write_error, "Make room on that disk, or repair it. `ebb up` needs no restart."),
         None => good("Changes can be stored."),
     }])
 }
-
-const UNCHECKED: &str = "See that ebb is installed, and run this as a user who may read the whole cluster.";

@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 
 use anyhow::bail;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIResource;
 use kube::{
     Api, Client,
     api::{ApiResource, DynamicObject},
+    discovery::{self, ApiCapabilities, Scope, verbs},
 };
 
 use crate::{manifests::Manifest, output};
@@ -14,7 +14,7 @@ use crate::{manifests::Manifest, output};
 pub const SERVING: &str = "serving.knative.dev";
 
 /// The core kinds that `ebb up` has no use for.
-const FOREIGN_CORE_KINDS: [&str; 11] = [
+const UNUSED_CORE_KINDS: [&str; 11] = [
     "Endpoints",
     "Event",
     "LimitRange",
@@ -32,7 +32,7 @@ pub struct Kinds {
     client: Client,
     is_standalone: bool,
     /// By `apiVersion`.
-    served: HashMap<String, Vec<APIResource>>,
+    served: HashMap<String, Vec<(ApiResource, ApiCapabilities)>>,
 }
 
 pub async fn is_standalone(client: &Client) -> kube::Result<bool> {
@@ -48,26 +48,22 @@ impl Kinds {
     pub async fn api(&mut self, manifest: &Manifest) -> anyhow::Result<Option<Api<DynamicObject>>> {
         let (kind, version) = (&manifest.kind, manifest.kind.api_version());
         if !self.served.contains_key(&version) {
-            let list = match kind.group.as_str() {
-                "" => self.client.list_core_api_resources(&version).await,
-                _ => self.client.list_api_group_resources(&version).await,
-            };
-            let resources = match list {
+            let resources = match discovery::pinned_group(&self.client, &version.parse()?).await {
                 Err(kube::Error::Api(status)) if status.code == 404 => Vec::new(),
-                list => list?.resources,
+                group => group?.recommended_resources(),
             };
             self.served.insert(version.clone(), resources);
         }
-        let is_writable = |resource: &&APIResource| {
-            resource.kind == kind.kind
-                && !resource.name.contains('/')
-                && resource.verbs.iter().any(|verb| verb == "patch")
+        let is_writable = |(resource, capabilities): &&(ApiResource, ApiCapabilities)| {
+            resource.kind == kind.kind && capabilities.supports_operation(verbs::PATCH)
         };
-        // Only a Route's own are of use there.
+        // `ebb up` serves core Services only for the controller, which makes one for each Route.
         let is_core_service = self.is_standalone && version == "v1" && kind.kind == "Service";
-        let Some(resource) = self.served[&version].iter().find(is_writable).filter(|_| !is_core_service) else {
+        let Some((resource, capabilities)) =
+            self.served[&version].iter().find(is_writable).filter(|_| !is_core_service)
+        else {
             let is_typo = kind.group.starts_with("serving.")
-                || (kind.group.is_empty() && !FOREIGN_CORE_KINDS.contains(&&*kind.kind));
+                || (kind.group.is_empty() && !UNUSED_CORE_KINDS.contains(&&*kind.kind));
             if self.is_standalone && !is_typo {
                 output::remark(format_args!(
                     "warning: {manifest} is skipped: {version} {} means nothing to `ebb up`",
@@ -80,11 +76,11 @@ impl Kinds {
                 kind.kind
             );
         };
-        let (client, described) = (self.client.clone(), ApiResource::from_gvk_with_plural(kind, &resource.name));
+        let client = self.client.clone();
         Ok(Some(match &manifest.namespace {
-            _ if !resource.namespaced => Api::all_with(client, &described),
-            Some(namespace) => Api::namespaced_with(client, namespace, &described),
-            None => Api::default_namespaced_with(client, &described),
+            _ if capabilities.scope == Scope::Cluster => Api::all_with(client, resource),
+            Some(namespace) => Api::namespaced_with(client, namespace, resource),
+            None => Api::default_namespaced_with(client, resource),
         }))
     }
 }

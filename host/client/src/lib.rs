@@ -1,5 +1,6 @@
 //! The commands for those without kubectl. They work on Kubernetes and on `ebb up` alike.
 
+mod activity;
 mod apply;
 mod delete;
 mod doctor;
@@ -7,15 +8,14 @@ mod kinds;
 mod logs;
 pub mod manifests;
 mod migrate;
-mod narration;
 pub mod output;
 mod state;
 mod status;
 mod storage;
 mod target;
 
+pub use activity::narrate;
 pub use apply::apply_all;
-pub use narration::narrate;
 pub use state::State;
 pub use status::find as find_service;
 pub use target::{Target, default_data_dir, duration, name};

@@ -42,7 +42,7 @@ pub struct Options {
     target: Target,
 }
 
-/// `namespace` is given if it is not the user's own.
+/// `namespace` is given if it is not the user's default.
 pub fn build_hint(service: &str, namespace: Option<&str>) -> String {
     let flag = namespace.map(|namespace| format!(" -n {namespace}")).unwrap_or_default();
     format!("`ebb logs {service} --build{flag}` follows the build")
@@ -103,8 +103,8 @@ impl Options {
     /// Fails only if it cannot print: one pod that goes away does not stop the others.
     async fn copy(&self, api: &Api<Pod>, pod: String, container: String, is_prefixed: bool) -> std::io::Result<()> {
         let tail_lines = self.tail.map(Into::into);
-        let choice = LogParams { container: Some(container), follow: self.follow, tail_lines, ..LogParams::default() };
-        let mut log = match api.log_stream(&pod, &choice).await {
+        let params = LogParams { container: Some(container), follow: self.follow, tail_lines, ..LogParams::default() };
+        let mut log = match api.log_stream(&pod, &params).await {
             Ok(log) => Box::pin(log),
             Err(error) => {
                 output::remark(format_args!("warning: {pod}: {}", output::plain(error)));

@@ -25,7 +25,7 @@ use serde_saphyr::Spanned;
 const MAX_FILE_BYTES: usize = 16 << 20;
 
 /// What `kubectl get -o yaml` adds to an object's metadata, and would tie it to where it came from.
-const STAMPS: [&str; 5] = ["uid", "resourceVersion", "generation", "creationTimestamp", "managedFields"];
+const SERVER_SET_METADATA: [&str; 5] = ["uid", "resourceVersion", "generation", "creationTimestamp", "managedFields"];
 
 pub struct Manifest {
     /// `FILE:LINE`.
@@ -34,7 +34,7 @@ pub struct Manifest {
     pub namespace: Option<String>,
     pub name: String,
     pub object: Value,
-    /// What a relative path in it starts from.
+    /// The base of the manifest's relative paths.
     folder: PathBuf,
 }
 
@@ -72,7 +72,7 @@ pub(crate) fn documents_of(file: &Path) -> anyhow::Result<Vec<Document>> {
     parse(file, &content(file).with_context(|| format!("cannot read {}", file.display()))?)
 }
 
-/// With those of its subdirectories, but for hidden ones and links.
+/// Includes the files of subdirectories, except hidden directories and symbolic links.
 pub(crate) fn files_below(path: &Path) -> anyhow::Result<Vec<PathBuf>> {
     let mut found = files(path).with_context(|| format!("cannot read {}", path.display()))?;
     for entry in fs::read_dir(path).into_iter().flatten().flatten() {
@@ -153,8 +153,8 @@ impl Manifest {
             }
         };
         let (version, kind, name) = (text("/apiVersion")?, text("/kind")?, text("/metadata/name")?);
-        let is_placed = !object["metadata"]["namespace"].is_null() && object["metadata"]["namespace"] != "";
-        let namespace = is_placed.then(|| text("/metadata/namespace")).transpose()?;
+        let has_namespace = !object["metadata"]["namespace"].is_null() && object["metadata"]["namespace"] != "";
+        let namespace = has_namespace.then(|| text("/metadata/namespace")).transpose()?;
         // All three go into a URL. The API has the stricter rules.
         ensure!(version.splitn(2, '/').all(names::is_host), "apiVersion {version:?} is malformed");
         ensure!(namespace.as_deref().is_none_or(names::is_label), "metadata.namespace is not a namespace's name");
@@ -162,7 +162,7 @@ impl Manifest {
         ensure!(is_name && !name.starts_with('.'), "metadata.name {name:?} may have only letters, digits, '-' and '.'");
 
         let kind = version.parse::<GroupVersion>()?.with_kind(&kind);
-        Self::unstamp(&mut object);
+        Self::strip_server_fields(&mut object);
         if (&*version, &*kind.kind) == ("v1", "Secret") {
             encode_string_data(&mut object);
         }
@@ -170,10 +170,10 @@ impl Manifest {
         Ok(Self { origin: origin.into(), kind, namespace, name, object, folder })
     }
 
-    fn unstamp(object: &mut Value) {
+    fn strip_server_fields(object: &mut Value) {
         object.as_object_mut().map(|fields| fields.remove("status"));
         if let Some(Value::Object(metadata)) = object.get_mut("metadata") {
-            metadata.retain(|key, _| !STAMPS.contains(&&**key));
+            metadata.retain(|key, _| !SERVER_SET_METADATA.contains(&&**key));
         }
     }
 }

@@ -13,7 +13,7 @@ use kube::{
 };
 use serde_json::{Value, json};
 
-use self::review::{Finding, Level};
+use self::review::{Finding, Level, text};
 use crate::{
     kinds::SERVING,
     manifests,
@@ -53,7 +53,7 @@ pub async fn run(Options { files, target }: Options) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// Each object with the place to name. A repository also has YAML that is no manifest, such as templates.
+/// Each object with its file and line. A repository also has YAML that is no manifest, such as templates.
 fn from_files(paths: &[PathBuf], findings: &mut Vec<Finding>) -> anyhow::Result<Vec<(String, Value)>> {
     let mut objects = Vec::new();
     for path in paths {
@@ -71,10 +71,6 @@ fn from_files(paths: &[PathBuf], findings: &mut Vec<Finding>) -> anyhow::Result<
     }
     let name = |object: &Value| format!("{} {}", text(&object["kind"]), object["metadata"]["name"]);
     Ok(objects.into_iter().map(|(origin, object)| (format!("{origin}: {}", name(&object)), object)).collect())
-}
-
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
 }
 
 async fn from_cluster(target: &Target) -> anyhow::Result<Vec<(String, Value)>> {

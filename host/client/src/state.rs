@@ -1,4 +1,4 @@
-//! How a Service, Route, Configuration or Revision stands.
+//! The readiness of a Service, Route, Configuration or Revision, as the commands print it.
 
 use std::fmt;
 

@@ -60,7 +60,7 @@ struct RevisionReport {
     shadow: Option<ShadowStatus>,
 }
 
-/// Says which namespace it looked in.
+/// The error names the namespace that was searched.
 pub async fn find(client: &Client, name: &str) -> anyhow::Result<Service> {
     let found = Api::<Service>::default_namespaced(client.clone()).get_opt(name).await?;
     found.with_context(|| format!("there is no Service {name:?} in the namespace {}", client.default_namespace()))
@@ -68,7 +68,7 @@ pub async fn find(client: &Client, name: &str) -> anyhow::Result<Service> {
 
 pub async fn run(options: Options) -> anyhow::Result<()> {
     let client = options.target.connect().await?;
-    storage::warn_of_trouble(&client).await?;
+    storage::warn_if_unwritable(&client).await?;
     let (services, selector) = match &options.service {
         Some(name) => (vec![find(&client, name).await?], format!("{}={name}", keys::SERVICE)),
         None => (list(&client, &options, "").await?, keys::SERVICE.into()),

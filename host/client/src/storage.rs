@@ -4,8 +4,8 @@ use kube::{Client, core::Request};
 
 use crate::{kinds, output};
 
-/// A sentence with the cause, if it cannot.
-pub async fn trouble(client: &Client) -> anyhow::Result<Option<String>> {
+/// A sentence with the cause, if writes fail.
+pub async fn write_error(client: &Client) -> anyhow::Result<Option<String>> {
     match client.request_text(Request::new("/readyz").get("storage", &Default::default())?).await {
         Ok(_) => Ok(None),
         Err(kube::Error::Api(status)) if status.code == 500 => {
@@ -15,11 +15,11 @@ pub async fn trouble(client: &Client) -> anyhow::Result<Option<String>> {
     }
 }
 
-pub async fn warn_of_trouble(client: &Client) -> kube::Result<()> {
+pub async fn warn_if_unwritable(client: &Client) -> kube::Result<()> {
     if kinds::is_standalone(client).await?
-        && let Ok(Some(trouble)) = trouble(client).await
+        && let Ok(Some(write_error)) = write_error(client).await
     {
-        output::remark(format_args!("warning: {trouble}"));
+        output::remark(format_args!("warning: {write_error}"));
     }
     Ok(())
 }

@@ -16,7 +16,7 @@ use kube::{
 
 use crate::output::{self, Format};
 
-const PATIENCE: Duration = Duration::from_secs(10);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Where")]
@@ -44,7 +44,7 @@ pub fn name(text: &str) -> Result<String, &'static str> {
 }
 
 pub fn duration(text: &str) -> Result<Duration, String> {
-    rules::DURATION.1(text).ok_or_else(|| format!("it must be {}", rules::DURATION.0))
+    rules::DURATION.parse(text).ok_or_else(|| format!("it must be {}", rules::DURATION.expected()))
 }
 
 pub fn default_data_dir() -> anyhow::Result<PathBuf> {
@@ -60,22 +60,22 @@ impl Target {
     pub async fn connect(&self) -> anyhow::Result<Client> {
         let variable = |name| env::var_os(name).filter(|value| !value.is_empty());
         if let Some(file) = &self.kubeconfig {
-            return self.reach(Kubeconfig::read_from(file)?).await;
+            return self.connect_with(Kubeconfig::read_from(file)?).await;
         }
         if let Some(folder) = &self.data_dir {
-            return self.reach_standalone(folder).await;
+            return self.connect_to_standalone(folder).await;
         }
         if variable("KUBECONFIG").is_some() || self.context.is_some() {
-            return self.reach(Kubeconfig::read()?).await;
+            return self.connect_with(Kubeconfig::read()?).await;
         }
         if let Some(folder) = variable("EBB_DATA_DIR") {
-            return self.reach_standalone(folder.as_ref()).await;
+            return self.connect_to_standalone(folder.as_ref()).await;
         }
         if let Ok(folder) = default_data_dir() {
-            let reached = self.reach_standalone(&folder).await;
-            // A command that is meant for an `ebb up` in trouble must not go to a cluster.
-            if reached.is_ok() || is_in_use(&folder) {
-                return reached;
+            let connected = self.connect_to_standalone(&folder).await;
+            // A command that is meant for an `ebb up` that does not answer must not go to a cluster.
+            if connected.is_ok() || is_in_use(&folder) {
+                return connected;
             }
         }
         let Ok(kubeconfig) = Kubeconfig::read() else {
@@ -83,12 +83,12 @@ impl Target {
         };
         let context = kubeconfig.current_context.as_deref().unwrap_or_default();
         output::remark(format_args!("Using the context {context:?} of ~/.kube/config."));
-        self.reach(kubeconfig).await
+        self.connect_with(kubeconfig).await
     }
 
-    async fn reach_standalone(&self, folder: &Path) -> anyhow::Result<Client> {
-        let reached = async { self.reach(Kubeconfig::read_from(folder.join("kubeconfig"))?).await }.await;
-        reached.map_err(|error| match is_in_use(folder) {
+    async fn connect_to_standalone(&self, folder: &Path) -> anyhow::Result<Client> {
+        let connected = async { self.connect_with(Kubeconfig::read_from(folder.join("kubeconfig"))?).await }.await;
+        connected.map_err(|error| match is_in_use(folder) {
             true => anyhow!(
                 "`ebb up` is running with the data directory {}, but its kubeconfig does not work: {error}. \
                  It may still be starting, or have no room on the disk for that file; its output says which",
@@ -98,16 +98,16 @@ impl Target {
         })
     }
 
-    async fn reach(&self, kubeconfig: Kubeconfig) -> anyhow::Result<Client> {
+    async fn connect_with(&self, kubeconfig: Kubeconfig) -> anyhow::Result<Client> {
         let choice = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
         let mut config = Config::from_custom_kubeconfig(kubeconfig, &choice).await?;
         config.default_namespace = self.namespace.clone().unwrap_or(config.default_namespace);
-        config.connect_timeout = Some(PATIENCE);
-        // As for kubectl, HTTPS_PROXY does not hold for this machine.
+        config.connect_timeout = Some(CONNECT_TIMEOUT);
+        // As for kubectl, HTTPS_PROXY does not apply to this machine.
         config.proxy_url.take_if(|_| matches!(config.cluster_url.host(), Some("127.0.0.1" | "localhost")));
         let (url, client) = (config.cluster_url.clone(), Client::try_from(config)?);
-        let greeting = async { anyhow::Ok(tokio::time::timeout(PATIENCE, client.apiserver_version()).await??) };
-        greeting
+        let version = async { anyhow::Ok(tokio::time::timeout(CONNECT_TIMEOUT, client.apiserver_version()).await??) };
+        version
             .await
             .map_err(|error| anyhow!("cannot reach the API at {url}: {}", output::plain(error).root_cause()))?;
         Ok(client)

@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use crate::{
     Logins, Registries,
-    client::{MAX_ANSWER_BYTES, Session},
+    client::{MAX_RESPONSE_BYTES, Session},
     digest,
 };
 
@@ -24,7 +24,7 @@ pub struct Artifact {
 }
 
 impl Artifact {
-    /// The component's own, and not its manifest's.
+    /// The digest of the component, which differs from that of its manifest.
     pub fn digest(&self) -> String {
         self.layer.digest().to_string()
     }
@@ -58,9 +58,9 @@ impl Registries {
 }
 
 async fn layer(session: &Session, image: &Reference) -> anyhow::Result<Descriptor> {
-    let manifest = session.get(&session.manifest, MAX_ANSWER_BYTES).await?;
-    let is_genuine = image.digest().is_none_or(|stated| stated == digest(&manifest));
-    ensure!(is_genuine, "the manifest does not match its digest");
+    let manifest = session.get(&session.manifest, MAX_RESPONSE_BYTES).await?;
+    let matches_digest = image.digest().is_none_or(|stated| stated == digest(&manifest));
+    ensure!(matches_digest, "the manifest does not match its digest");
     let Manifest { mut layers } = serde_json::from_slice(&manifest).ok().context("the manifest is malformed")?;
     // `application/wasm` by the CNCF's layout, and `application/vnd.wasm.content.layer.v1+wasm` from older tools.
     layers.retain(|layer| layer.media_type().to_string().ends_with("wasm"));

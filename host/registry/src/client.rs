@@ -1,25 +1,26 @@
 //! Finds a registry, logs in, and reads from it.
 //!
-//! A tenant chooses the address, so answers are limited in size and none is quoted in an error.
+//! A tenant chooses the address, so responses are limited in size and none is quoted in an error.
 
 use std::{collections::HashMap, net::IpAddr, time::Duration};
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, anyhow, bail, ensure};
 use ebb_net::client::{read, root_cause};
 use oci_spec::{distribution::Reference, image::Digest};
 use reqwest::{
-    Method, RequestBuilder, StatusCode, Url,
+    Method, RequestBuilder, Response, StatusCode, Url,
     header::{ACCEPT, HeaderMap, HeaderValue, WWW_AUTHENTICATE},
 };
 use serde::Deserialize;
 
 use crate::{Login, Logins};
 
-pub const MAX_ANSWER_BYTES: usize = 4 << 20;
+pub const MAX_RESPONSE_BYTES: usize = 4 << 20;
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(60);
+const READ_TIMEOUT: Duration = Duration::from_secs(60);
 
-const MANIFESTS: &str = "application/vnd.oci.image.index.v1+json, application/vnd.oci.image.manifest.v1+json, \
+const ACCEPTED_MANIFESTS: &str = "application/vnd.oci.image.index.v1+json, application/vnd.oci.image.manifest.v1+json, \
     application/vnd.docker.distribution.manifest.list.v2+json, application/vnd.docker.distribution.manifest.v2+json";
 
 pub struct Registries(pub(crate) reqwest::Client);
@@ -37,7 +38,7 @@ pub struct Session {
 impl Session {
     pub async fn digest(&self) -> anyhow::Result<String> {
         let Some(digest) = &self.stated_digest else {
-            return Ok(crate::digest(&self.get(&self.manifest, MAX_ANSWER_BYTES).await?));
+            return Ok(crate::digest(&self.get(&self.manifest, MAX_RESPONSE_BYTES).await?));
         };
         let digest = digest.to_str().ok().and_then(|digest| digest.parse::<Digest>().ok());
         Ok(digest.context("the registry gave a malformed digest")?.to_string())
@@ -51,7 +52,7 @@ impl Session {
 
 impl Registries {
     pub fn new() -> anyhow::Result<Self> {
-        Ok(Self(ebb_net::client::builder()?.connect_timeout(PATIENCE).read_timeout(PATIENCE).build()?))
+        Ok(Self(ebb_net::client::builder()?.connect_timeout(CONNECT_TIMEOUT).read_timeout(READ_TIMEOUT).build()?))
     }
 
     pub async fn digest(&self, image: &Reference, logins: &Logins) -> anyhow::Result<String> {
@@ -62,45 +63,34 @@ impl Registries {
         let registry = image.resolve_registry();
         let manifest = format!("manifests/{}", image.digest().or(image.tag()).unwrap_or("latest"));
         let url = |scheme| Url::parse(&format!("{scheme}://{registry}/v2/{}/{manifest}", image.repository()));
-        let ask = |url: &Url| self.0.request(Method::HEAD, url.clone()).header(ACCEPT, MANIFESTS);
+        let head = |url: &Url| self.0.request(Method::HEAD, url.clone()).header(ACCEPT, ACCEPTED_MANIFESTS);
 
-        let (mut url, plain) = (url("https")?, url("http")?);
-        let mut answer = ask(&url).send().await;
-        if let Some(secure) = answer.as_ref().err().filter(|_| is_local(&url)) {
-            let secure = root_cause(secure);
-            url = plain;
-            answer = ask(&url).send().await;
-            // This is how a server that speaks TLS answers plain HTTP.
-            ensure!(
-                answer.as_ref().is_ok_and(|answer| answer.status() != StatusCode::BAD_REQUEST),
-                unreachable(&secure)
-            );
-        }
-        let mut answer = answer.map_err(|error| anyhow::anyhow!(unreachable(&root_cause(&error))))?;
+        let first = send_with_http_fallback(url("https")?, url("http")?, head).await;
+        let (url, mut response) = first.map_err(|error| anyhow!(unreachable_message(&root_cause(&error))))?;
 
-        let mut request = ask(&url);
-        if answer.status() == StatusCode::UNAUTHORIZED {
-            let challenge = answer
+        let mut request = head(&url);
+        if response.status() == StatusCode::UNAUTHORIZED {
+            let challenge = response
                 .headers()
                 .get(WWW_AUTHENTICATE)
                 .and_then(|value| value.to_str().ok())
                 .unwrap_or_default()
                 .to_owned();
             for login in logins.matching.iter().map(Some).chain([None]) {
-                let Some(authorized) = self.authorize(ask(&url), &challenge, image, login, "pull").await? else {
+                let Some(authorized) = self.authorize(head(&url), &challenge, image, login, "pull").await? else {
                     continue;
                 };
                 request = authorized;
-                answer = request.try_clone().context("the request has a body")?.send().await?;
-                if !matches!(answer.status(), StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) {
+                response = request.try_clone().context("the request has a body")?.send().await?;
+                if !matches!(response.status(), StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) {
                     break;
                 }
             }
         }
-        match answer.status() {
+        match response.status() {
             StatusCode::OK => {}
             StatusCode::NOT_FOUND => bail!("the registry has no such image; check the name and the tag, or push it"),
-            StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => bail!(denied(registry, logins)),
+            StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => bail!(denied_message(registry, logins)),
             status => bail!("the registry answered {status}"),
         }
 
@@ -109,7 +99,7 @@ impl Registries {
             repository: url.join("..")?,
             manifest,
             headers: request.build()?.headers().clone(),
-            stated_digest: answer.headers().get("docker-content-digest").cloned(),
+            stated_digest: response.headers().get("docker-content-digest").cloned(),
         })
     }
 
@@ -137,29 +127,51 @@ impl Registries {
             .extend_pairs(service)
             .append_pair("scope", &format!("repository:{}:{actions}", image.repository()));
 
-        let answer = login.into_iter().fold(self.0.get(realm), basic).send().await?;
-        if answer.status().is_client_error() {
+        let response = login.into_iter().fold(self.0.get(realm), basic).send().await?;
+        if response.status().is_client_error() {
             return Ok(None);
         }
         #[derive(Deserialize)]
-        struct Grant {
+        struct TokenResponse {
             token: Option<String>,
             access_token: Option<String>,
         }
-        let grant = serde_json::from_slice::<Grant>(&read(answer.error_for_status()?, MAX_ANSWER_BYTES).await?).ok();
-        let token = grant.and_then(|grant| grant.token.or(grant.access_token)).context("the registry gave no token")?;
+        let granted =
+            serde_json::from_slice::<TokenResponse>(&read(response.error_for_status()?, MAX_RESPONSE_BYTES).await?)
+                .ok();
+        let token =
+            granted.and_then(|granted| granted.token.or(granted.access_token)).context("the registry gave no token")?;
         Ok(Some(request.bearer_auth(token)))
     }
 }
 
-/// Whether plain HTTP will do.
+/// Sends a request by HTTPS and, if that fails for a local registry, by HTTP. Returns the URL that worked, or else the
+/// error of HTTPS.
+pub async fn send_with_http_fallback(
+    https: Url,
+    http: Url,
+    request: impl Fn(&Url) -> RequestBuilder,
+) -> reqwest::Result<(Url, Response)> {
+    let result = request(&https).send().await;
+    if result.is_err()
+        && is_local(&https)
+        && let Ok(response) = request(&http).send().await
+        // This is how a server that speaks TLS answers plain HTTP.
+        && response.status() != StatusCode::BAD_REQUEST
+    {
+        return Ok((http, response));
+    }
+    Ok((https, result?))
+}
+
+/// Whether plain HTTP is allowed.
 pub fn is_local(url: &Url) -> bool {
     let host = url.host_str().unwrap_or_default();
     matches!(host.rsplit('.').next(), Some("local" | "localhost"))
         || host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
 }
 
-fn unreachable(cause: &str) -> String {
+fn unreachable_message(cause: &str) -> String {
     let advice = if cause.contains("certificate") {
         "an operator can give the controller its CA through SSL_CERT_DIR"
     } else {
@@ -169,7 +181,7 @@ fn unreachable(cause: &str) -> String {
     format!("cannot reach the registry ({cause}); {advice}")
 }
 
-fn denied(registry: &str, logins: &Logins) -> String {
+fn denied_message(registry: &str, logins: &Logins) -> String {
     let advice = match logins.matching.len() {
         0 => format!("add a pull secret for {registry} to imagePullSecrets or to the service account"),
         _ => "the login in the pull secret".into(),

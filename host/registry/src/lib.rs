@@ -13,7 +13,7 @@ pub use client::Registries;
 pub use logins::{Keyring, Login, Logins, pull_secrets, service_account};
 pub use resolver::{Digests, LocalImages, Resolver};
 
-/// With the algorithm in front.
+/// `sha256:HEX`.
 pub fn digest(content: &[u8]) -> String {
     format!("sha256:{}", sha256(content))
 }

@@ -81,7 +81,7 @@ impl Keyring {
     pub fn add(&mut self, name: &str, secret: Option<&Secret>) {
         match secret.context("does not exist").and_then(read) {
             Ok(entries) => {
-                let named = entries.into_iter().map(|(place, login)| (place, Login { secret: name.into(), ..login }));
+                let named = entries.into_iter().map(|(key, login)| (key, Login { secret: name.into(), ..login }));
                 self.entries.extend(named);
             }
             Err(fault) => self.faults.push(format!("the pull secret {name:?} {fault}")),
@@ -89,13 +89,13 @@ impl Keyring {
     }
 
     pub fn logins(&self, image: &Reference) -> Logins {
-        let mut matching: Vec<_> = self.entries.iter().filter(|(place, _)| matches(place, image)).collect();
-        matching.sort_by_key(|(place, _)| Reverse(place.len()));
+        let mut matching: Vec<_> = self.entries.iter().filter(|(key, _)| matches(key, image)).collect();
+        matching.sort_by_key(|(key, _)| Reverse(key.len()));
         Logins { matching: matching.into_iter().map(|(_, login)| login.clone()).collect(), faults: self.faults.clone() }
     }
 }
 
-/// Its errors leave out their causes, which could quote a password.
+/// The errors leave out their causes, which could quote a password.
 fn read(secret: &Secret) -> anyhow::Result<BTreeMap<String, Login>> {
     #[derive(Deserialize)]
     struct File {
@@ -122,10 +122,11 @@ fn read(secret: &Secret) -> anyhow::Result<BTreeMap<String, Login>> {
     Ok(entries)
 }
 
-/// A place is a host, in which `*` stands for one label, and perhaps a scheme and the start of a repository.
-fn matches(place: &str, image: &Reference) -> bool {
-    let place = place.split_once("://").map_or(place, |(_, rest)| rest);
-    let (host, path) = place.split_once('/').unwrap_or((place, ""));
+/// A key of a Docker config file is a host, in which `*` stands for one label, and perhaps a scheme and the start of a
+/// repository.
+fn matches(key: &str, image: &Reference) -> bool {
+    let key = key.split_once("://").map_or(key, |(_, rest)| rest);
+    let (host, path) = key.split_once('/').unwrap_or((key, ""));
     let path = if matches!(path.trim_end_matches('/'), "v1" | "v2") { "" } else { path };
     let is_host = |registry: &str| {
         host.split('.').count() == registry.split('.').count()

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use crate::{
     Login, Registries,
-    client::{MAX_ANSWER_BYTES, is_local},
+    client::{MAX_RESPONSE_BYTES, send_with_http_fallback},
     digest,
 };
 
@@ -20,7 +20,7 @@ const MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
 struct Upload<'a> {
     registries: &'a Registries,
     repository: Url,
-    /// They hold the login, and go only to the registry itself.
+    /// These hold the login, and go only to the registry itself.
     headers: HeaderMap,
 }
 
@@ -34,7 +34,7 @@ impl Registries {
         export: &str,
     ) -> anyhow::Result<String> {
         ensure!(image.digest().is_none(), "name a tag, and not a digest");
-        let upload = self.begin(image, login).await?;
+        let upload = self.start_upload(image, login).await?;
         let layer = upload.blob(component, "application/wasm").await?;
         let config = json!({
             // A fixed time gives the same component the same manifest.
@@ -52,24 +52,16 @@ impl Registries {
         Ok(digest(manifest.as_bytes()))
     }
 
-    async fn begin(&self, image: &Reference, login: Option<&Login>) -> anyhow::Result<Upload<'_>> {
+    async fn start_upload(&self, image: &Reference, login: Option<&Login>) -> anyhow::Result<Upload<'_>> {
         let root = |scheme| Url::parse(&format!("{scheme}://{}/v2/", image.resolve_registry()));
-        let (mut url, plain) = (root("https")?, root("http")?);
-        let mut answer = self.0.get(url.clone()).send().await;
-        if answer.is_err()
-            && is_local(&url)
-            && let Ok(unencrypted) = self.0.get(plain.clone()).send().await
-            && unencrypted.status() != StatusCode::BAD_REQUEST
-        {
-            (url, answer) = (plain, Ok(unencrypted));
-        }
-        let answer = answer.map_err(|error| {
+        let first = send_with_http_fallback(root("https")?, root("http")?, |url| self.0.get(url.clone())).await;
+        let (url, response) = first.map_err(|error| {
             let cause = root_cause(&error);
             let advice = if cause.contains("certificate") { "; name its CA's file in SSL_CERT_FILE" } else { "" };
             anyhow!("cannot reach the registry: {cause}{advice}")
         })?;
         let mut request = self.0.get(url.clone());
-        if let Some(challenge) = answer.headers().get(WWW_AUTHENTICATE) {
+        if let Some(challenge) = response.headers().get(WWW_AUTHENTICATE) {
             request = self.authorize(request, challenge.to_str()?, image, login, "pull,push").await?.context(DENIED)?;
         }
         let repository = url.join(&format!("{}/", image.repository()))?;
@@ -85,12 +77,13 @@ impl Upload<'_> {
         self.registries.0.request(method, url).headers(headers)
     }
 
-    /// Returns its descriptor.
+    /// Uploads a blob, and returns its descriptor.
     async fn blob(&self, content: Vec<u8>, media_type: &str) -> anyhow::Result<Value> {
         let (digest, size) = (digest(&content), content.len());
         let uploads = self.repository.join("blobs/uploads/")?;
-        let begun = send(self.request(Method::POST, uploads.clone()).header(CONTENT_LENGTH, 0)).await?;
-        let mut url = uploads.join(begun.headers().get(LOCATION).context("the registry names no upload")?.to_str()?)?;
+        let started = send(self.request(Method::POST, uploads.clone()).header(CONTENT_LENGTH, 0)).await?;
+        let mut url =
+            uploads.join(started.headers().get(LOCATION).context("the registry names no upload")?.to_str()?)?;
         url.query_pairs_mut().append_pair("digest", &digest);
         send(self.request(Method::PUT, url).header(CONTENT_TYPE, "application/octet-stream").body(content)).await?;
         Ok(json!({"mediaType": media_type, "digest": digest, "size": size}))
@@ -98,12 +91,12 @@ impl Upload<'_> {
 }
 
 async fn send(request: RequestBuilder) -> anyhow::Result<Response> {
-    let answer = request.send().await?;
-    match answer.status() {
-        status if status.is_success() => Ok(answer),
+    let response = request.send().await?;
+    match response.status() {
+        status if status.is_success() => Ok(response),
         StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => bail!(DENIED),
         status => {
-            let body: Value = serde_json::from_slice(&read(answer, MAX_ANSWER_BYTES).await?).unwrap_or_default();
+            let body: Value = serde_json::from_slice(&read(response, MAX_RESPONSE_BYTES).await?).unwrap_or_default();
             let detail = body["errors"][0]["message"].as_str().map(|message| format!(": {message:?}"));
             bail!("the registry answered {status}{:.256}", detail.unwrap_or_default())
         }

@@ -25,7 +25,7 @@ pub struct Digests {
 
 /// Images that are on this machine, and need no registry.
 pub trait LocalImages: Send + Sync {
-    /// The image by its digest, or `None` to ask the registry. The error is for the revision's owner.
+    /// The image by its digest, or `None` to ask the registry. The error is a message for the revision's status.
     fn resolve<'a>(&'a self, image: &'a str, is_wasm: bool) -> BoxFuture<'a, anyhow::Result<Option<String>>>;
 }
 
@@ -40,66 +40,70 @@ impl Resolver {
         Arc::new(Self { client, local, registries: OnceCell::new() })
     }
 
-    /// The error is for the revision's owner.
+    /// The error is a message for the revision's status.
     pub async fn resolve(&self, revision: &Revision, config: &Deployment) -> Result<Digests, String> {
-        let (pod, keyring) = (&revision.spec.pod, OnceCell::new());
-        let resolve = async |image: &str, is_pulled_always: bool| {
-            if let Some(local) = &self.local
-                && (revision.spec.is_wasm() || !is_pulled_always)
-                && let Some(pinned) = in_time(config, local.resolve(image, revision.spec.is_wasm())).await?
-            {
-                return Ok(Some(pinned));
-            }
-            let reference: Reference = match image.parse() {
-                Ok(Source::Hello) => return Ok(None),
-                Ok(Source::File { .. }) => anyhow::bail!("only `ebb up` reads files; push the component to a registry"),
-                _ => ebb_api::image::parse(image)?,
-            };
-            if reference.digest().is_some() {
-                return Ok(Some(image.to_owned()));
-            }
-            if config
-                .unresolved_registries
-                .iter()
-                .any(|skipped| [reference.registry(), reference.resolve_registry()].contains(&&**skipped))
-            {
-                return Ok(None);
-            }
-            let namespace = revision.namespace().unwrap_or_default();
-            let secrets = || in_time(config, async { Ok(Keyring::of_pod(&self.client, &namespace, pod).await?) });
-            let logins = keyring.get_or_try_init(secrets).await?.logins(&reference);
-            let registries = self.registries.get_or_try_init(async || Registries::new()).await?;
-            let lookup = async {
-                match revision.spec.is_wasm() {
-                    true => registries.component_digest(&reference, &logins).await,
-                    false => registries.digest(&reference, &logins).await,
-                }
-            };
-            let digest = in_time(config, lookup).await.with_context(|| who_asked(&reference, pod, &logins))?;
-            anyhow::Ok(Some(format!("{}/{}@{digest}", reference.resolve_registry(), reference.repository())))
-        };
-
-        let mut statuses = Vec::new();
-        let containers: Vec<&Container> = pod.containers.iter().chain(pod.init_containers.iter().flatten()).collect();
-        for container in containers {
+        let (pod, keyring, mut statuses) = (&revision.spec.pod, OnceCell::new(), Vec::new());
+        for container in Vec::from_iter(pod.containers.iter().chain(pod.init_containers.iter().flatten())) {
             let image = container.image.as_deref().unwrap_or_default();
-            let digest = resolve(image, container.image_pull_policy.as_deref() == Some("Always")).await;
+            let digest = self.resolve_container(container, revision, config, &keyring).await;
             let image_digest = digest.map_err(|error| format!("Unable to fetch image {image:?}: {error:#}"))?;
             statuses.push(ContainerStatus { name: container.name.clone(), image_digest });
         }
         let init_containers = statuses.split_off(pod.containers.len());
         Ok(Digests { containers: statuses, init_containers })
     }
+
+    /// `None` for an image that keeps its tag. `keyring` is filled when a container first needs the pull secrets.
+    async fn resolve_container(
+        &self,
+        container: &Container,
+        revision: &Revision,
+        config: &Deployment,
+        keyring: &OnceCell<Keyring>,
+    ) -> anyhow::Result<Option<String>> {
+        let (image, pod) = (container.image.as_deref().unwrap_or_default(), &revision.spec.pod);
+        let is_wasm = revision.spec.is_wasm();
+        if let Some(local) = &self.local
+            && (is_wasm || container.image_pull_policy.as_deref() != Some("Always"))
+            && let Some(pinned) = with_timeout(config, local.resolve(image, is_wasm)).await?
+        {
+            return Ok(Some(pinned));
+        }
+        let reference = match image.parse() {
+            Ok(Source::Hello) => return Ok(None),
+            Ok(Source::File { .. }) => anyhow::bail!("only `ebb up` reads files; push the component to a registry"),
+            _ => ebb_api::image::parse(image)?,
+        };
+        if reference.digest().is_some() {
+            return Ok(Some(image.to_owned()));
+        }
+        let registry_names = [reference.registry(), reference.resolve_registry()];
+        if config.unresolved_registries.iter().any(|skipped| registry_names.contains(&skipped.as_str())) {
+            return Ok(None);
+        }
+        let namespace = revision.namespace().unwrap_or_default();
+        let secrets = || with_timeout(config, async { Ok(Keyring::of_pod(&self.client, &namespace, pod).await?) });
+        let logins = keyring.get_or_try_init(secrets).await?.logins(&reference);
+        let registries = self.registries.get_or_try_init(async || Registries::new()).await?;
+        let lookup = async {
+            match is_wasm {
+                true => registries.component_digest(&reference, &logins).await,
+                false => registries.digest(&reference, &logins).await,
+            }
+        };
+        let digest = with_timeout(config, lookup).await.with_context(|| describe_lookup(&reference, pod, &logins))?;
+        Ok(Some(format!("{}/{}@{digest}", reference.resolve_registry(), reference.repository())))
+    }
 }
 
-async fn in_time<T>(config: &Deployment, work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+async fn with_timeout<T>(config: &Deployment, work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
     let limit = config.digest_timeout;
-    let late = |_| anyhow!("no answer within {limit:?} (digest-resolution-timeout in config-deployment)");
-    timeout(limit, work).await.map_err(late)?
+    let timed_out = |_| anyhow!("no answer within {limit:?} (digest-resolution-timeout in config-deployment)");
+    timeout(limit, work).await.map_err(timed_out)?
 }
 
-/// People expect the node to ask, with its own network and credentials.
-fn who_asked(image: &Reference, pod: &PodSpec, logins: &Logins) -> String {
+/// Says who asked and with which login, since people expect the node to ask, with the node's network and credentials.
+fn describe_lookup(image: &Reference, pod: &PodSpec, logins: &Logins) -> String {
     let (registry, account) = (image.resolve_registry(), service_account(pod));
     let proxy = format!("https://{registry}").parse().ok().and_then(|url| Matcher::from_env().intercept(&url));
     let through = proxy.map(|proxy| format!(" through the proxy {}", proxy.uri())).unwrap_or_default();

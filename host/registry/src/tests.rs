@@ -27,8 +27,7 @@ fn keyring(auths: Value) -> Keyring {
 }
 
 async fn registry() -> String {
-    #[expect(deprecated, reason = "this is the backend that ebb uses")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    ebb_net::tls::provider();
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let host = listener.local_addr().unwrap().to_string();
     let challenge = format!(r#"Bearer realm="http://{host}/token",service="test""#);
@@ -121,7 +120,7 @@ fn only_local_registries_get_plain_http() {
 
 #[test]
 fn login_goes_only_to_its_own_registry() {
-    for (place, image, is_sent) in [
+    for (key, image, is_sent) in [
         ("https://index.docker.io/v1/", "team/app", true),
         ("docker.io", "app", true),
         ("*.example.com", "eu.example.com/app", true),
@@ -131,8 +130,8 @@ fn login_goes_only_to_its_own_registry() {
         ("example.com", "example.com:5000/app", false),
         ("*.example.com", "example.com/app", false),
     ] {
-        let logins = keyring(json!({place: {"username": "me"}})).logins(&image.parse().unwrap());
-        assert_eq!(!logins.matching.is_empty(), is_sent, "{place} for {image}");
+        let logins = keyring(json!({key: {"username": "me"}})).logins(&image.parse().unwrap());
+        assert_eq!(!logins.matching.is_empty(), is_sent, "{key} for {image}");
     }
 }
 
@@ -140,13 +139,13 @@ proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
 
     #[test]
-    fn a_login_goes_only_to_the_place_that_it_names(
+    fn a_login_goes_only_to_the_registry_that_it_names(
         scheme in "(https://)?",
         pattern in vec(r"a|ab|\*|a\*|é", 1..3),
         path in "(/|/v2/|/team|/other|/é)?",
         labels in vec("a|ab|b", 1..3),
     ) {
-        let place = format!("{scheme}{}.io{path}", pattern.join("."));
+        let key = format!("{scheme}{}.io{path}", pattern.join("."));
         let image: Reference = format!("{}.io/team/app:v1", labels.join(".")).parse().unwrap();
         let fits = |(pattern, label): (&String, &String)| match pattern.strip_suffix('*') {
             Some(start) => label.starts_with(start),
@@ -154,7 +153,7 @@ proptest! {
         };
         let is_host = pattern.len() == labels.len() && pattern.iter().zip(&labels).all(fits);
         let is_named = is_host && !matches!(path.as_str(), "/other" | "/é");
-        let logins = keyring(json!({place: {"username": "me", "password": "secret"}})).logins(&image);
+        let logins = keyring(json!({key: {"username": "me", "password": "secret"}})).logins(&image);
         prop_assert_eq!(logins.matching.len(), usize::from(is_named));
     }
 }

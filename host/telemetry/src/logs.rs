@@ -1,4 +1,4 @@
-//! The process's log: its form, and its levels.
+//! The process's log: its format and its levels.
 
 mod json;
 
@@ -15,7 +15,8 @@ use crate::{Identity, Role};
 
 const VARIABLE: &str = "EBB_LOG";
 
-/// With the level that holds until `config-logging` names another. Unset while the variable decides.
+/// The handle that changes the filter, and the level that holds until `config-logging` names another. Unset if
+/// `EBB_LOG` is set.
 static FILTER: OnceLock<(reload::Handle<EnvFilter, Registry>, LevelFilter)> = OnceLock::new();
 
 pub enum Form {
@@ -23,13 +24,14 @@ pub enum Form {
     Json(Identity),
 }
 
-/// Logs to standard error. `EBB_LOG` overrides both `usual` and `config-logging`.
-pub fn start(usual: LevelFilter, form: Form) -> anyhow::Result<()> {
-    let asked = env::var(VARIABLE).unwrap_or_default();
-    let filter = EnvFilter::builder().with_default_directive(usual.into()).parse(&asked).context(VARIABLE)?;
+/// Logs to standard error. `EBB_LOG` overrides both `default_level` and `config-logging`.
+pub fn start(default_level: LevelFilter, form: Form) -> anyhow::Result<()> {
+    let from_variable = env::var(VARIABLE).unwrap_or_default();
+    let filter =
+        EnvFilter::builder().with_default_directive(default_level.into()).parse(&from_variable).context(VARIABLE)?;
     let (filter, handle) = reload::Layer::new(filter);
-    if asked.is_empty() {
-        FILTER.get_or_init(|| (handle, usual));
+    if from_variable.is_empty() {
+        FILTER.get_or_init(|| (handle, default_level));
     }
     let (registry, lines) = (tracing_subscriber::registry().with(filter), fmt::layer().with_writer(io::stderr));
     match form {
@@ -40,15 +42,15 @@ pub fn start(usual: LevelFilter, form: Form) -> anyhow::Result<()> {
 }
 
 pub(crate) fn set_levels(role: Role, logging: &Logging) {
-    if let Some((handle, usual)) = FILTER.get() {
+    if let Some((handle, default_level)) = FILTER.get() {
         // This fails only when nothing logs any more.
-        let _ = handle.reload(EnvFilter::new(directives(role, logging, *usual)));
+        let _ = handle.reload(EnvFilter::new(directives(role, logging, *default_level)));
     }
 }
 
-fn directives(role: Role, logging: &Logging, usual: LevelFilter) -> String {
-    let filter = |own: Option<Level>| match own.or(logging.common) {
-        None => usual,
+fn directives(role: Role, logging: &Logging, default_level: LevelFilter) -> String {
+    let filter = |level: Option<Level>| match level.or(logging.common) {
+        None => default_level,
         Some(Level::Debug) => LevelFilter::DEBUG,
         Some(Level::Info) => LevelFilter::INFO,
         Some(Level::Warn) => LevelFilter::WARN,
@@ -60,8 +62,8 @@ fn directives(role: Role, logging: &Logging, usual: LevelFilter) -> String {
         Role::Operator => filter(None),
         Role::Controller | Role::Standalone => filter(logging.controller),
     };
-    // At debug, the libraries tell of every frame.
-    let libraries = rest.min(usual);
+    // At debug, the libraries log every HTTP/2 frame.
+    let libraries = rest.min(default_level);
     format!(
         "{libraries},ebb={rest},ebb_proxy={proxy},ebb_admission={webhook},\
          ebb_autoscaler={autoscaler},ebb_policy={autoscaler}"

@@ -9,7 +9,7 @@ use ebb_api::config::{Metrics, Observability};
 pub use histogram::Histogram;
 pub use text::CONTENT_TYPE;
 
-/// Each has settings of its own in `config-observability`.
+/// Each group has separate settings in `config-observability`.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Group {
     Requests,
@@ -48,7 +48,7 @@ impl Labels {
     }
 }
 
-/// Leaves out the empty ones, which to Prometheus are absent.
+/// Leaves out the empty values, since Prometheus treats those labels as absent.
 impl<T: AsRef<str>, const N: usize> From<[(&'static str, T); N]> for Labels {
     fn from(pairs: [(&'static str, T); N]) -> Self {
         let given = pairs.iter().filter(|(_, value)| !value.as_ref().is_empty());
@@ -86,7 +86,8 @@ impl Snapshot {
     }
 
     pub fn histogram(&mut self, metric: &Metric, labels: &Labels, histogram: &Histogram) {
-        self.add(metric, labels, histogram.value());
+        let (counts, sum) = (histogram.bucket_counts(), histogram.sum_seconds());
+        self.add(metric, labels, Value::Histogram { bounds: &histogram::BOUNDS, counts, sum });
     }
 
     fn add(&mut self, metric: &Metric, labels: &Labels, value: Value) {

@@ -20,7 +20,7 @@ fn attribute(key: &str, value: Value) -> KeyValue {
 }
 
 /// Leaves out the empty ones.
-fn texts<'a>(pairs: impl IntoIterator<Item = (&'a str, &'a str)>) -> Vec<KeyValue> {
+fn string_attributes<'a>(pairs: impl IntoIterator<Item = (&'a str, &'a str)>) -> Vec<KeyValue> {
     let given = pairs.into_iter().filter(|(_, text)| !text.is_empty());
     given.map(|(key, text)| attribute(key, Value::StringValue(text.into()))).collect()
 }
@@ -28,7 +28,7 @@ fn texts<'a>(pairs: impl IntoIterator<Item = (&'a str, &'a str)>) -> Vec<KeyValu
 fn resource(identity: &Identity) -> Option<Resource> {
     let name = if identity.role == Role::Standalone { "ebb".into() } else { format!("ebb-{}", identity.role.name()) };
     let pod = identity.pod.as_deref().unwrap_or_default();
-    let attributes = texts([
+    let attributes = string_attributes([
         ("service.name", name.as_str()),
         ("service.version", env!("CARGO_PKG_VERSION")),
         ("service.instance.id", pod),

@@ -9,7 +9,7 @@ use crate::metrics::{Histogram, Labels, Metric, Snapshot};
 const DURATION: Metric = Metric::new("ebb_reconcile_duration_seconds", "The time that each reconcile has taken.");
 const FAILURES: Metric = Metric::new("ebb_reconcile_failures_total", "Reconciles that failed, and are tried again.");
 
-/// By kind, with the failures.
+/// The durations and the number of failures, by kind.
 #[derive(Default)]
 pub struct Reconciles(Mutex<BTreeMap<&'static str, (Histogram, u64)>>);
 

@@ -9,29 +9,35 @@ use ebb_api::config::{LineFormat, RequestRecord};
 use serde_json::json;
 use tokio::{sync::mpsc::Receiver, task::spawn_blocking};
 
-use crate::{Identity, Telemetry, logs::Line};
+use crate::{Identity, logs::Line, queue::DropCounter};
 
-const BATCH: usize = 256;
+const MAX_BATCH: usize = 256;
 
-pub async fn write(telemetry: Arc<Telemetry>, format: Option<LineFormat>, mut records: Receiver<Arc<RequestRecord>>) {
+pub async fn write(
+    identity: Identity,
+    format: Option<LineFormat>,
+    mut records: Receiver<Arc<RequestRecord>>,
+    dropped: DropCounter,
+) {
     let mut batch = Vec::new();
-    while records.recv_many(&mut batch, BATCH).await > 0 {
-        let (telemetry, format, batch) = (telemetry.clone(), format.clone(), std::mem::take(&mut batch));
+    while records.recv_many(&mut batch, MAX_BATCH).await > 0 {
+        let (identity, format, dropped) = (identity.clone(), format.clone(), dropped.clone());
+        let batch = std::mem::take(&mut batch);
         let write = move || {
             let line = |record: &RequestRecord| match &format {
                 Some(format) => format.render(record).ok(),
-                None => standard(&telemetry.identity, record).ok(),
+                None => default_line(&identity, record).ok(),
             };
             let lines = Vec::from_iter(batch.iter().filter_map(|record| Some(line(record)? + "\n")));
             let written = io::stdout().write_all(lines.concat().as_bytes()).map_or(0, |()| lines.len());
-            telemetry.losses.request_log.add(batch.len() - written);
+            dropped.add(batch.len() - written);
         };
         let _ = spawn_blocking(write).await;
     }
 }
 
 /// `httpRequest` and `traceId` are where readers of Knative's request log look.
-fn standard(identity: &Identity, record: &RequestRecord) -> serde_json::Result<String> {
+fn default_line(identity: &Identity, record: &RequestRecord) -> serde_json::Result<String> {
     let fields = json!({
         "namespace": record.namespace,
         "service": record.service,

@@ -22,7 +22,7 @@ pub fn is_needed(before: Option<&DynamicObject>, after: &DynamicObject) -> bool 
     source["configMap"].is_object() || (source.is_object() && !has_new_spec && !(is_pinned && is_ready))
 }
 
-pub async fn ask(api: &Api<DynamicObject>, name: &str) -> kube::Result<()> {
+pub async fn request(api: &Api<DynamicObject>, name: &str) -> kube::Result<()> {
     // No earlier request can have had this value.
     let patch = json!({"metadata": {"annotations": {RELOAD: api.get(name).await?.resource_version()}}});
     let options = PatchParams { field_manager: Some(MANAGER.into()), ..PatchParams::default() };
@@ -30,5 +30,8 @@ pub async fn ask(api: &Api<DynamicObject>, name: &str) -> kube::Result<()> {
 }
 
 pub fn is_pending(plugin: &DynamicObject) -> bool {
-    plugin.annotations().get(RELOAD).is_some_and(|asked| plugin.data["status"]["annotations"][RELOAD] != **asked)
+    plugin
+        .annotations()
+        .get(RELOAD)
+        .is_some_and(|requested| plugin.data["status"]["annotations"][RELOAD] != **requested)
 }

@@ -11,28 +11,28 @@ use kube::{Api, Client, ResourceExt};
 
 use crate::state::State;
 
-pub struct Review {
+pub struct Checked {
     pub state: State,
     /// Why the newest Revision has no traffic, although there is nothing to wait for.
-    pub note: Option<String>,
+    pub warning: Option<String>,
 }
 
-impl From<State> for Review {
+impl From<State> for Checked {
     fn from(state: State) -> Self {
-        Self { state, note: None }
+        Self { state, warning: None }
     }
 }
 
-pub struct Reviewer<'a> {
+pub struct TrafficChecker<'a> {
     pub client: &'a Client,
     pub namespace: &'a str,
-    /// Whether a Route has had the time to drop a failure that the Configuration's new Revision has mended.
+    /// Whether a Route has had time to clear a failure that the Configuration's new Revision has fixed.
     pub are_failures_current: bool,
 }
 
-impl Reviewer<'_> {
+impl TrafficChecker<'_> {
     /// `None` for a kind that has no bearing on traffic.
-    pub async fn review(&self, kind: &str, name: &str) -> kube::Result<Option<Review>> {
+    pub async fn check(&self, kind: &str, name: &str) -> kube::Result<Option<Checked>> {
         Ok(Some(match kind {
             "Service" => self.service(name).await?,
             "Configuration" => self.configuration(name).await?,
@@ -48,7 +48,7 @@ impl Reviewer<'_> {
         Api::namespaced(self.client.clone(), self.namespace)
     }
 
-    async fn service(&self, name: &str) -> kube::Result<Review> {
+    async fn service(&self, name: &str) -> kube::Result<Checked> {
         let service: Service = self.api().get(name).await?;
         let status = service.next_status();
         let state = State::of(&service.metadata, service.common(), status.routing.url.as_deref());
@@ -63,38 +63,40 @@ impl Reviewer<'_> {
         }
         if state.ready == Some(true) {
             // Other Routes may follow its Configuration too.
-            let review = self.configuration(name).await?;
-            if review.state.ready.is_none() {
-                return Ok(waiting(state, &review.state.reason, review.state.message).into());
+            let checked = self.configuration(name).await?;
+            if checked.state.ready.is_none() {
+                return Ok(waiting(state, &checked.state.reason, checked.state.message).into());
             }
         }
         let unused =
             status.latest.created.filter(|newest| state.ready == Some(true) && share(&status.routing, newest) == 0);
-        let note = unused.map(|newest| format!("spec.traffic gives the newest Revision, {newest}, 0% of the traffic"));
-        Ok(Review { state, note })
+        let warning =
+            unused.map(|newest| format!("spec.traffic gives the newest Revision, {newest}, 0% of the traffic"));
+        Ok(Checked { state, warning })
     }
 
-    async fn configuration(&self, name: &str) -> kube::Result<Review> {
+    async fn configuration(&self, name: &str) -> kube::Result<Checked> {
         let configuration: Configuration = self.api().get(name).await?;
-        let mut review = Review::from(State::of(&configuration.metadata, configuration.common(), None));
+        let mut checked = Checked::from(State::of(&configuration.metadata, configuration.common(), None));
         let Some(newest) = configuration.next_status().latest.ready.filter(|_| configuration.is_ready()) else {
-            return Ok(review);
+            return Ok(checked);
         };
         let follows = |route: &&Route| route.spec.traffic.iter().any(|target| target.configuration() == Some(name));
         for route in self.api::<Route>().list(&Default::default()).await?.iter().filter(follows) {
             if route.has_failed() && self.are_failures_current {
-                review.note = Some(format!("the Route {} fails: {}", route.name_any(), route.condition(READY).message));
+                checked.warning =
+                    Some(format!("the Route {} fails: {}", route.name_any(), route.condition(READY).message));
             } else if !route.is_ready() || !serves(route, &newest) {
-                return Ok(not_moved(review.state, route, &newest).into());
+                return Ok(not_moved(checked.state, route, &newest).into());
             }
         }
-        Ok(review)
+        Ok(checked)
     }
 
     async fn route(&self, name: &str) -> kube::Result<State> {
         let route: Route = self.api().get(name).await?;
         let state = State::of(&route.metadata, route.common(), route.next_status().routing.url.as_deref());
-        // What it lacks may have been applied just after it.
+        // The Configuration may have been applied just after the Route.
         if route.has_failed() && state.reason == "ConfigurationMissing" && !self.are_failures_current {
             return Ok(State { ready: None, ..state });
         }
@@ -117,15 +119,15 @@ fn awaits_rebuild(service: &Service, configuration: &Configuration) -> bool {
     if !configuration.owner_references().iter().any(|owner| Some(&owner.uid) == service.metadata.uid.as_ref()) {
         return false;
     }
-    let [asked, passed_on] = [service.build_inputs(), configuration.build_inputs()].map(|inputs| inputs?.rebuild);
-    if asked != passed_on {
+    let [requested, propagated] = [service.build_inputs(), configuration.build_inputs()].map(|inputs| inputs?.rebuild);
+    if requested != propagated {
         // Any other condition says why the Configuration cannot be written.
         return service.condition(CONFIGURATIONS_READY) == configuration.condition(READY);
     }
     configuration.ready().is_none() || service.next_status().latest != configuration.next_status().latest
 }
 
-/// A target that names the Revision says nothing of those that follow the latest.
+/// Whether the targets that follow the latest Revision have moved to `newest`. A target that names it does not count.
 fn serves(route: &Route, newest: &str) -> bool {
     let mut traffic = route.status().into_iter().flat_map(|status| &status.routing.traffic);
     traffic.any(|target| target.latest_revision == Some(true) && target.revision() == Some(newest))

@@ -1,4 +1,4 @@
-//! Checks of the way from a name to the proxy.
+//! Checks of the path from a host name to the proxy.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -19,15 +19,14 @@ use kube::{Api, Client, api::ListParams, core::Selector};
 use tokio::{net::lookup_host, time::timeout};
 
 use super::{
-    Finding, Findings, fault, faults_or, good,
-    system::{REINSTALL, entries},
-    unknown,
+    config_maps::entries,
+    finding::{Finding, Findings, REINSTALL, fault, faults_or, good, unknown},
 };
 
 /// How many KIngresses are named, and how many domains are looked up.
-const SAMPLE: usize = 5;
+const MAX_SAMPLES: usize = 5;
 
-const LOOKUP: Duration = Duration::from_secs(5);
+const DNS_TIMEOUT: Duration = Duration::from_secs(5);
 
 async fn config(client: &Client) -> anyhow::Result<Config> {
     let read = Config::default().with_map("config-network", &entries(client, "config-network").await?);
@@ -38,7 +37,7 @@ async fn ingresses(client: &Client) -> kube::Result<Vec<Ingress>> {
     Ok(Api::<Ingress>::all(client.clone()).list(&ListParams::default()).await?.items)
 }
 
-/// The Service of its public gateway. Only a class's plugin knows that, and tells it through the status.
+/// The Service of a KIngress's public gateway. Only the class's plugin knows it, and reports it in the status.
 fn gateway(ingress: &Ingress) -> Option<Key> {
     service_of(ingress.status.as_ref()?.public_load_balancer.as_ref()?)
 }
@@ -63,15 +62,15 @@ async fn lacks_pods(client: &Client, key: &Key, service: &Service) -> kube::Resu
     Ok(!Api::<Pod>::namespaced(client.clone(), &key.namespace).list(&chosen).await?.iter().any(Pod::is_ready))
 }
 
-/// Those of its load balancer, each an IP address or a name.
+/// The Service's external addresses, each an IP address or a name.
 fn addresses(service: &Service) -> Vec<String> {
     let balancers = service.status.as_ref().and_then(|status| status.load_balancer.as_ref()?.ingress.as_ref());
     let given = balancers.into_iter().flatten().filter_map(|one| one.ip.clone().or(one.hostname.clone()));
     given.chain(service.spec.iter().flat_map(|spec| spec.external_ips.iter().flatten().cloned())).collect()
 }
 
-/// The local gateways' Services, and ebb's own but for the public listener's.
-async fn inner_services(client: &Client, ingresses: &[Ingress]) -> Findings {
+/// Checks the local gateways' Services, and ebb's Services except the public one.
+async fn internal_services(client: &Client, ingresses: &[Ingress]) -> Findings {
     let own = [INTERNAL_SERVICE, "ebb-controller", "ebb-metrics"].map(|name| Key::new(SYSTEM_NAMESPACE, name));
     let local = ingresses.iter().filter_map(|one| service_of(one.status.as_ref()?.private_load_balancer.as_ref()?));
     let mut findings = Vec::new();
@@ -122,8 +121,8 @@ pub async fn gateways(client: &Client) -> Findings {
             some => good(format!("The Service {key} is at {some}.")),
         });
     }
-    findings.extend(inner_services(client, &ingresses).await?);
-    for ingress in ingresses.iter().filter(|one| !one.is_ready()).take(SAMPLE) {
+    findings.extend(internal_services(client, &ingresses).await?);
+    for ingress in ingresses.iter().filter(|one| !one.is_ready()).take(MAX_SAMPLES) {
         let (key, why) = (Key::of(ingress), ingress.ready().unwrap_or_default().message);
         let fix = format!(
             "See that the class {} has its plugin (`kubectl get plugins`) and a running gateway.",
@@ -149,23 +148,23 @@ pub async fn dns(client: &Client) -> Findings {
     let hosts = ingresses.iter().filter_map(|one| Some((public_host(one)?, gateway(one)?)));
     let hosts = BTreeMap::from_iter(hosts.map(|(host, key)| ((Vec::from_iter(host.rsplit('.').take(2)), key), host)));
     let mut findings = Vec::new();
-    for ((_, key), host) in hosts.into_iter().take(SAMPLE) {
+    for ((_, key), host) in hosts.into_iter().take(MAX_SAMPLES) {
         let (given, mut expected) =
             (service(client, &key).await?.as_ref().map(addresses).unwrap_or_default(), Vec::new());
         for address in &given {
             expected.extend(resolve(address).await);
         }
-        findings.push(judge(host, &resolve(host).await, &key, &expected));
+        findings.push(compare_addresses(host, &resolve(host).await, &key, &expected));
     }
     Ok(if findings.is_empty() { vec![unknown("No Service has a public host to look up.")] } else { findings })
 }
 
 async fn resolve(host: &str) -> Vec<IpAddr> {
-    let found = timeout(LOOKUP, lookup_host((host, 80))).await.ok().and_then(Result::ok);
+    let found = timeout(DNS_TIMEOUT, lookup_host((host, 80))).await.ok().and_then(Result::ok);
     found.into_iter().flatten().map(|address| address.ip()).collect()
 }
 
-fn judge(host: &str, found: &[IpAddr], gateway: &Key, expected: &[IpAddr]) -> Finding {
+fn compare_addresses(host: &str, found: &[IpAddr], gateway: &Key, expected: &[IpAddr]) -> Finding {
     let goal = expected.first().map_or_else(|| format!("the Service {gateway}"), IpAddr::to_string);
     match found.first() {
         None => fault(

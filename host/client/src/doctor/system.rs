@@ -1,7 +1,5 @@
 //! Checks of ebb's own parts.
 
-mod maps;
-
 use std::collections::BTreeSet;
 
 use ebb_api::{
@@ -22,14 +20,10 @@ use kube::{
     Api, Client, ResourceExt,
     api::{ApiResource, DynamicObject, GroupVersionKind, ListParams, PostParams},
 };
-pub use maps::{check as maps, entries};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{Findings, fault, faults_or, good};
-
-pub const REINSTALL: &str = "Apply the install again: ebb manifests --image IMAGE | kubectl apply --server-side -f - \
-    (with a KnativeServing, add --only-operator)";
+use super::finding::{Findings, REINSTALL, fault, faults_or, good};
 
 const START_OPERATOR: &str = "See that it runs: `kubectl -n knative-serving describe deployment ebb-operator`.";
 
@@ -55,9 +49,9 @@ pub async fn pods(client: &Client) -> Findings {
             faults.push(fault(format!("The pod {} is not ready. {why}", pod.name_any()), fix));
         }
     }
-    let theirs = pods.list(&ListParams::default().labels(keys::KNATIVE_PODS_SELECTOR)).await?;
+    let knative_pods = pods.list(&ListParams::default().labels(keys::KNATIVE_PODS_SELECTOR)).await?;
     if let Some(names) =
-        theirs.iter().filter(|pod| !pod.has_ended()).map(Pod::name_any).reduce(|one, other| one + ", " + &other)
+        knative_pods.iter().filter(|pod| !pod.has_ended()).map(Pod::name_any).reduce(|one, other| one + ", " + &other)
     {
         let message = format!("ebb reconciles nothing while Knative runs: {names}.");
         faults.push(fault(message, "Scale their Deployments to zero, as the page \"Moving from Knative\" describes."));
@@ -65,11 +59,11 @@ pub async fn pods(client: &Client) -> Findings {
     Ok(faults_or(faults, "The controller and the proxy are ready."))
 }
 
-/// A trial Service must come back with its defaults, and a faulty one must be refused.
+/// In a dry run, a valid Service must come back with its defaults, and a faulty one must be refused.
 pub async fn webhook(client: &Client) -> Findings {
     let api =
         Api::<DynamicObject>::namespaced_with(client.clone(), SYSTEM_NAMESPACE, &ApiResource::erase::<Service>(&()));
-    let trial = async |concurrency: i32| {
+    let dry_run = async |concurrency: i32| {
         let spec = json!({"containerConcurrency": concurrency, "containers": [{"image": "example.com/app"}]});
         let service = json!({
             "apiVersion": "serving.knative.dev/v1", "kind": "Service", "metadata": {"name": "ebb-doctor"},
@@ -79,7 +73,7 @@ pub async fn webhook(client: &Client) -> Findings {
             api.create(&PostParams { dry_run: true, field_manager: None }, &serde_json::from_value(service)?).await,
         )
     };
-    Ok(vec![match (trial(1).await?, trial(-1).await?) {
+    Ok(vec![match (dry_run(1).await?, dry_run(-1).await?) {
         (Err(kube::Error::Api(refusal)), _) if refusal.message.contains("failed calling webhook") => fault(
             format!("The API server cannot call a webhook: {}", refusal.message),
             "It must reach port 8443 of a ready controller, through any firewall or NetworkPolicy. Delete a webhook \
@@ -140,7 +134,7 @@ pub async fn operator(client: &Client) -> Findings {
 }
 
 /// Asks for each right that this release's install gives.
-pub async fn rights(client: &Client) -> Findings {
+pub async fn rbac(client: &Client) -> Findings {
     let install = Install { image: String::new(), envoy_image: String::new() }.objects();
     let reviews = Api::<SubjectAccessReview>::all(client.clone());
     let mut faults = Vec::new();

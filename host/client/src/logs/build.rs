@@ -2,7 +2,7 @@
 
 mod step;
 
-use std::{collections::HashMap, time::Duration};
+use std::{collections::HashMap, future::pending, pin::pin, time::Duration};
 
 use anyhow::{Context, bail, ensure};
 use ebb_api::{
@@ -10,90 +10,94 @@ use ebb_api::{
     serving::{Configuration, Revision, Service},
     status::{Condition, ConditionStatus, HasConditions},
 };
+use futures::StreamExt;
 use k8s_openapi::api::core::v1::Pod;
-use kube::{Api, Client, ResourceExt, api::ListParams};
+use kube::{
+    Api, Client, ResourceExt,
+    api::ListParams,
+    runtime::{WatchStreamExt, watcher::watch_object},
+};
 use serde_json::json;
-use step::{Bookmark, Phase, Step};
+use step::{Cursor, Phase, Step};
 use tokio::time::{Instant, sleep};
 
 use crate::output::{self, Format, one_line};
 
-/// Between looks, while no step runs.
-const PAUSE: Duration = Duration::from_millis(300);
-/// Between looks, while one does.
-const LONG_PAUSE: Duration = Duration::from_secs(3);
+/// How often the build is fetched while no step runs.
+const POLL_INTERVAL: Duration = Duration::from_millis(300);
 /// How long the controller may take to make a Revision of a change that has just been stored.
-const CATCHING_UP: Duration = Duration::from_secs(30);
-/// How often the log of a step that has ended is asked for in vain.
-const ATTEMPTS: u32 = 3;
+const REVISION_TIMEOUT: Duration = Duration::from_secs(30);
+/// How many times to try to read the log of a step that has ended.
+const MAX_READ_ATTEMPTS: u32 = 3;
 
-struct Source {
+struct Build {
     revisions: Api<Revision>,
     pods: Api<Pod>,
     revision: String,
 }
 
 /// A build at one moment.
-struct Sight {
+struct BuildState {
     condition: Condition,
-    /// Those of each pod, the oldest first.
+    /// The steps of each pod, the oldest pod first.
     steps: Vec<Vec<Step>>,
-    names_pods: bool,
+    has_pod_selector: bool,
 }
 
 #[derive(Default)]
 struct Progress {
-    bookmark: Bookmark,
+    cursor: Cursor,
     failures: u32,
     is_done: bool,
 }
 
 pub async fn follow(client: Client, service: &str, format: Format) -> anyhow::Result<()> {
     let revision = newest_revision(&client, service).await?;
-    let source =
-        Source { revisions: Api::default_namespaced(client.clone()), pods: Api::default_namespaced(client), revision };
-    let (mut progress, mut said) = (HashMap::<_, Progress>::new(), String::new());
+    let build =
+        Build { revisions: Api::default_namespaced(client.clone()), pods: Api::default_namespaced(client), revision };
+    let (mut progress, mut last_message) = (HashMap::<_, Progress>::new(), String::new());
     loop {
-        let sight = source.look().await?;
-        let Some(step) = sight.next(|step| progress.get(&step.id()).is_some_and(|known| known.is_done)) else {
-            if sight.has_ended() {
-                return sight.conclude(&source.revision, !progress.is_empty());
+        let state = build.fetch().await?;
+        let Some(step) = state.next(|step| progress.get(&step.id()).is_some_and(|step_progress| step_progress.is_done))
+        else {
+            if state.has_ended() {
+                return state.result(&build.revision, !progress.is_empty());
             }
-            if sight.condition.message != said && !sight.condition.message.is_empty() {
-                said = sight.condition.message;
-                output::remark(format_args!("{service}: building: {}", one_line(&said)));
+            if state.condition.message != last_message && !state.condition.message.is_empty() {
+                last_message = state.condition.message;
+                output::remark(format_args!("{service}: building: {}", one_line(&last_message)));
             }
-            sleep(PAUSE).await;
+            sleep(POLL_INTERVAL).await;
             continue;
         };
         let print = |line: &str| match format {
             Format::Json => output::print(json!({"pod": step.pod, "step": step.name, "line": line})),
-            Format::Text if sight.steps.len() > 1 => output::print(format_args!("[{}/{}] {line}", step.pod, step.name)),
+            Format::Text if state.steps.len() > 1 => output::print(format_args!("[{}/{}] {line}", step.pod, step.name)),
             Format::Text => output::print(format_args!("[{}] {line}", step.name)),
         };
         // Only a read that begins after the end is sure to be whole: a connection may close while a step is silent.
-        let (known, is_last) =
-            (progress.entry(step.id()).or_default(), step.phase == Phase::Ended || sight.has_ended());
+        let (step_progress, is_last) =
+            (progress.entry(step.id()).or_default(), step.phase == Phase::Ended || state.has_ended());
         let read = tokio::select! {
-            read = step.read(&source.pods, !is_last, &mut known.bookmark, print) => read?,
-            () = source.ended(), if !is_last => continue,
+            read = step.read(&build.pods, !is_last, &mut step_progress.cursor, print) => read?,
+            () = build.ended(), if !is_last => continue,
         };
         match read {
-            Ok(()) => known.is_done = is_last,
-            Err(error) if is_last && known.failures + 1 == ATTEMPTS => {
+            Ok(()) => step_progress.is_done = is_last,
+            Err(error) if is_last && step_progress.failures + 1 == MAX_READ_ATTEMPTS => {
                 output::remark(format_args!("warning: no log of {} in {}: {error:#}", step.name, step.pod));
-                known.is_done = true;
+                step_progress.is_done = true;
             }
-            Err(_) => known.failures += u32::from(is_last),
+            Err(_) => step_progress.failures += u32::from(is_last),
         }
-        if !known.is_done {
-            sleep(PAUSE).await;
+        if !step_progress.is_done {
+            sleep(POLL_INTERVAL).await;
         }
     }
 }
 
 async fn newest_revision(client: &Client, name: &str) -> anyhow::Result<String> {
-    let deadline = Instant::now() + CATCHING_UP;
+    let deadline = Instant::now() + REVISION_TIMEOUT;
     loop {
         let service = Api::<Service>::default_namespaced(client.clone()).get(name).await?;
         let configuration = Api::<Configuration>::default_namespaced(client.clone()).get_opt(name).await?;
@@ -102,12 +106,12 @@ async fn newest_revision(client: &Client, name: &str) -> anyhow::Result<String> 
         if (is_current && (newest.is_some() || service.has_failed())) || Instant::now() > deadline {
             return newest.with_context(|| format!("{name} has no Revision; `ebb status {name}` says why"));
         }
-        sleep(PAUSE).await;
+        sleep(POLL_INTERVAL).await;
     }
 }
 
-impl Source {
-    async fn look(&self) -> anyhow::Result<Sight> {
+impl Build {
+    async fn fetch(&self) -> anyhow::Result<BuildState> {
         let name = &self.revision;
         let revision = self.revisions.get_opt(name).await?.with_context(|| format!("the Revision {name} is gone"))?;
         let status = revision.common().cloned().unwrap_or_default();
@@ -125,22 +129,27 @@ impl Source {
             None => Vec::new(),
         };
         pods.sort_by_key(|pod| (pod.creation_timestamp(), pod.name_any()));
-        Ok(Sight { condition, steps: pods.iter().map(Step::all_of).collect(), names_pods: selector.is_some() })
+        Ok(BuildState {
+            condition,
+            steps: pods.iter().map(Step::all_of).collect(),
+            has_pod_selector: selector.is_some(),
+        })
     }
 
     /// A container may outlast its build, as one that a mesh has added does.
     async fn ended(&self) {
-        loop {
-            sleep(LONG_PAUSE).await;
-            let revision = self.revisions.get(&self.revision).await;
-            if revision.is_ok_and(|revision| revision.condition(BUILD_SUCCEEDED).status != ConditionStatus::Unknown) {
+        let mut versions = pin!(watch_object(self.revisions.clone(), &self.revision).default_backoff());
+        let has_ended = |revision: Revision| revision.condition(BUILD_SUCCEEDED).status != ConditionStatus::Unknown;
+        while let Some(version) = versions.next().await {
+            if version.ok().flatten().is_some_and(has_ended) {
                 return;
             }
         }
+        pending().await
     }
 }
 
-impl Sight {
+impl BuildState {
     fn has_ended(&self) -> bool {
         self.condition.status != ConditionStatus::Unknown
     }
@@ -155,21 +164,22 @@ impl Sight {
         self.steps.iter().filter_map(|steps| steps.iter().find(is_due)).find(|step| step.phase != Phase::Waiting)
     }
 
-    fn conclude(&self, revision: &str, has_read: bool) -> anyhow::Result<()> {
-        let lack = match (has_read || !self.steps.is_empty(), self.names_pods) {
+    fn result(&self, revision: &str, has_read: bool) -> anyhow::Result<()> {
+        let no_logs = match (has_read || !self.steps.is_empty(), self.has_pod_selector) {
             (true, _) => None,
             (false, true) => Some("its pods are gone, and their logs with them"),
             (false, false) => Some("it names no pods whose logs to show"),
         };
         if self.condition.is_false() {
             let Condition { reason, message, .. } = &self.condition;
-            let lack = lack.filter(|_| self.names_pods).map(|lack| format!(" ({lack})")).unwrap_or_default();
+            let no_logs =
+                no_logs.filter(|_| self.has_pod_selector).map(|no_logs| format!(" ({no_logs})")).unwrap_or_default();
             bail!(
-                "the build of {revision} failed{lack}: {}",
+                "the build of {revision} failed{no_logs}: {}",
                 one_line(if message.is_empty() { reason } else { message })
             );
         }
-        ensure!(lack.is_none(), "the build of {revision} succeeded, but {}", lack.unwrap_or_default());
+        ensure!(no_logs.is_none(), "the build of {revision} succeeded, but {}", no_logs.unwrap_or_default());
         Ok(())
     }
 }

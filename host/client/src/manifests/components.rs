@@ -12,7 +12,7 @@ use serde_json::Value;
 use super::Manifest;
 
 impl Manifest {
-    /// The object, with such a path made full and given the file's digest, so that a new build is a new Revision.
+    /// The object, with that path made absolute and given the file's digest, so that a new build is a new Revision.
     pub fn with_component_pinned(&self) -> anyhow::Result<Value> {
         let mut object = self.object.clone();
         // A Plugin follows its file, and so is not pinned.
@@ -21,8 +21,8 @@ impl Manifest {
         {
             *file = std::path::absolute(self.folder.join(&*file))?.display().to_string();
         }
-        let place = v1alpha1::revision_spec(&object).unwrap_or("/spec/template/spec".into());
-        if let Some(pod) = object.pointer_mut(&place).filter(|pod| pod["runtimeClassName"] == RUNTIME_CLASS)
+        let pointer = v1alpha1::revision_spec(&object).unwrap_or("/spec/template/spec".into());
+        if let Some(pod) = object.pointer_mut(&pointer).filter(|pod| pod["runtimeClassName"] == RUNTIME_CLASS)
             && let Some(Value::String(image)) =
                 pod.pointer_mut(if pod["container"].is_null() { "/containers/0/image" } else { "/container/image" })
         {

@@ -45,7 +45,7 @@ fn convert(object: &mut Value) -> anyhow::Result<()> {
     if !v1alpha1::is_written_in(object) {
         return Ok(());
     }
-    Manifest::unstamp(object);
+    Manifest::strip_server_fields(object);
     v1alpha1::admit(object, None).map_err(|faults| anyhow!("{faults}"))?;
     v1alpha1::to_v1(object);
     // The file is now the record of how the object is written.
@@ -58,4 +58,23 @@ fn convert(object: &mut Value) -> anyhow::Result<()> {
         }
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn converted_manifest_has_the_spec_that_was_stored_and_no_hints() {
+        let revision = json!({"concurrencyModel": "Single", "container": {"image": "app"}});
+        let release = json!({"revisions": ["@latest"], "configuration": {"revisionTemplate": {"spec": revision}}});
+        let mut converted = json!({"apiVersion": API_VERSION, "kind": "Service", "metadata": {"name": "app"}, "spec": {"release": release}});
+        let mut stored = converted.clone();
+        v1alpha1::to_v1(&mut stored);
+        convert(&mut converted).unwrap();
+        assert_eq!(converted["spec"], stored["spec"]);
+        assert!(!converted.to_string().contains("v1alpha1"), "{converted}");
+    }
 }

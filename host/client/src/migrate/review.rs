@@ -19,7 +19,6 @@ use ebb_operator::{CLASSES, Install, Serving};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
-use super::text;
 use crate::kinds::SERVING;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -72,7 +71,7 @@ fn settings(object: &Value, known: &mut Settings, root: &Path) -> bool {
             root.warn(format_args!("metadata.namespace: it counts only in {SYSTEM_NAMESPACE}, where ebb runs"));
         }
         let install = Install { image: "ebb".into(), envoy_image: "envoy".into() };
-        let drafted = ebb_operator::read_spec(object).and_then(|spec| {
+        let rendered = ebb_operator::read_spec(object).and_then(|spec| {
             let serving = Serving::new(&install, &spec)?;
             serving
                 .urls()
@@ -80,27 +79,27 @@ fn settings(object: &Value, known: &mut Settings, root: &Path) -> bool {
                 .for_each(|url| root.warn(format_args!("{url} is not checked; it must not install Knative")));
             serving.draft(Vec::new(), None)
         });
-        match drafted {
-            Ok(draft) => {
-                // Notes on a draft that lacks its manifests would be wrong.
+        match rendered {
+            Ok(rendered) => {
+                // The manifests are not downloaded here, and the notes would be wrong without them.
                 if object["spec"]["manifests"].as_array().is_none_or(Vec::is_empty) {
-                    draft.notes.iter().for_each(|note| root.warn(note));
-                    changed_meanings(object, &draft.objects, root);
+                    rendered.notes.iter().for_each(|note| root.warn(note));
+                    changed_meanings(object, &rendered.objects, root);
                 }
-                // The notes say it all already.
-                draft.objects.iter().for_each(|one| _ = map(one, known, &Faults::default().root()));
+                // This only records the settings. Their warnings are among the notes.
+                rendered.objects.iter().for_each(|one| _ = config_map(one, known, &Faults::default().root()));
             }
             Err(cause) => cause.lines().for_each(|fault| refuse(root, fault)),
         }
         return true;
     }
-    map(object, known, root)
+    config_map(object, known, root)
 }
 
 /// Settings that apply, but were chosen for Knative's images and processes.
-fn changed_meanings(resource: &Value, drafted: &[Value], root: &Path) {
+fn changed_meanings(resource: &Value, rendered: &[Value], root: &Path) {
     let Some(controller) =
-        drafted.iter().find(|one| one["kind"] == "Deployment" && one["metadata"]["name"] == "ebb-controller")
+        rendered.iter().find(|one| one["kind"] == "Deployment" && one["metadata"]["name"] == "ebb-controller")
     else {
         return;
     };
@@ -115,7 +114,7 @@ fn changed_meanings(resource: &Value, drafted: &[Value], root: &Path) {
     }
 }
 
-fn map(object: &Value, known: &mut Settings, root: &Path) -> bool {
+fn config_map(object: &Value, known: &mut Settings, root: &Path) -> bool {
     let (name, namespace) = (text(&object["metadata"]["name"]), text(&object["metadata"]["namespace"]));
     if object["kind"] != "ConfigMap" || !MAPS.contains(&name) || !["", SYSTEM_NAMESPACE].contains(&namespace) {
         return false;
@@ -140,6 +139,10 @@ fn map(object: &Value, known: &mut Settings, root: &Path) -> bool {
         }
     }
     true
+}
+
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
 }
 
 /// For a fault that has its path in front.
@@ -236,7 +239,7 @@ mod tests {
     }
 
     #[test]
-    fn settings_decide_what_is_admitted_wherever_they_stand() {
+    fn settings_decide_what_is_admitted_in_any_order() {
         let placed = service(json!({}), json!({"nodeSelector": {"disk": "ssd"}}));
         assert!(findings(std::slice::from_ref(&placed))[0].starts_with("Refused spec.template.spec.nodeSelector"));
         let flags = json!({"kubernetes.podspec-nodeselector": "enabled"});

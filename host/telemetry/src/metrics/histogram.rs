@@ -5,10 +5,8 @@ use std::{
     time::Duration,
 };
 
-use super::Value;
-
 /// In seconds. They are the same for every metric, from a warm request to a slow start.
-const BOUNDS: [f64; 15] = [0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 300.0];
+pub const BOUNDS: [f64; 15] = [0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 300.0];
 
 #[derive(Default)]
 pub struct Histogram {
@@ -28,8 +26,11 @@ impl Histogram {
         self.counts.iter().map(|count| count.load(Relaxed)).sum()
     }
 
-    pub(super) fn value(&self) -> Value {
-        let counts = self.counts.iter().map(|count| count.load(Relaxed)).collect();
-        Value::Histogram { bounds: &BOUNDS, counts, sum: self.microseconds.load(Relaxed) as f64 / 1e6 }
+    pub(super) fn bucket_counts(&self) -> Vec<u64> {
+        self.counts.iter().map(|count| count.load(Relaxed)).collect()
+    }
+
+    pub(super) fn sum_seconds(&self) -> f64 {
+        self.microseconds.load(Relaxed) as f64 / 1e6
     }
 }

@@ -14,14 +14,15 @@ use opentelemetry_proto::tonic::{
     },
 };
 use tokio::{task::spawn_blocking, time::sleep};
+use tokio_util::sync::CancellationToken;
 
 use super::{
-    nanoseconds, resource, scope, texts,
+    nanoseconds, resource, scope, string_attributes,
     transport::{Signal, Transport},
 };
 use crate::{
-    Telemetry,
     metrics::{Group, Labels, Metric, Value},
+    registry::Registry,
 };
 
 const SIGNAL: Signal =
@@ -31,20 +32,20 @@ const SIGNAL: Signal =
 const MAX_POINTS: usize = 2000;
 
 /// Pushes once more when the process stops.
-pub async fn push(telemetry: Arc<Telemetry>, group: Group, to: Collector, every: Duration) {
-    let mut transport = Transport::new(SIGNAL, to, &telemetry.losses.metrics);
+pub async fn push(registry: Arc<Registry>, group: Group, to: Collector, every: Duration, stop: CancellationToken) {
+    let mut transport = Transport::new(SIGNAL, to, registry.dropped.metrics.clone());
     let mut is_last = false;
     while !is_last {
-        is_last = telemetry.stop.run_until_cancelled(sleep(every)).await.is_none();
-        let source = telemetry.clone();
+        is_last = stop.run_until_cancelled(sleep(every)).await.is_none();
+        let source = registry.clone();
         let Ok(snapshot) = spawn_blocking(move || source.snapshot(|it| it == group)).await else { continue };
-        let times = (nanoseconds(telemetry.started), nanoseconds(SystemTime::now()));
+        let times = (nanoseconds(registry.started), nanoseconds(SystemTime::now()));
         let points =
             Vec::from_iter(snapshot.0.iter().flat_map(|(metric, all)| all.iter().map(move |one| (metric, one))));
         for (sent, part) in points.chunks(MAX_POINTS).enumerate() {
             let metrics = part.chunk_by(|one, next| one.0 == next.0).filter_map(|same| metric(same, times)).collect();
             let scope_metrics = vec![ScopeMetrics { scope: scope(), metrics, ..ScopeMetrics::default() }];
-            let all = ResourceMetrics { resource: resource(&telemetry.identity), scope_metrics, ..Default::default() };
+            let all = ResourceMetrics { resource: resource(&registry.identity), scope_metrics, ..Default::default() };
             let unsent = points.len() - sent * MAX_POINTS;
             if !transport.send(ExportMetricsServiceRequest { resource_metrics: vec![all] }, unsent).await {
                 break;
@@ -56,7 +57,7 @@ pub async fn push(telemetry: Arc<Telemetry>, group: Group, to: Collector, every:
 fn metric(points: &[(&Metric, &(Labels, Value))], (start, now): (u64, u64)) -> Option<proto::Metric> {
     let (mut numbers, mut histograms) = (Vec::new(), Vec::new());
     for (_, (labels, value)) in points {
-        let attributes = texts(labels.0.iter().map(|(name, value)| (*name, &**value)));
+        let attributes = string_attributes(labels.0.iter().map(|(name, value)| (*name, &**value)));
         match value {
             Value::Counter(number) | Value::Gauge(number) => numbers.push(NumberDataPoint {
                 attributes,

@@ -18,20 +18,23 @@ use tokio::{
     task::spawn_blocking,
     time::{Instant, sleep, timeout_at},
 };
+use tokio_util::sync::CancellationToken;
 
 use super::{
-    attribute, nanoseconds, resource, scope, texts,
+    attribute, nanoseconds, resource, scope, string_attributes,
     transport::{Signal, Transport},
 };
-use crate::{Identity, Telemetry, TraceContext, logs::Line};
+use crate::{Identity, TraceContext, logs::Line, queue::DropCounter};
 
 const SIGNAL: Signal =
     Signal { name: "traces", grpc_method: "/opentelemetry.proto.collector.trace.v1.TraceService/Export" };
 
-const BATCH: usize = 512;
+const MAX_BATCH: usize = 512;
 
-/// How long a batch waits to fill, and how long a collector that has failed is left alone.
-const PAUSE: Duration = Duration::from_secs(1);
+/// How long a batch waits to fill.
+const BATCH_TIMEOUT: Duration = Duration::from_secs(1);
+
+const DELAY_AFTER_FAILURE: Duration = Duration::from_secs(1);
 
 const METHODS: [&str; 9] = ["CONNECT", "DELETE", "GET", "HEAD", "OPTIONS", "PATCH", "POST", "PUT", "TRACE"];
 
@@ -43,30 +46,36 @@ pub struct Span {
     pub state: String,
     pub started: SystemTime,
     pub scheme: &'static str,
-    /// For a pod with a free slot.
+    /// How long the request waited for a pod with a free slot.
     pub waited: Duration,
     pub record: Arc<RequestRecord>,
 }
 
-/// With no collector, it prints them.
-pub async fn export(telemetry: Arc<Telemetry>, to: Option<Collector>, mut queue: Receiver<Span>) {
-    let mut transport = to.map(|to| Transport::new(SIGNAL, to, &telemetry.losses.traces));
+/// With no collector, prints the spans to standard output.
+pub async fn export(
+    identity: Identity,
+    to: Option<Collector>,
+    mut queue: Receiver<Span>,
+    dropped: DropCounter,
+    stop: CancellationToken,
+) {
+    let mut transport = to.map(|to| Transport::new(SIGNAL, to, dropped));
     while let Some(first) = queue.recv().await {
-        let (mut batch, deadline) = (vec![first], Instant::now() + PAUSE);
-        while let room @ 1.. = BATCH - batch.len()
+        let (mut batch, deadline) = (vec![first], Instant::now() + BATCH_TIMEOUT);
+        while let room @ 1.. = MAX_BATCH - batch.len()
             && let Ok(1..) = timeout_at(deadline, queue.recv_many(&mut batch, room)).await
         {}
         let spans = Vec::from_iter(batch.into_iter().map(encode));
         let Some(transport) = &mut transport else {
-            let lines = String::from_iter(spans.into_iter().filter_map(|span| line(&telemetry.identity, span)));
+            let lines = String::from_iter(spans.into_iter().filter_map(|span| line(&identity, span)));
             let _ = spawn_blocking(move || io::stdout().write_all(lines.as_bytes())).await;
             continue;
         };
         let count = spans.len();
         let scope_spans = vec![ScopeSpans { scope: scope(), spans, ..ScopeSpans::default() }];
-        let all = ResourceSpans { resource: resource(&telemetry.identity), scope_spans, ..ResourceSpans::default() };
+        let all = ResourceSpans { resource: resource(&identity), scope_spans, ..ResourceSpans::default() };
         if !transport.send(ExportTraceServiceRequest { resource_spans: vec![all] }, count).await {
-            telemetry.stop.run_until_cancelled(sleep(PAUSE)).await;
+            stop.run_until_cancelled(sleep(DELAY_AFTER_FAILURE)).await;
         }
     }
 }
@@ -74,7 +83,7 @@ pub async fn export(telemetry: Arc<Telemetry>, to: Option<Collector>, mut queue:
 fn encode(Span { context, parent, state, started, scheme, waited, record }: Span) -> proto::Span {
     // A client chooses the method, and a span's name must be one of few.
     let method = METHODS.into_iter().find(|known| *known == record.method);
-    let mut attributes = texts([
+    let mut attributes = string_attributes([
         ("http.request.method", method.unwrap_or("_OTHER")),
         ("url.scheme", scheme),
         // A query may hold secrets.

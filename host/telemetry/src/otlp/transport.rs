@@ -14,9 +14,9 @@ use tonic::{
 };
 use tonic_prost::ProstCodec;
 
-use crate::outbox::Loss;
+use crate::queue::DropCounter;
 
-const PATIENCE: Duration = Duration::from_secs(10);
+const EXPORT_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct Signal {
     pub name: &'static str,
@@ -26,8 +26,8 @@ pub struct Signal {
 pub struct Transport {
     signal: Signal,
     collector: Collector,
-    loss: Loss,
-    /// Made anew after a failure, since a connection may be dead without a word.
+    dropped: DropCounter,
+    /// Replaced after a failure, since its connection may be dead without having been closed.
     client: Option<Client>,
     is_failing: bool,
 }
@@ -38,14 +38,14 @@ enum Client {
 }
 
 impl Transport {
-    pub fn new(signal: Signal, collector: Collector, loss: &Loss) -> Self {
-        Self { signal, collector, loss: loss.clone(), client: None, is_failing: false }
+    pub fn new(signal: Signal, collector: Collector, dropped: DropCounter) -> Self {
+        Self { signal, collector, dropped, client: None, is_failing: false }
     }
 
-    /// Returns whether it arrived. If not, `items` count as lost.
+    /// Returns whether the message arrived. If not, `items` count as dropped.
     pub async fn send(&mut self, message: impl Message + 'static, items: usize) -> bool {
-        let outcome = timeout(PATIENCE, self.try_send(message)).await;
-        let outcome = outcome.unwrap_or_else(|_| Err(anyhow!("no answer within {PATIENCE:?}")));
+        let outcome = timeout(EXPORT_TIMEOUT, self.try_send(message)).await;
+        let outcome = outcome.unwrap_or_else(|_| Err(anyhow!("no answer within {EXPORT_TIMEOUT:?}")));
         let (signal, url) = (self.signal.name, &self.collector.url);
         match (&outcome, std::mem::replace(&mut self.is_failing, outcome.is_err())) {
             (Err(error), false) => tracing::warn!("cannot export {signal} to {url}: {error:#}"),
@@ -54,7 +54,7 @@ impl Transport {
         }
         if self.is_failing {
             self.client = None;
-            self.loss.add(items);
+            self.dropped.add(items);
         }
         !self.is_failing
     }
@@ -72,7 +72,7 @@ impl Transport {
                 }
                 let request = client.post(url).header(CONTENT_TYPE, "application/x-protobuf");
                 let mut response = request.body(message.encode_to_vec()).send().await?.error_for_status()?;
-                // Only then can the connection be used again.
+                // The connection can be reused only once the body has been read.
                 while response.chunk().await?.is_some() {}
             }
             Client::Grpc(client) => {
@@ -100,8 +100,8 @@ impl Client {
         let scheme = if is_secure { "https" } else { "http" };
         let mut endpoint = Channel::from_shared(format!("{scheme}://{authority}"))?;
         if is_secure {
-            let (mut roots, own) = (RootCertStore::empty(), rustls_native_certs::load_native_certs().certs);
-            roots.add_parsable_certificates(webpki_root_certs::TLS_SERVER_ROOT_CERTS.iter().cloned().chain(own));
+            let (mut roots, native) = (RootCertStore::empty(), rustls_native_certs::load_native_certs().certs);
+            roots.add_parsable_certificates(webpki_root_certs::TLS_SERVER_ROOT_CERTS.iter().cloned().chain(native));
             endpoint = endpoint.tls_config(ClientTlsConfig::new().trust_anchors(roots.roots))?;
         }
         Ok(Self::Grpc(Grpc::new(endpoint.connect_lazy())))

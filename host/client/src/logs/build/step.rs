@@ -28,10 +28,10 @@ pub enum Phase {
 
 /// How far a log has been printed: the latest time in it, and the count of lines from the first that has that time.
 #[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
-pub struct Bookmark(Option<Timestamp>, usize);
+pub struct Cursor(Option<Timestamp>, usize);
 
-impl Bookmark {
-    fn pass(&mut self, time: Timestamp) {
+impl Cursor {
+    fn advance(&mut self, time: Timestamp) {
         if self.0 < Some(time) {
             *self = Self(Some(time), 0);
         }
@@ -68,23 +68,23 @@ impl Step {
         (self.pod.clone(), self.name.clone())
     }
 
-    /// Prints the lines after the bookmark. The outer error is that of printing.
+    /// Prints the lines after the cursor. The outer error is that of printing.
     pub async fn read(
         &self,
         api: &Api<Pod>,
         follow: bool,
-        bookmark: &mut Bookmark,
+        cursor: &mut Cursor,
         print: impl Fn(&str) -> io::Result<()>,
     ) -> io::Result<anyhow::Result<()>> {
         // The API takes whole seconds, and the time is rounded.
-        let since_time = bookmark.0.and_then(|time| time.checked_sub(SignedDuration::from_secs(2)).ok());
+        let since_time = cursor.0.and_then(|time| time.checked_sub(SignedDuration::from_secs(2)).ok());
         let container = Some(self.name.clone());
-        let choice = LogParams { container, follow, since_time, timestamps: true, ..LogParams::default() };
-        let mut log = match api.log_stream(&self.pod, &choice).await {
+        let params = LogParams { container, follow, since_time, timestamps: true, ..LogParams::default() };
+        let mut log = match api.log_stream(&self.pod, &params).await {
             Ok(log) => Box::pin(log),
             Err(error) => return Ok(Err(output::plain(error))),
         };
-        let mut place = Bookmark::default();
+        let mut position = Cursor::default();
         loop {
             let mut bytes = Vec::new();
             if let end @ (Ok(0) | Err(_)) = log.read_until(b'\n', &mut bytes).await {
@@ -96,10 +96,10 @@ impl Step {
             else {
                 return Ok(Err(anyhow::anyhow!(output::one_line(&line))));
             };
-            place.pass(time);
-            if place > *bookmark {
+            position.advance(time);
+            if position > *cursor {
                 print(text)?;
-                *bookmark = place;
+                *cursor = position;
             }
         }
     }

@@ -11,11 +11,11 @@ use tokio::{
 use crate::{logs, output::one_line, state::State};
 
 /// While the output is not read, further lines are dropped.
-const BACKLOG: usize = 4096;
+const MAX_QUEUED_LINES: usize = 4096;
 
 /// Never returns.
 pub async fn narrate(client: Client) {
-    let (sender, mut lines) = mpsc::channel(BACKLOG);
+    let (sender, mut lines) = mpsc::channel(MAX_QUEUED_LINES);
     let (services, autoscalers) = (Cache::default(), Cache::default());
     // First, so that the hint comes before the build's first line.
     let (hints, is_building) = (sender.clone(), |service: &Service| state(service).is_some_and(|it| it.is_building()));
@@ -25,11 +25,11 @@ pub async fn narrate(client: Client) {
             let _ = hints.try_send(format!("{key}: {}\n", logs::build_hint(&key.name, namespace)));
         }
     });
-    follow(&services, sender.clone(), Some("deleted"), |service: &Service| {
+    print_changes(&services, sender.clone(), Some("deleted"), |service: &Service| {
         let state = state(service)?;
         (state.ready.is_some() || state.is_building() || !state.message.is_empty()).then(|| state.to_string())
     });
-    follow(&autoscalers, sender, None, |autoscaler: &PodAutoscaler| {
+    print_changes(&autoscalers, sender, None, |autoscaler: &PodAutoscaler| {
         let status = autoscaler.status.as_ref()?;
         let pods = status.desired_scale?;
         let reason = one_line(status.reason.as_deref().unwrap_or_default());
@@ -51,19 +51,19 @@ fn state(service: &Service) -> Option<State> {
     Some(State::of(&service.metadata, Some(&status.common), status.routing.url.as_deref()))
 }
 
-fn follow<K: Kind>(
+fn print_changes<K: Kind>(
     cache: &Cache<K>,
     lines: mpsc::Sender<String>,
-    farewell: Option<&'static str>,
+    on_delete: Option<&'static str>,
     describe: fn(&K) -> Option<String>,
 ) {
     cache.subscribe(move |old: Option<&K>, new| {
-        let news = match new {
+        let line = match new {
             Some(new) => describe(new).filter(|now| old.and_then(describe).as_ref() != Some(now)),
-            None => farewell.map(Into::into),
+            None => on_delete.map(Into::into),
         };
-        if let Some((object, news)) = new.or(old).zip(news) {
-            let _ = lines.try_send(format!("{}: {news}\n", Key::of(object)));
+        if let Some((object, line)) = new.or(old).zip(line) {
+            let _ = lines.try_send(format!("{}: {line}\n", Key::of(object)));
         }
     });
 }

@@ -24,7 +24,7 @@ impl TraceContext {
         Self { trace: fastrand::u128(1..), span: fastrand::u64(1..), flags: 0 }
     }
 
-    /// `None` unless there is exactly one, and it is valid.
+    /// `None` unless there is exactly one such header, and it is valid.
     pub fn of(headers: &HeaderMap) -> Option<Self> {
         let mut all = headers.get_all(TRACEPARENT).into_iter();
         let (text, rest) = all.next().filter(|_| all.next().is_none())?.to_str().ok()?.split_at_checked(LENGTH)?;
@@ -39,7 +39,8 @@ impl TraceContext {
         (has_ended && version != 0xff && trace != 0 && span != 0).then_some(Self { trace, span, flags })
     }
 
-    /// The context of a span below `parent`, if it is to be recorded. Below a rate of 1, a parent's choice holds.
+    /// The context of a span below `parent`, if it is to be recorded. Below a rate of 1, the parent's sampling flag
+    /// decides.
     pub(crate) fn sample(parent: Option<Self>, rate: f64) -> Option<Self> {
         let is_sampled =
             rate >= 1.0 || parent.map_or_else(|| fastrand::f64() < rate, |parent| parent.flags & SAMPLED != 0);

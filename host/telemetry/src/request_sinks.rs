@@ -1,4 +1,4 @@
-//! What the request path asks: whether to count a request, and where its span and its line go.
+//! What the request path reads: whether to count a request, and where its span and its line go.
 
 use std::sync::{
     Arc,
@@ -8,42 +8,42 @@ use std::sync::{
 use ebb_api::config::{LineFormat, RequestLog, RequestRecord};
 use parking_lot::RwLock;
 
-use crate::{Span, TraceContext, outbox::Outbox};
+use crate::{Span, TraceContext, queue::LossyQueue};
 
 #[derive(Default)]
 pub struct Switches {
-    is_uncounted: AtomicBool,
-    /// Spares a request the lock while there are no taps.
-    has_taps: AtomicBool,
+    is_counting_off: AtomicBool,
+    /// Spares a request the lock while requests are neither traced nor logged.
+    has_sinks: AtomicBool,
     taps: RwLock<Option<Arc<Taps>>>,
 }
 
 impl Switches {
     #[inline]
     pub fn counts_requests(&self) -> bool {
-        !self.is_uncounted.load(Relaxed)
+        !self.is_counting_off.load(Relaxed)
     }
 
     /// `None` while requests are neither traced nor logged.
     #[inline]
     pub fn taps(&self) -> Option<Arc<Taps>> {
-        if self.has_taps.load(Relaxed) { self.taps.read().clone() } else { None }
+        if self.has_sinks.load(Relaxed) { self.taps.read().clone() } else { None }
     }
 
     pub(crate) fn set(&self, counts_requests: bool, taps: Taps) {
-        let has_taps = taps.spans.is_some() || taps.lines.is_some();
-        *self.taps.write() = has_taps.then(|| Arc::new(taps));
-        self.has_taps.store(has_taps, Relaxed);
-        self.is_uncounted.store(!counts_requests, Relaxed);
+        let has_sinks = taps.spans.is_some() || taps.lines.is_some();
+        *self.taps.write() = has_sinks.then(|| Arc::new(taps));
+        self.has_sinks.store(has_sinks, Relaxed);
+        self.is_counting_off.store(!counts_requests, Relaxed);
     }
 }
 
-/// Each exporter ends once these are dropped and its queue is empty.
+/// The queues of the span exporter and the request log. Each exporter ends once this is dropped and its queue is empty.
 #[derive(Default)]
 pub struct Taps {
     /// With the rate of sampling.
-    pub(crate) spans: Option<(Outbox<Span>, f64)>,
-    pub(crate) lines: Option<(Outbox<Arc<RequestRecord>>, RequestLog)>,
+    pub(crate) spans: Option<(LossyQueue<Span>, f64)>,
+    pub(crate) lines: Option<(LossyQueue<Arc<RequestRecord>>, RequestLog)>,
 }
 
 impl Taps {
@@ -61,14 +61,14 @@ impl Taps {
     }
 
     pub fn trace(&self, span: Span) {
-        if let Some((outbox, _)) = &self.spans {
-            outbox.put(span);
+        if let Some((queue, _)) = &self.spans {
+            queue.push(span);
         }
     }
 
     pub fn log(&self, record: Arc<RequestRecord>) {
-        if let Some((outbox, _)) = &self.lines {
-            outbox.put(record);
+        if let Some((queue, _)) = &self.lines {
+            queue.push(record);
         }
     }
 }

@@ -8,13 +8,13 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{Api, Client};
 use serde_json::json;
 
-use crate::doctor::{Finding, Findings, fault, faults_or};
+use super::finding::{Finding, Findings, fault, faults_or};
 
-/// An invalid one can be stored while the webhook is away.
+/// An invalid map can be stored while the webhook is down.
 pub async fn check(client: &Client) -> Findings {
     let (saved, mut faults) = (saved(client).await?, Vec::new());
     for name in MAPS {
-        let Some(data) = own_entries(client, name, &saved).await? else {
+        let Some(data) = stored_entries(client, name, &saved).await? else {
             faults.push(deleted(name, saved.entries(name)));
             continue;
         };
@@ -29,10 +29,10 @@ pub async fn check(client: &Client) -> Findings {
 /// A map's entries, or those that it had when it was deleted.
 pub async fn entries(client: &Client, name: &str) -> kube::Result<Entries> {
     let saved = saved(client).await?;
-    Ok(own_entries(client, name, &saved).await?.or_else(|| saved.entries(name).cloned()).unwrap_or_default())
+    Ok(stored_entries(client, name, &saved).await?.or_else(|| saved.entries(name).cloned()).unwrap_or_default())
 }
 
-async fn own_entries(client: &Client, name: &str, saved: &Saved) -> kube::Result<Option<Entries>> {
+async fn stored_entries(client: &Client, name: &str, saved: &Saved) -> kube::Result<Option<Entries>> {
     let map = Api::<ConfigMap>::namespaced(client.clone(), SYSTEM_NAMESPACE).get_opt(name).await?;
     Ok(map.filter(|map| !saved.is_placeholder(map)).map(|map| map.data.unwrap_or_default()))
 }

@@ -1,0 +1,120 @@
+//! Starts and stops the exporters as `config-observability` changes.
+
+use std::{sync::Arc, time::Duration};
+
+use ebb_api::config::{Config, LOGGING, Metrics, OBSERVABILITY, Observability};
+use kube::Client;
+use parking_lot::RwLock;
+use tokio::time::timeout;
+use tokio_util::{
+    sync::CancellationToken,
+    task::{AbortOnDropHandle, TaskTracker},
+};
+
+use crate::{
+    Identity, Role, Switches, Taps, logs,
+    metrics::{Group, Snapshot},
+    otlp,
+    queue::LossyQueue,
+    registry::Registry,
+    request_log, settings,
+};
+
+/// How long a stopping process waits for its last exports.
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// Make one for the process.
+pub struct Telemetry {
+    pub switches: Switches,
+    registry: Arc<Registry>,
+    settings: RwLock<Observability>,
+    exporters: TaskTracker,
+    stop: CancellationToken,
+}
+
+/// Has the default settings, and watches no config map.
+impl Default for Telemetry {
+    fn default() -> Self {
+        Self::new(Identity::default())
+    }
+}
+
+impl Telemetry {
+    fn new(identity: Identity) -> Self {
+        let (switches, settings, exporters, stop) = Default::default();
+        Self { switches, registry: Arc::new(Registry::new(identity)), settings, exporters, stop }
+    }
+
+    /// Watches `config-observability` and `config-logging` from now on.
+    pub fn start(client: Client, identity: Identity) -> Arc<Self> {
+        let telemetry = Arc::new(Self::new(identity));
+        telemetry.exporters.spawn(telemetry.clone().run(client));
+        telemetry
+    }
+
+    /// `source` is called for each scrape and each export, on a thread that may block.
+    pub fn collect(&self, group: Group, source: impl Fn(&mut Snapshot) + Send + Sync + 'static) {
+        self.registry.register(group, Box::new(source));
+    }
+
+    /// Every metric that is switched on, as [`crate::metrics::CONTENT_TYPE`]. Blocks.
+    pub fn scrape(&self) -> String {
+        let settings = self.settings.read().clone();
+        self.registry.snapshot(|group| *group.settings(&settings) != Metrics::Off).into_text()
+    }
+
+    /// Sends what is still queued, unless that takes long.
+    pub async fn finish(&self) {
+        self.stop.cancel();
+        self.exporters.close();
+        let _ = timeout(FLUSH_TIMEOUT, self.exporters.wait()).await;
+    }
+
+    async fn run(self: Arc<Self>, client: Client) {
+        let (role, mut pushers) = (self.registry.identity.role, Vec::new());
+        let levels = settings::watch(&client, LOGGING, |config| logs::set_levels(role, &config.logging));
+        let exports = settings::watch(&client, OBSERVABILITY, |Config { observability: wanted, .. }| {
+            if std::mem::replace(&mut *self.settings.write(), wanted.clone()) != wanted {
+                self.switches.set(wanted.request_metrics != Metrics::Off, self.start_request_sinks(&wanted));
+                let groups = [Group::Requests, Group::System].into_iter();
+                pushers = groups.filter_map(|group| self.start_pusher(group, &wanted)).collect();
+            }
+        });
+        self.stop.run_until_cancelled(async { tokio::join!(levels, exports) }).await;
+        // Closing the queues lets their exporters finish.
+        self.switches.set(true, Taps::default());
+        for pusher in pushers {
+            let _ = pusher.await;
+        }
+    }
+
+    fn start_request_sinks(&self, wanted: &Observability) -> Taps {
+        if !self.serves_requests() {
+            return Taps::default();
+        }
+        let Registry { identity, dropped, .. } = &*self.registry;
+        let spans = wanted.tracing.as_ref().map(|tracing| {
+            let (queue, spans) = LossyQueue::new(&dropped.traces);
+            let (to, dropped) = (tracing.to.clone(), dropped.traces.clone());
+            self.exporters.spawn(otlp::export_spans(identity.clone(), to, spans, dropped, self.stop.clone()));
+            (queue, tracing.rate)
+        });
+        let lines = wanted.request_log.as_ref().map(|log| {
+            let (queue, records) = LossyQueue::new(&dropped.request_log);
+            let (format, dropped) = (log.format.clone(), dropped.request_log.clone());
+            self.exporters.spawn(request_log::write(identity.clone(), format, records, dropped));
+            (queue, log.clone())
+        });
+        Taps { spans, lines }
+    }
+
+    fn start_pusher(&self, group: Group, wanted: &Observability) -> Option<AbortOnDropHandle<()>> {
+        let Metrics::Pushed { to, every } = group.settings(wanted).clone() else { return None };
+        let push = otlp::push_metrics(self.registry.clone(), group, to, every, self.stop.clone());
+        (group == Group::System || self.serves_requests()).then(|| AbortOnDropHandle::new(tokio::spawn(push)))
+    }
+
+    fn serves_requests(&self) -> bool {
+        matches!(self.registry.identity.role, Role::Proxy | Role::Standalone)
+    }
+}
