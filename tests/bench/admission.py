@@ -33,7 +33,7 @@ def admission(bench: Bench) -> list[Figure]:
         list(zip(*((create_ms("bench"), create_ms(EXEMPT)) for _ in range(PAIRS)), strict=True))
         for _ in range(bench.runs)
     ]
-    ours, theirs = (cost_us("bench", command) - cost_us(EXEMPT, command) for command in (CONTROLLER, API_SERVER))
+    in_ebb, in_server = (cost_us("bench", command) - cost_us(EXEMPT, command) for command in (CONTROLLER, API_SERVER))
     tails = [[quantiles(times, n=100)[98] for times in run] for run in runs]
     return [
         Figure("added at the median", "ms", [median(admitted) - median(exempt) for admitted, exempt in runs]),
@@ -44,5 +44,5 @@ def admission(bench: Bench) -> list[Figure]:
             [admitted for admitted, _ in tails],
             Reference("with no webhook", [exempt for _, exempt in tails]),
         ),
-        Figure("processor time added in ebb", "µs", [ours], Reference("in the API server", [theirs])),
+        Figure("processor time added in ebb", "µs", [in_ebb], Reference("in the API server", [in_server])),
     ]

@@ -12,7 +12,7 @@ from bench import Bench
 from figures import Figure, Reference
 from processes import private_kib
 from traffic import LOAD_SECONDS, RequestError, Site
-from warm import AFTERMATH_SECONDS, MEBIBYTE, ONE_POD, PROXY, growth_mib
+from warm import MEBIBYTE, ONE_POD, PROXY, RELEASE_WAIT_SECONDS, growth_mib
 
 DOWNLOAD = 50 * MEBIBYTE
 STALLED_CLIENTS = 500
@@ -64,13 +64,13 @@ def bodies(bench: Bench) -> list[Figure]:
     before = private_kib(PROXY)
     with ExitStack() as stack:
         stalled = growth_mib(lambda: stall(site, stack))
-    time.sleep(AFTERMATH_SECONDS)
+    time.sleep(RELEASE_WAIT_SECONDS)
     queued = growth_mib(lambda: queue_uploads(limited))
-    time.sleep(AFTERMATH_SECONDS)
+    time.sleep(RELEASE_WAIT_SECONDS)
     return [
         Figure("downloads of 50 MiB", "MiB/s", plain, Reference("direct", bare)),
         Figure("the same to h2c clients", "MiB/s", multiplexed, Reference("direct", bare)),
         Figure("memory for a client that has stopped reading", "KiB", [stalled * 1024 / STALLED_CLIENTS]),
         Figure(f"memory added by {UPLOADS:,} waiting uploads of 512 KiB", "MiB", [queued]),
-        Figure(f"still held {AFTERMATH_SECONDS} s after both", "MiB", [(private_kib(PROXY) - before) / 1024]),
+        Figure(f"still held {RELEASE_WAIT_SECONDS} s after both", "MiB", [(private_kib(PROXY) - before) / 1024]),
     ]

@@ -11,7 +11,7 @@ from kubernetes import Api, is_ready, kubectl
 from timing import now_ms, stagger, until
 
 SECRETS = 1000
-SETTLED_SECONDS = 15
+IDLE_SECONDS = 15
 # Leases are renewed for as long as anything runs.
 WRITE = re.compile(
     r'^apiserver_request_total\{(?!.*"leases").*verb="(?:POST|PUT|PATCH|APPLY|DELETE)".*\} (\S+)$', re.MULTILINE
@@ -19,7 +19,7 @@ WRITE = re.compile(
 
 
 def writes() -> float:
-    """All that the API server has had, from anybody."""
+    """The number of writes that the API server has had from all clients."""
     return sum(map(float, WRITE.findall(kubectl("get", "--raw", "/metrics"))))
 
 
@@ -49,12 +49,12 @@ def fleet(bench: Bench) -> list[Figure]:
     until_ready(bench)
     ready, memory = now_ms() - start, bench.resident_mib()
     settled = writes()
-    time.sleep(SETTLED_SECONDS)
+    time.sleep(IDLE_SECONDS)
     return [
         Figure(f"{bench.fleet:,} Services Ready", "ms", [ready]),
         Figure(f"resident, {bench.fleet:,} Services", "MiB", [memory]),
         Figure("for each Service", "writes", [(settled - before) / bench.fleet]),
-        Figure(f"in {SETTLED_SECONDS} s after that", "writes", [writes() - settled]),
+        Figure(f"in {IDLE_SECONDS} s after that", "writes", [writes() - settled]),
     ]
 
 

@@ -21,7 +21,7 @@ def plugin_calls() -> int:
 def ingress(bench: Bench) -> list[Figure]:
     """One more KIngress behind Kourier among a thousand, and a restart of the controller."""
     kingresses = f"/apis/networking.internal.knative.dev/v1alpha1/namespaces/{bench.namespace}/ingresses"
-    kubectl("set", "env", *SYSTEM, CONTROLLER, "EBB_LOG=info,ebb_controller::ingress::translation=debug")
+    kubectl("set", "env", *SYSTEM, CONTROLLER, "EBB_LOG=info,ebb_ingress=debug")
     kubectl("rollout", "status", *SYSTEM, CONTROLLER)
     pod = bench.start_bare_pod().site.host
     kubectl("label", "--namespace", bench.namespace, "pod", pod, "backend=true")
@@ -47,7 +47,7 @@ def ingress(bench: Bench) -> list[Figure]:
         return now_ms() - start
 
     def restart(name: str) -> float:
-        """The change is made while no controller runs, so only the new one can have told Envoy."""
+        """The change is made while no controller runs, so only the new one can have sent it to Envoy."""
         kubectl("scale", *SYSTEM, CONTROLLER, "--replicas=0")
         until("the controller is gone", lambda: not bench.api.items(CONTROLLER_PODS), every=0.2)
         bench.api.call("DELETE", f"{kingresses}/{name}")

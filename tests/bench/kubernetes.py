@@ -41,9 +41,9 @@ class Api:
 def connect() -> Iterator[Api]:
     with subprocess.Popen(["kubectl", "proxy", "--port=0"], stdout=subprocess.PIPE, text=True) as proxy:
         try:
-            if not proxy.stdout or not (greeting := proxy.stdout.readline()):
+            if not proxy.stdout or not (first_line := proxy.stdout.readline()):
                 raise RuntimeError("kubectl proxy did not start")
-            yield Api("http://" + greeting.split()[-1])
+            yield Api("http://" + first_line.split()[-1])
         finally:
             proxy.terminate()
 

@@ -49,8 +49,8 @@ def main() -> None:
     options = parse_options()
     results = {}
     with kubernetes.connect() as api, kubernetes.scratch_namespace(api) as namespace:
-        places = options.gateway, options.kourier, options.image, options.nginx
-        bench = Bench(api, namespace, *places, options.runs, options.fleet, options.system)
+        endpoints = options.gateway, options.kourier, options.image, options.nginx
+        bench = Bench(api, namespace, *endpoints, options.runs, options.fleet, options.system)
         # Pulls the image, so that no try pays for it.
         bench.start_bare_pod()
         print(figures.HEADER, flush=True)

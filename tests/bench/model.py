@@ -23,11 +23,11 @@ TAIL_SECONDS = 20
 
 def arrivals() -> list[float]:
     """Lone requests about as far apart as a pod is kept, and two spells of three requests a second."""
-    chance, times, now = random.Random(1), [], 1.0
+    rng, times, now = random.Random(1), [], 1.0
     while now < SECONDS:
         times.append(now)
         is_busy = 50 < now < 70 or 120 < now < 140
-        now += chance.expovariate(3) if is_busy else chance.uniform(2, 20)
+        now += rng.expovariate(3) if is_busy else rng.uniform(2, 20)
     return times
 
 
@@ -61,14 +61,14 @@ def model(bench: Bench) -> list[Figure]:
         while (now := time.monotonic() - start) < times[-1] + TAIL_SECONDS:
             counts.append((now, sum("deletionTimestamp" not in pod["metadata"] for pod in bench.api.items(bench.pods))))
             time.sleep(0.2)
-        waits, listenings = zip(*answers, strict=True)
+        waits, listen_times = zip(*answers, strict=True)
 
     pod_seconds = sum(count * (later - now) for (now, count), (later, _) in pairwise(counts))
     cold = [
         wait
         for index, (moment, wait) in enumerate(zip(times, waits, strict=True))
         if next(count for now, count in reversed(counts) if now < moment) == 0
-        and listenings[index] > moment
+        and listen_times[index] > moment
         and all(times[earlier] + waits[earlier] / 1000 < moment for earlier in range(index))
     ]
     simulated = simulate(times, median(cold))

@@ -18,9 +18,9 @@ from kubernetes import Object
 from timing import until
 
 RUNS = 9
-SETTLING_SECONDS = 3
+IDLE_SECONDS = 3
 REVISIONS = 2000
-WATCHED_SECONDS = 20
+SAMPLE_SECONDS = 20
 
 
 def milliseconds(action: Callable[[], object]) -> float:
@@ -36,7 +36,7 @@ def service(name: str, annotations: dict[str, str]) -> Object:
 
 
 @dataclass(frozen=True)
-class Machine:
+class Server:
     ebb: str
     data_dir: str
     port: int
@@ -84,7 +84,7 @@ class Machine:
             return not any(revision["pods"] for service in self.services() for revision in service["revisions"])
 
         until("the pods are gone", is_asleep, every=1)
-        time.sleep(SETTLING_SECONDS)
+        time.sleep(IDLE_SECONDS)
 
 
 def memory(pid: int, when: str) -> list[Figure]:
@@ -94,46 +94,46 @@ def memory(pid: int, when: str) -> list[Figure]:
     return [Figure(name, "MiB", [int(fields[field].split()[0]) / 1024]) for field, name in names.items()]
 
 
-def first_start(machine: Machine) -> list[Figure]:
-    with machine.up() as pid:
-        machine.deploy("app-0")
-        machine.until_no_pods()
+def first_start(server: Server) -> list[Figure]:
+    with server.up() as pid:
+        server.deploy("app-0")
+        server.until_no_pods()
         return memory(pid, "idle, after compiling")
 
 
-def restart(machine: Machine) -> list[Figure]:
+def restart(server: Server) -> list[Figure]:
     times, bare, idle = [], [], []
 
     def answer() -> None:
-        until("the Service answers", lambda: machine.status("app-0") == 200, every=0.002)
+        until("the Service answers", lambda: server.status("app-0") == 200, every=0.002)
 
     for _ in range(RUNS):
         start = time.perf_counter()
-        with machine.up() as pid:
+        with server.up() as pid:
             answer()
             times.append((time.perf_counter() - start) * 1000)
-            time.sleep(SETTLING_SECONDS)
+            time.sleep(IDLE_SECONDS)
             idle = memory(pid, "idle")
-        bare.append(milliseconds(lambda: subprocess.check_output([machine.ebb, "--version"])))
+        bare.append(milliseconds(lambda: subprocess.check_output([server.ebb, "--version"])))
     return [
         Figure("first answer after kill -9 and a start", "ms", times, Reference("`ebb --version`", bare)),
         *idle,
     ]
 
 
-def cold(machine: Machine) -> list[Figure]:
+def cold(server: Server) -> list[Figure]:
     names = [f"app-{run}" for run in range(RUNS)]
 
     def timed(name: str) -> float:
         time.sleep(0.5)
-        return milliseconds(lambda: machine.get(name))
+        return milliseconds(lambda: server.get(name))
 
-    with machine.up() as pid:
+    with server.up() as pid:
         for name in names:
-            machine.deploy(name)
-        machine.until_no_pods()
+            server.deploy(name)
+        server.until_no_pods()
         first, second = zip(*((timed(name), timed(name)) for name in names), strict=True)
-        machine.until_no_pods()
+        server.until_no_pods()
         idle = memory(pid, f"idle, after {RUNS} Services have woken")
     return [Figure("first answer at zero", "ms", first, Reference("the next answer", second)), *idle]
 
@@ -145,32 +145,32 @@ def share_of_a_core(pid: int) -> float:
         fields = Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()
         return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
-    time.sleep(SETTLING_SECONDS)
+    time.sleep(IDLE_SECONDS)
     before = used()
-    time.sleep(WATCHED_SECONDS)
-    return (used() - before) / WATCHED_SECONDS * 1000
+    time.sleep(SAMPLE_SECONDS)
+    return (used() - before) / SAMPLE_SECONDS * 1000
 
 
-def fleet(machine: Machine, policy: Path) -> list[Figure]:
+def fleet(server: Server, policy: Path) -> list[Figure]:
     """Revisions with no pods: first under kpa, which sleeps, and then under a Plugin that is called at every tick."""
 
     def choose(name: str) -> None:
         data = {"allow-zero-initial-scale": "true", "initial-scale": "0", "pod-autoscaler-class": name}
         metadata = {"namespace": "knative-serving", "name": "config-autoscaler"}
-        machine.apply([{"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data}])
+        server.apply([{"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data}])
 
     def until_all(name: str) -> None:
         def count() -> int:
-            return sum(bool(one["ready"]) and one["revisions"][0]["policy"] == name for one in machine.services())
+            return sum(bool(one["ready"]) and one["revisions"][0]["policy"] == name for one in server.services())
 
         until(f"all are under {name}", lambda: count() >= REVISIONS, every=5, limit=900)
 
-    with machine.up() as pid:
-        until("ebb listens", lambda: machine.status("none"))
+    with server.up() as pid:
+        until("ebb listens", lambda: server.status("none"))
         spec = {"source": {"file": str(policy.resolve())}, "configuration": {"pods": "0"}}
-        machine.apply([{"apiVersion": "ebb.dev/v1alpha1", "kind": "Plugin", "metadata": {"name": "own"}, "spec": spec}])
+        server.apply([{"apiVersion": "ebb.dev/v1alpha1", "kind": "Plugin", "metadata": {"name": "own"}, "spec": spec}])
         choose("kpa")
-        machine.apply([service(f"fleet-{number}", {}) for number in range(REVISIONS)], "--no-wait")
+        server.apply([service(f"fleet-{number}", {}) for number in range(REVISIONS)], "--no-wait")
         until_all("kpa")
         asleep = share_of_a_core(pid)
         choose("own")
@@ -190,10 +190,10 @@ def main() -> None:
     print(HEADER, flush=True)
     with tempfile.TemporaryDirectory() as data_dir:
         for scenario in (first_start, restart, cold):
-            for figure in scenario(Machine(ebb, data_dir, port)):
+            for figure in scenario(Server(ebb, data_dir, port)):
                 print(figure.row(scenario.__name__.replace("_", " ")), flush=True)
     with tempfile.TemporaryDirectory() as data_dir:
-        print("\n".join(figure.row("fleet") for figure in fleet(Machine(ebb, data_dir, port), arguments.policy)))
+        print("\n".join(figure.row("fleet") for figure in fleet(Server(ebb, data_dir, port), arguments.policy)))
     print()
 
 

@@ -16,7 +16,7 @@ from traffic import LOAD_SECONDS, Load, Site
 ONE_POD = {"min-scale": "1", "max-scale": "1"}
 PROXY = "/ebb proxy"
 IDLE_CONNECTIONS = 10_000
-AFTERMATH_SECONDS = 12
+RELEASE_WAIT_SECONDS = 12
 GIBIBYTE, MEBIBYTE = 1 << 30, 1 << 20
 
 
@@ -35,11 +35,11 @@ def warm(bench: Bench) -> list[Figure]:
         (busy(site, PROXY), busy(nginx, "nginx: worker"), busy(direct, "/sleeper"), limited.load(32), site.load_h2c())
         for _ in range(bench.runs)
     ]
-    ours, theirs, bare, queued, multiplexed = zip(*rounds, strict=True)
+    by_ebb, by_nginx, bare, queued, multiplexed = zip(*rounds, strict=True)
     single = [[one.load(1).median_us for one in (site, nginx, direct)] for _ in range(bench.runs)]
-    rate, rate_nginx, rate_direct = ([load.per_second for load, _ in tries] for tries in (ours, theirs, bare))
-    tail, tail_nginx = ([load.p99_us for load, _ in tries] for tries in (ours, theirs))
-    cost, cost_nginx = ([time for _, time in tries] for tries in (ours, theirs))
+    rate, rate_nginx, rate_direct = ([load.per_second for load, _ in tries] for tries in (by_ebb, by_nginx, bare))
+    tail, tail_nginx = ([load.p99_us for load, _ in tries] for tries in (by_ebb, by_nginx))
+    cost, cost_nginx = ([time for _, time in tries] for tries in (by_ebb, by_nginx))
     added, added_nginx = ([medians[which] - medians[2] for medians in single] for which in (0, 1))
     return [
         Figure("throughput, 32 connections", "req/s", rate, Reference("direct", rate_direct)),
@@ -90,11 +90,11 @@ def strain(bench: Bench) -> list[Figure]:
         before = private_kib(PROXY)
         large, many = growth_mib(lambda: exchange(connect(), GIBIBYTE)), growth_mib(idle)
         beside = [site.load(32).per_second for _ in range(bench.runs)]
-    time.sleep(AFTERMATH_SECONDS)
+    time.sleep(RELEASE_WAIT_SECONDS)
     kept = (private_kib(PROXY) - before) / 1024
     return [
         Figure("memory added by a 1 GiB body each way", "MiB", [large]),
         Figure(f"memory added by {IDLE_CONNECTIONS:,} idle connections", "MiB", [many]),
         Figure("throughput beside them", "req/s", beside, Reference("before", alone)),
-        Figure(f"still held {AFTERMATH_SECONDS} s after they close", "MiB", [kept]),
+        Figure(f"still held {RELEASE_WAIT_SECONDS} s after they close", "MiB", [kept]),
     ]

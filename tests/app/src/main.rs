@@ -76,8 +76,8 @@ async fn serve() -> Result<()> {
         stream.set_nodelay(true)?;
         let state = state.clone();
         tokio::spawn(async move {
-            let service = service_fn(|request| routes::answer(state.clone(), peer, request));
-            // TCP probes hang up without a word, so a failed connection is no news.
+            let service = service_fn(|request| routes::handle(state.clone(), peer, request));
+            // A TCP probe closes the connection without a request, so errors are expected.
             let _ = auto::Builder::new(TokioExecutor::new())
                 .http1()
                 .max_headers(2000)

@@ -27,7 +27,7 @@ use tonic::{body::Body, codegen::Service};
 
 use crate::{Result, client, state::State, websocket};
 
-pub async fn answer(state: Arc<State>, peer: SocketAddr, request: Request<Incoming>) -> Result<Response<Body>> {
+pub async fn handle(state: Arc<State>, peer: SocketAddr, request: Request<Incoming>) -> Result<Response<Body>> {
     match request.uri().path() {
         "/ready" => {
             state.count_probe();
@@ -52,11 +52,11 @@ pub async fn answer(state: Arc<State>, peer: SocketAddr, request: Request<Incomi
             Err("asked to hang up".into())
         }
         "/die" => {
-            let death = async {
+            let exit = async {
                 tokio::time::sleep(Duration::from_millis(200)).await;
                 std::process::exit(1)
             };
-            let frames = stream::iter([Result::Ok(Frame::data(Bytes::from("part")))]).chain(stream::once(death));
+            let frames = stream::iter([Result::Ok(Frame::data(Bytes::from("part")))]).chain(stream::once(exit));
             Ok(Response::new(Body::new(StreamBody::new(frames))))
         }
         "/websocket" => websocket::accept(request),

@@ -1,4 +1,4 @@
-//! What the app remembers between requests: its readiness and its counters.
+//! The app's readiness and its counters.
 
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 
