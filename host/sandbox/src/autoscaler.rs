@@ -2,20 +2,19 @@
 
 use std::time::Duration;
 
-pub use crate::bindings::{
-    policy::{Bounds, Decision, Horizontal, Needs, Observation, Pods, Query, Sample, Scale, Settings, Wake},
-    types::{Entries, Fault},
+use crate::{
+    Error, Limits, Sandbox,
+    bindings::policy::GuestIndices,
+    limits::{MAX_QUERIES, MAX_QUERY_BYTES},
+    plugin::Plugin,
 };
-use crate::{Error, Limits, Sandbox, bindings::policy::GuestIndices, plugin::Plugin};
-
-/// The most history that a policy may ask for.
-pub const MAX_HISTORY_SECONDS: u32 = 3600;
-
-/// The most state that a decision may carry.
-pub const MAX_STATE_BYTES: usize = 64 << 10;
-
-pub(crate) const MAX_QUERIES: usize = 8;
-pub(crate) const MAX_QUERY_BYTES: usize = 4 << 10;
+pub use crate::{
+    bindings::{
+        policy::{Bounds, Decision, Horizontal, Needs, Observation, Pods, Query, Sample, Scale, Settings, Wake},
+        types::{Entries, Fault},
+    },
+    limits::{MAX_HISTORY_SECONDS, MAX_STATE_BYTES},
+};
 
 /// A compiled scaling policy.
 pub struct Policy(pub(crate) Plugin<GuestIndices>);
@@ -30,10 +29,10 @@ impl Policy {
     pub fn configure(&self, settings: &Settings) -> Result<Result<Needs, Vec<Fault>>, Error> {
         match self.0.call(|policy, store| policy.call_configure(store, settings))? {
             Ok(Needs { history_seconds: seconds, .. }) if seconds > MAX_HISTORY_SECONDS => {
-                Err(self.0.account.fail(Error::HistoryTooLong { seconds }))
+                Err(self.0.usage.record_failure(Error::HistoryTooLong { seconds }))
             }
             Ok(Needs { queries, .. }) if queries.len() > MAX_QUERIES || queries.iter().any(is_too_long) => {
-                Err(self.0.account.fail(Error::QueriesTooLarge))
+                Err(self.0.usage.record_failure(Error::QueriesTooLarge))
             }
             answer => Ok(answer),
         }
@@ -44,7 +43,7 @@ impl Policy {
         let now = Duration::from_millis(observation.now_ms);
         match self.0.call_at(now, |policy, store| policy.call_decide(store, observation))? {
             Ok(Decision { state, .. }) if state.len() > MAX_STATE_BYTES => {
-                Err(self.0.account.fail(Error::StateTooLarge { bytes: state.len() }))
+                Err(self.0.usage.record_failure(Error::StateTooLarge { bytes: state.len() }))
             }
             answer => Ok(answer),
         }

@@ -3,7 +3,7 @@
 pub struct Bundled {
     pub name: &'static str,
     pub component: &'static [u8],
-    /// From the build, so that a plugin which is not used is never read into memory.
+    /// Computed at build time, so that a plugin which is not used is never read into memory.
     pub digest: &'static str,
 }
 

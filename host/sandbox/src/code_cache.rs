@@ -29,7 +29,7 @@ impl CodeCache {
         Self { folder: folder.into() }
     }
 
-    /// Compiles unless there is a sound entry. A cache that cannot be read or written costs only time.
+    /// Compiles unless there is a valid entry. A cache that cannot be read or written costs only time.
     pub(crate) fn load(&self, engine: &Engine, wasm: &[u8]) -> wasmtime::Result<Component> {
         let key = key(engine, wasm);
         let file = self.folder.join(hex::encode(key));
@@ -50,10 +50,10 @@ impl CodeCache {
         let code = component.serialize().map_err(|error| io::Error::other(error.to_string()))?;
         fs::create_dir_all(&self.folder)?;
         prune(&self.folder, MAX_BYTES.saturating_sub(code.len() as u64))?;
-        let mut draft = tempfile::NamedTempFile::new_in(&self.folder)?;
-        draft.write_all(checksum(key, &code).as_ref())?;
-        draft.write_all(&code)?;
-        draft.persist(file)?;
+        let mut temporary = tempfile::NamedTempFile::new_in(&self.folder)?;
+        temporary.write_all(checksum(key, &code).as_ref())?;
+        temporary.write_all(&code)?;
+        temporary.persist(file)?;
         Ok(())
     }
 }
@@ -87,7 +87,7 @@ fn key(engine: &Engine, wasm: &[u8]) -> Digest {
     hasher.0.finish()
 }
 
-/// Covers the key too, so that an entry under another's name fails.
+/// Covers the key too, so that an entry that is stored under the wrong name fails.
 fn checksum(key: Digest, code: &[u8]) -> Digest {
     let mut context = Context::new(&SHA256);
     context.update(key.as_ref());
@@ -119,7 +119,7 @@ mod tests {
     const EMPTY: &[u8] = b"\0asm\x0d\0\x01\0";
 
     #[test]
-    fn a_sound_entry_is_used_and_any_other_is_replaced() {
+    fn a_valid_entry_is_used_and_any_other_is_replaced() {
         let (folder, engine) = (tempfile::tempdir().unwrap(), Engine::default());
         let cache = CodeCache::new(folder.path());
         let entry_of = |wasm| {
@@ -127,20 +127,20 @@ mod tests {
             folder.path().join(hex::encode(key(&engine, wasm)))
         };
         let file = entry_of(EMPTY);
-        let (sound, inode) = (fs::read(&file).unwrap(), fs::metadata(&file).unwrap().ino());
+        let (valid, inode) = (fs::read(&file).unwrap(), fs::metadata(&file).unwrap().ino());
         assert_eq!(fs::metadata(entry_of(EMPTY)).unwrap().ino(), inode);
 
-        let flipped = (0..sound.len()).step_by(31).map(|index| {
-            let mut entry = sound.clone();
+        let flipped = (0..valid.len()).step_by(31).map(|index| {
+            let mut entry = valid.clone();
             entry[index] ^= 1 << (index % 8);
             entry
         });
-        let cut = [0, 31, 32, sound.len() / 2, sound.len() - 1].map(|length| sound[..length].to_vec());
+        let cut = [0, 31, 32, valid.len() / 2, valid.len() - 1].map(|length| valid[..length].to_vec());
         let with_custom_section = [EMPTY, b"\0\x02\x01a"].concat();
         let misplaced = fs::read(entry_of(&with_custom_section)).unwrap();
         for damaged in flipped.chain(cut).chain([misplaced]) {
             fs::write(&file, damaged).unwrap();
-            assert!(fs::read(entry_of(EMPTY)).unwrap() == sound);
+            assert!(fs::read(entry_of(EMPTY)).unwrap() == valid);
         }
     }
 

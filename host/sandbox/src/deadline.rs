@@ -1,6 +1,6 @@
 //! Counts the time that a call uses.
 //!
-//! The count is the thread's processor time: on a busy or throttled host, the time on the wall says little about
+//! The count is the thread's processor time: on a busy or throttled host, wall-clock time says little about
 //! the plugin.
 
 use std::time::Duration;
@@ -29,7 +29,7 @@ impl Deadline {
         self.check()
     }
 
-    /// Charges for a sleep in place of taking it.
+    /// Counts a sleep towards the limit, without sleeping.
     pub fn sleep(&mut self, duration: Duration) -> Result<(), Error> {
         self.slept = self.slept.saturating_add(duration);
         self.check()

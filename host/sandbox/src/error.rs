@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::autoscaler::{MAX_HISTORY_SECONDS, MAX_QUERIES, MAX_QUERY_BYTES, MAX_STATE_BYTES};
+use crate::limits::{MAX_COMPONENT_BYTES, MAX_HISTORY_SECONDS, MAX_QUERIES, MAX_QUERY_BYTES, MAX_STATE_BYTES};
 
 /// A failure of a plugin, as opposed to a refusal that it returns. Each displays as one short line.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -21,7 +21,7 @@ pub enum Error {
         "the plugin is built for {found}, and this ebb has {expected}; upgrade ebb, or build it with this one's SDK"
     )]
     OtherVersion { expected: &'static str, found: String },
-    #[error("the plugin is over the limit of {}", size(crate::MAX_COMPONENT_BYTES))]
+    #[error("the plugin is over the limit of {}", size(MAX_COMPONENT_BYTES))]
     TooLarge,
     /// It imports what the host lacks, or its functions have other types than the world's.
     #[error("the plugin does not fit this host: {0}")]
@@ -51,7 +51,7 @@ fn size(bytes: usize) -> String {
     }
 }
 
-/// Makes text that a plugin had a hand in fit for a condition or a log line.
+/// Makes text that may come from a plugin fit for a condition or a log line.
 pub(crate) fn one_line(text: &str) -> String {
     const MAX_BYTES: usize = 256;
 

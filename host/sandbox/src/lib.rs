@@ -7,30 +7,30 @@ pub mod autoscaler;
 pub mod build;
 pub mod ingress;
 
-mod any;
 mod bindings;
 mod bundled;
+mod call;
 mod code_cache;
+mod component;
 mod deadline;
-mod engine;
 mod error;
 mod limits;
 mod memory;
 mod plugin;
+mod printed;
+mod sandbox;
 mod slots;
 mod usage;
 mod wasi;
+mod world;
 
-pub use any::{AnyPlugin, Compiled, World};
 pub use bundled::Bundled;
 pub use code_cache::CodeCache;
-pub use engine::Sandbox;
+pub use component::{compile, read};
 pub use error::Error;
-pub use limits::Limits;
-pub use plugin::{compile, read};
+pub use limits::{Limits, MAX_COMPONENT_BYTES};
+pub use printed::capture;
+pub use sandbox::Sandbox;
 pub use slots::SLOTS;
 pub use usage::{Failures, Usage};
-pub use wasi::capture;
-
-/// The largest component that loads.
-pub const MAX_COMPONENT_BYTES: usize = 64 << 20;
+pub use world::{AnyPlugin, Compiled, World};

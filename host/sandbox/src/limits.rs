@@ -1,8 +1,20 @@
-//! What one call may use.
+//! What a plugin, and each call of it, may use.
 
 use std::time::Duration;
 
 const MIB: usize = 1 << 20;
+
+/// The largest component that loads.
+pub const MAX_COMPONENT_BYTES: usize = 64 * MIB;
+
+/// The most history that a policy may ask for.
+pub const MAX_HISTORY_SECONDS: u32 = 3600;
+
+/// The most state that a decision may carry.
+pub const MAX_STATE_BYTES: usize = 64 << 10;
+
+pub const MAX_QUERIES: usize = 8;
+pub const MAX_QUERY_BYTES: usize = 4 << 10;
 
 /// The bounds on every call of a plugin, instantiation included.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -4,12 +4,12 @@ use wasmtime::{ResourceLimiter, Result};
 
 use crate::Error;
 
-pub struct Memory {
+pub struct MemoryLimiter {
     limit: usize,
     used: usize,
 }
 
-impl Memory {
+impl MemoryLimiter {
     pub fn new(limit: usize) -> Self {
         Self { limit, used: 0 }
     }
@@ -19,7 +19,7 @@ impl Memory {
         self.used
     }
 
-    /// Traps at the limit, where a mere refusal would surface as whatever the plugin's allocator does next.
+    /// Traps at the limit, since a plain refusal would show only as whatever the plugin's allocator does next.
     fn grow(&mut self, current: usize, desired: usize, maximum: Option<usize>, unit_bytes: usize) -> Result<bool> {
         let used = self.used.saturating_add(desired.saturating_sub(current).saturating_mul(unit_bytes));
         if used > self.limit {
@@ -33,7 +33,7 @@ impl Memory {
     }
 }
 
-impl ResourceLimiter for Memory {
+impl ResourceLimiter for MemoryLimiter {
     fn memory_growing(&mut self, current: usize, desired: usize, maximum: Option<usize>) -> Result<bool> {
         self.grow(current, desired, maximum, 1)
     }
@@ -49,7 +49,7 @@ mod tests {
 
     #[test]
     fn memories_and_tables_share_one_limit() {
-        let mut memory = Memory::new(1000 + 10 * size_of::<usize>());
+        let mut memory = MemoryLimiter::new(1000 + 10 * size_of::<usize>());
         assert!(memory.memory_growing(0, 400, None).unwrap());
         assert!(memory.memory_growing(0, 400, None).unwrap());
         assert!(!memory.memory_growing(400, 600, Some(500)).unwrap(), "refused growth is not charged");

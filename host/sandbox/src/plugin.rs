@@ -1,37 +1,26 @@
-//! Compiles a component of any world, and runs each call in a fresh, limited instance.
+//! A loaded plugin of any world. Each call runs in a fresh instance, within the plugin's limits.
 
 use std::{
-    fs::File,
-    io::{self, Read},
-    path::Path,
     sync::Arc,
     time::{Duration, Instant},
 };
 
 use wasmtime::{
-    Engine, Store, UpdateDeadline,
+    Store, UpdateDeadline,
     component::{Component, Instance, InstancePre},
 };
 
 use crate::{
-    CodeCache, Error, Limits, MAX_COMPONENT_BYTES, Sandbox,
-    deadline::Deadline,
+    Error, Limits, Sandbox,
+    call::Call,
+    component::{compile_plugin, exports, is_version_of, wrong_world},
     error::{describe, one_line},
-    memory::Memory,
     slots::Slots,
-    usage::Account,
-    wasi::Wasi,
+    usage::UsageRecorder,
 };
 
 /// Each open handle takes host memory that the memory limit does not see.
 const MAX_HANDLES: usize = 10_000;
-
-/// The host's state during one call.
-pub struct Call {
-    pub wasi: Wasi,
-    pub deadline: Deadline,
-    memory: Memory,
-}
 
 /// The generated index of the interface that a world exports.
 pub trait Interface: Sized {
@@ -69,7 +58,7 @@ pub struct Plugin<I> {
     interface: I,
     limits: Limits,
     slots: Arc<Slots>,
-    pub account: Account,
+    pub usage: UsageRecorder,
 }
 
 impl<I: Interface> Plugin<I> {
@@ -89,7 +78,7 @@ impl<I: Interface> Plugin<I> {
         let component = sandbox.linker.instantiate_pre(component).map_err(incompatible)?;
         let interface = I::find(&component).map_err(incompatible)?;
         let plugin =
-            Self { component, interface, limits, slots: sandbox.slots.clone(), account: sandbox.account.clone() };
+            Self { component, interface, limits, slots: sandbox.slots.clone(), usage: sandbox.recorder.clone() };
 
         // Only an instance shows whether the functions have the right types, and whether it can start at all.
         plugin.call(|_, _| Ok(()))?;
@@ -113,8 +102,8 @@ impl<I: Interface> Plugin<I> {
         let _slot = self.slots.take();
         let (started, mut store) = (Instant::now(), self.store(now));
         let result = self.run(&mut store, function);
-        self.account.charge(started.elapsed(), store.data().memory.used());
-        result.map_err(|error| self.account.fail(error))
+        self.usage.record_call(started.elapsed(), store.data().memory.used());
+        result.map_err(|error| self.usage.record_failure(error))
     }
 
     fn run<T>(
@@ -129,12 +118,7 @@ impl<I: Interface> Plugin<I> {
     }
 
     fn store(&self, now: Duration) -> Store<Call> {
-        let call = Call {
-            wasi: Wasi::new(now),
-            deadline: Deadline::new(self.limits.time),
-            memory: Memory::new(self.limits.memory_bytes),
-        };
-        let mut store = Store::new(self.component.engine(), call);
+        let mut store = Store::new(self.component.engine(), Call::new(self.limits, now));
         store.limiter(|call| &mut call.memory);
         // Wasmtime spends this on each string and list that leaves the plugin, before it allocates the copy.
         store.set_hostcall_fuel(self.limits.output_bytes);
@@ -156,52 +140,6 @@ impl<I: Interface> Plugin<I> {
         if cause.contains("fuel allocated for hostcalls") {
             return Error::OutputTooLarge { limit: self.limits.output_bytes };
         }
-        Error::Trapped(one_line(&call.wasi.printed.explain(cause.trim_start_matches("wasm trap: "))))
-    }
-}
-
-/// Says what the bytes are, if they are no component.
-pub fn compile(engine: &Engine, cache: Option<&CodeCache>, bytes: &[u8]) -> Result<Component, Error> {
-    match bytes {
-        [0, b'a', b's', b'm', _, _, 1, 0, ..] => {
-            let component =
-                cache.map_or_else(|| Component::from_binary(engine, bytes), |cache| cache.load(engine, bytes));
-            // Compiling takes as much as all else that an idle ebb has allocated.
-            ebb_heap::shed();
-            component.map_err(|error| Error::Invalid(describe(&error)))
-        }
-        [0, b'a', b's', b'm', _, _, 0, 0, ..] => {
-            Err(Error::NotAComponent("it is a core module; build it for wasm32-wasip2"))
-        }
-        _ => Err(Error::NotAComponent("it has no WebAssembly header")),
-    }
-}
-
-/// Reads no more of a file than it takes for loading to refuse it as too large.
-pub fn read(path: &Path) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    File::open(path)?.take(MAX_COMPONENT_BYTES as u64 + 1).read_to_end(&mut bytes)?;
-    Ok(bytes)
-}
-
-pub fn compile_plugin(sandbox: &Sandbox, bytes: &[u8]) -> Result<Component, Error> {
-    if bytes.len() > MAX_COMPONENT_BYTES {
-        return Err(Error::TooLarge);
-    }
-    compile(sandbox.linker.engine(), sandbox.cache.as_ref(), bytes)
-}
-
-pub fn exports(component: &Component) -> Vec<String> {
-    component.component_type().exports(component.engine()).map(|(name, _)| name.into()).collect()
-}
-
-pub fn is_version_of(export: &str, interface: &str) -> bool {
-    export.split('@').next() == interface.split('@').next()
-}
-
-pub fn wrong_world(expected: &'static str, exports: &[String]) -> Error {
-    Error::WrongWorld {
-        expected,
-        found: if exports.is_empty() { "nothing".into() } else { one_line(&exports.join(", ")) },
+        Error::Trapped(one_line(&call.printed.explain(cause.trim_start_matches("wasm trap: "))))
     }
 }

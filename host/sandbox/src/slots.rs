@@ -56,7 +56,7 @@ impl Shared {
     /// Returns false once no call can come.
     fn wait_for_a_call(&self) -> bool {
         let mut state = self.state.lock();
-        // Ticking once even if the call is already over spares a run of short calls from each waking the thread.
+        // The thread ticks once even if the call is already over, so that a series of short calls wakes it only once.
         if state.taken == 0 && !state.closed {
             self.wake_ticker.wait(&mut state);
         }

@@ -1,4 +1,4 @@
-//! What each named plugin has used. An account lasts as long as some version of its plugin is loaded.
+//! What each named plugin has used. The counts last as long as some version of the plugin is loaded.
 
 use std::{
     collections::BTreeMap,
@@ -13,35 +13,36 @@ use crate::Error;
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Usage {
     pub calls: u64,
-    /// On the wall's clock, with the making of each instance.
+    /// Wall-clock time, including instantiation.
     pub time: Duration,
-    /// The most that one call has had.
+    /// The most that any one call has used.
     pub peak_memory_bytes: usize,
     pub failures: Failures,
 }
 
-/// By the limit that was passed.
+/// Failed calls, by the limit that they exceeded.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Failures {
     pub time: u64,
     pub memory: u64,
     pub output: u64,
-    /// Any other.
+    /// Every other failure.
     pub trap: u64,
 }
 
 #[derive(Clone, Default)]
-pub(crate) struct Account(Arc<Mutex<Usage>>);
+pub(crate) struct UsageRecorder(Arc<Mutex<Usage>>);
 
-impl Account {
-    pub fn charge(&self, time: Duration, memory_bytes: usize) {
+impl UsageRecorder {
+    pub fn record_call(&self, time: Duration, memory_bytes: usize) {
         let mut usage = self.0.lock();
         usage.calls += 1;
         usage.time += time;
         usage.peak_memory_bytes = usage.peak_memory_bytes.max(memory_bytes);
     }
 
-    pub fn fail(&self, error: Error) -> Error {
+    /// Returns the error.
+    pub fn record_failure(&self, error: Error) -> Error {
         let failures = &mut self.0.lock().failures;
         *match error {
             Error::TimedOut { .. } => &mut failures.time,
@@ -57,18 +58,18 @@ impl Account {
 }
 
 #[derive(Default)]
-pub(crate) struct Ledger(Mutex<BTreeMap<String, Weak<Mutex<Usage>>>>);
+pub(crate) struct UsageByName(Mutex<BTreeMap<String, Weak<Mutex<Usage>>>>);
 
-impl Ledger {
-    pub fn open(&self, name: &str) -> Account {
-        let mut accounts = self.0.lock();
-        accounts.retain(|_, account| account.strong_count() > 0);
-        let account = accounts.get(name).and_then(Weak::upgrade).unwrap_or_default();
-        accounts.insert(name.into(), Arc::downgrade(&account));
-        Account(account)
+impl UsageByName {
+    pub fn recorder(&self, name: &str) -> UsageRecorder {
+        let mut by_name = self.0.lock();
+        by_name.retain(|_, usage| usage.strong_count() > 0);
+        let usage = by_name.get(name).and_then(Weak::upgrade).unwrap_or_default();
+        by_name.insert(name.into(), Arc::downgrade(&usage));
+        UsageRecorder(usage)
     }
 
     pub fn read(&self) -> Vec<(String, Usage)> {
-        self.0.lock().iter().filter_map(|(name, account)| Some((name.clone(), *account.upgrade()?.lock()))).collect()
+        self.0.lock().iter().filter_map(|(name, usage)| Some((name.clone(), *usage.upgrade()?.lock()))).collect()
     }
 }

@@ -6,57 +6,18 @@
 
 mod clocks;
 mod io;
-mod printed;
 
-use std::time::Duration;
-
-use wasmtime::component::{HasSelf, Linker, Resource, ResourceTable};
-use wasmtime_wasi::{
-    WasiCtx, WasiCtxView, WasiView,
-    p2::{
-        UdpSocket,
-        bindings::{
-            clocks::{monotonic_clock, wall_clock},
-            sockets::network::{ErrorCode, IpAddressFamily},
-            sync::io::{poll, streams},
-        },
+use wasmtime::component::{HasSelf, Linker, Resource};
+use wasmtime_wasi::p2::{
+    UdpSocket,
+    bindings::{
+        clocks::{monotonic_clock, wall_clock},
+        sockets::network::{ErrorCode, IpAddressFamily},
+        sync::io::{poll, streams},
     },
 };
 
-use self::printed::Printed;
-pub use self::printed::capture;
-use crate::plugin::Call;
-
-/// The host makes random bytes where the deadline cannot interrupt it, so it makes few at a time.
-const MAX_RANDOM_BYTES: u64 = 64 << 10;
-
-pub struct Wasi {
-    context: WasiCtx,
-    table: ResourceTable,
-    /// The time at which the call began, from the Unix epoch.
-    now: Duration,
-    pub printed: Printed,
-}
-
-impl Wasi {
-    pub fn new(now: Duration) -> Self {
-        let context = WasiCtx::builder()
-            .allow_tcp(false)
-            .allow_udp(false)
-            .allow_ip_name_lookup(false)
-            .max_random_size(MAX_RANDOM_BYTES)
-            // Hash maps then iterate in the same order when a call is replayed.
-            .insecure_random_seed(0)
-            .build();
-        Self { context, table: ResourceTable::new(), now, printed: Printed::default() }
-    }
-}
-
-impl WasiView for Call {
-    fn ctx(&mut self) -> WasiCtxView<'_> {
-        WasiCtxView { ctx: &mut self.wasi.context, table: &mut self.wasi.table }
-    }
-}
+use crate::call::Call;
 
 pub fn link(linker: &mut Linker<Call>) -> wasmtime::Result<()> {
     wasmtime_wasi::p2::add_to_linker_sync(linker)?;

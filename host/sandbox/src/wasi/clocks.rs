@@ -12,7 +12,7 @@ use wasmtime_wasi::p2::{
 };
 
 use super::io::ready;
-use crate::plugin::Call;
+use crate::call::Call;
 
 /// Some language runtimes take a monotonic time of zero for a broken clock.
 const MONOTONIC_START: Duration = Duration::from_secs(1);
@@ -40,7 +40,7 @@ impl monotonic_clock::Host for Call {
 
 impl wall_clock::Host for Call {
     fn now(&mut self) -> Result<Datetime> {
-        let now = self.wasi.now.saturating_add(self.deadline.slept());
+        let now = self.now.saturating_add(self.deadline.slept());
         Ok(Datetime { seconds: now.as_secs(), nanoseconds: now.subsec_nanos() })
     }
 

@@ -9,7 +9,7 @@ use wasmtime_wasi::p2::{
     },
 };
 
-use crate::plugin::Call;
+use crate::call::Call;
 
 /// How much a plugin is told that it may write at once.
 const WRITE_BYTES: u64 = 4096;
@@ -42,7 +42,7 @@ impl poll::HostPollable for Call {
 
 impl streams::Host for Call {
     fn convert_stream_error(&mut self, error: StreamError) -> Result<streams::StreamError> {
-        streams::Host::convert_stream_error(&mut self.wasi.table, error)
+        streams::Host::convert_stream_error(&mut self.table, error)
     }
 }
 
@@ -68,7 +68,7 @@ impl streams::HostInputStream for Call {
     }
 
     fn drop(&mut self, stream: Resource<InputStream>) -> Result<()> {
-        self.wasi.table.delete(stream)?;
+        self.table.delete(stream)?;
         Ok(())
     }
 }
@@ -79,7 +79,7 @@ impl streams::HostOutputStream for Call {
     }
 
     fn write(&mut self, _: Resource<OutputStream>, bytes: Vec<u8>) -> StreamResult<()> {
-        self.wasi.printed.push(&bytes);
+        self.printed.push(&bytes);
         Ok(())
     }
 
@@ -116,7 +116,7 @@ impl streams::HostOutputStream for Call {
     }
 
     fn drop(&mut self, stream: Resource<OutputStream>) -> Result<()> {
-        self.wasi.table.delete(stream)?;
+        self.table.delete(stream)?;
         Ok(())
     }
 }

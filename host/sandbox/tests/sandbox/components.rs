@@ -16,12 +16,12 @@ use ebb_sandbox::{
 pub const NOW_MS: u64 = 1_800_000_000_000;
 
 /// For tests that are not about time, which an unoptimised host could otherwise use up.
-pub const PATIENT: Limits = Limits { time: Duration::from_secs(30), ..Limits::POLICY };
+pub const LONG_TIME_LIMIT: Limits = Limits { time: Duration::from_secs(30), ..Limits::POLICY };
 
 pub static SANDBOX: LazyLock<Sandbox> = LazyLock::new(|| Sandbox::new(None).expect("a sandbox"));
 
 pub static UNRULY: LazyLock<Policy> =
-    LazyLock::new(|| Policy::load(&SANDBOX, &component("unruly"), PATIENT).expect("a policy"));
+    LazyLock::new(|| Policy::load(&SANDBOX, &component("unruly"), LONG_TIME_LIMIT).expect("a policy"));
 
 static BUILT: LazyLock<PathBuf> = LazyLock::new(|| {
     // The outer cargo may hold the lock on its own target directory.
@@ -67,10 +67,10 @@ pub fn unruly(parameters: &[(&str, &str)]) -> Result<Result<Decision, String>, E
 }
 
 /// The same within the default time limit, for calls that are meant to reach it.
-pub fn hurried(parameters: &[(&str, &str)]) -> Result<Result<Decision, String>, Error> {
-    static HURRIED: LazyLock<Policy> =
+pub fn unruly_with_default_limits(parameters: &[(&str, &str)]) -> Result<Result<Decision, String>, Error> {
+    static POLICY: LazyLock<Policy> =
         LazyLock::new(|| Policy::load(&SANDBOX, &component("unruly"), Limits::POLICY).expect("a policy"));
-    call(&HURRIED, parameters)
+    call(&POLICY, parameters)
 }
 
 fn call(policy: &Policy, parameters: &[(&str, &str)]) -> Result<Result<Decision, String>, Error> {

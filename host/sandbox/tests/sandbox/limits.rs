@@ -7,12 +7,12 @@ use ebb_sandbox::{
     autoscaler::{Policy, Scale},
 };
 
-use crate::components::{PATIENT, SANDBOX, UNRULY, component, hurried, observation, unruly};
+use crate::components::{LONG_TIME_LIMIT, SANDBOX, UNRULY, component, observation, unruly, unruly_with_default_limits};
 
 #[test]
 fn computing_printing_and_sleeping_all_use_up_time() {
     for misbehaviour in ["loop", "chatter", "sleep"] {
-        let message = hurried(&[("misbehave", misbehaviour)]).unwrap_err().to_string();
+        let message = unruly_with_default_limits(&[("misbehave", misbehaviour)]).unwrap_err().to_string();
         assert_eq!(message, "the plugin timed out after 100ms", "{misbehaviour}");
     }
 }
@@ -57,26 +57,30 @@ fn state_and_history_are_capped() {
 
 #[test]
 fn a_higher_limit_lets_more_through() {
-    let policy = Policy::load(&SANDBOX, &component("unruly"), Limits { output_bytes: 6 << 20, ..PATIENT }).unwrap();
+    let policy =
+        Policy::load(&SANDBOX, &component("unruly"), Limits { output_bytes: 6 << 20, ..LONG_TIME_LIMIT }).unwrap();
     let decision = policy.decide(&observation("autoscaling.ebb.dev", &[("misbehave", "flood")])).unwrap().unwrap();
     assert_eq!(decision.reason.len(), 5 << 20);
 }
 
 #[test]
 fn limits_cover_instantiation() {
-    let loaded = Policy::load(&SANDBOX, &component("unruly"), Limits { memory_bytes: 1 << 16, ..PATIENT });
+    let loaded = Policy::load(&SANDBOX, &component("unruly"), Limits { memory_bytes: 1 << 16, ..LONG_TIME_LIMIT });
     assert_eq!(loaded.err(), Some(Error::OutOfMemory { limit: 1 << 16 }));
 }
 
 #[test]
-fn more_calls_than_slots_wait_their_turn() {
+fn more_calls_than_slots_wait_for_a_slot() {
     const CALLERS: usize = 40;
     let start = Barrier::new(CALLERS);
     thread::scope(|scope| {
         for _ in 0..CALLERS {
             scope.spawn(|| {
                 start.wait();
-                assert_eq!(hurried(&[("misbehave", "loop")]), Err(Error::TimedOut { limit: Limits::POLICY.time }));
+                assert_eq!(
+                    unruly_with_default_limits(&[("misbehave", "loop")]),
+                    Err(Error::TimedOut { limit: Limits::POLICY.time })
+                );
             });
         }
     });
@@ -85,14 +89,14 @@ fn more_calls_than_slots_wait_their_turn() {
 #[test]
 fn calls_count_under_the_plugins_name_while_it_is_loaded() {
     let usage = || SANDBOX.usage().into_iter().find(|(name, _)| name == "counted").map(|(_, usage)| usage);
-    let policy = Policy::load(&SANDBOX.named("counted"), &component("unruly"), PATIENT).unwrap();
+    let policy = Policy::load(&SANDBOX.named("counted"), &component("unruly"), LONG_TIME_LIMIT).unwrap();
     let before = usage().unwrap();
     for parameter in [("misbehave", "hog"), ("misbehave", "trap"), ("misbehave", "refuse"), ("state-bytes", "65537")] {
         let _ = policy.decide(&observation("autoscaling.ebb.dev", &[parameter]));
     }
     let after = usage().unwrap();
     assert_eq!((after.calls - before.calls, after.failures), (4, Failures { time: 0, memory: 1, output: 1, trap: 1 }));
-    assert!(after.time > before.time && after.peak_memory_bytes > PATIENT.memory_bytes / 2, "{after:?}");
+    assert!(after.time > before.time && after.peak_memory_bytes > LONG_TIME_LIMIT.memory_bytes / 2, "{after:?}");
     drop(policy);
     assert_eq!(usage(), None);
 }

@@ -2,10 +2,10 @@
 
 use ebb_sandbox::{Error, autoscaler::Policy, build::Adapter, ingress::Translator};
 
-use crate::components::{PATIENT, SANDBOX, component};
+use crate::components::{LONG_TIME_LIMIT, SANDBOX, component};
 
 fn refusal(bytes: &[u8]) -> Error {
-    Policy::load(&SANDBOX, bytes, PATIENT).err().expect("a refusal")
+    Policy::load(&SANDBOX, bytes, LONG_TIME_LIMIT).err().expect("a refusal")
 }
 
 /// Renames something throughout a component. The names must be equally long.
@@ -38,11 +38,11 @@ fn another_world_and_only_that_one() {
         Some(Error::WrongWorld { found, .. }) => found,
         other => panic!("{other:?}"),
     };
-    let policy = Policy::load(&SANDBOX, &component("minimal_build"), PATIENT);
+    let policy = Policy::load(&SANDBOX, &component("minimal_build"), LONG_TIME_LIMIT);
     assert_eq!(found(policy.err()), "ebb:plugin/adapter@0.1.0");
-    let adapter = Adapter::load(&SANDBOX, &component("minimal_ingress"), PATIENT);
+    let adapter = Adapter::load(&SANDBOX, &component("minimal_ingress"), LONG_TIME_LIMIT);
     assert_eq!(found(adapter.err()), "ebb:plugin/translator@0.1.0");
-    let translator = Translator::load(&SANDBOX, &component("kpa"), PATIENT);
+    let translator = Translator::load(&SANDBOX, &component("kpa"), LONG_TIME_LIMIT);
     assert_eq!(found(translator.err()), "ebb:plugin/policy@0.1.0");
 }
 

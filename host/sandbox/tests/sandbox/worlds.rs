@@ -6,7 +6,7 @@ use ebb_sandbox::{
     ingress::{Gateway, Input, Kingress, Rule, Translator, Visibility},
 };
 
-use crate::components::{PATIENT, SANDBOX, component, observation};
+use crate::components::{LONG_TIME_LIMIT, SANDBOX, component, observation};
 
 fn name() -> ObjectName {
     ObjectName { namespace: "default".into(), name: "hello".into() }
@@ -14,7 +14,7 @@ fn name() -> ObjectName {
 
 #[test]
 fn autoscaler() {
-    let kpa = Policy::load(&SANDBOX, &component("kpa"), PATIENT).unwrap();
+    let kpa = Policy::load(&SANDBOX, &component("kpa"), LONG_TIME_LIMIT).unwrap();
 
     let faulty = observation("autoscaling.knative.dev", &[("window", "1s")]);
     assert_eq!(kpa.configure(&faulty.settings).unwrap().unwrap_err()[0].key, "autoscaling.knative.dev/window");
@@ -39,7 +39,7 @@ fn autoscaler() {
 
 #[test]
 fn ingress() {
-    let translator = Translator::load(&SANDBOX, &component("minimal_ingress"), PATIENT).unwrap();
+    let translator = Translator::load(&SANDBOX, &component("minimal_ingress"), LONG_TIME_LIMIT).unwrap();
     assert_eq!(translator.configure(&vec![]).unwrap().unwrap_err()[0].key, "gateway");
     let configuration = vec![("gateway".into(), "envoy".into())];
     assert_eq!(translator.configure(&configuration).unwrap().unwrap().reads[0].name.as_deref(), Some("envoy"));
@@ -59,7 +59,7 @@ fn ingress() {
 
 #[test]
 fn build() {
-    let adapter = Adapter::load(&SANDBOX, &component("minimal_build"), PATIENT).unwrap();
+    let adapter = Adapter::load(&SANDBOX, &component("minimal_build"), LONG_TIME_LIMIT).unwrap();
     assert_eq!(adapter.kinds().unwrap()[0].kind, "Job");
 
     let build = r#"{"apiVersion":"batch/v1","kind":"Job","metadata":{}}"#;

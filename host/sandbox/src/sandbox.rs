@@ -6,20 +6,20 @@ use wasmtime::{Config, Enabled, Engine, PoolingAllocationConfig, component::Link
 
 use crate::{
     CodeCache, Error,
+    call::Call,
     error::describe,
-    plugin::Call,
     slots::{SLOTS, Slots},
-    usage::{Account, Ledger, Usage},
+    usage::{Usage, UsageByName, UsageRecorder},
     wasi,
 };
 
-// The most that one component may be made of. Those with an interpreter inside link dozens of modules.
+// The most that one component may be made of. A component with an interpreter inside links dozens of modules.
 const MEMORIES: u32 = 4;
 const TABLES: u32 = 8;
 const MODULE_INSTANCES: u32 = 256;
 const TABLE_ELEMENTS: usize = 100_000;
 
-// So much of what a call wrote is reset in place. Handing it back to the kernel would double a short call's cost.
+// This much of the memory that a call wrote is zeroed and kept. Handing it back to the kernel would double a short call's cost.
 const RESIDENT_MEMORY_BYTES: usize = 64 << 10;
 const RESIDENT_TABLE_BYTES: usize = 4 << 10;
 
@@ -29,8 +29,8 @@ pub struct Sandbox {
     pub(crate) linker: Arc<Linker<Call>>,
     pub(crate) slots: Arc<Slots>,
     pub(crate) cache: Option<CodeCache>,
-    pub(crate) account: Account,
-    ledger: Arc<Ledger>,
+    pub(crate) recorder: UsageRecorder,
+    usage: Arc<UsageByName>,
 }
 
 impl Sandbox {
@@ -43,12 +43,12 @@ impl Sandbox {
 
     /// The same sandbox, for loading a plugin whose calls are to count under this name.
     pub fn named(&self, name: &str) -> Self {
-        Self { account: self.ledger.open(name), ..self.clone() }
+        Self { recorder: self.usage.recorder(name), ..self.clone() }
     }
 
-    /// Of each named plugin that is loaded.
+    /// The usage of each named plugin that is loaded.
     pub fn usage(&self) -> Vec<(String, Usage)> {
-        self.ledger.read()
+        self.usage.read()
     }
 
     fn start(cache: Option<&Path>) -> wasmtime::Result<Self> {
@@ -65,8 +65,8 @@ impl Sandbox {
             linker: Arc::new(linker),
             slots: Arc::new(slots),
             cache: cache.map(CodeCache::new),
-            account: Account::default(),
-            ledger: Arc::default(),
+            recorder: UsageRecorder::default(),
+            usage: Arc::default(),
         })
     }
 }

@@ -1,4 +1,4 @@
-//! A component whose world is not known before it is compiled.
+//! The worlds, and components whose world is not known until they are compiled.
 
 use wasmtime::component::Component;
 
@@ -7,8 +7,9 @@ use crate::{
     autoscaler::Policy,
     bindings::{adapter, policy, translator},
     build::Adapter,
+    component::{compile_plugin, exports, is_version_of, wrong_world},
     ingress::Translator,
-    plugin::{Interface, Plugin, compile_plugin, exports, is_version_of, wrong_world},
+    plugin::{Interface, Plugin},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -29,7 +30,7 @@ impl World {
         }
     }
 
-    /// What it exports, with the version.
+    /// The interface that its components export, with the version.
     pub fn interface(self) -> &'static str {
         match self {
             Self::Autoscaler => policy::GuestIndices::NAME,
@@ -65,13 +66,24 @@ impl Compiled {
         Ok(Self { world, component, sandbox: sandbox.clone() })
     }
 
-    /// Checks that it fits its world, and starts within `limits`.
+    /// Checks that the component fits its world, and starts within `limits`. So do the methods for each world below.
     pub fn load(&self, limits: Limits) -> Result<AnyPlugin, Error> {
-        let Self { component, sandbox, .. } = self;
-        Ok(match self.world {
-            World::Autoscaler => AnyPlugin::Policy(Policy(Plugin::link(sandbox, component, limits)?)),
-            World::Ingress => AnyPlugin::Translator(Translator(Plugin::link(sandbox, component, limits)?)),
-            World::Build => AnyPlugin::Adapter(Adapter(Plugin::link(sandbox, component, limits)?)),
-        })
+        match self.world {
+            World::Autoscaler => self.policy(limits).map(AnyPlugin::Policy),
+            World::Ingress => self.translator(limits).map(AnyPlugin::Translator),
+            World::Build => self.adapter(limits).map(AnyPlugin::Adapter),
+        }
+    }
+
+    pub fn policy(&self, limits: Limits) -> Result<Policy, Error> {
+        Plugin::link(&self.sandbox, &self.component, limits).map(Policy)
+    }
+
+    pub fn translator(&self, limits: Limits) -> Result<Translator, Error> {
+        Plugin::link(&self.sandbox, &self.component, limits).map(Translator)
+    }
+
+    pub fn adapter(&self, limits: Limits) -> Result<Adapter, Error> {
+        Plugin::link(&self.sandbox, &self.component, limits).map(Adapter)
     }
 }

@@ -8,7 +8,7 @@ thread_local! {
     static CAPTURED: RefCell<Option<String>> = const { RefCell::new(None) };
 }
 
-/// Also returns what the plugins that `calls` calls have printed: the last 4 KiB of each call.
+/// Runs `calls`, and also returns what plugins printed on this thread meanwhile: the last 4 KiB of each call.
 pub fn capture<T>(calls: impl FnOnce() -> T) -> (T, String) {
     let outer = CAPTURED.replace(Some(String::new()));
     let result = calls();
@@ -33,13 +33,14 @@ impl Printed {
     /// Says why the plugin trapped, given what the runtime saw.
     pub fn explain(&self, trap: &str) -> String {
         let text = String::from_utf8_lossy(&self.0);
-        if let Some((place, message)) = text.rsplit_once("panicked at ").and_then(|(_, panic)| panic.split_once(":\n"))
+        if let Some((location, message)) =
+            text.rsplit_once("panicked at ").and_then(|(_, panic)| panic.split_once(":\n"))
         {
             let message = message.split_once("\nnote: ").map_or(message, |(message, _)| message);
-            return format!("{} (panic at {place})", message.trim());
+            return format!("{} (panic at {location})", message.trim());
         }
         match text.lines().rfind(|line| !line.trim().is_empty() && !line.starts_with("note: ")) {
-            // An interpreter ends so after an exception.
+            // This is how an interpreter ends after an uncaught exception.
             Some(line) if trap.starts_with("Exited with") => line.into(),
             Some(line) => format!("{trap}, after printing: {line}"),
             None => trap.into(),

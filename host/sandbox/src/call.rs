@@ -1,0 +1,48 @@
+//! The host's state during one call of a plugin.
+
+use std::time::Duration;
+
+use wasmtime::component::ResourceTable;
+use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
+
+use crate::{Limits, deadline::Deadline, memory::MemoryLimiter, printed::Printed};
+
+/// The deadline cannot interrupt the host while it makes random bytes, so one request gets only this many.
+const MAX_RANDOM_BYTES: u64 = 64 << 10;
+
+pub struct Call {
+    wasi: WasiCtx,
+    pub table: ResourceTable,
+    /// The time at which the call began, from the Unix epoch.
+    pub now: Duration,
+    pub printed: Printed,
+    pub deadline: Deadline,
+    pub memory: MemoryLimiter,
+}
+
+impl Call {
+    pub fn new(limits: Limits, now: Duration) -> Self {
+        let wasi = WasiCtx::builder()
+            .allow_tcp(false)
+            .allow_udp(false)
+            .allow_ip_name_lookup(false)
+            .max_random_size(MAX_RANDOM_BYTES)
+            // Hash maps then iterate in the same order when a call is replayed.
+            .insecure_random_seed(0)
+            .build();
+        Self {
+            wasi,
+            table: ResourceTable::new(),
+            now,
+            printed: Printed::default(),
+            deadline: Deadline::new(limits.time),
+            memory: MemoryLimiter::new(limits.memory_bytes),
+        }
+    }
+}
+
+impl WasiView for Call {
+    fn ctx(&mut self) -> WasiCtxView<'_> {
+        WasiCtxView { ctx: &mut self.wasi, table: &mut self.table }
+    }
+}
