@@ -18,7 +18,7 @@ impl Adapter for Generic {
     }
 
     fn observe(_: &Request, observed: &[Object]) -> Progress {
-        kit::by_succeeded(&kit::divide(observed).0, None)
+        kit::progress_from_succeeded(&kit::split_observed(observed).0, None)
     }
 }
 

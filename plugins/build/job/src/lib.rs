@@ -23,10 +23,10 @@ impl Adapter for Jobs {
     fn plan(request: &Request) -> Result<Vec<Object>, Vec<Fault>> {
         let build = kit::read(&request.build);
         let job = match kit::text(&build["kind"]) {
-            "Job" => plan::own_job(request),
+            "Job" => plan::user_job(request),
             "Build" => plan::job(request, &build["spec"], &build["metadata"]).map_err(|faults| {
-                let within = |Fault { key, message }| Fault { key: format!("spec.{key}"), message };
-                faults.into_iter().map(within).collect()
+                let under_spec = |Fault { key, message }| Fault { key: format!("spec.{key}"), message };
+                faults.into_iter().map(under_spec).collect()
             }),
             _ => plan::job(request, &build, &Default::default()),
         };
@@ -34,7 +34,7 @@ impl Adapter for Jobs {
     }
 
     fn observe(_: &Request, observed: &[Object]) -> Progress {
-        let (job, pods) = kit::divide(observed);
+        let (job, pods) = kit::split_observed(observed);
         progress::of(&job, &pods)
     }
 }

@@ -24,14 +24,18 @@ const GIT_IMAGE: &str = "alpine/git:v2.49.1";
 const DEFAULT_TIMEOUT: Duration = Duration::from_mins(10);
 const MAX_TIMEOUT: Duration = Duration::from_hours(24);
 
-/// The pod's own deadline comes first, since the Job's removes the pod and its logs. This is for one that never starts.
+/// The Job's deadline is this much later than the pod's, since passing it removes the pod and its logs. It is needed
+/// for a pod that never starts.
 const JOB_GRACE_SECONDS: u64 = 60;
 
 /// A Job that the user wrote.
-pub fn own_job(request: &Request) -> Result<Value, Vec<Fault>> {
+pub fn user_job(request: &Request) -> Result<Value, Vec<Fault>> {
     let mut job = kit::as_given(request)?;
-    let is_open = |pointer| job.pointer(pointer).is_none_or(|part| part.is_object() || part.is_null());
-    if !["/spec/template", "/spec/template/metadata", "/spec/template/metadata/labels"].into_iter().all(is_open) {
+    let is_object_or_absent = |pointer| job.pointer(pointer).is_none_or(|part| part.is_object() || part.is_null());
+    if !["/spec/template", "/spec/template/metadata", "/spec/template/metadata/labels"]
+        .into_iter()
+        .all(is_object_or_absent)
+    {
         return Err(fault("spec.template", "must be a pod's template"));
     }
     job["spec"]["template"]["metadata"]["labels"][LABEL] = json!(request.name.name);
@@ -91,14 +95,16 @@ fn timeout(spec: &Spec) -> Result<u64, Vec<Fault>> {
 fn steps(request: &Request, spec: &Spec) -> Result<Vec<Step>, Vec<Fault>> {
     let git_image = lookup(&request.configuration, &["git-image"]).map_or(GIT_IMAGE, |(_, image)| image.trim());
     let (mut steps, mut faults, mut sub_path) = (Vec::new(), Vec::new(), "");
-    let several = spec
+    let listed = spec
         .sources
         .iter()
         .enumerate()
         .map(|(index, one)| (one, format!("sources[{index}]"), format!("source-{index}")));
-    for (source, key, stem) in spec.source.iter().map(|one| (one, "source".into(), "source".into())).chain(several) {
-        match source::steps(source, &key, &stem, git_image) {
-            Ok(fetching) => steps.extend(fetching.into_iter().map(|step| furnish(step, "", &request.image))),
+    for (source, key, name_prefix) in
+        spec.source.iter().map(|one| (one, "source".into(), "source".into())).chain(listed)
+    {
+        match source::steps(source, &key, &name_prefix, git_image) {
+            Ok(fetching) => steps.extend(fetching.into_iter().map(|step| with_defaults(step, "", &request.image))),
             Err(found) => faults.extend(found),
         }
         sub_path = if source.sub_path.is_empty() { sub_path } else { &source.sub_path };
@@ -113,20 +119,20 @@ fn steps(request: &Request, spec: &Spec) -> Result<Vec<Step>, Vec<Fault>> {
         if !names.insert(name.clone()) {
             faults.extend(fault(format!("steps[{index}].name"), format!("{name:?} is used twice")));
         }
-        steps.push(furnish(Step { name, ..step.clone() }, sub_path, &request.image));
+        steps.push(with_defaults(Step { name, ..step.clone() }, sub_path, &request.image));
     }
     if faults.is_empty() { Ok(steps) } else { Err(faults) }
 }
 
-/// Adds what every step has, unless it says otherwise.
-fn furnish(mut step: Step, sub_path: &str, image: &str) -> Step {
+/// Adds the variables, mounts and settings that every step has, unless the step sets them itself.
+fn with_defaults(mut step: Step, sub_path: &str, image: &str) -> Step {
     for (name, value) in [("IMAGE", image), ("HOME", HOME)] {
-        if step.env.iter().all(|own| own["name"] != name) {
+        if step.env.iter().all(|existing| existing["name"] != name) {
             step.env.insert(0, json!({"name": name, "value": value}));
         }
     }
     for (name, path, sub_path) in [("workspace", WORKSPACE, sub_path), ("home", HOME, "")] {
-        if step.volume_mounts.iter().all(|own| own["mountPath"] != path) {
+        if step.volume_mounts.iter().all(|existing| existing["mountPath"] != path) {
             let sub_path = Some(sub_path).filter(|path| !path.is_empty());
             step.volume_mounts.push(json!({"name": name, "mountPath": path, "subPath": sub_path}));
         }

@@ -13,23 +13,25 @@ pub fn of(job: &Value, pods: &[Value]) -> Progress {
     let current = steps.iter().enumerate().find(|(_, step)| exit_code(step) != Some(0));
 
     // A Job reports a second or more after its pod. The pod may also be seen later than the Job.
-    let is_sole = job["spec"]["completions"].as_i64().unwrap_or(1) == 1;
+    let needs_one_completion = job["spec"]["completions"].as_i64().unwrap_or(1) == 1;
     let phase = text(&pod["status"]["phase"]);
-    let is_behind = matches!(phase, "Pending" | "Running");
-    if (is_sole && phase == "Succeeded") || (kit::condition(job, "Complete")["status"] == "True" && !is_behind) {
+    let is_pod_unfinished = matches!(phase, "Pending" | "Running");
+    if (needs_one_completion && phase == "Succeeded")
+        || (kit::condition(job, "Complete")["status"] == "True" && !is_pod_unfinished)
+    {
         let reported = steps.iter().rev().find_map(|step| kit::digest(text(&step["state"]["terminated"]["message"])));
         return Progress::Succeeded(reported);
     }
     let is_last_try = job["spec"]["backoffLimit"] == 0 && phase == "Failed";
-    if is_last_try || (failure["status"] == "True" && (!is_behind || failure["reason"] == DEADLINE)) {
-        return explain(pod, current.map(|(_, step)| step), failure);
+    if is_last_try || (failure["status"] == "True" && (!is_pod_unfinished || failure["reason"] == DEADLINE)) {
+        return explain_failure(pod, current.map(|(_, step)| step), failure);
     }
 
     let unscheduled = Some(kit::condition(pod, "PodScheduled")).filter(|scheduled| scheduled["status"] == "False");
     kit::running(match (current, unscheduled) {
         (_, Some(unscheduled)) => format!("No node can take the build's pod: {}", text(&unscheduled["message"])),
         (Some((index, step)), _) => {
-            format!("Step {} of {}: {}{}", index + 1, steps.len(), text(&step["name"]), obstacle(step))
+            format!("Step {} of {}: {}{}", index + 1, steps.len(), text(&step["name"]), waiting_cause(step))
         }
         (None, _) if newest.is_some() => "The last step has ended".into(),
         (None, _) => format!(
@@ -39,11 +41,11 @@ pub fn of(job: &Value, pods: &[Value]) -> Progress {
     })
 }
 
-fn explain(pod: &Value, step: Option<&Value>, failure: &Value) -> Progress {
+fn explain_failure(pod: &Value, step: Option<&Value>, failure: &Value) -> Progress {
     if pod["status"]["reason"] == DEADLINE || failure["reason"] == DEADLINE {
-        let place =
-            step.map_or("before its pod ran".into(), |step| format!("in step {}{}", step["name"], obstacle(step)));
-        return kit::failed("BuildTimeout", format!("Its timeout passed {place}."));
+        let when =
+            step.map_or("before its pod ran".into(), |step| format!("in step {}{}", step["name"], waiting_cause(step)));
+        return kit::failed("BuildTimeout", format!("Its timeout passed {when}."));
     }
     let causes = [&pod["status"]["message"], &failure["message"]].map(text);
     kit::failed(
@@ -62,13 +64,13 @@ fn explain(pod: &Value, step: Option<&Value>, failure: &Value) -> Progress {
     )
 }
 
-/// The kubelet keeps 80, and the cause is at the end.
+/// The last ten of the 80 lines that the kubelet keeps. The cause is usually at the end.
 fn last_lines(words: &str) -> &str {
     words.rmatch_indices('\n').nth(9).map_or(words, |(index, _)| &words[index + 1..])
 }
 
 /// Why a step does not start, such as an image that cannot be pulled.
-fn obstacle(step: &Value) -> String {
+fn waiting_cause(step: &Value) -> String {
     match text(&step["state"]["waiting"]["message"]) {
         "" if step["state"]["waiting"].is_object() => ", which has not started".into(),
         "" => String::new(),

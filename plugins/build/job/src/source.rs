@@ -1,4 +1,4 @@
-//! The steps that fetch a source. No shell runs, and nothing that a user wrote can pass for an option.
+//! The steps that fetch a source. No shell runs, and nothing that a user wrote can be read as an option of git.
 
 use ebb_build_kit::fault;
 use ebb_sdk::Fault;
@@ -9,20 +9,20 @@ use crate::{
     spec::{Git, Source, Step},
 };
 
-/// The others run commands or read the pod's files.
+/// Git's other protocols run commands or read the pod's files.
 const PROTOCOLS: [&str; 4] = ["https", "http", "git", "ssh"];
 
-/// `key` is the source's path in the spec, and `stem` starts the steps' names.
-pub fn steps(source: &Source, key: &str, stem: &str, git_image: &str) -> Result<Vec<Step>, Vec<Fault>> {
+/// `key` is the source's path in the spec, and `name_prefix` starts the steps' names.
+pub fn steps(source: &Source, key: &str, name_prefix: &str, git_image: &str) -> Result<Vec<Step>, Vec<Fault>> {
     for (field, path) in [("subPath", &source.sub_path), ("targetPath", &source.target_path)] {
         if path.starts_with('/') || path.split('/').any(|part| part == "..") {
             return Err(fault(format!("{key}.{field}"), "must be a relative path without .."));
         }
     }
     match (&source.git, &source.custom) {
-        (Some(git), None) => fetch(git, source, &format!("{key}.git"), stem, git_image),
+        (Some(git), None) => fetch(git, source, &format!("{key}.git"), name_prefix, git_image),
         (None, Some(step)) if step.image.is_empty() => Err(fault(format!("{key}.custom.image"), "is required")),
-        (None, Some(step)) => Ok(vec![Step { name: stem.into(), ..step.clone() }]),
+        (None, Some(step)) => Ok(vec![Step { name: name_prefix.into(), ..step.clone() }]),
         _ => Err(fault(key, "needs exactly one of git and custom")),
     }
 }
@@ -31,7 +31,7 @@ fn fetch(
     Git { url, revision }: &Git,
     Source { target_path: target, sub_path, .. }: &Source,
     key: &str,
-    stem: &str,
+    name_prefix: &str,
     image: &str,
 ) -> Result<Vec<Step>, Vec<Fault>> {
     let is_word =
@@ -54,7 +54,7 @@ fn fetch(
     let folder = format!("{WORKSPACE}/{target}");
     let folder = folder.trim_end_matches('/');
     let step = |name: &str, arguments: &[&str]| {
-        // The volume belongs to root, whoever runs git.
+        // Git refuses another user's folder, and the volume belongs to root.
         let trust = format!("safe.directory={folder}");
         // The kubelet would expand `$(NAME)`.
         let words =
@@ -64,7 +64,7 @@ fn fetch(
         });
         let variables = [("GIT_ALLOW_PROTOCOL", PROTOCOLS.join(":")), ("GIT_TERMINAL_PROMPT", "0".into())];
         Step {
-            name: format!("{stem}-{name}"),
+            name: format!("{name_prefix}-{name}"),
             image: image.into(),
             env: variables.map(|(name, value)| json!({"name": name, "value": value})).into(),
             volume_mounts: Vec::new(),
@@ -80,7 +80,7 @@ fn fetch(
             step("checkout", &["-C", folder, "checkout", "--detach", "FETCH_HEAD"]),
         ],
     };
-    // The kubelet would make an empty folder of a mistyped one.
+    // Fails on a mistyped `subPath`, for which the kubelet would create an empty folder.
     if !sub_path.is_empty() && target.is_empty() {
         steps.push(step(
             "sub-path",

@@ -116,9 +116,10 @@ impl Step {
             refuse("name", "must be up to 63 lower-case letters, digits and inner hyphens");
         }
         for (field, value) in &self.rest {
-            let is_words = value.is_null() || value.as_array().is_some_and(|words| words.iter().all(Value::is_string));
+            let is_string_list =
+                value.is_null() || value.as_array().is_some_and(|words| words.iter().all(Value::is_string));
             match field.as_str() {
-                "args" | "command" if !is_words => refuse(field, "must be a list of strings; quote any number"),
+                "args" | "command" if !is_string_list => refuse(field, "must be a list of strings; quote any number"),
                 field if !CONTAINER_FIELDS.contains(&field) => refuse(field, "is not a field of a container"),
                 _ => {}
             }

@@ -48,7 +48,7 @@ pub fn expand(request: &Request, wanted: &TemplateRef) -> Result<Template, Vec<F
 
 fn substitute(value: &mut Value, values: &[(String, String)]) {
     match value {
-        Value::String(text) => values.iter().for_each(|(mark, value)| *text = text.replace(mark, value)),
+        Value::String(text) => values.iter().for_each(|(placeholder, value)| *text = text.replace(placeholder, value)),
         Value::Array(items) => items.iter_mut().for_each(|item| substitute(item, values)),
         Value::Object(fields) => fields.values_mut().for_each(|field| substitute(field, values)),
         _ => {}

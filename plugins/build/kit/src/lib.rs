@@ -10,7 +10,7 @@ pub fn read(object: &str) -> Value {
     serde_json::from_str(object).unwrap_or_default()
 }
 
-/// Empty for what is no text.
+/// Empty if the value is not a string.
 pub fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
@@ -31,7 +31,7 @@ pub fn failed(reason: &str, message: impl Into<String>) -> Progress {
     Progress::Failed(Failure { reason: reason.into(), message: message.into() })
 }
 
-/// The build itself as the one object, under the name that the host has given it.
+/// The user's build object unchanged, except that it gets the name that the host has chosen.
 pub fn as_given(request: &Request) -> Result<Value, Vec<Fault>> {
     let mut build = read(&request.build);
     if !build["spec"].is_object() {
@@ -44,7 +44,7 @@ pub fn as_given(request: &Request) -> Result<Value, Vec<Fault>> {
 }
 
 /// The one planned object, and its pods.
-pub fn divide(observed: &[Object]) -> (Value, Vec<Value>) {
+pub fn split_observed(observed: &[Object]) -> (Value, Vec<Value>) {
     let mut objects = observed.iter().map(|object| read(object));
     (objects.next().unwrap_or_default(), objects.collect())
 }
@@ -55,7 +55,7 @@ pub fn condition<'a>(object: &'a Value, name: &str) -> &'a Value {
 }
 
 /// What an object's condition `Succeeded` says.
-pub fn by_succeeded(object: &Value, digest: Option<String>) -> Progress {
+pub fn progress_from_succeeded(object: &Value, digest: Option<String>) -> Progress {
     let succeeded = condition(object, "Succeeded");
     let (reason, message) = (text(&succeeded["reason"]), text(&succeeded["message"]));
     let words = [message, reason, "It has no condition Succeeded yet"].into_iter().find(|words| !words.is_empty());
@@ -68,7 +68,7 @@ pub fn by_succeeded(object: &Value, digest: Option<String>) -> Progress {
     }
 }
 
-/// The first word that is a digest, or an image that has one.
+/// The first digest in a text, alone or as the end of an image reference.
 pub fn digest(words: &str) -> Option<String> {
     let is_digest = |word: &&str| {
         word.strip_prefix("sha256:")
@@ -77,7 +77,7 @@ pub fn digest(words: &str) -> Option<String> {
     words.split(|between: char| between == '@' || between.is_whitespace()).find(is_digest).map(Into::into)
 }
 
-/// The statuses of a pod's containers, in the order of its spec. One that has none yet has only its name.
+/// The statuses of a pod's containers, in the order of its spec. A container with no status yet has only its name.
 pub fn steps(pod: &Value) -> Vec<Value> {
     let (spec, status) = (&pod["spec"], &pod["status"]);
     let statuses = || items(&status["initContainerStatuses"]).iter().chain(items(&status["containerStatuses"]));
@@ -88,7 +88,7 @@ pub fn steps(pod: &Value) -> Vec<Value> {
     items(&spec["initContainers"]).iter().chain(items(&spec["containers"])).map(step).collect()
 }
 
-/// `None` until it has ended.
+/// `None` until the step has ended.
 pub fn exit_code(step: &Value) -> Option<i64> {
     step["state"]["terminated"]["exitCode"].as_i64()
 }

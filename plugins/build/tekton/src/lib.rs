@@ -29,11 +29,11 @@ impl Adapter for Tekton {
     }
 
     fn observe(_: &Request, observed: &[Object]) -> Progress {
-        let (run, pods) = kit::divide(observed);
+        let (run, pods) = kit::split_observed(observed);
         let results = RESULTS.iter().flat_map(|field| items(&run["status"][field]));
         let mut named =
             results.filter(|result| DIGESTS.contains(&&*text(&result["name"]).to_uppercase().replace('-', "_")));
-        match kit::by_succeeded(&run, named.find_map(|result| kit::digest(text(&result["value"])))) {
+        match kit::progress_from_succeeded(&run, named.find_map(|result| kit::digest(text(&result["value"])))) {
             // A PipelineRun only counts its failed tasks.
             Progress::Failed(failure) if run["kind"] == "PipelineRun" => {
                 let step = pods.iter().find_map(failed_step).unwrap_or_default();

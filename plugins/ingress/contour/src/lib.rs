@@ -2,8 +2,10 @@
 
 mod config;
 
-use config::{Config, Layer};
-use ebb_ingress_kit::{child, hash, items, misconfigured, object, object_name, output, pairs, parse};
+use config::{Config, Installation};
+use ebb_ingress_kit::{
+    child_name, hash, invalid_configuration, items, name_value_list, object, object_name, objects_of_kind, output,
+};
 use ebb_sdk::{
     Entries, Failure, Fault,
     ingress::{
@@ -21,17 +23,17 @@ impl Translator for Contour {
     }
 
     fn translate(input: &Input) -> Result<Output, Failure> {
-        let (config, kingress) = (Config::read(&input.configuration).map_err(misconfigured)?, &input.kingress);
+        let (config, kingress) = (Config::read(&input.configuration).map_err(invalid_configuration)?, &input.kingress);
         let (mut objects, mut secrets, mut gateways) = (Vec::new(), Vec::new(), Vec::new());
-        let layers =
+        let installations =
             [(Visibility::External, Some(&config.external)), (Visibility::ClusterLocal, config.local.as_ref())];
-        for (visibility, layer) in layers {
-            let Some(Layer { class, service }) = layer else { continue };
+        for (visibility, installation) in installations {
+            let Some(Installation { class, service }) = installation else { continue };
             gateways.push(Gateway { service: service.clone(), visibility, proxy_protocol: false });
             for rule in kingress.rules.iter().filter(|rule| rule.visibility == visibility) {
                 for host in &rule.hosts {
                     let spec = json!({"virtualhost": virtual_host(&config, kingress, rule, host, &mut secrets), "routes": routes(&config, rule)});
-                    let name = child(&format!("{}-{class}-", kingress.name.name), host);
+                    let name = child_name(&format!("{}-{class}-", kingress.name.name), host);
                     let mut proxy = object("projectcontour.io/v1", "HTTPProxy", &name, kingress, spec);
                     proxy["metadata"]["annotations"] = json!({"projectcontour.io/ingress.class": class});
                     objects.push(proxy);
@@ -41,7 +43,7 @@ impl Translator for Contour {
         Ok(Output {
             secrets,
             gateways,
-            rejected: parse(&input.written, "HTTPProxy").find_map(rejection),
+            rejected: objects_of_kind(&input.written, "HTTPProxy").find_map(rejection),
             ..output(objects)
         })
     }
@@ -54,14 +56,18 @@ fn virtual_host(
     host: &String,
     copies: &mut Vec<SecretCopy>,
 ) -> Value {
-    let (own, is_public) = (&kingress.name, rule.visibility == Visibility::External);
+    let (kingress_name, is_public) = (&kingress.name, rule.visibility == Visibility::External);
     let secret = kingress.tls.iter().find(|tls| tls.hosts.contains(host)).map(|tls| {
-        if tls.secret.namespace == own.namespace {
+        if tls.secret.namespace == kingress_name.namespace {
             return tls.secret.name.clone();
         }
-        // Contour would need a delegation in the other namespace.
-        let name = format!("ebb-tls-{}", hash(&format!("{} {}/{}", own.name, tls.secret.namespace, tls.secret.name)));
-        copies.push(SecretCopy { source: tls.secret.clone(), destination: object_name(&own.namespace, &name) });
+        // A copy saves a TLSCertificateDelegation in the other namespace.
+        let name = format!(
+            "ebb-tls-{}",
+            hash(&format!("{} {}/{}", kingress_name.name, tls.secret.namespace, tls.secret.name))
+        );
+        copies
+            .push(SecretCopy { source: tls.secret.clone(), destination: object_name(&kingress_name.namespace, &name) });
         name
     });
     let annotation = |key| lookup(&kingress.annotations, &[key]).map(|(_, value)| value);
@@ -76,7 +82,7 @@ fn virtual_host(
     })
 }
 
-/// Contour takes the most specific route and not the first, so one that an earlier path hides is left out.
+/// Contour takes the most specific route and not the first, so a path that an earlier path hides is left out.
 fn routes(config: &Config, rule: &Rule) -> Vec<Value> {
     let hides = |earlier: &Path, path: &Path| {
         path.prefix.starts_with(&earlier.prefix)
@@ -88,7 +94,7 @@ fn routes(config: &Config, rule: &Rule) -> Vec<Value> {
 }
 
 fn route(config: &Config, path: &Path) -> Value {
-    let set = |headers: &[(String, String)]| (!headers.is_empty()).then(|| json!({"set": pairs(headers)}));
+    let set = |headers: &[(String, String)]| (!headers.is_empty()).then(|| json!({"set": name_value_list(headers)}));
     let services = path.splits.iter().map(|split| {
         json!({
             "name": split.service.name,
@@ -107,7 +113,7 @@ fn route(config: &Config, path: &Path) -> Value {
         "permitInsecure": !path.redirect_to_https,
         "enableWebsockets": true,
         "timeoutPolicy": {"response": config.response_timeout, "idle": config.idle_timeout},
-        // Only what never reached a backend.
+        // Only requests that never reached a backend are retried.
         "retryPolicy": {"count": 2, "retryOn": ["connect-failure", "refused-stream"]},
     })
 }

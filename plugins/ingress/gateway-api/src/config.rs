@@ -5,11 +5,11 @@ use ebb_sdk::{Entries, Fault, ObjectName};
 use serde::Deserialize;
 
 pub struct Config {
-    pub external: Entry,
-    pub local: Option<Entry>,
+    pub external: GatewayConfig,
+    pub local: Option<GatewayConfig>,
 }
 
-pub struct Entry {
+pub struct GatewayConfig {
     pub gateway: ObjectName,
     pub service: ObjectName,
     /// Whether a route can turn off the Gateway's timeout.
@@ -19,8 +19,8 @@ pub struct Entry {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
-struct Listed {
-    /// The Gateway names its own.
+struct RawGateway {
+    /// Accepted and ignored, since the Gateway names its class.
     #[serde(rename = "class")]
     _class: Option<String>,
     gateway: String,
@@ -35,24 +35,24 @@ impl Config {
     pub fn read(entries: &Entries) -> Result<Self, Vec<Fault>> {
         Settings::read(entries, |settings| {
             let entry = |key| {
-                let mut listed: Vec<Listed> = settings.yaml(key)?;
+                let mut listed: Vec<RawGateway> = settings.yaml(key)?;
                 if listed.len() > 1 {
                     settings.refuse(key, "may list only one gateway");
                 }
-                listed.pop().map(|one| Entry {
+                listed.pop().map(|one| GatewayConfig {
                     gateway: settings.name(key, &one.gateway),
                     service: settings.name(key, &one.service),
                     has_timeouts: one.supported_features.iter().any(|feature| feature == "HTTPRouteRequestTimeout"),
                     proxy_protocol: one.proxy_protocol_enabled,
                 })
             };
-            let usual = || Entry {
+            let default = || GatewayConfig {
                 gateway: object_name("istio-system", "knative-gateway"),
                 service: object_name("istio-system", "istio-ingressgateway"),
                 has_timeouts: true,
                 proxy_protocol: false,
             };
-            Self { external: entry("external-gateways").unwrap_or_else(usual), local: entry("local-gateways") }
+            Self { external: entry("external-gateways").unwrap_or_else(default), local: entry("local-gateways") }
         })
     }
 }

@@ -2,8 +2,8 @@
 
 mod config;
 
-use config::{Config, Entry};
-use ebb_ingress_kit::{hash, items, misconfigured, object, output, pairs, parse};
+use config::{Config, GatewayConfig};
+use ebb_ingress_kit::{hash, invalid_configuration, items, name_value_list, object, objects_of_kind, output};
 use ebb_sdk::{
     Entries, Failure, Fault,
     ingress::{self, Gateway, Input, Kingress, Needs, Output, Path, Rule, Translator, Visibility},
@@ -21,7 +21,7 @@ impl Translator for GatewayApi {
     }
 
     fn translate(input: &Input) -> Result<Output, Failure> {
-        let (config, kingress) = (Config::read(&input.configuration).map_err(misconfigured)?, &input.kingress);
+        let (config, kingress) = (Config::read(&input.configuration).map_err(invalid_configuration)?, &input.kingress);
         let (mut objects, mut gateways) = (Vec::new(), Vec::new());
         for (visibility, entry) in
             [(Visibility::External, Some(&config.external)), (Visibility::ClusterLocal, config.local.as_ref())]
@@ -32,11 +32,15 @@ impl Translator for GatewayApi {
             objects.extend(rules.map(|rule| route(kingress, rule, entry)));
         }
         objects.extend(tls(kingress, &config.external));
-        Ok(Output { gateways, rejected: parse(&input.written, "HTTPRoute").find_map(rejection), ..output(objects) })
+        Ok(Output {
+            gateways,
+            rejected: objects_of_kind(&input.written, "HTTPRoute").find_map(rejection),
+            ..output(objects)
+        })
     }
 }
 
-fn route(kingress: &Kingress, rule: &Rule, entry: &Entry) -> Value {
+fn route(kingress: &Kingress, rule: &Rule, entry: &GatewayConfig) -> Value {
     let name = rule.hosts.iter().max_by_key(|host| host.len()).map_or("", String::as_str);
     let parent = json!({"namespace": entry.gateway.namespace, "name": entry.gateway.name});
     let rules = rule.paths.iter().flat_map(|path| redirect(path).into_iter().chain([forward(path, entry)]));
@@ -45,20 +49,21 @@ fn route(kingress: &Kingress, rule: &Rule, entry: &Entry) -> Value {
 }
 
 fn matches(prefix: &str, headers: &[(String, String)]) -> Value {
-    json!([{"path": {"type": "PathPrefix", "value": prefix}, "headers": (!headers.is_empty()).then(|| pairs(headers))}])
+    json!([{"path": {"type": "PathPrefix", "value": prefix}, "headers": (!headers.is_empty()).then(|| name_value_list(headers))}])
 }
 
-/// By a header, since Contour refuses a route for port 80 alone whose host has a listener on port 443.
+/// Matches plain HTTP by a header, since Contour refuses a route for port 80 alone whose host has a listener on port 443.
 fn redirect(path: &Path) -> Option<Value> {
     let headers = [&path.match_headers[..], &[("X-Forwarded-Proto".into(), "http".into())]].concat();
     let redirect = json!({"type": "RequestRedirect", "requestRedirect": {"scheme": "https", "statusCode": 301}});
     path.redirect_to_https.then(|| json!({"matches": matches(&path.prefix, &headers), "filters": [redirect]}))
 }
 
-fn forward(path: &Path, entry: &Entry) -> Value {
+fn forward(path: &Path, entry: &GatewayConfig) -> Value {
     let set = |headers: &Entries| {
-        (!headers.is_empty())
-            .then(|| json!({"type": "RequestHeaderModifier", "requestHeaderModifier": {"set": pairs(headers)}}))
+        (!headers.is_empty()).then(
+            || json!({"type": "RequestHeaderModifier", "requestHeaderModifier": {"set": name_value_list(headers)}}),
+        )
     };
     let rewrite =
         path.rewrite_host.as_ref().map(|host| json!({"type": "URLRewrite", "urlRewrite": {"hostname": host}}));
@@ -75,9 +80,9 @@ fn forward(path: &Path, entry: &Entry) -> Value {
     })
 }
 
-/// The listeners to add to the Gateway, and the grants that let it read their Secrets.
-fn tls(kingress: &Kingress, entry: &Entry) -> Vec<Value> {
-    let (own, gateway, mut objects, mut listeners) = (&kingress.name, &entry.gateway, Vec::new(), Vec::new());
+/// The listeners to add to the Gateway, and the ReferenceGrants that let the Gateway read their Secrets.
+fn tls(kingress: &Kingress, entry: &GatewayConfig) -> Vec<Value> {
+    let (kingress_name, gateway, mut objects, mut listeners) = (&kingress.name, &entry.gateway, Vec::new(), Vec::new());
     for tls in &kingress.tls {
         listeners.extend(tls.hosts.iter().map(|host| {
             json!({
@@ -86,14 +91,17 @@ fn tls(kingress: &Kingress, entry: &Entry) -> Vec<Value> {
                 "port": 443,
                 "protocol": "HTTPS",
                 "tls": {"mode": "Terminate", "certificateRefs": [{"namespace": tls.secret.namespace, "name": tls.secret.name}]},
-                "allowedRoutes": {"namespaces": {"from": "Selector", "selector": {"matchLabels": {"kubernetes.io/metadata.name": own.namespace}}}},
+                "allowedRoutes": {"namespaces": {"from": "Selector", "selector": {"matchLabels": {"kubernetes.io/metadata.name": kingress_name.namespace}}}},
             })
         }));
         let spec = json!({
             "from": [{"group": GROUP, "kind": "Gateway", "namespace": gateway.namespace}],
             "to": [{"group": "", "kind": "Secret", "name": tls.secret.name}],
         });
-        let name = format!("ebb-tls-{}", hash(&format!("{}/{} {}", own.namespace, own.name, tls.secret.name)));
+        let name = format!(
+            "ebb-tls-{}",
+            hash(&format!("{}/{} {}", kingress_name.namespace, kingress_name.name, tls.secret.name))
+        );
         let mut grant = object(&format!("{GROUP}/v1beta1"), "ReferenceGrant", &name, kingress, spec);
         grant["metadata"]["namespace"] = tls.secret.namespace.as_str().into();
         objects.push(grant);

@@ -4,8 +4,8 @@ mod config;
 mod mesh;
 mod routes;
 
-use config::{Config, Entry};
-use ebb_ingress_kit::{child, hash, kind, misconfigured, object, object_name, output, parse};
+use config::{Config, GatewayConfig};
+use ebb_ingress_kit::{child_name, hash, invalid_configuration, kind, object, object_name, objects_of_kind, output};
 use ebb_sdk::{
     Entries, Failure, Fault,
     ingress::{self, Gateway, Input, Needs, Output, Read, SecretCopy, Translator, Visibility},
@@ -28,12 +28,12 @@ impl Translator for Istio {
     }
 
     fn translate(input: &Input) -> Result<Output, Failure> {
-        let (config, kingress) = (Config::read(&input.configuration).map_err(misconfigured)?, &input.kingress);
+        let (config, kingress) = (Config::read(&input.configuration).map_err(invalid_configuration)?, &input.kingress);
         let (external, local) = config.choose(&kingress.labels);
         let (mut objects, mut secrets) = (Vec::new(), Vec::new());
         let mut public: Vec<_> = external.iter().map(|entry| entry.gateway.clone()).collect();
         for entry in external.iter().filter(|_| !kingress.tls.is_empty()) {
-            let name = child(&kingress.name.name, &format!("-{:.8}", hash(&entry.gateway)));
+            let name = child_name(&kingress.name.name, &format!("-{:.8}", hash(&entry.gateway)));
             public.push(format!("{}/{name}", kingress.name.namespace));
             objects.push(object(NETWORKING, "Gateway", &name, kingress, tls_gateway(input, entry, &mut secrets)));
         }
@@ -41,20 +41,20 @@ impl Translator for Istio {
         let private: Vec<_> = local.iter().map(|entry| entry.gateway.clone()).collect();
         for (suffix, public, private) in [("-ingress", &public[..], &private[..]), ("-mesh", &[], &["mesh".into()])] {
             let spec = routes::virtual_service(input, public, private);
-            let name = child(&kingress.name.name, suffix);
+            let name = child_name(&kingress.name.name, suffix);
             objects.extend(spec.map(|spec| object(NETWORKING, "VirtualService", &name, kingress, spec)));
         }
 
         let gateway = |visibility| {
-            move |entry: &&Entry| Gateway { service: entry.service.clone(), visibility, proxy_protocol: false }
+            move |entry: &&GatewayConfig| Gateway { service: entry.service.clone(), visibility, proxy_protocol: false }
         };
         let gateways = external
             .iter()
             .map(gateway(Visibility::External))
             .chain(local.iter().map(gateway(Visibility::ClusterLocal)));
-        let is_stranded =
+        let lacks_gateway =
             external.is_empty() && kingress.rules.iter().any(|rule| rule.visibility == Visibility::External);
-        let stranded = is_stranded.then(|| Failure {
+        let no_gateway = lacks_gateway.then(|| Failure {
             reason: "NoGateway".into(),
             message: "No external gateway in config-istio takes these labels; add one, or make this cluster-local."
                 .into(),
@@ -62,20 +62,20 @@ impl Translator for Istio {
         Ok(Output {
             secrets,
             gateways: gateways.collect(),
-            rejected: stranded.or_else(|| mesh::obstacle(input)),
+            rejected: no_gateway.or_else(|| mesh::strict_mtls_failure(input)),
             ..output(objects)
         })
     }
 }
 
 /// Istio reads a gateway's certificates only from the namespace of its pods.
-fn tls_gateway(input: &Input, entry: &Entry, copies: &mut Vec<SecretCopy>) -> Value {
+fn tls_gateway(input: &Input, entry: &GatewayConfig, copies: &mut Vec<SecretCopy>) -> Value {
     let kingress = &input.kingress;
     let servers = kingress.tls.iter().enumerate().map(|(index, tls)| {
-        let (own, source) = (&kingress.name, tls.secret.clone());
+        let (kingress_name, source) = (&kingress.name, tls.secret.clone());
         let name = format!(
             "ebb-tls-{}",
-            hash(&format!("{}/{} {}/{}", own.namespace, own.name, source.namespace, source.name))
+            hash(&format!("{}/{} {}/{}", kingress_name.namespace, kingress_name.name, source.namespace, source.name))
         );
         copies.push(SecretCopy { source, destination: object_name(&entry.service.namespace, &name) });
         json!({
@@ -86,7 +86,7 @@ fn tls_gateway(input: &Input, entry: &Entry, copies: &mut Vec<SecretCopy>) -> Va
         })
     });
     let servers = Value::from_iter(servers);
-    let service = parse(&input.observed, "Service").find(|service| {
+    let service = objects_of_kind(&input.observed, "Service").find(|service| {
         service["metadata"]["namespace"] == *entry.service.namespace
             && service["metadata"]["name"] == *entry.service.name
     });

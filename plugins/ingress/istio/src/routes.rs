@@ -2,14 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use ebb_ingress_kit::{literal, map};
+use ebb_ingress_kit::{escape_header_value, map};
 use ebb_sdk::{
     Entries,
     ingress::{Input, Path, Rule, Visibility},
 };
 use serde_json::{Value, json};
 
-/// Puts public rules on the gateways in `public`, and the others on those in `private`. `None` if that leaves none.
+/// Puts public rules on the gateways in `public`, and the others on those in `private`. `None` if no rule has a gateway.
 pub fn virtual_service(input: &Input, public: &[String], private: &[String]) -> Option<Value> {
     let (mut hosts, mut used, mut routes) = (BTreeSet::new(), BTreeSet::new(), Vec::new());
     let gateways_of = |rule: &Rule| if rule.visibility == Visibility::External { public } else { private };
@@ -21,9 +21,9 @@ pub fn virtual_service(input: &Input, public: &[String], private: &[String]) -> 
         hosts.extend(&rule.hosts);
         used.extend(gateways);
         // A bare prefix would also match a longer host of another rule.
-        let is_alone = input.kingress.rules.iter().filter(|other| !gateways_of(other).is_empty()).count() == 1;
+        let is_only_rule = input.kingress.rules.iter().filter(|other| !gateways_of(other).is_empty()).count() == 1;
         let named = rule.hosts.iter().flat_map(|host| [json!({"exact": host}), json!({"prefix": format!("{host}:")})]);
-        let authorities = if is_alone { vec![Value::Null] } else { named.collect() };
+        let authorities = if is_only_rule { vec![Value::Null] } else { named.collect() };
         for path in &rule.paths {
             let matches = |scheme: Value| {
                 Value::from_iter(authorities.iter().map(|authority| {
@@ -51,11 +51,11 @@ fn route(input: &Input, path: &Path, matches: Value) -> Value {
         "route": Value::from_iter(destinations),
         "rewrite": path.rewrite_host.as_ref().map(|host| json!({"authority": host})),
         "headers": set(&path.set_headers),
-        // Only what never reached a backend.
+        // Only requests that never reached a backend are retried.
         "retries": {"attempts": 2, "retryOn": "connect-failure,refused-stream"},
     })
 }
 
 fn set(headers: &Entries) -> Option<Value> {
-    map(headers, |value| literal(value).into()).map(|headers| json!({"request": {"set": headers}}))
+    map(headers, |value| escape_header_value(value).into()).map(|headers| json!({"request": {"set": headers}}))
 }

@@ -53,7 +53,7 @@ impl<'a> Settings<'a> {
         serde_saphyr::from_str(text).map_err(|error| self.refuse(key, error.without_snippet())).ok()
     }
 
-    /// `NAMESPACE/NAME`, which is part of the value under `key`.
+    /// Parses `text` as `NAMESPACE/NAME`, and reports a fault under `key`.
     pub fn name(&self, key: &str, text: &str) -> ObjectName {
         let (namespace, name) = text.split_once('/').unwrap_or_default();
         if namespace.is_empty() || name.is_empty() || name.contains('/') {
@@ -63,8 +63,8 @@ impl<'a> Settings<'a> {
     }
 }
 
-/// The host checks a configuration before it uses it, so this is not expected.
-pub fn misconfigured(faults: Vec<Fault>) -> Failure {
+/// For `translate`, which should never need it: the host calls `configure` first.
+pub fn invalid_configuration(faults: Vec<Fault>) -> Failure {
     let faults: Vec<_> = faults.iter().map(|fault| format!("{}: {}", fault.key, fault.message)).collect();
     Failure { reason: "InvalidConfiguration".into(), message: faults.join("; ") }
 }
@@ -81,8 +81,9 @@ pub fn hash(text: &str) -> String {
     hex::encode(Md5::digest(text))
 }
 
-/// A name of at most 63 characters: the one that Knative's controllers give the same object.
-pub fn child(parent: &str, suffix: &str) -> String {
+/// Shortens a name to 63 characters as Knative's `kmeta.ChildName` does, so that both give an object the same name.
+pub fn child_name(parent: &str, suffix: &str) -> String {
+    // What is left of the 63 characters beside a hash.
     const ROOM: usize = 63 - 32;
     if parent.len() + suffix.len() <= 63 {
         return format!("{parent}{suffix}");
@@ -95,25 +96,25 @@ pub fn child(parent: &str, suffix: &str) -> String {
 }
 
 pub fn object(api_version: &str, kind: &str, name: &str, kingress: &Kingress, spec: Value) -> Value {
-    let label = child(&kingress.name.name, "");
+    let label = child_name(&kingress.name.name, "");
     let metadata = json!({"name": name, "labels": {"networking.internal.knative.dev/ingress": label}});
     json!({"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": spec})
 }
 
 /// Leaves out the fields that are null, so that a builder can set an optional one with an `Option`.
 pub fn output(objects: Vec<Value>) -> Output {
-    fn tidy(value: &mut Value) {
+    fn remove_nulls(value: &mut Value) {
         match value {
             Value::Object(fields) => {
                 fields.retain(|_, field| !field.is_null());
-                fields.values_mut().for_each(tidy);
+                fields.values_mut().for_each(remove_nulls);
             }
-            Value::Array(items) => items.iter_mut().for_each(tidy),
+            Value::Array(items) => items.iter_mut().for_each(remove_nulls),
             _ => {}
         }
     }
     let objects = objects.into_iter().map(|mut object| {
-        tidy(&mut object);
+        remove_nulls(&mut object);
         object.to_string()
     });
     Output {
@@ -126,8 +127,7 @@ pub fn output(objects: Vec<Value>) -> Output {
     }
 }
 
-/// Those of `objects` that are of this kind.
-pub fn parse<'a>(objects: &'a [String], kind: &'a str) -> impl Iterator<Item = Value> + 'a {
+pub fn objects_of_kind<'a>(objects: &'a [String], kind: &'a str) -> impl Iterator<Item = Value> + 'a {
     objects
         .iter()
         .filter_map(|json| serde_json::from_str::<Value>(json).ok())
@@ -139,7 +139,7 @@ pub fn items(list: &Value) -> impl Iterator<Item = &Value> {
 }
 
 /// `[{name, value}]`.
-pub fn pairs(entries: &[(String, String)]) -> Vec<Value> {
+pub fn name_value_list(entries: &[(String, String)]) -> Vec<Value> {
     entries.iter().map(|(name, value)| json!({"name": name, "value": value})).collect()
 }
 
@@ -148,14 +148,14 @@ pub fn map(entries: &Entries, value: impl Fn(&str) -> Value) -> Option<Map<Strin
     (!entries.is_empty()).then(|| entries.iter().map(|(name, text)| (name.clone(), value(text))).collect())
 }
 
-/// Whether a set of labels has all of a selector's.
-pub fn selects(selector: &Value, labels: &Entries) -> bool {
+/// Whether `labels` include all of the selector's `matchLabels`.
+pub fn matches_labels(selector: &Value, labels: &Entries) -> bool {
     let mut wanted = selector["matchLabels"].as_object().into_iter().flatten();
     wanted.all(|(key, value)| lookup(labels, &[key]).is_some_and(|(_, found)| value == found))
 }
 
 /// Envoy reads `%NAME%` in a header's value as a variable.
-pub fn literal(value: &str) -> String {
+pub fn escape_header_value(value: &str) -> String {
     value.replace('%', "%%")
 }
 
@@ -165,12 +165,12 @@ mod tests {
 
     #[test]
     fn long_names_fit_and_stay_distinct() {
-        assert_eq!(child("app", "-mesh"), "app-mesh");
+        assert_eq!(child_name("app", "-mesh"), "app-mesh");
         assert_eq!(
-            child(&"f".repeat(63), "-deployment"),
+            child_name(&"f".repeat(63), "-deployment"),
             "ffffffffffffffffffff105d7597f637e83cc711605ac3ea4957-deployment"
         );
-        let [one, other] = ["com", "org"].map(|end| child("app-", &format!("{}.{end}", "x.".repeat(40))));
+        let [one, other] = ["com", "org"].map(|end| child_name("app-", &format!("{}.{end}", "x.".repeat(40))));
         assert!(one != other && one.len() <= 63 && !one.ends_with('.'), "{one}");
     }
 }

@@ -1,13 +1,20 @@
-//! Has an outside service authorize each request: the `extauthz-*` keys.
+//! External authorization of each request, set by the `extauthz-*` keys.
 
 use std::time::Duration;
 
 use ebb_ingress_kit::Settings;
 use ebb_sdk::ingress::{Endpoint, Protocol, XdsResource};
 
-use crate::{clusters, message::Message};
+use crate::{
+    clusters,
+    envoy::{
+        core::{EnvoyGrpc, GrpcService, HttpUri, V3},
+        extensions::{BufferSettings, ExtAuthz, ExtAuthzPerRoute, HttpFilter, HttpService},
+        protobuf::{Any, MapEntry},
+    },
+};
 
-pub const FILTER: &str = "envoy.filters.http.ext_authz";
+const FILTER: &str = "envoy.filters.http.ext_authz";
 const CLUSTER: &str = "authorization";
 
 pub struct Authorization {
@@ -43,33 +50,41 @@ impl Authorization {
         })
     }
 
-    pub fn filter(&self) -> Message {
-        let service = if self.is_grpc {
-            // grpc_service: envoy_grpc.cluster_name, timeout
-            Message::new()
-                .message(1, Message::new().message(1, Message::new().text(1, CLUSTER)).duration(3, self.timeout))
-        } else {
-            let url = format!("http://{}:{}", self.service.host, self.service.port);
-            let server = Message::new().text(1, &url).text(2, CLUSTER).duration(3, self.timeout); // uri, cluster, timeout
-            Message::new().message(3, Message::new().message(1, server).text(2, &self.path_prefix)) // http_service
+    pub fn filter(&self) -> HttpFilter {
+        let filter = ExtAuthz {
+            grpc_service: self.is_grpc.then(|| GrpcService {
+                envoy_grpc: Some(EnvoyGrpc { cluster_name: CLUSTER.into() }),
+                timeout: Some(self.timeout.into()),
+            }),
+            http_service: (!self.is_grpc).then(|| HttpService {
+                server_uri: Some(HttpUri {
+                    uri: format!("http://{}:{}", self.service.host, self.service.port),
+                    cluster: Some(CLUSTER.into()),
+                    timeout: Some(self.timeout.into()),
+                }),
+                path_prefix: self.path_prefix.clone(),
+            }),
+            failure_mode_allow: self.allows_on_failure,
+            with_request_body: Some(BufferSettings {
+                max_request_bytes: self.max_body_bytes,
+                allow_partial_message: true,
+                pack_as_bytes: self.packs_as_bytes,
+            }),
+            transport_api_version: V3,
         };
-        // max_request_bytes, allow_partial_message, pack_as_bytes
-        let body = Message::new().number(1, self.max_body_bytes).number(2, true).number(3, self.packs_as_bytes);
-        service
-            .number(2, self.allows_on_failure) // failure_mode_allow
-            .message(5, body) // with_request_body
-            .number(12, 2_u8) // transport_api_version: V3
-            .extension(FILTER, 4, "extensions.filters.http.ext_authz.v3.ExtAuthz")
+        let typed_config = Some(Any::pack("envoy.extensions.filters.http.ext_authz.v3.ExtAuthz", &filter));
+        HttpFilter { name: FILTER.into(), typed_config }
+    }
+
+    pub fn cluster(&self) -> XdsResource {
+        let protocol = if self.is_grpc { Protocol::H2c } else { Protocol::Http1 };
+        clusters::build(CLUSTER, std::slice::from_ref(&self.service), protocol)
     }
 }
 
-pub fn cluster(authorization: &Authorization) -> XdsResource {
-    let protocol = if authorization.is_grpc { Protocol::H2c } else { Protocol::Http1 };
-    clusters::build(CLUSTER, std::slice::from_ref(&authorization.service), protocol)
-}
-
 /// An entry of a route's `typed_per_filter_config` that turns the filter off.
-pub fn exemption() -> Message {
-    let disabled = Message::new().number(1, true).any("extensions.filters.http.ext_authz.v3.ExtAuthzPerRoute");
-    Message::new().text(1, FILTER).message(2, disabled)
+pub fn disabled() -> MapEntry {
+    let config = ExtAuthzPerRoute { disabled: Some(true) };
+    let value = Any::pack("envoy.extensions.filters.http.ext_authz.v3.ExtAuthzPerRoute", &config);
+    MapEntry { key: FILTER.into(), value: Some(value) }
 }

@@ -4,19 +4,29 @@ use std::{net::IpAddr, time::Duration};
 
 use ebb_sdk::ingress::{Endpoint, Protocol, Split, XdsResource};
 
-use crate::message::{Message, address};
+use crate::{
+    envoy::{
+        cluster::{
+            self, CircuitBreakers, Cluster, ClusterLoadAssignment, LbEndpoint, LocalityLbEndpoints, STATIC, STRICT_DNS,
+            Thresholds,
+        },
+        core::{self, Address},
+        extensions::{ExplicitHttpConfig, HttpProtocolOptions},
+        protobuf::{Any, MapEntry},
+    },
+    resource::resource,
+};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Envoy's default of 1,024 is soon reached by requests that wait for a pod. The proxy bounds its own queues.
 const MAX_REQUESTS: u32 = 1 << 20;
 
-/// Above the proxy's limits, whose refusals say why. Envoy's defaults are 100 headers and 60 KiB.
-const MAX_HEADERS: u32 = 4000;
+// Higher than the proxy's limits, so that the proxy refuses a request and says why. Envoy's defaults are 100 and 60.
+pub const MAX_HEADERS: u32 = 4000;
 pub const MAX_HEAD_KIB: u32 = 2048;
 
-/// An `HttpProtocolOptions` with `max_headers_count`.
-pub fn header_limits() -> Message {
-    Message::new().wrapped(2, MAX_HEADERS)
-}
+const HTTP_OPTIONS: &str = "envoy.extensions.upstreams.http.v3.HttpProtocolOptions";
 
 pub fn name(split: &Split) -> String {
     format!("{}/{}/{}", split.service.namespace, split.service.name, split.port)
@@ -27,26 +37,39 @@ pub fn of_split(split: &Split) -> XdsResource {
 }
 
 pub fn build(name: &str, endpoints: &[Endpoint], protocol: Protocol) -> XdsResource {
-    let is_named = endpoints.iter().any(|endpoint| endpoint.host.parse::<IpAddr>().is_err());
-    // endpoint.address
-    let members =
-        endpoints.iter().map(|one| Message::new().message(1, Message::new().message(1, address(&one.host, one.port))));
-    // cluster_name, endpoints.lb_endpoints
-    let assignment = Message::new().text(1, name).message(2, Message::new().each(2, members));
-    // max_connections, max_pending_requests, max_requests, max_retries
-    let thresholds = (2..=5).fold(Message::new(), |limits, field| limits.wrapped(field, MAX_REQUESTS));
-    let kind = "extensions.upstreams.http.v3.HttpProtocolOptions";
-    // http2_protocol_options or http_protocol_options
-    let version = Message::new().message(if protocol == Protocol::H2c { 2 } else { 1 }, Message::new());
-    let http = Message::new()
-        .message(1, header_limits().wrapped(7, MAX_HEAD_KIB)) // common_http_protocol_options, max_response_headers_kb
-        .message(3, version); // explicit_http_config
-    let options = Message::new().text(1, &format!("envoy.{kind}")).message(2, http.any(kind));
-    Message::new()
-        .number(2, is_named) // type: STATIC or STRICT_DNS
-        .duration(4, Duration::from_secs(5)) // connect_timeout
-        .message(10, Message::new().message(1, thresholds)) // circuit_breakers
-        .message(33, assignment) // load_assignment
-        .message(36, options) // typed_extension_protocol_options
-        .resource("config.cluster.v3.Cluster", name, Message::new())
+    let needs_dns = endpoints.iter().any(|endpoint| endpoint.host.parse::<IpAddr>().is_err());
+    let lb_endpoints = Vec::from_iter(endpoints.iter().map(|Endpoint { host, port }| LbEndpoint {
+        endpoint: Some(cluster::Endpoint { address: Some(Address::new(host, *port)) }),
+    }));
+    let thresholds = Thresholds {
+        max_connections: Some(MAX_REQUESTS),
+        max_pending_requests: Some(MAX_REQUESTS),
+        max_requests: Some(MAX_REQUESTS),
+        max_retries: Some(MAX_REQUESTS),
+    };
+    let http_options = HttpProtocolOptions {
+        common_http_protocol_options: Some(core::HttpProtocolOptions {
+            max_headers_count: Some(MAX_HEADERS),
+            max_response_headers_kb: Some(MAX_HEAD_KIB),
+        }),
+        explicit_http_config: Some(ExplicitHttpConfig {
+            http_protocol_options: (protocol != Protocol::H2c).then_some(()),
+            http2_protocol_options: (protocol == Protocol::H2c).then_some(()),
+        }),
+    };
+    let cluster = Cluster {
+        name: name.into(),
+        r#type: Some(if needs_dns { STRICT_DNS } else { STATIC }),
+        connect_timeout: Some(CONNECT_TIMEOUT.into()),
+        circuit_breakers: Some(CircuitBreakers { thresholds: vec![thresholds] }),
+        load_assignment: Some(ClusterLoadAssignment {
+            cluster_name: name.into(),
+            endpoints: vec![LocalityLbEndpoints { lb_endpoints }],
+        }),
+        typed_extension_protocol_options: vec![MapEntry {
+            key: HTTP_OPTIONS.into(),
+            value: Some(Any::pack(HTTP_OPTIONS, &http_options)),
+        }],
+    };
+    resource("envoy.config.cluster.v3.Cluster", name, &cluster, &Cluster::default())
 }

@@ -13,12 +13,12 @@ pub struct Config {
     pub proxy_protocol: bool,
     /// For hosts with no certificate of their own.
     pub default_secret: Option<ObjectName>,
-    /// Zero for none.
+    /// Zero means no timeout.
     pub idle_timeout: Duration,
     pub trusted_hops: u32,
     pub uses_remote_address: bool,
     pub cipher_suites: Vec<String>,
-    /// Not empty.
+    /// The addresses to listen on. There is at least one.
     pub addresses: Vec<IpAddr>,
     pub hides_server_header: bool,
     pub authorization: Option<Authorization>,
@@ -44,7 +44,7 @@ impl Config {
                 trusted_hops: settings
                     .get("trusted-hops-count", "a whole number", |text| text.parse().ok())
                     .unwrap_or(0),
-                // Without it Envoy would pass on whatever a client says its address is.
+                // If this is false, Envoy passes on whatever address a client claims.
                 uses_remote_address: settings.flag("use-remote-address").unwrap_or(true),
                 cipher_suites: suites.map(|suite| suite.trim().into()).collect(),
                 addresses: settings

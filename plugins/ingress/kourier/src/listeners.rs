@@ -7,86 +7,121 @@ use ebb_sdk::{
 
 use crate::{
     authorization::Authorization,
+    clusters::{MAX_HEAD_KIB, MAX_HEADERS},
     config::Config,
-    message::{Message, address, same_stream},
+    envoy::{
+        core::{Address, ConfigSource, DataSource, HttpProtocolOptions, SubstitutionFormatString, TransportSocket},
+        extensions::{
+            AccessLog, CommonTlsContext, DownstreamTlsContext, HttpConnectionManager, HttpFilter, OVERWRITE,
+            PASS_THROUGH, Rds, SdsSecretConfig, StdoutAccessLog, TLS_V1_2, TlsParameters, UpgradeConfig,
+        },
+        listener::{AdditionalAddress, Filter, FilterChain, FilterChainMatch, Listener, ListenerFilter},
+        protobuf::Any,
+    },
+    resource::resource,
     routes,
 };
 
-const LISTENER: &str = "config.listener.v3.Listener";
+const LISTENER: &str = "envoy.config.listener.v3.Listener";
 
 pub fn secret_name(secret: &ObjectName) -> String {
     format!("{}/{}", secret.namespace, secret.name)
 }
 
-pub fn plain(config: &Config) -> XdsResource {
-    let chain = Message::new().message(3, manager(config, false)); // filters
-    listener(config, 8080).message(3, chain).resource(LISTENER, "listener_8080", Message::new()) // filter_chains
+pub fn http(config: &Config) -> XdsResource {
+    let chain = FilterChain { filters: vec![connection_manager(config, false)], ..FilterChain::default() };
+    let base = Listener { filter_chains: vec![chain], ..listener(config, 8080) };
+    resource(LISTENER, &base.name, &base, &Listener::default())
 }
 
-pub fn secure(config: &Config, certificates: &[Tls]) -> XdsResource {
-    // filter_chain_match.server_names
-    let chains =
-        certificates.iter().map(|tls| tls_chain(config, &tls.secret).message(1, Message::new().texts(11, &tls.hosts)));
-    listener(config, 8443)
-        .message(9, listener_filter("tls_inspector", "TlsInspector")) // listener_filters
-        .each(25, config.default_secret.iter().map(|secret| tls_chain(config, secret))) // default_filter_chain
-        .resource(LISTENER, "listener_8443", Message::new().each(3, chains))
+pub fn https(config: &Config, certificates: &[Tls]) -> XdsResource {
+    let mut base = listener(config, 8443);
+    base.listener_filters.push(listener_filter("tls_inspector", "TlsInspector"));
+    base.default_filter_chain = config.default_secret.as_ref().map(|secret| tls_chain(config, secret));
+    let filter_chains = Vec::from_iter(certificates.iter().map(|tls| FilterChain {
+        filter_chain_match: Some(FilterChainMatch { server_names: tls.hosts.clone() }),
+        ..tls_chain(config, &tls.secret)
+    }));
+    resource(LISTENER, &base.name, &base, &Listener { filter_chains, ..Listener::default() })
 }
 
-fn listener(config: &Config, port: u16) -> Message {
-    let mut addresses = config.addresses.iter().map(|one| address(&one.to_string(), port));
-    Message::new()
-        .each(2, addresses.next()) // address
-        .each(33, addresses.map(|more| Message::new().message(1, more))) // additional_addresses
-        .each(9, config.proxy_protocol.then(|| listener_filter("proxy_protocol", "ProxyProtocol"))) // listener_filters
+fn listener(config: &Config, port: u16) -> Listener {
+    let mut addresses = config.addresses.iter().map(|address| Address::new(&address.to_string(), port));
+    Listener {
+        name: format!("listener_{port}"),
+        address: addresses.next(),
+        additional_addresses: addresses.map(|address| AdditionalAddress { address: Some(address) }).collect(),
+        listener_filters: Vec::from_iter(
+            config.proxy_protocol.then(|| listener_filter("proxy_protocol", "ProxyProtocol")),
+        ),
+        ..Listener::default()
+    }
 }
 
-fn listener_filter(name: &str, kind: &str) -> Message {
-    Message::new().extension(
-        &format!("envoy.filters.listener.{name}"),
-        3,
-        &format!("extensions.filters.listener.{name}.v3.{kind}"),
-    )
+fn listener_filter(name: &str, message: &str) -> ListenerFilter {
+    ListenerFilter {
+        name: format!("envoy.filters.listener.{name}"),
+        typed_config: Some(Any::pack(&format!("envoy.extensions.filters.listener.{name}.v3.{message}"), &())),
+    }
 }
 
-fn tls_chain(config: &Config, secret: &ObjectName) -> Message {
-    let context = Message::new()
-        .message(1, Message::new().number(1, 3_u8).texts(3, &config.cipher_suites)) // tls_params: at least 1.2, cipher_suites
-        .texts(4, ["h2", "http/1.1"]) // alpn_protocols
-        .message(6, Message::new().text(1, &secret_name(secret)).message(2, same_stream())); // the secret, over SDS
-    let socket = Message::new().message(1, context); // common_tls_context
-    let socket =
-        socket.extension("envoy.transport_sockets.tls", 3, "extensions.transport_sockets.tls.v3.DownstreamTlsContext");
-    Message::new().message(3, manager(config, true)).message(6, socket) // filters, transport_socket
+fn tls_chain(config: &Config, secret: &ObjectName) -> FilterChain {
+    let certificate = SdsSecretConfig { name: secret_name(secret), sds_config: Some(ConfigSource::ADS) };
+    let context = DownstreamTlsContext {
+        common_tls_context: Some(CommonTlsContext {
+            tls_params: Some(TlsParameters {
+                tls_minimum_protocol_version: TLS_V1_2,
+                cipher_suites: config.cipher_suites.clone(),
+            }),
+            alpn_protocols: vec!["h2".into(), "http/1.1".into()],
+            tls_certificate_sds_secret_configs: vec![certificate],
+        }),
+    };
+    FilterChain {
+        filter_chain_match: None,
+        filters: vec![connection_manager(config, true)],
+        transport_socket: Some(TransportSocket {
+            name: "envoy.transport_sockets.tls".into(),
+            typed_config: Some(Any::pack("envoy.extensions.transport_sockets.tls.v3.DownstreamTlsContext", &context)),
+        }),
+    }
 }
 
-fn manager(config: &Config, is_secure: bool) -> Message {
-    let router = Message::new().extension("envoy.filters.http.router", 4, "extensions.filters.http.router.v3.Router");
-    let log = config.logs_requests.then(|| {
-        // log_format.text_format_source.inline_string
-        let format =
-            config.log_template.iter().map(|template| Message::new().message(5, Message::new().text(3, template)));
-        Message::new().each(1, format).extension(
-            "envoy.access_loggers.stdout",
-            4,
-            "extensions.access_loggers.stream.v3.StdoutAccessLog",
-        )
+fn connection_manager(config: &Config, is_https: bool) -> Filter {
+    let router = HttpFilter {
+        name: "envoy.filters.http.router".into(),
+        typed_config: Some(Any::pack("envoy.extensions.filters.http.router.v3.Router", &())),
+    };
+    let manager = HttpConnectionManager {
+        stat_prefix: if is_https { "ingress_https" } else { "ingress_http" }.into(),
+        rds: Some(Rds { config_source: Some(ConfigSource::ADS), route_config_name: routes::name(is_https).into() }),
+        http_filters: config.authorization.iter().map(Authorization::filter).chain([router]).collect(),
+        access_log: Vec::from_iter(config.logs_requests.then(|| access_log(config))),
+        use_remote_address: Some(config.uses_remote_address),
+        xff_num_trusted_hops: config.trusted_hops,
+        upgrade_configs: vec![UpgradeConfig { upgrade_type: "websocket".into() }],
+        stream_idle_timeout: Some(config.idle_timeout.into()),
+        max_request_headers_kb: Some(MAX_HEAD_KIB),
+        server_header_transformation: if config.hides_server_header { PASS_THROUGH } else { OVERWRITE },
+        common_http_protocol_options: Some(HttpProtocolOptions {
+            max_headers_count: Some(MAX_HEADERS),
+            max_response_headers_kb: None,
+        }),
+    };
+    let type_name = "envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager";
+    Filter {
+        name: "envoy.filters.network.http_connection_manager".into(),
+        typed_config: Some(Any::pack(type_name, &manager)),
+    }
+}
+
+fn access_log(config: &Config) -> AccessLog {
+    let log_format = config.log_template.clone().map(|template| SubstitutionFormatString {
+        text_format_source: Some(DataSource { inline_string: Some(template) }),
     });
-    Message::new()
-        .text(2, if is_secure { "ingress_https" } else { "ingress_http" }) // stat_prefix
-        .message(3, Message::new().message(1, same_stream()).text(2, routes::name(is_secure))) // rds
-        .each(5, config.authorization.iter().map(Authorization::filter).chain([router])) // http_filters
-        .each(13, log) // access_log
-        .wrapped(14, config.uses_remote_address) // use_remote_address
-        .number(19, config.trusted_hops) // xff_num_trusted_hops
-        .message(23, Message::new().text(1, "websocket")) // upgrade_configs
-        .duration(24, config.idle_timeout) // stream_idle_timeout
-        .wrapped(29, crate::clusters::MAX_HEAD_KIB) // max_request_headers_kb
-        .message(35, crate::clusters::header_limits()) // common_http_protocol_options
-        .number(34, if config.hides_server_header { 2_u8 } else { 0 }) // server_header_transformation: PASS_THROUGH
-        .extension(
-            "envoy.filters.network.http_connection_manager",
-            4,
-            "extensions.filters.network.http_connection_manager.v3.HttpConnectionManager",
-        )
+    let type_name = "envoy.extensions.access_loggers.stream.v3.StdoutAccessLog";
+    AccessLog {
+        name: "envoy.access_loggers.stdout".into(),
+        typed_config: Some(Any::pack(type_name, &StdoutAccessLog { log_format })),
+    }
 }

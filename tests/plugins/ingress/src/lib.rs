@@ -26,15 +26,15 @@ impl Translator for Minimal {
         let Some(rule) = input.kingress.rules.first() else {
             return Err(Failure { reason: "NoRules".into(), message: "add a rule".into() });
         };
-        let told = |key| lookup(&input.kingress.annotations, &[key]).map(|(_, value)| value);
-        assert!(told("trap").is_none(), "told to trap");
+        let annotation = |key| lookup(&input.kingress.annotations, &[key]).map(|(_, value)| value);
+        assert!(annotation("trap").is_none(), "told to trap");
         let object = |host| format!(r#"{{"apiVersion":"v1","kind":"ConfigMap","metadata":{{"name":"{host}"}}}}"#);
-        let copy = told("copy").and_then(|secret| secret.split_once('/')).map(|(namespace, name)| SecretCopy {
+        let copy = annotation("copy").and_then(|secret| secret.split_once('/')).map(|(namespace, name)| SecretCopy {
             source: ObjectName { namespace: namespace.into(), name: name.into() },
             destination: input.kingress.name.clone(),
         });
         Ok(Output {
-            objects: rule.hosts.iter().map(object).chain(told("object").map(Into::into)).collect(),
+            objects: rule.hosts.iter().map(object).chain(annotation("object").map(Into::into)).collect(),
             secrets: copy.into_iter().collect(),
             xds: vec![],
             xds_secrets: vec![],

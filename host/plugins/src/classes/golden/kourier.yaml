@@ -45,9 +45,7 @@ xds:
               - f3: 2
               - f4: 1
         - f6: api.team
-        - f8:
-          - f1: 0
-          - f2: 0
+        - f8: []
         - f9:
           - f1: connect-failure,refused-stream
           - f2:
@@ -67,16 +65,14 @@ xds:
             - f1: team/ebb-gateway/80
             - f2:
               - f1: 100
-        - f8:
-          - f1: 0
-          - f2: 0
+        - f8: []
         - f9:
           - f1: connect-failure,refused-stream
           - f2:
             - f1: 2
   protobuf:
-  - f14: 1
   - f1: external_services
+  - f14: 1
   type: type.googleapis.com/envoy.config.route.v3.RouteConfiguration
 - addition:
   - f2:
@@ -106,9 +102,7 @@ xds:
               - f3: 2
               - f4: 1
         - f6: api.team
-        - f8:
-          - f1: 0
-          - f2: 0
+        - f8: []
         - f9:
           - f1: connect-failure,refused-stream
           - f2:
@@ -128,23 +122,21 @@ xds:
             - f1: team/ebb-gateway/80
             - f2:
               - f1: 100
-        - f8:
-          - f1: 0
-          - f2: 0
+        - f8: []
         - f9:
           - f1: connect-failure,refused-stream
           - f2:
             - f1: 2
   protobuf:
-  - f14: 1
   - f1: external_tls_services
+  - f14: 1
   type: type.googleapis.com/envoy.config.route.v3.RouteConfiguration
 - addition: []
   protobuf:
+  - f1: team/old/80
   - f2: 0
   - f4:
     - f1: 5
-    - f2: 0
   - f10:
     - f1:
       - f2:
@@ -176,14 +168,13 @@ xds:
             - f1: 2048
         - f3:
           - f1: []
-  - f1: team/old/80
   type: type.googleapis.com/envoy.config.cluster.v3.Cluster
 - addition: []
   protobuf:
+  - f1: team/new/80
   - f2: 0
   - f4:
     - f1: 5
-    - f2: 0
   - f10:
     - f1:
       - f2:
@@ -215,14 +206,13 @@ xds:
             - f1: 2048
         - f3:
           - f2: []
-  - f1: team/new/80
   type: type.googleapis.com/envoy.config.cluster.v3.Cluster
 - addition: []
   protobuf:
+  - f1: team/ebb-gateway/80
   - f2: 0
   - f4:
     - f1: 5
-    - f2: 0
   - f10:
     - f1:
       - f2:
@@ -254,10 +244,11 @@ xds:
             - f1: 2048
         - f3:
           - f1: []
-  - f1: team/ebb-gateway/80
   type: type.googleapis.com/envoy.config.cluster.v3.Cluster
 - addition:
   - f3:
+    - f1:
+      - f11: shop.example.com
     - f3:
       - f1: envoy.filters.network.http_connection_manager
       - f4:
@@ -274,26 +265,20 @@ xds:
             - f1: envoy.filters.http.router
             - f4:
               - f1: type.googleapis.com/envoy.extensions.filters.http.router.v3.Router
-              - f2: []
           - f13:
             - f1: envoy.access_loggers.stdout
             - f4:
               - f1: type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
-              - f2: []
           - f14:
             - f1: 1
-          - f19: 0
           - f23:
             - f1: websocket
-          - f24:
-            - f1: 0
-            - f2: 0
+          - f24: []
           - f29:
             - f1: 2048
           - f35:
             - f2:
               - f1: 4000
-          - f34: 0
     - f6:
       - f1: envoy.transport_sockets.tls
       - f3:
@@ -310,9 +295,8 @@ xds:
               - f2:
                 - f3: []
                 - f6: 2
-    - f1:
-      - f11: shop.example.com
   protobuf:
+  - f1: listener_8443
   - f2:
     - f1:
       - f2: "0.0.0.0"
@@ -322,11 +306,10 @@ xds:
     - f3:
       - f1: >-
           type.googleapis.com/envoy.extensions.filters.listener.tls_inspector.v3.TlsInspector
-      - f2: []
-  - f1: listener_8443
   type: type.googleapis.com/envoy.config.listener.v3.Listener
 - addition: []
   protobuf:
+  - f1: listener_8080
   - f2:
     - f1:
       - f2: "0.0.0.0"
@@ -348,35 +331,28 @@ xds:
             - f1: envoy.filters.http.router
             - f4:
               - f1: type.googleapis.com/envoy.extensions.filters.http.router.v3.Router
-              - f2: []
           - f13:
             - f1: envoy.access_loggers.stdout
             - f4:
               - f1: type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
-              - f2: []
           - f14:
             - f1: 1
-          - f19: 0
           - f23:
             - f1: websocket
-          - f24:
-            - f1: 0
-            - f2: 0
+          - f24: []
           - f29:
             - f1: 2048
           - f35:
             - f2:
               - f1: 4000
-          - f34: 0
-  - f1: listener_8080
   type: type.googleapis.com/envoy.config.listener.v3.Listener
 - addition: []
   protobuf:
-  - f14: 1
   - f1: external_services
+  - f14: 1
   type: type.googleapis.com/envoy.config.route.v3.RouteConfiguration
 - addition: []
   protobuf:
-  - f14: 1
   - f1: external_tls_services
+  - f14: 1
   type: type.googleapis.com/envoy.config.route.v3.RouteConfiguration
