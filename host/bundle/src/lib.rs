@@ -23,7 +23,7 @@ pub fn components(packages: &[&str], sources: &[&str]) -> Result<(), Box<dyn Err
         return Ok(());
     }
 
-    // The outer cargo holds the lock on its own target directory. All profiles share this one beside it.
+    // The outer cargo holds the lock on its own target directory. All profiles share this second one.
     let out = PathBuf::from(env::var("OUT_DIR")?);
     let directory = out.ancestors().nth(4).unwrap_or(&out).join("bundled");
     let mut cargo = Command::new(env::var("CARGO")?);

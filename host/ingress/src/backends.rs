@@ -1,4 +1,4 @@
-//! Looks up the Services that KIngresses and gateways are known by.
+//! Looks up the Services of backends and gateways, and the pods behind them.
 
 use std::net::{IpAddr, SocketAddr};
 
@@ -30,12 +30,13 @@ pub struct Resolved {
 }
 
 /// One of a Service's pods.
-pub struct Member {
+pub struct PodEndpoint {
     pub address: SocketAddr,
     pub is_ready: bool,
 }
 
-/// The addresses of the ready proxies, in order. With none, those that are stopping, which serve while they are used.
+/// The addresses of the ready proxies, in order. If none is ready, the addresses of the proxies that are stopping,
+/// since these serve for as long as requests come.
 pub fn proxies(cluster: &Cluster) -> Vec<IpAddr> {
     let mut pods = cluster.system_pods.all();
     pods.retain(|pod| pod.is_component("proxy") && pod.was_last_seen_ready() && !pod.has_ended());
@@ -53,9 +54,13 @@ pub async fn service(subscription: &Subscription, key: &Key) -> Result<Option<Se
     Ok(found.first().and_then(|found| found.parse()))
 }
 
-pub async fn members(subscription: &Subscription, service: &Key, port: &ServicePort) -> Result<Vec<Member>, Condition> {
+pub async fn pod_endpoints(
+    subscription: &Subscription,
+    service: &Key,
+    port: &ServicePort,
+) -> Result<Vec<PodEndpoint>, Condition> {
     let scope = WatchScope::of("discovery.k8s.io/v1", "EndpointSlice").within(&service.namespace);
-    let mut members = Vec::new();
+    let mut pods = Vec::new();
     for slice in subscription
         .list(scope, Selector::Service(service.clone()))
         .await?
@@ -65,13 +70,13 @@ pub async fn members(subscription: &Subscription, service: &Key, port: &ServiceP
         let name = port.name.as_deref().unwrap_or_default();
         let number = slice.ports.iter().flatten().find(|port| port.name.as_deref().unwrap_or_default() == name);
         let Some(number) = number.and_then(|port| u16::try_from(port.port?).ok()) else { continue };
-        members.extend(slice.endpoints.iter().filter_map(|endpoint| {
+        pods.extend(slice.endpoints.iter().filter_map(|endpoint| {
             let is_ready = endpoint.conditions.as_ref().and_then(|conditions| conditions.ready) != Some(false);
-            Some(Member { address: SocketAddr::new(endpoint.addresses.first()?.parse().ok()?, number), is_ready })
+            Some(PodEndpoint { address: SocketAddr::new(endpoint.addresses.first()?.parse().ok()?, number), is_ready })
         }));
     }
-    members.sort_by_key(|member| member.address);
-    Ok(members)
+    pods.sort_by_key(|pod| pod.address);
+    Ok(pods)
 }
 
 pub async fn resolve(
@@ -85,11 +90,11 @@ pub async fn resolve(
     let missing = |what: String| Condition::failed("BackendMissing", format!("The Service {key} {what}."));
     let no_port = || missing(format!("has no port {}", backend.id().rsplit(':').next().unwrap_or_default()));
     if backend.is_proxy() {
-        let own = BACKEND_PORTS.iter().find(|port| backend.service_port == IntOrString::Int(port.number.into()));
-        let own = own.ok_or_else(no_port)?;
-        let (port, h2c) = (own.number, own.h2c);
+        let proxy_port = BACKEND_PORTS.iter().find(|port| backend.service_port == IntOrString::Int(port.number.into()));
+        let proxy_port = proxy_port.ok_or_else(no_port)?;
+        let (port, h2c) = (proxy_port.number, proxy_port.h2c);
         let proxies = proxies(&context.cluster).into_iter().filter(|_| wants_endpoints);
-        let endpoints = proxies.map(|address| endpoint((address, own.target()).into())).collect();
+        let endpoints = proxies.map(|address| endpoint((address, proxy_port.target()).into())).collect();
         return Ok(Resolved {
             port,
             upstream: Upstream { host: String::new(), port, h2c },
@@ -127,21 +132,21 @@ pub async fn resolve(
     }
 
     let address = spec.cluster_ip.filter(|address| address != "None");
-    let members =
-        if wants_endpoints || address.is_none() { members(subscription, &key, &port).await? } else { Vec::new() };
+    let pods =
+        if wants_endpoints || address.is_none() { pod_endpoints(subscription, &key, &port).await? } else { Vec::new() };
     let upstream = match address {
         Some(host) => Upstream { host, port: number, h2c },
-        // The name of a headless Service leads to its pods themselves.
+        // The name of a headless Service resolves to its pods, so the port must be theirs.
         None => {
-            let port = members.first().map_or(number, |member| member.address.port());
+            let port = pods.first().map_or(number, |pod| pod.address.port());
             Upstream { host: context.cluster.environment.service_host(&key.namespace, &key.name), port, h2c }
         }
     };
-    let ready = members.iter().filter(|member| member.is_ready && wants_endpoints);
+    let ready = pods.iter().filter(|pod| pod.is_ready && wants_endpoints);
     Ok(Resolved {
         port: number,
         upstream,
-        endpoints: ready.map(|member| endpoint(member.address)).collect(),
+        endpoints: ready.map(|pod| endpoint(pod.address)).collect(),
         is_external_name: false,
     })
 }

@@ -4,9 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use ebb_api::{
     Entries,
-    ingress::{
-        HASH_HEADER, HASH_OVERRIDE, Ingress, TRAFFIC, Upstream, {self as api},
-    },
+    ingress::{self as api, HASH_HEADER, HASH_OVERRIDE, Ingress, TRAFFIC, Upstream},
     keys, names,
     status::Condition,
 };
@@ -15,20 +13,19 @@ use ebb_plugins::classes::Setup;
 use ebb_sandbox::ingress::{Kingress, ObjectName, Path, Protocol, Rule, Split, Tls, Visibility};
 use kube::ResourceExt;
 
-use super::{backends, certificates};
-use crate::context::Context;
+use crate::{backends, certificates, context::Context};
 
 pub struct Prepared {
     pub kingress: Kingress,
-    /// What its probe paths answer.
+    /// What a probe must get back from the probe paths.
     pub hash: String,
-    /// Of the plain Services, for the proxy.
+    /// Where the proxy finds each backend that is a plain Service, by `Backend::id`.
     pub upstreams: BTreeMap<String, Upstream>,
     /// Why something was left out.
-    pub trouble: Option<Condition>,
+    pub failure: Option<Condition>,
 }
 
-pub fn name(key: &Key) -> ObjectName {
+fn name(key: &Key) -> ObjectName {
     ObjectName { namespace: key.namespace.clone(), name: key.name.clone() }
 }
 
@@ -36,10 +33,10 @@ pub fn key(name: &ObjectName) -> Key {
     Key::new(&name.namespace, &name.name)
 }
 
-/// Of the KIngresses that name a host, the oldest has it.
-pub fn holder(cluster: &Cluster, host: &str, visibility: api::Visibility) -> Option<Key> {
-    let rivals = cluster.ingresses.related(&host_key(host, visibility)).into_iter();
-    rivals.map(|rival| (rival.creation_timestamp(), Key::of(&*rival))).min().map(|(_, key)| key)
+/// Of the KIngresses that name a host, the oldest owns it.
+fn host_owner(cluster: &Cluster, host: &str, visibility: api::Visibility) -> Option<Key> {
+    let claimants = cluster.ingresses.related(&host_key(host, visibility)).into_iter();
+    claimants.map(|ingress| (ingress.creation_timestamp(), Key::of(&*ingress))).min().map(|(_, key)| key)
 }
 
 pub async fn prepare(
@@ -48,21 +45,21 @@ pub async fn prepare(
     ingress: &Ingress,
     setup: Option<&Setup>,
 ) -> Prepared {
-    let (own, is_generated) = (Key::of(ingress), ingress.annotations().contains_key(TRAFFIC));
+    let (key, is_generated) = (Key::of(ingress), ingress.annotations().contains_key(TRAFFIC));
     let wants_endpoints = setup.is_some_and(|setup| setup.needs.endpoints);
-    // With the settings in it, a probe shows that a gateway has followed a change to them. The author of any other
-    // KIngress may expect Knative's hash.
+    // With the plugin's configuration in the hash, a probe shows that a gateway has followed a change of configuration.
+    // A KIngress that ebb did not generate keeps Knative's hash, which its author may expect.
     let hash = match setup.filter(|_| is_generated) {
         Some(setup) => names::hash(format!("{} {:?}", ingress.hash(), setup.configuration)),
         None => ingress.hash(),
     };
-    let (mut rules, mut upstreams, mut troubles, mut taken) = (Vec::new(), BTreeMap::new(), Vec::new(), HashSet::new());
+    let (mut rules, mut upstreams, mut failures, mut taken) = (Vec::new(), BTreeMap::new(), Vec::new(), HashSet::new());
     for rule in &ingress.spec.rules {
         let mut hosts = rule.hosts.clone();
-        hosts.retain(|host| match holder(&context.cluster, host, rule.visibility).filter(|holder| *holder != own) {
-            Some(holder) => {
-                let message = format!("The host {host} already belongs to {holder}; rename one of the two.");
-                troubles.push(Condition::failed("DomainConflict", message));
+        hosts.retain(|host| match host_owner(&context.cluster, host, rule.visibility).filter(|owner| *owner != key) {
+            Some(owner) => {
+                let message = format!("The host {host} already belongs to {owner}; rename one of the two.");
+                failures.push(Condition::failed("DomainConflict", message));
                 false
             }
             None => taken.insert(host_key(host, rule.visibility)),
@@ -73,9 +70,9 @@ pub async fn prepare(
             let mut splits = Vec::new();
             for (percent, backend) in path.shares() {
                 let resolved = backends::resolve(context, subscription, backend, wants_endpoints).await;
-                let resolved = resolved.map_err(|condition| troubles.push(condition)).ok();
+                let resolved = resolved.map_err(|condition| failures.push(condition)).ok();
                 if is_generated && resolved.as_ref().is_some_and(|found| found.is_external_name) {
-                    troubles.push(external_name(backend));
+                    failures.push(external_name(backend));
                     continue 'paths;
                 }
                 upstreams.extend(
@@ -95,7 +92,7 @@ pub async fn prepare(
                 splits,
             });
         }
-        paths.splice(..0, paths.iter().map(|path| for_probes(path, &hash)).collect::<Vec<_>>());
+        paths.splice(..0, paths.iter().map(|path| probe_path(path, &hash)).collect::<Vec<_>>());
         let visibility =
             if rule.visibility == api::Visibility::Public { Visibility::External } else { Visibility::ClusterLocal };
         rules.extend((!hosts.is_empty() && !paths.is_empty()).then_some(Rule { hosts, visibility, paths }));
@@ -110,20 +107,21 @@ pub async fn prepare(
                 hosts: uncovered.extract_if(.., |host| entry.covers(host)).collect(),
                 secret: name(&secret),
             }),
-            Err(condition) => troubles.push(condition),
+            Err(condition) => failures.push(condition),
         }
     }
     tls.retain(|tls| !tls.hosts.is_empty());
 
-    // These change with each rollout.
+    // These annotations change with each rollout, which must not make the plugin run again.
     let mut annotations = entries(ingress.annotations());
     annotations.retain(|(key, _)| ![TRAFFIC, keys::APPLIED, keys::LAST_MODIFIER, keys::LAST_APPLIED].contains(&&**key));
     let (uid, labels) = (ingress.uid().unwrap_or_default(), entries(ingress.labels()));
-    let kingress = Kingress { name: name(&own), uid, labels, annotations, rules, tls };
-    Prepared { kingress, hash, upstreams, trouble: troubles.into_iter().next() }
+    let kingress = Kingress { name: name(&key), uid, labels, annotations, rules, tls };
+    Prepared { kingress, hash, upstreams, failure: failures.into_iter().next() }
 }
 
-/// A tenant could have the proxy or a gateway connect anywhere. Only an operator writes a KIngress by hand.
+/// An ExternalName would let a tenant make the proxy or a gateway connect anywhere. It is allowed in a KIngress that
+/// is written by hand, which only an operator can do.
 fn external_name(backend: &api::Backend) -> Condition {
     let (namespace, name) = (&backend.service_namespace, &backend.service_name);
     let message = format!("The Service {namespace}/{name} is an ExternalName, which could lead out of the namespace.");
@@ -134,7 +132,7 @@ fn entries(entries: &Entries) -> Vec<(String, String)> {
     entries.clone().into_iter().collect()
 }
 
-/// A backend that is missing keeps its share, which then fails, so that no other gets requests that are not for it.
+/// A backend that is missing keeps its share, which then fails, so that no other backend gets its requests.
 fn split(backend: &api::Backend, percent: u8, resolved: Option<backends::Resolved>) -> Split {
     let stated = backend.id().rsplit(':').next().and_then(|port| port.parse().ok());
     Split {
@@ -151,13 +149,13 @@ fn split(backend: &api::Backend, percent: u8, resolved: Option<backends::Resolve
     }
 }
 
-/// The same path for a probe, which it gives the hash of the KIngress.
-fn for_probes(path: &Path, hash: &str) -> Path {
-    let mut twin = path.clone();
-    for (headers, value) in [(&mut twin.match_headers, HASH_OVERRIDE), (&mut twin.set_headers, hash)] {
+/// A copy of a path that matches only probes, and sets their header to the hash of the KIngress.
+fn probe_path(path: &Path, hash: &str) -> Path {
+    let mut probe_path = path.clone();
+    for (headers, value) in [(&mut probe_path.match_headers, HASH_OVERRIDE), (&mut probe_path.set_headers, hash)] {
         headers.retain(|(name, _)| !name.eq_ignore_ascii_case(HASH_HEADER));
         headers.push(("K-Network-Hash".into(), value.into()));
         headers.sort();
     }
-    twin
+    probe_path
 }

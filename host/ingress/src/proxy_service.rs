@@ -1,77 +1,84 @@
 //! The Service `ebb-gateway`, in each namespace where a gateway delivers to the proxies.
 //!
-//! Gateways take backends only from a route's own namespace, and Contour takes no ExternalName. So it has no selector,
-//! and its endpoints are written here.
+//! Gateways take backends only from a route's own namespace, and Contour takes no ExternalName. A selector cannot
+//! reach the proxies in another namespace, so ebb writes the EndpointSlice too.
 
-use std::net::IpAddr;
+use std::{net::IpAddr, sync::Arc};
 
 use ebb_api::{
-    ingress::{BACKEND, BACKEND_PORTS, BackendPort},
+    ingress::{BACKEND, BACKEND_PORTS, BackendPort, Ingress},
     status::Condition,
 };
 use ebb_kube::{
-    Key,
+    Cluster, Key,
     dynamic::{KindName, Selector, Subscription},
-    managed::{
-        Desired, ManagedObjects, {self},
-    },
+    managed::{self, Desired, ManagedObjects},
     queue::{BLOCKED_RETRY, Outcome},
 };
 use serde_json::{Value, json};
 
-use super::{Ingresses, Task, backends, reconcile::Memory};
+use crate::{
+    backends, log,
+    probe::UNINITIALIZED,
+    shared::{Reconciliation, Shared},
+    state::TaskState,
+    task::Task,
+};
 
 pub fn kinds() -> [KindName; 2] {
     [("v1".into(), "Service".into()), ("discovery.k8s.io/v1".into(), "EndpointSlice".into())]
 }
 
-/// A gateway would reject a route to a Service that does not exist yet.
-pub async fn wait_for(subscription: &Subscription, namespace: &str) -> Result<(), Condition> {
+/// Fails until the Service exists, since a gateway would reject a route to it.
+pub async fn require(subscription: &Subscription, namespace: &str) -> Result<(), Condition> {
     let [service, _] = kinds();
     match subscription.list(managed::scope(&service), Selector::Object(Key::new(namespace, BACKEND))).await?.is_empty()
     {
         true => Err(Condition::waiting(
-            "Uninitialized",
+            UNINITIALIZED,
             format!("Waiting for ebb's Service {BACKEND}. Nothing else may have that name."),
         )),
         false => Ok(()),
     }
 }
 
-pub async fn reconcile(
-    ingresses: &Ingresses,
-    namespace: &str,
-    subscription: &Subscription,
-    memory: &mut Memory,
-) -> Outcome {
-    let cluster = &ingresses.context.cluster;
-    let is_needed = !cluster.ingresses.related(&Key::new(namespace, "")).is_empty();
-    let linger = memory.note_presence(is_needed);
-    if !ingresses.is_leading() {
-        return Ok(linger);
+pub async fn reconcile(run: &Reconciliation<'_>, namespace: &str, state: &mut TaskState) -> Outcome {
+    let cluster = &run.shared.context.cluster;
+    let is_needed = !users(cluster, namespace).is_empty();
+    let cleanup = state.record_owner(is_needed, run.now.instant);
+    if !run.shared.is_leading() {
+        return Ok(cleanup);
     }
     let wanted = if is_needed { objects(namespace, &backends::proxies(cluster)) } else { Vec::new() };
-    let managed =
-        ManagedObjects { client: &cluster.client, subscription, owner: &Task::ProxyService(namespace.into()).owner() };
-    memory.kinds.extend(kinds());
-    let trouble = managed.apply(&wanted).await?;
-    managed.prune(&memory.kinds, &wanted).await?;
-    let lasting = trouble.clone().filter(|condition| !condition.message.ends_with("being terminated"));
-    lasting.iter().for_each(|condition| tracing::warn!("{}", condition.message));
-    tell(ingresses, namespace, lasting);
-    Ok(trouble.map(|_| BLOCKED_RETRY).or(linger))
+    let owner = Task::ProxyService(namespace.into()).owner();
+    let managed = ManagedObjects { client: &cluster.client, subscription: run.subscription, owner: &owner };
+    state.kinds.extend(kinds());
+    let refusal = managed.apply(&wanted).await?;
+    managed.prune(&state.kinds, &wanted).await?;
+    // A namespace that is being deleted refuses new objects, and nobody needs to be told.
+    let failure = refusal.clone().filter(|refusal| !refusal.message.ends_with("being terminated"));
+    if let Some(failure) = &failure {
+        tracing::warn!(target: log::INGRESS, "{}", failure.message);
+    }
+    set_failure(run.shared, namespace, failure);
+    Ok(refusal.map(|_| BLOCKED_RETRY).or(cleanup))
 }
 
-/// Lets the KIngresses that need the Service say why it cannot be written.
-pub fn tell(ingresses: &Ingresses, namespace: &str, failure: Option<Condition>) {
+/// Records why the Service cannot be written, for the status of each KIngress that needs it.
+pub fn set_failure(shared: &Shared, namespace: &str, failure: Option<Condition>) {
     let before = match failure.clone() {
-        Some(condition) => ingresses.proxy_service_failures.lock().insert(namespace.into(), condition),
-        None => ingresses.proxy_service_failures.lock().remove(namespace),
+        Some(failure) => shared.proxy_service_failures.lock().insert(namespace.into(), failure),
+        None => shared.proxy_service_failures.lock().remove(namespace),
     };
     if before != failure {
-        let users = ingresses.context.cluster.ingresses.related(&Key::new(namespace, ""));
-        users.iter().for_each(|ingress| ingresses.queue.add(Task::Ingress(Key::of(&**ingress))));
+        for ingress in users(&shared.context.cluster, namespace) {
+            shared.queue.add(Task::Ingress(Key::of(&*ingress)));
+        }
     }
+}
+
+fn users(cluster: &Cluster, namespace: &str) -> Vec<Arc<Ingress>> {
+    cluster.ingresses.related(&Key::new(namespace, ""))
 }
 
 fn objects(namespace: &str, proxies: &[IpAddr]) -> Vec<Desired> {

@@ -1,9 +1,9 @@
 //! Whether a KIngress is ready, and if not, why.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::time::Duration;
 
 use ebb_api::{
-    SYSTEM_NAMESPACE,
+    Entries, SYSTEM_NAMESPACE,
     ingress::{
         EBB_CLASS, INTERNAL_SERVICE, Ingress, IngressStatus, LAST_READY, LOAD_BALANCER_READY, LoadBalancer,
         LoadBalancerAddress, NETWORK_CONFIGURED, REPORTED_FOR, UPSTREAMS,
@@ -11,121 +11,149 @@ use ebb_api::{
     names,
     status::{Condition, ConditionStatus, HasConditions},
 };
-use ebb_kube::{Key, dynamic::Subscription, queue::Outcome};
-use ebb_sandbox::ingress::Visibility;
-use jiff::Timestamp;
-use tokio::time::Instant;
+use ebb_kube::{Cluster, Key, indexes::needs_proxy_service, queue::Outcome};
+use ebb_sandbox::ingress::{Gateway, Visibility};
 
-use super::{
-    Ingresses, probe,
-    reconcile::{Memory, Standing},
+use crate::{
+    class::ClassResult,
+    log,
+    probe::{self, UNINITIALIZED},
+    shared::Reconciliation,
+    state::TaskState,
 };
 
-/// A hash of what was last seen to work. It is not probed again, so a restart of anything unsettles no status.
-const PROVED: &str = "ebb.dev/proved";
+/// In the status: a hash of the version that last passed its probes. That version is not probed again, so a restart of
+/// a controller, a proxy or a gateway changes no status.
+const PROBED_VERSION: &str = "ebb.dev/proved";
 
-/// A gateway may reject an object until it has also seen what that refers to.
+/// A gateway may reject an object until it has also seen the objects that the first one refers to.
 const REJECTION_GRACE: Duration = Duration::from_secs(3);
 
-/// Most new KIngresses are ready within this time, and so need only one status.
-const FIRST_DELAY: Duration = Duration::from_secs(2);
+/// Most new KIngresses are ready within this time, and so need only one write of their status.
+const FIRST_STATUS_DELAY: Duration = Duration::from_secs(2);
 
-pub const WAITING: &str = "Uninitialized";
-
-pub async fn report(
-    ingresses: &Ingresses,
+/// `result` is that of the class which the KIngress names, or `None` if another controller serves that class.
+pub async fn write(
+    run: &Reconciliation<'_>,
     ingress: &Ingress,
-    standings: &BTreeMap<&str, Standing>,
-    subscription: &Subscription,
-    memory: &mut Memory,
+    result: Option<&ClassResult>,
+    state: &mut TaskState,
 ) -> Outcome {
-    let (context, class) = (&ingresses.context, ingress.class());
-    let Some(standing) = standings.get(class) else {
-        memory.probing = None;
-        return hand_over(ingresses, ingress).await;
+    let cluster = &run.shared.context.cluster;
+    let Some(result) = result else {
+        state.prober = None;
+        return clear_for_other_controller(cluster, ingress).await.map(|()| None);
     };
-    let (plan, mut status) = (&standing.plan, ingress.next_status());
-    let notes = &mut status.common.annotations;
-    notes.insert(REPORTED_FOR.into(), class.into());
-    if standing.kingress.is_some() {
-        notes.remove(UPSTREAMS);
-        notes.extend(
-            (!standing.upstreams.is_empty())
-                .then(|| (UPSTREAMS.into(), serde_json::json!(standing.upstreams).to_string())),
-        );
-    }
+    let (mut status, upstreams) = (ingress.next_status(), result.input.as_ref().map(|input| &input.upstreams));
+    let annotations = &mut status.common.annotations;
+    annotations.insert(REPORTED_FOR.into(), ingress.class().into());
+    match upstreams {
+        Some(upstreams) if upstreams.is_empty() => annotations.remove(UPSTREAMS),
+        Some(upstreams) => annotations.insert(UPSTREAMS.into(), serde_json::json!(upstreams).to_string()),
+        None => None,
+    };
 
-    memory.rejected_since = plan.rejected.as_ref().map(|_| memory.rejected_since.unwrap_or_else(Instant::now));
-    let grace = memory.rejected_since.and_then(|since| REJECTION_GRACE.checked_sub(since.elapsed()));
-    let rejected = plan.rejected.clone().map(|condition| {
-        if grace.is_some() { Condition::waiting(condition.reason, condition.message) } else { condition }
-    });
-    let unreachable = ingresses.proxy_service_failures.lock().get(&Key::of(ingress).namespace).cloned();
-    let unreachable = unreachable.filter(|_| class != EBB_CLASS && ebb_kube::indexes::needs_proxy_service(ingress));
-    let configured = unreachable.or(plan.trouble.clone()).or(rejected).unwrap_or_else(Condition::ok);
-
-    let proof = names::hash(format!("{class} {} {:?} {:?}", standing.hash, plan.gateways, notes.get(UPSTREAMS)));
-    let reached = if configured.is_true() {
-        let is_proved = notes.get(PROVED) == Some(&proof);
-        // The proxies learn of the upstreams from the status.
-        let is_told = ingress.noted(UPSTREAMS) == notes.get(UPSTREAMS).map(String::as_str);
-        let served = match is_told {
-            true => context.links.served(ingress, is_proved),
-            false => Condition::waiting(WAITING, "Waiting for the proxies."),
-        };
-        let probed = probe::condition(ingresses, ingress, standing, is_proved, subscription, memory).await;
-        if probed.status < served.status { probed } else { served }
+    let (configured, grace) = network_configured(run, ingress, result, state);
+    let ready = if configured.is_true() {
+        load_balancer_ready(run, ingress, result, annotations, state).await
     } else {
-        memory.probing = None;
-        Condition::waiting(WAITING, "")
+        state.prober = None;
+        Condition::waiting(UNINITIALIZED, "")
     };
-    match reached.is_true() {
-        true => notes.extend([(PROVED.into(), proof), (LAST_READY.into(), class.into())]),
-        false => drop(notes.remove(PROVED)),
+    if ready.is_true() {
+        annotations.insert(LAST_READY.into(), ingress.class().into());
+    } else {
+        annotations.remove(PROBED_VERSION);
     }
 
-    let balancer = |visibility, own| {
-        let gateway =
-            plan.gateways.iter().find(|gateway| gateway.visibility == visibility).map(|gateway| &gateway.service);
-        let (namespace, name) =
-            gateway.map_or((SYSTEM_NAMESPACE, own), |service| (service.namespace.as_str(), service.name.as_str()));
-        let address = LoadBalancerAddress {
-            domain_internal: context.cluster.environment.service_host(namespace, name),
-            ..Default::default()
-        };
-        Some(LoadBalancer { ingress: vec![address] })
-    };
-    status.public_load_balancer = balancer(Visibility::External, "ebb");
-    status.private_load_balancer = balancer(Visibility::ClusterLocal, INTERNAL_SERVICE);
-    let is_progress =
-        configured.is_true() && reached.status == ConditionStatus::Unknown && standing.upstreams.is_empty();
-    if ingress.status.is_none()
-        && is_progress
-        && let Some(rest) = FIRST_DELAY.checked_sub(memory.unreported_since.get_or_insert_with(Instant::now).elapsed())
-    {
-        return Ok(Some(rest));
+    // The proxies read the upstreams from the status, so a status that has any cannot wait.
+    let is_only_progress = configured.is_true()
+        && ready.status == ConditionStatus::Unknown
+        && upstreams.is_none_or(|upstreams| upstreams.is_empty());
+    if ingress.status.is_none() && is_only_progress {
+        let held_for = run.now.instant - *state.first_status_held_since.get_or_insert(run.now.instant);
+        if held_for < FIRST_STATUS_DELAY {
+            return Ok(Some(FIRST_STATUS_DELAY - held_for));
+        }
     }
-    let parts = [(NETWORK_CONFIGURED, configured), (LOAD_BALANCER_READY, reached)];
-    status.common.set_conditions(ingress.metadata.generation, parts, Timestamp::now());
-    context.cluster.ingresses.update_status(ingress, status).await?;
+    let gateways = &result.desired.gateways;
+    status.public_load_balancer = Some(load_balancer(cluster, gateways, Visibility::External, "ebb"));
+    status.private_load_balancer = Some(load_balancer(cluster, gateways, Visibility::ClusterLocal, INTERNAL_SERVICE));
+    let conditions = [(NETWORK_CONFIGURED, configured), (LOAD_BALANCER_READY, ready)];
+    status.common.set_conditions(ingress.metadata.generation, conditions, run.now.timestamp);
+    cluster.ingresses.update_status(ingress, status).await?;
     Ok(grace)
 }
 
-/// For a KIngress whose objects cannot be written. The status of a class that somebody else serves is theirs.
-pub async fn report_failure(ingresses: &Ingresses, key: &Key, condition: Condition) {
-    let context = &ingresses.context;
+/// For a KIngress whose reconciliation keeps failing. The status of another controller's class is left alone.
+pub async fn write_failure(run: &Reconciliation<'_>, key: &Key, failure: Condition) {
+    let context = &run.shared.context;
     let ingress = context.cluster.ingresses.get(key);
     let Some(ingress) = ingress.filter(|ingress| context.plugins.classes.is_claimed(ingress.class())) else { return };
     let mut status = ingress.next_status();
     status.common.annotations.insert(REPORTED_FOR.into(), ingress.class().into());
-    status.common.set_conditions(ingress.metadata.generation, [(NETWORK_CONFIGURED, condition)], Timestamp::now());
+    status.common.set_conditions(ingress.metadata.generation, [(NETWORK_CONFIGURED, failure)], run.now.timestamp);
     if let Err(error) = context.cluster.ingresses.update_status(&*ingress, status).await {
-        tracing::debug!("cannot write the status of the KIngress {key}: {error:#}");
+        tracing::debug!(target: log::INGRESS, "cannot write the status of the KIngress {key}: {error:#}");
     }
 }
 
-/// For a class that somebody else serves, ebb only clears away what it wrote for an earlier one.
-async fn hand_over(ingresses: &Ingresses, ingress: &Ingress) -> Outcome {
+/// Also returns how much longer a rejection counts only as Unknown.
+fn network_configured(
+    run: &Reconciliation<'_>,
+    ingress: &Ingress,
+    result: &ClassResult,
+    state: &mut TaskState,
+) -> (Condition, Option<Duration>) {
+    let (desired, now) = (&result.desired, run.now.instant);
+    state.rejected_since = desired.rejection.as_ref().map(|_| state.rejected_since.unwrap_or(now));
+    let grace =
+        state.rejected_since.map(|since| REJECTION_GRACE.saturating_sub(now - since)).filter(|left| !left.is_zero());
+    let rejection = desired.rejection.clone().map(|rejection| match grace {
+        Some(_) => Condition::waiting(rejection.reason, rejection.message),
+        None => rejection,
+    });
+    let no_proxy_service = run.shared.proxy_service_failures.lock().get(&Key::of(ingress).namespace).cloned();
+    let no_proxy_service = no_proxy_service.filter(|_| ingress.class() != EBB_CLASS && needs_proxy_service(ingress));
+    (no_proxy_service.or(desired.failure.clone()).or(rejection).unwrap_or_else(Condition::ok), grace)
+}
+
+/// Whether the proxies and the gateways serve this version. Notes the version in `annotations`.
+async fn load_balancer_ready(
+    run: &Reconciliation<'_>,
+    ingress: &Ingress,
+    result: &ClassResult,
+    annotations: &mut Entries,
+    state: &mut TaskState,
+) -> Condition {
+    let (hash, upstreams) = (result.input.as_ref().map_or("", |input| &input.hash), annotations.get(UPSTREAMS));
+    let version = names::hash(format!("{} {hash} {:?} {upstreams:?}", ingress.class(), result.desired.gateways));
+    let proxies_know_upstreams = ingress.noted(UPSTREAMS) == upstreams.map(String::as_str);
+    let was_ready = annotations.insert(PROBED_VERSION.into(), version.clone()) == Some(version);
+    let proxies = match proxies_know_upstreams {
+        true => run.shared.context.links.served(ingress, was_ready),
+        false => Condition::waiting(UNINITIALIZED, "Waiting for the proxies."),
+    };
+    let gateways = probe::condition(run, ingress, result, was_ready, &mut state.prober).await;
+    if gateways.status < proxies.status { gateways } else { proxies }
+}
+
+/// The gateway's Service, or where no gateway has this visibility, ebb's own `default_service`.
+fn load_balancer(
+    cluster: &Cluster,
+    gateways: &[Gateway],
+    visibility: Visibility,
+    default_service: &str,
+) -> LoadBalancer {
+    let domain_internal = match gateways.iter().find(|gateway| gateway.visibility == visibility) {
+        Some(Gateway { service, .. }) => cluster.environment.service_host(&service.namespace, &service.name),
+        None => cluster.environment.service_host(SYSTEM_NAMESPACE, default_service),
+    };
+    LoadBalancer { ingress: vec![LoadBalancerAddress { domain_internal, ..Default::default() }] }
+}
+
+/// Removes what ebb wrote for an earlier class. That class goes on serving until the other controller reports Ready.
+async fn clear_for_other_controller(cluster: &Cluster, ingress: &Ingress) -> anyhow::Result<()> {
     let mut status = ingress.next_status();
     if ingress.noted(REPORTED_FOR).is_some() {
         let mut kept = status.common.annotations;
@@ -135,9 +163,8 @@ async fn hand_over(ingresses: &Ingresses, ingress: &Ingress) -> Outcome {
     } else if ingress.is_ready() && ingress.noted(LAST_READY).is_some() {
         status.common.annotations.retain(|key, _| key != LAST_READY && key != UPSTREAMS);
     } else {
-        return Ok(None);
+        return Ok(());
     }
-    let cluster = &ingresses.context.cluster;
-    tracing::debug!("leaving {} to the controller of its class", Key::of(ingress));
-    cluster.ingresses.update_status(ingress, status).await.map(|()| None)
+    tracing::debug!(target: log::INGRESS, "leaving {} to the controller of its class", Key::of(ingress));
+    cluster.ingresses.update_status(ingress, status).await
 }

@@ -1,87 +1,34 @@
-//! One class's configuration for one KIngress. The plugin is called only when its input has changed.
+//! Has a plugin translate a KIngress. The plugin is called only when its input has changed.
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use ebb_api::{
-    SYSTEM_NAMESPACE,
-    ingress::{CERTIFICATE, Ingress},
-    names,
-    status::Condition,
-};
+use ebb_api::{names, status::Condition};
 use ebb_kube::{
-    Key,
-    dynamic::{KindName, Selector, Subscription, Unavailable, WatchScope},
-    managed::{
-        Desired, {self},
-    },
+    dynamic::{KindName, Selector, Subscription},
+    managed::{self, Desired},
 };
 use ebb_plugins::classes::{Class, Setup};
-use ebb_sandbox::ingress::{Failure, Gateway, Input, Output, Read, XdsResource};
+use ebb_sandbox::ingress::{Failure, Input, Kingress, Output};
 
-use super::{
-    Task, certificates,
-    input::{
-        Prepared, {self},
-    },
-    xds,
-};
-use crate::context::Context;
+use crate::{certificates, context::Context, desired::DesiredState, input, log, reads, task::Task, xds};
 
-/// What a plugin last answered.
-pub struct Answer {
+/// The result of the last call of a plugin for one KIngress.
+pub struct Translation {
     class: Arc<Class>,
     input_hash: String,
-    /// The last that was allowed. After a failure it stays in force.
-    good: Option<Arc<Allowed>>,
+    /// Stays in force after a failure.
+    last_good: Option<Arc<CheckedOutput>>,
     failure: Option<Condition>,
 }
 
-struct Allowed {
+/// An output that the plugin's grants allow.
+struct CheckedOutput {
     /// Without its objects.
     output: Output,
-    /// As JSON, which takes a fraction of the memory, each with whether it is a part.
+    /// Each with its [`Desired::is_part`]. As text, an object takes a fraction of the memory.
     objects: Vec<(String, bool)>,
+    /// Of the whole objects, whose statuses the plugin is shown.
     kinds: BTreeSet<KindName>,
-}
-
-#[derive(Default)]
-pub struct Plan {
-    pub objects: Vec<Desired>,
-    pub xds: Vec<XdsResource>,
-    pub gateways: Vec<Gateway>,
-    /// Why the plan is not what the KIngress asks for.
-    pub trouble: Option<Condition>,
-    pub rejected: Option<Condition>,
-    /// Whether nothing is known of what the class wants, so that what it wrote earlier must stay.
-    pub is_blank: bool,
-}
-
-/// The class `ebb` needs only the certificates, where the proxies can read them.
-pub async fn direct(context: &Context, subscription: &Subscription, ingress: &Ingress) -> Plan {
-    let mut plan = Plan::default();
-    if context.cluster.environment.https_port.is_none() && !ingress.spec.tls.is_empty() {
-        plan.trouble =
-            Some(Condition::failed("NoTLSPort", "Nothing listens for HTTPS; start `ebb up` with --tls-port."));
-    }
-    for tls in &ingress.spec.tls {
-        if let Ok(pair) = certificates::read(subscription, &Key::new(&tls.secret_namespace, &tls.secret_name)).await {
-            let mut copy = pair.copy_to(&Key::new(SYSTEM_NAMESPACE, ingress.certificate_copy(tls)));
-            copy.object["metadata"]["labels"][CERTIFICATE] = "true".into();
-            plan.objects.push(copy);
-        }
-    }
-    plan
-}
-
-pub async fn setup(context: &Context, class: &Arc<Class>) -> Result<Arc<Setup>, Condition> {
-    let (config, class) = (context.cluster.config(), class.clone());
-    match class.known_setup(&config) {
-        Some(setup) => Ok(setup),
-        None => {
-            let setup = context.plugins.calls.run(&class.callee(), "", move || class.setup(&config)).await;
-            setup.map_err(|error| Condition::failed("PluginFailed", error.to_string()))?
-        }
-    }
 }
 
 pub async fn translate(
@@ -89,34 +36,34 @@ pub async fn translate(
     subscription: &Subscription,
     class: &Arc<Class>,
     setup: &Setup,
-    prepared: &Prepared,
-    last: Option<Arc<Answer>>,
-) -> Arc<Answer> {
-    let good = last.as_ref().and_then(|last| last.good.clone());
-    let failed = |input_hash, condition| {
-        Arc::new(Answer { class: class.clone(), input_hash, good: good.clone(), failure: Some(condition) })
+    kingress: &Kingress,
+    last: Option<Arc<Translation>>,
+) -> Arc<Translation> {
+    let (key, last_good) = (input::key(&kingress.name), last.as_ref().and_then(|last| last.last_good.clone()));
+    let translation = |input_hash, result: Result<CheckedOutput, Condition>| {
+        let (last_good, failure) = match result {
+            Ok(output) => (Some(Arc::new(output)), None),
+            Err(failure) => (last_good.clone(), Some(failure)),
+        };
+        Arc::new(Translation { class: class.clone(), input_hash, last_good, failure })
     };
-    let own = input::key(&prepared.kingress.name);
     let mut observed = Vec::new();
     for read in &setup.needs.reads {
-        match observe(subscription, class, read, &own).await {
+        match reads::list(subscription, class, read, &key.namespace).await {
             Ok(objects) => observed.extend(objects),
-            Err(condition) => return failed(String::new(), condition),
+            Err(failure) => return translation(String::new(), Err(failure)),
         }
     }
     let mut written = Vec::new();
-    for kind in Vec::from_iter(good.iter().flat_map(|good| &good.kinds)) {
-        let found = subscription
-            .list(managed::scope(kind), Selector::Owner(Task::Ingress(own.clone()).owner()))
-            .await
-            .unwrap_or_default();
-        written.extend(found.iter().filter(|found| found.has_status).map(|found| found.json.clone()));
+    for kind in Vec::from_iter(last_good.iter().flat_map(|output| &output.kinds)) {
+        let owner = Selector::Owner(Task::Ingress(key.clone()).owner());
+        let objects = subscription.list(managed::scope(kind), owner).await.unwrap_or_default();
+        written.extend(objects.iter().filter(|object| object.has_status).map(|object| object.json.clone()));
     }
 
-    let (kingress, configuration) = (prepared.kingress.clone(), setup.configuration.clone());
     let input = Input {
-        kingress,
-        configuration,
+        kingress: kingress.clone(),
+        configuration: setup.configuration.clone(),
         cluster_domain: context.cluster.environment.cluster_domain.clone(),
         observed,
         written,
@@ -125,55 +72,29 @@ pub async fn translate(
     if let Some(last) = last.filter(|last| last.input_hash == input_hash && Arc::ptr_eq(&last.class, class)) {
         return last;
     }
-    tracing::debug!("calling the ingress plugin {} for {own}", class.name);
-    let callee = class.clone();
-    match context.plugins.calls.run(&class.callee(), &own.namespace, move || call(&callee, &input)).await {
-        Ok(Ok(allowed)) => {
-            Arc::new(Answer { class: class.clone(), input_hash, good: Some(allowed.into()), failure: None })
-        }
-        Ok(Err(condition)) => failed(input_hash, condition),
-        Err(error) => failed(input_hash, class.failed("PluginFailed", format_args!("failed: {error}"))),
-    }
+    tracing::debug!(target: log::TRANSLATION, "calling the ingress plugin {} for {key}", class.name);
+    let plugin = class.clone();
+    let result = context.plugins.calls.run(&class.callee(), &key.namespace, move || call(&plugin, &input)).await;
+    translation(
+        input_hash,
+        result.unwrap_or_else(|error| Err(class.failed("PluginFailed", format_args!("failed: {error}")))),
+    )
 }
 
-async fn observe(subscription: &Subscription, class: &Class, read: &Read, own: &Key) -> Result<Vec<String>, Condition> {
-    class.grants.check_read(read, &own.namespace).map_err(|what| class.failed("NotGranted", what))?;
-    // One watch serves the KIngresses of every namespace.
-    let scope =
-        WatchScope { namespace: read.namespace.clone(), ..WatchScope::of(&read.kind.api_version, &read.kind.kind) };
-    let is_namespaced = subscription.kind(scope.clone()).await.map_or(true, |resource| resource.is_namespaced);
-    let namespace = read.namespace.as_ref().unwrap_or(&own.namespace);
-    let selector = match &read.name {
-        _ if read.kind.kind == "Namespace" && !is_namespaced => Selector::Object(Key::new("", namespace)),
-        Some(name) if is_namespaced => Selector::Object(Key::new(namespace, name)),
-        None if is_namespaced => Selector::Namespace(namespace.clone()),
-        name => {
-            let everywhere = Read { namespace: Some("any".into()), ..read.clone() };
-            class
-                .grants
-                .check_read(&everywhere, "")
-                .map_err(|_| class.failed("NotGranted", "reads a kind of cluster scope with no grant for *"))?;
-            name.as_ref().map_or(Selector::Namespace(String::new()), |name| Selector::Object(Key::new("", name)))
-        }
-    };
-    match subscription.list(scope, selector).await {
-        Err(Unavailable::NotInstalled(_)) => Ok(Vec::new()),
-        found => Ok(found?.iter().map(|found| found.json.clone()).collect()),
-    }
-}
-
-fn call(class: &Class, input: &Input) -> Result<Allowed, Condition> {
-    let answer = class
-        .translator()?
-        .translate(input)
-        .map_err(|error| class.failed("PluginFailed", format_args!("failed: {error}")))?;
-    let mut output = answer.map_err(condition)?;
-    let wanted = class.grants.check(&output, &input.kingress);
-    let wanted =
-        wanted.map_err(|what| class.failed("NotGranted", format_args!("{what}, so none of its output is used")))?;
+/// Blocks.
+fn call(class: &Class, input: &Input) -> Result<CheckedOutput, Condition> {
+    let result = class.translator()?.translate(input);
+    let result = result.map_err(|error| class.failed("PluginFailed", format_args!("failed: {error}")))?;
+    let mut output = result.map_err(condition)?;
+    let objects = class.grants.check(&output, &input.kingress);
+    let objects =
+        objects.map_err(|what| class.failed("NotGranted", format_args!("{what}, so none of its output is used")))?;
     output.objects = Vec::new();
-    let kinds = wanted.iter().filter(|one| !one.is_part).map(|one| one.kind.clone()).collect();
-    Ok(Allowed { output, kinds, objects: wanted.iter().map(|one| (one.object.to_string(), one.is_part)).collect() })
+    Ok(CheckedOutput {
+        output,
+        kinds: objects.iter().filter(|one| !one.is_part).map(|one| one.kind.clone()).collect(),
+        objects: objects.iter().map(|one| (one.object.to_string(), one.is_part)).collect(),
+    })
 }
 
 fn condition(Failure { reason, message }: Failure) -> Condition {
@@ -181,29 +102,30 @@ fn condition(Failure { reason, message }: Failure) -> Condition {
     Condition::failed(if is_word { reason } else { "PluginRefused".into() }, message)
 }
 
-impl Answer {
-    /// Adds the keys that the plugin could only name.
-    pub async fn plan(&self, subscription: &Subscription) -> Plan {
-        let mut plan = Plan { trouble: self.failure.clone(), is_blank: self.good.is_none(), ..Plan::default() };
-        let Some(Allowed { output, objects, .. }) = self.good.as_deref() else { return plan };
-        let parsed = objects.iter().map(|(json, is_part)| Desired {
-            is_part: *is_part,
-            ..Desired::whole(serde_json::from_str(json).unwrap_or_default())
-        });
+impl Translation {
+    /// Adds the contents of the Secrets, which a plugin may name but never sees.
+    pub async fn desired_state(&self, subscription: &Subscription) -> DesiredState {
+        let mut desired = DesiredState { failure: self.failure.clone(), ..DesiredState::default() };
+        let Some(CheckedOutput { output, objects, .. }) = self.last_good.as_deref() else {
+            return DesiredState { is_unknown: true, ..desired };
+        };
         for copy in &output.secrets {
             match certificates::read(subscription, &input::key(&copy.source)).await {
-                Ok(pair) => plan.objects.push(pair.copy_to(&input::key(&copy.destination))),
-                Err(condition) => plan.trouble = plan.trouble.or(Some(condition)),
+                Ok(pair) => desired.objects.push(pair.copy_to(&input::key(&copy.destination))),
+                Err(failure) => desired.failure = desired.failure.or(Some(failure)),
             }
         }
-        plan.objects.extend(parsed);
-        plan.xds.clone_from(&output.xds);
+        desired.objects.extend(objects.iter().map(|(json, is_part)| Desired {
+            is_part: *is_part,
+            ..Desired::whole(serde_json::from_str(json).unwrap_or_default())
+        }));
+        desired.xds.clone_from(&output.xds);
         for secret in &output.xds_secrets {
             match certificates::read(subscription, &input::key(&secret.source)).await {
-                Ok(pair) => plan.xds.push(xds::secret(&secret.name, pair)),
-                Err(condition) => plan.trouble = plan.trouble.or(Some(condition)),
+                Ok(pair) => desired.xds.push(xds::secret(&secret.name, pair)),
+                Err(failure) => desired.failure = desired.failure.or(Some(failure)),
             }
         }
-        Plan { gateways: output.gateways.clone(), rejected: output.rejected.clone().map(condition), ..plan }
+        DesiredState { gateways: output.gateways.clone(), rejection: output.rejected.clone().map(condition), ..desired }
     }
 }

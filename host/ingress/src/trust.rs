@@ -1,4 +1,4 @@
-//! The addresses of the gateways that are in use, whose forwarding headers the proxies believe.
+//! The addresses of the gateways that are in use, whose forwarding headers the proxies trust.
 
 use std::{
     collections::{BTreeSet, HashMap, HashSet},
@@ -12,16 +12,16 @@ use parking_lot::Mutex;
 
 /// By Service, and by whether it serves the cluster-local hosts.
 #[derive(Default)]
-pub struct Gateways(Mutex<HashMap<(Key, bool), Gateway>>);
+pub struct TrustedGateways(Mutex<HashMap<(Key, bool), Gateway>>);
 
 #[derive(Default)]
 struct Gateway {
     addresses: BTreeSet<IpAddr>,
-    /// Without any, nothing would notice when an address passes to another pod.
+    /// The KIngresses that use it. Only their reconciliations keep the addresses current, so an unused gateway is dropped.
     users: HashSet<Key>,
 }
 
-impl Gateways {
+impl TrustedGateways {
     /// Replaces the gateways of one KIngress. Returns whether any address has come or gone.
     pub fn set(&self, ingress: &Key, used: Vec<((Key, bool), BTreeSet<IpAddr>)>) -> bool {
         let (mut gateways, mut is_changed) = (self.0.lock(), false);

@@ -8,18 +8,19 @@ use tokio::{
     task::{JoinError, spawn_blocking},
 };
 
-use super::Semaphores;
+use crate::semaphores::Semaphores;
 
-/// For each purpose. A namespace gets one of them, so namespaces take turns and a slow one leaves the other free.
+/// Concurrent calls for each [`Purpose`]. A namespace gets only one, so its slow calls leave room for other namespaces.
 pub const CALLS_PER_PLUGIN: usize = 2;
 
-/// Of all third-party plugins. One plugin takes at most three: for admission, the live policy and the shadow.
+/// Concurrent calls of all third-party plugins. One plugin needs at most three: for admission, as the live policy and
+/// as the shadow policy.
 const CALLS_PER_NAMESPACE: usize = 4;
 
-/// The other slots stay free for bundled policies, which are called on the controller's own thread.
+/// The sandbox's other slots stay free for bundled policies, so that their quick calls never wait.
 const THIRD_PARTY_CALLS: usize = ebb_sandbox::SLOTS as usize - 4;
 
-/// Each takes a core and much memory.
+/// Concurrent compilations. Each takes a core and much memory.
 const COMPILATIONS: usize = 4;
 
 pub struct Calls {
@@ -30,7 +31,7 @@ pub struct Calls {
     compilations: Semaphores<()>,
 }
 
-/// Each has its own queue, so that an apply waits for no background work.
+/// Each purpose has its own queue, so that an apply waits for no background work.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Purpose {
     Admitting,
@@ -66,7 +67,7 @@ impl Default for Calls {
 }
 
 impl Calls {
-    /// For the work of a queue, which goes on with other work while this takes long.
+    /// For a reconciler. Its queue starts other work if this takes long.
     pub async fn run<T: Send + 'static>(
         &self,
         callee: &Callee,
@@ -80,7 +81,7 @@ impl Calls {
     pub async fn permit(&self, purpose: Purpose, callee: &Callee, namespace: &str) -> Permit {
         let own = self.plugins_in_namespaces.acquire((purpose, callee.name.clone(), namespace.into()), 1).await;
         let mut permit = Permit(vec![own]);
-        // Before the plugin's, so that a namespace which is at its limit keeps no other from the plugin.
+        // Taken before the plugin's permit, so that a namespace at its limit does not hold that permit while it waits.
         if callee.is_third_party && !namespace.is_empty() {
             permit.0.push(self.namespaces.acquire(namespace.into(), 1).await);
         }

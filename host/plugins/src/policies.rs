@@ -1,97 +1,99 @@
-//! The scaling policies, by name: the bundled ones, and those of `Plugin` resources.
+//! The world `autoscaler`: scaling policies.
 
-use std::{
-    collections::BTreeMap,
-    sync::{Arc, LazyLock},
-};
+mod plugin;
 
-use anyhow::Context;
+use std::sync::Arc;
+
+use anyhow::{Context, ensure};
 use ebb_api::{
     Entries,
     autoscaling::{KPA, PREFIX, policy_name},
     config::Autoscaler,
     faults::Path,
     keys,
-    plugin::{MetricEndpoint, PluginSpec},
+    plugin::PluginSpec,
 };
 use ebb_policy::bundled;
 use ebb_sandbox::{
-    Limits, Sandbox,
-    autoscaler::{Fault, Needs, Policy, Query, Settings},
+    Bundled, Compiled, Limits, Sandbox, World,
+    autoscaler::{Needs, Policy, Settings},
 };
-use parking_lot::RwLock;
 
-use crate::Callee;
+pub use self::plugin::{Configured, PolicyPlugin};
+use crate::{
+    lazy::LazyCode,
+    registry::{BlockingCheck, Registry, WorldHost},
+};
 
-/// Why a Plugin has no policy, until it has been fetched and compiled.
+/// Why a placeholder has no code, until its Plugin has been fetched and compiled.
 pub const STILL_LOADING: &str = "it is still loading";
 
-/// A tenant chooses the parameters, and with long ones even a bundled policy can use up its time.
-const MAX_QUICK_BYTES: usize = 4 << 10;
+pub type Policies = Registry<AutoscalerHost>;
 
-type Code = Result<Arc<Policy>, String>;
-
-/// What a policy says to some settings, or why it says nothing.
-pub type Configured = Result<Result<Needs, Vec<Fault>>, String>;
-
-pub struct Policies {
+pub struct AutoscalerHost {
     /// The fallback, which no Plugin replaces.
     pub kpa: Arc<Policy>,
     sandbox: Sandbox,
-    offers: RwLock<BTreeMap<String, Arc<PolicyPlugin>>>,
 }
 
-/// A policy as the operator offers it.
-pub struct PolicyPlugin {
-    pub name: String,
-    configuration: Entries,
-    endpoints: Vec<MetricEndpoint>,
-    /// A bundled policy is compiled when it is first needed.
-    code: LazyLock<Code, Box<dyn FnOnce() -> Code + Send>>,
-    is_bundled: bool,
+impl AutoscalerHost {
+    /// Blocks.
+    pub fn new(sandbox: Sandbox) -> anyhow::Result<Self> {
+        let component = bundled::component(KPA).context("kpa is not bundled")?;
+        Ok(Self { kpa: Arc::new(Policy::load(&sandbox.named(KPA), component, Limits::POLICY)?), sandbox })
+    }
+
+    /// Reports what the fallback finds wrong with `config-autoscaler`. Blocks.
+    pub fn check_fallback(&self, config: &Autoscaler, path: &Path) {
+        let settings = ebb_policy::settings(config, &Entries::new(), &Entries::new(), 0);
+        for fault in self.kpa.configure(&settings).ok().and_then(Result::err).unwrap_or_default() {
+            path.at(fault.key).refuse(fault.message);
+        }
+    }
+}
+
+impl WorldHost for AutoscalerHost {
+    type Plugin = PolicyPlugin;
+
+    const WORLD: World = World::Autoscaler;
+    const BUNDLED: &[Bundled] = bundled::POLICIES;
+    const HAS_METRIC_ENDPOINTS: bool = true;
+
+    fn bundled(&self, bundled: &'static Bundled, spec: &PluginSpec) -> Arc<PolicyPlugin> {
+        let (sandbox, limits) = (self.sandbox.clone(), Self::limits(spec));
+        let code = if bundled.name == KPA && limits == Limits::POLICY {
+            LazyCode::ready(Ok(self.kpa.clone()))
+        } else {
+            LazyCode::new(move || Policy::load(&sandbox.named(bundled.name), bundled.component, limits).map(Arc::new))
+        };
+        Arc::new(PolicyPlugin::new(bundled.name, spec, code))
+    }
+
+    fn load(&self, name: &str, spec: &PluginSpec, compiled: &Compiled) -> anyhow::Result<PolicyPlugin> {
+        let policy = compiled.policy(Self::limits(spec))?;
+        check_configuration(&policy, &spec.configuration)?;
+        Ok(PolicyPlugin::new(name, spec, LazyCode::ready(Ok(Arc::new(policy)))))
+    }
+
+    /// A bundled policy goes on deciding until its replacement has loaded.
+    fn placeholder(&self, name: &str, spec: &PluginSpec, cause: &str) -> Option<PolicyPlugin> {
+        let placeholder = || PolicyPlugin::new(name, spec, LazyCode::ready(Err(cause.into())));
+        bundled::component(name).is_none().then(placeholder)
+    }
+
+    fn check_bundled(&self, bundled: &'static Bundled, configuration: &Entries) -> Option<BlockingCheck> {
+        if configuration.is_empty() {
+            return None;
+        }
+        let (sandbox, configuration) = (self.sandbox.clone(), configuration.clone());
+        Some(Box::new(move || {
+            check_configuration(&Policy::load(&sandbox, bundled.component, Limits::POLICY)?, &configuration)
+        }))
+    }
 }
 
 impl Policies {
-    /// Blocks.
-    pub fn new(sandbox: Sandbox) -> anyhow::Result<Self> {
-        let kpa =
-            Policy::load(&sandbox.named(KPA), bundled::component(KPA).context("kpa is not bundled")?, Limits::POLICY)?;
-        let policies = Self { kpa: Arc::new(kpa), sandbox, offers: RwLock::default() };
-        bundled::POLICIES.iter().for_each(|policy| policies.withdraw(policy.name));
-        Ok(policies)
-    }
-
-    pub fn get(&self, name: &str) -> Option<Arc<PolicyPlugin>> {
-        self.offers.read().get(name).cloned()
-    }
-
-    pub fn offer(&self, name: &str, spec: &PluginSpec, code: Code) {
-        self.insert(name, spec, false, Box::new(|| code));
-    }
-
-    /// Offers the bundled policy of this name, if there is one, and otherwise none.
-    pub fn offer_bundled(&self, name: &str, spec: &PluginSpec, limits: Limits) {
-        let Some(component) = bundled::component(name) else { return drop(self.offers.write().remove(name)) };
-        let (sandbox, known) =
-            (self.sandbox.clone(), (name == KPA && limits == Limits::POLICY).then(|| self.kpa.clone()));
-        let own = name.to_owned();
-        let load = move || {
-            Policy::load(&sandbox.named(&own), component, limits).map(Arc::new).map_err(|error| error.to_string())
-        };
-        self.insert(name, spec, true, Box::new(|| known.map_or_else(load, Ok)));
-    }
-
-    pub fn withdraw(&self, name: &str) {
-        self.offer_bundled(name, &PluginSpec::default(), Limits::POLICY);
-    }
-
-    fn insert(&self, name: &str, spec: &PluginSpec, is_bundled: bool, code: Box<dyn FnOnce() -> Code + Send>) {
-        let (configuration, endpoints) = (spec.configuration.clone(), spec.metric_endpoints.clone());
-        let offer = PolicyPlugin { name: name.into(), configuration, endpoints, code: LazyLock::new(code), is_bundled };
-        self.offers.write().insert(name.into(), Arc::new(offer));
-    }
-
-    /// Reports what a revision's policy finds wrong with its annotations. `configure` asks the policy.
+    /// Reports what a revision's policy finds wrong with its annotations. `configure` calls the policy.
     pub fn check(
         &self,
         config: &Autoscaler,
@@ -101,92 +103,55 @@ impl Policies {
         path: &Path,
         configure: impl FnOnce(&Arc<PolicyPlugin>, Settings) -> Configured,
     ) {
-        let class_key = keys::SCALING_CLASS.preferred();
-        let Some(offer) = self.require(config.class_of(annotations), &path.at(class_key)) else { return };
-        let needs = offer.report(configure(&offer, offer.settings(config, annotations, limit)), path, |_| true);
-        for error in
-            needs.iter().flat_map(|needs| &needs.queries).filter_map(|query| offer.endpoint(query, namespace).err())
-        {
-            path.at(class_key).refuse(error);
+        let class_path = path.at(keys::SCALING_CLASS.preferred());
+        let Some(plugin) = self.require(config.class_of(annotations), &class_path) else { return };
+        let configured = configure(&plugin, plugin.settings(config, annotations, limit));
+        for query in report_faults(&plugin, configured, path, |_| true).iter().flat_map(|needs| &needs.queries) {
+            if let Err(error) = plugin.endpoint(query, namespace) {
+                class_path.refuse(error);
+            }
         }
     }
 
-    /// Reports what the fallback finds wrong with `config-autoscaler`.
-    pub fn check_fallback(&self, config: &Autoscaler, path: &Path) {
-        let settings = ebb_policy::settings(config, &Entries::new(), &Entries::new(), 0);
-        for fault in self.kpa.configure(&settings).ok().and_then(Result::err).unwrap_or_default() {
-            path.at(fault.key).refuse(fault.message);
-        }
-    }
-
-    /// The same for the default policy. Blocks.
+    /// Reports what the default policy finds wrong with `config-autoscaler`. Blocks.
     pub fn check_default(&self, config: &Autoscaler, path: &Path) {
-        if let Some(offer) = self.require(&config.class, &path.at("pod-autoscaler-class")) {
-            offer.report(offer.configure(&offer.settings(config, &Entries::new(), 0)), path, |key| {
-                !key.starts_with(PREFIX)
-            });
+        if let Some(plugin) = self.require(&config.class, &path.at("pod-autoscaler-class")) {
+            let configured = plugin.configure(&plugin.settings(config, &Entries::new(), 0));
+            report_faults(&plugin, configured, path, |key| !key.starts_with(PREFIX));
         }
     }
 
     fn require(&self, class: &str, path: &Path) -> Option<Arc<PolicyPlugin>> {
-        let offer = self.get(policy_name(class));
-        if offer.is_none() {
-            let names = Vec::from_iter(self.offers.read().keys().cloned());
+        let plugin = self.get(policy_name(class));
+        if plugin.is_none() {
+            let names = Vec::from_iter(self.all().iter().map(|plugin| plugin.name.clone()));
             path.expected(format_args!("a policy of `kubectl get plugins` ({})", names.join(", ")), class);
         }
-        offer
+        plugin
     }
 }
 
-impl PolicyPlugin {
-    /// May block, to compile.
-    pub fn policy(&self) -> Result<&Arc<Policy>, &str> {
-        self.code.as_ref().map_err(String::as_str)
-    }
+fn check_configuration(policy: &Policy, configuration: &Entries) -> anyhow::Result<()> {
+    let faults = ebb_policy::check_configuration(policy, configuration)?;
+    ensure!(faults.is_empty(), "it refuses its configuration: {}", ebb_policy::describe_faults(&faults));
+    Ok(())
+}
 
-    /// Whether a call with these parameters is sure to take only microseconds.
-    pub fn is_quick<'a>(&self, parameters: impl IntoIterator<Item = (&'a String, &'a String)>) -> bool {
-        let parameters = parameters.into_iter().filter(|(key, _)| keys::is_scaling(key));
-        let bytes: usize = parameters.map(|(key, value)| key.len() + value.len()).sum();
-        self.is_bundled && LazyLock::get(&self.code).is_some() && bytes <= MAX_QUICK_BYTES
+/// A policy that fails, is busy or has not loaded causes only a warning, since `kpa` can decide in its place.
+fn report_faults(
+    plugin: &PolicyPlugin,
+    configured: Configured,
+    path: &Path,
+    is_relevant: fn(&str) -> bool,
+) -> Option<Needs> {
+    match configured {
+        Ok(Ok(needs)) => return Some(needs),
+        Ok(Err(faults)) => {
+            for fault in faults.iter().filter(|fault| is_relevant(&fault.key)) {
+                path.at(&fault.key).refuse(&fault.message);
+            }
+        }
+        Err(cause) => path.warn(format_args!("the policy {} has not checked its parameters: {cause}", plugin.name)),
     }
-
-    pub fn callee(&self) -> Callee {
-        Callee { name: self.name.clone(), is_third_party: !self.is_bundled }
-    }
-
-    /// Blocks.
-    pub fn configure(&self, settings: &Settings) -> Configured {
-        self.policy()?.configure(settings).map_err(|error| error.to_string())
-    }
-
-    pub fn settings(&self, config: &Autoscaler, annotations: &Entries, concurrency_limit: u32) -> Settings {
-        ebb_policy::settings(config, &self.configuration, annotations, concurrency_limit)
-    }
-
-    /// Where a query may go, for a revision in this namespace.
-    pub fn endpoint(&self, query: &Query, namespace: &str) -> anyhow::Result<&MetricEndpoint> {
-        let is_open =
-            |to: &&MetricEndpoint| to.namespaces.is_empty() || to.namespaces.iter().any(|one| one == namespace);
-        self.endpoints.iter().filter(is_open).find(|endpoint| endpoint.name == query.endpoint).with_context(|| {
-            format!(
-                "the metric endpoint {:?} is not open to the namespace {namespace}; an operator lists it in \
-                 spec.metricEndpoints of the Plugin {}",
-                query.endpoint, self.name
-            )
-        })
-    }
-
-    /// A policy that fails here, is busy or has not loaded blocks no deployment, since `kpa` stands in.
-    fn report(&self, answer: Configured, path: &Path, is_relevant: fn(&str) -> bool) -> Option<Needs> {
-        let refuse = |faults: Vec<Fault>| {
-            faults
-                .iter()
-                .filter(|fault| is_relevant(&fault.key))
-                .for_each(|fault| path.at(&fault.key).refuse(&fault.message));
-        };
-        let warn =
-            |cause: String| path.warn(format_args!("the policy {} has not checked its parameters: {cause}", self.name));
-        answer.map_err(warn).ok()?.map_err(refuse).ok()
-    }
+    None
 }

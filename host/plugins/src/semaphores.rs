@@ -19,7 +19,7 @@ impl<K: Eq + Hash> Semaphores<K> {
         Self { permits, by_key: Mutex::default() }
     }
 
-    /// First come, first served. `count` is cut down to the permits that there are.
+    /// First come, first served. `count` is capped at the number of permits.
     pub async fn acquire(&self, key: K, count: usize) -> OwnedSemaphorePermit {
         let count = count.min(self.permits).try_into().unwrap_or(u32::MAX);
         self.get(key).acquire_many_owned(count).await.expect("nothing closes the semaphore")

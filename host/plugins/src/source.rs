@@ -14,7 +14,7 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::{Api, ResourceExt};
 use tokio::{fs, sync::OnceCell, time::timeout};
 
-const PULL_LIMIT: Duration = Duration::from_secs(300);
+const PULL_TIMEOUT: Duration = Duration::from_secs(300);
 
 pub struct Sources {
     cluster: Arc<Cluster>,
@@ -23,9 +23,11 @@ pub struct Sources {
 
 /// Tells cheaply whether a source still holds what it did.
 #[derive(PartialEq)]
-pub enum Mark {
+pub enum SourceVersion {
     Digest(String),
-    MapVersion(Option<String>),
+    /// The resource version.
+    ConfigMap(Option<String>),
+    /// The time of the last change, and the size.
     File(SystemTime, u64),
 }
 
@@ -39,16 +41,16 @@ impl Sources {
         Self { cluster, registries: OnceCell::new() }
     }
 
-    /// `None` if the source is as it was at `seen`. `kept` gives the component with the digest `in_use`.
+    /// `None` if the source is as it was at `seen`. `cached` reads the component with the digest `in_use` from disk.
     pub async fn read(
         &self,
         source: &Source,
-        seen: Option<&Mark>,
+        seen: Option<&SourceVersion>,
         in_use: Option<&str>,
         pin: Option<&str>,
-        kept: impl Future<Output = Option<Vec<u8>>>,
-    ) -> anyhow::Result<Option<(Mark, Vec<u8>)>> {
-        let is_new = |mark: &Mark| seen != Some(mark);
+        cached: impl Future<Output = Option<Vec<u8>>>,
+    ) -> anyhow::Result<Option<(SourceVersion, Vec<u8>)>> {
+        let is_new = |version: &SourceVersion| seen != Some(version);
         if let Some(entry) = &source.config_map {
             let map = self.cluster.config_maps.get(&Key::new(SYSTEM_NAMESPACE, &entry.name));
             let found = map.as_ref().and_then(|map| Some((map, map.binary_data.as_ref()?.get(&entry.key)?)));
@@ -58,9 +60,9 @@ impl Sources {
                     entry.name, entry.key
                 )
             })?;
-            return Ok(Some(Mark::MapVersion(map.resource_version()))
+            return Ok(Some(SourceVersion::ConfigMap(map.resource_version()))
                 .filter(is_new)
-                .map(|mark| (mark, bytes.0.clone())));
+                .map(|version| (version, bytes.0.clone())));
         }
         if let Some(path) = &source.file {
             ensure!(
@@ -71,8 +73,8 @@ impl Sources {
                 let file = fs::metadata(path).await?;
                 ensure!(file.is_file(), "it is not a file");
                 ensure!(file.len() <= MAX_COMPONENT_BYTES as u64, Error::TooLarge);
-                let mark = Mark::File(file.modified()?, file.len());
-                Ok(if is_new(&mark) { Some((mark, fs::read(path).await?)) } else { None })
+                let version = SourceVersion::File(file.modified()?, file.len());
+                Ok(if is_new(&version) { Some((version, fs::read(path).await?)) } else { None })
             };
             return read.await.with_context(|| format!("cannot read {path}"));
         }
@@ -82,7 +84,7 @@ impl Sources {
             let reference = ebb_api::image::parse(image)?;
             // What is pinned cannot change, so the registry is not asked again.
             if (pin.is_some() || reference.digest().is_some())
-                && matches!(seen, Some(Mark::Digest(seen)) if Some(&**seen) == in_use)
+                && matches!(seen, Some(SourceVersion::Digest(seen)) if Some(&**seen) == in_use)
             {
                 return Ok(None);
             }
@@ -94,15 +96,15 @@ impl Sources {
                 .artifact(&reference, &logins)
                 .await?;
             ensure!(artifact.size() <= MAX_COMPONENT_BYTES as u64, Error::TooLarge);
-            let Some(mark) = Some(Mark::Digest(artifact.digest())).filter(is_new) else { return Ok(None) };
-            let kept = if in_use == Some(&artifact.digest()) { kept.await } else { None };
-            anyhow::Ok(Some(match kept {
-                Some(bytes) => (mark, bytes),
-                None => (mark, artifact.component().await?),
+            let Some(version) = Some(SourceVersion::Digest(artifact.digest())).filter(is_new) else { return Ok(None) };
+            let cached = if in_use == Some(&artifact.digest()) { cached.await } else { None };
+            anyhow::Ok(Some(match cached {
+                Some(bytes) => (version, bytes),
+                None => (version, artifact.component().await?),
             }))
         };
-        let late = |_| Err(anyhow!("the registry took over {PULL_LIMIT:?}"));
-        timeout(PULL_LIMIT, pull).await.unwrap_or_else(late).with_context(|| format!("cannot pull {image}"))
+        let timed_out = |_| Err(anyhow!("the registry took over {PULL_TIMEOUT:?}"));
+        timeout(PULL_TIMEOUT, pull).await.unwrap_or_else(timed_out).with_context(|| format!("cannot pull {image}"))
     }
 
     async fn keyring(&self, source: &Source) -> kube::Result<Keyring> {

@@ -1,11 +1,13 @@
 //! One probe, in Knative's form.
+//!
+//! The connection is made here because no HTTP client can send a PROXY protocol header before its TLS handshake.
 
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use anyhow::{Context as _, bail};
 use ebb_api::ingress::{HASH_HEADER, PROBE_HEADER};
 use http::{Request, Response, StatusCode, header};
-use hyper::{body::Incoming, client::conn::http1};
+use hyper::body::Incoming;
 use hyper_util::rt::TokioIo;
 use rustls::{
     ClientConfig, DigitallySignedStruct, Error, SignatureScheme,
@@ -21,7 +23,7 @@ use tokio::{
 use tokio_rustls::TlsConnector;
 use tokio_util::task::AbortOnDropHandle;
 
-const TIMEOUT: Duration = Duration::from_secs(1);
+const PROBE_TIMEOUT: Duration = Duration::from_secs(1);
 
 #[derive(Clone, PartialEq)]
 pub struct Probe {
@@ -30,25 +32,25 @@ pub struct Probe {
     pub path: String,
     pub headers: Vec<(String, String)>,
     pub hash: String,
-    pub is_secure: bool,
+    pub is_https: bool,
     pub proxy_protocol: bool,
-    /// Whether the backend is ebb's proxy. Any other may know nothing of probes.
+    /// Whether the backend is ebb's proxy. Any other backend may know nothing of probes.
     pub reaches_proxy: bool,
 }
 
 impl Probe {
     /// The error says what was seen.
     pub async fn send(&self) -> Result<(), String> {
-        let outcome = timeout(TIMEOUT, self.ask())
+        let outcome = timeout(PROBE_TIMEOUT, self.fetch())
             .await
             .context("got no answer")
             .flatten()
-            .and_then(|response| self.judge(&response));
-        let scheme = if self.is_secure { "https" } else { "http" };
+            .and_then(|response| self.check_response(&response));
+        let scheme = if self.is_https { "https" } else { "http" };
         outcome.map_err(|error| format!("a probe of {scheme}://{} at {} {error:#}", self.host, self.address))
     }
 
-    fn judge(&self, response: &Response<Incoming>) -> anyhow::Result<()> {
+    fn check_response(&self, response: &Response<Incoming>) -> anyhow::Result<()> {
         let is_from_backend = !self.reaches_proxy && response.headers().contains_key("x-envoy-upstream-service-time");
         match (response.status(), response.headers().get(HASH_HEADER)) {
             (StatusCode::OK, Some(hash)) if *hash != self.hash => bail!("reached an earlier version of the route"),
@@ -62,7 +64,7 @@ impl Probe {
         }
     }
 
-    async fn ask(&self) -> anyhow::Result<Response<Incoming>> {
+    async fn fetch(&self) -> anyhow::Result<Response<Incoming>> {
         let mut request = Request::get(&self.path).header(header::HOST, &self.host).header(PROBE_HEADER, "probe");
         for (name, value) in &self.headers {
             request = request.header(name, value);
@@ -72,14 +74,13 @@ impl Probe {
         if self.proxy_protocol {
             stream.write_all(b"PROXY UNKNOWN\r\n").await?;
         }
-        if !self.is_secure {
+        if !self.is_https {
             return exchange(stream, request).await;
         }
-        let provider = CryptoProvider::get_default().context("has no TLS backend")?;
+        let provider = ebb_net::tls::provider();
         let config =
             ClientConfig::builder_with_provider(provider.clone()).with_safe_default_protocol_versions()?.dangerous();
-        let config =
-            config.with_custom_certificate_verifier(Arc::new(AnyCertificate(provider.clone()))).with_no_client_auth();
+        let config = config.with_custom_certificate_verifier(Arc::new(AnyCertificate(provider))).with_no_client_auth();
         let stream = TlsConnector::from(Arc::new(config)).connect(ServerName::try_from(self.host.clone())?, stream);
         exchange(stream.await.context("got no TLS")?, request).await
     }
@@ -89,7 +90,7 @@ async fn exchange(
     stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
     request: Request<String>,
 ) -> anyhow::Result<Response<Incoming>> {
-    let (mut sender, connection) = http1::handshake(TokioIo::new(stream)).await?;
+    let (mut sender, connection) = ebb_net::http::http1_client().handshake(TokioIo::new(stream)).await?;
     let _connection = AbortOnDropHandle::new(tokio::spawn(connection));
     sender.send_request(request).await.context("got no answer")
 }

@@ -3,7 +3,7 @@
 use ebb_sandbox::ingress::XdsResource;
 use prost::Message;
 
-use crate::certificates::Pair;
+use crate::certificates::KeyPair;
 
 pub const CLUSTERS: &str = "type.googleapis.com/envoy.config.cluster.v3.Cluster";
 pub const ENDPOINTS: &str = "type.googleapis.com/envoy.config.endpoint.v3.ClusterLoadAssignment";
@@ -11,7 +11,7 @@ pub const SECRETS: &str = "type.googleapis.com/envoy.extensions.transport_socket
 pub const LISTENERS: &str = "type.googleapis.com/envoy.config.listener.v3.Listener";
 
 #[derive(Message)]
-pub struct Request {
+pub struct DiscoveryRequest {
     #[prost(message, optional, tag = "2")]
     pub node: Option<Node>,
     #[prost(string, repeated, tag = "3")]
@@ -39,7 +39,7 @@ pub struct Status {
 }
 
 #[derive(Message)]
-pub struct Response {
+pub struct DiscoveryResponse {
     #[prost(string, tag = "1")]
     pub version_info: String,
     #[prost(message, repeated, tag = "2")]
@@ -80,7 +80,7 @@ struct DataSource {
     inline_bytes: Vec<u8>,
 }
 
-pub fn secret(name: &str, pair: Pair) -> XdsResource {
+pub fn secret(name: &str, pair: KeyPair) -> XdsResource {
     let [certificate_chain, private_key] =
         [pair.chain, pair.key].map(|bytes| Some(DataSource { inline_bytes: bytes.0 }));
     let secret = Secret { name: name.into(), tls_certificate: Some(TlsCertificate { certificate_chain, private_key }) };

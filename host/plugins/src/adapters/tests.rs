@@ -2,13 +2,16 @@
 
 use std::sync::LazyLock;
 
+use ebb_api::build::Build;
+use ebb_sandbox::build::{Progress, Request};
 use serde_json::{Value, from_value, json};
 
 use super::*;
+use crate::tests::SANDBOX;
 
-static ADAPTERS: LazyLock<Adapters> = LazyLock::new(|| Adapters::new(Sandbox::new(None).unwrap()));
+static ADAPTERS: LazyLock<Adapters> = LazyLock::new(|| Adapters::new(SANDBOX.clone()));
 
-fn ask(build: Value) -> (Arc<Adapter>, Request) {
+fn adapter_and_request(build: Value) -> (Arc<Adapter>, Request) {
     let build: Build = from_value(build).unwrap();
     let adapter = ADAPTERS.taking(&build.kind()).unwrap();
     let request = adapter.request("team", "app-build", &build, "example.com/app");
@@ -16,7 +19,7 @@ fn ask(build: Value) -> (Arc<Adapter>, Request) {
 }
 
 fn plan(build: Value) -> Result<Value, Vec<String>> {
-    let (adapter, request) = ask(build);
+    let (adapter, request) = adapter_and_request(build);
     match adapter.plan(&request) {
         Ok(objects) => Ok(json!(objects[0])),
         Err(Unplanned::Invalid(faults)) => Err(faults.into_iter().map(|fault| fault.key).collect()),
@@ -25,7 +28,7 @@ fn plan(build: Value) -> Result<Value, Vec<String>> {
 }
 
 fn observe(object: Value, pods: &[Value]) -> String {
-    let (adapter, request) = ask(object.clone());
+    let (adapter, request) = adapter_and_request(object.clone());
     let observed = Vec::from_iter([&object].into_iter().chain(pods).map(Value::to_string));
     match adapter.observe(&request, &observed).unwrap() {
         Progress::Running(running) => format!("running: {}", running.message),
@@ -113,7 +116,7 @@ fn faults_of_a_build_have_their_paths() {
 }
 
 #[test]
-fn job_is_read_from_its_pod_even_when_their_news_comes_out_of_order() {
+fn job_is_read_from_its_pod_even_when_their_updates_come_out_of_order() {
     let (running, waiting) = (json!({"running": {}}), json!({"waiting": {"message": "no such image"}}));
     let pushed = ended(0, &format!("example.com/app@{}\n", digest()));
     for (condition, pod, expected) in [

@@ -1,40 +1,46 @@
-//! Holds a plugin to what it was granted.
+//! Checks what an ingress plugin reads and returns against its grants.
 
 use ebb_api::{
     names,
     plugin::{Access, Grant},
 };
-use ebb_kube::{Key, managed::Desired};
+use ebb_kube::{Key, dynamic::KindName, managed::Desired};
 use ebb_sandbox::ingress::{Kingress, ObjectName, Output, Read};
 use serde_json::{Value, json};
 
-/// What one call may return.
+/// How many objects and copies of Secrets one call may return.
 const MAX_OBJECTS: usize = 256;
 
 pub struct Grants(pub Vec<Grant>);
 
 impl Grants {
-    /// `namespace` is `None` for that of the KIngress, which is then `own`.
-    fn allows(&self, access: Access, api_version: &str, kind: &str, namespace: Option<&str>, own: &str) -> bool {
+    pub fn written_kinds(&self) -> impl Iterator<Item = KindName> {
+        let writes = self.0.iter().filter(|grant| grant.access != Access::Read);
+        writes.map(|grant| (grant.api_version.clone(), grant.kind.clone()))
+    }
+
+    /// `own` is the namespace of the KIngress.
+    fn allows(&self, access: Access, api_version: &str, kind: &str, namespace: &str, own: &str) -> bool {
         self.0
             .iter()
             .filter(|grant| (grant.access, &*grant.api_version, &*grant.kind) == (access, api_version, kind))
             .any(|grant| {
-                let place = namespace.unwrap_or(own);
-                (grant.namespaces.is_empty() && place == own)
-                    || grant.namespaces.iter().any(|granted| granted == "*" || granted == place)
+                (grant.namespaces.is_empty() && namespace == own)
+                    || grant.namespaces.iter().any(|granted| granted == "*" || granted == namespace)
             })
     }
 
-    /// The error says what is not allowed, and follows the plugin's name.
+    /// `own` is the namespace of the KIngress. The error continues the sentence "The ingress plugin NAME".
     pub fn check_read(&self, Read { kind, namespace, .. }: &Read, own: &str) -> Result<(), String> {
         if is_secret(&kind.api_version, &kind.kind) {
             return Err("asks to see Secrets, which no plugin may".into());
         }
-        let place = namespace.as_deref().unwrap_or(own);
-        match names::is_label(place) && self.allows(Access::Read, &kind.api_version, &kind.kind, Some(place), own) {
+        let namespace = namespace.as_deref().unwrap_or(own);
+        match names::is_label(namespace) && self.allows(Access::Read, &kind.api_version, &kind.kind, namespace, own) {
             true => Ok(()),
-            false => Err(format!("has no grant to read {} ({}) in the namespace {place}", kind.kind, kind.api_version)),
+            false => {
+                Err(format!("has no grant to read {} ({}) in the namespace {namespace}", kind.kind, kind.api_version))
+            }
         }
     }
 
@@ -45,9 +51,8 @@ impl Grants {
             return Err(format!("returns more than {MAX_OBJECTS} objects"));
         }
         let is_valid = |name: &ObjectName| names::is_label(&name.namespace) && names::is_host(&name.name);
-        let has = |access, name: &ObjectName| {
-            is_valid(name) && self.allows(access, "v1", "Secret", Some(&name.namespace), own)
-        };
+        let has =
+            |access, name: &ObjectName| is_valid(name) && self.allows(access, "v1", "Secret", &name.namespace, own);
         let mut sources =
             output.secrets.iter().map(|copy| &copy.source).chain(output.xds_secrets.iter().map(|one| &one.source));
         if let Some(source) =
@@ -90,9 +95,8 @@ impl Grants {
         if !(names::is_label(namespace) && names::is_host(name)) {
             return Err(format!("returns a {kind} with the invalid name {:?}", wanted.key.to_string()));
         }
-        let has = |access| {
-            !is_secret(api_version, kind) && self.allows(access, api_version, kind, Some(namespace), &own.namespace)
-        };
+        let has =
+            |access| !is_secret(api_version, kind) && self.allows(access, api_version, kind, namespace, &own.namespace);
         wanted.is_part = !has(Access::Own);
         if wanted.is_part && !has(Access::Extend) {
             return Err(format!("has no grant to write {kind} ({api_version}) in the namespace {namespace}"));

@@ -2,16 +2,16 @@
 
 use std::{env, fs, sync::LazyLock};
 
-use ebb_api::ingress::CLASS_SUFFIX;
-use ebb_sandbox::{
-    Sandbox,
-    ingress::{Endpoint, Input, Kingress, ObjectName, Output, Path, Protocol, Rule, Split, Tls, Visibility},
+use ebb_api::config::Config;
+use ebb_sandbox::ingress::{
+    Endpoint, Input, Kind, Kingress, ObjectName, Output, Path, Protocol, Read, Rule, SecretCopy, Split, Tls, Visibility,
 };
 use serde_json::{Value, json};
 
-use super::Classes;
+use super::{Classes, IngressHost, grants::Grants};
+use crate::tests::SANDBOX;
 
-static CLASSES: LazyLock<Classes> = LazyLock::new(|| Classes::new(Sandbox::new(None).unwrap()).unwrap());
+static CLASSES: LazyLock<Classes> = LazyLock::new(|| Classes::with_host(IngressHost::new(&SANDBOX).unwrap()));
 
 fn entries(entries: &[(&str, &str)]) -> Vec<(String, String)> {
     entries.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect()
@@ -68,7 +68,7 @@ fn input(configuration: &[(&str, &str)]) -> Input {
 
 /// Also requires that the plugin's grants allow all that it reads and returns.
 fn translate(class: &str, input: &Input) -> Output {
-    let class = CLASSES.get(&format!("{class}{CLASS_SUFFIX}")).unwrap();
+    let class = CLASSES.get(class).unwrap();
     let needs = class.translator().unwrap().configure(&input.configuration).unwrap().unwrap();
     needs.reads.iter().for_each(|read| class.grants.check_read(read, "team").unwrap());
     let mut output = class.translator().unwrap().translate(input).unwrap().unwrap();
@@ -157,14 +157,14 @@ fn istio_reads_both_spellings_and_chooses_by_label() {
 }
 
 #[test]
-fn istio_says_when_strict_mutual_tls_is_in_the_way() {
+fn istio_says_when_strict_mutual_tls_blocks_the_proxy() {
     let policy = |namespace, mode, service: Option<&str>| {
         let selector = service.map(|service| json!({"matchLabels": {"serving.knative.dev/service": service}}));
         let spec = json!({"mtls": {"mode": mode}, "selector": selector});
         json!({"kind": "PeerAuthentication", "metadata": {"namespace": namespace, "name": "default"}, "spec": spec})
     };
     let mesh = policy("istio-system", "STRICT", None);
-    for (injection, policies, is_in_the_way) in [
+    for (injection, policies, blocks_the_proxy) in [
         ("enabled", vec![], false),
         ("enabled", vec![mesh.clone()], true),
         ("disabled", vec![mesh.clone()], false),
@@ -175,6 +175,63 @@ fn istio_says_when_strict_mutual_tls_is_in_the_way() {
         let namespace = json!({"kind": "Namespace", "metadata": {"labels": {"istio-injection": injection}}});
         let observed = policies.iter().chain([&namespace]).map(Value::to_string).collect();
         let reason = translate("istio", &Input { observed, ..input(&[]) }).rejected.map(|failure| failure.reason);
-        assert_eq!(reason.as_deref(), is_in_the_way.then_some("StrictMutualTLS"), "{injection} {policies:?}");
+        assert_eq!(reason.as_deref(), blocks_the_proxy.then_some("StrictMutualTLS"), "{injection} {policies:?}");
     }
+}
+
+#[test]
+fn output_beyond_the_grants_is_refused() {
+    let grant = |kind, access| json!({"apiVersion": "v1", "kind": kind, "access": access});
+    let grants = json!([grant("Service", "Read"), grant("Secret", "Read"), grant("ConfigMap", "Own")]);
+    let (grants, kingress) = (Grants(serde_json::from_value(grants).unwrap()), input(&[]).kingress);
+    let empty = || Output {
+        objects: vec![],
+        secrets: vec![],
+        xds: vec![],
+        xds_secrets: vec![],
+        gateways: vec![],
+        rejected: None,
+    };
+    let object = |kind, namespace| {
+        let object = json!({"apiVersion": "v1", "kind": kind, "metadata": {"namespace": namespace, "name": "x"}});
+        Output { objects: vec![object.to_string()], ..empty() }
+    };
+    let copy = |source| Output { secrets: vec![SecretCopy { source, destination: name("team", "copy") }], ..empty() };
+    assert_eq!(grants.check(&object("ConfigMap", "team"), &kingress).unwrap().len(), 1);
+    for (output, refusal) in [
+        (object("ConfigMap", "default"), "has no grant to write ConfigMap (v1) in the namespace default"),
+        (object("Service", "team"), "has no grant to write Service"),
+        (Output { objects: vec!["{".into()], ..empty() }, "returns an object that is not JSON"),
+        (copy(name("other", "tls")), "has no grant to use the Secret other/tls"),
+        (copy(name("team", "tls")), "has no grant to place a Secret"),
+    ] {
+        let error = grants.check(&output, &kingress).err().unwrap();
+        assert!(error.starts_with(refusal), "{error}");
+    }
+
+    for (kind, namespace, expected) in [
+        ("Service", None, Ok(())),
+        ("Service", Some("other"), Err("has no grant to read Service (v1) in the namespace other")),
+        ("Secret", None, Err("asks to see Secrets, which no plugin may")),
+    ] {
+        let read = Read {
+            kind: Kind { api_version: "v1".into(), kind: kind.into() },
+            namespace: namespace.map(Into::into),
+            name: None,
+        };
+        assert_eq!(grants.check_read(&read, "team"), expected.map_err(String::from));
+    }
+}
+
+#[test]
+fn a_bundled_plugin_checks_its_config_map() {
+    let data = entries(&[("trusted-hops-count", "many"), ("extauthz-host", "nowhere")]).into_iter().collect();
+    let checked = Config::default().with_checked_map("config-kourier", &data, |config, path| {
+        CLASSES.check_config_map("config-kourier", config, path)
+    });
+    let refusal = checked.err().unwrap().to_string();
+    assert!(
+        refusal.contains("data[trusted-hops-count]: must be a whole number") && refusal.contains("HOST:PORT"),
+        "{refusal}"
+    );
 }

@@ -1,38 +1,15 @@
-//! Asks an adapter for a build's objects, and checks them.
+//! The objects that an adapter plans.
 
 use ebb_api::{build::BUILD, names};
 use ebb_kube::dynamic::KindName;
-use ebb_sandbox::build::{Fault, Request};
+use ebb_sandbox::build::Request;
 use kube::{
     ResourceExt,
     api::{DynamicObject, ObjectMeta},
 };
 
-use super::Adapter;
-
-pub const MAX_OBJECTS: usize = 16;
-
-#[derive(Clone, Debug)]
-pub enum Unplanned {
-    /// By their paths in the build.
-    Invalid(Vec<Fault>),
-    Failed(String),
-}
-
-impl Adapter {
-    /// Each object is in the request's namespace, and has the build's label. It blocks.
-    pub fn plan(&self, request: &Request) -> Result<Vec<DynamicObject>, Unplanned> {
-        let failed = |cause: String| Unplanned::Failed(self.failed(cause));
-        let answer = self.code().map_err(Unplanned::Failed)?.plugin.plan(request);
-        let objects = answer.map_err(|error| failed(error.to_string()))?.map_err(Unplanned::Invalid)?;
-        if !(1..=MAX_OBJECTS).contains(&objects.len()) {
-            return Err(failed(format!("it must plan from 1 to {MAX_OBJECTS} objects, not {}", objects.len())));
-        }
-        objects.iter().map(|object| confine(object, request).map_err(failed)).collect()
-    }
-}
-
-fn confine(json: &str, request: &Request) -> Result<DynamicObject, String> {
+/// Keeps an object in the build's namespace, and drops the status and the metadata that only the host may set.
+pub fn confine(json: &str, request: &Request) -> Result<DynamicObject, String> {
     let mut object: DynamicObject =
         serde_json::from_str(json).map_err(|error| format!("an object is malformed: {error}"))?;
     let (ObjectMeta { name, namespace, labels, annotations, .. }, own) = (object.metadata, &request.name.namespace);

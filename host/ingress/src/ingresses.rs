@@ -1,0 +1,203 @@
+//! The ingress loop: its queue, what feeds the queue, and the xDS server beside it.
+
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::Arc,
+    time::Duration,
+};
+
+use ebb_kube::{
+    Key, Tasks,
+    dynamic::{KindName, owners},
+    failures::Failures,
+    indexes, managed,
+    queue::Outcome,
+};
+use ebb_link_server::LinkEvent;
+use ebb_sandbox::World;
+use jiff::Timestamp;
+use kube::{
+    Api, ResourceExt,
+    api::{DynamicObject, ListParams},
+    core::GroupVersion,
+    discovery,
+};
+use parking_lot::Mutex;
+use tokio::{
+    net::TcpListener,
+    time::{Instant, sleep},
+};
+
+use crate::{
+    backends,
+    context::Context,
+    kingress, log, proxy_service,
+    shared::{Now, Reconciliation, Shared},
+    state::TaskState,
+    status,
+    task::Task,
+    xds,
+};
+
+/// How many tasks are reconciled at once.
+const WORKERS: usize = 8;
+
+const LIST_RETRY_INTERVAL: Duration = Duration::from_secs(5);
+
+pub struct Ingresses {
+    shared: Shared,
+    states: Mutex<HashMap<Task, TaskState>>,
+    /// The kinds in which each task owned objects when this replica became the leader.
+    existing_kinds: Mutex<HashMap<Task, BTreeSet<KindName>>>,
+    failures: Failures<Task>,
+}
+
+impl Ingresses {
+    pub fn new(context: &Arc<Context>) -> Self {
+        let shared = Shared::new(context.clone());
+        let (queue, cluster) = (shared.queue.clone(), context.cluster.clone());
+        context.cluster.ingresses.subscribe(move |old, new| {
+            for ingress in old.into_iter().chain(new) {
+                queue.add(Task::Ingress(Key::of(ingress)));
+                for key in indexes::of_ingress(ingress) {
+                    if key.name.is_empty() {
+                        queue.add(Task::ProxyService(key.namespace));
+                    } else {
+                        // Another KIngress with the same host may gain or lose it.
+                        cluster
+                            .ingresses
+                            .related(&key)
+                            .iter()
+                            .for_each(|other| queue.add(Task::Ingress(Key::of(&**other))));
+                    }
+                }
+            }
+        });
+        let queue = shared.queue.clone();
+        context.links.subscribe(move |event| {
+            if let LinkEvent::Serving(key) = event {
+                queue.add(Task::Ingress(key.clone()));
+            }
+        });
+        Self { shared, states: Mutex::default(), existing_kinds: Mutex::default(), failures: Failures::default() }
+    }
+
+    /// For as long as this replica runs. Panics with the cause if the xDS server's task ends.
+    pub async fn run(&self, xds_listener: Option<TcpListener>) {
+        let (context, mut tasks) = (&self.shared.context, Tasks::default());
+        // A KIngress whose plugin had not loaded yet would be taken for another controller's.
+        context.plugins.settled(World::Ingress).await;
+        if let Some(listener) = xds_listener {
+            tasks.spawn("the xDS server", xds::serve(listener, self.shared.xds.clone(), context.clone()));
+        }
+        let queue = self.shared.queue.run(WORKERS, self.feed(), |task| async move {
+            let attempt = context.reconciles.begin("Ingress");
+            let now = Now { instant: Instant::now(), timestamp: Timestamp::now() };
+            attempt.end(Box::pin(self.reconcile(&task, now)).await)
+        });
+        if let Err(error) = tasks.supervise(queue).await {
+            panic!("{error:#}");
+        }
+    }
+
+    /// For as long as this replica leads.
+    pub async fn lead(&self) {
+        let plugins = &self.shared.context.plugins;
+        plugins.settled(World::Ingress).await;
+        let _leading = self.shared.start_leading();
+        self.add_all();
+        for kind in plugins.classes.written_kinds().into_iter().chain(proxy_service::kinds()) {
+            while let Err(error) = self.add_owners_of(&kind).await {
+                tracing::warn!(target: log::INGRESS, "cannot list {}: {error}", kind.1);
+                sleep(LIST_RETRY_INTERVAL).await;
+            }
+        }
+        std::future::pending().await
+    }
+
+    /// Queues everything at the start, and after each change that affects every KIngress.
+    async fn feed(&self) {
+        let Context { cluster, plugins, .. } = &*self.shared.context;
+        let (mut config, mut classes) = (cluster.config.subscribe(), plugins.classes.changes());
+        let (mut system_pods, proxies) =
+            (cluster.system_pods.changes(), || (cluster.ready_proxies(), backends::proxies(cluster)));
+        // The queue is running by now, so a KIngress that is deleted from here on is still marked as translated.
+        self.shared.xds.set_initial(&cluster.ingresses.all());
+        loop {
+            let known_proxies = proxies();
+            self.add_all();
+            self.shared.publish_trust();
+            let proxies_changed = async {
+                while proxies() == known_proxies {
+                    let _ = system_pods.changed().await;
+                }
+            };
+            tokio::select! {
+                _ = config.changed() => {}
+                _ = classes.changed() => {}
+                () = proxies_changed => {}
+            }
+        }
+    }
+
+    fn add_all(&self) {
+        let queue = &self.shared.queue;
+        self.existing_kinds.lock().keys().for_each(|task| queue.add(task.clone()));
+        for ingress in self.shared.context.cluster.ingresses.all() {
+            if indexes::needs_proxy_service(&ingress) {
+                queue.add_urgent(Task::ProxyService(Key::of(&*ingress).namespace));
+            }
+            queue.add_background(Task::Ingress(Key::of(&*ingress)));
+        }
+    }
+
+    /// Queues the owner of each object of this kind, since an owner may have been deleted while no replica led.
+    async fn add_owners_of(&self, kind: &KindName) -> anyhow::Result<()> {
+        let (client, gvk) = (&self.shared.context.cluster.client, kind.0.parse::<GroupVersion>()?.with_kind(&kind.1));
+        let list = async {
+            let api = Api::<DynamicObject>::all_with(client.clone(), &discovery::pinned_kind(client, &gvk).await?.0);
+            api.list_metadata(&ListParams::default().labels(managed::scope(kind).labels)).await
+        };
+        let objects = match list.await {
+            Err(kube::Error::Discovery(_)) => return Ok(()),
+            Err(kube::Error::Api(refusal)) if matches!(refusal.code, 403 | 404) => return Ok(()),
+            objects => objects?,
+        };
+        for task in objects.iter().flat_map(|object| owners(object.annotations())).filter_map(Task::of_owner) {
+            self.existing_kinds.lock().entry(task.clone()).or_default().insert(kind.clone());
+            self.shared.queue.add(task);
+        }
+        Ok(())
+    }
+
+    async fn reconcile(&self, task: &Task, now: Now) -> Outcome {
+        let shared = &self.shared;
+        // A copy, since the queue may cancel this.
+        let mut state = self.states.lock().get(task).cloned().unwrap_or_default();
+        state.kinds.extend(self.existing_kinds.lock().get(task).into_iter().flatten().cloned());
+        let subscription = Arc::new(shared.context.cluster.informers.subscribe(&shared.queue, task.clone()));
+        let run = Reconciliation { shared, subscription: &subscription, now };
+        let outcome = match task {
+            Task::Ingress(key) => kingress::reconcile(&run, key, &mut state).await,
+            Task::ProxyService(namespace) => proxy_service::reconcile(&run, namespace, &mut state).await,
+        };
+        if let Some(failure) = self.failures.record(task, &outcome).filter(|_| shared.is_leading()) {
+            match task {
+                Task::Ingress(key) => status::write_failure(&run, key, failure).await,
+                Task::ProxyService(namespace) => proxy_service::set_failure(shared, namespace, Some(failure)),
+            }
+        }
+        state.subscription = Some(subscription);
+        if state.is_finished(now.instant) && outcome.is_ok() {
+            self.states.lock().remove(task);
+            // `lead` may have found another kind meanwhile, which the next reconciliation must still see.
+            let mut existing_kinds = self.existing_kinds.lock();
+            if existing_kinds.get(task).is_some_and(|kinds| kinds.is_subset(&state.kinds)) {
+                existing_kinds.remove(task);
+            }
+        } else {
+            self.states.lock().insert(task.clone(), state);
+        }
+        outcome
+    }
+}

@@ -1,0 +1,86 @@
+//! What the KIngress reconciler and the proxy Service reconciler share.
+
+use std::{
+    collections::HashMap,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+};
+
+use ebb_api::status::Condition;
+use ebb_kube::{Key, dynamic::Subscription, queue::Queue};
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+use crate::{context::Context, task::Task, trust::TrustedGateways, xds::XdsStore};
+
+pub struct Shared {
+    pub context: Arc<Context>,
+    pub queue: Arc<Queue<Task>>,
+    pub xds: Arc<XdsStore>,
+    pub gateways: TrustedGateways,
+    /// By namespace: why the Service through which gateways reach the proxies cannot be written.
+    pub proxy_service_failures: Mutex<HashMap<String, Condition>>,
+    is_leading: AtomicBool,
+    /// Whether all the KIngresses that existed at the start have been translated.
+    is_synced: AtomicBool,
+}
+
+/// One run of a reconciler.
+pub struct Reconciliation<'a> {
+    pub shared: &'a Shared,
+    /// Queues the task again when anything that is read through it changes.
+    pub subscription: &'a Subscription,
+    pub now: Now,
+}
+
+#[derive(Clone, Copy)]
+pub struct Now {
+    /// For delays, which a step of the wall clock must not change.
+    pub instant: Instant,
+    /// For conditions.
+    pub timestamp: Timestamp,
+}
+
+/// This replica writes objects and statuses until the guard is dropped.
+pub struct LeadingGuard<'a>(&'a AtomicBool);
+
+impl Drop for LeadingGuard<'_> {
+    fn drop(&mut self) {
+        self.0.store(false, Relaxed);
+    }
+}
+
+impl Shared {
+    pub fn new(context: Arc<Context>) -> Self {
+        let (queue, xds, gateways, proxy_service_failures, is_leading, is_synced) = Default::default();
+        Self { context, queue, xds, gateways, proxy_service_failures, is_leading, is_synced }
+    }
+
+    pub fn start_leading(&self) -> LeadingGuard<'_> {
+        self.is_leading.store(true, Relaxed);
+        LeadingGuard(&self.is_leading)
+    }
+
+    pub fn is_leading(&self) -> bool {
+        self.is_leading.load(Relaxed)
+    }
+
+    pub fn mark_translated(&self, ingress: &Key) {
+        self.xds.mark_translated(ingress);
+        if !self.is_synced.load(Relaxed) {
+            self.publish_trust();
+        }
+    }
+
+    /// Tells the proxies which gateways to trust, but not before all are known: a partial list would make the proxies
+    /// distrust gateways that are serving.
+    pub fn publish_trust(&self) {
+        if self.xds.is_synced() {
+            self.is_synced.store(true, Relaxed);
+            self.context.links.trust(self.gateways.trust(&self.context.cluster.config().network));
+        }
+    }
+}
