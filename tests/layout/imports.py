@@ -31,13 +31,14 @@ def expand(tree: str) -> Iterator[Module]:
 class Crate:
     """Leaves out tests. An item that a module re-exports counts as used from the file that defines it."""
 
-    def __init__(self, source: Path) -> None:
+    def __init__(self, root: Path) -> None:
         self.code: dict[Module, str] = {}
-        for file in source.rglob("*.rs"):
-            module = file.relative_to(source).with_suffix("").parts
-            if "tests" not in module and (module != ("main",) or not (source / "lib.rs").exists()):
-                code = NOT_CODE.sub("", file.read_text().split("#[cfg(test)]\nmod tests {")[0])
-                self.code[() if module in [("lib",), ("main",)] else module] = code
+        self.read((), root, root.parent)
+
+    def read(self, module: Module, file: Path, folder: Path) -> None:
+        self.code[module] = NOT_CODE.sub("", file.read_text().split("#[cfg(test)]\nmod tests {")[0])
+        for name in re.findall(r"\bmod (\w+);", re.sub(r"#\[cfg\(test\)\]\n[^;]*;", "", self.code[module])):
+            self.read((*module, name), folder / f"{name}.rs", folder / name)
 
     def absolute(self, module: Module, path: Module) -> Module | None:
         """`None` for a path into another crate."""
@@ -75,9 +76,9 @@ class Crate:
         return set(map(self.definition, paths)) - {module}
 
 
-def cycles(source: Path) -> list[list[str]]:
-    """Each group of modules that use one another, directly or through others."""
-    crate = Crate(source)
+def cycles(root: Path) -> list[list[str]]:
+    """Each group of modules that use one another, directly or through others. `root` is a lib.rs or a main.rs."""
+    crate = Crate(root)
     reached = {module: crate.uses(module) for module in crate.code}
     for via, beyond in reached.items():
         for targets in reached.values():

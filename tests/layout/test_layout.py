@@ -28,9 +28,9 @@ class Layout(unittest.TestCase):
                 self.assertEqual([name for name in used if layers[name] >= layers[crate.name]], [])
 
     def test_no_modules_import_each_other(self):
-        for crate in CRATES:
-            with self.subTest(crate.name):
-                self.assertEqual(cycles(crate / "src"), [])
+        for root in [*ROOT.glob("host/*/src/lib.rs"), *ROOT.glob("host/*/src/main.rs")]:
+            with self.subTest(root):
+                self.assertEqual(cycles(root), [])
 
     def test_end_to_end_tests_use_their_own_attribute(self):
         """Their runner would never see a function with #[test]."""
@@ -50,4 +50,4 @@ class Layout(unittest.TestCase):
             (Path(folder) / "a").mkdir()
             for name, code in files.items():
                 (Path(folder) / name).write_text(code)
-            self.assertEqual(cycles(Path(folder)), [["a", "a::inner", "b"]])
+            self.assertEqual(cycles(Path(folder) / "lib.rs"), [["a", "a::inner", "b"]])
