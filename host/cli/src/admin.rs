@@ -13,11 +13,11 @@ use tokio_util::sync::CancellationToken;
 
 pub fn serve(listener: TcpListener, ready: CancellationToken, telemetry: Arc<Telemetry>) {
     let status = move || std::future::ready(ready.is_cancelled().then_some(()).ok_or(StatusCode::SERVICE_UNAVAILABLE));
-    // Any pod can ask, so scrapes take turns and leave the other threads to the real work.
+    // Any pod can reach this port, so scrapes run one at a time and cannot take all the threads.
     let telemetry = Arc::new(Mutex::new(telemetry));
     let scrape = move || async move {
-        let turn = telemetry.lock_owned().await;
-        let text = spawn_blocking(move || turn.scrape()).await.map_err(|_| StatusCode::INTERNAL_SERVER_ERROR);
+        let telemetry = telemetry.lock_owned().await;
+        let text = spawn_blocking(move || telemetry.scrape()).await.map_err(|_| StatusCode::INTERNAL_SERVER_ERROR);
         text.map(|text| ([(CONTENT_TYPE, metrics::CONTENT_TYPE)], text))
     };
     let routes = Router::new().route("/ready", get(status)).route("/alive", get(async || ()));

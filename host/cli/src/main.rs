@@ -103,8 +103,8 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::Component => {
             process::run(LevelFilter::INFO, async { ebb_runner::run_pod(process::stop_signal()?).await })?
         }
-        Command::Relay => process::run(LevelFilter::WARN, ebb_node::run_relay())?,
-        Command::Erase => ebb_node::run_eraser()?,
+        Command::Relay => process::run(LevelFilter::WARN, ebb_standalone::run_relay())?,
+        Command::Erase => ebb_standalone::run_cleanup()?,
     }
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! What every command's process is set up with: logs, a runtime and signals.
+//! Sets up the process for a command: logs, a runtime and signals.
 
 use std::io::{self, IsTerminal};
 
@@ -43,7 +43,7 @@ pub fn identity(role: Role, pod: Option<String>) -> Identity {
 /// Cancelled by the next SIGINT or SIGTERM, or when the terminal closes.
 pub fn stop_signal() -> io::Result<CancellationToken> {
     let stop = CancellationToken::new();
-    // Under nohup the output is no terminal, and the signal must stay ignored.
+    // Under nohup the output is not a terminal, and SIGHUP must stay ignored.
     let hangup = io::stdout().is_terminal().then(SignalKind::hangup);
     for kind in [SignalKind::terminate(), SignalKind::interrupt()].into_iter().chain(hangup) {
         let (mut signals, stop) = (signal(kind)?, stop.clone());

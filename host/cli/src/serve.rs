@@ -1,4 +1,4 @@
-//! Runs the controller or the proxy in a pod.
+//! Runs the controller, the proxy or the operator in a pod.
 
 use std::{
     env, fs,
@@ -26,14 +26,13 @@ pub fn controller(
     cache_dir: Option<PathBuf>,
     cluster_domain: Option<String>,
 ) -> anyhow::Result<()> {
-    let detected = || domain_in(&fs::read_to_string("/etc/resolv.conf").ok()?);
+    let detected = || cluster_domain_in(&fs::read_to_string("/etc/resolv.conf").ok()?);
     let cluster_domain = cluster_domain.or_else(detected).unwrap_or_else(|| "cluster.local".into());
     run(Role::Controller, async |client, telemetry, ready, stop| {
         let options = ebb_controller::Options {
             environment: Environment {
                 cluster_domain,
                 helper_image,
-
                 default_domain: None,
                 http_port: 80,
                 https_port: Some(443),
@@ -74,12 +73,12 @@ pub fn operator(install: ebb_operator::Install, releases: String) -> anyhow::Res
     })
 }
 
-/// The component is given a token to cancel when it is ready, and one that tells it to stop.
+/// `serve` is given a token to cancel when it is ready, and a token that tells it to stop.
 ///
-/// Its account must be able to list and watch the config maps.
+/// The pod's service account must be able to list and watch ebb's ConfigMaps, which configure the telemetry.
 fn run(
     role: Role,
-    component: impl AsyncFnOnce(Client, Arc<Telemetry>, CancellationToken, CancellationToken) -> anyhow::Result<()>,
+    serve: impl AsyncFnOnce(Client, Arc<Telemetry>, CancellationToken, CancellationToken) -> anyhow::Result<()>,
 ) -> anyhow::Result<()> {
     let identity = process::identity(role, env::var("EBB_POD_NAME").ok());
     process::run_logging(LevelFilter::INFO, Form::Json(identity.clone()), async {
@@ -87,9 +86,9 @@ fn run(
         let client = Client::try_default().await.context("cannot find the Kubernetes API")?;
         let telemetry = Telemetry::start(client.clone(), identity);
         admin::serve(admin, ready.clone(), telemetry.clone());
-        let outcome = component(client, telemetry.clone(), ready, stop).await;
+        let result = serve(client, telemetry.clone(), ready, stop).await;
         telemetry.finish().await;
-        outcome
+        result
     })
 }
 
@@ -98,15 +97,16 @@ fn pod_variable(name: &str) -> anyhow::Result<String> {
         .with_context(|| format!("{name} is not set; this command is for the pods that `ebb manifests` makes"))
 }
 
-/// Listens on every address, of both families if the pod's first is IPv6.
+/// Listens on every address, of both families if the pod's first address is IPv6.
 fn listen(port: u16) -> anyhow::Result<TcpListener> {
-    let own: IpAddr = pod_variable("EBB_POD_IP")?.parse().context("EBB_POD_IP")?;
-    let address = SocketAddr::new(if own.is_ipv6() { [0_u8; 16].into() } else { [0; 4].into() }, port);
+    let pod_ip: IpAddr = pod_variable("EBB_POD_IP")?.parse().context("EBB_POD_IP")?;
+    let address = SocketAddr::new(if pod_ip.is_ipv6() { [0_u8; 16].into() } else { [0; 4].into() }, port);
     ebb_net::listen(address).with_context(|| format!("cannot listen on {address}"))
 }
 
 /// The kubelet gives each pod the search domain `svc.DOMAIN`.
-fn domain_in(resolver: &str) -> Option<String> {
-    let mut searched = resolver.lines().filter_map(|line| line.strip_prefix("search")).flat_map(str::split_whitespace);
+fn cluster_domain_in(resolv_conf: &str) -> Option<String> {
+    let mut searched =
+        resolv_conf.lines().filter_map(|line| line.strip_prefix("search")).flat_map(str::split_whitespace);
     searched.find_map(|name| name.strip_prefix("svc.")).map(|domain| domain.trim_end_matches('.').into())
 }

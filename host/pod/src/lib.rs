@@ -1,4 +1,5 @@
-//! The part of the helper that `ebb up` uses too.
+//! The part of the helper that `ebb up` uses too: running probes, and turning their results into readiness.
 
 pub mod probe;
-pub mod schedule;
+pub mod readiness;
+mod schedule;

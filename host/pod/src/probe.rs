@@ -18,12 +18,12 @@ use hyper_util::rt::{TokioExecutor, TokioIo};
 use tokio::net::TcpStream;
 
 /// Apps leave requests from `kube-probe` out of their logs.
-const AGENT: &str = "kube-probe/ebb";
+const PROBE_USER_AGENT: &str = "kube-probe/ebb";
 
 /// A `grpc.health.v1.HealthCheckResponse` that says SERVING, after gRPC's five bytes of framing.
 const SERVING: &[u8] = &[0, 0, 0, 0, 2, 0x08, 1];
 
-/// `host` has just accepted a connection on the app's port.
+/// The caller has just seen `host` accept a connection on `app_port`, so a TCP probe of that port passes at once.
 pub async fn run(probe: &Probe, host: IpAddr, app_port: u16) -> anyhow::Result<()> {
     let address = SocketAddr::new(host, probe.port);
     match &probe.action {
@@ -41,7 +41,7 @@ async fn http(address: SocketAddr, path: &str, headers: &[(String, String)], h2c
     for (name, value) in headers {
         request.headers_mut().append(HeaderName::try_from(name)?, value.parse()?);
     }
-    for (name, value) in [(HOST, address.to_string().as_str()), (USER_AGENT, AGENT), (ACCEPT, "*/*")] {
+    for (name, value) in [(HOST, address.to_string().as_str()), (USER_AGENT, PROBE_USER_AGENT), (ACCEPT, "*/*")] {
         request.headers_mut().entry(name).or_insert(value.parse()?);
     }
     let status = send(address, request, h2c).await?.status();
@@ -57,7 +57,7 @@ async fn grpc(address: SocketAddr, service: &str) -> anyhow::Result<()> {
     let request = Request::post(format!("http://{address}/grpc.health.v1.Health/Check"))
         .header(CONTENT_TYPE, "application/grpc")
         .header(TE, "trailers")
-        .header(USER_AGENT, AGENT)
+        .header(USER_AGENT, PROBE_USER_AGENT)
         .body(Full::from(message))?;
     let body = Limited::new(send(address, request, true).await?.into_body(), 1024);
     let answer = body.collect().await.map_err(anyhow::Error::from_boxed)?.to_bytes();

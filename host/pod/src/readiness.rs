@@ -1,121 +1,169 @@
-//! Turns probes into readiness: first the startup probe, then the readiness probe with its period and thresholds.
+//! The probe loops, with their delays, periods and thresholds. The helper and the node of `ebb up` both run them.
 
-use std::{sync::Arc, time::Duration};
+#[cfg(test)]
+mod tests;
+
+use std::time::Duration;
 
 use anyhow::anyhow;
 use ebb_link::helper::Probe;
-use ebb_pod::{probe, schedule};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
-use crate::{Pod, Startup, relay::Locator};
+use crate::schedule;
 
-/// Most apps take a moment to start, which is not worth a line in the log.
-const QUIET_START: Duration = Duration::from_secs(5);
+/// Most apps take a moment to start, so failures this early are not logged.
+const QUIET_PERIOD: Duration = Duration::from_secs(5);
 
-pub async fn follow(pod: Arc<Pod>) {
-    let locator = Locator::new(pod.address, pod.settings.app_port);
-    let mut prober = Prober { pod: &pod, locator, began: Instant::now(), complaint: String::new() };
-    loop {
-        if let Some(startup) = &pod.settings.startup {
-            prober.until_started(startup).await;
-        }
-        tokio::select! {
-            () = prober.until_closed(&pod.settings.probe) => {}
-            () = pod.until(|state| state.startup == Startup::Pending), if pod.settings.startup.is_some() => {}
-        }
+/// The app that is probed.
+pub trait Target {
+    /// Runs the probe once. The [`Prober`] applies the probe's timeout.
+    fn check(&mut self, probe: &Probe, stage: Stage) -> impl Future<Output = Result<(), Failure>> + Send;
+
+    /// Called only when the readiness changes. An app starts as not ready.
+    fn set_ready(&self, is_ready: bool);
+
+    fn log(&self, message: &str);
+
+    /// The shortest time between checks while the app is not ready.
+    fn min_interval(&self) -> Duration {
+        Duration::ZERO
     }
 }
 
-struct Prober<'a> {
-    pod: &'a Pod,
-    locator: Locator,
-    began: Instant,
-    /// The failure that was last logged.
-    complaint: String,
+#[derive(Clone, Copy, PartialEq)]
+pub enum Stage {
+    Startup,
+    Readiness,
+    Liveness,
 }
 
-#[derive(PartialEq)]
-enum Outcome {
-    Passed,
-    Failed,
-    /// Nothing listens on the app's port.
-    Closed,
+pub struct Failure {
+    pub error: anyhow::Error,
+    /// Whether nothing listens on the app's port.
+    pub is_port_closed: bool,
 }
 
-impl Prober<'_> {
-    /// It never gives up: the kubelet restarts an app that takes too long.
-    async fn until_started(&mut self, probe: &Probe) {
-        self.pod.state.send_modify(|state| state.startup = Startup::Pending);
-        self.delay(probe).await;
+impl From<anyhow::Error> for Failure {
+    fn from(error: anyhow::Error) -> Self {
+        Self { error, is_port_closed: false }
+    }
+}
+
+pub struct Prober<T> {
+    target: T,
+    /// Initial delays count from here.
+    created: Instant,
+    is_ready: bool,
+    was_ready: bool,
+    /// A failure that repeats is logged once.
+    last_logged: String,
+}
+
+impl<T: Target> Prober<T> {
+    pub fn new(target: T) -> Self {
+        Self { target, created: Instant::now(), is_ready: false, was_ready: false, last_logged: String::new() }
+    }
+
+    /// Returns when the probe passes. Fails if that has not happened within `limit` after the initial delay.
+    pub async fn run_startup(&mut self, probe: &Probe, limit: Option<Duration>) -> anyhow::Result<()> {
+        initial_delay(self.created, probe).await;
         let since = Instant::now();
         loop {
-            // A startup probe of another port may pass long before the app opens its own.
-            let outcome = self.run(probe, "has not started", probe.port == self.pod.settings.app_port).await;
-            if outcome == Outcome::Passed {
-                return self.pod.state.send_modify(|state| state.startup = Startup::Passed);
+            let Err(failure) = self.check(probe, Stage::Startup).await else { return Ok(()) };
+            // An app that has restarted was ready until now.
+            self.set_ready(false);
+            if limit.is_some_and(|limit| since.elapsed() >= limit) {
+                return Err(failure.error);
             }
-            self.pod.state.send_if_modified(|state| std::mem::take(&mut state.ready));
-            sleep(pause(probe, &outcome, since, 0)).await;
+            sleep(self.unready_interval(probe, failure.is_port_closed, since, 0)).await;
         }
     }
 
-    /// Returns when an app that was ready has closed its port, after which it may start anew.
-    async fn until_closed(&mut self, probe: &Probe) {
-        self.delay(probe).await;
-        let (mut ready, mut streak, mut since) = (self.pod.state.borrow().ready, 0, Instant::now());
+    /// Keeps the target's readiness current. Returns when an app that was ready has closed its port, since it may then
+    /// start again.
+    pub async fn run_readiness(&mut self, probe: &Probe) {
+        initial_delay(self.created, probe).await;
+        // `streak` counts the results in a row that disagree with the present readiness.
+        let (mut streak, mut since) = (0, Instant::now());
         loop {
-            let outcome = self.run(probe, "is not ready", true).await;
-            streak = if (outcome == Outcome::Passed) == ready { 0 } else { streak + 1 };
-            let threshold = if ready { probe.failure_threshold } else { probe.success_threshold };
+            let result = self.check(probe, Stage::Readiness).await;
+            let is_port_closed = result.as_ref().is_err_and(|failure| failure.is_port_closed);
             // An app that has closed its port can answer no request, whatever the threshold.
-            if streak >= threshold.max(1) || (ready && outcome == Outcome::Closed) {
-                (ready, streak, since) = (!ready, 0, Instant::now());
-                self.pod.state.send_modify(|state| (state.ready, state.was_ready) = (ready, true));
-                if outcome == Outcome::Closed {
-                    return;
-                }
+            if self.is_ready && is_port_closed {
+                return self.set_ready(false);
             }
-            sleep(if ready { schedule::steady(probe) } else { pause(probe, &outcome, since, streak) }).await;
-        }
-    }
-
-    async fn delay(&self, probe: &Probe) {
-        // Even a sleep of no length waits for the timer's next tick.
-        if probe.initial_delay_seconds > 0 {
-            sleep_until(self.began + Duration::from_secs(probe.initial_delay_seconds.into())).await;
-        }
-    }
-
-    /// `failure` says for the log what it means if the probe fails.
-    async fn run(&mut self, probe: &Probe, failure: &str, needs_app_port: bool) -> Outcome {
-        let (pod, mut outcome) = (self.pod, Outcome::Failed);
-        let attempt = async {
-            let host = match needs_app_port {
-                true => self.locator.locate().await.inspect_err(|_| outcome = Outcome::Closed)?,
-                false => pod.address,
+            streak = if result.is_ok() == self.is_ready { 0 } else { streak + 1 };
+            let threshold = if self.is_ready { probe.failure_threshold } else { probe.success_threshold };
+            if streak >= threshold.max(1) {
+                (streak, since) = (0, Instant::now());
+                self.set_ready(!self.is_ready);
+            }
+            let interval = match self.is_ready {
+                true => schedule::period(probe),
+                false => self.unready_interval(probe, is_port_closed, since, streak),
             };
-            probe::run(probe, host, pod.settings.app_port).await
-        };
-        let limit = Duration::from_secs(probe.timeout_seconds.max(1).into());
-        let result = timeout(limit, attempt).await.unwrap_or_else(|_| Err(anyhow!("no answer within {limit:?}")));
-        let Err(error) = result else {
-            self.complaint.clear();
-            return Outcome::Passed;
-        };
-        let (complaint, state) = (format!("the app {failure}: {error:#}"), pod.state.borrow());
-        let is_notable = !state.ready && (state.was_ready || self.began.elapsed() > QUIET_START);
-        if is_notable && complaint != self.complaint {
-            eprintln!("{complaint}");
-            self.complaint = complaint;
+            sleep(interval).await;
         }
-        outcome
+    }
+
+    /// Returns the last failure, once as many have come in a row as the probe's threshold.
+    pub async fn run_liveness(&mut self, probe: &Probe) -> anyhow::Error {
+        initial_delay(self.created, probe).await;
+        let mut failures = 0;
+        loop {
+            let result = self.check(probe, Stage::Liveness).await;
+            failures = if result.is_ok() { 0 } else { failures + 1 };
+            match result {
+                Err(failure) if failures >= probe.failure_threshold => return failure.error,
+                _ => sleep(schedule::period(probe)).await,
+            }
+        }
+    }
+
+    async fn check(&mut self, probe: &Probe, stage: Stage) -> Result<(), Failure> {
+        let limit = Duration::from_secs(probe.timeout_seconds.max(1).into());
+        let result = timeout(limit, self.target.check(probe, stage)).await;
+        let result = result.unwrap_or_else(|_| Err(anyhow!("no answer within {limit:?}").into()));
+        match (&result, stage) {
+            (Ok(()), _) => self.last_logged.clear(),
+            (Err(failure), Stage::Startup) => self.log_failure("has not started", failure),
+            (Err(failure), Stage::Readiness) => self.log_failure("is not ready", failure),
+            (Err(_), Stage::Liveness) => {}
+        }
+        result
+    }
+
+    fn log_failure(&mut self, meaning: &str, failure: &Failure) {
+        if self.is_ready || (!self.was_ready && self.created.elapsed() <= QUIET_PERIOD) {
+            return;
+        }
+        let message = format!("the app {meaning}: {:#}", failure.error);
+        if message != self.last_logged {
+            self.target.log(&message);
+            self.last_logged = message;
+        }
+    }
+
+    fn set_ready(&mut self, is_ready: bool) {
+        if is_ready != self.is_ready {
+            (self.is_ready, self.was_ready) = (is_ready, true);
+            self.target.set_ready(is_ready);
+        }
+    }
+
+    fn unready_interval(&self, probe: &Probe, is_port_closed: bool, since: Instant, passes: u32) -> Duration {
+        let interval = match is_port_closed {
+            // A connection that is refused costs the app nothing.
+            true => schedule::rapid(since.elapsed()),
+            false => schedule::unready(probe, since.elapsed(), passes),
+        };
+        interval.max(self.target.min_interval())
     }
 }
 
-fn pause(probe: &Probe, outcome: &Outcome, since: Instant, passes: u32) -> Duration {
-    match outcome {
-        // A connection that is refused costs the app nothing.
-        Outcome::Closed => schedule::rapid(since.elapsed()),
-        Outcome::Passed | Outcome::Failed => schedule::unready(probe, since.elapsed(), passes),
+async fn initial_delay(start: Instant, probe: &Probe) {
+    // Even a sleep of no length waits for the timer's next tick.
+    if probe.initial_delay_seconds > 0 {
+        sleep_until(start + Duration::from_secs(probe.initial_delay_seconds.into())).await;
     }
 }

@@ -7,14 +7,14 @@ use wasmtime_wasi::{FsPerms, WasiCtx, WasiCtxView, WasiView};
 use wasmtime_wasi_http::{
     WasiHttpCtx, WasiHttpCtxView, WasiHttpView,
     p2::{
-        bindings::Proxy,
+        bindings::{Proxy, ProxyPre},
         body::{HostOutgoingBody, StreamContext},
     },
 };
 
 use crate::{
-    Component, Grant,
-    memory::{Pool, Share},
+    config::GuestConfig,
+    memory::{MemoryPool, Reservation},
     outbound::Outbound,
     output::Output,
 };
@@ -22,21 +22,22 @@ use crate::{
 /// Each open handle takes host memory that the memory limit does not see.
 const MAX_HANDLES: usize = 1024;
 
-/// Instances that start at once can crowd each other out, and then none of them wakes the others.
-const RETRY: Duration = Duration::from_millis(50);
+/// Instances that start at the same time can each hold memory that another needs. All of them then fail before they
+/// have started, and none notifies the others.
+const MEMORY_RETRY_INTERVAL: Duration = Duration::from_millis(50);
 
 pub struct Guest {
     wasi: WasiCtx,
     http: WasiHttpCtx,
     table: ResourceTable,
     outbound: Outbound,
-    memory: Share,
-    /// Otherwise it ends by a trap, by its timeout or with its pod.
+    memory: Reservation,
+    /// False if the instance ends by a trap, by its timeout or with its pod.
     pub has_returned: bool,
 }
 
 impl Drop for Guest {
-    /// wasmtime ends a body that is merely dropped as if it were whole.
+    /// Aborts unfinished bodies, because wasmtime ends a dropped body as if it were complete.
     fn drop(&mut self) {
         let bodies = self.table.iter_mut().filter_map(|entry| entry.downcast_mut::<HostOutgoingBody>());
         for body in bodies.filter(|_| !self.has_returned) {
@@ -46,42 +47,42 @@ impl Drop for Guest {
 }
 
 impl Guest {
-    /// Waits if other requests hold the memory that it needs to start.
+    /// Waits if other requests hold the memory that the instance needs to start.
     pub async fn start(
-        component: &Component,
-        grant: &Arc<Grant>,
-        pool: &Arc<Pool>,
+        component: &ProxyPre<Self>,
+        config: &Arc<GuestConfig>,
+        pool: &Arc<MemoryPool>,
     ) -> wasmtime::Result<(Store<Self>, Proxy)> {
         loop {
-            let mut store = Store::new(component.proxy.engine(), Self::new(grant, pool.share())?);
+            let mut store = Store::new(component.engine(), Self::new(config, pool.reservation())?);
             store.limiter(|guest| &mut guest.memory);
             store.set_epoch_deadline(1);
             // Unlike wasmtime's own way to yield, tokio's lets the thread look at its sockets and timers.
             store.epoch_deadline_callback(|_| Ok(UpdateDeadline::YieldCustom(1, Box::pin(tokio::task::yield_now()))));
-            match component.proxy.instantiate_async(&mut store).await {
+            match component.instantiate_async(&mut store).await {
                 Ok(proxy) => {
                     store.data_mut().memory.has_started = true;
                     return Ok((store, proxy));
                 }
-                Err(_) if store.data().memory.was_crowded_out => drop(store),
+                Err(_) if store.data().memory.was_blocked_by_others => drop(store),
                 Err(error) => return Err(error),
             }
-            let _ = tokio::time::timeout(RETRY, pool.freed.notified()).await;
+            let _ = tokio::time::timeout(MEMORY_RETRY_INTERVAL, pool.freed.notified()).await;
         }
     }
 
-    fn new(grant: &Arc<Grant>, memory: Share) -> wasmtime::Result<Self> {
+    fn new(config: &Arc<GuestConfig>, memory: Reservation) -> wasmtime::Result<Self> {
         let mut wasi = WasiCtx::builder();
-        wasi.envs(&grant.environment).stdout(Output(grant.log.clone())).stderr(Output(grant.log.clone()));
+        wasi.envs(&config.environment).stdout(Output(config.log.clone())).stderr(Output(config.log.clone()));
         wasi.allow_tcp(false).allow_udp(false).allow_ip_name_lookup(false);
-        for (folder, seen_at) in &grant.folders {
-            wasi.preopened_dir(folder, seen_at, FsPerms::ReadOnly)?;
+        for (folder, guest_path) in &config.mounts {
+            wasi.preopened_dir(folder, guest_path, FsPerms::ReadOnly)?;
         }
         let mut table = ResourceTable::new();
         table.set_max_capacity(MAX_HANDLES);
         let mut http = WasiHttpCtx::new();
         http.set_field_size_limit(ebb_net::http::PARSER_HEAD_BYTES);
-        Ok(Self { wasi: wasi.build(), http, table, outbound: Outbound(grant.clone()), memory, has_returned: false })
+        Ok(Self { wasi: wasi.build(), http, table, outbound: Outbound(config.clone()), memory, has_returned: false })
     }
 }
 

@@ -8,34 +8,34 @@ use std::sync::{
 use tokio::sync::Notify;
 use wasmtime::ResourceLimiter;
 
-pub struct Pool {
+pub struct MemoryPool {
     limit: u64,
     used: AtomicU64,
-    /// Told whenever an instance that had started ends.
+    /// Notified whenever an instance that had started ends.
     pub freed: Notify,
 }
 
-/// What one instance has taken, until dropped.
-pub struct Share {
-    pool: Arc<Pool>,
-    taken: u64,
+/// The memory that one instance holds. Dropping it frees the memory.
+pub struct Reservation {
+    pool: Arc<MemoryPool>,
+    bytes: u64,
     pub has_started: bool,
-    /// Whether it was refused memory that other instances held.
-    pub was_crowded_out: bool,
+    /// Whether the instance was refused memory that other instances held.
+    pub was_blocked_by_others: bool,
 }
 
-impl Pool {
+impl MemoryPool {
     pub fn new(limit: u64) -> Arc<Self> {
         Arc::new(Self { limit, used: AtomicU64::new(0), freed: Notify::new() })
     }
 
-    pub fn share(self: &Arc<Self>) -> Share {
-        Share { pool: self.clone(), taken: 0, has_started: false, was_crowded_out: false }
+    pub fn reservation(self: &Arc<Self>) -> Reservation {
+        Reservation { pool: self.clone(), bytes: 0, has_started: false, was_blocked_by_others: false }
     }
 }
 
-impl Share {
-    /// Traps at the limit, where a mere refusal would surface as whatever the component's allocator does next.
+impl Reservation {
+    /// Traps at the limit, with an error that names it. After a mere refusal the component would fail obscurely.
     fn grow(&mut self, current: usize, desired: usize, maximum: Option<usize>, unit: usize) -> wasmtime::Result<bool> {
         if maximum.is_some_and(|maximum| desired > maximum) {
             return Ok(false);
@@ -43,15 +43,15 @@ impl Share {
         let (more, limit) = (desired.saturating_sub(current).saturating_mul(unit) as u64, self.pool.limit);
         let within = |used: u64| used.checked_add(more).filter(|total| *total <= limit);
         if self.pool.used.fetch_update(Relaxed, Relaxed, within).is_err() {
-            self.was_crowded_out = within(self.taken).is_some();
+            self.was_blocked_by_others = within(self.bytes).is_some();
             wasmtime::bail!("out of memory: the pod's limit is {} MiB; raise resources.limits.memory", limit >> 20);
         }
-        self.taken += more;
+        self.bytes += more;
         Ok(true)
     }
 }
 
-impl ResourceLimiter for Share {
+impl ResourceLimiter for Reservation {
     fn memory_growing(&mut self, current: usize, desired: usize, maximum: Option<usize>) -> wasmtime::Result<bool> {
         self.grow(current, desired, maximum, 1)
     }
@@ -61,9 +61,9 @@ impl ResourceLimiter for Share {
     }
 }
 
-impl Drop for Share {
+impl Drop for Reservation {
     fn drop(&mut self) {
-        self.pool.used.fetch_sub(self.taken, Relaxed);
+        self.pool.used.fetch_sub(self.bytes, Relaxed);
         if self.has_started {
             self.pool.freed.notify_one();
         }

@@ -13,10 +13,10 @@ use wasmtime_wasi::{
     p2::{OutputStream, Pollable, StreamResult},
 };
 
-use crate::Log;
+use crate::config::LogSink;
 
 #[derive(Clone)]
-pub struct Output(pub Log);
+pub struct Output(pub LogSink);
 
 impl IsTerminal for Output {
     fn is_terminal(&self) -> bool {

@@ -14,9 +14,9 @@ use ebb_registry::{Keyring, Registries};
 use k8s_openapi::{ByteString, api::core::v1::Secret};
 use tokio_util::sync::CancellationToken;
 
-use crate::{Grant, HELLO, Runtime};
+use crate::{HELLO, config::GuestConfig, runtime::Runtime, server::Server};
 
-/// The pod's helper holds back the signal behind `stop` until the requests are done.
+/// The pod's helper delays SIGTERM, and so `stop`, until the requests are done.
 pub async fn run_pod(stop: CancellationToken) -> anyhow::Result<()> {
     let settings = env::var(SETTINGS_VARIABLE).context("EBB_COMPONENT is not set; ebb's controller sets it")?;
     let settings: Settings = serde_json::from_str(&settings).context(SETTINGS_VARIABLE)?;
@@ -24,19 +24,19 @@ pub async fn run_pod(stop: CancellationToken) -> anyhow::Result<()> {
     let Some(component) = stop.run_until_cancelled(load).await else { return Ok(()) };
     let component = component.with_context(|| format!("cannot load {}", settings.image))?;
 
-    // The first takes both families, where the kernel has both.
+    // The IPv6 listener takes IPv4 too. The fallback is for a kernel without IPv6.
     let listener = ebb_net::listen((Ipv6Addr::UNSPECIFIED, settings.port).into())
         .or_else(|_| ebb_net::listen((Ipv4Addr::UNSPECIFIED, settings.port).into()))
         .with_context(|| format!("cannot listen on port {}", settings.port))?;
     let variables = env::vars_os().map(|(name, value)| (name.to_string_lossy().into(), value.to_string_lossy().into()));
-    let grant = Grant {
+    let config = GuestConfig {
         environment: variables.filter(|(name, _)| name != SETTINGS_VARIABLE).collect(),
-        folders: settings.folders.iter().map(|folder| (folder.into(), folder.clone())).collect(),
+        mounts: settings.folders.iter().map(|folder| (folder.into(), folder.clone())).collect(),
         log: Arc::new(|bytes| drop(io::stdout().write_all(bytes))),
-        directory: Box::new(|_| None),
+        resolver: Box::new(|_| None),
         settings,
     };
-    let _serving = component.serve(listener, grant)?;
+    let _server = Server::start(&component, listener, config)?;
     stop.cancelled().await;
     Ok(())
 }

@@ -1,6 +1,6 @@
 //! The compiler, and the threads on which components run.
 //!
-//! They are not the proxy's threads, they have a lower priority, and a component gives way to the others at each tick.
+//! They are not the proxy's threads, they have a lower priority, and a component yields to the others at each tick.
 
 use std::{path::Path, sync::Arc, thread, time::Duration};
 
@@ -32,20 +32,20 @@ pub struct Component {
     pub(crate) runtime: Arc<Runtime>,
 }
 
-/// Ticks only while a [`Running`] exists, so that an idle process sleeps.
+/// Ticks only while a [`TickGuard`] exists, so that an idle process sleeps.
 struct Ticker {
     running: Arc<()>,
     thread: thread::Thread,
 }
 
-pub(crate) struct Running(#[expect(dead_code, reason = "only counted")] Arc<()>);
+pub(crate) struct TickGuard(#[expect(dead_code, reason = "only counted")] Arc<()>);
 
 impl Runtime {
     /// `cache` is a folder that keeps compiled code from one process to the next.
     pub fn new(cache: Option<&Path>) -> anyhow::Result<Arc<Self>> {
         let linker = link().map_err(|error| anyhow!("{error:#}"))?;
         let mut threads = Builder::new_multi_thread();
-        threads.enable_all().thread_name("component").max_blocking_threads(32).on_thread_start(give_way);
+        threads.enable_all().thread_name("component").max_blocking_threads(32).on_thread_start(lower_priority);
         Ok(Arc::new(Self {
             ticker: Ticker::start(linker.engine().clone())?,
             linker,
@@ -56,7 +56,7 @@ impl Runtime {
     }
 
     pub async fn load(self: &Arc<Self>, bytes: Vec<u8>) -> anyhow::Result<Component> {
-        let (_turn, runtime) = (self.compilers.acquire().await?, self.clone());
+        let (_permit, runtime) = (self.compilers.acquire().await?, self.clone());
         let load = move || {
             let compiled = ebb_sandbox::compile(runtime.linker.engine(), runtime.cache.as_ref(), &bytes);
             let component = compiled.map_err(|error| match error {
@@ -76,8 +76,9 @@ impl Runtime {
         self.threads.as_ref().expect("only drop takes them").handle()
     }
 
-    pub(crate) fn run(&self) -> Running {
-        let running = Running(self.ticker.running.clone());
+    /// Makes running components yield at each tick, until the guard is dropped.
+    pub(crate) fn keep_ticking(&self) -> TickGuard {
+        let running = TickGuard(self.ticker.running.clone());
         self.ticker.thread.unpark();
         running
     }
@@ -99,7 +100,7 @@ fn link() -> wasmtime::Result<Linker<Guest>> {
 }
 
 /// Only Linux gives each thread a priority of its own.
-fn give_way() {
+fn lower_priority() {
     #[cfg(target_os = "linux")]
     let _ = rustix::process::nice(5);
 }

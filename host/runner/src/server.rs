@@ -1,4 +1,4 @@
-//! One pod's listener, and the life of each request.
+//! Accepts a pod's connections, and runs an instance for each request.
 
 use std::{convert::Infallible, net, sync::Arc, time::Duration};
 
@@ -11,7 +11,7 @@ use tokio::{
     net::{TcpListener, TcpStream},
     sync::oneshot,
     task::JoinSet,
-    time::{sleep, timeout},
+    time::timeout,
 };
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 use wasmtime_wasi_http::{
@@ -19,30 +19,34 @@ use wasmtime_wasi_http::{
     p2::bindings::http::types::{ErrorCode, Scheme},
 };
 
-use crate::{Component, Grant, guest::Guest, memory::Pool};
+use crate::{config::GuestConfig, guest::Guest, memory::MemoryPool, runtime::Component};
 
 /// Serves until dropped, which also ends every instance.
-pub struct Serving {
+pub struct Server {
     _task: AbortOnDropHandle<std::io::Result<()>>,
 }
 
 struct Pod {
     component: Component,
-    grant: Arc<Grant>,
-    memory: Arc<Pool>,
+    config: Arc<GuestConfig>,
+    memory: Arc<MemoryPool>,
     ended: CancellationToken,
 }
 
 type Reply = oneshot::Sender<Result<Response<WasiBody>, ErrorCode>>;
 
-impl Component {
-    pub fn serve(&self, listener: TcpListener, grant: Grant) -> std::io::Result<Serving> {
-        // It moves to the runtime of the components.
+impl Server {
+    pub fn start(component: &Component, listener: TcpListener, config: GuestConfig) -> std::io::Result<Server> {
+        // The listener moves to the runtime of the components.
         let listener = listener.into_std()?;
-        let memory = Pool::new(grant.settings.memory_bytes);
-        let pod =
-            Arc::new(Pod { component: self.clone(), grant: grant.into(), memory, ended: CancellationToken::new() });
-        Ok(Serving { _task: AbortOnDropHandle::new(self.runtime.threads().spawn(accept(listener, pod))) })
+        let memory = MemoryPool::new(config.settings.memory_bytes);
+        let pod = Arc::new(Pod {
+            component: component.clone(),
+            config: config.into(),
+            memory,
+            ended: CancellationToken::new(),
+        });
+        Ok(Self { _task: AbortOnDropHandle::new(component.runtime.threads().spawn(accept(listener, pod))) })
     }
 }
 
@@ -50,46 +54,43 @@ async fn accept(listener: net::TcpListener, pod: Arc<Pod>) -> std::io::Result<()
     let (listener, mut connections) = (TcpListener::from_std(listener)?, JoinSet::new());
     let _end = pod.ended.drop_guard_ref();
     loop {
-        match listener.accept().await {
-            Ok((stream, _)) => drop(connections.spawn(converse(stream, pod.clone()))),
-            Err(_) => sleep(Duration::from_millis(100)).await,
-        }
+        let (stream, _) = ebb_net::accept(&listener).await;
+        connections.spawn(serve_connection(stream, pod.clone()));
         while connections.try_join_next().is_some() {}
     }
 }
 
-async fn converse(stream: TcpStream, pod: Arc<Pod>) {
-    let _ = stream.set_nodelay(true);
-    let service = service_fn(move |request| answer(pod.clone(), request));
+async fn serve_connection(stream: TcpStream, pod: Arc<Pod>) {
+    let service = service_fn(move |request| respond(pod.clone(), request));
     // A client that hangs up is no fault of the component's.
     let _ = ebb_net::http::server(TokioExecutor::new()).serve_connection(TokioIo::new(stream), service).await;
 }
 
-async fn answer(pod: Arc<Pod>, request: Request<Incoming>) -> Result<Response<WasiBody>, Infallible> {
+async fn respond(pod: Arc<Pod>, request: Request<Incoming>) -> Result<Response<WasiBody>, Infallible> {
     let ((reply, response), stop) = (oneshot::channel(), pod.ended.child_token());
-    // An instance ends if its client leaves before the response starts. After that it may work on until the timeout.
-    let abandoned = stop.clone().drop_guard();
+    // An instance ends if its client disconnects before the response starts. After that it may run until the timeout.
+    let on_disconnect = stop.clone().drop_guard();
     let instance = tokio::spawn(async move {
-        let limit = Duration::from_secs(pod.grant.settings.timeout_seconds);
-        let (status, remark) = match stop.run_until_cancelled(timeout(limit, pod.handle(request, reply))).await? {
+        let limit = Duration::from_secs(pod.config.settings.timeout_seconds);
+        let (status, message) = match stop.run_until_cancelled(timeout(limit, pod.handle(request, reply))).await? {
             Ok(Ok(())) => return None,
             Ok(Err(error)) => {
                 (StatusCode::INTERNAL_SERVER_ERROR, format!("the component failed: {}", error.root_cause()))
             }
             Err(_) => (StatusCode::GATEWAY_TIMEOUT, format!("the component ran past its timeout of {limit:?}")),
         };
-        pod.grant.remark(&remark);
-        Some((status, remark))
+        pod.config.log_message(&message);
+        Some((status, message))
     });
     let (status, text) = match response.await {
         Ok(Ok(response)) => {
-            abandoned.disarm();
+            on_disconnect.disarm();
             return Ok(response);
         }
         Ok(Err(code)) => (StatusCode::INTERNAL_SERVER_ERROR, format!("the component answered with the error {code:?}")),
         Err(_) => {
-            let silent = || (StatusCode::INTERNAL_SERVER_ERROR, "the component gave no response".into());
-            instance.await.ok().flatten().unwrap_or_else(silent)
+            let no_response = || (StatusCode::INTERNAL_SERVER_ERROR, "the component gave no response".into());
+            instance.await.ok().flatten().unwrap_or_else(no_response)
         }
     };
     let mut response =
@@ -100,8 +101,8 @@ async fn answer(pod: Arc<Pod>, request: Request<Incoming>) -> Result<Response<Wa
 
 impl Pod {
     async fn handle(&self, request: Request<Incoming>, reply: Reply) -> wasmtime::Result<()> {
-        let _running = self.component.runtime.run();
-        let (mut store, proxy) = Guest::start(&self.component, &self.grant, &self.memory).await?;
+        let _ticking = self.component.runtime.keep_ticking();
+        let (mut store, proxy) = Guest::start(&self.component.proxy, &self.config, &self.memory).await?;
         let is_secure = request.headers().get("x-forwarded-proto").is_some_and(|scheme| scheme == "https");
         let mut http = store.data_mut().http();
         let request = http.new_incoming_request(if is_secure { Scheme::Https } else { Scheme::Http }, request)?;

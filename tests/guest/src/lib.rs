@@ -1,6 +1,6 @@
-//! Does what the path `/VERB/ARGUMENT` asks, and answers with the outcome: 200, or 409 and the error.
+//! Does what the path `/VERB/ARGUMENT` asks, and answers with the result: 200, or 409 and the error.
 //!
-//! With `/begin` before that, it starts a response first.
+//! With the prefix `/begin`, it sends the start of a response before it does so.
 #![cfg(target_family = "wasm")]
 
 use std::{
@@ -20,22 +20,22 @@ use wasip2::{
     },
 };
 
-type Outcome = Result<String, Box<dyn std::error::Error>>;
+type TextResult = Result<String, Box<dyn std::error::Error>>;
 
-struct Probe;
+struct TestApp;
 
-wasip2::http::proxy::export!(Probe);
+wasip2::http::proxy::export!(TestApp);
 
-impl Guest for Probe {
+impl Guest for TestApp {
     fn handle(request: IncomingRequest, reply: ResponseOutparam) {
         let path = request.path_with_query().unwrap_or_default();
         println!("began {path}");
-        let outcome = |path: &str| {
+        let run = |path: &str| {
             let (verb, argument) = path[1..].split_once('/').unwrap_or((&path[1..], ""));
-            perform(verb, argument, &request).map_or_else(|error| (409, error.to_string()), |text| (200, text))
+            run_verb(verb, argument, &request).map_or_else(|error| (409, error.to_string()), |text| (200, text))
         };
-        let later = path.strip_prefix("/begin");
-        let (status, text) = later.map_or_else(|| outcome(&path), |_| (200, "begun".into()));
+        let deferred = path.strip_prefix("/begin");
+        let (status, text) = deferred.map_or_else(|| run(&path), |_| (200, "begun".into()));
 
         let response = OutgoingResponse::new(Fields::new());
         response.set_status_code(status).expect("a valid status");
@@ -43,15 +43,15 @@ impl Guest for Probe {
         ResponseOutparam::set(reply, Ok(response));
         let mut stream = body.write().expect("a stream");
         stream.write_all(text.as_bytes()).expect("a client");
-        if let Some(later) = later {
-            stream.write_all(outcome(later).1.as_bytes()).expect("a client");
+        if let Some(deferred) = deferred {
+            stream.write_all(run(deferred).1.as_bytes()).expect("a client");
         }
         drop(stream);
         OutgoingBody::finish(body, None).expect("a client");
     }
 }
 
-fn perform(verb: &str, argument: &str, request: &IncomingRequest) -> Outcome {
+fn run_verb(verb: &str, argument: &str, request: &IncomingRequest) -> TextResult {
     match verb {
         "env" => return Ok(env::var(argument)?),
         "header" => {
@@ -74,7 +74,7 @@ fn perform(verb: &str, argument: &str, request: &IncomingRequest) -> Outcome {
     Ok("done".into())
 }
 
-fn fetch(target: &str) -> Outcome {
+fn fetch(target: &str) -> TextResult {
     let (host, path) = target.split_once('/').unwrap_or((target, ""));
     let request = OutgoingRequest::new(Fields::new());
     request.set_scheme(Some(&Scheme::Http)).expect("a scheme");
@@ -86,7 +86,7 @@ fn fetch(target: &str) -> Outcome {
     read(response.consume())
 }
 
-fn read(body: Result<wasip2::http::types::IncomingBody, ()>) -> Outcome {
+fn read(body: Result<wasip2::http::types::IncomingBody, ()>) -> TextResult {
     let (body, mut text) = (body.expect("a body"), String::new());
     body.stream().expect("a stream").read_to_string(&mut text)?;
     Ok(text)

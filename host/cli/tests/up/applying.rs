@@ -28,7 +28,7 @@ fn a_service_is_ready_with_its_traffic_or_with_a_warning() {
     let up = home.up(&[]);
     for version in ["1", "2", "3"] {
         assert!(!apply(&home, versioned(version)).contains("warning"));
-        assert_eq!(up.site.ask("app", "/env/VERSION").1, version);
+        assert_eq!(up.http.post("app", "/env/VERSION").1, version);
     }
     let mut pinned = versioned("4");
     pinned["spec"]["traffic"] = json!([{"revisionName": "app-00003", "percent": 100}]);
@@ -51,11 +51,11 @@ fn a_configuration_is_ready_once_its_routes_have_moved() {
     });
     for (version, route) in [("1", route.to_string()), ("2", route.to_string()), ("3", String::new())] {
         apply(&home, format!("{route}\n---\n{}", configuration(version)));
-        (0..20).for_each(|_| assert_eq!(up.site.ask("app", "/env/VERSION").1, version));
+        (0..20).for_each(|_| assert_eq!(up.http.post("app", "/env/VERSION").1, version));
     }
     home.output(&["apply", "--no-wait", "-f", home.save(configuration("4"))]);
     apply(&home, route);
-    (0..20).for_each(|_| assert_eq!(up.site.ask("app", "/env/VERSION").1, "4"));
+    (0..20).for_each(|_| assert_eq!(up.http.post("app", "/env/VERSION").1, "4"));
 }
 
 #[test]
@@ -67,7 +67,7 @@ fn a_rebuild_is_not_answered_with_the_last_builds_failure() {
     app["spec"]["build"] = json!({"apiVersion": "build.knative.dev/v1alpha1", "kind": "Build", "spec": spec});
     for round in ["1", "2", "3"] {
         app["metadata"]["annotations"] = json!({"ebb.dev/rebuild": round});
-        assert_has(&home.refusal(&["apply", "-f", home.save(&app)]), &format!("app-0000{round}\" failed"));
+        assert_has(&home.error_output(&["apply", "-f", home.save(&app)]), &format!("app-0000{round}\" failed"));
     }
 }
 
@@ -79,10 +79,10 @@ fn a_plugin_is_judged_by_what_its_file_holds_now() {
     let file = home
         .save(json!({"apiVersion": "ebb.dev/v1alpha1", "kind": "Plugin", "metadata": {"name": "mine"}, "spec": spec}));
     let apply = ["apply", "--timeout", "90s", "-f", file];
-    assert_has(&home.refusal(&apply), "cannot read");
+    assert_has(&home.error_output(&apply), "cannot read");
     for _ in 0..2 {
         fs::write(home.path("mine.wasm"), "text").unwrap();
-        assert_has(&home.refusal(&apply), "no WebAssembly header");
+        assert_has(&home.error_output(&apply), "no WebAssembly header");
         fs::copy(&*UNRULY, home.path("mine.wasm")).unwrap();
         assert_eq!(home.output(&apply), "Plugin mine unchanged\nmine: ready\n");
     }

@@ -11,7 +11,7 @@ use serde_json::Value;
 use crate::harness::{HELLO, Home, assert_has, eventually};
 
 /// Runs a program in the plugin's folder, with this user's tools, and with caches that outlast the test.
-fn work(home: &Home, name: &str, program: &str, words: &str) -> Output {
+fn run_in_plugin(home: &Home, name: &str, program: &str, words: &str) -> Output {
     let mut command = Command::new(if program == "ebb" { env!("CARGO_BIN_EXE_ebb") } else { program });
     let caches = Path::new(env!("CARGO_TARGET_TMPDIR"));
     command.env("CARGO_TARGET_DIR", caches.join("scaffolds")).env("XDG_CACHE_HOME", caches).env_remove("RUSTFLAGS");
@@ -36,24 +36,25 @@ fn every_scaffold_passes_its_test_builds_runs_and_loads() {
         ("autoscaler", "headroom", "4 pods: a peak"),
     ] {
         home.output(&["plugin", "new", kind, name]);
-        assert_has(&succeeds(work(&home, name, env!("CARGO"), "test")), "1 passed");
-        let built = succeeds(work(&home, name, "ebb", "plugin build"));
-        assert_has(&succeeds(work(&home, name, "ebb", &format!("plugin run {name}.wasm input.yaml"))), result);
+        assert_has(&succeeds(run_in_plugin(&home, name, env!("CARGO"), "test")), "1 passed");
+        let built = succeeds(run_in_plugin(&home, name, "ebb", "plugin build"));
+        assert_has(&succeeds(run_in_plugin(&home, name, "ebb", &format!("plugin run {name}.wasm input.yaml"))), result);
         assert_has(&home.output(&["apply", "-f", &format!("{name}/plugin.yaml")]), &format!("{name}: ready"));
         let listed = home.output(&["plugin", "list"]);
         let row = Vec::from_iter(listed.lines().find(|line| line.starts_with(name)).unwrap().split_whitespace());
         assert_eq!(row[1], kind);
         assert_has(&built, row[3]);
     }
-    assert_has(&home.refusal(&["plugin", "new", "autoscaler", "headroom"]), "cannot create the folder headroom");
-    let simulated = succeeds(work(&home, "headroom", "ebb", "plugin simulate headroom.wasm kpa --pattern bursts"));
+    assert_has(&home.error_output(&["plugin", "new", "autoscaler", "headroom"]), "cannot create the folder headroom");
+    let simulated =
+        succeeds(run_in_plugin(&home, "headroom", "ebb", "plugin simulate headroom.wasm kpa --pattern bursts"));
     assert_has(&simulated, "headroom");
 
     let hello = fs::read_to_string(HELLO).unwrap();
     home.apply(hello.replacen("metadata:\n", "metadata:\n  annotations: {autoscaling.ebb.dev/class: headroom}\n", 1));
     let until_pods = |count: u32| {
         eventually("the policy has its way", || {
-            assert_eq!(up.site.ask("hello", "/").0, 200);
+            assert_eq!(up.http.post("hello", "/").0, 200);
             let status: Value = serde_json::from_str(&home.output(&["status", "-o", "json"])).unwrap();
             (status["services"][0]["revisions"][0]["pods"] == count).then_some(())
         })
@@ -61,7 +62,7 @@ fn every_scaffold_passes_its_test_builds_runs_and_loads() {
     until_pods(2);
     let source = home.path("headroom/src/lib.rs");
     fs::write(&source, fs::read_to_string(&source).unwrap().replace("unwrap_or(1)", "unwrap_or(2)")).unwrap();
-    succeeds(work(&home, "headroom", "ebb", "plugin build"));
+    succeeds(run_in_plugin(&home, "headroom", "ebb", "plugin build"));
     until_pods(3);
 }
 
@@ -69,6 +70,6 @@ fn every_scaffold_passes_its_test_builds_runs_and_loads() {
 fn the_python_scaffold_passes_its_tests() {
     let home = Home::new();
     home.output(&["plugin", "new", "autoscaler", "snake", "--lang", "python"]);
-    assert_has(&home.refusal(&["plugin", "build", "snake"]), "pip install componentize-py");
-    assert_has(&succeeds(work(&home, "snake", "python3", "-m unittest")), "Ran 2 tests");
+    assert_has(&home.error_output(&["plugin", "build", "snake"]), "pip install componentize-py");
+    assert_has(&succeeds(run_in_plugin(&home, "snake", "python3", "-m unittest")), "Ran 2 tests");
 }

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::{
     engine::variable,
-    harness::{HELLO, Home, assert_has, component, eventually, service},
+    harness::{Background, HELLO, Home, Lines, assert_has, component, eventually, service},
     jobs::step,
 };
 
@@ -24,25 +24,28 @@ fn a_service_without_a_build_has_no_build_log() {
     let home = Home::new();
     let _up = home.up(&[]);
     home.output(&["apply", "--no-wait", "-f", HELLO]);
-    assert_has(&home.refusal(&["logs", "hello", "--build"]), "hello-00001, has no build");
+    assert_has(&home.error_output(&["logs", "hello", "--build"]), "hello-00001, has no build");
 }
 
 #[test]
 fn a_builds_progress_and_its_end_are_shown() {
     let home = Home::new();
     let up = home.up(&[]);
-    // The progress shows only if it reaches the Service before the timeout does.
-    let app =
-        built("localhost/app", json!({"timeout": "15s", "steps": [{"name": "compile", "image": "localhost/none"}]}));
-    let refusal = home.refusal(&["apply", "-f", home.save(app)]);
+    let app = |timeout| {
+        built("localhost/app", json!({"timeout": timeout, "steps": [{"name": "compile", "image": "localhost/none"}]}))
+    };
     let (hint, progress) = ("app: `ebb logs app --build` follows the build", "app: building: Step 1 of 1: compile");
-    for part in [hint, progress, "no container engine answers", "timeout passed"] {
-        assert_has(&refusal, part);
-    }
-    assert_eq!(refusal.matches(hint).count(), 1);
+    let mut apply = home.command(&["apply", "-f", home.save(app("1h"))]);
+    let mut apply = Background::spawn(apply.stdout(Stdio::null()).stderr(Stdio::piped()));
+    let printed = Lines::of(apply.0.stderr.take().unwrap()).through("no container engine answers").join("\n");
+    assert_has(&printed, progress);
+    assert_eq!(printed.matches(hint).count(), 1);
     up.until_line(hint);
     up.until_line(progress);
-    assert_has(&home.refusal(&["logs", "app", "--build"]), "the build of app-00001 failed: ");
+    drop(apply);
+
+    assert_has(&home.error_output(&["apply", "-f", home.save(app("1s"))]), "timeout passed");
+    assert_has(&home.error_output(&["logs", "app", "--build"]), "the build of app-00002 failed: ");
 }
 
 #[test]
@@ -63,7 +66,7 @@ fn a_builds_log_is_followed_live_and_read_again_until_its_pod_is_gone() {
     let mut lines = BufReader::new(logs.stdout.take().unwrap()).lines().map(Result::unwrap);
     let expected = ["[first] one", "[held] same", "[held] same", "[held] end", &long];
     assert_eq!(Vec::from_iter(lines.by_ref().take(3)), expected[..3]);
-    assert_has(&home.refusal(&["apply", "--timeout", "1s", "-f", "app.yaml"]), "not ready after 1s");
+    assert_has(&home.error_output(&["apply", "--timeout", "1s", "-f", "app.yaml"]), "not ready after 1s");
     home.apply(gate(json!({"open": ""})));
     assert_eq!(Vec::from_iter(lines), expected[3..]);
     assert!(logs.wait().unwrap().success());
@@ -73,7 +76,7 @@ fn a_builds_log_is_followed_live_and_read_again_until_its_pod_is_gone() {
     up.interrupt();
     assert!(up.wait().success());
     let up = home.up(&[]);
-    assert_has(&home.refusal(&["logs", "app", "--build"]), "succeeded, but its pods are gone");
+    assert_has(&home.error_output(&["logs", "app", "--build"]), "succeeded, but its pods are gone");
 
     let failing = json!({"steps": [step("compile", "echo no such crate; exit 3"), step("push", "echo pushed")]});
     home.output(&["apply", "--no-wait", "-f", home.save(built(&image, failing))]);
@@ -92,6 +95,8 @@ fn a_slow_adapter_keeps_no_other_service_waiting() {
     let _up = home.up(&[]);
     let spec = json!({"source": {"file": component("ebb-minimal-build")}, "limits": {"time": "5s"}});
     home.apply(json!({"apiVersion": "ebb.dev/v1alpha1", "kind": "Plugin", "metadata": {"name": "slow"}, "spec": spec}));
+    // This compiles the component and the policy, so that the time of the later apply is not the compiler's.
+    home.apply(service("warm-up", json!({"runtimeClassName": "wasm", "containers": [{"image": "bundled://hello"}]})));
     let slow = (0..12).map(|number| {
         let (name, pod) =
             (format!("slow-{number}"), json!({"containers": [{"name": "step", "image": "localhost/loop"}]}));

@@ -13,16 +13,16 @@ fn a_component_reaches_only_allowed_hosts() {
     let mut app = guest("app");
     app["spec"]["template"]["metadata"] = json!({"annotations": {"ebb.dev/allowed-hosts": "app.default"}});
     home.apply(app);
-    assert_eq!(up.site.ask("app", "/fetch/app.default/env/K_SERVICE"), (200, "app".into()));
+    assert_eq!(up.http.post("app", "/fetch/app.default/env/K_SERVICE"), (200, "app".into()));
 
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = listener.local_addr().unwrap();
-    assert_has(&up.site.ask("app", &format!("/fetch/{address}/")).1, "HttpRequestDenied");
-    assert_eq!(up.site.ask("app", &format!("/connect/{address}")).0, 409);
+    assert_has(&up.http.post("app", &format!("/fetch/{address}/")).1, "HttpRequestDenied");
+    assert_eq!(up.http.post("app", &format!("/connect/{address}")).0, 409);
     listener.set_nonblocking(true).unwrap();
     listener.accept().unwrap_err();
     assert_has(&home.output(&["logs", "app"]), "add it to the annotation ebb.dev/allowed-hosts");
-    assert_eq!(up.site.ask("app", "/env/HOME").0, 409);
+    assert_eq!(up.http.post("app", "/env/HOME").0, 409);
 }
 
 #[test]
@@ -32,15 +32,15 @@ fn guests_that_spin_stall_nothing_and_end_at_their_timeout() {
     let mut brief = guest("brief");
     brief["spec"]["template"]["spec"]["timeoutSeconds"] = 1.into();
     home.apply(format!("{}\n---\n{brief}", guest("app")));
-    let site = up.site;
-    assert_eq!(site.ask("brief", "/spin").0, 504);
+    let http = up.http;
+    assert_eq!(http.post("brief", "/spin").0, 504);
 
     // More than there are threads. They end with the process.
     let count = 2 * thread::available_parallelism().unwrap().get();
-    let spinners: Vec<_> = (0..count).map(|_| thread::spawn(move || site.try_post("app", "/spin", ""))).collect();
+    let spinners: Vec<_> = (0..count).map(|_| thread::spawn(move || http.try_post("app", "/spin", ""))).collect();
     eventually("all spin", || (home.output(&["logs", "app"]).matches("began /spin").count() == count).then_some(()));
     let body = "x".repeat(1 << 20);
-    assert_eq!(site.try_post("app", "/echo", &body).unwrap(), (200, body));
+    assert_eq!(http.try_post("app", "/echo", &body).unwrap(), (200, body));
     assert!(spinners.iter().all(|spinner| !spinner.is_finished()));
 }
 
@@ -51,11 +51,11 @@ fn a_failure_costs_one_request_and_requests_wait_for_memory() {
     let mut app = guest("app");
     app["spec"]["template"]["spec"]["containers"][0]["resources"] = json!({"limits": {"memory": "4Mi"}});
     home.apply(app);
-    let site = up.site;
-    assert_eq!(site.ask("app", "/crash").0, 500);
+    let http = up.http;
+    assert_eq!(http.post("app", "/crash").0, 500);
     assert_has(&home.output(&["logs", "app"]), "asked to crash");
-    assert_has(&site.ask("app", "/allocate/8").1, "the pod's limit is 4 MiB; raise resources.limits.memory");
-    let clients: Vec<_> = (0..12).map(|_| thread::spawn(move || site.ask("app", "/sleep/100"))).collect();
+    assert_has(&http.post("app", "/allocate/8").1, "the pod's limit is 4 MiB; raise resources.limits.memory");
+    let clients: Vec<_> = (0..12).map(|_| thread::spawn(move || http.post("app", "/sleep/100"))).collect();
     clients.into_iter().for_each(|client| assert_eq!(client.join().unwrap(), (200, "done".into())));
 }
 
@@ -64,15 +64,15 @@ fn a_revision_outlives_its_file_and_a_new_build_is_a_new_revision() {
     let home = Home::new();
     let app = service("app", json!({"runtimeClassName": "wasm", "containers": [{"image": "./my app.wasm"}]}));
     let up = home.up(&[]);
-    assert_has(&home.refusal(&["apply", "-f", home.save(&app)]), "cannot read the component ./my app.wasm");
+    assert_has(&home.error_output(&["apply", "-f", home.save(&app)]), "cannot read the component ./my app.wasm");
     fs::write(home.path("my app.wasm"), "text").unwrap();
-    assert_has(&home.refusal(&["apply", "-f", home.save(&app)]), "it has no WebAssembly header");
+    assert_has(&home.error_output(&["apply", "-f", home.save(&app)]), "it has no WebAssembly header");
 
     fs::copy(&*GUEST, home.path("my app.wasm")).unwrap();
     home.apply(&app);
     fs::remove_file(home.path("my app.wasm")).unwrap();
     drop(up);
-    assert_eq!(home.up(&[]).site.ask("app", "/env/K_REVISION"), (200, "app-00002".into()));
+    assert_eq!(home.up(&[]).http.post("app", "/env/K_REVISION"), (200, "app-00002".into()));
 }
 
 #[test]
@@ -87,14 +87,40 @@ fn damaged_code_is_compiled_again_and_a_damaged_copy_is_made_again() {
     ];
     for damage in damages {
         let files = ["cache", "components"].iter().flat_map(|name| fs::read_dir(home.data_dir().join(name)).unwrap());
-        let sound = Vec::from_iter(files.map(|file| file.unwrap().path()).map(|file| (fs::read(&file).unwrap(), file)));
-        assert_eq!(sound.len(), 3, "the code of kpa and of the component, and the component");
-        for (mut bytes, file) in sound.clone() {
+        let intact =
+            Vec::from_iter(files.map(|file| file.unwrap().path()).map(|file| (fs::read(&file).unwrap(), file)));
+        assert_eq!(intact.len(), 3, "the code of kpa and of the component, and the component");
+        for (mut bytes, file) in intact.clone() {
             damage(&mut bytes);
             fs::write(file, bytes).unwrap();
         }
         let up = home.up(&[]);
-        assert_eq!(up.site.ask("app", "/env/K_SERVICE"), (200, "app".into()));
-        sound.iter().for_each(|(bytes, file)| assert!(fs::read(file).unwrap() == *bytes, "{file:?}"));
+        assert_eq!(up.http.post("app", "/env/K_SERVICE"), (200, "app".into()));
+        // A request does not wait for kpa, which may still be compiling.
+        for (bytes, file) in &intact {
+            eventually(&format!("{file:?} is repaired"), || fs::read(file).ok().filter(|found| found == bytes));
+        }
     }
+}
+
+#[test]
+fn a_volume_follows_its_config_map_and_no_item_leads_out_of_it() {
+    let home = Home::new();
+    let up = home.up(&[]);
+    let map = |text| json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "m"}, "data": {"a": text}});
+    let volumes = |path| json!([{"name": "m", "configMap": {"name": "m", "items": [{"key": "a", "path": path}]}}]);
+    let with_item = |name, path| {
+        let mut app = guest(name);
+        app["spec"]["template"]["spec"]["volumes"] = volumes(path);
+        app["spec"]["template"]["spec"]["containers"][0]["volumeMounts"] = json!([{"name": "m", "mountPath": "/m"}]);
+        app
+    };
+    home.apply(format!("{}\n---\n{}", map("first"), with_item("app", "inner/a")));
+    assert_eq!(up.http.post("app", "/read/m/inner/a"), (200, "first".into()));
+    home.apply(map("second"));
+    eventually("the file has changed", || (up.http.post("app", "/read/m/inner/a").1 == "second").then_some(()));
+
+    let escaping = home.save(with_item("escaping", "../../../../escaped"));
+    assert_has(&home.error_output(&["apply", "-f", escaping]), "the path \"../../../../escaped\" leaves its volume");
+    assert!(!home.data_dir().join("escaped").exists());
 }

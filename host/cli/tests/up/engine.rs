@@ -34,20 +34,20 @@ fn a_local_image_runs_and_no_container_outlives_ebb() {
     app["spec"]["template"]["spec"]["timeoutSeconds"] = 15.into();
     app["spec"]["template"]["metadata"] = json!({"annotations": {"autoscaling.knative.dev/window": "1h"}});
     home.apply(app);
-    assert_eq!(up.site.ask("survivor", "/").0, 200);
+    assert_eq!(up.http.post("survivor", "/").0, 200);
     let leftover = containers();
     assert_eq!(leftover.lines().count(), 1);
 
     drop(up);
     let up = home.up(&[]);
     // Removing the leftovers and starting a pod may take longer than a request may wait.
-    eventually("a new pod answers", || (up.site.ask("survivor", "/").0 == 200).then_some(()));
-    assert_eq!(up.site.ask("survivor", "/fetch/survivor.default/").0, 200);
+    eventually("a new pod answers", || (up.http.post("survivor", "/").0 == 200).then_some(()));
+    assert_eq!(up.http.post("survivor", "/fetch/survivor.default/").0, 200);
     assert!(!containers().contains(&leftover));
 
     let name = podman(&["ps", "--format", "{{.Names}}", "--filter", "name=_default_survivor-"]);
     podman(&["rm", "--force", "--time=0", &format!("{}_relay", name.split('_').next().unwrap())]);
-    let call = || up.site.try_post("survivor", "/fetch/survivor.default/", "").ok();
+    let call = || up.http.try_post("survivor", "/fetch/survivor.default/", "").ok();
     eventually("a new relay passes calls", || call().filter(|(status, _)| *status == 200));
     up.interrupt();
     assert!(up.wait().success());
@@ -66,9 +66,9 @@ fn a_volume_follows_its_config_map() {
     pod["volumes"] = json!([{"name": "m", "configMap": {"name": "m"}}]);
     pod["containers"][0]["volumeMounts"] = json!([{"name": "m", "mountPath": "/m"}]);
     home.apply(format!("{app}\n---\n{}", map("first")));
-    assert_has(&up.site.ask("reader", "/read/m/a").1, "first");
+    assert_has(&up.http.post("reader", "/read/m/a").1, "first");
     home.apply(map("second"));
-    eventually("the file has changed", || up.site.ask("reader", "/read/m/a").1.contains("second").then_some(()));
+    eventually("the file has changed", || up.http.post("reader", "/read/m/a").1.contains("second").then_some(()));
     up.interrupt();
     assert!(up.wait().success());
 }

@@ -42,8 +42,8 @@ async fn every_acknowledged_write_survives_a_kill_and_services_come_back() {
         up = home.up(&[]);
         assert!(names(&home).await.is_superset(&acknowledged), "round {round}");
     }
-    up.until_line(&format!("ready at http://hello.default.localhost:{}", up.site.0));
-    assert_eq!(up.site.ask("hello", "/").0, 200);
+    up.until_line(&format!("ready at http://hello.default.localhost:{}", up.http.0));
+    assert_eq!(up.http.post("hello", "/").0, 200);
 }
 
 #[test]
@@ -51,8 +51,8 @@ fn an_interrupt_lets_requests_finish() {
     let home = Home::new();
     let up = home.up(&[]);
     home.apply(guest("app"));
-    let site = up.site;
-    let client = thread::spawn(move || site.ask("app", "/sleep/3000"));
+    let http = up.http;
+    let client = thread::spawn(move || http.post("app", "/sleep/3000"));
     eventually("the request has begun", || home.output(&["logs", "app"]).contains("began").then_some(()));
     up.interrupt();
     assert_eq!(client.join().unwrap(), (200, "done".into()));
@@ -74,9 +74,9 @@ fn a_start_that_cannot_work_says_why_in_one_line() {
         (&["--data-dir", "spoiled"], "cannot read the store"),
         (&["-f", home.save("a: b\n c: d\n")], "ebb: app.yaml:2: "),
     ] {
-        let refusal = home.refusal(&[&["up"], flags].concat());
-        assert_has(&refusal, words);
-        assert_eq!(refusal.lines().count(), 1, "{refusal}");
+        let error = home.error_output(&[&["up"], flags].concat());
+        assert_has(&error, words);
+        assert_eq!(error.lines().count(), 1, "{error}");
     }
     assert_eq!(fs::read(home.path("spoiled/store.redb")).unwrap(), [7; 9000]);
     home.output(&["status"]);
@@ -87,10 +87,10 @@ async fn what_the_api_lacks_is_refused_in_words() {
     let home = Home::new();
     let _up = home.up(&[]);
     let (client, pod) = (home.client().await, Pod::default());
-    let refusal = Api::default_namespaced(client.clone()).create(&Default::default(), &pod).await.unwrap_err();
-    assert_has(&refusal.to_string(), "does not support writing pods; it runs only Knative Services");
-    let refusal = Api::<Pod>::default_namespaced(client).get_subresource("exec", "any").await.unwrap_err();
-    assert_has(&refusal.to_string(), "does not support pods/exec");
+    let error = Api::default_namespaced(client.clone()).create(&Default::default(), &pod).await.unwrap_err();
+    assert_has(&error.to_string(), "does not support writing pods; it runs only Knative Services");
+    let error = Api::<Pod>::default_namespaced(client).get_subresource("exec", "any").await.unwrap_err();
+    assert_has(&error.to_string(), "does not support pods/exec");
 }
 
 /// The file holds `examples/hello.yaml` and the Secret `login`, as the first release stores them. It never changes.
@@ -101,7 +101,7 @@ async fn a_store_of_format_1_opens_whole() {
     let archive = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/up/format-1.tar.gz");
     assert!(Command::new("tar").args(["-xzf", archive]).current_dir(home.data_dir()).status().unwrap().success());
     let up = home.up(&[]);
-    assert_eq!(up.site.ask("hello", "/"), (200, "Hello world!\n".into()));
+    assert_eq!(up.http.post("hello", "/"), (200, "Hello world!\n".into()));
     let secret = Api::<Secret>::default_namespaced(home.client().await).get("login").await.unwrap();
     assert_eq!(secret.data.unwrap()["password"].0, b"kept");
 }

@@ -10,9 +10,9 @@ use crate::harness::{HELLO, Home, assert_has, service};
 fn the_example_runs_sleeps_and_wakes() {
     let home = Home::new();
     let up = home.up(&["-f", HELLO]);
-    let url = format!("http://hello.default.localhost:{}", up.site.0);
+    let url = format!("http://hello.default.localhost:{}", up.http.0);
     up.until_line(&format!("default/hello: ready at {url}"));
-    assert_eq!(up.site.ask("hello", "/first"), (200, "Hello world!\n".into()));
+    assert_eq!(up.http.post("hello", "/first"), (200, "Hello world!\n".into()));
     assert_eq!(home.output(&["logs", "hello"]), "asked for /first\n");
     assert_has(&home.output(&["status"]), &format!("default/hello: ready at {url}\n  REVISION"));
     for file in ["kubeconfig", "store.redb", "run", "."] {
@@ -25,7 +25,7 @@ fn the_example_runs_sleeps_and_wakes() {
         "Service hello updated",
     );
     up.until_line("default/hello-00002: 0 pods");
-    assert_eq!(up.site.ask("hello", "/").0, 200);
+    assert_eq!(up.http.post("hello", "/").0, 200);
 
     assert_eq!(home.output(&["delete", "-f", HELLO]), "Service hello deleted\n");
     up.until_line("default/hello: deleted");
@@ -52,7 +52,7 @@ fn a_folder_is_applied_in_a_working_order_without_what_means_nothing_here() {
     assert_has(&String::from_utf8_lossy(&output.stdout), "app: ready at http://app.team.localhost");
 
     app["kind"] = "Servise".into();
-    assert_has(&home.refusal(&["apply", "-f", home.save(app)]), "no kind \"Servise\" in serving.knative.dev/v1");
+    assert_has(&home.error_output(&["apply", "-f", home.save(app)]), "no kind \"Servise\" in serving.knative.dev/v1");
 }
 
 #[test]
@@ -60,28 +60,31 @@ fn a_container_without_an_engine_says_how_to_get_one() {
     let home = Home::new();
     let _up = home.up(&[]);
     let app = home.save(service("app", json!({"containers": [{"image": "localhost/app"}]})));
-    let refusal = home.refusal(&["apply", "-f", app]);
-    assert_has(&refusal, "no container engine answers at /no/engine.sock");
-    assert_has(&refusal, "Install Docker or Podman");
+    let error = home.error_output(&["apply", "-f", app]);
+    assert_has(&error, "no container engine answers at /no/engine.sock");
+    assert_has(&error, "Install Docker or Podman");
 }
 
 #[test]
 fn commands_say_when_there_is_nothing_to_talk_to() {
     let home = Home::new();
-    assert_has(&home.refusal(&["status"]), "`ebb up` is not running, and there is no kubeconfig");
-    assert_has(&home.refusal(&["status", "--data-dir", "elsewhere"]), "no `ebb up` is running with the data directory");
+    assert_has(&home.error_output(&["status"]), "`ebb up` is not running, and there is no kubeconfig");
+    assert_has(
+        &home.error_output(&["status", "--data-dir", "elsewhere"]),
+        "no `ebb up` is running with the data directory",
+    );
     assert_has(&home.output(&["completions", "bash"]), "--all-namespaces");
 }
 
 #[test]
-fn applying_again_mends_revokes_and_recreates() {
+fn applying_again_repairs_removes_keys_and_recreates() {
     let home = Home::new();
     let _up = home.up(&[]);
     let container = json!({"image": "bundled://hello", "envFrom": [{"secretRef": {"name": "login"}}]});
     let app = service("app", json!({"runtimeClassName": "wasm", "containers": [container]}));
     let secret =
         |texts| json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "login"}, "stringData": texts});
-    assert_has(&home.refusal(&["apply", "-f", home.save(&app)]), "the Secret \"login\" is not in the namespace");
+    assert_has(&home.error_output(&["apply", "-f", home.save(&app)]), "the Secret \"login\" is not in the namespace");
     assert_has(&home.apply(format!("{app}\n---\n{}", secret(json!({"a": "1", "b": "2"})))), "app: ready");
     assert_eq!(home.apply(secret(json!({"a": "1"}))), "Secret login updated\n");
 
@@ -89,5 +92,5 @@ fn applying_again_mends_revokes_and_recreates() {
     home.apply(namespace);
     home.output(&["delete", "-f", home.save(namespace)]);
     assert_eq!(home.apply(namespace), "Namespace team created\n");
-    assert_has(&home.refusal(&["apply", "-f", home.save(namespace.replace("Namespace", "NameSpace"))]), "no kind");
+    assert_has(&home.error_output(&["apply", "-f", home.save(namespace.replace("Namespace", "NameSpace"))]), "no kind");
 }

@@ -15,8 +15,8 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-/// Far more than a busy machine needs, since only a failing test waits it out.
-const PATIENCE: Duration = Duration::from_secs(90);
+/// Bounds every wait. It is far more than a busy machine needs, since only a failing test reaches it.
+pub const TIMEOUT: Duration = Duration::from_secs(90);
 
 pub const HELLO: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples/hello.yaml");
 
@@ -48,7 +48,7 @@ pub fn guest(name: &str) -> Value {
 pub struct Home {
     folder: TempDir,
     engine: String,
-    /// What runs ebb, if anything.
+    /// A command that runs ebb, such as `prlimit` with its arguments.
     wrapper: &'static [&'static str],
 }
 
@@ -99,7 +99,7 @@ impl Home {
 
     /// The standard error of a command that must fail.
     #[track_caller]
-    pub fn refusal(&self, words: &[&str]) -> String {
+    pub fn error_output(&self, words: &[&str]) -> String {
         let output = self.run(words);
         assert_eq!(output.status.code(), Some(1), "{words:?}: {}", String::from_utf8_lossy(&output.stdout));
         String::from_utf8_lossy(&output.stderr).into()
@@ -137,66 +137,102 @@ impl Home {
     }
 }
 
-/// Killed when dropped.
+/// A child process that is killed when dropped, also when a test fails.
+pub struct Background(pub Child);
+
+impl Background {
+    pub fn spawn(command: &mut Command) -> Self {
+        Self(command.spawn().expect("the program starts"))
+    }
+}
+
+impl Drop for Background {
+    fn drop(&mut self) {
+        self.0.kill().and_then(|()| self.0.wait()).expect("the program ends");
+    }
+}
+
+/// What a child process prints.
+pub struct Lines(mpsc::Receiver<String>);
+
+impl Lines {
+    pub fn of(pipe: impl Read + Send + 'static) -> Self {
+        let (sender, lines) = mpsc::channel();
+        thread::spawn(move || {
+            BufReader::new(pipe).lines().map_while(Result::ok).try_for_each(|line| sender.send(line))
+        });
+        Self(lines)
+    }
+
+    /// The next lines, of which the last contains `part`.
+    #[track_caller]
+    pub fn through(&self, part: &str) -> Vec<String> {
+        let mut seen = Vec::new();
+        while let Ok(line) = self.0.recv_timeout(TIMEOUT) {
+            if seen.push_mut(line).contains(part) {
+                return seen;
+            }
+        }
+        panic!("the program did not print {part:?}, but {seen:#?}");
+    }
+
+    #[track_caller]
+    pub fn until(&self, part: &str) -> String {
+        self.through(part).pop().expect("a line")
+    }
+
+    /// The port that the program has chosen, which it prints after `prefix`.
+    #[track_caller]
+    pub fn port_after(&self, prefix: &str) -> u16 {
+        let line = self.until(prefix);
+        let digits =
+            line.split_once(prefix).and_then(|(_, rest)| rest.split(|next: char| !next.is_ascii_digit()).next());
+        digits.and_then(|digits| digits.parse().ok()).expect("a port")
+    }
+}
+
+/// A running `ebb up`. Dropping it is a crash: the process gets SIGKILL.
 pub struct Up {
-    child: Child,
-    lines: mpsc::Receiver<String>,
-    pub site: Site,
+    process: Background,
+    pub lines: Lines,
+    pub http: HttpClient,
 }
 
 impl Up {
     pub fn start(mut command: Command) -> Self {
-        let mut child = command.stdout(Stdio::piped()).spawn().expect("ebb starts");
-        let (output, (sender, lines)) = (BufReader::new(child.stdout.take().expect("a pipe")), mpsc::channel());
-        thread::spawn(move || output.lines().map_while(Result::ok).try_for_each(|line| sender.send(line)));
-        let mut up = Self { child, lines, site: Site(0) };
-        let greeting = up.until_line("ebb is up at 127.0.0.1:");
-        let port = greeting.split_once(':').and_then(|(_, rest)| rest.split('.').next()?.parse().ok());
-        up.site = Site(port.expect("a port"));
-        up
+        let mut process = Background::spawn(command.stdout(Stdio::piped()));
+        let lines = Lines::of(process.0.stdout.take().expect("a pipe"));
+        Self { http: HttpClient(lines.port_after("ebb is up at 127.0.0.1:")), process, lines }
     }
 
     pub fn id(&self) -> u32 {
-        self.child.id()
+        self.process.0.id()
     }
 
     #[track_caller]
     pub fn until_line(&self, part: &str) -> String {
-        let mut seen = Vec::new();
-        while let Ok(line) = self.lines.recv_timeout(PATIENCE) {
-            if line.contains(part) {
-                return line;
-            }
-            seen.push(line);
-        }
-        panic!("ebb did not print {part:?}, but {seen:#?}");
+        self.lines.until(part)
     }
 
-    /// Looks at the lines that have come since the last look.
+    /// Reads the lines that have come since the last read.
     pub fn has_printed(&self, part: &str) -> bool {
-        self.lines.try_iter().any(|line| line.contains(part))
+        self.lines.0.try_iter().any(|line| line.contains(part))
     }
 
     pub fn interrupt(&self) {
-        kill_process(Pid::from_child(&self.child), Signal::INT).expect("a running process");
+        kill_process(Pid::from_child(&self.process.0), Signal::INT).expect("a running process");
     }
 
     pub fn wait(mut self) -> ExitStatus {
-        eventually("ebb has ended", || self.child.try_wait().expect("a child"))
+        eventually("ebb has ended", || self.process.0.try_wait().expect("a child"))
     }
 }
 
-impl Drop for Up {
-    fn drop(&mut self) {
-        self.child.kill().and_then(|()| self.child.wait()).expect("ebb ends");
-    }
-}
-
-/// The public port.
+/// Sends HTTP requests to a port on loopback.
 #[derive(Clone, Copy)]
-pub struct Site(pub u16);
+pub struct HttpClient(pub u16);
 
-impl Site {
+impl HttpClient {
     pub fn try_post(self, service: &str, path: &str, body: &str) -> io::Result<(u16, String)> {
         let (host, length) = (format!("{service}.default.localhost:{}", self.0), body.len());
         self.send(&format!("POST {path} HTTP/1.0\r\nhost: {host}\r\ncontent-length: {length}\r\n\r\n{body}"))
@@ -205,7 +241,7 @@ impl Site {
     /// Returns the status and the body.
     pub fn send(self, request: &str) -> io::Result<(u16, String)> {
         let (mut stream, mut answer) = (TcpStream::connect(("127.0.0.1", self.0))?, String::new());
-        stream.set_read_timeout(Some(PATIENCE))?;
+        stream.set_read_timeout(Some(TIMEOUT))?;
         stream.write_all(request.as_bytes())?;
         stream.read_to_string(&mut answer)?;
         let parts = answer
@@ -215,14 +251,14 @@ impl Site {
     }
 
     #[track_caller]
-    pub fn ask(self, service: &str, path: &str) -> (u16, String) {
+    pub fn post(self, service: &str, path: &str) -> (u16, String) {
         self.try_post(service, path, "").expect("an answer")
     }
 }
 
 #[track_caller]
 pub fn eventually<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + TIMEOUT;
     loop {
         if let Some(found) = check() {
             return found;

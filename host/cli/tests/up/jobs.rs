@@ -23,7 +23,7 @@ static SHELL: LazyLock<String> = LazyLock::new(|| {
     String::from_utf8_lossy(&pushed.stdout).trim().into()
 });
 
-/// A shell that is the first process would ignore SIGTERM.
+/// Without the trap, a shell that is the first process of its container ignores SIGTERM.
 const FOREVER: &str = "trap 'exit 143' TERM; echo began; sleep 1000 & wait";
 
 pub fn step(name: &str, script: &str) -> Value {
@@ -53,14 +53,14 @@ fn idle_job(name: &str) -> Value {
 }
 
 /// A running `ebb up`, and its Jobs.
-struct Bench {
+struct Fixture {
     up: Up,
     jobs: Api<Job>,
     pods: Api<Pod>,
     runtime: Runtime,
 }
 
-impl Bench {
+impl Fixture {
     fn new(home: &Home) -> Self {
         let (up, runtime) = (home.up(&[]), Runtime::new().expect("a runtime"));
         let client = runtime.block_on(home.client());
@@ -81,8 +81,8 @@ impl Bench {
     }
 
     fn log(&self, job: &str, step: &str) -> Option<String> {
-        let choice = LogParams { container: Some(step.into()), ..LogParams::default() };
-        self.runtime.block_on(self.pods.logs(self.pod(job)["metadata"]["name"].as_str()?, &choice)).ok()
+        let params = LogParams { container: Some(step.into()), ..LogParams::default() };
+        self.runtime.block_on(self.pods.logs(self.pod(job)["metadata"]["name"].as_str()?, &params)).ok()
     }
 
     fn until_begun(&self, job: &str, step: &str) {
@@ -127,16 +127,16 @@ fn containers(job: &str) -> String {
 #[test]
 fn a_job_without_an_engine_says_so_until_its_deadline() {
     let home = Home::new();
-    let bench = Bench::new(&home);
+    let fixture = Fixture::new(&home);
     let (mut own, mut pods) = (idle_job("own"), idle_job("pods"));
     own["spec"]["activeDeadlineSeconds"] = 3.into();
     pods["spec"]["activeDeadlineSeconds"] = 600.into();
     pods["spec"]["template"]["spec"]["activeDeadlineSeconds"] = 3.into();
     home.apply(format!("{own}\n---\n{pods}"));
 
-    assert_has(&bench.end("own"), "Failed DeadlineExceeded");
-    assert_has(&bench.end("pods"), "Failed BackoffLimitExceeded");
-    let (status, waiting) = (&bench.pod("pods")["status"], &bench.state("pods", "only")["waiting"]);
+    assert_has(&fixture.end("own"), "Failed DeadlineExceeded");
+    assert_has(&fixture.end("pods"), "Failed BackoffLimitExceeded");
+    let (status, waiting) = (&fixture.pod("pods")["status"], &fixture.state("pods", "only")["waiting"]);
     assert_eq!(
         [&status["phase"], &status["reason"], &waiting["reason"]],
         ["Failed", "DeadlineExceeded", "NoContainerEngine"]
@@ -147,14 +147,14 @@ fn a_job_without_an_engine_says_so_until_its_deadline() {
 #[test]
 fn a_job_that_asks_for_more_is_told_so_and_does_not_run() {
     let home = Home::new();
-    let bench = Bench::new(&home);
+    let fixture = Fixture::new(&home);
     let mut greedy = idle_job("greedy");
     let spec = &mut greedy["spec"];
     (spec["backoffLimit"], spec["parallelism"], spec["ttlSecondsAfterFinished"]) = (Value::Null, 2.into(), 5.into());
     spec["template"]["spec"]["restartPolicy"] = "OnFailure".into();
     spec["template"]["spec"]["volumes"][0]["name"] = "../out".into();
     home.apply(greedy);
-    let end = bench.end("greedy");
+    let end = fixture.end("greedy");
     for part in [
         "Failed Unsupported",
         "spec.backoffLimit must be 0",
@@ -165,46 +165,46 @@ fn a_job_that_asks_for_more_is_told_so_and_does_not_run() {
     ] {
         assert_has(&end, part);
     }
-    assert_eq!(bench.pod("greedy"), Value::Null);
+    assert_eq!(fixture.pod("greedy"), Value::Null);
 
     let mut changing = idle_job("changing");
     home.apply(&changing);
-    eventually("it has a pod", || bench.pod("changing").is_object().then_some(()));
+    eventually("it has a pod", || fixture.pod("changing").is_object().then_some(()));
     changing["spec"]["suspend"] = true.into();
     home.apply(&changing);
-    assert_has(&bench.end("changing"), "cannot change the spec of a Job that runs");
+    assert_has(&fixture.end("changing"), "cannot change the spec of a Job that runs");
 }
 
 #[test]
 fn a_job_goes_with_the_last_of_its_owners() {
     let home = Home::new();
-    let bench = Bench::new(&home);
-    let maps = Api::<k8s_openapi::api::core::v1::ConfigMap>::default_namespaced(bench.jobs.clone().into_client());
+    let fixture = Fixture::new(&home);
+    let maps = Api::<k8s_openapi::api::core::v1::ConfigMap>::default_namespaced(fixture.jobs.clone().into_client());
     let map = |name| json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}});
     let mut shared = idle_job("shared");
     shared["metadata"]["ownerReferences"] = Value::from_iter(["one", "other"].map(|name| {
         home.apply(map(name));
-        let uid = bench.runtime.block_on(maps.get(name)).unwrap().uid();
+        let uid = fixture.runtime.block_on(maps.get(name)).unwrap().uid();
         json!({"apiVersion": "v1", "kind": "ConfigMap", "name": name, "uid": uid})
     }));
     home.apply(shared);
-    let pod = eventually("it has a pod", || bench.pod("shared")["metadata"].get("uid").cloned());
+    let pod = eventually("it has a pod", || fixture.pod("shared")["metadata"].get("uid").cloned());
 
     home.output(&["delete", "-f", home.save(map("one"))]);
-    let owners = || bench.job("shared")["metadata"]["ownerReferences"].as_array().map(Vec::len);
+    let owners = || fixture.job("shared")["metadata"]["ownerReferences"].as_array().map(Vec::len);
     eventually("one owner is left", || (owners() == Some(1)).then_some(()));
-    assert_eq!(bench.pod("shared")["metadata"]["uid"], pod);
-    eventually("the Job is active", || (bench.job("shared")["status"]["active"] == 1).then_some(()));
+    assert_eq!(fixture.pod("shared")["metadata"]["uid"], pod);
+    eventually("the Job is active", || (fixture.job("shared")["status"]["active"] == 1).then_some(()));
 
     home.output(&["delete", "-f", home.save(map("other"))]);
-    eventually("both are gone", || (bench.job("shared").is_null() && bench.pod("shared").is_null()).then_some(()));
+    eventually("both are gone", || (fixture.job("shared").is_null() && fixture.pod("shared").is_null()).then_some(()));
 }
 
 #[test]
 #[ignore = "needs Podman; `make test-standalone` runs it"]
 fn a_jobs_steps_run_in_order_share_files_and_leave_only_logs() {
     let home = Home::with_engine(variable("DOCKER_HOST")).without_privileges();
-    let bench = Bench::new(&home);
+    let fixture = Fixture::new(&home);
     let mut steps = [
         step("write", "mkdir own; cat /secret/word >own/file; echo wrote"),
         step("chatter", "i=0; while [ $i -lt 2000 ]; do i=$((i+1)); echo $i; done >/dev/termination-log"),
@@ -217,35 +217,38 @@ fn a_jobs_steps_run_in_order_share_files_and_leave_only_logs() {
     let volumes = whole["spec"]["template"]["spec"]["volumes"].as_array_mut().unwrap();
     volumes.push(json!({"name": "secret", "secret": {"secretName": "late"}}));
     home.apply(whole);
-    let lacks = || bench.state("whole", "write")["waiting"]["reason"] == "CreateContainerConfigError";
+    let lacks = || fixture.state("whole", "write")["waiting"]["reason"] == "CreateContainerConfigError";
     eventually("the first step lacks its Secret", || lacks().then_some(()));
     home.apply("{apiVersion: v1, kind: Secret, metadata: {name: late}, stringData: {word: digest}}");
 
-    assert_has(&bench.end("whole"), "Complete");
-    let status = &bench.pod("whole")["status"];
+    assert_has(&fixture.end("whole"), "Complete");
+    let status = &fixture.pod("whole")["status"];
     assert_eq!([&status["phase"], &status["initContainerStatuses"][0]["name"]], ["Succeeded", "write"]);
     let [write, chatter, report] =
-        ["write", "chatter", "report"].map(|step| bench.state("whole", step)["terminated"].take());
+        ["write", "chatter", "report"].map(|step| fixture.state("whole", step)["terminated"].take());
     assert_eq!(json!([write["exitCode"], write["reason"], write["message"]]), json!([0, "Completed", null]));
     assert!(chatter["message"].as_str().is_some_and(|text| text.len() == 4096 && text.ends_with("\n2000\n")));
     assert_eq!(report["message"], "digest");
 
     assert_eq!(containers("whole"), "");
     eventually("the files of other users are gone", || (pod_folders(&home) == 0).then_some(()));
-    assert_eq!(["write", "report"].map(|step| bench.log("whole", step).unwrap()), ["wrote\n", "reported\n"]);
-    bench.delete("whole");
-    eventually("the pod is gone", || bench.pod("whole").is_null().then_some(()));
-    bench.stop();
+    assert_eq!(["write", "report"].map(|step| fixture.log("whole", step).unwrap()), ["wrote\n", "reported\n"]);
+    fixture.delete("whole");
+    eventually("the pod is gone", || fixture.pod("whole").is_null().then_some(()));
+    fixture.stop();
 }
 
 #[test]
 #[ignore = "needs Podman; `make test-standalone` runs it"]
 fn a_jobs_failing_step_says_why_and_is_the_last() {
     let home = Home::with_engine(variable("DOCKER_HOST"));
-    let bench = Bench::new(&home);
+    let fixture = Fixture::new(&home);
     let (mut absent, mut linked) = (step("absent", ""), step("linked", ""));
     absent["command"] = json!(["/no-such-program"]);
     linked["volumeMounts"][0]["subPath"] = "link".into();
+    let mut inside = step("inside", "cat file");
+    inside["volumeMounts"][0]["subPath"] = "link".into();
+    home.apply(job("inside", &[step("link", "mkdir real; echo text >real/file; ln -s real link"), inside]));
     fs::create_dir(home.path("outside")).unwrap();
     home.apply(job("exits", &[step("compile", "echo no such crate >&2; exit 3"), step("push", "")]));
     home.apply(job("absent", &[absent]));
@@ -256,66 +259,68 @@ fn a_jobs_failing_step_says_why_and_is_the_last() {
         ("absent", "absent", 128, "StartError", "/no-such-program"),
         ("linked", "linked", 128, "StartError", "leaves its volume"),
     ] {
-        assert_has(&bench.end(job), "Failed BackoffLimitExceeded");
-        let end = &bench.state(job, step)["terminated"];
+        assert_has(&fixture.end(job), "Failed BackoffLimitExceeded");
+        let end = &fixture.state(job, step)["terminated"];
         assert_eq!(
-            json!([bench.pod(job)["status"]["phase"], end["exitCode"], end["reason"]]),
+            json!([fixture.pod(job)["status"]["phase"], end["exitCode"], end["reason"]]),
             json!(["Failed", code, reason])
         );
         assert_has(&end["message"].to_string(), message);
     }
-    assert_eq!(bench.state("exits", "push")["waiting"]["reason"], "PodInitializing");
-    bench.stop();
+    // Unlike the job `linked`, its symlink stays in the volume.
+    assert_has(&fixture.end("inside"), "Complete");
+    assert_eq!(fixture.state("exits", "push")["waiting"]["reason"], "PodInitializing");
+    fixture.stop();
 }
 
 #[test]
 #[ignore = "needs Podman; `make test-standalone` runs it"]
 fn a_jobs_step_is_stopped_by_a_deadline_and_by_deletion() {
     let home = Home::with_engine(variable("DOCKER_HOST"));
-    let bench = Bench::new(&home);
+    let fixture = Fixture::new(&home);
     home.apply(job("deleted", &[step("wait", FOREVER)]));
-    bench.until_begun("deleted", "wait");
-    eventually("it is seen to run", || bench.state("deleted", "wait").get("running").cloned());
+    fixture.until_begun("deleted", "wait");
+    eventually("it is seen to run", || fixture.state("deleted", "wait").get("running").cloned());
     assert_eq!((containers("deleted").lines().count(), pod_folders(&home)), (1, 1));
-    bench.delete("deleted");
-    eventually("the pod is gone", || bench.pod("deleted").is_null().then_some(()));
+    fixture.delete("deleted");
+    eventually("the pod is gone", || fixture.pod("deleted").is_null().then_some(()));
     assert_eq!((containers("deleted").lines().count(), pod_folders(&home)), (0, 0));
 
     let mut slow = job("slow", &[step("wait", FOREVER)]);
     slow["spec"]["template"]["spec"]["activeDeadlineSeconds"] = 15.into();
     home.apply(slow);
-    assert_has(&bench.end("slow"), "Failed BackoffLimitExceeded");
-    assert_eq!(bench.pod("slow")["status"]["reason"], "DeadlineExceeded");
-    assert_eq!(bench.state("slow", "wait")["terminated"]["exitCode"], 143);
-    assert_eq!((containers("slow"), bench.log("slow", "wait").unwrap()), (String::new(), "began\n".into()));
-    bench.stop();
+    assert_has(&fixture.end("slow"), "Failed BackoffLimitExceeded");
+    assert_eq!(fixture.pod("slow")["status"]["reason"], "DeadlineExceeded");
+    assert_eq!(fixture.state("slow", "wait")["terminated"]["exitCode"], 143);
+    assert_eq!((containers("slow"), fixture.log("slow", "wait").unwrap()), (String::new(), "began\n".into()));
+    fixture.stop();
 }
 
 #[test]
 #[ignore = "needs Podman; `make test-standalone` runs it"]
 fn after_a_restart_only_a_job_that_was_cut_off_runs_and_afresh() {
     let home = Home::with_engine(variable("DOCKER_HOST")).without_privileges();
-    let mut bench = Bench::new(&home);
+    let mut fixture = Fixture::new(&home);
     home.apply(job("done", &[step("only", "")]));
     // The first step fails on the files of an earlier run.
     home.apply(job("cut", &[step("first", "mkdir own own/inner"), step("wait", FOREVER)]));
-    assert_has(&bench.end("done"), "Complete");
-    let done = bench.job("done");
-    bench.until_begun("cut", "wait");
+    assert_has(&fixture.end("done"), "Complete");
+    let done = fixture.job("done");
+    fixture.until_begun("cut", "wait");
 
     for is_killed in [true, false] {
         let leftover = containers("cut");
         if is_killed {
-            drop(bench)
+            drop(fixture)
         } else {
-            bench.stop()
+            fixture.stop()
         }
-        bench = Bench::new(&home);
-        bench.until_begun("cut", "wait");
+        fixture = Fixture::new(&home);
+        fixture.until_begun("cut", "wait");
         assert!(!containers("cut").contains(&leftover));
         eventually("the earlier run's files are gone", || (pod_folders(&home) == 1).then_some(()));
-        assert_eq!(bench.job("cut")["status"].get("conditions"), None);
-        assert_eq!((&bench.job("done"), bench.pod("done")), (&done, Value::Null));
+        assert_eq!(fixture.job("cut")["status"].get("conditions"), None);
+        assert_eq!((&fixture.job("done"), fixture.pod("done")), (&done, Value::Null));
     }
-    bench.stop();
+    fixture.stop();
 }

@@ -3,22 +3,21 @@
 use std::{
     io::{Read, Write},
     net::TcpStream,
-    time::Duration,
 };
 
-use crate::harness::{Home, Site, assert_has, guest};
+use crate::harness::{Home, HttpClient, TIMEOUT, assert_has, guest};
 
-fn open(site: Site, path: &str, headers: &str) -> TcpStream {
-    let mut stream = TcpStream::connect(("127.0.0.1", site.0)).expect("a connection");
-    stream.set_read_timeout(Some(Duration::from_secs(90))).expect("a timeout");
+fn open(http: HttpClient, path: &str, headers: &str) -> TcpStream {
+    let mut stream = TcpStream::connect(("127.0.0.1", http.0)).expect("a connection");
+    stream.set_read_timeout(Some(TIMEOUT)).expect("a timeout");
     write!(stream, "GET {path} HTTP/1.1\r\nhost: app.default.localhost\r\n{headers}\r\n").expect("a request");
     stream
 }
 
 /// The clients keep their connections open to the end.
-fn assert_all_answered(site: Site, path: &str, clients: usize) {
+fn assert_all_answered(http: HttpClient, path: &str, clients: usize) {
     rlimit::increase_nofile_limit(4096).expect("descriptors for the clients");
-    let mut streams = Vec::from_iter((0..clients).map(|_| open(site, path, "")));
+    let mut streams = Vec::from_iter((0..clients).map(|_| open(http, path, "")));
     for stream in &mut streams {
         let mut status = [0; 12];
         stream.read_exact(&mut status).expect("an answer");
@@ -38,7 +37,7 @@ fn with_few_descriptors_all_clients_are_served_in_turn_and_the_limit_is_named() 
         serde_json::json!({"annotations": {"ebb.dev/allowed-hosts": "inner.default"}});
     home.apply(guest("inner"));
     home.apply(app);
-    assert_all_answered(up.site, "/fetch/inner.default/sleep/50", 800);
+    assert_all_answered(up.http, "/fetch/inner.default/sleep/50", 800);
     let log = std::fs::read_to_string(home.path("log")).unwrap();
     assert_has(&log, "the limit of 1024 open files");
     assert!(!log.contains("Too many open files"), "{log}");
@@ -51,7 +50,7 @@ fn every_listener_has_room_for_a_burst() {
     let home = Home::new();
     let up = home.up(&[]);
     home.apply(guest("app"));
-    assert_all_answered(up.site, "/sleep/50", 1000);
+    assert_all_answered(up.http, "/sleep/50", 1000);
     let listed = std::process::Command::new("ss").arg("-Hltnp").output().expect("ss, of iproute2").stdout;
     let (listed, own) = (String::from_utf8(listed).unwrap(), format!("pid={},", up.id()));
     let lines = listed.lines().filter(|line| line.contains(&own));
@@ -63,21 +62,26 @@ fn every_listener_has_room_for_a_burst() {
 fn a_component_takes_large_heads_and_its_cut_body_does_not_look_whole() {
     let home = Home::new();
     let up = home.up(&[]);
-    let mut app = guest("app");
-    app["spec"]["template"]["spec"]["timeoutSeconds"] = 5.into();
-    home.apply(app);
+    home.apply(guest("app"));
     let answer = |path: &str, headers: &str| {
         let mut answer = Vec::new();
         // A reset is as good as a missing last chunk.
-        let _ = open(up.site, path, &format!("connection: close\r\n{headers}")).read_to_end(&mut answer);
+        let _ = open(up.http, path, &format!("connection: close\r\n{headers}")).read_to_end(&mut answer);
         String::from_utf8(answer).unwrap()
     };
     let large = format!("x-large: {}\r\n{}", "a".repeat(900_000), "x-small: b\r\n".repeat(1500));
     assert_has(&answer("/header/x-small", &large), &"b".repeat(1500));
 
     assert!(answer("/begin/sleep/1", "").ends_with("done\r\n0\r\n\r\n"));
-    for failure in ["/begin/crash", "/begin/sleep/60000"] {
-        let answer = answer(failure, "");
-        assert!(answer.ends_with("begun\r\n") || answer.starts_with("HTTP/1.1 502"), "{failure}: {answer}");
-    }
+    let assert_is_cut = |path| {
+        let answer = answer(path, "");
+        assert!(answer.ends_with("begun\r\n") || answer.starts_with("HTTP/1.1 502"), "{path}: {answer}");
+    };
+    assert_is_cut("/begin/crash");
+
+    // Only now, because on a busy machine the large head could take longer than this.
+    let mut app = guest("app");
+    app["spec"]["template"]["spec"]["timeoutSeconds"] = 5.into();
+    home.apply(app);
+    assert_is_cut("/begin/sleep/60000");
 }

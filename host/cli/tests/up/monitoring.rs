@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use crate::{
     collector::Collector,
-    harness::{Home, Site, Up, assert_has, eventually, guest},
+    harness::{Home, HttpClient, Up, assert_has, eventually, guest},
 };
 
 const APP: &str = r#"namespace="default",service="app",configuration="app",revision="app-00001""#;
@@ -26,7 +26,7 @@ fn observability(data: Value) -> Value {
     map("config-observability", data)
 }
 
-struct Metrics(Site);
+struct Metrics(HttpClient);
 
 impl Metrics {
     fn text(&self) -> String {
@@ -46,17 +46,16 @@ impl Metrics {
 /// With the Service `app`, which has no pod yet.
 fn start(home: &Home) -> (Up, Metrics) {
     let up = home.up(&["--metrics-port", "0"]);
-    let line = up.until_line("Metrics are at http://127.0.0.1:");
-    let port = line.trim_end_matches("/metrics").rsplit(':').next().and_then(|port| port.parse().ok());
+    let port = up.lines.port_after("Metrics are at http://127.0.0.1:");
     let zero = map("config-autoscaler", json!({"allow-zero-initial-scale": "true", "initial-scale": "0"}));
     home.apply(format!("{zero}\n---\n{}", guest("app")));
-    (up, Metrics(Site(port.expect("a port"))))
+    (up, Metrics(HttpClient(port)))
 }
 
 /// The `traceparent` that the app is given.
-fn traced(site: Site, headers: &str) -> String {
+fn traced(http: HttpClient, headers: &str) -> String {
     let request = format!("GET /header/traceparent?secret HTTP/1.0\r\nhost: app.default.localhost\r\n{headers}\r\n");
-    site.send(&request).expect("an answer").1
+    http.send(&request).expect("an answer").1
 }
 
 fn has(attributes: &[KeyValue], key: &str, text: &str) -> bool {
@@ -70,10 +69,10 @@ fn a_revision_is_counted_until_it_is_deleted() {
     let (up, metrics) = start(&home);
     let own = |name: &str| format!("ebb_{name}{{{APP}}}");
     metrics.until(&own("cold_start_duration_seconds_count"), |count| count == 0.0);
-    assert_eq!(["/", "/", "/crash"].map(|path| up.site.ask("app", path).0), [200, 200, 500]);
-    assert_eq!(up.site.ask("other", "/metrics").0, 404);
-    assert_eq!(up.site.ask("app", "/metrics").1, "done");
-    assert_eq!(metrics.0.ask("app", "/").0, 404);
+    assert_eq!(["/", "/", "/crash"].map(|path| up.http.post("app", path).0), [200, 200, 500]);
+    assert_eq!(up.http.post("other", "/metrics").0, 404);
+    assert_eq!(up.http.post("app", "/metrics").1, "done");
+    assert_eq!(metrics.0.post("app", "/").0, 404);
 
     for (series, wanted) in [
         (format!(r#"ebb_requests_total{{{APP},code="200"}}"#), 3.0),
@@ -108,7 +107,7 @@ fn traces_and_metrics_reach_a_collector_by_either_protocol() {
     let home = Home::new();
     let (up, _) = start(&home);
     let parent = format!("traceparent: {PARENT}\r\ntracestate: a=b\r\n");
-    assert_eq!(traced(up.site, &parent), PARENT);
+    assert_eq!(traced(up.http, &parent), PARENT);
 
     let grpc = |signal: &str| format!("/opentelemetry.proto.collector.{signal}Service/Export");
     for (protocol, traces, metrics) in [
@@ -136,8 +135,8 @@ fn traces_and_metrics_reach_a_collector_by_either_protocol() {
         assert_eq!(point.bucket_counts.len(), point.explicit_bounds.len() + 1);
 
         let unsampled = PARENT.replace("-01", "-00");
-        assert_eq!(traced(up.site, &format!("traceparent: {unsampled}\r\n")), unsampled);
-        let seen = traced(up.site, &parent);
+        assert_eq!(traced(up.http, &format!("traceparent: {unsampled}\r\n")), unsampled);
+        let seen = traced(up.http, &parent);
         let span = collector.until(&traces, |mut message: ExportTraceServiceRequest| {
             message.resource_spans.pop()?.scope_spans.pop()?.spans.pop()
         });
@@ -159,11 +158,11 @@ fn a_collector_that_never_answers_costs_only_spans() {
     home.apply(observability(
         json!({"tracing-protocol": "grpc", "tracing-endpoint": url, "tracing-sampling-rate": "1"}),
     ));
-    eventually("requests are sampled", || traced(up.site, "").ends_with("-01").then_some(()));
+    eventually("requests are sampled", || traced(up.http, "").ends_with("-01").then_some(()));
     // More than the queue and a batch hold. Had each waited for the collector, they would take hours.
-    (0..5000).for_each(|_| assert_eq!(up.site.ask("other", "/").0, 404));
+    (0..5000).for_each(|_| assert_eq!(up.http.post("other", "/").0, 404));
     metrics.until(r#"ebb_telemetry_dropped_total{signal="traces"}"#, |count| count > 0.0);
-    assert_eq!(up.site.ask("app", "/").0, 200);
+    assert_eq!(up.http.post("app", "/").0, 200);
     up.interrupt();
     assert!(up.wait().success());
 }
@@ -177,10 +176,13 @@ fn requests_are_logged_as_json_or_by_a_template() {
             "logging.enable-request-log": "true", "logging.request-log-template": template, "tracing-protocol": "stdout",
         }))
     };
-    assert_has(&home.refusal(&["apply", "-f", home.save(with("{{.Request.Verb}}"))]), "logging.request-log-template");
+    assert_has(
+        &home.error_output(&["apply", "-f", home.save(with("{{.Request.Verb}}"))]),
+        "logging.request-log-template",
+    );
 
     home.apply(with(""));
-    let seen = eventually("the settings are in force", || Some(traced(up.site, "")).filter(|it| it.ends_with("-01")));
+    let seen = eventually("the settings are in force", || Some(traced(up.http, "")).filter(|it| it.ends_with("-01")));
     // The line and the span have a queue each.
     let mut both = [(); 2].map(|()| serde_json::from_str::<Value>(&up.until_line(&seen[3..35])).unwrap());
     both.sort_by_key(|line| line["logger"] == "span");
@@ -194,7 +196,7 @@ fn requests_are_logged_as_json_or_by_a_template() {
 
     home.apply(with(r#"{{.Revision.Name}} gave {{.Response.Code}} to {{index .Request.Header "X-Who"}}"#));
     eventually("the template is in force", || {
-        traced(up.site, "x-who: me\r\n");
+        traced(up.http, "x-who: me\r\n");
         up.has_printed("app-00001 gave 200 to [me]").then_some(())
     });
 }

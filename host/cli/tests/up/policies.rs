@@ -10,7 +10,7 @@ use futures::{FutureExt, StreamExt, stream::FuturesUnordered};
 use kube::Api;
 use serde_json::{Value, json};
 
-use crate::harness::{Home, UNRULY, assert_has, eventually, service};
+use crate::harness::{Background, Home, Lines, UNRULY, assert_has, eventually, service};
 
 fn plugin(source: Value) -> Value {
     json!({"apiVersion": "ebb.dev/v1alpha1", "kind": "Plugin", "metadata": {"name": "unruly"}, "spec": {"source": source}})
@@ -44,7 +44,7 @@ fn check_outlives_its_source_while_the_copy_lasts(home: &Home, reason: &Value) {
     let up = home.up(&[]);
     let is_reported = |revision: &Value| revision["policyTrouble"].to_string().contains("it has not loaded");
     until_revision(home, is_reported);
-    assert_eq!(up.site.ask("app", "/").0, 200);
+    assert_eq!(up.http.post("app", "/").0, 200);
 }
 
 #[test]
@@ -53,7 +53,10 @@ fn a_policy_and_its_state_outlast_a_kill_and_the_file() {
     fs::copy(&*UNRULY, home.path("unruly.wasm")).unwrap();
     let up = home.up(&[]);
     let both = |app| format!("{app}\n---\n{}", plugin(json!({"file": "unruly.wasm"})));
-    assert_has(&home.refusal(&["apply", "-f", home.save(both(app(&[("podz", "2")])))]), "podz]: is not a parameter");
+    assert_has(
+        &home.error_output(&["apply", "-f", home.save(both(app(&[("podz", "2")])))]),
+        "podz]: is not a parameter",
+    );
     home.apply(both(app(&[("misbehave", "remember"), ("pods", "2")])));
     let reason = until_revision(&home, |revision| revision["pods"] == 2)["scalingReason"].take();
     drop(up);
@@ -65,13 +68,13 @@ fn a_policy_and_its_state_outlast_a_kill_and_the_file() {
 #[ignore = "needs docker-registry; `make test-standalone` runs it"]
 fn a_policy_outlasts_its_registry() {
     let home = Home::new();
-    let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
-    let settings = json!({"version": 0.1, "storage": {"inmemory": {}}, "http": {"addr": address}});
+    let settings = json!({"version": 0.1, "storage": {"inmemory": {}}, "http": {"addr": "127.0.0.1:0"}});
     let mut registry = Command::new("docker-registry");
-    registry.arg("serve").arg(home.path(home.save(settings))).stdout(Stdio::null()).stderr(Stdio::null());
-    let (mut registry, image) = (registry.spawn().unwrap(), format!("{address}/unruly:v1"));
-    let push = ["plugin", "push", UNRULY.to_str().unwrap(), &image];
-    eventually("the registry takes it", || home.run(&push).status.success().then_some(()));
+    registry.arg("serve").arg(home.path(home.save(settings))).stdout(Stdio::null()).stderr(Stdio::piped());
+    let mut registry = Background::spawn(&mut registry);
+    let log = Lines::of(registry.0.stderr.take().unwrap());
+    let image = format!("127.0.0.1:{}/unruly:v1", log.port_after("listening on 127.0.0.1:"));
+    home.output(&["plugin", "push", UNRULY.to_str().unwrap(), &image]);
     let up = home.up(&[]);
     home.apply(format!(
         "{}\n---\n{}",
@@ -80,7 +83,7 @@ fn a_policy_outlasts_its_registry() {
     ));
     let reason = until_revision(&home, |revision| revision["pods"] == 2)["scalingReason"].take();
     drop(up);
-    registry.kill().and_then(|()| registry.wait()).unwrap();
+    drop(registry);
     check_outlives_its_source_while_the_copy_lasts(&home, &reason);
 }
 
@@ -93,10 +96,10 @@ fn what_is_no_policy_is_named() {
     for (file, words) in
         [("text.wasm", "no WebAssembly header"), ("huge.wasm", "limit of 64 MiB"), ("absent.wasm", "cannot read")]
     {
-        assert_has(&home.refusal(&["plugin", "inspect", file]), words);
-        assert_has(&home.refusal(&["apply", "-f", home.save(plugin(json!({"file": file})))]), words);
+        assert_has(&home.error_output(&["plugin", "inspect", file]), words);
+        assert_has(&home.error_output(&["apply", "-f", home.save(plugin(json!({"file": file})))]), words);
     }
-    let trap = home.refusal(&["plugin", "run", UNRULY.to_str().unwrap(), "--set", "misbehave=trap"]);
+    let trap = home.error_output(&["plugin", "run", UNRULY.to_str().unwrap(), "--set", "misbehave=trap"]);
     assert_has(&trap, "trapped: unruly by request (panic at");
 }
 
@@ -104,15 +107,15 @@ fn what_is_no_policy_is_named() {
 fn a_field_that_means_nothing_to_a_plugin_is_named() {
     let home = Home::new();
     let _up = home.up(&[]);
-    let refusal = |plugin: &Value| home.refusal(&["apply", "-f", home.save(plugin)]);
+    let error = |plugin: &Value| home.error_output(&["apply", "-f", home.save(plugin)]);
     let mut policy = plugin(json!({"file": *UNRULY, "pullSecrets": [{"name": "login"}]}));
-    assert_has(&refusal(&policy), "spec.source.pullSecrets: are only for an image");
+    assert_has(&error(&policy), "spec.source.pullSecrets: are only for an image");
     policy["spec"] =
         json!({"source": {"file": *UNRULY}, "grants": [{"apiVersion": "v1", "kind": "Secret", "access": "Read"}]});
-    assert_has(&refusal(&policy), "remove spec.grants");
+    assert_has(&error(&policy), "remove spec.grants");
     policy["metadata"]["name"] = "job".into();
     policy["spec"] = json!({"metricEndpoints": [{"name": "near", "url": "http://localhost:1"}]});
-    assert_has(&refusal(&policy), "remove spec.metricEndpoints");
+    assert_has(&error(&policy), "remove spec.metricEndpoints");
 }
 
 #[test]
@@ -121,7 +124,7 @@ fn hpa_says_that_it_needs_kubernetes() {
     let up = home.up(&[]);
     home.apply(app(&[("class", "hpa")]));
     until_revision(&home, |revision| revision["policyTrouble"].to_string().contains("only Kubernetes has those"));
-    assert_eq!(up.site.ask("app", "/").0, 200);
+    assert_eq!(up.http.post("app", "/").0, 200);
 }
 
 /// A call that spins for five seconds each time would keep fifty revisions waiting for minutes.
@@ -139,7 +142,7 @@ fn a_slow_policy_keeps_no_revision_from_its_first_pod() {
     let shadowed = app(&[("class", "kpa"), ("shadow", "unruly"), ("shadow.misbehave", "loop")]);
     let file = home.save(format!("{}{slow}\n---\n{shadowed}", String::from_iter(spinners)));
     home.output(&["apply", "--timeout", "90s", "-f", file]);
-    assert_eq!([up.site.ask("slow-49", "/").0, up.site.ask("app", "/").0], [200, 200]);
+    assert_eq!([up.http.post("slow-49", "/").0, up.http.post("app", "/").0], [200, 200]);
 }
 
 #[tokio::test]
@@ -152,6 +155,8 @@ async fn a_slow_configure_delays_neither_another_policy_nor_another_namespace() 
         "{slow}\n---\n{}",
         json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "other"}})
     ));
+    // This compiles kpa, so that the time of the later writes is not the compiler's.
+    home.apply(app(&[("class", "kpa")]));
     let client = home.client().await;
     let create = |namespace, name: String, annotations: &[_]| {
         let mut app: ebb_api::serving::Service = serde_json::from_value(app(annotations)).unwrap();
@@ -167,7 +172,7 @@ async fn a_slow_configure_delays_neither_another_policy_nor_another_namespace() 
     create("other", "quick".into(), &[("pods", "2")]).await;
     while let Some(Some(_)) = spinners.next().now_or_never() {}
     assert!(spinners.len() > 16, "only {} slow applies were still waiting", spinners.len());
-    // A policy that is too busy to check them refuses none.
+    // A policy that is too busy to check a Service does not refuse it.
     spinners.count().await;
     eventually("the other namespace is scaled", || {
         let status: Value = serde_json::from_str(&home.output(&["status", "-n", "other", "-o", "json"])).unwrap();
@@ -183,7 +188,7 @@ fn no_pod_goes_while_a_policy_loads() {
     let silent = TcpListener::bind("127.0.0.1:0").unwrap();
     let never = plugin(json!({"image": format!("{}/unruly:v1", silent.local_addr().unwrap())}));
     home.output(&["apply", "--no-wait", "-f", home.save(never)]);
-    // The shadow shows when kpa, which stands in, wants the pods gone.
+    // The shadow shows when kpa, the fallback, wants the pods gone.
     let waiting = home.save(app(&[("window", "6s"), ("shadow", "kpa")]));
     eventually("the Plugin is known", || home.run(&["apply", "-f", waiting]).status.success().then_some(()));
     let revision =

@@ -4,21 +4,21 @@ use ebb_api::{SYSTEM_NAMESPACE, config::SAVED_SECRET, serving::Revision, status:
 use k8s_openapi::api::core::v1::{ConfigMap, Event, Secret};
 use kube::{Api, runtime::wait::await_condition};
 use serde_json::{Value, json};
-use tokio::time::{Duration, timeout};
+use tokio::time::timeout;
 
-use crate::harness::{Home, Site, assert_has, eventually, guest};
+use crate::harness::{Home, HttpClient, TIMEOUT, assert_has, eventually, guest};
 
 async fn until<K>(api: &Api<K>, name: &str, what: &str, check: impl Fn(&K) -> bool)
 where
     K: kube::Resource + Clone + std::fmt::Debug + serde::de::DeserializeOwned + Send + 'static,
 {
     let seen = await_condition(api.clone(), name, |object: Option<&K>| object.is_some_and(&check));
-    let seen = timeout(Duration::from_secs(90), seen).await;
+    let seen = timeout(TIMEOUT, seen).await;
     seen.unwrap_or_else(|_| panic!("gave up waiting until {name} {what}")).expect("a watch");
 }
 
-fn status_at(site: Site, domain: &str) -> u16 {
-    site.send(&format!("GET / HTTP/1.0\r\nhost: app.default.{domain}\r\n\r\n")).expect("an answer").0
+fn status_at(http: HttpClient, domain: &str) -> u16 {
+    http.send(&format!("GET / HTTP/1.0\r\nhost: app.default.{domain}\r\n\r\n")).expect("an answer").0
 }
 
 #[tokio::test]
@@ -44,12 +44,12 @@ async fn a_deleted_config_map_stays_in_force_until_one_is_made_in_its_place() {
     drop(up);
     let up = home.up(&[]);
     assert_has(&home.apply(guest("later")), "later.default.example.org");
-    assert_eq!(status_at(up.site, "example.org"), 200);
+    assert_eq!(status_at(up.http, "example.org"), 200);
 
     let maps = Api::<ConfigMap>::namespaced(home.client().await, SYSTEM_NAMESPACE);
     maps.delete("config-domain", &Default::default()).await.unwrap();
     home.apply(map(json!({})));
-    eventually("the default domain is back", || (status_at(up.site, "localhost") == 200).then_some(()));
+    eventually("the default domain is back", || (status_at(up.http, "localhost") == 200).then_some(()));
     home.output(&["doctor"]);
 }
 
@@ -80,8 +80,8 @@ async fn unrouted_revisions_give_back_their_pods_once_their_requests_end() {
 
     // Its policy would keep a pod for an hour.
     home.apply(scaled("idle", "window", "1h"));
-    let site = up.site;
-    let client = std::thread::spawn(move || site.ask("idle", "/sleep/3000"));
+    let http = up.http;
+    let client = std::thread::spawn(move || http.post("idle", "/sleep/3000"));
     eventually("the request has begun", || home.output(&["logs", "idle"]).contains("began").then_some(()));
     home.apply(guest("idle"));
     assert_eq!(client.join().unwrap(), (200, "done".into()));
@@ -93,7 +93,7 @@ async fn unrouted_revisions_give_back_their_pods_once_their_requests_end() {
     let mut pinned = guest("stuck");
     pinned["spec"]["traffic"] = json!([{"revisionName": "stuck-00001", "percent": 100}]);
     home.apply(pinned);
-    assert_eq!(site.ask("stuck", "/env/K_REVISION"), (200, "stuck-00001".into()));
+    assert_eq!(http.post("stuck", "/env/K_REVISION"), (200, "stuck-00001".into()));
 }
 
 #[tokio::test]

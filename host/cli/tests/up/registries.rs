@@ -19,8 +19,8 @@ fn lookup_goes_through_the_proxy_and_says_so() {
     let _up = home.up_with(&[], &[("HTTPS_PROXY", &format!("http://user:hunter2@{address}"))]);
 
     let app = service("app", json!({"runtimeClassName": "wasm", "containers": [{"image": "registry.test/app"}]}));
-    let refusal = home.refusal(&["apply", "-f", home.save(app)]);
-    assert_has(&refusal, &format!("asked registry.test through the proxy http://{address}"));
-    assert!(!refusal.contains("hunter2"), "{refusal}");
+    let error = home.error_output(&["apply", "-f", home.save(app)]);
+    assert_has(&error, &format!("asked registry.test through the proxy http://{address}"));
+    assert!(!error.contains("hunter2"), "{error}");
     assert_eq!(proxy.join().unwrap(), "CONNECT registry.test:443 HTTP/1.1");
 }

@@ -10,16 +10,16 @@ use kube::{
 };
 use serde_json::{Value, from_value, json};
 
-use crate::harness::{Home, Site, guest};
+use crate::harness::{Home, HttpClient, TIMEOUT, guest};
 
 const KINDS: [&str; 4] = ["Service", "Configuration", "Route", "Revision"];
 
-struct Copy {
+struct TestNamespace {
     client: Client,
     namespace: String,
 }
 
-impl Copy {
+impl TestNamespace {
     fn api(&self, kind: &str) -> Api<DynamicObject> {
         let resource = ApiResource::from_gvk(&GroupVersionKind::gvk("serving.knative.dev", "v1", kind));
         Api::namespaced_with(self.client.clone(), &self.namespace, &resource)
@@ -30,7 +30,7 @@ impl Copy {
     }
 
     async fn until(&self, kind: &str, what: &str, check: impl Fn(&[Value]) -> bool) -> Vec<Value> {
-        let deadline = Instant::now() + Duration::from_secs(90);
+        let deadline = Instant::now() + TIMEOUT;
         loop {
             let found = self.list(kind).await;
             if check(&found) {
@@ -76,9 +76,9 @@ impl Copy {
         .await;
     }
 
-    fn version(&self, site: Site, tag: &str) -> String {
+    fn version(&self, http: HttpClient, tag: &str) -> String {
         let request = format!("GET /env/VERSION HTTP/1.0\r\nhost: {tag}-shop.{}.localhost\r\n\r\n", self.namespace);
-        site.send(&request).expect("an answer").1
+        http.send(&request).expect("an answer").1
     }
 }
 
@@ -102,13 +102,13 @@ async fn a_split_comes_back_from_a_backup_in_any_order() {
     ]);
     home.apply(&shop);
     let (client, mut backup) = (home.client().await, Vec::new());
-    let original = Copy { client: client.clone(), namespace: "default".into() };
+    let original = TestNamespace { client: client.clone(), namespace: "default".into() };
     for kind in KINDS {
         backup.extend(original.list(kind).await.into_iter().map(|object| (kind, object)));
     }
 
     let restore = async |(number, order): (usize, [&str; 4])| {
-        let copy = Copy { client: client.clone(), namespace: order.join("-").to_lowercase() };
+        let copy = TestNamespace { client: client.clone(), namespace: order.join("-").to_lowercase() };
         let kept = [&["annotations"][..], &["annotations", "ownerReferences"], &[]][number % 3];
         copy.restore(&backup, order, kept).await;
         copy.until_serving("shop-00002").await;
@@ -124,7 +124,7 @@ async fn a_split_comes_back_from_a_backup_in_any_order() {
     };
     let copies = join_all(orders().into_iter().enumerate().map(restore)).await;
     for copy in &copies {
-        assert_eq!(["stable", "canary"].map(|tag| copy.version(up.site, tag)), ["stable", "canary"]);
+        assert_eq!(["stable", "canary"].map(|tag| copy.version(up.http, tag)), ["stable", "canary"]);
     }
 
     // The next template gets the next name, and a field that the Service loses is lost by its Configuration too.

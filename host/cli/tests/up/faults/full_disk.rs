@@ -83,14 +83,14 @@ async fn every_answer_holds_after_a_restart() {
             match (answer, after) {
                 (Ok(()), Some(size)) => drop(expected.insert(name, size)),
                 (Ok(()), None) => drop(expected.remove(&name)),
-                (Err(refusal), _) => {
-                    assert_has(&refusal.to_string(), "nothing was changed");
-                    assert_has(&refusal.to_string(), "No space left on device");
+                (Err(error), _) => {
+                    assert_has(&error.to_string(), "nothing was changed");
+                    assert_has(&error.to_string(), "No space left on device");
                     refusals += 1;
                 }
             }
         }
-        assert_eq!((sizes(&home).await, up.site.ask("hello", "/").0), (expected.clone(), 200));
+        assert_eq!((sizes(&home).await, up.http.post("hello", "/").0), (expected.clone(), 200));
         drop(up);
         disk.make_room();
         up = home.up(&[]);
@@ -111,8 +111,8 @@ fn after_a_start_on_a_full_disk_services_run_and_the_commands_say_what_is_wrong(
 
     disk.fill();
     let up = home.up(&["-f", HELLO]);
-    assert_eq!(up.site.ask("hello", "/").0, 200);
-    let url = format!("hello: ready at http://hello.default.localhost:{}", up.site.0);
+    assert_eq!(up.http.post("hello", "/").0, 200);
+    let url = format!("hello: ready at http://hello.default.localhost:{}", up.http.0);
     eventually("the status is this run's", || home.output(&["status"]).contains(&url).then_some(()));
     assert_has(&String::from_utf8_lossy(&home.run(&["status"]).stderr), "No space left on device");
     let doctor = home.run(&["doctor"]);
@@ -124,7 +124,7 @@ fn after_a_start_on_a_full_disk_services_run_and_the_commands_say_what_is_wrong(
     disk.fill();
     let _up = home.up(&[]);
     for command in ["status", "doctor"] {
-        assert_has(&home.refusal(&[command]), "`ebb up` is running with the data directory");
+        assert_has(&home.error_output(&[command]), "`ebb up` is running with the data directory");
     }
     disk.make_room();
     eventually("all is well with no restart", || home.run(&["doctor"]).status.success().then_some(()));

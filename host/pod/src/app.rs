@@ -1,0 +1,55 @@
+//! Probes the pod's app: first with its startup probe, then with its readiness probe.
+
+use std::sync::Arc;
+
+use ebb_link::helper::Probe;
+use ebb_pod::{
+    probe,
+    readiness::{Failure, Prober, Stage, Target},
+};
+
+use crate::{
+    relay::Locator,
+    state::{Pod, Startup},
+};
+
+pub async fn run_probes(pod: Arc<Pod>) {
+    let mut prober = Prober::new(App { pod: &pod, locator: Locator::new(pod.address, pod.settings.app_port) });
+    loop {
+        if let Some(startup) = &pod.settings.startup {
+            pod.state.send_modify(|state| state.startup = Startup::Pending);
+            // With no limit this cannot fail. The kubelet restarts an app that takes too long.
+            let _ = prober.run_startup(startup, None).await;
+            pod.state.send_modify(|state| state.startup = Startup::Passed);
+        }
+        tokio::select! {
+            () = prober.run_readiness(&pod.settings.probe) => {}
+            () = pod.until(|state| state.startup == Startup::Pending), if pod.settings.startup.is_some() => {}
+        }
+    }
+}
+
+struct App<'a> {
+    pod: &'a Pod,
+    locator: Locator,
+}
+
+impl Target for App<'_> {
+    async fn check(&mut self, probe: &Probe, stage: Stage) -> Result<(), Failure> {
+        let app_port = self.pod.settings.app_port;
+        // A startup probe of another port may pass long before the app opens the port for requests.
+        let host = match stage == Stage::Startup && probe.port != app_port {
+            true => self.pod.address,
+            false => self.locator.locate().await.map_err(|error| Failure { error, is_port_closed: true })?,
+        };
+        Ok(probe::run(probe, host, app_port).await?)
+    }
+
+    fn set_ready(&self, is_ready: bool) {
+        self.pod.state.send_modify(|state| (state.ready, state.was_ready) = (is_ready, true));
+    }
+
+    fn log(&self, message: &str) {
+        eprintln!("{message}");
+    }
+}

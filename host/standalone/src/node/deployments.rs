@@ -1,0 +1,124 @@
+//! Gives each Deployment its pods. There are no ReplicaSets.
+
+use std::{cmp::Reverse, collections::HashMap, sync::Arc};
+
+use anyhow::Context as _;
+use ebb_api::{names, pod::Pod};
+use ebb_kube::{Cache, Key, queue::Queue};
+use k8s_openapi::api::apps::v1::{Deployment, DeploymentSpec};
+use kube::{
+    Api, Resource, ResourceExt,
+    api::{DeleteParams, Patch, PatchParams},
+};
+use parking_lot::Mutex;
+use serde_json::json;
+
+use crate::node::{
+    context::Context,
+    pod::{self, Template},
+    pods::{Pods, owner_keys},
+};
+
+const TEMPLATE_HASH: &str = "pod-template-hash";
+const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
+
+pub struct DeploymentController {
+    context: Arc<Context>,
+    deployments: Arc<Cache<Deployment>>,
+    pods: Arc<Pods>,
+    /// The current template of each Deployment. It is kept because it holds the compiled component.
+    templates: Mutex<HashMap<Key, Arc<Template>>>,
+}
+
+impl DeploymentController {
+    pub fn new(context: Arc<Context>, deployments: Arc<Cache<Deployment>>, pods: Arc<Pods>) -> Self {
+        Self { context, deployments, pods, templates: Mutex::default() }
+    }
+
+    pub async fn run(self) {
+        let queue = Arc::<Queue<Key>>::default();
+        let feed = async {
+            let (for_deployments, for_pods) = (queue.clone(), queue.clone());
+            self.deployments.subscribe(move |old, new| {
+                new.or(old).map(Key::of).into_iter().for_each(|key| for_deployments.add(key))
+            });
+            self.pods.cache.subscribe(move |old, new| {
+                new.or(old).into_iter().flat_map(owner_keys).for_each(|key| for_pods.add(key))
+            });
+            self.deployments.all().iter().for_each(|deployment| queue.add(Key::of(&**deployment)));
+        };
+        let this = &self;
+        let work = |key: Key| async move {
+            // These writes go to memory, and fail only when something has just been deleted. That queues the key again.
+            if let Err(error) = this.reconcile(&key).await {
+                tracing::debug!("cannot run the Deployment {key}: {error:#}");
+            }
+            Ok(None)
+        };
+        queue.run(1, feed, work).await;
+    }
+
+    fn template(&self, key: &Key, spec: &DeploymentSpec) -> anyhow::Result<Arc<Template>> {
+        let hash = names::hash(serde_json::to_vec(&spec.template)?)[..10].to_owned();
+        let mut templates = self.templates.lock();
+        if let Some(template) = templates.get(key).filter(|template| template.hash == hash) {
+            return Ok(template.clone());
+        }
+        let template = Arc::new(Template::of_deployment(hash, spec.template.spec.as_ref().context("it has no pod")?)?);
+        templates.insert(key.clone(), template.clone());
+        Ok(template)
+    }
+
+    async fn reconcile(&self, key: &Key) -> anyhow::Result<()> {
+        let Some(deployment) = self.deployments.get_live(key) else {
+            self.templates.lock().remove(key);
+            return Ok(());
+        };
+        let spec = deployment.spec.as_ref().context("it has no spec")?;
+        let template = self.template(key, spec)?;
+        let wanted = usize::try_from(spec.replicas.unwrap_or(1)).unwrap_or(0);
+
+        let mut pods = self.pods.cache.related(key);
+        pods.retain(|pod| {
+            !pod.is_leaving()
+                && pod.owner_references().iter().any(|owner| Some(&owner.uid) == deployment.meta().uid.as_ref())
+        });
+        // The pods to keep come first.
+        pods.sort_by_key(|pod| {
+            let cost: i64 = pod.annotations().get(DELETION_COST).and_then(|cost| cost.parse().ok()).unwrap_or(0);
+            (!pod.is_ready(), Reverse(cost), pod.creation_timestamp())
+        });
+        let (current, outdated): (Vec<_>, Vec<_>) =
+            pods.iter().partition(|pod| pod.labels().get(TEMPLATE_HASH) == Some(&template.hash));
+        let ready = |pods: &[&Arc<Pod>]| pods.iter().filter(|pod| pod.is_ready()).count();
+        if current.len() < wanted {
+            // One pod at a time, so that other Deployments do not wait for a large one. The new pod queues the key
+            // again.
+            let mut metadata = spec.template.metadata.clone().unwrap_or_default();
+            metadata.labels.get_or_insert_default().insert(TEMPLATE_HASH.into(), template.hash.clone());
+            let pod = self.pods.create(&*deployment, metadata, template).await?;
+            self.context.pod_tasks.spawn(pod::run_with_restarts(pod));
+            return Ok(());
+        }
+        let still_needed = wanted.saturating_sub(ready(&current)).min(ready(&outdated));
+        let api = Api::<Pod>::namespaced(self.context.client.clone(), &key.namespace);
+        for pod in current.iter().skip(wanted).chain(outdated.iter().skip(still_needed)) {
+            api.delete(&pod.name_any(), &DeleteParams::default()).await?.map_left(|pod| self.pods.cache.insert(pod));
+        }
+
+        let ready = ready(&current) + ready(&outdated);
+        let status = json!({
+            "observedGeneration": deployment.metadata.generation,
+            "replicas": pods.len(),
+            "updatedReplicas": current.len(),
+            "readyReplicas": ready,
+            "availableReplicas": ready,
+        });
+        if json!(deployment.status) != status {
+            let api = Api::<Deployment>::namespaced(self.context.client.clone(), &key.namespace);
+            let patch = Patch::Merge(json!({"status": status}));
+            self.deployments.insert(api.patch_status(&key.name, &PatchParams::default(), &patch).await?);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,186 @@
+//! The connection to the engine: pulling images, and starting containers that are labelled as ebb's.
+
+use std::{collections::HashMap, env, path::PathBuf, time::Duration};
+
+use anyhow::{Context, anyhow, bail, ensure};
+use bollard::{
+    API_DEFAULT_VERSION, Docker,
+    auth::DockerCredentials,
+    errors::Error,
+    models::{ContainerCreateBody, ContainerInspectResponse, ContainerSummary},
+    query_parameters::{AttachContainerOptions, CreateContainerOptions, CreateImageOptions, ListContainersOptions},
+};
+use ebb_registry::Keyring;
+use futures::{TryStreamExt, future::join_all};
+use k8s_openapi::api::core::v1::Container;
+
+use crate::node::engine::{
+    config::{ContainerConfig, SIDECAR_LABEL},
+    container::{EngineContainer, OutputStream, remove},
+    errors::{engine_error, is_not_found},
+};
+
+/// On everything that ebb creates in the engine.
+const INSTANCE_LABEL: &str = "ebb.dev/instance";
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+/// Bounds the wait for the head of each response.
+const RESPONSE_TIMEOUT_SECONDS: u64 = 120;
+
+#[derive(Clone)]
+pub struct EngineClient {
+    pub(super) docker: Docker,
+    /// A hash of the data directory's path, so that several `ebb up` can share an engine.
+    pub(super) instance: String,
+}
+
+impl EngineClient {
+    pub async fn connect(instance: String) -> anyhow::Result<Self> {
+        Ok(Self { docker: connect().await?, instance })
+    }
+
+    pub fn labels(&self) -> HashMap<String, String> {
+        [(INSTANCE_LABEL.into(), self.instance.clone())].into()
+    }
+
+    pub async fn remove_all_containers(&self) -> Result<(), Error> {
+        let filters = Some([("label".into(), vec![format!("{INSTANCE_LABEL}={}", self.instance)])].into());
+        let mut containers = self
+            .docker
+            .list_containers(Some(ListContainersOptions { all: true, filters, ..Default::default() }))
+            .await?;
+        // Sidecars go first: Podman does not remove a container while another container uses its network.
+        let is_sidecar =
+            |container: &mut ContainerSummary| container.labels.iter().any(|labels| labels.contains_key(SIDECAR_LABEL));
+        for group in [containers.extract_if(.., is_sidecar).collect(), containers] {
+            let removals = group.iter().flat_map(|container| &container.id).map(|id| remove(&self.docker, id));
+            join_all(removals).await.into_iter().collect::<Result<(), _>>()?;
+        }
+        Ok(())
+    }
+
+    /// The id of an image that the engine has. Unlike a tag it never comes to mean another image.
+    pub async fn image_id(&self, image: &str) -> anyhow::Result<Option<String>> {
+        match self.docker.inspect_image(image).await {
+            Ok(found) => Ok(found.id.filter(|_| !image.contains('@'))),
+            Err(error) if is_not_found(&error) => Ok(None),
+            Err(error) => Err(engine_error(error)),
+        }
+    }
+
+    /// Pulls a container's image, unless the engine has it.
+    pub async fn ensure_image(
+        &self,
+        container: &Container,
+        keyring: impl Future<Output = anyhow::Result<Keyring>>,
+    ) -> anyhow::Result<()> {
+        let image = container.image.as_deref().unwrap_or_default();
+        match self.docker.inspect_image(image).await {
+            Err(error) if is_not_found(&error) => {}
+            found => return found.map(drop).map_err(engine_error),
+        }
+        ensure!(
+            !image.starts_with("sha256:"),
+            "It has been removed from the engine; build it, and deploy a new Revision."
+        );
+        if container.image_pull_policy.as_deref() == Some("Never") {
+            bail!("The engine does not have it, and imagePullPolicy is Never.");
+        }
+        let reference = ebb_api::image::parse(image)?;
+        let mut result = Ok(());
+        for login in keyring.await?.logins(&reference).matching.into_iter().map(Some).chain([None]) {
+            let credentials = login.map(|login| DockerCredentials {
+                username: Some(login.username),
+                password: Some(login.password),
+                serveraddress: Some(reference.registry().into()),
+                ..DockerCredentials::default()
+            });
+            // With no tag, the engine would pull every tag.
+            let options = CreateImageOptions { from_image: Some(reference.whole()), ..CreateImageOptions::default() };
+            match self.docker.create_image(Some(options), None, credentials).try_for_each(async |_| Ok(())).await {
+                Ok(()) => return Ok(()),
+                Err(error) => result = result.and(Err(engine_error(error))),
+            }
+        }
+        result
+    }
+
+    /// Also returns the loopback port at which each of `config.ports` is published.
+    pub async fn start(
+        &self,
+        config: ContainerConfig<'_>,
+    ) -> anyhow::Result<(EngineContainer, OutputStream, HashMap<u16, u16>)> {
+        let name = format!("{}_{}_{}", config.pod.namespace, config.pod.name, config.container.name);
+        let (container, output, found) = self.create_and_start(&name, config.body()?).await?;
+        // A container that has already exited has no published ports.
+        let published = found.network_settings.and_then(|settings| settings.ports).unwrap_or_default();
+        let ports = config.ports.iter().filter_map(|port| {
+            let binding = published.get(&format!("{port}/tcp"))?.as_ref()?.first()?;
+            Some((*port, binding.host_port.as_ref()?.parse().ok()?))
+        });
+        Ok((container, output, ports.collect()))
+    }
+
+    /// Replaces any container of the same name.
+    pub(super) async fn create_and_start(
+        &self,
+        name: &str,
+        mut body: ContainerCreateBody,
+    ) -> anyhow::Result<(EngineContainer, OutputStream, ContainerInspectResponse)> {
+        let (docker, name) = (&self.docker, format!("ebb-{}_{name}", self.instance));
+        body.labels.get_or_insert_default().extend(self.labels());
+        remove(docker, &name).await.map_err(engine_error)?;
+        let options = CreateContainerOptions { name: Some(name), ..CreateContainerOptions::default() };
+        let id = docker.create_container(Some(options), body).await.map_err(engine_error)?.id;
+        let container = EngineContainer::new(docker.clone(), id);
+        let start = async {
+            // Attaches rather than following the log, because Podman drops log lines once the container has exited.
+            let options = AttachContainerOptions { stream: true, stdout: true, stderr: true, ..Default::default() };
+            let attached = docker.attach_container(container.id(), Some(options)).await;
+            // If attaching and starting both fail, the error from starting is the clearer one.
+            docker.start_container(container.id(), None).await?;
+            Ok((attached?.output, container.inspect().await?))
+        };
+        match start.await {
+            Ok((output, found)) => Ok((container, output, found)),
+            Err(error) => {
+                container.remove().await;
+                Err(engine_error(error))
+            }
+        }
+    }
+}
+
+async fn connect() -> anyhow::Result<Docker> {
+    let socket = match env::var("DOCKER_HOST")
+        .or_else(|_| env::var("CONTAINER_HOST"))
+        .ok()
+        .filter(|host| !host.is_empty())
+    {
+        Some(host) => {
+            host.strip_prefix("unix://").context("the container engine must be on this machine, at unix://PATH")?.into()
+        }
+        None => usual_sockets().find(|socket| socket.exists()).context("no container engine runs on this machine")?,
+    };
+    let connect = async {
+        let docker =
+            Docker::connect_with_unix(&socket.to_string_lossy(), RESPONSE_TIMEOUT_SECONDS, API_DEFAULT_VERSION)?;
+        anyhow::Ok(tokio::time::timeout(CONNECT_TIMEOUT, docker.negotiate_version()).await??)
+    };
+    connect
+        .await
+        .map_err(|error| anyhow!("no container engine answers at {}: {}", socket.display(), error.root_cause()))
+}
+
+fn usual_sockets() -> impl Iterator<Item = PathBuf> {
+    let under = |variable, path| env::var_os(variable).map(|folder| PathBuf::from(folder).join(path));
+    [
+        under("XDG_RUNTIME_DIR", "docker.sock"),
+        under("HOME", ".docker/run/docker.sock"),
+        Some("/var/run/docker.sock".into()),
+        under("XDG_RUNTIME_DIR", "podman/podman.sock"),
+        Some("/run/podman/podman.sock".into()),
+    ]
+    .into_iter()
+    .flatten()
+}

@@ -1,0 +1,24 @@
+//! Runs one pod, as a kubelet does.
+
+mod drain;
+mod environment;
+mod hosts;
+mod launch;
+mod local_pod;
+mod probes;
+mod process;
+mod restart;
+mod run_to_completion;
+mod status;
+mod template;
+mod termination_log;
+mod volume_dir;
+mod volumes;
+
+pub use self::{
+    local_pod::LocalPod,
+    restart::run_with_restarts,
+    run_to_completion::{DEADLINE_EXCEEDED, FailureCause, keep_until_deleted, run_to_completion},
+    status::now,
+    template::Template,
+};

@@ -1,0 +1,31 @@
+//! Waits until the proxy has no request on a pod, as the pod's helper does on a cluster.
+
+use std::net::Ipv4Addr;
+
+use ebb_link::{
+    Error, Identity, InstanceState,
+    helper::{FromHelper, HEARTBEAT, ToHelper},
+};
+use tokio::time::timeout;
+
+use crate::node::pod::local_pod::LocalPod;
+
+/// Fails if the controller no longer knows the pod, as after a forced deletion.
+pub async fn wait(pod: &LocalPod) -> Result<(), Error> {
+    let Some(settings) = &pod.template.helper else { return Ok(()) };
+    let identity = Identity::Helper {
+        namespace: pod.key.namespace.clone(),
+        pod: pod.key.name.clone(),
+        address: Ipv4Addr::LOCALHOST.into(),
+        revision_uid: settings.revision_uid.clone(),
+    };
+    let mut channel = ebb_link::connect(pod.node.link_address, identity, &settings.credential).await?;
+    loop {
+        channel.sender.send(&FromHelper::State { state: InstanceState::Stopping }).await?;
+        if let Ok(message) = timeout(HEARTBEAT, channel.receiver.receive::<ToHelper>()).await
+            && message? == ToHelper::Drained
+        {
+            return Ok(());
+        }
+    }
+}

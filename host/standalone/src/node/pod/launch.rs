@@ -1,0 +1,164 @@
+//! Gathers what a pod needs, and starts its containers or its component.
+
+use std::{collections::HashMap, convert::Infallible, future::pending, net::Ipv4Addr, sync::Arc, time::Duration};
+
+use ebb_api::wasm;
+use ebb_net::Backoff;
+use ebb_registry::Keyring;
+use ebb_runner::{Component, GuestConfig, Server};
+use k8s_openapi::api::core::v1::Container;
+use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
+
+use crate::node::{
+    engine::{ContainerConfig, Engine, Network},
+    pod::{
+        environment::{self, Variables},
+        hosts,
+        local_pod::LocalPod,
+        probes,
+        process::{Backend, Process},
+        status::SetupError,
+        termination_log, volumes,
+    },
+};
+
+/// For a pod that cannot start. The cause is outside the pod and a try costs little, so the delays stay short.
+pub const SETUP_BACKOFF: Backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(10));
+
+const CONFIG_ERROR: &str = "CreateContainerConfigError";
+const IMAGE_PULL_ERROR: &str = "ErrImagePull";
+
+pub struct Launcher {
+    runtime: Runtime,
+    /// By container.
+    variables: HashMap<String, Variables>,
+}
+
+enum Runtime {
+    Component(Component, wasm::Settings),
+    Engine(Arc<Engine>, Network),
+}
+
+impl Launcher {
+    /// Prepares to start `containers`. An error of the whole pod is reported on the first of them.
+    pub async fn prepare(pod: &LocalPod, containers: &[&Container]) -> Result<Self, SetupError> {
+        let (node, template, namespace) = (&pod.node, &pod.template, &pod.key.namespace);
+        let (first, mut variables) = (containers[0], HashMap::new());
+        for container in containers {
+            let resolved = environment::resolve(pod, container).await;
+            variables.insert(container.name.clone(), resolved.map_err(SetupError::of(container, CONFIG_ERROR))?);
+        }
+        volumes::write(pod).await.map_err(SetupError::of(first, CONFIG_ERROR))?;
+
+        if let Some(settings) = &template.component {
+            let compiled = template.compiled.get_or_try_init(async || {
+                let bytes = node.components.fetch(&node.client, namespace, &template.spec, &settings.image).await;
+                let bytes = bytes.map_err(SetupError::of(first, IMAGE_PULL_ERROR))?;
+                node.components.load(bytes).await.map_err(SetupError::of(first, "InvalidComponent"))
+            });
+            return Ok(Self { runtime: Runtime::Component(compiled.await?.clone(), settings.clone()), variables });
+        }
+
+        pod.status.set_ready(false).await;
+        let engine = node.engine.get().await.map_err(SetupError::of(first, "NoContainerEngine"))?;
+        let network = engine.ensure_network().await.map_err(SetupError::of(first, "NoContainerEngine"))?;
+        for container in containers {
+            let keyring = async { Ok(Keyring::of_pod(&node.client, namespace, &template.spec).await?) };
+            engine
+                .client
+                .ensure_image(container, keyring)
+                .await
+                .map_err(SetupError::of(container, IMAGE_PULL_ERROR))?;
+        }
+        hosts::write(pod, &network).map_err(SetupError::of(first, CONFIG_ERROR))?;
+        Ok(Self { runtime: Runtime::Engine(engine, network), variables })
+    }
+
+    /// `first` is the pod's first process, whose network a sidecar joins.
+    ///
+    /// Never cancel this: that could leave a container running that ebb does not know of.
+    pub async fn start(
+        &self,
+        pod: &LocalPod,
+        container: &Container,
+        first: Option<&Process>,
+    ) -> anyhow::Result<Process> {
+        let variables = self.variables.get(&container.name).cloned().unwrap_or_default();
+        let app_port = pod.template.helper.as_ref().map(|helper| helper.app_port);
+        let mut mounts = volumes::mounts(pod, container)?;
+        if pod.template.is_for_job() {
+            mounts.push(termination_log::mount(pod, container)?);
+        }
+        let log = pod.node.logs.start_run(&pod.key, &container.name);
+        let writer = log.clone();
+        let (backend, ports) = match &self.runtime {
+            Runtime::Component(component, settings) => {
+                let (listener, node) = (ebb_net::listen((Ipv4Addr::LOCALHOST, 0).into())?, pod.node.clone());
+                let ports = app_port.into_iter().zip([listener.local_addr()?.port()]).collect();
+                let config = GuestConfig {
+                    settings: settings.clone(),
+                    environment: variables.into_iter().collect(),
+                    mounts: mounts.into_iter().map(|mount| (mount.source, mount.target)).collect(),
+                    log: Arc::new(move |bytes| writer.write(bytes)),
+                    resolver: Box::new(move |host| node.local_names.resolve(host)),
+                };
+                (Backend::Component { _server: Server::start(component, listener, config)? }, ports)
+            }
+            Runtime::Engine(engine, network) => {
+                let expand = |words: &Option<Vec<String>>| -> anyhow::Result<Option<Vec<String>>> {
+                    let words = words.iter().flatten().map(|word| environment::expand(word, &variables));
+                    let words = words.collect::<anyhow::Result<Vec<String>>>().inspect_err(|_| log.end())?;
+                    Ok(Some(words).filter(|words| !words.is_empty()))
+                };
+                let network_of = first.and_then(|first| match &first.backend {
+                    Backend::Container { container, .. } => Some(container.id()),
+                    Backend::Component { .. } => None,
+                });
+                let is_serving = container.name == pod.template.containers()[0].name;
+                let config = ContainerConfig {
+                    pod: &pod.key,
+                    spec: &pod.template.spec,
+                    container,
+                    command: expand(&container.command)?,
+                    arguments: expand(&container.args)?,
+                    variables: &variables,
+                    mounts,
+                    hosts_file: network.relay.is_some().then(|| hosts::path(pod)),
+                    ports: if is_serving { probes::ports(&pod.template) } else { Vec::new() },
+                    network: &network.name,
+                    network_of,
+                };
+                let (container, output, ports) = engine.client.start(config).await.inspect_err(|_| log.end())?;
+                let output_ended = CancellationToken::new();
+                let (output, on_end) =
+                    (container.forward_output(output, move |bytes| writer.write(bytes)), output_ended.clone());
+                let output_task = tokio::spawn(async move {
+                    output.await;
+                    on_end.cancel();
+                });
+                (
+                    Backend::Container { container, output_ended, _output_task: AbortOnDropHandle::new(output_task) },
+                    ports,
+                )
+            }
+        };
+        if let Some(port) = app_port.and_then(|port| ports.get(&port)) {
+            pod.status.set_port(*port).await;
+        }
+        Ok(Process { backend, ports, log })
+    }
+
+    /// Keeps the pod's volumes and its hosts file current.
+    pub async fn refresh_files(&self, pod: &LocalPod) -> Infallible {
+        let hosts = async {
+            match &self.runtime {
+                Runtime::Engine(engine, Network { relay: Some(_), .. }) => hosts::refresh(pod, engine).await,
+                _ => pending().await,
+            }
+        };
+        tokio::select! {
+            never = volumes::refresh(pod) => never,
+            never = hosts => never,
+        }
+    }
+}

@@ -1,0 +1,206 @@
+//! Runs a pod's startup, readiness and liveness probes, with the same loop that the helper has on a cluster.
+
+use std::{
+    future::pending,
+    net::{IpAddr, Ipv4Addr},
+    time::Duration,
+};
+
+use anyhow::{Context, anyhow};
+use ebb_link::helper::{self, Action, Settings};
+use ebb_pod::readiness::{Failure, Prober, Stage, Target};
+use futures::{
+    FutureExt,
+    future::{join_all, select_all},
+};
+use k8s_openapi::api::core::v1::{Container, Probe};
+use tokio::{net::TcpStream, sync::watch, time::timeout};
+
+use crate::node::pod::{
+    local_pod::LocalPod,
+    process::{Backend, Process},
+    template::Template,
+};
+
+const LOOPBACK: IpAddr = IpAddr::V4(Ipv4Addr::LOCALHOST);
+
+/// An engine may accept on a published port before the app listens. It then closes the connection within this time.
+const ENGINE_CLOSE_TIMEOUT: Duration = Duration::from_millis(50);
+
+/// Each run of an exec probe starts a process in the container.
+const MIN_EXEC_INTERVAL: Duration = Duration::from_millis(250);
+
+/// The kubelet's default.
+const DEFAULT_PERIOD_SECONDS: u32 = 10;
+
+struct Check {
+    probe: helper::Probe,
+    /// For an exec probe, the command to run in place of the probe's action.
+    command: Option<Vec<String>>,
+}
+
+impl Check {
+    /// A probe that the helper runs on a cluster.
+    fn of_helper(probe: &helper::Probe) -> Self {
+        Self { probe: probe.clone(), command: None }
+    }
+
+    /// A probe that the kubelet runs on a cluster.
+    fn of_kubelet(given: &Probe, app_port: u16) -> Self {
+        let mut probe = ebb_link::probe::for_helper(given.clone(), app_port, false);
+        if given.http_get.as_ref().is_some_and(|get| get.scheme.as_deref() == Some("HTTPS")) {
+            probe.action = Action::Tcp;
+        }
+        if probe.period_seconds == 0 {
+            probe.period_seconds = DEFAULT_PERIOD_SECONDS;
+        }
+        Self { probe, command: given.exec.as_ref().and_then(|exec| exec.command.clone()) }
+    }
+}
+
+/// The probes of one container.
+struct Checks {
+    /// With the time that the container has to pass it.
+    startup: Option<(Check, Duration)>,
+    readiness: Vec<Check>,
+    liveness: Option<Check>,
+}
+
+impl Checks {
+    fn of(container: &Container, helper: &Settings, is_serving: bool) -> Self {
+        let check = |probe: &Option<Probe>| probe.as_ref().map(|probe| Check::of_kubelet(probe, helper.app_port));
+        let startup = check(&container.startup_probe).map(|check| {
+            let seconds = check.probe.period_seconds.saturating_mul(check.probe.failure_threshold);
+            // If the helper has the real startup probe, the container's only asks the helper and sets the time limit.
+            let real = helper.startup.as_ref().filter(|_| is_serving).map_or(check, Check::of_helper);
+            (real, Duration::from_secs(seconds.into()))
+        });
+        let readiness = is_serving.then(|| Check::of_helper(&helper.probe));
+        let readiness = readiness.into_iter().chain(check(&container.readiness_probe)).collect();
+        Self { startup, readiness, liveness: check(&container.liveness_probe) }
+    }
+}
+
+/// The pod's ports that this machine has to reach.
+pub fn ports(template: &Template) -> Vec<u16> {
+    let Some(helper) = &template.helper else { return Vec::new() };
+    let containers = template.spec.containers.iter();
+    let probes = containers.flat_map(|one| [&one.readiness_probe, &one.liveness_probe, &one.startup_probe]).flatten();
+    let probed =
+        probes.map(|probe| Check::of_kubelet(probe, helper.app_port).probe.port).filter(|port| *port != helper::PORT);
+    probed.chain([helper.app_port, helper.probe.port]).chain(helper.startup.as_ref().map(|probe| probe.port)).collect()
+}
+
+/// Keeps the pod's readiness current. Returns the index of a container that has failed and must be restarted.
+pub async fn run(pod: &LocalPod, containers: &[&Container], running: &[Process]) -> usize {
+    let Some(helper) = &pod.template.helper else { return pending().await };
+    let checks = containers.iter().enumerate().map(|(index, container)| Checks::of(container, helper, index == 0));
+    let checks: Vec<_> = checks.collect();
+    let unmet = watch::Sender::new(checks.iter().map(|checks| 1 + checks.readiness.len()).sum::<usize>());
+    let failures = checks.iter().zip(running).map(|(checks, process)| {
+        let target =
+            ContainerTarget { process, first: &running[0], app_port: helper.app_port, unmet: &unmet, command: None };
+        probe_container(checks, target).boxed()
+    });
+    let write_status = async {
+        let (mut unmet, mut is_ready) = (unmet.subscribe(), false);
+        if matches!(running[0].backend, Backend::Container { .. }) {
+            pod.status.set_ready(false).await;
+        }
+        loop {
+            drop(unmet.wait_for(|unmet| (*unmet == 0) != is_ready).await);
+            is_ready = !is_ready;
+            pod.status.set_ready(is_ready).await;
+        }
+    };
+    tokio::select! {
+        ((), index, _) = select_all(failures) => index,
+        never = write_status => never,
+    }
+}
+
+/// Returns when the startup probe or the liveness probe has failed for good.
+async fn probe_container<'a>(checks: &'a Checks, target: ContainerTarget<'a>) {
+    let with_prober =
+        |check: &'a Check| (Prober::new(ContainerTarget { command: check.command.as_deref(), ..target }), &check.probe);
+    let give_up = |probe: &str, error: anyhow::Error| {
+        target.log(&format!("restarting the container, since its {probe} probe fails: {error:#}"));
+    };
+    // All are made now, because initial delays count from the container's start.
+    let readiness: Vec<_> = checks.readiness.iter().map(with_prober).collect();
+    let liveness = checks.liveness.as_ref().map(with_prober);
+    if let Some((check, limit)) = &checks.startup {
+        let (mut prober, probe) = with_prober(check);
+        if let Err(error) = prober.run_startup(probe, Some(*limit)).await {
+            return give_up("startup", error);
+        }
+    }
+    target.set_ready(true);
+    let mut readiness_loops = Vec::new();
+    for (mut prober, probe) in readiness {
+        readiness_loops.push(async move {
+            loop {
+                prober.run_readiness(probe).await;
+            }
+        });
+    }
+    let liveness = async {
+        match liveness {
+            Some((mut prober, probe)) => prober.run_liveness(probe).await,
+            None => pending().await,
+        }
+    };
+    tokio::select! {
+        error = liveness => give_up("liveness", error),
+        _ = join_all(readiness_loops), if !checks.readiness.is_empty() => {}
+    }
+}
+
+#[derive(Clone, Copy)]
+struct ContainerTarget<'a> {
+    process: &'a Process,
+    /// The pod's first process, which has the pod's ports.
+    first: &'a Process,
+    app_port: u16,
+    /// Counts the pod's containers that have not started, and its readiness probes that do not pass.
+    unmet: &'a watch::Sender<usize>,
+    command: Option<&'a [String]>,
+}
+
+impl Target for ContainerTarget<'_> {
+    async fn check(&mut self, probe: &helper::Probe, _: Stage) -> Result<(), Failure> {
+        let port = *self.first.ports.get(&probe.port).with_context(|| format!("port {} is not open", probe.port))?;
+        match (&self.process.backend, self.command, &probe.action) {
+            (Backend::Container { container, .. }, Some(command), _) => Ok(container.exec(command).await?),
+            (Backend::Component { .. }, _, Action::Tcp) => Ok(()),
+            (.., Action::Tcp) => match app_listens(port).await {
+                true => Ok(()),
+                false => Err(Failure {
+                    error: anyhow!(
+                        "nothing listens on port {}; the app must listen on 0.0.0.0, not on loopback",
+                        probe.port
+                    ),
+                    is_port_closed: probe.port == self.app_port,
+                }),
+            },
+            _ => Ok(ebb_pod::probe::run(&helper::Probe { port, ..probe.clone() }, LOOPBACK, port).await?),
+        }
+    }
+
+    fn set_ready(&self, is_ready: bool) {
+        self.unmet.send_modify(|unmet| *unmet = if is_ready { *unmet - 1 } else { *unmet + 1 });
+    }
+
+    fn log(&self, message: &str) {
+        self.process.log.write(format!("ebb: {message}\n").as_bytes());
+    }
+
+    fn min_interval(&self) -> Duration {
+        if self.command.is_some() { MIN_EXEC_INTERVAL } else { Duration::ZERO }
+    }
+}
+
+async fn app_listens(published_port: u16) -> bool {
+    let Ok(stream) = TcpStream::connect((LOOPBACK, published_port)).await else { return false };
+    matches!(timeout(ENGINE_CLOSE_TIMEOUT, stream.peek(&mut [0])).await, Err(_) | Ok(Ok(1..)))
+}
