@@ -21,7 +21,7 @@ def plugin_calls() -> int:
 def ingress(bench: Bench) -> list[Figure]:
     """One more KIngress behind Kourier among a thousand, and a restart of the controller."""
     kingresses = f"/apis/networking.internal.knative.dev/v1alpha1/namespaces/{bench.namespace}/ingresses"
-    kubectl("set", "env", *SYSTEM, CONTROLLER, "EBB_LOG=info,ebb_ingress=debug")
+    kubectl("set", "env", *SYSTEM, CONTROLLER, "EBB_LOG=info,ebb_controller::ingress::translation=debug")
     kubectl("rollout", "status", *SYSTEM, CONTROLLER)
     pod = bench.start_bare_pod().site.host
     kubectl("label", "--namespace", bench.namespace, "pod", pod, "backend=true")

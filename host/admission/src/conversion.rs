@@ -1,7 +1,7 @@
 //! What the webhook does for `serving.knative.dev/v1alpha1`. Defaults and validation see only v1.
 
 use ebb_api::v1alpha1::{
-    API_VERSION, STORED_API_VERSION, VERSION, Wording, merging, {self},
+    API_VERSION, ErrorPaths, STORED_API_VERSION, VERSION, merging, {self},
 };
 use kube::core::{
     DynamicObject, Status,
@@ -43,9 +43,9 @@ pub fn reword(request: &Request, response: &mut AdmissionResponse) {
     if request.request_kind.as_ref().is_some_and(|kind| kind.version == VERSION) {
         let mut written = json!(request.object);
         v1alpha1::from_v1(&mut written);
-        let wording = Wording::of(&written);
+        let error_paths = ErrorPaths::of(&written);
         for message in response.warnings.iter_mut().flatten().chain([&mut response.result.message]) {
-            *message = wording.reword(message);
+            *message = error_paths.reword(message);
         }
     }
 }

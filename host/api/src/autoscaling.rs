@@ -2,17 +2,17 @@
 
 mod annotations;
 mod bounds;
-mod choice;
+mod selection;
 
 pub(crate) use annotations::correct_spelling;
 pub use annotations::{
     CLASS, KNATIVE_PREFIX, KPA, KPA_CLASS, PREFIX, RECORD_UNTIL, SHADOW, SHADOW_PREFIX, policy_name,
 };
 pub use bounds::Bounds;
-pub use choice::Choice;
 use k8s_openapi::ByteString;
 use kube::CustomResource;
 use schemars::JsonSchema;
+pub use selection::PolicySelection;
 use serde::{Deserialize, Serialize};
 
 use crate::status::{Status, has_conditions};

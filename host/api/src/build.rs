@@ -18,7 +18,7 @@ pub const BUILD_SUCCEEDED: &str = "BuildSucceeded";
 /// The reason of a Revision whose build has not ended.
 pub const BUILDING: &str = "Building";
 
-/// A label on a build's objects and pods, with the build's name. On a Revision, the annotation with its [`Order`].
+/// A label on a build's objects and pods, with the build's name. On a Revision, the annotation with its [`BuildOrder`].
 pub const BUILD: &str = "ebb.dev/build";
 /// On a Service or a template: each new value runs the build again.
 pub const REBUILD: &str = "ebb.dev/rebuild";
@@ -68,7 +68,7 @@ impl Configuration {
 
 /// The build that a Revision waits for. Only the controller may write it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Order {
+pub struct BuildOrder {
     /// The same for all Revisions that share the build.
     pub name: String,
     pub build: Build,
@@ -76,8 +76,8 @@ pub struct Order {
     pub kinds: Kinds,
 }
 
-impl Order {
-    pub fn placed_by(configuration: &Configuration) -> Option<Self> {
+impl BuildOrder {
+    pub fn for_configuration(configuration: &Configuration) -> Option<Self> {
         let inputs = configuration.build_inputs()?;
         let hash = names::hash(json!([configuration.uid(), inputs]).to_string());
         Some(Self {

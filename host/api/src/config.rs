@@ -27,7 +27,7 @@ pub use certificates::Issuer;
 pub use defaults::Defaults;
 pub use deployment::Deployment;
 pub use features::{Features, SecureDefaults};
-pub use gc::Collection;
+pub use gc::RevisionGc;
 pub use logging::{Level, Logging};
 pub use network::{CERT_MANAGER_CLASS, Network, REDIRECTS};
 pub use observability::{Collector, Metrics, Observability, Tracing};
@@ -68,7 +68,7 @@ pub const MAPS: [&str; 16] = [
 #[derive(Clone, Debug, PartialEq)]
 pub struct Config {
     pub autoscaler: Autoscaler,
-    pub collection: Collection,
+    pub gc: RevisionGc,
     pub defaults: Defaults,
     pub deployment: Deployment,
     pub domains: Selectors,
@@ -88,7 +88,7 @@ impl Default for Config {
         let reader = Reader::new(&empty, &path);
         Self {
             autoscaler: Autoscaler::read(&reader),
-            collection: Collection::read(&reader),
+            gc: RevisionGc::read(&reader),
             defaults: Defaults::read(&reader),
             deployment: Deployment::read(&reader),
             domains: Selectors::default(),
@@ -150,7 +150,7 @@ impl Config {
             "config-deployment" => self.deployment = Deployment::read(reader),
             "config-domain" => self.domains = domain::read(reader),
             "config-features" => self.features = Features::read(reader),
-            "config-gc" => self.collection = Collection::read(reader),
+            "config-gc" => self.gc = RevisionGc::read(reader),
             LOGGING => self.logging = Logging::read(reader),
             "config-network" => self.network = Network::read(reader),
             OBSERVABILITY => self.observability = Observability::read(reader),

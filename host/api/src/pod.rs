@@ -82,13 +82,13 @@ impl Pod {
     }
 
     /// Being deleted, or ended.
-    pub fn is_leaving(&self) -> bool {
+    pub fn is_terminating(&self) -> bool {
         self.metadata.deletion_timestamp.is_some() || self.has_ended()
     }
 
     /// Ready according to the kubelet, and not terminating.
     pub fn is_ready(&self) -> bool {
-        !self.is_leaving() && self.was_last_seen_ready()
+        !self.is_terminating() && self.was_last_seen_ready()
     }
 
     /// Also true of a pod that is being deleted and still runs.
@@ -98,7 +98,7 @@ impl Pod {
 
     /// Whether the pod may be sent requests. The helper's announcement is newer than the kubelet's status.
     pub fn is_serving(&self, announced_ready: Option<bool>) -> bool {
-        announced_ready.map_or_else(|| self.is_ready(), |ready| ready && !self.is_leaving())
+        announced_ready.map_or_else(|| self.is_ready(), |ready| ready && !self.is_terminating())
     }
 
     /// The port for requests: the app's, unless KServe has put its agent in front.

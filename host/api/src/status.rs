@@ -149,7 +149,7 @@ pub trait HasConditions: kube::Resource {
     fn common(&self) -> Option<&Status>;
 
     /// A copy to change and write back.
-    fn next_status(&self) -> Self::Status {
+    fn cloned_status(&self) -> Self::Status {
         self.status().cloned().unwrap_or_default()
     }
 

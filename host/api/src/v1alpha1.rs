@@ -21,7 +21,7 @@ mod tests;
 mod traffic;
 
 pub use admission::admit;
-pub use error_paths::Wording;
+pub use error_paths::ErrorPaths;
 use hints::Hints;
 pub(crate) use hints::check_not_forged;
 pub use hints::{MANUAL, is_hint};

@@ -80,7 +80,7 @@ impl Autoscaler {
     /// Runs until dropped. If one of its loops returns or panics, so does this, and the caller must treat that as fatal.
     pub async fn run(&self) {
         let Self { context, scaler, shadows } = self;
-        let _ = timeout(POLICY_LOAD_TIMEOUT, context.plugins.settled(World::Autoscaler)).await;
+        let _ = timeout(POLICY_LOAD_TIMEOUT, context.plugins.wait_until_loaded(World::Autoscaler)).await;
         let (queue, failures) = (&context.warmups.queue, &Failures::default());
         let scale = |key| async move { self.scale(&key, failures).await };
         let compare = |key| async move { Box::pin(shadows.compare(&key)).await };

@@ -66,7 +66,7 @@ impl Caller {
     pub fn plan_inputs(&self, snapshot: &Snapshot, entry: &Entry, call: CallOutcome) -> Inputs {
         let Context { links, warmups, .. } = &*self.context;
         // In this order, a proxy that connects in between counts as silent, not as reporting no load.
-        let is_load_known = links.hears_every_proxy();
+        let is_load_known = links.is_every_proxy_reporting();
         Inputs {
             is_load_known,
             load: links.observe(&snapshot.key, Inputs::history_seconds(snapshot)),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use ebb_kube::Cluster;
 use ebb_link_server::LinkServer;
 use ebb_plugins::Plugins;
-use ebb_telemetry::Reconciles;
+use ebb_telemetry::ReconcileMetrics;
 
 use crate::warmups::Warmups;
 
@@ -13,6 +13,6 @@ pub struct Context {
     pub cluster: Arc<Cluster>,
     pub links: Arc<LinkServer>,
     pub plugins: Arc<Plugins>,
-    pub reconciles: Arc<Reconciles>,
+    pub reconciles: Arc<ReconcileMetrics>,
     pub warmups: Warmups,
 }

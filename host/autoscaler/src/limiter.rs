@@ -56,7 +56,7 @@ impl CallLimiter {
         snapshot: &Snapshot,
         is_urgent: impl FnOnce() -> bool,
     ) -> Option<CallPermit> {
-        let parameters = snapshot.choice.live.iter().chain(snapshot.choice.shadow.iter().flatten());
+        let parameters = snapshot.selection.live.iter().chain(snapshot.selection.shadow.iter().flatten());
         match plugin.filter(|plugin| !plugin.is_quick(parameters)) {
             Some(plugin) => self.try_acquire_slow(plugin.callee(), &snapshot.key, is_urgent()),
             None => Some(self.quick_permit()),

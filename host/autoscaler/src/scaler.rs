@@ -73,7 +73,7 @@ impl Scaler {
             Requeue::InBatch => {
                 let plugin = plugins.policies.get(&entry.state.policy);
                 let observation =
-                    observation(plugin.as_deref(), &snapshot, &snapshot.choice.live, entry.state.startup_ms);
+                    observation(plugin.as_deref(), &snapshot, &snapshot.selection.live, entry.state.startup_ms);
                 let due = self.batches.schedule.add(&entry.state.policy, (key.clone(), Arc::downgrade(&shared)));
                 entry.batched = Some(Box::new(BatchedCall { snapshot, plugin, observation, due }));
                 Ok(None)
@@ -99,7 +99,7 @@ impl Scaler {
         let (caller, started) = (self.caller.clone(), Instant::now());
         let call = permit.run(move || {
             let plugin = plugin.as_deref();
-            let mut observation = observation(plugin, &snapshot, &snapshot.choice.live, entry.state.startup_ms);
+            let mut observation = observation(plugin, &snapshot, &snapshot.selection.live, entry.state.startup_ms);
             caller.call_live(plugin, &snapshot, &mut observation, &mut entry);
             (snapshot, entry, outcome_after(started.elapsed()))
         });

@@ -38,7 +38,7 @@ impl Shadows {
         let Context { cluster, links, plugins, .. } = &*self.caller.context;
         let snapshot = Snapshot::at(cluster, links, key, (self.clock)());
         let Some((snapshot, shared)) = snapshot.zip(self.store.get(key)) else { return Ok(None) };
-        let Some((policy, annotations)) = snapshot.shadow_policy().zip(snapshot.choice.shadow.as_ref()) else {
+        let Some((policy, annotations)) = snapshot.shadow_policy().zip(snapshot.selection.shadow.as_ref()) else {
             return Ok(None);
         };
 
@@ -66,7 +66,7 @@ impl Shadows {
             (caller.call_shadow(plugin.as_deref(), &snapshot, &mut observation, &mut session), snapshot, session)
         });
         let (answer, snapshot, session) = yielding(call).await?;
-        let (is_load_known, load) = (links.hears_every_proxy(), links.observe(key, 0));
+        let (is_load_known, load) = (links.is_every_proxy_reporting(), links.observe(key, 0));
         let has_requests = load.in_flight > 0 || load.queued > 0;
         let constraints = Constraints { current, ..basic_constraints(&snapshot, has_requests, is_load_known) };
         let (count, reason, next_call) = match answer.and_then(|answer| constrain(answer, &constraints)) {
@@ -84,7 +84,7 @@ impl Shadows {
         if shadow.set_answer(count, reason, now)
             && let Some(autoscaler) = cluster.autoscalers.get(key)
         {
-            let update = StatusUpdate::new(&autoscaler, autoscaler.next_status(), state, now);
+            let update = StatusUpdate::new(&autoscaler, autoscaler.cloned_status(), state, now);
             self.status_writer.write(&autoscaler, &snapshot.revision, update, event_slot).await?;
         }
         self.store.save_later(key);

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use ebb_api::{
     Entries,
-    autoscaling::{Bounds, Choice, PodAutoscaler, Reachability, policy_name},
+    autoscaling::{Bounds, PodAutoscaler, PolicySelection, Reachability, policy_name},
     config::Config,
     faults::Faults,
     keys,
@@ -28,23 +28,11 @@ pub struct Snapshot {
     pub target: ScaleTarget,
     /// Present while the policy has handed the revision over.
     pub hpa: Option<Arc<HorizontalPodAutoscaler>>,
-    /// The ready instances of `target`, in a snapshot from [`Self::find`].
-    pub serving: Vec<ebb_link::Instance>,
-    pub choice: Choice,
+    pub selection: PolicySelection,
     pub bounds: Bounds,
 }
 
 impl Snapshot {
-    /// [`Self::at`] the present time.
-    pub fn find(context: &crate::context::Context, key: &Key) -> Option<Self> {
-        let this = Self::at(&context.cluster, &context.links, key, Timestamp::now())?;
-        Some(Self { serving: this.target.instances().take(this.target.ready() as usize).collect(), ..this })
-    }
-
-    pub fn lacks_room(&self) -> bool {
-        self.target.lacks_room()
-    }
-
     /// `None` if the Revision is being deleted, or has no PodAutoscaler yet.
     pub fn at(cluster: &Cluster, links: &LinkServer, key: &Key, now: Timestamp) -> Option<Self> {
         let (autoscaler, revision) = (cluster.autoscalers.get(key)?, cluster.revisions.get_live(key)?);
@@ -68,21 +56,22 @@ impl Snapshot {
         overrides: Option<&Entries>,
         now: Timestamp,
     ) -> Self {
-        let choice = Choice::of(&config.autoscaler, autoscaler.annotations(), overrides.unwrap_or(&Entries::new()));
-        let mut bounds = Bounds::read(&choice.live, &config.autoscaler, &Faults::default().root());
+        let selection =
+            PolicySelection::of(&config.autoscaler, autoscaler.annotations(), overrides.unwrap_or(&Entries::new()));
+        let mut bounds = Bounds::read(&selection.live, &config.autoscaler, &Faults::default().root());
         if autoscaler.spec.reachability == Some(Reachability::Unreachable) {
             lift_min_scale(&mut bounds);
         }
         let (key, target) = (Key::of(&*revision), ScaleTarget::default());
-        Self { key, now, config, autoscaler, revision, target, hpa: None, serving: Vec::new(), choice, bounds }
+        Self { key, now, config, autoscaler, revision, target, hpa: None, selection, bounds }
     }
 
     pub(crate) fn live_policy(&self) -> &str {
-        policy_name(self.config.autoscaler.class_of(&self.choice.live))
+        policy_name(self.config.autoscaler.class_of(&self.selection.live))
     }
 
     pub(crate) fn shadow_policy(&self) -> Option<&str> {
-        Some(policy_name(self.config.autoscaler.class_of(self.choice.shadow.as_ref()?)))
+        Some(policy_name(self.config.autoscaler.class_of(self.selection.shadow.as_ref()?)))
     }
 
     /// The count last decided on.
@@ -96,7 +85,7 @@ impl Snapshot {
 
     /// Whether `ebb plugin record` is running.
     pub(crate) fn is_recorded(&self) -> bool {
-        self.choice.record_until.is_some_and(|until| self.now < until)
+        self.selection.record_until.is_some_and(|until| self.now < until)
     }
 
     pub(crate) fn is_reachable(&self) -> bool {

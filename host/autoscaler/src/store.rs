@@ -84,7 +84,7 @@ impl Store {
         let Some(entry) = self.get(key) else { return false };
         let (entry, autoscalers) = (entry.lock().await, &self.cluster.autoscalers);
         let Some(autoscaler) = autoscalers.get(key).filter(|found| found.uid() == entry.uid) else { return false };
-        let mut status = autoscaler.next_status();
+        let mut status = autoscaler.cloned_status();
         entry.state.save_into(&mut status, (self.clock)());
         let written = autoscalers.update_status(&*autoscaler, status).await;
         written.inspect_err(|error| tracing::warn!("cannot store the state of {key}: {error:#}")).is_err()

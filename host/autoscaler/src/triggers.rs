@@ -41,7 +41,7 @@ pub fn subscribe(Context { cluster, links, .. }: &Context, queue: &Arc<Queue<Key
 
 /// Queues every revision now, and again after each change of the config maps or of a policy. It never returns.
 pub async fn queue_all(Context { cluster, links, plugins, .. }: &Context, queue: &Queue<Key>) {
-    let (mut config, mut policies) = (cluster.config.subscribe(), plugins.policy_swaps());
+    let (mut config, mut policies) = (cluster.config.subscribe(), plugins.policies.changes());
     loop {
         for key in cluster.autoscalers.all().iter().map(|autoscaler| Key::of(&**autoscaler)) {
             // Its requests may have come while no replica led.

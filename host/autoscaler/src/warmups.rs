@@ -37,11 +37,6 @@ impl Warmups {
         elapsed(since, now)
     }
 
-    /// [`Self::request`] at the present time.
-    pub fn ask(&self, route: &Key, pods: HashMap<Key, u32>) -> Duration {
-        self.request(route, pods, Timestamp::now())
-    }
-
     pub fn withdraw(&self, route: &Key) {
         let request = self.requests.lock().remove(route);
         request.into_iter().flat_map(|request| request.pods.into_keys()).for_each(|revision| self.queue.add(revision));

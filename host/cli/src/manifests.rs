@@ -56,16 +56,16 @@ pub async fn render(options: Options) -> anyhow::Result<String> {
     let (install, spec) = (Install::from(options.images), options.file.map(read).transpose()?.unwrap_or_default());
     let serving = Serving::new(&install, &spec).map_err(anyhow::Error::msg)?;
     let downloaded = Downloads::default().objects(&serving.urls()).await.map_err(anyhow::Error::msg)?;
-    let draft = serving.draft(downloaded, options.ingress.as_deref()).map_err(anyhow::Error::msg)?;
-    draft.notes.iter().for_each(|note| output::remark(format_args!("warning: {}", output::one_line(note))));
+    let draft = serving.render(downloaded, options.ingress.as_deref()).map_err(anyhow::Error::msg)?;
+    draft.notes.iter().for_each(|note| output::print_stderr(format_args!("warning: {}", output::one_line(note))));
 
     let mut objects = ebb_operator::definitions();
     objects
         .retain(|definition| draft.objects.iter().all(|own| own["metadata"]["name"] != definition["metadata"]["name"]));
     objects.extend(draft.objects);
-    objects.extend(install.objects().into_iter().filter(ebb_operator::is_operators));
+    objects.extend(install.objects().into_iter().filter(ebb_operator::belongs_to_operator));
     objects.extend(options.operator_admin.then(ebb_operator::admin_binding));
-    objects.retain(|one| !(options.no_operator && ebb_operator::is_operators(one)));
+    objects.retain(|one| !(options.no_operator && ebb_operator::belongs_to_operator(one)));
     objects.retain(|one| !(options.only_operator && ebb_operator::is_managed(one)));
     yaml(&objects)
 }
@@ -75,7 +75,9 @@ fn read(file: PathBuf) -> anyhow::Result<KnativeServingSpec> {
     found.retain(|manifest| manifest.kind.kind == "KnativeServing");
     let [resource] = &found[..] else { bail!("{} must hold one KnativeServing, not {}", file.display(), found.len()) };
     if resource.namespace.as_ref().is_some_and(|namespace| namespace != SYSTEM_NAMESPACE) {
-        output::remark(format_args!("warning: metadata.namespace: has no effect: ebb runs in {SYSTEM_NAMESPACE}"));
+        output::print_stderr(format_args!(
+            "warning: metadata.namespace: has no effect: ebb runs in {SYSTEM_NAMESPACE}"
+        ));
     }
     ebb_operator::read_spec(&resource.object).map_err(|cause| anyhow!(cause)).context(resource.origin.clone())
 }

@@ -5,7 +5,7 @@ use std::io::{self, IsTerminal};
 use anyhow::Context;
 use ebb_telemetry::{
     Identity, Role,
-    logs::{self, Form},
+    logs::{self, LogFormat},
 };
 use tokio::{
     runtime::Builder,
@@ -16,17 +16,17 @@ use tracing_subscriber::filter::LevelFilter;
 
 /// `EBB_LOG` overrides `level`.
 pub fn run<T>(level: LevelFilter, command: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
-    run_logging(level, Form::Text, command)
+    run_logging(level, LogFormat::Text, command)
 }
 
 pub fn run_logging<T>(
     level: LevelFilter,
-    form: Form,
+    form: LogFormat,
     command: impl Future<Output = anyhow::Result<T>>,
 ) -> anyhow::Result<T> {
     logs::start(level, form)?;
     ebb_net::tls::provider();
-    ebb_heap::keep_spare();
+    ebb_heap::raise_trim_threshold();
     // Each request in flight takes two descriptors, and the soft limit is often 1024.
     rlimit::increase_nofile_limit(u64::MAX).context("cannot raise the limit on open files")?;
 

@@ -10,8 +10,7 @@ use std::{
 use anyhow::Context;
 use ebb_controller::Mode;
 use ebb_kube::{Capabilities, Environment};
-use ebb_proxy::Place;
-use ebb_telemetry::{Role, Telemetry, logs::Form};
+use ebb_telemetry::{Role, Telemetry, logs::LogFormat};
 use kube::Client;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
@@ -54,7 +53,7 @@ pub fn proxy() -> anyhow::Result<()> {
     run(Role::Proxy, async |client, telemetry, ready, stop| {
         let options = ebb_proxy::Options {
             name: pod_variable("EBB_POD_NAME")?,
-            place: Place::Cluster { peer: listen(8082)?, gateway: listen(ebb_api::ingress::GATEWAY_PORT)? },
+            mode: ebb_proxy::Mode::Kubernetes { peer: listen(8082)?, gateway: listen(ebb_api::ingress::GATEWAY_PORT)? },
             public: listen(8080)?,
             secure: Some((listen(8443)?, 443)),
             internal: listen(ebb_api::ingress::INTERNAL_PORT)?,
@@ -81,7 +80,7 @@ fn run(
     serve: impl AsyncFnOnce(Client, Arc<Telemetry>, CancellationToken, CancellationToken) -> anyhow::Result<()>,
 ) -> anyhow::Result<()> {
     let identity = process::identity(role, env::var("EBB_POD_NAME").ok());
-    process::run_logging(LevelFilter::INFO, Form::Json(identity.clone()), async {
+    process::run_logging(LevelFilter::INFO, LogFormat::Json(identity.clone()), async {
         let (ready, stop, admin) = (CancellationToken::new(), process::stop_signal()?, listen(ADMIN_PORT)?);
         let client = Client::try_default().await.context("cannot find the Kubernetes API")?;
         let telemetry = Telemetry::start(client.clone(), identity);

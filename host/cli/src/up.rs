@@ -72,7 +72,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         print_line(format_args!("ebb is up at {address}. For kubectl: export KUBECONFIG='{kubeconfig}'"));
         metrics_address.inspect(|address| print_line(format_args!("Metrics are at http://{address}/metrics")));
         ebb_client::apply_all(&server.user_client(), &manifests).await?;
-        ebb_client::narrate(server.client()).await;
+        ebb_client::print_activity(server.client()).await;
         anyhow::Ok(())
     };
     // A manifest that is refused stops the platform as gracefully as a signal does, and its error comes afterwards.

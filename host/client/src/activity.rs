@@ -14,7 +14,7 @@ use crate::{logs, output::one_line, state::State};
 const MAX_QUEUED_LINES: usize = 4096;
 
 /// Never returns.
-pub async fn narrate(client: Client) {
+pub async fn print_activity(client: Client) {
     let (sender, mut lines) = mpsc::channel(MAX_QUEUED_LINES);
     let (services, autoscalers) = (Cache::default(), Cache::default());
     // First, so that the hint comes before the build's first line.

@@ -95,7 +95,11 @@ async fn warn_of_policies(client: &Client, service: &Applied) {
         ListParams::default().labels(&format!("{}={},{}=active", keys::SERVICE, service.name, keys::ROUTING_STATE));
     for revision in api.list(&own).await.into_iter().flatten() {
         if let Some(health) = Some(revision.condition(POLICY_HEALTHY)).filter(Condition::is_false) {
-            output::remark(format_args!("warning: {}: {}", revision.name_any(), output::one_line(&health.message)));
+            output::print_stderr(format_args!(
+                "warning: {}: {}",
+                revision.name_any(),
+                output::one_line(&health.message)
+            ));
         }
     }
 }

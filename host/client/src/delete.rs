@@ -52,7 +52,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         if kind == "Namespace"
             && let Some(uid) = outcome.as_ref().ok().and_then(|answer| answer.as_ref().left()?.uid())
         {
-            output::remark(format_args!("Waiting for the namespace {name} to end."));
+            output::print_stderr(format_args!("Waiting for the namespace {name} to end."));
             await_condition(api.clone(), name, is_deleted(&uid)).await?;
         }
         match outcome {

@@ -65,7 +65,7 @@ impl Kinds {
             let is_typo = kind.group.starts_with("serving.")
                 || (kind.group.is_empty() && !UNUSED_CORE_KINDS.contains(&&*kind.kind));
             if self.is_standalone && !is_typo {
-                output::remark(format_args!(
+                output::print_stderr(format_args!(
                     "warning: {manifest} is skipped: {version} {} means nothing to `ebb up`",
                     kind.kind
                 ));

@@ -14,7 +14,7 @@ mod status;
 mod storage;
 mod target;
 
-pub use activity::narrate;
+pub use activity::print_activity;
 pub use apply::apply_all;
 pub use state::State;
 pub use status::find as find_service;

@@ -61,7 +61,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         let container = options.container.as_ref().map_or("pod".into(), |name| format!("container {name:?}"));
         let advice =
             if options.follow { "Waiting for one." } else { "Logs end with their pod; --follow waits for the next." };
-        output::remark(format_args!("{} runs no {container}. {advice}", options.service));
+        output::print_stderr(format_args!("{} runs no {container}. {advice}", options.service));
     }
     if !options.follow {
         for (pod, container) in &started {
@@ -107,7 +107,7 @@ impl Options {
         let mut log = match api.log_stream(&pod, &params).await {
             Ok(log) => Box::pin(log),
             Err(error) => {
-                output::remark(format_args!("warning: {pod}: {}", output::plain(error)));
+                output::print_stderr(format_args!("warning: {pod}: {}", output::plain(error)));
                 return Ok(());
             }
         };

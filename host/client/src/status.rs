@@ -83,8 +83,10 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         return output::print_json(&json!({"services": reports}));
     }
     match (&reports[..], options.all_namespaces) {
-        ([], true) => output::remark("No Services."),
-        ([], false) => output::remark(format_args!("No Services in the namespace {}.", client.default_namespace())),
+        ([], true) => output::print_stderr("No Services."),
+        ([], false) => {
+            output::print_stderr(format_args!("No Services in the namespace {}.", client.default_namespace()))
+        }
         _ => output::print(reports.iter().map(ServiceReport::text).collect::<Vec<_>>().join("\n\n"))?,
     }
     Ok(())

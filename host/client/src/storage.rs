@@ -19,7 +19,7 @@ pub async fn warn_if_unwritable(client: &Client) -> kube::Result<()> {
     if kinds::is_standalone(client).await?
         && let Ok(Some(write_error)) = write_error(client).await
     {
-        output::remark(format_args!("warning: {write_error}"));
+        output::print_stderr(format_args!("warning: {write_error}"));
     }
     Ok(())
 }

@@ -82,7 +82,7 @@ impl Target {
             bail!("`ebb up` is not running, and there is no kubeconfig; start it, or give --data-dir or --kubeconfig");
         };
         let context = kubeconfig.current_context.as_deref().unwrap_or_default();
-        output::remark(format_args!("Using the context {context:?} of ~/.kube/config."));
+        output::print_stderr(format_args!("Using the context {context:?} of ~/.kube/config."));
         self.connect_with(kubeconfig).await
     }
 

@@ -86,7 +86,7 @@ pub async fn reconcile(pass: &Pass<'_>, key: &Key) -> Outcome {
 
 /// The number is stored before a Revision is made with it. The write queues another reconcile.
 async fn renumber(cluster: &Cluster, configuration: &Configuration, number: i64) -> anyhow::Result<()> {
-    let (mut status, offset) = (configuration.next_status(), number - configuration.metadata.generation.unwrap_or(1));
+    let (mut status, offset) = (configuration.cloned_status(), number - configuration.metadata.generation.unwrap_or(1));
     status.common.annotations.insert(GENERATION_OFFSET.into(), offset.to_string());
     cluster.configurations.update_status(configuration, status).await
 }
@@ -126,7 +126,7 @@ fn status(
     revisions: &[Arc<Revision>],
     now: Timestamp,
 ) -> ConfigurationStatus {
-    let mut status = configuration.next_status();
+    let mut status = configuration.cloned_status();
     status.latest.ready = latest_ready::choose(configuration, newest.as_deref().ok(), revisions);
 
     let ready = match newest {

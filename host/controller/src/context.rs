@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, ops::Deref, sync::Arc};
 use ebb_kube::{Cluster, Key, dynamic::Subscription};
 use ebb_link_server::LinkServer;
 use ebb_plugins::Plugins;
-use ebb_telemetry::Reconciles;
+use ebb_telemetry::ReconcileMetrics;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 
@@ -16,7 +16,7 @@ pub struct Context {
     pub cluster: Arc<Cluster>,
     pub links: Arc<LinkServer>,
     pub plugins: Arc<Plugins>,
-    pub reconciles: Arc<Reconciles>,
+    pub reconciles: Arc<ReconcileMetrics>,
     /// Through this, a Route requests pods from the scaling loop.
     pub scaling: Arc<ebb_autoscaler::Context>,
     /// When this replica started. It knows nothing of what the proxies reported earlier.
@@ -27,7 +27,7 @@ pub struct Context {
 
 impl Context {
     pub fn new(cluster: Arc<Cluster>, plugins: Arc<Plugins>, started: Timestamp) -> Arc<Self> {
-        let (links, reconciles) = (LinkServer::new(&cluster), Arc::<Reconciles>::default());
+        let (links, reconciles) = (LinkServer::new(&cluster), Arc::<ReconcileMetrics>::default());
         let scaling = Arc::new(ebb_autoscaler::Context {
             cluster: cluster.clone(),
             links: links.clone(),

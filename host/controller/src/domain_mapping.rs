@@ -42,7 +42,7 @@ pub async fn reconcile(pass: &Pass<'_>, key: &Key) -> Outcome {
     let Some(mapping) = cluster.mappings.get_live(key) else {
         return claim::release(cluster, key).await.map(|()| None);
     };
-    let mut status = mapping.next_status();
+    let mut status = mapping.cloned_status();
     let (claimed, target) = (claim::acquire(cluster, key).await?, resolve(pass, &mapping).await);
     let resolved = target.as_ref().err().cloned().unwrap_or_else(Condition::ok);
     let (ingress, certificate, requeue) = match target {

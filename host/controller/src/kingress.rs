@@ -77,12 +77,13 @@ pub fn readiness(context: &Context, ingress: &Ingress, annotations: &mut Entries
     const SERVED: &str = "ebb.dev/served";
 
     let (class, fingerprint) = (ingress.class(), ingress.fingerprint());
-    let served = context.links.served(ingress, annotations.get(SERVED) == Some(&fingerprint));
+    let served = context.links.serving_condition(ingress, annotations.get(SERVED) == Some(&fingerprint));
     if served.is_true() {
         annotations.insert(SERVED.into(), fingerprint);
     }
     let is_served_by_ebb = context.plugins.classes.is_claimed(class);
-    let gateway = ingress.ready().filter(|_| ingress.noted(REPORTED_FOR) == is_served_by_ebb.then_some(class));
+    let gateway =
+        ingress.ready().filter(|_| ingress.status_annotation(REPORTED_FOR) == is_served_by_ebb.then_some(class));
     let gateway = gateway.unwrap_or_else(|| match is_served_by_ebb {
         true => Condition::waiting(NOT_CONFIGURED, "Waiting for the ingress."),
         false => {

@@ -89,7 +89,7 @@ pub async fn run(client: kube::Client, options: Options, stop: CancellationToken
         Mode::Kubernetes { name, webhook, xds } => {
             loops.start(&mut tasks, link, Some(xds));
             let certificates = Certificates::start(&client, &mut tasks);
-            let loaded = futures::future::join(certificates.loaded(), context.plugins.warmed_up(&name));
+            let loaded = futures::future::join(certificates.loaded(), context.plugins.wait_until_ready(&name));
             if tasks.supervise(stop.run_until_cancelled(loaded)).await?.is_none() {
                 return Ok(());
             }

@@ -52,7 +52,7 @@ pub async fn reconcile(pass: &Pass<'_>, digests: &DigestLookups, key: &Key) -> O
     let revision = routing_state::update(cluster, revision, now).await.context("cannot label the Revision")?;
     let recorded = first_response::record(pass, &revision).await;
     let revision = recorded.as_ref().map_or(revision, Arc::clone);
-    let mut status = revision.next_status();
+    let mut status = revision.cloned_status();
     report_optional_write(&mut status.common, ANSWER_RECORDED, &recorded, now);
 
     let build = Box::pin(build::reconcile(pass, &revision, &mut status)).await?;

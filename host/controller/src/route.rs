@@ -42,7 +42,7 @@ pub async fn reconcile(pass: &Pass<'_>, key: &Key) -> Outcome {
         pass.scaling.warmups.withdraw(key);
         return Ok(None);
     };
-    let mut status = route.next_status();
+    let mut status = route.cloned_status();
     let (assigned, next_step) = assign_traffic(pass, &route, &mut status);
     let (ingress, certificate) = publish(pass, &route, &mut status).await?;
     let network = match &ingress {

@@ -174,7 +174,7 @@ impl Triggers {
             LinkEvent::Serving(ingress) => self.queue.add(Task::owner_of_ingress(ingress.clone())),
             LinkEvent::Activity(revision) => self.recheck_warmups(revision),
             LinkEvent::Demand(revision) => {
-                if self.context.cluster.pods.related(revision).iter().all(|pod| pod.is_leaving()) {
+                if self.context.cluster.pods.related(revision).iter().all(|pod| pod.is_terminating()) {
                     self.queue.defer_new(COLD_START_TIME);
                 }
             }

@@ -2,7 +2,7 @@
 
 /// Keeps up to 1 MiB of freed memory at the top of each heap. hyper allocates 250 KiB for a moment to parse each head,
 /// and by default glibc would return that and ask for it again, which costs more than the rest of a request.
-pub fn keep_spare() {
+pub fn raise_trim_threshold() {
     // Freeing a mapped block raises the threshold for trimming to twice its size; see mallopt(3).
     drop(std::hint::black_box(Vec::<u8>::with_capacity(512 << 10)));
 }
@@ -10,10 +10,10 @@ pub fn keep_spare() {
 /// Returns as much free memory to the system as possible. This walks the whole heap, so call it only after a peak.
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 #[expect(unsafe_code, reason = "glibc keeps freed memory until it is asked")]
-pub fn shed() {
+pub fn trim() {
     // SAFETY: it has no preconditions.
     unsafe { libc::malloc_trim(0) };
 }
 
 #[cfg(not(all(target_os = "linux", target_env = "gnu")))]
-pub fn shed() {}
+pub fn trim() {}

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use ebb_kube::Cluster;
 use ebb_link_server::LinkServer;
 use ebb_plugins::Plugins;
-use ebb_telemetry::Reconciles;
+use ebb_telemetry::ReconcileMetrics;
 
 pub struct Context {
     pub cluster: Arc<Cluster>,
     pub links: Arc<LinkServer>,
     pub plugins: Arc<Plugins>,
-    pub reconciles: Arc<Reconciles>,
+    pub reconciles: Arc<ReconcileMetrics>,
 }

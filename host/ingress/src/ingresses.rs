@@ -86,7 +86,7 @@ impl Ingresses {
     pub async fn run(&self, xds_listener: Option<TcpListener>) {
         let (context, mut tasks) = (&self.shared.context, Tasks::default());
         // A KIngress whose plugin had not loaded yet would be taken for another controller's.
-        context.plugins.settled(World::Ingress).await;
+        context.plugins.wait_until_loaded(World::Ingress).await;
         if let Some(listener) = xds_listener {
             tasks.spawn("the xDS server", xds::serve(listener, self.shared.xds.clone(), context.clone()));
         }
@@ -103,7 +103,7 @@ impl Ingresses {
     /// For as long as this replica leads.
     pub async fn lead(&self) {
         let plugins = &self.shared.context.plugins;
-        plugins.settled(World::Ingress).await;
+        plugins.wait_until_loaded(World::Ingress).await;
         let _leading = self.shared.start_leading();
         self.add_all();
         for kind in plugins.classes.written_kinds().into_iter().chain(proxy_service::kinds()) {

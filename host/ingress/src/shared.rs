@@ -80,7 +80,7 @@ impl Shared {
     pub fn publish_trust(&self) {
         if self.xds.is_synced() {
             self.is_synced.store(true, Relaxed);
-            self.context.links.trust(self.gateways.trust(&self.context.cluster.config().network));
+            self.context.links.set_trust(self.gateways.trust(&self.context.cluster.config().network));
         }
     }
 }

@@ -44,7 +44,7 @@ pub async fn write(
         state.prober = None;
         return clear_for_other_controller(cluster, ingress).await.map(|()| None);
     };
-    let (mut status, upstreams) = (ingress.next_status(), result.input.as_ref().map(|input| &input.upstreams));
+    let (mut status, upstreams) = (ingress.cloned_status(), result.input.as_ref().map(|input| &input.upstreams));
     let annotations = &mut status.common.annotations;
     annotations.insert(REPORTED_FOR.into(), ingress.class().into());
     match upstreams {
@@ -90,7 +90,7 @@ pub async fn write_failure(run: &Reconciliation<'_>, key: &Key, failure: Conditi
     let context = &run.shared.context;
     let ingress = context.cluster.ingresses.get(key);
     let Some(ingress) = ingress.filter(|ingress| context.plugins.classes.is_claimed(ingress.class())) else { return };
-    let mut status = ingress.next_status();
+    let mut status = ingress.cloned_status();
     status.common.annotations.insert(REPORTED_FOR.into(), ingress.class().into());
     status.common.set_conditions(ingress.metadata.generation, [(NETWORK_CONFIGURED, failure)], run.now.timestamp);
     if let Err(error) = context.cluster.ingresses.update_status(&*ingress, status).await {
@@ -128,10 +128,10 @@ async fn load_balancer_ready(
 ) -> Condition {
     let (hash, upstreams) = (result.input.as_ref().map_or("", |input| &input.hash), annotations.get(UPSTREAMS));
     let version = names::hash(format!("{} {hash} {:?} {upstreams:?}", ingress.class(), result.desired.gateways));
-    let proxies_know_upstreams = ingress.noted(UPSTREAMS) == upstreams.map(String::as_str);
+    let proxies_know_upstreams = ingress.status_annotation(UPSTREAMS) == upstreams.map(String::as_str);
     let was_ready = annotations.insert(PROBED_VERSION.into(), version.clone()) == Some(version);
     let proxies = match proxies_know_upstreams {
-        true => run.shared.context.links.served(ingress, was_ready),
+        true => run.shared.context.links.serving_condition(ingress, was_ready),
         false => Condition::waiting(UNINITIALIZED, "Waiting for the proxies."),
     };
     let gateways = probe::condition(run, ingress, result, was_ready, &mut state.prober).await;
@@ -154,13 +154,13 @@ fn load_balancer(
 
 /// Removes what ebb wrote for an earlier class. That class goes on serving until the other controller reports Ready.
 async fn clear_for_other_controller(cluster: &Cluster, ingress: &Ingress) -> anyhow::Result<()> {
-    let mut status = ingress.next_status();
-    if ingress.noted(REPORTED_FOR).is_some() {
+    let mut status = ingress.cloned_status();
+    if ingress.status_annotation(REPORTED_FOR).is_some() {
         let mut kept = status.common.annotations;
         kept.retain(|key, _| key == LAST_READY || key == UPSTREAMS);
         status = IngressStatus::default();
         status.common.annotations = kept;
-    } else if ingress.is_ready() && ingress.noted(LAST_READY).is_some() {
+    } else if ingress.is_ready() && ingress.status_annotation(LAST_READY).is_some() {
         status.common.annotations.retain(|key, _| key != LAST_READY && key != UPSTREAMS);
     } else {
         return Ok(());

@@ -124,7 +124,9 @@ impl Cluster {
     /// The pods of this Revision, and not of an earlier one of its name, that are not on their way out.
     pub fn pods_of(&self, revision: &Revision) -> Vec<Arc<Pod>> {
         let mut pods = self.pods.related(&Key::of(revision));
-        pods.retain(|pod| pod.labels().get(keys::REVISION_UID) == revision.metadata.uid.as_ref() && !pod.is_leaving());
+        pods.retain(|pod| {
+            pod.labels().get(keys::REVISION_UID) == revision.metadata.uid.as_ref() && !pod.is_terminating()
+        });
         pods
     }
 

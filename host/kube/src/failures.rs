@@ -71,7 +71,7 @@ impl<K: Kind + HasConditions<Status: DeserializeOwned>> CachedApi<K> {
     /// Sets Ready alone. The next reconcile that succeeds sets it anew.
     pub async fn report_failure(&self, key: &Key, condition: Condition) {
         let Some(object) = self.get(key) else { return };
-        let (mut status, mut common) = (json!(object.next_status()), object.common().cloned().unwrap_or_default());
+        let (mut status, mut common) = (json!(object.cloned_status()), object.common().cloned().unwrap_or_default());
         common.set_conditions(object.meta().generation, [(READY, condition)], Timestamp::now());
         json_patch::merge(&mut status, &json!(common));
         let report = async { self.update_status(&*object, serde_json::from_value(status)?).await };

@@ -30,7 +30,6 @@ pub struct LinkServer {
     pub key: LinkKey,
     /// Authenticates the clients of the controller's internal ports with `key`.
     pub acceptor: Acceptor,
-    pub listening_since: Timestamp,
     cluster: Weak<Cluster>,
     pub(crate) sessions: Mutex<Sessions>,
     pub(crate) loads: Mutex<Loads>,
@@ -46,7 +45,6 @@ impl LinkServer {
         let links = Arc::new(Self {
             acceptor: key.acceptor(),
             key,
-            listening_since: Timestamp::now(),
             cluster: Arc::downgrade(cluster),
             sessions: Mutex::default(),
             loads: Mutex::default(),
@@ -98,7 +96,7 @@ impl LinkServer {
     }
 
     /// Whether every ready proxy is reporting. Only then does a lack of reported load mean that there are no requests.
-    pub fn hears_every_proxy(&self) -> bool {
+    pub fn is_every_proxy_reporting(&self) -> bool {
         let (ready, sessions, loads) = (self.ready_proxies(), self.sessions.lock(), self.loads.lock());
         ready.iter().all(|name| sessions.proxy(name).is_some_and(|proxy| loads.is_reporting(proxy.session)))
     }
@@ -117,7 +115,7 @@ impl LinkServer {
     }
 
     /// Whether a pod's helper is linked and has announced a state.
-    pub fn has_heard(&self, pod: &Pod) -> bool {
+    pub fn has_announced(&self, pod: &Pod) -> bool {
         self.sessions.lock().instance(pod.id()).is_some()
     }
 
@@ -128,7 +126,7 @@ impl LinkServer {
 
     /// Whether every ready proxy serves this version of a KIngress. If `was_served`, a proxy that has not reported on
     /// it yet is assumed to serve it.
-    pub fn served(&self, ingress: &Ingress, was_served: bool) -> Condition {
+    pub fn serving_condition(&self, ingress: &Ingress, was_served: bool) -> Condition {
         let (key, fingerprint) = (Key::of(ingress), Some(ingress.fingerprint()));
         let (ready, sessions) = (self.ready_proxies(), self.sessions.lock());
         let report =
@@ -146,7 +144,7 @@ impl LinkServer {
     }
 
     /// Sends the proxies the hops whose forwarding headers they should accept.
-    pub fn trust(&self, trust: Trust) {
+    pub fn set_trust(&self, trust: Trust) {
         self.sessions.lock().set_trust(trust);
     }
 

@@ -82,13 +82,13 @@ pub fn admin_binding() -> Value {
 }
 
 /// Whether this object belongs to the operator, so that `--no-operator` leaves it out.
-pub fn is_operators(object: &Value) -> bool {
+pub fn belongs_to_operator(object: &Value) -> bool {
     object::name(object) == OPERATOR || object::name(object).ends_with(".operator.knative.dev")
 }
 
 /// Whether the operator writes this object of the plain install. It never changes CRDs, roles or webhooks.
 pub fn is_managed(object: &Value) -> bool {
-    matches!(object::kind(object), "ConfigMap" | "Deployment" | "Service") && !is_operators(object)
+    matches!(object::kind(object), "ConfigMap" | "Deployment" | "Service") && !belongs_to_operator(object)
 }
 
 #[cfg(test)]

@@ -61,7 +61,7 @@ impl<'a> Serving<'a> {
     }
 
     /// `downloaded` are the objects at [`Self::urls`]. `class` is the ingress class if the spec names none.
-    pub fn draft(&self, downloaded: Vec<Value>, class: Option<&str>) -> Result<Rendered, String> {
+    pub fn render(&self, downloaded: Vec<Value>, class: Option<&str>) -> Result<Rendered, String> {
         let (spec, common, mut rendered) = (self.spec, &self.spec.common, Rendered::new(SYSTEM_NAMESPACE, alias));
         overrides::check(common)?;
         if let Some(knatives) = downloaded.iter().find(|one| is_knative_deployment(one)) {
@@ -74,8 +74,8 @@ impl<'a> Serving<'a> {
             rendered.extend(self.install.objects());
         }
         // The operator stays as it was installed, so that no setting can lock it out.
-        rendered.objects.retain(|one| !install::is_operators(one));
-        let mut downloaded = downloaded.into_iter().filter(|one| !install::is_operators(one));
+        rendered.objects.retain(|one| !install::belongs_to_operator(one));
+        let mut downloaded = downloaded.into_iter().filter(|one| !install::belongs_to_operator(one));
         if !common.manifests.is_empty() {
             rendered.extend(&mut downloaded);
         }

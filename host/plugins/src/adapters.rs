@@ -64,18 +64,14 @@ impl Adapters {
         Self::with_host(BuildHost::new(sandbox))
     }
 
-    pub fn named(&self, name: &str) -> Option<Arc<Adapter>> {
-        self.get(name)
-    }
-
-    /// For [`Self::taking`], which may compile the bundled adapters.
+    /// For [`Self::for_kind`], which may compile the bundled adapters.
     pub fn callee() -> Callee {
         Callee::bundled("the build adapters")
     }
 
     /// The first adapter that lists the kind, or else the first that takes any kind. Third-party adapters come before
     /// the bundled ones. Blocks.
-    pub fn taking(&self, kind: &KindName) -> Result<Arc<Adapter>, String> {
+    pub fn for_kind(&self, kind: &KindName) -> Result<Arc<Adapter>, String> {
         let mut all = self.all();
         all.sort_by_key(|adapter| BUNDLED.iter().position(|bundled| bundled.name == adapter.name));
         let mut fallback = None;

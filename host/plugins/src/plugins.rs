@@ -12,7 +12,6 @@ use ebb_kube::Cluster;
 use ebb_sandbox::{Sandbox, World};
 use futures::future::join_all;
 use kube::ResourceExt;
-use tokio::sync::watch;
 
 use crate::{
     adapters::{Adapters, BuildHost},
@@ -64,12 +63,8 @@ impl Plugins {
         }
     }
 
-    pub fn policy_swaps(&self) -> watch::Receiver<()> {
-        self.policies.changes()
-    }
-
     /// Waits until this replica has loaded its plugins, or until no other ready controller can do its work meanwhile.
-    pub async fn warmed_up(&self, own_pod: &str) {
+    pub async fn wait_until_ready(&self, own_pod: &str) {
         let pods = &self.loader.cluster.system_pods;
         let is_other = |pod: &Arc<Pod>| pod.is_component("controller") && pod.is_ready() && pod.name_any() != own_pod;
         let no_other_is_ready = async {
@@ -79,13 +74,13 @@ impl Plugins {
             }
         };
         tokio::select! {
-            _ = join_all(World::ALL.map(|world| self.settled(world))) => {}
+            _ = join_all(World::ALL.map(|world| self.wait_until_loaded(world))) => {}
             () = no_other_is_ready => {}
         }
     }
 
     /// Waits until each Plugin that was last known to be of this world is in use, or has failed to load.
-    pub async fn settled(&self, world: World) {
+    pub async fn wait_until_loaded(&self, world: World) {
         let (plugins, states) = (&self.loader.cluster.plugins, &self.loader.states);
         let is_loading = |plugin: &Arc<Plugin>| {
             last_known_world(plugin) == Some(world)

@@ -60,7 +60,7 @@ fn status(plugin: &Plugin, state: PluginState, now: Timestamp) -> Option<PluginS
     if state.observed != Observed::of(plugin) || (is_loading && plugin.ready().is_some()) {
         return None;
     }
-    let mut status = plugin.next_status();
+    let mut status = plugin.cloned_status();
     status.source = Some(plugin.spec.source.as_ref().map_or("bundled".into(), ToString::to_string));
     match state.observed.reload {
         Some(value) => status.common.annotations.insert(RELOAD.into(), value),

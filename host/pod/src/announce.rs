@@ -8,7 +8,7 @@ use ebb_link::{
 };
 use tokio::time::sleep;
 
-use crate::{Pod, State};
+use crate::state::{Pod, State};
 
 const RECONNECT: Reconnect = Reconnect::new(Duration::from_millis(20), Duration::from_secs(5), HEARTBEAT);
 

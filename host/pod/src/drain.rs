@@ -4,7 +4,7 @@ use std::{fs, time::Duration};
 
 use tokio::time::{sleep, timeout};
 
-use crate::Pod;
+use crate::state::Pod;
 
 /// Time enough for every proxy to learn from the API that the pod is being deleted.
 const DELETION_PROPAGATION_DELAY: Duration = Duration::from_secs(5);

@@ -19,7 +19,10 @@ use tokio::{
     time::timeout,
 };
 
-use crate::{Pod, Startup, drain::SIGNAL_SKEW};
+use crate::{
+    drain::SIGNAL_SKEW,
+    state::{Pod, Startup},
+};
 
 pub async fn serve(listener: TcpListener, pod: Arc<Pod>) {
     loop {

@@ -47,7 +47,7 @@ use ebb_telemetry::metrics::Group;
 use futures::future::BoxFuture;
 use tokio_util::sync::CancellationToken;
 
-pub use crate::options::{Options, Place};
+pub use crate::options::{Mode, Options};
 use crate::{descriptors::Descriptors, listener::Listener, listener_role::ListenerRole, proxy::Proxy, sync::Discovery};
 
 /// Serves until `stop`, and then until the last request is done. Fails with the cause if one of its loops dies.
@@ -60,7 +60,7 @@ pub fn run(client: kube::Client, options: Options, stop: CancellationToken) -> B
 async fn serve(client: kube::Client, options: Options, stop: CancellationToken) -> anyhow::Result<()> {
     let https_port = options.secure.as_ref().map(|(_, port)| *port).filter(|port| *port != 443);
     // On one machine, Wasm apps run in this process. So do their ends of the connections, and their outbound calls.
-    let descriptors_per_request = if matches!(options.place, Place::Machine { .. }) { 4 } else { 2 };
+    let descriptors_per_request = if matches!(options.mode, Mode::Standalone { .. }) { 4 } else { 2 };
     let (limit, _) = rlimit::Resource::NOFILE.get().context("cannot read the limit on open files")?;
     let (descriptors, telemetry) = (Descriptors::new(limit, descriptors_per_request).into(), options.telemetry);
     let proxy = Arc::new(Proxy { stopping: stop.clone(), https_port, descriptors, telemetry, ..Proxy::default() });
@@ -74,14 +74,14 @@ async fn serve(client: kube::Client, options: Options, stop: CancellationToken) 
     if let Some((socket, _)) = options.secure {
         listeners.push(Listener { socket, role: ListenerRole::Public, tls: Some(tls::acceptor(&proxy)?) });
     }
-    let (discovery, max_shutdown_delay) = match options.place {
-        Place::Cluster { peer, gateway } => {
+    let (discovery, max_shutdown_delay) = match options.mode {
+        Mode::Kubernetes { peer, gateway } => {
             let peer_port = peer.local_addr()?.port();
             listeners.push(Listener::plain(peer, ListenerRole::Peer));
             listeners.push(Listener::plain(gateway, ListenerRole::Gateway));
             (Discovery::Pods { peer_port }, listener::MAX_SHUTDOWN_DELAY)
         }
-        Place::Machine { controller } => (Discovery::Local { controller }, Duration::ZERO),
+        Mode::Standalone { controller } => (Discovery::Local { controller }, Duration::ZERO),
     };
 
     let (mut tasks, synced) = (Tasks::default(), options.ready);

@@ -35,7 +35,7 @@ pub async fn trim_after_peaks() {
     loop {
         sleep(CHECK_INTERVAL).await;
         if HEAP_USAGE.has_dropped() {
-            spawn_blocking(ebb_heap::shed).await.ok();
+            spawn_blocking(ebb_heap::trim).await.ok();
         }
     }
 }

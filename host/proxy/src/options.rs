@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 pub struct Options {
     /// On a cluster, the name of this proxy's pod.
     pub name: String,
-    pub place: Place,
+    pub mode: Mode,
     pub public: TcpListener,
     /// The public listener for HTTPS, and the port at which clients reach it.
     pub secure: Option<(TcpListener, u16)>,
@@ -21,9 +21,9 @@ pub struct Options {
 }
 
 /// Where the proxy runs.
-pub enum Place {
+pub enum Mode {
     /// In a pod. `peer` is for the other proxies, which all use the same port, and `gateway` for the ingress classes.
-    Cluster { peer: TcpListener, gateway: TcpListener },
+    Kubernetes { peer: TcpListener, gateway: TcpListener },
     /// On one machine with the controller and the apps, where each app listens on a different port.
-    Machine { controller: SocketAddr },
+    Standalone { controller: SocketAddr },
 }

@@ -36,7 +36,7 @@ impl RequestTracker {
         Self {
             arrived: Instant::now(),
             backend: None,
-            detail: switches.and_then(|switches| RequestDetail::new(switches.taps()?, client, request)),
+            detail: switches.and_then(|switches| RequestDetail::new(switches.sinks()?, client, request)),
             is_probe: false,
             response_bytes: 0,
             unrouted: None,

@@ -20,7 +20,7 @@ pub fn compile(engine: &Engine, cache: Option<&CodeCache>, bytes: &[u8]) -> Resu
             let component =
                 cache.map_or_else(|| Component::from_binary(engine, bytes), |cache| cache.load(engine, bytes));
             // Compiling allocates as much as all the rest of an idle ebb, so that memory goes back to the kernel.
-            ebb_heap::shed();
+            ebb_heap::trim();
             component.map_err(|error| Error::Invalid(describe(&error)))
         }
         [0, b'a', b's', b'm', _, _, 0, 0, ..] => {

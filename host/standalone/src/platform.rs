@@ -14,7 +14,6 @@ use ebb_api::{
 use ebb_controller::Mode;
 use ebb_kube::{Capabilities, Environment, Tasks, authorizer::AllowAll};
 use ebb_net::Backoff;
-use ebb_proxy::Place;
 use ebb_telemetry::Telemetry;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{
@@ -83,7 +82,7 @@ pub async fn run(server: &ApiServer, options: Options, stop: CancellationToken) 
     };
     let proxy = ebb_proxy::Options {
         name: PROXY_NAME.into(),
-        place: Place::Machine { controller: link_address },
+        mode: ebb_proxy::Mode::Standalone { controller: link_address },
         public: http,
         secure: https.zip(https_port),
         internal,

@@ -21,8 +21,8 @@ pub use crate::{
     identity::{Identity, Role},
     labels::RevisionLabels,
     otlp::Span,
-    reconciles::Reconciles,
-    request_sinks::{Switches, Taps},
+    reconciles::ReconcileMetrics,
+    request_sinks::{RequestSinks, RequestSwitches},
     telemetry::Telemetry,
     trace_context::{TRACEPARENT, TraceContext},
 };

@@ -19,13 +19,13 @@ const VARIABLE: &str = "EBB_LOG";
 /// `EBB_LOG` is set.
 static FILTER: OnceLock<(reload::Handle<EnvFilter, Registry>, LevelFilter)> = OnceLock::new();
 
-pub enum Form {
+pub enum LogFormat {
     Text,
     Json(Identity),
 }
 
 /// Logs to standard error. `EBB_LOG` overrides both `default_level` and `config-logging`.
-pub fn start(default_level: LevelFilter, form: Form) -> anyhow::Result<()> {
+pub fn start(default_level: LevelFilter, form: LogFormat) -> anyhow::Result<()> {
     let from_variable = env::var(VARIABLE).unwrap_or_default();
     let filter =
         EnvFilter::builder().with_default_directive(default_level.into()).parse(&from_variable).context(VARIABLE)?;
@@ -35,8 +35,8 @@ pub fn start(default_level: LevelFilter, form: Form) -> anyhow::Result<()> {
     }
     let (registry, lines) = (tracing_subscriber::registry().with(filter), fmt::layer().with_writer(io::stderr));
     match form {
-        Form::Text => registry.with(lines).init(),
-        Form::Json(identity) => registry.with(lines.event_format(json::Json(identity))).init(),
+        LogFormat::Text => registry.with(lines).init(),
+        LogFormat::Json(identity) => registry.with(lines.event_format(json::Json(identity))).init(),
     }
     Ok(())
 }

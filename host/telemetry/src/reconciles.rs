@@ -11,17 +11,17 @@ const FAILURES: Metric = Metric::new("ebb_reconcile_failures_total", "Reconciles
 
 /// The durations and the number of failures, by kind.
 #[derive(Default)]
-pub struct Reconciles(Mutex<BTreeMap<&'static str, (Histogram, u64)>>);
+pub struct ReconcileMetrics(Mutex<BTreeMap<&'static str, (Histogram, u64)>>);
 
 /// Counts when dropped, so that work which panics or is cut short is a failure too.
 pub struct Attempt<'a> {
-    all: &'a Reconciles,
+    all: &'a ReconcileMetrics,
     kind: &'static str,
     started: Instant,
     has_failed: bool,
 }
 
-impl Reconciles {
+impl ReconcileMetrics {
     pub fn begin(&self, kind: &'static str) -> Attempt<'_> {
         Attempt { all: self, kind, started: Instant::now(), has_failed: true }
     }

@@ -11,14 +11,14 @@ use parking_lot::RwLock;
 use crate::{Span, TraceContext, queue::LossyQueue};
 
 #[derive(Default)]
-pub struct Switches {
+pub struct RequestSwitches {
     is_counting_off: AtomicBool,
     /// Spares a request the lock while requests are neither traced nor logged.
     has_sinks: AtomicBool,
-    taps: RwLock<Option<Arc<Taps>>>,
+    sinks: RwLock<Option<Arc<RequestSinks>>>,
 }
 
-impl Switches {
+impl RequestSwitches {
     #[inline]
     pub fn counts_requests(&self) -> bool {
         !self.is_counting_off.load(Relaxed)
@@ -26,13 +26,13 @@ impl Switches {
 
     /// `None` while requests are neither traced nor logged.
     #[inline]
-    pub fn taps(&self) -> Option<Arc<Taps>> {
-        if self.has_sinks.load(Relaxed) { self.taps.read().clone() } else { None }
+    pub fn sinks(&self) -> Option<Arc<RequestSinks>> {
+        if self.has_sinks.load(Relaxed) { self.sinks.read().clone() } else { None }
     }
 
-    pub(crate) fn set(&self, counts_requests: bool, taps: Taps) {
-        let has_sinks = taps.spans.is_some() || taps.lines.is_some();
-        *self.taps.write() = has_sinks.then(|| Arc::new(taps));
+    pub(crate) fn set(&self, counts_requests: bool, sinks: RequestSinks) {
+        let has_sinks = sinks.spans.is_some() || sinks.lines.is_some();
+        *self.sinks.write() = has_sinks.then(|| Arc::new(sinks));
         self.has_sinks.store(has_sinks, Relaxed);
         self.is_counting_off.store(!counts_requests, Relaxed);
     }
@@ -40,13 +40,13 @@ impl Switches {
 
 /// The queues of the span exporter and the request log. Each exporter ends once this is dropped and its queue is empty.
 #[derive(Default)]
-pub struct Taps {
+pub struct RequestSinks {
     /// With the rate of sampling.
     pub(crate) spans: Option<(LossyQueue<Span>, f64)>,
     pub(crate) lines: Option<(LossyQueue<Arc<RequestRecord>>, RequestLog)>,
 }
 
-impl Taps {
+impl RequestSinks {
     /// The context of a request's span, if it gets one.
     pub fn sample(&self, parent: Option<TraceContext>) -> Option<TraceContext> {
         TraceContext::sample(parent, self.spans.as_ref()?.1)

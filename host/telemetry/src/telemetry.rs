@@ -12,7 +12,7 @@ use tokio_util::{
 };
 
 use crate::{
-    Identity, Role, Switches, Taps, logs,
+    Identity, RequestSinks, RequestSwitches, Role, logs,
     metrics::{Group, Snapshot},
     otlp,
     queue::LossyQueue,
@@ -25,7 +25,7 @@ const FLUSH_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Make one for the process.
 pub struct Telemetry {
-    pub switches: Switches,
+    pub switches: RequestSwitches,
     registry: Arc<Registry>,
     settings: RwLock<Observability>,
     exporters: TaskTracker,
@@ -82,15 +82,15 @@ impl Telemetry {
         });
         self.stop.run_until_cancelled(async { tokio::join!(levels, exports) }).await;
         // Closing the queues lets their exporters finish.
-        self.switches.set(true, Taps::default());
+        self.switches.set(true, RequestSinks::default());
         for pusher in pushers {
             let _ = pusher.await;
         }
     }
 
-    fn start_request_sinks(&self, wanted: &Observability) -> Taps {
+    fn start_request_sinks(&self, wanted: &Observability) -> RequestSinks {
         if !self.serves_requests() {
-            return Taps::default();
+            return RequestSinks::default();
         }
         let Registry { identity, dropped, .. } = &*self.registry;
         let spans = wanted.tracing.as_ref().map(|tracing| {
@@ -105,7 +105,7 @@ impl Telemetry {
             self.exporters.spawn(request_log::write(identity.clone(), format, records, dropped));
             (queue, log.clone())
         });
-        Taps { spans, lines }
+        RequestSinks { spans, lines }
     }
 
     fn start_pusher(&self, group: Group, wanted: &Observability) -> Option<AbortOnDropHandle<()>> {

@@ -37,7 +37,7 @@ impl Component {
         let (_loading, loaded) = mpsc::channel::<()>();
         thread::spawn(move || {
             if loaded.recv_timeout(COMPILE_NOTICE_DELAY) == Err(RecvTimeoutError::Timeout) {
-                output::remark("Compiling. The next time is quick.");
+                output::print_stderr("Compiling. The next time is quick.");
             }
         });
         let load = || {
@@ -61,5 +61,5 @@ pub fn echo_prints<T>(calls: impl FnOnce() -> T) -> T {
 }
 
 pub fn show_printed(printed: &str) {
-    printed.lines().for_each(|line| output::remark(format_args!("plugin: {}", output::one_line(line))));
+    printed.lines().for_each(|line| output::print_stderr(format_args!("plugin: {}", output::one_line(line))));
 }

@@ -80,13 +80,13 @@ pub async fn run(options: Options, interrupted: CancellationToken) -> anyhow::Re
     annotate(&client, name, Some(Timestamp::now() + RECORDING_TTL)).await?;
     let (file, trace_file) = (create(&calls)?, create(&trace)?);
     let mut recorder = Recorder { file, calls: 0, traffic: Traffic::default(), seen: HashMap::new() };
-    output::remark(format_args!("Recording {name} for {:?}. Ctrl-C ends it sooner.", options.duration));
+    output::print_stderr(format_args!("Recording {name} for {:?}. Ctrl-C ends it sooner.", options.duration));
 
     let renew = async {
         loop {
             sleep(RECORDING_TTL / 3).await;
             if let Err(error) = annotate(&client, name, Some(Timestamp::now() + RECORDING_TTL)).await {
-                output::remark(format_args!("warning: {:#}", output::plain(error)));
+                output::print_stderr(format_args!("warning: {:#}", output::plain(error)));
             }
         }
     };
@@ -131,7 +131,7 @@ impl Recorder {
             match version {
                 Ok(autoscaler) => self.on_status(autoscaler.name_any(), autoscaler.status.unwrap_or_default())?,
                 // The watch starts again by itself.
-                Err(error) => output::remark(format_args!("warning: {error}")),
+                Err(error) => output::print_stderr(format_args!("warning: {error}")),
             }
         }
         Ok(())
@@ -148,7 +148,7 @@ impl Recorder {
         let Call { decision, error, printed, .. } = &call;
         let line = decision.as_ref().map_or_else(|| output::one_line(error.as_deref().unwrap_or_default()), describe);
         if line != *shown || !printed.is_empty() {
-            output::remark(format_args!("call {} {revision}: {line}", self.calls));
+            output::print_stderr(format_args!("call {} {revision}: {line}", self.calls));
             show_printed(printed);
             *shown = line;
         }

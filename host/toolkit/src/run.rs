@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Context, anyhow};
 use ebb_api::{
     Entries,
-    autoscaling::{CLASS, Choice, PREFIX},
+    autoscaling::{CLASS, PREFIX, PolicySelection},
     config::Config,
 };
 use ebb_client::output::{self, Format};
@@ -85,12 +85,13 @@ pub fn run(options: &Options) -> anyhow::Result<()> {
 /// Leaves out the recorded policy's state and parameters, as the controller does when a Service changes its policy.
 fn switch_policy(observation: &mut Observation, from: &str, to: &str) {
     let from = output::one_line(from);
-    output::remark(format_args!(
+    output::print_stderr(format_args!(
         "This call was to {from}, so its state and parameters are left out; --same-policy keeps them."
     ));
     let mut parameters = Entries::from_iter(observation.settings.parameters.drain(..));
     parameters.insert(CLASS.into(), from);
-    let choice = Choice::of(&Config::default().autoscaler, &parameters, &Entries::from([(CLASS.into(), to.into())]));
+    let choice =
+        PolicySelection::of(&Config::default().autoscaler, &parameters, &Entries::from([(CLASS.into(), to.into())]));
     (observation.settings.parameters, observation.state) = (choice.live.into_iter().collect(), Vec::new());
 }
 
@@ -106,7 +107,7 @@ fn decide(
     let mut parameters: Entries = given.map(in_full).collect();
     parameters.retain(|_, value| !value.is_empty());
     observation.settings.parameters =
-        Choice::of(&Config::default().autoscaler, &parameters, &Entries::new()).live.into_iter().collect();
+        PolicySelection::of(&Config::default().autoscaler, &parameters, &Entries::new()).live.into_iter().collect();
 
     echo_prints(|| policy.configure(&observation.settings))?.map_err(refusal)?;
     let decision = echo_prints(|| policy.decide(&observation))?;

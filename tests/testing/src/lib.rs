@@ -3,6 +3,7 @@
 //! It serves any kind, and runs no controller, no admission and no garbage collection. Use it on a paused clock
 //! (`#[tokio::test(start_paused = true)]`), where [`settle`] waits exactly until every task is idle.
 
+mod components;
 mod fake_api;
 mod request;
 mod selector;
@@ -10,6 +11,7 @@ mod store;
 
 use std::time::Duration;
 
+pub use components::{code_cache, component};
 pub use fake_api::{FakeApi, Write};
 use jiff::Timestamp;
 

@@ -1,4 +1,4 @@
-//! The label and field selectors that ebb uses: `key`, `key=value` and `key in (one,other)`.
+//! The label and field selectors that ebb uses: `key`, `key=value`, `key!=value` and `key in (one,other)`.
 
 use serde_json::Value;
 
@@ -30,7 +30,7 @@ fn all_terms<'a>(selector: &str, value_of: impl Fn(&str) -> Option<&'a str>) -> 
     });
     terms.filter(|term| !term.is_empty()).all(|term| match (term.split_once(" in ("), term.split_once('=')) {
         (Some((key, set)), _) => set.trim_end_matches(')').split(',').any(|one| value_of(key) == Some(one.trim())),
-        (_, Some((key, value))) => value_of(key) == Some(value),
+        (_, Some((key, value))) => (value_of(key.trim_end_matches('!')) == Some(value)) != key.ends_with('!'),
         _ => value_of(term).is_some(),
     })
 }

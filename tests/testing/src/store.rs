@@ -97,7 +97,12 @@ fn remove_dropped_fields(object: &mut Value, earlier: &Value, desired: &Value) {
     let (Some(fields), Some(earlier)) = (object.as_object_mut(), earlier.as_object()) else { return };
     for (name, earlier) in earlier {
         match fields.get_mut(name) {
-            Some(value) if earlier.is_object() => remove_dropped_fields(value, earlier, &desired[name]),
+            Some(value) if earlier.is_object() => {
+                remove_dropped_fields(value, earlier, &desired[name]);
+                if desired.get(name).is_none() && *value == json!({}) {
+                    fields.remove(name);
+                }
+            }
             _ if desired.get(name).is_none() && name != "name" && name != "namespace" => drop(fields.remove(name)),
             _ => {}
         }

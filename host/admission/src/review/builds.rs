@@ -89,7 +89,7 @@ impl Builds {
         let refuse =
             |cause: Unanswered| path.refuse(format_args!("its adapter cannot check it now: {cause}; try again"));
         let (adapters, kind) = (self.adapters.clone(), inputs.build.kind());
-        let adapter = self.deferred.ask(Adapters::callee(), namespace, kind.clone(), move || adapters.taking(&kind));
+        let adapter = self.deferred.ask(Adapters::callee(), namespace, kind.clone(), move || adapters.for_kind(&kind));
         let adapter = match adapter.map_err(refuse).ok()? {
             Ok(adapter) => adapter,
             Err(cause) => return Some(Err(Unplanned::Failed(cause))),

@@ -4,7 +4,7 @@ use super::{Reader, rules, rules::Rule};
 
 /// `config-gc`: how long, and how many of, a Configuration's unrouted revisions are kept. `None` is `disabled`.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Collection {
+pub struct RevisionGc {
     pub since_created: Option<Duration>,
     pub since_routed: Option<Duration>,
     pub min: usize,
@@ -19,7 +19,7 @@ fn or_disabled<T>(text: &str, rule: Rule<T>) -> Option<Option<T>> {
     if text.eq_ignore_ascii_case("disabled") { Some(None) } else { rule.parse(text).map(Some) }
 }
 
-impl Collection {
+impl RevisionGc {
     pub(super) fn read(reader: &Reader) -> Self {
         const MIN: &[&str] = &["min-non-active-revisions", "stale-revision-minimum-generations"];
         const MAX: &[&str] = &["max-non-active-revisions"];

@@ -82,7 +82,7 @@ impl Ingress {
 
     /// The KIngress's class and, until that is ready, its previous class.
     pub fn classes(&self) -> BTreeSet<&str> {
-        [self.class()].into_iter().chain(self.noted(LAST_READY)).collect()
+        [self.class()].into_iter().chain(self.status_annotation(LAST_READY)).collect()
     }
 
     /// Whether the proxy serves its public hosts with no gateway in front.
@@ -91,7 +91,7 @@ impl Ingress {
     }
 
     /// An annotation of the status.
-    pub fn noted(&self, key: &str) -> Option<&str> {
+    pub fn status_annotation(&self, key: &str) -> Option<&str> {
         self.status.as_ref()?.common.annotations.get(key).map(String::as_str)
     }
 
@@ -110,7 +110,7 @@ impl Ingress {
     }
 
     pub fn upstreams(&self) -> BTreeMap<String, Upstream> {
-        self.noted(UPSTREAMS).and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default()
+        self.status_annotation(UPSTREAMS).and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default()
     }
 
     /// The name of the Secret in ebb's namespace from which the proxies take this certificate.
@@ -133,8 +133,13 @@ impl Ingress {
     /// Differs between any two versions that a proxy would serve differently.
     pub fn fingerprint(&self) -> String {
         let (metadata, traffic) = (&self.metadata, self.annotations().get(TRAFFIC));
-        let parts =
-            serde_json::json!([metadata.uid, metadata.generation, self.is_direct(), traffic, self.noted(UPSTREAMS)]);
+        let parts = serde_json::json!([
+            metadata.uid,
+            metadata.generation,
+            self.is_direct(),
+            traffic,
+            self.status_annotation(UPSTREAMS)
+        ]);
         names::hash(parts.to_string())
     }
 }

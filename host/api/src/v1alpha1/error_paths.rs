@@ -12,9 +12,9 @@ use super::{
 
 /// Paths in v1, each with the path that was written. The first match is used.
 #[derive(Default)]
-pub struct Wording(Vec<(String, String)>);
+pub struct ErrorPaths(Vec<(String, String)>);
 
-impl Wording {
+impl ErrorPaths {
     /// `written` is the v1alpha1 object.
     pub fn of(written: &Value) -> Self {
         let Some(kind) = Kind::of(written, API_VERSION) else { return Self::default() };

@@ -129,9 +129,9 @@ fn a_fault_is_named_as_it_was_written() {
 
 #[test]
 fn messages_about_v1_get_the_written_names() {
-    let wording = Wording::of(&service(release(json!(["a", "b"]), json!(1))));
+    let error_paths = ErrorPaths::of(&service(release(json!(["a", "b"]), json!(1))));
     assert_eq!(
-        wording.reword(
+        error_paths.reword(
             "spec.template.spec.containers[0].image: see spec.build, spec.builder\nspec.traffic[1].revisionName"
         ),
         "spec.release.configuration.revisionTemplate.spec.container.image: see spec.release.configuration.build, \
@@ -162,7 +162,7 @@ fn a_fault_that_only_v1_finds_is_named_as_it_was_written() {
         let mut stored: Service = serde_json::from_value(after(to_v1, &written)).unwrap();
         defaults::service(&mut stored.spec, None, &stored.metadata, &config);
         Validator { config: &config, check_policy: &|_, _, _| {}, faults: &faults }.service(&stored, None);
-        let message = Wording::of(&written).reword(&faults.to_string());
+        let message = ErrorPaths::of(&written).reword(&faults.to_string());
         assert!(
             message.starts_with(&format!("spec.runLatest.configuration.revisionTemplate.spec.{field}: ")),
             "{message}"

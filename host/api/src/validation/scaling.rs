@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use crate::{
     Entries,
-    autoscaling::{Bounds, CLASS, Choice, RECORD_UNTIL, SHADOW, SHADOW_PREFIX},
+    autoscaling::{Bounds, CLASS, PolicySelection, RECORD_UNTIL, SHADOW, SHADOW_PREFIX},
     config::Autoscaler,
     faults::{Faults, Path},
     serving::Service,
@@ -22,13 +22,13 @@ pub struct ScalingValidator<'a> {
 impl ScalingValidator<'_> {
     /// `service` holds the overrides. Each fault is reported where its annotation was written.
     pub fn annotations(&self, revision: &Entries, service: &Entries, concurrency_limit: u32, path: &Path) {
-        let Choice { live, shadow, .. } = Choice::of(self.config, revision, service);
+        let PolicySelection { live, shadow, .. } = PolicySelection::of(self.config, revision, service);
         let service_path = self.faults.root().field("metadata.annotations");
         for (annotations, is_shadow) in [(Some(live), false), (shadow, true)] {
             let Some(annotations) = annotations else { continue };
             let written_at = |key: &str| {
-                let ebb_key = Choice::ebb_key(key, is_shadow);
-                let is_chosen_by_service = service.contains_key(&Choice::ebb_key(CLASS, is_shadow));
+                let ebb_key = PolicySelection::ebb_key(key, is_shadow);
+                let is_chosen_by_service = service.contains_key(&PolicySelection::ebb_key(CLASS, is_shadow));
                 match (service.contains_key(&ebb_key), revision.contains_key(&ebb_key), revision.contains_key(key)) {
                     (true, ..) => service_path.at(ebb_key),
                     (_, true, _) => path.at(ebb_key),
@@ -51,8 +51,8 @@ impl ScalingValidator<'_> {
             (template.unwrap_or_default(), service.metadata.annotations.clone().unwrap_or_default())
         };
         let effect = |(revision, overrides): &(Entries, Entries)| {
-            let choice = Choice::of(self.config, revision, overrides);
-            (choice.live, choice.shadow)
+            let selection = PolicySelection::of(self.config, revision, overrides);
+            (selection.live, selection.shadow)
         };
         let (given, limit) = (annotations(service), service.spec.template.spec.concurrency_limit());
         if let Some(key) = given.0.keys().chain(given.1.keys()).find(|key| key.starts_with(SHADOW_PREFIX))

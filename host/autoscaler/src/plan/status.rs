@@ -35,7 +35,7 @@ impl StatusUpdate {
     /// Every write of the status also stores the policies' latest states.
     pub fn new(stored: &PodAutoscaler, mut status: PodAutoscalerStatus, state: &State, now: Timestamp) -> Self {
         state.save_into(&mut status, now);
-        Self { events: events(&stored.next_status(), &status), status }
+        Self { events: events(&stored.cloned_status(), &status), status }
     }
 }
 
@@ -60,7 +60,7 @@ pub fn plan(
 /// Keeps the stored values of the fields that change all the time: the queue, the policy's state and the shadow's totals.
 fn status(snapshot: &Snapshot, state: &State, decision: &Decision) -> PodAutoscalerStatus {
     let Decision { count, constraints, policy_health, .. } = decision;
-    let (mut status, desired) = (snapshot.autoscaler.next_status(), i32::try_from(*count).ok());
+    let (mut status, desired) = (snapshot.autoscaler.cloned_status(), i32::try_from(*count).ok());
     let was_failing = status.common.condition(POLICY_HEALTHY).is_false();
     let is_other_policy = status.policy.as_ref() != Some(&state.policy)
         || was_failing != policy_health.as_ref().is_some_and(Condition::is_false)

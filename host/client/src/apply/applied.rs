@@ -57,7 +57,7 @@ impl Progress {
         let line = state.to_string();
         // A bare "waiting" is worth printing only as the first line.
         if (self.printed.is_empty() || line != state.word()) && !self.printed.contains(&line) {
-            output::remark(format_args!("{name}: {line}"));
+            output::print_stderr(format_args!("{name}: {line}"));
             self.printed.insert(line);
         }
     }

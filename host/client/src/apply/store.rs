@@ -85,7 +85,7 @@ impl Batch {
         for manifest in manifests {
             if let Some(earlier) = seen.insert((&manifest.kind, &manifest.namespace, &manifest.name), &manifest.origin)
             {
-                output::remark(format_args!("warning: {manifest} replaces the one at {earlier}"));
+                output::print_stderr(format_args!("warning: {manifest} replaces the one at {earlier}"));
             }
             let outcome = loop {
                 match store_one(&mut self.kinds, manifest).await {

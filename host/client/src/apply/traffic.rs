@@ -50,7 +50,7 @@ impl TrafficChecker<'_> {
 
     async fn service(&self, name: &str) -> kube::Result<Checked> {
         let service: Service = self.api().get(name).await?;
-        let status = service.next_status();
+        let status = service.cloned_status();
         let state = State::of(&service.metadata, service.common(), status.routing.url.as_deref());
         if service.spec.is_manual(&service.metadata) {
             return Ok(if state.ready == Some(true) { self.route(name).await? } else { state }.into());
@@ -78,7 +78,7 @@ impl TrafficChecker<'_> {
     async fn configuration(&self, name: &str) -> kube::Result<Checked> {
         let configuration: Configuration = self.api().get(name).await?;
         let mut checked = Checked::from(State::of(&configuration.metadata, configuration.common(), None));
-        let Some(newest) = configuration.next_status().latest.ready.filter(|_| configuration.is_ready()) else {
+        let Some(newest) = configuration.cloned_status().latest.ready.filter(|_| configuration.is_ready()) else {
             return Ok(checked);
         };
         let follows = |route: &&Route| route.spec.traffic.iter().any(|target| target.configuration() == Some(name));
@@ -95,7 +95,7 @@ impl TrafficChecker<'_> {
 
     async fn route(&self, name: &str) -> kube::Result<State> {
         let route: Route = self.api().get(name).await?;
-        let state = State::of(&route.metadata, route.common(), route.next_status().routing.url.as_deref());
+        let state = State::of(&route.metadata, route.common(), route.cloned_status().routing.url.as_deref());
         // The Configuration may have been applied just after the Route.
         if route.has_failed() && state.reason == "ConfigurationMissing" && !self.are_failures_current {
             return Ok(State { ready: None, ..state });
@@ -105,7 +105,7 @@ impl TrafficChecker<'_> {
             let Some(configuration) = configuration.filter(|configuration| !configuration.has_failed()) else {
                 continue;
             };
-            let newest = configuration.next_status().latest.ready.filter(|_| configuration.is_ready());
+            let newest = configuration.cloned_status().latest.ready.filter(|_| configuration.is_ready());
             if !newest.as_ref().is_some_and(|newest| serves(&route, newest)) {
                 return Ok(not_moved(state, &route, &newest.unwrap_or_else(|| configuration.revision_name())));
             }
@@ -124,7 +124,7 @@ fn awaits_rebuild(service: &Service, configuration: &Configuration) -> bool {
         // Any other condition says why the Configuration cannot be written.
         return service.condition(CONFIGURATIONS_READY) == configuration.condition(READY);
     }
-    configuration.ready().is_none() || service.next_status().latest != configuration.next_status().latest
+    configuration.ready().is_none() || service.cloned_status().latest != configuration.cloned_status().latest
 }
 
 /// Whether the targets that follow the latest Revision have moved to `newest`. A target that names it does not count.

@@ -41,7 +41,7 @@ impl Waiter<'_> {
         let mut pause = None;
         let mut observe = |state: &State| {
             pause = state.is_building().then(|| self.wait_timeout.pause());
-            hint.take_if(|_| pause.is_some()).into_iter().for_each(output::remark);
+            hint.take_if(|_| pause.is_some()).into_iter().for_each(output::print_stderr);
         };
         // An earlier failure may be one that another of the manifests has just fixed.
         if self.is_any_new && applied.action == "unchanged" && !applied.needs_reload {
@@ -53,11 +53,11 @@ impl Waiter<'_> {
             Some(state) if state.ready == Some(true) && self.format == Format::Text => {
                 output::print(format_args!("{}: {state}", applied.label))?
             }
-            Some(state) => output::remark(format_args!("{}: {state}", applied.label)),
+            Some(state) => output::print_stderr(format_args!("{}: {state}", applied.label)),
             None => {}
         }
         if let Some(warning) = &applied.progress.warning {
-            output::remark(format_args!("warning: {}: {}", applied.label, output::one_line(warning)));
+            output::print_stderr(format_args!("warning: {}: {}", applied.label, output::one_line(warning)));
         }
         Ok(())
     }

@@ -33,7 +33,7 @@ pub async fn pods(client: &Client) -> Findings {
     let pods = Api::<Pod>::namespaced(client.clone(), SYSTEM_NAMESPACE);
     let (own, mut faults) = (pods.list(&ListParams::default().labels(keys::SYSTEM_SELECTOR)).await?, Vec::new());
     for component in COMPONENTS {
-        let all = Vec::from_iter(own.iter().filter(|pod| pod.is_component(component) && !pod.is_leaving()));
+        let all = Vec::from_iter(own.iter().filter(|pod| pod.is_component(component) && !pod.is_terminating()));
         if all.is_empty() {
             let fix = format!(
                 "Scale ebb-{component} up if it is at zero; else `kubectl -n {SYSTEM_NAMESPACE} describe deployment \

@@ -6,7 +6,7 @@ use std::{collections::HashMap, future::pending, pin::pin, time::Duration};
 
 use anyhow::{Context, bail, ensure};
 use ebb_api::{
-    build::{BUILD_SUCCEEDED, Order, PODS},
+    build::{BUILD_SUCCEEDED, BuildOrder, PODS},
     serving::{Configuration, Revision, Service},
     status::{Condition, ConditionStatus, HasConditions},
 };
@@ -65,7 +65,7 @@ pub async fn follow(client: Client, service: &str, format: Format) -> anyhow::Re
             }
             if state.condition.message != last_message && !state.condition.message.is_empty() {
                 last_message = state.condition.message;
-                output::remark(format_args!("{service}: building: {}", one_line(&last_message)));
+                output::print_stderr(format_args!("{service}: building: {}", one_line(&last_message)));
             }
             sleep(POLL_INTERVAL).await;
             continue;
@@ -85,7 +85,7 @@ pub async fn follow(client: Client, service: &str, format: Format) -> anyhow::Re
         match read {
             Ok(()) => step_progress.is_done = is_last,
             Err(error) if is_last && step_progress.failures + 1 == MAX_READ_ATTEMPTS => {
-                output::remark(format_args!("warning: no log of {} in {}: {error:#}", step.name, step.pod));
+                output::print_stderr(format_args!("warning: no log of {} in {}: {error:#}", step.name, step.pod));
                 step_progress.is_done = true;
             }
             Err(_) => step_progress.failures += u32::from(is_last),
@@ -117,7 +117,7 @@ impl Build {
         let status = revision.common().cloned().unwrap_or_default();
         let condition = match status.find(BUILD_SUCCEEDED) {
             Some(condition) => condition.condition.clone(),
-            None if Order::of(&revision).is_none() && revision.spec.build_ref.is_none() => {
+            None if BuildOrder::of(&revision).is_none() && revision.spec.build_ref.is_none() => {
                 bail!("the newest Revision, {name}, has no build; leave out --build for the logs of its pods")
             }
             None => revision.ready().filter(Condition::is_false).unwrap_or_default(),

@@ -28,7 +28,7 @@ pub fn run(options: &Options) -> anyhow::Result<()> {
             Err(error) => refusals.extend(error.to_string().lines().map(|fault| format!("{origin}: {fault}"))),
         }
         if !object["metadata"]["annotations"][MANUAL].is_null() {
-            output::remark(format_args!("warning: {origin}: v1 has no manual mode; only ebb knows {MANUAL}"));
+            output::print_stderr(format_args!("warning: {origin}: v1 has no manual mode; only ebb knows {MANUAL}"));
         }
     }
     ensure!(refusals.is_empty(), refusals.join("\n"));

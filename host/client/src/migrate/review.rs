@@ -77,7 +77,7 @@ fn settings(object: &Value, known: &mut Settings, root: &Path) -> bool {
                 .urls()
                 .iter()
                 .for_each(|url| root.warn(format_args!("{url} is not checked; it must not install Knative")));
-            serving.draft(Vec::new(), None)
+            serving.render(Vec::new(), None)
         });
         match rendered {
             Ok(rendered) => {

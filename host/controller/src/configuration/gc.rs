@@ -1,10 +1,10 @@
-//! Garbage collection: deletes a Configuration's old Revisions, as `config-gc` says.
+//! Garbage gc: deletes a Configuration's old Revisions, as `config-gc` says.
 
 use std::{sync::Arc, time::Duration};
 
 use anyhow::Context as _;
 use ebb_api::{
-    config::Collection,
+    config::RevisionGc,
     keys,
     serving::{Configuration, LatestRevisions, Revision, RoutingState},
 };
@@ -26,7 +26,7 @@ pub async fn collect(pass: &Pass<'_>, configuration: &Configuration, latest: &La
             // The routing state lags behind a Route that has only just begun to name the Revision.
             && cluster.routes.related(&Key::of(&**revision)).is_empty()
     });
-    let (expired, mut requeue) = choose(unused, &config.collection, pass.now);
+    let (expired, mut requeue) = choose(unused, &config.gc, pass.now);
     for revision in expired {
         let load = pass.links.observe(&Key::of(&*revision), 0);
         if load.in_flight > 0 || load.queued > 0 {
@@ -53,7 +53,7 @@ fn is_unused(revision: &Revision, latest: &LatestRevisions) -> bool {
 /// The Revisions to delete now, and how long until another is due.
 fn choose(
     mut unused: Vec<Arc<Revision>>,
-    config: &Collection,
+    config: &RevisionGc,
     now: Timestamp,
 ) -> (Vec<Arc<Revision>>, Option<Duration>) {
     let time_left = |since: Option<Timestamp>, period: Duration| {
@@ -118,7 +118,7 @@ mod tests {
             (None, None, 0, Some(0), "acdb", Some(DELETION_DELAY)),
         ] {
             let hours = |hours: Option<u32>| hours.map(|hours| hours * HOUR);
-            let config = Collection { since_created: hours(created), since_routed: hours(routed), min, max };
+            let config = RevisionGc { since_created: hours(created), since_routed: hours(routed), min, max };
             let (expired, next) = choose(all.clone(), &config, now());
             assert_eq!(
                 (String::from_iter(expired.iter().map(|one| one.name_any())), next),

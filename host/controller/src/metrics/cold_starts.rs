@@ -89,7 +89,7 @@ fn phases_done(Context { cluster, links, .. }: &Context, key: &Key) -> Option<us
     let revision = cluster.revisions.get(key)?;
     let target = ScaleTarget::find(cluster, links, &revision);
     // The helper is the last container to start, and it connects before the kubelet reports the pod as running.
-    let has_helper = || cluster.pods_of(&revision).iter().any(|pod| links.has_heard(pod));
+    let has_helper = || cluster.pods_of(&revision).iter().any(|pod| links.has_announced(pod));
     Some(match target.ready() {
         1.. => 4,
         0 if target.has_running_instance() || has_helper() => 3,

@@ -11,7 +11,7 @@ mod tests;
 use std::{sync::Arc, time::Duration};
 
 use ebb_api::{
-    build::{BUILD, BUILD_SUCCEEDED, BUILDING, Build, BuildRef, Order, PODS},
+    build::{BUILD, BUILD_SUCCEEDED, BUILDING, Build, BuildOrder, BuildRef, PODS},
     names,
     serving::{Revision, RevisionStatus, RoutingState},
     status::{Condition, HasConditions},
@@ -44,7 +44,7 @@ pub async fn reconcile(
         return Ok(Some((revision.condition(BUILD_SUCCEEDED), None)));
     }
     let objects = BuildObjects { pass, revision };
-    let outcome = match (Order::of(revision), &revision.spec.build_ref) {
+    let outcome = match (BuildOrder::of(revision), &revision.spec.build_ref) {
         (Some(order), _) => run_order(&objects, &order, &mut run, status).await,
         (None, Some(reference)) => await_build_ref(&objects, reference, run.get_or_insert_default(), status).await,
         (None, None) => return Ok(None),
@@ -74,7 +74,7 @@ pub fn with_built_image(revision: &Arc<Revision>, status: &RevisionStatus) -> Ar
 /// Joins, stops, starts or observes the run of a build that ebb creates.
 async fn run_order(
     objects: &BuildObjects<'_>,
-    order: &Order,
+    order: &BuildOrder,
     run: &mut Option<BuildRun>,
     status: &mut RevisionStatus,
 ) -> Result<BuildState, BuildError> {
@@ -83,7 +83,7 @@ async fn run_order(
     let related = RelatedBuilds::of(&pass.cluster, revision, order, pass.now);
     if let Some((other, shared)) = related.furthest_run().filter(|(_, shared)| shared.has_ended || run.is_none()) {
         objects.share(&shared.objects, order).await?;
-        let found = other.next_status();
+        let found = other.cloned_status();
         status.common.annotations.extend(found.common.annotations.get(PODS).map(|pods| (PODS.into(), pods.clone())));
         // The tag may have moved since the other Revision resolved it.
         let pinned = found.container_statuses.get(other.spec.serving_index()).and_then(|one| one.image_digest.clone());
@@ -119,7 +119,7 @@ async fn run_order(
 
 async fn observe_run(
     objects: &BuildObjects<'_>,
-    order: &Order,
+    order: &BuildOrder,
     run: &mut BuildRun,
     status: &mut RevisionStatus,
 ) -> Result<BuildState, BuildError> {
@@ -158,7 +158,7 @@ async fn await_build_ref(
     };
     run.adapter = GENERIC.into();
     let build = Build(serde_json::from_str(&object)?);
-    let order = Order { name: reference.name.clone(), build, image: String::new(), kinds: Default::default() };
+    let order = BuildOrder { name: reference.name.clone(), build, image: String::new(), kinds: Default::default() };
     let progress = adapter::observe(&objects.pass.plugins, GENERIC, &objects.namespace(), &order, vec![object]).await?;
     let failed = |reason: &str, message: &str| Condition::failed(reason, format!("The build failed. {message}"));
     Ok(record_progress(progress, run, status, failed))

@@ -187,7 +187,7 @@ mod tests {
                 deadline: Duration::from_secs(600),
                 now: at(second),
             };
-            let (mut status, mut health) = (self.revision.next_status(), Health::both(Condition::ok()));
+            let (mut status, mut health) = (self.revision.cloned_status(), Health::both(Condition::ok()));
             check(&self.revision, &inputs, &mut status, &mut health);
             self.revision.status = Some(status);
             assert_eq!(has_failed(&self.revision), health.has_failed());

@@ -71,7 +71,7 @@ pub fn wait_for_pods(
     next: &[TrafficTarget],
     is_rolling: bool,
 ) -> Option<(Condition, Duration)> {
-    let timeout = keys::SCALE_AHEAD.get(route.annotations()).map(str::trim).and_then(rules::SECONDS.1);
+    let timeout = keys::SCALE_AHEAD.get(route.annotations()).map(str::trim).and_then(|text| rules::SECONDS.parse(text));
     let (route, tolerance) = (&Key::of(route), if is_rolling { SMALL_STEP } else { 0.0 });
     let (before, mut gaining) = (shares(route, served), shares(route, next));
     gaining.retain(|key, share| *share > before.get(key).unwrap_or(&0.0) + tolerance);

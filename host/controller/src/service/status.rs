@@ -15,7 +15,7 @@ pub fn of(
     route: &Child<Route>,
     now: Timestamp,
 ) -> ServiceStatus {
-    let mut status = service.next_status();
+    let mut status = service.cloned_status();
     if let Some(child) = configuration.as_ref().ok().and_then(|child| child.status()) {
         status.latest = child.latest.clone();
     }

@@ -1,7 +1,6 @@
 //! A controller that runs only the Plugin and ingress loops, with one proxy.
 
 use std::{
-    env,
     sync::{Arc, LazyLock},
     time::Duration,
 };
@@ -28,8 +27,7 @@ use tokio::{
 use crate::{Context, Ingresses};
 
 /// Compiling takes seconds, so all tests share compiled code, in a folder beside the test program.
-static SANDBOX: LazyLock<Sandbox> =
-    LazyLock::new(|| Sandbox::new(Some(&env::current_exe().unwrap().with_file_name("compiled-plugins"))).unwrap());
+static SANDBOX: LazyLock<Sandbox> = LazyLock::new(|| Sandbox::new(Some(&ebb_testing::code_cache())).unwrap());
 
 pub const NAMESPACE: &str = "team";
 

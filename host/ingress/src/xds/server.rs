@@ -52,6 +52,7 @@ pub async fn serve(listener: TcpListener, xds: Arc<XdsStore>, context: Arc<Conte
 
 impl Server {
     async fn serve_connection(self: Arc<Self>, stream: TcpStream) {
+        let Ok(stream) = self.context.links.acceptor.accept_stream(stream).await else { return };
         let service = service_fn(move |request: http::Request<_>| {
             let server = self.clone();
             let method = tower::service_fn(move |call: tonic::Request<Streaming<DiscoveryRequest>>| {
@@ -86,9 +87,7 @@ impl Server {
             .map_err(|_| Status::deadline_exceeded("no request came"))??;
         let mut first = first.ok_or_else(|| Status::invalid_argument("no request came"))?;
         let node = first.node.take().unwrap_or_default();
-        // Digests are compared, so that the time taken says nothing of the token.
-        let expected = self.context.links.key.get().map(|root| ebb_registry::sha256(root.xds_token().as_bytes()));
-        if expected != Some(ebb_registry::sha256(node.id.as_bytes())) {
+        if !self.context.links.acceptor.is_xds_token(&node.id) {
             return Err(Status::unauthenticated("the node's id must be the token in the Secret ebb-xds"));
         }
         let name = format!("{}{CLASS_SUFFIX}", node.cluster);

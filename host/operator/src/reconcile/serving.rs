@@ -47,7 +47,8 @@ pub async fn install(
         let found = Api::<Service>::namespaced(client.clone(), &namespace).get_opt(&name).await;
         store.inventory.has_found_istio = report.record_install(found.map_err(retrying))?.is_some();
     }
-    let rendered = report.record_spec(serving.draft(downloaded, store.inventory.has_found_istio.then_some("istio")))?;
+    let rendered =
+        report.record_spec(serving.render(downloaded, store.inventory.has_found_istio.then_some("istio")))?;
     let mut objects = rendered.objects;
     report.notes = Some(rendered.notes);
     if serving.changes_image_tag() && installed != serving.version() {

@@ -3,7 +3,7 @@ use crate::{object::items, read_spec};
 
 fn render_with(spec: Value, downloaded: Vec<Value>, class: Option<&str>) -> Result<Rendered, String> {
     let install = Install { image: "example.com/ebb:v0.4.1".into(), envoy_image: "example.com/envoy:1".into() };
-    Serving::new(&install, &read_spec(&json!({"spec": spec}))?)?.draft(downloaded, class)
+    Serving::new(&install, &read_spec(&json!({"spec": spec}))?)?.render(downloaded, class)
 }
 
 fn render(spec: Value) -> Rendered {

@@ -13,7 +13,7 @@ static ADAPTERS: LazyLock<Adapters> = LazyLock::new(|| Adapters::new(SANDBOX.clo
 
 fn adapter_and_request(build: Value) -> (Arc<Adapter>, Request) {
     let build: Build = from_value(build).unwrap();
-    let adapter = ADAPTERS.taking(&build.kind()).unwrap();
+    let adapter = ADAPTERS.for_kind(&build.kind()).unwrap();
     let request = adapter.request("team", "app-build", &build, "example.com/app");
     (adapter, request)
 }

@@ -1,7 +1,6 @@
 //! A leading controller that runs only this crate's loops.
 
 use std::{
-    env,
     path::PathBuf,
     sync::{Arc, LazyLock},
 };
@@ -24,7 +23,7 @@ pub static SANDBOX: LazyLock<Sandbox> = LazyLock::new(sandbox);
 
 /// Compiling takes seconds, so all tests share compiled code, in a folder beside the test program.
 fn sandbox() -> Sandbox {
-    Sandbox::new(Some(&env::current_exe().unwrap().with_file_name("compiled-plugins"))).unwrap()
+    Sandbox::new(Some(&ebb_testing::code_cache())).unwrap()
 }
 
 pub fn plugin(name: &str, spec: Value) -> Value {

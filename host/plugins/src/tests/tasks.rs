@@ -34,9 +34,9 @@ async fn nothing_waits_for_a_plugin_that_is_deleted_before_its_task_starts() {
     api.put(edge);
     let (cluster, _watches) = api.cluster().await;
     let plugins = Plugins::new(cluster, SANDBOX.clone(), None).unwrap();
-    let mut settled = Box::pin(plugins.settled(World::Ingress));
+    let mut settled = Box::pin(plugins.wait_until_loaded(World::Ingress));
     assert!(settled.as_mut().now_or_never().is_none());
-    assert!(plugins.settled(World::Build).now_or_never().is_some());
+    assert!(plugins.wait_until_loaded(World::Build).now_or_never().is_some());
     api.remove("Plugin", "edge");
     settle().await;
     assert!(settled.now_or_never().is_some());

@@ -22,7 +22,7 @@ pub fn grace(revision: &Revision, pods: &[Arc<Pod>], has_served: impl Fn(&Pod) -
     let is_unhealthy = health.is_some_and(|named| named.condition.is_false());
     let has_crashed =
         |container: &ContainerStatus| container.state.running.is_none() || container.last_state.terminated.is_some();
-    let broken = pods.iter().filter(|pod| !pod.is_leaving() && (is_unhealthy || has_served(pod)));
+    let broken = pods.iter().filter(|pod| !pod.is_terminating() && (is_unhealthy || has_served(pod)));
     broken
         .map(|pod| if pod.status.container_statuses.iter().any(has_crashed) { CRASH_GRACE } else { PROBE_GRACE })
         .max()

@@ -6,7 +6,7 @@ use std::{
 };
 
 use ebb_api::config::RequestRecord;
-use ebb_telemetry::{RevisionLabels, Span, TRACEPARENT, Taps, TraceContext};
+use ebb_telemetry::{RequestSinks, RevisionLabels, Span, TRACEPARENT, TraceContext};
 use http::{
     HeaderMap, HeaderName, HeaderValue, Version,
     header::{CONTENT_LENGTH, REFERER, USER_AGENT},
@@ -32,7 +32,7 @@ pub struct Completion {
 }
 
 pub struct RequestDetail {
-    taps: Arc<Taps>,
+    sinks: Arc<RequestSinks>,
     record: RequestRecord,
     scheme: &'static str,
     parent: Option<TraceContext>,
@@ -45,10 +45,10 @@ pub struct RequestDetail {
 
 impl RequestDetail {
     /// `None` for a request that is neither sampled nor logged.
-    pub fn new(taps: Arc<Taps>, client: &Client, request: &Parts) -> Option<Box<Self>> {
+    pub fn new(sinks: Arc<RequestSinks>, client: &Client, request: &Parts) -> Option<Box<Self>> {
         let (fields, parent) = (&request.headers, TraceContext::of(&request.headers));
-        let span = taps.sample(parent);
-        if span.is_none() && !taps.logs(false) {
+        let span = sinks.sample(parent);
+        if span.is_none() && !sinks.logs(false) {
             return None;
         }
         let forwarded = client.origin.forwarded_client(client.role, fields, &client.proxy.hosts.read().trust);
@@ -66,12 +66,12 @@ impl RequestDetail {
             client: origin.header.as_ref().map(value).unwrap_or_default(),
             user_agent: header(USER_AGENT),
             referer: header(REFERER),
-            headers: if taps.logs_headers() { copy(fields) } else { Vec::new() },
+            headers: if sinks.logs_headers() { copy(fields) } else { Vec::new() },
             request_bytes: header(CONTENT_LENGTH).parse().ok(),
             ..RequestRecord::default()
         };
         let (scheme, state) = (origin.scheme(), parent.map(|_| header(TRACESTATE)).unwrap_or_default());
-        Some(Box::new(Self { taps, record, scheme, parent, span, state, queued: None, waited: Duration::ZERO }))
+        Some(Box::new(Self { sinks, record, scheme, parent, span, state, queued: None, waited: Duration::ZERO }))
     }
 
     /// Makes the proxy's span the parent of the app's, and notes the trace that the app will see.
@@ -98,7 +98,7 @@ impl RequestDetail {
 
     pub fn finish(mut self, Completion { code, response_bytes, duration, labels, is_probe }: Completion) {
         self.leave_queue(None);
-        let Self { taps, record, scheme, parent, span, state, waited, .. } = self;
+        let Self { sinks, record, scheme, parent, span, state, waited, .. } = self;
         let RevisionLabels { namespace, service, configuration, revision } = labels;
         let record = Arc::new(RequestRecord {
             code,
@@ -113,10 +113,10 @@ impl RequestDetail {
         });
         if let Some(context) = span.filter(|_| !is_probe) {
             let (parent, started) = (parent.map(|parent| parent.span), SystemTime::now() - duration);
-            taps.trace(Span { context, parent, state, started, scheme, waited, record: record.clone() });
+            sinks.trace(Span { context, parent, state, started, scheme, waited, record: record.clone() });
         }
-        if taps.logs(is_probe) {
-            taps.log(record);
+        if sinks.logs(is_probe) {
+            sinks.log(record);
         }
     }
 }

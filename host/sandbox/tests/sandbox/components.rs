@@ -1,12 +1,6 @@
 //! Builds and loads the test plugins, once for all tests.
 
-use std::{
-    fs,
-    path::{Path, PathBuf},
-    process::Command,
-    sync::LazyLock,
-    time::Duration,
-};
+use std::{fs, sync::LazyLock, time::Duration};
 
 use ebb_sandbox::{
     Error, Limits, Sandbox,
@@ -23,25 +17,8 @@ pub static SANDBOX: LazyLock<Sandbox> = LazyLock::new(|| Sandbox::new(None).expe
 pub static UNRULY: LazyLock<Policy> =
     LazyLock::new(|| Policy::load(&SANDBOX, &component("unruly"), LONG_TIME_LIMIT).expect("a policy"));
 
-static BUILT: LazyLock<PathBuf> = LazyLock::new(|| {
-    // The outer cargo may hold the lock on its own target directory.
-    let target = Path::new(env!("CARGO_TARGET_TMPDIR")).join("plugins");
-    let output = Command::new(env!("CARGO"))
-        .current_dir(env!("CARGO_MANIFEST_DIR"))
-        .args(["build", "--target", "wasm32-wasip2", "--profile", "plugin", "--target-dir"])
-        .arg(&target)
-        .args(["-p", "ebb-kpa", "-p", "ebb-unruly", "-p", "ebb-minimal-ingress", "-p", "ebb-minimal-build"])
-        // Flags for the host, such as those for coverage, do not suit WebAssembly.
-        .env_remove("RUSTFLAGS")
-        .env_remove("CARGO_ENCODED_RUSTFLAGS")
-        .output()
-        .expect("cargo runs");
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    target.join("wasm32-wasip2/plugin")
-});
-
 pub fn component(name: &str) -> Vec<u8> {
-    fs::read(BUILT.join(format!("ebb_{name}.wasm"))).expect("a built component")
+    fs::read(ebb_testing::component(name)).expect("a built component")
 }
 
 /// An idle revision at zero, with parameters named without their prefix.

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use ebb_api::v1alpha1::{self, API_VERSION, Wording};
+use ebb_api::v1alpha1::{self, API_VERSION, ErrorPaths};
 use serde_json::Value;
 
 use crate::apiserver::{
@@ -67,9 +67,9 @@ pub fn write_as_v1(
             ApiError::bad_request(format!("admission denied the request: validation failed:\n{errors}"))
         })?;
     }
-    let wording = Wording::of(&given);
+    let error_paths = ErrorPaths::of(&given);
     v1alpha1::to_v1(&mut given);
-    let mut written = write(old, given).map_err(|error| error.with_renamed_fields(|text| wording.reword(text)))?;
-    written.warnings.iter_mut().for_each(|warning| *warning = wording.reword(warning));
+    let mut written = write(old, given).map_err(|error| error.with_renamed_fields(|text| error_paths.reword(text)))?;
+    written.warnings.iter_mut().for_each(|warning| *warning = error_paths.reword(warning));
     Ok(written)
 }

@@ -80,7 +80,7 @@ impl DeploymentController {
 
         let mut pods = self.pods.cache.related(key);
         pods.retain(|pod| {
-            !pod.is_leaving()
+            !pod.is_terminating()
                 && pod.owner_references().iter().any(|owner| Some(&owner.uid) == deployment.meta().uid.as_ref())
         });
         // The pods to keep come first.

@@ -5,7 +5,7 @@ use std::{path::Path, sync::Arc};
 use anyhow::{Context, anyhow, bail, ensure};
 use ebb_api::{
     Entries,
-    autoscaling::{Bounds, Choice, KNATIVE_PREFIX, PREFIX},
+    autoscaling::{Bounds, KNATIVE_PREFIX, PREFIX, PolicySelection},
     config::Config,
     faults::Faults,
 };
@@ -75,7 +75,7 @@ fn configure(options: &Options, label: &str, policy: Arc<Policy>) -> anyhow::Res
     let config = Config::default().autoscaler;
     let annotate = |(name, value): (String, String)| (format!("{PREFIX}{}", without_prefix(&name)), value);
     let annotations = assigned(&options.set, label).into_iter().map(annotate).collect();
-    let annotations = Choice::of(&config, &annotations, &Entries::new()).live;
+    let annotations = PolicySelection::of(&config, &annotations, &Entries::new()).live;
     let faults = Faults::default();
     let bounds = Bounds::read(&annotations, &config, &faults.root());
     faults.into_result().map_err(|faults| anyhow!("{faults}"))?;

@@ -1,36 +1,16 @@
-use std::{
-    fs,
-    path::{Path, PathBuf},
-    process::Command,
-    sync::LazyLock,
-};
+use std::{fs, path::PathBuf, sync::LazyLock};
 
 use clap::Parser;
 use ebb_sandbox::Sandbox;
 use ebb_toolkit::simulator::{Options, run_into};
 use serde_json::Value;
 
-const SCRATCH: &str = env!("CARGO_TARGET_TMPDIR");
-
 /// With a cache, so that not every test compiles its policies.
 static SANDBOX: LazyLock<Sandbox> =
-    LazyLock::new(|| Sandbox::new(Some(&Path::new(SCRATCH).join("simulator-code"))).expect("a sandbox"));
+    LazyLock::new(|| Sandbox::new(Some(&ebb_testing::code_cache())).expect("a sandbox"));
 
 /// The test policy, which misbehaves on request.
-static UNRULY: LazyLock<PathBuf> = LazyLock::new(|| {
-    // The outer cargo may hold the lock on its own target directory.
-    let target = Path::new(SCRATCH).join("plugins");
-    let output = Command::new(env!("CARGO"))
-        .current_dir(env!("CARGO_MANIFEST_DIR"))
-        .args(["build", "--package", "ebb-unruly", "--target", "wasm32-wasip2", "--profile", "plugin", "--target-dir"])
-        .arg(&target)
-        .env_remove("RUSTFLAGS")
-        .env_remove("CARGO_ENCODED_RUSTFLAGS")
-        .output()
-        .expect("cargo runs");
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    target.join("wasm32-wasip2/plugin/ebb_unruly.wasm")
-});
+static UNRULY: LazyLock<PathBuf> = LazyLock::new(|| ebb_testing::component("unruly"));
 
 #[derive(Parser)]
 struct CommandLine {

@@ -11,12 +11,11 @@ use ebb_sdk::{
 use serde_json::{Value, json};
 
 use crate::{
-    source,
+    source::{self, WORKSPACE},
     spec::{Spec, Step},
     template,
 };
 
-pub const WORKSPACE: &str = "/workspace";
 const HOME: &str = "/builder/home";
 
 const GIT_IMAGE: &str = "alpine/git:v2.49.1";

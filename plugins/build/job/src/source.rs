@@ -4,10 +4,10 @@ use ebb_build_kit::fault;
 use ebb_sdk::Fault;
 use serde_json::json;
 
-use crate::{
-    plan::WORKSPACE,
-    spec::{Git, Source, Step},
-};
+use crate::spec::{Git, Source, Step};
+
+/// Where each step finds the source.
+pub const WORKSPACE: &str = "/workspace";
 
 /// Git's other protocols run commands or read the pod's files.
 const PROTOCOLS: [&str; 4] = ["https", "http", "git", "ssh"];

@@ -171,7 +171,7 @@ proptest! {
         prop_assert_eq!(&shown["apiVersion"], API_VERSION);
         prop_assert_eq!(&after(merging::to_v1, &shown)["apiVersion"], STORED_API_VERSION);
         if let Err(faults) = admit(&mut shown.clone(), Some(&service(json!({"manual": {}})))) {
-            prop_assert!(Wording::of(&shown).reword(&faults.to_string()).starts_with("spec"));
+            prop_assert!(ErrorPaths::of(&shown).reword(&faults.to_string()).starts_with("spec"));
         }
     }
 }

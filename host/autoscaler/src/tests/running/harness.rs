@@ -1,9 +1,7 @@
 //! The scaling loop with one revision, one proxy, and pods that are ready a second after they are wanted.
 
 use std::{
-    env, fs,
-    path::PathBuf,
-    process::Command,
+    fs,
     sync::{Arc, LazyLock},
     time::Duration,
 };
@@ -24,22 +22,11 @@ use crate::{
     tests::objects::{self, NAMESPACE},
 };
 
-/// What `CARGO_TARGET_TMPDIR` is for integration tests.
-static SCRATCH: LazyLock<PathBuf> =
-    LazyLock::new(|| env::current_exe().unwrap().ancestors().nth(3).unwrap().join("tmp"));
-
 /// With a cache, so that not every test compiles its policies.
-static SANDBOX: LazyLock<Sandbox> = LazyLock::new(|| Sandbox::new(Some(&SCRATCH.join("autoscaler-code"))).unwrap());
+static SANDBOX: LazyLock<Sandbox> = LazyLock::new(|| Sandbox::new(Some(&ebb_testing::code_cache())).unwrap());
 
 /// The policy in `tests/plugins/unruly`.
-static UNRULY: LazyLock<Vec<u8>> = LazyLock::new(|| {
-    let (mut cargo, target) = (Command::new(env!("CARGO")), SCRATCH.join("plugins"));
-    cargo.current_dir(env!("CARGO_MANIFEST_DIR")).env_remove("RUSTFLAGS").env_remove("CARGO_ENCODED_RUSTFLAGS");
-    cargo.args("build --package ebb-unruly --target wasm32-wasip2 --profile plugin --target-dir".split(' '));
-    let output = cargo.arg(&target).output().unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    fs::read(target.join("wasm32-wasip2/plugin/ebb_unruly.wasm")).unwrap()
-});
+static UNRULY: LazyLock<Vec<u8>> = LazyLock::new(|| fs::read(ebb_testing::component("unruly")).unwrap());
 
 pub struct Harness {
     pub api: FakeApi,

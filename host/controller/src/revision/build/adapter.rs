@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use ebb_api::build::Order;
+use ebb_api::build::BuildOrder;
 use ebb_kube::queue::yielding;
 use ebb_plugins::{
     Plugins,
@@ -18,17 +18,17 @@ const ADAPTER_LOAD_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// Without this, a new leader would give a build to a bundled adapter while the right one is still loading.
 pub async fn wait_until_loaded(plugins: &Plugins) {
-    let _ = yielding(timeout(ADAPTER_LOAD_TIMEOUT, plugins.settled(World::Build))).await;
+    let _ = yielding(timeout(ADAPTER_LOAD_TIMEOUT, plugins.wait_until_loaded(World::Build))).await;
 }
 
 /// Returns the name of the adapter that takes the build, and the objects to create.
 pub async fn plan(
     plugins: &Plugins,
     namespace: &str,
-    order: &Order,
+    order: &BuildOrder,
 ) -> Result<(String, Vec<DynamicObject>), BuildError> {
     let (calls, adapters, kind) = (&plugins.calls, plugins.adapters.clone(), order.build.kind());
-    let adapter = calls.run(&Adapters::callee(), namespace, move || adapters.taking(&kind)).await?;
+    let adapter = calls.run(&Adapters::callee(), namespace, move || adapters.for_kind(&kind)).await?;
     let adapter = adapter.map_err(BuildError::adapter_failed)?;
     let (planner, request) = (adapter.clone(), adapter.request(namespace, &order.name, &order.build, &order.image));
     let planned = calls.run(&adapter.callee(), namespace, move || planner.plan(&request)).await?;
@@ -50,11 +50,11 @@ pub async fn observe(
     plugins: &Plugins,
     adapter: &str,
     namespace: &str,
-    order: &Order,
+    order: &BuildOrder,
     observed: Vec<String>,
 ) -> Result<Progress, BuildError> {
     let missing = || format!("its adapter {adapter} is not loaded; `kubectl get plugins` says why");
-    let adapter = plugins.adapters.named(adapter).ok_or_else(|| BuildError::adapter_failed(missing()))?;
+    let adapter = plugins.adapters.get(adapter).ok_or_else(|| BuildError::adapter_failed(missing()))?;
     let (callee, request) = (adapter.callee(), adapter.request(namespace, &order.name, &order.build, &order.image));
     let progress = plugins.calls.run(&callee, namespace, move || adapter.observe(&request, &observed)).await?;
     progress.map_err(BuildError::adapter_failed)

@@ -1,7 +1,7 @@
 //! Creates and reads a build's objects, of the kinds that the operator allows.
 
 use ebb_api::{
-    build::{BUILD, BuildRef, Order},
+    build::{BUILD, BuildOrder, BuildRef},
     serving::Revision,
 };
 use ebb_kube::{
@@ -35,7 +35,7 @@ impl BuildObjects<'_> {
     }
 
     /// Creates none unless all are allowed. Those that exist are from an interrupted attempt or from another Revision.
-    pub async fn create(&self, planned: Vec<DynamicObject>, order: &Order) -> Result<Vec<BuildRef>, BuildError> {
+    pub async fn create(&self, planned: Vec<DynamicObject>, order: &BuildOrder) -> Result<Vec<BuildRef>, BuildError> {
         let mut allowed = Vec::new();
         for object in planned {
             let (api_version, kind) = kind_of(&object);
@@ -61,7 +61,7 @@ impl BuildObjects<'_> {
     }
 
     /// Makes the Revision an owner of whichever still exist.
-    pub async fn share(&self, references: &[BuildRef], order: &Order) -> Result<(), BuildError> {
+    pub async fn share(&self, references: &[BuildRef], order: &BuildOrder) -> Result<(), BuildError> {
         for reference in references {
             // A finished build stays good after its build system has been removed.
             if let Ok(api) = self.api(reference, true).await {
@@ -126,7 +126,7 @@ impl BuildObjects<'_> {
         }
     }
 
-    pub async fn pods(&self, order: &Order) -> Vec<String> {
+    pub async fn pods(&self, order: &BuildOrder) -> Vec<String> {
         let (scope, key) =
             (WatchScope { labels: BUILD, ..WatchScope::of("v1", "Pod") }, Key::of(self.revision).sibling(&order.name));
         self.pass
@@ -139,7 +139,12 @@ impl BuildObjects<'_> {
             .collect()
     }
 
-    async fn adopt(&self, api: &Api<DynamicObject>, reference: &BuildRef, order: &Order) -> Result<(), BuildError> {
+    async fn adopt(
+        &self,
+        api: &Api<DynamicObject>,
+        reference: &BuildRef,
+        order: &BuildOrder,
+    ) -> Result<(), BuildError> {
         let found = api.get_opt(&reference.name).await?;
         let Some(mut found) = found.filter(|found| !is_child(found, self.revision)) else { return Ok(()) };
         if found.labels().get(BUILD) != Some(&order.name) {

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use ebb_api::{
-    build::{BUILD, Order},
+    build::{BUILD, BuildOrder},
     keys,
     serving::{Revision, RoutingState},
     status::HasConditions,
@@ -27,10 +27,10 @@ pub(super) struct RelatedBuilds {
 }
 
 impl RelatedBuilds {
-    pub fn of(cluster: &Cluster, revision: &Revision, order: &Order, now: Timestamp) -> Self {
+    pub fn of(cluster: &Cluster, revision: &Revision, order: &BuildOrder, now: Timestamp) -> Self {
         let (mut same_order, mut same_image) = (Vec::new(), Vec::new());
         for other in other_revisions(cluster, revision) {
-            match Order::of(&other) {
+            match BuildOrder::of(&other) {
                 Some(theirs) if theirs.name == order.name => same_order.push(other),
                 Some(theirs) if theirs.image == order.image => same_image.push(other),
                 _ => {}

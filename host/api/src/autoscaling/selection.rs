@@ -8,7 +8,7 @@ use super::annotations::{
 use crate::{Entries, config::Autoscaler, keys};
 
 #[derive(Debug, PartialEq)]
-pub struct Choice {
+pub struct PolicySelection {
     /// The annotations in force, with the class and the bounds under Knative's names.
     pub live: Entries,
     /// The same for the shadow policy, which is called but does not act.
@@ -16,7 +16,7 @@ pub struct Choice {
     pub record_until: Option<Timestamp>,
 }
 
-impl Choice {
+impl PolicySelection {
     pub fn of(config: &Autoscaler, revision: &Entries, service: &Entries) -> Self {
         let mut merged: Entries = select(revision, keys::is_scaling).collect();
         // Parameters were written for one policy, and another would refuse them.
@@ -89,9 +89,9 @@ mod tests {
             (" e/shadow=b e/shadow.y=2", " e/shadow=c", "", Some("k/class=c")),
             (" e/shadow=b e/shadow.y=2", " e/shadow= e/record-until=never", "", None),
         ] {
-            let choice = Choice::of(&Config::default().autoscaler, &entries(revision), &entries(service));
+            let selection = PolicySelection::of(&Config::default().autoscaler, &entries(revision), &entries(service));
             assert_eq!(
-                (choice.live, choice.shadow),
+                (selection.live, selection.shadow),
                 (entries(live), shadow.map(entries)),
                 "{revision} under {service}"
             );
