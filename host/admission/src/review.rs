@@ -1,6 +1,8 @@
 //! What the webhook says to one object.
 
 mod builds;
+#[cfg(test)]
+mod tests;
 
 use std::{fmt::Display, sync::Arc};
 

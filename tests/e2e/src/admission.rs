@@ -1,46 +1,17 @@
-//! What is defaulted and what is refused at apply.
+//! The API server calls each webhook. The rules themselves are tested in `ebb-admission` and `ebb-api`.
 
 use ebb_e2e_macros::e2e;
 use serde_json::json;
 
-use crate::harness::{App, Kubectl, Site, Test, environment, system, text};
+use crate::harness::{App, HttpClient, Test, environment, system, text};
 
 #[e2e]
 fn service_gets_knatives_defaults() {
     let test = Test::start();
     let service = test.kubectl("create --dry-run=server").manifest(App::named("app")).json();
     assert_eq!(service["spec"]["traffic"], json!([{"latestRevision": true, "percent": 100}]));
-    let spec = &service["spec"]["template"]["spec"];
-    assert_eq!(spec["timeoutSeconds"], 300);
-    assert_eq!(spec["containerConcurrency"], 0);
-    assert_eq!(spec["containers"][0]["name"], "user-container");
-    assert!(spec["containers"][0]["readinessProbe"]["tcpSocket"].is_object(), "{spec:#}");
-
     let creator = &service["metadata"]["annotations"]["serving.knative.dev/creator"];
     assert_eq!(creator, &environment::variable("CLUSTER_USER"));
-}
-
-#[e2e]
-fn invalid_service_is_refused_with_every_fault() {
-    let test = Test::start();
-    let app = App::named("app")
-        .container("image", "")
-        .env("K_SERVICE", "mine")
-        .spec("timeoutSeconds", 100_000)
-        .spec("containerConcurrency", -1)
-        .scaling("min-scale", "many")
-        .traffic(json!([{"latestRevision": true, "percent": 60}]));
-    let refusal = test.kubectl("create").manifest(app).refusal();
-    for path in [
-        "spec.template.spec.containers[0].image: ",
-        "spec.template.spec.containers[0].env[0].name: ",
-        "spec.template.spec.timeoutSeconds: ",
-        "spec.template.spec.containerConcurrency: ",
-        "autoscaling.knative.dev/min-scale",
-        "spec.traffic: ",
-    ] {
-        assert!(refusal.contains(path), "{path:?} is missing from: {refusal}");
-    }
 }
 
 #[e2e]
@@ -51,44 +22,20 @@ fn setting_that_the_policy_rejects_is_refused() {
 }
 
 #[e2e]
-fn unknown_autoscaler_class_is_refused() {
-    let test = Test::start();
-    let app = App::named("app").scaling("class", "absent.autoscaling.ebb.dev");
-    let refusal = test.kubectl("create").manifest(app).refusal();
-    assert!(refusal.contains("autoscaling.knative.dev/class") && refusal.contains("absent"), "{refusal}");
-}
-
-#[e2e]
 fn invalid_config_map_is_refused() {
-    let _test = Test::start();
-    for (map, key, value) in [
-        ("config-autoscaler", "stable-window", "soon"),
-        ("config-defaults", "revision-timeout-seconds", "long"),
-        ("config-deployment", "progress-deadline", "never"),
-        ("config-domain", "example.org", "selector: ["),
-        ("config-network", "domain-template", "{{.Name"),
-    ] {
-        // A dry run meets the same webhook, and harms no other test if it gets through.
-        let patch = system::namespace().object("configmap", map).patch(json!({"data": {key: value}}));
-        let refusal = patch.argument("--dry-run=server").refusal();
-        assert!(refusal.contains("denied the request") && refusal.contains(key), "{map}: {refusal}");
-    }
+    let map = system::namespace().object("configmap", "config-autoscaler");
+    // A dry run meets the same webhook, and harms no other test if it gets through.
+    let refusal = map.patch(json!({"data": {"stable-window": "soon"}})).argument("--dry-run=server").refusal();
+    assert!(refusal.contains("denied the request") && refusal.contains("stable-window"), "{refusal}");
 }
 
 #[e2e]
 fn setting_with_no_effect_is_admitted_with_a_warning() {
     let test = Test::start();
-    let map = system::namespace().object("configmap", "config-network");
-    let patch = || map.patch(json!({"data": {"system-internal-tls": "Enabled"}}));
-    let create = || test.kubectl("create").manifest(App::named("app").scaling("target-burst-capacity", "50"));
-    let typo = || test.kubectl("create").manifest(App::named("app").scaling("minscale", "1"));
-    let commands: [(&dyn Fn() -> Kubectl, _); 3] =
-        [(&patch, "system-internal-tls"), (&create, "target-burst-capacity"), (&typo, "minscale")];
-    for (command, key) in commands {
-        command().argument("--dry-run=server").run();
-        let warning = command().argument("--dry-run=server").argument("--warnings-as-errors").refusal();
-        assert!(warning.contains(&format!("{key}]: has no effect: ")), "{warning}");
-    }
+    let create = || test.kubectl("create --dry-run=server").manifest(App::named("app").scaling("minscale", "1"));
+    create().run();
+    let warning = create().argument("--warnings-as-errors").refusal();
+    assert!(warning.contains("minscale]: has no effect: "), "{warning}");
 }
 
 #[e2e]
@@ -110,7 +57,7 @@ fn what_is_too_large_for_its_children_is_refused_with_the_limit() {
     let crowded = (0..29).fold(app.clone(), |app, number| app.env(&format!("V{number}"), &long[..100_000]));
     for (app, field, limit) in [
         (app.clone().annotation("a", &long), "spec.template.metadata.annotations", 245_760),
-        (app.clone().own_annotation("a", &long[..250_000]), "metadata.annotations", 244_480),
+        (app.clone().service_annotation("a", &long[..250_000]), "metadata.annotations", 244_480),
         (app.env("A", &long), "spec.template.spec.containers[0].env[0]", 131_071),
         (crowded, "spec", 1_048_576),
     ] {
@@ -124,10 +71,10 @@ fn what_is_too_large_for_its_children_is_refused_with_the_limit() {
 fn service_at_the_limits_on_size_serves() {
     let test = Test::start();
     let long = "x".repeat(245_750);
-    let app = App::named("app").annotation("a", &long).own_annotation("a", &long[..244_300]);
+    let app = App::named("app").annotation("a", &long).service_annotation("a", &long[..244_300]);
     test.kubectl("create").manifest(app.env("A", &long[..131_069]).env("B", &long[..131_069])).run();
     let service = test.object("ksvc", "app").until_ready();
-    assert_eq!(Site::at(text(&service["status"]["url"])).revision(), "app-00001");
+    assert_eq!(HttpClient::at(text(&service["status"]["url"])).revision(), "app-00001");
 }
 
 /// Together they are more than the webhook takes in one request.

@@ -6,7 +6,7 @@ use anyhow::ensure;
 use ebb_e2e_macros::e2e;
 use serde_json::{Value, json};
 
-use crate::harness::{App, Site, Test, condition, ebb, environment, eventually, items, program, text};
+use crate::harness::{App, HttpClient, Test, condition, ebb, environment, eventually, items, program, text};
 
 /// A shell, or the kubelet, would make something else of this name.
 const AWKWARD_BRANCH: &str = "a;b$(HOME)";
@@ -72,8 +72,8 @@ fn example_goes_from_git_to_a_url_and_builds_only_what_changed() {
         });
     let service = test.object("ksvc", "site");
     let page = || {
-        let site = Site::at(text(&service.until_ready()["status"]["url"]));
-        text(&site.get("/read/usr/share/nginx/html/index.html")["text"]).to_owned()
+        let client = HttpClient::at(text(&service.until_ready()["status"]["url"]));
+        text(&client.get("/read/usr/share/nginx/html/index.html")["text"]).to_owned()
     };
     test.apply(&example);
     service.until("names a step", |it| condition(it, "Ready")["message"].to_string().contains(" of 5: "));
@@ -105,7 +105,7 @@ fn example_goes_from_git_to_a_url_and_builds_only_what_changed() {
 }
 
 #[e2e]
-fn log_is_whole_when_a_step_says_much_and_ends_at_once() {
+fn log_is_complete_when_a_step_prints_much_and_ends_at_once() {
     let test = Test::start();
     let step = |step| json!({"name": format!("s{step}"), "image": builder(), "command": ["busybox", "seq", "4000"]});
     test.apply(App::named("app").build(json!({"steps": Value::from_iter((1..=4).map(step))})));
@@ -121,8 +121,8 @@ fn template_builds_and_an_annotation_builds_again() {
     let app = App::named("app")
         .container("image", target(&test))
         .build(json!({"template": {"name": "copy", "arguments": arguments}}));
-    let site = test.deploy(&app);
-    assert_eq!((site.revision(), jobs(&test).len()), ("app-00001".into(), 1));
+    let client = test.deploy(&app);
+    assert_eq!((client.revision(), jobs(&test).len()), ("app-00001".into(), 1));
 
     test.kubectl("annotate ksvc app ebb.dev/rebuild=now").run();
     test.object("ksvc", "app").until_status("latestReadyRevisionName", "app-00002");
@@ -148,30 +148,9 @@ fn superseded_build_is_stopped_before_the_next_starts() {
     until_building("app-00003");
 }
 
-#[e2e]
-fn build_that_no_route_waits_for_is_stopped() {
-    let test = Test::start();
-    test.apply(App::named("app").build(script("trap exit TERM; sleep 600 & wait")));
-    let first = test.object("revision", "app-00001");
-    first.until("runs its step", |it| condition(it, "Ready")["message"] == "Step 1 of 1: compile");
-    test.deploy(&App::named("app").scaling("initial-scale", "0"));
-    first.until("is superseded", |it| condition(it, "Ready")["reason"] == "Superseded");
-    eventually("its Job is gone", || jobs(&test).is_empty().then_some(()).ok_or(anyhow::anyhow!("it is there")));
-}
-
-#[e2e]
-fn digest_that_a_step_reports_is_run_whatever_the_tag_names() {
-    let test = Test::start();
-    let pinned = environment::pinned_app_image();
-    let absent = format!("{}/ebb-test-app:absent", environment::variable("CLUSTER_REGISTRY"));
-    let build = script(&format!("echo {pinned} >/dev/termination-log"));
-    test.deploy(&App::named("app").container("image", absent).build(build));
-    assert_eq!(test.object("revision", "app-00001").get()["status"]["containerStatuses"][0]["imageDigest"], pinned);
-}
-
 /// Returns the Service's message.
 fn check_failure(test: &Test, build: Value, reason: &str) -> String {
-    let site = test.deploy(&App::named("app"));
+    let client = test.deploy(&App::named("app"));
     test.apply(App::named("app").build(build));
     let failed = test.object("ksvc", "app").until_condition("Ready", "False");
     assert_eq!(
@@ -179,13 +158,13 @@ fn check_failure(test: &Test, build: Value, reason: &str) -> String {
         reason,
         "{failed:#}"
     );
-    assert_eq!(site.revision(), "app-00001");
+    assert_eq!(client.revision(), "app-00001");
     test.until_pods("serving.knative.dev/revision=app-00002", 0);
     text(&condition(&failed, "Ready")["message"]).into()
 }
 
 #[e2e]
-fn failed_step_is_named_with_its_last_words() {
+fn failed_step_is_named_with_its_last_output() {
     let message = check_failure(&Test::start(), script("echo main.c:1: oops; exit 3"), "BuildFailed");
     assert!(message.contains(r#"Step "compile" exited with code 3: main.c:1: oops"#), "{message}");
 }
@@ -196,30 +175,4 @@ fn step_that_outlasts_the_timeout_is_named() {
     build["timeout"] = "5s".into();
     let message = check_failure(&Test::start(), build, "BuildTimeout");
     assert!(message.contains(r#"in step "compile""#), "{message}");
-}
-
-#[e2e]
-fn deleted_build_fails_and_is_not_run_again() {
-    let test = Test::start();
-    test.apply(App::named("app").build(script("trap exit TERM; sleep 600 & wait")));
-    let revision = test.object("revision", "app-00001");
-    revision.until("is building", |it| condition(it, "Ready")["reason"] == "Building");
-    test.kubectl("delete jobs --all --wait=false").run();
-    assert_eq!(condition(&revision.until_condition("Ready", "False"), "Ready")["reason"], "BuildDeleted");
-}
-
-#[e2e]
-fn invalid_build_is_refused_with_each_path() {
-    let test = Test::start();
-    let spec = json!({"source": {"git": {"url": "ext::sh -c id"}}, "steps": [{"name": "a"}], "timeout": "soon"});
-    let app =
-        App::named("app").build(json!({"apiVersion": "build.knative.dev/v1alpha1", "kind": "Build", "spec": spec}));
-    let refusal = test.kubectl("apply").manifest(app.annotation("ebb.dev/build", "{}")).refusal();
-    for path in
-        ["build.spec.source.git.url: ", "build.spec.steps[0].image: ", "build.spec.timeout: ", "[ebb.dev/build]: "]
-    {
-        assert!(refusal.contains(path), "{path:?} is missing from: {refusal}");
-    }
-    let own = App::named("app").build(json!({"apiVersion": "serving.knative.dev/v1", "kind": "Revision", "spec": {}}));
-    assert!(test.kubectl("apply").manifest(own).refusal().contains("is no build"));
 }

@@ -32,7 +32,6 @@ mod restore;
 mod revisions;
 mod rollouts;
 mod routes;
-mod routing_states;
 mod runner;
 mod runtime;
 mod scaling;

@@ -4,7 +4,7 @@ use anyhow::ensure;
 use ebb_e2e_macros::e2e;
 use serde_json::json;
 
-use crate::harness::{App, Site, Test, ebb, eventually, text};
+use crate::harness::{App, HttpClient, Test, ebb, eventually, text};
 
 #[e2e]
 fn a_service_is_applied_shown_read_and_deleted() {
@@ -13,17 +13,17 @@ fn a_service_is_applied_shown_read_and_deleted() {
     let app = App::named("app").pods(1).spec("containerConcurrency", 1);
     let applied = &run("apply").manifest(&app).json()["objects"][0];
     assert_eq!(json!([applied["action"], applied["ready"]]), json!(["created", true]));
-    let site = Site::at(text(&applied["url"]));
-    site.get("/say/noted");
-    assert_eq!(run("apply").manifest(&app).run(), format!("Service app unchanged\napp: ready at {}\n", site.url()));
+    let client = HttpClient::at(text(&applied["url"]));
+    client.get("/say/noted");
+    assert_eq!(run("apply").manifest(&app).run(), format!("Service app unchanged\napp: ready at {}\n", client.url()));
     eventually("the line is in the log", || {
         ensure!(run("logs app").run() == "noted\n");
         Ok(())
     });
 
-    let echo = site.open_echo();
+    let echo = client.open_echo();
     std::thread::scope(|scope| {
-        scope.spawn(|| site.get("/"));
+        scope.spawn(|| client.get("/"));
         let revision = eventually("the queue shows", || {
             let revision = run("status").json()["services"][0]["revisions"][0].take();
             ensure!(revision["queued"] == 1, "{revision}");

@@ -4,7 +4,7 @@ use anyhow::ensure;
 use ebb_e2e_macros::e2e;
 use serde_json::{Value, json};
 
-use crate::harness::{App, Site, Test, environment, eventually, text};
+use crate::harness::{App, HttpClient, Test, environment, eventually, text};
 
 fn until_restarted(test: &Test) -> Value {
     let name = test.until_service_pods("app", 1)[0]["metadata"]["name"].clone();
@@ -15,8 +15,8 @@ fn until_restarted(test: &Test) -> Value {
     status(&test.object("pod", text(&name)).until("has restarted", |pod| status(pod)["restartCount"] == 1))
 }
 
-fn read(site: &Site, path: &str) -> Value {
-    site.get(&format!("/read{path}"))["text"].take()
+fn read(client: &HttpClient, path: &str) -> Value {
+    client.get(&format!("/read{path}"))["text"].take()
 }
 
 #[e2e]
@@ -39,11 +39,12 @@ fn config_maps_and_secrets_become_variables_and_files() {
         {"name": "login", "mountPath": "/login"},
     ]);
     let app = App::named("app").container("envFrom", json!([{"prefix": "MY_", "configMapRef": {"name": "settings"}}]));
-    let site = test.deploy(&app.container("env", variables).spec("volumes", volumes).container("volumeMounts", mounts));
-    let seen = &site.get("/")["env"];
+    let client =
+        test.deploy(&app.container("env", variables).spec("volumes", volumes).container("volumeMounts", mounts));
+    let seen = &client.get("/")["env"];
     assert_eq!(json!([seen["BOTH"], seen["ABSENT"]]), json!(["green hunter2 $(PASSWORD)", null]));
     assert_eq!(
-        ["/settings/COLOUR", "/colour", "/login/deep/word"].map(|path| read(&site, path)),
+        ["/settings/COLOUR", "/colour", "/login/deep/word"].map(|path| read(&client, path)),
         ["green", "green", "hunter2"]
     );
 }
@@ -51,11 +52,11 @@ fn config_maps_and_secrets_become_variables_and_files() {
 #[e2e]
 fn a_service_calls_one_that_is_created_later() {
     let test = Test::start();
-    let site = test.deploy(&App::named("app").pods(1));
+    let client = test.deploy(&App::named("app").pods(1));
     test.deploy(&App::named("private").label("networking.knative.dev/visibility", "cluster-local"));
     for suffix in [String::new(), format!(".svc.{}", environment::variable("CLUSTER_DOMAIN"))] {
         let report =
-            eventually("the name resolves", || site.try_get(&format!("/fetch/private.{}{suffix}/", test.name)));
+            eventually("the name resolves", || client.try_get(&format!("/fetch/private.{}{suffix}/", test.name)));
         assert_eq!(report["env"]["K_SERVICE"], "private");
     }
 }
@@ -66,8 +67,8 @@ fn a_sidecar_shares_the_network() {
     let sidecar =
         json!({"name": "side", "image": environment::app_image(), "env": [{"name": "PORT", "value": "9000"}]});
     let serving = json!({"name": "main", "image": environment::app_image(), "ports": [{"containerPort": 8080}]});
-    let site = test.deploy(&App::named("app").spec("containers", json!([sidecar, serving])));
-    assert_eq!(eventually("the sidecar listens", || site.try_get("/fetch/127.0.0.1:9000/"))["env"]["PORT"], "9000");
+    let client = test.deploy(&App::named("app").spec("containers", json!([sidecar, serving])));
+    assert_eq!(eventually("the sidecar listens", || client.try_get("/fetch/127.0.0.1:9000/"))["env"]["PORT"], "9000");
 }
 
 #[e2e]
@@ -75,8 +76,8 @@ fn an_exec_probe_holds_requests_back() {
     let test = Test::start();
     let command = ["/ebb-test-app", "get", "http://127.0.0.1:8080/ready"];
     let probe = json!({"exec": {"command": command}, "periodSeconds": 1, "timeoutSeconds": 10});
-    let site = test.deploy(&App::named("app").env("READY_AFTER_MS", "3000").container("readinessProbe", probe));
-    assert_eq!(site.get("/")["ready"], true);
+    let client = test.deploy(&App::named("app").env("READY_AFTER_MS", "3000").container("readinessProbe", probe));
+    assert_eq!(client.get("/")["ready"], true);
 }
 
 #[e2e]
@@ -84,13 +85,13 @@ fn a_failed_liveness_probe_restarts_the_container() {
     let test = Test::start();
     // The threshold is also all the time that the app has to start listening.
     let probe = json!({"httpGet": {"path": "/ready"}, "periodSeconds": 1, "failureThreshold": 6, "timeoutSeconds": 10});
-    let site = test.deploy(&App::named("app").pods(1).container("livenessProbe", probe));
-    site.get("/say/earlier");
-    let pod = site.get("/ready/off")["pod"].take();
+    let client = test.deploy(&App::named("app").pods(1).container("livenessProbe", probe));
+    client.get("/say/earlier");
+    let pod = client.get("/ready/off")["pod"].take();
     until_restarted(&test);
     assert!(test.kubectl(&format!("logs {} --previous", text(&pod))).run().starts_with("earlier\n"));
     eventually("the new run answers", || {
-        ensure!(site.try_get("/")?["ready"] == true);
+        ensure!(client.try_get("/")?["ready"] == true);
         Ok(())
     });
 }
@@ -98,8 +99,8 @@ fn a_failed_liveness_probe_restarts_the_container() {
 #[e2e]
 fn the_memory_limit_holds() {
     let test = Test::start();
-    let site = test.deploy(&App::named("app").pods(1).container("resources", json!({"limits": {"memory": "64Mi"}})));
-    site.try_get("/hog").unwrap_err();
+    let client = test.deploy(&App::named("app").pods(1).container("resources", json!({"limits": {"memory": "64Mi"}})));
+    client.try_get("/hog").unwrap_err();
     assert_eq!(until_restarted(&test)["lastState"]["terminated"]["exitCode"], 137);
-    eventually("the new run answers", || site.try_get("/"));
+    eventually("the new run answers", || client.try_get("/"));
 }

@@ -3,14 +3,14 @@
 use ebb_e2e_macros::e2e;
 use serde_json::json;
 
-use crate::harness::{App, Test, condition, environment, text};
+use crate::harness::{App, Test, condition, text};
 
 /// Rolls a good Service to a broken template and on to a good one, under load.
 fn check_failure(break_it: impl FnOnce(App) -> App, reason: &str, words: &str) {
     let test = Test::start();
     let app = App::named("app");
-    let site = test.deploy(&app);
-    let reports = site.under_load(|| {
+    let client = test.deploy(&app);
+    let reports = client.under_load(|| {
         test.apply(break_it(app.clone()));
         test.object("revision", "app-00002").until(&format!("fails with {reason} and {words:?}"), |revision| {
             let ready = condition(revision, "Ready");
@@ -31,18 +31,12 @@ fn check_failure(break_it: impl FnOnce(App) -> App, reason: &str, words: &str) {
 }
 
 #[e2e]
-fn crash_shows_its_exit_code_and_last_words() {
+fn crash_shows_its_exit_code_and_last_output() {
     check_failure(|app| app.env("CRASH", "DATABASE_URL is not set"), "ExitCode7", "DATABASE_URL is not set");
 }
 
-#[e2e]
-fn missing_image_is_named() {
-    let image = format!("{}/ebb-test-app:absent", environment::variable("CLUSTER_REGISTRY"));
-    check_failure(|app| app.container("image", image.as_str()), "ContainerMissing", &image);
-}
-
 #[e2e(needs = [Scheduler])]
-fn unschedulable_pod_shows_what_is_short() {
+fn unschedulable_pod_names_the_missing_resource() {
     let resources = json!({"requests": {"cpu": "10000"}});
     check_failure(|app| app.container("resources", resources), "Unschedulable", "Insufficient cpu");
 }

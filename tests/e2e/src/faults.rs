@@ -11,16 +11,16 @@ use std::fs;
 
 use serde_json::Value;
 
-use crate::harness::{App, Site, Test, program};
+use crate::harness::{App, HttpClient, Test, program};
 
 /// Signals the process that has all these `NAME=value`. The tests run among the cluster's own processes, and see no others.
 fn signal(signal: &str, variables: &[&str]) {
-    let is_its = |process: &fs::DirEntry| {
+    let has_variables = |process: &fs::DirEntry| {
         let environment = fs::read_to_string(process.path().join("environ")).unwrap_or_default();
         variables.iter().all(|variable| environment.split('\0').any(|one| one == *variable))
     };
     let process =
-        fs::read_dir("/proc").expect("a list of processes").flatten().find(is_its).expect("the pod's process");
+        fs::read_dir("/proc").expect("a list of processes").flatten().find(has_variables).expect("the pod's process");
     program("kill", signal).argument(process.file_name().display()).run();
 }
 
@@ -29,14 +29,14 @@ fn single_slot() -> App {
     App::named("single").pods(1).spec("containerConcurrency", 1)
 }
 
-/// Runs `action` under steady load on a Service that has nothing to do with it.
-fn beside_a_neighbour(test: &Test, action: impl FnOnce()) {
+/// Runs `action` under steady load on an unrelated Service, and requires that no request to that Service fails.
+fn with_load_on_another_service(test: &Test, action: impl FnOnce()) {
     test.deploy(&App::named("neighbour").pods(1)).under_load(action);
 }
 
-/// Runs `action` under steady load on every one of the sites, and returns all reports.
-fn under_load(sites: &[Site], action: Box<dyn FnOnce() + '_>) -> Vec<Value> {
-    let Some((first, others)) = sites.split_first() else {
+/// Runs `action` under steady load on every one of the clients, and returns all reports.
+fn under_load(clients: &[HttpClient], action: Box<dyn FnOnce() + '_>) -> Vec<Value> {
+    let Some((first, others)) = clients.split_first() else {
         action();
         return Vec::new();
     };

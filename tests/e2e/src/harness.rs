@@ -3,22 +3,22 @@
 mod app;
 mod echo;
 pub mod environment;
+mod http_client;
 mod kubectl;
 mod namespace;
 mod object;
 mod prometheus;
-mod site;
 pub mod system;
 mod test;
 mod tls;
 mod wait;
 
 pub use app::App;
-pub use kubectl::{Kubectl, ebb, kubectl, program};
+pub use http_client::{HttpClient, block_on};
+pub use kubectl::{CommandLine, ebb, kubectl, program};
 pub use namespace::Namespace;
 pub use object::{Object, condition, items, text};
 pub use prometheus::Prometheus;
-pub use site::{Site, block_on};
 pub use test::Test;
 pub use tls::Certificate;
 pub use wait::eventually;

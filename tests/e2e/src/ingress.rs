@@ -16,7 +16,7 @@ pub fn class(name: &str) -> String {
 }
 
 pub fn app_of(name: &str) -> App {
-    App::named("app").own_annotation(CLASS, &class(name))
+    App::named("app").service_annotation(CLASS, &class(name))
 }
 
 fn split(test: &Test, service: &str, percent: u8) -> Value {

@@ -3,7 +3,7 @@
 use ebb_e2e_macros::e2e;
 use serde_json::{Value, json};
 
-use crate::harness::{App, Site, Test, environment, eventually, items, text};
+use crate::harness::{App, HttpClient, Test, environment, eventually, items, text};
 
 const CREATOR: &str = "serving.knative.dev/creator";
 const LAST_MODIFIER: &str = "serving.knative.dev/lastModifier";
@@ -12,7 +12,7 @@ const LAST_MODIFIER: &str = "serving.knative.dev/lastModifier";
 fn labels_and_annotations_flow_to_the_children() {
     let test = Test::start();
     let plain = App::named("app").annotation("example.com/inner", "yes");
-    test.deploy(&plain.clone().label("team", "blue").own_annotation("example.com/outer", "yes"));
+    test.deploy(&plain.clone().label("team", "blue").service_annotation("example.com/outer", "yes"));
     let marks = |object: &Value| {
         let (labels, annotations) = (&object["metadata"]["labels"], &object["metadata"]["annotations"]);
         json!([labels["team"], annotations["example.com/outer"], annotations["example.com/inner"]])
@@ -42,14 +42,14 @@ fn labels_and_annotations_flow_to_the_children() {
 #[e2e(needs = [Rbac])]
 fn authors_are_recorded_and_cannot_be_forged() {
     let test = Test::start();
-    let app = App::named("app").scaling("initial-scale", "0").own_annotation(CREATOR, "forged");
+    let app = App::named("app").scaling("initial-scale", "0").service_annotation(CREATOR, "forged");
     let authors_after = |user: &str, app: &App| {
         let service = test.kubectl(&format!("apply --as={user} --as-group=system:masters")).manifest(app).json();
         test.object("ksvc", "app").until_ready();
         [CREATOR, LAST_MODIFIER].map(|key| text(&service["metadata"]["annotations"][key]).to_owned())
     };
     assert_eq!(authors_after("first", &app), ["first", "first"]);
-    assert_eq!(authors_after("labeller", &app.clone().own_annotation(LAST_MODIFIER, "forged")), ["first", "first"]);
+    assert_eq!(authors_after("labeller", &app.clone().service_annotation(LAST_MODIFIER, "forged")), ["first", "first"]);
     assert_eq!(authors_after("second", &app.env("GENERATION", "2")), ["first", "second"]);
     let creators = ["app-00001", "app-00002"]
         .map(|name| test.object("revision", name).get()["metadata"]["annotations"][CREATOR].take());
@@ -69,7 +69,7 @@ fn generated_name_of_the_greatest_length_is_served() {
 
     let status = &test.object("ksvc", name).until_ready()["status"];
     for url in [&status["url"], &status["traffic"][0]["url"]] {
-        assert_eq!(Site::at(text(url)).revision(), status["latestReadyRevisionName"]);
+        assert_eq!(HttpClient::at(text(url)).revision(), status["latestReadyRevisionName"]);
     }
     assert_eq!(items(&test.kubectl("get images").json()["items"]).len(), 1);
 }
@@ -94,7 +94,7 @@ fn applying_from_git_again_finds_no_drift() {
     let resources = json!({"requests": {"cpu": 0.01}, "limits": {"cpu": 1}});
     let mount = json!({"name": "files", "mountPath": "/files", "readOnly": false});
     let app = App::named("app")
-        .own_annotation(CREATOR, "someone on another cluster")
+        .service_annotation(CREATOR, "someone on another cluster")
         .revision_name("app-blue")
         .container("resources", resources.clone())
         .container("volumeMounts", json!([mount]))

@@ -12,7 +12,7 @@ pub enum Need {
     Install,
     /// Two controllers and three proxies.
     Replicas,
-    /// Root on the node of `tests/cluster`, to kill processes and drop packets.
+    /// Root on the node of `tests/cluster`, to kill processes, drop packets and connect to pods.
     Node,
     /// Ingress classes other than `ebb`.
     Gateways,

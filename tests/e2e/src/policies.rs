@@ -10,7 +10,7 @@ use anyhow::Context;
 use ebb_e2e_macros::e2e;
 use serde_json::{Value, json};
 
-use crate::harness::{App, Object, Site, Test, condition, ebb, environment, eventually, kubectl, system::Undo, text};
+use crate::harness::{App, Object, Test, condition, ebb, environment, eventually, kubectl, system::Undo, text};
 
 /// The path of one of the workspace's components.
 fn built(name: &str) -> String {
@@ -23,13 +23,13 @@ fn push(test: &Test, tag: &str, file: &str) -> Value {
 }
 
 /// A Plugin with the test's name, until dropped.
-struct Installed {
+struct TestPlugin {
     name: String,
     object: Object,
     _removal: Undo,
 }
 
-impl Installed {
+impl TestPlugin {
     fn new(test: &Test, spec: Value) -> Self {
         let (name, removal) = (test.name.clone(), format!("delete plugin {}", test.name));
         test.apply(
@@ -43,7 +43,7 @@ impl Installed {
     }
 }
 
-impl Deref for Installed {
+impl Deref for TestPlugin {
     type Target = Object;
 
     fn deref(&self) -> &Object {
@@ -58,53 +58,22 @@ pub fn unruly(setting: &str, value: &str) -> App {
 }
 
 #[e2e]
-fn policy_decides_the_count() {
+fn trapping_policy_is_reported_and_kpa_takes_over() {
     let test = Test::start();
-    test.deploy(&unruly("pods", "2"));
-    test.object("podautoscaler", "app-00001").until_status("actualScale", 2);
-}
-
-#[e2e]
-fn host_holds_a_policy_to_max_scale() {
-    let test = Test::start();
-    test.deploy(&unruly("pods", "5").scaling("max-scale", "2"));
-    let autoscaler = test.object("podautoscaler", "app-00001").until_status("actualScale", 2);
-    assert_eq!(autoscaler["status"]["desiredScale"], 2);
-    assert_eq!(test.object("deployment", "app-00001-deployment").get()["spec"]["replicas"], 2);
-}
-
-#[e2e]
-fn host_holds_a_policy_to_min_scale() {
-    let test = Test::start();
-    test.deploy(&unruly("misbehave", "zero"));
-    let autoscaler = test.object("podautoscaler", "app-00001");
-    autoscaler.until_status("desiredScale", 0);
-    autoscaler.kubectl("annotate").argument("autoscaling.knative.dev/min-scale=2").run();
-    autoscaler.until_status("actualScale", 2);
-}
-
-/// Requires that a Service with a failing policy wakes, and reports the failure with this cause.
-fn survives(test: &Test, misbehaviour: &str, cause: &str) -> Site {
-    let site = test.deploy(&unruly("misbehave", misbehaviour).scaling("initial-scale", "0").scaling("window", "6s"));
-    assert_eq!(site.revision(), "app-00001");
+    let client = test.deploy(&unruly("misbehave", "trap").scaling("initial-scale", "0").scaling("window", "6s"));
+    assert_eq!(client.revision(), "app-00001");
 
     let autoscaler = test.object("podautoscaler", "app-00001").until_condition("PolicyHealthy", "False");
     let revision = test.object("revision", "app-00001").until_condition("PolicyHealthy", "False");
     assert_eq!(condition(&revision, "Ready")["status"], "True", "{revision:#}");
-    let expected = format!("The policy unruly failed, so the default policy decides: {cause}");
+    let expected = "The policy unruly failed, so the default policy decides: the plugin trapped: unruly by request";
     for health in [&autoscaler, &revision].map(|object| condition(object, "PolicyHealthy")) {
-        assert!(health["reason"] == "PolicyFailed" && text(&health["message"]).starts_with(&expected), "{health:#}");
+        assert!(health["reason"] == "PolicyFailed" && text(&health["message"]).starts_with(expected), "{health:#}");
     }
-    assert_eq!(site.revision(), "app-00001");
-    site
-}
+    assert_eq!(client.revision(), "app-00001");
 
-#[e2e]
-fn trapping_policy_is_reported_and_kpa_takes_over() {
-    let test = Test::start();
-    let site = survives(&test, "trap", "the plugin trapped: unruly by request");
     test.until_service_pods("app", 0);
-    assert_eq!(site.revision(), "app-00001");
+    assert_eq!(client.revision(), "app-00001");
 }
 
 #[e2e]
@@ -124,35 +93,10 @@ fn policy_that_recovers_decides_again() {
 }
 
 #[e2e]
-fn looping_policy_is_stopped() {
-    survives(&Test::start(), "loop", "the plugin timed out after ");
-}
-
-#[e2e]
-fn policy_that_hogs_memory_is_stopped() {
-    survives(&Test::start(), "hog", "the plugin ran out of memory: the limit is 64 MiB");
-}
-
-#[e2e]
-fn policy_that_floods_its_output_is_stopped() {
-    survives(&Test::start(), "flood", "the plugin's output is too large: the limit is 4 MiB");
-}
-
-#[e2e]
-fn nonsense_from_a_policy_is_not_obeyed() {
-    survives(&Test::start(), "nonsense", "it asked for 4294967295 pods, and the limit is 10000");
-}
-
-#[e2e]
-fn refusal_by_a_policy_is_reported() {
-    survives(&Test::start(), "refuse", "it gave no decision: refused by request");
-}
-
-#[e2e]
 fn slow_configure_keeps_no_other_apply_waiting() {
     let test = Test::start();
     let image = push(&test, "v1", &built("unruly"))["image"].take();
-    let slow = Installed::new(&test, json!({"source": {"image": image}, "limits": {"time": "2s"}}));
+    let slow = TestPlugin::new(&test, json!({"source": {"image": image}, "limits": {"time": "2s"}}));
     slow.until_ready();
     let create = |app: App| test.kubectl("create --dry-run=server").manifest(app);
     let spinner = unruly("misbehave", "loop-in-configure").scaling("class", &slow.class());

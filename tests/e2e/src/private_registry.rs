@@ -88,7 +88,7 @@ fn component_is_pulled_with_the_secret_of_the_service_account() {
         .env("SSL_CERT_FILE", "/authority/ca.crt")
         .spec("volumes", json!([{"name": "authority", "configMap": {"name": "authority"}}]))
         .container("volumeMounts", json!([{"name": "authority", "mountPath": "/authority"}]));
-    let site = test.deploy(&app);
-    assert_eq!(wasm::ask(&site, "/env/K_SERVICE"), (200, "app".into()));
-    assert_eq!(wasm::ask(&site, "/read/.ebb/pull-secrets/0/.dockerconfigjson").0, 409);
+    let client = test.deploy(&app);
+    assert_eq!(wasm::ask(&client, "/env/K_SERVICE"), (200, "app".into()));
+    assert_eq!(wasm::ask(&client, "/read/.ebb/pull-secrets/0/.dockerconfigjson").0, 409);
 }

@@ -10,16 +10,16 @@ use tokio_tungstenite::tungstenite::Message;
 use tonic::{Code, transport::Endpoint};
 use tonic_health::pb::{HealthCheckRequest, health_check_response::ServingStatus, health_client::HealthClient};
 
-use crate::harness::{App, Site, Test, block_on, eventually};
+use crate::harness::{App, HttpClient, Test, block_on, eventually};
 
 pub fn h2c_app(name: &str) -> App {
     App::named(name).container("ports", json!([{"name": "h2c", "containerPort": 8080}]))
 }
 
 #[track_caller]
-fn get_over_h2c(site: &Site) -> Value {
+fn get_over_h2c(client: &HttpClient) -> Value {
     block_on(async {
-        let response = site.connect_h2c().await?.send_request(Request::get(site.url()).body(Empty::new())?).await?;
+        let response = client.connect_h2c().await?.send_request(Request::get(client.url()).body(Empty::new())?).await?;
         let status = response.status();
         let body = response.collect().await?.to_bytes();
         serde_json::from_slice(&body).with_context(|| format!("{status}: {body:?}"))
@@ -31,9 +31,9 @@ fn get_over_h2c(site: &Site) -> Value {
 fn port_name_chooses_the_apps_protocol_whatever_the_clients() {
     let test = Test::start();
     for (app, protocol) in [(h2c_app("two"), "HTTP/2.0"), (App::named("one"), "HTTP/1.1")] {
-        let site = test.deploy(&app);
-        assert_eq!(get_over_h2c(&site)["protocol"], protocol, "from an h2c client");
-        assert_eq!(site.get("/")["protocol"], protocol, "from an HTTP/1.1 client");
+        let client = test.deploy(&app);
+        assert_eq!(get_over_h2c(&client)["protocol"], protocol, "from an h2c client");
+        assert_eq!(client.get("/")["protocol"], protocol, "from an HTTP/1.1 client");
     }
 }
 
@@ -43,20 +43,20 @@ fn grpc_calls_errors_and_streams_pass() {
     check_grpc(&test.deploy(&h2c_app("app").pods(1)));
 }
 
-pub fn check_grpc(site: &Site) {
+pub fn check_grpc(client: &HttpClient) {
     let about = |service: &str| HealthCheckRequest { service: service.into() };
-    let (_client, mut updates) = block_on(async {
-        let endpoint = Endpoint::from_shared(format!("http://{}", site.gateway))?;
-        let mut client = HealthClient::new(endpoint.origin(site.url().parse()?).connect().await?);
+    let (_health, mut updates) = block_on(async {
+        let endpoint = Endpoint::from_shared(format!("http://{}", client.gateway))?;
+        let mut health = HealthClient::new(endpoint.origin(client.url().parse()?).connect().await?);
 
-        let response = client.check(about("")).await?;
+        let response = health.check(about("")).await?;
         // A successful call's status travels in the trailers, which tonic adds to the metadata.
         assert_eq!(response.metadata().get("grpc-status").context("no trailers")?, "0");
         assert_eq!(response.get_ref().status(), ServingStatus::Serving);
-        assert_eq!(client.check(about("unknown")).await.expect_err("a refusal").code(), Code::NotFound);
+        assert_eq!(health.check(about("unknown")).await.expect_err("a refusal").code(), Code::NotFound);
 
-        let updates = client.watch(about("")).await?.into_inner();
-        Ok((client, updates))
+        let updates = health.watch(about("")).await?.into_inner();
+        Ok((health, updates))
     })
     .expect("a stream of updates");
 
@@ -65,7 +65,7 @@ pub fn check_grpc(site: &Site) {
             .expect("a stream of updates")
     };
     assert_eq!(next(), ServingStatus::Serving);
-    site.get("/ready/off");
+    client.get("/ready/off");
     assert_eq!(next(), ServingStatus::NotServing);
 }
 
@@ -76,11 +76,11 @@ fn websocket_messages_pass_both_ways() {
 }
 
 /// Exchanges some messages, and after `then` waits for the other side to end the connection.
-fn until_websocket_ends(site: &Site, messages: usize, then: impl FnOnce()) {
+fn until_websocket_ends(client: &HttpClient, messages: usize, then: impl FnOnce()) {
     let open = || {
         block_on(async {
-            let url = format!("ws://{}/websocket", site.host);
-            let (mut socket, _) = tokio_tungstenite::client_async(url, site.connect().await?).await?;
+            let url = format!("ws://{}/websocket", client.host);
+            let (mut socket, _) = tokio_tungstenite::client_async(url, client.connect().await?).await?;
             for _ in 0..messages {
                 socket.send(Message::text("hello")).await?;
                 socket.next().await.context("the socket closed")??;
@@ -109,10 +109,10 @@ fn websocket_does_not_hold_back_the_apps_sigterm() {
     until_websocket_ends(&test.deploy(&App::named("app").pods(1)), 1, || drop(test.kubectl("delete ksvc app").run()));
 }
 
-pub fn check_websocket(site: &Site) {
+pub fn check_websocket(client: &HttpClient) {
     block_on(async {
-        let url = format!("ws://{}/websocket", site.host);
-        let (mut socket, _) = tokio_tungstenite::client_async(url, site.connect().await?).await?;
+        let url = format!("ws://{}/websocket", client.host);
+        let (mut socket, _) = tokio_tungstenite::client_async(url, client.connect().await?).await?;
         for message in [Message::text("hello"), Message::binary(vec![7; 200_000])] {
             socket.send(message.clone()).await?;
             assert!(socket.next().await.context("the socket closed")?? == message, "another message came back");

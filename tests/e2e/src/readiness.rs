@@ -4,7 +4,7 @@ use anyhow::ensure;
 use ebb_e2e_macros::e2e;
 use serde_json::{Value, json};
 
-use crate::harness::{App, Site, Test, condition, environment, eventually, items, text};
+use crate::harness::{App, HttpClient, Test, condition, environment, eventually, items, text};
 
 const OWN_PORT: &str = "http://127.0.0.1:8080";
 
@@ -24,8 +24,8 @@ fn service_waits_for(probe: Value) {
     assert_eq!(condition(&waiting, "Ready")["status"], "Unknown", "{waiting:#}");
 
     test.get_from(pod, &format!("{OWN_PORT}/ready/on"));
-    let site = Site::at(text(&service.until_ready()["status"]["url"]));
-    assert_eq!(site.get("/")["pod"], pod);
+    let client = HttpClient::at(text(&service.until_ready()["status"]["url"]));
+    assert_eq!(client.get("/")["pod"], pod);
 }
 
 #[e2e(needs = [Kubelet])]
@@ -48,8 +48,8 @@ fn service_waits_for_an_exec_probe() {
 fn request_at_zero_waits_for_the_probe() {
     let test = Test::start();
     let app = App::named("app").scaling("initial-scale", "0").env("READY_AFTER_MS", "2000");
-    let site = test.deploy(&app.container("readinessProbe", json!({"httpGet": {"path": "/ready"}})));
-    assert_eq!(site.get("/")["ready"], true);
+    let client = test.deploy(&app.container("readinessProbe", json!({"httpGet": {"path": "/ready"}})));
+    assert_eq!(client.get("/")["ready"], true);
 }
 
 /// Every period here is longer than a test waits, and every first try fails.
@@ -97,8 +97,8 @@ fn restarts(pod: &Value) -> u64 {
 #[e2e(needs = [Kubelet])]
 fn pod_gets_no_requests_past_kserves_agent() {
     let test = Test::start();
-    let site = test.deploy(&App::named("app").pods(1).annotation("internal.serving.kserve.io/logger", "true"));
-    assert_eq!(site.get("/")["env"]["PORT"], "8080");
+    let client = test.deploy(&App::named("app").pods(1).annotation("internal.serving.kserve.io/logger", "true"));
+    assert_eq!(client.get("/")["env"]["PORT"], "8080");
     let agent = json!({
         "name": "agent", "image": environment::pinned_app_image(), "env": [{"name": "PORT", "value": "9081"}],
         "readinessProbe": {"httpGet": {"path": "/ready", "port": 9081}},
@@ -106,7 +106,7 @@ fn pod_gets_no_requests_past_kserves_agent() {
     let patch = json!([{"op": "add", "path": "/spec/template/spec/containers/-", "value": agent}]);
     test.kubectl("patch deployment app-00001-deployment --type=json --patch").argument(patch).run();
     eventually("the agent answers", || {
-        let report = site.try_get("/")?;
+        let report = client.try_get("/")?;
         ensure!(report["env"]["PORT"] == "9081", "{report}");
         Ok(())
     });
@@ -116,7 +116,7 @@ fn pod_gets_no_requests_past_kserves_agent() {
 fn pod_gets_no_requests_while_it_is_unready() {
     let test = Test::start();
     let probe = json!({"httpGet": {"path": "/ready"}, "periodSeconds": 1, "failureThreshold": 1, "timeoutSeconds": 10});
-    let site = test.deploy(&App::named("app").pods(2).container("readinessProbe", probe));
+    let client = test.deploy(&App::named("app").pods(2).container("readinessProbe", probe));
     let pods = test.until_service_pods("app", 2);
     let [first, second] = [0, 1].map(|index| text(&pods[index]["metadata"]["name"]));
 
@@ -124,7 +124,7 @@ fn pod_gets_no_requests_while_it_is_unready() {
         test.get_from(ready, &format!("{OWN_PORT}/ready/on"));
         test.get_from(unready, &format!("{OWN_PORT}/ready/off"));
         eventually(&format!("only {ready} answers"), || {
-            let reports = site.get_at_once(20, "/?sleep=100");
+            let reports = client.get_at_once(20, "/?sleep=100");
             ensure!(reports.iter().all(|report| report["pod"] == ready), "{unready} answered too");
             Ok(())
         });

@@ -2,9 +2,12 @@
 
 use ebb_e2e_macros::e2e;
 use http::StatusCode;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::harness::{App, Test, condition, items, text};
+use crate::{
+    harness::{App, Test, condition, text},
+    rollouts::traffic_percent,
+};
 
 /// Opens its port and then crashes, as under gunicorn, for as long as the ConfigMap `mistake` exists.
 fn broken(test: &Test, app: App) -> App {
@@ -12,18 +15,12 @@ fn broken(test: &Test, app: App) -> App {
     app.container("envFrom", json!([{"configMapRef": {"name": "mistake", "optional": true}}]))
 }
 
-/// The percent that a revision has in a Service's status.
-fn share(service: &Value, revision: &str) -> u64 {
-    let targets = items(&service["status"]["traffic"]).iter().filter(|target| target["revisionName"] == revision);
-    targets.filter_map(|target| target["percent"].as_u64()).sum()
-}
-
 /// Waits until the second revision has had traffic, and has lost it again.
 fn until_rolled_back(test: &Test) {
     let service = test.object("ksvc", "app");
-    service.until("sends traffic to the new revision", |it| share(it, "app-00002") > 0);
+    service.until("sends traffic to the new revision", |it| traffic_percent(it, "app-00002") > 0);
     let failed = service.until("is back on the old revision, and says why", |it| {
-        share(it, "app-00001") == 100 && condition(it, "Ready")["message"].to_string().contains("SyntaxError")
+        traffic_percent(it, "app-00001") == 100 && condition(it, "Ready")["message"].to_string().contains("SyntaxError")
     });
     assert_eq!(condition(&failed, "Ready")["status"], "False", "{failed:#}");
     assert_eq!(failed["status"]["latestReadyRevisionName"], "app-00001");
@@ -32,38 +29,28 @@ fn until_rolled_back(test: &Test) {
 #[e2e]
 fn release_that_opens_its_port_and_crashes_loses_its_traffic_until_it_stays_up() {
     let test = Test::start();
-    let site = test.deploy(&App::named("app"));
+    let client = test.deploy(&App::named("app"));
     test.apply(broken(&test, App::named("app")));
     until_rolled_back(&test);
-    site.until_status(StatusCode::OK);
-    assert_eq!(site.revision(), "app-00001");
+    client.until_status(StatusCode::OK);
+    assert_eq!(client.revision(), "app-00001");
 
     test.kubectl("delete configmap mistake").run();
     let revision = test.object("revision", "app-00002");
     let starting = revision.until("has a pod again", |it| it["status"]["actualReplicas"] == 1);
     assert_eq!(condition(&starting, "Ready")["reason"], "ExitCode7", "an open port alone does not count");
-    assert_eq!(share(&test.object("ksvc", "app").until_ready(), "app-00002"), 100);
-    assert_eq!(site.revision(), "app-00002");
-}
-
-#[e2e]
-fn neither_a_gradual_rollout_nor_a_tag_keeps_traffic_on_a_release_that_crashes() {
-    let test = Test::start();
-    let app = App::named("app").own_annotation("serving.knative.dev/rollout-duration", "10h");
-    test.deploy(&app);
-    let traffic = json!([{"latestRevision": true, "percent": 100}, {"revisionName": "app-00002", "tag": "new"}]);
-    test.apply(broken(&test, app).traffic(traffic));
-    until_rolled_back(&test);
+    assert_eq!(traffic_percent(&test.object("ksvc", "app").until_ready(), "app-00002"), 100);
+    assert_eq!(client.revision(), "app-00002");
 }
 
 #[e2e]
 fn first_response_is_recorded_and_restarts_no_pod() {
     let test = Test::start();
-    let site = test.deploy(&App::named("app").pods(1));
+    let client = test.deploy(&App::named("app").pods(1));
     let template = || test.object("deployment", "app-00001-deployment").get()["spec"]["template"].take();
     let (before, revision) = (template(), test.object("revision", "app-00001"));
     assert_eq!(revision.get()["metadata"]["annotations"]["ebb.dev/answered"], "false");
-    site.get("/");
+    client.get("/");
     revision.until("has answered, and its trial is over", |it| {
         it["metadata"]["annotations"]["ebb.dev/answered"] == "true"
             && it["status"]["annotations"]["ebb.dev/trial"].is_null()
@@ -76,19 +63,19 @@ fn only_pod_that_fails_its_readiness_probe_shows_the_probe_and_keeps_the_traffic
     let test = Test::start();
     test.deploy(&App::named("app").scaling("initial-scale", "0"));
     let probe = json!({"httpGet": {"path": "/ready"}, "periodSeconds": 1, "failureThreshold": 1, "timeoutSeconds": 10});
-    let site = test.deploy(&App::named("app").container("readinessProbe", probe));
-    let pod = site.get("/ready/off")["pod"].take();
+    let client = test.deploy(&App::named("app").container("readinessProbe", probe));
+    let pod = client.get("/ready/off")["pod"].take();
 
     let (service, revision) = (test.object("ksvc", "app"), test.object("revision", "app-00002"));
     let failed = service.until_condition("Ready", "False");
     let words = r#"readiness probe of container "user-container" (GET /ready on port 8080)"#;
     assert!(text(&condition(&failed, "Ready")["message"]).contains(words), "{failed:#}");
     assert_eq!(condition(&revision.get(), "Ready")["reason"], "ReadinessProbeFailed");
-    assert_eq!(share(&failed, "app-00002"), 100);
-    assert_eq!(site.status("/"), StatusCode::SERVICE_UNAVAILABLE);
+    assert_eq!(traffic_percent(&failed, "app-00002"), 100);
+    assert_eq!(client.status("/"), StatusCode::SERVICE_UNAVAILABLE);
 
     // Its successor passes the probe.
     test.object("pod", text(&pod)).kubectl("delete --wait=false").run();
     service.until_ready();
-    assert_eq!(site.revision(), "app-00002");
+    assert_eq!(client.revision(), "app-00002");
 }

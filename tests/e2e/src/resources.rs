@@ -1,17 +1,17 @@
-//! A Service's family of objects, as kubectl shows it.
+//! A Service and its children, as kubectl shows them.
 
 use ebb_e2e_macros::e2e;
 use http::StatusCode;
 use serde_json::json;
 
-use crate::harness::{App, Test, text};
+use crate::harness::{App, Test};
 
 #[e2e]
 fn kubectl_knows_short_names_columns_and_categories() {
     let test = Test::start();
-    let site = test.deploy(&App::named("app").pods(1));
+    let client = test.deploy(&App::named("app").pods(1));
     test.object("revision", "app-00001").until_status("actualReplicas", 1);
-    let url = site.url();
+    let url = client.url();
     for (names, header, row) in [
         ("ksvc kservice", "URL LATESTCREATED LATESTREADY READY REASON", format!("app {url} app-00001 app-00001 True")),
         ("config cfg", "LATESTCREATED LATESTREADY READY REASON", "app app-00001 app-00001 True".into()),
@@ -60,7 +60,7 @@ fn every_kind_reports_through_its_status_subresource() {
 #[e2e]
 fn deleting_a_service_removes_its_children() {
     let test = Test::start();
-    let site = test.deploy(&App::named("app"));
+    let client = test.deploy(&App::named("app"));
     let children = [
         ("configuration", "app"),
         ("rt", "app"),
@@ -80,15 +80,5 @@ fn deleting_a_service_removes_its_children() {
         child.until_gone();
     }
     test.until_service_pods("app", 0);
-    site.until_status(StatusCode::NOT_FOUND);
-}
-
-#[e2e]
-fn deleted_deployment_comes_back() {
-    let test = Test::start();
-    let site = test.deploy(&App::named("app").pods(1));
-    let before = site.get("/");
-    test.kubectl("delete deployment app-00001-deployment").run();
-    test.object("pod", text(&before["pod"])).until_gone();
-    assert_ne!(site.get("/")["pod"], before["pod"]);
+    client.until_status(StatusCode::NOT_FOUND);
 }

@@ -4,7 +4,7 @@ use anyhow::ensure;
 use ebb_e2e_macros::e2e;
 use serde_json::{Value, json};
 
-use crate::harness::{App, Site, Test, eventually, items};
+use crate::harness::{App, HttpClient, Test, eventually, items};
 
 /// As a backup tool creates an object: with no owner, no status and nothing that the API server sets.
 fn as_new(mut object: Value) -> Value {
@@ -23,7 +23,7 @@ fn split_and_domain_come_back_from_a_backup_of_everything() {
         {"latestRevision": true, "percent": 10, "tag": "canary"},
     ]);
     let canary = App::named("app").env("VERSION", "canary").traffic(traffic);
-    let site = test.deploy(&canary.clone().annotation("example.com/note", "to be removed"));
+    let client = test.deploy(&canary.clone().annotation("example.com/note", "to be removed"));
     let domain = format!("{}.example.org", test.name);
     test.apply(json!({
         "apiVersion": "networking.internal.knative.dev/v1alpha1", "kind": "ClusterDomainClaim",
@@ -57,9 +57,9 @@ fn split_and_domain_come_back_from_a_backup_of_everything() {
     service.until_ready();
     mapping.until_ready();
     for version in ["stable", "canary"] {
-        assert_eq!(Site::at(&format!("{version}-{}", site.host)).get("/")["env"]["VERSION"], version);
+        assert_eq!(HttpClient::at(&format!("{version}-{}", client.host)).get("/")["env"]["VERSION"], version);
     }
-    Site::at(&domain).get("/");
+    HttpClient::at(&domain).get("/");
     eventually("every child has an owner and the new uids", || {
         for child in list("svc,deployments,kingress,podautoscalers,configurations,revisions,rt") {
             ensure!(child["metadata"]["ownerReferences"].is_array(), "{child:#}");

@@ -7,15 +7,15 @@ use ebb_e2e_macros::e2e;
 use http::StatusCode;
 use serde_json::json;
 
-use crate::harness::{App, Site, Test, eventually, items, kubectl, text};
+use crate::harness::{App, HttpClient, Test, eventually, items, kubectl, text};
 
 #[e2e]
 fn service_becomes_ready_and_answers_at_its_url() {
     let test = Test::start();
-    let site = test.deploy(&App::named("hello").env("TARGET", "world"));
-    assert_eq!(site.url(), format!("http://hello.{}.example.com", test.name));
+    let client = test.deploy(&App::named("hello").env("TARGET", "world"));
+    assert_eq!(client.url(), format!("http://hello.{}.example.com", test.name));
 
-    let report = site.get("/some/path?a=b%20c");
+    let report = client.get("/some/path?a=b%20c");
     assert_eq!(report["uri"], "/some/path?a=b%20c");
     assert!(text(&report["pod"]).starts_with("hello-00001-deployment-"), "{report:#}");
     for (name, value) in [
@@ -32,8 +32,8 @@ fn service_becomes_ready_and_answers_at_its_url() {
 #[e2e]
 fn app_gets_headers_that_a_client_cannot_forge() {
     let test = Test::start();
-    let site = test.deploy(&App::named("app"));
-    let request = site
+    let client = test.deploy(&App::named("app"));
+    let request = client
         .request("/")
         .header("x-custom", "kept")
         .header("x-forwarded-for", "forged")
@@ -41,9 +41,9 @@ fn app_gets_headers_that_a_client_cannot_forge() {
         .header("forwarded", "for=forged")
         .header("knative-serving-revision", "forged")
         .header("knative-serving-namespace", "forged");
-    let headers = &site.try_report(request).unwrap()["headers"];
+    let headers = &client.try_report(request).unwrap()["headers"];
     assert!(!headers.to_string().contains("forged"), "{headers:#}");
-    assert_eq!(headers["host"], site.host);
+    assert_eq!(headers["host"], client.host);
     assert_eq!(headers["x-custom"], "kept");
     assert_eq!(headers["x-forwarded-proto"], "http");
     assert!(text(&headers["x-forwarded-for"]).parse::<std::net::IpAddr>().is_ok(), "{headers:#}");
@@ -55,8 +55,8 @@ fn app_gets_headers_that_a_client_cannot_forge() {
     assert_eq!(lengths, [2, 32, 16, 2], "{headers:#}");
 
     let trace = "0af7651916cd43dd8448eb211c80319c";
-    let request = site.request("/").header("traceparent", format!("00-{trace}-b7ad6b7169203331-01"));
-    let headers = &site.try_report(request).unwrap()["headers"];
+    let request = client.request("/").header("traceparent", format!("00-{trace}-b7ad6b7169203331-01"));
+    let headers = &client.try_report(request).unwrap()["headers"];
     assert!(text(&headers["traceparent"]).contains(trace), "{headers:#}");
 }
 
@@ -65,8 +65,8 @@ fn port_and_resources_reach_the_pod() {
     let test = Test::start();
     let resources = json!({"requests": {"cpu": "10m", "memory": "32Mi"}, "limits": {"memory": "128Mi"}});
     let app = App::named("app").container("ports", json!([{"containerPort": 9000}]));
-    let site = test.deploy(&app.container("resources", resources.clone()));
-    assert_eq!(site.get("/")["env"]["PORT"], "9000");
+    let client = test.deploy(&app.container("resources", resources.clone()));
+    assert_eq!(client.get("/")["env"]["PORT"], "9000");
 
     let pod = &test.until_service_pods("app", 1)[0];
     let container = items(&pod["spec"]["containers"]).iter().find(|container| container["name"] == "user-container");
@@ -81,8 +81,8 @@ fn app_runs_under_restricted_pod_security() {
         "allowPrivilegeEscalation": false, "runAsNonRoot": true,
         "capabilities": {"drop": ["ALL"]}, "seccompProfile": {"type": "RuntimeDefault"},
     });
-    let site = test.deploy(&App::named("app").container("securityContext", context));
-    assert_eq!(site.revision(), "app-00001");
+    let client = test.deploy(&App::named("app").container("securityContext", context));
+    assert_eq!(client.revision(), "app-00001");
 }
 
 #[e2e(needs = [Kubelet])]
@@ -95,8 +95,8 @@ fn app_may_listen_on_loopback_only() {
 #[e2e]
 fn connections_to_the_app_are_reused() {
     let test = Test::start();
-    let site = test.deploy(&App::named("app").pods(1));
-    let connections: HashSet<_> = (0..40).map(|_| site.get("/")["connection"].to_string()).collect();
+    let client = test.deploy(&App::named("app").pods(1));
+    let connections: HashSet<_> = (0..40).map(|_| client.get("/")["connection"].to_string()).collect();
     assert!(connections.len() <= 20, "40 requests in turn came on {connections:?}");
 }
 
@@ -105,18 +105,18 @@ fn slow_request_gets_504() {
     let test = Test::start();
     // Only the slow request may meet the timeout, so the quick one after it has as many tries as it needs.
     for (name, field) in [("whole", "timeoutSeconds"), ("start", "responseStartTimeoutSeconds")] {
-        let site = test.deploy(&App::named(name).spec(field, 1));
-        assert_eq!(site.status("/?sleep=60000"), StatusCode::GATEWAY_TIMEOUT, "{field}");
-        site.until_status(StatusCode::OK);
+        let client = test.deploy(&App::named(name).spec(field, 1));
+        assert_eq!(client.status("/?sleep=60000"), StatusCode::GATEWAY_TIMEOUT, "{field}");
+        client.until_status(StatusCode::OK);
     }
 }
 
 #[e2e]
 fn start_timeout_spares_a_response_that_has_begun() {
     let test = Test::start();
-    let site = test.deploy(&App::named("app").pods(1).spec("responseStartTimeoutSeconds", 2));
-    let mut begun = eventually("a response begins in time", || site.try_open_echo());
-    assert_eq!(site.status("/?sleep=60000"), StatusCode::GATEWAY_TIMEOUT);
+    let client = test.deploy(&App::named("app").pods(1).spec("responseStartTimeoutSeconds", 2));
+    let mut begun = eventually("a response begins in time", || client.try_open_echo());
+    assert_eq!(client.status("/?sleep=60000"), StatusCode::GATEWAY_TIMEOUT);
     begun.exchange(b"later than the timeout");
     begun.finish();
 }
@@ -124,10 +124,10 @@ fn start_timeout_spares_a_response_that_has_begun() {
 #[e2e]
 fn oversized_head_is_refused_with_the_limits() {
     let _test = Test::start();
-    let site = Site::at("any.example.com");
-    let many = (0..2000).fold(site.request("/"), |request, number| request.header(format!("x-{number}"), "a"));
-    for request in [many, site.request("/").header("cookie", "a".repeat(1100 << 10))] {
-        let (status, body) = site.fetch(request).unwrap();
+    let client = HttpClient::at("any.example.com");
+    let many = (0..2000).fold(client.request("/"), |request, number| request.header(format!("x-{number}"), "a"));
+    for request in [many, client.request("/").header("cookie", "a".repeat(1100 << 10))] {
+        let (status, body) = client.fetch(request).unwrap();
         assert!(status.as_u16() == 431 && body.contains("2000 headers, and 1024 KiB"), "{status}: {body}");
     }
 }
@@ -136,31 +136,31 @@ fn oversized_head_is_refused_with_the_limits() {
 fn silent_response_is_ended() {
     let test = Test::start();
     // The whole request may take 300 s, longer than this waits, so only the idle timeout can end it.
-    let site = test.deploy(&App::named("app").spec("idleTimeoutSeconds", 3));
-    eventually("a response begins in time", || site.try_open_echo()).until_cut_off();
+    let client = test.deploy(&App::named("app").spec("idleTimeoutSeconds", 3));
+    eventually("a response begins in time", || client.try_open_echo()).until_cut_off();
 }
 
 #[e2e]
 fn post_that_reached_the_app_is_not_sent_again() {
     let test = Test::start();
-    let site = test.deploy(&App::named("app").pods(1));
-    // Leaves a pooled connection, whose closing is what tempts a proxy to try again.
-    assert_eq!(site.get("/")["hangUps"], 0);
-    assert_eq!(site.fetch(site.request("/hang-up").method("POST")).unwrap().0, StatusCode::BAD_GATEWAY);
-    assert_eq!(site.get("/")["hangUps"], 1);
+    let client = test.deploy(&App::named("app").pods(1));
+    // Leaves a pooled connection, whose closing could make a proxy retry.
+    assert_eq!(client.get("/")["hangUps"], 0);
+    assert_eq!(client.fetch(client.request("/hang-up").method("POST")).unwrap().0, StatusCode::BAD_GATEWAY);
+    assert_eq!(client.get("/")["hangUps"], 1);
 }
 
 #[e2e]
 fn deleted_pod_finishes_its_requests() {
     let test = Test::start();
-    let site = test.deploy(&App::named("app").pods(1));
-    let mut echo = site.open_echo();
+    let client = test.deploy(&App::named("app").pods(1));
+    let mut echo = client.open_echo();
     let pod = test.object("pod", &echo.pod);
     pod.kubectl("delete --wait=false").run();
 
     // By the time a new pod serves, an app that had been sent SIGTERM would be gone.
     eventually("another pod answers", || {
-        ensure!(site.get("/")["pod"] != echo.pod, "the deleted pod answered");
+        ensure!(client.get("/")["pod"] != echo.pod, "the deleted pod answered");
         Ok(())
     });
     echo.exchange(b"still there?");

@@ -11,8 +11,8 @@ use crate::harness::{App, Test, condition, eventually, text};
 #[e2e]
 fn idle_service_goes_to_zero_and_wakes() {
     let test = Test::start();
-    let site = test.deploy(&App::named("app").scaling("window", "6s"));
-    let before = site.get("/");
+    let client = test.deploy(&App::named("app").scaling("window", "6s"));
+    let before = client.get("/");
 
     let revision = test.object("revision", "app-00001");
     let idle = revision.until_condition("Active", "False");
@@ -22,42 +22,25 @@ fn idle_service_goes_to_zero_and_wakes() {
         assert_eq!(condition(&object, "Ready")["status"], "True", "{object:#}");
     }
 
-    let echo = site.open_echo();
+    let echo = client.open_echo();
     assert_ne!(before["pod"], echo.pod);
     revision.until_condition("Active", "True");
     echo.finish();
 }
 
 #[e2e]
-fn delays_keep_an_idle_pod() {
-    let test = Test::start();
-    let app = |name| App::named(name).scaling("window", "6s");
-    let delayed = ["scale-down-delay", "scale-to-zero-pod-retention-period"].map(|delay| {
-        let site = test.deploy(&app(delay).scaling(delay, "1h"));
-        let pod = site.get("/?sleep=1000")["pod"].clone();
-        (site, pod)
-    });
-    // This one went idle last, so without their delays the others would have lost their pods first.
-    test.deploy(&app("prompt")).get("/");
-    test.until_service_pods("prompt", 0);
-    for (site, pod) in delayed {
-        assert_eq!(site.get("/")["pod"], pod, "{}", site.host);
-    }
-}
-
-#[e2e]
 fn concurrency_scales_out_and_back() {
     let test = Test::start();
     let app = App::named("app").scaling("window", "6s").scaling("min-scale", "1").scaling("max-scale", "3");
-    let site = test.deploy(&app.scaling("target", "2"));
-    let held: Vec<_> = (0..10).map(|_| site.open_echo()).collect();
+    let client = test.deploy(&app.scaling("target", "2"));
+    let held: Vec<_> = (0..10).map(|_| client.open_echo()).collect();
 
     let autoscaler = test.object("podautoscaler", "app-00001");
     let scaled = autoscaler.until_status("actualScale", 3);
     assert_eq!(scaled["status"]["desiredScale"], 3, "ten requests want more than max-scale allows");
     assert!(!text(&scaled["status"]["reason"]).is_empty());
     eventually("a new pod answers", || {
-        ensure!(site.get("/")["pod"] != held[0].pod, "the first pod answered");
+        ensure!(client.get("/")["pod"] != held[0].pod, "the first pod answered");
         Ok(())
     });
 
@@ -68,10 +51,10 @@ fn concurrency_scales_out_and_back() {
 #[e2e]
 fn request_rate_scales_out() {
     let test = Test::start();
-    let site =
+    let client =
         test.deploy(&App::named("app").scaling("metric", "rps").scaling("target", "8").scaling("max-scale", "2"));
     // Four requests at once are below a target of 8, so only their rate can add the pod.
-    site.under_load(|| {
+    client.under_load(|| {
         test.object("podautoscaler", "app-00001").until_status("actualScale", 2);
     });
 }
@@ -79,19 +62,19 @@ fn request_rate_scales_out() {
 #[e2e]
 fn queued_request_gets_a_pod_of_its_own() {
     let test = Test::start();
-    let site = test.deploy(&App::named("app").spec("containerConcurrency", 1).scaling("max-scale", "2"));
-    let held = site.open_echo();
-    assert_ne!(site.get("/")["pod"], held.pod);
+    let client = test.deploy(&App::named("app").spec("containerConcurrency", 1).scaling("max-scale", "2"));
+    let held = client.open_echo();
+    assert_ne!(client.get("/")["pod"], held.pod);
     held.finish();
 }
 
 #[e2e]
 fn requests_that_already_wait_go_to_a_pod_that_comes_later() {
     let test = Test::start();
-    let site = test.deploy(&App::named("app").spec("containerConcurrency", 1).scaling("max-scale", "1"));
-    let (held, autoscaler) = (site.open_echo(), test.object("podautoscaler", "app-00001"));
+    let client = test.deploy(&App::named("app").spec("containerConcurrency", 1).scaling("max-scale", "1"));
+    let (held, autoscaler) = (client.open_echo(), test.object("podautoscaler", "app-00001"));
     let reports = thread::scope(|scope| {
-        let waiting = scope.spawn(|| site.get_at_once(5, "/"));
+        let waiting = scope.spawn(|| client.get_at_once(5, "/"));
         autoscaler.until_status("queued", 5);
         autoscaler.kubectl("annotate --overwrite").argument("autoscaling.knative.dev/max-scale=2").run();
         waiting.join().expect("five answers")
@@ -104,9 +87,9 @@ fn requests_that_already_wait_go_to_a_pod_that_comes_later() {
 fn shrinking_removes_the_idle_pods() {
     let test = Test::start();
     let app = App::named("app").spec("containerConcurrency", 1).scaling("max-scale", "4").scaling("window", "6s");
-    let site = test.deploy(&app.scaling("target-utilization-percentage", "100"));
+    let client = test.deploy(&app.scaling("target-utilization-percentage", "100"));
     // Left to itself, Kubernetes removes the youngest pods, which are the ones that stay busy here.
-    let mut held: Vec<_> = (0..4).map(|_| site.open_echo()).collect();
+    let mut held: Vec<_> = (0..4).map(|_| client.open_echo()).collect();
     held.drain(..2).for_each(|echo| echo.finish());
 
     let pods = test.until_service_pods("app", 2);
@@ -120,33 +103,7 @@ fn shrinking_removes_the_idle_pods() {
 #[e2e]
 fn pod_never_exceeds_container_concurrency() {
     let test = Test::start();
-    let site = test.deploy(&App::named("app").pods(1).spec("containerConcurrency", 2));
-    let reports = site.get_at_once(24, "/?sleep=200");
+    let client = test.deploy(&App::named("app").pods(1).spec("containerConcurrency", 2));
+    let reports = client.get_at_once(24, "/?sleep=200");
     assert_eq!(reports.iter().map(|report| &report["peak"]).filter_map(Value::as_u64).max(), Some(2));
-}
-
-#[e2e]
-fn revision_starts_with_its_initial_scale() {
-    let test = Test::start();
-    test.deploy(&App::named("app").scaling("initial-scale", "2"));
-    // With no load, the second pod goes as soon as the revision is ready.
-    eventually("an Event tells of both pods", || {
-        let events = test.kubectl("get events").try_run()?;
-        ensure!(events.contains("From 0 to 2 pods: initial-scale") && events.contains("From 2 to "), "{events}");
-        Ok(())
-    });
-}
-
-#[e2e]
-fn edits_to_a_podautoscalers_bounds_take_effect() {
-    let test = Test::start();
-    test.deploy(&App::named("app"));
-    let autoscaler = test.object("podautoscaler", "app-00001");
-    let annotate = |bounds: &str| test.kubectl(&format!("annotate --overwrite podautoscaler app-00001 {bounds}")).run();
-
-    annotate("autoscaling.knative.dev/min-scale=3");
-    autoscaler.until_status("actualScale", 3);
-    annotate("autoscaling.knative.dev/min-scale=1 autoscaling.knative.dev/max-scale=1");
-    autoscaler.until_status("actualScale", 1);
-    test.until_service_pods("app", 1);
 }

@@ -3,7 +3,7 @@
 use ebb_e2e_macros::e2e;
 use serde_json::{Value, json};
 
-use crate::harness::{App, Object, Site, Test, condition, ebb, environment, eventually, items, text};
+use crate::harness::{App, HttpClient, Object, Test, condition, ebb, environment, eventually, items, text};
 
 const APPLIES: [&str; 2] = ["apply", "apply --server-side --force-conflicts"];
 
@@ -52,7 +52,7 @@ fn a_service_is_served_and_read_in_both_versions() {
     assert_eq!(applied["objects"][0]["ready"], true);
 
     let (old, new) = (older(&test, "services", "app").get(), test.object("ksvc", "app").get());
-    assert_eq!(Site::at(text(&old["status"]["domain"])).revision(), "app-00001");
+    assert_eq!(HttpClient::at(text(&old["status"]["domain"])).revision(), "app-00001");
     assert_eq!(format!("http://{}", text(&old["status"]["address"]["hostname"])), new["status"]["address"]["url"]);
     assert_eq!(forms(&old), ["generation", "runLatest"]);
     assert_eq!(old["spec"]["runLatest"]["configuration"]["revisionTemplate"]["spec"]["concurrencyModel"], "Single");
@@ -255,17 +255,4 @@ fn a_service_that_was_always_manual_makes_nothing() {
     assert_eq!(test.kubectl("get configurations,rt --output=name").run(), "");
     let refusal = service.kubectl("annotate").argument("v1alpha1.ebb.dev/manual-").refusal();
     assert!(refusal.contains("spec.template.spec.containers"), "{refusal}");
-}
-
-#[e2e]
-fn a_domain_may_refer_to_this_version() {
-    let test = Test::start();
-    let site = Site::at(&format!("{}.example.org", test.name));
-    test.apply(run_latest(json!({})));
-    crate::domains::claim(&test, &site.host, &test.name);
-    let mut mapping = crate::domains::mapping(&site.host);
-    mapping["spec"]["ref"]["apiVersion"] = "serving.knative.dev/v1alpha1".into();
-    test.apply(mapping);
-    test.object("domainmapping", &site.host).until_ready();
-    assert_eq!(site.revision(), "app-00001");
 }

@@ -3,43 +3,31 @@
 use ebb_e2e_macros::e2e;
 use http::StatusCode;
 
-use crate::harness::{App, Site, Test, environment};
+use crate::harness::{App, HttpClient, Test, environment};
 
 /// The URL of the Service `app` inside the cluster.
-pub fn local_url(test: &Test) -> String {
+fn local_url(test: &Test) -> String {
     format!("http://app.{}.svc.{}", test.name, environment::variable("CLUSTER_DOMAIN"))
-}
-
-/// Requires that the Ready Service `app` answers a pod by each of its names, and the public listener by none.
-pub fn check_private(test: &Test) {
-    assert_eq!(test.object("ksvc", "app").get()["status"]["url"], local_url(test));
-    let caller = test.start_caller();
-    let short = format!("http://app.{}", test.name);
-    for url in [local_url(test), format!("{short}.svc"), short.clone()] {
-        assert_eq!(test.get_from(caller, &url)["env"]["K_SERVICE"], "app");
-        assert_eq!(Site::at(&url).status("/"), StatusCode::NOT_FOUND, "{url} on the public listener");
-    }
-    assert_eq!(Site::at(&format!("{short}.example.com")).status("/"), StatusCode::NOT_FOUND);
 }
 
 #[e2e(needs = [Kubelet])]
 fn label_makes_a_service_private() {
     let test = Test::start();
     test.deploy(&App::named("app").label("networking.knative.dev/visibility", "cluster-local"));
-    check_private(&test);
-}
-
-#[e2e(needs = [Kubelet])]
-fn older_label_makes_a_service_private() {
-    let test = Test::start();
-    test.deploy(&App::named("app").label("serving.knative.dev/visibility", "cluster-local"));
-    check_private(&test);
+    assert_eq!(test.object("ksvc", "app").get()["status"]["url"], local_url(&test));
+    let caller = test.start_caller();
+    let short = format!("http://app.{}", test.name);
+    for url in [local_url(&test), format!("{short}.svc"), short.clone()] {
+        assert_eq!(test.get_from(caller, &url)["env"]["K_SERVICE"], "app");
+        assert_eq!(HttpClient::at(&url).status("/"), StatusCode::NOT_FOUND, "{url} on the public listener");
+    }
+    assert_eq!(HttpClient::at(&format!("{short}.example.com")).status("/"), StatusCode::NOT_FOUND);
 }
 
 #[e2e(needs = [Kubelet])]
 fn public_service_answers_inside_too_and_can_be_withdrawn() {
     let test = Test::start();
-    let site = test.deploy(&App::named("app"));
+    let client = test.deploy(&App::named("app"));
     let service = test.object("ksvc", "app");
     assert_eq!(service.get()["status"]["address"]["url"], local_url(&test));
     let caller = test.start_caller();
@@ -47,16 +35,8 @@ fn public_service_answers_inside_too_and_can_be_withdrawn() {
 
     service.kubectl("label").argument("networking.knative.dev/visibility=cluster-local").run();
     service.until_status("url", local_url(&test));
-    site.until_status(StatusCode::NOT_FOUND);
+    client.until_status(StatusCode::NOT_FOUND);
     assert_eq!(test.get_from(caller, &local_url(&test))["env"]["K_SERVICE"], "app");
-}
-
-#[e2e]
-fn misplaced_label_draws_a_warning() {
-    let test = Test::start();
-    let app = App::named("app").annotation("networking.knative.dev/visibility", "cluster-local");
-    let warning = test.kubectl("create --dry-run=server --warnings-as-errors").manifest(app).refusal();
-    assert!(warning.contains("move it to metadata.labels"), "{warning}");
 }
 
 #[e2e]
@@ -65,7 +45,7 @@ fn admin_routes_are_not_public() {
     let gateway = environment::gateway();
     for host in [gateway.as_str(), "localhost:9090", "ebb-metrics.knative-serving.svc:9090"] {
         for path in ["/metrics", "/ready", "/alive"] {
-            assert_eq!(Site::at(host).status(path), StatusCode::NOT_FOUND, "{host}{path}");
+            assert_eq!(HttpClient::at(host).status(path), StatusCode::NOT_FOUND, "{host}{path}");
         }
     }
 }

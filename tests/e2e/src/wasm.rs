@@ -4,15 +4,15 @@ use ebb_e2e_macros::e2e;
 use http::StatusCode;
 use serde_json::json;
 
-use crate::harness::{App, Site, Test, condition, environment, eventually, text};
+use crate::harness::{App, HttpClient, Test, condition, environment, eventually, text};
 
 pub fn guest(registry: &str) -> App {
     let image = format!("{}/ebb-test-guest:latest", environment::variable(registry));
     App::named("app").spec("runtimeClassName", "wasm").container("image", image)
 }
 
-pub fn ask(site: &Site, path: &str) -> (u16, String) {
-    let (status, body) = site.fetch(site.request(path)).expect("an answer");
+pub fn ask(client: &HttpClient, path: &str) -> (u16, String) {
+    let (status, body) = client.fetch(client.request(path)).expect("an answer");
     (status.as_u16(), body)
 }
 
@@ -20,8 +20,8 @@ pub fn ask(site: &Site, path: &str) -> (u16, String) {
 fn the_example_answers() {
     let test = Test::start();
     test.apply(include_str!("../../../examples/hello.yaml"));
-    let site = Site::at(text(&test.object("ksvc", "hello").until_ready()["status"]["url"]));
-    assert_eq!(ask(&site, "/"), (200, "Hello world!\n".into()));
+    let client = HttpClient::at(text(&test.object("ksvc", "hello").until_ready()["status"]["url"]));
+    assert_eq!(ask(&client, "/"), (200, "Hello world!\n".into()));
 }
 
 #[e2e]
@@ -35,15 +35,15 @@ fn an_artifact_gets_what_it_is_granted_and_no_more() {
         .container("resources", json!({"limits": {"memory": "32Mi"}}))
         .spec("volumes", json!([{"name": "files", "configMap": {"name": "files"}}]))
         .container("volumeMounts", json!([{"name": "files", "mountPath": "/files"}]));
-    let site = test.deploy(&app);
-    assert_eq!(ask(&site, "/env/COLOUR"), (200, "green".into()));
-    assert_eq!(ask(&site, "/read/files/note"), (200, "kept".into()));
-    assert_eq!([ask(&site, "/write/files/note").0, ask(&site, "/read/etc/hosts").0], [409, 409]);
-    assert_eq!([ask(&site, "/allocate/16").0, ask(&site, "/allocate/40").0], [200, 500]);
+    let client = test.deploy(&app);
+    assert_eq!(ask(&client, "/env/COLOUR"), (200, "green".into()));
+    assert_eq!(ask(&client, "/read/files/note"), (200, "kept".into()));
+    assert_eq!([ask(&client, "/write/files/note").0, ask(&client, "/read/etc/hosts").0], [409, 409]);
+    assert_eq!([ask(&client, "/allocate/16").0, ask(&client, "/allocate/40").0], [200, 500]);
 
-    let report = eventually("the name resolves", || site.try_get(&format!("/fetch/other.{}/", test.name)));
+    let report = eventually("the name resolves", || client.try_get(&format!("/fetch/other.{}/", test.name)));
     assert_eq!(report["env"]["K_SERVICE"], "other");
-    assert_eq!(site.status(&format!("/fetch/other.{}.svc/", test.name)), StatusCode::CONFLICT);
+    assert_eq!(client.status(&format!("/fetch/other.{}.svc/", test.name)), StatusCode::CONFLICT);
 }
 
 #[e2e]

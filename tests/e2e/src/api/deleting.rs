@@ -12,7 +12,7 @@ fn create(test: &Test, name: &str, owners: &[&Value], finalizers: &[&str]) -> Va
     json!({"apiVersion": "v1", "kind": "ConfigMap", "name": name, "uid": uid, "blockOwnerDeletion": true})
 }
 
-fn is_leaving(object: &Value) -> bool {
+fn is_being_deleted(object: &Value) -> bool {
     object["metadata"]["deletionTimestamp"].is_string()
 }
 
@@ -43,8 +43,8 @@ fn foreground_deletion_waits_for_a_held_grandchild() {
     create(&test, "held", &[&child], &["test.ebb.dev/hold"]);
     test.kubectl("delete configmap owner --cascade=foreground --wait=false").run();
     let (owner, held) = (test.object("configmap", "owner"), test.object("configmap", "held"));
-    held.until("is being deleted", is_leaving);
-    assert!(is_leaving(&owner.get()));
+    held.until("is being deleted", is_being_deleted);
+    assert!(is_being_deleted(&owner.get()));
     held.patch(json!({"metadata": {"finalizers": null}})).run();
     owner.until_gone();
     assert_has(&held.kubectl("get").refusal(), "NotFound");
@@ -56,7 +56,7 @@ fn namespace_ends_when_it_is_empty() {
     create(&test, "held", &[], &["test.ebb.dev/hold"]);
     kubectl(&format!("delete namespace {} --wait=false", test.name)).run();
     let held = test.object("configmap", "held");
-    held.until("is being deleted", is_leaving);
+    held.until("is being deleted", is_being_deleted);
     assert_has(&test.kubectl("create configmap late").refusal(), "is being terminated");
     held.patch(json!({"metadata": {"finalizers": null}})).run();
     test.object("namespace", &test.name).until_gone();

@@ -83,7 +83,7 @@ fn watch_resumes_from_a_version_and_follows_its_selector() {
 #[e2e]
 fn wait_describe_and_logs_show_a_service() {
     let test = Test::start();
-    let site = test.deploy(&App::named("app").pods(1).env("COLOUR", "green"));
+    let client = test.deploy(&App::named("app").pods(1).env("COLOUR", "green"));
     test.kubectl("wait ksvc/app --for=condition=Ready").run();
     test.kubectl("wait ksvc/app --for=jsonpath={.status.latestReadyRevisionName}=app-00001").run();
     for kind in ["ksvc", "revisions", "pods", "deployments"] {
@@ -93,11 +93,11 @@ fn wait_describe_and_logs_show_a_service() {
     assert_has(&test.kubectl("describe services,serviceaccounts").run(), "ExternalName");
 
     // A pod serves before the kubelet knows that it runs, and until then the kubelet refuses to show its log.
-    test.object("pod", text(&site.get("/say/first")["pod"])).until_ready();
+    test.object("pod", text(&client.get("/say/first")["pod"])).until_ready();
     let mut logs = test.kubectl("logs --follow --selector=serving.knative.dev/service=app").spawn();
     let mut lines = BufReader::new(logs.stdout.take().unwrap()).lines();
     assert_eq!(lines.next().unwrap().unwrap(), "first");
-    let pod = site.get("/say/second")["pod"].clone();
+    let pod = client.get("/say/second")["pod"].clone();
     assert_eq!(lines.next().unwrap().unwrap(), "second");
     logs.kill().and_then(|()| logs.wait()).unwrap();
     assert_eq!(test.kubectl(&format!("logs {} --tail=1", text(&pod))).run(), "second\n");

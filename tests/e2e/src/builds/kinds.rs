@@ -1,4 +1,4 @@
-//! Other build systems, whose controllers the tests play, and who may use which kinds.
+//! Other build systems, with the tests acting as their controllers, and who may use which kinds.
 
 use ebb_e2e_macros::e2e;
 use serde_json::{Value, json};
@@ -41,7 +41,7 @@ fn until_message(test: &Test, service: &str, words: &str) -> Value {
     test.object("ksvc", service).until(&format!("says {words:?}"), has_words)
 }
 
-fn the_build(test: &Test, group: &str) -> Object {
+fn until_build(test: &Test, group: &str) -> Object {
     let kind = format!("imagebuilds.{group}");
     let name = eventually("the build exists", || {
         test.kubectl(&format!("get {kind} --output=jsonpath={{.items[0].metadata.name}}")).try_run()
@@ -69,7 +69,7 @@ fn any_kind_builds_once_it_is_installed_and_allowed() {
     until_message(&test, "app", "may not use the kind ImageBuild");
     let _role = allow(&group);
 
-    let build = the_build(&test, &group);
+    let build = until_build(&test, &group);
     assert_eq!(build.get()["spec"]["colour"], "green");
     test.apply(App::named("other").spec("buildRef", with("name", build.get()["metadata"]["name"].take())));
     report(&build, "Unknown", "half-way");
@@ -98,12 +98,12 @@ fn user_cannot_have_created_what_they_may_not_create() {
     let app = App::named("app").scaling("initial-scale", "0");
     eventually("the developer may apply", || apply(&app).try_run());
 
-    let built = app.build(script("true")).own_annotation("ebb.dev/build-kinds", "[]");
+    let built = app.build(script("true")).service_annotation("ebb.dev/build-kinds", "[]");
     let expected = "Job (batch/v1), which developer may not create";
     assert!(apply(&built).refusal().contains(expected));
     test.deploy(&built);
     apply(&built.clone().env("COLOUR", "green")).run();
-    assert!(apply(&built.own_annotation("ebb.dev/rebuild", "now")).refusal().contains(expected));
+    assert!(apply(&built.service_annotation("ebb.dev/rebuild", "now")).refusal().contains(expected));
     let forged = test.kubectl("annotate --as=developer --overwrite revision app-00002 ebb.dev/build={}").refusal();
     assert!(forged.contains("is ebb's to write"), "{forged}");
 }
@@ -126,12 +126,12 @@ fn adapter_of_a_third_party_takes_its_kind_and_reports_the_digest() {
     test.apply(app(json!({"repository": "https://git.example.com/app"})));
     let pinned = environment::pinned_app_image();
     let digest = pinned.split_once('@').expect("a digest").1;
-    the_build(&test, "example.com").patch(json!({"status": {"phase": "Done", "digest": digest}})).run();
+    until_build(&test, "example.com").patch(json!({"status": {"phase": "Done", "digest": digest}})).run();
     let revision = test.object("revision", "app-00001").until_ready();
     assert_eq!(text(&revision["status"]["containerStatuses"][0]["imageDigest"]), pinned);
 }
 
-#[e2e(needs = [Rbac])]
+#[e2e(needs = [Kubelet])]
 fn what_keeps_a_pod_from_starting_is_named() {
     let test = Test::start();
     let (mut mounting, mut unknown) = (script("true"), script("true"));

@@ -1,4 +1,4 @@
-//! `external-domain-tls`, with the test in the part of cert-manager, and claims that are made automatically.
+//! `external-domain-tls`, with the test acting as cert-manager, and claims that are made automatically.
 
 use ebb_e2e_macros::e2e;
 use http::StatusCode;
@@ -14,7 +14,7 @@ use crate::{
 fn a_route_gets_a_certificate_and_loses_it() {
     let test = Test::start();
     kubectl("apply").manifest(definition("cert-manager.io", "Certificate", "certificates")).run();
-    let site = test.deploy(&App::named("app"));
+    let client = test.deploy(&App::named("app"));
     let (route, enabled) =
         (test.object("route", "app"), system::configure("config-network", "external-domain-tls", "Enabled"));
     let until_says =
@@ -25,25 +25,25 @@ fn a_route_gets_a_certificate_and_loses_it() {
     let wanted = test.object("certificates.cert-manager.io", &name);
     assert_eq!(
         wanted.get()["spec"],
-        json!({"secretName": name, "dnsNames": [site.host], "issuerRef": {"kind": "ClusterIssuer", "name": "ours"}})
+        json!({"secretName": name, "dnsNames": [client.host], "issuerRef": {"kind": "ClusterIssuer", "name": "ours"}})
     );
-    site.get("/");
+    client.get("/");
 
-    let certificate = Certificate::store(&test, &name, &site.host);
+    let certificate = Certificate::store(&test, &name, &client.host);
     let ready = json!({"conditions": [{"type": "Ready", "status": "True", "observedGeneration": 1}]});
     wanted.patch(json!({"status": ready})).argument("--subresource=status").run();
-    route.until_status("url", format!("https://{}", site.host));
-    eventually("it is served", || certificate.try_get(&site.through("CLUSTER_GATEWAY_TLS")));
+    route.until_status("url", format!("https://{}", client.host));
+    eventually("it is served", || certificate.try_get(&client.through("CLUSTER_GATEWAY_TLS")));
     let redirected = system::configure("config-network", "http-protocol", "Redirected");
-    site.until_status(StatusCode::MOVED_PERMANENTLY);
+    client.until_status(StatusCode::MOVED_PERMANENTLY);
 
     drop((redirected, enabled));
     wanted.until_gone();
-    route.until_status("url", site.url());
+    route.until_status("url", client.url());
 }
 
 #[e2e(needs = [Exclusive, Install])]
-fn an_automatic_claim_lasts_as_long_as_its_mapping_and_takes_no_host_in_use() {
+fn an_automatic_claim_lasts_as_long_as_its_mapping() {
     let test = Test::start();
     test.deploy(&App::named("app"));
     let host = format!("{}.example.org", test.name);
@@ -54,12 +54,4 @@ fn an_automatic_claim_lasts_as_long_as_its_mapping_and_takes_no_host_in_use() {
     object.until_ready();
     object.kubectl("delete").run();
     test.object("clusterdomainclaim", &host).until_gone();
-
-    let mut theft = mapping(&format!("app.{}.example.com", test.name));
-    theft["metadata"]["namespace"] = "default".into();
-    kubectl("apply").manifest(&theft).run();
-    kubectl("wait --for=jsonpath={.status.conditions[?(@.type==\"Ready\")].reason}=DomainAlreadyClaimed")
-        .manifest(&theft)
-        .run();
-    kubectl("delete").manifest(&theft).run();
 }

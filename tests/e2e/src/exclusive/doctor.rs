@@ -10,7 +10,7 @@ use crate::harness::{App, Test, ebb, eventually, items, kubectl, system};
 /// Waits until each of these checks has a finding in this state with these words.
 #[track_caller]
 fn until_findings(expected: &[(&str, &str, &str)]) {
-    eventually("the doctor sees it", || {
+    eventually("`ebb doctor` reports the findings", || {
         // The test cluster has no wildcard record, so there is always a fault.
         let report = Deserializer::from_str(&ebb("doctor --output json").refusal())
             .into_iter::<Value>()
@@ -19,8 +19,9 @@ fn until_findings(expected: &[(&str, &str, &str)]) {
         for (check, state, words) in expected {
             let mut findings =
                 items(&report["findings"]).iter().filter(|one| one["check"] == *check && one["state"] == *state);
-            let is_told = findings.any(|one| one.to_string().contains(words) && (*state == "ok" || one["fix"] != ""));
-            ensure!(is_told, "{check}: {words}: {report:#}");
+            let is_reported =
+                findings.any(|one| one.to_string().contains(words) && (*state == "ok" || one["fix"] != ""));
+            ensure!(is_reported, "{check}: {words}: {report:#}");
         }
         Ok(())
     });

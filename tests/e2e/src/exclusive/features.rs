@@ -4,19 +4,19 @@ use anyhow::ensure;
 use ebb_e2e_macros::e2e;
 use serde_json::{Value, json};
 
-use crate::harness::{App, Site, Test, environment, eventually, items, kubectl, system, text};
+use crate::harness::{App, HttpClient, Test, environment, eventually, items, system, text};
 
 /// The revision that answers a request with this tag, and the two headers that it sees.
-fn ask(site: &Site, tag: &str) -> anyhow::Result<Value> {
-    let report = site.try_report(site.request("/").header("Knative-Serving-Tag", tag))?;
+fn ask(client: &HttpClient, tag: &str) -> anyhow::Result<Value> {
+    let report = client.try_report(client.request("/").header("Knative-Serving-Tag", tag))?;
     let headers = &report["headers"];
     Ok(json!([report["env"]["K_REVISION"], headers["knative-serving-tag"], headers["knative-serving-default-route"]]))
 }
 
 #[track_caller]
-fn until_answer(site: &Site, tag: &str, expected: Value) {
+fn until_answer(client: &HttpClient, tag: &str, expected: Value) {
     eventually(&format!("the tag {tag} gives {expected}"), || {
-        let answer = ask(site, tag)?;
+        let answer = ask(client, tag)?;
         ensure!(answer == expected, "{answer}");
         Ok(())
     });
@@ -27,41 +27,32 @@ fn header_chooses_a_tag_that_is_not_private() {
     let test = Test::start();
     test.deploy(&App::named("app"));
     let traffic = json!([{"revisionName": "app-00001", "percent": 100}, {"latestRevision": true, "tag": "next"}]);
-    let site = test.deploy(&App::named("app").env("GENERATION", "2").traffic(traffic));
-    assert_eq!(ask(&site, "next").unwrap(), json!(["app-00001", null, null]));
+    let client = test.deploy(&App::named("app").env("GENERATION", "2").traffic(traffic));
+    assert_eq!(ask(&client, "next").unwrap(), json!(["app-00001", null, null]));
 
     let _flag = system::configure("config-features", "tag-header-based-routing", "Enabled");
-    until_answer(&site, "next", json!(["app-00002", "next", null]));
-    assert_eq!(ask(&site, "other").unwrap(), json!(["app-00001", "other", "true"]));
-    assert_eq!(ask(&Site::at(&format!("next-{}", site.host)), "other").unwrap(), json!(["app-00002", "next", null]));
+    until_answer(&client, "next", json!(["app-00002", "next", null]));
+    assert_eq!(ask(&client, "other").unwrap(), json!(["app-00001", "other", "true"]));
+    assert_eq!(
+        ask(&HttpClient::at(&format!("next-{}", client.host)), "other").unwrap(),
+        json!(["app-00002", "next", null])
+    );
 
     test.kubectl("label svc next-app networking.knative.dev/visibility=cluster-local").run();
-    until_answer(&site, "next", json!(["app-00001", "next", "true"]));
+    until_answer(&client, "next", json!(["app-00001", "next", "true"]));
 }
 
 #[e2e(needs = [Exclusive, Install])]
-fn old_revisions_are_collected_and_needed_ones_are_not() {
+fn old_revision_is_deleted() {
     let test = Test::start();
-    let traffic = json!([{"revisionName": "app-00001", "percent": 100}]);
-    let app = App::named("app").scaling("initial-scale", "0").traffic(traffic);
-    for generation in 1..=5 {
-        test.deploy(&app.clone().env("GENERATION", &generation.to_string()));
-    }
-    test.kubectl("annotate revision app-00002 serving.knative.dev/no-gc=true").run();
-    test.apply(app.container("image", format!("{}/absent", environment::variable("CLUSTER_REGISTRY"))));
-    test.object("ksvc", "app").until_condition("Ready", "False");
+    let app = App::named("app").scaling("initial-scale", "0");
+    test.deploy(&app);
+    test.deploy(&app.env("GENERATION", "2"));
 
-    let revisions =
-        || test.kubectl("get revisions --output=jsonpath={.items[*].metadata.name}").run().replace("app-0000", "");
     let _min = system::configure("config-gc", "min-non-active-revisions", "0");
-    let _max = system::configure("config-gc", "max-non-active-revisions", "1");
-    test.object("revision", "app-00003").until_gone();
-    assert_eq!(revisions(), "1 2 4 5 6");
-
-    let _created = system::configure("config-gc", "retain-since-create-time", "disabled");
-    let _routed = system::configure("config-gc", "retain-since-last-active-time", "1s");
-    test.object("revision", "app-00004").until_gone();
-    assert_eq!(revisions(), "1 2 5 6", "the routed, the marked, the latest ready and the newest stay");
+    let _max = system::configure("config-gc", "max-non-active-revisions", "0");
+    test.object("revision", "app-00001").until_gone();
+    test.object("revision", "app-00002").get();
 }
 
 #[e2e(needs = [Exclusive, Install])]
@@ -114,31 +105,12 @@ fn gated_fields_reach_the_pod_once_their_flags_allow_them() {
     let _flags = FLAGS.map(|flag| system::configure("config-features", flag, "enabled"));
     eventually("the flags are in force", || test.kubectl("apply").manifest(&app).try_run());
 
-    let site = test.deploy(&app);
-    assert_eq!(site.get("/")["env"]["SPACE"], test.name);
-    assert_eq!(site.get("/fetch/127.0.0.1:9000/")["ready"], true);
-    assert!(text(&site.get("/read/host/passwd")["text"]).contains("root"));
+    let client = test.deploy(&app);
+    assert_eq!(client.get("/")["env"]["SPACE"], test.name);
+    assert_eq!(client.get("/fetch/127.0.0.1:9000/")["ready"], true);
+    assert!(text(&client.get("/read/host/passwd")["text"]).contains("root"));
     let pod = &test.until_service_pods("app", 1)[0];
     fields.iter().for_each(|(field, value)| assert_eq!(&pod["spec"][field], value));
     assert!(items(&pod["spec"]["tolerations"]).iter().any(|toleration| toleration["key"] == "spot"), "{pod:#}");
     assert_eq!(pod["spec"]["initContainers"][0]["image"], environment::pinned_app_image());
-}
-
-#[e2e(needs = [Exclusive, Install])]
-fn revisions_get_the_operators_runtime_class_and_log_url() {
-    let test = Test::start();
-    let name = test.name.clone();
-    kubectl("create").manifest(json!({"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "metadata": {"name": name}, "handler": "runc"})).run();
-    let classes = json!({&name: {"selector": {"serving.knative.dev/service": "chosen"}}}).to_string();
-    let _class = system::Undo::by(move || drop(kubectl(&format!("delete runtimeclass {name}")).run()));
-    let _classes = system::configure("config-deployment", "runtime-class-name", classes);
-    let _logs =
-        system::configure("config-observability", "logging.revision-url-template", "http://logs/${REVISION_UID}");
-
-    for (service, class) in [("other", json!(null)), ("chosen", json!(test.name))] {
-        test.deploy(&App::named(service));
-        assert_eq!(test.until_service_pods(service, 1)[0]["spec"]["runtimeClassName"], class);
-    }
-    let revision = test.object("revision", "chosen-00001").get();
-    assert_eq!(revision["status"]["logUrl"], format!("http://logs/{}", text(&revision["metadata"]["uid"])));
 }

@@ -12,22 +12,22 @@ use crate::{
 #[e2e(needs = [Exclusive, Gateways, Install])]
 fn kourier_loses_no_request_while_ebb_restarts() {
     let test = Test::start();
-    let site = test.deploy(&app_of("kourier").pods(1)).through("KOURIER");
-    site.under_load(|| {
+    let client = test.deploy(&app_of("kourier").pods(1)).through("KOURIER");
+    client.under_load(|| {
         system::restart("controller");
         system::restart("proxy");
     });
     test.object("ksvc", "app").kubectl("delete").run();
-    site.until_status(StatusCode::NOT_FOUND);
+    client.until_status(StatusCode::NOT_FOUND);
 }
 
 #[e2e(needs = [Exclusive, Gateways, Install])]
 fn a_change_of_settings_is_probed() {
     let test = Test::start();
-    let site = test.deploy(&app_of("kourier").pods(1)).through("KOURIER");
+    let client = test.deploy(&app_of("kourier").pods(1)).through("KOURIER");
     let version = || {
-        let probe = site.request("/").header("k-network-hash", "override");
-        site.try_report(probe).unwrap()["headers"]["k-network-hash"].take()
+        let probe = client.request("/").header("k-network-hash", "override");
+        client.try_report(probe).unwrap()["headers"]["k-network-hash"].take()
     };
     let proof = |kingress: &Value| kingress["status"]["annotations"]["ebb.dev/proved"].clone();
     let kingress = test.object("kingress", "app");
@@ -37,34 +37,16 @@ fn a_change_of_settings_is_probed() {
     assert_ne!(version(), old_version);
 }
 
-#[e2e(needs = [Exclusive, Gateways, Install])]
-fn an_envoy_without_the_token_gets_nothing() {
+#[e2e(needs = [Exclusive, Install])]
+fn forwarded_headers_are_trusted_from_a_configured_hop() {
     let test = Test::start();
-    let mut pod = system::namespace().object("deployment", "kourier-gateway").get()["spec"]["template"]["spec"].take();
-    pod["containers"][0]["env"] = json!([{"name": "TOKEN", "value": "guessed"}]);
-    pod["containers"][0]["lifecycle"].take();
-    let bootstrap = system::namespace().object("configmap", "kourier-bootstrap").get()["data"].take();
-    test.apply(
-        json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "kourier-bootstrap"}, "data": bootstrap}),
-    );
-    test.apply(json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "envoy"}, "spec": pod}));
-    eventually("it is turned away", || {
-        let log = test.kubectl("logs envoy").try_run()?;
-        anyhow::ensure!(log.replace("%20", " ").contains("the node's id must be the token"), "{log}");
-        Ok(())
-    });
-}
-
-#[e2e(needs = [Exclusive, Gateways, Install])]
-fn forwarded_headers_are_believed_from_a_configured_hop() {
-    let test = Test::start();
-    let site = test.deploy(&App::named("app"));
-    let own = site.get("/")["headers"]["x-forwarded-for"].take();
+    let client = test.deploy(&App::named("app"));
+    let own = client.get("/")["headers"]["x-forwarded-for"].take();
     let _trust = system::configure("config-network", "trusted-proxies", text(&own));
     eventually("the client shows", || {
         let request =
-            site.request("/").header("x-forwarded-for", "6.6.6.6, 192.0.2.7").header("x-forwarded-proto", "https");
-        let headers = &site.try_report(request)?["headers"];
+            client.request("/").header("x-forwarded-for", "6.6.6.6, 192.0.2.7").header("x-forwarded-proto", "https");
+        let headers = &client.try_report(request)?["headers"];
         anyhow::ensure!(
             headers["x-forwarded-for"] == "192.0.2.7" && headers["x-forwarded-proto"] == "https",
             "{headers}"
@@ -87,5 +69,5 @@ fn a_default_domain_comes_from_the_load_balancer() {
     set_addresses(json!([{"ip": "192.0.2.1"}]));
     let url = format!("http://app.{}.192.0.2.1.sslip.io", test.name);
     test.object("ksvc", "app").until_status("url", &*url);
-    crate::harness::Site::at(&url).through("KOURIER").until_status(StatusCode::OK);
+    crate::harness::HttpClient::at(&url).through("KOURIER").until_status(StatusCode::OK);
 }

@@ -9,7 +9,7 @@ use crate::harness::{App, Test, environment, eventually, system};
 #[e2e(needs = [Exclusive, Install])]
 fn malformed_objects_stop_nothing_else() {
     let test = Test::start();
-    let site = test.deploy(&App::named("before"));
+    let client = test.deploy(&App::named("before"));
 
     // The schemas leave the inside of `affinity` open, so only the webhook would refuse this.
     let affinity = json!({"nodeAffinity": "not an object"});
@@ -36,6 +36,6 @@ fn malformed_objects_stop_nothing_else() {
     // A new process meets the objects in a list, where the old one met them in a watch.
     system::restart("controller");
     system::restart("proxy");
-    site.until_status(StatusCode::OK);
+    client.until_status(StatusCode::OK);
     assert_eq!(test.deploy(&App::named("listed")).revision(), "listed-00001");
 }

@@ -1,4 +1,4 @@
-//! Moving from Knative, whose part the test plays.
+//! Moving from Knative. A pod with its label stands in for its controller.
 
 use anyhow::ensure;
 use ebb_e2e_macros::e2e;
@@ -16,7 +16,7 @@ pub fn start_knative() -> system::Undo {
 }
 
 /// Makes an object look as if Knative's controller had written it.
-fn disown(object: &Object) {
+fn mark_as_written_by_knative(object: &Object) {
     let mut entries = object.kubectl("get --show-managed-fields").json()["metadata"]["managedFields"].take();
     for entry in entries.as_array_mut().into_iter().flatten().filter(|entry| entry["operation"] == "Apply") {
         (entry["manager"], entry["operation"]) = ("controller".into(), "Update".into());
@@ -27,20 +27,20 @@ fn disown(object: &Object) {
 #[e2e(needs = [Exclusive, Install])]
 fn ebb_waits_for_knative_to_stop_and_then_takes_over() {
     let test = Test::start();
-    let site = test.deploy(&App::named("app").pods(1).annotation("note", "old"));
+    let client = test.deploy(&App::named("app").pods(1).annotation("note", "old"));
     let refusals = || {
         let log = system::namespace().kubectl("logs deployment/ebb-controller").run();
         log.matches("not reconciling while Knative runs").count()
     };
     let (before, knative) = (refusals(), start_knative());
-    eventually("the controller stands back", || {
+    eventually("the controller stops reconciling", || {
         ensure!(refusals() > before);
         Ok(())
     });
     let [deployment, configuration, kingress] =
         [("deployment", "app-00001-deployment"), ("configuration", "app"), ("kingress", "app")]
             .map(|(kind, name)| test.object(kind, name));
-    [&deployment, &configuration, &kingress].into_iter().for_each(disown);
+    [&deployment, &configuration, &kingress].into_iter().for_each(mark_as_written_by_knative);
     let sidecar = json!({"name": "queue-proxy", "image": environment::pinned_app_image(), "env": [{"name": "PORT", "value": "8012"}]});
     let patch = json!({"spec": {"template": {"spec": {"containers": [sidecar]}}}});
     deployment.kubectl("patch --field-manager=controller").argument(format!("--patch={patch}")).run();
@@ -56,7 +56,7 @@ fn ebb_waits_for_knative_to_stop_and_then_takes_over() {
     deployment.until("loses the sidecar", |it| !has_sidecar(&it["spec"]["template"]) && it["spec"]["replicas"] == 1);
     kingress.until("loses the finalizer", |it| it["metadata"]["finalizers"].is_null());
     test.object("ksvc", "later").until_ready();
-    assert_eq!(site.revision(), "app-00001");
+    assert_eq!(client.revision(), "app-00001");
     test.apply(App::named("app").pods(1));
     configuration.until("loses what the Service has lost", |it| {
         it["spec"]["template"]["metadata"]["annotations"]["note"].is_null()

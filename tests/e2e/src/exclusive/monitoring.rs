@@ -9,7 +9,7 @@ use ebb_e2e_macros::e2e;
 use http::StatusCode;
 use serde_json::{Value, json};
 
-use crate::harness::{App, Prometheus, Site, Test, environment, eventually, items, system, text};
+use crate::harness::{App, HttpClient, Prometheus, Test, environment, eventually, items, system, text};
 
 const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../deploy/monitoring");
 
@@ -49,7 +49,7 @@ fn every_panel_has_data() {
         stuck.scaling("class", "unruly.autoscaling.ebb.dev").annotation("autoscaling.ebb.dev/misbehave", "trap"),
     );
     let app = App::named("app").scaling("initial-scale", "0").scaling("max-scale", "1");
-    let site = test.deploy(&app.spec("containerConcurrency", 1));
+    let client = test.deploy(&app.spec("containerConcurrency", 1));
     let own = format!(r#"namespace="{}", service="app", configuration="app", revision="app-00001""#, test.name);
     until_found(&format!("ebb_cold_start_duration_seconds_count{{{own}}} == 0"));
 
@@ -57,8 +57,8 @@ fn every_panel_has_data() {
     assert!(queries.len() > 10, "{queries:?}");
     queries.push(format!(r#"ebb_cold_start_phase_seconds_total{{{own}, phase="start"}} > 0"#));
     eventually("every query has a result", || {
-        site.get_at_once(3, "/?sleep=300");
-        assert_eq!(site.status("/hang-up"), StatusCode::BAD_GATEWAY);
+        client.get_at_once(3, "/?sleep=300");
+        assert_eq!(client.status("/hang-up"), StatusCode::BAD_GATEWAY);
         queries.retain(|query| prometheus.try_query(query).expect(query).is_empty());
         ensure!(queries.is_empty(), "{queries:#?}");
         Ok(())
@@ -77,13 +77,13 @@ fn logs_are_json_and_follow_the_maps_without_a_restart() {
     };
     let _level = system::configure("config-logging", "loglevel.activator", "debug");
     let _requests = system::configure("config-observability", "logging.enable-request-log", "true");
-    let site = Site::at(&format!("{}.example.com", test.name));
+    let client = HttpClient::at(&format!("{}.example.com", test.name));
     eventually("the proxy logs the request, and why it was refused", || {
-        assert_eq!(site.status("/"), StatusCode::NOT_FOUND);
+        assert_eq!(client.status("/"), StatusCode::NOT_FOUND);
         let lines = lines("proxy");
         let is_refusal = |line: &Value| line["severity"] == "DEBUG" && line["message"].to_string().contains("no Route");
         ensure!(lines.iter().any(is_refusal), "{lines:#?}");
-        ensure!(lines.iter().any(|line| line["host"] == *site.host && line["httpRequest"]["status"] == 404));
+        ensure!(lines.iter().any(|line| line["host"] == *client.host && line["httpRequest"]["status"] == 404));
         Ok(())
     });
     let all = [lines("proxy"), lines("controller")].concat();

@@ -36,12 +36,12 @@ fn add_silent_proxy() -> Undo {
 #[e2e(needs = [Exclusive, Install])]
 fn route_is_not_ready_until_every_ready_proxy_serves_it() {
     let test = Test::start();
-    let site = test.deploy(&App::named("app"));
+    let client = test.deploy(&App::named("app"));
     let silent = add_silent_proxy();
 
     test.apply(App::named("app").env("GENERATION", "2"));
     eventually("the real proxy serves the new revision", || {
-        let report = site.try_get("/")?;
+        let report = client.try_get("/")?;
         anyhow::ensure!(report["env"]["K_REVISION"] == "app-00002", "{report}");
         Ok(())
     });
@@ -54,5 +54,5 @@ fn route_is_not_ready_until_every_ready_proxy_serves_it() {
 
     drop(silent);
     test.object("ksvc", "app").until_ready();
-    site.until_status(StatusCode::OK);
+    client.until_status(StatusCode::OK);
 }

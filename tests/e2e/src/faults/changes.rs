@@ -1,4 +1,4 @@
-//! Changes that are made in good order.
+//! Planned changes: rollouts, evictions and upgrades.
 
 use ebb_e2e_macros::e2e;
 use serde_json::{Value, json};
@@ -6,17 +6,17 @@ use serde_json::{Value, json};
 use super::single_slot;
 use crate::harness::{App, Test, environment, kubectl, system, text};
 
-#[e2e(needs = [Replicas, Node])]
+#[e2e(needs = [Replicas])]
 fn ten_rollouts_and_evictions_fail_no_request() {
     let test = Test::start();
     let app = App::named("app").scaling("min-scale", "1");
-    let site = test.deploy(&app);
-    let reports = site.under_load(|| {
+    let client = test.deploy(&app);
+    let reports = client.under_load(|| {
         for round in 0..10 {
             test.deploy(&app.clone().env("ROUND", &round.to_string()));
         }
         for _ in 0..2 {
-            let pod = site.get("/")["pod"].clone();
+            let pod = client.get("/")["pod"].clone();
             let eviction = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod}});
             let path = format!("/api/v1/namespaces/{}/pods/{}/eviction", test.name, text(&pod));
             kubectl(&format!("create --raw {path}")).manifest(eviction).run();
@@ -27,7 +27,7 @@ fn ten_rollouts_and_evictions_fail_no_request() {
 }
 
 /// Each proxy is replaced in turn, so the slot changes hands at least once.
-#[e2e(needs = [Exclusive, Replicas, Node])]
+#[e2e(needs = [Exclusive, Replicas])]
 fn upgrade_fails_no_request_restarts_no_app_and_keeps_the_limit() {
     let test = Test::start();
     let (free, single) = (test.deploy(&App::named("free").pods(1)), test.deploy(&single_slot()));

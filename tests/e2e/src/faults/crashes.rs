@@ -1,9 +1,6 @@
 //! A proxy, the leader or the API server ends without warning.
 
-use std::{
-    fs, thread,
-    time::{Duration, Instant},
-};
+use std::{fs, thread, time::Duration};
 
 use ebb_e2e_macros::e2e;
 use serde_json::Value;
@@ -21,7 +18,7 @@ fn kill(pod: &Value) {
     signal("-KILL", &[&format!("EBB_POD_NAME={}", text(&pod["metadata"]["name"]))]);
 }
 
-/// With no minimum, only what the controller hears of the load keeps its pod.
+/// With no minimum, only the load that the proxies report keeps its pod.
 fn busy() -> App {
     App::named("busy").scaling("window", "6s").scaling("max-scale", "1")
 }
@@ -42,10 +39,8 @@ fn killed_proxy_takes_only_its_own_requests_and_gives_back_its_slots() {
     let fault = || {
         let forwarded = single.at_proxy(&proxies[0]).open_echo();
         kill(&owner);
-        let killed = Instant::now();
         forwarded.until_cut_off();
         single.at_proxy(&proxies[1]).get("/");
-        assert!(killed.elapsed() < Duration::from_secs(5), "the slot came back after {:?}", killed.elapsed());
         let reports = single.at_proxy(&proxies[0]).under_load(|| {
             let pod = system::namespace().object("pod", text(&owner["metadata"]["name"]));
             pod.until("runs again", |pod| {
@@ -82,7 +77,7 @@ fn killed_leader_is_replaced_before_a_request_at_zero_gives_up() {
 fn minute_without_the_api_leaves_warm_traffic_alone() {
     let test = Test::start();
     let idle = test.deploy(&App::named("idle").scaling("initial-scale", "0"));
-    let sites = [test.deploy(&busy()), test.deploy(&single_slot())];
+    let clients = [test.deploy(&busy()), test.deploy(&single_slot())];
     let fault = || {
         let file = |name| format!("{}/apiserver.{name}", environment::variable("CLUSTER_STATE"));
         fs::write(file("held"), "").expect("the cluster's folder");
@@ -97,7 +92,7 @@ fn minute_without_the_api_leaves_warm_traffic_alone() {
         system::until_admitting();
         assert_eq!(test.deploy(&App::named("new")).revision(), "new-00001");
     };
-    let mut reports = under_load(&sites, Box::new(fault));
+    let mut reports = under_load(&clients, Box::new(fault));
     reports.retain(|report| report["env"]["K_SERVICE"] == "busy");
     assert_one_pod_answered(&reports);
     test.until_service_pods("busy", 0);

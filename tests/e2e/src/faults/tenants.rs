@@ -1,4 +1,4 @@
-//! A pod whose helper is cut off, or speaks for others.
+//! A pod whose helper is cut off, or claims another identity.
 
 use ebb_e2e_macros::e2e;
 use ebb_link::{
@@ -7,7 +7,7 @@ use ebb_link::{
 };
 use serde_json::Value;
 
-use super::beside_a_neighbour;
+use super::with_load_on_another_service;
 use crate::harness::{
     App, Test, block_on, items, program,
     system::{self, Undo},
@@ -36,12 +36,12 @@ fn cut_off_helpers() -> Undo {
 fn pod_whose_helper_is_cut_off_serves_and_drains() {
     let test = Test::start();
     let _rules = cut_off_helpers();
-    let site = test.deploy(&App::named("app").pods(1));
-    site.under_load(|| {
-        let mut echo = site.open_echo();
+    let client = test.deploy(&App::named("app").pods(1));
+    client.under_load(|| {
+        let mut echo = client.open_echo();
         let pod = test.object("pod", &echo.pod);
         pod.kubectl("delete --wait=false").run();
-        site.get("/");
+        client.get("/");
         echo.exchange(b"still here");
         echo.finish();
         // Its grace period is far longer than the wait for this.
@@ -52,11 +52,11 @@ fn pod_whose_helper_is_cut_off_serves_and_drains() {
     assert_ne!(rule.split_whitespace().next(), Some("0"), "no packet was dropped");
 }
 
-#[e2e(needs = [Replicas, Node])]
-fn tenant_cannot_speak_for_a_proxy_or_another_pod() {
+#[e2e(needs = [Replicas, Node, Kubelet])]
+fn tenant_cannot_link_as_a_proxy_or_another_pod() {
     let test = Test::start();
     test.deploy(&App::named("tenant").pods(1));
-    beside_a_neighbour(&test, || {
+    with_load_on_another_service(&test, || {
         let [own, other] = ["tenant", "neighbour"].map(|name| {
             let pod = test.until_service_pods(name, 1).remove(0);
             test.object("pod", text(&pod["metadata"]["name"])).until_ready()
@@ -83,7 +83,7 @@ fn tenant_cannot_speak_for_a_proxy_or_another_pod() {
                 else {
                     return Ok(false);
                 };
-                // If it were believed, the pod would lose its traffic and the answer would be that it has drained.
+                // If the controller accepted this, the pod would lose its traffic and the answer would be that it has drained.
                 link.sender.send(&FromHelper::State { state: InstanceState::Stopping }).await?;
                 let answer = link.receiver.receive::<ToHelper>().await;
                 anyhow::ensure!(matches!(answer, Err(Error::Closed)), "{answer:?}");

@@ -37,7 +37,7 @@ fn until_shown(object: &Object, name: &str, child: &str) {
     });
 }
 
-#[e2e(needs = [Replicas, Node])]
+#[e2e(needs = [Replicas])]
 fn each_child_that_cannot_be_created_shows_on_the_service() {
     let children = [
         ("configurations", "Configuration"),
@@ -61,10 +61,10 @@ fn each_child_that_cannot_be_created_shows_on_the_service() {
     }
 }
 
-#[e2e(needs = [Replicas, Node])]
+#[e2e(needs = [Replicas])]
 fn revision_that_serves_stays_ready_and_says_what_cannot_be_written() {
     let test = Test::start();
-    let site = test.deploy(&App::named("app").scaling("min-scale", "1"));
+    let client = test.deploy(&App::named("app").scaling("min-scale", "1"));
     let undo = break_writes(&test, &["CREATE", "UPDATE"], &["deployments", "images"], "true");
     test.kubectl("annotate --overwrite podautoscaler app-00001 autoscaling.knative.dev/min-scale=2").run();
     test.kubectl("delete images.caching.internal.knative.dev --all").run();
@@ -73,7 +73,7 @@ fn revision_that_serves_stays_ready_and_says_what_cannot_be_written() {
     until_shown(&revision, "ImagesNamed", "Image");
     until_shown(&revision, "Scaled", "webhook");
     assert_eq!(condition(&revision.get(), "Ready")["status"], "True");
-    site.get("/");
+    client.get("/");
     drop(undo);
     revision.until("has both pods and no complaint", |it| {
         it["status"]["actualReplicas"] == 2

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::{environment, items, text};
 
-/// A Service with Knative's defaults, until told otherwise. It displays as its manifest.
+/// A Service with Knative's defaults, except for what is set here. It displays as its manifest.
 #[derive(Clone)]
 pub struct App(Value);
 
@@ -29,7 +29,7 @@ impl App {
     }
 
     /// Annotates the Service.
-    pub fn own_annotation(mut self, key: &str, value: &str) -> Self {
+    pub fn service_annotation(mut self, key: &str, value: &str) -> Self {
         self.0["metadata"]["annotations"][key] = value.into();
         self
     }

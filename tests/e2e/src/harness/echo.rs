@@ -9,7 +9,7 @@ use http::Method;
 use http_body_util::{BodyExt, StreamBody};
 use hyper::body::{Frame, Incoming};
 
-use super::{Site, block_on};
+use super::{HttpClient, block_on};
 
 pub struct Echo {
     /// The pod that is answering.
@@ -18,7 +18,7 @@ pub struct Echo {
     response: Incoming,
 }
 
-impl Site {
+impl HttpClient {
     /// Returns once the request has reached the app.
     #[track_caller]
     pub fn open_echo(&self) -> Echo {

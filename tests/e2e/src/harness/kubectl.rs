@@ -9,25 +9,25 @@ use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
 /// Starts a command from words separated by spaces.
-pub fn kubectl(words: &str) -> Kubectl {
+pub fn kubectl(words: &str) -> CommandLine {
     program("kubectl", words)
 }
 
 /// The same, for ebb's own commands.
-pub fn ebb(words: &str) -> Kubectl {
+pub fn ebb(words: &str) -> CommandLine {
     program(&super::environment::variable("EBB_BINARY"), words)
 }
 
-pub fn program(program: &str, words: &str) -> Kubectl {
+pub fn program(program: &str, words: &str) -> CommandLine {
     let mut command = Command::new(program);
     command.args(words.split_whitespace()).stdin(Stdio::null());
-    Kubectl(command)
+    CommandLine(command)
 }
 
 #[must_use]
-pub struct Kubectl(Command);
+pub struct CommandLine(Command);
 
-impl Kubectl {
+impl CommandLine {
     /// Adds one argument, which may hold spaces.
     pub fn argument(mut self, argument: impl ToString) -> Self {
         self.0.arg(argument.to_string());

@@ -4,8 +4,8 @@ use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
 use super::{
-    App, Site, environment, eventually,
-    kubectl::{Kubectl, kubectl},
+    App, HttpClient, environment, eventually,
+    kubectl::{CommandLine, kubectl},
     object::{Object, items, text},
 };
 
@@ -15,7 +15,7 @@ pub struct Namespace {
 }
 
 impl Namespace {
-    pub fn kubectl(&self, words: &str) -> Kubectl {
+    pub fn kubectl(&self, words: &str) -> CommandLine {
         kubectl(&format!("--namespace={} {words}", self.name))
     }
 
@@ -30,9 +30,9 @@ impl Namespace {
 
     /// Applies a Service and waits until it is Ready.
     #[track_caller]
-    pub fn deploy(&self, app: &App) -> Site {
+    pub fn deploy(&self, app: &App) -> HttpClient {
         self.apply(app);
-        Site::at(text(&self.object("ksvc", app.name()).until_ready()["status"]["url"]))
+        HttpClient::at(text(&self.object("ksvc", app.name()).until_ready()["status"]["url"]))
     }
 
     /// Waits until exactly `count` pods match, terminating ones included, and returns them.

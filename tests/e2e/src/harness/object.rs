@@ -6,7 +6,7 @@ use anyhow::ensure;
 use serde_json::{Deserializer, Value};
 
 use super::{
-    kubectl::Kubectl,
+    kubectl::CommandLine,
     namespace::Namespace,
     wait::{WAIT_TIMEOUT, eventually},
 };
@@ -19,7 +19,7 @@ pub struct Object {
 
 impl Object {
     /// `kubectl VERB KIND NAME`; flags may follow the verb.
-    pub fn kubectl(&self, verb: &str) -> Kubectl {
+    pub fn kubectl(&self, verb: &str) -> CommandLine {
         self.namespace.kubectl(&format!("{verb} {} {}", self.kind, self.name))
     }
 
@@ -29,7 +29,7 @@ impl Object {
     }
 
     /// A JSON merge patch, to run.
-    pub fn patch(&self, patch: Value) -> Kubectl {
+    pub fn patch(&self, patch: Value) -> CommandLine {
         self.kubectl("patch --type=merge").argument(format!("--patch={patch}"))
     }
 

@@ -11,7 +11,7 @@ use anyhow::Result;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::{Site, environment, items};
+use super::{HttpClient, environment, items};
 
 /// Stopped when dropped.
 pub struct Prometheus {
@@ -37,8 +37,8 @@ impl Prometheus {
 
     /// The `data` of the answer at `/api/v1/PATH`.
     pub fn try_get(&self, path: &str) -> Result<Value> {
-        let site = Site { host: self.address.to_string(), gateway: self.address.to_string() };
-        Ok(site.try_get(&format!("/api/v1/{path}"))?["data"].take())
+        let client = HttpClient { host: self.address.to_string(), gateway: self.address.to_string() };
+        Ok(client.try_get(&format!("/api/v1/{path}"))?["data"].take())
     }
 
     /// The labels of each series in the result that has a number.

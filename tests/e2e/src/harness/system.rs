@@ -7,7 +7,7 @@ use std::{
 
 use serde_json::{Value, json};
 
-use super::{App, ebb, environment, eventually, items, kubectl, kubectl::Kubectl, namespace::Namespace};
+use super::{App, ebb, environment, eventually, items, kubectl, kubectl::CommandLine, namespace::Namespace};
 
 pub const WEBHOOK_CONFIGURATIONS: [&str; 2] = ["mutatingwebhookconfiguration", "validatingwebhookconfiguration"];
 
@@ -16,7 +16,7 @@ pub fn namespace() -> Namespace {
 }
 
 /// `ebb manifests` for the installed images.
-pub fn render(flags: &str) -> Kubectl {
+pub fn render(flags: &str) -> CommandLine {
     let [image, envoy] = ["EBB_IMAGE", "EBB_ENVOY_IMAGE"].map(environment::variable);
     ebb(&format!("manifests --image {image} --envoy-image {envoy} {flags}"))
 }

@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::{Site, kubectl::program, namespace::Namespace};
+use super::{HttpClient, kubectl::program, namespace::Namespace};
 
 /// Self-signed.
 pub struct Certificate(TempDir);
@@ -25,10 +25,10 @@ impl Certificate {
     }
 
     /// The test app's report, from a server that has exactly this certificate.
-    pub fn try_get(&self, site: &Site) -> Result<Value> {
+    pub fn try_get(&self, client: &HttpClient) -> Result<Value> {
         let words = format!(
             "--silent --show-error --fail --noproxy * --connect-to ::{} https://{}/ --cacert",
-            site.gateway, site.host
+            client.gateway, client.host
         );
         Ok(serde_json::from_str(&program("curl", &words).argument(self.0.path().join("tls.crt").display()).try_run()?)?)
     }

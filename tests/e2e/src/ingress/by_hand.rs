@@ -7,7 +7,7 @@ use http::StatusCode;
 use serde_json::json;
 
 use super::{kingress, split};
-use crate::harness::{Certificate, Site, Test, condition, environment, eventually, text};
+use crate::harness::{Certificate, HttpClient, Test, condition, environment, eventually, text};
 
 fn start_backend(test: &Test, name: &str) {
     let metadata = json!({"name": name, "labels": {"backend": name}});
@@ -23,7 +23,7 @@ fn check_whole_spec(class: &str, plain: &str, secure: &str) {
     let test = Test::start();
     ["one", "two"].iter().for_each(|name| start_backend(&test, name));
     let [open, locked] =
-        ["open", "locked"].map(|name| Site::at(&format!("{name}.{}.example.org", test.name)).through(plain));
+        ["open", "locked"].map(|name| HttpClient::at(&format!("{name}.{}.example.org", test.name)).through(plain));
     let certificate = Certificate::store(&test, "tls", &locked.host);
     let mut marked = split(&test, "two", 100);
     marked["appendHeaders"] = json!({"x-split": "100%"});
@@ -54,7 +54,7 @@ fn check_whole_spec(class: &str, plain: &str, secure: &str) {
     assert_eq!(eventually("it answers", || open.try_get("/moved/on"))["headers"]["host"], "elsewhere.test");
     let pods: HashSet<_> = (0..40).map(|_| text(&open.get("/")["pod"]).to_owned()).collect();
     assert_eq!(pods, ["one".into(), "two".into()].into());
-    assert_eq!(Site::at(&local).through(plain).status("/"), StatusCode::NOT_FOUND);
+    assert_eq!(HttpClient::at(&local).through(plain).status("/"), StatusCode::NOT_FOUND);
 
     assert_eq!(locked.status("/"), StatusCode::MOVED_PERMANENTLY);
     certificate.try_get(&locked.through(secure)).expect("an answer over TLS");
@@ -72,12 +72,12 @@ fn check_whole_spec(class: &str, plain: &str, secure: &str) {
     open.until_status(StatusCode::NOT_FOUND);
 }
 
-#[e2e(needs = [Gateways])]
+#[e2e(needs = [Kubelet])]
 fn the_proxy_handles_the_whole_spec() {
     check_whole_spec("ebb", "CLUSTER_GATEWAY", "CLUSTER_GATEWAY_TLS");
 }
 
-#[e2e(needs = [Gateways])]
+#[e2e(needs = [Gateways, Kubelet])]
 fn kourier_handles_the_whole_spec() {
     check_whole_spec("kourier", "KOURIER", "KOURIER_TLS");
 }

@@ -2,10 +2,11 @@
 
 use ebb_e2e_macros::e2e;
 use http::StatusCode;
+use serde_json::json;
 
 use super::{CLASS, app_of, class};
 use crate::{
-    harness::{App, Test, eventually, text},
+    harness::{App, Test, eventually, system, text},
     protocols,
 };
 
@@ -14,29 +15,32 @@ fn a_request_wakes_a_service_and_keeps_its_client() {
     let test = Test::start();
     let direct = test.deploy(&app_of("kourier").scaling("initial-scale", "0"));
     test.until_service_pods("app", 0);
-    let site = direct.through("KOURIER");
-    let forged = site.request("/").header("x-forwarded-for", "6.6.6.6").header("x-forwarded-proto", "https");
-    let headers = &site.try_report(forged).unwrap()["headers"];
+    let client = direct.through("KOURIER");
+    let forged = client.request("/").header("x-forwarded-for", "6.6.6.6").header("x-forwarded-proto", "https");
+    let headers = &client.try_report(forged).unwrap()["headers"];
     assert_eq!(headers["x-forwarded-proto"], "http");
-    let unaided = test.deploy(&App::named("plain")).get("/");
-    assert_eq!(headers["x-forwarded-for"], unaided["headers"]["x-forwarded-for"]);
+    let without_gateway = test.deploy(&App::named("plain")).get("/");
+    assert_eq!(headers["x-forwarded-for"], without_gateway["headers"]["x-forwarded-for"]);
 
     assert_eq!(direct.status("/"), StatusCode::NOT_FOUND);
-    protocols::check_websocket(&site);
-    let many = (0..1000).fold(site.request("/links"), |request, number| request.header(format!("x-{number:080}"), "a"));
-    assert_eq!(site.fetch(many).unwrap(), (StatusCode::OK, String::new()));
-    // Any pod can reach the gateways' listener, but it is not believed.
-    let local = eventually("the name resolves", || site.try_get(&format!("/fetch/app.{}/", test.name)));
+    protocols::check_websocket(&client);
+    let many =
+        (0..1000).fold(client.request("/links"), |request, number| request.header(format!("x-{number:080}"), "a"));
+    assert_eq!(client.fetch(many).unwrap(), (StatusCode::OK, String::new()));
+    // Any pod can reach the gateways' listener, but its forwarded headers are not trusted.
+    let local = eventually("the name resolves", || client.try_get(&format!("/fetch/app.{}/", test.name)));
     assert_ne!(text(&local["headers"]["x-forwarded-for"]), headers["x-forwarded-for"]);
 }
 
 #[e2e(needs = [Gateways])]
 fn a_rollout_to_grpc_changes_nothing_that_the_gateway_reads() {
     let test = Test::start();
-    let site = test.deploy(&app_of("kourier")).through("KOURIER");
+    let client = test.deploy(&app_of("kourier")).through("KOURIER");
     let before = test.object("kingress", "app").get();
-    site.under_load(|| drop(test.deploy(&protocols::h2c_app("app").own_annotation(CLASS, &class("kourier")).pods(1))));
-    protocols::check_grpc(&site);
+    client.under_load(|| {
+        drop(test.deploy(&protocols::h2c_app("app").service_annotation(CLASS, &class("kourier")).pods(1)))
+    });
+    protocols::check_grpc(&client);
     let after = test.object("kingress", "app").get();
     assert_eq!([&after["spec"], &after["status"]], [&before["spec"], &before["status"]]);
 }
@@ -45,7 +49,7 @@ fn a_rollout_to_grpc_changes_nothing_that_the_gateway_reads() {
 fn the_old_class_serves_until_the_new_one_is_ready() {
     let test = Test::start();
     let direct = test.deploy(&App::named("app"));
-    let (service, site) = (test.object("ksvc", "app"), direct.through("KOURIER"));
+    let (service, client) = (test.object("ksvc", "app"), direct.through("KOURIER"));
     let choose =
         |name: &str| service.kubectl("annotate --overwrite").argument(format!("{CLASS}={}", class(name))).run();
     let until_never_ready = || service.until("fails", |it| crate::harness::condition(it, "Ready")["status"] == "False");
@@ -54,11 +58,29 @@ fn the_old_class_serves_until_the_new_one_is_ready() {
     choose("kourier");
     service.until_ready();
     direct.until_status(StatusCode::NOT_FOUND);
-    site.under_load(|| drop((choose("gateway-api"), until_never_ready())));
+    client.under_load(|| drop((choose("gateway-api"), until_never_ready())));
 
     choose("ebb");
     service.until_ready();
     direct.get("/");
-    site.until_status(StatusCode::NOT_FOUND);
+    client.until_status(StatusCode::NOT_FOUND);
     test.object("service", "ebb-gateway").until_gone();
+}
+
+#[e2e(needs = [Gateways, Install])]
+fn an_envoy_without_the_token_gets_nothing() {
+    let test = Test::start();
+    let mut pod = system::namespace().object("deployment", "kourier-gateway").get()["spec"]["template"]["spec"].take();
+    pod["containers"][0]["env"] = json!([{"name": "TOKEN", "value": "guessed"}]);
+    pod["containers"][0]["lifecycle"].take();
+    let bootstrap = system::namespace().object("configmap", "kourier-bootstrap").get()["data"].take();
+    test.apply(
+        json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "kourier-bootstrap"}, "data": bootstrap}),
+    );
+    test.apply(json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "envoy"}, "spec": pod}));
+    eventually("the xDS server refuses the Envoy", || {
+        let log = test.kubectl("logs envoy").try_run()?;
+        anyhow::ensure!(log.replace("%20", " ").contains("the node's id must be the token"), "{log}");
+        Ok(())
+    });
 }

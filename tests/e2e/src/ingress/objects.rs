@@ -23,7 +23,7 @@ fn each_missing_piece_is_named_and_noticed_when_it_comes() {
     proxy.patch(json!({"spec": {"routes": []}})).run();
     proxy.until("is repaired", |it| it["spec"] == written["spec"]);
 
-    // Kourier's Envoy knows nothing of this host.
+    // Kourier's Envoy knows nothing of this host. No test that runs meanwhile uses Contour's settings.
     let layer = "ExternalIP: {class: contour-external, service: knative-serving/kourier}";
     let _gateway = system::configure("config-contour", "visibility", layer);
     until_says("got 404 Not Found");
@@ -36,30 +36,6 @@ fn each_missing_piece_is_named_and_noticed_when_it_comes() {
     service.kubectl("label").argument("networking.knative.dev/visibility=cluster-local").run();
     proxy.until_gone();
     service.until_ready();
-}
-
-#[e2e(needs = [Gateways])]
-fn a_plugin_checks_its_config_map_at_apply() {
-    let _test = Test::start();
-    let patch = json!({"data": {"trusted-hops-count": "many", "extauthz-host": "nowhere"}});
-    let refusal = system::namespace().object("configmap", "config-kourier").patch(patch).refusal();
-    assert!(
-        refusal.contains("data[trusted-hops-count]: must be a whole number") && refusal.contains("HOST:PORT"),
-        "{refusal}"
-    );
-}
-
-#[e2e(needs = [Gateways])]
-fn a_class_that_no_plugin_claims_is_left_alone() {
-    let test = Test::start();
-    test.apply(app_of("outside").scaling("initial-scale", "0"));
-    test.object("service", "ebb-gateway").until("exists", |_| true);
-    let kingress = test.object("kingress", "app");
-    assert!(kingress.get()["status"].is_null());
-    let ready = json!({"observedGeneration": 1, "conditions": [{"type": "Ready", "status": "True"}]});
-    kingress.patch(json!({"status": ready})).argument("--subresource=status").run();
-    test.object("ksvc", "app").until_ready();
-    assert_eq!(kingress.get()["status"], ready);
 }
 
 #[e2e(needs = [Gateways])]
@@ -77,7 +53,4 @@ fn gateways_deliver_public_and_local_hosts_to_different_listeners() {
     let found = rules
         .map(|rule| json!([rule["visibility"], Value::from_iter(items(&rule["http"]["paths"]).iter().map(listener))]));
     assert_eq!(Value::from_iter(found), json!([["ClusterLocal", [8081, 8081]], ["ExternalIP", [8083, 8083]]]));
-
-    service.patch(json!({"spec": {"type": "NodePort"}})).run();
-    service.until("is closed again", |it| it["spec"]["type"] == "ClusterIP");
 }

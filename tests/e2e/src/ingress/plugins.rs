@@ -6,7 +6,7 @@ use serde_json::json;
 use super::{kingress, split};
 use crate::harness::{Certificate, Test, condition, environment, kubectl, system};
 
-#[e2e(needs = [Gateways])]
+#[e2e(needs = [Gateways, Rbac])]
 fn a_plugin_gets_only_what_was_granted() {
     let test = Test::start();
     let (name, account) = (&test.name, "--serviceaccount=knative-serving:ebb-controller");
@@ -38,10 +38,10 @@ fn a_plugin_gets_only_what_was_granted() {
 
     test.kubectl("create service clusterip backend --tcp=80").run();
     Certificate::store(&test, "tls", "example.org");
-    let apply = |host: &str, told: (&str, String)| {
+    let apply = |host: &str, annotation: (&str, String)| {
         let rule = json!({"hosts": [format!("{host}.{name}.test")], "http": {"paths": [{"splits": [split(&test, "backend", 100)]}]}});
         let mut object = kingress("app", name, json!({"rules": [rule]}));
-        object["metadata"]["annotations"][told.0] = told.1.into();
+        object["metadata"]["annotations"][annotation.0] = annotation.1.into();
         test.apply(object);
     };
     let written = |host: &str| test.object("configmap", &format!("{host}.{name}.test"));
@@ -57,7 +57,7 @@ fn a_plugin_gets_only_what_was_granted() {
             json!({"apiVersion": "v1", "kind": kind, "metadata": {"namespace": namespace, "name": "x"}}).to_string(),
         )
     };
-    for (told, words) in [
+    for (annotation, words) in [
         (
             object("ConfigMap", "default"),
             "no grant to write ConfigMap (v1) in the namespace default, so none of its output is used",
@@ -68,14 +68,14 @@ fn a_plugin_gets_only_what_was_granted() {
         (("copy", format!("{name}/tls")), "no grant to place a Secret"),
         (("trap", String::new()), "told to trap"),
     ] {
-        apply("second", told);
+        apply("second", annotation);
         until_says(words);
         assert!(written("second").kubectl("get").refusal().contains("NotFound"));
         written("first").get();
     }
     apply("second", ("nothing", String::new()));
     written("first").until_gone();
-    written("second").get();
+    written("second").until("exists", |_| true);
 
     plugin.patch(json!({"spec": {"configuration": {"read": "Secret"}}})).run();
     until_says("asks to see Secrets, which no plugin may");

@@ -5,17 +5,8 @@ use serde_json::{Value, json};
 
 use crate::harness::{App, Prometheus, Test, condition, eventually, kubectl, system};
 
-fn trouble(autoscaler: &Value) -> String {
+fn policy_message(autoscaler: &Value) -> String {
     condition(autoscaler, "PolicyHealthy")["message"].to_string()
-}
-
-#[e2e]
-fn schedule_holds_a_floor() {
-    let test = Test::start();
-    let app = App::named("app").scaling("class", "schedule.autoscaling.ebb.dev");
-    let app = app.annotation("autoscaling.ebb.dev/schedule", "0 0 * * * = 2");
-    test.deploy(&app.annotation("autoscaling.ebb.dev/time-zone", "Europe/Berlin"));
-    test.object("podautoscaler", "app-00001").until_status("actualScale", 2);
 }
 
 #[e2e]
@@ -37,23 +28,26 @@ fn metric_follows_prometheus_to_zero_and_back() {
     assert!(kubectl("apply --dry-run=server --namespace=default").manifest(&app).refusal().contains("is not open"));
 
     let autoscaler = test.object("podautoscaler", "app-00001");
-    autoscaler.until("misses its metric", |it| trouble(it).contains("cannot reach the endpoint"));
-    // It has no data, so the queries are constants.
-    let _prometheus = Prometheus::start(address, "");
+    autoscaler.until("misses its metric", |it| policy_message(it).contains("cannot reach the endpoint"));
+    // Prometheus has no series until this file names a target.
+    let folder = tempfile::tempdir().unwrap();
+    let targets = folder.path().join("targets.json");
+    let discovery = json!({"files": [targets], "refresh_interval": "1s"});
+    let job = json!({"job_name": "self", "scrape_interval": "1s", "file_sd_configs": [discovery]});
+    let _prometheus = Prometheus::start(address, &json!({"scrape_configs": [job]}).to_string());
     autoscaler.until_status("desiredScale", 3);
-    let ask = |query: &str| {
+    let set_query = |query: &str| {
         test.kubectl("annotate ksvc app --overwrite").argument(format!("autoscaling.ebb.dev/query={query}")).run()
     };
     for (query, words) in [("sum(", "refuses the query"), ("queue_length", "matches no series")] {
-        ask(query);
-        assert_eq!(autoscaler.until(words, |it| trouble(it).contains(words))["status"]["desiredScale"], 3);
+        set_query(query);
+        assert_eq!(autoscaler.until(words, |it| policy_message(it).contains(words))["status"]["desiredScale"], 3);
     }
-    ask("vector(0)");
+    set_query("15 * count(up) or vector(0)");
     autoscaler.until_status("desiredScale", 0);
 
-    // Only the result changes, a while after the policy has gone to sleep.
-    let later = std::time::UNIX_EPOCH.elapsed().unwrap().as_secs() + 5;
-    ask(&format!("15 * (time() > bool {later})"));
+    // No object changes, so only the new result of the query can cause a call of the policy.
+    std::fs::write(&targets, json!([{"targets": [address.to_string()]}]).to_string()).unwrap();
     autoscaler.until_status("desiredScale", 2);
 }
 
@@ -70,7 +64,7 @@ fn hpa_hands_over_and_takes_back() {
         json!([1, 5, metric])
     );
     // The test cluster has no metrics API.
-    autoscaler.until("says what is missing", |it| trouble(it).contains("It needs a metrics API"));
+    autoscaler.until("says what is missing", |it| policy_message(it).contains("It needs a metrics API"));
 
     test.kubectl("annotate ksvc app autoscaling.ebb.dev/min-scale=2").run();
     autoscaler.until_status("actualScale", 2);

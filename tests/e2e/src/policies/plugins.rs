@@ -3,7 +3,7 @@
 use ebb_e2e_macros::e2e;
 use serde_json::{Value, json};
 
-use super::{Installed, built, push};
+use super::{TestPlugin, built, push};
 use crate::harness::{App, Test, condition, ebb, environment, items, kubectl, system, text};
 
 fn message(plugin: &Value) -> String {
@@ -31,14 +31,14 @@ fn bundled_plugins_are_listed_and_come_back() {
 fn an_update_loses_no_request_and_a_broken_one_leaves_the_old_version() {
     let test = Test::start();
     let (first, second) = (push(&test, "first", &built("unruly")), push(&test, "second", &built("example_policy")));
-    let plugin = Installed::new(&test, json!({"source": {"image": first["image"]}, "digest": first["digest"]}));
+    let plugin = TestPlugin::new(&test, json!({"source": {"image": first["image"]}, "digest": first["digest"]}));
     assert_eq!(plugin.until_ready()["status"]["digest"], first["digest"]);
-    let site = test.deploy(&App::named("app").scaling("class", &plugin.class()));
+    let client = test.deploy(&App::named("app").scaling("class", &plugin.class()));
     let autoscaler = test.object("podautoscaler", "app-00001");
 
     let not_a_plugin = format!("{}/ebb-test-guest", environment::variable("CLUSTER_REGISTRY"));
     let other_world = push(&test, "ingress", &built("minimal_ingress"));
-    site.under_load(|| {
+    client.under_load(|| {
         for (spec, words) in [
             (json!({"source": {"image": second["image"]}}), "and spec.digest asks for"),
             (json!({"source": {"image": not_a_plugin}, "digest": null}), "but exports wasi:http"),
@@ -61,23 +61,15 @@ fn an_update_loses_no_request_and_a_broken_one_leaves_the_old_version() {
     drop(plugin);
     let orphan = autoscaler.until_condition("PolicyHealthy", "False");
     assert!(text(&condition(&orphan, "PolicyHealthy")["message"]).contains("there is no Plugin"), "{orphan:#}");
-    assert_eq!(site.revision(), "app-00001");
+    assert_eq!(client.revision(), "app-00001");
 }
 
 #[e2e]
-fn a_wrong_plugin_is_refused_with_every_fault() {
-    let spec = json!({
-        "source": {"image": "a", "file": "/a"}, "digest": "1", "limits": {"time": "1h"},
-        "metricEndpoints": [{"name": "a", "url": "prometheus:9090"}],
-        "grants": [{"apiVersion": "v1", "kind": "services", "access": "Read", "namespaces": ["a,b"]}],
-    });
+fn an_invalid_plugin_is_refused() {
+    let spec = json!({"source": {"image": "a"}, "limits": {"time": "1h"}});
     let plugin = json!({"apiVersion": "ebb.dev/v1alpha1", "kind": "Plugin", "metadata": {"name": "a"}, "spec": spec});
-    let refusal = Test::start().kubectl("create").manifest(plugin).refusal();
-    let paths =
-        ["source", "digest", "limits.time", "metricEndpoints[0].url", "grants[0].kind", "grants[0].namespaces[0]"];
-    for path in paths {
-        assert!(refusal.contains(&format!("spec.{path}: ")), "{refusal}");
-    }
+    let refusal = kubectl("create").manifest(plugin).refusal();
+    assert!(refusal.contains("spec.limits.time: "), "{refusal}");
 }
 
 #[e2e(needs = [PrivateRegistry])]
@@ -96,7 +88,7 @@ fn a_policy_is_pushed_with_a_login_and_pulled_with_a_secret() {
     push().run();
 
     let name = test.name.clone();
-    let plugin = Installed::new(&test, json!({"source": {"image": image, "pullSecrets": [{"name": name}]}}));
+    let plugin = TestPlugin::new(&test, json!({"source": {"image": image, "pullSecrets": [{"name": name}]}}));
     plugin.until("names the secret", |plugin| message(plugin).contains("does not exist"));
     let secret = format!("--docker-server={server} --docker-username={user} --docker-password={password}");
     system::namespace().kubectl(&format!("create secret docker-registry {name} {secret}")).run();

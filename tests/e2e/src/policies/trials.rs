@@ -6,10 +6,10 @@ use anyhow::ensure;
 use ebb_e2e_macros::e2e;
 use serde_json::{Value, json};
 
-use super::{Installed, built, push, unruly};
+use super::{TestPlugin, built, push, unruly};
 use crate::harness::{App, Test, ebb, environment, eventually, items, text};
 
-fn annotate(test: &Test, words: &str) -> crate::harness::Kubectl {
+fn annotate(test: &Test, words: &str) -> crate::harness::CommandLine {
     let words: Vec<_> = words.split(' ').map(|word| format!("autoscaling.ebb.dev/{word}")).collect();
     test.kubectl(&format!("annotate ksvc app --overwrite {}", words.join(" ")))
 }
@@ -69,11 +69,11 @@ fn a_shadow_is_reported_and_not_obeyed() {
 #[e2e]
 fn a_recording_is_replayed_and_simulated() {
     let (test, folder) = (Test::start(), tempfile::tempdir().unwrap());
-    let site = test.deploy(&unruly("misbehave", "remember"));
+    let client = test.deploy(&unruly("misbehave", "remember"));
     let [calls, trace] = ["calls.jsonl", "trace.csv"].map(|name| folder.path().join(name).display().to_string());
     let record = format!("plugin record app --namespace {} --duration 10s --calls {calls} --trace {trace}", test.name);
     let mut summary = Value::Null;
-    thread::scope(|scope| drop(site.under_load(|| summary = scope.spawn(|| ebb(&record).json()).join().unwrap())));
+    thread::scope(|scope| drop(client.under_load(|| summary = scope.spawn(|| ebb(&record).json()).join().unwrap())));
     assert!(summary["calls"].as_u64() > Some(1) && summary["requests"].as_u64() > Some(0), "{summary}");
     assert!(ebb(&record).refusal().contains("exists"));
     test.object("podautoscaler", "app-00001").until_status("recording", Value::Null);
@@ -94,7 +94,7 @@ fn the_python_example_scales_a_service() {
     let test = Test::start();
     let pushed = push(&test, "python", &environment::variable("EBB_TEST_PYTHON_POLICY"));
     // An ebb that is not optimised is slow to start the interpreter, and takes minutes to compile it.
-    let plugin = Installed::new(&test, json!({"source": {"image": pushed["image"]}, "limits": {"time": "5s"}}));
+    let plugin = TestPlugin::new(&test, json!({"source": {"image": pushed["image"]}, "limits": {"time": "5s"}}));
     plugin.kubectl("wait --for=condition=Ready --timeout=15m").run();
     let app = App::named("app").scaling("class", &plugin.class()).scaling("initial-scale", "0");
     let refusal = test.kubectl("apply").manifest(app.clone().annotation("autoscaling.ebb.dev/spar", "2")).refusal();

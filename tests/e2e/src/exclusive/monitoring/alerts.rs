@@ -11,12 +11,12 @@ use super::{file, scrape_job};
 use crate::harness::{App, Prometheus, Test, eventually, items, kubectl, system, text};
 
 /// The shipped rules, with seconds in place of their minutes.
-fn hastened_rules() -> String {
-    let hasten = |line: &str| match line.split_once(" for: ") {
+fn shortened_rules() -> String {
+    let shorten = |line: &str| match line.split_once(" for: ") {
         Some((indent, _)) if indent.trim().is_empty() => format!("{indent} for: 2s\n"),
         _ => line.replace("[5m]", "[20s]") + "\n",
     };
-    file("alerts.yaml").lines().map(hasten).collect()
+    file("alerts.yaml").lines().map(shorten).collect()
 }
 
 struct Alerts {
@@ -120,8 +120,8 @@ fn stop(component: &'static str) -> system::Undo {
 fn each_alert_fires_on_its_fault() {
     let (test, address, rules) = (Test::start(), Prometheus::free_address(), tempfile::NamedTempFile::new().unwrap());
     let app = App::named("app").pods(1).spec("containerConcurrency", 1);
-    let (site, namespace) = (test.deploy(&app), test.name.as_str());
-    fs::write(&rules, hastened_rules()).unwrap();
+    let (client, namespace) = (test.deploy(&app), test.name.as_str());
+    fs::write(&rules, shortened_rules()).unwrap();
     let configuration = format!("{}rule_files: ['{}']", scrape_job(), rules.path().display());
     let prometheus = Prometheus::start(address, &configuration);
     let mut alerts = Alerts { prometheus, fired: Vec::new(), tested: BTreeSet::new() };
@@ -129,7 +129,7 @@ fn each_alert_fires_on_its_fault() {
         |alert: &str, revision: &str| json!({"alertname": alert, "namespace": namespace, "revision": revision});
 
     eventually("a healthy Service has been watched for longer than an alert waits", || {
-        site.get("/");
+        client.get("/");
         let query = format!(r#"count_over_time(ebb_requests_total{{namespace="{namespace}"}}[1m]) > 4"#);
         alerts.prometheus.try_query(&query)?.pop().context("not yet")
     });
@@ -156,7 +156,7 @@ fn each_alert_fires_on_its_fault() {
             [1, 2, 3].map(|number| App::named(&format!("blocked-{number}")).label("blocked", "yes").to_string());
         test.apply(blocked.join("\n"));
 
-        let fail = || assert_eq!(site.status("/hang-up"), StatusCode::BAD_GATEWAY);
+        let fail = || assert_eq!(client.status("/hang-up"), StatusCode::BAD_GATEWAY);
         let deploy = json!({"alertname": "EbbDeployFailed", "kind": "Service", "namespace": namespace, "name": "app"});
         for (labels, summary) in [
             (of_revision("EbbRequestsFailing", "app-00001"), "% of the requests to"),
@@ -169,14 +169,14 @@ fn each_alert_fires_on_its_fault() {
         ] {
             alerts.until_fired(labels, summary, fail);
         }
-        assert_eq!(site.revision(), "app-00001");
+        assert_eq!(client.revision(), "app-00001");
         let is_repeat = |alert: &&Value| has(alert, &json!({"namespace": namespace, "kind": "Configuration"}));
         assert_eq!(alerts.fired.iter().find(is_repeat), None);
         test.kubectl("delete ksvc stuck blocked-1 blocked-2 blocked-3").run();
 
-        let echo = site.open_echo();
+        let echo = client.open_echo();
         thread::scope(|scope| {
-            scope.spawn(|| site.get("/"));
+            scope.spawn(|| client.get("/"));
             alerts.until_fired(of_revision("EbbRequestsQueued", "app-00001"), "keep waiting", || ());
             echo.finish();
         });

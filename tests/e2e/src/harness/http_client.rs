@@ -1,4 +1,4 @@
-//! Requests to one host on the public listener, each on a connection of its own.
+//! Requests to one host on the public listener, each on a new connection.
 
 use std::{
     convert::Infallible,
@@ -24,20 +24,20 @@ use tokio::{net::TcpStream, runtime::Runtime};
 
 use super::{environment, eventually, text, wait::WAIT_TIMEOUT};
 
-/// Runs network code to its end, or until patience runs out.
+/// Runs network code to its end, or until [`WAIT_TIMEOUT`] has passed.
 pub fn block_on<T>(future: impl Future<Output = Result<T>>) -> Result<T> {
     static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().expect("a runtime"));
     RUNTIME.block_on(async { tokio::time::timeout(WAIT_TIMEOUT, future).await.context("no answer")? })
 }
 
-pub struct Site {
+pub struct HttpClient {
     pub host: String,
     /// `HOST:PORT`.
     pub gateway: String,
 }
 
-impl Site {
-    /// The site at a URL, or at a bare host name.
+impl HttpClient {
+    /// A client for a URL, or for a bare host name.
     pub fn at(url: &str) -> Self {
         Self { host: url.rsplit('/').next().unwrap_or(url).into(), gateway: environment::gateway() }
     }
