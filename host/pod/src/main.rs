@@ -11,7 +11,10 @@ mod state;
 use std::sync::Arc;
 
 use anyhow::Context;
-use tokio::signal::unix::{SignalKind, signal};
+use tokio::{
+    signal::unix::{SignalKind, signal},
+    task::JoinSet,
+};
 
 use crate::state::Pod;
 
@@ -22,11 +25,14 @@ async fn main() -> anyhow::Result<()> {
     let address = (pod.address, pod.settings.own_port);
     let listener = ebb_net::listen(address.into()).with_context(|| format!("cannot listen on port {}", address.1))?;
 
-    tokio::spawn(kubelet::serve(listener, pod.clone()));
-    tokio::spawn(app::run_probes(pod.clone()));
-    tokio::spawn(announce::run(pod.clone()));
-    terminate.recv().await;
-    drain::run(&pod).await;
+    let mut loops = JoinSet::new();
+    loops.spawn(kubelet::serve(listener, pod.clone()));
+    loops.spawn(app::run_probes(pod.clone()));
+    loops.spawn(announce::run(pod.clone()));
+    tokio::select! {
+        () = async { terminate.recv().await; drain::run(&pod).await } => {}
+        Some(Err(error)) = loops.join_next() => anyhow::bail!("a loop has stopped: {error}"),
+    }
     // Exits without waiting for the runtime, which may be stuck in a DNS lookup.
     std::process::exit(0)
 }
