@@ -113,7 +113,7 @@ impl Certificates {
     pub fn start(client: &Client, tasks: &mut ebb_kube::Tasks) -> Arc<Self> {
         let (this, client) = (Arc::<Self>::default(), client.clone());
         let renewed = this.clone();
-        tasks.spawn("the upkeep of the webhook's certificate", async move { renewed.renew(&client).await });
+        tasks.spawn("the renewal of the webhook's certificate", async move { renewed.renew(&client).await });
         this
     }
 

@@ -31,9 +31,9 @@ pub fn convert(mut request: ConversionRequest) -> ConversionResponse {
 /// Sees an object as it was written, before any conversion.
 pub fn admit(_: &Reviewer, request: &Request) -> AdmissionResponse {
     let (given, old) = (json!(request.object), request.old_object.as_ref().map(|old| json!(old)));
-    let (mut tidied, response) = (given.clone(), AdmissionResponse::from(request));
-    match v1alpha1::admit(&mut tidied, old.as_ref()) {
-        Ok(()) => response.with_patch(json_patch::diff(&given, &tidied)).unwrap_or_else(AdmissionResponse::invalid),
+    let (mut normalized, response) = (given.clone(), AdmissionResponse::from(request));
+    match v1alpha1::admit(&mut normalized, old.as_ref()) {
+        Ok(()) => response.with_patch(json_patch::diff(&given, &normalized)).unwrap_or_else(AdmissionResponse::invalid),
         Err(faults) => response.deny(format_args!("validation failed:\n{faults}")),
     }
 }

@@ -31,9 +31,9 @@ struct Call {
 }
 
 #[derive(Debug, PartialEq)]
-pub struct Unanswered;
+pub struct CallPending;
 
-impl fmt::Display for Unanswered {
+impl fmt::Display for CallPending {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         formatter.write_str("it is busy, and gave no answer in time")
     }
@@ -51,21 +51,21 @@ impl Deferred {
         namespace: &str,
         input: impl fmt::Debug,
         call: impl FnOnce() -> T + Send + 'static,
-    ) -> Result<T, Unanswered> {
+    ) -> Result<T, CallPending> {
         let (key, mut answers) = (format!("{} {input:?}", callee.name), self.answers.lock());
         let answer = answers.entry(key.clone()).or_insert_with(|| {
             let run = Box::new(move || Box::new(call()) as Answer);
             self.pending.lock().push(Call { key, callee, namespace: namespace.into(), run });
             None
         });
-        answer.as_ref().and_then(|answer| answer.downcast_ref().cloned()).ok_or(Unanswered)
+        answer.as_ref().and_then(|answer| answer.downcast_ref().cloned()).ok_or(CallPending)
     }
 
     pub fn has_pending_calls(&self) -> bool {
         !self.pending.lock().is_empty()
     }
 
-    /// Returns whether there were any. If this is cancelled, the rest stay unanswered.
+    /// Returns whether there were any. If this is cancelled, the rest stay pending.
     pub async fn make_pending_calls(&self) -> bool {
         let pending = std::mem::take(&mut *self.pending.lock());
         !join_all(pending.into_iter().map(|call| self.make(call))).await.is_empty()
@@ -90,9 +90,9 @@ mod tests {
         let _busy = calls.permit(Purpose::Admitting, &Callee::bundled("busy"), "team").await;
         let deferred = Deferred::new(calls);
         let review = || ["free", "busy"].map(|name| deferred.ask(Callee::bundled(name), "team", "input", || 7));
-        assert_eq!(review(), [Err(Unanswered), Err(Unanswered)]);
+        assert_eq!(review(), [Err(CallPending), Err(CallPending)]);
         assert!(deferred.make_pending_calls().await);
-        assert_eq!(review(), [Ok(7), Err(Unanswered)]);
+        assert_eq!(review(), [Ok(7), Err(CallPending)]);
         assert!(!deferred.make_pending_calls().await);
     }
 }

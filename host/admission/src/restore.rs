@@ -14,9 +14,9 @@ use kube::{
 use serde_json::json;
 
 /// Adds to the defaults. Kubernetes would delete an object that names its owner by the uid in the backup.
-pub fn amend(request: &AdmissionRequest<DynamicObject>, mut patch: Patch) -> Patch {
-    let is_concerned = matches!(&*request.kind.kind, "Service" | "Configuration" | "Revision" | "Route");
-    let Some(object) = request.object.as_ref().filter(|_| is_concerned) else { return patch };
+pub fn mark_restored(request: &AdmissionRequest<DynamicObject>, mut patch: Patch) -> Patch {
+    let is_serving_kind = matches!(&*request.kind.kind, "Service" | "Configuration" | "Revision" | "Route");
+    let Some(object) = request.object.as_ref().filter(|_| is_serving_kind) else { return patch };
     let is_parent = |owner: &OwnerReference| {
         owner.api_version.starts_with("serving.knative.dev/") && is_labelled_for(object, &owner.kind, &owner.name)
     };

@@ -98,7 +98,7 @@ impl Reviewer {
             }),
             _ => None,
         };
-        let patch = patch.map(|patch| crate::restore::amend(request, patch));
+        let patch = patch.map(|patch| crate::restore::mark_restored(request, patch));
         let response = self.respond(request, faults.into_result().err());
         match patch.filter(|_| response.allowed) {
             Some(patch) => response.with_patch(patch).unwrap_or_else(AdmissionResponse::invalid),
@@ -168,7 +168,7 @@ impl Reviewer {
         }
         let (policy, input) = (plugin.clone(), settings.clone());
         let answer = self.deferred.ask(plugin.callee(), namespace, input, move || policy.configure(&settings));
-        answer.map_err(|unanswered| unanswered.to_string())?
+        answer.map_err(|pending| pending.to_string())?
     }
 
     /// The check may compile an ingress plugin, or call the default policy.
@@ -185,7 +185,7 @@ impl Reviewer {
             checked.map(drop).map_err(|faults| faults.to_string())
         };
         let answer = self.deferred.ask(Callee::bundled(name), "", input, check);
-        answer.map_err(|unanswered| format!("data: its plugin cannot check it now: {unanswered}; try again"))?
+        answer.map_err(|pending| format!("data: its plugin cannot check it now: {pending}; try again"))?
     }
 }
 

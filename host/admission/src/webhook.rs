@@ -22,6 +22,7 @@ use kube::core::{
 };
 use tokio::{
     net::TcpListener,
+    sync::Semaphore,
     task::spawn_blocking,
     time::{Instant, timeout, timeout_at},
 };
@@ -39,13 +40,16 @@ use crate::{
 /// The API server waits 30 seconds. A review that is this old goes on without the answers that it lacks.
 const REVIEW_TIMEOUT: Duration = Duration::from_secs(25);
 
+/// Any pod can reach the webhook. This leaves blocking threads and sandbox slots for the other loops.
+const CONCURRENT_REVIEWS: usize = 8;
+
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Longer than the API server keeps an idle connection.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// A stopping replica answers for this long, while its endpoint is withdrawn.
-pub const WITHDRAWAL: Duration = Duration::from_secs(3);
+pub const SHUTDOWN_DELAY: Duration = Duration::from_secs(3);
 
 type Phase = fn(&Reviewer, &AdmissionRequest<DynamicObject>) -> AdmissionResponse;
 
@@ -129,5 +133,11 @@ async fn convert(
 }
 
 async fn blocking(work: impl FnOnce() -> Result<Response, Refusal> + Send + 'static) -> Result<Response, Refusal> {
+    static THREADS: Semaphore = Semaphore::const_new(CONCURRENT_REVIEWS);
+    let permit = THREADS.acquire().await;
+    let work = move || {
+        let _held = permit;
+        work()
+    };
     spawn_blocking(work).await.map_err(|error| (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?
 }

@@ -18,7 +18,7 @@ pub const BUILD_SUCCEEDED: &str = "BuildSucceeded";
 /// The reason of a Revision whose build has not ended.
 pub const BUILDING: &str = "Building";
 
-/// A label on a build's objects and pods, with the build's name. On a Revision, the annotation with its [`BuildOrder`].
+/// A label on a build's objects and pods, with the build's name. On a Revision, the annotation with its [`RequestedBuild`].
 pub const BUILD: &str = "ebb.dev/build";
 /// On a Service or a template: each new value runs the build again.
 pub const REBUILD: &str = "ebb.dev/rebuild";
@@ -68,7 +68,7 @@ impl Configuration {
 
 /// The build that a Revision waits for. Only the controller may write it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct BuildOrder {
+pub struct RequestedBuild {
     /// The same for all Revisions that share the build.
     pub name: String,
     pub build: Build,
@@ -76,7 +76,7 @@ pub struct BuildOrder {
     pub kinds: Kinds,
 }
 
-impl BuildOrder {
+impl RequestedBuild {
     pub fn for_configuration(configuration: &Configuration) -> Option<Self> {
         let inputs = configuration.build_inputs()?;
         let hash = names::hash(json!([configuration.uid(), inputs]).to_string());

@@ -9,16 +9,17 @@ const VERBATIM: [&str; 4] = ["annotations", "data", "labels", "nodeSelector"];
 
 /// Whether `found` has every field of `wanted`, allowing for the API server, which drops zero values and normalizes
 /// quantities.
-pub fn covers(found: &Value, wanted: &Value) -> bool {
+pub fn contains_fields(found: &Value, wanted: &Value) -> bool {
     match (found, wanted) {
         (_, Value::Object(fields)) => fields.iter().all(|(name, wanted)| match wanted {
             Value::Object(entries) if VERBATIM.contains(&&**name) && entries.values().all(Value::is_string) => {
                 entries.iter().all(|(key, text)| found[name][key] == *text)
             }
-            _ => covers(&found[name], wanted),
+            _ => contains_fields(&found[name], wanted),
         }),
         (Value::Array(found), Value::Array(wanted)) => {
-            found.len() == wanted.len() && found.iter().zip(wanted).all(|(found, wanted)| covers(found, wanted))
+            found.len() == wanted.len()
+                && found.iter().zip(wanted).all(|(found, wanted)| contains_fields(found, wanted))
         }
         (Value::String(found), Value::String(wanted)) if found != wanted => {
             quantity::nanos(found).is_some_and(|found| Some(found) == quantity::nanos(wanted))
@@ -45,14 +46,14 @@ mod tests {
     #[test]
     fn defaults_and_respellings_are_no_drift() {
         let wanted = json!({"list": [{"cpu": "0.5", "tty": false, "args": []}], "empty": {}, "name": "a"});
-        assert!(covers(&json!({"list": [{"cpu": "500m", "added": 1}], "name": "a"}), &wanted));
+        assert!(contains_fields(&json!({"list": [{"cpu": "500m", "added": 1}], "name": "a"}), &wanted));
         for found in [
             json!({"list": [{"cpu": "600m"}], "name": "a"}),
             json!({"list": [{"cpu": "500m", "tty": true}], "name": "a"}),
             json!({"list": [{"cpu": "500m"}, {}], "name": "a"}),
             json!({"list": [{"cpu": "500m"}]}),
         ] {
-            assert!(!covers(&found, &wanted), "{found}");
+            assert!(!contains_fields(&found, &wanted), "{found}");
         }
     }
 
@@ -69,7 +70,7 @@ mod tests {
     #[test]
     fn an_empty_entry_is_an_entry() {
         let wanted = json!({"data": {"example.com": ""}});
-        assert!(covers(&json!({"data": {"example.com": "", "other": "a"}}), &wanted));
-        assert!(!covers(&json!({}), &wanted));
+        assert!(contains_fields(&json!({"data": {"example.com": "", "other": "a"}}), &wanted));
+        assert!(!contains_fields(&json!({}), &wanted));
     }
 }

@@ -23,7 +23,7 @@ mod traffic;
 pub use admission::admit;
 pub use error_paths::ErrorPaths;
 use hints::Hints;
-pub(crate) use hints::check_not_forged;
+pub(crate) use hints::check_controller_only;
 pub use hints::{MANUAL, is_hint};
 use kind::Kind;
 pub use kind::{API_VERSION, DEFINITIONS, STORED_API_VERSION, VERSION};

@@ -105,7 +105,7 @@ impl Validator<'_> {
         if old.is_none_or(|old| old.annotations() != revision.annotations()) {
             let path = root.field("metadata.annotations");
             metadata::revision_annotations(revision.annotations(), &path);
-            build::check_not_forged(revision.annotations(), old.map(|old| old.annotations()), &path);
+            build::check_controller_only(revision.annotations(), old.map(|old| old.annotations()), &path);
             self.scaling().annotations(
                 revision.annotations(),
                 &Entries::new(),
@@ -191,7 +191,7 @@ impl Validator<'_> {
             template.spec.concurrency_limit(),
             &path.field("metadata.annotations"),
         );
-        build::check_not_forged(&annotations, None, &path.field("metadata.annotations"));
+        build::check_controller_only(&annotations, None, &path.field("metadata.annotations"));
         self.config.deployment.helper_resources(&annotations, &path.field("metadata.annotations"));
         self.revision_spec(&template.spec, &path.field("spec"));
     }

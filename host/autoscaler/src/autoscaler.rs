@@ -13,7 +13,7 @@ use tokio::time::timeout;
 
 use crate::{
     batches::{Batches, Schedule},
-    caller::Caller,
+    caller::PolicyCaller,
     clock::Clock,
     context::Context,
     limiter::CallLimiter,
@@ -49,7 +49,7 @@ impl Autoscaler {
         triggers::subscribe(context, queue);
 
         let poller = QueryPoller::new(cluster.client.clone(), queue.clone());
-        let caller = Arc::new(Caller { context: context.clone(), poller });
+        let caller = Arc::new(PolicyCaller { context: context.clone(), poller });
         let (store, status_writer) = (Store::new(cluster.clone(), clock.clone()), StatusWriter::new(cluster.clone()));
         let limiter = CallLimiter::new(calls.clone(), queue.clone());
         let batches = Arc::new(Batches {

@@ -21,7 +21,7 @@ use tokio::{
 };
 
 use crate::{
-    caller::{Caller, outcome_after},
+    caller::{PolicyCaller, outcome_after},
     clock::Clock,
     entry::{BatchedCall, Entry},
     limiter::CallLimiter,
@@ -39,7 +39,7 @@ const BATCH_TIME_LIMIT: Duration = Duration::from_millis(100);
 type Member = (Key, Weak<tokio::sync::Mutex<Entry>>);
 
 pub struct Batches {
-    pub caller: Arc<Caller>,
+    pub caller: Arc<PolicyCaller>,
     pub limiter: Arc<CallLimiter>,
     pub store: Arc<Store>,
     pub queue: Arc<Queue<Key>>,

@@ -22,12 +22,12 @@ const MAX_QUICK_CALL: Duration = Duration::from_millis(100);
 const NO_HPAS: &str = "it hands over to a HorizontalPodAutoscaler, and only Kubernetes has those";
 
 /// In its methods, `plugin` is `None` if the revision names a Plugin that does not exist.
-pub struct Caller {
+pub struct PolicyCaller {
     pub context: Arc<Context>,
     pub poller: Arc<QueryPoller>,
 }
 
-impl Caller {
+impl PolicyCaller {
     /// Leaves the recommendation in the entry's state. Blocks.
     pub fn call_live(
         &self,

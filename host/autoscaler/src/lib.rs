@@ -1,6 +1,6 @@
 //! The scaling loop. For each revision it reads a [`Snapshot`], calls the policy, makes a plan, and applies that plan.
 //!
-//! Every rule is in `plan`, which is a pure function. `scaler` is the loop around it, `batches` calls the policies of
+//! `plan` applies every rule, with no I/O and no clock. `scaler` is the loop around it, `batches` calls the policies of
 //! steady revisions, and `shadows` calls the policies that only run for comparison.
 
 mod autoscaler;

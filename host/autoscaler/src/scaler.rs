@@ -5,13 +5,13 @@ use std::sync::Arc;
 use ebb_api::status::Condition;
 use ebb_kube::{
     Cluster, Key,
-    queue::{Outcome, Queue, yielding},
+    queue::{Outcome, Queue, without_worker_slot},
 };
 use tokio::{sync::OwnedMutexGuard, time::Instant};
 
 use crate::{
     batches::Batches,
-    caller::{Caller, observation, outcome_after},
+    caller::{PolicyCaller, observation, outcome_after},
     clock::Clock,
     context::Context,
     entry::{BatchedCall, Entry},
@@ -23,7 +23,7 @@ use crate::{
 };
 
 pub struct Scaler {
-    pub caller: Arc<Caller>,
+    pub caller: Arc<PolicyCaller>,
     pub limiter: Arc<CallLimiter>,
     pub store: Arc<Store>,
     pub status_writer: Arc<StatusWriter>,
@@ -103,7 +103,7 @@ impl Scaler {
             caller.call_live(plugin, &snapshot, &mut observation, &mut entry);
             (snapshot, entry, outcome_after(started.elapsed()))
         });
-        Ok(yielding(call).await?)
+        Ok(without_worker_slot(call).await?)
     }
 }
 

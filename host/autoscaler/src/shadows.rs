@@ -6,13 +6,13 @@ use anyhow::bail;
 use ebb_api::status::HasConditions;
 use ebb_kube::{
     Key,
-    queue::{BLOCKED_RETRY, Outcome, yielding},
+    queue::{BLOCKED_RETRY, Outcome, without_worker_slot},
 };
 use ebb_policy::{Constraints, Recommendation, Session, TICK};
 use ebb_sandbox::autoscaler::Scale;
 
 use crate::{
-    caller::{Caller, observation},
+    caller::{PolicyCaller, observation},
     clock::Clock,
     context::Context,
     entry::{Entry, ShadowSession},
@@ -25,7 +25,7 @@ use crate::{
 };
 
 pub struct Shadows {
-    pub caller: Arc<Caller>,
+    pub caller: Arc<PolicyCaller>,
     /// Not the live policies' limiter.
     pub limiter: Arc<CallLimiter>,
     pub store: Arc<Store>,
@@ -65,7 +65,7 @@ impl Shadows {
         let call = permit.run(move || {
             (caller.call_shadow(plugin.as_deref(), &snapshot, &mut observation, &mut session), snapshot, session)
         });
-        let (answer, snapshot, session) = yielding(call).await?;
+        let (answer, snapshot, session) = without_worker_slot(call).await?;
         let (is_load_known, load) = (links.is_every_proxy_reporting(), links.observe(key, 0));
         let has_requests = load.in_flight > 0 || load.queued > 0;
         let constraints = Constraints { current, ..basic_constraints(&snapshot, has_requests, is_load_known) };

@@ -1,4 +1,4 @@
-//! What runs a Revision's instances. Only this file knows that they are the Pods of a Deployment.
+//! What runs a Revision's instances. The plan does not know that they are the Pods of a Deployment.
 
 use std::{collections::HashSet, sync::Arc};
 

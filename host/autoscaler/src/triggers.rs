@@ -28,7 +28,7 @@ pub fn subscribe(Context { cluster, links, .. }: &Context, queue: &Arc<Queue<Key
     let (for_services, caches) = (queue.clone(), cluster.clone());
     cluster.services.subscribe(move |old, new| {
         if let Some(new) = new.filter(|new| old.is_none_or(|old| old.annotations() != new.annotations())) {
-            caches.revisions.related(&Key::of(new)).iter().for_each(|revision| for_services.add(Key::of(&**revision)));
+            caches.revisions.by_index(&Key::of(new)).iter().for_each(|revision| for_services.add(Key::of(&**revision)));
         }
     });
     let queue = queue.clone();

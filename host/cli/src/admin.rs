@@ -21,5 +21,6 @@ pub fn serve(listener: TcpListener, ready: CancellationToken, telemetry: Arc<Tel
         text.map(|text| ([(CONTENT_TYPE, metrics::CONTENT_TYPE)], text))
     };
     let routes = Router::new().route("/ready", get(status)).route("/alive", get(async || ()));
-    tokio::spawn(axum::serve(listener, routes.route("/metrics", get(scrape))).into_future());
+    let server = axum::serve(listener, routes.route("/metrics", get(scrape)));
+    tokio::spawn(ebb_kube::exit_on_panic("the server of metrics and health", server.into_future()));
 }

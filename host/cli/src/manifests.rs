@@ -56,13 +56,14 @@ pub async fn render(options: Options) -> anyhow::Result<String> {
     let (install, spec) = (Install::from(options.images), options.file.map(read).transpose()?.unwrap_or_default());
     let serving = Serving::new(&install, &spec).map_err(anyhow::Error::msg)?;
     let downloaded = Downloads::default().objects(&serving.urls()).await.map_err(anyhow::Error::msg)?;
-    let draft = serving.render(downloaded, options.ingress.as_deref()).map_err(anyhow::Error::msg)?;
-    draft.notes.iter().for_each(|note| output::print_stderr(format_args!("warning: {}", output::one_line(note))));
+    let rendered = serving.render(downloaded, options.ingress.as_deref()).map_err(anyhow::Error::msg)?;
+    rendered.notes.iter().for_each(|note| output::print_stderr(format_args!("warning: {}", output::one_line(note))));
 
     let mut objects = ebb_operator::definitions();
-    objects
-        .retain(|definition| draft.objects.iter().all(|own| own["metadata"]["name"] != definition["metadata"]["name"]));
-    objects.extend(draft.objects);
+    objects.retain(|definition| {
+        rendered.objects.iter().all(|own| own["metadata"]["name"] != definition["metadata"]["name"])
+    });
+    objects.extend(rendered.objects);
     objects.extend(install.objects().into_iter().filter(ebb_operator::belongs_to_operator));
     objects.extend(options.operator_admin.then(ebb_operator::admin_binding));
     objects.retain(|one| !(options.no_operator && ebb_operator::belongs_to_operator(one)));

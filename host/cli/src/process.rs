@@ -30,7 +30,8 @@ pub fn run_logging<T>(
     // Each request in flight takes two descriptors, and the soft limit is often 1024.
     rlimit::increase_nofile_limit(u64::MAX).context("cannot raise the limit on open files")?;
 
-    let runtime = Builder::new_multi_thread().enable_all().max_blocking_threads(32).build()?;
+    // The blocking pool keeps its large default size, so that hung DNS lookups cannot delay the call of a policy.
+    let runtime = Builder::new_multi_thread().enable_all().build()?;
     let result = runtime.block_on(Box::pin(command));
     runtime.shutdown_background();
     result

@@ -20,7 +20,7 @@ use k8s_openapi::api::core::v1::Service;
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
-use crate::context::Pass;
+use crate::context::Reconciliation;
 
 pub const SOLVER_PORT: u16 = 8089;
 
@@ -52,7 +52,7 @@ impl Certificates {
 
 /// `wanted` has each host with the name of its Certificate and Secret. `previous` is the owner's stored condition.
 pub async fn reconcile(
-    pass: &Pass<'_>,
+    pass: &Reconciliation<'_>,
     owner: &impl Kind,
     mut wanted: Vec<(String, String)>,
     previous: &Condition,

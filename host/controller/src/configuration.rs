@@ -27,14 +27,14 @@ use serde_json::json;
 use self::restore::{NextRevision, RouteReferences};
 use crate::{
     children::{report_optional_write, retry_after},
-    context::Pass,
+    context::Reconciliation,
     revision::{first_response::ANSWERED, routing_state::routes_using},
 };
 
 /// An info condition, present while an old Revision cannot be deleted.
 const OLD_REVISIONS_DELETED: &str = "OldRevisionsDeleted";
 
-pub async fn reconcile(pass: &Pass<'_>, key: &Key) -> Outcome {
+pub async fn reconcile(pass: &Reconciliation<'_>, key: &Key) -> Outcome {
     let (cluster, now) = (&pass.cluster, pass.now);
     let Some(configuration) = cluster.configurations.get_live(key) else {
         pass.awaiting_restore.lock().remove(key);
@@ -50,10 +50,7 @@ pub async fn reconcile(pass: &Pass<'_>, key: &Key) -> Outcome {
     pass.awaiting_restore.lock().insert(key.clone());
     let references = || RouteReferences::of(cluster, &configuration, &revisions);
     let next = restore::next_revision(&configuration, &revisions, references, deadline, now);
-    let gc_delay = restore::gc_delay(&configuration, &revisions, references, deadline, now);
-    if matches!(next, NextRevision::Number(_)) && gc_delay.is_none() {
-        pass.awaiting_restore.lock().remove(key);
-    }
+    let is_waiting = matches!(next, NextRevision::Wait(..));
 
     let (newest, requeue) = match next {
         NextRevision::Wait(condition, at_most) => (Err(condition), Some(at_most)),
@@ -70,7 +67,14 @@ pub async fn reconcile(pass: &Pass<'_>, key: &Key) -> Outcome {
         }
     };
 
-    let mut status = status(&configuration, &newest, &owned_revisions::of(cluster, &configuration), now);
+    // A Revision that has just been created starts the delay again.
+    let revisions = owned_revisions::of(cluster, &configuration);
+    let references = || RouteReferences::of(cluster, &configuration, &revisions);
+    let gc_delay = restore::gc_delay(&configuration, &revisions, references, deadline, now);
+    if !is_waiting && gc_delay.is_none() {
+        pass.awaiting_restore.lock().remove(key);
+    }
+    let mut status = status(&configuration, &newest, &revisions, now);
     let collected = match gc_delay {
         Some(_) => Ok(gc_delay),
         None => gc::collect(pass, &configuration, &status.latest).await,

@@ -40,15 +40,15 @@ impl Context {
 }
 
 /// One reconcile of one object.
-pub struct Pass<'a> {
+pub struct Reconciliation<'a> {
     pub context: &'a Context,
     pub now: Timestamp,
-    /// Reads kinds that have no cache in [`Cluster`], and queues the task again when what was read changes.
+    /// Reads kinds that have no cache in [`Cluster`], and queues the item again when what was read changes.
     pub subscription: Subscription,
     pub throttle: StatusThrottle,
 }
 
-impl Deref for Pass<'_> {
+impl Deref for Reconciliation<'_> {
     type Target = Context;
 
     fn deref(&self) -> &Context {

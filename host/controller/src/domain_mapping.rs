@@ -23,7 +23,7 @@ use kube::ResourceExt;
 use crate::{
     certificates,
     children::{inherit_labels, retry_after},
-    context::Pass,
+    context::Reconciliation,
     kingress,
 };
 
@@ -34,7 +34,7 @@ struct Target {
     alias: Option<String>,
 }
 
-pub async fn reconcile(pass: &Pass<'_>, key: &Key) -> Outcome {
+pub async fn reconcile(pass: &Reconciliation<'_>, key: &Key) -> Outcome {
     let cluster = &pass.cluster;
     if let Some(mapping) = cluster.mappings.get(key) {
         knative::remove_finalizers(&cluster.mappings, &mapping).await?;
@@ -67,7 +67,7 @@ pub async fn reconcile(pass: &Pass<'_>, key: &Key) -> Outcome {
     Ok(requeue)
 }
 
-async fn resolve(pass: &Pass<'_>, mapping: &DomainMapping) -> Result<Target, Condition> {
+async fn resolve(pass: &Reconciliation<'_>, mapping: &DomainMapping) -> Result<Target, Condition> {
     const RESOLVE_FAILED: &str = "ResolveFailed";
 
     let (reference, routes) = (&mapping.spec.target, &pass.cluster.routes);
@@ -96,7 +96,7 @@ async fn resolve(pass: &Pass<'_>, mapping: &DomainMapping) -> Result<Target, Con
 
 /// Returns the conditions `IngressReady` and `CertificateProvisioned`, and when to try again.
 async fn publish(
-    pass: &Pass<'_>,
+    pass: &Reconciliation<'_>,
     mapping: &DomainMapping,
     Target { paths, alias }: Target,
     status: &mut DomainMappingStatus,

@@ -81,7 +81,7 @@ pub fn readiness(context: &Context, ingress: &Ingress, annotations: &mut Entries
     if served.is_true() {
         annotations.insert(SERVED.into(), fingerprint);
     }
-    let is_served_by_ebb = context.plugins.classes.is_claimed(class);
+    let is_served_by_ebb = context.plugins.classes.is_served_by_ebb(class);
     let gateway =
         ingress.ready().filter(|_| ingress.status_annotation(REPORTED_FOR) == is_served_by_ebb.then_some(class));
     let gateway = gateway.unwrap_or_else(|| match is_served_by_ebb {

@@ -21,19 +21,19 @@ mod route;
 mod service;
 mod settings;
 mod status_throttle;
-mod task;
 #[cfg(test)]
 mod testing;
 mod triggers;
+mod work_item;
 
-use std::{path::PathBuf, sync::Arc};
+use std::sync::Arc;
 
 use ebb_admission::Certificates;
 pub use ebb_admission::Reviewer;
 use ebb_kube::{Cluster, Environment, Tasks};
 use ebb_plugins::Plugins;
 use ebb_registry::LocalImages;
-use ebb_sandbox::Sandbox;
+use ebb_sandbox::{CacheDir, Sandbox};
 use ebb_telemetry::{Telemetry, metrics::Group};
 use jiff::Timestamp;
 use tokio::{net::TcpListener, task::spawn_blocking};
@@ -47,9 +47,9 @@ pub struct Options {
     /// Finds the images that need no registry.
     pub local_images: Option<Arc<dyn LocalImages>>,
     /// Keeps compiled code from one start to the next.
-    pub cache_dir: Option<PathBuf>,
+    pub cache_dir: Option<CacheDir>,
     /// Keeps the components of the Plugins in use.
-    pub plugin_dir: Option<PathBuf>,
+    pub plugin_dir: Option<CacheDir>,
     /// For proxies and pod helpers.
     pub link: TcpListener,
     /// Cancelled once this replica can answer.
@@ -71,7 +71,7 @@ pub async fn run(client: kube::Client, options: Options, stop: CancellationToken
     let cluster = Cluster::new(&client, environment);
     let plugins = spawn_blocking({
         let cluster = cluster.clone();
-        move || Plugins::new(cluster, Sandbox::new(cache_dir.as_deref())?, plugin_dir)
+        move || Plugins::new(cluster, Sandbox::new(cache_dir)?, plugin_dir)
     });
     let context = Context::new(cluster.clone(), plugins.await??, Timestamp::now());
     let (loops, reviewer) = (Loops::new(context.clone(), local_images), Reviewer::new(&cluster, &context.plugins));
@@ -98,7 +98,7 @@ pub async fn run(client: kube::Client, options: Options, stop: CancellationToken
             let election = leader::run_election(&client, &name, |lost| loops.lead(&stop, lost), &stop);
             let withdrawal = async {
                 stop.cancelled().await;
-                tokio::time::sleep(ebb_admission::WITHDRAWAL).await;
+                tokio::time::sleep(ebb_admission::SHUTDOWN_DELAY).await;
                 Ok(())
             };
             tasks.run_until(futures::future::try_join(election, withdrawal)).await?.map(drop)

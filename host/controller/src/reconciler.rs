@@ -1,4 +1,4 @@
-//! The reconcile loop: takes tasks from the queue, and calls the reconciler of each task's kind.
+//! The reconcile loop: takes items from the queue, and calls the reconciler of each item's kind.
 
 #[cfg(test)]
 mod tests;
@@ -18,13 +18,13 @@ use tokio::time::Instant;
 
 use crate::{
     configuration,
-    context::{Context, Pass},
+    context::{Context, Reconciliation},
     domain_mapping,
     revision::{self, digests::DigestLookups},
     route, service,
     status_throttle::{MAX_STATUS_DELAY, StatusThrottle},
-    task::Task,
     triggers,
+    work_item::WorkItem,
 };
 
 /// How many objects are reconciled at once.
@@ -33,13 +33,13 @@ const WORKERS: usize = 8;
 pub struct Reconciler {
     context: Arc<Context>,
     clock: fn() -> Timestamp,
-    queue: Arc<Queue<Task>>,
+    queue: Arc<Queue<WorkItem>>,
     digests: DigestLookups,
-    /// From each task's last pass. Holding them keeps their watches running.
-    subscriptions: Mutex<HashMap<Task, Subscription>>,
-    /// Since when each task has been deferring its status.
-    deferred_since: Mutex<HashMap<Task, Instant>>,
-    failures: Failures<Task>,
+    /// From each item's last reconciliation. Holding them keeps their watches running.
+    subscriptions: Mutex<HashMap<WorkItem, Subscription>>,
+    /// Since when each item has been deferring its status.
+    deferred_since: Mutex<HashMap<WorkItem, Instant>>,
+    failures: Failures<WorkItem>,
 }
 
 impl Reconciler {
@@ -54,54 +54,54 @@ impl Reconciler {
     /// For as long as this replica leads.
     pub async fn run(&self) {
         let resync = triggers::resync(&self.context, &self.queue);
-        self.queue.run(WORKERS, resync, |task| async move { self.reconcile(&task, self.has_backlog()).await }).await;
+        self.queue.run(WORKERS, resync, |item| async move { self.reconcile(&item, self.has_backlog()).await }).await;
     }
 
     pub fn has_backlog(&self) -> bool {
         self.queue.has_backlog()
     }
 
-    pub async fn reconcile(&self, task: &Task, has_backlog: bool) -> Outcome {
+    pub async fn reconcile(&self, item: &WorkItem, has_backlog: bool) -> Outcome {
         let context = &*self.context;
-        let attempt = context.reconciles.begin(task.kind_and_key().0);
-        let is_overdue = self.deferred_since.lock().get(task).is_some_and(|since| since.elapsed() >= MAX_STATUS_DELAY);
-        let pass = Pass {
+        let attempt = context.reconciles.begin(item.kind_and_key().0);
+        let is_overdue = self.deferred_since.lock().get(item).is_some_and(|since| since.elapsed() >= MAX_STATUS_DELAY);
+        let pass = Reconciliation {
             context,
             now: (self.clock)(),
-            subscription: context.cluster.informers.subscribe(&self.queue, task.clone()),
+            subscription: context.cluster.informers.subscribe(&self.queue, item.clone()),
             throttle: StatusThrottle::new(has_backlog && !is_overdue),
         };
-        let outcome = match task {
-            Task::Service(key) => Box::pin(service::reconcile(&pass, key)).await,
-            Task::Configuration(key) => Box::pin(configuration::reconcile(&pass, key)).await,
-            Task::Revision(key) => Box::pin(revision::reconcile(&pass, &self.digests, key)).await,
-            Task::Route(key) => Box::pin(route::reconcile(&pass, key)).await,
-            Task::DomainMapping(key) => Box::pin(domain_mapping::reconcile(&pass, key)).await,
+        let outcome = match item {
+            WorkItem::Service(key) => Box::pin(service::reconcile(&pass, key)).await,
+            WorkItem::Configuration(key) => Box::pin(configuration::reconcile(&pass, key)).await,
+            WorkItem::Revision(key) => Box::pin(revision::reconcile(&pass, &self.digests, key)).await,
+            WorkItem::Route(key) => Box::pin(route::reconcile(&pass, key)).await,
+            WorkItem::DomainMapping(key) => Box::pin(domain_mapping::reconcile(&pass, key)).await,
         };
         if pass.throttle.has_deferred() {
-            self.deferred_since.lock().entry(task.clone()).or_insert_with(Instant::now);
-            self.queue.add_background(task.clone());
+            self.deferred_since.lock().entry(item.clone()).or_insert_with(Instant::now);
+            self.queue.add_background(item.clone());
         } else {
-            self.deferred_since.lock().remove(task);
+            self.deferred_since.lock().remove(item);
         }
         match pass.subscription.is_empty() {
-            true => self.subscriptions.lock().remove(task),
-            false => self.subscriptions.lock().insert(task.clone(), pass.subscription),
+            true => self.subscriptions.lock().remove(item),
+            false => self.subscriptions.lock().insert(item.clone(), pass.subscription),
         };
-        if let Some(condition) = self.failures.record(task, &outcome) {
-            Box::pin(self.report_failure(task, condition)).await;
+        if let Some(condition) = self.failures.record(item, &outcome) {
+            Box::pin(self.report_failure(item, condition)).await;
         }
         attempt.end(outcome)
     }
 
-    async fn report_failure(&self, task: &Task, condition: Condition) {
+    async fn report_failure(&self, item: &WorkItem, condition: Condition) {
         let cluster = &self.context.cluster;
-        match task {
-            Task::Service(key) => cluster.services.report_failure(key, condition).await,
-            Task::Configuration(key) => cluster.configurations.report_failure(key, condition).await,
-            Task::Revision(key) => cluster.revisions.report_failure(key, condition).await,
-            Task::Route(key) => cluster.routes.report_failure(key, condition).await,
-            Task::DomainMapping(key) => cluster.mappings.report_failure(key, condition).await,
+        match item {
+            WorkItem::Service(key) => cluster.services.report_failure(key, condition).await,
+            WorkItem::Configuration(key) => cluster.configurations.report_failure(key, condition).await,
+            WorkItem::Revision(key) => cluster.revisions.report_failure(key, condition).await,
+            WorkItem::Route(key) => cluster.routes.report_failure(key, condition).await,
+            WorkItem::DomainMapping(key) => cluster.mappings.report_failure(key, condition).await,
         }
     }
 }

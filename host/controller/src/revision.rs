@@ -37,13 +37,13 @@ use self::{
     digests::{DigestLookups, LookupState},
     health::{CONTAINER_MISSING, Health},
 };
-use crate::{children::report_optional_write, context::Pass};
+use crate::{children::report_optional_write, context::Reconciliation};
 
 /// Info conditions, present only while a write fails.
 const ANSWER_RECORDED: &str = "AnswerRecorded";
 const IMAGES_NAMED: &str = "ImagesNamed";
 
-pub async fn reconcile(pass: &Pass<'_>, digests: &DigestLookups, key: &Key) -> Outcome {
+pub async fn reconcile(pass: &Reconciliation<'_>, digests: &DigestLookups, key: &Key) -> Outcome {
     let (cluster, now) = (&pass.cluster, pass.now);
     let Some(revision) = cluster.revisions.get_live(key) else {
         digests.forget(key);
@@ -93,7 +93,7 @@ pub async fn reconcile(pass: &Pass<'_>, digests: &DigestLookups, key: &Key) -> O
 
 /// Puts the images' digests in `status`. Until they are known, returns the health to report.
 fn pin_images(
-    pass: &Pass,
+    pass: &Reconciliation,
     digests: &DigestLookups,
     revision: &Arc<Revision>,
     status: &mut RevisionStatus,

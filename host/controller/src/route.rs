@@ -26,18 +26,18 @@ use kube::ResourceExt;
 
 pub use self::traffic::REVISION_MISSING;
 use self::{
-    hosts::{Endpoint, Endpoints},
+    hosts::{Endpoints, NameHosts},
     rollout::{RolloutInputs, Rollouts},
 };
 use crate::{
     certificates::{self, Certificates},
     children::retry_after,
-    context::Pass,
+    context::Reconciliation,
     kingress,
     revision::trial,
 };
 
-pub async fn reconcile(pass: &Pass<'_>, key: &Key) -> Outcome {
+pub async fn reconcile(pass: &Reconciliation<'_>, key: &Key) -> Outcome {
     let Some(route) = pass.cluster.routes.get_live(key) else {
         pass.scaling.warmups.withdraw(key);
         return Ok(None);
@@ -67,7 +67,7 @@ pub async fn reconcile(pass: &Pass<'_>, key: &Key) -> Outcome {
 
 /// Sets the traffic in `status`, which stays as it is while the spec's cannot be served. Returns the condition
 /// `AllTrafficAssigned`, and when to move the traffic further.
-fn assign_traffic(pass: &Pass, route: &Route, status: &mut RouteStatus) -> (Condition, Option<Duration>) {
+fn assign_traffic(pass: &Reconciliation, route: &Route, status: &mut RouteStatus) -> (Condition, Option<Duration>) {
     let (cluster, key) = (&pass.cluster, Key::of(route));
     traffic::leave_failed_trials(cluster, &key, &mut status.routing.traffic);
     let outcome = match traffic::resolve(cluster, route) {
@@ -103,7 +103,7 @@ fn assign_traffic(pass: &Pass, route: &Route, status: &mut RouteStatus) -> (Cond
 /// Fills in the URLs, and writes the children for the traffic in `status`. Returns the KIngress, and the condition
 /// `CertificateProvisioned`.
 async fn publish(
-    pass: &Pass<'_>,
+    pass: &Reconciliation<'_>,
     route: &Route,
     status: &mut RouteStatus,
 ) -> anyhow::Result<(Child<Ingress>, Condition)> {
@@ -120,7 +120,7 @@ async fn publish(
     let hosts = Vec::from_iter(hosts);
     let certificates = certificates::reconcile(pass, route, hosts, &route.condition(CERTIFICATE_PROVISIONED)).await?;
 
-    let url = |endpoint: &Endpoint| match &endpoint.public_host {
+    let url = |endpoint: &NameHosts| match &endpoint.public_host {
         Some(host) => kingress::url(cluster, host, certificates.covers(host)),
         None => format!("http://{}", endpoint.local_host()),
     };
@@ -141,7 +141,7 @@ async fn publish(
 }
 
 /// Also the name of the certificate's Secret.
-fn certificate_name(route: &Route, endpoint: &Endpoint) -> String {
+fn certificate_name(route: &Route, endpoint: &NameHosts) -> String {
     let prefix = format!("route-{}", route.uid().unwrap_or_default());
     if endpoint.name == route.name_any() { prefix } else { format!("{prefix}-{:.8}", names::hash(&endpoint.name)) }
 }

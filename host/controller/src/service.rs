@@ -15,10 +15,10 @@ use kube::ResourceExt;
 
 use crate::{
     children::{inherit_labels, retry_after},
-    context::Pass,
+    context::Reconciliation,
 };
 
-pub async fn reconcile(pass: &Pass<'_>, key: &Key) -> Outcome {
+pub async fn reconcile(pass: &Reconciliation<'_>, key: &Key) -> Outcome {
     let cluster = &pass.cluster;
     let Some(service) = cluster.services.get_live(key) else { return Ok(None) };
     if service.spec.is_manual(&service.metadata) {

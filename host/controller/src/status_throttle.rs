@@ -28,7 +28,7 @@ impl StatusThrottle {
         self.has_deferred()
     }
 
-    /// If so, the task must run again.
+    /// If so, the item must run again.
     pub fn has_deferred(&self) -> bool {
         self.has_deferred.load(Relaxed)
     }

@@ -1,4 +1,4 @@
-//! Which change queues which task.
+//! Which change queues which item.
 
 use std::{sync::Arc, time::Duration};
 
@@ -17,14 +17,14 @@ use kube::ResourceExt;
 use crate::{
     context::Context,
     revision::{autoscaler, build, first_response},
-    task::Task,
+    work_item::WorkItem,
 };
 
 /// About how long a first pod takes. For this long, new Services leave the API server to a cold start.
 const COLD_START_TIME: Duration = Duration::from_secs(2);
 
 /// Call this before the watches start.
-pub fn subscribe(context: &Arc<Context>, queue: &Arc<Queue<Task>>) {
+pub fn subscribe(context: &Arc<Context>, queue: &Arc<Queue<WorkItem>>) {
     let (cluster, triggers) = (&context.cluster, Triggers { context: context.clone(), queue: queue.clone() });
     triggers.on(&cluster.services, Triggers::service_changed);
     triggers.on_each_version(&cluster.configurations, Triggers::configuration_changed);
@@ -34,13 +34,15 @@ pub fn subscribe(context: &Arc<Context>, queue: &Arc<Queue<Task>>) {
     triggers.on_each_version(&cluster.deployments, Triggers::workload_changed);
     triggers.on_each_version(&cluster.pods, Triggers::workload_changed);
     triggers.on_each_version(&cluster.claims, Triggers::claim_changed);
-    triggers.on_each_version(&cluster.mappings, |this, mapping| this.queue.add(Task::DomainMapping(Key::of(mapping))));
-    triggers.on_each_version(&cluster.ingresses, |this, it| this.queue.add(Task::owner_of_ingress(Key::of(it))));
     triggers
-        .on_each_version(&cluster.core_services, |this, it| this.add(Task::Route, Key::from_label(it, keys::ROUTE)));
+        .on_each_version(&cluster.mappings, |this, mapping| this.queue.add(WorkItem::DomainMapping(Key::of(mapping))));
+    triggers.on_each_version(&cluster.ingresses, |this, it| this.queue.add(WorkItem::owner_of_ingress(Key::of(it))));
+    triggers.on_each_version(&cluster.core_services, |this, it| {
+        this.add(WorkItem::Route, Key::from_label(it, keys::ROUTE))
+    });
     triggers.on(&cluster.images, |this, old, new| {
         let deleted = old.filter(|_| new.is_none());
-        this.add(Task::Revision, deleted.and_then(|image| Key::from_label(image, keys::REVISION)));
+        this.add(WorkItem::Revision, deleted.and_then(|image| Key::from_label(image, keys::REVISION)));
     });
     triggers.on(&cluster.system_pods, |this, _, _| this.proxies_changed());
 
@@ -50,23 +52,23 @@ pub fn subscribe(context: &Arc<Context>, queue: &Arc<Queue<Task>>) {
 }
 
 /// Queues every object at the start of a term as leader, and again when a config map or the link key changes.
-pub async fn resync(Context { cluster, links, .. }: &Context, queue: &Queue<Task>) {
-    fn add_all<K: Kind>(queue: &Queue<Task>, cache: &Cache<K>, task: fn(Key) -> Task) {
-        cache.all().iter().for_each(|object| queue.add_background(task(Key::of(&**object))));
+pub async fn resync(Context { cluster, links, .. }: &Context, queue: &Queue<WorkItem>) {
+    fn add_all<K: Kind>(queue: &Queue<WorkItem>, cache: &Cache<K>, item: fn(Key) -> WorkItem) {
+        cache.all().iter().for_each(|object| queue.add_background(item(Key::of(&**object))));
     }
 
     let (mut config, mut key) = (cluster.config.subscribe(), links.key.subscribe());
-    add_all(queue, &cluster.services, Task::Service);
+    add_all(queue, &cluster.services, WorkItem::Service);
     for waiting in cluster.autoscalers.all().iter().filter(|it| autoscaler::awaits_deployment(cluster, it)) {
-        queue.add_urgent(Task::Revision(Key::of(&**waiting)));
+        queue.add_urgent(WorkItem::Revision(Key::of(&**waiting)));
     }
     // A claim's DomainMapping may have been deleted while no controller ran.
-    cluster.claims.all().iter().for_each(|claim| queue.add(Task::DomainMapping(mapping_of(claim))));
+    cluster.claims.all().iter().for_each(|claim| queue.add(WorkItem::DomainMapping(mapping_of(claim))));
     loop {
-        add_all(queue, &cluster.configurations, Task::Configuration);
-        add_all(queue, &cluster.mappings, Task::DomainMapping);
-        add_all(queue, &cluster.revisions, Task::Revision);
-        add_all(queue, &cluster.routes, Task::Route);
+        add_all(queue, &cluster.configurations, WorkItem::Configuration);
+        add_all(queue, &cluster.mappings, WorkItem::DomainMapping);
+        add_all(queue, &cluster.revisions, WorkItem::Revision);
+        add_all(queue, &cluster.routes, WorkItem::Route);
         tokio::select! {
             _ = config.changed() => {}
             _ = key.changed() => {}
@@ -77,70 +79,70 @@ pub async fn resync(Context { cluster, links, .. }: &Context, queue: &Queue<Task
 #[derive(Clone)]
 struct Triggers {
     context: Arc<Context>,
-    queue: Arc<Queue<Task>>,
+    queue: Arc<Queue<WorkItem>>,
 }
 
 impl Triggers {
     fn service_changed(&self, old: Option<&Service>, new: Option<&Service>) {
         let (cluster, Some(key)) = (&self.context.cluster, new.or(old).map(Key::of)) else { return };
         match old {
-            None => self.queue.add_new(Task::Service(key.clone())),
-            Some(_) => self.queue.add(Task::Service(key.clone())),
+            None => self.queue.add_new(WorkItem::Service(key.clone())),
+            Some(_) => self.queue.add(WorkItem::Service(key.clone())),
         }
         // Until a Service has its Route, the Service's traffic decides the routing state.
         if cluster.routes.get(&key).is_none() {
-            self.add(Task::Revision, cluster.configurations.get(&key).as_deref().map(newest_revision));
+            self.add(WorkItem::Revision, cluster.configurations.get(&key).as_deref().map(newest_revision));
         }
         if self.context.awaiting_restore.lock().contains(&key) {
-            self.queue.add(Task::Configuration(key));
+            self.queue.add(WorkItem::Configuration(key));
         }
     }
 
     fn configuration_changed(&self, configuration: &Configuration) {
         let key = Key::of(configuration);
-        self.add(Task::Route, keys_of(self.context.cluster.routes.related(&key)));
-        self.queue.add(Task::Configuration(key.clone()));
-        self.queue.add(Task::Service(key));
-        self.queue.add(Task::Revision(newest_revision(configuration)));
+        self.add(WorkItem::Route, keys_of(self.context.cluster.routes.by_index(&key)));
+        self.queue.add(WorkItem::Configuration(key.clone()));
+        self.queue.add(WorkItem::Service(key));
+        self.queue.add(WorkItem::Revision(newest_revision(configuration)));
     }
 
     fn revision_changed(&self, old: Option<&Revision>, new: Option<&Revision>) {
         let (cluster, Some(revision)) = (&self.context.cluster, new.or(old)) else { return };
         let key = Key::of(revision);
-        self.add(Task::Route, keys_of(cluster.routes.related(&key)));
+        self.add(WorkItem::Route, keys_of(cluster.routes.by_index(&key)));
         self.add(
-            Task::Configuration,
+            WorkItem::Configuration,
             new.into_iter().chain(old).flat_map(|it| Key::from_label(it, keys::CONFIGURATION)),
         );
         if old.zip(new).is_none() {
             self.recheck_restores(&key.namespace);
         }
-        self.queue.add(Task::Revision(key));
+        self.queue.add(WorkItem::Revision(key));
         if old.zip(new).is_none_or(|(old, new)| build::related::affects_other_builds(old, new)) {
-            self.add(Task::Revision, keys_of(build::related::unfinished(cluster, revision)));
+            self.add(WorkItem::Revision, keys_of(build::related::unfinished(cluster, revision)));
         }
     }
 
     fn route_changed(&self, route: &Route) {
         let (cluster, key) = (&self.context.cluster, Key::of(route));
-        self.queue.add(Task::Route(key.clone()));
-        self.queue.add(Task::Service(key.clone()));
+        self.queue.add(WorkItem::Route(key.clone()));
+        self.queue.add(WorkItem::Service(key.clone()));
         // A target is a Configuration or a Revision.
         for target in indexes::targets(route) {
-            self.add(Task::Revision, cluster.configurations.get(&target).as_deref().map(newest_revision));
-            self.queue.add(Task::Revision(target));
+            self.add(WorkItem::Revision, cluster.configurations.get(&target).as_deref().map(newest_revision));
+            self.queue.add(WorkItem::Revision(target));
         }
-        self.add(Task::DomainMapping, keys_of(cluster.mappings.related(&key)));
+        self.add(WorkItem::DomainMapping, keys_of(cluster.mappings.by_index(&key)));
         self.recheck_restores(&key.namespace);
     }
 
     fn autoscaler_changed(&self, old: Option<&PodAutoscaler>, new: Option<&PodAutoscaler>) {
         let Some(key) = new.or(old).map(Key::of) else { return };
         if new.is_some_and(|new| autoscaler::awaits_deployment(&self.context.cluster, new)) {
-            self.queue.add_urgent(Task::Revision(key));
+            self.queue.add_urgent(WorkItem::Revision(key));
         } else if old.zip(new).is_none_or(|(old, new)| autoscaler::affects_revision(old, new)) {
             self.recheck_warmups(&key);
-            self.queue.add(Task::Revision(key));
+            self.queue.add(WorkItem::Revision(key));
         }
     }
 
@@ -148,33 +150,36 @@ impl Triggers {
     fn workload_changed<K: Kind>(&self, object: &K) {
         if let Some(revision) = Key::from_label(object, keys::REVISION) {
             self.recheck_warmups(&revision);
-            self.queue.add(Task::Revision(revision));
+            self.queue.add(WorkItem::Revision(revision));
         }
     }
 
     fn claim_changed(&self, claim: &ClusterDomainClaim) {
         let cluster = &self.context.cluster;
-        self.add(Task::DomainMapping, keys_of(cluster.mappings.related(&Key::of(claim))).chain([mapping_of(claim)]));
+        self.add(
+            WorkItem::DomainMapping,
+            keys_of(cluster.mappings.by_index(&Key::of(claim))).chain([mapping_of(claim)]),
+        );
         let host = indexes::host_key(&claim.name_any(), Visibility::Public);
-        self.add(Task::Route, keys_of(cluster.ingresses.related(&host)));
+        self.add(WorkItem::Route, keys_of(cluster.ingresses.by_index(&host)));
     }
 
     /// What is not ready may have been waiting for a proxy that has now come or gone.
     fn proxies_changed(&self) {
         let cluster = &self.context.cluster;
-        self.add(Task::Route, keys_of(cluster.routes.all().into_iter().filter(|route| !route.is_ready())));
+        self.add(WorkItem::Route, keys_of(cluster.routes.all().into_iter().filter(|route| !route.is_ready())));
         self.add(
-            Task::DomainMapping,
+            WorkItem::DomainMapping,
             keys_of(cluster.mappings.all().into_iter().filter(|mapping| !mapping.is_ready())),
         );
     }
 
     fn link_event(&self, event: &LinkEvent) {
         match event {
-            LinkEvent::Serving(ingress) => self.queue.add(Task::owner_of_ingress(ingress.clone())),
+            LinkEvent::Serving(ingress) => self.queue.add(WorkItem::owner_of_ingress(ingress.clone())),
             LinkEvent::Activity(revision) => self.recheck_warmups(revision),
             LinkEvent::Demand(revision) => {
-                if self.context.cluster.pods.related(revision).iter().all(|pod| pod.is_terminating()) {
+                if self.context.cluster.pods.by_index(revision).iter().all(|pod| pod.is_terminating()) {
                     self.queue.defer_new(COLD_START_TIME);
                 }
             }
@@ -183,24 +188,24 @@ impl Triggers {
 
     fn revision_answered(&self, key: &Key) {
         if self.context.cluster.revisions.get(key).is_some_and(|revision| !first_response::is_recorded(&revision)) {
-            self.queue.add(Task::Revision(key.clone()));
+            self.queue.add(WorkItem::Revision(key.clone()));
         }
     }
 
     /// Queues the Routes that wait for this Revision's pods before they move traffic to it.
     fn recheck_warmups(&self, revision: &Key) {
-        self.add(Task::Route, self.context.scaling.warmups.routes_waiting_for(revision));
+        self.add(WorkItem::Route, self.context.scaling.warmups.routes_waiting_for(revision));
     }
 
     /// As background work, since a large restore makes many changes, and each concerns few of the Configurations.
     fn recheck_restores(&self, namespace: &str) {
         let waiting = self.context.awaiting_restore.lock();
         let in_namespace = waiting.range(Key::new(namespace, "")..).take_while(|key| key.namespace == namespace);
-        in_namespace.for_each(|key| self.queue.add_background(Task::Configuration(key.clone())));
+        in_namespace.for_each(|key| self.queue.add_background(WorkItem::Configuration(key.clone())));
     }
 
-    fn add(&self, task: fn(Key) -> Task, keys: impl IntoIterator<Item = Key>) {
-        keys.into_iter().for_each(|key| self.queue.add(task(key)));
+    fn add(&self, item: fn(Key) -> WorkItem, keys: impl IntoIterator<Item = Key>) {
+        keys.into_iter().for_each(|key| self.queue.add(item(key)));
     }
 
     /// Calls `trigger` with the old and the new version of each object that changes.

@@ -33,9 +33,9 @@ use crate::{
     context::Context,
     kingress, log, proxy_service,
     shared::{Now, Reconciliation, Shared},
-    state::TaskState,
+    state::ItemState,
     status,
-    task::Task,
+    work_item::WorkItem,
     xds,
 };
 
@@ -46,10 +46,10 @@ const LIST_RETRY_INTERVAL: Duration = Duration::from_secs(5);
 
 pub struct Ingresses {
     shared: Shared,
-    states: Mutex<HashMap<Task, TaskState>>,
+    states: Mutex<HashMap<WorkItem, ItemState>>,
     /// The kinds in which each task owned objects when this replica became the leader.
-    existing_kinds: Mutex<HashMap<Task, BTreeSet<KindName>>>,
-    failures: Failures<Task>,
+    existing_kinds: Mutex<HashMap<WorkItem, BTreeSet<KindName>>>,
+    failures: Failures<WorkItem>,
 }
 
 impl Ingresses {
@@ -58,17 +58,17 @@ impl Ingresses {
         let (queue, cluster) = (shared.queue.clone(), context.cluster.clone());
         context.cluster.ingresses.subscribe(move |old, new| {
             for ingress in old.into_iter().chain(new) {
-                queue.add(Task::Ingress(Key::of(ingress)));
+                queue.add(WorkItem::Ingress(Key::of(ingress)));
                 for key in indexes::of_ingress(ingress) {
                     if key.name.is_empty() {
-                        queue.add(Task::ProxyService(key.namespace));
+                        queue.add(WorkItem::ProxyService(key.namespace));
                     } else {
                         // Another KIngress with the same host may gain or lose it.
                         cluster
                             .ingresses
-                            .related(&key)
+                            .by_index(&key)
                             .iter()
-                            .for_each(|other| queue.add(Task::Ingress(Key::of(&**other))));
+                            .for_each(|other| queue.add(WorkItem::Ingress(Key::of(&**other))));
                     }
                 }
             }
@@ -76,7 +76,7 @@ impl Ingresses {
         let queue = shared.queue.clone();
         context.links.subscribe(move |event| {
             if let LinkEvent::Serving(key) = event {
-                queue.add(Task::Ingress(key.clone()));
+                queue.add(WorkItem::Ingress(key.clone()));
             }
         });
         Self { shared, states: Mutex::default(), existing_kinds: Mutex::default(), failures: Failures::default() }
@@ -90,7 +90,7 @@ impl Ingresses {
         if let Some(listener) = xds_listener {
             tasks.spawn("the xDS server", xds::serve(listener, self.shared.xds.clone(), context.clone()));
         }
-        let queue = self.shared.queue.run(WORKERS, self.feed(), |task| async move {
+        let queue = self.shared.queue.run(WORKERS, self.queue_all(), |task| async move {
             let attempt = context.reconciles.begin("Ingress");
             let now = Now { instant: Instant::now(), timestamp: Timestamp::now() };
             attempt.end(Box::pin(self.reconcile(&task, now)).await)
@@ -116,7 +116,7 @@ impl Ingresses {
     }
 
     /// Queues everything at the start, and after each change that affects every KIngress.
-    async fn feed(&self) {
+    async fn queue_all(&self) {
         let Context { cluster, plugins, .. } = &*self.shared.context;
         let (mut config, mut classes) = (cluster.config.subscribe(), plugins.classes.changes());
         let (mut system_pods, proxies) =
@@ -145,9 +145,9 @@ impl Ingresses {
         self.existing_kinds.lock().keys().for_each(|task| queue.add(task.clone()));
         for ingress in self.shared.context.cluster.ingresses.all() {
             if indexes::needs_proxy_service(&ingress) {
-                queue.add_urgent(Task::ProxyService(Key::of(&*ingress).namespace));
+                queue.add_urgent(WorkItem::ProxyService(Key::of(&*ingress).namespace));
             }
-            queue.add_background(Task::Ingress(Key::of(&*ingress)));
+            queue.add_background(WorkItem::Ingress(Key::of(&*ingress)));
         }
     }
 
@@ -163,14 +163,14 @@ impl Ingresses {
             Err(kube::Error::Api(refusal)) if matches!(refusal.code, 403 | 404) => return Ok(()),
             objects => objects?,
         };
-        for task in objects.iter().flat_map(|object| owners(object.annotations())).filter_map(Task::of_owner) {
+        for task in objects.iter().flat_map(|object| owners(object.annotations())).filter_map(WorkItem::of_owner) {
             self.existing_kinds.lock().entry(task.clone()).or_default().insert(kind.clone());
             self.shared.queue.add(task);
         }
         Ok(())
     }
 
-    async fn reconcile(&self, task: &Task, now: Now) -> Outcome {
+    async fn reconcile(&self, task: &WorkItem, now: Now) -> Outcome {
         let shared = &self.shared;
         // A copy, since the queue may cancel this.
         let mut state = self.states.lock().get(task).cloned().unwrap_or_default();
@@ -178,13 +178,13 @@ impl Ingresses {
         let subscription = Arc::new(shared.context.cluster.informers.subscribe(&shared.queue, task.clone()));
         let run = Reconciliation { shared, subscription: &subscription, now };
         let outcome = match task {
-            Task::Ingress(key) => kingress::reconcile(&run, key, &mut state).await,
-            Task::ProxyService(namespace) => proxy_service::reconcile(&run, namespace, &mut state).await,
+            WorkItem::Ingress(key) => kingress::reconcile(&run, key, &mut state).await,
+            WorkItem::ProxyService(namespace) => proxy_service::reconcile(&run, namespace, &mut state).await,
         };
         if let Some(failure) = self.failures.record(task, &outcome).filter(|_| shared.is_leading()) {
             match task {
-                Task::Ingress(key) => status::write_failure(&run, key, failure).await,
-                Task::ProxyService(namespace) => proxy_service::set_failure(shared, namespace, Some(failure)),
+                WorkItem::Ingress(key) => status::write_failure(&run, key, failure).await,
+                WorkItem::ProxyService(namespace) => proxy_service::set_failure(shared, namespace, Some(failure)),
             }
         }
         state.subscription = Some(subscription);

@@ -35,8 +35,8 @@ pub fn key(name: &ObjectName) -> Key {
 
 /// Of the KIngresses that name a host, the oldest owns it.
 fn host_owner(cluster: &Cluster, host: &str, visibility: api::Visibility) -> Option<Key> {
-    let claimants = cluster.ingresses.related(&host_key(host, visibility)).into_iter();
-    claimants.map(|ingress| (ingress.creation_timestamp(), Key::of(&*ingress))).min().map(|(_, key)| key)
+    let with_host = cluster.ingresses.by_index(&host_key(host, visibility)).into_iter();
+    with_host.map(|ingress| (ingress.creation_timestamp(), Key::of(&*ingress))).min().map(|(_, key)| key)
 }
 
 pub async fn prepare(

@@ -15,15 +15,15 @@ use crate::{
     class::{self, ClassResult},
     gateway, input, proxy_service,
     shared::Reconciliation,
-    state::TaskState,
+    state::ItemState,
     status,
-    task::Task,
+    work_item::WorkItem,
 };
 
 /// By class. While a KIngress changes its class, the class that was last ready is served as well.
 type ClassResults<'a> = BTreeMap<&'a str, ClassResult>;
 
-pub async fn reconcile(run: &Reconciliation<'_>, key: &Key, state: &mut TaskState) -> Outcome {
+pub async fn reconcile(run: &Reconciliation<'_>, key: &Key, state: &mut ItemState) -> Outcome {
     let ingress = run.shared.context.cluster.ingresses.get_live(key);
     let cleanup = state.record_owner(ingress.is_some(), run.now.instant);
     let mut results = ClassResults::new();
@@ -70,9 +70,9 @@ async fn write_objects(
     key: &Key,
     ingress: Option<&Ingress>,
     results: &mut ClassResults<'_>,
-    state: &mut TaskState,
+    state: &mut ItemState,
 ) -> anyhow::Result<Option<Duration>> {
-    let (client, owner) = (&run.shared.context.cluster.client, Task::Ingress(key.clone()).owner());
+    let (client, owner) = (&run.shared.context.cluster.client, WorkItem::Ingress(key.clone()).owner());
     let managed = ManagedObjects { client, subscription: run.subscription, owner: &owner };
     let (mut wanted, mut retry) = (Vec::new(), None);
     for (class, ClassResult { desired, .. }) in &mut *results {

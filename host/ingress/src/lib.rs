@@ -19,11 +19,11 @@ mod setup;
 mod shared;
 mod state;
 mod status;
-mod task;
 #[cfg(test)]
 mod tests;
 mod translation;
 mod trust;
+mod work_item;
 mod xds;
 
 pub use self::{backends::service, context::Context, ingresses::Ingresses};

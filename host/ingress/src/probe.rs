@@ -11,7 +11,7 @@ use ebb_kube::Key;
 
 use self::prober::ProbeState;
 pub use self::prober::Prober;
-use crate::{class::ClassResult, shared::Reconciliation, task::Task};
+use crate::{class::ClassResult, shared::Reconciliation, work_item::WorkItem};
 
 /// The reason of a condition that is Unknown only because work is under way.
 pub const UNINITIALIZED: &str = "Uninitialized";
@@ -39,7 +39,7 @@ pub async fn condition(
         return Condition::ok();
     }
 
-    let (queue, task) = (run.shared.queue.clone(), Task::Ingress(Key::of(ingress)));
+    let (queue, task) = (run.shared.queue.clone(), WorkItem::Ingress(Key::of(ingress)));
     let previous = previous.filter(|previous| previous.probes == probes);
     let prober = prober.insert(previous.unwrap_or_else(|| Prober::start(probes, move || queue.add(task.clone()))));
     match (prober.state(), run.shared.xds.rejection(ingress.class())) {

@@ -21,8 +21,8 @@ use crate::{
     backends, log,
     probe::UNINITIALIZED,
     shared::{Reconciliation, Shared},
-    state::TaskState,
-    task::Task,
+    state::ItemState,
+    work_item::WorkItem,
 };
 
 pub fn kinds() -> [KindName; 2] {
@@ -42,7 +42,7 @@ pub async fn require(subscription: &Subscription, namespace: &str) -> Result<(),
     }
 }
 
-pub async fn reconcile(run: &Reconciliation<'_>, namespace: &str, state: &mut TaskState) -> Outcome {
+pub async fn reconcile(run: &Reconciliation<'_>, namespace: &str, state: &mut ItemState) -> Outcome {
     let cluster = &run.shared.context.cluster;
     let is_needed = !users(cluster, namespace).is_empty();
     let cleanup = state.record_owner(is_needed, run.now.instant);
@@ -50,7 +50,7 @@ pub async fn reconcile(run: &Reconciliation<'_>, namespace: &str, state: &mut Ta
         return Ok(cleanup);
     }
     let wanted = if is_needed { objects(namespace, &backends::proxies(cluster)) } else { Vec::new() };
-    let owner = Task::ProxyService(namespace.into()).owner();
+    let owner = WorkItem::ProxyService(namespace.into()).owner();
     let managed = ManagedObjects { client: &cluster.client, subscription: run.subscription, owner: &owner };
     state.kinds.extend(kinds());
     let refusal = managed.apply(&wanted).await?;
@@ -72,13 +72,13 @@ pub fn set_failure(shared: &Shared, namespace: &str, failure: Option<Condition>)
     };
     if before != failure {
         for ingress in users(&shared.context.cluster, namespace) {
-            shared.queue.add(Task::Ingress(Key::of(&*ingress)));
+            shared.queue.add(WorkItem::Ingress(Key::of(&*ingress)));
         }
     }
 }
 
 fn users(cluster: &Cluster, namespace: &str) -> Vec<Arc<Ingress>> {
-    cluster.ingresses.related(&Key::new(namespace, ""))
+    cluster.ingresses.by_index(&Key::new(namespace, ""))
 }
 
 fn objects(namespace: &str, proxies: &[IpAddr]) -> Vec<Desired> {

@@ -14,11 +14,11 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use crate::{context::Context, task::Task, trust::TrustedGateways, xds::XdsStore};
+use crate::{context::Context, trust::TrustedGateways, work_item::WorkItem, xds::XdsStore};
 
 pub struct Shared {
     pub context: Arc<Context>,
-    pub queue: Arc<Queue<Task>>,
+    pub queue: Arc<Queue<WorkItem>>,
     pub xds: Arc<XdsStore>,
     pub gateways: TrustedGateways,
     /// By namespace: why the Service through which gateways reach the proxies cannot be written.
@@ -31,7 +31,7 @@ pub struct Shared {
 /// One run of a reconciler.
 pub struct Reconciliation<'a> {
     pub shared: &'a Shared,
-    /// Queues the task again when anything that is read through it changes.
+    /// Queues the item again when anything that is read through it changes.
     pub subscription: &'a Subscription,
     pub now: Now,
 }

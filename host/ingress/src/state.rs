@@ -1,4 +1,4 @@
-//! What is kept of a task from one reconciliation to the next.
+//! What is kept of an item from one reconciliation to the next.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -16,10 +16,10 @@ use crate::{probe::Prober, translation::Translation};
 const CLEANUP_PERIOD: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Default)]
-pub struct TaskState {
+pub struct ItemState {
     /// Keeps the last reconciliation's watches running.
     pub subscription: Option<Arc<Subscription>>,
-    /// Every kind in which the task may own objects.
+    /// Every kind in which the item may own objects.
     pub kinds: BTreeSet<KindName>,
     deleted_at: Option<Instant>,
     /// By class.
@@ -31,7 +31,7 @@ pub struct TaskState {
     pub first_status_held_since: Option<Instant>,
 }
 
-impl TaskState {
+impl ItemState {
     /// If the owner has been deleted, returns when to look for its objects one last time.
     pub fn record_owner(&mut self, exists: bool, now: Instant) -> Option<Duration> {
         self.deleted_at = (!exists).then(|| self.deleted_at.unwrap_or(now));

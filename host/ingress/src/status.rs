@@ -19,7 +19,7 @@ use crate::{
     log,
     probe::{self, UNINITIALIZED},
     shared::Reconciliation,
-    state::TaskState,
+    state::ItemState,
 };
 
 /// In the status: a hash of the version that last passed its probes. That version is not probed again, so a restart of
@@ -37,7 +37,7 @@ pub async fn write(
     run: &Reconciliation<'_>,
     ingress: &Ingress,
     result: Option<&ClassResult>,
-    state: &mut TaskState,
+    state: &mut ItemState,
 ) -> Outcome {
     let cluster = &run.shared.context.cluster;
     let Some(result) = result else {
@@ -89,7 +89,9 @@ pub async fn write(
 pub async fn write_failure(run: &Reconciliation<'_>, key: &Key, failure: Condition) {
     let context = &run.shared.context;
     let ingress = context.cluster.ingresses.get(key);
-    let Some(ingress) = ingress.filter(|ingress| context.plugins.classes.is_claimed(ingress.class())) else { return };
+    let Some(ingress) = ingress.filter(|ingress| context.plugins.classes.is_served_by_ebb(ingress.class())) else {
+        return;
+    };
     let mut status = ingress.cloned_status();
     status.common.annotations.insert(REPORTED_FOR.into(), ingress.class().into());
     status.common.set_conditions(ingress.metadata.generation, [(NETWORK_CONFIGURED, failure)], run.now.timestamp);
@@ -103,7 +105,7 @@ fn network_configured(
     run: &Reconciliation<'_>,
     ingress: &Ingress,
     result: &ClassResult,
-    state: &mut TaskState,
+    state: &mut ItemState,
 ) -> (Condition, Option<Duration>) {
     let (desired, now) = (&result.desired, run.now.instant);
     state.rejected_since = desired.rejection.as_ref().map(|_| state.rejected_since.unwrap_or(now));
@@ -124,7 +126,7 @@ async fn load_balancer_ready(
     ingress: &Ingress,
     result: &ClassResult,
     annotations: &mut Entries,
-    state: &mut TaskState,
+    state: &mut ItemState,
 ) -> Condition {
     let (hash, upstreams) = (result.input.as_ref().map_or("", |input| &input.hash), annotations.get(UPSTREAMS));
     let version = names::hash(format!("{} {hash} {:?} {upstreams:?}", ingress.class(), result.desired.gateways));

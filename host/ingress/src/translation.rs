@@ -10,7 +10,7 @@ use ebb_kube::{
 use ebb_plugins::classes::{Class, Setup};
 use ebb_sandbox::ingress::{Failure, Input, Kingress, Output};
 
-use crate::{certificates, context::Context, desired::DesiredState, input, log, reads, task::Task, xds};
+use crate::{certificates, context::Context, desired::DesiredState, input, log, reads, work_item::WorkItem, xds};
 
 /// The result of the last call of a plugin for one KIngress.
 pub struct Translation {
@@ -56,7 +56,7 @@ pub async fn translate(
     }
     let mut written = Vec::new();
     for kind in Vec::from_iter(last_good.iter().flat_map(|output| &output.kinds)) {
-        let owner = Selector::Owner(Task::Ingress(key.clone()).owner());
+        let owner = Selector::Owner(WorkItem::Ingress(key.clone()).owner());
         let objects = subscription.list(managed::scope(kind), owner).await.unwrap_or_default();
         written.extend(objects.iter().filter(|object| object.has_status).map(|object| object.json.clone()));
     }

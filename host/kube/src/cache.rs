@@ -42,7 +42,7 @@ impl<K: Kind> Default for Cache<K> {
 }
 
 impl<K: Versioned, I: Eq + Hash> Cache<K, I> {
-    /// A cache in which [`Self::related`] finds an object by each key that `index` gives for it.
+    /// A cache in which [`Self::by_index`] finds an object by each key that `index` gives for it.
     pub fn indexed(index: fn(&K) -> Vec<I>) -> Self {
         let (subscribers, changes, is_synced) = Default::default();
         Self { store: RwLock::new(Store::new(index)), subscribers, changes, is_synced }
@@ -52,8 +52,8 @@ impl<K: Versioned, I: Eq + Hash> Cache<K, I> {
         self.store.read().get(key)
     }
 
-    pub fn related(&self, key: &I) -> Vec<Arc<K>> {
-        self.store.read().related(key)
+    pub fn by_index(&self, key: &I) -> Vec<Arc<K>> {
+        self.store.read().by_index(key)
     }
 
     pub fn all(&self) -> Vec<Arc<K>> {

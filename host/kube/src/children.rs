@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::Context;
-use ebb_api::{drift::covers, keys::APPLIED, names, status::Condition};
+use ebb_api::{drift::contains_fields, keys::APPLIED, names, status::Condition};
 use kube::ResourceExt;
 use serde::Serialize;
 use serde_json::json;
@@ -40,7 +40,7 @@ impl<K: Kind + Serialize> CachedApi<K> {
         let (current, desired) = (json!(found), json!(wanted));
         match found.map(|found| check_owner(found, &wanted)) {
             Some(Ok(found)) if !found.annotations().contains_key(APPLIED) => knative::take_over(self, &found).await?,
-            Some(Ok(_)) if !covers(&current, &desired) => {}
+            Some(Ok(_)) if !contains_fields(&current, &desired) => {}
             Some(unchanged) => return Ok(unchanged),
             None => {}
         }

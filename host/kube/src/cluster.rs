@@ -123,7 +123,7 @@ impl Cluster {
 
     /// The pods of this Revision, and not of an earlier one of its name, that are not on their way out.
     pub fn pods_of(&self, revision: &Revision) -> Vec<Arc<Pod>> {
-        let mut pods = self.pods.related(&Key::of(revision));
+        let mut pods = self.pods.by_index(&Key::of(revision));
         pods.retain(|pod| {
             pod.labels().get(keys::REVISION_UID) == revision.metadata.uid.as_ref() && !pod.is_terminating()
         });

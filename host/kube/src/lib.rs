@@ -29,5 +29,5 @@ pub use cluster::Cluster;
 pub use environment::{Capabilities, Environment};
 pub use key::Key;
 pub use kind::Kind;
-pub use tasks::Tasks;
+pub use tasks::{Tasks, exit_on_panic};
 pub use watch_backoff::WatchBackoff;

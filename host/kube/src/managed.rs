@@ -1,12 +1,12 @@
 //! Keeps objects of any kind, in any namespace, as one owner wants them.
 //!
-//! An owner reference cannot cross namespaces, so an annotation names the owner. Whatever bears an owner's name and is
-//! not wanted is removed, also if the owner went away while no controller ran.
+//! An owner reference cannot cross namespaces, so an annotation names the owner. An object with that annotation that is
+//! no longer wanted is removed, also if the owner went away while no controller ran.
 
 use std::collections::BTreeSet;
 
 use anyhow::Context;
-use ebb_api::{drift::covers, names, status::Condition};
+use ebb_api::{drift::contains_fields, names, status::Condition};
 use kube::{Api, Client, ResourceExt, api::DynamicObject};
 use serde_json::{Value, json};
 
@@ -101,7 +101,8 @@ impl ManagedObjects<'_> {
         object["metadata"]["labels"][LABEL] = "true".into();
         let own = self.subscription.list(scope(kind), Selector::Owner(self.owner.into())).await.unwrap_or_default();
         let known = own.iter().find(|found| found.key == *key).and_then(|found| found.parse::<Value>());
-        let is_current = |found: &Value| if *is_part { includes(found, &object) } else { covers(found, &object) };
+        let is_current =
+            |found: &Value| if *is_part { includes(found, &object) } else { contains_fields(found, &object) };
         if known.as_ref().is_some_and(is_current) {
             return Ok(None);
         }
@@ -155,13 +156,13 @@ impl ManagedObjects<'_> {
     }
 }
 
-/// As [`covers`], but a list may hold more.
+/// As [`contains_fields`], but a list may hold more.
 fn includes(found: &Value, wanted: &Value) -> bool {
     match (found, wanted) {
         (_, Value::Object(fields)) => fields.iter().all(|(name, wanted)| includes(&found[name], wanted)),
         (Value::Array(found), Value::Array(wanted)) => {
             wanted.iter().all(|wanted| found.iter().any(|found| includes(found, wanted)))
         }
-        _ => covers(found, wanted),
+        _ => contains_fields(found, wanted),
     }
 }

@@ -21,7 +21,7 @@ use tokio::{
     time::{Instant, sleep_until},
 };
 
-pub use self::worker::yielding;
+pub use self::worker::without_worker_slot;
 use self::worker::{TIME_LIMIT, Worker, Workers};
 
 const BACKOFF: Backoff = Backoff::new(Duration::from_millis(50), Duration::from_secs(30));

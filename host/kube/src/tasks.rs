@@ -1,8 +1,9 @@
 //! Loops that run as tasks of their own, so that none can stall another.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, panic::AssertUnwindSafe};
 
 use anyhow::anyhow;
+use futures::FutureExt;
 use tokio::task::{Id, JoinSet};
 
 /// Each loop must run until the set is dropped. One that returns or panics is an error of the whole set.
@@ -35,6 +36,15 @@ impl Tasks {
         self.running.shutdown().await;
         result
     }
+}
+
+/// For a loop that starts and ends with its owner, and so cannot be one of [`Tasks`].
+pub async fn exit_on_panic<T>(name: &str, task: impl Future<Output = T>) -> T {
+    AssertUnwindSafe(task).catch_unwind().await.unwrap_or_else(|_| {
+        // The panic hook has printed the cause.
+        tracing::error!("{name} has stopped, because of the panic above");
+        std::process::exit(1)
+    })
 }
 
 #[cfg(test)]

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use ebb_api::{drift::covers, names, status::Condition};
+use ebb_api::{drift::contains_fields, names, status::Condition};
 use ebb_kube::apply::{self, Apply};
 use kube::{
     Api, Client,
@@ -111,7 +111,7 @@ impl<'a> Applier<'a> {
             }
         };
         let is_current = match &found {
-            Some(found) => !(self.repairs_drift)(object) || covers(found, object),
+            Some(found) => !(self.repairs_drift)(object) || contains_fields(found, object),
             // A Job that has ended may delete itself.
             None => id.kind == "Job",
         };

@@ -13,7 +13,7 @@ use ebb_sandbox::{Bundled, Compiled, Sandbox, World, build, bundled};
 
 use self::adapter::Code;
 pub use self::{
-    adapter::{Adapter, MAX_OBJECTS, Unplanned},
+    adapter::{Adapter, MAX_OBJECTS, PlanError},
     objects::kind_of,
 };
 use crate::{

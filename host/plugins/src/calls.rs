@@ -2,7 +2,7 @@
 //!
 //! A call that may be slow waits here for a permit, and holds no thread or slot until it has one.
 
-use ebb_kube::queue::yielding;
+use ebb_kube::queue::without_worker_slot;
 use tokio::{
     sync::OwnedSemaphorePermit,
     task::{JoinError, spawn_blocking},
@@ -74,7 +74,7 @@ impl Calls {
         namespace: &str,
         call: impl FnOnce() -> T + Send + 'static,
     ) -> Result<T, JoinError> {
-        yielding(async { self.permit(Purpose::Reconciling, callee, namespace).await.run(call).await }).await
+        without_worker_slot(async { self.permit(Purpose::Reconciling, callee, namespace).await.run(call).await }).await
     }
 
     /// `namespace` is empty for a call that is made for no namespace.

@@ -95,7 +95,7 @@ impl Classes {
     }
 
     /// Whether ebb, and not some other controller, serves the KIngresses of this class.
-    pub fn is_claimed(&self, class: &str) -> bool {
+    pub fn is_served_by_ebb(&self, class: &str) -> bool {
         class == EBB_CLASS || self.of_class(class).is_some()
     }
 

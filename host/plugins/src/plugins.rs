@@ -1,6 +1,6 @@
 //! What the rest of the controller uses of this crate: each world's registry, and the two loops.
 
-use std::{path::PathBuf, sync::Arc};
+use std::sync::Arc;
 
 use ebb_api::{
     config::{AUTOSCALER, Config},
@@ -35,7 +35,11 @@ pub struct Plugins {
 
 impl Plugins {
     /// `folder` keeps the components in use from one start to the next. Blocks, to compile `kpa`.
-    pub fn new(cluster: Arc<Cluster>, sandbox: Sandbox, folder: Option<PathBuf>) -> anyhow::Result<Arc<Self>> {
+    pub fn new(
+        cluster: Arc<Cluster>,
+        sandbox: Sandbox,
+        folder: Option<ebb_sandbox::CacheDir>,
+    ) -> anyhow::Result<Arc<Self>> {
         let mut worlds = Worlds::default();
         let policies = worlds.register(AutoscalerHost::new(sandbox.clone())?);
         let classes = worlds.register(IngressHost::new(&sandbox)?);

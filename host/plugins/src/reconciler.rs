@@ -1,6 +1,6 @@
 //! Keeps what each Plugin's source holds in use, with a task for each Plugin.
 
-use std::{collections::HashMap, path::PathBuf, sync::Arc, time::Duration};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use ebb_api::{
     plugin::{Plugin, PluginSpec},
@@ -37,7 +37,12 @@ pub struct Loader {
 }
 
 impl Loader {
-    pub fn new(cluster: Arc<Cluster>, worlds: Worlds, sandbox: Sandbox, folder: Option<PathBuf>) -> Arc<Self> {
+    pub fn new(
+        cluster: Arc<Cluster>,
+        worlds: Worlds,
+        sandbox: Sandbox,
+        folder: Option<ebb_sandbox::CacheDir>,
+    ) -> Arc<Self> {
         Arc::new(Self {
             sources: Sources::new(cluster.clone()),
             cluster,
@@ -45,7 +50,7 @@ impl Loader {
             calls: Arc::default(),
             states: PluginStates::default(),
             sandbox,
-            disk_cache: DiskCache::new(folder),
+            disk_cache: DiskCache(folder),
         })
     }
 

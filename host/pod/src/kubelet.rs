@@ -62,7 +62,7 @@ fn has_started(pod: &Pod) -> bool {
     let mut has_passed = false;
     pod.state.send_modify(|state| {
         has_passed = state.startup == Startup::Passed;
-        state.startup = if has_passed { Startup::Told } else { Startup::Pending };
+        state.startup = if has_passed { Startup::Reported } else { Startup::Pending };
     });
     has_passed
 }

@@ -31,7 +31,7 @@ pub enum Startup {
     #[default]
     Pending,
     Passed,
-    Told,
+    Reported,
 }
 
 impl Pod {

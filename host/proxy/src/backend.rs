@@ -162,7 +162,7 @@ impl Backend {
         self.has_answered.load(Relaxed)
     }
 
-    /// Closes connections that have long been idle, and offers the queue any instance that is no longer ejected.
+    /// Closes connections that have long been idle, and sends queued requests to instances that are no longer ejected.
     pub fn maintain(self: &Arc<Self>, descriptors: &Descriptors) {
         let state = self.state.lock();
         state.picker.instances.iter().for_each(|instance| instance.endpoint.close_idle(descriptors));
@@ -179,7 +179,7 @@ impl Backend {
         state.clear_queue();
     }
 
-    /// Offers an instance that could not be reached to the queue again, when its pause is over.
+    /// Sends queued requests to an unreachable instance again, once its backoff is over.
     pub fn dispatch_after_pause(self: &Arc<Self>, instance: &Endpoint) {
         let (backend, Some(end)) = (self.clone(), instance.paused_until()) else { return };
         tokio::spawn(async move {
@@ -338,7 +338,7 @@ impl Lease {
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        self.record(Outcome::Unanswered);
+        self.record(Outcome::CallPending);
         let mut state = self.backend.state.lock();
         state.release_slot(&self.instance);
         if self.is_tunnel {

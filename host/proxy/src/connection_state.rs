@@ -15,7 +15,7 @@ pub struct ConnectionState {
     must_reset: AtomicBool,
     requests: AtomicU32,
     open_responses: AtomicU32,
-    /// How many [`OpenBody`] there are.
+    /// How many bodies are open.
     open_bodies: AtomicU32,
     is_in_head: AtomicBool,
     /// On an HTTP/2 connection, the bytes between requests are not the start of a head.

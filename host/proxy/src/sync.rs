@@ -195,7 +195,7 @@ impl SyncLoop {
     }
 
     fn update_ingresses_of(&mut self, dependency: &Key) {
-        for ingress in self.caches.ingresses.related(dependency) {
+        for ingress in self.caches.ingresses.by_index(dependency) {
             self.update_ingress(&Key::of(&*ingress));
         }
     }
@@ -209,12 +209,12 @@ impl SyncLoop {
 
     fn update_outage(&self, key: &Key) {
         let (Some(backend), Some(revision)) = (self.backend(key), self.caches.revisions.get(key)) else { return };
-        let grace = || outages::grace(&revision, &self.caches.pods.related(key), |pod| self.pods.has_served(key, pod));
+        let grace = || outages::grace(&revision, &self.caches.pods.by_index(key), |pod| self.pods.has_served(key, pod));
         backend.set_outage((!backend.has_instances()).then(grace).flatten());
     }
 
     fn update_instances(&mut self, key: &Key) {
-        let (backend, listed, mut serving) = (self.backend(key), self.caches.pods.related(key), HashMap::new());
+        let (backend, listed, mut serving) = (self.backend(key), self.caches.pods.by_index(key), HashMap::new());
         if let Some(backend) = &backend {
             let is_local = matches!(self.discovery, Discovery::Local { .. });
             serving = self.pods.serving_instances(backend, &listed, is_local);

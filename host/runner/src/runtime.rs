@@ -2,7 +2,7 @@
 //!
 //! They are not the proxy's threads, they have a lower priority, and a component yields to the others at each tick.
 
-use std::{path::Path, sync::Arc, thread, time::Duration};
+use std::{sync::Arc, thread, time::Duration};
 
 use anyhow::{Context, anyhow};
 use ebb_sandbox::CodeCache;
@@ -42,7 +42,7 @@ pub(crate) struct TickGuard(#[expect(dead_code, reason = "only counted")] Arc<()
 
 impl Runtime {
     /// `cache` is a folder that keeps compiled code from one process to the next.
-    pub fn new(cache: Option<&Path>) -> anyhow::Result<Arc<Self>> {
+    pub fn new(cache: Option<ebb_sandbox::CacheDir>) -> anyhow::Result<Arc<Self>> {
         let linker = link().map_err(|error| anyhow!("{error:#}"))?;
         let mut threads = Builder::new_multi_thread();
         threads.enable_all().thread_name("component").max_blocking_threads(32).on_thread_start(lower_priority);

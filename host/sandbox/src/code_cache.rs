@@ -5,66 +5,64 @@
 
 use std::{
     cmp::Reverse,
-    fs::{self, File},
     hash::{Hash, Hasher},
-    io::{self, Write},
-    path::{Path, PathBuf},
+    io,
     time::SystemTime,
 };
 
+use cap_std::fs::Dir;
 use ring::digest::{Context, Digest, SHA256, SHA256_OUTPUT_LEN};
 use wasmtime::{Engine, component::Component};
+
+use crate::CacheDir;
 
 /// Past this, the entries that have gone unused longest are removed.
 const MAX_BYTES: u64 = 1 << 30;
 
 #[derive(Clone)]
 pub struct CodeCache {
-    folder: PathBuf,
+    folder: CacheDir,
 }
 
 impl CodeCache {
     /// `folder` must hold nothing else, since whatever is in it may be removed.
-    pub fn new(folder: &Path) -> Self {
-        Self { folder: folder.into() }
+    pub fn new(folder: CacheDir) -> Self {
+        Self { folder }
     }
 
     /// Compiles unless there is a valid entry. A cache that cannot be read or written costs only time.
     pub(crate) fn load(&self, engine: &Engine, wasm: &[u8]) -> wasmtime::Result<Component> {
         let key = key(engine, wasm);
-        let file = self.folder.join(hex::encode(key));
-        match read(engine, &file, key) {
+        let name = hex::encode(key);
+        match self.folder.open().and_then(|folder| read(engine, &folder, &name, key)) {
             Ok(component) => return Ok(component),
             Err(error) if error.kind() == io::ErrorKind::NotFound => {}
-            Err(error) => tracing::warn!("compiling again, since {} is unusable: {error}", file.display()),
+            Err(error) => tracing::warn!("compiling again, since {}/{name} is unusable: {error}", self.folder),
         }
         let component = Component::from_binary(engine, wasm)?;
-        if let Err(error) = self.write(&file, key, &component) {
-            tracing::warn!("cannot keep compiled code in {}: {error}", self.folder.display());
+        if let Err(error) = self.write(&name, key, &component) {
+            tracing::warn!("cannot keep compiled code in {}: {error}", self.folder);
         }
         Ok(component)
     }
 
     /// An entry that a crash leaves incomplete fails its checksum, so nothing waits for the disk.
-    fn write(&self, file: &Path, key: Digest, component: &Component) -> io::Result<()> {
+    fn write(&self, name: &str, key: Digest, component: &Component) -> io::Result<()> {
         let code = component.serialize().map_err(|error| io::Error::other(error.to_string()))?;
-        fs::create_dir_all(&self.folder)?;
-        prune(&self.folder, MAX_BYTES.saturating_sub(code.len() as u64))?;
-        let mut temporary = tempfile::NamedTempFile::new_in(&self.folder)?;
-        temporary.write_all(checksum(key, &code).as_ref())?;
-        temporary.write_all(&code)?;
-        temporary.persist(file)?;
-        Ok(())
+        if let Ok(folder) = self.folder.open() {
+            prune(&folder, MAX_BYTES.saturating_sub(code.len() as u64))?;
+        }
+        self.folder.write(name, &[checksum(key, &code).as_ref(), &code])
     }
 }
 
 #[expect(unsafe_code, reason = "wasmtime cannot check compiled code")]
-fn read(engine: &Engine, file: &Path, key: Digest) -> io::Result<Component> {
-    let entry = fs::read(file)?;
+fn read(engine: &Engine, folder: &Dir, name: &str, key: Digest) -> io::Result<Component> {
+    let entry = folder.read(name)?;
     let parts = entry.split_at_checked(SHA256_OUTPUT_LEN).filter(|(sum, code)| *sum == checksum(key, code).as_ref());
     let (_, code) = parts.ok_or_else(|| io::Error::other("its checksum is wrong"))?;
     // The time of the last use only decides what is pruned first.
-    let _ = File::open(file).and_then(|file| file.set_modified(SystemTime::now()));
+    let _ = folder.open(name).and_then(|file| file.into_std().set_modified(SystemTime::now()));
     // SAFETY: the checksum shows that these bytes, which are in memory and cannot change, are what `Component::serialize`
     // gave for this key. Whoever can write to the folder is trusted as the binary is.
     unsafe { Component::deserialize(engine, code) }.map_err(|error| io::Error::other(error.to_string()))
@@ -96,15 +94,15 @@ fn checksum(key: Digest, code: &[u8]) -> Digest {
 }
 
 /// Keeps the files that were used last, up to `room` bytes. Another process may be removing them too.
-fn prune(folder: &Path, mut room: u64) -> io::Result<()> {
-    let entries = fs::read_dir(folder)?.flatten();
-    let mut entries = Vec::from_iter(entries.filter_map(|entry| Some((entry.path(), entry.metadata().ok()?))));
+fn prune(folder: &Dir, mut room: u64) -> io::Result<()> {
+    let entries = folder.entries()?.flatten();
+    let mut entries = Vec::from_iter(entries.filter_map(|entry| Some((entry.file_name(), entry.metadata().ok()?))));
     entries.sort_by_key(|(_, metadata)| Reverse(metadata.modified().ok()));
-    for (path, metadata) in entries {
+    for (name, metadata) in entries {
         match room.checked_sub(metadata.len()) {
-            _ if metadata.is_dir() => drop(fs::remove_dir_all(path)),
+            _ if metadata.is_dir() => drop(folder.remove_dir_all(name)),
             Some(left) => room = left,
-            None => drop(fs::remove_file(path)),
+            None => drop(folder.remove_file(name)),
         }
     }
     Ok(())
@@ -112,7 +110,12 @@ fn prune(folder: &Path, mut room: u64) -> io::Result<()> {
 
 #[cfg(test)]
 mod tests {
-    use std::{os::unix::fs::MetadataExt, time::Duration};
+    use std::{
+        fs::{self, File},
+        os::unix::fs::{MetadataExt, symlink},
+        sync::Arc,
+        time::Duration,
+    };
 
     use super::*;
 
@@ -121,7 +124,7 @@ mod tests {
     #[test]
     fn a_valid_entry_is_used_and_any_other_is_replaced() {
         let (folder, engine) = (tempfile::tempdir().unwrap(), Engine::default());
-        let cache = CodeCache::new(folder.path());
+        let cache = CodeCache::new(folder.path().to_owned().into());
         let entry_of = |wasm| {
             cache.load(&engine, wasm).unwrap();
             folder.path().join(hex::encode(key(&engine, wasm)))
@@ -147,7 +150,22 @@ mod tests {
     #[test]
     fn a_folder_that_cannot_be_written_stops_nothing() {
         let in_the_way = tempfile::NamedTempFile::new().unwrap();
-        CodeCache::new(in_the_way.path()).load(&Engine::default(), EMPTY).unwrap();
+        CodeCache::new(in_the_way.path().to_owned().into()).load(&Engine::default(), EMPTY).unwrap();
+    }
+
+    #[test]
+    fn a_link_is_followed_only_inside_the_parent() {
+        let root = tempfile::tempdir().unwrap();
+        let data = root.path().join("data");
+        for (link, target, is_used) in [("in", "inside", true), ("out", "../outside", false)] {
+            fs::create_dir_all(data.join(target).join("folder")).unwrap();
+            symlink(target, data.join(link)).unwrap();
+            let parent = Arc::new(CacheDir::from(data.clone()).open().unwrap());
+            let engine = Engine::default();
+            CodeCache::new(CacheDir::inside(parent, &data, link)).load(&engine, EMPTY).unwrap();
+            assert_eq!(data.join(target).join(hex::encode(key(&engine, EMPTY))).exists(), is_used);
+            assert_eq!(data.join(target).join("folder").exists(), !is_used);
+        }
     }
 
     #[test]
@@ -157,7 +175,7 @@ mod tests {
             let file = File::create(folder.path().join(name)).unwrap();
             file.set_len(10).and_then(|()| file.set_modified(SystemTime::now() - Duration::from_secs(age))).unwrap();
         }
-        prune(folder.path(), 29).unwrap();
+        prune(&CacheDir::from(folder.path().to_owned()).open().unwrap(), 29).unwrap();
         assert_eq!(["newest", "newer", "oldest"].map(|name| folder.path().join(name).exists()), [true, true, false]);
     }
 }

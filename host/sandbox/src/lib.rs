@@ -9,6 +9,7 @@ pub mod ingress;
 
 mod bindings;
 mod bundled;
+mod cache_dir;
 mod call;
 mod code_cache;
 mod component;
@@ -25,6 +26,7 @@ mod wasi;
 mod world;
 
 pub use bundled::Bundled;
+pub use cache_dir::CacheDir;
 pub use code_cache::CodeCache;
 pub use component::{compile, read};
 pub use error::Error;

@@ -1,6 +1,6 @@
 //! The compiler and instance pool that all plugins share.
 
-use std::{path::Path, sync::Arc};
+use std::sync::Arc;
 
 use wasmtime::{Config, Enabled, Engine, PoolingAllocationConfig, component::Linker};
 
@@ -37,7 +37,7 @@ impl Sandbox {
     /// Reserves address space for the pool. Between calls it keeps at most about 1 MiB of memory.
     ///
     /// `cache` is a folder that keeps compiled code from one process to the next.
-    pub fn new(cache: Option<&Path>) -> Result<Self, Error> {
+    pub fn new(cache: Option<crate::CacheDir>) -> Result<Self, Error> {
         Self::start(cache).map_err(|error| Error::Start(describe(&error)))
     }
 
@@ -51,7 +51,7 @@ impl Sandbox {
         self.usage.read()
     }
 
-    fn start(cache: Option<&Path>) -> wasmtime::Result<Self> {
+    fn start(cache: Option<crate::CacheDir>) -> wasmtime::Result<Self> {
         let mut config = Config::new();
         // Without backtraces an error is only its cause, and compiled code needs no address map.
         config.epoch_interruption(true).wasm_backtrace_max_frames(None).generate_address_map(false);

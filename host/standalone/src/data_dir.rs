@@ -51,6 +51,14 @@ impl DataDir {
         let unusable = || unusable(path);
         DirBuilder::new().recursive(true).mode(0o700).create(path).with_context(unusable)?;
         let dir = HostDir::open_ambient(path).with_context(unusable)?;
+        let leads_out = |entry: &&&str| dir.read_link_contents(entry).is_ok() && dir.canonicalize(entry).is_err();
+        if let Some(entry) = [STORE, COMPONENTS, LOCK].iter().find(leads_out) {
+            bail!(
+                "{} is a symbolic link to nothing inside the data directory; move the whole \
+                 directory, and give its path with --data-dir",
+                path.join(entry).display()
+            );
+        }
         // Without a store, these entries are not ebb's.
         if let Some(entry) =
             [CACHE, COMPONENTS, KUBECONFIG, PLUGINS, RUN].iter().find(|entry| dir.symlink_metadata(entry).is_ok())
@@ -75,4 +83,23 @@ impl DataDir {
 
 pub fn unusable(path: &Path) -> String {
     format!("cannot use {} as the data directory", path.display())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{fs, os::unix::fs::symlink};
+
+    use super::*;
+
+    #[test]
+    fn a_link_that_leads_out_is_refused_by_name() {
+        for (target, is_refused) in [("inside", false), ("..", true)] {
+            let data = tempfile::tempdir().unwrap();
+            fs::write(data.path().join(STORE), "").and_then(|()| fs::create_dir(data.path().join("inside"))).unwrap();
+            symlink(target, data.path().join(COMPONENTS)).unwrap();
+            let error = DataDir::open(data.path()).err().map(|error| error.to_string()).unwrap_or_default();
+            assert_eq!(error.contains("components is a symbolic link"), is_refused, "{error}");
+            assert_eq!(error.is_empty(), !is_refused, "{error}");
+        }
+    }
 }

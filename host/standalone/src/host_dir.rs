@@ -7,12 +7,14 @@ use std::{
     ops::Deref,
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 use cap_std::{
     ambient_authority,
     fs::{Dir, DirBuilder, DirBuilderExt, OpenOptions, OpenOptionsExt, Permissions},
 };
+use ebb_sandbox::CacheDir;
 
 /// Starts the name of a file that is still being written. A crash may leave one behind.
 pub const TEMPORARY_PREFIX: &str = ".tmp";
@@ -21,7 +23,7 @@ pub const TEMPORARY_PREFIX: &str = ".tmp";
 ///
 /// Every mode is set exactly, whatever the umask.
 pub struct HostDir {
-    dir: Dir,
+    dir: Arc<Dir>,
     path: PathBuf,
 }
 
@@ -36,7 +38,7 @@ impl Deref for HostDir {
 impl HostDir {
     /// The only way in from an unrestricted path.
     pub fn open_ambient(path: &Path) -> io::Result<Self> {
-        Ok(Self { dir: Dir::open_ambient_dir(path, ambient_authority())?, path: path.into() })
+        Ok(Self { dir: Dir::open_ambient_dir(path, ambient_authority())?.into(), path: path.into() })
     }
 
     /// For messages, and for the container engine and wasmtime, which take only paths.
@@ -49,8 +51,13 @@ impl HostDir {
         Ok(self.path.join(self.dir.canonicalize(path)?))
     }
 
+    /// For the crates that keep a cache in a folder of this directory.
+    pub fn cache_dir(&self, name: &'static str) -> CacheDir {
+        CacheDir::inside(self.dir.clone(), &self.path, name)
+    }
+
     pub fn open_subdir(&self, path: impl AsRef<Path>) -> io::Result<Self> {
-        Ok(Self { dir: self.dir.open_dir(&path)?, path: self.path.join(path) })
+        Ok(Self { dir: self.dir.open_dir(&path)?.into(), path: self.path.join(path) })
     }
 
     /// Opens a directory, and first creates it with `mode` if it is missing.

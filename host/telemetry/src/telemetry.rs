@@ -3,6 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use ebb_api::config::{Config, LOGGING, Metrics, OBSERVABILITY, Observability};
+use ebb_kube::exit_on_panic;
 use kube::Client;
 use parking_lot::RwLock;
 use tokio::time::timeout;
@@ -48,7 +49,7 @@ impl Telemetry {
     /// Watches `config-observability` and `config-logging` from now on.
     pub fn start(client: Client, identity: Identity) -> Arc<Self> {
         let telemetry = Arc::new(Self::new(identity));
-        telemetry.exporters.spawn(telemetry.clone().run(client));
+        telemetry.exporters.spawn(exit_on_panic("the watch of telemetry's settings", telemetry.clone().run(client)));
         telemetry
     }
 
@@ -96,13 +97,17 @@ impl Telemetry {
         let spans = wanted.tracing.as_ref().map(|tracing| {
             let (queue, spans) = LossyQueue::new(&dropped.traces);
             let (to, dropped) = (tracing.to.clone(), dropped.traces.clone());
-            self.exporters.spawn(otlp::export_spans(identity.clone(), to, spans, dropped, self.stop.clone()));
+            self.exporters.spawn(exit_on_panic(
+                "an exporter",
+                otlp::export_spans(identity.clone(), to, spans, dropped, self.stop.clone()),
+            ));
             (queue, tracing.rate)
         });
         let lines = wanted.request_log.as_ref().map(|log| {
             let (queue, records) = LossyQueue::new(&dropped.request_log);
             let (format, dropped) = (log.format.clone(), dropped.request_log.clone());
-            self.exporters.spawn(request_log::write(identity.clone(), format, records, dropped));
+            self.exporters
+                .spawn(exit_on_panic("an exporter", request_log::write(identity.clone(), format, records, dropped)));
             (queue, log.clone())
         });
         RequestSinks { spans, lines }
@@ -111,7 +116,8 @@ impl Telemetry {
     fn start_pusher(&self, group: Group, wanted: &Observability) -> Option<AbortOnDropHandle<()>> {
         let Metrics::Pushed { to, every } = group.settings(wanted).clone() else { return None };
         let push = otlp::push_metrics(self.registry.clone(), group, to, every, self.stop.clone());
-        (group == Group::System || self.serves_requests()).then(|| AbortOnDropHandle::new(tokio::spawn(push)))
+        (group == Group::System || self.serves_requests())
+            .then(|| AbortOnDropHandle::new(tokio::spawn(exit_on_panic("an exporter", push))))
     }
 
     fn serves_requests(&self) -> bool {

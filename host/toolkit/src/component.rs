@@ -41,7 +41,7 @@ impl Component {
             }
         });
         let load = || {
-            let compiled = Compiled::new(&Sandbox::new(cache_dir().as_deref())?, &bytes)?;
+            let compiled = Compiled::new(&Sandbox::new(cache_dir().map(Into::into))?, &bytes)?;
             anyhow::Ok((compiled.world, compiled.load(compiled.world.default_limits())?))
         };
         let (world, plugin) = echo_prints(load).with_context(|| path.display().to_string())?;

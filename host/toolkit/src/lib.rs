@@ -44,7 +44,9 @@ impl Command {
             Self::Inspect(options) => block_in_place(|| inspect::run(&options)),
             Self::Run(options) => block_in_place(|| run::run(&options)),
             Self::Record(options) => record::run(options, interruption()?).await,
-            Self::Simulate(options) => block_in_place(|| simulator::run(*options, component::cache_dir().as_deref())),
+            Self::Simulate(options) => {
+                block_in_place(|| simulator::run(*options, component::cache_dir().map(Into::into)))
+            }
             Self::Push(options) => push::run(options).await,
             Self::List(options) => list::run(options).await,
         })

@@ -31,7 +31,7 @@ pub use self::options::Options;
 use self::{diagnostics::Diagnostics, options::Format, replay::Scenario, summary::Summary, units::micros};
 
 /// Simulates each policy and prints the results. `cache_dir` keeps compiled code from one run to the next.
-pub fn run(options: Options, cache_dir: Option<&Path>) -> anyhow::Result<()> {
+pub fn run(options: Options, cache_dir: Option<ebb_sandbox::CacheDir>) -> anyhow::Result<()> {
     run_with(&options, &Sandbox::new(cache_dir)?, &mut io::stdout(), &mut Diagnostics::standard_error())
 }
 

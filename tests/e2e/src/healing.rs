@@ -33,12 +33,12 @@ fn node_that_gains_a_gpu() {
     until_past_deadline(&test, "Unschedulable");
 
     let node = kubectl("get nodes --output=jsonpath={.items[0].metadata.name}").run();
-    let offer = move |count: Option<&str>| {
+    let set_capacity = move |count: Option<&str>| {
         let patch = json!({"status": {"capacity": {&gpu: count}, "allocatable": {&gpu: count}}});
         kubectl(&format!("patch node {node} --subresource=status --type=merge --patch")).argument(patch).run();
     };
-    offer(Some("1"));
-    let _undo = Undo::by(move || offer(None));
+    set_capacity(Some("1"));
+    let _undo = Undo::by(move || set_capacity(None));
     until_recovered(&test);
 }
 

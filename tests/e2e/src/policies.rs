@@ -1,8 +1,8 @@
 //! A policy from outside decides, within bounds, and hurts nothing when it misbehaves.
 
 mod bundled;
+mod overrides;
 mod plugins;
-mod trials;
 
 use std::{ops::Deref, thread};
 

@@ -56,9 +56,11 @@ pub fn run() -> ExitCode {
     let mut cases = Vec::from_iter(inventory::iter::<Case>().filter(|case| !arguments.is_filtered_out(&case.trial())));
     cases.sort_by_key(|case| case.path);
 
+    let requires_all = std::env::var_os("EBB_TEST_REQUIRE_ALL").is_some();
     let mut groups = BTreeMap::<Group, Vec<Trial>>::new();
     for case in cases {
         if let Some(need) = case.needs.iter().find(|need| !need.is_met()) {
+            assert!(!requires_all, "{} needs {need:?}, and EBB_TEST_REQUIRE_ALL is set", case.name());
             println!("NOT RUN, since it needs {need:?}: {}", case.name());
             continue;
         }

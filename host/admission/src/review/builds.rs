@@ -18,14 +18,14 @@ use ebb_api::{
 use ebb_kube::{Cluster, authorizer, authorizer::Action, dynamic::KindName};
 use ebb_plugins::{
     Callee,
-    adapters::{Adapters, MAX_OBJECTS, Unplanned, kind_of},
+    adapters::{Adapters, MAX_OBJECTS, PlanError, kind_of},
 };
 use k8s_openapi::api::authentication::v1::UserInfo;
 use kube::{ResourceExt, api::ApiResource, core::GroupVersion, discovery};
 use serde_json::json;
 use tokio::{runtime::Handle, time::timeout};
 
-use crate::deferred::{Deferred, Unanswered};
+use crate::deferred::{CallPending, Deferred};
 
 const ACCESS_REVIEW_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -76,23 +76,23 @@ impl Builds {
             // Validation has named the missing one.
             _ if inputs.build.0.contains_key("kind") != inputs.build.0.contains_key("apiVersion") => {}
             None => {}
-            Some(Err(Unplanned::Invalid(faults))) => {
+            Some(Err(PlanError::Invalid(faults))) => {
                 faults.iter().for_each(|fault| path.field(&fault.key).refuse(&fault.message))
             }
-            Some(Err(Unplanned::Failed(cause))) => path.refuse(cause),
+            Some(Err(PlanError::Failed(cause))) => path.refuse(cause),
             Some(Ok(_)) => kinds.iter().for_each(|kind| self.check_permission(user, kind, namespace, &path)),
         }
     }
 
     /// `None` if the adapter is busy, which is reported. A build cannot be admitted unchecked.
-    fn plan(&self, namespace: &str, inputs: &Inputs, path: &Path) -> Option<Result<Kinds, Unplanned>> {
+    fn plan(&self, namespace: &str, inputs: &Inputs, path: &Path) -> Option<Result<Kinds, PlanError>> {
         let refuse =
-            |cause: Unanswered| path.refuse(format_args!("its adapter cannot check it now: {cause}; try again"));
+            |cause: CallPending| path.refuse(format_args!("its adapter cannot check it now: {cause}; try again"));
         let (adapters, kind) = (self.adapters.clone(), inputs.build.kind());
         let adapter = self.deferred.ask(Adapters::callee(), namespace, kind.clone(), move || adapters.for_kind(&kind));
         let adapter = match adapter.map_err(refuse).ok()? {
             Ok(adapter) => adapter,
-            Err(cause) => return Some(Err(Unplanned::Failed(cause))),
+            Err(cause) => return Some(Err(PlanError::Failed(cause))),
         };
         let (callee, request) = (adapter.callee(), adapter.request(namespace, "build", inputs.build, inputs.image));
         let plan = move || Ok(adapter.plan(&request)?.iter().map(kind_of).collect());

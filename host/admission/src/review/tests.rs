@@ -24,7 +24,7 @@ struct Admitted {
 impl Webhooks {
     async fn start() -> Self {
         let (cluster, mut tasks) = FakeApi::new().cluster().await;
-        let sandbox = Sandbox::new(Some(&code_cache())).unwrap();
+        let sandbox = Sandbox::new(Some(code_cache().into())).unwrap();
         let plugins = Plugins::new(cluster.clone(), sandbox, None).unwrap();
         let loading = plugins.clone();
         tasks.spawn("the loop that loads Plugins", async move { loading.run().await });

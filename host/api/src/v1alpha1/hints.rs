@@ -31,7 +31,7 @@ pub fn is_hint(key: &str) -> bool {
 }
 
 /// With the hint `unconverted`, an author could show v1alpha1 clients a spec other than the one in force.
-pub fn check_not_forged(annotations: &Entries, path: &Path) {
+pub fn check_controller_only(annotations: &Entries, path: &Path) {
     let key = format!("{PREFIX}{UNCONVERTED}");
     if annotations.contains_key(&key) {
         path.at(key).refuse("holds fields of v1alpha1 that exclude each other; write only one of them");

@@ -53,7 +53,7 @@ fn check_kind(version: &str, kind: &str, path: &Path) {
 }
 
 /// A user who could write this annotation could make the controller create objects that the user may not.
-pub fn check_not_forged(annotations: &Entries, before: Option<&Entries>, path: &Path) {
+pub fn check_controller_only(annotations: &Entries, before: Option<&Entries>, path: &Path) {
     if annotations.get(BUILD) != before.and_then(|before| before.get(BUILD)) {
         path.at(BUILD).refuse("is ebb's to write; use spec.build of a Service or a Configuration");
     }

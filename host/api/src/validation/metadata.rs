@@ -47,7 +47,7 @@ pub fn parent(metadata: &ObjectMeta, old: Option<&ObjectMeta>, path: &Path) {
         path.at(keys::ALLOWED_HOSTS).ignore("write it in the template");
     }
     warn_of_unknown_keys(&annotations, &path);
-    v1alpha1::check_not_forged(&annotations, &path);
+    v1alpha1::check_controller_only(&annotations, &path);
 }
 
 fn warn_of_unknown_keys(annotations: &Entries, path: &Path) {
@@ -110,7 +110,7 @@ pub fn template(metadata: &ObjectMeta, parent: &ObjectMeta, path: &Path) {
 }
 
 pub fn revision_annotations(annotations: &Entries, path: &Path) {
-    v1alpha1::check_not_forged(annotations, path);
+    v1alpha1::check_controller_only(annotations, path);
     Reader::new(annotations, path).get(keys::PROGRESS_DEADLINE.0, rules::SECONDS);
     if let Some(Err(entry)) = annotations.get(keys::ALLOWED_HOSTS).map(|list| list.parse::<AllowedHosts>()) {
         path.at(keys::ALLOWED_HOSTS).expected("hosts such as api.example.com, *.example.org or localhost:9000", entry);

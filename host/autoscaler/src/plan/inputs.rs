@@ -6,7 +6,7 @@ use ebb_sandbox::autoscaler::Sample;
 
 use crate::{snapshot::Snapshot, unrouted::GRACE_SECONDS};
 
-/// Each part of a recording overlaps the last by far, so that a late part leaves no gap.
+/// The status is written every second and holds this much load, so a reader that misses some writes sees no gap.
 pub const RECORDED_SECONDS: u32 = 30;
 
 /// Read after the policy's call, which may have taken long.

@@ -6,7 +6,7 @@ use std::{collections::HashMap, future::pending, pin::pin, time::Duration};
 
 use anyhow::{Context, bail, ensure};
 use ebb_api::{
-    build::{BUILD_SUCCEEDED, BuildOrder, PODS},
+    build::{BUILD_SUCCEEDED, PODS, RequestedBuild},
     serving::{Configuration, Revision, Service},
     status::{Condition, ConditionStatus, HasConditions},
 };
@@ -117,7 +117,7 @@ impl Build {
         let status = revision.common().cloned().unwrap_or_default();
         let condition = match status.find(BUILD_SUCCEEDED) {
             Some(condition) => condition.condition.clone(),
-            None if BuildOrder::of(&revision).is_none() && revision.spec.build_ref.is_none() => {
+            None if RequestedBuild::of(&revision).is_none() && revision.spec.build_ref.is_none() => {
                 bail!("the newest Revision, {name}, has no build; leave out --build for the logs of its pods")
             }
             None => revision.ready().filter(Condition::is_false).unwrap_or_default(),

@@ -1,4 +1,4 @@
-//! Garbage gc: deletes a Configuration's old Revisions, as `config-gc` says.
+//! Garbage collection: deletes a Configuration's old Revisions, as `config-gc` says.
 
 use std::{sync::Arc, time::Duration};
 
@@ -12,19 +12,19 @@ use ebb_kube::{Key, owners::is_child, queue::Outcome};
 use jiff::Timestamp;
 use kube::ResourceExt;
 
-use crate::context::Pass;
+use crate::context::Reconciliation;
 
 /// Whatever the settings, a Revision stays this long after its last Route, since the proxies see that change late.
 const DELETION_DELAY: Duration = Duration::from_secs(5);
 
-pub async fn collect(pass: &Pass<'_>, configuration: &Configuration, latest: &LatestRevisions) -> Outcome {
+pub async fn collect(pass: &Reconciliation<'_>, configuration: &Configuration, latest: &LatestRevisions) -> Outcome {
     let (cluster, config) = (&pass.cluster, pass.cluster.config());
-    let mut unused = cluster.revisions.related(&Key::of(configuration));
+    let mut unused = cluster.revisions.by_index(&Key::of(configuration));
     unused.retain(|revision| {
         is_child(&**revision, configuration)
             && is_unused(revision, latest)
             // The routing state lags behind a Route that has only just begun to name the Revision.
-            && cluster.routes.related(&Key::of(&**revision)).is_empty()
+            && cluster.routes.by_index(&Key::of(&**revision)).is_empty()
     });
     let (expired, mut requeue) = choose(unused, &config.gc, pass.now);
     for revision in expired {

@@ -13,7 +13,7 @@ use kube::{ResourceExt, api::ObjectMeta};
 use serde_json::{Value, json};
 
 pub fn of(cluster: &Cluster, configuration: &Configuration) -> Vec<Arc<Revision>> {
-    let mut revisions = cluster.revisions.related(&Key::of(configuration));
+    let mut revisions = cluster.revisions.by_index(&Key::of(configuration));
     revisions.retain(|revision| is_child(&**revision, configuration) || is_orphan_of(&**revision, configuration));
     revisions
 }

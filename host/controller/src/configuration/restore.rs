@@ -1,4 +1,4 @@
-//! Which number the Revision of a Configuration's template has.
+//! Chooses the number in the name of a Configuration's next Revision.
 //!
 //! That is the Configuration's generation, except after a restore from a backup. The generation then starts at 1 again,
 //! and the old Revisions and the Routes that name them may be created before or after the Configuration.
@@ -47,7 +47,7 @@ impl RouteReferences {
             true => cluster.routes.all(),
             false => [key.clone(), key.sibling(configuration.revision_name())]
                 .iter()
-                .flat_map(|target| cluster.routes.related(target))
+                .flat_map(|target| cluster.routes.by_index(target))
                 .chain(cluster.routes.get(&key))
                 .collect(),
         };

@@ -2,7 +2,7 @@
 
 use ebb_api::{
     Entries,
-    build::{BUILD, BuildOrder, REBUILD},
+    build::{BUILD, REBUILD, RequestedBuild},
     keys,
     serving::{Configuration, Revision, RevisionTemplate, RoutingState},
 };
@@ -31,8 +31,9 @@ pub fn desired_revision(configuration: &Configuration, routes: Option<String>, n
     let mut annotations = metadata.annotations.unwrap_or_default();
     annotations.retain(|key, _| key != BUILD && key != RESTORED);
     annotations.insert(ANSWERED.into(), "false".into());
-    annotations
-        .extend(BuildOrder::for_configuration(configuration).map(|order| (BUILD.into(), json!(order).to_string())));
+    annotations.extend(
+        RequestedBuild::for_configuration(configuration).map(|requested| (BUILD.into(), json!(requested).to_string())),
+    );
     annotations.extend(routes.map(|routes| (keys::ROUTES.into(), routes)));
     annotations.insert(keys::ROUTING_STATE_MODIFIED.into(), format!("{now:.0}"));
     annotations
@@ -59,7 +60,8 @@ pub fn is_made_from(revision: &Revision, configuration: &Configuration) -> bool 
 pub fn has_same_spec_and_build(revision: &Revision, configuration: &Configuration) -> bool {
     let bare = |spec| RevisionTemplate { metadata: None, spec };
     // A build's name depends on the Configuration's uid, so its inputs are compared.
-    let built = BuildOrder::of(revision).map(|it| (it.build, it.image, revision.annotations().get(REBUILD).cloned()));
+    let built =
+        RequestedBuild::of(revision).map(|it| (it.build, it.image, revision.annotations().get(REBUILD).cloned()));
     let wanted = configuration.build_inputs().map(|it| (it.build.clone(), it.image.to_owned(), it.rebuild));
     bare(revision.spec.clone()).means_the_same_as(&bare(configuration.spec.template.spec.clone())) && built == wanted
 }

@@ -66,7 +66,11 @@ async fn creates_a_revision_for_each_generation() {
             .writes("create Revision app-00001, status")
             .condition("Ready False Refused exceeded quota")
             .requeue(10),
-        row("backlog").given([configuration()]).with_backlog().writes("create Revision app-00001").unsettled(),
+        row("backlog")
+            .given([configuration()])
+            .with_backlog()
+            .writes("create Revision app-00001")
+            .allow_further_writes(),
         row("backlog, and a Service waits for the name")
             .given([named()])
             .with_backlog()
@@ -183,6 +187,15 @@ async fn continues_from_a_backup() {
             .writes("status")
             .then()
             .writes("create Revision app-00003, status"),
+        row("a new Revision starts the wait for the Routes again")
+            .config("config-gc", "{min-non-active-revisions: 0, max-non-active-revisions: 0}")
+            .given([configuration().restored(), restored(1, "v0").routing("reserve", -HOUR)])
+            .reconciled()
+            .at(600)
+            .writes("status")
+            .then()
+            .writes("create Revision app-00002, status")
+            .requeue(600),
         row("deletes nothing before the Routes have come")
             .config("config-gc", "{min-non-active-revisions: 0, max-non-active-revisions: 0}")
             .given([configuration().restored(), restored(1, "v0").routing("reserve", -HOUR), restored(2, "v1")])

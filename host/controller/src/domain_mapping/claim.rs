@@ -26,7 +26,7 @@ pub async fn acquire(cluster: &Cluster, key: &Key) -> anyhow::Result<Condition> 
         );
         return Ok(Condition::failed("DomainClaimFailed", message));
     }
-    let users = cluster.ingresses.related(&host_key(name, Visibility::Public));
+    let users = cluster.ingresses.by_index(&host_key(name, Visibility::Public));
     if users.iter().any(|user| user.namespace().as_ref() != Some(namespace)) {
         return Ok(taken());
     }

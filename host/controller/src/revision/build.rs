@@ -11,7 +11,7 @@ mod tests;
 use std::{sync::Arc, time::Duration};
 
 use ebb_api::{
-    build::{BUILD, BUILD_SUCCEEDED, BUILDING, Build, BuildOrder, BuildRef, PODS},
+    build::{BUILD, BUILD_SUCCEEDED, BUILDING, Build, BuildRef, PODS, RequestedBuild},
     names,
     serving::{Revision, RevisionStatus, RoutingState},
     status::{Condition, HasConditions},
@@ -28,14 +28,14 @@ use self::{
     run::BuildRun,
 };
 use super::pod_events::EVENTS_INTERVAL;
-use crate::context::Pass;
+use crate::context::Reconciliation;
 
 /// The condition `BuildSucceeded`, and when to check again.
 type BuildState = (Condition, Option<Duration>);
 
 /// `None` if the Revision has no build.
 pub async fn reconcile(
-    pass: &Pass<'_>,
+    pass: &Reconciliation<'_>,
     revision: &Revision,
     status: &mut RevisionStatus,
 ) -> anyhow::Result<Option<BuildState>> {
@@ -44,8 +44,8 @@ pub async fn reconcile(
         return Ok(Some((revision.condition(BUILD_SUCCEEDED), None)));
     }
     let objects = BuildObjects { pass, revision };
-    let outcome = match (BuildOrder::of(revision), &revision.spec.build_ref) {
-        (Some(order), _) => run_order(&objects, &order, &mut run, status).await,
+    let outcome = match (RequestedBuild::of(revision), &revision.spec.build_ref) {
+        (Some(requested), _) => run_order(&objects, &requested, &mut run, status).await,
         (None, Some(reference)) => await_build_ref(&objects, reference, run.get_or_insert_default(), status).await,
         (None, None) => return Ok(None),
     };
@@ -74,15 +74,15 @@ pub fn with_built_image(revision: &Arc<Revision>, status: &RevisionStatus) -> Ar
 /// Joins, stops, starts or observes the run of a build that ebb creates.
 async fn run_order(
     objects: &BuildObjects<'_>,
-    order: &BuildOrder,
+    requested: &RequestedBuild,
     run: &mut Option<BuildRun>,
     status: &mut RevisionStatus,
 ) -> Result<BuildState, BuildError> {
     let BuildObjects { pass, revision } = *objects;
     adapter::wait_until_loaded(&pass.plugins).await;
-    let related = RelatedBuilds::of(&pass.cluster, revision, order, pass.now);
+    let related = RelatedBuilds::of(&pass.cluster, revision, requested, pass.now);
     if let Some((other, shared)) = related.furthest_run().filter(|(_, shared)| shared.has_ended || run.is_none()) {
-        objects.share(&shared.objects, order).await?;
+        objects.share(&shared.objects, requested).await?;
         let found = other.cloned_status();
         status.common.annotations.extend(found.common.annotations.get(PODS).map(|pods| (PODS.into(), pods.clone())));
         // The tag may have moved since the other Revision resolved it.
@@ -110,16 +110,16 @@ async fn run_order(
             return Ok((Condition::waiting(BUILDING, message), None));
         }
         (run @ None, None) => {
-            let (adapter, planned) = adapter::plan(&pass.plugins, &objects.namespace(), order).await?;
-            run.insert(BuildRun { adapter, objects: objects.create(planned, order).await?, ..BuildRun::default() })
+            let (adapter, planned) = adapter::plan(&pass.plugins, &objects.namespace(), requested).await?;
+            run.insert(BuildRun { adapter, objects: objects.create(planned, requested).await?, ..BuildRun::default() })
         }
     };
-    observe_run(objects, order, run, status).await
+    observe_run(objects, requested, run, status).await
 }
 
 async fn observe_run(
     objects: &BuildObjects<'_>,
-    order: &BuildOrder,
+    requested: &RequestedBuild,
     run: &mut BuildRun,
     status: &mut RevisionStatus,
 ) -> Result<BuildState, BuildError> {
@@ -132,14 +132,15 @@ async fn observe_run(
         };
         observed.push(object);
     }
-    observed.extend(objects.pods(order).await);
+    observed.extend(objects.pods(requested).await);
     objects.update_start_warning(&observed, &mut run.start_warning).await;
-    status.common.annotations.entry(PODS.into()).or_insert_with(|| format!("{BUILD}={}", order.name));
-    let progress = adapter::observe(&objects.pass.plugins, &run.adapter, &objects.namespace(), order, observed).await?;
+    status.common.annotations.entry(PODS.into()).or_insert_with(|| format!("{BUILD}={}", requested.name));
+    let progress =
+        adapter::observe(&objects.pass.plugins, &run.adapter, &objects.namespace(), requested, observed).await?;
     if let Progress::Succeeded(Some(digest)) = &progress {
         let malformed = || format!("the build adapter {} gave the malformed digest {digest:.80?}", run.adapter);
         let digest = digest.parse::<Digest>().map_err(|_| BuildError::adapter_failed(malformed()))?;
-        let image = ebb_api::image::parse(&order.image).ok();
+        let image = ebb_api::image::parse(&requested.image).ok();
         run.image = image.map(|image| format!("{}/{}@{digest}", image.resolve_registry(), image.repository()));
     }
     Ok(record_progress(progress, run, status, build_failed))
@@ -158,8 +159,10 @@ async fn await_build_ref(
     };
     run.adapter = GENERIC.into();
     let build = Build(serde_json::from_str(&object)?);
-    let order = BuildOrder { name: reference.name.clone(), build, image: String::new(), kinds: Default::default() };
-    let progress = adapter::observe(&objects.pass.plugins, GENERIC, &objects.namespace(), &order, vec![object]).await?;
+    let requested =
+        RequestedBuild { name: reference.name.clone(), build, image: String::new(), kinds: Default::default() };
+    let progress =
+        adapter::observe(&objects.pass.plugins, GENERIC, &objects.namespace(), &requested, vec![object]).await?;
     let failed = |reason: &str, message: &str| Condition::failed(reason, format!("The build failed. {message}"));
     Ok(record_progress(progress, run, status, failed))
 }

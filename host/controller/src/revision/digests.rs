@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use tokio::sync::{Semaphore, watch};
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::task::Task;
+use crate::work_item::WorkItem;
 
 const MAX_CONCURRENT_LOOKUPS: usize = 64;
 
@@ -33,13 +33,13 @@ struct Lookup {
 
 pub struct DigestLookups {
     resolver: Arc<Resolver>,
-    queue: Arc<Queue<Task>>,
+    queue: Arc<Queue<WorkItem>>,
     permits: Arc<Semaphore>,
     lookups: Mutex<HashMap<Key, Lookup>>,
 }
 
 impl DigestLookups {
-    pub fn new(resolver: Arc<Resolver>, queue: Arc<Queue<Task>>) -> Self {
+    pub fn new(resolver: Arc<Resolver>, queue: Arc<Queue<WorkItem>>) -> Self {
         Self { resolver, queue, permits: Arc::new(Semaphore::new(MAX_CONCURRENT_LOOKUPS)), lookups: Mutex::default() }
     }
 
@@ -70,7 +70,7 @@ impl DigestLookups {
                 drop(permit);
                 let is_done = result.is_ok();
                 sender.send_replace(result.map_or_else(LookupState::Failed, LookupState::Done));
-                queue.add(Task::Revision(Key::of(&*revision)));
+                queue.add(WorkItem::Revision(Key::of(&*revision)));
                 if is_done {
                     return;
                 }

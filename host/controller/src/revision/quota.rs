@@ -53,7 +53,7 @@ pub fn await_handover(cluster: &Cluster, revision: &Revision, health: &mut Healt
         RoutingState::Reserve => other.routing_changed(),
         _ => revision.creation_timestamp().map(|created| created.0).filter(|_| !other.is_ready()),
     };
-    let mut earlier = cluster.revisions.related(&configuration);
+    let mut earlier = cluster.revisions.by_index(&configuration);
     earlier.retain(|other| other.configuration_generation() < revision.configuration_generation());
     let left = HANDOVER_TIMEOUT - now.duration_since(earlier.iter().filter_map(|other| unrouted_at(other)).max()?);
     if revision.routing_state() == RoutingState::Reserve || !left.is_positive() {

@@ -20,13 +20,13 @@ pub fn routes_using(cluster: &Cluster, revision: &Key, parent: Option<&Configura
         let served = route.status.iter().flat_map(|status| &status.routing.traffic);
         route.spec.traffic.iter().chain(served).any(|target| target.revision() == Some(&revision.name))
     };
-    let mut routes = BTreeSet::from_iter(cluster.routes.related(revision).into_iter().filter(names).map(name));
+    let mut routes = BTreeSet::from_iter(cluster.routes.by_index(revision).into_iter().filter(names).map(name));
     if let Some(parent) = parent.filter(|parent| parent.revision_name() == revision.name) {
         let key = Key::of(parent);
         let follows = |to: &TrafficTarget| to.revision().is_none() && to.configuration() == Some(&key.name);
         // Before the followers are read, so that a Route which is created meanwhile is counted at least once.
         routes.extend(will_be_followed(cluster, parent).then(|| key.name.clone()));
-        let followers = cluster.routes.related(&key).into_iter().filter(|it| it.spec.traffic.iter().any(follows));
+        let followers = cluster.routes.by_index(&key).into_iter().filter(|it| it.spec.traffic.iter().any(follows));
         routes.extend(followers.map(name));
     }
     Some(Vec::from_iter(routes).join(",")).filter(|routes| !routes.is_empty())

@@ -102,7 +102,7 @@ async fn has_a_pod_autoscaler() {
             .given([scaled()])
             .with_backlog()
             .writes("create PodAutoscaler app-00001, create Image app-00001-cache-app")
-            .unsettled(),
+            .allow_further_writes(),
     ];
     check("Revision app-00001", rows).await;
 }

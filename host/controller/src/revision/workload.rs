@@ -20,7 +20,7 @@ use super::{
 };
 use crate::{
     children::{report_optional_write, retry_delay},
-    context::Pass,
+    context::Reconciliation,
 };
 
 /// No watch reports that a quota has room again.
@@ -32,7 +32,7 @@ const SCALED: &str = "Scaled";
 
 /// Also returns when to check again.
 pub async fn reconcile(
-    pass: &Pass<'_>,
+    pass: &Reconciliation<'_>,
     revision: &Revision,
     status: &mut RevisionStatus,
 ) -> anyhow::Result<(Health, Option<Duration>)> {
@@ -65,13 +65,13 @@ pub async fn reconcile(
             }
         }
     }
-    let (health, recheck) = judge_health(pass, revision, &autoscaler, deployment.as_deref(), &pods, status).await;
+    let (health, recheck) = assess_health(pass, revision, &autoscaler, deployment.as_deref(), &pods, status).await;
     Ok((health, soonest([recheck, released.is_err().then_some(BLOCKED_RETRY)])))
 }
 
 /// Each step may replace what the earlier ones have found.
-async fn judge_health(
-    pass: &Pass<'_>,
+async fn assess_health(
+    pass: &Reconciliation<'_>,
     revision: &Revision,
     autoscaler: &PodAutoscaler,
     deployment: Option<&Deployment>,

@@ -27,7 +27,7 @@ use crate::{certificates::Certificates, children::inherit_labels, kingress};
 const CONCURRENT_WRITES: usize = 8;
 
 pub fn core_services_of(cluster: &Cluster, route: &Route) -> Vec<Arc<core::Service>> {
-    let mut services = cluster.core_services.related(&Key::of(route));
+    let mut services = cluster.core_services.by_index(&Key::of(route));
     services.retain(|service| is_child(&**service, route) || is_orphan_of(&**service, route));
     services
 }

@@ -8,10 +8,10 @@ use ebb_api::{
 };
 use ebb_kube::{Cluster, Key};
 
-use crate::context::Pass;
+use crate::context::Reconciliation;
 
 /// `ingress` is the Route's stored KIngress.
-pub async fn fallback(pass: &Pass<'_>, ingress: Option<&Ingress>) -> Option<String> {
+pub async fn fallback(pass: &Reconciliation<'_>, ingress: Option<&Ingress>) -> Option<String> {
     wildcard_domain(pass, ingress).await.or_else(|| pass.cluster.environment.default_domain.clone())
 }
 
@@ -36,7 +36,7 @@ pub fn gateway_host(balancer: &Option<LoadBalancer>) -> Option<String> {
 }
 
 /// `IP.sslip.io` or the like, with the address of the public gateway's load balancer.
-async fn wildcard_domain(pass: &Pass<'_>, ingress: Option<&Ingress>) -> Option<String> {
+async fn wildcard_domain(pass: &Reconciliation<'_>, ingress: Option<&Ingress>) -> Option<String> {
     let suffix = pass.cluster.config().network.wildcard_dns.clone()?;
     let host = gateway_host(&ingress?.status.as_ref()?.public_load_balancer)?;
     let mut labels = host.split('.');

@@ -11,7 +11,7 @@ use k8s_openapi::api::core::v1 as core;
 use kube::{Resource, ResourceExt};
 
 /// The Route itself, or one of its tags.
-pub struct Endpoint {
+pub struct NameHosts {
     /// Also the name of its core Service.
     pub name: String,
     /// The shortest first.
@@ -21,15 +21,15 @@ pub struct Endpoint {
     pub is_hidden: bool,
 }
 
-impl Endpoint {
+impl NameHosts {
     pub fn local_host(&self) -> &str {
         &self.local_hosts[2]
     }
 }
 
 pub struct Endpoints {
-    pub main: Endpoint,
-    pub tagged: BTreeMap<String, Endpoint>,
+    pub main: NameHosts,
+    pub tagged: BTreeMap<String, NameHosts>,
     /// Whether the Route is private though nobody asked for that.
     pub lacks_domain: bool,
 }
@@ -69,7 +69,7 @@ impl Endpoints {
                 format!("{name}.{namespace}.svc"),
                 environment.service_host(&namespace, &name),
             ];
-            Ok::<_, String>(Endpoint { name, local_hosts, public_host, is_hidden })
+            Ok::<_, String>(NameHosts { name, local_hosts, public_host, is_hidden })
         };
         let mut tagged = BTreeMap::new();
         for tag in traffic.iter().filter_map(TrafficTarget::tag) {
@@ -79,7 +79,7 @@ impl Endpoints {
         Ok(Self { main: endpoint(route.name_any())?, tagged, lacks_domain: found.is_none() && !is_private(route) })
     }
 
-    pub fn all(&self) -> impl Iterator<Item = &Endpoint> {
+    pub fn all(&self) -> impl Iterator<Item = &NameHosts> {
         [&self.main].into_iter().chain(self.tagged.values())
     }
 }

@@ -104,7 +104,7 @@ async fn is_ready_once_the_ingress_and_every_proxy_serve_it() {
         with_revision("backlog, with no traffic stored", latest())
             .with_backlog()
             .writes("apply CoreService app, apply Ingress app")
-            .unsettled(),
+            .allow_further_writes(),
         written("backlog, with traffic stored")
             .given([configuration().latest_ready(2), revision(2).ready()])
             .with_backlog()

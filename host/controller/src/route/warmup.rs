@@ -13,7 +13,7 @@ use ebb_kube::Key;
 use ebb_link::proxy::REPORT_INTERVAL;
 use kube::ResourceExt;
 
-use crate::context::Pass;
+use crate::context::Reconciliation;
 
 /// A change to a Revision's pods queues the waiting Routes at once. A change to the load does not, so they read each
 /// new report.
@@ -38,7 +38,7 @@ struct Load {
 }
 
 impl Load {
-    fn of(pass: &Pass, shares: &BTreeMap<Key, f32>) -> Self {
+    fn of(pass: &Reconciliation, shares: &BTreeMap<Key, f32>) -> Self {
         let mut load = Self::default();
         for (key, share) in shares {
             let seen = pass.links.observe(key, RECENT_SECONDS);
@@ -65,7 +65,7 @@ impl Load {
 /// Requests the pods that a move from `served` to `next` needs. While the move must wait for them, returns the
 /// condition to report and when to check again.
 pub fn wait_for_pods(
-    pass: &Pass,
+    pass: &Reconciliation,
     route: &Route,
     served: &[TrafficTarget],
     next: &[TrafficTarget],
@@ -105,12 +105,14 @@ pub fn wait_for_pods(
             return Some((Condition::waiting("ScalingUp", message), time_left.min(LOAD_RECHECK)));
         }
     }
+    // `inherit` queues each Route that waits for the Revision, which would cut short this Route's backoff.
+    pass.scaling.warmups.withdraw(route);
     // With this history, the Revision's policy keeps the new pods as if the Revision had served the load itself.
     needs.iter().for_each(|(key, ..)| pass.links.inherit(key, before.keys(), gaining[key]));
     None
 }
 
-fn snapshot(pass: &Pass, revision: &Key) -> Option<Snapshot> {
+fn snapshot(pass: &Reconciliation, revision: &Key) -> Option<Snapshot> {
     Snapshot::at(&pass.cluster, &pass.links, revision, pass.now)
 }
 

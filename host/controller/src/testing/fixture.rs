@@ -44,7 +44,8 @@ fn clock() -> Timestamp {
 pub fn plugins() -> Arc<Plugins> {
     static PLUGINS: LazyLock<Arc<Plugins>> = LazyLock::new(|| {
         let (api, cache) = (FakeApi::new(), std::env::current_exe().unwrap().with_file_name("controller-test-code"));
-        Plugins::new(Cluster::new(&api.client(), api.environment()), Sandbox::new(Some(&cache)).unwrap(), None).unwrap()
+        Plugins::new(Cluster::new(&api.client(), api.environment()), Sandbox::new(Some(cache.into())).unwrap(), None)
+            .unwrap()
     });
     PLUGINS.clone()
 }

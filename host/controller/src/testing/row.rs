@@ -141,7 +141,7 @@ impl Row {
     }
 
     /// Unless a row says this, a further reconcile after its last step must write nothing.
-    pub fn unsettled(self) -> Self {
+    pub fn allow_further_writes(self) -> Self {
         Self { is_settled: false, ..self }
     }
 

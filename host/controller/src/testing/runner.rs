@@ -9,7 +9,7 @@ use super::{
     objects::NAMESPACE,
     row::{Row, Step},
 };
-use crate::task::Task;
+use crate::work_item::WorkItem;
 
 /// Each step reconciles `subject` once. A step that states no writes or no requeue must have none.
 pub async fn check(subject: &str, rows: impl IntoIterator<Item = Row>) {
@@ -76,13 +76,14 @@ async fn run_step(fixture: &Fixture, subject: &str, step: Step, is_loop: bool) -
     if step.is_setup { Vec::new() } else { faults }
 }
 
-fn task(place: &str) -> Task {
+fn task(place: &str) -> WorkItem {
     let [kind, name, _] = parse_place(place);
-    let tasks = [Task::Service, Task::Configuration, Task::Revision, Task::Route, Task::DomainMapping];
+    let tasks =
+        [WorkItem::Service, WorkItem::Configuration, WorkItem::Revision, WorkItem::Route, WorkItem::DomainMapping];
     tasks.into_iter().map(|task| task(Key::new(NAMESPACE, name))).find(|task| task.kind_and_key().0 == kind).unwrap()
 }
 
-fn all_tasks(fixture: &Fixture) -> Vec<Task> {
+fn all_tasks(fixture: &Fixture) -> Vec<WorkItem> {
     let kinds = ["Service", "Configuration", "Revision", "Route", "DomainMapping"];
     let objects = kinds.into_iter().flat_map(|kind| fixture.api.all(kind).into_iter().map(move |one| (kind, one)));
     objects.map(|(kind, object)| task(&format!("{kind} {}", object["metadata"]["name"].as_str().unwrap()))).collect()

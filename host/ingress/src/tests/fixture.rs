@@ -27,7 +27,7 @@ use tokio::{
 use crate::{Context, Ingresses};
 
 /// Compiling takes seconds, so all tests share compiled code, in a folder beside the test program.
-static SANDBOX: LazyLock<Sandbox> = LazyLock::new(|| Sandbox::new(Some(&ebb_testing::code_cache())).unwrap());
+static SANDBOX: LazyLock<Sandbox> = LazyLock::new(|| Sandbox::new(Some(ebb_testing::code_cache().into())).unwrap());
 
 pub const NAMESPACE: &str = "team";
 

@@ -65,7 +65,7 @@ impl<K: Versioned, I: Eq + Hash> Store<K, I> {
         self.objects.get(key).cloned()
     }
 
-    pub fn related(&self, key: &I) -> Vec<Arc<K>> {
+    pub fn by_index(&self, key: &I) -> Vec<Arc<K>> {
         self.index.get(key).into_iter().flatten().filter_map(|key| self.get(key)).collect()
     }
 
@@ -89,7 +89,8 @@ impl<K: Versioned, I: Eq + Hash> Store<K, I> {
     /// A list overrules what was known before it began even if it goes back in time, as it does after etcd is restored.
     pub fn observe(&mut self, object: Arc<K>) -> Option<Change<K>> {
         let (key, is_stale) = (object.key(), self.mark_listed(&*object));
-        let differs = self.get(&key).is_none_or(|old| old.version() != object.version());
+        // An aggregated API may have versions that are not numbers.
+        let differs = self.get(&key).is_none_or(|old| old.version().is_none() || old.version() != object.version());
         (differs && (is_stale || self.is_newer(&object))).then(|| self.replace(key, Some(object)))
     }
 

@@ -86,11 +86,22 @@ fn late_answer_brings_back_nothing_that_a_list_has_found_deleted() {
 #[test]
 fn index_follows_changes() {
     let cache = Cache::<ConfigMap>::indexed(|map| map.data.iter().flatten().map(|(to, _)| Key::new("n", to)).collect());
-    let related = |name| cache.related(&Key::new("n", name)).len();
+    let related = |name| cache.by_index(&Key::new("n", name)).len();
     cache.on_event(Event::Apply(map("a", "1", 1, json!({"x": "", "y": ""}))));
     cache.on_event(Event::Apply(map("b", "2", 2, json!({"y": ""}))));
     assert_eq!([related("x"), related("y")], [1, 2]);
     cache.on_event(Event::Apply(map("a", "1", 3, json!({"y": ""}))));
     cache.on_event(Event::Delete(map("b", "2", 4, json!({}))));
     assert_eq!([related("x"), related("y")], [0, 1]);
+}
+
+#[test]
+fn versions_that_are_not_numbers_are_taken_in_order_of_arrival() {
+    let cache = Cache::default();
+    for opaque in ["b", "a"] {
+        let mut object = map("a", "1", 0, json!({})).0.unwrap();
+        object.metadata.resource_version = Some(opaque.into());
+        cache.update(Event::Apply(object));
+        assert_eq!(version(&cache, "a").unwrap(), opaque);
+    }
 }

@@ -22,7 +22,7 @@ use super::{
     object::RawObject,
     scope::{Selector, Unavailable, WatchScope},
 };
-use crate::Cache;
+use crate::{Cache, exit_on_panic};
 
 /// How often a watch that cannot start tries again. Nothing tells ebb when a kind is installed or a role is granted.
 const RETRY: Duration = Duration::from_secs(1);
@@ -67,7 +67,13 @@ impl Informer {
                 wake(selectors.filter_map(|selector| wakers.by_selector.get(selector)));
             }
         });
-        Arc::new(Self { _task: AbortOnDropHandle::new(tokio::spawn(shared.clone().run(client, scope))), shared })
+        Arc::new(Self {
+            _task: AbortOnDropHandle::new(tokio::spawn(exit_on_panic(
+                "a dynamic informer",
+                shared.clone().run(client, scope),
+            ))),
+            shared,
+        })
     }
 
     /// Waits for the first list, or for the first refusal.
@@ -83,7 +89,7 @@ impl Informer {
     pub fn list(&self, selector: Selector, waker: &Arc<Waker>) -> Result<Vec<Arc<RawObject>>, Unavailable> {
         // Before the read, so that no change falls between the two.
         self.shared.wakers.lock().add(selector.clone(), waker);
-        self.kind().map(|_| self.shared.cache.related(&selector))
+        self.kind().map(|_| self.shared.cache.by_index(&selector))
     }
 }
 

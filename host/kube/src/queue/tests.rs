@@ -33,7 +33,7 @@ async fn work_that_yields_holds_no_place_and_has_no_limit_on_time_until_it_resum
     let (queue, log, start) = (Queue::default(), Mutex::new(Vec::new()), Instant::now());
     let work = async |key: char| {
         if key.is_uppercase() {
-            yielding(sleep(2 * TIME_LIMIT)).await;
+            without_worker_slot(sleep(2 * TIME_LIMIT)).await;
         }
         log.lock().push((key, start.elapsed().as_secs()));
         sleep(if key == 'B' { 9 * TIME_LIMIT } else { Duration::from_secs(1) }).await;

@@ -64,7 +64,7 @@ impl Worker {
 }
 
 /// Lets the queue start other work while `wait` takes long. [`TIME_LIMIT`] does not apply, so `wait` must end by itself.
-pub async fn yielding<T>(wait: impl Future<Output = T>) -> T {
+pub async fn without_worker_slot<T>(wait: impl Future<Output = T>) -> T {
     let mut wait = pin!(wait);
     if let Ok(result) = timeout(SHORT_WAIT, &mut wait).await {
         return result;

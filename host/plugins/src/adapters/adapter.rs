@@ -12,7 +12,7 @@ pub const MAX_OBJECTS: usize = 16;
 
 /// Why an adapter has planned no objects.
 #[derive(Clone, Debug)]
-pub enum Unplanned {
+pub enum PlanError {
     /// The key of each fault is a path in the build.
     Invalid(Vec<Fault>),
     Failed(String),
@@ -67,10 +67,10 @@ impl Adapter {
     }
 
     /// Each object is in the request's namespace, and has the build's label. Blocks.
-    pub fn plan(&self, request: &Request) -> Result<Vec<DynamicObject>, Unplanned> {
-        let failed = |cause: String| Unplanned::Failed(self.failed(cause));
-        let answer = self.code().map_err(Unplanned::Failed)?.plugin.plan(request);
-        let objects = answer.map_err(|error| failed(error.to_string()))?.map_err(Unplanned::Invalid)?;
+    pub fn plan(&self, request: &Request) -> Result<Vec<DynamicObject>, PlanError> {
+        let failed = |cause: String| PlanError::Failed(self.failed(cause));
+        let answer = self.code().map_err(PlanError::Failed)?.plugin.plan(request);
+        let objects = answer.map_err(|error| failed(error.to_string()))?.map_err(PlanError::Invalid)?;
         if !(1..=MAX_OBJECTS).contains(&objects.len()) {
             return Err(failed(format!("it must plan from 1 to {MAX_OBJECTS} objects, not {}", objects.len())));
         }

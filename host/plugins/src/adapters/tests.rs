@@ -22,8 +22,8 @@ fn plan(build: Value) -> Result<Value, Vec<String>> {
     let (adapter, request) = adapter_and_request(build);
     match adapter.plan(&request) {
         Ok(objects) => Ok(json!(objects[0])),
-        Err(Unplanned::Invalid(faults)) => Err(faults.into_iter().map(|fault| fault.key).collect()),
-        Err(Unplanned::Failed(cause)) => panic!("{cause}"),
+        Err(PlanError::Invalid(faults)) => Err(faults.into_iter().map(|fault| fault.key).collect()),
+        Err(PlanError::Failed(cause)) => panic!("{cause}"),
     }
 }
 

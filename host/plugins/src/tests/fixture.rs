@@ -1,9 +1,6 @@
 //! A leading controller that runs only this crate's loops.
 
-use std::{
-    path::PathBuf,
-    sync::{Arc, LazyLock},
-};
+use std::sync::{Arc, LazyLock};
 
 use ebb_api::SYSTEM_NAMESPACE;
 use ebb_kube::{Environment, Tasks};
@@ -23,7 +20,7 @@ pub static SANDBOX: LazyLock<Sandbox> = LazyLock::new(sandbox);
 
 /// Compiling takes seconds, so all tests share compiled code, in a folder beside the test program.
 fn sandbox() -> Sandbox {
-    Sandbox::new(Some(&ebb_testing::code_cache())).unwrap()
+    Sandbox::new(Some(ebb_testing::code_cache().into())).unwrap()
 }
 
 pub fn plugin(name: &str, spec: Value) -> Value {
@@ -51,7 +48,7 @@ impl Controller {
         Self::start_with(api, api.environment(), None).await
     }
 
-    pub async fn start_with(api: &FakeApi, environment: Environment, folder: Option<PathBuf>) -> Self {
+    pub async fn start_with(api: &FakeApi, environment: Environment, folder: Option<ebb_sandbox::CacheDir>) -> Self {
         let (cluster, mut tasks) = api.cluster_in(environment).await;
         // A sandbox of its own, so that its usage shows what this controller has loaded.
         let plugins = Plugins::new(cluster, sandbox(), folder).unwrap();

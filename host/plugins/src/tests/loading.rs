@@ -199,7 +199,7 @@ async fn a_bundled_class_returns_when_a_source_that_never_loaded_is_removed() {
 #[tokio::test(start_paused = true)]
 async fn a_restart_does_not_need_the_source() {
     let (api, folder) = (FakeApi::new(), tempfile::tempdir().unwrap());
-    let start = || Controller::start_with(&api, api.environment(), Some(folder.path().into()));
+    let start = || Controller::start_with(&api, api.environment(), Some(folder.path().to_owned().into()));
     put_component(&api, "code", POLICY);
     start().await.apply("custom", json!({"source": source("code")})).await;
 

@@ -21,7 +21,7 @@ pub enum Outcome {
     Success,
     Failure,
     /// The client left, or the time ran out.
-    Unanswered,
+    CallPending,
 }
 
 #[derive(Default)]
@@ -58,7 +58,7 @@ impl Health {
         self.advance(now);
         self.waiting -= 1;
         self.has_open_trial &= !is_trial;
-        if outcome == Outcome::Unanswered {
+        if outcome == Outcome::CallPending {
             return;
         }
         self.unanswered_for = Duration::ZERO;

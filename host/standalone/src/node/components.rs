@@ -94,7 +94,7 @@ impl ComponentStore {
     }
 
     pub async fn load(&self, bytes: Vec<u8>) -> anyhow::Result<Component> {
-        let start = async || Runtime::new(Some(&self.data_dir.path().join(CACHE)));
+        let start = async || Runtime::new(Some(self.data_dir.cache_dir(CACHE)));
         self.runtime.get_or_try_init(start).await?.load(bytes).await
     }
 

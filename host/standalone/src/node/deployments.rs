@@ -78,7 +78,7 @@ impl DeploymentController {
         let template = self.template(key, spec)?;
         let wanted = usize::try_from(spec.replicas.unwrap_or(1)).unwrap_or(0);
 
-        let mut pods = self.pods.cache.related(key);
+        let mut pods = self.pods.cache.by_index(key);
         pods.retain(|pod| {
             !pod.is_terminating()
                 && pod.owner_references().iter().any(|owner| Some(&owner.uid) == deployment.meta().uid.as_ref())

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 /// With a cache, so that not every test compiles its policies.
 static SANDBOX: LazyLock<Sandbox> =
-    LazyLock::new(|| Sandbox::new(Some(&ebb_testing::code_cache())).expect("a sandbox"));
+    LazyLock::new(|| Sandbox::new(Some(ebb_testing::code_cache().into())).expect("a sandbox"));
 
 /// The test policy, which misbehaves on request.
 static UNRULY: LazyLock<PathBuf> = LazyLock::new(|| ebb_testing::component("unruly"));

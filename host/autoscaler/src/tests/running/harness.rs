@@ -23,7 +23,7 @@ use crate::{
 };
 
 /// With a cache, so that not every test compiles its policies.
-static SANDBOX: LazyLock<Sandbox> = LazyLock::new(|| Sandbox::new(Some(&ebb_testing::code_cache())).unwrap());
+static SANDBOX: LazyLock<Sandbox> = LazyLock::new(|| Sandbox::new(Some(ebb_testing::code_cache().into())).unwrap());
 
 /// The policy in `tests/plugins/unruly`.
 static UNRULY: LazyLock<Vec<u8>> = LazyLock::new(|| fs::read(ebb_testing::component("unruly")).unwrap());

@@ -1,7 +1,7 @@
 //! Creates and reads a build's objects, of the kinds that the operator allows.
 
 use ebb_api::{
-    build::{BUILD, BuildOrder, BuildRef},
+    build::{BUILD, BuildRef, RequestedBuild},
     serving::Revision,
 };
 use ebb_kube::{
@@ -21,11 +21,11 @@ use kube::{
 use serde_json::{Value, json};
 
 use super::error::BuildError;
-use crate::{context::Pass, revision::pod_events::latest_warning};
+use crate::{context::Reconciliation, revision::pod_events::latest_warning};
 
 #[derive(Clone, Copy)]
 pub struct BuildObjects<'a> {
-    pub pass: &'a Pass<'a>,
+    pub pass: &'a Reconciliation<'a>,
     pub revision: &'a Revision,
 }
 
@@ -35,7 +35,11 @@ impl BuildObjects<'_> {
     }
 
     /// Creates none unless all are allowed. Those that exist are from an interrupted attempt or from another Revision.
-    pub async fn create(&self, planned: Vec<DynamicObject>, order: &BuildOrder) -> Result<Vec<BuildRef>, BuildError> {
+    pub async fn create(
+        &self,
+        planned: Vec<DynamicObject>,
+        requested: &RequestedBuild,
+    ) -> Result<Vec<BuildRef>, BuildError> {
         let mut allowed = Vec::new();
         for object in planned {
             let (api_version, kind) = kind_of(&object);
@@ -49,7 +53,7 @@ impl BuildObjects<'_> {
             // A misspelt field would otherwise be dropped.
             *request.uri_mut() = format!("{}&fieldValidation=Strict", request.uri()).parse()?;
             match self.pass.cluster.client.request_text(request).await {
-                Err(kube::Error::Api(refusal)) if refusal.code == 409 => self.adopt(api, reference, order).await?,
+                Err(kube::Error::Api(refusal)) if refusal.code == 409 => self.adopt(api, reference, requested).await?,
                 Err(kube::Error::Api(refusal)) if matches!(refusal.code, 400 | 403 | 422) => {
                     let message = format!("Kubernetes refuses the build's {}: {}", reference.kind, refusal.message);
                     return Err(BuildError::blocked(REFUSED, message));
@@ -61,11 +65,11 @@ impl BuildObjects<'_> {
     }
 
     /// Makes the Revision an owner of whichever still exist.
-    pub async fn share(&self, references: &[BuildRef], order: &BuildOrder) -> Result<(), BuildError> {
+    pub async fn share(&self, references: &[BuildRef], requested: &RequestedBuild) -> Result<(), BuildError> {
         for reference in references {
             // A finished build stays good after its build system has been removed.
             if let Ok(api) = self.api(reference, true).await {
-                self.adopt(&api, reference, order).await?;
+                self.adopt(&api, reference, requested).await?;
             }
         }
         Ok(())
@@ -126,9 +130,11 @@ impl BuildObjects<'_> {
         }
     }
 
-    pub async fn pods(&self, order: &BuildOrder) -> Vec<String> {
-        let (scope, key) =
-            (WatchScope { labels: BUILD, ..WatchScope::of("v1", "Pod") }, Key::of(self.revision).sibling(&order.name));
+    pub async fn pods(&self, requested: &RequestedBuild) -> Vec<String> {
+        let (scope, key) = (
+            WatchScope { labels: BUILD, ..WatchScope::of("v1", "Pod") },
+            Key::of(self.revision).sibling(&requested.name),
+        );
         self.pass
             .subscription
             .list(scope, Selector::Build(key))
@@ -143,11 +149,11 @@ impl BuildObjects<'_> {
         &self,
         api: &Api<DynamicObject>,
         reference: &BuildRef,
-        order: &BuildOrder,
+        requested: &RequestedBuild,
     ) -> Result<(), BuildError> {
         let found = api.get_opt(&reference.name).await?;
         let Some(mut found) = found.filter(|found| !is_child(found, self.revision)) else { return Ok(()) };
-        if found.labels().get(BUILD) != Some(&order.name) {
+        if found.labels().get(BUILD) != Some(&requested.name) {
             let message =
                 format!("The {} {:?} exists and is not this build's. Delete it.", reference.kind, reference.name);
             return Err(BuildError::blocked(NOT_OWNED, message));

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use ebb_api::{
-    build::{BUILD, BuildOrder},
+    build::{BUILD, RequestedBuild},
     keys,
     serving::{Revision, RoutingState},
     status::HasConditions,
@@ -27,12 +27,12 @@ pub(super) struct RelatedBuilds {
 }
 
 impl RelatedBuilds {
-    pub fn of(cluster: &Cluster, revision: &Revision, order: &BuildOrder, now: Timestamp) -> Self {
+    pub fn of(cluster: &Cluster, revision: &Revision, requested: &RequestedBuild, now: Timestamp) -> Self {
         let (mut same_order, mut same_image) = (Vec::new(), Vec::new());
         for other in other_revisions(cluster, revision) {
-            match BuildOrder::of(&other) {
-                Some(theirs) if theirs.name == order.name => same_order.push(other),
-                Some(theirs) if theirs.image == order.image => same_image.push(other),
+            match RequestedBuild::of(&other) {
+                Some(theirs) if theirs.name == requested.name => same_order.push(other),
+                Some(theirs) if theirs.image == requested.image => same_image.push(other),
                 _ => {}
             }
         }
@@ -77,7 +77,7 @@ pub fn unfinished(cluster: &Cluster, revision: &Revision) -> Vec<Arc<Revision>> 
 }
 
 fn other_revisions(cluster: &Cluster, revision: &Revision) -> Vec<Arc<Revision>> {
-    let all = Key::from_label(revision, keys::CONFIGURATION).map(|key| cluster.revisions.related(&key));
+    let all = Key::from_label(revision, keys::CONFIGURATION).map(|key| cluster.revisions.by_index(&key));
     all.into_iter().flatten().filter(|other| other.metadata.uid != revision.metadata.uid).collect()
 }
 

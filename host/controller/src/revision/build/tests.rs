@@ -14,8 +14,8 @@ const START: &str = "create Job build, status";
 /// A Revision whose build is called `build`.
 fn ordering(number: u32, build: &str) -> Object {
     let kinds = [["batch/v1", "Job"], ["example.com/v1", "ImageBuild"], ["serving.knative.dev/v1", "Route"]];
-    let order = json!({"name": "build", "build": yaml(build), "image": "registry.test/app:v1", "kinds": kinds});
-    revision(number).annotation(BUILD, &order.to_string())
+    let requested = json!({"name": "build", "build": yaml(build), "image": "registry.test/app:v1", "kinds": kinds});
+    revision(number).annotation(BUILD, &requested.to_string())
 }
 
 fn building(name: &'static str) -> Row {
@@ -116,7 +116,7 @@ async fn job_runs_before_any_pod() {
             .writes(START)
             .condition("Ready False NotOwned")
             .requeue(10)
-            .unsettled(),
+            .allow_further_writes(),
         row("Job of an interrupted attempt")
             .given([ordering(1, STEPS), object("batch/v1", "Job", "build").label(BUILD, "build")])
             .writes("create Job build, patch Job build, status")
@@ -151,7 +151,7 @@ async fn any_kind_with_the_condition_succeeded_is_a_build() {
             .edit("ImageBuild build status.conditions", "[{type: Succeeded, status: 'True'}]")
             .writes("status")
             .condition("BuildSucceeded True")
-            .unsettled(),
+            .allow_further_writes(),
         row("one of ebb's kinds")
             .given([ordering(1, "{apiVersion: serving.knative.dev/v1, kind: Route, spec: {}}")])
             .writes("status")

@@ -98,6 +98,17 @@ async fn traffic_waits_for_the_pods_that_the_load_needs() {
             .given([route("latest 100%").annotation("ebb.dev/scale-ahead", "0s")])
             .writes(ALL)
             .traffic("app-00002 latest 100%"),
+        waiting("a move that has begun does not queue its own Route")
+            .given([route("latest 100%").annotation("ebb.dev/scale-ahead", "0s")])
+            .change(|fixture| {
+                let context = fixture.context.clone();
+                fixture.context.links.subscribe(move |event| {
+                    if let ebb_link_server::LinkEvent::Activity(revision) = event {
+                        assert_eq!(context.scaling.warmups.routes_waiting_for(revision), []);
+                    }
+                });
+            })
+            .writes(ALL),
         waiting("a tag does not wait")
             .given([route("latest 100%, app-00002 #new")])
             .writes("apply CoreService new-app, apply Ingress app, status")

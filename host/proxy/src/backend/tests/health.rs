@@ -17,7 +17,7 @@ async fn serve(backend: &Arc<Backend>, clients: usize, seconds: u64, pod: impl F
             let mut lease = backend.acquire(RequestSummary::default(), &mut None).await.unwrap().unwrap();
             let port = lease.instance.id.parse().unwrap();
             counts.lock()[usize::from(port)] += 1;
-            let (milliseconds, outcome) = pod(port).unwrap_or((2000, Outcome::Unanswered));
+            let (milliseconds, outcome) = pod(port).unwrap_or((2000, Outcome::CallPending));
             tokio::time::sleep(Duration::from_millis(milliseconds)).await;
             lease.record(outcome);
         }

@@ -16,7 +16,7 @@ use crate::node::{
         hosts,
         local_pod::LocalPod,
         probes,
-        process::{Backend, Process},
+        process::{Process, ProcessKind},
         status::SetupError,
         termination_log, volumes,
     },
@@ -91,7 +91,7 @@ impl Launcher {
         }
         let log = pod.node.logs.start_run(&pod.key, &container.name);
         let writer = log.clone();
-        let (backend, ports) = match &self.runtime {
+        let (kind, ports) = match &self.runtime {
             Runtime::Component(component, settings) => {
                 let (listener, node) = (ebb_net::listen((Ipv4Addr::LOCALHOST, 0).into())?, pod.node.clone());
                 let ports = app_port.into_iter().zip([listener.local_addr()?.port()]).collect();
@@ -102,7 +102,7 @@ impl Launcher {
                     log: Arc::new(move |bytes| writer.write(bytes)),
                     resolver: Box::new(move |host| node.local_names.resolve(host)),
                 };
-                (Backend::Component { _server: Server::start(component, listener, config)? }, ports)
+                (ProcessKind::Component { _server: Server::start(component, listener, config)? }, ports)
             }
             Runtime::Engine(engine, network) => {
                 let expand = |words: &Option<Vec<String>>| -> anyhow::Result<Option<Vec<String>>> {
@@ -110,9 +110,9 @@ impl Launcher {
                     let words = words.collect::<anyhow::Result<Vec<String>>>().inspect_err(|_| log.end())?;
                     Ok(Some(words).filter(|words| !words.is_empty()))
                 };
-                let network_of = first.and_then(|first| match &first.backend {
-                    Backend::Container { container, .. } => Some(container.id()),
-                    Backend::Component { .. } => None,
+                let network_of = first.and_then(|first| match &first.kind {
+                    ProcessKind::Container { container, .. } => Some(container.id()),
+                    ProcessKind::Component { .. } => None,
                 });
                 let is_serving = container.name == pod.template.containers()[0].name;
                 let config = ContainerConfig {
@@ -137,7 +137,11 @@ impl Launcher {
                     on_end.cancel();
                 });
                 (
-                    Backend::Container { container, output_ended, _output_task: AbortOnDropHandle::new(output_task) },
+                    ProcessKind::Container {
+                        container,
+                        output_ended,
+                        _output_task: AbortOnDropHandle::new(output_task),
+                    },
                     ports,
                 )
             }
@@ -145,7 +149,7 @@ impl Launcher {
         if let Some(port) = app_port.and_then(|port| ports.get(&port)) {
             pod.status.set_port(*port).await;
         }
-        Ok(Process { backend, ports, log })
+        Ok(Process { kind, ports, log })
     }
 
     /// Keeps the pod's volumes and its hosts file current.

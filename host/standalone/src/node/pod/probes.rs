@@ -18,7 +18,7 @@ use tokio::{net::TcpStream, sync::watch, time::timeout};
 
 use crate::node::pod::{
     local_pod::LocalPod,
-    process::{Backend, Process},
+    process::{Process, ProcessKind},
     template::Template,
 };
 
@@ -98,13 +98,12 @@ pub async fn run(pod: &LocalPod, containers: &[&Container], running: &[Process])
     let checks: Vec<_> = checks.collect();
     let unmet = watch::Sender::new(checks.iter().map(|checks| 1 + checks.readiness.len()).sum::<usize>());
     let failures = checks.iter().zip(running).map(|(checks, process)| {
-        let target =
-            ContainerTarget { process, first: &running[0], app_port: helper.app_port, unmet: &unmet, command: None };
+        let target = ContainerTarget { process, first: &running[0], unmet: &unmet, command: None };
         probe_container(checks, target).boxed()
     });
     let write_status = async {
         let (mut unmet, mut is_ready) = (unmet.subscribe(), false);
-        if matches!(running[0].backend, Backend::Container { .. }) {
+        if matches!(running[0].kind, ProcessKind::Container { .. }) {
             pod.status.set_ready(false).await;
         }
         loop {
@@ -161,7 +160,6 @@ struct ContainerTarget<'a> {
     process: &'a Process,
     /// The pod's first process, which has the pod's ports.
     first: &'a Process,
-    app_port: u16,
     /// Counts the pod's containers that have not started, and its readiness probes that do not pass.
     unmet: &'a watch::Sender<usize>,
     command: Option<&'a [String]>,
@@ -170,9 +168,9 @@ struct ContainerTarget<'a> {
 impl Target for ContainerTarget<'_> {
     async fn check(&mut self, probe: &helper::Probe, _: Stage) -> Result<(), Failure> {
         let port = *self.first.ports.get(&probe.port).with_context(|| format!("port {} is not open", probe.port))?;
-        match (&self.process.backend, self.command, &probe.action) {
-            (Backend::Container { container, .. }, Some(command), _) => Ok(container.exec(command).await?),
-            (Backend::Component { .. }, _, Action::Tcp) => Ok(()),
+        match (&self.process.kind, self.command, &probe.action) {
+            (ProcessKind::Container { container, .. }, Some(command), _) => Ok(container.exec(command).await?),
+            (ProcessKind::Component { .. }, _, Action::Tcp) => Ok(()),
             (.., Action::Tcp) => match app_listens(port).await {
                 true => Ok(()),
                 false => Err(Failure {
@@ -180,7 +178,8 @@ impl Target for ContainerTarget<'_> {
                         "nothing listens on port {}; the app must listen on 0.0.0.0, not on loopback",
                         probe.port
                     ),
-                    is_port_closed: probe.port == self.app_port,
+                    // Behind the engine's port forwarding, a closed port is only a guess, so `failureThreshold` applies.
+                    is_port_closed: false,
                 }),
             },
             _ => Ok(ebb_pod::probe::run(&helper::Probe { port, ..probe.clone() }, LOOPBACK, port).await?),

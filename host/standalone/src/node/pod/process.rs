@@ -11,13 +11,13 @@ use crate::{logs::Log, node::engine::EngineContainer};
 const OUTPUT_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub struct Process {
-    pub backend: Backend,
+    pub kind: ProcessKind,
     /// The port on this machine for each port of the pod. Only the pod's first process has any.
     pub ports: HashMap<u16, u16>,
     pub log: Arc<Log>,
 }
 
-pub enum Backend {
+pub enum ProcessKind {
     Container { container: EngineContainer, output_ended: CancellationToken, _output_task: AbortOnDropHandle<()> },
     Component { _server: Server },
 }
@@ -38,7 +38,7 @@ impl Process {
 
     /// Never returns for a component, which has no process: each request gets a new instance.
     pub async fn exited_with_output(&self, output_timeout: Duration) -> Exit {
-        let Backend::Container { container, output_ended, .. } = &self.backend else { return pending().await };
+        let ProcessKind::Container { container, output_ended, .. } = &self.kind else { return pending().await };
         match container.wait().await {
             Ok((code, is_out_of_memory)) => {
                 let _ = tokio::time::timeout(output_timeout, output_ended.cancelled()).await;
@@ -53,7 +53,7 @@ impl Process {
 
     /// Sends SIGTERM, and waits until the container exits or `grace_period` ends.
     pub async fn terminate(&self, grace_period: impl Future<Output = ()>) -> Exit {
-        if let Backend::Container { container, .. } = &self.backend {
+        if let ProcessKind::Container { container, .. } = &self.kind {
             container.send_sigterm().await;
             tokio::select! {
                 exit = self.exited() => return exit,
@@ -65,7 +65,7 @@ impl Process {
 
     pub async fn stop(self, grace_period: impl Future<Output = ()>) {
         self.terminate(grace_period).await;
-        if let Backend::Container { container, .. } = self.backend {
+        if let ProcessKind::Container { container, .. } = self.kind {
             container.remove().await;
         }
         self.log.end();

@@ -49,7 +49,7 @@ fn remove_others(volume: &HostDir, files: &Files) -> io::Result<()> {
     for entry in volume.entries()? {
         let entry = entry?;
         let name = PathBuf::from(entry.file_name());
-        if entry.file_type()?.is_file() && !files.contains_key(&name) && !resolved.contains(&name) {
+        if entry.metadata()?.is_file() && !files.contains_key(&name) && !resolved.contains(&name) {
             entry.remove_file()?;
         }
     }

@@ -5,7 +5,7 @@ use std::fmt;
 use ebb_kube::Key;
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Task {
+pub enum WorkItem {
     Service(Key),
     Configuration(Key),
     Revision(Key),
@@ -13,7 +13,7 @@ pub enum Task {
     DomainMapping(Key),
 }
 
-impl Task {
+impl WorkItem {
     /// A KIngress has the name of its owner, and only a DomainMapping has dots in its name.
     pub fn owner_of_ingress(ingress: Key) -> Self {
         if ingress.name.contains('.') { Self::DomainMapping(ingress) } else { Self::Route(ingress) }
@@ -30,7 +30,7 @@ impl Task {
     }
 }
 
-impl fmt::Display for Task {
+impl fmt::Display for WorkItem {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         let (kind, key) = self.kind_and_key();
         write!(formatter, "{kind} {key}")

@@ -5,13 +5,13 @@ use std::fmt;
 use ebb_kube::Key;
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Task {
+pub enum WorkItem {
     Ingress(Key),
     /// The Service in this namespace through which gateways reach the proxies.
     ProxyService(String),
 }
 
-impl fmt::Display for Task {
+impl fmt::Display for WorkItem {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Ingress(key) => write!(formatter, "KIngress {key}"),
@@ -20,8 +20,8 @@ impl fmt::Display for Task {
     }
 }
 
-impl Task {
-    /// How the annotation on each of the task's objects names the task.
+impl WorkItem {
+    /// How the annotation on each of the item's objects names the item.
     pub fn owner(&self) -> String {
         match self {
             Self::Ingress(key) => format!("ingress/{key}"),
