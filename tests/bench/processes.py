@@ -1,5 +1,6 @@
 """What the node's kernel says of a program in a pod. It is more exact than the kubelet's samples, and sooner."""
 
+import contextlib
 import re
 import subprocess
 from pathlib import Path
@@ -18,4 +19,9 @@ def private_kib(command: str) -> int:
 def processor_us(command: str) -> float:
     """The time that all threads with this command line have run."""
     threads = [thread for folder in _folders(command) for thread in folder.glob("task/*/schedstat")]
-    return sum(int(thread.read_text().split()[0]) for thread in threads) / 1000
+    nanoseconds = 0
+    for thread in threads:
+        # A thread may end after it was listed.
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            nanoseconds += int(thread.read_text().split()[0])
+    return nanoseconds / 1000
