@@ -56,7 +56,7 @@ struct RevisionReport {
     scaling_reason: String,
     policy: Option<String>,
     /// What keeps the policy from working as it should.
-    policy_failure: Option<String>,
+    policy_trouble: Option<String>,
     shadow: Option<ShadowStatus>,
 }
 
@@ -119,7 +119,7 @@ fn report(service: &Service, revisions: &[Revision], autoscalers: &HashMap<Key, 
             queued: scaling.queued.unwrap_or(0),
             scaling_reason: scaling.reason.unwrap_or_default(),
             policy: scaling.policy,
-            policy_failure: scaling.common.find(POLICY_HEALTHY).map(|named| named.condition.message.clone()),
+            policy_trouble: scaling.common.find(POLICY_HEALTHY).map(|named| named.condition.message.clone()),
             shadow: scaling.shadow.map(|shadow| ShadowStatus { state: None, ..shadow }),
             name,
         }
@@ -163,6 +163,6 @@ impl RevisionReport {
             let count = shadow.desired_scale.map_or("has no count".into(), |count| format!("would run {count}"));
             format!("The shadow {policy} {count} ({reason}); so far {more} pod-seconds more and {fewer} fewer.")
         });
-        self.policy_failure.clone().into_iter().chain(shadow).map(|note| format!("{}: {}", self.name, one_line(&note)))
+        self.policy_trouble.clone().into_iter().chain(shadow).map(|note| format!("{}: {}", self.name, one_line(&note)))
     }
 }
