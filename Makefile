@@ -33,7 +33,7 @@ test: wasm-target $(GUNICORN)
 # Kubernetes, kubectl and Podman then spend less of the tests' time on collecting garbage. The benchmark keeps Go's default.
 test-cluster test-standalone: export GOGC := 400
 
-## make test-cluster   Start a cluster (needs root), install ebb and test it. ARGS=scaling:: chooses tests.
+## make test-cluster   Start a cluster (needs root), install ebb and test it. ARGS='scaling:: routes::' chooses tests.
 test-cluster: test-programs $(ENVOY)
 	$(if $(ON_CLUSTER),tests/cluster install git prometheus)
 	$(ON_CLUSTER) tests/e2e/run $(ARGS)
@@ -47,7 +47,7 @@ test-tools: $(PYTHON_TOOLS)/installed $(ENVOY)
 
 test-programs: wasm-target
 	cargo build --workspace --bins --test cluster --test up
-	cargo build --package ebb-unruly --package ebb-test-guest --package ebb-minimal-ingress --package ebb-example-policy \
+	cargo build --package ebb-faulty --package ebb-test-guest --package ebb-minimal-ingress --package ebb-example-policy \
 	  --package ebb-example-build \
 	  --target wasm32-wasip2 --profile plugin
 	$(MAKE) python-policy
@@ -62,8 +62,8 @@ $(TARGET)/policy-python.wasm: examples/policy-python/policy.py $(wildcard plugin
 
 ## make bench-standalone  Measure `ebb up` and the policies. Needs Linux, and no root. TRACE=FILE is what they replay.
 bench-standalone: static
-	cargo build --package ebb-unruly --target wasm32-wasip2 --profile plugin
-	python3 tests/bench/standalone.py $(TARGET)/release/ebb $(TARGET)/wasm32-wasip2/plugin/ebb_unruly.wasm
+	cargo build --package ebb-faulty --target wasm32-wasip2 --profile plugin
+	python3 tests/bench/standalone.py $(TARGET)/release/ebb $(TARGET)/wasm32-wasip2/plugin/ebb_faulty.wasm
 	python3 tests/bench/policies.py $(TARGET)/release/ebb $(TRACE)
 
 ## make bench          Also start a cluster (needs root), install ebb and measure it. ARGS='warm cold' chooses scenarios.

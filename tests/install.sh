@@ -31,15 +31,15 @@ push_test_images() {
   done
 }
 
-# install_test_policy TARGET installs the Plugin unruly, and exports where the tests find the other components.
+# install_test_policy TARGET installs the Plugin faulty, and exports where the tests find the other components.
 install_test_policy() {
-  local image=$CLUSTER_REGISTRY/unruly:latest digest
+  local image=$CLUSTER_REGISTRY/faulty:latest digest
   export EBB_TEST_COMPONENTS=$1/wasm32-wasip2/plugin EBB_TEST_PYTHON_POLICY=$1/policy-python.wasm XDG_CACHE_HOME=$1/tmp
-  digest=$("$EBB_BINARY" plugin push "$EBB_TEST_COMPONENTS/ebb_unruly.wasm" "$image" | grep -o 'digest: [^ ]*')
+  digest=$("$EBB_BINARY" plugin push "$EBB_TEST_COMPONENTS/ebb_faulty.wasm" "$image" | grep -o 'digest: [^ ]*')
   "$EBB_BINARY" apply -f - <<YAML
 apiVersion: ebb.dev/v1alpha1
 kind: Plugin
-metadata: {name: unruly}
+metadata: {name: faulty}
 spec: {source: {image: "$image"}, $digest}
 YAML
 }

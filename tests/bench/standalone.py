@@ -182,7 +182,7 @@ def fleet(server: Server, policy: Path) -> list[Figure]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("ebb", help="the binary")
-    parser.add_argument("policy", type=Path, help="the component of tests/plugins/unruly")
+    parser.add_argument("policy", type=Path, help="the component of tests/plugins/faulty")
     arguments = parser.parse_args()
     ebb = arguments.ebb
     with socket.create_server(("127.0.0.1", 0)) as free:

@@ -1,13 +1,18 @@
 //! The webhook's certificate. Replicas share it through a Secret, and renew it long before it ends.
 
+#[cfg(test)]
+mod tests;
+
 use std::{sync::Arc, time::Duration};
 
 use anyhow::Context;
 use ebb_api::SYSTEM_NAMESPACE;
 use ebb_kube::{
     Cache, Key, Kind,
+    queue::Queue,
     secrets::{self, SystemSecret},
 };
+use futures::{FutureExt, TryFutureExt, future::join_all};
 use jiff::{SignedDuration, Timestamp, tz::TimeZone};
 use k8s_openapi::{
     ByteString,
@@ -39,6 +44,7 @@ const CONFIGURATION: &str = "ebb";
 const DAY: SignedDuration = SignedDuration::from_hours(24);
 const LIFE_DAYS: i32 = 365;
 const RENEWAL_DAYS: i32 = 270;
+const RENEWAL_CHECK_INTERVAL: Duration = Duration::from_secs(3600);
 
 /// Time for every API server to notice a new bundle. The old certificate is served meanwhile.
 const BUNDLE_PROPAGATION: Duration = Duration::from_secs(5);
@@ -120,7 +126,7 @@ impl Certificates {
     async fn renew(&self, client: &Client) {
         let (mutating, validating, definitions) = Default::default();
         let stored = Stored { secret: SystemSecret::new(client, SECRET), mutating, validating, definitions };
-        let mut changes = [
+        let changes = [
             stored.secret.cache.changes(),
             stored.mutating.changes(),
             stored.validating.changes(),
@@ -128,23 +134,10 @@ impl Certificates {
         ];
         let renew = async {
             tokio::join!(stored.secret.cache.synced(), stored.mutating.synced(), stored.validating.synced());
-            loop {
-                let pause = self.reconcile(client, &stored).await.map_or_else(
-                    |error| {
-                        tracing::warn!("cannot set up the webhook's certificate: {error:#}");
-                        Duration::from_secs(1)
-                    },
-                    |()| Duration::from_secs(3600),
-                );
-                let [secret, mutating, validating, definitions] = &mut changes;
-                tokio::select! {
-                    _ = secret.changed() => {}
-                    _ = mutating.changed() => {}
-                    _ = validating.changed() => {}
-                    _ = definitions.changed() => {}
-                    () = sleep(pause) => {}
-                }
-            }
+            let queue = Queue::default();
+            let feed = changes.map(|changes| queue.add_on_change("the webhook's certificate", changes));
+            let work = |_| self.reconcile(client, &stored).map_ok(|()| Some(RENEWAL_CHECK_INTERVAL));
+            queue.run(1, join_all(feed).map(drop), work).await;
         };
         let named = |name| Config::default().fields(&format!("metadata.name={name}"));
         tokio::join!(

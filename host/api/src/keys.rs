@@ -32,6 +32,9 @@ pub const APPLIED: &str = "ebb.dev/applied";
 /// On a pod that shares its address with others: the port at which it takes requests.
 pub const HOST_PORT: &str = "ebb.dev/host-port";
 
+/// Of two ready pods, a ReplicaSet removes the one with the lower cost.
+pub const POD_DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
+
 /// On a pod to which KServe is expected to add its agent.
 pub const KSERVE_AGENT: &str = "ebb.dev/kserve-agent";
 

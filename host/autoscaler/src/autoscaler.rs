@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use ebb_kube::{
     Key,
     failures::Failures,
-    queue::{Outcome, Queue},
+    queue::{Queue, ReconcileResult},
 };
 use ebb_sandbox::World;
 use jiff::Timestamp;
@@ -103,7 +103,7 @@ impl Autoscaler {
     }
 
     /// Also counts the attempt, and reports an error that lasts in the status.
-    async fn scale(&self, key: &Key, failures: &Failures<Key>) -> Outcome {
+    async fn scale(&self, key: &Key, failures: &Failures<Key>) -> ReconcileResult {
         let attempt = self.context.reconciles.begin("PodAutoscaler");
         let outcome = Box::pin(self.scaler.scale(key)).await;
         if let Some(condition) = failures.record(key, &outcome) {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use ebb_api::status::Condition;
 use ebb_kube::{
     Cluster, Key,
-    queue::{Outcome, Queue, without_worker_slot},
+    queue::{Queue, ReconcileResult, without_worker_slot},
 };
 use tokio::{sync::OwnedMutexGuard, time::Instant};
 
@@ -33,7 +33,7 @@ pub struct Scaler {
 }
 
 impl Scaler {
-    pub async fn scale(&self, key: &Key) -> Outcome {
+    pub async fn scale(&self, key: &Key) -> ReconcileResult {
         let Context { cluster, links, plugins, .. } = &*self.caller.context;
         let shared = self.store.get_or_insert(key);
         // Locked first, so that the snapshot has the status that the last holder of the lock wrote.

@@ -6,7 +6,7 @@ use anyhow::bail;
 use ebb_api::status::HasConditions;
 use ebb_kube::{
     Key,
-    queue::{BLOCKED_RETRY, Outcome, without_worker_slot},
+    queue::{BLOCKED_RETRY, ReconcileResult, without_worker_slot},
 };
 use ebb_policy::{Constraints, Recommendation, Session, TICK};
 use ebb_sandbox::autoscaler::Scale;
@@ -34,7 +34,7 @@ pub struct Shadows {
 }
 
 impl Shadows {
-    pub async fn compare(&self, key: &Key) -> Outcome {
+    pub async fn compare(&self, key: &Key) -> ReconcileResult {
         let Context { cluster, links, plugins, .. } = &*self.caller.context;
         let snapshot = Snapshot::at(cluster, links, key, (self.clock)());
         let Some((snapshot, shared)) = snapshot.zip(self.store.get(key)) else { return Ok(None) };

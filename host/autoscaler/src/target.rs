@@ -3,6 +3,7 @@
 use std::{collections::HashSet, sync::Arc};
 
 use ebb_api::{
+    keys::POD_DELETION_COST,
     names,
     pod::{Pod, replica_failure},
     serving::Revision,
@@ -13,9 +14,6 @@ use ebb_link_server::LinkServer;
 use k8s_openapi::api::apps::v1::Deployment;
 use kube::ResourceExt;
 use serde_json::json;
-
-/// Of two ready pods, a ReplicaSet removes the one with the lower cost.
-const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
 
 /// A Revision's capacity at one moment. Instances that are being deleted do not count.
 #[derive(Clone, Default)]
@@ -109,7 +107,7 @@ impl ScaleTarget {
         let removes_some_ready = (1..self.ready()).contains(&count);
         let new_cost = |pod: &Arc<Pod>| {
             let cost = u32::from(busy.contains(pod.id()));
-            let stored = pod.annotations().get(DELETION_COST).map_or(Some(0), |stored| stored.parse().ok());
+            let stored = pod.annotations().get(POD_DELETION_COST).map_or(Some(0), |stored| stored.parse().ok());
             (stored != Some(cost)).then(|| (pod.id().into(), cost))
         };
         (self.exists() && self.desired() != Some(count)).then(|| Resize {
@@ -122,7 +120,7 @@ impl ScaleTarget {
         let Some(deployment) = &self.deployment else { return Ok(()) };
         for (id, cost) in &resize.deletion_costs {
             if let Some(pod) = self.ready.iter().find(|pod| pod.id() == id) {
-                let patch = json!({"metadata": {"annotations": {DELETION_COST: cost.to_string()}}});
+                let patch = json!({"metadata": {"annotations": {POD_DELETION_COST: cost.to_string()}}});
                 cluster.pods.patch(pod, patch).await?;
             }
         }

@@ -27,10 +27,10 @@ use self::{
     wait::Waiter,
 };
 use crate::{
+    api_options::ApiOptions,
     manifests::{self, Manifest},
     output::{self, Format},
     storage,
-    target::Target,
 };
 
 #[derive(clap::Args)]
@@ -46,17 +46,17 @@ pub struct Options {
     #[arg(long, value_name = "TIME", value_parser = crate::duration)]
     timeout: Option<Duration>,
     #[command(flatten)]
-    target: Target,
+    api: ApiOptions,
 }
 
 pub async fn run(options: Options) -> anyhow::Result<()> {
-    let (manifests, format) = (manifests::read(&options.files)?, options.target.output);
-    if let Some(requested) = &options.target.namespace
+    let (manifests, format) = (manifests::read(&options.files)?, options.api.output);
+    if let Some(requested) = &options.api.namespace
         && let Some(other) = manifests.iter().find(|one| one.namespace.as_ref().is_some_and(|own| own != requested))
     {
         return Err(anyhow!("{other} names another namespace than {requested}; leave out --namespace"));
     }
-    let client = options.target.connect().await?;
+    let client = options.api.connect().await?;
     storage::warn_if_unwritable(&client).await?;
     let (mut applied, stored) = store(&client, &manifests, Sources::MayHaveChanged).await?;
     for one in applied.iter().filter(|_| format == Format::Text) {
@@ -70,7 +70,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         format,
         is_any_new,
         wait_timeout: &wait_timeout,
-        default_namespace: options.target.namespace.is_none().then(|| client.default_namespace()),
+        default_namespace: options.api.namespace.is_none().then(|| client.default_namespace()),
     };
     let awaited = applied.iter_mut().filter(|one| !options.no_wait && stored.is_ok() && one.has_state());
     let waited = wait_timeout.limit(try_join_all(awaited.map(|one| waiter.wait(one)))).await;

@@ -12,28 +12,28 @@ use kube::{
 use serde_json::json;
 
 use crate::{
+    api_options::{self, ApiOptions},
     kinds::Kinds,
     manifests::{self, Manifest},
     output::{self, Format},
-    target::{self, Target},
 };
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  ebb delete hello")]
 pub struct Options {
     /// Services, with their revisions and pods.
-    #[arg(value_name = "SERVICE", value_parser = target::name, required_unless_present = "files")]
+    #[arg(value_name = "SERVICE", value_parser = api_options::name, required_unless_present = "files")]
     services: Vec<String>,
     /// A file, a directory of .yaml, .yml and .json files, or - for standard input.
     #[arg(short = 'f', long = "filename", value_name = "FILE|DIR")]
     files: Vec<PathBuf>,
     #[command(flatten)]
-    target: Target,
+    api: ApiOptions,
 }
 
 pub async fn run(options: Options) -> anyhow::Result<()> {
     let manifests = manifests::read(&options.files)?;
-    let client = options.target.connect().await?;
+    let client = options.api.connect().await?;
     let service = ApiResource::erase::<Service>(&());
     let services = Api::default_namespaced_with(client.clone(), &service);
     let named = |name| (services.clone(), service.api_version.clone(), "Service", name);
@@ -56,14 +56,14 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
             await_condition(api.clone(), name, is_deleted(&uid)).await?;
         }
         match outcome {
-            Ok(_) if options.target.output == Format::Text => output::print(format_args!("{kind} {name} deleted"))?,
+            Ok(_) if options.api.output == Format::Text => output::print(format_args!("{kind} {name} deleted"))?,
             Ok(_) => deleted.push(json!({
                 "apiVersion": version, "kind": kind, "namespace": api.namespace(), "name": name, "action": "deleted",
             })),
             Err(error) => refusals.push(output::plain(error).to_string()),
         }
     }
-    if options.target.output == Format::Json {
+    if options.api.output == Format::Json {
         output::print_json(&json!({"objects": deleted}))?;
     }
     ensure!(refusals.is_empty(), refusals.join("\n"));

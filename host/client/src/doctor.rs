@@ -11,10 +11,10 @@ use serde_json::json;
 
 use self::finding::{Finding, Findings, Health, fault, good};
 use crate::{
+    api_options::ApiOptions,
     kinds,
     output::{self, Format, one_line},
     storage,
-    target::Target,
 };
 
 const FIX_FOR_FAILED_CHECK: &str = "See that ebb is installed, and run this as a user who may read the whole cluster.";
@@ -23,11 +23,11 @@ const FIX_FOR_FAILED_CHECK: &str = "See that ebb is installed, and run this as a
 #[command(mut_arg("namespace", |flag| flag.hide(true)))]
 pub struct Options {
     #[command(flatten)]
-    target: Target,
+    api: ApiOptions,
 }
 
-pub async fn run(Options { target }: Options) -> anyhow::Result<()> {
-    let client = &target.connect().await?;
+pub async fn run(Options { api }: Options) -> anyhow::Result<()> {
+    let client = &api.connect().await?;
     let mut checks = vec![
         ("webhook", system::webhook(client).await),
         ("plugins", system::plugins(client).await),
@@ -51,7 +51,7 @@ pub async fn run(Options { target }: Options) -> anyhow::Result<()> {
         found.unwrap_or_else(unchecked).into_iter().map(move |finding| (check, finding))
     });
     let findings = Vec::from_iter(findings);
-    if target.output == Format::Json {
+    if api.output == Format::Json {
         let named = findings
             .iter()
             .map(|(check, one)| json!({"check": check, "state": one.state, "message": one.message, "fix": one.fix}));

@@ -1,6 +1,7 @@
 //! The commands for those without kubectl. They work on Kubernetes and on `ebb up` alike.
 
 mod activity;
+mod api_options;
 mod apply;
 mod delete;
 mod doctor;
@@ -12,13 +13,12 @@ pub mod output;
 mod state;
 mod status;
 mod storage;
-mod target;
 
 pub use activity::print_activity;
+pub use api_options::{ApiOptions, default_data_dir, duration, name};
 pub use apply::apply_all;
 pub use state::State;
 pub use status::find as find_service;
-pub use target::{Target, default_data_dir, duration, name};
 
 #[derive(clap::Subcommand)]
 pub enum Command {

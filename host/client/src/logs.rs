@@ -15,16 +15,16 @@ use kube::{
 use serde_json::json;
 
 use crate::{
+    api_options::{self, ApiOptions},
     output::{self, Format},
     status,
-    target::{self, Target},
 };
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  ebb logs --follow hello\n  ebb logs --build hello")]
 pub struct Options {
     /// The Service whose logs to print.
-    #[arg(value_parser = target::name)]
+    #[arg(value_parser = api_options::name)]
     service: String,
     /// Keep printing, from new pods too.
     #[arg(short, long)]
@@ -33,13 +33,13 @@ pub struct Options {
     #[arg(long, value_name = "N")]
     tail: Option<u32>,
     /// The container [default: the one that takes requests]
-    #[arg(short, long, value_name = "NAME", value_parser = target::name)]
+    #[arg(short, long, value_name = "NAME", value_parser = api_options::name)]
     container: Option<String>,
     /// Follow the build of the newest Revision to its end, and fail if it does.
     #[arg(long, conflicts_with_all = ["tail", "container"])]
     build: bool,
     #[command(flatten)]
-    target: Target,
+    api: ApiOptions,
 }
 
 /// `namespace` is given if it is not the user's default.
@@ -49,10 +49,10 @@ pub fn build_hint(service: &str, namespace: Option<&str>) -> String {
 }
 
 pub async fn run(options: Options) -> anyhow::Result<()> {
-    let client = options.target.connect().await?;
+    let client = options.api.connect().await?;
     status::find(&client, &options.service).await?;
     if options.build {
-        return build::follow(client, &options.service, options.target.output).await;
+        return build::follow(client, &options.service, options.api.output).await;
     }
     let (api, selector) = (Api::<Pod>::default_namespaced(client), format!("{}={}", keys::SERVICE, options.service));
     let pods = api.list(&ListParams::default().labels(&selector)).await?.items;
@@ -114,7 +114,7 @@ impl Options {
         let mut bytes = Vec::new();
         while log.read_until(b'\n', &mut bytes).await.is_ok_and(|length| length > 0) {
             let line = String::from_utf8_lossy(bytes.strip_suffix(b"\n").unwrap_or(&bytes));
-            match self.target.output {
+            match self.api.output {
                 Format::Json => output::print(json!({"pod": pod, "line": line}))?,
                 Format::Text if is_prefixed => output::print(format_args!("[{pod}] {line}"))?,
                 Format::Text => output::print(line)?,

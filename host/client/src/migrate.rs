@@ -15,10 +15,10 @@ use serde_json::{Value, json};
 
 use self::review::{Finding, Level, text};
 use crate::{
+    api_options::ApiOptions,
     kinds::SERVING,
     manifests,
     output::{self, Format, one_line},
-    target::Target,
 };
 
 #[derive(clap::Args)]
@@ -27,16 +27,16 @@ pub struct Options {
     #[arg(short = 'f', long = "filename", value_name = "FILE|DIR")]
     files: Vec<PathBuf>,
     #[command(flatten)]
-    target: Target,
+    api: ApiOptions,
 }
 
-pub async fn run(Options { files, target }: Options) -> anyhow::Result<()> {
+pub async fn run(Options { files, api }: Options) -> anyhow::Result<()> {
     let mut findings = Vec::new();
-    let objects = if files.is_empty() { from_cluster(&target).await? } else { from_files(&files, &mut findings)? };
+    let objects = if files.is_empty() { from_cluster(&api).await? } else { from_files(&files, &mut findings)? };
     let checked = review::all(&objects, &mut findings);
     ensure!(checked > 0 || !findings.is_empty(), "found nothing of Knative Serving's");
     let refused = findings.iter().filter(|finding| finding.level == Level::Refused).count();
-    if target.output == Format::Json {
+    if api.output == Format::Json {
         output::print_json(&json!({"checked": checked, "findings": findings}))?;
     } else {
         for Finding { place, level, message } in &findings {
@@ -73,8 +73,8 @@ fn from_files(paths: &[PathBuf], findings: &mut Vec<Finding>) -> anyhow::Result<
     Ok(objects.into_iter().map(|(origin, object)| (format!("{origin}: {}", name(&object)), object)).collect())
 }
 
-async fn from_cluster(target: &Target) -> anyhow::Result<Vec<(String, Value)>> {
-    let (client, chosen) = (target.connect().await?, target.namespace.as_deref());
+async fn from_cluster(api: &ApiOptions) -> anyhow::Result<Vec<(String, Value)>> {
+    let (client, chosen) = (api.connect().await?, api.namespace.as_deref());
     if let Some(name) = chosen {
         let found = Api::<Namespace>::all(client.clone()).get_opt(name).await;
         // A user of one namespace may have no right to ask.

@@ -14,22 +14,22 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::{
+    api_options::{self, ApiOptions},
     output::{self, Format, one_line},
     state::State,
     storage,
-    target::{self, Target},
 };
 
 #[derive(clap::Args)]
 pub struct Options {
     /// Only this Service.
-    #[arg(value_parser = target::name)]
+    #[arg(value_parser = api_options::name)]
     service: Option<String>,
     /// The Services of every namespace.
     #[arg(short = 'A', long, conflicts_with_all = ["namespace", "service"])]
     all_namespaces: bool,
     #[command(flatten)]
-    target: Target,
+    api: ApiOptions,
 }
 
 #[derive(Serialize)]
@@ -67,7 +67,7 @@ pub async fn find(client: &Client, name: &str) -> anyhow::Result<Service> {
 }
 
 pub async fn run(options: Options) -> anyhow::Result<()> {
-    let client = options.target.connect().await?;
+    let client = options.api.connect().await?;
     storage::warn_if_unwritable(&client).await?;
     let (services, selector) = match &options.service {
         Some(name) => (vec![find(&client, name).await?], format!("{}={name}", keys::SERVICE)),
@@ -79,7 +79,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     let autoscalers: HashMap<_, _> = autoscalers.iter().map(|autoscaler| (Key::of(autoscaler), autoscaler)).collect();
     let reports: Vec<_> = services.iter().map(|service| report(service, &revisions, &autoscalers)).collect();
 
-    if options.target.output == Format::Json {
+    if options.api.output == Format::Json {
         return output::print_json(&json!({"services": reports}));
     }
     match (&reports[..], options.all_namespaces) {

@@ -18,7 +18,7 @@ use ebb_api::{
 use ebb_kube::{
     Cluster, Key,
     children::Child,
-    queue::{BLOCKED_RETRY, Outcome, soonest},
+    queue::{BLOCKED_RETRY, ReconcileResult, soonest},
 };
 use jiff::Timestamp;
 use kube::ResourceExt;
@@ -34,7 +34,7 @@ use crate::{
 /// An info condition, present while an old Revision cannot be deleted.
 const OLD_REVISIONS_DELETED: &str = "OldRevisionsDeleted";
 
-pub async fn reconcile(pass: &Reconciliation<'_>, key: &Key) -> Outcome {
+pub async fn reconcile(pass: &Reconciliation<'_>, key: &Key) -> ReconcileResult {
     let (cluster, now) = (&pass.cluster, pass.now);
     let Some(configuration) = cluster.configurations.get_live(key) else {
         pass.awaiting_restore.lock().remove(key);

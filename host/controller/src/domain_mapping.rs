@@ -16,7 +16,7 @@ use ebb_api::{
 use ebb_kube::{
     Key, knative,
     owners::is_child,
-    queue::{BLOCKED_RETRY, Outcome},
+    queue::{BLOCKED_RETRY, ReconcileResult},
 };
 use kube::ResourceExt;
 
@@ -28,13 +28,13 @@ use crate::{
 };
 
 /// Where the domain's requests go.
-struct Target {
+struct DomainRouting {
     paths: Vec<HttpPath>,
     /// For a Route or one of its tags: the cluster-local host that the domain is another name for.
     alias: Option<String>,
 }
 
-pub async fn reconcile(pass: &Reconciliation<'_>, key: &Key) -> Outcome {
+pub async fn reconcile(pass: &Reconciliation<'_>, key: &Key) -> ReconcileResult {
     let cluster = &pass.cluster;
     if let Some(mapping) = cluster.mappings.get(key) {
         knative::remove_finalizers(&cluster.mappings, &mapping).await?;
@@ -67,7 +67,7 @@ pub async fn reconcile(pass: &Reconciliation<'_>, key: &Key) -> Outcome {
     Ok(requeue)
 }
 
-async fn resolve(pass: &Reconciliation<'_>, mapping: &DomainMapping) -> Result<Target, Condition> {
+async fn resolve(pass: &Reconciliation<'_>, mapping: &DomainMapping) -> Result<DomainRouting, Condition> {
     const RESOLVE_FAILED: &str = "ResolveFailed";
 
     let (reference, routes) = (&mapping.spec.target, &pass.cluster.routes);
@@ -79,7 +79,7 @@ async fn resolve(pass: &Reconciliation<'_>, mapping: &DomainMapping) -> Result<T
         Some(TargetKind::CoreService) if routes.get(&key).is_none() => {
             let service = ebb_ingress::service(&pass.subscription, &key).await?;
             if !service.is_some_and(|service| service.labels().contains_key(keys::ROUTE)) {
-                return Ok(Target { paths: vec![kingress::path_to(namespace, name, 80)], alias: None });
+                return Ok(DomainRouting { paths: vec![kingress::path_to(namespace, name, 80)], alias: None });
             }
         }
         Some(_) => {
@@ -91,14 +91,14 @@ async fn resolve(pass: &Reconciliation<'_>, mapping: &DomainMapping) -> Result<T
         }
     }
     let paths = kingress::paths_to_proxy(namespace, Visibility::Public);
-    Ok(Target { paths, alias: Some(format!("{name}.{namespace}")) })
+    Ok(DomainRouting { paths, alias: Some(format!("{name}.{namespace}")) })
 }
 
 /// Returns the conditions `IngressReady` and `CertificateProvisioned`, and when to try again.
 async fn publish(
     pass: &Reconciliation<'_>,
     mapping: &DomainMapping,
-    Target { paths, alias }: Target,
+    DomainRouting { paths, alias }: DomainRouting,
     status: &mut DomainMappingStatus,
 ) -> anyhow::Result<(Condition, Condition, Option<Duration>)> {
     let (cluster, Key { namespace, name: host }) = (&pass.cluster, Key::of(mapping));

@@ -9,7 +9,7 @@ use ebb_api::status::Condition;
 use ebb_kube::{
     dynamic::Subscription,
     failures::Failures,
-    queue::{Outcome, Queue},
+    queue::{Queue, ReconcileResult},
 };
 use ebb_registry::{LocalImages, Resolver};
 use jiff::Timestamp;
@@ -61,7 +61,7 @@ impl Reconciler {
         self.queue.has_backlog()
     }
 
-    pub async fn reconcile(&self, item: &WorkItem, has_backlog: bool) -> Outcome {
+    pub async fn reconcile(&self, item: &WorkItem, has_backlog: bool) -> ReconcileResult {
         let context = &*self.context;
         let attempt = context.reconciles.begin(item.kind_and_key().0);
         let is_overdue = self.deferred_since.lock().get(item).is_some_and(|since| since.elapsed() >= MAX_STATUS_DELAY);

@@ -29,7 +29,7 @@ use ebb_api::{
 };
 use ebb_kube::{
     Key,
-    queue::{BLOCKED_RETRY, Outcome, soonest},
+    queue::{BLOCKED_RETRY, ReconcileResult, soonest},
 };
 use kube::ResourceExt;
 
@@ -43,7 +43,7 @@ use crate::{children::report_optional_write, context::Reconciliation};
 const ANSWER_RECORDED: &str = "AnswerRecorded";
 const IMAGES_NAMED: &str = "ImagesNamed";
 
-pub async fn reconcile(pass: &Reconciliation<'_>, digests: &DigestLookups, key: &Key) -> Outcome {
+pub async fn reconcile(pass: &Reconciliation<'_>, digests: &DigestLookups, key: &Key) -> ReconcileResult {
     let (cluster, now) = (&pass.cluster, pass.now);
     let Some(revision) = cluster.revisions.get_live(key) else {
         digests.forget(key);

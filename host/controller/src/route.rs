@@ -20,7 +20,7 @@ use ebb_api::{
 use ebb_kube::{
     Key,
     children::Child,
-    queue::{Outcome, soonest},
+    queue::{ReconcileResult, soonest},
 };
 use kube::ResourceExt;
 
@@ -37,7 +37,7 @@ use crate::{
     revision::trial,
 };
 
-pub async fn reconcile(pass: &Reconciliation<'_>, key: &Key) -> Outcome {
+pub async fn reconcile(pass: &Reconciliation<'_>, key: &Key) -> ReconcileResult {
     let Some(route) = pass.cluster.routes.get_live(key) else {
         pass.scaling.warmups.withdraw(key);
         return Ok(None);

@@ -10,7 +10,7 @@ use ebb_api::{
     status::{Condition, HasConditions, READY},
     v1alpha1,
 };
-use ebb_kube::{Cache, Key, Kind, children::Child, owners::child_of, queue::Outcome};
+use ebb_kube::{Cache, Key, Kind, children::Child, owners::child_of, queue::ReconcileResult};
 use kube::ResourceExt;
 
 use crate::{
@@ -18,7 +18,7 @@ use crate::{
     context::Reconciliation,
 };
 
-pub async fn reconcile(pass: &Reconciliation<'_>, key: &Key) -> Outcome {
+pub async fn reconcile(pass: &Reconciliation<'_>, key: &Key) -> ReconcileResult {
     let cluster = &pass.cluster;
     let Some(service) = cluster.services.get_live(key) else { return Ok(None) };
     if service.spec.is_manual(&service.metadata) {

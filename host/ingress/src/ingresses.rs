@@ -11,9 +11,10 @@ use ebb_kube::{
     dynamic::{KindName, owners},
     failures::Failures,
     indexes, managed,
-    queue::Outcome,
+    queue::ReconcileResult,
 };
 use ebb_link_server::LinkEvent;
+use ebb_net::Backoff;
 use ebb_sandbox::World;
 use jiff::Timestamp;
 use kube::{
@@ -23,10 +24,7 @@ use kube::{
     discovery,
 };
 use parking_lot::Mutex;
-use tokio::{
-    net::TcpListener,
-    time::{Instant, sleep},
-};
+use tokio::{net::TcpListener, time::Instant};
 
 use crate::{
     backends,
@@ -41,8 +39,7 @@ use crate::{
 
 /// How many tasks are reconciled at once.
 const WORKERS: usize = 8;
-
-const LIST_RETRY_INTERVAL: Duration = Duration::from_secs(5);
+const LIST_BACKOFF: Backoff = Backoff::new(Duration::from_millis(500), Duration::from_secs(30));
 
 pub struct Ingresses {
     shared: Shared,
@@ -107,9 +104,10 @@ impl Ingresses {
         let _leading = self.shared.start_leading();
         self.add_all();
         for kind in plugins.classes.written_kinds().into_iter().chain(proxy_service::kinds()) {
+            let mut backoff = LIST_BACKOFF;
             while let Err(error) = self.add_owners_of(&kind).await {
                 tracing::warn!(target: log::INGRESS, "cannot list {}: {error}", kind.1);
-                sleep(LIST_RETRY_INTERVAL).await;
+                backoff.wait().await;
             }
         }
         std::future::pending().await
@@ -170,7 +168,7 @@ impl Ingresses {
         Ok(())
     }
 
-    async fn reconcile(&self, task: &WorkItem, now: Now) -> Outcome {
+    async fn reconcile(&self, task: &WorkItem, now: Now) -> ReconcileResult {
         let shared = &self.shared;
         // A copy, since the queue may cancel this.
         let mut state = self.states.lock().get(task).cloned().unwrap_or_default();

@@ -7,7 +7,7 @@ use ebb_kube::{
     Key,
     indexes::needs_proxy_service,
     managed::ManagedObjects,
-    queue::{BLOCKED_RETRY, Outcome},
+    queue::{BLOCKED_RETRY, ReconcileResult},
 };
 use ebb_sandbox::ingress::Visibility;
 
@@ -23,7 +23,7 @@ use crate::{
 /// By class. While a KIngress changes its class, the class that was last ready is served as well.
 type ClassResults<'a> = BTreeMap<&'a str, ClassResult>;
 
-pub async fn reconcile(run: &Reconciliation<'_>, key: &Key, state: &mut ItemState) -> Outcome {
+pub async fn reconcile(run: &Reconciliation<'_>, key: &Key, state: &mut ItemState) -> ReconcileResult {
     let ingress = run.shared.context.cluster.ingresses.get_live(key);
     let cleanup = state.record_owner(ingress.is_some(), run.now.instant);
     let mut results = ClassResults::new();

@@ -13,7 +13,7 @@ use ebb_kube::{
     Cluster, Key,
     dynamic::{KindName, Selector, Subscription},
     managed::{self, Desired, ManagedObjects},
-    queue::{BLOCKED_RETRY, Outcome},
+    queue::{BLOCKED_RETRY, ReconcileResult},
 };
 use serde_json::{Value, json};
 
@@ -42,7 +42,7 @@ pub async fn require(subscription: &Subscription, namespace: &str) -> Result<(),
     }
 }
 
-pub async fn reconcile(run: &Reconciliation<'_>, namespace: &str, state: &mut ItemState) -> Outcome {
+pub async fn reconcile(run: &Reconciliation<'_>, namespace: &str, state: &mut ItemState) -> ReconcileResult {
     let cluster = &run.shared.context.cluster;
     let is_needed = !users(cluster, namespace).is_empty();
     let cleanup = state.record_owner(is_needed, run.now.instant);

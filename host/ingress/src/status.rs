@@ -11,7 +11,7 @@ use ebb_api::{
     names,
     status::{Condition, ConditionStatus, HasConditions},
 };
-use ebb_kube::{Cluster, Key, indexes::needs_proxy_service, queue::Outcome};
+use ebb_kube::{Cluster, Key, indexes::needs_proxy_service, queue::ReconcileResult};
 use ebb_sandbox::ingress::{Gateway, Visibility};
 
 use crate::{
@@ -38,7 +38,7 @@ pub async fn write(
     ingress: &Ingress,
     result: Option<&ClassResult>,
     state: &mut ItemState,
-) -> Outcome {
+) -> ReconcileResult {
     let cluster = &run.shared.context.cluster;
     let Some(result) = result else {
         state.prober = None;

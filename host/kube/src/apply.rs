@@ -52,11 +52,16 @@ where
     }
 }
 
-/// The API server's message, if a quota, an admission policy or validation has refused a write. That is for the user to
-/// see, and a quick retry would not help.
+/// Whether a quota, an admission policy or validation has refused a write. That is for the user to see, and a quick
+/// retry would not help.
+pub fn is_refusal(status: &kube::core::Status) -> bool {
+    matches!(status.code, 400 | 403 | 413 | 422)
+}
+
+/// The API server's message, if [`is_refusal`].
 pub fn refusal(error: &kube::Error) -> Option<&str> {
     match error {
-        kube::Error::Api(status) if matches!(status.code, 400 | 403 | 413 | 422) => Some(&status.message),
+        kube::Error::Api(status) if is_refusal(status) => Some(&status.message),
         _ => None,
     }
 }

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use crate::{
     Key,
-    apply::{self, Apply, MANAGER, REFUSED},
+    apply::{self, Apply, MANAGER, REFUSED, is_refusal},
     children::NOT_OWNED,
     dynamic::{
         KindName, Selector, Subscription, WatchScope,
@@ -57,8 +57,9 @@ impl ManagedObjects<'_> {
         let mut first_refusal = None;
         for one in wanted {
             let condition = match self.apply_one(one).await {
-                Err(kube::Error::Api(refusal)) if matches!(refusal.code, 400 | 403 | 404 | 413 | 422) => {
-                    let message = format!("Kubernetes refuses the {} {}: {}", one.kind.1, one.key, refusal.message);
+                // A 404 means that the object's namespace or kind is missing.
+                Err(kube::Error::Api(status)) if is_refusal(&status) || status.code == 404 => {
+                    let message = format!("Kubernetes refuses the {} {}: {}", one.kind.1, one.key, status.message);
                     Some(Condition::failed(REFUSED, message))
                 }
                 outcome => outcome.with_context(|| format!("cannot write the {} {}", one.kind.1, one.key))?,

@@ -17,7 +17,7 @@ use ebb_net::Backoff;
 use futures::{FutureExt, StreamExt, stream::FuturesUnordered};
 use parking_lot::Mutex;
 use tokio::{
-    sync::Notify,
+    sync::{Notify, watch},
     time::{Instant, sleep_until},
 };
 
@@ -36,8 +36,8 @@ const BACKGROUND_SHARE: u32 = 8;
 /// that, or Services would be begun faster than they are finished.
 const NEW_WORK_SHARE: u32 = 16 * BACKGROUND_SHARE;
 
-/// When to come back even if nothing changes.
-pub type Outcome = anyhow::Result<Option<Duration>>;
+/// The value is when to reconcile again even if nothing changes.
+pub type ReconcileResult = anyhow::Result<Option<Duration>>;
 
 /// The shortest of several times to come back after.
 pub fn soonest<const N: usize>(waits: [Option<Duration>; N]) -> Option<Duration> {
@@ -90,6 +90,14 @@ impl<T: Clone + Ord + Hash + Display> Queue<T> {
         self.added.notify_one();
     }
 
+    /// Adds `key` now, and again after each change. For the `feed` of [`Self::run`].
+    pub async fn add_on_change<V>(&self, key: T, mut changes: watch::Receiver<V>) {
+        self.add(key.clone());
+        while changes.changed().await.is_ok() {
+            self.add(key.clone());
+        }
+    }
+
     /// For a new Service, which leads to many reconciles. Those under way go first, so that the first of a large batch
     /// are ready early.
     pub fn add_new(&self, key: T) {
@@ -124,7 +132,7 @@ impl<T: Clone + Ord + Hash + Display> Queue<T> {
     /// Works until dropped. What is added at other times is forgotten, so `feed` starts by adding everything.
     pub async fn run<F>(&self, workers: usize, feed: impl Future<Output = ()>, work: impl Fn(T) -> F)
     where
-        F: Future<Output = Outcome>,
+        F: Future<Output = ReconcileResult>,
     {
         *self.state.lock() = Some(State {
             order: Default::default(),
@@ -211,7 +219,7 @@ impl<T: Clone + Ord + Hash + Display> State<T> {
         self.due.first().map(|(time, _)| *time).into_iter().chain(self.new_work_waits_until()).min()
     }
 
-    fn finish(&mut self, key: T, outcome: Outcome) {
+    fn finish(&mut self, key: T, outcome: ReconcileResult) {
         self.running.remove(&key);
         let mut backoff = self.retries.remove(&key).unwrap_or(BACKOFF);
         let delay = outcome.unwrap_or_else(|error| {

@@ -41,7 +41,7 @@ impl SystemSecret {
             let metadata = ObjectMeta { namespace, name, ..ObjectMeta::default() };
             return self.cache.create(&Secret { metadata, data: Some(data), ..Secret::default() }).await;
         };
-        // A patch, because the controller's role does not let it update every one of these.
+        // A patch keeps the labels and annotations that others have added.
         let mut changes = Value::from_iter(seen.data.iter().flatten().map(|(name, _)| (name, Value::Null)));
         data.into_iter().for_each(|(name, bytes)| changes[name] = json!(bytes));
         self.cache.patch(seen, json!({"metadata": {"resourceVersion": seen.resource_version()}, "data": changes})).await

@@ -1,21 +1,22 @@
 //! The root secret of the links. The first controller generates it, and any running controller restores it if it is
 //! deleted.
 
-use std::time::Duration;
+#[cfg(test)]
+mod tests;
 
 use ebb_kube::{
     Tasks,
+    queue::Queue,
     secrets::{SystemSecret, secret_text},
 };
 use ebb_link::{Acceptor, SECRET_ENTRY, SECRET_NAME, Secret};
+use futures::{FutureExt, TryFutureExt, future::join_all};
 use kube::Client;
-use tokio::{sync::watch, time::sleep};
+use tokio::sync::watch;
 
 /// Holds the token of the xDS server, which is derived from the key, for Envoys to mount.
 const XDS_SECRET: &str = "ebb-xds";
 const XDS_ENTRY: &str = "token";
-
-const WRITE_RETRY_DELAY: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Default)]
 pub struct LinkKey(watch::Sender<Option<Secret>>);
@@ -38,20 +39,11 @@ impl LinkKey {
         let (key, token) = (SystemSecret::new(client, SECRET_NAME), SystemSecret::new(client, XDS_SECRET));
         let (this, synced) = (self.clone(), [key.cache.start(tasks), token.cache.start(tasks)]);
         tasks.spawn("the reconciler of the link key", async move {
-            let (mut key_changes, mut token_changes) = (key.cache.changes(), token.cache.changes());
-            futures::future::join_all(synced).await;
-            loop {
-                match this.reconcile(&key, &token).await {
-                    Ok(()) => tokio::select! {
-                        _ = key_changes.changed() => {}
-                        _ = token_changes.changed() => {}
-                    },
-                    Err(error) => {
-                        tracing::warn!("cannot store the Secrets {SECRET_NAME} and {XDS_SECRET}: {error}");
-                        sleep(WRITE_RETRY_DELAY).await;
-                    }
-                }
-            }
+            join_all(synced).await;
+            let queue = Queue::default();
+            let feed =
+                [&key, &token].map(|secret| queue.add_on_change("the link key's Secrets", secret.cache.changes()));
+            queue.run(1, join_all(feed).map(drop), |_| this.reconcile(&key, &token).map_ok(|()| None)).await;
         });
         let mut current = self.subscribe();
         async move { drop(current.wait_for(Option::is_some).await) }

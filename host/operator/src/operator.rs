@@ -21,7 +21,7 @@ use tokio::time::{sleep, timeout};
 
 use crate::{
     install::Install,
-    reconcile::{Component, Outcome, Reconciler},
+    reconcile::{Component, InstallState, Reconciler},
 };
 
 /// No watch shows that Istio has been installed, or that a URL works again.
@@ -50,15 +50,15 @@ impl Operator {
         loop {
             let outcome = reconciler.reconcile(Timestamp::now()).await.unwrap_or_else(|error| {
                 tracing::warn!("cannot reconcile the {}: {error:#}", component.resource().kind);
-                Outcome::NotInstalled
+                InstallState::NotInstalled
             });
             let interval = match outcome {
-                Outcome::NoResource => {
+                InstallState::NoResource => {
                     installed_objects.clear();
                     Duration::MAX
                 }
-                Outcome::NotInstalled => RETRY_INTERVAL,
-                Outcome::Installed => {
+                InstallState::NotInstalled => RETRY_INTERVAL,
+                InstallState::Installed => {
                     // Before an install has succeeded, the operator may lack the right to watch its namespace.
                     if installed_objects.is_empty() {
                         installed_objects.extend(self.watch_namespace(component.namespace()));

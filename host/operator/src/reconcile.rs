@@ -48,7 +48,7 @@ impl Component {
 }
 
 #[derive(Debug, PartialEq)]
-pub enum Outcome {
+pub enum InstallState {
     NoResource,
     NotInstalled,
     /// The objects are applied. Their pods may not be available yet.
@@ -71,7 +71,7 @@ impl<'a> Reconciler<'a> {
         Self { client, install, eventing_releases, component, downloads, downloaded_for }
     }
 
-    pub async fn reconcile(&mut self, now: Timestamp) -> anyhow::Result<Outcome> {
+    pub async fn reconcile(&mut self, now: Timestamp) -> anyhow::Result<InstallState> {
         let (resource, namespace) = (self.component.resource(), self.component.namespace());
         let all = Api::<DynamicObject>::all_with(self.client.clone(), &resource).list(&ListParams::default()).await?;
         let candidates = all.iter().filter(|one| one.namespace().as_deref() == Some(namespace));
@@ -88,10 +88,10 @@ impl<'a> Reconciler<'a> {
         }
         let mut store = InventoryStore::load(self.client, &resource.kind).await?;
         let Some(active) = active else {
-            return self.uninstall(&mut store).await.map(|()| Outcome::NoResource);
+            return self.uninstall(&mut store).await.map(|()| InstallState::NoResource);
         };
         let report = self.install(&active.data, &mut store).await?;
-        let outcome = if report.installed.is_true() { Outcome::Installed } else { Outcome::NotInstalled };
+        let outcome = if report.installed.is_true() { InstallState::Installed } else { InstallState::NotInstalled };
         self.update_status(active, report, now).await.map(|()| outcome)
     }
 

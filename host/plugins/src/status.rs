@@ -1,37 +1,29 @@
 //! Writes the Plugins' statuses, and creates a Plugin for each bundled plugin.
 
-use std::time::Duration;
-
 use ebb_api::{
     plugin::{Plugin, PluginSpec, PluginStatus, RELOAD},
     status::{Condition, ConditionStatus, HasConditions, READY},
 };
-use ebb_kube::Key;
+use ebb_kube::{Key, queue::Queue};
+use futures::TryFutureExt;
 use jiff::Timestamp;
 use kube::ResourceExt;
-use tokio::time::sleep;
 
 use crate::{
     reconciler::Loader,
     state::{Observed, PluginState},
 };
 
-const WRITE_RETRY_INTERVAL: Duration = Duration::from_secs(2);
-
 pub async fn run(loader: &Loader) {
-    let (mut states, mut plugins) = (loader.states.subscribe(), loader.cluster.plugins.changes());
-    loop {
-        match write_all(loader, Timestamp::now()).await {
-            Ok(()) => tokio::select! {
-                _ = states.changed() => {}
-                _ = plugins.changed() => {}
-            },
-            Err(error) => {
-                tracing::warn!("cannot write the Plugins: {error:#}");
-                sleep(WRITE_RETRY_INTERVAL).await;
-            }
-        }
-    }
+    const TASK: &str = "the Plugins' statuses";
+    let queue = Queue::default();
+    let feed = async {
+        tokio::join!(
+            queue.add_on_change(TASK, loader.states.subscribe()),
+            queue.add_on_change(TASK, loader.cluster.plugins.changes()),
+        );
+    };
+    queue.run(1, feed, |_| write_all(loader, Timestamp::now()).map_ok(|()| None)).await;
 }
 
 async fn write_all(loader: &Loader, now: Timestamp) -> anyhow::Result<()> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use ebb_link::helper::Probe;
 use ebb_pod::{
     probe,
-    readiness::{Failure, Prober, Stage, Target},
+    readiness::{Failure, ProbeTarget, Prober, Stage},
 };
 
 use crate::{
@@ -34,7 +34,7 @@ struct App<'a> {
     locator: Locator,
 }
 
-impl Target for App<'_> {
+impl ProbeTarget for App<'_> {
     async fn check(&mut self, probe: &Probe, stage: Stage) -> Result<(), Failure> {
         let app_port = self.pod.settings.app_port;
         // A startup probe of another port may pass long before the app opens the port for requests.

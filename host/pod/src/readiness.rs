@@ -15,7 +15,7 @@ use crate::schedule;
 const QUIET_PERIOD: Duration = Duration::from_secs(5);
 
 /// The app that is probed.
-pub trait Target {
+pub trait ProbeTarget {
     /// Runs the probe once. The [`Prober`] applies the probe's timeout.
     fn check(&mut self, probe: &Probe, stage: Stage) -> impl Future<Output = Result<(), Failure>> + Send;
 
@@ -59,7 +59,7 @@ pub struct Prober<T> {
     last_logged: String,
 }
 
-impl<T: Target> Prober<T> {
+impl<T: ProbeTarget> Prober<T> {
     pub fn new(target: T) -> Self {
         Self { target, created: Instant::now(), is_ready: false, was_ready: false, last_logged: String::new() }
     }

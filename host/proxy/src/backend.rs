@@ -27,7 +27,7 @@ use parking_lot::{Mutex, MutexGuard};
 use tokio::time::{Instant, sleep, sleep_until};
 
 pub use self::{
-    health::Outcome,
+    health::RequestOutcome,
     ownership::{AskPeers, Slots},
     picker::RequestSummary,
     settings::Settings,
@@ -305,10 +305,10 @@ impl Lease {
     }
 
     /// Records how the instance answered. A lease that is dropped before this counts as unanswered.
-    pub fn record(&mut self, outcome: Outcome) {
+    pub fn record(&mut self, outcome: RequestOutcome) {
         if let Some(sample) = self.sample.take() {
             self.backend.state.lock().picker.record(&self.instance, sample, outcome);
-            self.has_recorded_success = outcome == Outcome::Success;
+            self.has_recorded_success = outcome == RequestOutcome::Success;
         }
     }
 
@@ -338,7 +338,7 @@ impl Lease {
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        self.record(Outcome::CallPending);
+        self.record(RequestOutcome::Unanswered);
         let mut state = self.backend.state.lock();
         state.release_slot(&self.instance);
         if self.is_tunnel {

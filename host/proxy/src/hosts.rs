@@ -11,7 +11,7 @@ use ebb_link::proxy::Trust;
 use http::{HeaderMap, request};
 use revisions::TagHeaders;
 use virtual_host::VirtualHost;
-pub use virtual_host::{ResolvedIngress, Target};
+pub use virtual_host::{ResolvedIngress, SplitTarget};
 
 use crate::{
     backend::Backend, descriptors::Descriptors, endpoint::Endpoint, error::RequestError, listener_role::ListenerRole,
@@ -47,19 +47,19 @@ impl HostTable {
 
     pub fn destination(
         &self,
-        target: &Target,
+        target: &SplitTarget,
         headers: &HeaderMap,
         is_public: bool,
     ) -> Result<(Destination, TagHeaders), RequestError> {
         match self.resolve(target).ok_or(RequestError::UnknownHost)? {
-            Target::Revisions(revisions) => {
+            SplitTarget::Revisions(revisions) => {
                 let (backend, tag_headers) = revisions.choose(headers, is_public).ok_or(RequestError::NoRevision)?;
                 Ok((Destination::Revision(backend), tag_headers))
             }
-            Target::Service { endpoint, h2c } => {
+            SplitTarget::Service { endpoint, h2c } => {
                 Ok((Destination::Service { endpoint: endpoint.clone(), h2c: *h2c }, TagHeaders::default()))
             }
-            Target::Alias(_) | Target::Missing => Err(RequestError::NoBackend),
+            SplitTarget::Alias(_) | SplitTarget::Missing => Err(RequestError::NoBackend),
         }
     }
 
@@ -70,7 +70,7 @@ impl HostTable {
     pub fn successor(&self, host: &str, request: &request::Parts, old: &Arc<Backend>) -> Option<Arc<Backend>> {
         [true, false].into_iter().find_map(|is_public| {
             let target = &self.winner(host, is_public)?.path(request)?.choose()?.target;
-            let Target::Revisions(revisions) = self.resolve(target)? else { return None };
+            let SplitTarget::Revisions(revisions) = self.resolve(target)? else { return None };
             let (new, _) = revisions.choose(&request.headers, true)?;
             let is_sibling =
                 new.key.namespace == old.key.namespace && new.labels.configuration == old.labels.configuration;
@@ -78,9 +78,9 @@ impl HostTable {
         })
     }
 
-    fn resolve<'a>(&'a self, target: &'a Target) -> Option<&'a Target> {
+    fn resolve<'a>(&'a self, target: &'a SplitTarget) -> Option<&'a SplitTarget> {
         match target {
-            Target::Alias(host) => self.winner(host, false)?.main_target(),
+            SplitTarget::Alias(host) => self.winner(host, false)?.main_target(),
             target => Some(target),
         }
     }

@@ -15,7 +15,7 @@ use crate::{
     client::Client,
     error::RequestError,
     headers,
-    hosts::{Destination, Target},
+    hosts::{Destination, SplitTarget},
     listener_role::ListenerRole,
 };
 
@@ -46,7 +46,7 @@ pub fn route(
     {
         request.headers.insert(HASH, host.hash.clone());
     }
-    if is_probe && !matches!(split.target, Target::Service { .. }) {
+    if is_probe && !matches!(split.target, SplitTarget::Service { .. }) {
         let mut response = Response::new(Body::default());
         response.headers_mut().extend(request.headers.remove(HASH).map(|hash| (HASH, hash)));
         return Ok(Break(response));

@@ -2,10 +2,10 @@
 //!
 //! They are not the proxy's threads, they have a lower priority, and a component yields to the others at each tick.
 
-use std::{sync::Arc, thread, time::Duration};
+use std::{sync::Arc, thread};
 
 use anyhow::{Context, anyhow};
-use ebb_sandbox::CodeCache;
+use ebb_sandbox::{CodeCache, TickGuard, Ticker};
 use tokio::{
     runtime::{Builder, Handle},
     sync::Semaphore,
@@ -14,8 +14,6 @@ use wasmtime::{Config, Engine, component::Linker};
 use wasmtime_wasi_http::p2::bindings::ProxyPre;
 
 use crate::guest::Guest;
-
-const TICK: Duration = Duration::from_millis(5);
 
 pub struct Runtime {
     linker: Linker<Guest>,
@@ -31,14 +29,6 @@ pub struct Component {
     pub(crate) proxy: ProxyPre<Guest>,
     pub(crate) runtime: Arc<Runtime>,
 }
-
-/// Ticks only while a [`TickGuard`] exists, so that an idle process sleeps.
-struct Ticker {
-    running: Arc<()>,
-    thread: thread::Thread,
-}
-
-pub(crate) struct TickGuard(#[expect(dead_code, reason = "only counted")] Arc<()>);
 
 impl Runtime {
     /// `cache` is a folder that keeps compiled code from one process to the next.
@@ -77,10 +67,8 @@ impl Runtime {
     }
 
     /// Makes running components yield at each tick, until the guard is dropped.
-    pub(crate) fn keep_ticking(&self) -> TickGuard {
-        let running = TickGuard(self.ticker.running.clone());
-        self.ticker.thread.unpark();
-        running
+    pub(crate) fn keep_ticking(&self) -> TickGuard<'_> {
+        self.ticker.keep_ticking()
     }
 }
 
@@ -103,24 +91,4 @@ fn link() -> wasmtime::Result<Linker<Guest>> {
 fn lower_priority() {
     #[cfg(target_os = "linux")]
     let _ = rustix::process::nice(5);
-}
-
-impl Ticker {
-    fn start(engine: Engine) -> std::io::Result<Self> {
-        let running = Arc::new(());
-        let counted = Arc::downgrade(&running);
-        let tick = move || {
-            while counted.strong_count() > 0 {
-                if counted.strong_count() == 1 {
-                    thread::park();
-                }
-                thread::sleep(TICK);
-                engine.increment_epoch();
-            }
-        };
-        Ok(Self {
-            running,
-            thread: thread::Builder::new().name("component-ticker".into()).spawn(tick)?.thread().clone(),
-        })
-    }
 }

@@ -9,6 +9,7 @@ use crate::{
     call::Call,
     error::describe,
     slots::{SLOTS, Slots},
+    ticker::Ticker,
     usage::{Usage, UsageByName, UsageRecorder},
     wasi,
 };
@@ -60,7 +61,7 @@ impl Sandbox {
 
         let mut linker = Linker::new(&engine);
         wasi::link(&mut linker)?;
-        let slots = Slots::start(move || engine.increment_epoch())?;
+        let slots = Slots::new(Ticker::start(engine)?);
         Ok(Self {
             linker: Arc::new(linker),
             slots: Arc::new(slots),

@@ -2,7 +2,7 @@
 
 use ebb_api::plugin::Plugin;
 use ebb_client::{
-    State, Target,
+    ApiOptions, State,
     output::{self, Format},
 };
 use kube::{Api, ResourceExt, api::ListParams};
@@ -13,7 +13,7 @@ use serde_json::json;
 #[command(mut_arg("namespace", |flag| flag.hide(true)))]
 pub struct Options {
     #[command(flatten)]
-    target: Target,
+    api: ApiOptions,
 }
 
 #[derive(Serialize)]
@@ -27,15 +27,15 @@ struct Report {
     state: State,
 }
 
-pub async fn run(Options { target }: Options) -> anyhow::Result<()> {
-    let plugins = Api::<Plugin>::all(target.connect().await?).list(&ListParams::default()).await?;
+pub async fn run(Options { api }: Options) -> anyhow::Result<()> {
+    let plugins = Api::<Plugin>::all(api.connect().await?).list(&ListParams::default()).await?;
     let reports = plugins.into_iter().map(|plugin| {
         let status = plugin.status.clone().unwrap_or_default();
         let state = State::of(&plugin.metadata, Some(&status.common), None);
         let (kind, interface, source, digest) = (status.kind, status.interface, status.source, status.digest);
         Report { name: plugin.name_any(), kind, interface, source, digest, state }
     });
-    if target.output == Format::Json {
+    if api.output == Format::Json {
         return output::print_json(&json!({"plugins": Vec::from_iter(reports)}));
     }
     let mut rows = vec![["NAME", "KIND", "SOURCE", "DIGEST", "STATE"].map(String::from)];

@@ -21,7 +21,7 @@ use ebb_api::{
     serving::Service,
 };
 use ebb_client::{
-    Target,
+    ApiOptions,
     output::{self, Format},
 };
 use ebb_policy::{Call, Recording};
@@ -58,7 +58,7 @@ pub struct Options {
     #[arg(long, value_name = "FILE")]
     trace: Option<PathBuf>,
     #[command(flatten)]
-    target: Target,
+    api: ApiOptions,
 }
 
 struct Recorder {
@@ -70,7 +70,7 @@ struct Recorder {
 }
 
 pub async fn run(options: Options, interrupted: CancellationToken) -> anyhow::Result<()> {
-    let (client, name) = (options.target.connect().await?, &options.service);
+    let (client, name) = (options.api.connect().await?, &options.service);
     ebb_client::find_service(&client, name).await?;
     let calls = options.calls.unwrap_or_else(|| format!("{name}.calls.jsonl").into());
     let trace = options.trace.unwrap_or_else(|| format!("{name}.trace.csv").into());
@@ -101,7 +101,7 @@ pub async fn run(options: Options, interrupted: CancellationToken) -> anyhow::Re
     outcome?;
 
     let (count, requests) = (recorder.calls, recorder.traffic.requests());
-    if options.target.output == Format::Json {
+    if options.api.output == Format::Json {
         return output::print_json(
             &json!({"calls": count, "callsFile": calls, "requests": requests, "traceFile": trace}),
         );

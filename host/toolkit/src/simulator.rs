@@ -5,15 +5,15 @@
 
 mod candidate;
 mod diagnostics;
-mod draws;
 mod import;
+mod median;
 mod metrics;
 mod options;
-mod outcome;
 mod parallel;
 mod patterns;
 mod replay;
 mod report;
+mod stats;
 mod summary;
 mod trace;
 mod units;
@@ -35,14 +35,14 @@ pub fn run(options: Options, cache_dir: Option<ebb_sandbox::CacheDir>) -> anyhow
     run_with(&options, &Sandbox::new(cache_dir)?, &mut io::stdout(), &mut Diagnostics::standard_error())
 }
 
-/// Like [`run`], with the results and the remarks going elsewhere than to the standard streams.
+/// Like [`run`], with the results and the notes going elsewhere than to the standard streams.
 pub fn run_into(
     options: &Options,
     sandbox: &Sandbox,
     results: &mut dyn Write,
-    remarks: &mut dyn Write,
+    stderr: &mut dyn Write,
 ) -> anyhow::Result<()> {
-    run_with(options, sandbox, results, &mut Diagnostics::new(Box::new(remarks), false))
+    run_with(options, sandbox, results, &mut Diagnostics::new(Box::new(stderr), false))
 }
 
 fn run_with(
@@ -54,13 +54,13 @@ fn run_with(
     let trace = match &options.trace {
         Some(path) => {
             let (trace, notes) = import::read(path, &options.hints(), options.request_time)?;
-            diagnostics.remark(&format!("How {} was read:", path.display()));
-            notes.iter().for_each(|note| diagnostics.remark(&format!("  {note}")));
+            diagnostics.note(&format!("How {} was read:", path.display()));
+            notes.iter().for_each(|note| diagnostics.note(&format!("  {note}")));
             trace
         }
         None => patterns::generate(options.pattern, micros(options.length), options.seed),
     };
-    diagnostics.remark(&trace.describe());
+    diagnostics.note(&trace.describe());
     let (candidates, kpa) = candidate::load(options, sandbox)?;
     let scenario = Scenario::new(options, &trace, kpa);
 
@@ -71,11 +71,11 @@ fn run_with(
         File::options().create(true).append(true).open(path).with_context(|| unwritable(path))?;
     }
 
-    let outcomes = candidates.iter().map(|candidate| draws::replay_median(&scenario, candidate, diagnostics));
-    let outcomes = outcomes.collect::<anyhow::Result<Vec<_>>>()?;
-    let summaries = Vec::from_iter(outcomes.iter().map(Summary::of));
+    let policies = candidates.iter().map(|candidate| median::replay(&scenario, candidate, diagnostics));
+    let policies = policies.collect::<anyhow::Result<Vec<_>>>()?;
+    let summaries = Vec::from_iter(policies.iter().map(Summary::of));
     if let Some(path) = &options.report {
-        fs::write(path, report::page(&scenario, &outcomes, &summaries)).with_context(|| unwritable(path))?;
+        fs::write(path, report::page(&scenario, &policies, &summaries)).with_context(|| unwritable(path))?;
     }
     let text = match (options.output, &summaries[..]) {
         (Format::Text, _) => summary::table(&summaries),

@@ -51,22 +51,22 @@ impl Deref for TestPlugin {
     }
 }
 
-pub fn unruly(setting: &str, value: &str) -> App {
+pub fn faulty(setting: &str, value: &str) -> App {
     App::named("app")
-        .scaling("class", "unruly.autoscaling.ebb.dev")
+        .scaling("class", "faulty.autoscaling.ebb.dev")
         .annotation(&format!("autoscaling.ebb.dev/{setting}"), value)
 }
 
 #[e2e]
 fn trapping_policy_is_reported_and_kpa_takes_over() {
     let test = Test::start();
-    let client = test.deploy(&unruly("misbehave", "trap").scaling("initial-scale", "0").scaling("window", "6s"));
+    let client = test.deploy(&faulty("misbehave", "trap").scaling("initial-scale", "0").scaling("window", "6s"));
     assert_eq!(client.revision(), "app-00001");
 
     let autoscaler = test.object("podautoscaler", "app-00001").until_condition("PolicyHealthy", "False");
     let revision = test.object("revision", "app-00001").until_condition("PolicyHealthy", "False");
     assert_eq!(condition(&revision, "Ready")["status"], "True", "{revision:#}");
-    let expected = "The policy unruly failed, so the default policy decides: the plugin trapped: unruly by request";
+    let expected = "The policy faulty failed, so the default policy decides: the plugin trapped: trap by request";
     for health in [&autoscaler, &revision].map(|object| condition(object, "PolicyHealthy")) {
         assert!(health["reason"] == "PolicyFailed" && text(&health["message"]).starts_with(expected), "{health:#}");
     }
@@ -79,7 +79,7 @@ fn trapping_policy_is_reported_and_kpa_takes_over() {
 #[e2e]
 fn policy_that_recovers_decides_again() {
     let test = Test::start();
-    test.deploy(&unruly("pods", "2").scaling("window", "6s"));
+    test.deploy(&faulty("pods", "2").scaling("window", "6s"));
     let autoscaler = test.object("podautoscaler", "app-00001");
     autoscaler.kubectl("annotate").argument("autoscaling.ebb.dev/misbehave=trap").run();
     autoscaler.until_condition("PolicyHealthy", "False");
@@ -95,16 +95,16 @@ fn policy_that_recovers_decides_again() {
 #[e2e]
 fn slow_configure_keeps_no_other_apply_waiting() {
     let test = Test::start();
-    let image = push(&test, "v1", &built("unruly"))["image"].take();
+    let image = push(&test, "v1", &built("faulty"))["image"].take();
     let slow = TestPlugin::new(&test, json!({"source": {"image": image}, "limits": {"time": "2s"}}));
     slow.until_ready();
     let create = |app: App| test.kubectl("create --dry-run=server").manifest(app);
-    let spinner = unruly("misbehave", "loop-in-configure").scaling("class", &slow.class());
+    let spinner = faulty("misbehave", "loop-in-configure").scaling("class", &slow.class());
     thread::scope(|scope| {
         let spinners = Vec::from_iter((0..32).map(|_| create(spinner.clone())).map(|one| scope.spawn(|| one.run())));
         let ended = || spinners.iter().filter(|one| one.is_finished()).count();
         eventually("the policy has been called", || (ended() > 0).then_some(()).context("no apply has ended"));
-        create(unruly("pods", "1")).run();
+        create(faulty("pods", "1")).run();
         assert!(ended() < 16, "{} slow applies ended first", ended());
     });
 }

@@ -9,6 +9,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use clap::Parser;
 use libtest_mimic::{Arguments, Trial};
 
 use crate::{harness::system, needs::Need};
@@ -18,6 +19,14 @@ const THREADS: usize = 4;
 const SLOWEST_SHOWN: usize = 20;
 
 static TIMES: Mutex<Vec<(Reverse<Duration>, &str)>> = Mutex::new(Vec::new());
+
+#[derive(Parser)]
+struct Options {
+    #[command(flatten)]
+    arguments: Arguments,
+    /// Also runs the tests whose names contain one of these
+    more_filters: Vec<String>,
+}
 
 /// What `#[e2e]` registers.
 pub struct Case {
@@ -52,8 +61,11 @@ impl Case {
 }
 
 pub fn run() -> ExitCode {
-    let arguments = Arguments::from_args();
-    let mut cases = Vec::from_iter(inventory::iter::<Case>().filter(|case| !arguments.is_filtered_out(&case.trial())));
+    let Options { mut arguments, more_filters } = Options::parse();
+    let filters = [arguments.filter.take()].into_iter().chain(more_filters.into_iter().map(Some));
+    let selections = Vec::from_iter(filters.map(|filter| Arguments { filter, ..arguments.clone() }));
+    let is_selected = |case: &&'static Case| selections.iter().any(|one| !one.is_filtered_out(&case.trial()));
+    let mut cases = Vec::from_iter(inventory::iter::<Case>().filter(is_selected));
     cases.sort_by_key(|case| case.path);
 
     let requires_all = std::env::var_os("EBB_TEST_REQUIRE_ALL").is_some();

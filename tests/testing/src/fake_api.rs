@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 use tokio_stream::wrappers::UnboundedReceiverStream;
 
 use crate::{
-    request::Target,
+    request::RequestUrl,
     selector::Selection,
     store::{Store, text},
 };
@@ -190,7 +190,7 @@ impl FakeApi {
         let body = body.collect().await.expect("the body is in memory").to_bytes();
         let content_type = head.headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok()).unwrap_or_default();
         let body = serde_json::from_slice(&body).unwrap_or_default();
-        let answer = self.0.lock().answer(&head.method, &Target::of(&head.uri), content_type, body);
+        let answer = self.0.lock().answer(&head.method, &RequestUrl::of(&head.uri), content_type, body);
         let (code, lines) = match answer {
             Ok(Answer::Object(object)) => (200, stream::iter([object]).boxed()),
             Ok(Answer::Watch(events)) => (200, events.boxed()),
@@ -210,30 +210,35 @@ impl FakeApi {
 }
 
 impl State {
-    fn answer(&mut self, method: &Method, target: &Target, content_type: &str, body: Value) -> Result<Answer, Refusal> {
+    fn answer(
+        &mut self,
+        method: &Method,
+        url: &RequestUrl,
+        content_type: &str,
+        body: Value,
+    ) -> Result<Answer, Refusal> {
         let not_found = || (404, "not found".to_owned());
-        let mut served = self.kinds.iter().filter(|kind| kind.api_version == target.api_version).peekable();
+        let mut served = self.kinds.iter().filter(|kind| kind.api_version == url.api_version).peekable();
         served.peek().ok_or_else(not_found)?;
-        let Some(plural) = &target.plural else {
+        let Some(plural) = &url.plural else {
             let resources = Value::from_iter(served.map(|ApiResource { plural, kind, .. }| {
                 json!({"name": plural, "singularName": "", "kind": kind, "namespaced": !CLUSTER_SCOPED.contains(&&**kind), "verbs": []})
             }));
-            return Ok(Answer::Object(json!({"groupVersion": target.api_version, "resources": resources})));
+            return Ok(Answer::Object(json!({"groupVersion": url.api_version, "resources": resources})));
         };
-        let name = target.name.as_deref().or(body["metadata"]["name"].as_str()).map(str::to_owned);
+        let stated = ["name", "generateName"].into_iter().find_map(|field| body["metadata"][field].as_str());
+        let name = url.name.as_deref().or(stated).map(str::to_owned);
         let selection = Selection {
-            api_version: target.api_version.clone(),
+            api_version: url.api_version.clone(),
             kind: served.find(|kind| kind.plural == *plural).ok_or_else(not_found)?.kind.clone(),
-            namespace: target.namespace.clone(),
-            labels: target.parameter("labelSelector").into(),
-            fields: name
-                .as_ref()
-                .map_or(target.parameter("fieldSelector").into(), |name| format!("metadata.name={name}")),
+            namespace: url.namespace.clone(),
+            labels: url.parameter("labelSelector").into(),
+            fields: name.as_ref().map_or(url.parameter("fieldSelector").into(), |name| format!("metadata.name={name}")),
         };
         let Some(name) = name else {
-            return Ok(match target.parameter("watch") {
+            return Ok(match url.parameter("watch") {
                 "true" => Answer::Watch(
-                    self.store.watch(selection, target.parameter("resourceVersion").parse().unwrap_or(0)).into(),
+                    self.store.watch(selection, url.parameter("resourceVersion").parse().unwrap_or(0)).into(),
                 ),
                 _ => Answer::Object(
                     json!({"metadata": {"resourceVersion": self.store.version().to_string()}, "items": self.store.list(&selection)}),
@@ -246,33 +251,33 @@ impl State {
             Method::POST => "create",
             Method::PUT => "replace",
             Method::DELETE => "delete",
-            _ if target.is_status => "status",
+            _ if url.is_status => "status",
             _ if content_type.contains("apply-patch") => "apply",
             _ => "patch",
         };
         let write = Write { verb, kind: short_kind(&selection.api_version, &selection.kind).into(), name, body };
-        let is_dry_run = !target.parameter("dryRun").is_empty();
+        let is_dry_run = !url.parameter("dryRun").is_empty();
         if !is_dry_run {
             self.writes.push(write.clone());
         }
         match self.refusals.iter().find(|(prefix, _)| write.to_string().starts_with(prefix)) {
             Some((_, refusal)) => Err(refusal.clone()),
             None if is_dry_run => Ok(Answer::Object(write.body)),
-            None => self.write(write, target, &selection, current).map(Answer::Object),
+            None => self.write(write, url, &selection, current).map(Answer::Object),
         }
     }
 
     fn write(
         &mut self,
         write: Write,
-        target: &Target,
+        url: &RequestUrl,
         selection: &Selection,
         current: Option<Value>,
     ) -> Result<Value, Refusal> {
         let (created, body) = (self.now.to_string(), write.body);
         let mut identity =
             json!({"apiVersion": selection.api_version, "kind": selection.kind, "metadata": {"name": write.name}});
-        json_patch::merge(&mut identity, &json!({"metadata": {"namespace": target.namespace}}));
+        json_patch::merge(&mut identity, &json!({"metadata": {"namespace": url.namespace}}));
         let stated = body["metadata"]["resourceVersion"].as_str();
         if current
             .as_ref()
@@ -285,7 +290,7 @@ impl State {
             ("apply", current) => {
                 return Ok(self.store.apply(
                     current.unwrap_or(identity),
-                    target.parameter("fieldManager"),
+                    url.parameter("fieldManager"),
                     body,
                     &created,
                 ));

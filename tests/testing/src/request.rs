@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use http::Uri;
 
-pub struct Target {
+pub struct RequestUrl {
     pub api_version: String,
     pub namespace: Option<String>,
     /// `None` for discovery.
@@ -14,7 +14,7 @@ pub struct Target {
     query: HashMap<String, String>,
 }
 
-impl Target {
+impl RequestUrl {
     pub fn of(uri: &Uri) -> Self {
         let segments = Vec::from_iter(uri.path().split('/').skip(1));
         let (version, rest) = segments[1..].split_at(if segments[0] == "api" { 1 } else { 2 });

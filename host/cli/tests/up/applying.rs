@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, fs};
 
 use serde_json::{Value, json};
 
-use crate::harness::{Home, UNRULY, assert_has, guest, service};
+use crate::harness::{FAULTY, Home, assert_has, guest, service};
 
 fn versioned(version: &str) -> Value {
     let mut app = guest("app");
@@ -16,10 +16,10 @@ fn versioned(version: &str) -> Value {
 #[track_caller]
 fn apply(home: &Home, manifest: impl ToString) -> String {
     let output = home.run(&["apply", "-f", home.save(manifest)]);
-    let remarks = String::from_utf8_lossy(&output.stderr).into_owned();
-    assert!(output.status.success(), "{remarks}");
-    assert_eq!(BTreeSet::from_iter(remarks.lines()).len(), remarks.lines().count(), "{remarks}");
-    remarks
+    let stderr = String::from_utf8_lossy(&output.stderr).into_owned();
+    assert!(output.status.success(), "{stderr}");
+    assert_eq!(BTreeSet::from_iter(stderr.lines()).len(), stderr.lines().count(), "{stderr}");
+    stderr
 }
 
 #[test]
@@ -83,7 +83,7 @@ fn a_plugin_is_judged_by_what_its_file_holds_now() {
     for _ in 0..2 {
         fs::write(home.path("mine.wasm"), "text").unwrap();
         assert_has(&home.error_output(&apply), "no WebAssembly header");
-        fs::copy(&*UNRULY, home.path("mine.wasm")).unwrap();
+        fs::copy(&*FAULTY, home.path("mine.wasm")).unwrap();
         assert_eq!(home.output(&apply), "Plugin mine unchanged\nmine: ready\n");
     }
 }

@@ -23,7 +23,7 @@ pub const HELLO: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples/hel
 /// The path of the component from `tests/guest`.
 pub static GUEST: LazyLock<PathBuf> = LazyLock::new(|| component("ebb-test-guest"));
 
-pub static UNRULY: LazyLock<PathBuf> = LazyLock::new(|| component("ebb-unruly"));
+pub static FAULTY: LazyLock<PathBuf> = LazyLock::new(|| component("ebb-faulty"));
 
 pub fn component(package: &str) -> PathBuf {
     // The outer cargo may hold the lock on its own target directory.

@@ -10,15 +10,15 @@ use futures::{FutureExt, StreamExt, stream::FuturesUnordered};
 use kube::Api;
 use serde_json::{Value, json};
 
-use crate::harness::{Background, Home, Lines, UNRULY, assert_has, eventually, service};
+use crate::harness::{Background, FAULTY, Home, Lines, assert_has, eventually, service};
 
 fn plugin(source: Value) -> Value {
-    json!({"apiVersion": "ebb.dev/v1alpha1", "kind": "Plugin", "metadata": {"name": "unruly"}, "spec": {"source": source}})
+    json!({"apiVersion": "ebb.dev/v1alpha1", "kind": "Plugin", "metadata": {"name": "faulty"}, "spec": {"source": source}})
 }
 
 fn app(annotations: &[(&str, &str)]) -> Value {
     let mut app = service("app", json!({"runtimeClassName": "wasm", "containers": [{"image": "bundled://hello"}]}));
-    for (name, value) in [("class", "unruly")].iter().chain(annotations) {
+    for (name, value) in [("class", "faulty")].iter().chain(annotations) {
         app["metadata"]["annotations"][format!("autoscaling.ebb.dev/{name}")] = json!(value);
     }
     app
@@ -50,9 +50,9 @@ fn check_outlives_its_source_while_the_copy_lasts(home: &Home, reason: &Value) {
 #[test]
 fn a_policy_and_its_state_outlast_a_kill_and_the_file() {
     let home = Home::new();
-    fs::copy(&*UNRULY, home.path("unruly.wasm")).unwrap();
+    fs::copy(&*FAULTY, home.path("faulty.wasm")).unwrap();
     let up = home.up(&[]);
-    let both = |app| format!("{app}\n---\n{}", plugin(json!({"file": "unruly.wasm"})));
+    let both = |app| format!("{app}\n---\n{}", plugin(json!({"file": "faulty.wasm"})));
     assert_has(
         &home.error_output(&["apply", "-f", home.save(both(app(&[("podz", "2")])))]),
         "podz]: is not a parameter",
@@ -60,7 +60,7 @@ fn a_policy_and_its_state_outlast_a_kill_and_the_file() {
     home.apply(both(app(&[("misbehave", "remember"), ("pods", "2")])));
     let reason = until_revision(&home, |revision| revision["pods"] == 2)["scalingReason"].take();
     drop(up);
-    fs::remove_file(home.path("unruly.wasm")).unwrap();
+    fs::remove_file(home.path("faulty.wasm")).unwrap();
     check_outlives_its_source_while_the_copy_lasts(&home, &reason);
 }
 
@@ -73,8 +73,8 @@ fn a_policy_outlasts_its_registry() {
     registry.arg("serve").arg(home.path(home.save(settings))).stdout(Stdio::null()).stderr(Stdio::piped());
     let mut registry = Background::spawn(&mut registry);
     let log = Lines::of(registry.0.stderr.take().unwrap());
-    let image = format!("127.0.0.1:{}/unruly:v1", log.port_after("listening on 127.0.0.1:"));
-    home.output(&["plugin", "push", UNRULY.to_str().unwrap(), &image]);
+    let image = format!("127.0.0.1:{}/faulty:v1", log.port_after("listening on 127.0.0.1:"));
+    home.output(&["plugin", "push", FAULTY.to_str().unwrap(), &image]);
     let up = home.up(&[]);
     home.apply(format!(
         "{}\n---\n{}",
@@ -99,8 +99,8 @@ fn what_is_no_policy_is_named() {
         assert_has(&home.error_output(&["plugin", "inspect", file]), words);
         assert_has(&home.error_output(&["apply", "-f", home.save(plugin(json!({"file": file})))]), words);
     }
-    let trap = home.error_output(&["plugin", "run", UNRULY.to_str().unwrap(), "--set", "misbehave=trap"]);
-    assert_has(&trap, "trapped: unruly by request (panic at");
+    let trap = home.error_output(&["plugin", "run", FAULTY.to_str().unwrap(), "--set", "misbehave=trap"]);
+    assert_has(&trap, "trapped: trap by request (panic at");
 }
 
 #[test]
@@ -108,10 +108,10 @@ fn a_field_that_means_nothing_to_a_plugin_is_named() {
     let home = Home::new();
     let _up = home.up(&[]);
     let error = |plugin: &Value| home.error_output(&["apply", "-f", home.save(plugin)]);
-    let mut policy = plugin(json!({"file": *UNRULY, "pullSecrets": [{"name": "login"}]}));
+    let mut policy = plugin(json!({"file": *FAULTY, "pullSecrets": [{"name": "login"}]}));
     assert_has(&error(&policy), "spec.source.pullSecrets: are only for an image");
     policy["spec"] =
-        json!({"source": {"file": *UNRULY}, "grants": [{"apiVersion": "v1", "kind": "Secret", "access": "Read"}]});
+        json!({"source": {"file": *FAULTY}, "grants": [{"apiVersion": "v1", "kind": "Secret", "access": "Read"}]});
     assert_has(&error(&policy), "remove spec.grants");
     policy["metadata"]["name"] = "job".into();
     policy["spec"] = json!({"metricEndpoints": [{"name": "near", "url": "http://localhost:1"}]});
@@ -132,14 +132,14 @@ fn hpa_says_that_it_needs_kubernetes() {
 fn a_slow_policy_keeps_no_revision_from_its_first_pod() {
     let home = Home::new();
     let up = home.up(&[]);
-    let mut slow = plugin(json!({"file": *UNRULY}));
+    let mut slow = plugin(json!({"file": *FAULTY}));
     slow["spec"]["limits"] = json!({"time": "5s"});
     let spinners = (0..50).map(|number| {
         let mut spinner = app(&[("misbehave", "loop")]);
         spinner["metadata"]["name"] = format!("slow-{number}").into();
         format!("{spinner}\n---\n")
     });
-    let shadowed = app(&[("class", "kpa"), ("shadow", "unruly"), ("shadow.misbehave", "loop")]);
+    let shadowed = app(&[("class", "kpa"), ("shadow", "faulty"), ("shadow.misbehave", "loop")]);
     let file = home.save(format!("{}{slow}\n---\n{shadowed}", String::from_iter(spinners)));
     home.output(&["apply", "--timeout", "90s", "-f", file]);
     assert_eq!([up.http.post("slow-49", "/").0, up.http.post("app", "/").0], [200, 200]);
@@ -149,7 +149,7 @@ fn a_slow_policy_keeps_no_revision_from_its_first_pod() {
 async fn a_slow_configure_delays_neither_another_policy_nor_another_namespace() {
     let home = Home::new();
     let _up = home.up(&[]);
-    let mut slow = plugin(json!({"file": *UNRULY}));
+    let mut slow = plugin(json!({"file": *FAULTY}));
     slow["spec"]["limits"] = json!({"time": "500ms"});
     home.apply(format!(
         "{slow}\n---\n{}",
@@ -186,7 +186,7 @@ fn no_pod_goes_while_a_policy_loads() {
     let _up = home.up(&[]);
     home.apply(app(&[("class", "kpa"), ("min-scale", "3")]));
     let silent = TcpListener::bind("127.0.0.1:0").unwrap();
-    let never = plugin(json!({"image": format!("{}/unruly:v1", silent.local_addr().unwrap())}));
+    let never = plugin(json!({"image": format!("{}/faulty:v1", silent.local_addr().unwrap())}));
     home.output(&["apply", "--no-wait", "-f", home.save(never)]);
     // The shadow shows when kpa, the fallback, wants the pods gone.
     let waiting = home.save(app(&[("window", "6s"), ("shadow", "kpa")]));

@@ -8,7 +8,7 @@ use ebb_api::{
     keys,
     serving::{Configuration, LatestRevisions, Revision, RoutingState},
 };
-use ebb_kube::{Key, owners::is_child, queue::Outcome};
+use ebb_kube::{Key, owners::is_child, queue::ReconcileResult};
 use jiff::Timestamp;
 use kube::ResourceExt;
 
@@ -17,7 +17,11 @@ use crate::context::Reconciliation;
 /// Whatever the settings, a Revision stays this long after its last Route, since the proxies see that change late.
 const DELETION_DELAY: Duration = Duration::from_secs(5);
 
-pub async fn collect(pass: &Reconciliation<'_>, configuration: &Configuration, latest: &LatestRevisions) -> Outcome {
+pub async fn collect(
+    pass: &Reconciliation<'_>,
+    configuration: &Configuration,
+    latest: &LatestRevisions,
+) -> ReconcileResult {
     let (cluster, config) = (&pass.cluster, pass.cluster.config());
     let mut unused = cluster.revisions.by_index(&Key::of(configuration));
     unused.retain(|revision| {

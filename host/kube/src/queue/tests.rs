@@ -6,7 +6,7 @@ use super::*;
 async fn starts(
     count: usize,
     feed: impl AsyncFnOnce(&Queue<char>),
-    outcome: impl Fn(usize) -> Outcome,
+    outcome: impl Fn(usize) -> ReconcileResult,
 ) -> Vec<(char, u128)> {
     let (queue, log, start) = (Queue::default(), Mutex::new(Vec::new()), Instant::now());
     let work = async |key: char| {

@@ -62,7 +62,7 @@ impl Fixture {
         Reconciler::new(&self.client, &self.install, &self.url, self.component)
     }
 
-    async fn reconcile(&self) -> Outcome {
+    async fn reconcile(&self) -> InstallState {
         self.reconciler().reconcile(START).await.unwrap()
     }
 

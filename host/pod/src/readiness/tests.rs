@@ -12,7 +12,7 @@ struct Script {
     events: Mutex<Vec<String>>,
 }
 
-impl Target for Script {
+impl ProbeTarget for Script {
     async fn check(&mut self, _: &Probe, _: Stage) -> Result<(), Failure> {
         match if self.results.len() > 1 { self.results.pop_front().unwrap() } else { self.results[0] } {
             'p' => Ok(()),

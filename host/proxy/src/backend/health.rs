@@ -17,11 +17,11 @@ const BASELINE_FACTOR: f32 = 3.0;
 const TRIAL_BACKOFF: Backoff = Backoff::new(Duration::from_secs(5), Duration::from_secs(30));
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Outcome {
+pub enum RequestOutcome {
     Success,
     Failure,
     /// The client left, or the time ran out.
-    CallPending,
+    Unanswered,
 }
 
 #[derive(Default)]
@@ -54,16 +54,16 @@ impl Health {
         is_trial
     }
 
-    pub fn end(&mut self, now: Instant, outcome: Outcome, is_trial: bool) {
+    pub fn end(&mut self, now: Instant, outcome: RequestOutcome, is_trial: bool) {
         self.advance(now);
         self.waiting -= 1;
         self.has_open_trial &= !is_trial;
-        if outcome == Outcome::CallPending {
+        if outcome == RequestOutcome::Unanswered {
             return;
         }
         self.unanswered_for = Duration::ZERO;
-        self.failure_rate += SAMPLE_WEIGHT * (f32::from(outcome == Outcome::Failure) - self.failure_rate);
-        self.is_failing &= !(is_trial && outcome == Outcome::Success);
+        self.failure_rate += SAMPLE_WEIGHT * (f32::from(outcome == RequestOutcome::Failure) - self.failure_rate);
+        self.is_failing &= !(is_trial && outcome == RequestOutcome::Success);
         if !self.is_failing && self.failure_rate < MIN_EXCESS_RATE / 2.0 {
             self.trials = 0;
         }

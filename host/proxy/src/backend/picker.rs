@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use http::request::Parts;
 use tokio::time::Instant;
 
-use super::{health::Outcome, instance::TrackedInstance};
+use super::{health::RequestOutcome, instance::TrackedInstance};
 
 /// An instance is stalled once it has answered nothing for this many times the usual latency, and at least this long.
 const STALL_FACTOR: u32 = 5;
@@ -71,14 +71,14 @@ impl Picker {
         Some(Pick { instance: instance.clone(), sample: Some(HealthSample { began: now, is_trial }) })
     }
 
-    pub fn record(&mut self, instance: &Arc<TrackedInstance>, sample: HealthSample, outcome: Outcome) {
+    pub fn record(&mut self, instance: &Arc<TrackedInstance>, sample: HealthSample, outcome: RequestOutcome) {
         let now = Instant::now();
         instance.health.lock().end(now, outcome, sample.is_trial);
-        if outcome == Outcome::Success {
+        if outcome == RequestOutcome::Success {
             let latency = now - sample.began;
             let average = |old: Duration| (old * (LATENCY_SAMPLES - 1) + latency) / LATENCY_SAMPLES;
             self.latency = Some(self.latency.map_or(latency, average));
-        } else if outcome == Outcome::Failure {
+        } else if outcome == RequestOutcome::Failure {
             self.find_outliers(instance);
         }
     }

@@ -21,9 +21,9 @@ fn pods(ports: impl IntoIterator<Item = u16>) -> HashMap<String, SocketAddr> {
     ports.into_iter().map(|port| (port.to_string(), ([127, 0, 0, 1], port).into())).collect()
 }
 
-type Outcome = Result<Option<Lease>, RequestError>;
+type Acquired = Result<Option<Lease>, RequestError>;
 
-struct Request(BoxFuture<'static, Outcome>, Option<Outcome>);
+struct Request(BoxFuture<'static, Acquired>, Option<Acquired>);
 
 impl Request {
     fn to(backend: &Arc<Backend>) -> Self {

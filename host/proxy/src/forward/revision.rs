@@ -14,7 +14,7 @@ use hyper::body::Incoming;
 use tokio::time::{Instant, interval_at, timeout_at};
 
 use crate::{
-    backend::{Backend, Lease, Outcome, RequestSummary, Ticket},
+    backend::{Backend, Lease, RequestOutcome, RequestSummary, Ticket},
     client::Client,
     endpoint::{Exchange, SendError},
     error::{RequestError, is_upload_error},
@@ -110,7 +110,7 @@ impl RevisionSender<'_> {
                 }
                 Err(SendError::Broken(error)) if is_upload_error(&error) => return Err(error.into()),
                 Err(SendError::Broken(error)) => {
-                    lease.record(Outcome::Failure);
+                    lease.record(RequestOutcome::Failure);
                     // A new release may open its port and then crash, with connections still in its backlog.
                     if !std::mem::take(&mut may_repeat) || backend.has_answered() || !request.cancel_attempt() {
                         return Err(error.into());
@@ -200,8 +200,8 @@ impl RevisionSender<'_> {
 }
 
 /// gRPC answers 200, and a call that fails at once has its status in the head.
-fn outcome(response: &Response<Incoming>) -> Outcome {
+fn outcome(response: &Response<Incoming>) -> RequestOutcome {
     let is_failure = response.status().is_server_error()
         || (response.version() == Version::HTTP_2 && headers::has_grpc_failure(response.headers()));
-    if is_failure { Outcome::Failure } else { Outcome::Success }
+    if is_failure { RequestOutcome::Failure } else { RequestOutcome::Success }
 }

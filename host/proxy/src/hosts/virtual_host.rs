@@ -38,11 +38,11 @@ pub struct Path {
 
 pub struct Split {
     pub headers: Headers,
-    pub target: Target,
+    pub target: SplitTarget,
 }
 
 #[derive(Clone)]
-pub enum Target {
+pub enum SplitTarget {
     Revisions(Arc<Revisions>),
     /// Whatever this cluster-local host leads to.
     Alias(String),
@@ -67,7 +67,7 @@ impl VirtualHost {
     }
 
     /// Where a request goes that matches no particular path.
-    pub fn main_target(&self) -> Option<&Target> {
+    pub fn main_target(&self) -> Option<&SplitTarget> {
         Some(&self.paths.last()?.choose()?.target)
     }
 }
@@ -103,11 +103,11 @@ impl ResolvedIngress<'_> {
             let routed = traffic
                 .iter()
                 .find(|traffic| traffic.hosts.contains(host))
-                .map_or(Target::Missing, |routed| self.target(routed));
+                .map_or(SplitTarget::Missing, |routed| self.target(routed));
             let target = |backend: &ingress::Backend| match services.get(&backend.id()) {
                 _ if backend.is_proxy() => routed.clone(),
-                Some((endpoint, h2c)) => Target::Service { endpoint: endpoint.clone(), h2c: *h2c },
-                None => Target::Missing,
+                Some((endpoint, h2c)) => SplitTarget::Service { endpoint: endpoint.clone(), h2c: *h2c },
+                None => SplitTarget::Missing,
             };
             let mut certificates = ingress.spec.tls.iter().zip(self.certificates).filter(|(tls, _)| tls.covers(host));
             let virtual_host = VirtualHost {
@@ -124,19 +124,19 @@ impl ResolvedIngress<'_> {
         (virtual_hosts, services.into_values().map(|(endpoint, _)| endpoint).collect())
     }
 
-    fn target(&self, traffic: &Traffic) -> Target {
+    fn target(&self, traffic: &Traffic) -> SplitTarget {
         let key = Key::of(self.ingress);
         match &traffic.alias {
-            Some(host) if host.split('.').nth(1) == Some(&key.namespace) => Target::Alias(host.clone()),
-            Some(_) => Target::Missing,
-            None => {
-                Target::Revisions(Revisions::new(traffic, |name| self.backends.get(&key.sibling(name)).cloned()).into())
-            }
+            Some(host) if host.split('.').nth(1) == Some(&key.namespace) => SplitTarget::Alias(host.clone()),
+            Some(_) => SplitTarget::Missing,
+            None => SplitTarget::Revisions(
+                Revisions::new(traffic, |name| self.backends.get(&key.sibling(name)).cloned()).into(),
+            ),
         }
     }
 }
 
-fn path(path: &HttpPath, redirects: bool, target: impl Fn(&ingress::Backend) -> Target) -> Path {
+fn path(path: &HttpPath, redirects: bool, target: impl Fn(&ingress::Backend) -> SplitTarget) -> Path {
     let splits = path.shares().map(|(percent, backend)| {
         (
             percent,

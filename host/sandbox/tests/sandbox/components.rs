@@ -14,8 +14,8 @@ pub const LONG_TIME_LIMIT: Limits = Limits { time: Duration::from_secs(30), ..Li
 
 pub static SANDBOX: LazyLock<Sandbox> = LazyLock::new(|| Sandbox::new(None).expect("a sandbox"));
 
-pub static UNRULY: LazyLock<Policy> =
-    LazyLock::new(|| Policy::load(&SANDBOX, &component("unruly"), LONG_TIME_LIMIT).expect("a policy"));
+pub static FAULTY: LazyLock<Policy> =
+    LazyLock::new(|| Policy::load(&SANDBOX, &component("faulty"), LONG_TIME_LIMIT).expect("a policy"));
 
 pub fn component(name: &str) -> Vec<u8> {
     fs::read(ebb_testing::component(name)).expect("a built component")
@@ -38,21 +38,21 @@ pub fn observation(prefix: &str, parameters: &[(&str, &str)]) -> Observation {
     }
 }
 
-/// Calls the unruly policy, and checks that whatever it did leaves the next call unharmed.
-pub fn unruly(parameters: &[(&str, &str)]) -> Result<Result<Decision, String>, Error> {
-    call(&UNRULY, parameters)
+/// Calls the faulty policy, and checks that whatever it did leaves the next call unharmed.
+pub fn faulty(parameters: &[(&str, &str)]) -> Result<Result<Decision, String>, Error> {
+    call(&FAULTY, parameters)
 }
 
 /// The same within the default time limit, for calls that are meant to reach it.
-pub fn unruly_with_default_limits(parameters: &[(&str, &str)]) -> Result<Result<Decision, String>, Error> {
+pub fn faulty_with_default_limits(parameters: &[(&str, &str)]) -> Result<Result<Decision, String>, Error> {
     static POLICY: LazyLock<Policy> =
-        LazyLock::new(|| Policy::load(&SANDBOX, &component("unruly"), Limits::POLICY).expect("a policy"));
+        LazyLock::new(|| Policy::load(&SANDBOX, &component("faulty"), Limits::POLICY).expect("a policy"));
     call(&POLICY, parameters)
 }
 
 fn call(policy: &Policy, parameters: &[(&str, &str)]) -> Result<Result<Decision, String>, Error> {
     let answer = policy.decide(&observation("autoscaling.ebb.dev", parameters));
-    let next = UNRULY.decide(&observation("autoscaling.ebb.dev", &[("pods", "3")]));
+    let next = FAULTY.decide(&observation("autoscaling.ebb.dev", &[("pods", "3")]));
     assert_eq!(next.map(|answer| answer.map(|decision| decision.scale)), Ok(Ok(Scale::Pods(3))));
     answer
 }

@@ -6,10 +6,10 @@ use std::{
     net::{TcpListener, UdpSocket},
 };
 
-use crate::components::{NOW_MS, unruly};
+use crate::components::{NOW_MS, faulty};
 
 fn attempt(misbehaviour: &str, subject: &str) -> String {
-    unruly(&[("misbehave", misbehaviour), ("subject", subject)]).expect("no failure").expect("no refusal").reason
+    faulty(&[("misbehave", misbehaviour), ("subject", subject)]).expect("no failure").expect("no refusal").reason
 }
 
 #[test]
@@ -56,7 +56,7 @@ fn wasi_leaves_the_callers_runtime_alone() {
     let socket = UdpSocket::bind("127.0.0.1:0").unwrap();
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(async {
-        assert!(unruly(&[("misbehave", "trap")]).unwrap_err().to_string().contains("unruly by request"));
+        assert!(faulty(&[("misbehave", "trap")]).unwrap_err().to_string().contains("trap by request"));
         assert!(attempt("nap", "").starts_with("woke at "));
         assert_eq!(attempt("read-input", ""), "denied");
         assert_eq!(attempt("send", &socket.local_addr().unwrap().to_string()), "denied");

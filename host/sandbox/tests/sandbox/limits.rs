@@ -7,12 +7,12 @@ use ebb_sandbox::{
     autoscaler::{Policy, Scale},
 };
 
-use crate::components::{LONG_TIME_LIMIT, SANDBOX, UNRULY, component, observation, unruly, unruly_with_default_limits};
+use crate::components::{FAULTY, LONG_TIME_LIMIT, SANDBOX, component, faulty, faulty_with_default_limits, observation};
 
 #[test]
 fn computing_printing_and_sleeping_all_use_up_time() {
     for misbehaviour in ["loop", "chatter", "sleep"] {
-        let message = unruly_with_default_limits(&[("misbehave", misbehaviour)]).unwrap_err().to_string();
+        let message = faulty_with_default_limits(&[("misbehave", misbehaviour)]).unwrap_err().to_string();
         assert_eq!(message, "the plugin timed out after 100ms", "{misbehaviour}");
     }
 }
@@ -24,33 +24,33 @@ fn each_limit_on_size_has_its_error() {
         ("flood", "the plugin's output is too large: the limit is 4 MiB"),
         ("recurse", "the plugin trapped: call stack exhausted"),
     ] {
-        assert_eq!(unruly(&[("misbehave", misbehaviour)]).unwrap_err().to_string(), message, "{misbehaviour}");
+        assert_eq!(faulty(&[("misbehave", misbehaviour)]).unwrap_err().to_string(), message, "{misbehaviour}");
     }
 }
 
 #[test]
 fn a_trap_carries_the_panic_message() {
-    let message = unruly(&[("misbehave", "trap")]).unwrap_err().to_string();
-    assert!(message.starts_with("the plugin trapped: unruly by request (panic at "), "{message}");
+    let message = faulty(&[("misbehave", "trap")]).unwrap_err().to_string();
+    assert!(message.starts_with("the plugin trapped: trap by request (panic at "), "{message}");
     assert!(!message.contains('\n'));
 }
 
 #[test]
 fn refusals_and_counts_are_the_callers_to_judge() {
-    assert_eq!(unruly(&[("misbehave", "refuse")]), Ok(Err("refused by request".into())));
-    assert_eq!(unruly(&[]).unwrap().unwrap().scale, Scale::Pods(1));
+    assert_eq!(faulty(&[("misbehave", "refuse")]), Ok(Err("refused by request".into())));
+    assert_eq!(faulty(&[]).unwrap().unwrap().scale, Scale::Pods(1));
     for (misbehaviour, pods) in [("nonsense", u32::MAX), ("zero", 0)] {
-        assert_eq!(unruly(&[("misbehave", misbehaviour)]).unwrap().unwrap().scale, Scale::Pods(pods));
+        assert_eq!(faulty(&[("misbehave", misbehaviour)]).unwrap().unwrap().scale, Scale::Pods(pods));
     }
 }
 
 #[test]
 fn state_and_history_are_capped() {
-    assert_eq!(unruly(&[("state-bytes", "65536")]).unwrap().unwrap().state.len(), 65536);
-    assert_eq!(unruly(&[("state-bytes", "65537")]), Err(Error::StateTooLarge { bytes: 65537 }));
+    assert_eq!(faulty(&[("state-bytes", "65536")]).unwrap().unwrap().state.len(), 65536);
+    assert_eq!(faulty(&[("state-bytes", "65537")]), Err(Error::StateTooLarge { bytes: 65537 }));
 
     let configure =
-        |seconds| UNRULY.configure(&observation("autoscaling.ebb.dev", &[("history-seconds", seconds)]).settings);
+        |seconds| FAULTY.configure(&observation("autoscaling.ebb.dev", &[("history-seconds", seconds)]).settings);
     assert_eq!(configure("3600").unwrap().unwrap().history_seconds, 3600);
     assert_eq!(configure("3601"), Err(Error::HistoryTooLong { seconds: 3601 }));
 }
@@ -58,14 +58,14 @@ fn state_and_history_are_capped() {
 #[test]
 fn a_higher_limit_lets_more_through() {
     let policy =
-        Policy::load(&SANDBOX, &component("unruly"), Limits { output_bytes: 6 << 20, ..LONG_TIME_LIMIT }).unwrap();
+        Policy::load(&SANDBOX, &component("faulty"), Limits { output_bytes: 6 << 20, ..LONG_TIME_LIMIT }).unwrap();
     let decision = policy.decide(&observation("autoscaling.ebb.dev", &[("misbehave", "flood")])).unwrap().unwrap();
     assert_eq!(decision.reason.len(), 5 << 20);
 }
 
 #[test]
 fn limits_cover_instantiation() {
-    let loaded = Policy::load(&SANDBOX, &component("unruly"), Limits { memory_bytes: 1 << 16, ..LONG_TIME_LIMIT });
+    let loaded = Policy::load(&SANDBOX, &component("faulty"), Limits { memory_bytes: 1 << 16, ..LONG_TIME_LIMIT });
     assert_eq!(loaded.err(), Some(Error::OutOfMemory { limit: 1 << 16 }));
 }
 
@@ -78,7 +78,7 @@ fn more_calls_than_slots_wait_for_a_slot() {
             scope.spawn(|| {
                 start.wait();
                 assert_eq!(
-                    unruly_with_default_limits(&[("misbehave", "loop")]),
+                    faulty_with_default_limits(&[("misbehave", "loop")]),
                     Err(Error::TimedOut { limit: Limits::POLICY.time })
                 );
             });
@@ -89,7 +89,7 @@ fn more_calls_than_slots_wait_for_a_slot() {
 #[test]
 fn calls_count_under_the_plugins_name_while_it_is_loaded() {
     let usage = || SANDBOX.usage().into_iter().find(|(name, _)| name == "counted").map(|(_, usage)| usage);
-    let policy = Policy::load(&SANDBOX.named("counted"), &component("unruly"), LONG_TIME_LIMIT).unwrap();
+    let policy = Policy::load(&SANDBOX.named("counted"), &component("faulty"), LONG_TIME_LIMIT).unwrap();
     let before = usage().unwrap();
     for parameter in [("misbehave", "hog"), ("misbehave", "trap"), ("misbehave", "refuse"), ("state-bytes", "65537")] {
         let _ = policy.decide(&observation("autoscaling.ebb.dev", &[parameter]));

@@ -1,26 +1,26 @@
 //! Gives each Deployment its pods. There are no ReplicaSets.
 
-use std::{cmp::Reverse, collections::HashMap, sync::Arc};
+mod plan;
+
+use std::{collections::HashMap, sync::Arc};
 
 use anyhow::Context as _;
 use ebb_api::{names, pod::Pod};
 use ebb_kube::{Cache, Key, queue::Queue};
 use k8s_openapi::api::apps::v1::{Deployment, DeploymentSpec};
 use kube::{
-    Api, Resource, ResourceExt,
+    Api,
     api::{DeleteParams, Patch, PatchParams},
 };
 use parking_lot::Mutex;
 use serde_json::json;
 
+use self::plan::{Plan, TEMPLATE_HASH, plan};
 use crate::node::{
     context::Context,
     pod::{self, Template},
     pods::{Pods, owner_keys},
 };
-
-const TEMPLATE_HASH: &str = "pod-template-hash";
-const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
 
 pub struct DeploymentController {
     context: Arc<Context>,
@@ -76,44 +76,22 @@ impl DeploymentController {
         };
         let spec = deployment.spec.as_ref().context("it has no spec")?;
         let template = self.template(key, spec)?;
-        let wanted = usize::try_from(spec.replicas.unwrap_or(1)).unwrap_or(0);
-
-        let mut pods = self.pods.cache.by_index(key);
-        pods.retain(|pod| {
-            !pod.is_terminating()
-                && pod.owner_references().iter().any(|owner| Some(&owner.uid) == deployment.meta().uid.as_ref())
-        });
-        // The pods to keep come first.
-        pods.sort_by_key(|pod| {
-            let cost: i64 = pod.annotations().get(DELETION_COST).and_then(|cost| cost.parse().ok()).unwrap_or(0);
-            (!pod.is_ready(), Reverse(cost), pod.creation_timestamp())
-        });
-        let (current, outdated): (Vec<_>, Vec<_>) =
-            pods.iter().partition(|pod| pod.labels().get(TEMPLATE_HASH) == Some(&template.hash));
-        let ready = |pods: &[&Arc<Pod>]| pods.iter().filter(|pod| pod.is_ready()).count();
-        if current.len() < wanted {
+        let (deletions, status) = match plan(&deployment, &template.hash, self.pods.cache.by_index(key)) {
             // One pod at a time, so that other Deployments do not wait for a large one. The new pod queues the key
             // again.
-            let mut metadata = spec.template.metadata.clone().unwrap_or_default();
-            metadata.labels.get_or_insert_default().insert(TEMPLATE_HASH.into(), template.hash.clone());
-            let pod = self.pods.create(&*deployment, metadata, template).await?;
-            self.context.pod_tasks.spawn(pod::run_with_restarts(pod));
-            return Ok(());
-        }
-        let still_needed = wanted.saturating_sub(ready(&current)).min(ready(&outdated));
+            Plan::CreatePod => {
+                let mut metadata = spec.template.metadata.clone().unwrap_or_default();
+                metadata.labels.get_or_insert_default().insert(TEMPLATE_HASH.into(), template.hash.clone());
+                let pod = self.pods.create(&*deployment, metadata, template).await?;
+                self.context.pod_tasks.spawn(pod::run_with_restarts(pod));
+                return Ok(());
+            }
+            Plan::Update { deletions, status } => (deletions, status),
+        };
         let api = Api::<Pod>::namespaced(self.context.client.clone(), &key.namespace);
-        for pod in current.iter().skip(wanted).chain(outdated.iter().skip(still_needed)) {
-            api.delete(&pod.name_any(), &DeleteParams::default()).await?.map_left(|pod| self.pods.cache.insert(pod));
+        for name in deletions {
+            api.delete(&name, &DeleteParams::default()).await?.map_left(|pod| self.pods.cache.insert(pod));
         }
-
-        let ready = ready(&current) + ready(&outdated);
-        let status = json!({
-            "observedGeneration": deployment.metadata.generation,
-            "replicas": pods.len(),
-            "updatedReplicas": current.len(),
-            "readyReplicas": ready,
-            "availableReplicas": ready,
-        });
         if json!(deployment.status) != status {
             let api = Api::<Deployment>::namespaced(self.context.client.clone(), &key.namespace);
             let patch = Patch::Merge(json!({"status": status}));

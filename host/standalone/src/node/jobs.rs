@@ -1,6 +1,8 @@
 //! Runs each Job's one pod, once.
 
 mod status;
+#[cfg(test)]
+mod tests;
 mod validation;
 
 use std::{

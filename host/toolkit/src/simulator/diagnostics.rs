@@ -1,4 +1,4 @@
-//! Progress and remarks, which go to standard error.
+//! Progress and notes, which go to standard error.
 
 use std::{
     io::{self, IsTerminal, Write},
@@ -28,7 +28,7 @@ impl<'a> Diagnostics<'a> {
     }
 
     /// Ignores a failed write, which is no reason to stop the simulation.
-    pub fn remark(&mut self, line: &str) {
+    pub fn note(&mut self, line: &str) {
         let _ = writeln!(self.stream, "{}{}", if self.is_terminal { ERASE_LINE } else { "" }, printable(line));
         self.last_line = Instant::now();
     }
@@ -37,7 +37,7 @@ impl<'a> Diagnostics<'a> {
         if self.is_terminal {
             let _ = write!(self.stream, "{ERASE_LINE}{}", printable(line));
         } else if self.last_line.elapsed() >= LOG_INTERVAL {
-            self.remark(line);
+            self.note(line);
         }
     }
 }

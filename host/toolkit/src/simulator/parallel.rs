@@ -13,8 +13,8 @@ use std::{
 use super::{
     candidate::Candidate,
     diagnostics::Diagnostics,
-    outcome::{Outcome, Stats},
     replay::{self, Listener, Scenario},
+    stats::{PolicyStats, Stats},
     trace::Trace,
     units::{SECOND, grouped},
 };
@@ -26,7 +26,7 @@ const MAX_PRINTED_BYTES: usize = 32 << 10;
 const MAX_THREADS: usize = ebb_sandbox::SLOTS as usize;
 
 /// How many revisions the report draws.
-const FEATURED: usize = 24;
+const MAX_CHARTED: usize = 24;
 
 enum Message {
     Printed(String),
@@ -49,10 +49,14 @@ struct Worker<'a> {
     second: u64,
 }
 
-pub fn replay(scenario: &Scenario, candidate: &Candidate, diagnostics: &mut Diagnostics) -> anyhow::Result<Outcome> {
+pub fn replay(
+    scenario: &Scenario,
+    candidate: &Candidate,
+    diagnostics: &mut Diagnostics,
+) -> anyhow::Result<PolicyStats> {
     let (label, revisions) = (&candidate.label, scenario.trace.revisions.len());
-    let (shared, started, featured) = (Shared::default(), Instant::now(), featured(scenario.trace));
-    let mut outcome = Outcome { label: label.clone(), total: Stats::new(scenario.length), featured: Vec::new() };
+    let (shared, started, charted) = (Shared::default(), Instant::now(), charted(scenario.trace));
+    let mut policy = PolicyStats { label: label.clone(), total: Stats::new(scenario.length), charted: Vec::new() };
 
     thread::scope(|scope| {
         let (sender, messages) = mpsc::channel();
@@ -63,11 +67,11 @@ pub fn replay(scenario: &Scenario, candidate: &Candidate, diagnostics: &mut Diag
         drop(sender);
         loop {
             match messages.recv_timeout(Duration::from_millis(200)) {
-                Ok(Message::Printed(line)) => diagnostics.remark(&line),
+                Ok(Message::Printed(line)) => diagnostics.note(&line),
                 Ok(Message::Finished(index, stats)) => {
                     let stats = stats.inspect_err(|_| shared.has_failed.store(true, Relaxed))?;
-                    outcome.total.add(&stats);
-                    outcome.featured.extend(featured.contains(&index).then_some((index, stats)));
+                    policy.total.add(&stats);
+                    policy.charted.extend(charted.contains(&index).then_some((index, stats)));
                 }
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => return anyhow::Ok(()),
@@ -78,19 +82,19 @@ pub fn replay(scenario: &Scenario, candidate: &Candidate, diagnostics: &mut Diag
     })?;
 
     if shared.printed_bytes.load(Relaxed) > MAX_PRINTED_BYTES {
-        diagnostics.remark(&format!("{label} printed more than the {} KiB shown", MAX_PRINTED_BYTES >> 10));
+        diagnostics.note(&format!("{label} printed more than the {} KiB shown", MAX_PRINTED_BYTES >> 10));
     }
-    let (calls, seconds) = (grouped(outcome.total.calls), started.elapsed().as_secs_f64());
-    diagnostics.remark(&format!("{label}: 100%, {calls} calls in {seconds:.1}s"));
-    outcome.featured.sort_by_key(|(index, _)| featured.iter().position(|featured| featured == index));
-    Ok(outcome)
+    let (calls, seconds) = (grouped(policy.total.calls), started.elapsed().as_secs_f64());
+    diagnostics.note(&format!("{label}: 100%, {calls} calls in {seconds:.1}s"));
+    policy.charted.sort_by_key(|(index, _)| charted.iter().position(|charted| charted == index));
+    Ok(policy)
 }
 
 /// An even choice from the busiest revision to the quietest.
-fn featured(trace: &Trace) -> Vec<usize> {
+fn charted(trace: &Trace) -> Vec<usize> {
     let mut ranked = Vec::from_iter(0..trace.revisions.len());
     ranked.sort_by_cached_key(|index| u64::MAX - trace.revisions[*index].count());
-    ranked.into_iter().step_by(trace.revisions.len().div_ceil(FEATURED).max(1)).collect()
+    ranked.into_iter().step_by(trace.revisions.len().div_ceil(MAX_CHARTED).max(1)).collect()
 }
 
 impl Worker<'_> {

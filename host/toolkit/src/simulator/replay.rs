@@ -19,7 +19,7 @@ use super::{
     diagnostics::with_printed,
     metrics,
     options::Options,
-    outcome::Stats,
+    stats::Stats,
     trace::{Request, Trace},
     units::{SECOND, micros},
 };

@@ -3,15 +3,15 @@
 mod chart;
 
 use super::{
-    outcome::{Outcome, Stats},
     replay::Scenario,
+    stats::{PolicyStats, Stats},
     summary::{self, Summary},
     units::grouped,
 };
 
 const HEAD: &str = include_str!("report/head.html");
 
-pub fn page(scenario: &Scenario, outcomes: &[Outcome], summaries: &[Summary]) -> String {
+pub fn page(scenario: &Scenario, policies: &[PolicyStats], summaries: &[Summary]) -> String {
     let options = scenario.options;
     let source = options.trace.as_ref().and_then(|path| path.file_name()).map(|name| name.to_string_lossy());
     let source = escaped(source.as_deref().unwrap_or("A built-in pattern"));
@@ -23,15 +23,15 @@ pub fn page(scenario: &Scenario, outcomes: &[Outcome], summaries: &[Summary]) ->
     page += "</table>\n<h2>Load against pods</h2>\n";
     page += "<p><b class=load>Requests running or queued</b> (left scale) and <b class=pods>pods</b> (right scale), \
              averaged over each slice of time. <b class=cold>Cold starts</b> are marked below. Times are in UTC.</p>\n";
-    page += &figures(scenario, outcomes, |outcome| &outcome.total);
+    page += &figures(scenario, policies, |policy| &policy.total);
 
-    let (featured, revisions) = (outcomes.first().map_or(&[][..], |first| &first.featured), &scenario.trace.revisions);
+    let (charted, revisions) = (policies.first().map_or(&[][..], |first| &first.charted), &scenario.trace.revisions);
     if revisions.len() > 1 {
-        let (shown, all) = (featured.len(), grouped(revisions.len() as u64));
+        let (shown, all) = (charted.len(), grouped(revisions.len() as u64));
         page += &format!("<h2>Revisions</h2>\n<p>{shown} of {all}, from the busiest to the quietest.</p>\n");
-        for (rank, (index, stats)) in featured.iter().enumerate() {
+        for (rank, (index, stats)) in charted.iter().enumerate() {
             let (name, requests) = (escaped(&revisions[*index].name), grouped(stats.requests));
-            let figures = figures(scenario, outcomes, |outcome| &outcome.featured[rank].1);
+            let figures = figures(scenario, policies, |policy| &policy.charted[rank].1);
             page += &format!(
                 "<details><summary>{name} <small>{requests} requests</small></summary>\n{figures}</details>\n"
             );
@@ -41,15 +41,15 @@ pub fn page(scenario: &Scenario, outcomes: &[Outcome], summaries: &[Summary]) ->
 }
 
 /// One for each policy, all to the same scale.
-fn figures(scenario: &Scenario, outcomes: &[Outcome], stats: impl Fn(&Outcome) -> &Stats) -> String {
-    let scale = chart::Scale::fitting(outcomes.iter().map(&stats));
-    let figure = |outcome: &Outcome| {
-        let (label, stats) = (escaped(&outcome.label), stats(outcome));
+fn figures(scenario: &Scenario, policies: &[PolicyStats], stats: impl Fn(&PolicyStats) -> &Stats) -> String {
+    let scale = chart::Scale::fitting(policies.iter().map(&stats));
+    let figure = |policy: &PolicyStats| {
+        let (label, stats) = (escaped(&policy.label), stats(policy));
         let (cold_starts, pod_seconds) = (grouped(stats.cold_starts()), grouped(stats.pod_seconds().round() as u64));
         let caption = format!("<b>{label}</b> <small>{cold_starts} cold starts, {pod_seconds} pod-seconds</small>");
         format!("<figure><figcaption>{caption}</figcaption>\n{}</figure>\n", chart::draw(scenario, stats, &scale))
     };
-    outcomes.iter().map(figure).collect()
+    policies.iter().map(figure).collect()
 }
 
 fn row(tag: &str, cells: [String; 9]) -> String {

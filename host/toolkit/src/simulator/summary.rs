@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{diagnostics::printable, outcome::Outcome, units::grouped};
+use super::{diagnostics::printable, stats::PolicyStats, units::grouped};
 
 pub const HEADINGS: [&str; 9] =
     ["POLICY", "COLD STARTS", "POD-SECONDS", "WAIT P50", "P90", "P99", "P99.9", "MAX", "FAILED"];
@@ -30,7 +30,7 @@ struct Waits {
 }
 
 impl Summary {
-    pub fn of(Outcome { label, total, .. }: &Outcome) -> Self {
+    pub fn of(PolicyStats { label, total, .. }: &PolicyStats) -> Self {
         let mut waits = total.waits.clone();
         waits.sort_unstable();
         let served = total.requests - total.failed;

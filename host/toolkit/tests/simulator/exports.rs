@@ -51,8 +51,8 @@ fn every_export_gives_the_result_of_the_exact_times_and_says_how_it_was_read() {
         (" --values rate", json!({"status": "success", "data": matrix}).to_string(), "requests a second"),
     ] {
         let run = simulate(&format!("{FLAGS}{flags} --output json"), Some(&export)).unwrap();
-        assert!(run.remarks.contains(reading) && run.remarks.contains("takes 200ms"), "{export:.80}: {}", run.remarks);
-        assert!(run.remarks.contains("the median of 11 draws"), "{}", run.remarks);
+        assert!(run.stderr.contains(reading) && run.stderr.contains("takes 200ms"), "{export:.80}: {}", run.stderr);
+        assert!(run.stderr.contains("the median of 11 draws"), "{}", run.stderr);
         let result: serde_json::Value = serde_json::from_str(&run.results).unwrap();
         let error = |key| (number(&result[key]) / number(&exact[key]) - 1.0).abs();
         assert!(error("requests") < 0.001 && error("pod_seconds") < 0.15, "{export:.80}: {result} {exact}");

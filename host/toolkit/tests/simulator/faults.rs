@@ -20,11 +20,11 @@ fn each_mistake_has_its_message() {
         ("kpa hpa", "hpa hands revisions to a HorizontalPodAutoscaler, which cannot be simulated"),
         ("metric --set query=up", "give them with --metric"),
         (
-            "UNRULY --set misbehave=refuse",
-            "ebb_unruly failed on revision 1 at 2024-01-01T00:00:00Z: it gave no decision",
+            "FAULTY --set misbehave=refuse",
+            "ebb_faulty failed on revision 1 at 2024-01-01T00:00:00Z: it gave no decision",
         ),
-        ("UNRULY --set misbehave=loop", "the plugin timed out"),
-        ("UNRULY --set misbehave=nonsense", "it asked for 4294967295 pods"),
+        ("FAULTY --set misbehave=loop", "the plugin timed out"),
+        ("FAULTY --set misbehave=nonsense", "it asked for 4294967295 pods"),
     ] {
         let message = simulate(arguments, Some(&requests_at(&[0.0]))).unwrap_err();
         assert!(message.contains(expected), "{arguments}: {message}");
@@ -33,20 +33,20 @@ fn each_mistake_has_its_message() {
 
 #[test]
 fn a_panic_comes_with_what_was_printed() {
-    let message = simulate("UNRULY --set misbehave=trap", None).unwrap_err();
+    let message = simulate("FAULTY --set misbehave=trap", None).unwrap_err();
     let (cause, printed) = message.split_once("\nIt printed:\n").unwrap();
-    assert!(cause.contains("the plugin trapped: unruly by request") && printed.contains("panicked at"), "{message}");
+    assert!(cause.contains("the plugin trapped: trap by request") && printed.contains("panicked at"), "{message}");
 }
 
 #[test]
 fn prints_are_shown_up_to_a_limit() {
-    let run = simulate("UNRULY --set misbehave=remember --tail 30m", Some(&requests_at(&[0.0]))).unwrap();
+    let run = simulate("FAULTY --set misbehave=remember --tail 30m", Some(&requests_at(&[0.0]))).unwrap();
     assert!(
-        run.remarks.contains("[ebb_unruly revision 1 2024-01-01T00:00:00.000Z] remembering\n"),
+        run.stderr.contains("[ebb_faulty revision 1 2024-01-01T00:00:00.000Z] remembering\n"),
         "{:.500}",
-        run.remarks
+        run.stderr
     );
-    assert!(run.remarks.contains("printed more than the 32 KiB shown") && run.remarks.len() < 33 << 10);
+    assert!(run.stderr.contains("printed more than the 32 KiB shown") && run.stderr.len() < 33 << 10);
     assert!(run.results.starts_with("POLICY"));
 }
 

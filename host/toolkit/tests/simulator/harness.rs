@@ -10,7 +10,7 @@ static SANDBOX: LazyLock<Sandbox> =
     LazyLock::new(|| Sandbox::new(Some(ebb_testing::code_cache().into())).expect("a sandbox"));
 
 /// The test policy, which misbehaves on request.
-static UNRULY: LazyLock<PathBuf> = LazyLock::new(|| ebb_testing::component("unruly"));
+static FAULTY: LazyLock<PathBuf> = LazyLock::new(|| ebb_testing::component("faulty"));
 
 #[derive(Parser)]
 struct CommandLine {
@@ -21,15 +21,15 @@ struct CommandLine {
 #[derive(Debug)]
 pub struct Run {
     pub results: String,
-    pub remarks: String,
+    pub stderr: String,
     pub page: String,
 }
 
-/// Spaces separate the arguments, and `~` stands for a space within one. `UNRULY` stands for that policy's file.
+/// Spaces separate the arguments, and `~` stands for a space within one. `FAULTY` stands for that policy's file.
 pub fn simulate(arguments: &str, trace: Option<&str>) -> Result<Run, String> {
     let folder = tempfile::tempdir().expect("a folder");
     let (file, page) = (folder.path().join("trace.csv"), folder.path().join("report.html"));
-    let word = |word: &str| if word == "UNRULY" { UNRULY.clone() } else { word.replace('~', " ").into() };
+    let word = |word: &str| if word == "FAULTY" { FAULTY.clone() } else { word.replace('~', " ").into() };
     let mut words = Vec::from_iter(["simulate"].into_iter().chain(arguments.split(' ')).map(word));
     words.extend(["--report".into(), page.clone()]);
     if let Some(trace) = trace {
@@ -37,10 +37,10 @@ pub fn simulate(arguments: &str, trace: Option<&str>) -> Result<Run, String> {
         words.extend(["--trace".into(), file]);
     }
     let options = CommandLine::try_parse_from(words).map_err(|error| error.to_string())?.options;
-    let (mut results, mut remarks) = (Vec::new(), Vec::new());
-    run_into(&options, &SANDBOX, &mut results, &mut remarks).map_err(|error| format!("{error:#}"))?;
+    let (mut results, mut stderr) = (Vec::new(), Vec::new());
+    run_into(&options, &SANDBOX, &mut results, &mut stderr).map_err(|error| format!("{error:#}"))?;
     let text = |bytes| String::from_utf8(bytes).expect("text");
-    Ok(Run { results: text(results), remarks: text(remarks), page: fs::read_to_string(page).expect("a page") })
+    Ok(Run { results: text(results), stderr: text(stderr), page: fs::read_to_string(page).expect("a page") })
 }
 
 pub fn json(arguments: &str, trace: Option<&str>) -> Value {

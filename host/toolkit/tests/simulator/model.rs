@@ -53,7 +53,7 @@ fn min_scale_keeps_pods_without_calls_and_rows_add_up() {
 
 #[test]
 fn the_host_overrules_a_policy_that_ignores_requests() {
-    let result = json("UNRULY --set misbehave=zero --tail 1m", Some(&requests_at(&[0.0, 20.0])));
+    let result = json("FAULTY --set misbehave=zero --tail 1m", Some(&requests_at(&[0.0, 20.0])));
     assert_eq!((&result["cold_starts"], &result["failed"]), (&json!(2), &json!(0)));
     assert!(number(&result["pod_seconds"]) <= 8.0, "{result}");
 }

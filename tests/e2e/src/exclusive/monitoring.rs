@@ -46,7 +46,7 @@ fn every_panel_has_data() {
 
     let stuck = App::named("stuck").container("resources", json!({"requests": {"cpu": "10000"}}));
     test.apply(
-        stuck.scaling("class", "unruly.autoscaling.ebb.dev").annotation("autoscaling.ebb.dev/misbehave", "trap"),
+        stuck.scaling("class", "faulty.autoscaling.ebb.dev").annotation("autoscaling.ebb.dev/misbehave", "trap"),
     );
     let app = App::named("app").scaling("initial-scale", "0").scaling("max-scale", "1");
     let client = test.deploy(&app.spec("containerConcurrency", 1));

@@ -58,7 +58,7 @@ fn aging_webhook_certificate_is_renewed_without_a_refusal() {
 fn policy_goes_on_from_its_state_in_a_new_controller() {
     let test = Test::start();
     // The policy may still be loading after another test's restart, and kpa, which stands in, also asks for one pod.
-    test.deploy(&crate::policies::unruly("misbehave", "remember").annotation("autoscaling.ebb.dev/pods", "2"));
+    test.deploy(&crate::policies::faulty("misbehave", "remember").annotation("autoscaling.ebb.dev/pods", "2"));
     let autoscaler = test.object("podautoscaler", "app-00001");
     let before = autoscaler.until_status("desiredScale", 2);
     system::restart("controller");

@@ -73,7 +73,7 @@ fn hpa_hands_over_and_takes_back() {
     assert_eq!(autoscaler.until_status("actualScale", 3)["status"]["desiredScale"], 3);
 
     test.kubectl(
-        "annotate ksvc app autoscaling.ebb.dev/min-scale- autoscaling.ebb.dev/class=unruly autoscaling.ebb.dev/pods=0",
+        "annotate ksvc app autoscaling.ebb.dev/min-scale- autoscaling.ebb.dev/class=faulty autoscaling.ebb.dev/pods=0",
     )
     .run();
     horizontal.until_gone();

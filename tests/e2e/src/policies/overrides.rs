@@ -6,7 +6,7 @@ use anyhow::ensure;
 use ebb_e2e_macros::e2e;
 use serde_json::{Value, json};
 
-use super::{TestPlugin, built, push, unruly};
+use super::{TestPlugin, built, faulty, push};
 use crate::harness::{App, Test, ebb, environment, eventually, items, text};
 
 fn annotate(test: &Test, words: &str) -> crate::harness::CommandLine {
@@ -28,12 +28,12 @@ fn a_service_overrides_policy_parameters_and_bounds_with_no_new_revision() {
     let test = Test::start();
     test.deploy(&App::named("app").scaling("window", "6s"));
     let autoscaler = test.object("podautoscaler", "app-00001");
-    annotate(&test, "class=unruly pods=3").run();
+    annotate(&test, "class=faulty pods=3").run();
     autoscaler.until_status("desiredScale", 3);
     until_event(&test, "Scaled", "to 3 pods: as requested");
     annotate(&test, "max-scale=2").run();
     let status = &autoscaler.until_status("desiredScale", 2)["status"];
-    assert_eq!(json!([status["policy"], status["reason"]]), json!(["unruly", "max-scale"]));
+    assert_eq!(json!([status["policy"], status["reason"]]), json!(["faulty", "max-scale"]));
 
     let refusal = annotate(&test, "podz=1 min-scale=x shadow=absent").refusal();
     for fault in
@@ -51,12 +51,12 @@ fn a_shadow_is_reported_and_not_obeyed() {
     let test = Test::start();
     test.deploy(&App::named("app").scaling("min-scale", "1"));
     let autoscaler = test.object("podautoscaler", "app-00001");
-    annotate(&test, "shadow=unruly shadow.pods=3").run();
+    annotate(&test, "shadow=faulty shadow.pods=3").run();
     let found = autoscaler.until("adds up", |it| it["status"]["shadow"]["morePodSeconds"].as_i64() > Some(0));
     assert_eq!(json!([found["status"]["shadow"]["desiredScale"], found["status"]["desiredScale"]]), json!([3, 1]));
-    until_event(&test, "ShadowDiffers", "unruly would run 3 pods in place of 1");
+    until_event(&test, "ShadowDiffers", "faulty would run 3 pods in place of 1");
     let status = ebb(&format!("status --namespace {}", test.name)).run();
-    assert!(status.contains("The shadow unruly would run 3 (as requested)"), "{status}");
+    assert!(status.contains("The shadow faulty would run 3 (as requested)"), "{status}");
 
     annotate(&test, "shadow.misbehave=trap").run();
     let found = autoscaler.until("says why", |it| it["status"]["shadow"]["reason"].to_string().contains("by request"));
@@ -69,7 +69,7 @@ fn a_shadow_is_reported_and_not_obeyed() {
 #[e2e]
 fn a_recording_is_replayed_and_simulated() {
     let (test, folder) = (Test::start(), tempfile::tempdir().unwrap());
-    let client = test.deploy(&unruly("misbehave", "remember"));
+    let client = test.deploy(&faulty("misbehave", "remember"));
     let [calls, trace] = ["calls.jsonl", "trace.csv"].map(|name| folder.path().join(name).display().to_string());
     let record = format!("plugin record app --namespace {} --duration 10s --calls {calls} --trace {trace}", test.name);
     let mut summary = Value::Null;
@@ -81,10 +81,10 @@ fn a_recording_is_replayed_and_simulated() {
     let second: Value = serde_json::from_str(fs::read_to_string(&calls).unwrap().lines().nth(1).unwrap()).unwrap();
     assert_eq!(second["printed"], "remembering\n");
     assert_eq!(
-        ebb(&format!("plugin run {} {calls} --call 2 --same-policy", built("unruly"))).json(),
+        ebb(&format!("plugin run {} {calls} --call 2 --same-policy", built("faulty"))).json(),
         second["decision"]
     );
-    let taken_over = ebb(&format!("plugin run {} {calls} --call 2", built("unruly"))).json();
+    let taken_over = ebb(&format!("plugin run {} {calls} --call 2", built("faulty"))).json();
     assert_eq!(taken_over["reason"], "as requested");
     assert_eq!(ebb(&format!("plugin simulate kpa --trace {trace}")).json()["requests"], summary["requests"]);
 }

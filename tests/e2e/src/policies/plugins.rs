@@ -30,7 +30,7 @@ fn bundled_plugins_are_listed_and_come_back() {
 #[e2e]
 fn an_update_loses_no_request_and_a_broken_one_leaves_the_old_version() {
     let test = Test::start();
-    let (first, second) = (push(&test, "first", &built("unruly")), push(&test, "second", &built("example_policy")));
+    let (first, second) = (push(&test, "first", &built("faulty")), push(&test, "second", &built("example_policy")));
     let plugin = TestPlugin::new(&test, json!({"source": {"image": first["image"]}, "digest": first["digest"]}));
     assert_eq!(plugin.until_ready()["status"]["digest"], first["digest"]);
     let client = test.deploy(&App::named("app").scaling("class", &plugin.class()));
@@ -79,7 +79,7 @@ fn a_policy_is_pushed_with_a_login_and_pulled_with_a_secret() {
         ["", "_LOGIN", "_CA"].map(|end| environment::variable(&format!("CLUSTER_PRIVATE_REGISTRY{end}")));
     let (image, (user, password)) = (format!("{server}/{}:v1", test.name), login.split_once(':').unwrap());
     let push = || {
-        let command = ebb(&format!("plugin push {} {image}", built("unruly"))).variable("SSL_CERT_FILE", &authority);
+        let command = ebb(&format!("plugin push {} {image}", built("faulty"))).variable("SSL_CERT_FILE", &authority);
         command.variable("DOCKER_CONFIG", home.path().to_str().unwrap())
     };
     assert!(push().refusal().contains("docker login"));

@@ -25,8 +25,8 @@ use crate::{
 /// With a cache, so that not every test compiles its policies.
 static SANDBOX: LazyLock<Sandbox> = LazyLock::new(|| Sandbox::new(Some(ebb_testing::code_cache().into())).unwrap());
 
-/// The policy in `tests/plugins/unruly`.
-static UNRULY: LazyLock<Vec<u8>> = LazyLock::new(|| fs::read(ebb_testing::component("unruly")).unwrap());
+/// The policy in `tests/plugins/faulty`.
+static FAULTY: LazyLock<Vec<u8>> = LazyLock::new(|| fs::read(ebb_testing::component("faulty")).unwrap());
 
 pub struct Harness {
     pub api: FakeApi,
@@ -46,13 +46,13 @@ impl Harness {
         Self::start_with(annotations, |_, _| {}).await
     }
 
-    /// With the Plugin `unruly`.
-    pub async fn start_with_unruly(annotations: &str) -> Self {
+    /// With the Plugin `faulty`.
+    pub async fn start_with_faulty(annotations: &str) -> Self {
         Self::start_with(annotations, |api, _| {
-            let metadata = json!({"namespace": SYSTEM_NAMESPACE, "name": "unruly"});
-            let data = json!({"wasm": ByteString(UNRULY.clone())});
+            let metadata = json!({"namespace": SYSTEM_NAMESPACE, "name": "faulty"});
+            let data = json!({"wasm": ByteString(FAULTY.clone())});
             api.put(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "binaryData": data}));
-            api.put(plugin("unruly", json!({"source": {"configMap": {"name": "unruly", "key": "wasm"}}})));
+            api.put(plugin("faulty", json!({"source": {"configMap": {"name": "faulty", "key": "wasm"}}})));
         })
         .await
     }

@@ -7,11 +7,11 @@ use serde_json::{Value, json};
 use super::harness::Harness;
 use crate::tests::objects::{NAMESPACE, scaling_annotations};
 
-const FAILED: &str = "PolicyFailed: The policy unruly failed, so the default policy decides: ";
+const FAILED: &str = "PolicyFailed: The policy faulty failed, so the default policy decides: ";
 
 #[tokio::test(start_paused = true)]
 async fn policy_decides_within_the_bounds() {
-    let mut test = Harness::start_with_unruly("class=unruly").await;
+    let mut test = Harness::start_with_faulty("class=faulty").await;
     for (annotations, pods) in [("pods=2", 2), ("pods=5 max-scale=3", 3), ("misbehave=zero", 0), ("min-scale=2", 2)] {
         test.annotate(annotations).await;
         let status = test.status();
@@ -22,15 +22,15 @@ async fn policy_decides_within_the_bounds() {
 #[tokio::test(start_paused = true)]
 async fn failing_policy_is_reported_and_kpa_wakes_the_revision() {
     for (misbehaviour, cause) in [
-        ("trap", "the plugin trapped: unruly by request"),
+        ("trap", "the plugin trapped: trap by request"),
         ("loop", "the plugin timed out after "),
         ("hog", "the plugin ran out of memory: the limit is 64 MiB"),
         ("flood", "the plugin's output is too large: the limit is 4 MiB"),
         ("nonsense", "it asked for 4294967295 pods, and the limit is 10000"),
         ("refuse", "it gave no decision: refused by request"),
     ] {
-        let annotations = format!("class=unruly misbehave={misbehaviour} initial-scale=0 window=6s");
-        let mut test = Harness::start_with_unruly(&annotations).await;
+        let annotations = format!("class=faulty misbehave={misbehaviour} initial-scale=0 window=6s");
+        let mut test = Harness::start_with_faulty(&annotations).await;
         test.queue(1).await;
         assert_eq!(test.replicas(), 1, "{misbehaviour}");
         test.run_for(12).await;
@@ -43,20 +43,20 @@ async fn failing_policy_is_reported_and_kpa_wakes_the_revision() {
 
 #[tokio::test(start_paused = true)]
 async fn policy_that_recovers_decides_again_until_its_plugin_is_deleted() {
-    let mut test = Harness::start_with_unruly("class=unruly pods=2 window=6s misbehave=trap").await;
+    let mut test = Harness::start_with_faulty("class=faulty pods=2 window=6s misbehave=trap").await;
     test.run_for(12).await;
     assert_eq!(test.replicas(), 0);
     test.annotate("misbehave-").await;
     assert_eq!((test.replicas(), &*test.condition("PolicyHealthy")), (2, ""));
 
-    test.api.remove("Plugin", "unruly");
+    test.api.remove("Plugin", "faulty");
     test.run_for(1).await;
     assert_eq!(test.condition("PolicyHealthy"), format!("{FAILED}there is no Plugin of that name"));
 }
 
 #[tokio::test(start_paused = true)]
 async fn service_overrides_the_policy_its_parameters_and_the_bounds() {
-    let mut test = Harness::start_with_unruly("window=6s").await;
+    let mut test = Harness::start_with_faulty("window=6s").await;
     let mut annotate_service = async |words, seconds| {
         let metadata = json!({"namespace": NAMESPACE, "name": "shop", "annotations": scaling_annotations(words)});
         test.api
@@ -64,8 +64,8 @@ async fn service_overrides_the_policy_its_parameters_and_the_bounds() {
         test.run_for(seconds).await;
         json!([test.replicas(), test.status()["policy"]])
     };
-    assert_eq!(annotate_service("class=unruly pods=3", 1).await, json!([3, "unruly"]));
-    assert_eq!(annotate_service("class=unruly pods=3 max-scale=2", 1).await, json!([2, "unruly"]));
+    assert_eq!(annotate_service("class=faulty pods=3", 1).await, json!([3, "faulty"]));
+    assert_eq!(annotate_service("class=faulty pods=3 max-scale=2", 1).await, json!([2, "faulty"]));
     assert_eq!(annotate_service("", 20).await, json!([0, "kpa"]));
     test.assert_event("Scaled: From 1 to 3 pods: as requested");
     test.assert_event("Scaled: From 3 to 2 pods: max-scale");
@@ -73,12 +73,12 @@ async fn service_overrides_the_policy_its_parameters_and_the_bounds() {
 
 #[tokio::test(start_paused = true)]
 async fn shadow_is_reported_and_not_obeyed() {
-    let mut test = Harness::start_with_unruly("min-scale=1 shadow=unruly shadow.pods=3").await;
+    let mut test = Harness::start_with_faulty("min-scale=1 shadow=faulty shadow.pods=3").await;
     test.run_for(11).await;
     let shadow = test.status()["shadow"].take();
     assert_eq!(json!([shadow["desiredScale"], test.replicas()]), json!([3, 1]));
     assert!(shadow["morePodSeconds"].as_u64() >= Some(18), "{shadow:#}");
-    test.assert_event("ShadowDiffers: unruly would run 3 pods in place of 1: as requested");
+    test.assert_event("ShadowDiffers: faulty would run 3 pods in place of 1: as requested");
 
     test.annotate("shadow.misbehave=trap").await;
     assert!(test.status()["shadow"]["reason"].to_string().contains("by request"), "{:#}", test.status());
@@ -89,7 +89,7 @@ async fn shadow_is_reported_and_not_obeyed() {
 
 #[tokio::test(start_paused = true)]
 async fn next_leader_goes_on_from_the_stored_state_and_calls_are_recorded() {
-    let mut test = Harness::start_with_unruly("class=unruly misbehave=remember").await;
+    let mut test = Harness::start_with_faulty("class=faulty misbehave=remember").await;
     test.run_for(5).await;
     let reason = test.status()["reason"].take();
     test.lead().await;

@@ -6,7 +6,7 @@ use ebb_api::{
 };
 use ebb_kube::{
     Key,
-    apply::{MANAGER, REFUSED},
+    apply::{MANAGER, REFUSED, is_refusal},
     authorizer::{Action, allows_builds},
     children::NOT_OWNED,
     dynamic::{Selector, Unavailable, WatchScope},
@@ -54,7 +54,7 @@ impl BuildObjects<'_> {
             *request.uri_mut() = format!("{}&fieldValidation=Strict", request.uri()).parse()?;
             match self.pass.cluster.client.request_text(request).await {
                 Err(kube::Error::Api(refusal)) if refusal.code == 409 => self.adopt(api, reference, requested).await?,
-                Err(kube::Error::Api(refusal)) if matches!(refusal.code, 400 | 403 | 422) => {
+                Err(kube::Error::Api(refusal)) if is_refusal(&refusal) => {
                     let message = format!("Kubernetes refuses the build's {}: {}", reference.kind, refusal.message);
                     return Err(BuildError::blocked(REFUSED, message));
                 }

@@ -81,7 +81,7 @@ async fn install_waits_until_the_kinds_of_its_own_crds_are_served() {
 
     test.api.install(BROKERS, "Broker");
     test.finish_rollouts();
-    assert_eq!(test.reconcile().await, Outcome::Installed);
+    assert_eq!(test.reconcile().await, InstallState::Installed);
     assert_eq!(writes(&test), ["apply Broker built-in"]);
     let status = test.status("main");
     assert_eq!(
@@ -149,6 +149,6 @@ async fn custom_manifests_and_deletion_remove_everything_but_crds_and_the_users_
     assert_eq!(writes(&test), expected);
 
     test.api.remove("KnativeEventing", "main");
-    assert_eq!(test.reconcile().await, Outcome::NoResource);
+    assert_eq!(test.reconcile().await, InstallState::NoResource);
     assert_eq!(test.writes(), ["delete ConfigMap custom"]);
 }

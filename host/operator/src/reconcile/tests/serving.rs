@@ -46,7 +46,7 @@ async fn install_writes_no_crd_role_or_webhook_and_is_ready_with_its_pods() {
     assert_eq!(conditions(&status.common), expected);
 
     test.finish_rollouts();
-    assert_eq!(test.reconciler().reconcile(at(30)).await.unwrap(), Outcome::Installed);
+    assert_eq!(test.reconciler().reconcile(at(30)).await.unwrap(), InstallState::Installed);
     assert_eq!(test.api.take_summary(), ["status KnativeServing main"]);
     let status = test.status("main").common;
     let since = |name| status.find(name).unwrap().last_transition_time.clone().unwrap().0;
@@ -130,10 +130,10 @@ async fn webhook_that_is_down_holds_back_only_its_own_objects() {
     test.api.refuse("apply ConfigMap config-gc", 500, "failed calling webhook");
     assert_eq!(test.configure(spec).await.common.condition(READY).reason, "Retrying");
     assert_eq!(test.api.get("Deployment", "ebb-controller")["spec"]["replicas"], 2);
-    assert_eq!(test.reconcile().await, Outcome::NotInstalled);
+    assert_eq!(test.reconcile().await, InstallState::NotInstalled);
 
     test.api.stop_refusing();
-    assert_eq!(test.reconcile().await, Outcome::Installed);
+    assert_eq!(test.reconcile().await, InstallState::Installed);
     assert_eq!(test.data("config-gc")[KEY], "7");
 }
 
@@ -141,7 +141,7 @@ async fn webhook_that_is_down_holds_back_only_its_own_objects() {
 async fn only_the_oldest_resource_in_the_system_namespace_counts() {
     let test = fixture().await;
     test.put_resource("other", "elsewhere", gc("1"));
-    assert_eq!(test.reconcile().await, Outcome::NoResource);
+    assert_eq!(test.reconcile().await, InstallState::NoResource);
     assert_eq!(test.api.take_summary(), ["status KnativeServing elsewhere"]);
 
     test.put_resource(SYSTEM_NAMESPACE, "main", gc("2"));
@@ -158,7 +158,7 @@ async fn deleting_the_resource_leaves_ebb_running() {
     test.assert_installs(gc("7")).await;
     test.api.remove("KnativeServing", "main");
     test.api.take_writes();
-    assert_eq!(test.reconcile().await, Outcome::NoResource);
+    assert_eq!(test.reconcile().await, InstallState::NoResource);
     assert_eq!(test.api.take_summary(), ["apply ConfigMap ebb-knativeserving"]);
     assert_eq!(InventoryStore::load(&test.client, "KnativeServing").await.unwrap().inventory.version, "");
 }

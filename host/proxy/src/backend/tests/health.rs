@@ -1,13 +1,13 @@
 //! Which pods get requests when some are unhealthy.
 
 use super::*;
-use crate::backend::Outcome;
+use crate::backend::RequestOutcome;
 
 /// How a pod answers: after how long, and how. `None` is never.
-type Behaviour = Option<(u64, Outcome)>;
+type Behaviour = Option<(u64, RequestOutcome)>;
 
-const GOOD: Behaviour = Some((200, Outcome::Success));
-const BROKEN: Behaviour = Some((1, Outcome::Failure));
+const GOOD: Behaviour = Some((200, RequestOutcome::Success));
+const BROKEN: Behaviour = Some((1, RequestOutcome::Failure));
 
 /// The requests that each pod gets from some clients, who each give up after two seconds.
 async fn serve(backend: &Arc<Backend>, clients: usize, seconds: u64, pod: impl Fn(u16) -> Behaviour) -> [u32; 3] {
@@ -17,7 +17,7 @@ async fn serve(backend: &Arc<Backend>, clients: usize, seconds: u64, pod: impl F
             let mut lease = backend.acquire(RequestSummary::default(), &mut None).await.unwrap().unwrap();
             let port = lease.instance.id.parse().unwrap();
             counts.lock()[usize::from(port)] += 1;
-            let (milliseconds, outcome) = pod(port).unwrap_or((2000, Outcome::CallPending));
+            let (milliseconds, outcome) = pod(port).unwrap_or((2000, RequestOutcome::Unanswered));
             tokio::time::sleep(Duration::from_millis(milliseconds)).await;
             lease.record(outcome);
         }
@@ -59,7 +59,7 @@ async fn pods_that_fail_fast_get_few_requests_and_are_tried_again() {
 #[tokio::test(start_paused = true)]
 async fn pods_that_fail_alike_keep_their_shares() {
     for percent in [5, 30, 100] {
-        let outcome = || if fastrand::u8(..100) < percent { Outcome::Failure } else { Outcome::Success };
+        let outcome = || if fastrand::u8(..100) < percent { RequestOutcome::Failure } else { RequestOutcome::Success };
         let counts = serve(&with_pods(0, 3), 6, 20, |_| Some((20, outcome()))).await;
         assert!(counts.iter().all(|count| (1700..2300).contains(count)), "{counts:?} at {percent}%");
     }
@@ -93,7 +93,7 @@ async fn pod_that_fails_after_its_heads_gets_few_requests() {
     for _ in 0..400 {
         let mut lease = backend.acquire(RequestSummary::default(), &mut None).await.unwrap().unwrap();
         tokio::time::sleep(Duration::from_millis(50)).await;
-        lease.record(Outcome::Success);
+        lease.record(RequestOutcome::Success);
         if lease.instance.id == "1" {
             lease.record_late_failure();
             broken += 1;

@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::{Context, anyhow};
 use ebb_link::helper::{self, Action, Settings};
-use ebb_pod::readiness::{Failure, Prober, Stage, Target};
+use ebb_pod::readiness::{Failure, ProbeTarget, Prober, Stage};
 use futures::{
     FutureExt,
     future::{join_all, select_all},
@@ -165,7 +165,7 @@ struct ContainerTarget<'a> {
     command: Option<&'a [String]>,
 }
 
-impl Target for ContainerTarget<'_> {
+impl ProbeTarget for ContainerTarget<'_> {
     async fn check(&mut self, probe: &helper::Probe, _: Stage) -> Result<(), Failure> {
         let port = *self.first.ports.get(&probe.port).with_context(|| format!("port {} is not open", probe.port))?;
         match (&self.process.kind, self.command, &probe.action) {

@@ -1,8 +1,8 @@
 //! Draws load, pods and cold starts over time, as SVG.
 
 use crate::simulator::{
-    outcome::{Slice, Stats},
     replay::Scenario,
+    stats::{Slice, Stats},
     units::MINUTE,
 };
 

@@ -149,7 +149,7 @@ fn each_alert_fires_on_its_fault() {
         test.apply(app.clone().env("CRASH", "no database"));
         let stuck = App::named("stuck").container("resources", json!({"requests": {"cpu": "10000"}}));
         test.apply(
-            stuck.scaling("class", "unruly.autoscaling.ebb.dev").annotation("autoscaling.ebb.dev/misbehave", "trap"),
+            stuck.scaling("class", "faulty.autoscaling.ebb.dev").annotation("autoscaling.ebb.dev/misbehave", "trap"),
         );
         let _webhook = break_configurations(&test);
         let blocked =
@@ -163,7 +163,7 @@ fn each_alert_fires_on_its_fault() {
             (json!({"alertname": "EbbTelemetryDropped", "signal": "traces"}), "all of its traces"),
             (json!({"alertname": "EbbReconcilesFailing", "kind": "Service"}), "% of the reconciles"),
             (json!({"alertname": "EbbPluginNotReady", "plugin": namespace}), namespace),
-            (json!({"alertname": "EbbPluginFailing", "plugin": "unruly", "cause": "trap"}), "unruly fail (trap)"),
+            (json!({"alertname": "EbbPluginFailing", "plugin": "faulty", "cause": "trap"}), "faulty fail (trap)"),
             (of_revision("EbbPodsMissing", "stuck-00001"), "/stuck-00001 has fewer ready pods"),
             (deploy.clone(), "/app has failed to deploy"),
         ] {

@@ -4,11 +4,11 @@
 const SLICES: u64 = 480;
 
 /// One policy on a whole trace.
-pub struct Outcome {
+pub struct PolicyStats {
     pub label: String,
     pub total: Stats,
     /// The revisions that the report draws, each with its index in the trace.
-    pub featured: Vec<(usize, Stats)>,
+    pub charted: Vec<(usize, Stats)>,
 }
 
 #[derive(Clone, Default)]

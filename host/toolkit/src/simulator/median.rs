@@ -9,9 +9,9 @@ use fastrand::Rng;
 use super::{
     candidate::Candidate,
     diagnostics::Diagnostics,
-    outcome::Outcome,
     parallel,
     replay::Scenario,
+    stats::PolicyStats,
     units::{MINUTE, grouped},
 };
 
@@ -22,11 +22,11 @@ const MAX_TIME: u64 = 240 * MINUTE;
 const MAX_REQUESTS: u64 = 2_000_000;
 
 /// Replays the draw of the random times that gives this policy its median pod-seconds.
-pub fn replay_median(
+pub fn replay(
     scenario: &Scenario,
     candidate: &Candidate,
     diagnostics: &mut Diagnostics,
-) -> anyhow::Result<Outcome> {
+) -> anyhow::Result<PolicyStats> {
     let count = count(scenario);
     if count < 3 {
         return parallel::replay(scenario, candidate, diagnostics);
@@ -41,7 +41,7 @@ pub fn replay_median(
     }
     draws.sort_by_key(|(pod_seconds, _)| *pod_seconds);
     let [least, most] = [0, draws.len() - 1].map(|index| grouped(draws[index].0));
-    diagnostics.remark(&format!(
+    diagnostics.note(&format!(
         "{}: the median of {count} draws of the requests' times, which gave {least} to {most} pod-seconds",
         candidate.label
     ));

@@ -20,7 +20,7 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Where")]
-pub struct Target {
+pub struct ApiOptions {
     /// The namespace [default: the context's]
     #[arg(short, long, value_name = "NAME", value_parser = name)]
     pub namespace: Option<String>,
@@ -56,7 +56,7 @@ fn is_in_use(folder: &Path) -> bool {
     File::open(folder.join("lock")).is_ok_and(|lock| matches!(lock.try_lock_shared(), Err(TryLockError::WouldBlock)))
 }
 
-impl Target {
+impl ApiOptions {
     pub async fn connect(&self) -> anyhow::Result<Client> {
         let variable = |name| env::var_os(name).filter(|value| !value.is_empty());
         if let Some(file) = &self.kubeconfig {

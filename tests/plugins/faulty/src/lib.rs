@@ -20,7 +20,7 @@ use ebb_sdk::autoscaler::{self, Decision, Needs, Observation, Parameters, Policy
 
 const MIB: usize = 1 << 20;
 
-struct Unruly {
+struct Faulty {
     misbehaviour: Option<String>,
     subject: String,
     pods: u32,
@@ -28,7 +28,7 @@ struct Unruly {
     state_bytes: usize,
 }
 
-impl Policy for Unruly {
+impl Policy for Faulty {
     fn configure(parameters: &mut Parameters) -> Self {
         let loops = parameters.text("misbehave") == Some("loop-in-configure");
         while black_box(loops) {}
@@ -53,7 +53,7 @@ impl Policy for Unruly {
             Some("loop") => loop {
                 black_box(());
             },
-            Some("trap") => panic!("unruly by request"),
+            Some("trap") => panic!("trap by request"),
             Some("recurse") => pods = recurse(0),
             // Reserving without writing reaches the memory limit long before the time limit.
             Some("hog") => loop {
@@ -61,7 +61,7 @@ impl Policy for Unruly {
             },
             Some("flood") => reason = "x".repeat(5 * MIB),
             Some("chatter") => loop {
-                println!("unruly by request");
+                println!("trap by request");
             },
             Some("sleep") => thread::sleep(Duration::from_secs(3600)),
             Some("nap") => {
@@ -79,12 +79,12 @@ impl Policy for Unruly {
             Some("refuse") => return Err("refused by request".into()),
             Some("zero") => pods = 0,
             Some("read-file") => reason = outcome(fs::read(subject).is_ok()),
-            Some("write-file") => reason = outcome(fs::write(subject, "unruly").is_ok()),
+            Some("write-file") => reason = outcome(fs::write(subject, "faulty").is_ok()),
             Some("read-variable") => reason = outcome(env::var_os(subject).is_some()),
             Some("read-input") => reason = outcome(io::stdin().read_exact(&mut [0]).is_ok()),
             Some("connect") => reason = outcome(TcpStream::connect(subject).is_ok()),
             Some("send") => {
-                let sent = UdpSocket::bind("127.0.0.1:0").and_then(|socket| socket.send_to(b"unruly", subject));
+                let sent = UdpSocket::bind("127.0.0.1:0").and_then(|socket| socket.send_to(b"faulty", subject));
                 reason = outcome(sent.is_ok());
             }
             Some(other) => return Err(format!("no misbehaviour is called {other}")),
@@ -101,4 +101,4 @@ fn recurse(depth: u32) -> u32 {
     if black_box(depth) == u32::MAX { 0 } else { black_box(recurse(depth + 1)) }
 }
 
-autoscaler::export!(Unruly);
+autoscaler::export!(Faulty);
