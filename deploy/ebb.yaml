@@ -519,6 +519,16 @@ rules:
   - list
   - watch
 - apiGroups:
+  - ""
+  resourceNames:
+  - ebb-link
+  - ebb-webhook
+  - ebb-xds
+  resources:
+  - secrets
+  verbs:
+  - update
+- apiGroups:
   - coordination.k8s.io
   resources:
   - leases

@@ -160,6 +160,11 @@ rules:
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [list, watch]
+  # For the controller of an earlier release, which a KnativeServing's `version` may choose.
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [ebb-link, ebb-webhook, ebb-xds]
+    verbs: [update]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [get, create, update, patch]
