@@ -173,7 +173,7 @@ impl Certificates {
         }
         let certified = issued.certified()?;
         self.0.send_replace(Some((issued, certified)));
-        converting.context("cannot give it to the resource definitions")
+        converting.context("cannot set the caBundle of the resource definitions")
     }
 }
 

@@ -29,12 +29,12 @@ pub struct ClassResult {
 
 /// `None` if another controller serves the class. `translations` holds the last one of each class.
 pub async fn evaluate(
-    run: &Reconciliation<'_>,
+    pass: &Reconciliation<'_>,
     ingress: &Ingress,
     class: &str,
     translations: &mut BTreeMap<String, Arc<Translation>>,
 ) -> Option<ClassResult> {
-    let (context, subscription) = (&*run.shared.context, run.subscription);
+    let (context, subscription) = (&*pass.shared.context, pass.subscription);
     // Looked up once, since the Plugin may be deleted at any moment.
     let plugin = context.plugins.classes.of_class(class);
     if plugin.is_none() && class != EBB_CLASS {
@@ -59,7 +59,7 @@ pub async fn evaluate(
     let input = input::prepare(context, subscription, ingress, setup.as_deref()).await;
     let mut desired = match plugin.as_ref().zip(setup) {
         Some((plugin, setup)) => {
-            run.shared.xds.set_setup(class, &setup);
+            pass.shared.xds.set_setup(class, &setup);
             let translation =
                 translation::translate(context, subscription, plugin, &setup, &input.kingress, last).await;
             translations.insert(class.into(), translation.clone());

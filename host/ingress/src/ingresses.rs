@@ -37,14 +37,14 @@ use crate::{
     xds,
 };
 
-/// How many tasks are reconciled at once.
+/// How many items are reconciled at once.
 const WORKERS: usize = 8;
 const LIST_BACKOFF: Backoff = Backoff::new(Duration::from_millis(500), Duration::from_secs(30));
 
 pub struct Ingresses {
     shared: Shared,
     states: Mutex<HashMap<WorkItem, ItemState>>,
-    /// The kinds in which each task owned objects when this replica became the leader.
+    /// The kinds in which each item owned objects when this replica became the leader.
     existing_kinds: Mutex<HashMap<WorkItem, BTreeSet<KindName>>>,
     failures: Failures<WorkItem>,
 }
@@ -87,10 +87,10 @@ impl Ingresses {
         if let Some(listener) = xds_listener {
             tasks.spawn("the xDS server", xds::serve(listener, self.shared.xds.clone(), context.clone()));
         }
-        let queue = self.shared.queue.run(WORKERS, self.queue_all(), |task| async move {
+        let queue = self.shared.queue.run(WORKERS, self.queue_all(), |item| async move {
             let attempt = context.reconciles.begin("Ingress");
             let now = Now { instant: Instant::now(), timestamp: Timestamp::now() };
-            attempt.end(Box::pin(self.reconcile(&task, now)).await)
+            attempt.end(Box::pin(self.reconcile(&item, now)).await)
         });
         if let Err(error) = tasks.supervise(queue).await {
             panic!("{error:#}");
@@ -140,7 +140,7 @@ impl Ingresses {
 
     fn add_all(&self) {
         let queue = &self.shared.queue;
-        self.existing_kinds.lock().keys().for_each(|task| queue.add(task.clone()));
+        self.existing_kinds.lock().keys().for_each(|item| queue.add(item.clone()));
         for ingress in self.shared.context.cluster.ingresses.all() {
             if indexes::needs_proxy_service(&ingress) {
                 queue.add_urgent(WorkItem::ProxyService(Key::of(&*ingress).namespace));
@@ -161,40 +161,40 @@ impl Ingresses {
             Err(kube::Error::Api(refusal)) if matches!(refusal.code, 403 | 404) => return Ok(()),
             objects => objects?,
         };
-        for task in objects.iter().flat_map(|object| owners(object.annotations())).filter_map(WorkItem::of_owner) {
-            self.existing_kinds.lock().entry(task.clone()).or_default().insert(kind.clone());
-            self.shared.queue.add(task);
+        for item in objects.iter().flat_map(|object| owners(object.annotations())).filter_map(WorkItem::of_owner) {
+            self.existing_kinds.lock().entry(item.clone()).or_default().insert(kind.clone());
+            self.shared.queue.add(item);
         }
         Ok(())
     }
 
-    async fn reconcile(&self, task: &WorkItem, now: Now) -> ReconcileResult {
+    async fn reconcile(&self, item: &WorkItem, now: Now) -> ReconcileResult {
         let shared = &self.shared;
         // A copy, since the queue may cancel this.
-        let mut state = self.states.lock().get(task).cloned().unwrap_or_default();
-        state.kinds.extend(self.existing_kinds.lock().get(task).into_iter().flatten().cloned());
-        let subscription = Arc::new(shared.context.cluster.informers.subscribe(&shared.queue, task.clone()));
-        let run = Reconciliation { shared, subscription: &subscription, now };
-        let outcome = match task {
-            WorkItem::Ingress(key) => kingress::reconcile(&run, key, &mut state).await,
-            WorkItem::ProxyService(namespace) => proxy_service::reconcile(&run, namespace, &mut state).await,
+        let mut state = self.states.lock().get(item).cloned().unwrap_or_default();
+        state.kinds.extend(self.existing_kinds.lock().get(item).into_iter().flatten().cloned());
+        let subscription = Arc::new(shared.context.cluster.informers.subscribe(&shared.queue, item.clone()));
+        let pass = Reconciliation { shared, subscription: &subscription, now };
+        let outcome = match item {
+            WorkItem::Ingress(key) => kingress::reconcile(&pass, key, &mut state).await,
+            WorkItem::ProxyService(namespace) => proxy_service::reconcile(&pass, namespace, &mut state).await,
         };
-        if let Some(failure) = self.failures.record(task, &outcome).filter(|_| shared.is_leading()) {
-            match task {
-                WorkItem::Ingress(key) => status::write_failure(&run, key, failure).await,
+        if let Some(failure) = self.failures.record(item, &outcome).filter(|_| shared.is_leading()) {
+            match item {
+                WorkItem::Ingress(key) => status::write_failure(&pass, key, failure).await,
                 WorkItem::ProxyService(namespace) => proxy_service::set_failure(shared, namespace, Some(failure)),
             }
         }
         state.subscription = Some(subscription);
         if state.is_finished(now.instant) && outcome.is_ok() {
-            self.states.lock().remove(task);
+            self.states.lock().remove(item);
             // `lead` may have found another kind meanwhile, which the next reconciliation must still see.
             let mut existing_kinds = self.existing_kinds.lock();
-            if existing_kinds.get(task).is_some_and(|kinds| kinds.is_subset(&state.kinds)) {
-                existing_kinds.remove(task);
+            if existing_kinds.get(item).is_some_and(|kinds| kinds.is_subset(&state.kinds)) {
+                existing_kinds.remove(item);
             }
         } else {
-            self.states.lock().insert(task.clone(), state);
+            self.states.lock().insert(item.clone(), state);
         }
         outcome
     }

@@ -23,63 +23,63 @@ use crate::{
 /// By class. While a KIngress changes its class, the class that was last ready is served as well.
 type ClassResults<'a> = BTreeMap<&'a str, ClassResult>;
 
-pub async fn reconcile(run: &Reconciliation<'_>, key: &Key, state: &mut ItemState) -> ReconcileResult {
-    let ingress = run.shared.context.cluster.ingresses.get_live(key);
-    let cleanup = state.record_owner(ingress.is_some(), run.now.instant);
+pub async fn reconcile(pass: &Reconciliation<'_>, key: &Key, state: &mut ItemState) -> ReconcileResult {
+    let ingress = pass.shared.context.cluster.ingresses.get_live(key);
+    let cleanup = state.record_owner(ingress.is_some(), pass.now.instant);
     let mut results = ClassResults::new();
     if let Some(ingress) = &ingress {
         for class in ingress.classes() {
-            let result = class::evaluate(run, ingress, class, &mut state.translations).await;
+            let result = class::evaluate(pass, ingress, class, &mut state.translations).await;
             results.extend(result.map(|result| (class, result)));
         }
     }
     state.translations.retain(|class, _| results.contains_key(class.as_str()));
-    publish(run, key, &mut results).await;
-    if !run.shared.is_leading() {
+    publish(pass, key, &mut results).await;
+    if !pass.shared.is_leading() {
         state.prober = None;
         return Ok(cleanup);
     }
 
-    let retry = write_objects(run, key, ingress.as_deref(), &mut results, state).await?;
+    let retry = write_objects(pass, key, ingress.as_deref(), &mut results, state).await?;
     let Some(ingress) = &ingress else {
         state.prober = None;
         return Ok(cleanup);
     };
-    Ok(status::write(run, ingress, results.get(ingress.class()), state).await?.or(retry))
+    Ok(status::write(pass, ingress, results.get(ingress.class()), state).await?.or(retry))
 }
 
 /// What every replica does: gives the Envoys their resources, and the proxies the gateways' addresses.
-async fn publish(run: &Reconciliation<'_>, key: &Key, results: &mut ClassResults<'_>) {
+async fn publish(pass: &Reconciliation<'_>, key: &Key, results: &mut ClassResults<'_>) {
     let resources =
         results.iter_mut().map(|(class, result)| (class.to_string(), std::mem::take(&mut result.desired.xds)));
-    run.shared.xds.set(key, resources);
+    pass.shared.xds.set(key, resources);
     let mut gateways = Vec::new();
     for gateway in Vec::from_iter(results.values().flat_map(|result| &result.desired.gateways)) {
         let id = (input::key(&gateway.service), gateway.visibility == Visibility::ClusterLocal);
-        gateways.push((id, gateway::addresses(run.subscription, gateway).await));
+        gateways.push((id, gateway::addresses(pass.subscription, gateway).await));
     }
-    if run.shared.gateways.set(key, gateways) {
-        run.shared.publish_trust();
+    if pass.shared.gateways.set(key, gateways) {
+        pass.shared.publish_trust();
     }
-    run.shared.mark_translated(key);
+    pass.shared.mark_translated(key);
 }
 
 /// Applies the objects of each class and deletes the rest. A refusal becomes the failure of its class.
 async fn write_objects(
-    run: &Reconciliation<'_>,
+    pass: &Reconciliation<'_>,
     key: &Key,
     ingress: Option<&Ingress>,
     results: &mut ClassResults<'_>,
     state: &mut ItemState,
 ) -> anyhow::Result<Option<Duration>> {
-    let (client, owner) = (&run.shared.context.cluster.client, WorkItem::Ingress(key.clone()).owner());
-    let managed = ManagedObjects { client, subscription: run.subscription, owner: &owner };
+    let (client, owner) = (&pass.shared.context.cluster.client, WorkItem::Ingress(key.clone()).owner());
+    let managed = ManagedObjects { client, subscription: pass.subscription, owner: &owner };
     let (mut wanted, mut retry) = (Vec::new(), None);
     for (class, ClassResult { desired, .. }) in &mut *results {
         state.kinds.extend(desired.objects.iter().map(|object| object.kind.clone()));
         let mut blocked = None;
         if *class != EBB_CLASS && ingress.is_some_and(needs_proxy_service) {
-            blocked = proxy_service::require(run.subscription, &key.namespace).await.err();
+            blocked = proxy_service::require(pass.subscription, &key.namespace).await.err();
         }
         if blocked.is_none() {
             blocked = managed.apply(&desired.objects).await?;

@@ -20,7 +20,7 @@ pub const UNINITIALIZED: &str = "Uninitialized";
 ///
 /// If `was_ready`, this version has passed before, and only a gateway that is missing altogether counts against it.
 pub async fn condition(
-    run: &Reconciliation<'_>,
+    pass: &Reconciliation<'_>,
     ingress: &Ingress,
     result: &ClassResult,
     was_ready: bool,
@@ -29,7 +29,7 @@ pub async fn condition(
     let (previous, mut probes) = (prober.take(), Vec::new());
     let Some((input, plugin)) = result.input.as_ref().zip(result.plugin.as_ref()) else { return Condition::ok() };
     for gateway in &result.desired.gateways {
-        match targets::probes(run.subscription, gateway, input, &plugin.settings_location()).await {
+        match targets::probes(pass.subscription, gateway, input, &plugin.settings_location()).await {
             Ok(more) => probes.extend(more),
             Err(condition) if condition.is_false() || !was_ready => return condition,
             Err(_) => {}
@@ -39,10 +39,10 @@ pub async fn condition(
         return Condition::ok();
     }
 
-    let (queue, task) = (run.shared.queue.clone(), WorkItem::Ingress(Key::of(ingress)));
+    let (queue, item) = (pass.shared.queue.clone(), WorkItem::Ingress(Key::of(ingress)));
     let previous = previous.filter(|previous| previous.probes == probes);
-    let prober = prober.insert(previous.unwrap_or_else(|| Prober::start(probes, move || queue.add(task.clone()))));
-    match (prober.state(), run.shared.xds.rejection(ingress.class())) {
+    let prober = prober.insert(previous.unwrap_or_else(|| Prober::start(probes, move || queue.add(item.clone()))));
+    match (prober.state(), pass.shared.xds.rejection(ingress.class())) {
         (ProbeState::Passed, _) => Condition::ok(),
         (ProbeState::Pending, _) => Condition::waiting(UNINITIALIZED, "Waiting for the gateway to serve every host."),
         (ProbeState::Failing(_), Some(cause)) => {

@@ -42,16 +42,16 @@ pub async fn require(subscription: &Subscription, namespace: &str) -> Result<(),
     }
 }
 
-pub async fn reconcile(run: &Reconciliation<'_>, namespace: &str, state: &mut ItemState) -> ReconcileResult {
-    let cluster = &run.shared.context.cluster;
+pub async fn reconcile(pass: &Reconciliation<'_>, namespace: &str, state: &mut ItemState) -> ReconcileResult {
+    let cluster = &pass.shared.context.cluster;
     let is_needed = !users(cluster, namespace).is_empty();
-    let cleanup = state.record_owner(is_needed, run.now.instant);
-    if !run.shared.is_leading() {
+    let cleanup = state.record_owner(is_needed, pass.now.instant);
+    if !pass.shared.is_leading() {
         return Ok(cleanup);
     }
     let wanted = if is_needed { objects(namespace, &backends::proxies(cluster)) } else { Vec::new() };
     let owner = WorkItem::ProxyService(namespace.into()).owner();
-    let managed = ManagedObjects { client: &cluster.client, subscription: run.subscription, owner: &owner };
+    let managed = ManagedObjects { client: &cluster.client, subscription: pass.subscription, owner: &owner };
     state.kinds.extend(kinds());
     let refusal = managed.apply(&wanted).await?;
     managed.prune(&state.kinds, &wanted).await?;
@@ -60,7 +60,7 @@ pub async fn reconcile(run: &Reconciliation<'_>, namespace: &str, state: &mut It
     if let Some(failure) = &failure {
         tracing::warn!(target: log::INGRESS, "{}", failure.message);
     }
-    set_failure(run.shared, namespace, failure);
+    set_failure(pass.shared, namespace, failure);
     Ok(refusal.map(|_| BLOCKED_RETRY).or(cleanup))
 }
 

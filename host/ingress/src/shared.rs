@@ -28,7 +28,7 @@ pub struct Shared {
     is_synced: AtomicBool,
 }
 
-/// One run of a reconciler.
+/// One pass of a reconciler over one item.
 pub struct Reconciliation<'a> {
     pub shared: &'a Shared,
     /// Queues the item again when anything that is read through it changes.

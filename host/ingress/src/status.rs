@@ -34,12 +34,12 @@ const FIRST_STATUS_DELAY: Duration = Duration::from_secs(2);
 
 /// `result` is that of the class which the KIngress names, or `None` if another controller serves that class.
 pub async fn write(
-    run: &Reconciliation<'_>,
+    pass: &Reconciliation<'_>,
     ingress: &Ingress,
     result: Option<&ClassResult>,
     state: &mut ItemState,
 ) -> ReconcileResult {
-    let cluster = &run.shared.context.cluster;
+    let cluster = &pass.shared.context.cluster;
     let Some(result) = result else {
         state.prober = None;
         return clear_for_other_controller(cluster, ingress).await.map(|()| None);
@@ -53,9 +53,9 @@ pub async fn write(
         None => None,
     };
 
-    let (configured, grace) = network_configured(run, ingress, result, state);
+    let (configured, grace) = network_configured(pass, ingress, result, state);
     let ready = if configured.is_true() {
-        load_balancer_ready(run, ingress, result, annotations, state).await
+        load_balancer_ready(pass, ingress, result, annotations, state).await
     } else {
         state.prober = None;
         Condition::waiting(UNINITIALIZED, "")
@@ -71,7 +71,7 @@ pub async fn write(
         && ready.status == ConditionStatus::Unknown
         && upstreams.is_none_or(|upstreams| upstreams.is_empty());
     if ingress.status.is_none() && is_only_progress {
-        let held_for = run.now.instant - *state.first_status_held_since.get_or_insert(run.now.instant);
+        let held_for = pass.now.instant - *state.first_status_held_since.get_or_insert(pass.now.instant);
         if held_for < FIRST_STATUS_DELAY {
             return Ok(Some(FIRST_STATUS_DELAY - held_for));
         }
@@ -80,21 +80,21 @@ pub async fn write(
     status.public_load_balancer = Some(load_balancer(cluster, gateways, Visibility::External, "ebb"));
     status.private_load_balancer = Some(load_balancer(cluster, gateways, Visibility::ClusterLocal, INTERNAL_SERVICE));
     let conditions = [(NETWORK_CONFIGURED, configured), (LOAD_BALANCER_READY, ready)];
-    status.common.set_conditions(ingress.metadata.generation, conditions, run.now.timestamp);
+    status.common.set_conditions(ingress.metadata.generation, conditions, pass.now.timestamp);
     cluster.ingresses.update_status(ingress, status).await?;
     Ok(grace)
 }
 
 /// For a KIngress whose reconciliation keeps failing. The status of another controller's class is left alone.
-pub async fn write_failure(run: &Reconciliation<'_>, key: &Key, failure: Condition) {
-    let context = &run.shared.context;
+pub async fn write_failure(pass: &Reconciliation<'_>, key: &Key, failure: Condition) {
+    let context = &pass.shared.context;
     let ingress = context.cluster.ingresses.get(key);
     let Some(ingress) = ingress.filter(|ingress| context.plugins.classes.is_served_by_ebb(ingress.class())) else {
         return;
     };
     let mut status = ingress.cloned_status();
     status.common.annotations.insert(REPORTED_FOR.into(), ingress.class().into());
-    status.common.set_conditions(ingress.metadata.generation, [(NETWORK_CONFIGURED, failure)], run.now.timestamp);
+    status.common.set_conditions(ingress.metadata.generation, [(NETWORK_CONFIGURED, failure)], pass.now.timestamp);
     if let Err(error) = context.cluster.ingresses.update_status(&*ingress, status).await {
         tracing::debug!(target: log::INGRESS, "cannot write the status of the KIngress {key}: {error:#}");
     }
@@ -102,12 +102,12 @@ pub async fn write_failure(run: &Reconciliation<'_>, key: &Key, failure: Conditi
 
 /// Also returns how much longer a rejection counts only as Unknown.
 fn network_configured(
-    run: &Reconciliation<'_>,
+    pass: &Reconciliation<'_>,
     ingress: &Ingress,
     result: &ClassResult,
     state: &mut ItemState,
 ) -> (Condition, Option<Duration>) {
-    let (desired, now) = (&result.desired, run.now.instant);
+    let (desired, now) = (&result.desired, pass.now.instant);
     state.rejected_since = desired.rejection.as_ref().map(|_| state.rejected_since.unwrap_or(now));
     let grace =
         state.rejected_since.map(|since| REJECTION_GRACE.saturating_sub(now - since)).filter(|left| !left.is_zero());
@@ -115,14 +115,14 @@ fn network_configured(
         Some(_) => Condition::waiting(rejection.reason, rejection.message),
         None => rejection,
     });
-    let no_proxy_service = run.shared.proxy_service_failures.lock().get(&Key::of(ingress).namespace).cloned();
+    let no_proxy_service = pass.shared.proxy_service_failures.lock().get(&Key::of(ingress).namespace).cloned();
     let no_proxy_service = no_proxy_service.filter(|_| ingress.class() != EBB_CLASS && needs_proxy_service(ingress));
     (no_proxy_service.or(desired.failure.clone()).or(rejection).unwrap_or_else(Condition::ok), grace)
 }
 
 /// Whether the proxies and the gateways serve this version. Notes the version in `annotations`.
 async fn load_balancer_ready(
-    run: &Reconciliation<'_>,
+    pass: &Reconciliation<'_>,
     ingress: &Ingress,
     result: &ClassResult,
     annotations: &mut Entries,
@@ -133,10 +133,10 @@ async fn load_balancer_ready(
     let proxies_know_upstreams = ingress.status_annotation(UPSTREAMS) == upstreams.map(String::as_str);
     let was_ready = annotations.insert(PROBED_VERSION.into(), version.clone()) == Some(version);
     let proxies = match proxies_know_upstreams {
-        true => run.shared.context.links.serving_condition(ingress, was_ready),
+        true => pass.shared.context.links.serving_condition(ingress, was_ready),
         false => Condition::waiting(UNINITIALIZED, "Waiting for the proxies."),
     };
-    let gateways = probe::condition(run, ingress, result, was_ready, &mut state.prober).await;
+    let gateways = probe::condition(pass, ingress, result, was_ready, &mut state.prober).await;
     if gateways.status < proxies.status { gateways } else { proxies }
 }
 

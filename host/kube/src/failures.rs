@@ -19,7 +19,7 @@ const REPORT_AFTER: Duration = Duration::from_secs(5);
 /// Writing a status brings another try, so an error whose message differs each time must not be written each time.
 const MESSAGE_INTERVAL: Duration = Duration::from_secs(30);
 
-/// The tasks whose last try failed.
+/// The work items whose last try failed.
 pub struct Failures<T>(Mutex<HashMap<T, Failure>>);
 
 struct Failure {
@@ -36,13 +36,13 @@ impl<T> Default for Failures<T> {
 
 impl<T: Clone + Eq + Hash> Failures<T> {
     /// Records how a try has ended. Returns what the status should say, once every try has failed for a while.
-    pub fn record<R>(&self, task: &T, outcome: &anyhow::Result<R>) -> Option<Condition> {
+    pub fn record<R>(&self, item: &T, outcome: &anyhow::Result<R>) -> Option<Condition> {
         let mut failures = self.0.lock();
         let Err(error) = outcome else {
-            failures.remove(task);
+            failures.remove(item);
             return None;
         };
-        let failure = failures.entry(task.clone()).or_insert(Failure { since: Instant::now(), condition: None });
+        let failure = failures.entry(item.clone()).or_insert(Failure { since: Instant::now(), condition: None });
         if failure.since.elapsed() < REPORT_AFTER {
             return None;
         }

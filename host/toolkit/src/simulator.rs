@@ -40,9 +40,9 @@ pub fn run_into(
     options: &Options,
     sandbox: &Sandbox,
     results: &mut dyn Write,
-    stderr: &mut dyn Write,
+    notes: &mut dyn Write,
 ) -> anyhow::Result<()> {
-    run_with(options, sandbox, results, &mut Diagnostics::new(Box::new(stderr), false))
+    run_with(options, sandbox, results, &mut Diagnostics::new(Box::new(notes), false))
 }
 
 fn run_with(

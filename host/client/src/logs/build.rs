@@ -116,7 +116,7 @@ impl Build {
         let revision = self.revisions.get_opt(name).await?.with_context(|| format!("the Revision {name} is gone"))?;
         let status = revision.common().cloned().unwrap_or_default();
         let condition = match status.find(BUILD_SUCCEEDED) {
-            Some(condition) => condition.condition.clone(),
+            Some(named) => named.condition.clone(),
             None if RequestedBuild::of(&revision).is_none() && revision.spec.build_ref.is_none() => {
                 bail!("the newest Revision, {name}, has no build; leave out --build for the logs of its pods")
             }

@@ -13,7 +13,7 @@ use std::{
 use super::{
     candidate::Candidate,
     diagnostics::Diagnostics,
-    replay::{self, Listener, Scenario},
+    replay::{self, ReplayObserver, Scenario},
     stats::{PolicyStats, Stats},
     trace::Trace,
     units::{SECOND, grouped},
@@ -113,7 +113,7 @@ impl Worker<'_> {
     }
 }
 
-impl Listener for Worker<'_> {
+impl ReplayObserver for Worker<'_> {
     fn on_progress(&mut self, time: u64) -> bool {
         let before = std::mem::replace(&mut self.second, time / SECOND);
         self.shared.seconds_done.fetch_add(self.second - before, Relaxed);

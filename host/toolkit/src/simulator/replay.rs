@@ -46,7 +46,7 @@ pub struct Scenario<'a> {
     kpa: Arc<Policy>,
 }
 
-pub trait Listener {
+pub trait ReplayObserver {
     /// Returns whether to go on.
     fn on_progress(&mut self, time: u64) -> bool;
     fn on_print(&mut self, line: String);
@@ -73,7 +73,7 @@ pub fn revision(
     scenario: &Scenario,
     candidate: &Candidate,
     index: usize,
-    listener: &mut impl Listener,
+    observer: &mut impl ReplayObserver,
 ) -> anyhow::Result<Stats> {
     let mut replay = Replay::new(scenario, candidate, index);
     let revision = &scenario.trace.revisions[index];
@@ -92,14 +92,14 @@ pub fn revision(
         }
         if replay.next_call.is_some_and(|time| time <= replay.now) {
             for line in replay.decide()?.lines() {
-                listener.on_print(format!(
+                observer.on_print(format!(
                     "[{} {:.24} {:.3}] {line}",
                     candidate.label,
                     revision.name,
                     scenario.clock(replay.now)
                 ));
             }
-            if !listener.on_progress(replay.now.min(scenario.length)) {
+            if !observer.on_progress(replay.now.min(scenario.length)) {
                 return Ok(replay.stats);
             }
         }

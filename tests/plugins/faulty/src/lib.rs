@@ -61,7 +61,7 @@ impl Policy for Faulty {
             },
             Some("flood") => reason = "x".repeat(5 * MIB),
             Some("chatter") => loop {
-                println!("trap by request");
+                println!("chatter by request");
             },
             Some("sleep") => thread::sleep(Duration::from_secs(3600)),
             Some("nap") => {
