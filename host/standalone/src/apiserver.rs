@@ -45,6 +45,7 @@ use tokio::{net::TcpListener, sync::watch};
 
 use self::{
     credential::Credential,
+    openapi::OpenApi,
     router::Router,
     store::{Caller, Store},
 };
@@ -63,7 +64,8 @@ impl ApiServer {
         let data_dir = DataDir::open(data_dir)?;
         let store = Arc::new(Store::open(data_dir.clone())?);
         write::create_permanent_namespaces(&store)?;
-        let router = Arc::new(Router { store, logs: Arc::default(), reviewer: OnceLock::new() });
+        let router =
+            Arc::new(Router { openapi: OpenApi::new(&store), store, logs: Arc::default(), reviewer: OnceLock::new() });
         Ok(Self { router, credential: Arc::new(Credential::generate()?), data_dir })
     }
 

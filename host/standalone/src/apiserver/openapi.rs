@@ -1,24 +1,56 @@
-//! OpenAPI v3, as far as `kubectl apply` and `kubectl explain` read it. Built on request, since it is large.
+//! OpenAPI v3, as far as `kubectl apply` and `kubectl explain` read it.
 
+use std::{collections::BTreeMap, sync::Arc};
+
+use axum::{
+    Json,
+    response::{IntoResponse, Response},
+};
+use bytes::Bytes;
+use http::header::CONTENT_TYPE;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use schemars::generate::SchemaSettings;
 use serde_json::{Map, Value, json};
+use tokio::{sync::OnceCell, task::spawn_blocking};
 
 use crate::apiserver::{
     body,
+    error::{ApiError, ApiResult},
     kinds::{self, Kind, KindSchema},
     store::Store,
 };
 
-/// `root` is empty for the index, or else like `/apis/serving.knative.dev/v1`.
-pub fn document(store: &Store, root: &str) -> Option<Value> {
-    let kinds = store.kinds();
-    let Some(root) = root.strip_prefix('/') else {
-        let roots = kinds.flat_map(|kind| kind.versions().map(|version| kind.root(version)));
-        let paths = roots.map(|root| (root.clone(), json!({"serverRelativeURL": format!("/openapi/v3/{root}")})));
-        return Some(json!({"paths": Map::from_iter(paths)}));
-    };
-    let kinds: Vec<_> = kinds.filter_map(|kind| Some((kind, kind.version_at(root)?))).collect();
+/// The document of each root, such as `apis/serving.knative.dev/v1`. They are large, so each is built when first read.
+pub struct OpenApi(BTreeMap<String, OnceCell<Bytes>>);
+
+impl OpenApi {
+    pub fn new(store: &Store) -> Self {
+        let roots = store.kinds().flat_map(|kind| kind.versions().map(|version| kind.root(version)));
+        Self(roots.map(|root| (root, OnceCell::new())).collect())
+    }
+
+    /// Returns `None` if `path` is neither the index nor a document.
+    pub async fn get(&self, store: &Arc<Store>, path: &str) -> Option<ApiResult<Response>> {
+        if path == "openapi/v3" {
+            let paths =
+                self.0.keys().map(|root| (root.clone(), json!({"serverRelativeURL": format!("/{path}/{root}")})));
+            return Some(Ok(Json(json!({"paths": Map::from_iter(paths)})).into_response()));
+        }
+        let (root, text) = self.0.get_key_value(path.strip_prefix("openapi/v3/")?)?;
+        let (store, root) = (store.clone(), root.clone());
+        let build = move || document(&store, &root).map(|document| Bytes::from(document.to_string()));
+        let text = text.get_or_try_init(async || {
+            spawn_blocking(build)
+                .await
+                .map_err(ApiError::internal)?
+                .ok_or_else(|| ApiError::internal("a kind has no schema"))
+        });
+        Some(text.await.map(|text| ([(CONTENT_TYPE, "application/json")], text.clone()).into_response()))
+    }
+}
+
+fn document(store: &Store, root: &str) -> Option<Value> {
+    let kinds: Vec<_> = store.kinds().filter_map(|kind| Some((kind, kind.version_at(root)?))).collect();
     let definitions = if kinds.first()?.0.is_custom() { kinds::definitions().collect() } else { Vec::new() };
     let mut generator = SchemaSettings::openapi3().into_generator();
     let (mut paths, mut schemas) = (Map::new(), Map::new());
@@ -68,4 +100,35 @@ fn operations(gvk: &Value) -> Value {
         "requestBody": {"content": content},
         "responses": {"200": {"description": "OK"}},
     }})
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::mpsc;
+
+    use futures::FutureExt;
+    use tokio::{runtime::Builder, task::spawn_blocking};
+
+    use crate::apiserver::{ApiServer, store::Caller};
+
+    /// Building takes long, and kubectl asks for the document with every `apply`.
+    #[test]
+    fn a_document_is_built_once_and_on_a_blocking_thread() {
+        let runtime = Builder::new_current_thread().enable_all().max_blocking_threads(1).build().unwrap();
+        let data_dir = tempfile::tempdir().unwrap();
+        runtime.block_on(async {
+            let server = ApiServer::open(data_dir.path()).unwrap();
+            let get = |root: &str| {
+                let request = http::Request::get(format!("/openapi/v3/{root}")).body(axum::body::Body::empty());
+                server.router.handle(Caller::User, request.unwrap())
+            };
+            assert_eq!(get("apis/serving.knative.dev/v1").await.status(), 200);
+
+            let (_release, released) = mpsc::channel::<()>();
+            spawn_blocking(move || released.recv());
+            assert!(get("apis/ebb.dev/v1alpha1").now_or_never().is_none(), "it was built on the runtime's thread");
+            assert_eq!(get("apis/serving.knative.dev/v1").now_or_never().expect("it was kept").status(), 200);
+            assert_eq!(get("apis/unknown/v1").now_or_never().expect("nothing is built").status(), 404);
+        });
+    }
 }

@@ -16,7 +16,8 @@ use crate::{
         body, deletion, discovery,
         error::{ApiError, ApiResult},
         kinds::PODS,
-        openapi, read,
+        openapi::OpenApi,
+        read,
         request::Request,
         selector::ObjectSelector,
         store::{Caller, Store},
@@ -28,6 +29,7 @@ use crate::{
 
 pub struct Router {
     pub store: Arc<Store>,
+    pub openapi: OpenApi,
     pub logs: Arc<LogStore>,
     /// Set once the controller has started. Until then, writes that need admission are refused.
     pub reviewer: OnceLock<Reviewer>,
@@ -60,8 +62,8 @@ async fn route(router: &Router, caller: Caller, request: http::Request<Body>) ->
             "openapi/v2" => return Ok(Vec::<u8>::new().into_response()),
             _ => {}
         }
-        if let Some(document) = path.strip_prefix("openapi/v3").and_then(|root| openapi::document(store, root)) {
-            return Ok(Json(document).into_response());
+        if let Some(response) = router.openapi.get(store, path).await {
+            return response;
         }
     }
 
