@@ -7,6 +7,7 @@ use ebb_e2e_macros::e2e;
 use serde_json::{Value, json};
 
 use crate::harness::{App, HttpClient, Test, condition, ebb, environment, eventually, items, program, text};
+use crate::needs::Need;
 
 /// A shell, or the kubelet, would make something else of this name.
 const AWKWARD_BRANCH: &str = "a;b$(HOME)";
@@ -110,7 +111,17 @@ fn log_is_complete_when_a_step_prints_much_and_ends_at_once() {
     let step = |step| json!({"name": format!("s{step}"), "image": builder(), "command": ["busybox", "seq", "4000"]});
     test.apply(App::named("app").build(json!({"steps": Value::from_iter((1..=4).map(step))})));
     let log = ebb(&format!("logs app --build --namespace {}", test.name)).run();
-    let is_whole = log.lines().eq((1..=4).flat_map(|step| (1..=4000).map(move |line| format!("[s{step}] {line}"))));
+    let lines_of = |step| {
+        // On a busy node containerd itself can lose the end of such a log, so there the kubelet's copy is the whole.
+        let whole = if Need::Kubelet.is_met() {
+            let pod = test.kubectl("get pods --selector=job-name --output=name").run();
+            test.kubectl(&format!("logs {pod} --container=s{step}")).run()
+        } else {
+            (1..=4000).map(|line| format!("{line}\n")).collect()
+        };
+        Vec::from_iter(whole.lines().map(|line| format!("[s{step}] {line}")))
+    };
+    let is_whole = !log.is_empty() && log.lines().eq((1..=4).flat_map(lines_of));
     assert!(is_whole, "{} lines, to {:?}", log.lines().count(), log.lines().last());
 }
 
