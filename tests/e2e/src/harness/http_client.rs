@@ -7,7 +7,7 @@ use std::{
         mpsc::{self, TryRecvError},
     },
     thread,
-    time::Instant,
+    time::{Duration, Instant},
 };
 
 use anyhow::{Context, Result, ensure};
@@ -26,30 +26,44 @@ use super::{environment, eventually, text, wait::WAIT_TIMEOUT};
 
 /// Runs network code to its end, or until [`WAIT_TIMEOUT`] has passed.
 pub fn block_on<T>(future: impl Future<Output = Result<T>>) -> Result<T> {
+    block_on_within(WAIT_TIMEOUT, future)
+}
+
+fn block_on_within<T>(timeout: Duration, future: impl Future<Output = Result<T>>) -> Result<T> {
     static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().expect("a runtime"));
-    RUNTIME.block_on(async { tokio::time::timeout(WAIT_TIMEOUT, future).await.context("no answer")? })
+    RUNTIME.block_on(async { tokio::time::timeout(timeout, future).await.context("no answer")? })
 }
 
 pub struct HttpClient {
     pub host: String,
     /// `HOST:PORT`.
     pub gateway: String,
+    timeout: Duration,
 }
 
 impl HttpClient {
+    pub fn new(host: String, gateway: String) -> Self {
+        Self { host, gateway, timeout: WAIT_TIMEOUT }
+    }
+
     /// A client for a URL, or for a bare host name.
     pub fn at(url: &str) -> Self {
-        Self { host: url.rsplit('/').next().unwrap_or(url).into(), gateway: environment::gateway() }
+        Self::new(url.rsplit('/').next().unwrap_or(url).into(), environment::gateway())
     }
 
     /// The same host, at the gateway whose address is in this variable.
     pub fn through(&self, variable: &str) -> Self {
-        Self { host: self.host.clone(), gateway: environment::variable(variable) }
+        Self::new(self.host.clone(), environment::variable(variable))
     }
 
     /// The same host, at one proxy's pod.
     pub fn at_proxy(&self, pod: &Value) -> Self {
-        Self { host: self.host.clone(), gateway: format!("{}:8080", text(&pod["status"]["podIP"])) }
+        Self::new(self.host.clone(), format!("{}:8080", text(&pod["status"]["podIP"])))
+    }
+
+    /// The same client, which waits this much longer for each answer.
+    pub fn with_extra_time(self, extra: Duration) -> Self {
+        Self { timeout: self.timeout + extra, ..self }
     }
 
     pub fn url(&self) -> String {
@@ -87,7 +101,7 @@ impl HttpClient {
     }
 
     pub fn fetch(&self, request: request::Builder) -> Result<(StatusCode, String)> {
-        block_on(async {
+        block_on_within(self.timeout, async {
             let (head, body) = self.send(request.body(Empty::new())?).await?.into_parts();
             Ok((head.status, String::from_utf8_lossy(&body.collect().await?.to_bytes()).into_owned()))
         })

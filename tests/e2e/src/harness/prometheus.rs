@@ -37,7 +37,7 @@ impl Prometheus {
 
     /// The `data` of the answer at `/api/v1/PATH`.
     pub fn try_get(&self, path: &str) -> Result<Value> {
-        let client = HttpClient { host: self.address.to_string(), gateway: self.address.to_string() };
+        let client = HttpClient::new(self.address.to_string(), self.address.to_string());
         Ok(client.try_get(&format!("/api/v1/{path}"))?["data"].take())
     }
 
