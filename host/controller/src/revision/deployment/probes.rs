@@ -17,6 +17,10 @@ pub const RAPID_PROBES: &str = "ebb.dev/rapid-probes";
 /// late.
 const HELPER_LAG_SECONDS: i32 = 2;
 
+/// The longest period of a readiness probe that the kubelet runs. A kubelet that has been up for less than a probe's
+/// period waits a random part of that period before the first try, which would delay a start on a new node.
+const MAX_READINESS_PERIOD_SECONDS: i32 = 10;
+
 pub struct HelperProbes {
     pub readiness: helper::Probe,
     pub startup: Option<helper::Probe>,
@@ -89,12 +93,22 @@ fn probe_every_second(container: &mut Container) {
         let (period_seconds, success_threshold, failure_threshold) = (Some(1), Some(1), Some(i32::MAX));
         container.startup_probe =
             Some(Probe { period_seconds, success_threshold, failure_threshold, ..readiness.clone() });
+        limit_period(readiness, MAX_READINESS_PERIOD_SECONDS);
     } else {
-        let (period, passes) = (period(readiness), positive_or(readiness.success_threshold, 1));
-        readiness.success_threshold = Some((passes - 1).saturating_mul(period).saturating_add(1));
-        readiness.failure_threshold = Some(positive_or(readiness.failure_threshold, 3).saturating_mul(period));
-        readiness.period_seconds = Some(1);
+        limit_period(readiness, 1);
     }
+}
+
+/// Shortens the period to at most `max` seconds, and raises the thresholds so that they span as long as before.
+fn limit_period(readiness: &mut Probe, max: i32) {
+    let period = period(readiness);
+    if period <= max {
+        return;
+    }
+    let tries = |periods: i32| periods.saturating_mul(period).saturating_add(max - 1) / max;
+    readiness.success_threshold = Some(tries(positive_or(readiness.success_threshold, 1) - 1).saturating_add(1));
+    readiness.failure_threshold = Some(tries(positive_or(readiness.failure_threshold, 3)));
+    readiness.period_seconds = Some(max);
 }
 
 /// The seconds for which a startup probe may fail, after its initial delay.

@@ -110,7 +110,18 @@ fn kubelet_tries_every_second_and_gives_up_no_sooner() {
             exec(
                 json!({"periodSeconds": 1, "successThreshold": 1, "failureThreshold": i32::MAX, "initialDelaySeconds": 5}),
             ),
-            slow.clone(),
+            // On a new node, the kubelet waits up to a whole period before the first try.
+            exec(json!({"periodSeconds": 10, "successThreshold": 7, "failureThreshold": 18, "initialDelaySeconds": 5})),
+        ),
+        (
+            json!({"readinessProbe": exec(json!({"periodSeconds": 15, "failureThreshold": 1}))}),
+            exec(json!({"periodSeconds": 1, "successThreshold": 1, "failureThreshold": i32::MAX})),
+            exec(json!({"periodSeconds": 10, "successThreshold": 1, "failureThreshold": 2})),
+        ),
+        (
+            json!({"readinessProbe": exec(json!({"periodSeconds": 5}))}),
+            exec(json!({"periodSeconds": 1, "successThreshold": 1, "failureThreshold": i32::MAX})),
+            exec(json!({"periodSeconds": 5})),
         ),
         // A startup probe would hold back the liveness probe.
         (
