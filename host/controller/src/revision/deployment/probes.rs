@@ -82,7 +82,7 @@ fn through_helper(startup: &Probe) -> Probe {
     }
 }
 
-/// Has the kubelet try every second until the container is ready, and give up no sooner than it would have.
+/// Has the kubelet try every second until the container is ready, and restart it no sooner than it would have.
 fn probe_every_second(container: &mut Container) {
     if let Some(startup) = container.startup_probe.as_mut().filter(|probe| period(probe) > 1) {
         (startup.failure_threshold, startup.period_seconds) = (Some(seconds_allowed(startup)), Some(1));
@@ -99,22 +99,29 @@ fn probe_every_second(container: &mut Container) {
     }
 }
 
-/// Shortens the period to at most `max` seconds, and raises the thresholds so that they span as long as before.
+/// Shortens the period to at most `max` seconds, and raises the thresholds to match. The failure threshold is sized for
+/// tries that time out, so that a pod that hangs keeps its traffic no longer than it would have.
 fn limit_period(readiness: &mut Probe, max: i32) {
     let period = period(readiness);
     if period <= max {
         return;
     }
-    let tries = |periods: i32| periods.saturating_mul(period).saturating_add(max - 1) / max;
-    readiness.success_threshold = Some(tries(positive_or(readiness.success_threshold, 1) - 1).saturating_add(1));
-    readiness.failure_threshold = Some(tries(positive_or(readiness.failure_threshold, 3)));
+    let tries = |seconds: i32, each_try: i32| seconds.saturating_add(each_try - 1) / each_try;
+    let seconds_passing = (positive_or(readiness.success_threshold, 1) - 1).saturating_mul(period);
+    let seconds_failing = seconds_allowed(readiness);
     readiness.period_seconds = Some(max);
+    readiness.success_threshold = Some(tries(seconds_passing, max).saturating_add(1));
+    readiness.failure_threshold = Some(tries(seconds_failing, longest_try(readiness)));
 }
 
-/// The seconds for which a startup probe may fail, after its initial delay.
-fn seconds_allowed(startup: &Probe) -> i32 {
-    let each_try = period(startup).max(positive_or(startup.timeout_seconds, 1));
-    positive_or(startup.failure_threshold, 3).saturating_mul(each_try)
+/// The seconds for which a probe may fail, after its initial delay.
+fn seconds_allowed(probe: &Probe) -> i32 {
+    positive_or(probe.failure_threshold, 3).saturating_mul(longest_try(probe))
+}
+
+/// The kubelet begins no try before the last one has ended.
+fn longest_try(probe: &Probe) -> i32 {
+    period(probe).max(positive_or(probe.timeout_seconds, 1))
 }
 
 /// As the kubelet reads it.

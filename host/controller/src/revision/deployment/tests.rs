@@ -81,7 +81,7 @@ fn cloud_runs_probe() -> Value {
 }
 
 #[test]
-fn kubelet_tries_every_second_and_gives_up_no_sooner() {
+fn kubelet_tries_often_and_thresholds_keep_their_time() {
     let exec = |timing: Value| {
         let mut probe = timing;
         probe["exec"] = json!({"command": ["check"]});
@@ -122,6 +122,19 @@ fn kubelet_tries_every_second_and_gives_up_no_sooner() {
             json!({"readinessProbe": exec(json!({"periodSeconds": 5}))}),
             exec(json!({"periodSeconds": 1, "successThreshold": 1, "failureThreshold": i32::MAX})),
             exec(json!({"periodSeconds": 5})),
+        ),
+        // A try that hangs lasts the whole timeout, so fewer of them span the three minutes.
+        (
+            json!({"readinessProbe": exec(json!({"periodSeconds": 60, "timeoutSeconds": 30})), "livenessProbe": exec(json!({}))}),
+            json!(null),
+            exec(json!({"periodSeconds": 1, "timeoutSeconds": 30, "successThreshold": 1, "failureThreshold": 6})),
+        ),
+        (
+            json!({"readinessProbe": exec(json!({"periodSeconds": 60, "timeoutSeconds": 90}))}),
+            exec(
+                json!({"periodSeconds": 1, "timeoutSeconds": 90, "successThreshold": 1, "failureThreshold": i32::MAX}),
+            ),
+            exec(json!({"periodSeconds": 10, "timeoutSeconds": 90, "successThreshold": 1, "failureThreshold": 3})),
         ),
         // A startup probe would hold back the liveness probe.
         (
