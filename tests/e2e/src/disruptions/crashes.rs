@@ -14,9 +14,9 @@ use crate::harness::{
 
 const OUTAGE: Duration = Duration::from_secs(60);
 
-/// How long Kubernetes' own controllers, scheduler and kubelet may ignore changes after an outage. Their client backs
-/// off for up to a minute before it watches again, and as long again before it lists if that watch has expired.
-const KUBERNETES_RECOVERY: Duration = Duration::from_secs(120);
+/// How long the kubelet may ignore changes after an outage. Its client backs off for up to a minute before it watches
+/// again, and as long again before it lists if that watch has expired.
+const KUBELET_RECOVERY: Duration = Duration::from_secs(120);
 
 fn kill(pod: &Value) {
     signal("-KILL", &[&format!("EBB_POD_NAME={}", text(&pod["metadata"]["name"]))]);
@@ -80,7 +80,7 @@ fn killed_leader_is_replaced_before_a_request_at_zero_gives_up() {
 #[e2e(needs = [Exclusive, Replicas, Node])]
 fn minute_without_the_api_leaves_warm_traffic_alone() {
     let test = Test::start();
-    let idle = test.deploy(&App::named("idle").scaling("initial-scale", "0")).with_extra_time(KUBERNETES_RECOVERY);
+    let idle = test.deploy(&App::named("idle").scaling("initial-scale", "0")).with_extra_time(KUBELET_RECOVERY);
     let clients = [test.deploy(&busy()), test.deploy(&single_slot())];
     let fault = || {
         let file = |name| format!("{}/apiserver.{name}", environment::variable("CLUSTER_STATE"));
