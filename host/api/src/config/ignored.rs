@@ -96,15 +96,6 @@ const IGNORED: &[IgnoredKeys] = &[
     },
     IgnoredKeys {
         source: "config-network",
-        keys: &[
-            ("cluster-local-domain-tls", "disabled"),
-            ("system-internal-tls", "disabled"),
-            ("internal-encryption", "false"),
-        ],
-        why: "requests inside the cluster are NOT encrypted by ebb; use a network plugin that encrypts",
-    },
-    IgnoredKeys {
-        source: "config-network",
         keys: &[("namespace-wildcard-cert-selector", "")],
         why: "each public host gets a certificate of its own",
     },

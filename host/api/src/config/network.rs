@@ -21,6 +21,12 @@ pub struct Network {
     pub creates_claims: Option<bool>,
     /// The hops whose forwarding headers are trusted, besides the gateways.
     pub trusted_proxies: Vec<IpNet>,
+    /// The loopback and link-local addresses at which registries and token issuers may be looked up.
+    pub allowed_lookup_addresses: Vec<IpNet>,
+    /// Whether cluster-local hosts get certificates.
+    pub has_local_tls: bool,
+    /// Whether requests to pods are encrypted.
+    pub has_internal_tls: bool,
     /// A domain such as sslip.io, under which `IP.DOMAIN` resolves to that IP.
     pub wildcard_dns: Option<String>,
     rollout_duration: Duration,
@@ -73,6 +79,9 @@ impl Network {
             creates_claims: reader
                 .get(&["autocreate-cluster-domain-claims", "autocreateClusterDomainClaims"], rules::BOOLEAN),
             trusted_proxies: reader.get(&["trusted-proxies"], NETWORKS).unwrap_or_default(),
+            allowed_lookup_addresses: reader.get(&["allowed-lookup-addresses"], NETWORKS).unwrap_or_default(),
+            has_local_tls: reader.get(&["cluster-local-domain-tls"], SWITCH).unwrap_or(false),
+            has_internal_tls: reader.get(&["system-internal-tls", "internal-encryption"], SWITCH).unwrap_or(false),
             wildcard_dns: reader.get(&["wildcard-dns"], DOMAIN).filter(|domain| !domain.is_empty()),
             rollout_duration: reader.get(&["rollout-duration", "rolloutDuration"], ROLLOUT).unwrap_or_default(),
             domain_template: NameTemplate::read(

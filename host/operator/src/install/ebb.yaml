@@ -299,6 +299,7 @@ spec:
   selector: {app.kubernetes.io/name: ebb, app.kubernetes.io/component: proxy}
   ports:
     - {name: http, port: 80, targetPort: internal}
+    - {name: https, port: 443, targetPort: internal-tls}
 ---
 apiVersion: v1
 kind: Service
@@ -319,7 +320,7 @@ spec:
   publishNotReadyAddresses: true
   selector: {app.kubernetes.io/name: ebb}
   ports:
-    - {name: http-metrics, port: 9090, targetPort: admin}
+    - {name: https-metrics, port: 9443, targetPort: metrics}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -354,6 +355,7 @@ spec:
             - {name: link, containerPort: 8090}
             - {name: xds, containerPort: 18000}
             - {name: admin, containerPort: 9090}
+            - {name: metrics, containerPort: 9443}
           readinessProbe: {httpGet: {path: /ready, port: admin}, periodSeconds: 1, timeoutSeconds: 5}
           livenessProbe: {httpGet: {path: /alive, port: admin}, timeoutSeconds: 5, failureThreshold: 6}
           resources: {requests: {cpu: 100m, memory: 64Mi}}
@@ -396,7 +398,9 @@ spec:
             - {name: peer, containerPort: 8082}
             - {name: gateway, containerPort: 8083}
             - {name: public-tls, containerPort: 8443}
+            - {name: internal-tls, containerPort: 8444}
             - {name: admin, containerPort: 9090}
+            - {name: metrics, containerPort: 9443}
           readinessProbe: {httpGet: {path: /ready, port: admin}, periodSeconds: 1, timeoutSeconds: 5}
           livenessProbe: {httpGet: {path: /alive, port: admin}, timeoutSeconds: 5, failureThreshold: 6}
           resources: {requests: {cpu: 300m, memory: 64Mi}}
