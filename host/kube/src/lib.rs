@@ -7,6 +7,7 @@ mod cache;
 mod cached_api;
 pub mod children;
 mod cluster;
+pub mod config_map;
 pub mod dynamic;
 mod environment;
 pub mod events;

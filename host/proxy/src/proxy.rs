@@ -1,12 +1,13 @@
 //! The state that all requests share. The sync loop keeps it current.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{collections::HashMap, ops::Deref, sync::Arc};
 
+use ebb_api::config::{Config, Network};
 use ebb_kube::Key;
 use ebb_link::Acceptor;
 use ebb_telemetry::Telemetry;
 use parking_lot::RwLock;
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, watch};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{
@@ -21,6 +22,7 @@ pub struct Proxy {
     pub hosts: RwLock<HostTable>,
     /// By revision.
     pub backends: RwLock<HashMap<Key, Arc<Backend>>>,
+    pub network: NetworkConfig,
     /// Decides who may connect to the peer listener.
     pub acceptor: Acceptor,
     /// For redirects to HTTPS. `None` for 443.
@@ -42,6 +44,23 @@ impl Proxy {
     pub fn backend_named(&self, revision: &str) -> Option<Arc<Backend>> {
         let (namespace, name) = revision.split_once('/')?;
         self.backends.read().get(&Key::new(namespace, name)).cloned()
+    }
+}
+
+/// The values of `config-network`. The proxy serves only once it has read them.
+pub struct NetworkConfig(watch::Sender<Network>);
+
+impl Default for NetworkConfig {
+    fn default() -> Self {
+        Self(watch::Sender::new(Config::default().network))
+    }
+}
+
+impl Deref for NetworkConfig {
+    type Target = watch::Sender<Network>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.0
     }
 }
 

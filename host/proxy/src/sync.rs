@@ -3,6 +3,7 @@
 mod caches;
 mod event;
 mod links;
+mod network;
 mod outages;
 mod peers;
 mod pods;
@@ -60,6 +61,7 @@ pub fn start(
     let (events, inbox) = mpsc::unbounded_channel();
     let caches = Caches::new(client, &events);
     let listed = caches.start(tasks);
+    let configured = network::start(client, &proxy, tasks);
     let sync = SyncLoop {
         caches,
         proxy,
@@ -72,7 +74,7 @@ pub fn start(
         events,
     };
     tasks.spawn("the proxy's sync loop", async move {
-        listed.await;
+        tokio::join!(listed, configured);
         sync.run(inbox, synced).await;
     });
 }

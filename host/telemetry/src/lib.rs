@@ -13,7 +13,6 @@ mod reconciles;
 mod registry;
 mod request_log;
 mod request_sinks;
-mod settings;
 mod telemetry;
 mod trace_context;
 

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use ebb_api::config::{Config, LOGGING, Metrics, OBSERVABILITY, Observability};
-use ebb_kube::exit_on_panic;
+use ebb_kube::{config_map, exit_on_panic};
 use kube::Client;
 use parking_lot::RwLock;
 use tokio::time::timeout;
@@ -18,7 +18,7 @@ use crate::{
     otlp,
     queue::LossyQueue,
     registry::Registry,
-    request_log, settings,
+    request_log,
 };
 
 /// How long a stopping process waits for its last exports.
@@ -73,8 +73,8 @@ impl Telemetry {
 
     async fn run(self: Arc<Self>, client: Client) {
         let (role, mut pushers) = (self.registry.identity.role, Vec::new());
-        let levels = settings::watch(&client, LOGGING, |config| logs::set_levels(role, &config.logging));
-        let exports = settings::watch(&client, OBSERVABILITY, |Config { observability: wanted, .. }| {
+        let levels = config_map::watch(&client, LOGGING, |config| logs::set_levels(role, &config.logging));
+        let exports = config_map::watch(&client, OBSERVABILITY, |Config { observability: wanted, .. }| {
             if std::mem::replace(&mut *self.settings.write(), wanted.clone()) != wanted {
                 self.switches.set(wanted.request_metrics != Metrics::Off, self.start_request_sinks(&wanted));
                 let groups = [Group::Requests, Group::System].into_iter();

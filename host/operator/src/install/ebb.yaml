@@ -193,7 +193,7 @@ rules:
     verbs: [get, list, watch]
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [config-logging, config-observability]
+    resourceNames: [config-logging, config-network, config-observability]
     verbs: [list, watch]
 ---
 # The next five have Knative's names, to which existing bindings refer.

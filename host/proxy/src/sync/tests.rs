@@ -31,3 +31,22 @@ async fn backend_follows_its_revision_and_the_readiness_of_its_pod() {
     settle().await;
     assert_eq!(has_instances(), None);
 }
+
+#[tokio::test(start_paused = true)]
+async fn network_config_is_read_before_serving_and_keeps_its_last_good_values() {
+    let (api, proxy, synced) = (FakeApi::new(), Arc::new(Proxy::default()), CancellationToken::new());
+    let metadata = json!({"namespace": "knative-serving", "name": "config-network"});
+    let data = |domain: &str| json!({"wildcard-dns": domain});
+    api.put(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data("sslip.io")}));
+
+    let mut tasks = Tasks::default();
+    start(&api.client(), proxy.clone(), "proxy".into(), Discovery::Pods { peer_port: 1 }, synced.clone(), &mut tasks);
+    tasks.supervise(synced.cancelled()).await.unwrap();
+    assert_eq!(proxy.network.borrow().wildcard_dns.as_deref(), Some("sslip.io"));
+
+    for written in ["nip.io", "not a domain"] {
+        api.patch("ConfigMap", "config-network", json!({"data": data(written)}));
+        settle().await;
+        assert_eq!(proxy.network.borrow().wildcard_dns.as_deref(), Some("nip.io"));
+    }
+}

@@ -4,11 +4,13 @@ use ebb_api::{
     Entries, SYSTEM_NAMESPACE,
     config::{Config, SAVED_SECRET, Saved},
 };
-use ebb_kube::{Cache, Key};
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{Api, Client, ResourceExt, runtime::watcher};
 
-/// Calls `apply` for each valid version of the map. Only this map's part of the [`Config`] is set.
+use crate::{Cache, Key};
+
+/// Calls `apply` with the values in force at the start, and then for each valid version of the map. Only this map's
+/// part of the [`Config`] is set.
 pub async fn watch(client: &Client, name: &str, mut apply: impl FnMut(Config)) {
     let (maps, key) = (Cache::<ConfigMap>::default(), Key::new(SYSTEM_NAMESPACE, name));
     let mut changes = maps.changes();
@@ -22,7 +24,9 @@ pub async fn watch(client: &Client, name: &str, mut apply: impl FnMut(Config)) {
                 None => None,
             };
             let wanted = match wanted {
-                None if is_first => saved(client).await.entries(name).and_then(|data| parse(name, data)),
+                None if is_first => {
+                    Some(saved(client).await.entries(name).and_then(|data| parse(name, data)).unwrap_or_default())
+                }
                 wanted => wanted,
             };
             wanted.into_iter().for_each(&mut apply);
