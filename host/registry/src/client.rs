@@ -2,14 +2,15 @@
 //!
 //! A tenant chooses the address, so responses are limited in size and none is quoted in an error.
 
-use std::{collections::HashMap, net::IpAddr, time::Duration};
+use std::{collections::HashMap, net::IpAddr, sync::Arc, time::Duration};
 
 use anyhow::{Context, anyhow, bail, ensure};
-use ebb_net::client::{read, root_cause};
+use base64::{Engine, engine::general_purpose::STANDARD};
+use ebb_net::client::{Guard, GuardedClient, SendError, read, root_cause, tls_error};
 use oci_spec::{distribution::Reference, image::Digest};
 use reqwest::{
-    Method, RequestBuilder, Response, StatusCode, Url,
-    header::{ACCEPT, HeaderMap, HeaderValue, WWW_AUTHENTICATE},
+    Method, Request, Response, StatusCode, Url,
+    header::{ACCEPT, AUTHORIZATION, HeaderMap, HeaderValue, WWW_AUTHENTICATE},
 };
 use serde::Deserialize;
 
@@ -23,11 +24,12 @@ const READ_TIMEOUT: Duration = Duration::from_secs(60);
 const ACCEPTED_MANIFESTS: &str = "application/vnd.oci.image.index.v1+json, application/vnd.oci.image.manifest.v1+json, \
     application/vnd.docker.distribution.manifest.list.v2+json, application/vnd.docker.distribution.manifest.v2+json";
 
-pub struct Registries(pub(crate) reqwest::Client);
+#[derive(Clone)]
+pub struct Registries(Arc<GuardedClient>);
 
 /// Access to the repository of an image that exists.
 pub struct Session {
-    client: reqwest::Client,
+    registries: Registries,
     repository: Url,
     /// The image's path in the repository.
     pub manifest: String,
@@ -45,14 +47,25 @@ impl Session {
     }
 
     pub async fn get(&self, path: &str, max_bytes: usize) -> anyhow::Result<Vec<u8>> {
-        let request = self.client.get(self.repository.join(path)?).headers(self.headers.clone());
-        read(request.send().await?.error_for_status()?, max_bytes).await
+        let response = self.registries.send(Method::GET, &self.repository.join(path)?, &self.headers, None).await?;
+        read(response.error_for_status()?, max_bytes).await
     }
 }
 
 impl Registries {
+    /// Connects to any address. For a registry that the operator or the user of a command names, and in a tenant's pod.
     pub fn new() -> anyhow::Result<Self> {
-        Ok(Self(ebb_net::client::builder()?.connect_timeout(CONNECT_TIMEOUT).read_timeout(READ_TIMEOUT).build()?))
+        Ok(Self::guarded(Guard::unrestricted()))
+    }
+
+    /// For a registry that a tenant names.
+    pub fn guarded(guard: Guard) -> Self {
+        let builder = || Ok(ebb_net::client::builder()?.connect_timeout(CONNECT_TIMEOUT).read_timeout(READ_TIMEOUT));
+        Self(Arc::new(GuardedClient::new(guard, builder)))
+    }
+
+    pub(crate) fn guard(&self) -> &Guard {
+        self.0.guard()
     }
 
     pub async fn digest(&self, image: &Reference, logins: &Logins) -> anyhow::Result<String> {
@@ -63,12 +76,14 @@ impl Registries {
         let registry = image.resolve_registry();
         let manifest = format!("manifests/{}", image.digest().or(image.tag()).unwrap_or("latest"));
         let url = |scheme| Url::parse(&format!("{scheme}://{registry}/v2/{}/{manifest}", image.repository()));
-        let head = |url: &Url| self.0.request(Method::HEAD, url.clone()).header(ACCEPT, ACCEPTED_MANIFESTS);
+        let mut headers = HeaderMap::from_iter([(ACCEPT, HeaderValue::from_static(ACCEPTED_MANIFESTS))]);
 
-        let first = send_with_http_fallback(url("https")?, url("http")?, head).await;
-        let (url, mut response) = first.map_err(|error| anyhow!(unreachable_message(&root_cause(&error))))?;
+        let first = self.send_with_http_fallback(Method::HEAD, url("https")?, url("http")?, &headers).await;
+        let (url, mut response) = first.map_err(|error| match error {
+            SendError::Http(error) => anyhow!(unreachable_message(&root_cause(&error))),
+            error => error.into(),
+        })?;
 
-        let mut request = head(&url);
         if response.status() == StatusCode::UNAUTHORIZED {
             let challenge = response
                 .headers()
@@ -77,11 +92,9 @@ impl Registries {
                 .unwrap_or_default()
                 .to_owned();
             for login in logins.matching.iter().map(Some).chain([None]) {
-                let Some(authorized) = self.authorize(head(&url), &challenge, image, login, "pull").await? else {
-                    continue;
-                };
-                request = authorized;
-                response = request.try_clone().context("the request has a body")?.send().await?;
+                let Some(authorization) = self.authorize(&challenge, image, login, "pull").await? else { continue };
+                headers.extend(authorization);
+                response = self.send(Method::HEAD, &url, &headers, None).await?;
                 if !matches!(response.status(), StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) {
                     break;
                 }
@@ -95,27 +108,27 @@ impl Registries {
         }
 
         Ok(Session {
-            client: self.0.clone(),
+            registries: self.clone(),
             repository: url.join("..")?,
             manifest,
-            headers: request.build()?.headers().clone(),
+            headers,
             stated_digest: response.headers().get("docker-content-digest").cloned(),
         })
     }
 
-    /// `None` if the challenge cannot be met with this login.
+    /// The header that meets the challenge, or `None` if this login cannot.
     pub(crate) async fn authorize(
         &self,
-        request: RequestBuilder,
         challenge: &str,
         image: &Reference,
         login: Option<&Login>,
         actions: &str,
-    ) -> anyhow::Result<Option<RequestBuilder>> {
-        let basic = |request: RequestBuilder, login: &Login| request.basic_auth(&login.username, Some(&login.password));
+    ) -> anyhow::Result<Option<HeaderMap>> {
+        let basic = |login: &Login| STANDARD.encode(format!("{}:{}", login.username, login.password));
+        let basic = login.map(|login| authorization("Basic", &basic(login))).transpose()?;
         let challenges = http_auth::parse_challenges(challenge).unwrap_or_default();
         let Some(bearer) = challenges.iter().find(|challenge| challenge.scheme.eq_ignore_ascii_case("bearer")) else {
-            return Ok(login.map(|login| basic(request, login)));
+            return Ok(basic);
         };
         let fields: HashMap<_, _> = bearer.params.iter().map(|(name, value)| (*name, value.to_unescaped())).collect();
         let mut realm: Url =
@@ -127,7 +140,8 @@ impl Registries {
             .extend_pairs(service)
             .append_pair("scope", &format!("repository:{}:{actions}", image.repository()));
 
-        let response = login.into_iter().fold(self.0.get(realm), basic).send().await?;
+        let response = self.send(Method::GET, &realm, &basic.unwrap_or_default(), None).await;
+        let response = response.context("cannot reach the registry's token service")?;
         if response.status().is_client_error() {
             return Ok(None);
         }
@@ -141,27 +155,53 @@ impl Registries {
                 .ok();
         let token =
             granted.and_then(|granted| granted.token.or(granted.access_token)).context("the registry gave no token")?;
-        Ok(Some(request.bearer_auth(token)))
+        authorization("Bearer", &token).map(Some)
+    }
+
+    pub(crate) async fn send(
+        &self,
+        method: Method,
+        url: &Url,
+        headers: &HeaderMap,
+        body: Option<Vec<u8>>,
+    ) -> Result<Response, SendError> {
+        let mut request = Request::new(method, url.clone());
+        (*request.headers_mut(), *request.body_mut()) = (headers.clone(), body.map(Into::into));
+        self.0.send(request).await
+    }
+
+    /// Sends a request by HTTPS and, to a local registry that has no TLS, by HTTP. Returns the URL that worked, or else
+    /// the error of HTTPS.
+    pub(crate) async fn send_with_http_fallback(
+        &self,
+        method: Method,
+        https: Url,
+        http: Url,
+        headers: &HeaderMap,
+    ) -> Result<(Url, Response), SendError> {
+        let result = self.send(method.clone(), &https, headers, None).await;
+        if is_local(&https) && result.as_ref().is_err_and(may_lack_tls) {
+            match self.send(method, &http, headers, None).await {
+                // A server that speaks TLS answers plain HTTP with 400.
+                Ok(response) if response.status() != StatusCode::BAD_REQUEST => return Ok((http, response)),
+                Err(refused @ SendError::Refused(_)) => return Err(refused),
+                _ => {}
+            }
+        }
+        Ok((https, result?))
     }
 }
 
-/// Sends a request by HTTPS and, if that fails for a local registry, by HTTP. Returns the URL that worked, or else the
-/// error of HTTPS.
-pub async fn send_with_http_fallback(
-    https: Url,
-    http: Url,
-    request: impl Fn(&Url) -> RequestBuilder,
-) -> reqwest::Result<(Url, Response)> {
-    let result = request(&https).send().await;
-    if result.is_err()
-        && is_local(&https)
-        && let Ok(response) = request(&http).send().await
-        // This is how a server that speaks TLS answers plain HTTP.
-        && response.status() != StatusCode::BAD_REQUEST
-    {
-        return Ok((http, response));
-    }
-    Ok((https, result?))
+/// Whether the port is closed or answers with something other than TLS. A bad certificate is neither.
+fn may_lack_tls(error: &SendError) -> bool {
+    let SendError::Http(error) = error else { return false };
+    error.is_connect() && matches!(tls_error(error), None | Some(rustls::Error::InvalidMessage(_)))
+}
+
+fn authorization(scheme: &str, credentials: &str) -> anyhow::Result<HeaderMap> {
+    let mut value = HeaderValue::try_from(format!("{scheme} {credentials}")).context("the token is malformed")?;
+    value.set_sensitive(true);
+    Ok(HeaderMap::from_iter([(AUTHORIZATION, value)]))
 }
 
 /// Whether plain HTTP is allowed.

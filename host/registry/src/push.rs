@@ -1,19 +1,15 @@
 //! Stores a component as an OCI artifact, in the layout of the CNCF's Wasm working group.
 
 use anyhow::{Context, anyhow, bail, ensure};
-use ebb_net::client::{read, root_cause};
+use ebb_net::client::{SendError, read, root_cause};
 use oci_spec::distribution::Reference;
 use reqwest::{
-    Method, RequestBuilder, Response, StatusCode, Url,
-    header::{CONTENT_LENGTH, CONTENT_TYPE, HeaderMap, LOCATION, WWW_AUTHENTICATE},
+    Method, Response, StatusCode, Url,
+    header::{CONTENT_LENGTH, CONTENT_TYPE, HeaderMap, HeaderValue, LOCATION, WWW_AUTHENTICATE},
 };
 use serde_json::{Value, json};
 
-use crate::{
-    Login, Registries,
-    client::{MAX_RESPONSE_BYTES, send_with_http_fallback},
-    digest,
-};
+use crate::{Login, Registries, client::MAX_RESPONSE_BYTES, digest};
 
 const MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
 
@@ -48,50 +44,59 @@ impl Registries {
         let manifest =
             json!({"schemaVersion": 2, "mediaType": MANIFEST, "config": config, "layers": [layer]}).to_string();
         let url = upload.repository.join(&format!("manifests/{}", image.tag().unwrap_or("latest")))?;
-        send(upload.request(Method::PUT, url).header(CONTENT_TYPE, MANIFEST).body(manifest.clone())).await?;
+        upload.send(Method::PUT, &url, Some(MANIFEST), manifest.clone().into()).await?;
         Ok(digest(manifest.as_bytes()))
     }
 
     async fn start_upload(&self, image: &Reference, login: Option<&Login>) -> anyhow::Result<Upload<'_>> {
         let root = |scheme| Url::parse(&format!("{scheme}://{}/v2/", image.resolve_registry()));
-        let first = send_with_http_fallback(root("https")?, root("http")?, |url| self.0.get(url.clone())).await;
+        let mut headers = HeaderMap::new();
+        let first = self.send_with_http_fallback(Method::GET, root("https")?, root("http")?, &headers).await;
         let (url, response) = first.map_err(|error| {
+            let SendError::Http(error) = error else { return error.into() };
             let cause = root_cause(&error);
             let advice = if cause.contains("certificate") { "; name its CA's file in SSL_CERT_FILE" } else { "" };
             anyhow!("cannot reach the registry: {cause}{advice}")
         })?;
-        let mut request = self.0.get(url.clone());
         if let Some(challenge) = response.headers().get(WWW_AUTHENTICATE) {
-            request = self.authorize(request, challenge.to_str()?, image, login, "pull,push").await?.context(DENIED)?;
+            headers = self.authorize(challenge.to_str()?, image, login, "pull,push").await?.context(DENIED)?;
         }
         let repository = url.join(&format!("{}/", image.repository()))?;
-        Ok(Upload { registries: self, repository, headers: request.build()?.headers().clone() })
+        Ok(Upload { registries: self, repository, headers })
     }
 }
 
 const DENIED: &str = "access is denied; log in to the registry with `docker login` or `podman login`";
 
 impl Upload<'_> {
-    fn request(&self, method: Method, url: Url) -> RequestBuilder {
-        let headers = if url.origin() == self.repository.origin() { self.headers.clone() } else { HeaderMap::new() };
-        self.registries.0.request(method, url).headers(headers)
+    async fn send(
+        &self,
+        method: Method,
+        url: &Url,
+        media_type: Option<&'static str>,
+        body: Vec<u8>,
+    ) -> anyhow::Result<Response> {
+        let mut headers =
+            if url.origin() == self.repository.origin() { self.headers.clone() } else { HeaderMap::new() };
+        headers.insert(CONTENT_LENGTH, body.len().into());
+        headers.extend(media_type.map(|media_type| (CONTENT_TYPE, HeaderValue::from_static(media_type))));
+        successful(self.registries.send(method, url, &headers, Some(body)).await?).await
     }
 
     /// Uploads a blob, and returns its descriptor.
     async fn blob(&self, content: Vec<u8>, media_type: &str) -> anyhow::Result<Value> {
         let (digest, size) = (digest(&content), content.len());
         let uploads = self.repository.join("blobs/uploads/")?;
-        let started = send(self.request(Method::POST, uploads.clone()).header(CONTENT_LENGTH, 0)).await?;
+        let started = self.send(Method::POST, &uploads, None, Vec::new()).await?;
         let mut url =
             uploads.join(started.headers().get(LOCATION).context("the registry names no upload")?.to_str()?)?;
         url.query_pairs_mut().append_pair("digest", &digest);
-        send(self.request(Method::PUT, url).header(CONTENT_TYPE, "application/octet-stream").body(content)).await?;
+        self.send(Method::PUT, &url, Some("application/octet-stream"), content).await?;
         Ok(json!({"mediaType": media_type, "digest": digest, "size": size}))
     }
 }
 
-async fn send(request: RequestBuilder) -> anyhow::Result<Response> {
-    let response = request.send().await?;
+async fn successful(response: Response) -> anyhow::Result<Response> {
     match response.status() {
         status if status.is_success() => Ok(response),
         StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => bail!(DENIED),

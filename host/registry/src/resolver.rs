@@ -4,15 +4,17 @@ use std::sync::Arc;
 
 use anyhow::{Context, anyhow};
 use ebb_api::{
-    config::Deployment,
+    config::{Config, Deployment},
     serving::{ContainerStatus, Revision},
     wasm::Source,
 };
+use ebb_net::client::Guard;
 use futures::future::BoxFuture;
 use hyper_util::client::proxy::matcher::Matcher;
 use k8s_openapi::api::core::v1::{Container, PodSpec};
 use kube::{Client, ResourceExt};
 use oci_spec::distribution::Reference;
+use parking_lot::Mutex;
 use tokio::{sync::OnceCell, time::timeout};
 
 use crate::{Keyring, Logins, Registries, service_account};
@@ -32,16 +34,28 @@ pub trait LocalImages: Send + Sync {
 pub struct Resolver {
     client: Client,
     local: Option<Arc<dyn LocalImages>>,
-    registries: OnceCell<Registries>,
+    registries: Mutex<Registries>,
 }
 
 impl Resolver {
     pub fn new(client: Client, local: Option<Arc<dyn LocalImages>>) -> Arc<Self> {
-        Arc::new(Self { client, local, registries: OnceCell::new() })
+        Arc::new(Self { client, local, registries: Mutex::new(Registries::guarded(Guard::default())) })
+    }
+
+    /// A change of the allowed addresses also ends the connections that were made before it.
+    fn registries(&self, config: &Config) -> Registries {
+        // Whoever may run this machine's images may also use a registry on it.
+        let (allowed, allows_loopback) = (config.network.allowed_lookup_addresses.clone(), self.local.is_some());
+        let (guard, mut registries) =
+            (Guard { allowed, allows_loopback, requires_https: false }, self.registries.lock());
+        if *registries.guard() != guard {
+            *registries = Registries::guarded(guard);
+        }
+        registries.clone()
     }
 
     /// The error is a message for the revision's status.
-    pub async fn resolve(&self, revision: &Revision, config: &Deployment) -> Result<Digests, String> {
+    pub async fn resolve(&self, revision: &Revision, config: &Config) -> Result<Digests, String> {
         let (pod, keyring, mut statuses) = (&revision.spec.pod, OnceCell::new(), Vec::new());
         for container in Vec::from_iter(pod.containers.iter().chain(pod.init_containers.iter().flatten())) {
             let image = container.image.as_deref().unwrap_or_default();
@@ -58,11 +72,11 @@ impl Resolver {
         &self,
         container: &Container,
         revision: &Revision,
-        config: &Deployment,
+        config: &Config,
         keyring: &OnceCell<Keyring>,
     ) -> anyhow::Result<Option<String>> {
         let (image, pod) = (container.image.as_deref().unwrap_or_default(), &revision.spec.pod);
-        let is_wasm = revision.spec.is_wasm();
+        let (is_wasm, registries, config) = (revision.spec.is_wasm(), self.registries(config), &config.deployment);
         if let Some(local) = &self.local
             && (is_wasm || container.image_pull_policy.as_deref() != Some("Always"))
             && let Some(pinned) = with_timeout(config, local.resolve(image, is_wasm)).await?
@@ -84,7 +98,6 @@ impl Resolver {
         let namespace = revision.namespace().unwrap_or_default();
         let secrets = || with_timeout(config, async { Ok(Keyring::of_pod(&self.client, &namespace, pod).await?) });
         let logins = keyring.get_or_try_init(secrets).await?.logins(&reference);
-        let registries = self.registries.get_or_try_init(async || Registries::new()).await?;
         let lookup = async {
             match is_wasm {
                 true => registries.component_digest(&reference, &logins).await,

@@ -1,5 +1,7 @@
 //! The client against a registry on loopback. The cluster tests cover a real one, with TLS and a password.
 
+mod addresses;
+
 use axum::{
     Router,
     extract::{Path, RawQuery},

@@ -48,7 +48,7 @@ impl DigestLookups {
         let (key, mut lookups) = (Key::of(&**revision), self.lookups.lock());
         let known = lookups.get(&key).filter(|lookup| lookup.uid == revision.metadata.uid);
         let latest = known.map_or(LookupState::Pending, |lookup| lookup.latest.borrow().clone());
-        if known.is_none_or(|lookup| lookup.config.deployment != config.deployment) {
+        if known.is_none_or(|lookup| !has_same_settings(&lookup.config, &config)) {
             lookups.insert(key, self.start(revision.clone(), config, latest.clone()));
         }
         latest
@@ -66,7 +66,7 @@ impl DigestLookups {
             let mut backoff = LOOKUP_BACKOFF;
             loop {
                 let permit = permits.acquire().await;
-                let result = resolver.resolve(&revision, &settings.deployment).await;
+                let result = resolver.resolve(&revision, &settings).await;
                 drop(permit);
                 let is_done = result.is_ok();
                 sender.send_replace(result.map_or_else(LookupState::Failed, LookupState::Done));
@@ -79,4 +79,8 @@ impl DigestLookups {
         });
         Lookup { uid, config, latest, _task: AbortOnDropHandle::new(task) }
     }
+}
+
+fn has_same_settings(one: &Config, other: &Config) -> bool {
+    one.deployment == other.deployment && one.network.allowed_lookup_addresses == other.network.allowed_lookup_addresses
 }

@@ -2,7 +2,7 @@
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
-use ipnet::IpNet;
+use ipnet::{IpNet, Ipv4Net, Ipv6Net};
 
 /// The metadata and credential services of AWS and Google Cloud, whose IPv6 addresses are not link-local.
 const METADATA_SERVICES: [Ipv6Addr; 3] = [
@@ -29,6 +29,11 @@ pub struct Refused {
 }
 
 impl Guard {
+    /// For a URL that the operator chose, or the user of a command.
+    pub fn unrestricted() -> Self {
+        Self { allowed: vec![Ipv4Net::default().into(), Ipv6Net::default().into()], ..Self::default() }
+    }
+
     pub fn check(&self, address: IpAddr, is_https: bool) -> Result<(), Refused> {
         let address = embedded_ipv4(address).map_or(address, IpAddr::V4);
         let reason = match address {

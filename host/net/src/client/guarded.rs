@@ -6,6 +6,7 @@
 use std::{
     net::{IpAddr, SocketAddr},
     sync::Arc,
+    time::Duration,
 };
 
 use hyper_util::client::proxy::matcher::Matcher;
@@ -15,11 +16,14 @@ use reqwest::{
     header::{AUTHORIZATION, LOCATION},
     redirect::Policy,
 };
-use tokio::{net::lookup_host, sync::OnceCell};
+use tokio::{net::lookup_host, sync::OnceCell, time::timeout};
 
 use super::guard::{Guard, Refused};
 
 const MAX_REDIRECTS: usize = 10;
+
+/// Behind a proxy, a query for an outside name may never be answered.
+const PROXIED_LOOKUP_TIMEOUT: Duration = Duration::from_secs(1);
 
 #[derive(Debug, thiserror::Error)]
 pub enum SendError {
@@ -62,12 +66,13 @@ impl GuardedClient {
         &self.guard
     }
 
-    /// Follows the redirects of a GET or a HEAD.
+    /// Follows the redirects that keep the method.
     pub async fn send(&self, mut request: Request) -> Result<Response, SendError> {
         for _ in 0..=MAX_REDIRECTS {
-            let next = request.try_clone().filter(|request| matches!(*request.method(), Method::GET | Method::HEAD));
+            let next = request.try_clone();
             let response = self.client_for(request.url()).await?.execute(request).await?;
-            let (Some(next), Some(target)) = (next, redirect_target(&response)) else { return Ok(response) };
+            let Some(next) = next else { return Ok(response) };
+            let Some(target) = redirect_target(next.method(), &response) else { return Ok(response) };
             request = next;
             if target.origin() != request.url().origin() {
                 request.headers_mut().remove(AUTHORIZATION);
@@ -87,8 +92,10 @@ impl GuardedClient {
         let may_use_proxy = is_https || !self.guard.requires_https;
         if may_use_proxy && url.as_str().parse().is_ok_and(|uri| self.proxies.intercept(&uri).is_some()) {
             // The proxy resolves the name again and may pick any address. It may also know names that fail here.
-            for address in lookup_host((host, 0)).await.into_iter().flatten() {
-                self.guard.check(address.ip(), is_https)?;
+            if *self.guard != Guard::unrestricted()
+                && let Ok(Ok(mut addresses)) = timeout(PROXIED_LOOKUP_TIMEOUT, lookup_host((host, 0))).await
+            {
+                addresses.try_for_each(|address| self.guard.check(address.ip(), is_https))?;
             }
             return Ok(self.proxied.get_or_try_init(async || builder()?.build()).await?);
         }
@@ -98,8 +105,12 @@ impl GuardedClient {
     }
 }
 
-fn redirect_target(response: &Response) -> Option<Url> {
-    let is_redirect = response.status().is_redirection() && response.status() != StatusCode::NOT_MODIFIED;
+fn redirect_target(method: &Method, response: &Response) -> Option<Url> {
+    let is_redirect = match response.status() {
+        StatusCode::TEMPORARY_REDIRECT | StatusCode::PERMANENT_REDIRECT => true,
+        StatusCode::MOVED_PERMANENTLY | StatusCode::FOUND | StatusCode::SEE_OTHER => method.is_safe(),
+        _ => false,
+    };
     let location = response.headers().get(LOCATION).filter(|_| is_redirect)?;
     let target = response.url().join(str::from_utf8(location.as_bytes()).ok()?).ok()?;
     matches!(target.scheme(), "http" | "https").then_some(target)

@@ -67,6 +67,8 @@ fn an_exception_covers_only_what_it_names() {
     let own_machine = Guard { allows_loopback: true, ..Guard::default() };
     assert!(passes(&own_machine, "::1", true) && !passes(&own_machine, "169.254.1.7", true));
 
+    assert!(passes(&Guard::unrestricted(), "169.254.1.7", false) && passes(&Guard::unrestricted(), "::1", false));
+
     let strict = Guard { requires_https: true, ..listed };
     assert!(passes(&strict, "10.1.0.1", false) && passes(&strict, "10.2.0.1", true));
     assert!(!passes(&strict, "10.2.0.1", false));
