@@ -10,7 +10,7 @@ use std::{
 use anyhow::Context;
 use ebb_controller::Mode;
 use ebb_kube::{Capabilities, Environment};
-use ebb_telemetry::{Role, Telemetry, logs::LogFormat};
+use ebb_telemetry::{Role, Telemetry, logs::LogFormat, scrape};
 use kube::Client;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
@@ -19,6 +19,7 @@ use tracing_subscriber::filter::LevelFilter;
 use crate::{admin, process};
 
 const ADMIN_PORT: u16 = 9090;
+const METRICS_PORT: u16 = 9443;
 
 pub fn controller(
     helper_image: String,
@@ -74,7 +75,8 @@ pub fn operator(install: ebb_operator::Install, releases: String) -> anyhow::Res
 
 /// `serve` is given a token to cancel when it is ready, and a token that tells it to stop.
 ///
-/// The pod's service account must be able to list and watch ebb's ConfigMaps, which configure the telemetry.
+/// The pod's service account must be able to list and watch ebb's ConfigMaps, which configure the telemetry. It
+/// also needs the rights in `install/metrics.yaml`.
 fn run(
     role: Role,
     serve: impl AsyncFnOnce(Client, Arc<Telemetry>, CancellationToken, CancellationToken) -> anyhow::Result<()>,
@@ -84,7 +86,9 @@ fn run(
         let (ready, stop, admin) = (CancellationToken::new(), process::stop_signal()?, listen(ADMIN_PORT)?);
         let client = Client::try_default().await.context("cannot find the Kubernetes API")?;
         let telemetry = Telemetry::start(client.clone(), identity);
-        admin::serve(admin, ready.clone(), telemetry.clone());
+        admin::serve(admin, ready.clone(), admin::metrics_elsewhere(METRICS_PORT));
+        let metrics = scrape::serve_https(listen(METRICS_PORT)?, client.clone(), telemetry.clone())?;
+        tokio::spawn(ebb_kube::exit_on_panic("the server of metrics", metrics));
         let result = serve(client, telemetry.clone(), ready, stop).await;
         telemetry.finish().await;
         result

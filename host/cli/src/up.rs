@@ -61,7 +61,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     let (ready, stop) = (CancellationToken::new(), CancellationToken::new());
     let telemetry = Telemetry::start(server.client(), process::identity(Role::Standalone, None));
     if let Some(listener) = metrics {
-        admin::serve(listener, ready.clone(), telemetry.clone());
+        admin::serve(listener, ready.clone(), ebb_telemetry::scrape::route(telemetry.clone()));
     }
     let platform = ebb_standalone::Options { http, https, api, ready: ready.clone(), telemetry: telemetry.clone() };
     let platform = ebb_standalone::run(&server, platform, stop.clone());

@@ -10,6 +10,7 @@ use crate::{
 };
 
 pub const OPERATOR: &str = "ebb-operator";
+const OPERATOR_METRICS: &str = "ebb-operator-metrics";
 
 const EBB_YAML: &str = include_str!("install/ebb.yaml");
 
@@ -26,6 +27,7 @@ impl Install {
         // The config maps are empty, so that applying again undoes no setting. They go right after the Namespace.
         let map = |name| json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name, "namespace": SYSTEM_NAMESPACE}});
         objects.splice(1..1, MAPS.map(map).map(labelled));
+        objects.extend(self.read(include_str!("install/metrics.yaml")));
         objects.extend(self.read(include_str!("install/operator.yaml")));
         objects
     }
@@ -83,7 +85,8 @@ pub fn admin_binding() -> Value {
 
 /// Whether this object belongs to the operator, so that `--no-operator` leaves it out.
 pub fn belongs_to_operator(object: &Value) -> bool {
-    object::name(object) == OPERATOR || object::name(object).ends_with(".operator.knative.dev")
+    let name = object::name(object);
+    [OPERATOR, OPERATOR_METRICS].contains(&name) || name.ends_with(".operator.knative.dev")
 }
 
 /// Whether the operator writes this object of the plain install. It never changes CRDs, roles or webhooks.
@@ -93,6 +96,15 @@ pub fn is_managed(object: &Value) -> bool {
 
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn an_install_without_the_operator_gives_its_account_nothing() {
+        let objects = super::Install { image: String::new(), envoy_image: String::new() }.objects();
+        for object in objects.iter().filter(|object| !object["subjects"].is_null()) {
+            let is_for_operator = object["subjects"].to_string().contains(super::OPERATOR);
+            assert_eq!(super::belongs_to_operator(object), is_for_operator, "{object}");
+        }
+    }
+
     #[test]
     fn webhook_guards_every_config_map() {
         for name in super::MAPS {

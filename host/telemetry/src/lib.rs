@@ -13,6 +13,7 @@ mod reconciles;
 mod registry;
 mod request_log;
 mod request_sinks;
+pub mod scrape;
 mod telemetry;
 mod trace_context;
 

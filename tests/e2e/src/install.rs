@@ -2,7 +2,7 @@
 
 use ebb_e2e_macros::e2e;
 
-use crate::harness::{App, Test, eventually, items, kubectl, system, text};
+use crate::harness::{App, HttpClient, Scraper, Test, eventually, items, kubectl, system, text};
 
 #[e2e(needs = [Install])]
 fn ebb_runs_restricted_and_read_only() {
@@ -46,6 +46,26 @@ fn each_component_has_only_the_rights_it_needs() {
     ] {
         let answer = can(component, action).refusal();
         assert!(answer.starts_with("no"), "may the {component} {action}? {answer}");
+    }
+}
+
+#[e2e(needs = [Install])]
+fn metrics_need_https_and_the_token_of_a_reader() {
+    let test = Test::start();
+    let scraper = Scraper::new(&test);
+    let (reader, stranger) = (scraper.token(), test.kubectl("create token default").run());
+    for component in ["controller", "proxy", "operator"] {
+        let pods = system::pods_of(component);
+        let ip: std::net::IpAddr = text(&pods[0]["status"]["podIP"]).parse().unwrap();
+        let metrics = eventually("the pod has its certificate", || scraper.try_scrape(ip, &reader));
+        assert!(metrics.contains(&format!(r#"component="{component}""#)), "{metrics}");
+        for (token, status) in [("", "401"), ("junk", "401"), (stranger.trim(), "403")] {
+            let error = scraper.try_scrape(ip, token).unwrap_err().root_cause().to_string();
+            assert!(error.contains(status) && !error.contains("ebb_"), "{component}: {error}");
+        }
+        let address = std::net::SocketAddr::new(ip, 9090).to_string();
+        let plain = HttpClient::new(address.clone(), address);
+        assert_eq!(["/alive", "/metrics"].map(|path| plain.status(path).as_u16()), [200, 404], "{component}");
     }
 }
 

@@ -140,7 +140,8 @@ pub async fn rbac(client: &Client) -> Findings {
     let mut faults = Vec::new();
     for account in COMPONENTS.map(|component| format!("ebb-{component}")) {
         let mut wanted = Vec::new();
-        for role in install.iter().filter(|one| one["metadata"]["name"] == account && one["rules"].is_array()) {
+        let is_bound = |name: &serde_json::Value| *name == account || name == "ebb-metrics-reviewer";
+        for role in install.iter().filter(|one| is_bound(&one["metadata"]["name"]) && one["rules"].is_array()) {
             let rules: Vec<PolicyRule> = serde_json::from_value(role["rules"].clone())?;
             wanted.extend(rules.iter().flat_map(|rule| actions(rule, role["metadata"]["namespace"].as_str())));
         }

@@ -85,7 +85,7 @@ spec:
             - {name: EBB_POD_IP, valueFrom: {fieldRef: {apiVersion: v1, fieldPath: status.podIP}}}
             - {name: EBB_IMAGE}
             - {name: EBB_ENVOY_IMAGE}
-          ports: [{name: admin, containerPort: 9090}]
+          ports: [{name: admin, containerPort: 9090}, {name: metrics, containerPort: 9443}]
           livenessProbe: {httpGet: {path: /alive, port: admin}, timeoutSeconds: 5, failureThreshold: 6}
           resources: {requests: {cpu: 10m, memory: 16Mi}}
           terminationMessagePolicy: FallbackToLogsOnError

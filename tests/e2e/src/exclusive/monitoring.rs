@@ -9,7 +9,7 @@ use ebb_e2e_macros::e2e;
 use http::StatusCode;
 use serde_json::{Value, json};
 
-use crate::harness::{App, HttpClient, Prometheus, Test, environment, eventually, items, system, text};
+use crate::harness::{App, HttpClient, Prometheus, Scraper, Test, environment, eventually, items, system, text};
 
 const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../deploy/monitoring");
 
@@ -30,16 +30,20 @@ fn dashboard_queries(namespace: &str) -> Vec<String> {
     targets.map(|target| text(&target["expr"]).to_owned()).chain(variables).collect()
 }
 
-/// The shipped job, at a faster pace.
-fn scrape_job() -> String {
+/// The shipped job, at a faster pace and with the files of this scraper.
+fn scrape_job(scraper: &Scraper) -> String {
     let job = file("scrape.yaml").replace("cluster.local", &environment::variable("CLUSTER_DOMAIN"));
+    let job = job.replace("/var/run/secrets/kubernetes.io/serviceaccount/token", &scraper.file("token"));
+    let job = job.replace("/etc/prometheus/ebb/ca.crt", &scraper.file("ca.crt"));
     job + "global: {scrape_interval: 1s, evaluation_interval: 1s}\n"
 }
 
 #[e2e(needs = [Exclusive, Install])]
 fn every_panel_has_data() {
     let (test, address) = (Test::start(), Prometheus::free_address());
-    let prometheus = Prometheus::start(address, &format!("{}rule_files: ['{FOLDER}/alerts.yaml']", scrape_job()));
+    let scraper = Scraper::new(&test);
+    let configuration = format!("{}rule_files: ['{FOLDER}/alerts.yaml']", scrape_job(&scraper));
+    let prometheus = Prometheus::start(address, &configuration);
     let until_found = |query: &str| {
         eventually(&format!("{query} has a result"), || prometheus.try_query(query)?.pop().context("none"))
     };

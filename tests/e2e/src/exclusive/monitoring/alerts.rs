@@ -8,7 +8,7 @@ use http::StatusCode;
 use serde_json::{Value, json};
 
 use super::{file, scrape_job};
-use crate::harness::{App, Prometheus, Test, eventually, items, kubectl, system, text};
+use crate::harness::{App, Prometheus, Scraper, Test, eventually, items, kubectl, system, text};
 
 /// The shipped rules, with seconds in place of their minutes.
 fn shortened_rules() -> String {
@@ -122,7 +122,8 @@ fn each_alert_fires_on_its_fault() {
     let app = App::named("app").pods(1).spec("containerConcurrency", 1);
     let (client, namespace) = (test.deploy(&app), test.name.as_str());
     fs::write(&rules, shortened_rules()).unwrap();
-    let configuration = format!("{}rule_files: ['{}']", scrape_job(), rules.path().display());
+    let scraper = Scraper::new(&test);
+    let configuration = format!("{}rule_files: ['{}']", scrape_job(&scraper), rules.path().display());
     let prometheus = Prometheus::start(address, &configuration);
     let mut alerts = Alerts { prometheus, fired: Vec::new(), tested: BTreeSet::new() };
     let of_revision =
