@@ -38,6 +38,12 @@ pub const POD_DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost"
 /// On a pod to which KServe is expected to add its agent.
 pub const KSERVE_AGENT: &str = "ebb.dev/kserve-agent";
 
+/// On a pod whose helper takes requests over TLS.
+pub const INTERNAL_TLS: &str = "ebb.dev/internal-tls";
+
+/// Labels the Secrets with the helpers' keys.
+pub const HELPER_SECRET: &str = "ebb.dev/helper-secret";
+
 /// On ebb's own pods: `controller` or `proxy`.
 pub const COMPONENT: &str = "app.kubernetes.io/component";
 /// Selects everything that the install creates.

@@ -19,7 +19,7 @@ pub const HELPER_CONTAINER: &str = "ebb-pod";
 
 /// The reverse proxy that KServe's webhook may add to an app's pod.
 pub const KSERVE_AGENT_CONTAINER: &str = "agent";
-const KSERVE_AGENT_PORT: u16 = 9081;
+pub const KSERVE_AGENT_PORT: u16 = 9081;
 
 #[derive(Resource, Clone, Debug, Default, Deserialize)]
 #[resource(inherit = core::Pod)]
@@ -106,6 +106,11 @@ impl Pod {
         let has_agent = self.annotations().contains_key(keys::KSERVE_AGENT)
             && self.status.container_statuses.iter().any(|container| container.name == KSERVE_AGENT_CONTAINER);
         if has_agent { KSERVE_AGENT_PORT } else { app_port }
+    }
+
+    /// Whether its helper takes requests over TLS.
+    pub fn has_tls(&self) -> bool {
+        self.annotations().contains_key(keys::INTERNAL_TLS)
     }
 
     /// Whether this is one of ebb's own pods, of the given kind.

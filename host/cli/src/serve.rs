@@ -54,10 +54,14 @@ pub fn proxy() -> anyhow::Result<()> {
     run(Role::Proxy, async |client, telemetry, ready, stop| {
         let options = ebb_proxy::Options {
             name: pod_variable("EBB_POD_NAME")?,
-            mode: ebb_proxy::Mode::Kubernetes { peer: listen(8082)?, gateway: listen(ebb_api::ingress::GATEWAY_PORT)? },
+            mode: ebb_proxy::Mode::Kubernetes {
+                peer: listen(ebb_link::PEER_PORT)?,
+                gateway: listen(ebb_api::ingress::GATEWAY_PORT)?,
+            },
             public: listen(8080)?,
             secure: Some((listen(8443)?, 443)),
             internal: listen(ebb_api::ingress::INTERNAL_PORT)?,
+            internal_secure: Some(listen(8444)?),
             ready,
             telemetry,
         };

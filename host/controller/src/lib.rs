@@ -31,10 +31,12 @@ use std::sync::Arc;
 use ebb_admission::Certificates;
 pub use ebb_admission::Reviewer;
 use ebb_kube::{Cluster, Environment, Tasks};
+use ebb_link::Authority;
 use ebb_plugins::Plugins;
 use ebb_registry::LocalImages;
 use ebb_sandbox::{CacheDir, Sandbox};
 use ebb_telemetry::{Telemetry, metrics::Group};
+use futures::future::OptionFuture;
 use jiff::Timestamp;
 use tokio::{net::TcpListener, task::spawn_blocking};
 use tokio_util::sync::CancellationToken;
@@ -62,7 +64,7 @@ pub enum Mode {
     /// `name` identifies this replica in the leader election.
     Kubernetes { name: String, webhook: TcpListener, xds: TcpListener },
     /// The only controller, beside an API server that calls the reviewer directly.
-    Standalone { admit: Box<dyn FnOnce(Reviewer) + Send> },
+    Standalone { admit: Box<dyn FnOnce(Reviewer) + Send>, authority: Arc<Authority> },
 }
 
 /// Runs until `stop`, or until a loop dies.
@@ -79,8 +81,17 @@ pub async fn run(client: kube::Client, options: Options, stop: CancellationToken
     telemetry.collect(Group::System, move |snapshot| metrics.collect(snapshot));
 
     let mut tasks = Tasks::default();
-    let (caches, key) = (cluster.start(&mut tasks), context.links.key.start(&client, &mut tasks));
-    let synced = futures::future::join3(caches, key, loops.settings.start(&mut tasks));
+    let authority = match &mode {
+        Mode::Kubernetes { .. } => Some(context.links.certificates.start(&client, &mut tasks, Timestamp::now)),
+        Mode::Standalone { authority, .. } => {
+            context.links.certificates.use_temporary(authority.clone()).map(|()| None)?
+        }
+    };
+    let synced = futures::future::join3(
+        cluster.start(&mut tasks),
+        OptionFuture::from(authority),
+        loops.settings.start(&mut tasks),
+    );
     if tasks.supervise(stop.run_until_cancelled(synced)).await?.is_none() {
         return Ok(());
     }
@@ -89,7 +100,11 @@ pub async fn run(client: kube::Client, options: Options, stop: CancellationToken
         Mode::Kubernetes { name, webhook, xds } => {
             loops.start(&mut tasks, link, Some(xds));
             let certificates = Certificates::start(&client, &mut tasks);
-            let loaded = futures::future::join(certificates.loaded(), context.plugins.wait_until_ready(&name));
+            let loaded = futures::future::join3(
+                certificates.loaded(),
+                context.plugins.wait_until_ready(&name),
+                context.links.until_able_to_take_over(&name),
+            );
             if tasks.supervise(stop.run_until_cancelled(loaded)).await?.is_none() {
                 return Ok(());
             }
@@ -103,7 +118,7 @@ pub async fn run(client: kube::Client, options: Options, stop: CancellationToken
             };
             tasks.run_until(futures::future::try_join(election, withdrawal)).await?.map(drop)
         }
-        Mode::Standalone { admit } => {
+        Mode::Standalone { admit, .. } => {
             loops.start(&mut tasks, link, None);
             admit(reviewer);
             ready.cancel();

@@ -40,10 +40,8 @@ pub fn subscribe(context: &Arc<Context>, queue: &Arc<Queue<WorkItem>>) {
     triggers.on_each_version(&cluster.core_services, |this, it| {
         this.add(WorkItem::Route, Key::from_label(it, keys::ROUTE))
     });
-    triggers.on(&cluster.images, |this, old, new| {
-        let deleted = old.filter(|_| new.is_none());
-        this.add(WorkItem::Revision, deleted.and_then(|image| Key::from_label(image, keys::REVISION)));
-    });
+    triggers.on(&cluster.images, Triggers::replace_if_deleted);
+    triggers.on(&cluster.helper_secrets, Triggers::replace_if_deleted);
     triggers.on(&cluster.system_pods, |this, _, _| this.proxies_changed());
 
     let this = triggers.clone();
@@ -51,13 +49,13 @@ pub fn subscribe(context: &Arc<Context>, queue: &Arc<Queue<WorkItem>>) {
     context.links.subscribe_to_answers(move |revision| triggers.revision_answered(revision));
 }
 
-/// Queues every object at the start of a term as leader, and again when a config map or the link key changes.
+/// Queues every object at the start of a term as leader, and again when a config map or the root certificate changes.
 pub async fn resync(Context { cluster, links, .. }: &Context, queue: &Queue<WorkItem>) {
     fn add_all<K: Kind>(queue: &Queue<WorkItem>, cache: &Cache<K>, item: fn(Key) -> WorkItem) {
         cache.all().iter().for_each(|object| queue.add_background(item(Key::of(&**object))));
     }
 
-    let (mut config, mut key) = (cluster.config.subscribe(), links.key.subscribe());
+    let (mut config, mut authority) = (cluster.config.subscribe(), links.certificates.subscribe());
     add_all(queue, &cluster.services, WorkItem::Service);
     for waiting in cluster.autoscalers.all().iter().filter(|it| autoscaler::awaits_deployment(cluster, it)) {
         queue.add_urgent(WorkItem::Revision(Key::of(&**waiting)));
@@ -71,7 +69,7 @@ pub async fn resync(Context { cluster, links, .. }: &Context, queue: &Queue<Work
         add_all(queue, &cluster.routes, WorkItem::Route);
         tokio::select! {
             _ = config.changed() => {}
-            _ = key.changed() => {}
+            _ = authority.changed() => {}
         }
     }
 }
@@ -152,6 +150,12 @@ impl Triggers {
             self.recheck_warmups(&revision);
             self.queue.add(WorkItem::Revision(revision));
         }
+    }
+
+    /// For a child of a Revision that never changes.
+    fn replace_if_deleted<K: Kind>(&self, old: Option<&K>, new: Option<&K>) {
+        let deleted = old.filter(|_| new.is_none());
+        self.add(WorkItem::Revision, deleted.and_then(|child| Key::from_label(child, keys::REVISION)));
     }
 
     fn claim_changed(&self, claim: &ClusterDomainClaim) {

@@ -97,7 +97,7 @@ pub async fn resolve(
         let endpoints = proxies.map(|address| endpoint((address, proxy_port.target()).into())).collect();
         return Ok(Resolved {
             port,
-            upstream: Upstream { host: String::new(), port, h2c },
+            upstream: Upstream { host: String::new(), port, h2c, pods: None },
             endpoints,
             is_external_name: false,
         });
@@ -125,7 +125,7 @@ pub async fn resolve(
         let endpoints = vec![Endpoint { host: host.clone(), port: number }];
         return Ok(Resolved {
             port: number,
-            upstream: Upstream { host, port: number, h2c },
+            upstream: Upstream { host, port: number, h2c, pods: None },
             endpoints,
             is_external_name: true,
         });
@@ -134,19 +134,13 @@ pub async fn resolve(
     let address = spec.cluster_ip.filter(|address| address != "None");
     let pods =
         if wants_endpoints || address.is_none() { pod_endpoints(subscription, &key, &port).await? } else { Vec::new() };
-    let upstream = match address {
-        Some(host) => Upstream { host, port: number, h2c },
-        // The name of a headless Service resolves to its pods, so the port must be theirs.
-        None => {
-            let port = pods.first().map_or(number, |pod| pod.address.port());
-            Upstream { host: context.cluster.environment.service_host(&key.namespace, &key.name), port, h2c }
-        }
-    };
-    let ready = pods.iter().filter(|pod| pod.is_ready && wants_endpoints);
+    let ready = pods.iter().filter(|pod| pod.is_ready).map(|pod| pod.address);
+    let pods = address.is_none().then(|| ready.clone().collect());
+    let upstream = Upstream { host: address.unwrap_or_default(), port: number, h2c, pods };
     Ok(Resolved {
         port: number,
         upstream,
-        endpoints: ready.map(|pod| endpoint(pod.address)).collect(),
+        endpoints: ready.filter(|_| wants_endpoints).map(endpoint).collect(),
         is_external_name: false,
     })
 }

@@ -4,13 +4,15 @@ use std::sync::Arc;
 
 use anyhow::Context;
 use ebb_api::{drift::contains_fields, keys::APPLIED, names, status::Condition};
-use kube::ResourceExt;
+use kube::{Api, Resource, ResourceExt, core::Request};
 use serde::Serialize;
 use serde_json::json;
 
 use crate::{
     CachedApi, Key, Kind,
     apply::{Apply, MANAGER, REFUSED, refusal},
+    cached_api::post_params,
+    kind::ApiScope,
     knative,
     owners::{UID_LABELS, adopter},
 };
@@ -57,6 +59,18 @@ impl<K: Kind + Serialize> CachedApi<K> {
         let mut uids = wanted.labels().clone();
         uids.retain(|key, _| UID_LABELS.contains(&key.as_str()));
         self.adopt_orphan(&found, owner, json!({"labels": uids})).await.map(Ok)
+    }
+}
+
+impl<K: Kind> CachedApi<K> {
+    /// Creates a child of which the cache keeps only a part, as a `K`.
+    pub async fn create_from<Whole>(&self, wanted: &Whole) -> anyhow::Result<Child<K>>
+    where
+        Whole: Resource + Serialize,
+    {
+        let api: Api<K> = K::Scope::api(self.client.clone(), &wanted.namespace().unwrap_or_default());
+        let request = Request::new(api.resource_url()).create(&post_params(), serde_json::to_vec(wanted)?)?;
+        written(&wanted.name_any(), self.client.request(request).await.map(|object| self.insert(object)))
     }
 }
 

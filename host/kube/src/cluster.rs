@@ -23,6 +23,7 @@ use crate::{
     Cache, CachedApi, Environment, Key, Kind, Tasks,
     dynamic::Informers,
     indexes::{self, by_label},
+    secrets::HelperSecret,
 };
 
 pub struct Cluster {
@@ -47,6 +48,7 @@ pub struct Cluster {
     pub images: CachedApi<Image>,
     pub plugins: CachedApi<Plugin>,
     pub deployments: CachedApi<Deployment>,
+    pub helper_secrets: CachedApi<HelperSecret>,
     /// Empty where the API lacks the kind.
     pub hpas: CachedApi<HorizontalPodAutoscaler>,
     /// Indexed by Revision.
@@ -82,6 +84,7 @@ impl Cluster {
             images: CachedApi::all_of(client),
             plugins: CachedApi::all_of(client),
             deployments: CachedApi::all_of(client).labelled(keys::REVISION_UID),
+            helper_secrets: CachedApi::all_of(client).labelled(keys::HELPER_SECRET),
             hpas: CachedApi::all_of(client).labelled(keys::REVISION_UID),
             pods: indexed(client, |pod| by_label(pod, keys::REVISION)).labelled(keys::REVISION_UID),
             core_services: indexed(client, |service| by_label(service, keys::ROUTE)).labelled(keys::ROUTE),
@@ -107,6 +110,7 @@ impl Cluster {
             self.images.start(tasks).boxed(),
             self.plugins.start(tasks).boxed(),
             self.deployments.start(tasks).boxed(),
+            self.helper_secrets.start(tasks).boxed(),
             self.pods.start(tasks).boxed(),
             self.core_services.start(tasks).boxed(),
             self.system_pods.start(tasks).boxed(),

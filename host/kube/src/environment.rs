@@ -25,6 +25,8 @@ pub struct Capabilities {
     pub authorizer: Arc<dyn Authorizer>,
     /// Whether the API serves HorizontalPodAutoscalers.
     pub has_hpas: bool,
+    /// Whether a pod runs the helper's container. Otherwise the node does the helper's job.
+    pub runs_helpers: bool,
     /// The ingress class of every Route and DomainMapping, where no gateway can run.
     pub forced_ingress_class: Option<&'static str>,
     /// The default of `autocreate-cluster-domain-claims`.
@@ -47,6 +49,7 @@ impl Capabilities {
         Self {
             authorizer: Arc::new(AccessReviews(client.clone())),
             has_hpas: true,
+            runs_helpers: true,
             forced_ingress_class: None,
             creates_domain_claims: false,
             reads_local_files: false,

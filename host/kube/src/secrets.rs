@@ -1,10 +1,11 @@
-//! The Secrets that ebb keeps in its own namespace.
+//! The Secrets that ebb keeps: in its own namespace, and beside each Revision.
 
 use std::{collections::BTreeMap, sync::Arc};
 
 use ebb_api::SYSTEM_NAMESPACE;
 use k8s_openapi::{ByteString, api::core::v1::Secret};
-use kube::{Client, ResourceExt, api::ObjectMeta};
+use kube::{Client, Resource, ResourceExt, api::ObjectMeta};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::{CachedApi, Key};
@@ -12,6 +13,13 @@ use crate::{CachedApi, Key};
 /// `None` for an entry that is missing, empty or not text.
 pub fn secret_text(secret: &Secret, entry: &str) -> Option<String> {
     String::from_utf8(secret.data.as_ref()?.get(entry)?.0.clone()).ok().filter(|text| !text.is_empty())
+}
+
+/// A Secret of a Revision's helpers, without its content.
+#[derive(Resource, Clone, Debug, Deserialize)]
+#[resource(inherit = Secret)]
+pub struct HelperSecret {
+    pub metadata: ObjectMeta,
 }
 
 /// One Secret, with a watch of its own.

@@ -1,20 +1,21 @@
 //! The controller's end of the links. It collects the proxies' load reports, passes each helper's announcements on to
 //! the proxies, and tells a stopping helper when the proxies have drained its pod.
 
+mod certificates;
 mod event;
 mod helper;
-mod key;
 mod listener;
 mod load;
 mod pods;
 mod proxy;
 mod server;
 mod sessions;
+mod takeover;
 #[cfg(test)]
 mod tests;
 
+pub use certificates::Certificates;
 pub use event::LinkEvent;
-pub use key::LinkKey;
 pub use load::ObservedLoad;
 pub use proxy::ProxySession;
 pub use server::LinkServer;

@@ -30,7 +30,7 @@ impl LinkServer {
 async fn serve_link(links: Arc<LinkServer>, stream: TcpStream, from: SocketAddr) {
     // Before the handshake, so that a slow handshake cannot make an old link look newer than its replacement.
     let session = links.sessions.lock().next_id();
-    let AcceptedLink { identity, source, channel } = match links.acceptor.accept_link(stream).await {
+    let AcceptedLink { identity, source, channel } = match links.certificates.tls.accept_link(stream).await {
         Ok(accepted) => accepted,
         Err(error) => return tracing::debug!("refused a link from {}: {error}", from.ip().to_canonical()),
     };

@@ -8,7 +8,7 @@ use ebb_kube::Key;
 use ebb_link::{Instance, InstanceState, proxy::Announcement};
 use kube::ResourceExt;
 
-/// Who a helper says it is. The handshake has proved only `revision_uid`.
+/// Who a helper says it is. Its certificate has proved only `revision_uid`.
 pub struct HelperIdentity {
     pub pod: Key,
     pub revision_uid: String,
@@ -27,6 +27,7 @@ impl HelperIdentity {
             namespace: self.pod.namespace.clone(),
             revision: pod.labels().get(keys::REVISION).context("the pod names no revision")?.clone(),
             instance: Instance { id: pod.id().into(), address: Some(self.address), state },
+            has_tls: pod.has_tls(),
         })
     }
 }

@@ -10,14 +10,14 @@ use ebb_api::{
     status::Condition,
 };
 use ebb_kube::{Cluster, Key};
-use ebb_link::{Acceptor, Instance, InstanceState, proxy::Trust};
+use ebb_link::{Instance, InstanceState, proxy::Trust};
 use jiff::Timestamp;
 use kube::ResourceExt;
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::watch;
 
 use crate::{
-    LinkEvent, LinkKey, ObservedLoad,
+    Certificates, LinkEvent, ObservedLoad,
     load::Loads,
     pods::HelperIdentity,
     sessions::{SessionId, Sessions},
@@ -27,10 +27,8 @@ type Subscribers<T> = RwLock<Vec<Box<dyn Fn(&T) + Send + Sync>>>;
 
 /// Locks are taken in this order: `sessions`, then `loads` or a cache. None is held while subscribers run.
 pub struct LinkServer {
-    pub key: LinkKey,
-    /// Authenticates the clients of the controller's internal ports with `key`.
-    pub acceptor: Acceptor,
-    cluster: Weak<Cluster>,
+    pub certificates: Certificates,
+    pub(crate) cluster: Weak<Cluster>,
     pub(crate) sessions: Mutex<Sessions>,
     pub(crate) loads: Mutex<Loads>,
     subscribers: Subscribers<LinkEvent>,
@@ -41,10 +39,8 @@ pub struct LinkServer {
 
 impl LinkServer {
     pub fn new(cluster: &Arc<Cluster>) -> Arc<Self> {
-        let key = LinkKey::default();
         let links = Arc::new(Self {
-            acceptor: key.acceptor(),
-            key,
+            certificates: Certificates::default(),
             cluster: Arc::downgrade(cluster),
             sessions: Mutex::default(),
             loads: Mutex::default(),

@@ -73,3 +73,26 @@ async fn instance_is_drained_once_every_ready_proxy_is_linked_and_has_said_so() 
     two.receive(FromProxy::Drained { instance: instance.clone() });
     assert!(links.is_drained(&instance));
 }
+
+#[tokio::test(start_paused = true)]
+async fn new_controller_waits_for_each_proxy_that_takes_requests_while_another_controller_serves() {
+    let Fixture { links, _cluster: (cluster, _tasks), .. } = fixture().await;
+    let put = |name: &str, component: &str, deleted: Option<&str>| {
+        let metadata = json!({
+            "namespace": SYSTEM_NAMESPACE, "name": name, "labels": {keys::COMPONENT: component},
+            "resourceVersion": "9", "deletionTimestamp": deleted, "deletionGracePeriodSeconds": 600,
+        });
+        let status = json!({"conditions": [{"type": "Ready", "status": "True"}]});
+        cluster.system_pods.insert(serde_json::from_value(json!({"metadata": metadata, "status": status})).unwrap());
+    };
+    let awaited_at = |time: &str| links.awaited_proxy("new", format!("2026-01-01T{time}Z").parse().unwrap());
+    let _one = ProxySession::open(&links, "one");
+    put("new", "controller", None);
+    assert_eq!(awaited_at("12:00:00"), None, "nobody else serves the proxies");
+    put("old", "controller", None);
+    assert_eq!(awaited_at("12:00:00").as_deref(), Some("two"));
+    let _two = ProxySession::open(&links, "two");
+    assert_eq!(awaited_at("12:00:00"), None);
+    put("stopping", "proxy", Some("2026-01-01T12:10:00Z"));
+    assert_eq!([awaited_at("12:00:30").as_deref(), awaited_at("12:00:40").as_deref()], [Some("stopping"), None]);
+}

@@ -1,19 +1,12 @@
 //! The server's end of every internal channel: who may connect, and how they prove it.
 
-use std::{collections::HashSet, io, net::IpAddr};
+use std::net::IpAddr;
 
-use tokio::{net::TcpStream, sync::watch};
+use rustls::{client::verify_server_name, pki_types::CertificateDer, server::ParsedCertificate};
+use tokio::{net::TcpStream, time::timeout};
+use tokio_rustls::{TlsAcceptor, server::TlsStream};
 
-use crate::{Channel, Error, Identity, Secret, Stream, handshake};
-
-/// The default admits nobody.
-#[derive(Default)]
-pub struct Acceptor {
-    /// The root secret, once a controller has it.
-    root: watch::Sender<Option<Secret>>,
-    /// The addresses of the proxies' pods.
-    peers: watch::Sender<HashSet<IpAddr>>,
-}
+use crate::{Channel, Error, Identity, MutualTls, Principal, credentials::HANDSHAKE_TIMEOUT};
 
 pub struct AcceptedLink {
     /// A helper has proved its revision, but not its pod or its address.
@@ -23,39 +16,40 @@ pub struct AcceptedLink {
     pub channel: Channel,
 }
 
-impl Acceptor {
-    /// For a controller. Each connection is checked against the value that `root` has at that time.
-    pub fn new(root: watch::Sender<Option<Secret>>) -> Self {
-        Self { root, ..Self::default() }
+impl MutualTls {
+    /// Admits only `client`.
+    pub async fn accept(&self, stream: TcpStream, client: Principal<'_>) -> Result<TlsStream<TcpStream>, Error> {
+        let stream = self.accept_any(stream).await?;
+        check_name(client_certificate(&stream)?, client).map(|()| stream)
     }
 
-    /// Sets up a connection for a protocol other than the link's. The server must still authenticate its client, as the
-    /// xDS server does with [`Self::is_xds_token`].
-    pub async fn accept_stream(&self, stream: TcpStream) -> io::Result<Stream> {
-        stream.set_nodelay(true)?;
-        Ok(stream)
-    }
-
-    /// Authenticates a link from a proxy or a helper.
+    /// Admits a link from a proxy or a helper.
     pub async fn accept_link(&self, stream: TcpStream) -> Result<AcceptedLink, Error> {
-        let root = self.root.borrow().clone().ok_or(Error::NoKey)?;
         let source = stream.peer_addr()?.ip().to_canonical();
-        let mut channel = Channel::new(self.accept_stream(stream).await?);
-        let identity = handshake::as_server(&mut channel, &root).await?;
+        let stream = self.accept_any(stream).await?;
+        let certificate = client_certificate(&stream)?.clone();
+        let mut channel = Channel::new(stream.into());
+        let identity: Identity = channel.receiver.receive_within(HANDSHAKE_TIMEOUT).await?;
+        check_name(&certificate, identity.principal())?;
+        if identity.principal() == Principal::Proxy {
+            channel.receiver.allow_large_messages();
+        }
         Ok(AcceptedLink { identity, source, channel })
     }
 
-    pub fn is_xds_token(&self, token: &str) -> bool {
-        // Signatures are compared, so that the time taken says nothing about the token.
-        self.root.borrow().as_ref().is_some_and(|root| root.verify(token, &root.sign(&root.xds_token())).is_ok())
+    /// Admits every certificate from ebb's authority, and so any tenant's helper.
+    async fn accept_any(&self, stream: TcpStream) -> Result<TlsStream<TcpStream>, Error> {
+        stream.set_nodelay(true)?;
+        let handshake = TlsAcceptor::from(self.configs()?.server.clone()).accept(stream);
+        Ok(timeout(HANDSHAKE_TIMEOUT, handshake).await.map_err(|_| Error::TimedOut)??)
     }
+}
 
-    pub fn set_peers(&self, addresses: impl IntoIterator<Item = IpAddr>) {
-        self.peers.send_replace(addresses.into_iter().collect());
-    }
+fn client_certificate(stream: &TlsStream<TcpStream>) -> Result<&CertificateDer<'static>, rustls::Error> {
+    stream.get_ref().1.peer_certificates().and_then(<[_]>::first).ok_or(rustls::Error::NoCertificatesPresented)
+}
 
-    /// Whether a connection comes from a proxy. Proxies trust each other by source address alone.
-    pub fn is_peer(&self, source: IpAddr) -> bool {
-        self.peers.borrow().contains(&source)
-    }
+fn check_name(certificate: &CertificateDer, expected: Principal) -> Result<(), Error> {
+    verify_server_name(&ParsedCertificate::try_from(certificate)?, &expected.server_name()?)
+        .map_err(|_| Error::WrongPrincipal(expected.name()))
 }

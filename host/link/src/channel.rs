@@ -5,11 +5,8 @@ use std::time::Duration;
 use futures::StreamExt;
 use serde::{Serialize, de::DeserializeOwned};
 use tokio::{
-    io::AsyncWriteExt,
-    net::{
-        TcpStream,
-        tcp::{OwnedReadHalf, OwnedWriteHalf},
-    },
+    io::{AsyncWriteExt, ReadHalf, WriteHalf, split},
+    net::TcpStream,
     time::timeout,
 };
 use tokio_util::codec::{FramedRead, LinesCodec};
@@ -22,7 +19,7 @@ const LARGE_MESSAGE_BYTES: usize = 16 << 20;
 const SEND_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// The transport of every internal channel.
-pub type Stream = TcpStream;
+pub type Stream = tokio_rustls::TlsStream<TcpStream>;
 
 pub struct Channel {
     pub receiver: Receiver,
@@ -31,13 +28,13 @@ pub struct Channel {
 
 impl Channel {
     pub(crate) fn new(stream: Stream) -> Self {
-        let (read, write) = stream.into_split();
+        let (read, write) = split(stream);
         let lines = FramedRead::with_capacity(read, LinesCodec::new_with_max_length(SMALL_MESSAGE_BYTES), 512);
         Self { receiver: Receiver(lines), sender: Sender(write) }
     }
 }
 
-pub struct Receiver(FramedRead<OwnedReadHalf, LinesCodec>);
+pub struct Receiver(FramedRead<ReadHalf<Stream>, LinesCodec>);
 
 impl Receiver {
     /// Cancel-safe.
@@ -54,12 +51,16 @@ impl Receiver {
     }
 }
 
-pub struct Sender(OwnedWriteHalf);
+pub struct Sender(WriteHalf<Stream>);
 
 impl Sender {
     pub async fn send(&mut self, message: &impl Serialize) -> Result<(), Error> {
         let mut line = serde_json::to_vec(message)?;
         line.push(b'\n');
-        Ok(timeout(SEND_TIMEOUT, self.0.write_all(&line)).await.map_err(|_| Error::TimedOut)??)
+        let send = async {
+            self.0.write_all(&line).await?;
+            self.0.flush().await
+        };
+        Ok(timeout(SEND_TIMEOUT, send).await.map_err(|_| Error::TimedOut)??)
     }
 }

@@ -1,29 +1,29 @@
 //! The client's end of every internal channel.
 
-use std::io;
-
 use tokio::{
     net::{TcpStream, ToSocketAddrs},
     time::timeout,
 };
+use tokio_rustls::TlsConnector;
 
-use crate::{
-    Channel, Error, Identity, Secret, Stream,
-    handshake::{self, STEP_TIMEOUT},
-};
+use crate::{Channel, Error, Identity, MutualTls, Principal, Stream, credentials::HANDSHAKE_TIMEOUT};
 
-/// Opens a connection to another of ebb's processes, for a protocol other than the link's. A proxy uses this to reach
-/// another proxy, which admits it by [`crate::Acceptor::is_peer`].
-pub async fn connect_stream(address: impl ToSocketAddrs) -> io::Result<Stream> {
-    let stream = TcpStream::connect(address).await?;
-    stream.set_nodelay(true)?;
-    Ok(stream)
-}
+impl MutualTls {
+    /// Fails unless `server` answers. If the server refuses this client, the first read says so.
+    pub async fn connect(&self, address: impl ToSocketAddrs, server: Principal<'_>) -> Result<Stream, Error> {
+        let (connector, name) = (TlsConnector::from(self.configs()?.client.clone()), server.server_name()?);
+        let connect = async {
+            let stream = TcpStream::connect(address).await?;
+            stream.set_nodelay(true)?;
+            connector.connect(name, stream).await
+        };
+        Ok(timeout(HANDSHAKE_TIMEOUT, connect).await.map_err(|_| Error::TimedOut)??.into())
+    }
 
-/// Opens a link to a controller.
-pub async fn connect(address: impl ToSocketAddrs, identity: Identity, secret: &Secret) -> Result<Channel, Error> {
-    let stream = timeout(STEP_TIMEOUT, connect_stream(address)).await.map_err(|_| Error::TimedOut)??;
-    let mut channel = Channel::new(stream);
-    handshake::as_client(&mut channel, identity, secret).await?;
-    Ok(channel)
+    /// Opens a link to a controller.
+    pub async fn connect_link(&self, address: impl ToSocketAddrs, identity: &Identity) -> Result<Channel, Error> {
+        let mut channel = Channel::new(self.connect(address, Principal::Controller).await?);
+        channel.sender.send(identity).await?;
+        Ok(channel)
+    }
 }

@@ -1,7 +1,8 @@
-//! Why a link could not be opened, or has ended.
+//! Why an internal channel could not be opened, or has ended.
 
 use std::io;
 
+use rustls::server::VerifierBuilderError;
 use tokio_util::codec::LinesCodecError;
 
 #[derive(Debug, thiserror::Error)]
@@ -10,18 +11,42 @@ pub enum Error {
     Closed,
     #[error("the peer does not respond")]
     TimedOut,
-    #[error("the peer does not hold the right key")]
-    Unauthenticated,
-    #[error("the controller has no link key yet")]
-    NoKey,
-    #[error("the peer speaks version {theirs} of the protocol, and this is version {ours}")]
-    Version { theirs: u32, ours: u32 },
-    #[error("the system has no randomness to give")]
-    Randomness,
+    #[error("the peer's certificate is not for {0}")]
+    WrongPrincipal(String),
+    #[error("this process has no certificate yet")]
+    NoCredentials,
+    #[error("there is no {0} in PEM")]
+    NotPem(&'static str),
+    #[error(transparent)]
+    Tls(#[from] rustls::Error),
+    #[error(transparent)]
+    Roots(#[from] VerifierBuilderError),
+    #[cfg(feature = "authority")]
+    #[error("cannot issue a certificate: {0}")]
+    Issuing(#[from] rcgen::Error),
     #[error("a message is malformed: {0}")]
     Malformed(#[from] serde_json::Error),
     #[error(transparent)]
-    Framing(#[from] LinesCodecError),
+    Framing(LinesCodecError),
     #[error(transparent)]
     Io(#[from] io::Error),
+}
+
+impl From<LinesCodecError> for Error {
+    fn from(error: LinesCodecError) -> Self {
+        match error {
+            // A link ends without TLS's closing alert. A line that is cut short is not valid JSON.
+            LinesCodecError::Io(error) if error.kind() == io::ErrorKind::UnexpectedEof => Self::Closed,
+            error => Self::Framing(error),
+        }
+    }
+}
+
+impl From<Error> for io::Error {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Io(error) => error,
+            error => Self::other(error),
+        }
+    }
 }

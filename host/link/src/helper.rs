@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{InstanceState, Secret};
+use crate::InstanceState;
 
 /// The helper's port, for the kubelet.
 pub const PORT: u16 = 8022;
@@ -17,6 +17,17 @@ pub const SETTINGS_VARIABLE: &str = "EBB_POD_SETTINGS";
 pub const NAME_VARIABLE: &str = "EBB_POD_NAME";
 pub const ADDRESS_VARIABLE: &str = "EBB_POD_IP";
 
+/// The variables with the helper's [`crate::Credentials`], in the order of their entries in a Secret.
+pub const CREDENTIAL_VARIABLES: [&str; 3] = ["EBB_POD_CERTIFICATE", "EBB_POD_KEY", "EBB_POD_ROOTS"];
+
+/// With `system-internal-tls`, the proxies send requests to one of these. The first is Knative's.
+pub const TLS_PORTS: [u16; 2] = [8112, 8113];
+
+/// The port at which a helper takes TLS for the port `plain`, which is the app's or that of KServe's agent.
+pub fn tls_port(plain: u16, app_port: u16) -> u16 {
+    TLS_PORTS[usize::from(plain != app_port || plain == TLS_PORTS[0])]
+}
+
 /// A helper repeats its state this often, so that the loss of its node is noticed.
 pub const HEARTBEAT: Duration = Duration::from_secs(10);
 
@@ -27,7 +38,6 @@ pub struct Settings {
     pub controller: String,
     pub namespace: String,
     pub revision_uid: String,
-    pub credential: Secret,
     pub own_port: u16,
     pub app_port: u16,
     pub probe: Probe,
@@ -38,6 +48,9 @@ pub struct Settings {
     pub announce: bool,
     /// How many containers have the preStop hook.
     pub hooks: usize,
+    /// Each port on which the helper takes the proxies' TLS, with the pod's port that it relays to.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tls_relays: Vec<(u16, u16)>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

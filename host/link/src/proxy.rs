@@ -10,6 +10,9 @@ use crate::Instance;
 /// A proxy reports this often, with or without load.
 pub const REPORT_INTERVAL: Duration = Duration::from_secs(1);
 
+/// The longest that a stopping proxy on a cluster goes on accepting connections.
+pub const MAX_SHUTDOWN_DELAY: Duration = Duration::from_secs(30);
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "camelCase")]
 pub enum FromProxy {
@@ -95,6 +98,9 @@ pub struct Announcement {
     /// Always has an address.
     #[serde(flatten)]
     pub instance: Instance,
+    /// Whether the instance takes requests over TLS.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not", rename = "tls")]
+    pub has_tls: bool,
 }
 
 #[cfg(test)]
@@ -106,7 +112,12 @@ mod tests {
     #[test]
     fn wire_format_is_fixed() {
         let instance = Instance { id: "uid".into(), address: Some([10, 0, 0, 1].into()), state: InstanceState::Ready };
-        let message = ToProxy::Instance(Announcement { namespace: "team".into(), revision: "app".into(), instance });
+        let message = ToProxy::Instance(Announcement {
+            namespace: "team".into(),
+            revision: "app".into(),
+            instance,
+            has_tls: false,
+        });
         let line =
             r#"{"type":"pod","namespace":"team","revision":"app","pod":"uid","address":"10.0.0.1","state":"ready"}"#;
         assert_eq!(serde_json::to_string(&message).unwrap(), line);

@@ -5,7 +5,6 @@ mod backoff;
 pub mod client;
 pub mod http;
 mod listener;
-#[cfg(feature = "tls")]
 pub mod tls;
 
 pub use backoff::Backoff;

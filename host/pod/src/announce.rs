@@ -24,7 +24,7 @@ pub async fn run(pod: Arc<Pod>) {
     loop {
         let warn =
             |error| eprintln!("cannot reach {}: {error}; this pod starts and stops more slowly", settings.controller);
-        let delay = reconnect.attempt(run_link(&pod, identity.clone()), warn).await;
+        let delay = reconnect.attempt(run_link(&pod, &identity), warn).await;
         // A pod that begins to stop tries again at once, because its drain waits for the controller.
         let is_stopping = pod.state.borrow().stopping;
         tokio::select! {
@@ -34,8 +34,8 @@ pub async fn run(pod: Arc<Pod>) {
     }
 }
 
-async fn run_link(pod: &Pod, identity: Identity) -> Result<Infallible, Error> {
-    let mut channel = ebb_link::connect(&pod.settings.controller, identity, &pod.settings.credential).await?;
+async fn run_link(pod: &Pod, identity: &Identity) -> Result<Infallible, Error> {
+    let mut channel = pod.tls.connect_link(&pod.settings.controller, identity).await?;
     let instance_state = |state: &State| match state {
         State { stopping: true, .. } => InstanceState::Stopping,
         _ if !pod.settings.announce => InstanceState::Unknown,

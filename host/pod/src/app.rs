@@ -9,12 +9,12 @@ use ebb_pod::{
 };
 
 use crate::{
-    relay::Locator,
+    locator::Locator,
     state::{Pod, Startup},
 };
 
 pub async fn run_probes(pod: Arc<Pod>) {
-    let mut prober = Prober::new(App { pod: &pod, locator: Locator::new(pod.address, pod.settings.app_port) });
+    let mut prober = Prober::new(App { pod: &pod, locator: Locator::new(pod.clone()) });
     loop {
         if let Some(startup) = &pod.settings.startup {
             pod.state.send_modify(|state| state.startup = Startup::Pending);

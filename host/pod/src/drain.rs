@@ -23,6 +23,8 @@ pub async fn run(pod: &Pod) {
     pod.state.send_modify(|state| state.drained = true);
     // A hook that finds nobody listening leaves a warning on the pod. A container that is not running has no hook.
     let _ = timeout(SIGNAL_SKEW, pod.until(|state| state.hooks_answered >= pod.settings.hooks)).await;
+    // A WebSocket outlasts the drain, until the app closes it.
+    let _ = pod.relayed.subscribe().wait_for(|count| *count == 0).await;
 }
 
 async fn until_unconnected(port: u16) {

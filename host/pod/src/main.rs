@@ -1,10 +1,11 @@
-//! The helper in each app pod, off the request path. It probes the app, announces the pod, and holds the app's
-//! shutdown until its requests are done.
+//! The helper in each app pod. It probes the app, announces the pod, and holds the app's shutdown until its
+//! requests are done. Requests pass through it only for TLS, or to reach an app that listens on loopback.
 
 mod announce;
 mod app;
 mod drain;
 mod kubelet;
+mod locator;
 mod relay;
 mod state;
 
@@ -22,11 +23,14 @@ use crate::state::Pod;
 async fn main() -> anyhow::Result<()> {
     let pod = Arc::new(Pod::from_environment()?);
     let mut terminate = signal(SignalKind::terminate())?;
-    let address = (pod.address, pod.settings.own_port);
-    let listener = ebb_net::listen(address.into()).with_context(|| format!("cannot listen on port {}", address.1))?;
+    let listen =
+        |port| ebb_net::listen((pod.address, port).into()).with_context(|| format!("cannot listen on port {port}"));
 
     let mut loops = JoinSet::new();
-    loops.spawn(kubelet::serve(listener, pod.clone()));
+    loops.spawn(kubelet::serve(listen(pod.settings.own_port)?, pod.clone()));
+    for &(port, target) in &pod.settings.tls_relays {
+        loops.spawn(relay::serve(listen(port)?, (pod.address, target).into(), true, pod.clone()));
+    }
     loops.spawn(app::run_probes(pod.clone()));
     loops.spawn(announce::run(pod.clone()));
     tokio::select! {

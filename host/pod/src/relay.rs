@@ -1,68 +1,52 @@
-//! Finds where the app listens, and opens the pod's address to an app that listens only on loopback.
+//! Passes connections on to the app: from the pod's address to loopback, or from the proxies' TLS.
 
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::{net::SocketAddr, sync::Arc};
 
-use anyhow::{Context, bail};
+use ebb_link::Principal;
 use tokio::{
-    io::{self, copy_bidirectional},
+    io::{self, AsyncRead, AsyncWrite, AsyncWriteExt},
     net::{TcpListener, TcpStream},
 };
 
-const LOOPBACK: [IpAddr; 2] = [IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6Addr::LOCALHOST)];
+use crate::state::Pod;
 
-pub struct Locator {
-    pod: IpAddr,
-    port: u16,
-    /// The loopback address to which the pod's address is relayed.
-    relayed: Option<IpAddr>,
-    /// Whether the app has been seen to listen on the pod's address itself.
-    is_direct: bool,
-}
-
-impl Locator {
-    pub fn new(pod: IpAddr, port: u16) -> Self {
-        Self { pod, port, relayed: None, is_direct: false }
-    }
-
-    /// The address at which the app accepts connections now.
-    pub async fn locate(&mut self) -> anyhow::Result<IpAddr> {
-        let host = self.relayed.unwrap_or(self.pod);
-        if self.accepts(host).await {
-            self.is_direct = self.relayed.is_none();
-            return Ok(host);
-        }
-        for loopback in LOOPBACK.into_iter().filter(|_| self.relayed.is_none() && !self.is_direct) {
-            if !self.accepts(loopback).await {
-                continue;
-            }
-            // The app may have opened every address since the first look.
-            if self.accepts(self.pod).await {
-                return Ok(self.pod);
-            }
-            let listener = ebb_net::listen((self.pod, self.port).into()).context("cannot relay to loopback")?;
-            tokio::spawn(relay(listener, (loopback, self.port).into()));
-            self.relayed = Some(loopback);
-            return Ok(loopback);
-        }
-        bail!("nothing listens on port {}", self.port)
-    }
-
-    async fn accepts(&self, host: IpAddr) -> bool {
-        // With nothing listening, a socket can be given that very port as its source port, and connect to itself.
-        let stream = TcpStream::connect((host, self.port)).await;
-        stream.is_ok_and(|stream| stream.local_addr().ok() != stream.peer_addr().ok())
-    }
-}
-
-async fn relay(listener: TcpListener, app: SocketAddr) {
+/// With `has_tls`, only a proxy is let in.
+pub async fn serve(listener: TcpListener, app: SocketAddr, has_tls: bool, pod: Arc<Pod>) {
     loop {
         let (client, _) = ebb_net::accept(&listener).await;
-        tokio::spawn(relay_connection(client, app));
+        let pod = pod.clone();
+        tokio::spawn(async move {
+            pod.relayed.send_modify(|count| *count += 1);
+            // The two ends see an error as a closed connection.
+            let _ = relay(client, app, has_tls, &pod).await;
+            pod.relayed.send_modify(|count| *count -= 1);
+        });
     }
 }
 
-async fn relay_connection(mut client: TcpStream, app: SocketAddr) -> io::Result<()> {
-    let mut app = TcpStream::connect(app).await?;
+async fn relay(client: TcpStream, app: SocketAddr, has_tls: bool, pod: &Pod) -> io::Result<()> {
+    // First, so that the handshake fails if the app is gone. The proxy then knows that the request may go elsewhere.
+    let app = TcpStream::connect(app).await?;
     app.set_nodelay(true)?;
-    copy_bidirectional(&mut client, &mut app).await.map(drop)
+    match has_tls {
+        true => copy_both_ways(pod.tls.accept(client, Principal::Proxy).await?, app).await,
+        false => copy_both_ways(client, app).await,
+    }
+}
+
+async fn copy_both_ways(client: impl AsyncRead + AsyncWrite, mut app: TcpStream) -> io::Result<()> {
+    let ((mut from_client, mut to_client), (mut from_app, mut to_app)) = (io::split(client), app.split());
+    let upload = async {
+        if io::copy(&mut from_client, &mut to_app).await.is_ok() {
+            return to_app.shutdown().await;
+        }
+        // If the app has refused an upload and hung up, its answer must still get through.
+        io::copy(&mut from_client, &mut io::sink()).await?;
+        Err(io::ErrorKind::BrokenPipe.into())
+    };
+    let download = async {
+        io::copy(&mut from_app, &mut to_client).await?;
+        to_client.shutdown().await
+    };
+    tokio::try_join!(upload, download).map(drop)
 }

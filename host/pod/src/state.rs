@@ -3,14 +3,20 @@
 use std::{env, net::IpAddr};
 
 use anyhow::Context;
-use ebb_link::helper::{ADDRESS_VARIABLE, NAME_VARIABLE, SETTINGS_VARIABLE, Settings};
+use ebb_link::{
+    Credentials, MutualTls,
+    helper::{ADDRESS_VARIABLE, CREDENTIAL_VARIABLES, NAME_VARIABLE, SETTINGS_VARIABLE, Settings},
+};
 use tokio::sync::watch;
 
 pub struct Pod {
     pub settings: Settings,
     pub name: String,
     pub address: IpAddr,
+    pub tls: MutualTls,
     pub state: watch::Sender<State>,
+    /// How many connections pass through the helper.
+    pub relayed: watch::Sender<usize>,
 }
 
 #[derive(Default)]
@@ -37,11 +43,15 @@ pub enum Startup {
 impl Pod {
     pub fn from_environment() -> anyhow::Result<Self> {
         let variable = |name| env::var(name).with_context(|| format!("{name} is not set; ebb's controller sets it"));
+        let [chain, key, roots] = CREDENTIAL_VARIABLES.map(variable);
+        let credentials = Credentials { chain: chain?, key: key?, roots: roots? };
         Ok(Self {
             settings: serde_json::from_str(&variable(SETTINGS_VARIABLE)?).context(SETTINGS_VARIABLE)?,
             name: variable(NAME_VARIABLE)?,
             address: variable(ADDRESS_VARIABLE)?.parse().context(ADDRESS_VARIABLE)?,
+            tls: MutualTls::new(&credentials).context("the Secret of this pod's helper is unusable; delete it")?,
             state: watch::Sender::default(),
+            relayed: watch::Sender::default(),
         })
     }
 

@@ -5,15 +5,14 @@
 use std::{
     net::{IpAddr, Ipv4Addr},
     sync::atomic::{AtomicU8, Ordering},
-    time::Duration,
+    time::{Duration, SystemTime},
 };
 
-use ebb_link::{Acceptor, Channel, InstanceState, Secret, helper::*};
+use ebb_link::{Authority, Channel, InstanceState, MutualTls, Principal, ROOT_LIFE, helper::*};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::{TcpListener, TcpStream},
     process::{Child, Command},
-    sync::watch,
     time::timeout,
 };
 
@@ -24,6 +23,12 @@ struct Helper {
     controller: Channel,
     address: IpAddr,
     own_port: u16,
+    tls_port: u16,
+    authority: Authority,
+}
+
+fn tls(authority: &Authority, principal: Principal) -> MutualTls {
+    MutualTls::new(&authority.issue(principal, SystemTime::now(), ROOT_LIFE).unwrap()).unwrap()
 }
 
 /// A loopback address other than the usual one stands for the pod's.
@@ -68,29 +73,32 @@ impl Helper {
 
     async fn with_probes(address: IpAddr, app_port: u16, probe: Probe, startup: Option<Probe>) -> Self {
         let (controller, controller_port) = listen(Ipv4Addr::LOCALHOST).await;
-        let (root, own_port) = (Secret::generate().unwrap(), listen(address).await.1);
+        let [own_port, tls_port] = [listen(address).await, listen(address).await].map(|(_, port)| port);
+        let authority = Authority::generate(SystemTime::now()).unwrap();
+        let credentials = authority.issue(Principal::Revision("revision"), SystemTime::now(), ROOT_LIFE).unwrap();
         let settings = Settings {
             controller: format!("127.0.0.1:{controller_port}"),
             namespace: "team".into(),
             revision_uid: "revision".into(),
-            credential: root.for_revision("revision"),
             own_port,
             app_port,
             probe,
             startup,
             announce: true,
             hooks: 1,
+            tls_relays: vec![(tls_port, app_port)],
         };
         let process = Command::new(env!("CARGO_BIN_EXE_ebb-pod"))
             .env(SETTINGS_VARIABLE, serde_json::to_string(&settings).unwrap())
             .env(NAME_VARIABLE, "pod")
             .env(ADDRESS_VARIABLE, address.to_string())
+            .envs(CREDENTIAL_VARIABLES.into_iter().zip(credentials.into_entries().map(|(_, text)| text)))
             .kill_on_drop(true)
             .spawn()
             .unwrap();
         let stream = timeout(TEST_TIMEOUT, controller.accept()).await.unwrap().unwrap().0;
-        let link = Acceptor::new(watch::Sender::new(Some(root))).accept_link(stream).await.unwrap();
-        Self { process, controller: link.channel, address, own_port }
+        let link = tls(&authority, Principal::Controller).accept_link(stream).await.unwrap();
+        Self { process, controller: link.channel, address, own_port, tls_port, authority }
     }
 
     async fn until(&mut self, state: InstanceState) {
@@ -104,6 +112,10 @@ impl Helper {
         let mut stream = TcpStream::connect((self.address, self.own_port)).await.unwrap();
         stream.write_all(format!("GET {path} HTTP/1.1\r\nhost: pod\r\n\r\n").as_bytes()).await.unwrap();
         stream
+    }
+
+    async fn connect_as(&self, client: Principal<'_>, revision: &str) -> Result<ebb_link::Stream, ebb_link::Error> {
+        tls(&self.authority, client).connect((self.address, self.tls_port), Principal::Revision(revision)).await
     }
 
     async fn terminate(&mut self) {
@@ -245,4 +257,72 @@ async fn without_the_controller_the_last_connection_ends_the_drain() {
     drop(request);
     assert_eq!(status(hook).await, "200");
     drop(app);
+}
+
+/// An app that answers the first four bytes of each connection with `answer`, and then hangs up or echoes.
+async fn start_with_app(answer: &'static [u8], echoes: bool) -> Helper {
+    let address = pod_address();
+    let (app, port) = listen(address).await;
+    tokio::spawn(async move {
+        loop {
+            let mut stream = app.accept().await.unwrap().0;
+            tokio::spawn(async move {
+                stream.read_u32().await?;
+                stream.write_all(answer).await?;
+                let (mut read, mut write) = stream.split();
+                if echoes { tokio::io::copy(&mut read, &mut write).await } else { Ok(0) }
+            });
+        }
+    });
+    let mut helper = Helper::start(address, port, Action::Tcp).await;
+    helper.until(InstanceState::Ready).await;
+    helper
+}
+
+#[tokio::test]
+async fn tls_reaches_the_app_only_from_a_proxy_that_expects_this_revision() {
+    let helper = start_with_app(b"pong", false).await;
+    let call = async |client, revision| {
+        let (mut stream, mut answer) = (helper.connect_as(client, revision).await?, String::new());
+        stream.write_all(b"ping").await?;
+        stream.read_to_string(&mut answer).await?;
+        Ok::<_, ebb_link::Error>(answer)
+    };
+    assert_eq!(call(Principal::Proxy, "revision").await.unwrap(), "pong");
+    assert!(call(Principal::Proxy, "other").await.is_err());
+    assert!(call(Principal::Revision("neighbour"), "revision").await.is_err());
+}
+
+#[tokio::test]
+async fn tls_handshake_fails_while_the_app_is_down() {
+    let address = pod_address();
+    let helper = Helper::start(address, listen(address).await.1, Action::Tcp).await;
+    assert!(helper.connect_as(Principal::Proxy, "revision").await.is_err());
+}
+
+#[tokio::test]
+async fn answer_to_a_refused_upload_gets_through() {
+    let helper = start_with_app(b"413", false).await;
+    let (mut stream, mut answer) = (helper.connect_as(Principal::Proxy, "revision").await.unwrap(), [0; 3]);
+    // The helper may close the connection before it has read all of this.
+    let _ = stream.write_all(&vec![0; 4 << 20]).await;
+    stream.read_exact(&mut answer).await.unwrap();
+    assert_eq!(&answer, b"413");
+}
+
+#[tokio::test]
+async fn relayed_connection_outlasts_the_drain() {
+    let mut helper = start_with_app(b"", true).await;
+    let mut tunnel = helper.connect_as(Principal::Proxy, "revision").await.unwrap();
+    tunnel.write_all(b"open").await.unwrap();
+    helper.terminate().await;
+    helper.controller.sender.send(&ToHelper::Drained).await.unwrap();
+    assert_eq!(status(helper.request(DRAIN_PATH).await).await, "200");
+    // A heartbeat shows that the helper has gone on running.
+    helper.until(InstanceState::Stopping).await;
+    helper.until(InstanceState::Stopping).await;
+    tunnel.write_u8(7).await.unwrap();
+    assert_eq!(tunnel.read_u8().await.unwrap(), 7);
+    drop(tunnel);
+    assert!(timeout(TEST_TIMEOUT, helper.process.wait()).await.unwrap().unwrap().success());
 }

@@ -21,6 +21,7 @@ use std::{
 };
 
 use ebb_kube::Key;
+use ebb_link::helper::TLS_PORTS;
 use ebb_link::proxy::{Demand, Load};
 use ebb_telemetry::RevisionLabels;
 use parking_lot::{Mutex, MutexGuard};
@@ -128,7 +129,11 @@ impl Backend {
     /// Replaces the instances that take requests, given by id.
     pub fn set_instances(self: &Arc<Self>, serving: HashMap<String, SocketAddr>) {
         let (mut state, has_limit) = (self.state.lock(), self.settings.limit.is_some());
-        state.set_instances(serving, |address| Endpoint::for_instance(address, has_limit, self.keep_alive.clone()));
+        state.set_instances(serving, |address| {
+            let is_helper = address.port() != self.settings.port && TLS_PORTS.contains(&address.port());
+            let tls = is_helper.then(|| (self.settings.tls.clone(), self.uid.clone()));
+            Endpoint::for_instance(address, tls, has_limit, self.keep_alive.clone())
+        });
         self.dispatch(state);
     }
 

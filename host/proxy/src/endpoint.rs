@@ -9,6 +9,8 @@ mod socket;
 
 use std::{io, net::SocketAddr, sync::Arc, task::Context, time::Duration};
 
+use ebb_api::ingress::Upstream;
+use ebb_link::MutualTls;
 use http::{Response, Version};
 use hyper::body::Incoming;
 use tokio::time::Instant;
@@ -39,17 +41,23 @@ pub struct Endpoint {
 impl Endpoint {
     /// An app with a concurrency limit may serve only that many connections. So with `has_limit` the workers share one
     /// pool, which then has no more connections than requests. The instances of a revision share their `keep_alive`.
-    pub fn for_instance(address: SocketAddr, has_limit: bool, keep_alive: Arc<KeepAlive>) -> Self {
-        Self::new(Address::Instance(address), has_limit, keep_alive)
+    /// With `tls`, the helper of the Revision with that uid must answer.
+    pub fn for_instance(
+        address: SocketAddr,
+        tls: Option<(MutualTls, String)>,
+        has_limit: bool,
+        keep_alive: Arc<KeepAlive>,
+    ) -> Self {
+        let address = tls.map_or(Address::Instance(address), |(tls, revision)| Address::Helper(address, tls, revision));
+        Self::new(address, has_limit, keep_alive)
     }
 
-    pub fn for_peer(address: SocketAddr) -> Arc<Self> {
-        Self::new(Address::Peer(address), false, Arc::default()).into()
+    pub fn for_peer(address: SocketAddr, tls: &MutualTls) -> Arc<Self> {
+        Self::new(Address::Peer(address, tls.clone()), false, Arc::default()).into()
     }
 
-    /// `host` is a DNS name or an IP address.
-    pub fn for_service(host: &str, port: u16) -> Arc<Self> {
-        Self::new(Address::Service(host.into(), port), false, Arc::default()).into()
+    pub fn for_service(upstream: Upstream) -> Arc<Self> {
+        Self::new(Address::Service(upstream), false, Arc::default()).into()
     }
 
     fn new(address: Address, is_pool_shared: bool, keep_alive: Arc<KeepAlive>) -> Self {
@@ -64,7 +72,7 @@ impl Endpoint {
     /// `None` for a plain Service.
     pub fn socket_address(&self) -> Option<SocketAddr> {
         match self.dialer.address {
-            Address::Instance(address) | Address::Peer(address) => Some(address),
+            Address::Instance(address) | Address::Helper(address, ..) | Address::Peer(address, _) => Some(address),
             Address::Service(..) => None,
         }
     }

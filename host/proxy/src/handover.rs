@@ -6,6 +6,7 @@ use std::{io::ErrorKind, net::SocketAddr, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use ebb_kube::Key;
+use ebb_link::{Error, MutualTls, Principal};
 use futures::{FutureExt, future::join_all};
 use http::{Request, Response};
 use http_body_util::{BodyExt, Empty};
@@ -26,7 +27,6 @@ const YIELD_TIMEOUT: Duration = Duration::from_secs(2);
 /// After a timeout, the proxy is not asked again for this long.
 const SKIP_AFTER_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// A proxy closes the connection of a peer that its watch has not brought yet.
 const RETRY_DELAY: Duration = Duration::from_millis(50);
 
 pub fn respond(proxy: &Proxy, path: &str) -> Response<Body> {
@@ -35,9 +35,11 @@ pub fn respond(proxy: &Proxy, path: &str) -> Response<Body> {
 }
 
 /// `None` if there are no other proxies.
-pub fn ask_peers(addresses: impl IntoIterator<Item = SocketAddr>) -> Option<AskPeers> {
-    let peers: Arc<[_]> =
-        addresses.into_iter().map(|address| Peer { address, timed_out_at: Mutex::default() }).collect();
+pub fn ask_peers(tls: &MutualTls, addresses: impl IntoIterator<Item = SocketAddr>) -> Option<AskPeers> {
+    let peers: Arc<[_]> = addresses
+        .into_iter()
+        .map(|address| Peer { address, tls: tls.clone(), timed_out_at: Mutex::default() })
+        .collect();
     if peers.is_empty() {
         return None;
     }
@@ -56,6 +58,7 @@ pub fn ask_peers(addresses: impl IntoIterator<Item = SocketAddr>) -> Option<AskP
 
 struct Peer {
     address: SocketAddr,
+    tls: MutualTls,
     timed_out_at: Mutex<Option<Instant>>,
 }
 
@@ -81,9 +84,9 @@ impl Peer {
     }
 
     async fn try_to_ask(&self, revision: &Key) -> anyhow::Result<Slots> {
-        let stream = match ebb_link::connect_stream(self.address).await {
+        let stream = match self.tls.connect(self.address, Principal::Proxy).await {
             // A proxy listens here from its start until its last request has ended.
-            Err(error) if error.kind() == ErrorKind::ConnectionRefused => return Ok(Slots::new()),
+            Err(Error::Io(error)) if error.kind() == ErrorKind::ConnectionRefused => return Ok(Slots::new()),
             stream => stream?,
         };
         let (mut sender, connection) = http1::handshake(TokioIo::new(stream)).await?;

@@ -8,6 +8,7 @@
 mod backend;
 mod backpressure;
 mod body;
+mod certificate;
 mod client;
 mod connection;
 mod connection_state;
@@ -43,12 +44,19 @@ use std::{sync::Arc, time::Duration};
 
 use anyhow::Context;
 use ebb_kube::Tasks;
+use ebb_link::proxy::MAX_SHUTDOWN_DELAY;
 use ebb_telemetry::metrics::Group;
-use futures::future::BoxFuture;
+use futures::future::{BoxFuture, join};
 use tokio_util::sync::CancellationToken;
 
 pub use crate::options::{Mode, Options};
-use crate::{descriptors::Descriptors, listener::Listener, listener_role::ListenerRole, proxy::Proxy, sync::Discovery};
+use crate::{
+    descriptors::Descriptors,
+    listener::{Listener, Security},
+    listener_role::ListenerRole,
+    proxy::Proxy,
+    sync::Discovery,
+};
 
 /// Serves until `stop`, and then until the last request is done. Fails with the cause if one of its loops dies.
 ///
@@ -63,7 +71,12 @@ async fn serve(client: kube::Client, options: Options, stop: CancellationToken) 
     let descriptors_per_request = if matches!(options.mode, Mode::Standalone { .. }) { 4 } else { 2 };
     let (limit, _) = rlimit::Resource::NOFILE.get().context("cannot read the limit on open files")?;
     let (descriptors, telemetry) = (Descriptors::new(limit, descriptors_per_request).into(), options.telemetry);
-    let proxy = Arc::new(Proxy { stopping: stop.clone(), https_port, descriptors, telemetry, ..Proxy::default() });
+    let mut tasks = Tasks::default();
+    let tls = match &options.mode {
+        Mode::Kubernetes { .. } => certificate::watch(&client, &mut tasks),
+        Mode::Standalone { tls, .. } => tls.clone(),
+    };
+    let proxy = Arc::new(Proxy { stopping: stop.clone(), tls, https_port, descriptors, telemetry, ..Proxy::default() });
     let measured = proxy.clone();
     proxy.telemetry.collect(Group::Requests, move |snapshot| metrics::collect(&measured, snapshot));
 
@@ -71,24 +84,29 @@ async fn serve(client: kube::Client, options: Options, stop: CancellationToken) 
         Listener::plain(options.public, ListenerRole::Public),
         Listener::plain(options.internal, ListenerRole::Internal),
     ];
-    if let Some((socket, _)) = options.secure {
-        listeners.push(Listener { socket, role: ListenerRole::Public, tls: Some(tls::acceptor(&proxy)?) });
+    let secure = [
+        (options.secure.map(|(socket, _)| socket), ListenerRole::Public),
+        (options.internal_secure, ListenerRole::Internal),
+    ];
+    for (socket, role) in secure.into_iter().filter_map(|(socket, role)| Some((socket?, role))) {
+        listeners.push(Listener { socket, role, security: Security::Tls(tls::acceptor(&proxy, role)?) });
     }
     let (discovery, max_shutdown_delay) = match options.mode {
         Mode::Kubernetes { peer, gateway } => {
             let peer_port = peer.local_addr()?.port();
-            listeners.push(Listener::plain(peer, ListenerRole::Peer));
+            listeners.push(Listener::for_peers(peer));
             listeners.push(Listener::plain(gateway, ListenerRole::Gateway));
-            (Discovery::Pods { peer_port }, listener::MAX_SHUTDOWN_DELAY)
+            (Discovery::Pods { peer_port }, MAX_SHUTDOWN_DELAY)
         }
-        Mode::Standalone { controller } => (Discovery::Local { controller }, Duration::ZERO),
+        Mode::Standalone { controller, .. } => (Discovery::Local { controller }, Duration::ZERO),
     };
 
-    let (mut tasks, synced) = (Tasks::default(), options.ready);
+    let synced = CancellationToken::new();
     sync::start(&client, proxy.clone(), options.name, discovery, synced.clone(), &mut tasks);
     tasks.spawn("the proxy's heap trimming", memory::trim_after_peaks());
     let serve = async {
-        if stop.run_until_cancelled(synced.cancelled()).await.is_some() {
+        if stop.run_until_cancelled(join(synced.cancelled(), proxy.tls.loaded())).await.is_some() {
+            options.ready.cancel();
             tracing::info!("serving");
             listener::serve(&proxy, listeners, max_shutdown_delay).await.context("cannot start the proxy's threads")?;
         }

@@ -10,6 +10,7 @@ use std::{
     time::Duration,
 };
 
+use ebb_link::Principal;
 use futures::{FutureExt, future::Abortable};
 use tokio::{
     net::{TcpListener, TcpStream},
@@ -27,20 +28,29 @@ use crate::{
 /// its Services' endpoints.
 const QUIET_PERIOD: Duration = Duration::from_secs(3);
 
-/// The longest that a stopping proxy on a cluster waits for that quiet period.
-pub const MAX_SHUTDOWN_DELAY: Duration = Duration::from_secs(30);
-
 const TLS_HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct Listener {
     pub socket: TcpListener,
     pub role: ListenerRole,
-    pub tls: Option<TlsAcceptor>,
+    pub security: Security,
+}
+
+#[derive(Clone)]
+pub enum Security {
+    Plain,
+    Tls(TlsAcceptor),
+    /// The client must have a proxy's certificate.
+    MutualTls,
 }
 
 impl Listener {
     pub fn plain(socket: TcpListener, role: ListenerRole) -> Self {
-        Self { socket, role, tls: None }
+        Self { socket, role, security: Security::Plain }
+    }
+
+    pub fn for_peers(socket: TcpListener) -> Self {
+        Self { socket, role: ListenerRole::Peer, security: Security::MutualTls }
     }
 }
 
@@ -76,10 +86,7 @@ impl Server<'_> {
     /// Accepts one connection, and serves it on a worker until `close` is cancelled.
     async fn accept(&self, close: &CancellationToken) {
         let ((stream, from), listener) = ebb_net::retry_accept(|| self.accept_from_any()).await;
-        let source = from.ip().to_canonical();
-        if listener.role != ListenerRole::Peer || self.proxy.acceptor.is_peer(source) {
-            self.spawn_connection(stream, source, listener, close.child_token());
-        }
+        self.spawn_connection(stream, from.ip().to_canonical(), listener, close.child_token());
     }
 
     async fn accept_from_any(&self) -> io::Result<((TcpStream, SocketAddr), &Listener)> {
@@ -100,17 +107,24 @@ impl Server<'_> {
     }
 
     fn spawn_connection(&self, stream: TcpStream, source: IpAddr, listener: &Listener, close: CancellationToken) {
-        let (client, abort) = Client::new(self.proxy, listener.role, Origin::new(source, listener.tls.is_some()));
+        let origin = Origin::new(source, !matches!(listener.security, Security::Plain));
+        let (client, abort) = Client::new(self.proxy, listener.role, origin);
         // The socket leaves this runtime, to be registered with the worker's.
-        let (stream, tls, permit) = (stream.into_std(), listener.tls.clone(), self.proxy.descriptors.admit_client());
+        let (stream, security, permit) =
+            (stream.into_std(), listener.security.clone(), self.proxy.descriptors.admit_client());
         self.proxy.descriptors.warn_if_short();
         let serve = async move {
             let stream = TcpStream::from_std(stream?)?;
             stream.set_nodelay(true)?;
-            let Some(tls) = tls else { return connection::serve(stream, permit, client, close).await };
+            if matches!(security, Security::Plain) {
+                return connection::serve(stream, permit, client, close).await;
+            }
             // Boxed, because every connection would otherwise carry the room for it.
             Box::pin(async {
-                let mut stream = timeout(TLS_HANDSHAKE_TIMEOUT, tls.accept(stream)).await??;
+                let mut stream = match security {
+                    Security::Tls(tls) => timeout(TLS_HANDSHAKE_TIMEOUT, tls.accept(stream)).await??,
+                    _ => client.proxy.tls.accept(stream, Principal::Proxy).await?,
+                };
                 stream.get_mut().1.set_buffer_limit(Some(TLS_BUFFER_SIZE));
                 connection::serve(stream, permit, client, close).await
             })

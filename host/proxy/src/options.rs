@@ -2,6 +2,7 @@
 
 use std::{net::SocketAddr, sync::Arc};
 
+use ebb_link::MutualTls;
 use ebb_telemetry::Telemetry;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
@@ -15,6 +16,8 @@ pub struct Options {
     pub secure: Option<(TcpListener, u16)>,
     /// For clients inside the cluster.
     pub internal: TcpListener,
+    /// For those clients too, with HTTPS.
+    pub internal_secure: Option<TcpListener>,
     /// Cancelled once this proxy knows every Route.
     pub ready: CancellationToken,
     pub telemetry: Arc<Telemetry>,
@@ -25,5 +28,5 @@ pub enum Mode {
     /// In a pod. `peer` is for the other proxies, which all use the same port, and `gateway` for the ingress classes.
     Kubernetes { peer: TcpListener, gateway: TcpListener },
     /// On one machine with the controller and the apps, where each app listens on a different port.
-    Standalone { controller: SocketAddr },
+    Standalone { controller: SocketAddr, tls: MutualTls },
 }

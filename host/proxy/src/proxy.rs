@@ -4,7 +4,7 @@ use std::{collections::HashMap, ops::Deref, sync::Arc};
 
 use ebb_api::config::{Config, Network};
 use ebb_kube::Key;
-use ebb_link::Acceptor;
+use ebb_link::MutualTls;
 use ebb_telemetry::Telemetry;
 use parking_lot::RwLock;
 use tokio::sync::{Semaphore, watch};
@@ -23,8 +23,8 @@ pub struct Proxy {
     /// By revision.
     pub backends: RwLock<HashMap<Key, Arc<Backend>>>,
     pub network: NetworkConfig,
-    /// Decides who may connect to the peer listener.
-    pub acceptor: Acceptor,
+    /// For the controllers, the other proxies and the pods' helpers.
+    pub tls: MutualTls,
     /// For redirects to HTTPS. `None` for 443.
     pub https_port: Option<u16>,
     /// Cancelled when clients should send their next request to another proxy.

@@ -35,7 +35,7 @@ use self::{
     routes::Routes,
 };
 use crate::{
-    backend::{Backend, BackendEvent},
+    backend::{Backend, BackendEvent, Settings},
     proxy::Proxy,
 };
 
@@ -64,9 +64,9 @@ pub fn start(
     let configured = network::start(client, &proxy, tasks);
     let sync = SyncLoop {
         caches,
-        proxy,
         discovery,
-        links: Links::new(client.clone(), name.clone(), events.clone()),
+        links: Links::new(proxy.tls.clone(), name.clone(), events.clone()),
+        proxy,
         peers: Peers::new(name),
         pods: PodTracker::default(),
         routes: Routes::default(),
@@ -184,8 +184,8 @@ impl SyncLoop {
         if let Some(revision) = revision {
             let (events, name) = (self.events.clone(), key.clone());
             let notify = move |event| drop(events.send(Event::Backend(name.clone(), event)));
-            let backend =
-                Backend::new((&*revision).into(), revision.uid().unwrap_or_default(), (&revision.spec).into(), notify);
+            let settings = Settings { tls: self.proxy.tls.clone(), ..(&revision.spec).into() };
+            let backend = Backend::new((&*revision).into(), revision.uid().unwrap_or_default(), settings, notify);
             self.peers.assign(&backend);
             backends.insert(key.clone(), backend);
         }

@@ -8,8 +8,14 @@ mod keep_alive;
 mod peers;
 mod queues;
 mod targets;
+mod tls_to_pods;
 
-use std::{collections::HashMap, net::SocketAddr, time::Duration};
+use std::{
+    collections::HashMap,
+    net::SocketAddr,
+    sync::LazyLock,
+    time::{Duration, SystemTime},
+};
 
 use ebb_api::{
     ingress::{EBB_CLASS, Ingress, TRAFFIC},
@@ -17,6 +23,7 @@ use ebb_api::{
     serving::RevisionSpec,
 };
 use ebb_kube::Key;
+use ebb_link::{Authority, Credentials, MutualTls, Principal, ROOT_LIFE};
 use ebb_telemetry::RevisionLabels;
 use serde_json::{Value, json};
 use tokio::{
@@ -43,6 +50,19 @@ struct Fixture {
     public: SocketAddr,
     internal: SocketAddr,
     peer: SocketAddr,
+}
+
+fn credentials(principal: Principal) -> Credentials {
+    static AUTHORITY: LazyLock<Authority> = LazyLock::new(|| Authority::generate(SystemTime::now()).unwrap());
+    AUTHORITY.issue(principal, SystemTime::now(), ROOT_LIFE).unwrap()
+}
+
+fn tls(principal: Principal) -> MutualTls {
+    MutualTls::new(&credentials(principal)).unwrap()
+}
+
+fn peer(address: SocketAddr) -> Arc<Endpoint> {
+    Endpoint::for_peer(address, &tls(Principal::Proxy))
 }
 
 async fn listen() -> (TcpListener, SocketAddr) {
@@ -78,6 +98,8 @@ impl Fixture {
         let (proxy, backend, (internal_socket, internal)) = (Arc::new(proxy), backend("team", spec), listen().await);
         let ((app, pod), (public_socket, public), (peer_socket, peer)) =
             (listen().await, listen().await, listen().await);
+        proxy.tls.set(&credentials(Principal::Proxy)).unwrap();
+        backend.settings.tls.set(&credentials(Principal::Proxy)).unwrap();
         backend.set_instances([("pod".into(), pod)].into());
         proxy.backends.write().insert(backend.key.clone(), backend.clone());
         let ingress = ingress("team", "2026", EBB_CLASS, "app.test", "ExternalIP");
@@ -92,9 +114,9 @@ impl Fixture {
                 vec![
                     Listener::plain(public_socket, ListenerRole::Public),
                     Listener::plain(internal_socket, ListenerRole::Internal),
-                    Listener::plain(peer_socket, ListenerRole::Peer),
+                    Listener::for_peers(peer_socket),
                 ],
-                listener::MAX_SHUTDOWN_DELAY,
+                MAX_SHUTDOWN_DELAY,
             )
             .await
         });

@@ -3,7 +3,7 @@
 use std::{
     net::{Ipv4Addr, SocketAddr},
     sync::Arc,
-    time::Duration,
+    time::{Duration, SystemTime},
 };
 
 use anyhow::{Context, ensure};
@@ -13,6 +13,7 @@ use ebb_api::{
 };
 use ebb_controller::Mode;
 use ebb_kube::{Capabilities, Environment, Tasks, authorizer::AllowAll};
+use ebb_link::{Authority, MutualTls, Principal, ROOT_LIFE};
 use ebb_net::Backoff;
 use ebb_telemetry::Telemetry;
 use k8s_openapi::api::core::v1::ConfigMap;
@@ -59,6 +60,10 @@ pub async fn run(server: &ApiServer, options: Options, stop: CancellationToken) 
     create_config_maps(server.client()).await?;
     let _kubeconfig_retry = write_kubeconfig(server, api.local_addr()?);
 
+    // Other users of the machine can reach the link's port too.
+    let authority = Arc::new(Authority::generate(SystemTime::now())?);
+    let proxy_tls = MutualTls::new(&authority.issue(Principal::Proxy, SystemTime::now(), ROOT_LIFE)?)?;
+
     let node = Arc::new(Node::new(node::Options {
         client: server.client(),
         data_dir: server.data_dir().clone(),
@@ -68,12 +73,13 @@ pub async fn run(server: &ApiServer, options: Options, stop: CancellationToken) 
         cluster_domain: CLUSTER_DOMAIN.into(),
         proxy_address: internal.local_addr()?,
         link_address,
+        authority: authority.clone(),
     })?);
     let (controller_ready, admitting_server) = (CancellationToken::new(), server.clone());
     let controller = ebb_controller::Options {
         environment: environment(http.local_addr()?.port(), https_port),
         local_images: Some(node.clone()),
-        mode: Mode::Standalone { admit: Box::new(move |reviewer| admitting_server.set_reviewer(reviewer)) },
+        mode: Mode::Standalone { admit: Box::new(move |reviewer| admitting_server.set_reviewer(reviewer)), authority },
         plugin_dir: Some(server.data_dir().cache_dir(PLUGINS)),
         cache_dir: Some(server.data_dir().cache_dir(CACHE)),
         link,
@@ -82,10 +88,11 @@ pub async fn run(server: &ApiServer, options: Options, stop: CancellationToken) 
     };
     let proxy = ebb_proxy::Options {
         name: PROXY_NAME.into(),
-        mode: ebb_proxy::Mode::Standalone { controller: link_address },
+        mode: ebb_proxy::Mode::Standalone { controller: link_address, tls: proxy_tls },
         public: http,
         secure: https.zip(https_port),
         internal,
+        internal_secure: None,
         ready,
         telemetry,
     };
@@ -101,7 +108,7 @@ pub async fn run(server: &ApiServer, options: Options, stop: CancellationToken) 
         Ok(())
     };
     let proxy = async {
-        // The proxy needs the link's key, which the controller creates.
+        // Once the proxy is ready, commands may write, and the API needs the controller's reviewer for that.
         stop.run_until_cancelled(controller_ready.cancelled()).await;
         run_task("the proxy", &stop, |stop| ebb_proxy::run(server.client(), proxy, stop)).await?;
         stop_node.cancel();
@@ -137,6 +144,7 @@ fn environment(http_port: u16, https_port: Option<u16>) -> Environment {
         capabilities: Capabilities {
             authorizer: Arc::new(AllowAll),
             has_hpas: false,
+            runs_helpers: false,
             forced_ingress_class: Some(ebb_api::ingress::EBB_CLASS),
             creates_domain_claims: true,
             reads_local_files: true,

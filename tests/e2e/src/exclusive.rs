@@ -5,6 +5,7 @@ mod configuration;
 mod doctor;
 mod features;
 mod gateways;
+mod internal_tls;
 mod malformed;
 mod migration;
 mod monitoring;

@@ -1,6 +1,9 @@
 //! The annotations through which the controller configures the proxies, and what else both derive from a KIngress.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    net::SocketAddr,
+};
 
 use kube::ResourceExt;
 use serde::{Deserialize, Serialize};
@@ -69,10 +72,13 @@ pub struct Split {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Upstream {
-    /// An IP address or a DNS name.
+    /// An IP address, or the name in an ExternalName Service. Empty with `pods`.
     pub host: String,
     pub port: u16,
     pub h2c: bool,
+    /// The ready endpoints of a headless Service. Its name is not used, since its owner can point that anywhere.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pods: Option<Vec<SocketAddr>>,
 }
 
 impl Ingress {

@@ -1,5 +1,6 @@
-//! Writes a Revision's Deployment.
+//! Writes a Revision's Deployment, and the Secret that its helpers need.
 
+mod credentials;
 mod kserve;
 mod manifest;
 mod probes;
@@ -22,7 +23,7 @@ use kube::{Resource, ResourceExt};
 use serde_json::json;
 
 use self::manifest::Helper;
-use crate::context::Context;
+use crate::context::Reconciliation;
 
 /// The Deployment with the right name, whoever owns it.
 pub fn find(cluster: &Cluster, revision: &Revision) -> Option<Arc<Deployment>> {
@@ -30,17 +31,27 @@ pub fn find(cluster: &Cluster, revision: &Revision) -> Option<Arc<Deployment>> {
 }
 
 pub async fn apply(
-    Context { cluster, links, .. }: &Context,
+    pass: &Reconciliation<'_>,
     revision: &Revision,
     status: &RevisionStatus,
     helper_image: String,
 ) -> anyhow::Result<Child<Deployment>> {
+    let (cluster, config) = (&pass.cluster, pass.cluster.config());
+    let authority = pass.links.certificates.authority().context("the certificate authority is not loaded")?;
+    let runs_helpers = cluster.environment.capabilities.runs_helpers;
+    // A pod that starts before its Secret exists waits for the kubelet's next try.
+    if runs_helpers
+        && let Err(refusal) = credentials::create_if_missing(cluster, revision, &authority, pass.now).await?
+    {
+        return Ok(Err(refusal));
+    }
     let controller = cluster.environment.service_host(SYSTEM_NAMESPACE, "ebb-controller");
     let helper = Helper {
         image: helper_image,
         // With the final dot, a new pod does not try each of its DNS search domains first.
         controller: format!("{controller}.:{}", ebb_link::PORT),
-        link_key: links.key.get().context("the link key is not loaded")?,
+        secret: credentials::secret_name(revision, &authority),
+        has_tls: runs_helpers && config.network.has_internal_tls,
         pull_secrets: match revision.spec.is_wasm() {
             true => {
                 ebb_registry::pull_secrets(&cluster.client, &Key::of(revision).namespace, &revision.spec.pod).await?
@@ -48,7 +59,7 @@ pub async fn apply(
             false => Vec::new(),
         },
     };
-    let wanted = manifest::build(revision, status, &helper, &cluster.config().deployment)?;
+    let wanted = manifest::build(revision, status, &helper, &config.deployment)?;
     discard_restored(cluster, revision).await?;
     cluster.deployments.apply_child(wanted).await
 }

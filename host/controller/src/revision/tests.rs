@@ -7,6 +7,8 @@ use super::first_response::ANSWERED;
 use crate::testing::*;
 
 const FIRST: &str = "create PodAutoscaler app-00001, status, create Image app-00001-cache-app";
+use crate::testing::Fixture;
+
 const DEPLOY: &str = "apply Deployment app-00001-deployment, status";
 const INITIALIZED: &[&str] = &["ScaleTargetInitialized True"];
 
@@ -110,7 +112,7 @@ async fn has_a_pod_autoscaler() {
 #[tokio::test(start_paused = true)]
 async fn has_a_deployment_from_when_a_pod_is_wanted() {
     let pod = "Deployment app-00001-deployment spec.template.spec";
-    let kept_helper = || revision(1).with("status.annotations", "{ebb.dev/helper-image: 'ebb:old'}");
+    let kept_helper = || revision(1).with("status.annotations", "{ebb.dev/helper: 'ebb:old'}");
     let cannot_pull = "[{name: ebb-pod, image: 'ebb:old', state: {waiting: {reason: ImagePullBackOff}}}]";
     let scheduling = "{nodeSelector: {os: linux}, tolerations: [{key: spot}], affinity: {nodeAffinity: {}},
         hostAliases: [{ip: 192.0.2.1}], dnsConfig: {searches: [example.org]}, shareProcessNamespace: true}";
@@ -123,7 +125,7 @@ async fn has_a_deployment_from_when_a_pod_is_wanted() {
             .with_backlog()
             .writes(DEPLOY)
             .condition("Ready Unknown Deploying")
-            .status("{desiredReplicas: 1, actualReplicas: 0, annotations: {ebb.dev/helper-image: ebb}}")
+            .status("{desiredReplicas: 1, actualReplicas: 0, annotations: {ebb.dev/helper: ebb}}")
             .has("Deployment app-00001-deployment spec.replicas", "null")
             .has(pod, &format!("{{containers: [{{name: app, image: {DIGEST}}}, {{name: ebb-pod, image: ebb}}]}}")),
         wants_pod("scheduling fields", revision(1).with("spec", scheduling)).writes(DEPLOY).has(pod, scheduling),
@@ -166,6 +168,39 @@ async fn has_a_deployment_from_when_a_pod_is_wanted() {
             .stop_refusing()
             .writes(DEPLOY)
             .condition("Ready Unknown Deploying"),
+    ];
+    check("Revision app-00001", rows).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn helpers_key_is_in_a_secret_that_exists_before_the_pods() {
+    fn secret_is_used(fixture: &Fixture) -> bool {
+        let deployment = fixture.api.get("Deployment", "app-00001-deployment");
+        let name =
+            &deployment["spec"]["template"]["spec"]["containers"][1]["env"][4]["valueFrom"]["secretKeyRef"]["name"];
+        let secret = fixture.api.get("Secret", name.as_str().unwrap());
+        secret["data"]["tls.key"].is_string() && secret["metadata"]["ownerReferences"][0]["name"] == "app-00001"
+    }
+    let delete_secret = |fixture: &Fixture| {
+        fixture.api.remove("Secret", fixture.api.all("Secret")[0]["metadata"]["name"].as_str().unwrap())
+    };
+    let change_root = |fixture: &Fixture| {
+        let authority = ebb_link::Authority::generate(std::time::UNIX_EPOCH).unwrap();
+        fixture.context.links.certificates.use_temporary(authority.into()).unwrap();
+    };
+    let rows = [
+        wants_pod("first pod", revision(1)).writes(DEPLOY).holds("the pods use it", secret_is_used),
+        deployed("deleted", revision(1)).change(delete_secret).holds("it is back", secret_is_used),
+        deployed("new root", revision(1))
+            .change(change_root)
+            .writes("apply Deployment app-00001-deployment")
+            .holds("the pods use the new one", secret_is_used),
+        wants_pod("refused", revision(1))
+            .refuse("create Secret", 403, "exceeded quota")
+            .writes("status")
+            .condition("Ready False Refused exceeded quota")
+            .lists("Deployment", "")
+            .requeue(10),
     ];
     check("Revision app-00001", rows).await;
 }

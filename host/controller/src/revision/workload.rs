@@ -38,7 +38,7 @@ pub async fn reconcile(
 ) -> anyhow::Result<(Health, Option<Duration>)> {
     let (cluster, now) = (&pass.cluster, pass.now);
     let pods = cluster.pods_of(revision);
-    let helper_image = deployment::upgrade::helper_image(&cluster.environment.helper_image, revision, &pods, status);
+    let helper_image = deployment::upgrade::helper_image(&cluster.environment.helper_image, &pods, status);
     let autoscaler = match autoscaler::reconcile(cluster, revision).await? {
         Ok(autoscaler) => autoscaler,
         Err(refusal) => return Ok((Health::of_resources(refusal.clone()), Some(retry_delay(&refusal)))),

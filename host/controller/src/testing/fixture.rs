@@ -16,6 +16,7 @@ use ebb_api::{
     keys,
 };
 use ebb_kube::{Cluster, Key, Tasks};
+use ebb_link::Authority;
 use ebb_link::proxy::{Demand, FromProxy, Load, Serving};
 use ebb_link_server::ProxySession;
 use ebb_plugins::Plugins;
@@ -82,9 +83,9 @@ impl Fixture {
     pub async fn new() -> Self {
         let (api, plugins, registry) = (FakeApi::new(), plugins(), Arc::<Registry>::default());
         api.put(proxy_pod("proxy"));
-        let (cluster, mut tasks) = api.cluster().await;
+        let (cluster, tasks) = api.cluster().await;
         let context = Context::new(cluster, plugins, START);
-        context.links.key.start(&api.client(), &mut tasks).await;
+        context.links.certificates.use_temporary(Authority::generate(START.into()).unwrap().into()).unwrap();
         let reconciler = Arc::new(Reconciler::new(&context, Some(registry.clone()), clock));
         let (proxy, _) = ProxySession::open(&context.links, "proxy");
         let this = Self { api, context, reconciler, registry, proxy, tasks: tasks.into(), served: RefCell::default() };

@@ -68,7 +68,10 @@ async fn run_step(fixture: &Fixture, subject: &str, step: Step, is_loop: bool) -
         }
         settle().await;
     }
-    let writes = fixture.api.take_summary().join(", ").replace(&format!("status {subject}"), "status");
+    let mut writes = fixture.api.take_summary();
+    // Its name depends on a random key, so rows check this Secret by its content.
+    writes.retain(|write| !(write.starts_with("create Secret") && write.contains("-helper-")));
+    let writes = writes.join(", ").replace(&format!("status {subject}"), "status");
     if step.writes.map_or(!is_loop && !writes.is_empty(), |expected| expected != writes) {
         faults.push(format!("the writes are {writes:?}"));
     }

@@ -102,7 +102,7 @@ async fn the_proxies_are_told_where_a_plain_service_is() {
         ),
         (
             json!({"clusterIP": "None", "ports": [{"port": 80}]}),
-            json!({"host": "web.team.svc.cluster.local", "port": 80, "h2c": false}),
+            json!({"host": "", "port": 80, "h2c": false, "pods": []}),
         ),
         (json!({"externalName": "example.org"}), json!({"host": "example.org", "port": 80, "h2c": false})),
     ] {

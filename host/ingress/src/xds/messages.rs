@@ -26,8 +26,6 @@ pub struct DiscoveryRequest {
 
 #[derive(Message)]
 pub struct Node {
-    #[prost(string, tag = "1")]
-    pub id: String,
     #[prost(string, tag = "2")]
     pub cluster: String,
 }

@@ -3,6 +3,7 @@
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use ebb_api::ingress::CLASS_SUFFIX;
+use ebb_link::Principal;
 use hyper::{server::conn::http2, service::service_fn};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use tokio::{
@@ -52,7 +53,10 @@ pub async fn serve(listener: TcpListener, xds: Arc<XdsStore>, context: Arc<Conte
 
 impl Server {
     async fn serve_connection(self: Arc<Self>, stream: TcpStream) {
-        let Ok(stream) = self.context.links.acceptor.accept_stream(stream).await else { return };
+        let stream = match self.context.links.certificates.tls.accept(stream, Principal::Gateway).await {
+            Ok(stream) => stream,
+            Err(error) => return tracing::debug!(target: log::INGRESS, "refused an xDS connection: {error}"),
+        };
         let service = service_fn(move |request: http::Request<_>| {
             let server = self.clone();
             let method = tower::service_fn(move |call: tonic::Request<Streaming<DiscoveryRequest>>| {
@@ -87,9 +91,6 @@ impl Server {
             .map_err(|_| Status::deadline_exceeded("no request came"))??;
         let mut first = first.ok_or_else(|| Status::invalid_argument("no request came"))?;
         let node = first.node.take().unwrap_or_default();
-        if !self.context.links.acceptor.is_xds_token(&node.id) {
-            return Err(Status::unauthenticated("the node's id must be the token in the Secret ebb-xds"));
-        }
         let name = format!("{}{CLASS_SUFFIX}", node.cluster);
         let mut changes = self.xds.changes();
         let mut config = self.context.cluster.config.subscribe();

@@ -1,7 +1,9 @@
 //! The server, as an Envoy on the loopback interface sees it.
 
+use ebb_link::{Authority, MutualTls, Principal, ROOT_LIFE};
 use ebb_testing::FakeApi;
 use futures::{StreamExt, stream};
+use hyper_util::rt::TokioIo;
 use tokio::net::TcpListener;
 use tonic::{Code, Status, Streaming, client::Grpc, transport::Endpoint};
 use tonic_prost::ProstCodec;
@@ -12,9 +14,14 @@ use super::{
 };
 use crate::tests::fixture::{Controller, generated};
 
-async fn first_response(address: &str, id: &str, cluster: &str) -> Result<DiscoveryResponse, Status> {
-    let mut client = Grpc::new(Endpoint::try_from(format!("http://{address}")).unwrap().connect().await.unwrap());
-    let node = Some(Node { id: id.into(), cluster: cluster.into() });
+async fn first_response(address: &str, tls: MutualTls, cluster: &str) -> Result<DiscoveryResponse, Status> {
+    let address = address.to_owned();
+    let connect = tower::service_fn(move |_| {
+        let (tls, address) = (tls.clone(), address.clone());
+        async move { tls.connect(address, Principal::Controller).await.map(TokioIo::new) }
+    });
+    let mut client = Grpc::new(Endpoint::from_static("http://controller").connect_with_connector_lazy(connect));
+    let node = Some(Node { cluster: cluster.into() });
     let requests = stream::iter([DiscoveryRequest { node, type_url: CLUSTERS.into(), ..Default::default() }]);
     client.ready().await.unwrap();
     let call = client.streaming(
@@ -27,18 +34,18 @@ async fn first_response(address: &str, id: &str, cluster: &str) -> Result<Discov
 }
 
 #[tokio::test]
-async fn a_follower_serves_only_an_envoy_with_the_token_and_its_first_response_is_complete() {
+async fn a_follower_serves_only_an_envoy_with_the_gateways_certificate_and_its_first_response_is_complete() {
     let (api, listener) = (FakeApi::new(), TcpListener::bind("127.0.0.1:0").await.unwrap());
     let address = listener.local_addr().unwrap().to_string();
     api.put(generated("app", "kourier", "app.example.com"));
-    let mut controller = Controller::follower(&api, api.environment(), Some(listener)).await;
-    let key = &controller.context.links.key;
-    key.start(&api.client(), &mut controller.tasks).await;
-    let token = key.get().unwrap().xds_token();
+    let controller = Controller::follower(&api, api.environment(), Some(listener)).await;
+    let now = std::time::SystemTime::now();
+    let authority = Authority::generate(now).unwrap();
+    controller.context.links.certificates.use_temporary(authority.clone().into()).unwrap();
+    let tls = |principal| MutualTls::new(&authority.issue(principal, now, ROOT_LIFE).unwrap()).unwrap();
 
-    let clusters = first_response(&address, &token, "kourier").await.unwrap().resources;
+    let clusters = first_response(&address, tls(Principal::Gateway), "kourier").await.unwrap().resources;
     assert!(clusters.len() == 1 && String::from_utf8_lossy(&clusters[0].value).contains("team/ebb-gateway/80"));
-    for (id, cluster, code) in [("wrong", "kourier", Code::Unauthenticated), (&*token, "absent", Code::NotFound)] {
-        assert_eq!(first_response(&address, id, cluster).await.unwrap_err().code(), code);
-    }
+    assert_eq!(first_response(&address, tls(Principal::Gateway), "absent").await.unwrap_err().code(), Code::NotFound);
+    assert!(first_response(&address, tls(Principal::Revision("tenant")), "kourier").await.is_err());
 }

@@ -84,7 +84,7 @@ rules:
   - apiGroups: [""]
     resources: [serviceaccounts]
     verbs: [get]
-  # Pull secrets, certificates, and their copies beside a gateway.
+  # Pull secrets, the helpers' keys, certificates, and their copies beside a gateway.
   - apiGroups: [""]
     resources: [secrets]
     verbs: [get, list, watch, create, patch, delete]
@@ -160,11 +160,6 @@ rules:
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [list, watch]
-  # For the controller of an earlier release, which a KnativeServing's `version` may choose.
-  - apiGroups: [""]
-    resources: [secrets]
-    resourceNames: [ebb-link, ebb-webhook, ebb-xds]
-    verbs: [update]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [get, create, update, patch]
@@ -187,7 +182,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata: {name: ebb-proxy, namespace: knative-serving}
 rules:
-  # The key of the links, and the copies of the certificates that it serves.
+  # Its own certificate, and the copies of the certificates that it serves.
   - apiGroups: [""]
     resources: [secrets]
     verbs: [get, list, watch]
@@ -308,8 +303,8 @@ spec:
   selector: {app.kubernetes.io/name: ebb, app.kubernetes.io/component: controller}
   ports:
     - {name: https-webhook, port: 443, targetPort: webhook}
-    - {name: tcp-link, port: 8090, targetPort: link}
-    - {name: grpc-xds, port: 18000, targetPort: xds}
+    - {name: tls-link, port: 8090, targetPort: link}
+    - {name: tls-xds, port: 18000, targetPort: xds}
 ---
 # Prometheus finds each of ebb's pods through this, also one that is starting or draining.
 apiVersion: v1
@@ -395,7 +390,7 @@ spec:
           ports:
             - {name: public, containerPort: 8080}
             - {name: internal, containerPort: 8081}
-            - {name: peer, containerPort: 8082}
+            - {name: peer, containerPort: 8084}
             - {name: gateway, containerPort: 8083}
             - {name: public-tls, containerPort: 8443}
             - {name: internal-tls, containerPort: 8444}
@@ -512,3 +507,16 @@ webhooks:
           'config-tracing']
       - name: data-changed
         expression: has(object.data) && (oldObject == null || !has(oldObject.data) || object.data != oldObject.data)
+  - name: operator.ebb.dev
+    timeoutSeconds: 5
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    # A KnativeServing may be what installs or repairs the controller. The operator reports the same in its status.
+    failurePolicy: Ignore
+    clientConfig: {service: {namespace: knative-serving, name: ebb-controller, path: /validate, port: 443}}
+    rules:
+      - apiGroups: [operator.knative.dev]
+        apiVersions: [v1beta1]
+        resources: [knativeservings]
+        operations: [CREATE, UPDATE]
+        scope: Namespaced

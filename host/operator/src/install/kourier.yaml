@@ -26,6 +26,16 @@ data:
             endpoints:
               - lb_endpoints:
                   - endpoint: {address: {socket_address: {address: ebb-controller.knative-serving, port_value: 18000}}}
+          transport_socket:
+            name: envoy.transport_sockets.tls
+            typed_config:
+              "@type": type.googleapis.com/envoy.extensions.transport_sockets.tls.v3.UpstreamTlsContext
+              common_tls_context:
+                tls_params: {tls_maximum_protocol_version: TLSv1_3}
+                tls_certificate_sds_secret_configs:
+                  - {name: ebb-certificate, sds_config: {path_config_source: {path: /sds/certificate.yaml}}}
+                validation_context_sds_secret_config:
+                  {name: ebb-roots, sds_config: {path_config_source: {path: /sds/roots.yaml}}}
           typed_extension_protocol_options:
             envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
               "@type": type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
@@ -48,8 +58,30 @@ data:
                     http_filters:
                       - name: envoy.filters.http.router
                         typed_config: {"@type": type.googleapis.com/envoy.extensions.filters.http.router.v3.Router}
-    # It shows the token, so it is only for `kubectl port-forward`.
+    # It asks for no password, so it is only for `kubectl port-forward`.
     admin: {address: {socket_address: {address: 127.0.0.1, port_value: 9901}}}
+---
+# With these files, Envoy takes a renewed certificate without a restart.
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: kourier-sds, namespace: knative-serving}
+data:
+  certificate.yaml: |
+    resources:
+      - "@type": type.googleapis.com/envoy.extensions.transport_sockets.tls.v3.Secret
+        name: ebb-certificate
+        tls_certificate:
+          certificate_chain: {filename: /tls/tls.crt}
+          private_key: {filename: /tls/tls.key}
+          watched_directory: {path: /tls}
+  roots.yaml: |
+    resources:
+      - "@type": type.googleapis.com/envoy.extensions.transport_sockets.tls.v3.Secret
+        name: ebb-roots
+        validation_context:
+          trusted_ca: {filename: /tls/ca.crt}
+          match_typed_subject_alt_names: [{san_type: DNS, matcher: {exact: controller.ebb.internal}}]
+          watched_directory: {path: /tls}
 ---
 apiVersion: v1
 kind: Service
@@ -75,7 +107,10 @@ spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
       securityContext: {runAsNonRoot: true, runAsUser: 65534, runAsGroup: 65534, seccompProfile: {type: RuntimeDefault}}
-      volumes: [{name: bootstrap, configMap: {name: kourier-bootstrap}}]
+      volumes:
+        - {name: bootstrap, configMap: {name: kourier-bootstrap}}
+        - {name: sds, configMap: {name: kourier-sds}}
+        - {name: tls, secret: {secretName: ebb-gateway-tls}}
       containers:
         - name: envoy
           args:
@@ -84,16 +119,18 @@ spec:
             - --service-cluster
             - kourier
             - --service-node
-            - $(TOKEN)
+            - kourier
             - --disable-hot-restart
             - --log-level
             - warn
-          env: [{name: TOKEN, valueFrom: {secretKeyRef: {name: ebb-xds, key: token}}}]
           ports:
             - {name: http, containerPort: 8080}
             - {name: https, containerPort: 8443}
             - {name: health, containerPort: 9000}
-          volumeMounts: [{name: bootstrap, mountPath: /bootstrap}]
+          volumeMounts:
+            - {name: bootstrap, mountPath: /bootstrap}
+            - {name: sds, mountPath: /sds}
+            - {name: tls, mountPath: /tls}
           readinessProbe: {httpGet: {path: /ready, port: health}, periodSeconds: 1, timeoutSeconds: 5}
           # Envoy quits at SIGTERM, so this is the time that load balancers and open requests get.
           lifecycle: {preStop: {sleep: {seconds: 20}}}

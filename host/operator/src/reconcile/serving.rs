@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, anyhow};
 use ebb_api::SYSTEM_NAMESPACE;
 use ebb_registry::{Keyring, Registries};
-use k8s_openapi::api::core::v1::{PodSpec, Service};
+use k8s_openapi::api::core::v1::{ConfigMap, PodSpec, Service};
 use kube::{Api, Client};
 use serde_json::Value;
 use tokio::time::timeout;
@@ -51,6 +51,11 @@ pub async fn install(
         report.record_spec(serving.render(downloaded, store.inventory.has_found_istio.then_some("istio")))?;
     let mut objects = rendered.objects;
     report.notes = Some(rendered.notes);
+    if let Some(name) = custom_bootstrap(&objects) {
+        let found = Api::<ConfigMap>::namespaced(client.clone(), SYSTEM_NAMESPACE).get_opt(name).await;
+        let found = report.record_install(found.map_err(retrying))?;
+        report.record_install(check_bootstrap(name, found).map_err(retrying))?;
+    }
     if serving.changes_image_tag() && installed != serving.version() {
         let found = check_images_exist(client, &objects).await.map_err(|error| format!("{error:#}"));
         report.record_version("VersionUnavailable", found)?;
@@ -67,6 +72,27 @@ pub async fn install(
     let applied = Applier::new(client, store, SYSTEM_NAMESPACE, &|_| true, &never_pruned).apply(objects).await;
     report.available = report.record_install(applied)?;
     Some(InstalledRelease { version: serving.version().into(), manifests: serving.urls() })
+}
+
+/// The name of the bootstrap that Kourier's Envoy mounts, unless that is among `objects`.
+fn custom_bootstrap(objects: &[Value]) -> Option<&str> {
+    let find = |kind, name| objects.iter().find(|one| object::kind(one) == kind && object::name(one) == name);
+    let volumes = object::items(&find("Deployment", "kourier-gateway")?["spec"]["template"]["spec"]["volumes"]);
+    let name = volumes.iter().find(|volume| volume["name"] == "bootstrap")?["configMap"]["name"].as_str()?;
+    find("ConfigMap", name).is_none().then_some(name)
+}
+
+/// An Envoy with no TLS to the controller would never get its configuration.
+fn check_bootstrap(name: &str, found: Option<ConfigMap>) -> anyhow::Result<()> {
+    let Some(text) = found.and_then(|map| map.data?.remove("envoy.yaml")) else { return Ok(()) };
+    let bootstrap: Value = serde_saphyr::from_str(&text).unwrap_or_default();
+    let clusters = object::items(&bootstrap["static_resources"]["clusters"]);
+    anyhow::ensure!(
+        clusters.iter().all(|cluster| cluster["name"] != "controller" || cluster["transport_socket"].is_object()),
+        "in the ConfigMap {name}, the cluster `controller` has no transport_socket; copy that from kourier-bootstrap \
+         in the output of `ebb manifests --ingress kourier`"
+    );
+    Ok(())
 }
 
 /// Asks the registry for the images of ebb's Deployments.

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use ebb_api::serving::RevisionSpec;
+use ebb_link::MutualTls;
 
 pub struct Settings {
     pub port: u16,
@@ -12,6 +13,8 @@ pub struct Settings {
     pub timeout: Duration,
     pub start_timeout: Duration,
     pub idle_timeout: Option<Duration>,
+    /// For the instances that take requests over TLS.
+    pub tls: MutualTls,
 }
 
 impl From<&RevisionSpec> for Settings {
@@ -26,6 +29,7 @@ impl From<&RevisionSpec> for Settings {
             timeout,
             start_timeout: optional(spec.response_start_timeout_seconds).map_or(timeout, |start| start.min(timeout)),
             idle_timeout: optional(spec.idle_timeout_seconds),
+            tls: MutualTls::default(),
         }
     }
 }

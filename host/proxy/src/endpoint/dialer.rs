@@ -2,6 +2,8 @@
 
 use std::{io, net::SocketAddr, time::Duration};
 
+use ebb_api::ingress::Upstream;
+use ebb_link::{MutualTls, Principal};
 use ebb_net::Backoff;
 use parking_lot::Mutex;
 use socket2::{SockRef, TcpKeepalive};
@@ -10,7 +12,7 @@ use tokio::{
     time::{Instant, timeout},
 };
 
-use super::socket::Socket;
+use super::socket::{Socket, Transport};
 use crate::descriptors::Descriptors;
 
 /// Leaves time for one lost SYN.
@@ -25,10 +27,11 @@ const PAUSE_BACKOFF: Backoff = Backoff::new(Duration::from_millis(100), Duration
 
 pub enum Address {
     Instance(SocketAddr),
+    /// The helper of an instance, and the uid of its Revision.
+    Helper(SocketAddr, MutualTls, String),
     /// Another proxy.
-    Peer(SocketAddr),
-    /// A plain Service's host and port. The host is looked up for each connection.
-    Service(String, u16),
+    Peer(SocketAddr, MutualTls),
+    Service(Upstream),
 }
 
 pub struct Dialer {
@@ -47,12 +50,15 @@ impl Dialer {
         let connect = async {
             match &self.address {
                 Address::Instance(address) => connect_to_app(address).await,
-                Address::Peer(address) => ebb_link::connect_stream(address).await,
-                Address::Service(host, port) => connect_to_app((host.as_str(), *port)).await,
+                Address::Helper(address, tls, revision) => {
+                    Ok(tls.connect(address, Principal::Revision(revision)).await?.into())
+                }
+                Address::Peer(address, tls) => Ok(tls.connect(address, Principal::Proxy).await?.into()),
+                Address::Service(upstream) => connect_to_service(upstream).await,
             }
         };
         let stream = timeout(CONNECT_TIMEOUT, connect).await??;
-        SockRef::from(&stream).set_tcp_keepalive(&TCP_KEEPALIVE)?;
+        SockRef::from(stream.tcp()).set_tcp_keepalive(&TCP_KEEPALIVE)?;
         *self.pause.lock() = None;
         Ok(Socket::new(stream, permit))
     }
@@ -71,8 +77,35 @@ impl Dialer {
     }
 }
 
-async fn connect_to_app(address: impl ToSocketAddrs) -> io::Result<TcpStream> {
+async fn connect_to_app(address: impl ToSocketAddrs) -> io::Result<Transport> {
     let stream = TcpStream::connect(address).await?;
     stream.set_nodelay(true)?;
-    Ok(stream)
+    Ok(Transport::Plain(stream))
+}
+
+/// A name is looked up for each connection. The pods of a headless Service are tried in random order.
+async fn connect_to_service(Upstream { host, port, pods, .. }: &Upstream) -> io::Result<Transport> {
+    let Some(mut pods) = pods.clone() else { return connect_to_app((host.as_str(), *port)).await };
+    if pods.is_empty() {
+        return Err(io::Error::other("the Service has no ready endpoint"));
+    }
+    fastrand::shuffle(&mut pods);
+    connect_to_app(&pods[..]).await
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::net::TcpListener;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn headless_service_is_reached_at_its_endpoints_and_never_by_a_name() {
+        let listen = async || TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let (named, pod, gone) = (listen().await, listen().await, listen().await.local_addr().unwrap());
+        let (port, pod) = (named.local_addr().unwrap().port(), pod.local_addr().unwrap());
+        let upstream = |pods| Upstream { host: "localhost".into(), port, h2c: false, pods: Some(pods) };
+        assert_eq!(connect_to_service(&upstream(vec![gone, pod])).await.unwrap().tcp().peer_addr().unwrap(), pod);
+        assert!(connect_to_service(&upstream(Vec::new())).await.is_err());
+    }
 }

@@ -122,7 +122,7 @@ impl Pool {
         if self.dialer.paused_until().is_some() {
             return Err(io::ErrorKind::NotConnected.into());
         }
-        let pings = matches!(self.dialer.address, Address::Peer(_)).then_some(PEER_PING_INTERVAL);
+        let pings = matches!(self.dialer.address, Address::Peer(..)).then_some(PEER_PING_INTERVAL);
         let mut client = ebb_net::http::http2_client();
         client.timer(TokioTimer::new()).keep_alive_interval(pings).keep_alive_timeout(PEER_PING_INTERVAL);
         let socket = TokioIo::new(self.dialer.connect(descriptors).await?);

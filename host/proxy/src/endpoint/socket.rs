@@ -18,10 +18,44 @@ use tokio::{
     sync::OwnedSemaphorePermit,
 };
 
-use crate::backpressure::READ_SIZE;
+use crate::backpressure::{READ_SIZE, TLS_BUFFER_SIZE};
+
+pub enum Transport {
+    Plain(TcpStream),
+    Tls(Box<ebb_link::Stream>),
+}
+
+impl From<ebb_link::Stream> for Transport {
+    fn from(mut stream: ebb_link::Stream) -> Self {
+        if let ebb_link::Stream::Client(stream) = &mut stream {
+            stream.get_mut().1.set_buffer_limit(Some(TLS_BUFFER_SIZE));
+        }
+        Self::Tls(stream.into())
+    }
+}
+
+trait Io: AsyncRead + AsyncWrite + Unpin {}
+
+impl<T: AsyncRead + AsyncWrite + Unpin> Io for T {}
+
+impl Transport {
+    pub fn tcp(&self) -> &TcpStream {
+        match self {
+            Self::Plain(stream) => stream,
+            Self::Tls(stream) => stream.get_ref().0,
+        }
+    }
+
+    fn io(&mut self) -> Pin<&mut dyn Io> {
+        Pin::new(match self {
+            Self::Plain(stream) => stream,
+            Self::Tls(stream) => stream,
+        })
+    }
+}
 
 pub struct Socket {
-    stream: TcpStream,
+    stream: Transport,
     pub control: Arc<Control>,
     _descriptor: OwnedSemaphorePermit,
 }
@@ -40,13 +74,22 @@ pub struct Control {
 }
 
 impl Socket {
-    pub fn new(stream: TcpStream, descriptor: OwnedSemaphorePermit) -> Self {
+    pub fn new(stream: Transport, descriptor: OwnedSemaphorePermit) -> Self {
         let control = Control { read_size: READ_SIZE.into(), ..Control::default() };
         Self { stream, control: control.into(), _descriptor: descriptor }
     }
 
+    /// The app may have refused an upload and hung up. Reading finds its answer, or else the same error.
+    fn defer_to_read<T>(&self, written: io::Result<T>) -> Poll<io::Result<T>> {
+        let Control { is_in_exchange, has_written, .. } = &*self.control;
+        match written {
+            Err(_) if is_in_exchange.load(Relaxed) && has_written.load(Relaxed) => Poll::Pending,
+            written => Poll::Ready(written),
+        }
+    }
+
     fn is_open_and_idle(&self) -> bool {
-        let peeked = SockRef::from(&self.stream).peek(&mut [MaybeUninit::uninit()]);
+        let peeked = SockRef::from(self.stream.tcp()).peek(&mut [MaybeUninit::uninit()]);
         peeked.is_err_and(|error| error.kind() == ErrorKind::WouldBlock)
     }
 }
@@ -55,7 +98,7 @@ impl AsyncRead for Socket {
     fn poll_read(mut self: Pin<&mut Self>, context: &mut Context, buffer: &mut ReadBuf) -> Poll<io::Result<()>> {
         match self.control.read_size.load(Relaxed) {
             0 => Poll::Pending,
-            size => Pin::new(&mut (&mut self.stream).take(size as u64)).poll_read(context, buffer),
+            size => Pin::new(&mut self.stream.io().take(size as u64)).poll_read(context, buffer),
         }
     }
 }
@@ -73,15 +116,11 @@ impl AsyncWrite for Socket {
         if self.control.must_check_open.swap(false, Relaxed) && !self.is_open_and_idle() {
             return Poll::Ready(Err(ErrorKind::BrokenPipe.into()));
         }
-        let written = ready!(Pin::new(&mut self.stream).poll_write_vectored(context, slices));
-        let Control { is_in_exchange, has_written, .. } = &*self.control;
-        match written {
-            Ok(_) => has_written.store(true, Relaxed),
-            // The app may have refused an upload and hung up. Reading finds its answer, or else the same error.
-            Err(_) if is_in_exchange.load(Relaxed) && has_written.load(Relaxed) => return Poll::Pending,
-            Err(_) => {}
+        let written = ready!(self.stream.io().poll_write_vectored(context, slices));
+        if written.is_ok() {
+            self.control.has_written.store(true, Relaxed);
         }
-        Poll::Ready(written)
+        self.defer_to_read(written)
     }
 
     fn is_write_vectored(&self) -> bool {
@@ -89,10 +128,11 @@ impl AsyncWrite for Socket {
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_flush(context)
+        let flushed = ready!(self.stream.io().poll_flush(context));
+        self.defer_to_read(flushed)
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_shutdown(context)
+        self.stream.io().poll_shutdown(context)
     }
 }

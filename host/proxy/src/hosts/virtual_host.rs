@@ -96,7 +96,7 @@ impl ResolvedIngress<'_> {
         };
         let upstreams = ingress.upstreams().into_iter();
         let services: HashMap<_, _> =
-            upstreams.map(|(id, one)| (id, (Endpoint::for_service(&one.host, one.port), one.h2c))).collect();
+            upstreams.map(|(id, one)| (id, (Endpoint::for_service(one.clone()), one.h2c))).collect();
         let traffic = ingress.traffic().unwrap_or_default();
 
         for (rule, host) in ingress.spec.rules.iter().flat_map(|rule| rule.hosts.iter().map(move |host| (rule, host))) {

@@ -9,23 +9,19 @@ use std::{
 };
 
 use anyhow::Context;
-use ebb_api::SYSTEM_NAMESPACE;
 use ebb_link::{
-    Channel, Identity, Reconnect, SECRET_ENTRY, SECRET_NAME, Secret,
+    Channel, Identity, MutualTls, Reconnect,
     proxy::{FromProxy, ToProxy},
 };
-use k8s_openapi::api::core::v1 as core;
-use kube::{Api, Client};
 use tokio::{
     sync::mpsc::{self, UnboundedSender},
     task::{AbortHandle, JoinSet},
-    time::{sleep, timeout},
+    time::sleep,
 };
 
 use super::event::{Event, LinkId, Outbox};
 
 const RECONNECT: Reconnect = Reconnect::new(Duration::from_millis(50), Duration::from_secs(1), Duration::from_secs(1));
-const SECRET_READ_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub struct Links {
     client: LinkClient,
@@ -37,14 +33,14 @@ pub struct Links {
 
 #[derive(Clone)]
 struct LinkClient {
-    secrets: Api<core::Secret>,
+    tls: MutualTls,
     name: String,
     events: UnboundedSender<Event>,
 }
 
 impl Links {
-    pub fn new(client: Client, name: String, events: UnboundedSender<Event>) -> Self {
-        let client = LinkClient { secrets: Api::namespaced(client, SYSTEM_NAMESPACE), name, events };
+    pub fn new(tls: MutualTls, name: String, events: UnboundedSender<Event>) -> Self {
+        let client = LinkClient { tls, name, events };
         Self { client, tasks: JoinSet::new(), by_controller: HashMap::new(), outboxes: HashMap::new() }
     }
 
@@ -92,21 +88,17 @@ impl Drop for UnlinkOnDrop<'_> {
 
 impl LinkClient {
     async fn run(self, link: LinkId) -> Infallible {
-        let (mut reconnect, mut secret) = (RECONNECT, None);
+        let mut reconnect = RECONNECT;
+        self.tls.loaded().await;
         loop {
             let warn = |error| tracing::warn!("cannot link to the controller at {link}: {error:#}");
-            sleep(reconnect.attempt(self.run_link(link, &mut secret), warn).await).await;
+            sleep(reconnect.attempt(self.run_link(link), warn).await).await;
         }
     }
 
-    async fn run_link(&self, link: LinkId, known: &mut Option<Secret>) -> anyhow::Result<Infallible> {
-        // The Secret may have been replaced. While the API is down, the last one read will do.
-        let secret = match (self.read_secret().await, known.take()) {
-            (Ok(secret), _) | (Err(_), Some(secret)) => known.insert(secret),
-            (Err(error), None) => return Err(error),
-        };
+    async fn run_link(&self, link: LinkId) -> anyhow::Result<Infallible> {
         let Channel { mut receiver, mut sender } =
-            ebb_link::connect(link, Identity::Proxy { pod: self.name.clone() }, secret).await?;
+            self.tls.connect_link(link, &Identity::Proxy { pod: self.name.clone() }).await?;
         let (outbox, mut messages) = mpsc::unbounded_channel();
         self.events.send(Event::Linked(link, outbox)).ok().context("the proxy has stopped")?;
         let _unlink = UnlinkOnDrop(self, link);
@@ -122,11 +114,5 @@ impl LinkClient {
                 }
             }
         }
-    }
-
-    async fn read_secret(&self) -> anyhow::Result<Secret> {
-        let stored = timeout(SECRET_READ_TIMEOUT, self.secrets.get(SECRET_NAME)).await??;
-        let key = stored.data.and_then(|mut data| data.remove(SECRET_ENTRY));
-        Ok(Secret(String::from_utf8(key.with_context(|| format!("{SECRET_NAME} has no {SECRET_ENTRY}"))?.0)?))
     }
 }

@@ -29,16 +29,15 @@ impl Peers {
     pub fn update(&mut self, system_pods: &[Arc<Pod>], port: u16, proxy: &Proxy) {
         let proxies = system_pods.iter().filter(|pod| pod.is_component("proxy") && !pod.has_ended());
         let others = proxies.clone().filter(|pod| pod.name_any() != self.own_name);
-        self.ask_peers = handover::ask_peers(others.filter_map(|pod| Some(SocketAddr::new(pod.status.ip?, port))));
-        let ready = proxies.clone().filter(|pod| pod.is_ready()).filter_map(|pod| {
+        self.ask_peers =
+            handover::ask_peers(&proxy.tls, others.filter_map(|pod| Some(SocketAddr::new(pod.status.ip?, port))));
+        let ready = proxies.filter(|pod| pod.is_ready()).filter_map(|pod| {
             let address = SocketAddr::new(pod.status.ip?, port);
             let known = self.ready.get(&pod.name_any()).filter(|known| known.socket_address() == Some(address));
-            Some((pod.name_any(), known.cloned().unwrap_or_else(|| Endpoint::for_peer(address))))
+            Some((pod.name_any(), known.cloned().unwrap_or_else(|| Endpoint::for_peer(address, &proxy.tls))))
         });
         self.ready = ready.collect();
         proxy.backends.read().values().for_each(|backend| self.assign(backend));
-        // Last, so that no peer can ask this proxy to yield while its backends still act as the only proxy.
-        proxy.acceptor.set_peers(proxies.filter_map(|pod| pod.status.ip));
     }
 
     /// By rendezvous hashing, so that a proxy that comes or goes changes the owner of few revisions.

@@ -9,7 +9,7 @@ use std::{
 
 use ebb_api::{keys, pod::Pod};
 use ebb_kube::Key;
-use ebb_link::{Instance, InstanceState, proxy::Announcement};
+use ebb_link::{Instance, InstanceState, helper::tls_port, proxy::Announcement};
 use kube::ResourceExt;
 
 use super::event::LinkId;
@@ -19,21 +19,21 @@ use crate::backend::Backend;
 #[derive(Default)]
 pub struct PodTracker {
     /// Each announcement lasts only as long as the link that brought it.
-    announced: HashMap<Key, HashMap<String, (LinkId, Instance)>>,
+    announced: HashMap<Key, HashMap<String, (LinkId, Announcement)>>,
     /// The pods that exist, and that serve or once did.
     served: HashMap<Key, HashSet<String>>,
 }
 
 impl PodTracker {
     /// Returns the revision.
-    pub fn apply(&mut self, link: LinkId, Announcement { namespace, revision, instance }: Announcement) -> Key {
-        let key = Key::new(namespace, revision);
+    pub fn apply(&mut self, link: LinkId, announcement: Announcement) -> Key {
+        let (key, instance) = (Key::new(&announcement.namespace, &announcement.revision), &announcement.instance);
         let instances = self.announced.entry(key.clone()).or_default();
         if instance.state == InstanceState::Unknown {
             // The helper may have moved to another controller, whose announcement must stay.
             instances.retain(|id, (from, _)| (id, *from) != (&instance.id, link));
         } else {
-            instances.insert(instance.id.clone(), (link, instance));
+            instances.insert(instance.id.clone(), (link, announcement));
         }
         if instances.is_empty() {
             self.announced.remove(&key);
@@ -59,26 +59,30 @@ impl PodTracker {
         listed: &[Arc<Pod>],
         is_local: bool,
     ) -> HashMap<String, SocketAddr> {
-        let port = |pod: Option<&Pod>| match is_local {
-            true => pod?.annotations().get(keys::HOST_PORT)?.parse().ok(),
-            false => Some(pod.map_or(backend.settings.port, |pod| pod.serving_port(backend.settings.port))),
+        let app_port = backend.settings.port;
+        let port_for = |plain, has_tls| if has_tls { tls_port(plain, app_port) } else { plain };
+        let port = |pod: &Pod| match is_local {
+            true => pod.annotations().get(keys::HOST_PORT)?.parse().ok(),
+            false => Some(port_for(pod.serving_port(app_port), pod.has_tls())),
         };
         let mut unlisted: HashMap<_, _> =
-            self.announced(&backend.key).map(|instance| (instance.id.as_str(), instance)).collect();
+            self.announced(&backend.key).map(|one| (one.instance.id.as_str(), one)).collect();
         let mut serving = Vec::new();
         for pod in listed {
             let has_pods_address = |instance: &&Instance| pod.status.ip.is_none() || pod.status.ip == instance.address;
-            let announced = unlisted.remove(pod.id()).filter(has_pods_address);
+            let announced = unlisted.remove(pod.id()).map(|one| &one.instance).filter(has_pods_address);
             if pod.labels().get(keys::REVISION_UID) == Some(&backend.uid)
                 && pod.is_serving(announced.and_then(|instance| instance.state.is_ready()))
             {
                 let ip = pod.status.ip.or(announced.and_then(|instance| instance.address));
-                serving.extend(ip.zip(port(Some(pod))).map(|address| (pod.id(), address)));
+                serving.extend(ip.zip(port(pod)).map(|address| (pod.id(), address)));
             }
         }
         // An announcement can arrive before this proxy's watch has brought the pod.
-        let early = unlisted.into_values().filter(|instance| instance.state == InstanceState::Ready);
-        serving.extend(early.filter_map(|instance| Some((instance.id.as_str(), (instance.address?, port(None)?)))));
+        let early = unlisted.into_values().filter(|one| !is_local && one.instance.state == InstanceState::Ready);
+        serving.extend(early.filter_map(|Announcement { instance, has_tls, .. }| {
+            Some((instance.id.as_str(), (instance.address?, port_for(app_port, *has_tls))))
+        }));
         serving.into_iter().map(|(id, address)| (id.into(), address.into())).collect()
     }
 
@@ -95,11 +99,11 @@ impl PodTracker {
 
     /// The ids of the instances that wait to be drained.
     pub fn stopping(&self, revision: &Key) -> impl Iterator<Item = &str> {
-        let stopping = self.announced(revision).filter(|instance| instance.state == InstanceState::Stopping);
-        stopping.map(|instance| instance.id.as_str())
+        let instances = self.announced(revision).map(|one| &one.instance);
+        instances.filter(|instance| instance.state == InstanceState::Stopping).map(|instance| instance.id.as_str())
     }
 
-    fn announced(&self, revision: &Key) -> impl Iterator<Item = &Instance> {
-        self.announced.get(revision).into_iter().flat_map(HashMap::values).map(|(_, instance)| instance)
+    fn announced(&self, revision: &Key) -> impl Iterator<Item = &Announcement> {
+        self.announced.get(revision).into_iter().flat_map(HashMap::values).map(|(_, announcement)| announcement)
     }
 }

@@ -9,11 +9,12 @@ async fn owner_takes_requests_only_from_proxies() {
     let limited = || Fixture::new(json!({"containerConcurrency": 1}));
     let (front, owner) = (limited().await, limited().await);
     let forged = "GET / HTTP/1.1\r\nhost: app.test\r\nebb-revision: team/app\r\n\r\n";
-    assert_eq!(RawConnection::open(owner.peer, forged).await.head().await, "");
+    assert!(!RawConnection::open(owner.peer, forged).await.head().await.contains("HTTP"));
+    let mut tenant = tls(Principal::Revision("uid")).connect(owner.peer, Principal::Proxy).await.unwrap();
+    assert!(tenant.write_all(forged.as_bytes()).await.and(tenant.read_u8().await).is_err());
 
-    owner.proxy.acceptor.set_peers([[127, 0, 0, 1].into()]);
-    front.backend.set_peers(vec![Endpoint::for_peer(owner.peer)], None);
-    owner.backend.set_peers(vec![Endpoint::for_peer(front.peer)], None);
+    front.backend.set_peers(vec![peer(owner.peer)], None);
+    owner.backend.set_peers(vec![peer(front.peer)], None);
     let mut client = front.send(GET).await;
     let mut app = owner.accept().await;
     assert!(!app.head().await.contains("ebb-revision"));
@@ -22,7 +23,7 @@ async fn owner_takes_requests_only_from_proxies() {
     eventually("it is counted", || !front.backend.counters.is_empty()).await;
     assert!(owner.backend.counters.is_empty(), "a request counts once");
 
-    front.backend.set_peers(vec![Endpoint::for_peer(listen().await.1)], None);
+    front.backend.set_peers(vec![peer(listen().await.1)], None);
     client.write(GET).await;
     assert!(!front.accept().await.head().await.contains("ebb-revision"), "an owner that is gone is passed over");
 }
@@ -40,31 +41,31 @@ fn limited_h2c() -> Value {
 #[tokio::test]
 async fn forwarded_streams_all_reach_the_owners_queue() {
     let (front, owner) = (Fixture::new(limited_h2c()).await, Fixture::new(limited_h2c()).await);
-    owner.proxy.acceptor.set_peers([[127, 0, 0, 1].into()]);
     owner.backend.set_instances([].into());
-    front.backend.set_peers(vec![Endpoint::for_peer(owner.peer)], None);
+    front.backend.set_peers(vec![peer(owner.peer)], None);
     let _waiting = [multiplex(front.public, 600).await, multiplex(front.public, 600).await];
     eventually("all wait there", || owner.backend.take_demand().queued == 1200).await;
 }
 
 #[tokio::test]
 async fn owner_that_stops_answering_fails_its_streams() {
-    let (front, (_silent, address)) = (Fixture::new(limited_h2c()).await, listen().await);
-    front.backend.set_peers(vec![Endpoint::for_peer(address)], None);
-    assert_eq!(timeout(TEST_TIMEOUT, multiplex(front.public, 1).await.remove(0)).await, Ok(502));
+    let (front, (silent, address)) = (Fixture::new(limited_h2c()).await, listen().await);
+    front.backend.set_peers(vec![peer(address)], None);
+    let answer = multiplex(front.public, 1).await.remove(0);
+    let _open = tls(Principal::Proxy).accept(silent.accept().await.unwrap().0, Principal::Proxy).await.unwrap();
+    assert_eq!(timeout(TEST_TIMEOUT, answer).await, Ok(502));
 }
 
 #[tokio::test]
 async fn proxy_that_is_stopping_says_which_slots_it_uses_and_one_that_is_gone_has_none() {
     let fixture = Fixture::new(json!({"containerConcurrency": 1})).await;
-    fixture.proxy.acceptor.set_peers([[127, 0, 0, 1].into()]);
     let mut client = fixture.send(GET).await;
     let mut app = fixture.accept().await;
     fixture.proxy.stopping.cancel();
     while !fixture.proxy.connections.is_closed() {
         tokio::time::sleep(Duration::from_millis(50)).await;
     }
-    let ask = handover::ask_peers([fixture.peer, listen().await.1]).unwrap();
+    let ask = handover::ask_peers(&fixture.proxy.tls, [fixture.peer, listen().await.1]).unwrap();
     assert_eq!(ask(&fixture.backend.key).await, [("pod".into(), 1)].into());
     app.write(OK).await;
     assert!(client.until("done").await.ends_with("done"));

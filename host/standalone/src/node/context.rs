@@ -3,6 +3,7 @@
 use std::{io::ErrorKind, net::SocketAddr, path::Path, sync::Arc};
 
 use anyhow::Context as _;
+use ebb_link::Authority;
 use kube::Client;
 use tokio::{
     sync::{Semaphore, watch},
@@ -31,6 +32,8 @@ pub struct Options {
     pub proxy_address: SocketAddr,
     /// The controller's listener for pod helpers.
     pub link_address: SocketAddr,
+    /// Signs the certificates for that listener.
+    pub authority: Arc<Authority>,
 }
 
 pub struct Context {
@@ -39,6 +42,7 @@ pub struct Context {
     pub config_maps_changed: watch::Receiver<()>,
     pub secrets_changed: watch::Receiver<()>,
     pub link_address: SocketAddr,
+    pub authority: Arc<Authority>,
     /// Holds each pod's directory. Its mode keeps the other users of the machine out of them all.
     pub run_dir: Arc<HostDir>,
     pub local_names: LocalNames,
@@ -63,6 +67,7 @@ impl Context {
             config_maps_changed: options.config_maps_changed,
             secrets_changed: options.secrets_changed,
             link_address: options.link_address,
+            authority: options.authority,
             local_names: LocalNames::new(options.cluster_domain, options.proxy_address),
             engine: LazyEngine::new(data_dir.path(), run_dir.clone(), options.proxy_address),
             components: ComponentStore::new(data_dir),

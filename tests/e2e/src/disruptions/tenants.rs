@@ -2,9 +2,10 @@
 
 use ebb_e2e_macros::e2e;
 use ebb_link::{
-    Error, Identity, InstanceState,
-    helper::{FromHelper, Settings, ToHelper},
+    Credentials, Error, Identity, InstanceState, MutualTls,
+    helper::{FromHelper, ToHelper},
 };
+use k8s_openapi::api::core::v1::Secret;
 use serde_json::Value;
 
 use super::with_load_on_another_service;
@@ -61,9 +62,11 @@ fn tenant_cannot_link_as_a_proxy_or_another_pod() {
             let pod = test.until_service_pods(name, 1).remove(0);
             test.object("pod", text(&pod["metadata"]["name"])).until_ready()
         });
-        // All that a tenant can read of its own pod.
-        let helper = items(&own["spec"]["containers"]).iter().find(|one| one["name"] == "ebb-pod").expect("a helper");
-        let settings: Settings = serde_json::from_str(text(&helper["env"][0]["value"])).expect("its settings");
+        assert!(!own.to_string().contains("PRIVATE KEY"), "whoever may view the pod could speak for it");
+        let secret = test.kubectl("get secrets --selector=serving.knative.dev/revision=tenant-00001").json();
+        let secret: Secret = serde_json::from_value(secret["items"][0].clone()).expect("the helper's Secret");
+        let entry = |name| String::from_utf8(secret.data.as_ref()?.get(name)?.0.clone()).ok();
+        let tls = MutualTls::new(&Credentials::from_entries(entry).expect("its entries")).expect("credentials");
         let controller = (address(&system::pods_of("controller")[0]).to_owned(), ebb_link::PORT);
         let claim = |pod: &Value, at: &Value, revision: &Value| Identity::Helper {
             namespace: test.name.clone(),
@@ -72,25 +75,22 @@ fn tenant_cannot_link_as_a_proxy_or_another_pod() {
             revision_uid: text(&revision["metadata"]["labels"]["serving.knative.dev/revisionUID"]).into(),
         };
         let proxy = system::pods_of("proxy").remove(0);
-        for (identity, passes_handshake) in [
-            (Identity::Proxy { pod: text(&proxy["metadata"]["name"]).into() }, false),
-            (claim(&other, &other, &other), false),
-            (claim(&other, &other, &own), true),
-            (claim(&own, &other, &own), true),
-        ] {
+        // If the controller accepts this, the pod loses its traffic and the answer is that it has drained.
+        let can_stop = |identity: Identity| {
             let attempt = async {
-                let Ok(mut link) = ebb_link::connect(controller.clone(), identity.clone(), &settings.credential).await
-                else {
-                    return Ok(false);
-                };
-                // If the controller accepted this, the pod would lose its traffic and the answer would be that it has drained.
-                link.sender.send(&FromHelper::State { state: InstanceState::Stopping }).await?;
+                let mut link = tls.connect_link(controller.clone(), &identity).await?;
+                let _ = link.sender.send(&FromHelper::State { state: InstanceState::Stopping }).await;
                 let answer = link.receiver.receive::<ToHelper>().await;
-                anyhow::ensure!(matches!(answer, Err(Error::Closed)), "{answer:?}");
-                Ok(true)
+                anyhow::ensure!(!matches!(answer, Err(Error::Malformed(_))), "{answer:?}");
+                Ok(answer.is_ok())
             };
-            assert_eq!(block_on(attempt).expect("a refusal"), passes_handshake, "{identity:?}");
+            block_on(attempt).expect("a link")
+        };
+        assert!(!can_stop(Identity::Proxy { pod: text(&proxy["metadata"]["name"]).into() }));
+        for (pod, at, revision) in [(&other, &other, &other), (&other, &other, &own), (&own, &other, &own)] {
+            assert!(!can_stop(claim(pod, at, revision)));
         }
+        assert!(can_stop(claim(&own, &own, &own)));
 
         let ask_proxy = |port: u16| {
             let url = format!("http://{}:{port}/{}/neighbour-00001", address(&proxy), test.name);
@@ -98,6 +98,6 @@ fn tenant_cannot_link_as_a_proxy_or_another_pod() {
             test.kubectl(&format!("exec {pod} --container=user-container -- /ebb-test-app get {url}")).refusal()
         };
         assert!(ask_proxy(8081).contains("404"), "the pod reaches the proxy");
-        assert!(ask_proxy(8082).contains("hyper::Error"), "the listener for other proxies hangs up");
+        assert!(ask_proxy(ebb_link::PEER_PORT).contains("hyper::Error"), "the listener for other proxies hangs up");
     });
 }

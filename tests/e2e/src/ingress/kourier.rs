@@ -68,19 +68,24 @@ fn the_old_class_serves_until_the_new_one_is_ready() {
 }
 
 #[e2e(needs = [Gateways, Install])]
-fn an_envoy_without_the_token_gets_nothing() {
+fn an_envoy_with_a_tenants_certificate_gets_nothing() {
     let test = Test::start();
+    test.deploy(&App::named("app"));
     let mut pod = system::namespace().object("deployment", "kourier-gateway").get()["spec"]["template"]["spec"].take();
-    pod["containers"][0]["env"] = json!([{"name": "TOKEN", "value": "guessed"}]);
+    let secrets = test.kubectl("get secrets --selector=ebb.dev/helper-secret").json();
+    pod["volumes"][2]["secret"]["secretName"] = secrets["items"][0]["metadata"]["name"].clone();
     pod["containers"][0]["lifecycle"].take();
-    let bootstrap = system::namespace().object("configmap", "kourier-bootstrap").get()["data"].take();
-    test.apply(
-        json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "kourier-bootstrap"}, "data": bootstrap}),
-    );
+    // Envoy warns of a failed stream only once that has lasted.
+    pod["containers"][0]["args"].as_array_mut().expect("arguments").push(json!("--component-log-level=config:debug"));
+    for name in ["kourier-bootstrap", "kourier-sds"] {
+        let data = system::namespace().object("configmap", name).get()["data"].take();
+        test.apply(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": data}));
+    }
     test.apply(json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "envoy"}, "spec": pod}));
-    eventually("the xDS server refuses the Envoy", || {
+    let log = eventually("the xDS server hangs up", || {
         let log = test.kubectl("logs envoy").try_run()?;
-        anyhow::ensure!(log.replace("%20", " ").contains("the node's id must be the token"), "{log}");
-        Ok(())
+        anyhow::ensure!(log.contains("connection termination") || log.contains("Connection reset"), "{log}");
+        Ok(log)
     });
+    assert!(!log.contains("Received gRPC message"), "{log}");
 }

@@ -64,7 +64,7 @@ fn a_plugin_gets_only_what_was_granted() {
         ),
         (object("Service", name), "no grant to write Service"),
         (("object", "{".into()), "not JSON"),
-        (("copy", "knative-serving/ebb-link".into()), "no grant to use the Secret knative-serving/ebb-link"),
+        (("copy", "knative-serving/ebb-ca".into()), "no grant to use the Secret knative-serving/ebb-ca"),
         (("copy", format!("{name}/tls")), "no grant to place a Secret"),
         (("trap", String::new()), "told to trap"),
     ] {

@@ -5,14 +5,17 @@ use ebb_api::{
     config,
     faults::Faults,
     keys,
-    pod::HELPER_CONTAINER,
+    pod::{HELPER_CONTAINER, KSERVE_AGENT_PORT},
     serving::{ContainerStatus, Revision, RevisionStatus},
 };
 use ebb_autoscaler::ScaleTarget;
 use ebb_kube::owners::child_of;
 use ebb_link::{
-    Secret,
-    helper::{self, ADDRESS_VARIABLE, DRAIN_PATH, NAME_VARIABLE, READY_PATH, SETTINGS_VARIABLE, Settings},
+    Credentials,
+    helper::{
+        self, ADDRESS_VARIABLE, CREDENTIAL_VARIABLES, DRAIN_PATH, NAME_VARIABLE, READY_PATH, SETTINGS_VARIABLE,
+        Settings,
+    },
 };
 use k8s_openapi::api::{
     apps::v1::Deployment,
@@ -28,7 +31,10 @@ pub struct Helper {
     pub image: String,
     /// `HOST:PORT`.
     pub controller: String,
-    pub link_key: Secret,
+    /// The name of the Secret with its credentials.
+    pub secret: String,
+    /// Whether it takes the proxies' requests over TLS.
+    pub has_tls: bool,
     /// For a Wasm component, which the pod pulls itself.
     pub pull_secrets: Vec<String>,
 }
@@ -42,7 +48,7 @@ pub fn build(
 ) -> serde_json::Result<Deployment> {
     let (spec, uid) = (&revision.spec, revision.uid().unwrap_or_default());
     let mut pod = spec.pod.clone();
-    let probes = probes::take_helper_probes(&mut pod, spec, status);
+    let probes = probes::take_helper_probes(&mut pod, spec);
     let has_agent = kserve::expects_agent(revision);
     if has_agent {
         kserve::provide_probe(&mut pod, spec.port());
@@ -82,10 +88,10 @@ pub fn build(
         wasm::run_in_ebb(&mut pod, revision, &helper.image, &helper.pull_secrets)?;
     }
 
+    let relayed = [spec.port()].into_iter().chain(has_agent.then_some(KSERVE_AGENT_PORT)).filter(|_| helper.has_tls);
     let settings = Settings {
         controller: helper.controller.clone(),
         namespace: revision.namespace().unwrap_or_default(),
-        credential: helper.link_key.for_revision(&uid),
         revision_uid: uid.clone(),
         own_port: helper::PORT,
         app_port: spec.port(),
@@ -93,9 +99,10 @@ pub fn build(
         startup: probes.startup,
         announce: probes.is_complete && !has_agent,
         hooks: pod.containers.len(),
+        tls_relays: relayed.map(|port| (helper::tls_port(port, spec.port()), port)).collect(),
     };
     let is_root = pod.security_context.as_ref().is_some_and(|context| context.run_as_user == Some(0));
-    let mut sidecar = helper_container(&helper.image, &settings, is_root)?;
+    let mut sidecar = helper_container(helper, &settings, is_root)?;
     sidecar.resources = from_value(json!(config.helper_resources(revision.annotations(), &Faults::default().root())))?;
     // Last, since the kubelet starts containers in order, and the app takes longer to start.
     pod.containers.push(sidecar);
@@ -110,7 +117,7 @@ pub fn build(
     }
 
     let mut annotations = revision.annotations().clone();
-    let left_out = [keys::ROUTES, keys::ROUTING_STATE_MODIFIED, keys::NO_GC, BUILD, ANSWERED];
+    let left_out = [keys::ROUTES, keys::ROUTING_STATE_MODIFIED, keys::NO_GC, keys::INTERNAL_TLS, BUILD, ANSWERED];
     annotations.retain(|key, _| !keys::is_scaling(key) && !left_out.contains(&key.as_str()));
     let metadata = child_of(revision, &ScaleTarget::name(revision), labels::for_children(revision), annotations);
     let mut pod_annotations = metadata.annotations.clone().unwrap_or_default();
@@ -118,6 +125,7 @@ pub fn build(
         .entry("kubectl.kubernetes.io/default-container".into())
         .or_insert_with(|| pod.containers[spec.serving_index()].name.clone());
     pod_annotations.extend(has_agent.then(|| (keys::KSERVE_AGENT.into(), "true".into())));
+    pod_annotations.extend(helper.has_tls.then(|| (keys::INTERNAL_TLS.into(), "true".into())));
     let spec = from_value(json!({
         "selector": selector,
         "progressDeadlineSeconds": config.progress_deadline(revision.annotations()).as_secs().min(i32::MAX as u64),
@@ -142,20 +150,25 @@ fn keep_last_of_each_name(environment: &mut Vec<EnvVar>) {
     environment.reverse();
 }
 
-fn helper_container(image: &str, settings: &Settings, is_pod_root: bool) -> serde_json::Result<Container> {
+fn helper_container(helper: &Helper, settings: &Settings, is_pod_root: bool) -> serde_json::Result<Container> {
     let field = |name, path| json!({"name": name, "valueFrom": {"fieldRef": {"apiVersion": "v1", "fieldPath": path}}});
     // The kubelet would expand `$(NAME)` in a probe's path or headers.
     let settings = serde_json::to_string(settings)?.replace('$', "$$");
+    let mut environment = vec![
+        json!({"name": SETTINGS_VARIABLE, "value": settings}),
+        field(NAME_VARIABLE, "metadata.name"),
+        field(ADDRESS_VARIABLE, "status.podIP"),
+    ];
+    // Not a volume, which would slow the start.
+    environment.extend(CREDENTIAL_VARIABLES.into_iter().zip(Credentials::ENTRIES).map(
+        |(name, entry)| json!({"name": name, "valueFrom": {"secretKeyRef": {"name": helper.secret, "key": entry}}}),
+    ));
     from_value(json!({
         "name": HELPER_CONTAINER,
-        "image": image,
+        "image": helper.image,
         "imagePullPolicy": "IfNotPresent",
         "command": ["/ebb-pod"],
-        "env": [
-            {"name": SETTINGS_VARIABLE, "value": settings},
-            field(NAME_VARIABLE, "metadata.name"),
-            field(ADDRESS_VARIABLE, "status.podIP"),
-        ],
+        "env": environment,
         "readinessProbe": {"httpGet": {"port": helper::PORT, "path": READY_PATH}, "periodSeconds": 1},
         "securityContext": {
             "allowPrivilegeEscalation": false,

@@ -1,6 +1,6 @@
 //! Divides a pod's probes between the helper and the kubelet, so that no long period delays a start.
 
-use ebb_api::serving::{RevisionSpec, RevisionStatus};
+use ebb_api::serving::RevisionSpec;
 use ebb_link::{
     helper::{self, STARTED_PATH},
     probe::for_helper,
@@ -9,9 +9,6 @@ use k8s_openapi::{
     api::core::v1::{Container, HTTPGetAction, PodSpec, Probe},
     apimachinery::pkg::util::intstr::IntOrString,
 };
-
-/// In the status of a Revision whose probes run more often than their periods say while a pod starts.
-pub const RAPID_PROBES: &str = "ebb.dev/rapid-probes";
 
 /// Added to the time that a startup probe allows, since the helper starts after the app, and the kubelet sees a success
 /// late.
@@ -28,13 +25,8 @@ pub struct HelperProbes {
     pub is_complete: bool,
 }
 
-/// Whether [`RAPID_PROBES`] would change a probe of this container.
-pub fn has_slow_probe(container: &Container) -> bool {
-    container.startup_probe.is_some() || container.readiness_probe.iter().any(has_long_period)
-}
-
 /// Takes the helper's probes out of `pod`.
-pub fn take_helper_probes(pod: &mut PodSpec, spec: &RevisionSpec, status: &RevisionStatus) -> HelperProbes {
+pub fn take_helper_probes(pod: &mut PodSpec, spec: &RevisionSpec) -> HelperProbes {
     // Knative takes a scheme in any case, and Kubernetes does not.
     let all = pod
         .containers
@@ -42,13 +34,12 @@ pub fn take_helper_probes(pod: &mut PodSpec, spec: &RevisionSpec, status: &Revis
         .flat_map(|one| [&mut one.readiness_probe, &mut one.liveness_probe, &mut one.startup_probe]);
     all.filter_map(|probe| probe.as_mut()?.http_get.as_mut()?.scheme.as_mut())
         .for_each(|scheme| scheme.make_ascii_uppercase());
-    let is_rapid = status.common.annotations.contains_key(RAPID_PROBES);
     let (mut readiness, mut startup) = (Probe::default(), None);
     if let Some(serving) = pod.containers.get_mut(spec.serving_index()) {
         let probes = [&mut serving.readiness_probe, &mut serving.liveness_probe, &mut serving.startup_probe];
         probes.into_iter().flatten().for_each(|probe| default_port(probe, spec.port()));
         readiness = serving.readiness_probe.take_if(|probe| helper_can_run(probe)).unwrap_or_default();
-        startup = serving.startup_probe.take_if(|probe| is_rapid && helper_can_run(probe));
+        startup = serving.startup_probe.take_if(|probe| helper_can_run(probe));
     }
     let is_complete =
         pod.containers.iter().all(|container| container.readiness_probe.is_none() && container.startup_probe.is_none());
@@ -59,7 +50,7 @@ pub fn take_helper_probes(pod: &mut PodSpec, spec: &RevisionSpec, status: &Revis
     for probe in pod.containers.iter_mut().filter_map(|container| container.readiness_probe.as_mut()) {
         probe.period_seconds = Some(positive_or(probe.period_seconds, 1));
     }
-    pod.containers.iter_mut().filter(|_| is_rapid).for_each(probe_every_second);
+    pod.containers.iter_mut().for_each(probe_every_second);
     HelperProbes {
         readiness: for_helper(readiness, spec.port(), spec.is_h2c()),
         // Kubernetes defines an HTTP probe as HTTP/1.1. Only Knative's readiness probe follows the port's protocol.

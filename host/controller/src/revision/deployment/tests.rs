@@ -1,11 +1,8 @@
 use ebb_api::{config::Config, pod::Pod};
-use ebb_link::{Secret, helper::Settings};
+use ebb_link::helper::Settings;
 use serde_json::{Value, from_value};
 
-use super::{
-    upgrade::{HELPER_IMAGE, helper_image},
-    *,
-};
+use super::{upgrade::helper_image, *};
 
 fn revision(container: Value) -> Revision {
     let metadata = json!({"namespace": "team", "name": "app-00001", "uid": "1"});
@@ -13,9 +10,7 @@ fn revision(container: Value) -> Revision {
 }
 
 fn template(revision: &Revision) -> Value {
-    let mut status = RevisionStatus::default();
-    helper_image("ebb", revision, &[], &mut status);
-    template_with(revision, &status)
+    template_with(revision, false)
 }
 
 fn settings(template: &Value) -> Settings {
@@ -23,14 +18,15 @@ fn settings(template: &Value) -> Settings {
     serde_json::from_str(helper["env"][0]["value"].as_str().unwrap()).unwrap()
 }
 
-fn template_with(revision: &Revision, status: &RevisionStatus) -> Value {
+fn template_with(revision: &Revision, has_tls: bool) -> Value {
     let helper = Helper {
         image: "ebb".into(),
         controller: "controller:8090".into(),
-        link_key: Secret("root".into()),
+        secret: "app-00001-helper".into(),
+        has_tls,
         pull_secrets: Vec::new(),
     };
-    let deployment = manifest::build(revision, status, &helper, &Config::default().deployment);
+    let deployment = manifest::build(revision, &RevisionStatus::default(), &helper, &Config::default().deployment);
     json!(deployment.unwrap().spec.unwrap().template)
 }
 
@@ -161,20 +157,25 @@ fn sidecars_startup_probe_is_tried_every_second() {
 }
 
 #[test]
-fn upgrade_changes_probes_only_while_there_is_no_pod() {
-    let stored: RevisionStatus = from_value(json!({"annotations": {HELPER_IMAGE: "ebb:old"}})).unwrap();
-    let (mut status, pods) = (stored.clone(), [Arc::default()]);
-    helper_image("ebb:new", &revision(json!({"name": "app"})), &[], &mut status);
-    let revision = revision(json!({"name": "app", "startupProbe": cloud_runs_probe()}));
-    helper_image("ebb:new", &revision, &pods, &mut status);
-    assert_eq!(status, stored);
-    let kept = template_with(&revision, &status);
-    assert_eq!(kept["spec"]["containers"][0]["startupProbe"], cloud_runs_probe());
-    assert!(!kept.to_string().contains(r#"\"startup\""#), "{kept}");
+fn revision_moves_once_from_a_helper_without_tls_and_then_keeps_its_helper() {
+    let mut status = from_value(json!({"annotations": {"ebb.dev/helper-image": "ebb:old"}})).unwrap();
+    for current in ["ebb:new", "ebb:newer"] {
+        assert_eq!(helper_image(current, &[Arc::default()], &mut status), "ebb:new");
+    }
+    assert_eq!(json!(status.common.annotations), json!({"ebb.dev/helper": "ebb:new"}));
+}
 
-    assert_eq!(helper_image("ebb:new", &revision, &[], &mut status), "ebb:new");
-    assert_eq!(helper_image("ebb:newer", &revision, &[], &mut status), "ebb:new");
-    assert_eq!(template_with(&revision, &status), template(&revision));
+#[test]
+fn only_the_operators_setting_puts_the_helper_on_the_path() {
+    let has_tls = |template: &Value| from_value::<Pod>(json!({"metadata": template["metadata"]})).unwrap().has_tls();
+    let mut revision = revision(json!({"name": "app"}));
+    revision.annotations_mut().insert(keys::INTERNAL_TLS.into(), "true".into());
+    let (plain, encrypted) = (template(&revision), template_with(&revision, true));
+    assert_eq!((has_tls(&plain), settings(&plain).tls_relays), (false, vec![]));
+    assert_eq!((has_tls(&encrypted), settings(&encrypted).tls_relays), (true, vec![(8112, 8080)]));
+
+    revision.annotations_mut().insert("internal.serving.kserve.io/logger".into(), "true".into());
+    assert_eq!(settings(&template_with(&revision, true)).tls_relays, [(8112, 8080), (8113, 9081)]);
 }
 
 #[test]

@@ -24,9 +24,27 @@ async fn kourier_is_installed_with_its_settings_while_it_is_enabled() {
         "apply ConfigMap config-network",
         "delete Deployment kourier-gateway",
         "delete CoreService kourier",
+        "delete ConfigMap kourier-sds",
         "delete ConfigMap kourier-bootstrap",
     ];
     assert_eq!(test.writes(), expected);
+}
+
+#[tokio::test]
+async fn bootstrap_without_tls_stops_the_install_before_anything_changes() {
+    let test = Fixture::new(Component::Serving).await;
+    let put_bootstrap = |cluster: Value| {
+        let mut map = object("v1", "ConfigMap", "knative-serving", "mine");
+        map["data"] = json!({"envoy.yaml": json!({"static_resources": {"clusters": [cluster]}}).to_string()});
+        test.api.put(map);
+    };
+    let spec = json!({"ingress": {"kourier": {"enabled": true, "bootstrap-configmap": "mine"}}});
+    put_bootstrap(json!({"name": "controller"}));
+    let status = test.configure(spec.clone()).await;
+    assert!(json!(status).to_string().contains("has no transport_socket"), "{}", json!(status));
+    assert!(test.api.get("Deployment", "kourier-gateway").is_null());
+    put_bootstrap(json!({"name": "controller", "transport_socket": {"name": "envoy.transport_sockets.tls"}}));
+    test.assert_installs(spec).await;
 }
 
 #[tokio::test]

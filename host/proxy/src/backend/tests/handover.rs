@@ -40,7 +40,7 @@ fn proxies() -> [(Arc<Backend>, AskPeers); 3] {
 }
 
 fn other_owner() -> Vec<Arc<Endpoint>> {
-    vec![Endpoint::for_peer(([127, 0, 0, 1], 1).into())]
+    vec![Endpoint::for_peer(([127, 0, 0, 1], 1).into(), &Default::default())]
 }
 
 #[tokio::test(start_paused = true)]

@@ -32,6 +32,7 @@ async fn reconcile(patch: &Value) -> (Vec<String>, Value) {
         cluster_domain: "cluster.local".into(),
         proxy_address: address,
         link_address: address,
+        authority: ebb_link::Authority::generate(std::time::UNIX_EPOCH).unwrap().into(),
     };
     let (context, jobs) = (Arc::new(Context::new(options).unwrap()), ebb_kube::CachedApi::all_of(&api.client()));
     subscribe(&jobs, context.clone(), Arc::new(Pods::new(context)));

@@ -1,9 +1,9 @@
 //! Waits until the proxy has no request on a pod, as the pod's helper does on a cluster.
 
-use std::net::Ipv4Addr;
+use std::{net::Ipv4Addr, time::SystemTime};
 
 use ebb_link::{
-    Error, Identity, InstanceState,
+    Error, Identity, InstanceState, MutualTls, ROOT_LIFE,
     helper::{FromHelper, HEARTBEAT, ToHelper},
 };
 use tokio::time::timeout;
@@ -19,7 +19,8 @@ pub async fn wait(pod: &LocalPod) -> Result<(), Error> {
         address: Ipv4Addr::LOCALHOST.into(),
         revision_uid: settings.revision_uid.clone(),
     };
-    let mut channel = ebb_link::connect(pod.node.link_address, identity, &settings.credential).await?;
+    let tls = MutualTls::new(&pod.node.authority.issue(identity.principal(), SystemTime::now(), ROOT_LIFE)?)?;
+    let mut channel = tls.connect_link(pod.node.link_address, &identity).await?;
     loop {
         channel.sender.send(&FromHelper::State { state: InstanceState::Stopping }).await?;
         if let Ok(message) = timeout(HEARTBEAT, channel.receiver.receive::<ToHelper>()).await
