@@ -41,7 +41,9 @@ def scraper(api: Api, namespace: str) -> Callable[[str], str]:
 
     def scrape(address: str) -> str:
         with closing(http.client.HTTPConnection(SERVER_NAME)) as connection:
-            connection.sock = tls.wrap_socket(socket.create_connection((address, 9443), 60), server_hostname=SERVER_NAME)
+            connection.sock = tls.wrap_socket(
+                socket.create_connection((address, 9443), 60), server_hostname=SERVER_NAME
+            )
             connection.request("GET", "/metrics", headers={"authorization": f"Bearer {token}"})
             response = connection.getresponse()
             text = response.read().decode()
