@@ -26,6 +26,12 @@ pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration
 /// On a Wasm Revision: the hosts to which it may send requests.
 pub const ALLOWED_HOSTS: &str = "ebb.dev/allowed-hosts";
 
+/// On a Service: the namespaces and service accounts that may call it from inside the cluster.
+pub const ALLOW_CALLERS: &str = "ebb.dev/allow-callers";
+/// On a Service: who must have issued a request's bearer token, and for whom.
+pub const JWT_ISSUER: &str = "ebb.dev/jwt-issuer";
+pub const JWT_AUDIENCE: &str = "ebb.dev/jwt-audience";
+
 /// A hash of what the controller last applied. Comparing with the stored object cannot show that a field must go.
 pub const APPLIED: &str = "ebb.dev/applied";
 

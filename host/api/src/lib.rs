@@ -1,5 +1,6 @@
 //! The Knative Serving resources with their defaults, their validation and the `config-*` maps. No I/O.
 
+pub mod access;
 pub mod autoscaling;
 pub mod build;
 pub mod caching;

@@ -17,6 +17,9 @@ use crate::keys;
 /// The name of the helper's container in an app's pod.
 pub const HELPER_CONTAINER: &str = "ebb-pod";
 
+/// The name of the app's port in its pod, whatever the Revision calls that port.
+pub const APP_PORT_NAME: &str = "user-port";
+
 /// The reverse proxy that KServe's webhook may add to an app's pod.
 pub const KSERVE_AGENT_CONTAINER: &str = "agent";
 pub const KSERVE_AGENT_PORT: u16 = 9081;

@@ -3,6 +3,7 @@
 //! A part that an update leaves alone is not checked again. Otherwise a stricter setting would block every edit to
 //! an older object, the removal of its finalizers included.
 
+mod access;
 mod build;
 mod container;
 mod fields;
@@ -53,6 +54,8 @@ impl Validator<'_> {
             .for_each(|annotations| annotations.retain(|key, _| !key.starts_with(PREFIX)));
         metadata::parent(&without_overrides, old.map(|old| &old.metadata), &root.field("metadata"));
         if service.spec.is_manual(&service.metadata) {
+            let was_manual = old.filter(|old| old.spec.is_manual(&old.metadata));
+            access::refuse_all(&service.metadata, was_manual.map(|old| &old.metadata), &root.field("metadata"));
             if old.is_some_and(|old| !service.spec.traffic.is_empty() && old.spec.traffic != service.spec.traffic) {
                 root.field("spec.traffic").ignore("the Service is manual; change its Route");
             }
@@ -60,6 +63,7 @@ impl Validator<'_> {
         }
         // The spec of a manual Service has never been checked.
         let old = old.filter(|old| !old.spec.is_manual(&old.metadata));
+        access::on_service(&service.metadata, old.map(|old| &old.metadata), &root.field("metadata"));
         size::check(service, old, SizeViolations::service, &root);
         self.template(&service.spec.template, old.map(|old| &old.spec.template), &service.metadata);
         self.build([Some(service), old].map(|service| Some((service?.build_inputs(), &service?.spec.template))));
@@ -72,6 +76,7 @@ impl Validator<'_> {
     pub fn configuration(&self, configuration: &Configuration, old: Option<&Configuration>) {
         let path = self.faults.root().field("metadata");
         metadata::parent(&configuration.metadata, old.map(|old| &old.metadata), &path);
+        access::on_child(&configuration.metadata, old.map(|old| &old.metadata), &path);
         size::check(configuration, old, SizeViolations::configuration, &self.faults.root());
         self.template(&configuration.spec.template, old.map(|old| &old.spec.template), &configuration.metadata);
         self.build([Some(configuration), old].map(|one| Some((one?.build_inputs(), &one?.spec.template))));
@@ -83,6 +88,7 @@ impl Validator<'_> {
     pub fn route(&self, route: &Route, old: Option<&Route>) {
         let root = self.faults.root();
         metadata::parent(&route.metadata, old.map(|old| &old.metadata), &root.field("metadata"));
+        access::on_child(&route.metadata, old.map(|old| &old.metadata), &root.field("metadata"));
         size::check(route, old, SizeViolations::route, &root);
         if old.is_none_or(|old| old.spec != route.spec) {
             traffic::check(&route.spec.traffic, traffic::Owner::Route, &root.field("spec.traffic"));
@@ -92,6 +98,7 @@ impl Validator<'_> {
     pub fn revision(&self, revision: &Revision, old: Option<&Revision>) {
         let root = self.faults.root();
         size::check(revision, old, SizeViolations::revision, &root);
+        access::refuse_all(&revision.metadata, old.map(|old| &old.metadata), &root.field("metadata"));
         match old {
             None => {
                 metadata::name(&revision.metadata, &root.field("metadata"));
@@ -135,6 +142,7 @@ impl Validator<'_> {
             root.field("metadata.name").refuse("may not be a name inside the cluster");
         }
         size::check(&mapping.metadata, old.map(|old| &old.metadata), SizeViolations::domain_mapping, &root);
+        access::refuse_all(&mapping.metadata, old.map(|old| &old.metadata), &root.field("metadata"));
         metadata::networking(mapping.annotations(), &root.field("metadata.annotations"));
         let path = root.field("spec.ref");
         if !names::is_label(&target.name) {
@@ -184,6 +192,7 @@ impl Validator<'_> {
         }
         let metadata = template.metadata.clone().unwrap_or_default();
         metadata::template(&metadata, parent, &path.field("metadata"));
+        access::refuse_all(&metadata, None, &path.field("metadata"));
         let annotations = metadata.annotations.unwrap_or_default();
         self.scaling().annotations(
             &annotations,

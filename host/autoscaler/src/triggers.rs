@@ -35,7 +35,7 @@ pub fn subscribe(Context { cluster, links, .. }: &Context, queue: &Arc<Queue<Key
     links.subscribe(move |event| match event {
         LinkEvent::Demand(key) => queue.add_urgent(key.clone()),
         LinkEvent::Activity(key) => queue.add(key.clone()),
-        LinkEvent::Serving(_) => {}
+        LinkEvent::Serving(_) | LinkEvent::Refused(_) => {}
     });
 }
 

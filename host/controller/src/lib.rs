@@ -16,6 +16,7 @@ mod loops;
 mod metrics;
 mod readiness_events;
 mod reconciler;
+mod refusal_events;
 mod revision;
 mod route;
 mod service;

@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
-use crate::{context::Context, metrics::Metrics, readiness_events, reconciler::Reconciler, settings::Settings};
+use crate::{context::Context, metrics::Metrics, readiness_events, reconciler::Reconciler, refusal_events, settings::Settings};
 
 pub struct Loops {
     context: Arc<Context>,
@@ -20,6 +20,7 @@ pub struct Loops {
     autoscaler: Autoscaler,
     ingresses: Ingresses,
     readiness_events: Arc<Events>,
+    refusal_events: Arc<Events>,
 }
 
 impl Loops {
@@ -38,6 +39,7 @@ impl Loops {
             autoscaler: Autoscaler::new(&context.scaling),
             ingresses: Ingresses::new(&Arc::new(ingress)),
             readiness_events: readiness_events::record(&context.cluster),
+            refusal_events: refusal_events::record(&context),
             context,
         })
     }
@@ -89,7 +91,8 @@ impl Loops {
         self.spawn(tasks, "the ingress loop's leadership", |this| async move { this.ingresses.lead().await });
         self.spawn(tasks, "the loop that saves the config maps", |this| async move { this.settings.save().await });
         self.spawn(tasks, "the loop that writes Events", |this| async move {
-            this.readiness_events.send(&this.context.cluster.client, || this.reconciler.has_backlog()).await;
+            let (client, has_backlog) = (&this.context.cluster.client, || this.reconciler.has_backlog());
+            tokio::join!(this.readiness_events.send(client, has_backlog), this.refusal_events.send(client, has_backlog));
         });
         all
     }

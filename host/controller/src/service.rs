@@ -1,11 +1,12 @@
 //! Reconciles a Service into a Configuration and a Route.
 
+mod network_policy;
 mod status;
 #[cfg(test)]
 mod tests;
 
 use ebb_api::{
-    Entries, build, keys,
+    Entries, access, build, keys,
     serving::{Configuration, ConfigurationSpec, Route, RouteSpec, Service},
     status::{Condition, HasConditions, READY},
     v1alpha1,
@@ -26,6 +27,8 @@ pub async fn reconcile(pass: &Reconciliation<'_>, key: &Key) -> ReconcileResult 
         let status = status::of(&service, &configuration, &route, pass.now);
         return cluster.services.update_status(&*service, status).await.map(|()| None);
     }
+    // First, so that no pod starts unprotected.
+    let unprotected = network_policy::reconcile(pass, &service).await?;
     let mut wanted = desired_configuration(&service);
     // Another spelling of the same template must make no Revision.
     if let Some(current) =
@@ -42,6 +45,8 @@ pub async fn reconcile(pass: &Reconciliation<'_>, key: &Key) -> ReconcileResult 
     } else {
         cluster.routes.apply_child(desired_route(&service)).await?
     };
+    // The Route has been written all the same, so that the proxies check callers.
+    let route = unprotected.map_or(route, Err);
     let status = status::of(&service, &configuration, &route, pass.now);
     if !pass.throttle.defers(&*service, &status.common.condition(READY)) {
         cluster.services.update_status(&*service, status).await?;
@@ -74,7 +79,7 @@ fn desired_configuration(service: &Service) -> Configuration {
         [(keys::SERVICE, service.name_any()), (keys::SERVICE_UID, service.uid().unwrap_or_default())],
     );
     let mut annotations = inherited_annotations(service);
-    annotations.retain(|key, _| !keys::ROLLOUT_DURATION.contains(key));
+    annotations.retain(|key, _| !keys::ROLLOUT_DURATION.contains(key) && !access::KEYS.contains(&key.as_str()));
     let mut template = service.spec.template.clone();
     if let Some(inputs) = service.build_inputs() {
         annotations.extend(service.annotations().get(build::KINDS).map(|kinds| (build::KINDS.into(), kinds.clone())));

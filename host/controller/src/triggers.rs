@@ -182,6 +182,7 @@ impl Triggers {
         match event {
             LinkEvent::Serving(ingress) => self.queue.add(WorkItem::owner_of_ingress(ingress.clone())),
             LinkEvent::Activity(revision) => self.recheck_warmups(revision),
+            LinkEvent::Refused(_) => {}
             LinkEvent::Demand(revision) => {
                 if self.context.cluster.pods.by_index(revision).iter().all(|pod| pod.is_terminating()) {
                     self.queue.defer_new(COLD_START_TIME);

@@ -1,8 +1,8 @@
 //! The KIngress reconciler: works out what each class of a KIngress needs, and puts that in place.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::{BTreeMap, BTreeSet}, time::Duration};
 
-use ebb_api::ingress::{EBB_CLASS, Ingress};
+use ebb_api::{access::{Gateway, GatewayRole}, ingress::{EBB_CLASS, Ingress, IngressStatus}};
 use ebb_kube::{
     Key,
     indexes::needs_proxy_service,
@@ -45,7 +45,20 @@ pub async fn reconcile(pass: &Reconciliation<'_>, key: &Key, state: &mut ItemSta
         state.prober = None;
         return Ok(cleanup);
     };
-    Ok(status::write(pass, ingress, results.get(ingress.class()), state).await?.or(retry))
+    let gateways = gateways_in_use(ingress, &results);
+    Ok(status::write(pass, ingress, results.get(ingress.class()), &gateways, state).await?.or(retry))
+}
+
+/// For the status, where the proxies read them. While a plugin has no output, the gateways from before stay.
+fn gateways_in_use(ingress: &Ingress, results: &ClassResults) -> BTreeSet<Gateway> {
+    let is_unknown = results.values().any(|result| result.desired.is_unknown);
+    let earlier = ingress.status.iter().filter(|_| is_unknown).flat_map(IngressStatus::gateways);
+    let current = results.values().flat_map(|result| &result.desired.gateways).map(|gateway| Gateway {
+        namespace: gateway.service.namespace.clone(),
+        name: gateway.service.name.clone(),
+        role: if gateway.visibility == Visibility::ClusterLocal { GatewayRole::Local } else { GatewayRole::Public },
+    });
+    earlier.chain(current).collect()
 }
 
 /// What every replica does: gives the Envoys their resources, and the proxies the gateways' addresses.

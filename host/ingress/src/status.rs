@@ -1,9 +1,9 @@
 //! Whether a KIngress is ready, and if not, why.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use ebb_api::{
-    Entries, SYSTEM_NAMESPACE,
+    Entries, SYSTEM_NAMESPACE, access,
     ingress::{
         EBB_CLASS, INTERNAL_SERVICE, Ingress, IngressStatus, LAST_READY, LOAD_BALANCER_READY, LoadBalancer,
         LoadBalancerAddress, NETWORK_CONFIGURED, REPORTED_FOR, UPSTREAMS,
@@ -37,12 +37,13 @@ pub async fn write(
     pass: &Reconciliation<'_>,
     ingress: &Ingress,
     result: Option<&ClassResult>,
+    used_gateways: &BTreeSet<access::Gateway>,
     state: &mut ItemState,
 ) -> ReconcileResult {
     let cluster = &pass.shared.context.cluster;
     let Some(result) = result else {
         state.prober = None;
-        return clear_for_other_controller(cluster, ingress).await.map(|()| None);
+        return clear_for_other_controller(cluster, ingress, used_gateways).await.map(|()| None);
     };
     let (mut status, upstreams) = (ingress.cloned_status(), result.input.as_ref().map(|input| &input.upstreams));
     let annotations = &mut status.common.annotations;
@@ -79,6 +80,7 @@ pub async fn write(
     let gateways = &result.desired.gateways;
     status.public_load_balancer = Some(load_balancer(cluster, gateways, Visibility::External, "ebb"));
     status.private_load_balancer = Some(load_balancer(cluster, gateways, Visibility::ClusterLocal, INTERNAL_SERVICE));
+    status.record_gateways(used_gateways);
     let conditions = [(NETWORK_CONFIGURED, configured), (LOAD_BALANCER_READY, ready)];
     status.common.set_conditions(ingress.metadata.generation, conditions, pass.now.timestamp);
     cluster.ingresses.update_status(ingress, status).await?;
@@ -155,15 +157,16 @@ fn load_balancer(
 }
 
 /// Removes what ebb wrote for an earlier class. That class goes on serving until the other controller reports Ready.
-async fn clear_for_other_controller(cluster: &Cluster, ingress: &Ingress) -> anyhow::Result<()> {
+async fn clear_for_other_controller(cluster: &Cluster, ingress: &Ingress, used_gateways: &BTreeSet<access::Gateway>) -> anyhow::Result<()> {
     let mut status = ingress.cloned_status();
     if ingress.status_annotation(REPORTED_FOR).is_some() {
         let mut kept = status.common.annotations;
         kept.retain(|key, _| key == LAST_READY || key == UPSTREAMS);
         status = IngressStatus::default();
         status.common.annotations = kept;
+        status.record_gateways(used_gateways);
     } else if ingress.is_ready() && ingress.status_annotation(LAST_READY).is_some() {
-        status.common.annotations.retain(|key, _| key != LAST_READY && key != UPSTREAMS);
+        status.common.annotations.retain(|key, _| ![LAST_READY, UPSTREAMS, access::OTHER_GATEWAYS].contains(&key.as_str()));
     } else {
         return Ok(());
     }

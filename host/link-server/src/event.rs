@@ -1,6 +1,7 @@
 //! What the link server tells the controller's loops.
 
 use ebb_kube::Key;
+use ebb_link::proxy::Refused;
 
 pub enum LinkEvent {
     /// A request waits for this revision.
@@ -9,4 +10,5 @@ pub enum LinkEvent {
     Activity(Key),
     /// A proxy serves another version of this KIngress.
     Serving(Key),
+    Refused(Refused),
 }

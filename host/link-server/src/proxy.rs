@@ -46,6 +46,7 @@ impl ProxySession {
                 links.sessions.lock().mark_drained(&instance, self.id);
                 links.drain_changes.send_replace(());
             }
+            FromProxy::Refused(refused) => links.publish(LinkEvent::Refused(refused)),
             FromProxy::Unknown => {}
         }
     }

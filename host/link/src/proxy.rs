@@ -28,8 +28,20 @@ pub enum FromProxy {
         #[serde(rename = "pod")]
         instance: String,
     },
+    Refused(Refused),
     #[serde(other)]
     Unknown,
+}
+
+/// A caller that a revision's NetworkPolicies or its Service's annotations do not admit.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Refused {
+    pub namespace: String,
+    pub revision: String,
+    /// `NAMESPACE/SERVICEACCOUNT`, or an address.
+    pub caller: String,
+    /// What the caller was told.
+    pub message: String,
 }
 
 /// The requests that a revision has now.

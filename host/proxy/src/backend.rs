@@ -20,11 +20,12 @@ use std::{
     time::Duration,
 };
 
+use ebb_api::access::Isolation;
 use ebb_kube::Key;
 use ebb_link::helper::TLS_PORTS;
 use ebb_link::proxy::{Demand, Load};
 use ebb_telemetry::RevisionLabels;
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::{Mutex, MutexGuard, RwLock};
 use tokio::time::{Instant, sleep, sleep_until};
 
 pub use self::{
@@ -61,6 +62,8 @@ pub struct Backend {
     pub uid: String,
     pub settings: Settings,
     pub labels: RevisionLabels,
+    /// `None` while no NetworkPolicy keeps any caller out.
+    pub isolation: RwLock<Option<Arc<Isolation>>>,
     pub counters: RequestCounters,
     pub queued_bytes: QueuedBytes,
     /// The responses that the app has begun since the last report.
@@ -86,6 +89,7 @@ impl Backend {
             uid,
             settings,
             labels,
+            isolation: RwLock::default(),
             counters,
             queued_bytes,
             answered,

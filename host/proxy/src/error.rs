@@ -1,13 +1,13 @@
 //! Why the proxy answers a request with an error, and the status for each cause.
 
-use std::{error::Error, io};
+use std::{error::Error, io, net::IpAddr};
 
 use bytes::Bytes;
 use ebb_kube::Key;
 use ebb_net::http::{MAX_HEAD_BYTES, MAX_HEADERS, PARSER_HEAD_BYTES, PARSER_HEADERS};
 use http::{
     HeaderValue, Response, StatusCode,
-    header::{CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS},
+    header::{CONTENT_TYPE, WWW_AUTHENTICATE, X_CONTENT_TYPE_OPTIONS},
 };
 
 use crate::queue_budget::{MAX_QUEUED_BYTES, MAX_QUEUED_REQUESTS, OverBudget};
@@ -30,6 +30,24 @@ pub enum RequestError {
     UnknownHost,
     #[error("no path of this host's KIngress matches the request")]
     UnknownPath,
+    #[error("this port is only for gateways, and {0} is none; an operator can list one in allowed-gateways of config-network")]
+    NotGateway(IpAddr),
+    #[error("{caller} is not admitted by {rule}")]
+    CallerRefused { caller: String, rule: String },
+    #[error("this Service admits only some callers, and the proxy cannot tell who is calling: {0}")]
+    UnknownCaller(&'static str),
+    #[error("the proxy cannot tell who is calling until it has read a new gateway's Service")]
+    GatewaysUnknown,
+    #[error("this Service lets nobody in until its annotations are corrected: {0}")]
+    BadAccessRules(String),
+    #[error("this Service needs a token in the header `Authorization: Bearer TOKEN`")]
+    NoToken,
+    #[error("the bearer token is refused: {0}")]
+    BadToken(String),
+    #[error("cannot check the bearer token: {0}")]
+    IssuerDown(String),
+    #[error("too many requests are waiting for the proxy to learn who sent them")]
+    TooManyUnchecked,
     #[error("the request keeps coming back to this proxy; check the Service that the KIngress names")]
     Loop,
     #[error("the backend that the KIngress names does not exist")]
@@ -88,9 +106,17 @@ impl From<RequestError> for Response<Bytes> {
             RequestError::HeadTooLarge => StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE,
             RequestError::Connect => StatusCode::NOT_IMPLEMENTED,
             RequestError::UnknownHost | RequestError::UnknownPath => StatusCode::NOT_FOUND,
+            RequestError::NoToken | RequestError::BadToken(_) => StatusCode::UNAUTHORIZED,
+            RequestError::NotGateway(_)
+            | RequestError::CallerRefused { .. }
+            | RequestError::UnknownCaller(_)
+            | RequestError::BadAccessRules(_) => StatusCode::FORBIDDEN,
             RequestError::Loop => StatusCode::LOOP_DETECTED,
             RequestError::NoBackend
             | RequestError::NoRevision
+            | RequestError::GatewaysUnknown
+            | RequestError::IssuerDown(_)
+            | RequestError::TooManyUnchecked
             | RequestError::QueueFull
             | RequestError::QueueTooLarge
             | RequestError::Down(_) => StatusCode::SERVICE_UNAVAILABLE,
@@ -100,6 +126,12 @@ impl From<RequestError> for Response<Bytes> {
             | RequestError::ResponseHeadTooLarge
             | RequestError::Http2Violation(_) => StatusCode::BAD_GATEWAY,
         };
+        let challenge = match error {
+            RequestError::NoToken => Some("Bearer"),
+            RequestError::BadToken(_) => Some(r#"Bearer error="invalid_token""#),
+            _ => None,
+        };
+        response.headers_mut().extend(challenge.map(|text| (WWW_AUTHENTICATE, HeaderValue::from_static(text))));
         response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("text/plain; charset=utf-8"));
         response.headers_mut().insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
         response

@@ -1,12 +1,9 @@
 //! Handles one request: routes it, sends it to an app, and relays the response.
 
+mod access;
 mod revision;
 
-use std::{
-    ops::ControlFlow::{Break, Continue},
-    sync::Arc,
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 use ebb_net::Backoff;
 use http::{Method, Response, StatusCode, Version, request::Parts};
@@ -24,7 +21,7 @@ use crate::{
     listener_role::ListenerRole,
     relay::{Deadlines, relay},
     response_guard::ResponseGuard,
-    routing,
+    routing::{self, Routed},
     tracker::RequestTracker,
     tunnel,
     upload::OutgoingRequest,
@@ -62,7 +59,7 @@ async fn forward(
     if head.method == Method::CONNECT {
         return Err(RequestError::Connect);
     }
-    // A peer has already checked the size, and has added headers since.
+    // A peer has already checked the size and the caller, and has added headers since.
     if client.role != ListenerRole::Peer {
         headers::check_size(head)?;
     } else if !head.headers.contains_key(headers::REVISION) {
@@ -73,9 +70,18 @@ async fn forward(
     let destination = if client.role == ListenerRole::Peer {
         Destination::Revision(take_backend_from_header(client, head).ok_or(RequestError::NoRevision)?)
     } else {
-        match routing::route(client, head, &mut authority)? {
-            Continue(destination) => destination,
-            Break(response) => {
+        let routed = match routing::route(client, head, &mut authority)? {
+            Ok(routed) => routed,
+            Err(refusal) => Box::pin(access::reconsider(client, request, &mut authority, tracker, refusal)).await?,
+        };
+        match routed {
+            Routed::Open(destination) => destination,
+            Routed::NeedsToken(backend, rule) => {
+                tracker.backend = Some(backend.clone());
+                Box::pin(access::authenticate(&client.proxy, request, &rule)).await?;
+                Destination::Revision(backend)
+            }
+            Routed::Answered(response) => {
                 // Routing itself answers only probes, with 200, and redirects.
                 tracker.is_probe = response.status() == StatusCode::OK;
                 return Ok(response);
@@ -83,7 +89,7 @@ async fn forward(
         }
     };
     if let Some(detail) = &mut tracker.detail {
-        detail.propagate_trace(&mut head.headers);
+        detail.propagate_trace(&mut request.head.headers);
     }
 
     let (mut response, exchange, lease, deadlines) = match destination {

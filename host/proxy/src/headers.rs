@@ -21,6 +21,9 @@ use crate::{
 /// `NAMESPACE/NAME`, from one proxy to another.
 pub const REVISION: HeaderName = HeaderName::from_static("ebb-revision");
 
+/// The subject of the bearer token that the proxy has verified.
+pub const SUBJECT: HeaderName = HeaderName::from_static("ebb-subject");
+
 pub fn size(headers: &HeaderMap) -> usize {
     headers.iter().map(|(name, value)| name.as_str().len() + value.len()).sum()
 }
@@ -66,6 +69,7 @@ pub fn set_forwarded(headers: &mut HeaderMap, origin: &Origin, authority: &Autho
             || matches!(name, "ebb-revision" | "k-original-host")
             || (name == FORWARDED_HOST && !is_in_cluster)
             || is_forwarded_lookalike(name)
+            || is_subject_or_lookalike(name)
     });
     let from_caller =
         |name| headers.get(name).filter(|_| is_in_cluster).and_then(|list| list.to_str().ok()?.split(',').next());
@@ -154,6 +158,12 @@ pub fn set_protocol(request: &mut OutgoingRequest, authority: &Authority, h2c: b
 /// CGI and WSGI spell `_` and `-` alike, so an app could take this for a forwarding header.
 fn is_forwarded_lookalike(name: &str) -> bool {
     name.starts_with('x') && name.contains('_') && name.replace('_', "-").starts_with("x-forwarded-")
+}
+
+/// Some servers turn every character but letters and digits into `_`.
+fn is_subject_or_lookalike(name: &str) -> bool {
+    let between = name.strip_prefix("ebb").and_then(|rest| rest.strip_suffix("subject"));
+    between.is_some_and(|between| !between.bytes().any(|byte| byte.is_ascii_alphanumeric()))
 }
 
 fn header_value(text: Vec<u8>) -> Option<HeaderValue> {

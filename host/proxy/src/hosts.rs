@@ -7,20 +7,20 @@ mod weighted;
 use std::{collections::HashMap, sync::Arc};
 
 use ebb_kube::Key;
-use ebb_link::proxy::Trust;
 use http::{HeaderMap, request};
 use revisions::TagHeaders;
 use virtual_host::VirtualHost;
 pub use virtual_host::{ResolvedIngress, SplitTarget};
 
 use crate::{
-    backend::Backend, descriptors::Descriptors, endpoint::Endpoint, error::RequestError, listener_role::ListenerRole,
+    access::Restrictions, pod_index::PodIndex, trust::Trust, backend::Backend, descriptors::Descriptors, endpoint::Endpoint, error::RequestError, listener_role::ListenerRole,
 };
 
 #[derive(Default)]
 pub struct HostTable {
-    /// Kept with the hosts, so that a request takes only one lock.
+    /// This and `pods` are kept with the hosts, so that a request takes only one lock.
     pub trust: Trust,
+    pub pods: PodIndex,
     /// By name. Each list is sorted by [`VirtualHost::rank`].
     virtual_hosts: HashMap<String, Vec<VirtualHost>>,
     /// Each KIngress's hosts, and whether they are public.
@@ -45,19 +45,20 @@ impl HostTable {
         }
     }
 
-    pub fn destination(
-        &self,
-        target: &SplitTarget,
+    /// The restrictions are those of the Route that an alias leads to. A plain Service has none.
+    pub fn destination<'a>(
+        &'a self,
+        target: &'a SplitTarget,
         headers: &HeaderMap,
         is_public: bool,
-    ) -> Result<(Destination, TagHeaders), RequestError> {
+    ) -> Result<(Destination, TagHeaders, Option<&'a Restrictions>), RequestError> {
         match self.resolve(target).ok_or(RequestError::UnknownHost)? {
             SplitTarget::Revisions(revisions) => {
                 let (backend, tag_headers) = revisions.choose(headers, is_public).ok_or(RequestError::NoRevision)?;
-                Ok((Destination::Revision(backend), tag_headers))
+                Ok((Destination::Revision(backend), tag_headers, Some(&revisions.restrictions)))
             }
             SplitTarget::Service { endpoint, h2c } => {
-                Ok((Destination::Service { endpoint: endpoint.clone(), h2c: *h2c }, TagHeaders::default()))
+                Ok((Destination::Service { endpoint: endpoint.clone(), h2c: *h2c }, TagHeaders::default(), None))
             }
             SplitTarget::Alias(_) | SplitTarget::Missing => Err(RequestError::NoBackend),
         }
@@ -65,8 +66,8 @@ impl HostTable {
 
     /// The revision for a request that was routed to `old`, if its host no longer leads to `old`.
     ///
-    /// Only a revision of the same Configuration is taken. So it does not matter on which listener the request came,
-    /// which the owner of a queue does not know.
+    /// Only a revision of the same Configuration is taken, and only if its NetworkPolicies admit whoever `old` admits.
+    /// So it does not matter who sent the request or on which listener, which the owner of a queue does not know.
     pub fn successor(&self, host: &str, request: &request::Parts, old: &Arc<Backend>) -> Option<Arc<Backend>> {
         [true, false].into_iter().find_map(|is_public| {
             let target = &self.winner(host, is_public)?.path(request)?.choose()?.target;
@@ -74,7 +75,9 @@ impl HostTable {
             let (new, _) = revisions.choose(&request.headers, true)?;
             let is_sibling =
                 new.key.namespace == old.key.namespace && new.labels.configuration == old.labels.configuration;
-            (is_sibling && !revisions.lead_to(old, &request.headers)).then_some(new)
+            let [before, after] = [old, &new].map(|backend| backend.isolation.read().clone());
+            let admits_caller = after.is_none_or(|after| before.is_some_and(|before| after.admits_all_of(&before)));
+            (is_sibling && admits_caller && !revisions.lead_to(old, &request.headers)).then_some(new)
         })
     }
 

@@ -1,10 +1,11 @@
 //! The request path: it matches a host, picks a revision, waits for an instance with a free slot and forwards.
 //!
-//! A request passes through `listener`, `connection`, `forward`, `routing`, `backend` and `endpoint`, and its response
-//! returns through `relay` or `tunnel`. `sync` keeps the state that they read in step with the cluster.
+//! A request passes through `listener`, `connection`, `forward`, `routing`, `access`, `backend` and `endpoint`, and its
+//! response returns through `relay` or `tunnel`. `sync` keeps the state that they read in step with the cluster.
 //!
 //! The proxy runs no plugin and writes nothing to the API.
 
+mod access;
 mod backend;
 mod backpressure;
 mod body;
@@ -26,8 +27,10 @@ mod memory;
 mod metrics;
 mod options;
 mod origin;
+mod pod_index;
 mod proxy;
 mod queue_budget;
+mod refusals;
 mod relay;
 mod response_guard;
 mod routing;
@@ -36,6 +39,7 @@ mod sync;
 mod tests;
 mod tls;
 mod tracker;
+mod trust;
 mod tunnel;
 mod upload;
 mod workers;

@@ -2,10 +2,10 @@
 
 use std::net::IpAddr;
 
-use ebb_link::proxy::Trust;
+use ebb_api::access::GatewayRole;
 use http::{HeaderMap, HeaderName, HeaderValue};
 
-use crate::listener_role::ListenerRole;
+use crate::{listener_role::ListenerRole, trust::Trust};
 
 pub const FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
 pub const FORWARDED_HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
@@ -31,10 +31,10 @@ impl Origin {
     ///
     /// A public gateway can be made to call a cluster-local host, by itself or through a local gateway.
     pub fn is_in_cluster(&self, client: &Self, role: ListenerRole, trust: &Trust) -> bool {
-        let is_gateway = |hop: &Self| trust.gateways.contains(&hop.address);
+        let is_gateway = |hop: &Self| trust.is_configured_gateway(hop.address);
         role == ListenerRole::Internal
             && !is_gateway(client)
-            && (!is_gateway(self) || trust.local_gateways.contains(&self.address))
+            && (!is_gateway(self) || trust.has_role(self.address, GatewayRole::Local))
     }
 
     /// The client that the forwarding headers name, if this hop is trusted.
@@ -42,24 +42,30 @@ impl Origin {
     /// Each hop appends the address that it saw. So the client is the last address that is no trusted hop, and anything
     /// before that was written by the client.
     pub fn forwarded_client(&self, role: ListenerRole, headers: &HeaderMap, trust: &Trust) -> Option<Self> {
-        let is_listed = |address: &IpAddr| trust.networks.iter().any(|network| network.contains(address));
-        if !(is_listed(&self.address) || (role != ListenerRole::Public && trust.gateways.contains(&self.address))) {
+        let is_listed = |address: &IpAddr| trust.proxies.iter().any(|network| network.contains(address));
+        if !(is_listed(&self.address) || (role != ListenerRole::Public && trust.is_configured_gateway(self.address))) {
             return None;
         }
-        let from_last = |name| {
-            let lists = headers.get_all(name).into_iter().rev().map(|list| list.to_str().unwrap_or_default());
-            lists.flat_map(|list| list.rsplit(',')).map(str::trim)
-        };
         let mut client = self.address;
-        for hop in from_last(FORWARDED_FOR).map_while(|hop| hop.parse::<IpAddr>().ok()) {
+        for hop in from_last(headers, FORWARDED_FOR).map_while(|hop| hop.parse::<IpAddr>().ok()) {
             client = hop.to_canonical();
             if !is_listed(&client) {
                 break;
             }
         }
-        let scheme = from_last(FORWARDED_PROTO).next();
+        let scheme = from_last(headers, FORWARDED_PROTO).next();
         Some(Self::new(client, scheme.map_or(self.is_secure, |scheme| scheme.eq_ignore_ascii_case("https"))))
     }
+}
+
+/// The address that the last hop saw.
+pub fn last_forwarded_for(headers: &HeaderMap) -> Option<IpAddr> {
+    Some(from_last(headers, FORWARDED_FOR).next()?.parse::<IpAddr>().ok()?.to_canonical())
+}
+
+fn from_last(headers: &HeaderMap, name: HeaderName) -> impl Iterator<Item = &str> {
+    let lists = headers.get_all(name).into_iter().rev().map(|list| list.to_str().unwrap_or_default());
+    lists.flat_map(|list| list.rsplit(',')).map(str::trim)
 }
 
 #[cfg(test)]
@@ -69,7 +75,7 @@ mod tests {
     #[test]
     fn call_is_from_inside_unless_it_has_passed_a_public_gateway() {
         let [public, local, pod, outsider] = [1, 2, 3, 4].map(|last| IpAddr::from([10, 0, 0, last]));
-        let trust = Trust { gateways: [public, local].into(), local_gateways: [local].into(), ..Trust::default() };
+        let trust = Trust::of([(public, GatewayRole::Public), (local, GatewayRole::Local)]);
         for (hop, client, role, is_inside) in [
             (pod, pod, ListenerRole::Internal, true),
             (local, pod, ListenerRole::Internal, true),
@@ -85,8 +91,8 @@ mod tests {
 
     #[test]
     fn only_configured_hops_are_trusted() {
-        let networks = vec!["192.168.0.0/16".parse().unwrap()];
-        let trust = Trust { gateways: [[10, 0, 0, 1].into()].into(), networks, ..Trust::default() };
+        let mut trust = Trust::of([([10, 0, 0, 1].into(), GatewayRole::Public)]);
+        trust.proxies = vec!["192.168.0.0/16".parse().unwrap()];
         for (peer, role, forwarded, client) in [
             ("10.0.0.1", ListenerRole::Gateway, "6.6.6.6, 1.2.3.4", Some("1.2.3.4")),
             ("10.0.0.1", ListenerRole::Gateway, "6.6.6.6, 1.2.3.4,192.168.0.9", Some("1.2.3.4")),

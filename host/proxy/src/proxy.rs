@@ -1,17 +1,18 @@
 //! The state that all requests share. The sync loop keeps it current.
 
-use std::{collections::HashMap, ops::Deref, sync::Arc};
+use std::{collections::HashMap, ops::Deref, sync::{Arc, OnceLock}};
 
 use ebb_api::config::{Config, Network};
 use ebb_kube::Key;
 use ebb_link::MutualTls;
+use ebb_oidc::Verifier;
 use ebb_telemetry::Telemetry;
 use parking_lot::RwLock;
 use tokio::sync::{Semaphore, watch};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{
-    backend::Backend, counters::RequestCounters, descriptors::Descriptors, hosts::HostTable, queue_budget::QueuedBytes,
+    backend::Backend, counters::RequestCounters, descriptors::Descriptors, hosts::HostTable, queue_budget::QueuedBytes, refusals::Refusals,
 };
 
 /// How many connections at once may be reading a large request head. The others wait.
@@ -33,6 +34,11 @@ pub struct Proxy {
     pub connections: TaskTracker,
     pub descriptors: Arc<Descriptors>,
     pub queued_bytes: QueuedBytes,
+    /// What the requests hold that wait for their access check.
+    pub unchecked_bytes: QueuedBytes,
+    pub refusals: Refusals,
+    /// Set by the sync loop's start.
+    pub verifier: OnceLock<Verifier>,
     pub large_heads: LargeHeadPermits,
     pub telemetry: Arc<Telemetry>,
     /// Counts the requests that are for no revision.

@@ -14,6 +14,9 @@ pub const MAX_QUEUED_REQUESTS: usize = 10_000;
 /// queues always leave room for another revision's wake-up.
 pub const MAX_QUEUED_BYTES: usize = 256 << 20;
 
+/// About how much memory a queued request takes besides its head and its body.
+pub const REQUEST_OVERHEAD_BYTES: usize = 4 << 10;
+
 /// The bytes in one queue, or in all.
 #[derive(Clone, Default)]
 pub struct QueuedBytes(Arc<AtomicUsize>);

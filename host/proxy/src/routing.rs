@@ -1,8 +1,8 @@
 //! Applies a KIngress to one request: where it goes and with which headers, or the answer that it gets at once.
 
-use std::ops::ControlFlow::{self, Break, Continue};
+use std::sync::Arc;
 
-use ebb_api::ingress::{HASH_HEADER, HASH_OVERRIDE, PROBE_HEADER};
+use ebb_api::{access::TokenRule, ingress::{HASH_HEADER, HASH_OVERRIDE, PROBE_HEADER}};
 use http::{
     HeaderName, Response, StatusCode,
     header::{HOST, LOCATION},
@@ -11,6 +11,8 @@ use http::{
 };
 
 use crate::{
+    access::{Refusal, Sender},
+    backend::Backend,
     body::Body,
     client::Client,
     error::RequestError,
@@ -22,11 +24,18 @@ use crate::{
 const PROBE: HeaderName = HeaderName::from_static(PROBE_HEADER);
 const HASH: HeaderName = HeaderName::from_static(HASH_HEADER);
 
+pub enum Routed {
+    Open(Destination),
+    NeedsToken(Arc<Backend>, Arc<TokenRule>),
+    Answered(Response<Body>),
+}
+
+/// A request whose sender is refused is left as it came, so that it can be routed again.
 pub fn route(
     client: &Client,
     request: &mut Parts,
     authority: &mut Authority,
-) -> Result<ControlFlow<Response<Body>, Destination>, RequestError> {
+) -> Result<Result<Routed, Box<Refusal>>, RequestError> {
     let hosts = client.proxy.hosts.read();
     let forwarded = client.origin.forwarded_client(client.role, &request.headers, &hosts.trust);
     let origin = forwarded.as_ref().unwrap_or(&client.origin);
@@ -34,7 +43,7 @@ pub fn route(
     let path = host.path(request).ok_or(RequestError::UnknownPath)?;
     // Until a gateway is trusted, the proxy cannot tell whether the request reached that gateway over TLS.
     if path.redirects && !origin.is_secure && (client.role != ListenerRole::Gateway || forwarded.is_some()) {
-        return redirect(request, authority, client.proxy.https_port).map(Break);
+        return redirect(request, authority, client.proxy.https_port).map(|response| Ok(Routed::Answered(response)));
     }
     let split = path.choose().ok_or(RequestError::UnknownPath)?;
 
@@ -49,10 +58,29 @@ pub fn route(
     if is_probe && !matches!(split.target, SplitTarget::Service { .. }) {
         let mut response = Response::new(Body::default());
         response.headers_mut().extend(request.headers.remove(HASH).map(|hash| (HASH, hash)));
-        return Ok(Break(response));
+        return Ok(Ok(Routed::Answered(response)));
     }
 
-    let (destination, tag_headers) = hosts.destination(&split.target, &request.headers, host.is_public)?;
+    // Probes are answered above for anyone. They reach no app, and a gateway is probed before the proxies know it.
+    let (listener, hop) = (client.role, client.origin.address);
+    let (pods, trust) = (&hosts.pods, &hosts.trust);
+    let sender = Sender { listener, hop, client: origin.address, headers: &request.headers, pods, trust };
+    if let Err(refusal) = sender.check_listener() {
+        return Ok(Err(refusal));
+    }
+    let (destination, tag_headers, restrictions) = hosts.destination(&split.target, &request.headers, host.is_public)?;
+    let routed = match (destination, restrictions) {
+        (Destination::Revision(backend), Some(restrictions)) => {
+            if let Err(refusal) = sender.check_caller(restrictions, &backend, host.is_public) {
+                return Ok(Err(refusal));
+            }
+            match restrictions.rules.as_ref().ok().and_then(|rules| rules.token.clone()) {
+                Some(rule) => Routed::NeedsToken(backend, rule),
+                None => Routed::Open(Destination::Revision(backend)),
+            }
+        }
+        (destination, _) => Routed::Open(destination),
+    };
     let is_in_cluster = client.origin.is_in_cluster(origin, client.role, &hosts.trust);
     headers::set_forwarded(&mut request.headers, origin, authority, is_in_cluster);
     tag_headers.write(&mut request.headers);
@@ -63,7 +91,7 @@ pub fn route(
         *authority = rewritten.clone();
         request.headers.remove(HOST);
     }
-    Ok(Continue(destination))
+    Ok(Ok(routed))
 }
 
 fn redirect(request: &Parts, authority: &Authority, port: Option<u16>) -> Result<Response<Body>, RequestError> {

@@ -1,12 +1,15 @@
 //! Keeps the proxy in step with the cluster and the controllers. One task makes every change, in order.
 
 mod caches;
+mod callers;
 mod event;
+mod gateways;
 mod links;
 mod network;
 mod outages;
 mod peers;
 mod pods;
+mod policies;
 mod routes;
 #[cfg(test)]
 mod tests;
@@ -19,6 +22,7 @@ use std::{
 
 use ebb_kube::{Key, Tasks};
 use ebb_link::proxy::{FromProxy, REPORT_INTERVAL};
+use futures::future::{OptionFuture, join};
 use kube::{Client, ResourceExt};
 use tokio::{
     sync::mpsc::{self, UnboundedReceiver, UnboundedSender},
@@ -29,6 +33,7 @@ use tokio_util::sync::CancellationToken;
 use self::{
     caches::Caches,
     event::{Event, LinkId, Outbox},
+    gateways::Gateways,
     links::Links,
     peers::Peers,
     pods::PodTracker,
@@ -61,20 +66,23 @@ pub fn start(
     let (events, inbox) = mpsc::unbounded_channel();
     let caches = Caches::new(client, &events);
     let listed = caches.start(tasks);
-    let configured = network::start(client, &proxy, tasks);
+    let configured = network::start(client, &proxy, events.clone(), tasks);
+    let is_cluster = matches!(discovery, Discovery::Pods { .. });
+    let callers = is_cluster.then(|| join(callers::start(client, &proxy, tasks), caches.policies.start(tasks)));
     let sync = SyncLoop {
         caches,
         discovery,
         links: Links::new(proxy.tls.clone(), name.clone(), events.clone()),
         proxy,
         peers: Peers::new(name),
+        gateways: Gateways::new(client.clone(), events.clone()),
         pods: PodTracker::default(),
         routes: Routes::default(),
         closed: Vec::new(),
         events,
     };
     tasks.spawn("the proxy's sync loop", async move {
-        tokio::join!(listed, configured);
+        tokio::join!(listed, configured, OptionFuture::from(callers));
         sync.run(inbox, synced).await;
     });
 }
@@ -87,6 +95,7 @@ struct SyncLoop {
     discovery: Discovery,
     links: Links,
     peers: Peers,
+    gateways: Gateways,
     pods: PodTracker,
     routes: Routes,
     /// The backends of deleted revisions. Each lives until its last request ends.
@@ -97,6 +106,11 @@ impl SyncLoop {
     async fn run(mut self, mut inbox: UnboundedReceiver<Event>, synced: CancellationToken) {
         self.update_system_pods();
         while let Ok(event) = inbox.try_recv() {
+            self.handle(event);
+        }
+        while self.proxy.hosts.read().trust.is_incomplete
+            && let Some(event) = inbox.recv().await
+        {
             self.handle(event);
         }
         synced.cancel();
@@ -132,13 +146,20 @@ impl SyncLoop {
                 let key = self.pods.apply(link, announcement);
                 self.update_instances(&key);
             }
-            Event::Trust(trust) => self.proxy.hosts.write().trust = trust,
+            Event::Trust(trust) => drop(trust),
+            Event::Network => {
+                self.gateways.update(&self.proxy);
+                policies::update_namespace(None, &self.caches, &self.proxy);
+            }
+            Event::Gateways => self.gateways.update(&self.proxy),
+            Event::Policies(namespace) => policies::update_namespace(Some(&namespace), &self.caches, &self.proxy),
         }
     }
 
     fn tick(&mut self) {
         let loads = self.proxy.backends.read().values().filter_map(|backend| backend.take_load()).collect();
         self.links.send(FromProxy::Report { loads });
+        self.proxy.refusals.take().into_iter().for_each(|refused| self.links.send(FromProxy::Refused(refused)));
         let descriptors = &self.proxy.descriptors;
         descriptors.close_idle_clients_if_short();
         self.proxy.backends.read().values().for_each(|backend| backend.maintain(descriptors));
@@ -177,6 +198,8 @@ impl SyncLoop {
         let (revision, old) = (self.caches.revisions.get(key), self.backend(key));
         // A Revision's spec never changes, but its status may show an outage.
         if revision.as_ref().and_then(|revision| revision.uid()) == old.as_ref().map(|old| old.uid.clone()) {
+            // Its labels may have changed.
+            policies::update_revision(key, &self.caches, &self.proxy);
             return self.update_outage(key);
         }
         let mut backends = self.proxy.backends.write();
@@ -190,6 +213,8 @@ impl SyncLoop {
             backends.insert(key.clone(), backend);
         }
         drop(backends);
+        // Before any host leads to the backend.
+        policies::update_revision(key, &self.caches, &self.proxy);
         self.closed.extend(old.as_ref().map(Arc::downgrade));
         self.update_instances(key);
         self.update_ingresses_of(key);
@@ -204,6 +229,7 @@ impl SyncLoop {
 
     fn update_ingress(&mut self, key: &Key) {
         let ingress = self.caches.ingresses.get(key);
+        self.gateways.update_ingress(key, ingress.as_deref(), &self.proxy);
         for serving in self.routes.update(key, ingress.as_deref(), &self.caches.certificates, &self.proxy) {
             self.links.send(FromProxy::Serving(serving));
         }

@@ -1,5 +1,6 @@
 //! The proxy between real sockets, with its tables filled by hand.
 
+mod access;
 mod cut_bodies;
 mod forwarding;
 mod heads;

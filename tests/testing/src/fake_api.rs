@@ -28,6 +28,7 @@ const INSTALLED: &[(&str, &[&str])] = &[
     ("autoscaling/v2", &["HorizontalPodAutoscaler"]),
     ("batch/v1", &["Job"]),
     ("discovery.k8s.io/v1", &["EndpointSlice"]),
+    ("networking.k8s.io/v1", &["NetworkPolicy"]),
     ("serving.knative.dev/v1", &["Configuration", "Revision", "Route", "Service"]),
     ("serving.knative.dev/v1beta1", &["DomainMapping"]),
     ("autoscaling.internal.knative.dev/v1alpha1", &["PodAutoscaler"]),
@@ -93,6 +94,10 @@ impl FakeApi {
     pub fn install(&self, api_version: &str, kind: &str) {
         let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
         self.0.lock().kinds.push(ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, kind)));
+    }
+
+    pub fn uninstall(&self, kind: &str) {
+        self.0.lock().kinds.retain(|served| served.kind != kind);
     }
 
     /// Sets the `creationTimestamp` of the objects that are created from now on.

@@ -21,6 +21,10 @@ pub struct Network {
     pub creates_claims: Option<bool>,
     /// The hops whose forwarding headers are trusted, besides the gateways.
     pub trusted_proxies: Vec<IpNet>,
+    /// The gateways that may use the proxies' port for gateways, besides those that ebb finds.
+    pub allowed_gateways: AllowedGateways,
+    /// Whether the proxies apply NetworkPolicies to the callers of cluster-local hosts.
+    pub enforces_network_policies: bool,
     /// The loopback and link-local addresses at which registries and token issuers may be looked up.
     pub allowed_lookup_addresses: Vec<IpNet>,
     /// Whether cluster-local hosts get certificates.
@@ -32,6 +36,13 @@ pub struct Network {
     rollout_duration: Duration,
     domain_template: NameTemplate,
     tag_template: NameTemplate,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct AllowedGateways {
+    pub networks: Vec<IpNet>,
+    /// The namespace and the name of each Service that selects a gateway's pods.
+    pub services: Vec<(String, String)>,
 }
 
 const SCHEME: Rule<String> = Rule("http or https", |text| matches!(text, "http" | "https").then(|| text.into()));
@@ -54,6 +65,23 @@ const NETWORKS: Rule<Vec<IpNet>> = Rule("addresses or ranges with commas between
     let entries = text.split([',', ' ', '\n']).filter(|entry| !entry.is_empty());
     entries.map(|entry| entry.parse().ok().or_else(|| Some(entry.parse::<IpAddr>().ok()?.into()))).collect()
 });
+
+const GATEWAYS: Rule<AllowedGateways> =
+    Rule("Services as NAMESPACE/NAME, addresses or ranges with commas between, such as edge/envoy", |text| {
+        let mut gateways = AllowedGateways::default();
+        for entry in text.split([',', ' ', '\n']).filter(|entry| !entry.is_empty()) {
+            match entry.split_once('/') {
+                Some((namespace, name)) if names::is_label(namespace) && names::is_service_name(name) => {
+                    gateways.services.push((namespace.into(), name.into()));
+                }
+                _ => gateways.networks.extend(NETWORKS.parse(entry)?),
+            }
+        }
+        Some(gateways)
+    });
+
+/// An empty value must not turn off what is on by default.
+const EXPLICIT_SWITCH: Rule<bool> = Rule(SWITCH.0, |text| SWITCH.parse(text).filter(|_| !text.is_empty()));
 
 const DOMAIN: Rule<String> =
     Rule("a domain such as sslip.io", |text| (text.is_empty() || names::is_host(text)).then(|| text.into()));
@@ -79,6 +107,8 @@ impl Network {
             creates_claims: reader
                 .get(&["autocreate-cluster-domain-claims", "autocreateClusterDomainClaims"], rules::BOOLEAN),
             trusted_proxies: reader.get(&["trusted-proxies"], NETWORKS).unwrap_or_default(),
+            allowed_gateways: reader.get(&["allowed-gateways"], GATEWAYS).unwrap_or_default(),
+            enforces_network_policies: reader.get(&["enforce-network-policies"], EXPLICIT_SWITCH).unwrap_or(true),
             allowed_lookup_addresses: reader.get(&["allowed-lookup-addresses"], NETWORKS).unwrap_or_default(),
             has_local_tls: reader.get(&["cluster-local-domain-tls"], SWITCH).unwrap_or(false),
             has_internal_tls: reader.get(&["system-internal-tls", "internal-encryption"], SWITCH).unwrap_or(false),

@@ -10,8 +10,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
+    Entries,
     build::BuildRef,
     keys,
+    pod::KSERVE_AGENT_CONTAINER,
     status::{Status, has_conditions},
 };
 
@@ -176,6 +178,25 @@ impl RoutingState {
 }
 
 impl Revision {
+    /// The labels of its pods and other children. Those that change while a Revision lives are left out, since a change
+    /// would restart the pods.
+    pub fn pod_labels(&self) -> Entries {
+        let mut labels = self.labels().clone();
+        labels.retain(|key, _| ![keys::ROUTING_STATE, keys::CONFIGURATION_GENERATION].contains(&key.as_str()));
+        labels.insert(keys::REVISION.into(), self.name_any());
+        labels.insert(keys::REVISION_UID.into(), self.uid().unwrap_or_default());
+        labels.entry("app".into()).or_insert_with(|| self.name_any());
+        labels
+    }
+
+    /// Whether KServe's webhook will put its agent in front of the app. It leaves a pod alone that already has a
+    /// container with the agent's name.
+    pub fn expects_kserve_agent(&self) -> bool {
+        let is_set = |name| self.annotations().contains_key(&format!("internal.serving.kserve.io/{name}"));
+        ["logger", "batcher", "agent"].into_iter().any(is_set)
+            && self.spec.pod.containers.iter().all(|container| container.name != KSERVE_AGENT_CONTAINER)
+    }
+
     /// The generation of the Configuration that made this Revision.
     pub fn configuration_generation(&self) -> Option<i64> {
         self.labels().get(keys::CONFIGURATION_GENERATION)?.parse().ok()

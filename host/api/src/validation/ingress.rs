@@ -4,10 +4,11 @@ use http::{HeaderName, HeaderValue};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::ResourceExt;
 
+use super::access;
 use crate::{
     Entries,
     faults::Path,
-    ingress::{HttpPath, Ingress, REDIRECTED, Visibility},
+    ingress::{HttpPath, Ingress, REDIRECTED, TRAFFIC, Visibility},
     names,
 };
 
@@ -17,6 +18,10 @@ pub fn check(ingress: &Ingress, root: &Path) {
     let (spec, path, namespace) = (&ingress.spec, root.field("spec"), ingress.namespace().unwrap_or_default());
     if !["", "Enabled", REDIRECTED].contains(&spec.http_option.as_str()) {
         path.field("httpOption").expected("Enabled or Redirected", &spec.http_option);
+    }
+    // Requests for a plain Service may pass only a gateway, where nothing would check them.
+    if !ingress.annotations().contains_key(TRAFFIC) {
+        access::refuse_all(&ingress.metadata, None, &root.field("metadata"));
     }
     for (index, tls) in spec.tls.iter().enumerate() {
         let path = path.field("tls").at(index);

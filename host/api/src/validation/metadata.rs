@@ -2,6 +2,7 @@
 
 use kube::api::ObjectMeta;
 
+use super::access::is_about_access;
 use crate::{
     Entries, autoscaling, build,
     config::{REDIRECTS, Reader, ignored, rules},
@@ -51,11 +52,11 @@ pub fn parent(metadata: &ObjectMeta, old: Option<&ObjectMeta>, path: &Path) {
 }
 
 fn warn_of_unknown_keys(annotations: &Entries, path: &Path) {
-    const FOR_USERS: [&str; 3] = [keys::ALLOWED_HOSTS, build::REBUILD, keys::SCALE_AHEAD.preferred()];
+    const FOR_USERS: [&str; 6] = [keys::ALLOW_CALLERS, keys::ALLOWED_HOSTS, keys::JWT_AUDIENCE, keys::JWT_ISSUER, build::REBUILD, keys::SCALE_AHEAD.preferred()];
     let is_known = |key: &str| {
         FOR_USERS.contains(&key) || [build::BUILD, build::KINDS, keys::APPLIED, "ebb.dev/restored"].contains(&key)
     };
-    for key in annotations.keys().filter(|key| key.starts_with("ebb.dev/") && !is_known(key)) {
+    for key in annotations.keys().filter(|key| key.starts_with("ebb.dev/") && !is_known(key) && !is_about_access(key)) {
         path.at(key).ignore(&format!("ebb knows {}", FOR_USERS.join(", ")));
     }
 }

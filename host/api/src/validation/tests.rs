@@ -1,3 +1,4 @@
+mod access;
 mod metadata;
 mod properties;
 mod sizes;

@@ -43,7 +43,7 @@ impl ColdStarts {
         context.links.subscribe(move |event| match event {
             LinkEvent::Demand(key) => starts.update(key, true),
             LinkEvent::Activity(key) => starts.update(key, false),
-            LinkEvent::Serving(_) => {}
+            LinkEvent::Serving(_) | LinkEvent::Refused(_) => {}
         });
         this.clone().subscribe_to(&context.cluster.deployments);
         this.clone().subscribe_to(&context.cluster.pods);

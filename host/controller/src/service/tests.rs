@@ -1,4 +1,5 @@
-use ebb_api::{keys, v1alpha1};
+use ebb_api::{access::is_written_by_ebb, keys, v1alpha1};
+use ebb_kube::queue::BLOCKED_RETRY;
 
 use crate::testing::*;
 
@@ -165,6 +166,45 @@ async fn backlog_defers_only_progress_and_only_for_a_while() {
             .given([service().image("v2")])
             .with_backlog()
             .writes("apply Configuration app, status"),
+    ];
+    check("Service app", rows).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn keeps_all_but_the_proxies_from_the_pods_of_a_service_that_restricts_callers() {
+    const POLICY: &str = "NetworkPolicy app-ebb-proxy-only";
+    const APPLY: &str = "apply NetworkPolicy app-ebb-proxy-only";
+
+    let listed = || service().annotation(keys::ALLOW_CALLERS, "shop");
+    let with_token = || service().annotation(keys::JWT_ISSUER, "https://id.test").annotation(keys::JWT_AUDIENCE, "app");
+    let without_policies = |name| row(name).change(|fixture| fixture.api.uninstall("NetworkPolicy"));
+    let rows = [
+        row("allow-callers")
+            .given([listed()])
+            .writes("apply NetworkPolicy app-ebb-proxy-only, apply Configuration app, apply Route app, status")
+            .has(POLICY, "{spec: {podSelector: {matchLabels: {serving.knative.dev/service: app}}}}")
+            .has(POLICY, "{spec: {ingress: [{from: [{podSelector: {matchLabels: {app.kubernetes.io/component: proxy}}}]}]}}")
+            .has("Route app metadata.annotations", "{ebb.dev/allow-callers: shop}")
+            .holds("the proxies leave it out", |fixture| {
+                is_written_by_ebb(&serde_json::from_value(fixture.api.all("NetworkPolicy").remove(0)).unwrap())
+            }),
+        with_children("deleted", with_token()).remove(POLICY).writes(APPLY),
+        with_children("opened", with_token()).edit(POLICY, "{spec: {ingress: [{}]}}").writes(APPLY),
+        with_children("no longer asked for", listed())
+            .given([service()])
+            .writes("delete NetworkPolicy app-ebb-proxy-only, apply Route app"),
+        row("refused")
+            .given([listed()])
+            .refuse("apply NetworkPolicy", 403, "over quota")
+            .writes("apply NetworkPolicy app-ebb-proxy-only, apply Configuration app, apply Route app, status")
+            .condition("Ready False Refused over quota")
+            .requeue(BLOCKED_RETRY.as_secs()),
+        without_policies("a token needs no cluster").given([with_token()]).writes(BOTH).condition("Ready Unknown OutOfDate"),
+        without_policies("allow-callers needs one")
+            .given([listed()])
+            .writes(BOTH)
+            .condition("Ready False CallersUnknown needs a cluster")
+            .requeue(BLOCKED_RETRY.as_secs()),
     ];
     check("Service app", rows).await;
 }

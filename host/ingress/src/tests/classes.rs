@@ -154,6 +154,31 @@ async fn the_proxies_trust_a_gateway_while_it_is_used_and_never_get_a_partial_li
 }
 
 #[tokio::test(start_paused = true)]
+async fn the_status_names_the_gateway_of_each_class_that_serves() {
+    let controller = Controller::leader(&api_with_contour()).await;
+    let gateways = || {
+        let status: ebb_api::ingress::IngressStatus = serde_json::from_value(controller.status("app")).unwrap();
+        Vec::from_iter(status.gateways().iter().map(|gateway| format!("{} {:?}", gateway.name, gateway.role)))
+    };
+    let mut ingress = generated("app", "contour", HOST);
+    ingress["status"] = json!({"annotations": {"ebb.dev/last-ready-class": class("kourier")}});
+    controller.put(ingress).await;
+    assert_eq!(gateways(), ["envoy Public", "kourier Public"]);
+
+    controller.put(generated("app", "outside", HOST)).await;
+    assert_eq!(gateways(), ["kourier Public"], "until the other controller is ready");
+    let balancer = json!({"ingress": [{"domainInternal": "edge.edge-system.svc.cluster.local"}]});
+    let generation = controller.api.get("Ingress", "app")["metadata"]["generation"].take();
+    let ready = json!([{"type": "Ready", "status": "True"}]);
+    let status = json!({"observedGeneration": generation, "conditions": ready, "publicLoadBalancer": balancer});
+    controller.patch("Ingress", "app", json!({"status": status})).await;
+    assert_eq!(gateways(), ["edge OutsidePublic"]);
+
+    controller.put(generated("app", "ebb", HOST)).await;
+    assert_eq!(gateways(), [""; 0]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_class_that_no_plugin_claims_is_left_alone() {
     let controller = Controller::leader(&FakeApi::new()).await;
     controller.put(generated("app", "outside", HOST)).await;

@@ -65,6 +65,10 @@ rules:
   - apiGroups: [""]
     resources: [services]
     verbs: [get, list, watch, create, patch, delete]
+  # For the pods of a Service that restricts its callers.
+  - apiGroups: [networking.k8s.io]
+    resources: [networkpolicies]
+    verbs: [get, list, watch, create, patch, delete]
   # The patch sets a pod's deletion cost.
   - apiGroups: [""]
     resources: [pods]
@@ -176,6 +180,13 @@ rules:
     verbs: [list, watch]
   - apiGroups: [""]
     resources: [pods]
+    verbs: [list, watch]
+  # To tell who calls, which pods are gateways, and whom a revision admits.
+  - apiGroups: [""]
+    resources: [namespaces, services]
+    verbs: [list, watch]
+  - apiGroups: [networking.k8s.io]
+    resources: [networkpolicies]
     verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

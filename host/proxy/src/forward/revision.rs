@@ -21,16 +21,13 @@ use crate::{
     headers,
     listener_role::ListenerRole,
     proxy::Proxy,
-    queue_budget::Reservation,
+    queue_budget::{REQUEST_OVERHEAD_BYTES, Reservation},
     tracker::RequestDetail,
     upload::OutgoingRequest,
 };
 
 /// With the pauses of an endpoint that fails, this comes to about ten seconds.
 const MAX_ATTEMPTS: u32 = 8;
-
-/// About how much memory a queued request takes besides its head and its body.
-const REQUEST_OVERHEAD_BYTES: usize = 4 << 10;
 
 /// How often a queued request checks whether its Route has moved on, or its revision is down.
 const QUEUE_RECHECK_INTERVAL: Duration = Duration::from_millis(500);

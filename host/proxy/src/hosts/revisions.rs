@@ -6,7 +6,7 @@ use ebb_api::ingress::{Tagging, Traffic};
 use http::{HeaderMap, HeaderName, HeaderValue};
 
 use super::weighted::choose;
-use crate::backend::Backend;
+use crate::{access::Restrictions, backend::Backend};
 
 const TAG: HeaderName = HeaderName::from_static("knative-serving-tag");
 const DEFAULT_ROUTE: HeaderName = HeaderName::from_static("knative-serving-default-route");
@@ -15,6 +15,7 @@ const DEFAULT_ROUTE: HeaderName = HeaderName::from_static("knative-serving-defau
 pub struct Revisions {
     splits: Vec<(u8, Option<Arc<Backend>>)>,
     tags: Tags,
+    pub restrictions: Restrictions,
 }
 
 enum Tags {
@@ -37,7 +38,7 @@ pub struct TagHeaders {
 }
 
 impl Revisions {
-    pub fn new(traffic: &Traffic, backend: impl Fn(&str) -> Option<Arc<Backend>>) -> Self {
+    pub fn new(traffic: &Traffic, restrictions: Restrictions, backend: impl Fn(&str) -> Option<Arc<Backend>>) -> Self {
         let tags = match &traffic.tagging {
             None => Tags::Off,
             Some(Tagging::Own(name)) => name.try_into().map_or(Tags::Off, Tags::Own),
@@ -47,7 +48,7 @@ impl Revisions {
                 backend: backend(&tag.revision),
             }))),
         };
-        Self { splits: traffic.splits.iter().map(|split| (split.percent, backend(&split.revision))).collect(), tags }
+        Self { splits: traffic.splits.iter().map(|split| (split.percent, backend(&split.revision))).collect(), tags, restrictions }
     }
 
     pub fn choose(&self, headers: &HeaderMap, is_public: bool) -> Option<(Arc<Backend>, TagHeaders)> {

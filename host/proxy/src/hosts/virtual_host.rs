@@ -10,10 +10,11 @@ use ebb_api::{
 use ebb_kube::Key;
 use http::{HeaderName, HeaderValue, request, uri::Authority};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use kube::ResourceExt;
 use rustls::sign::CertifiedKey;
 
 use super::{revisions::Revisions, weighted::choose};
-use crate::{backend::Backend, endpoint::Endpoint};
+use crate::{access::Restrictions, backend::Backend, endpoint::Endpoint};
 
 type Headers = Vec<(HeaderName, HeaderValue)>;
 
@@ -129,9 +130,13 @@ impl ResolvedIngress<'_> {
         match &traffic.alias {
             Some(host) if host.split('.').nth(1) == Some(&key.namespace) => SplitTarget::Alias(host.clone()),
             Some(_) => SplitTarget::Missing,
-            None => SplitTarget::Revisions(
-                Revisions::new(traffic, |name| self.backends.get(&key.sibling(name)).cloned()).into(),
-            ),
+            None => {
+                let public = self.ingress.spec.rules.iter().filter(|rule| rule.visibility == Visibility::Public);
+                let is_private = !public.flat_map(|rule| &rule.hosts).any(|host| traffic.hosts.contains(host));
+                let restrictions = Restrictions::new(self.ingress.annotations(), is_private);
+                let backend = |name: &str| self.backends.get(&key.sibling(name)).cloned();
+                SplitTarget::Revisions(Revisions::new(traffic, restrictions, backend).into())
+            }
         }
     }
 }

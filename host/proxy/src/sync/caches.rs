@@ -2,6 +2,7 @@
 
 use ebb_api::{
     SYSTEM_NAMESPACE,
+    access::is_written_by_ebb,
     ingress::{CERTIFICATE, Ingress},
     keys,
     pod::Pod,
@@ -9,7 +10,7 @@ use ebb_api::{
 };
 use ebb_kube::{Cache, CachedApi, Key, Kind, Tasks};
 use futures::FutureExt;
-use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::api::{core::v1::Secret, networking::v1::NetworkPolicy};
 use kube::Client;
 use tokio::sync::mpsc::UnboundedSender;
 
@@ -24,13 +25,17 @@ pub struct Caches {
     pub pods: CachedApi<Pod>,
     /// The controllers and the proxies.
     pub system_pods: CachedApi<Pod>,
+    /// Indexed by [`namespace_key`], except for those that ebb has written. Only a cluster has any.
+    pub policies: CachedApi<NetworkPolicy>,
 }
 
 impl Caches {
     /// Each change is sent to `events`.
     pub fn new(client: &Client, events: &UnboundedSender<Event>) -> Self {
         let pods = Cache::indexed(|pod: &Pod| Key::from_label(pod, keys::REVISION).into_iter().collect());
+        let policies = Cache::indexed(|policy| Vec::from_iter((!is_written_by_ebb(policy)).then(|| namespace_key(policy))));
         let caches = Self {
+            policies: CachedApi::with_cache(client, policies),
             revisions: CachedApi::all_of(client),
             ingresses: CachedApi::with_cache(client, Cache::indexed(routes::dependencies)),
             certificates: CachedApi::all_of(client).in_namespace(SYSTEM_NAMESPACE).labelled(CERTIFICATE),
@@ -42,6 +47,7 @@ impl Caches {
         send_changes(&caches.pods, events, |pod| Key::from_label(pod, keys::REVISION).map(Event::Pods));
         send_changes(&caches.certificates, events, |secret| Some(Event::Certificate(Key::of(secret))));
         send_changes(&caches.system_pods, events, |_| Some(Event::SystemPods));
+        send_changes(&caches.policies, events, |policy| policy.metadata.namespace.clone().map(Event::Policies));
         caches
     }
 
@@ -56,6 +62,10 @@ impl Caches {
         ];
         futures::future::join_all(lists).map(drop)
     }
+}
+
+pub fn namespace_key(object: &impl Kind) -> Key {
+    Key::of(object).sibling("")
 }
 
 fn send_changes<K: Kind>(cache: &Cache<K>, events: &UnboundedSender<Event>, event: fn(&K) -> Option<Event>) {

@@ -28,4 +28,10 @@ pub enum Event {
     Trust(Trust),
     /// The copy of a certificate changed.
     Certificate(Key),
+    /// `config-network` changed.
+    Network,
+    /// A gateway's Service changed.
+    Gateways,
+    /// A NetworkPolicy in this namespace changed.
+    Policies(String),
 }

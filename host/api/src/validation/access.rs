@@ -1,0 +1,54 @@
+//! The annotations that restrict callers. Where one would have no effect it is refused, since the Service would be open.
+
+use kube::api::ObjectMeta;
+
+use crate::{
+    Entries,
+    access::{AccessRules, KEYS},
+    faults::Path,
+    keys,
+};
+
+const ONLY_ON_SERVICE: &str = "works only in metadata.annotations of a Service that is not manual, and there it \
+    covers the Service's tags and DomainMappings too";
+
+pub fn on_service(metadata: &ObjectMeta, old: Option<&ObjectMeta>, path: &Path) {
+    let Some([labels, annotations]) = changed(metadata, old) else { return };
+    labels.keys().for_each(|key| path.field("labels").at(key).refuse("must be an annotation, not a label"));
+    let path = path.field("annotations");
+    for key in annotations.keys().filter(|key| !KEYS.contains(&key.as_str())) {
+        path.at(key).refuse(format_args!("is none of {}", KEYS.join(", ")));
+    }
+    AccessRules::read(&annotations, &path);
+}
+
+/// For a Route or a Configuration, which inherits the annotations if it is a Service's.
+pub fn on_child(metadata: &ObjectMeta, old: Option<&ObjectMeta>, path: &Path) {
+    match metadata.labels.as_ref().is_some_and(|labels| labels.contains_key(keys::SERVICE)) {
+        true => on_service(metadata, old, path),
+        false => refuse_all(metadata, old, path),
+    }
+}
+
+pub fn refuse_all(metadata: &ObjectMeta, old: Option<&ObjectMeta>, path: &Path) {
+    for (field, entries) in ["labels", "annotations"].into_iter().zip(changed(metadata, old).unwrap_or_default()) {
+        entries.keys().for_each(|key| path.field(field).at(key).refuse(ONLY_ON_SERVICE));
+    }
+}
+
+/// Whether this is one of [`KEYS`], or seems to be meant as one.
+pub fn is_about_access(key: &str) -> bool {
+    let key = key.to_lowercase();
+    key.split_once('/').is_some_and(|(prefix, name)| {
+        prefix.ends_with("ebb.dev") && ["caller", "jwt", "issuer", "audience"].iter().any(|word| name.contains(word))
+    }) && !keys::is_scaling(&key)
+}
+
+/// The labels and the annotations that are about access, unless an update leaves them alone.
+fn changed(metadata: &ObjectMeta, old: Option<&ObjectMeta>) -> Option<[Entries; 2]> {
+    let relevant = |metadata: &ObjectMeta| {
+        [&metadata.labels, &metadata.annotations]
+            .map(|entries| entries.clone().into_iter().flatten().filter(|(key, _)| is_about_access(key)).collect())
+    };
+    Some(relevant(metadata)).filter(|new| old.is_none_or(|old| relevant(old) != *new))
+}
