@@ -1,5 +1,6 @@
 //! `ebb doctor`. It changes nothing.
 
+mod access;
 mod config_maps;
 mod finding;
 mod network;
@@ -28,13 +29,15 @@ pub struct Options {
 
 pub async fn run(Options { api }: Options) -> anyhow::Result<()> {
     let client = &api.connect().await?;
+    let is_standalone = kinds::is_standalone(client).await?;
     let mut checks = vec![
         ("webhook", system::webhook(client).await),
         ("plugins", system::plugins(client).await),
         ("config", config_maps::check(client).await),
+        ("access", access::check(client, is_standalone).await),
     ];
     // `ebb up` is its own gateway, and has neither pods of its own nor roles.
-    if kinds::is_standalone(client).await? {
+    if is_standalone {
         checks.insert(0, ("storage", check_storage(client).await));
     } else {
         checks.insert(0, ("pods", system::pods(client).await));

@@ -5,6 +5,7 @@ mod api_options;
 mod apply;
 mod delete;
 mod doctor;
+mod isolation;
 mod kinds;
 mod logs;
 pub mod manifests;

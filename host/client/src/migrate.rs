@@ -8,7 +8,7 @@ use anyhow::ensure;
 use ebb_api::SYSTEM_NAMESPACE;
 use k8s_openapi::api::core::v1::Namespace;
 use kube::{
-    Api,
+    Api, Client,
     api::{ApiResource, DynamicObject, GroupVersionKind, ListParams},
 };
 use serde_json::{Value, json};
@@ -16,6 +16,7 @@ use serde_json::{Value, json};
 use self::review::{Finding, Level, text};
 use crate::{
     api_options::ApiOptions,
+    isolation::Inventory,
     kinds::SERVING,
     manifests,
     output::{self, Format, one_line},
@@ -32,8 +33,24 @@ pub struct Options {
 
 pub async fn run(Options { files, api }: Options) -> anyhow::Result<()> {
     let mut findings = Vec::new();
-    let objects = if files.is_empty() { from_cluster(&api).await? } else { from_files(&files, &mut findings)? };
+    let mut inventory = Inventory::default();
+    let objects = if files.is_empty() {
+        let (client, namespace) = (api.connect().await?, api.namespace.as_deref());
+        if let Err(error) = inventory.add_cluster(&client, namespace).await {
+            let message = format!("{:#}", output::plain(error));
+            findings.push(Finding { place: "NetworkPolicies".into(), level: Level::Unread, message });
+        }
+        from_cluster(client, namespace).await?
+    } else {
+        from_files(&files, &mut findings)?
+    };
     let checked = review::all(&objects, &mut findings);
+    objects.iter().for_each(|(_, object)| inventory.add_manifest(object));
+    findings.extend(inventory.affected().iter().map(|affected| Finding {
+        place: format!("Namespace {}", affected.namespace),
+        level: Level::Differs,
+        message: format!("{} {}", affected.message(), affected.fix()),
+    }));
     ensure!(checked > 0 || !findings.is_empty(), "found nothing of Knative Serving's");
     let refused = findings.iter().filter(|finding| finding.level == Level::Refused).count();
     if api.output == Format::Json {
@@ -73,8 +90,7 @@ fn from_files(paths: &[PathBuf], findings: &mut Vec<Finding>) -> anyhow::Result<
     Ok(objects.into_iter().map(|(origin, object)| (format!("{origin}: {}", name(&object)), object)).collect())
 }
 
-async fn from_cluster(api: &ApiOptions) -> anyhow::Result<Vec<(String, Value)>> {
-    let (client, chosen) = (api.connect().await?, api.namespace.as_deref());
+async fn from_cluster(client: Client, chosen: Option<&str>) -> anyhow::Result<Vec<(String, Value)>> {
     if let Some(name) = chosen {
         let found = Api::<Namespace>::all(client.clone()).get_opt(name).await;
         // A user of one namespace may have no right to ask.

@@ -10,7 +10,9 @@ use jiff::Timestamp;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
-use crate::{context::Context, metrics::Metrics, readiness_events, reconciler::Reconciler, refusal_events, settings::Settings};
+use crate::{
+    context::Context, metrics::Metrics, readiness_events, reconciler::Reconciler, refusal_events, settings::Settings,
+};
 
 pub struct Loops {
     context: Arc<Context>,
@@ -92,7 +94,10 @@ impl Loops {
         self.spawn(tasks, "the loop that saves the config maps", |this| async move { this.settings.save().await });
         self.spawn(tasks, "the loop that writes Events", |this| async move {
             let (client, has_backlog) = (&this.context.cluster.client, || this.reconciler.has_backlog());
-            tokio::join!(this.readiness_events.send(client, has_backlog), this.refusal_events.send(client, has_backlog));
+            tokio::join!(
+                this.readiness_events.send(client, has_backlog),
+                this.refusal_events.send(client, has_backlog)
+            );
         });
         all
     }

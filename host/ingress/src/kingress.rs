@@ -1,8 +1,14 @@
 //! The KIngress reconciler: works out what each class of a KIngress needs, and puts that in place.
 
-use std::{collections::{BTreeMap, BTreeSet}, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
-use ebb_api::{access::{Gateway, GatewayRole}, ingress::{EBB_CLASS, Ingress, IngressStatus}};
+use ebb_api::{
+    access::{Gateway, GatewayRole},
+    ingress::{EBB_CLASS, Ingress, IngressStatus},
+};
 use ebb_kube::{
     Key,
     indexes::needs_proxy_service,

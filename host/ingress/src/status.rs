@@ -157,7 +157,11 @@ fn load_balancer(
 }
 
 /// Removes what ebb wrote for an earlier class. That class goes on serving until the other controller reports Ready.
-async fn clear_for_other_controller(cluster: &Cluster, ingress: &Ingress, used_gateways: &BTreeSet<access::Gateway>) -> anyhow::Result<()> {
+async fn clear_for_other_controller(
+    cluster: &Cluster,
+    ingress: &Ingress,
+    used_gateways: &BTreeSet<access::Gateway>,
+) -> anyhow::Result<()> {
     let mut status = ingress.cloned_status();
     if ingress.status_annotation(REPORTED_FOR).is_some() {
         let mut kept = status.common.annotations;
@@ -166,7 +170,10 @@ async fn clear_for_other_controller(cluster: &Cluster, ingress: &Ingress, used_g
         status.common.annotations = kept;
         status.record_gateways(used_gateways);
     } else if ingress.is_ready() && ingress.status_annotation(LAST_READY).is_some() {
-        status.common.annotations.retain(|key, _| ![LAST_READY, UPSTREAMS, access::OTHER_GATEWAYS].contains(&key.as_str()));
+        status
+            .common
+            .annotations
+            .retain(|key, _| ![LAST_READY, UPSTREAMS, access::OTHER_GATEWAYS].contains(&key.as_str()));
     } else {
         return Ok(());
     }

@@ -80,8 +80,10 @@ impl Sender<'_> {
     ) -> Result<(), Box<Refusal>> {
         let refuse = |error, wait, caller| Box::new(Refusal { error, wait, backend: Some(backend.clone()), caller });
         let rules = restrictions.rules.as_ref();
-        let rules = rules.map_err(|faults| refuse(RequestError::BadAccessRules(faults.clone()), Duration::ZERO, None))?;
-        let isolation = (!is_public_host || restrictions.is_private).then(|| backend.isolation.read().clone()).flatten();
+        let rules =
+            rules.map_err(|faults| refuse(RequestError::BadAccessRules(faults.clone()), Duration::ZERO, None))?;
+        let isolation =
+            (!is_public_host || restrictions.is_private).then(|| backend.isolation.read().clone()).flatten();
         if isolation.is_none() && rules.callers.is_none() {
             return Ok(());
         }

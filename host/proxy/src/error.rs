@@ -30,7 +30,9 @@ pub enum RequestError {
     UnknownHost,
     #[error("no path of this host's KIngress matches the request")]
     UnknownPath,
-    #[error("this port is only for gateways, and {0} is none; an operator can list one in allowed-gateways of config-network")]
+    #[error(
+        "this port is only for gateways, and {0} is none; an operator can list one in allowed-gateways of config-network"
+    )]
     NotGateway(IpAddr),
     #[error("{caller} is not admitted by {rule}")]
     CallerRefused { caller: String, rule: String },

@@ -13,7 +13,8 @@ use virtual_host::VirtualHost;
 pub use virtual_host::{ResolvedIngress, SplitTarget};
 
 use crate::{
-    access::Restrictions, pod_index::PodIndex, trust::Trust, backend::Backend, descriptors::Descriptors, endpoint::Endpoint, error::RequestError, listener_role::ListenerRole,
+    access::Restrictions, backend::Backend, descriptors::Descriptors, endpoint::Endpoint, error::RequestError,
+    listener_role::ListenerRole, pod_index::PodIndex, trust::Trust,
 };
 
 #[derive(Default)]

@@ -98,7 +98,8 @@ impl PodIndex {
     pub fn senders_at(&self, address: IpAddr) -> impl Iterator<Item = &PodRecord> {
         let latest = self.latest_at(address);
         self.entries_at(address).map(|entry| &entry.pod).filter(move |pod| {
-            latest.is_some_and(|latest| std::ptr::eq(*pod, latest) || (latest.uses_host_network && pod.uses_host_network))
+            latest
+                .is_some_and(|latest| std::ptr::eq(*pod, latest) || (latest.uses_host_network && pod.uses_host_network))
         })
     }
 

@@ -1,6 +1,10 @@
 //! The state that all requests share. The sync loop keeps it current.
 
-use std::{collections::HashMap, ops::Deref, sync::{Arc, OnceLock}};
+use std::{
+    collections::HashMap,
+    ops::Deref,
+    sync::{Arc, OnceLock},
+};
 
 use ebb_api::config::{Config, Network};
 use ebb_kube::Key;
@@ -12,7 +16,8 @@ use tokio::sync::{Semaphore, watch};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{
-    backend::Backend, counters::RequestCounters, descriptors::Descriptors, hosts::HostTable, queue_budget::QueuedBytes, refusals::Refusals,
+    backend::Backend, counters::RequestCounters, descriptors::Descriptors, hosts::HostTable, queue_budget::QueuedBytes,
+    refusals::Refusals,
 };
 
 /// How many connections at once may be reading a large request head. The others wait.

@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use ebb_api::{access::TokenRule, ingress::{HASH_HEADER, HASH_OVERRIDE, PROBE_HEADER}};
+use ebb_api::{
+    access::TokenRule,
+    ingress::{HASH_HEADER, HASH_OVERRIDE, PROBE_HEADER},
+};
 use http::{
     HeaderName, Response, StatusCode,
     header::{HOST, LOCATION},
@@ -68,7 +71,8 @@ pub fn route(
     if let Err(refusal) = sender.check_listener() {
         return Ok(Err(refusal));
     }
-    let (destination, tag_headers, restrictions) = hosts.destination(&split.target, &request.headers, host.is_public)?;
+    let (destination, tag_headers, restrictions) =
+        hosts.destination(&split.target, &request.headers, host.is_public)?;
     let routed = match (destination, restrictions) {
         (Destination::Revision(backend), Some(restrictions)) => {
             if let Err(refusal) = sender.check_caller(restrictions, &backend, host.is_public) {

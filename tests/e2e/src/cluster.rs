@@ -4,6 +4,7 @@
 
 #![allow(clippy::unwrap_used, reason = "clippy does not know that these are tests")]
 
+mod access;
 mod admission;
 mod api;
 mod builds;

@@ -62,5 +62,9 @@ fn gateway(balancer: &LoadBalancer, role: GatewayRole) -> Option<Gateway> {
     let mut labels = balancer.ingress.first()?.domain_internal.split('.');
     let (name, namespace) = labels.next().zip(labels.next())?;
     let is_proxy = namespace == SYSTEM_NAMESPACE && ["ebb", INTERNAL_SERVICE].contains(&name);
-    (labels.next() == Some("svc") && !is_proxy).then(|| Gateway { namespace: namespace.into(), name: name.into(), role })
+    (labels.next() == Some("svc") && !is_proxy).then(|| Gateway {
+        namespace: namespace.into(),
+        name: name.into(),
+        role,
+    })
 }

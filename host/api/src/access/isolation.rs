@@ -29,8 +29,14 @@ pub struct Isolation {
 #[derive(Debug, PartialEq)]
 pub enum Peer {
     /// With no `namespaces`, only pods of the policy's own namespace.
-    Pods { namespaces: Option<LabelSelector>, pods: LabelSelector },
-    Addresses { range: IpNet, except: Vec<IpNet> },
+    Pods {
+        namespaces: Option<LabelSelector>,
+        pods: LabelSelector,
+    },
+    Addresses {
+        range: IpNet,
+        except: Vec<IpNet>,
+    },
 }
 
 impl Isolation {

@@ -36,15 +36,17 @@ pub struct TokenRule {
     pub audience: String,
 }
 
-const CALLERS: Rule<AllowedCallers> =
-    Rule("one or more of NAMESPACE or NAMESPACE/SERVICEACCOUNT with commas between, such as shop, batch/mailer", |text| {
+const CALLERS: Rule<AllowedCallers> = Rule(
+    "one or more of NAMESPACE or NAMESPACE/SERVICEACCOUNT with commas between, such as shop, batch/mailer",
+    |text| {
         let entries = text.split([',', '\n']).map(str::trim).filter(|entry| !entry.is_empty()).map(|entry| {
             let (namespace, account) = entry.split_once('/').map_or((entry, None), |(one, two)| (one, Some(two)));
             let is_valid = names::is_label(namespace) && account.is_none_or(names::is_host);
             is_valid.then(|| (namespace.into(), account.map(Into::into)))
         });
         entries.collect::<Option<Vec<_>>>().filter(|entries| !entries.is_empty()).map(AllowedCallers)
-    });
+    },
+);
 
 const ISSUER: Rule<String> = Rule("an https URL with no query, such as https://accounts.example.com", |text| {
     let url: Uri = text.parse().ok()?;

@@ -16,11 +16,16 @@ fn revision() -> Revision {
 }
 
 fn policy(name: &str, spec: &str) -> NetworkPolicy {
-    serde_json::from_value(json!({"metadata": {"namespace": "team", "name": name}, "spec": yaml::<Value>(spec)})).unwrap()
+    serde_json::from_value(json!({"metadata": {"namespace": "team", "name": name}, "spec": yaml::<Value>(spec)}))
+        .unwrap()
 }
 
 fn workload(namespace: &str, service_account: &str, labels: &str) -> Workload {
-    Workload { namespace: namespace.into(), service_account: service_account.into(), labels: (&yaml::<Entries>(labels)).into() }
+    Workload {
+        namespace: namespace.into(),
+        service_account: service_account.into(),
+        labels: (&yaml::<Entries>(labels)).into(),
+    }
 }
 
 /// The names of those that the policies let in.
@@ -34,7 +39,9 @@ fn admitted(policies: &[NetworkPolicy]) -> String {
     ];
     let Some(isolation) = Isolation::of(&revision(), policies) else { return "open".into() };
     let admitted = callers.iter().filter(|(_, address, pod)| {
-        let pod = pod.map(|(namespace, labels, own)| (workload(namespace, "default", own), Labels::from(&yaml::<Entries>(labels))));
+        let pod = pod.map(|(namespace, labels, own)| {
+            (workload(namespace, "default", own), Labels::from(&yaml::<Entries>(labels)))
+        });
         isolation.admits(Caller { address: address.parse().unwrap(), pod: pod.as_ref().map(|(one, two)| (one, two)) })
     });
     Vec::from_iter(admitted.map(|(name, ..)| *name)).join(" ")
@@ -109,7 +116,8 @@ fn policies_add_up_but_ebbs_own_is_left_out() {
     let isolation = Isolation::of(&revision(), [&closed, &own_pods]).unwrap();
     assert_eq!(isolation.describe_policies(), "the NetworkPolicies allow, deny");
 
-    let mut written = policy(&policy_name("app"), "{ingress: [{from: [{namespaceSelector: {matchLabels: {env: test}}}]}]}");
+    let mut written =
+        policy(&policy_name("app"), "{ingress: [{from: [{namespaceSelector: {matchLabels: {env: test}}}]}]}");
     written.metadata.labels = Some([(keys::SERVICE.into(), "app".into())].into());
     assert_eq!(admitted(&[written.clone()]), "open");
     assert_eq!(admitted(&[written.clone(), own_pods]), "own job");

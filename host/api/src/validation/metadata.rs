@@ -52,7 +52,14 @@ pub fn parent(metadata: &ObjectMeta, old: Option<&ObjectMeta>, path: &Path) {
 }
 
 fn warn_of_unknown_keys(annotations: &Entries, path: &Path) {
-    const FOR_USERS: [&str; 6] = [keys::ALLOW_CALLERS, keys::ALLOWED_HOSTS, keys::JWT_AUDIENCE, keys::JWT_ISSUER, build::REBUILD, keys::SCALE_AHEAD.preferred()];
+    const FOR_USERS: [&str; 6] = [
+        keys::ALLOW_CALLERS,
+        keys::ALLOWED_HOSTS,
+        keys::JWT_AUDIENCE,
+        keys::JWT_ISSUER,
+        build::REBUILD,
+        keys::SCALE_AHEAD.preferred(),
+    ];
     let is_known = |key: &str| {
         FOR_USERS.contains(&key) || [build::BUILD, build::KINDS, keys::APPLIED, "ebb.dev/restored"].contains(&key)
     };

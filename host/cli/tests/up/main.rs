@@ -1,5 +1,6 @@
 //! `ebb up` as a whole, through the built binary. The tests that need root or Podman run in `make test-standalone`.
 
+mod access;
 mod applying;
 mod authoring;
 mod builds;

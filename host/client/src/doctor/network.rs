@@ -94,7 +94,8 @@ fn missing(key: &Key) -> Finding {
 }
 
 pub async fn gateways(client: &Client) -> Findings {
-    let (ingresses, class) = (ingresses(client).await?, config(client).await?.network.ingress_class);
+    let (ingresses, network) = (ingresses(client).await?, config(client).await?.network);
+    let class = network.ingress_class;
     let mut keys = BTreeSet::from_iter(ingresses.iter().filter(|one| public_host(one).is_some()).filter_map(gateway));
     let mut findings = Vec::new();
     if class == EBB_CLASS {
@@ -110,6 +111,11 @@ pub async fn gateways(client: &Client) -> Findings {
         if lacks_pods(client, &key, &service).await? {
             let fix = format!("Start the gateway, or correct the selector: `kubectl -n {} get pods`.", key.namespace);
             findings.push(fault(format!("The Service {key} has no ready pod."), fix));
+        }
+        let has_selector = service.spec.as_ref().is_some_and(|spec| spec.selector.is_some());
+        if !has_selector && network.allowed_gateways == Default::default() {
+            let message = format!("The Service {key} has no selector, so the proxy refuses that gateway's requests.");
+            findings.push(fault(message, "List the gateway's addresses in allowed-gateways of config-network."));
         }
         let kind = service.spec.as_ref().and_then(|spec| spec.type_.as_deref()).unwrap_or_default();
         findings.push(match addresses(&service).join(", ") {

@@ -26,7 +26,7 @@ use crate::kinds::SERVING;
 pub enum Level {
     Refused,
     Differs,
-    /// A file that is not YAML.
+    /// A file that is not YAML, or objects that cannot be listed.
     Unread,
 }
 

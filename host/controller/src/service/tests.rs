@@ -183,7 +183,10 @@ async fn keeps_all_but_the_proxies_from_the_pods_of_a_service_that_restricts_cal
             .given([listed()])
             .writes("apply NetworkPolicy app-ebb-proxy-only, apply Configuration app, apply Route app, status")
             .has(POLICY, "{spec: {podSelector: {matchLabels: {serving.knative.dev/service: app}}}}")
-            .has(POLICY, "{spec: {ingress: [{from: [{podSelector: {matchLabels: {app.kubernetes.io/component: proxy}}}]}]}}")
+            .has(
+                POLICY,
+                "{spec: {ingress: [{from: [{podSelector: {matchLabels: {app.kubernetes.io/component: proxy}}}]}]}}",
+            )
             .has("Route app metadata.annotations", "{ebb.dev/allow-callers: shop}")
             .holds("the proxies leave it out", |fixture| {
                 is_written_by_ebb(&serde_json::from_value(fixture.api.all("NetworkPolicy").remove(0)).unwrap())
@@ -199,7 +202,10 @@ async fn keeps_all_but_the_proxies_from_the_pods_of_a_service_that_restricts_cal
             .writes("apply NetworkPolicy app-ebb-proxy-only, apply Configuration app, apply Route app, status")
             .condition("Ready False Refused over quota")
             .requeue(BLOCKED_RETRY.as_secs()),
-        without_policies("a token needs no cluster").given([with_token()]).writes(BOTH).condition("Ready Unknown OutOfDate"),
+        without_policies("a token needs no cluster")
+            .given([with_token()])
+            .writes(BOTH)
+            .condition("Ready Unknown OutOfDate"),
         without_policies("allow-callers needs one")
             .given([listed()])
             .writes(BOTH)

@@ -48,7 +48,11 @@ impl Revisions {
                 backend: backend(&tag.revision),
             }))),
         };
-        Self { splits: traffic.splits.iter().map(|split| (split.percent, backend(&split.revision))).collect(), tags, restrictions }
+        Self {
+            splits: traffic.splits.iter().map(|split| (split.percent, backend(&split.revision))).collect(),
+            tags,
+            restrictions,
+        }
     }
 
     pub fn choose(&self, headers: &HeaderMap, is_public: bool) -> Option<(Arc<Backend>, TagHeaders)> {

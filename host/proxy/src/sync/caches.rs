@@ -33,7 +33,8 @@ impl Caches {
     /// Each change is sent to `events`.
     pub fn new(client: &Client, events: &UnboundedSender<Event>) -> Self {
         let pods = Cache::indexed(|pod: &Pod| Key::from_label(pod, keys::REVISION).into_iter().collect());
-        let policies = Cache::indexed(|policy| Vec::from_iter((!is_written_by_ebb(policy)).then(|| namespace_key(policy))));
+        let policies =
+            Cache::indexed(|policy| Vec::from_iter((!is_written_by_ebb(policy)).then(|| namespace_key(policy))));
         let caches = Self {
             policies: CachedApi::with_cache(client, policies),
             revisions: CachedApi::all_of(client),

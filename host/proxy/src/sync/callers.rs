@@ -49,7 +49,8 @@ pub fn start(client: &Client, proxy: &Arc<Proxy>, tasks: &mut Tasks) -> impl Fut
 }
 
 async fn watch_pods(client: Client, proxy: Arc<Proxy>, listed: CancellationToken) {
-    let running = watcher::Config::default().fields("status.phase!=Succeeded,status.phase!=Failed").page_size(PAGE_SIZE);
+    let running =
+        watcher::Config::default().fields("status.phase!=Succeeded,status.phase!=Failed").page_size(PAGE_SIZE);
     let mut events = pin!(watcher(Api::<SlimPod>::all(client), running).backoff(WatchBackoff::default()));
     let hasher = RandomState::new();
     while let Some(event) = events.next().await {

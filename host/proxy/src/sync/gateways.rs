@@ -63,7 +63,8 @@ impl Gateways {
             let (cache, _) = self.watches.entry(key.clone()).or_insert_with(|| watch(&self.client, &key, &self.events));
             is_incomplete |= cache.synced().now_or_never().is_none();
             // A Service with no selector selects no pod.
-            let selector = cache.get(&key).and_then(|it| it.spec.as_ref()?.selector.clone()).filter(|it| !it.is_empty());
+            let selector =
+                cache.get(&key).and_then(|it| it.spec.as_ref()?.selector.clone()).filter(|it| !it.is_empty());
             selections.extend(selector.map(|selector| GatewayPods { namespace: key.namespace, selector, role }));
         }
         let HostTable { pods, trust, .. } = &mut *proxy.hosts.write();

@@ -12,7 +12,12 @@ use super::event::Event;
 use crate::proxy::Proxy;
 
 /// Starts the watch of `config-network`. The future is ready once the map's values are in force.
-pub fn start(client: &Client, proxy: &Arc<Proxy>, events: UnboundedSender<Event>, tasks: &mut Tasks) -> impl Future<Output = ()> + Send + use<> {
+pub fn start(
+    client: &Client,
+    proxy: &Arc<Proxy>,
+    events: UnboundedSender<Event>,
+    tasks: &mut Tasks,
+) -> impl Future<Output = ()> + Send + use<> {
     let (client, proxy, loaded) = (client.clone(), proxy.clone(), CancellationToken::new());
     let allowed_lookups = watch::Sender::default();
     proxy.verifier.get_or_init(|| Verifier::new(client.clone(), allowed_lookups.subscribe()));

@@ -27,7 +27,7 @@ fn a_request_wakes_a_service_and_keeps_its_client() {
     let many =
         (0..1000).fold(client.request("/links"), |request, number| request.header(format!("x-{number:080}"), "a"));
     assert_eq!(client.fetch(many).unwrap(), (StatusCode::OK, String::new()));
-    // Any pod can reach the gateways' listener, but its forwarded headers are not trusted.
+    // A call by the cluster-local name passes no gateway, and has the pod's own address.
     let local = eventually("the name resolves", || client.try_get(&format!("/fetch/app.{}/", test.name)));
     assert_ne!(text(&local["headers"]["x-forwarded-for"]), headers["x-forwarded-for"]);
 }

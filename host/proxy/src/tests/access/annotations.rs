@@ -27,7 +27,9 @@ async fn allow_callers_holds_for_pods_on_every_host_and_beside_a_policy() {
     cluster.check(&rows).await;
 
     cluster.put(own_namespace_policy()).await;
-    cluster.check(&[(Internal, OTHER, LOCAL_HOST, "403 NetworkPolicy own"), (Internal, OWN, LOCAL_HOST, REFUSED)]).await;
+    cluster
+        .check(&[(Internal, OTHER, LOCAL_HOST, "403 NetworkPolicy own"), (Internal, OWN, LOCAL_HOST, REFUSED)])
+        .await;
     cluster.put(network_config(json!({"enforce-network-policies": "Disabled"}))).await;
     cluster.check(&[(Internal, OTHER, LOCAL_HOST, QUEUED), (Internal, OWN, LOCAL_HOST, REFUSED)]).await;
 }

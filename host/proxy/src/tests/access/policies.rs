@@ -2,7 +2,8 @@
 
 use super::*;
 
-const REFUSED: &str = "403 the pod shop/other (10.0.0.2, service account cart) is not admitted by the NetworkPolicy own";
+const REFUSED: &str =
+    "403 the pod shop/other (10.0.0.2, service account cart) is not admitted by the NetworkPolicy own";
 
 #[tokio::test(start_paused = true)]
 async fn policy_holds_on_cluster_local_hosts_and_a_refusal_is_no_load() {
@@ -41,7 +42,9 @@ async fn change_holds_for_the_next_request_of_an_open_connection() {
     assert!(is_let_in().await);
 
     let from = json!([{"namespaceSelector": {"matchLabels": {"env": "live"}}, "podSelector": {"matchLabels": {"role": "web"}}}]);
-    cluster.put(policy("web", json!({"podSelector": {"matchLabels": {"tier": "back"}}, "ingress": [{"from": from}]}))).await;
+    cluster
+        .put(policy("web", json!({"podSelector": {"matchLabels": {"tier": "back"}}, "ingress": [{"from": from}]})))
+        .await;
     assert!(!is_let_in().await);
     for (kind, name, labels, expected) in [
         ("Pod", "other", json!({"role": "web"}), false),
