@@ -9,13 +9,13 @@ GUNICORN := $(TARGET)/gunicorn
 ENVOY := $(TARGET)/envoy/envoy/_bin/envoy
 PYTHON := examples/policy-python plugins/python tests/bench tests/layout
 SCRIPTS := .ci/run tests/cluster tests/push-image tests/install.sh tests/e2e/run tests/e2e/run-standalone tests/bench/run \
-  tests/app/git-server
+  tests/upgrade tests/app/git-server
 TRIAL := kubectl apply --server-side --dry-run=server -f examples/private.yaml
 
 # Naming a registry means "use kubectl's current cluster".
 ON_CLUSTER := $(if $(CLUSTER_REGISTRY),,tests/cluster with)
 
-.PHONY: help run test test-cluster test-standalone test-programs test-tools python-policy lint generate bench bench-standalone static dist image install wasm-target
+.PHONY: help run test test-cluster test-standalone test-upgrade test-programs test-tools python-policy lint generate bench bench-standalone static dist image install wasm-target
 
 help:
 	@sed -n 's/^## \{0,1\}//p' Makefile
@@ -42,6 +42,17 @@ test-cluster: test-programs $(ENVOY)
 test-standalone: test-programs
 	tests/cluster install git podman prometheus
 	tests/cluster with tests/e2e/run-standalone $(ARGS)
+
+## make test-upgrade   Start a cluster (needs root and Git's history), and upgrade it under load from the commit FROM.
+FROM ?= 8043003
+test-upgrade: wasm-target $(ENVOY)
+	rm -rf $(TARGET)/earlier-source && mkdir -p $(TARGET)/earlier-source $(TARGET)/earlier
+	git archive $(FROM) | tar -xm -C $(TARGET)/earlier-source
+	cd $(TARGET)/earlier-source && CARGO_TARGET_DIR=../earlier cargo build --locked
+	ln -sfn ../envoy $(TARGET)/earlier/envoy
+	cargo build --workspace --bins
+	rustc --edition 2024 -O -C target-feature=+crt-static tests/bench/sleeper.rs -o $(TARGET)/debug/sleeper
+	KEEP= tests/cluster with tests/upgrade $(TARGET)/earlier/debug $(TARGET)/debug
 
 test-tools: $(PYTHON_TOOLS)/installed $(ENVOY)
 

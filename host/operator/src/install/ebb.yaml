@@ -314,8 +314,8 @@ spec:
   selector: {app.kubernetes.io/name: ebb, app.kubernetes.io/component: controller}
   ports:
     - {name: https-webhook, port: 443, targetPort: webhook}
-    - {name: tls-link, port: 8090, targetPort: link}
-    - {name: tls-xds, port: 18000, targetPort: xds}
+    - {name: tcp-link, port: 8090, targetPort: link}
+    - {name: tcp-xds, port: 18000, targetPort: xds}
 ---
 # Prometheus finds each of ebb's pods through this, also one that is starting or draining.
 apiVersion: v1
