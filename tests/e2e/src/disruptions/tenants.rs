@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::with_load_on_another_service;
 use crate::harness::{
-    App, Test, block_on, items, program,
+    App, Test, block_on, program,
     system::{self, Undo},
     text,
 };

@@ -76,7 +76,10 @@ fn an_envoy_with_a_tenants_certificate_gets_nothing() {
     pod["volumes"][2]["secret"]["secretName"] = secrets["items"][0]["metadata"]["name"].clone();
     pod["containers"][0]["lifecycle"].take();
     // Envoy warns of a failed stream only once that has lasted.
-    pod["containers"][0]["args"].as_array_mut().expect("arguments").push(json!("--component-log-level=config:debug"));
+    pod["containers"][0]["args"]
+        .as_array_mut()
+        .expect("arguments")
+        .extend([json!("--component-log-level"), json!("config:debug")]);
     for name in ["kourier-bootstrap", "kourier-sds"] {
         let data = system::namespace().object("configmap", name).get()["data"].take();
         test.apply(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": data}));
