@@ -13,8 +13,8 @@ use ebb_api::{
     defaults,
     domains::DomainMapping,
     faults::Faults,
-    keys,
     serving::{Configuration, Revision, Route, Service},
+    unsupported::{self, Platform},
     validation::{Validator, check_ingress, check_plugin},
 };
 use ebb_kube::Cluster;
@@ -47,6 +47,7 @@ pub struct Reviewer {
     plugins: Arc<Plugins>,
     builds: Builds,
     deferred: Arc<Deferred>,
+    platform: Platform,
 }
 
 impl Reviewer {
@@ -54,12 +55,17 @@ impl Reviewer {
         let deferred = Arc::new(Deferred::new(plugins.calls.clone()));
         let builds =
             Builds { cluster: cluster.clone(), adapters: plugins.adapters.clone(), deferred: deferred.clone() };
-        Self { cluster: cluster.clone(), plugins: plugins.clone(), builds, deferred }
+        Self { cluster: cluster.clone(), plugins: plugins.clone(), builds, deferred, platform: Platform::Kubernetes }
+    }
+
+    /// Refuses the security settings that have no effect on this platform, which is otherwise Kubernetes.
+    pub fn on(self, platform: Platform) -> Self {
+        Self { platform, ..self }
     }
 
     /// A reviewer for another request.
     pub fn for_request(&self) -> Self {
-        Self::new(&self.cluster, &self.plugins)
+        Self::new(&self.cluster, &self.plugins).on(self.platform)
     }
 
     /// Makes the calls that the last review lacked. Returns false if it lacked none, so that its response stands.
@@ -146,11 +152,24 @@ impl Reviewer {
             }),
             _ => {}
         }
-        let warnings = Vec::from_iter(request.object.iter().flat_map(warnings).chain(faults.take_warnings()));
-        let mut response =
-            self.respond(request, faults.into_result().err().map(|faults| faults.to_string()).or(map_faults));
+        self.check_security_settings(request, &config, &faults);
+        let warnings = Vec::from_iter(faults.take_warnings());
+        let refusals = faults.into_result().err().map(|faults| faults.to_string()).into_iter().chain(map_faults);
+        let mut response = self.respond(request, refusals.reduce(|first, second| format!("{first}\n{second}")));
         response.warnings = Some(warnings).filter(|warnings| !warnings.is_empty());
         response
+    }
+
+    /// One that is already stored only gets a warning, so that it blocks no other edit.
+    fn check_security_settings(&self, request: &Request, config: &Config, faults: &Faults) {
+        let [new, old] =
+            objects(request).map(|object| unsupported::in_object(&request.kind.kind, &object, config, self.platform));
+        for refusal in new {
+            match old.contains(&refusal) {
+                true => faults.root().warn(refusal),
+                false => faults.root().field(&refusal.path).refuse(refusal.message()),
+            }
+        }
     }
 
     fn respond(&self, request: &Request, faults: Option<impl Display>) -> AdmissionResponse {
@@ -187,22 +206,6 @@ impl Reviewer {
         let answer = self.deferred.ask(Callee::bundled(name), "", input, check);
         answer.map_err(|pending| format!("data: its plugin cannot check it now: {pending}; try again"))?
     }
-}
-
-/// Knative admits these mistakes, so they are not refused.
-fn warnings(object: &DynamicObject) -> Vec<String> {
-    let (annotations, template) = (json!(object.annotations()), &object.data["spec"]["template"]["metadata"]);
-    let places = [
-        ("metadata.annotations", &annotations),
-        ("spec.template.metadata.labels", &template["labels"]),
-        ("spec.template.metadata.annotations", &template["annotations"]),
-    ];
-    let is_private = keys::VISIBILITY.get(object.labels()).is_some();
-    let misplaced = places.into_iter().filter(|_| !is_private).filter_map(|(path, entries)| {
-        let key = keys::VISIBILITY.0.iter().find(|key| entries.get(key).is_some())?;
-        Some(format!("{path}[{key}]: has no effect here, so this is public; move it to metadata.labels"))
-    });
-    misplaced.collect()
 }
 
 /// The new and the old object, as JSON. A status is the controller's, and no reason to refuse anything.

@@ -23,7 +23,7 @@ mod tests;
 use std::{cell::RefCell, collections::BTreeMap};
 
 pub use autoscaler::Autoscaler;
-pub use certificates::Issuer;
+pub use certificates::{Issuer, LOCAL_ISSUER};
 pub use defaults::Defaults;
 pub use deployment::Deployment;
 pub use features::{Features, SecureDefaults};
@@ -73,7 +73,10 @@ pub struct Config {
     pub deployment: Deployment,
     pub domains: Selectors,
     pub features: Features,
+    /// For public hosts.
     pub issuer: Option<Issuer>,
+    /// For cluster-local hosts.
+    pub local_issuer: Option<Issuer>,
     pub logging: Logging,
     pub network: Network,
     pub observability: Observability,
@@ -94,6 +97,7 @@ impl Default for Config {
             domains: Selectors::default(),
             features: Features::read(&reader),
             issuer: None,
+            local_issuer: Issuer::read_local(&reader),
             logging: Logging::default(),
             network: Network::read(&reader),
             observability: Observability::default(),
@@ -125,16 +129,20 @@ impl Config {
 
     /// A warning for each entry of a map that will have no effect.
     pub fn warnings(name: &str, data: &Entries) -> Vec<String> {
+        let unknown = Self::unknown_keys(name, data).into_iter();
+        let unknown = unknown.map(|key| (key, "ebb does not know this key; check its spelling"));
+        let all = ignored::among(name, data).chain(unknown);
+        all.map(|(key, why)| format!("data[{key}]: has no effect: {why}")).collect()
+    }
+
+    pub(crate) fn unknown_keys<'a>(name: &str, data: &'a Entries) -> Vec<&'a str> {
         let (faults, known_keys) = (Faults::default(), RefCell::default());
         Self::default().read(name, &Reader::new(data, &faults.root()).recording_keys(&known_keys));
         let known_keys = known_keys.into_inner();
         // A policy may read any key of config-autoscaler. Maps such as config-domain have no fixed keys at all.
         let has_fixed_keys = name != AUTOSCALER && !known_keys.is_empty();
         let is_known = |key: &&String| known_keys.contains(*key) || *key == "_example" || ignored::is_listed(name, key);
-        let unknown = data.keys().filter(|key| has_fixed_keys && !is_known(key));
-        let unknown = unknown.map(|key| (key.as_str(), "ebb does not know this key; check its spelling"));
-        let all = ignored::among(name, data).chain(unknown);
-        all.map(|(key, why)| format!("data[{key}]: has no effect: {why}")).collect()
+        data.keys().filter(|key| has_fixed_keys && !is_known(key)).map(String::as_str).collect()
     }
 
     /// Where a Revision's logs can be read, if `logging.revision-url-template` is set.
@@ -145,7 +153,9 @@ impl Config {
     fn read(&mut self, name: &str, reader: &Reader) {
         match name {
             AUTOSCALER => self.autoscaler = Autoscaler::read(reader),
-            "config-certmanager" => self.issuer = Issuer::read(reader),
+            "config-certmanager" => {
+                (self.issuer, self.local_issuer) = (Issuer::read(reader), Issuer::read_local(reader))
+            }
             "config-defaults" => self.defaults = Defaults::read(reader),
             "config-deployment" => self.deployment = Deployment::read(reader),
             "config-domain" => self.domains = domain::read(reader),

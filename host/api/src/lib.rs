@@ -19,6 +19,7 @@ pub mod pod;
 pub mod quantity;
 pub mod serving;
 pub mod status;
+pub mod unsupported;
 pub mod v1alpha1;
 pub mod validation;
 pub mod wasm;

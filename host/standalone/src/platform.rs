@@ -10,6 +10,7 @@ use anyhow::{Context, ensure};
 use ebb_api::{
     SYSTEM_NAMESPACE,
     config::{MAPS, SAVED_SECRET, Saved},
+    unsupported::Platform,
 };
 use ebb_controller::Mode;
 use ebb_kube::{Capabilities, Environment, Tasks, authorizer::AllowAll};
@@ -79,7 +80,10 @@ pub async fn run(server: &ApiServer, options: Options, stop: CancellationToken) 
     let controller = ebb_controller::Options {
         environment: environment(http.local_addr()?.port(), https_port),
         local_images: Some(node.clone()),
-        mode: Mode::Standalone { admit: Box::new(move |reviewer| admitting_server.set_reviewer(reviewer)), authority },
+        mode: Mode::Standalone {
+            admit: Box::new(move |reviewer| admitting_server.set_reviewer(reviewer.on(Platform::Standalone))),
+            authority,
+        },
         plugin_dir: Some(server.data_dir().cache_dir(PLUGINS)),
         cache_dir: Some(server.data_dir().cache_dir(CACHE)),
         link,

@@ -171,6 +171,12 @@ async fn refusal_names_every_fault() {
             &["data[trusted-hops-count]: must be a whole number"],
         ),
         (config_map("config-kourier", "extauthz-host", "nowhere"), &["HOST:PORT"]),
+        (annotated("networking.knative.dev/visibility", "cluster-local"), &["move it to metadata.labels"]),
+        (
+            json!({"apiVersion": "operator.knative.dev/v1beta1", "kind": "KnativeServing", "metadata": {"name": "a"},
+                "spec": {"security": {"securityGuard": {"enabled": true}}}}),
+            &["spec.security.securityGuard: this security setting would have no effect"],
+        ),
     ];
     let webhooks = Webhooks::start().await;
     for (object, faults) in cases {
@@ -185,10 +191,9 @@ async fn refusal_names_every_fault() {
 async fn setting_with_no_effect_is_admitted_with_a_warning() {
     let webhooks = Webhooks::start().await;
     for (object, expected) in [
-        (config_map("config-network", "system-internal-tls", "Enabled"), "system-internal-tls]: has no effect: "),
+        (config_map("config-autoscaler", "activator-capacity", "5"), "activator-capacity]: has no effect: "),
         (annotated("autoscaling.knative.dev/target-burst-capacity", "50"), "target-burst-capacity]: has no effect: "),
         (annotated("autoscaling.knative.dev/minscale", "1"), "minscale]: has no effect: "),
-        (annotated("networking.knative.dev/visibility", "cluster-local"), "move it to metadata.labels"),
     ] {
         let warnings = webhooks.admit(object, None).await.unwrap().warnings;
         assert!(warnings.contains(expected), "{expected:?} is missing from: {warnings}");
@@ -208,4 +213,22 @@ async fn named_template_may_be_respelled_but_not_changed() {
     assert_eq!(webhooks.admit(from_go_client, Some(&stored)).await.err(), None);
     let refusal = webhooks.admit(named(json!({"requests": {"cpu": "20m"}})), Some(&stored)).await.err().unwrap();
     assert!(refusal.contains("spec.template.metadata.name"), "{refusal}");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn security_setting_with_no_effect_may_stay_or_go_but_not_come_or_change() {
+    const KEY: &str = "queue-sidecar-tls-min-version";
+    let (webhooks, stored) = (Webhooks::start().await, config_map("config-deployment", KEY, "1.3"));
+    let without = config_map("config-deployment", "progress-deadline", "60s");
+    let mut edited = stored.clone();
+    edited["data"]["progress-deadline"] = "60s".into();
+
+    for (new, old) in
+        [(&stored, None), (&edited, Some(&without)), (&config_map("config-deployment", KEY, "1.2"), Some(&stored))]
+    {
+        let refusal = webhooks.admit(new.clone(), old).await.err().unwrap();
+        assert!(refusal.contains(&format!("data[{KEY}]: ")) && refusal.contains("remove the key"), "{refusal}");
+    }
+    assert!(webhooks.admit(edited, Some(&stored)).await.unwrap().warnings.contains(KEY));
+    assert_eq!(webhooks.admit(without, Some(&stored)).await.unwrap().warnings, "");
 }

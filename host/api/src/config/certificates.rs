@@ -1,8 +1,14 @@
 use serde::{Deserialize, Serialize};
 
-use super::{Reader, rules::Rule};
+use super::{
+    Reader,
+    rules::{self, Rule},
+};
 
-/// `issuerRef` in `config-certmanager`: who signs the certificates of public hosts.
+/// The key for the issuer of cluster-local hosts.
+pub const LOCAL_ISSUER: &str = "clusterLocalIssuerRef";
+
+/// An entry of `config-certmanager`: who signs certificates.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Issuer {
@@ -14,8 +20,21 @@ pub struct Issuer {
 }
 
 impl Issuer {
+    pub(crate) fn parse(text: &str) -> Option<Self> {
+        serde_saphyr::from_str(text.trim()).ok()
+    }
+
     pub(super) fn read(reader: &Reader) -> Option<Self> {
-        let expected = "YAML such as {kind: ClusterIssuer, name: letsencrypt}";
-        reader.get(&["issuerRef"], Rule(expected, |text| serde_saphyr::from_str(text).ok()))
+        reader.get(&["issuerRef"], Rule("YAML such as {kind: ClusterIssuer, name: letsencrypt}", Self::parse))
+    }
+
+    /// The default is Knative's. `None` for a value that cannot be read, which must not take `issuerRef` out of force.
+    pub(super) fn read_local(reader: &Reader) -> Option<Self> {
+        match reader.get(&[LOCAL_ISSUER], rules::TEXT).filter(|text| !text.is_empty()) {
+            Some(text) => Self::parse(&text),
+            None => {
+                Some(Self { name: "knative-selfsigned-issuer".into(), kind: Some("ClusterIssuer".into()), group: None })
+            }
+        }
     }
 }

@@ -1,4 +1,6 @@
 //! Knative's settings that mean nothing in ebb. Each is accepted, with a warning that says why.
+//!
+//! Those that bear on security are refused as well, by the module `unsupported`, unless they are already stored.
 
 use crate::Entries;
 
@@ -35,8 +37,8 @@ const IGNORED: &[IgnoredKeys] = &[
     },
     IgnoredKeys {
         source: "config-certmanager",
-        keys: &[("clusterLocalIssuerRef", ""), ("systemInternalIssuerRef", "")],
-        why: "ebb has certificates only for public hosts",
+        keys: &[("systemInternalIssuerRef", "")],
+        why: "ebb has a certificate authority of its own",
     },
     IgnoredKeys {
         source: "config-deployment",

@@ -116,8 +116,8 @@ fn old_spellings_mean_the_same() {
 #[test]
 fn key_with_no_effect_gets_a_warning() {
     for (map, key, value, words) in [
-        ("config-network", "system-internal-tls", "Enabled", Some("NOT encrypted")),
-        ("config-network", "system-internal-tls", "Disabled", None),
+        ("config-network", "mesh-compatibility-mode", "enabled", Some("straight to pods")),
+        ("config-network", "mesh-compatibility-mode", "auto", None),
         ("config-network", "domain-templat", "x", Some("spelling")),
         ("config-network", "autoTLS", "Enabled", None),
         ("config-features", "kubernetes.podspec-afinity", "enabled", Some("spelling")),

@@ -96,6 +96,17 @@ impl Ingress {
         self.classes().contains(EBB_CLASS)
     }
 
+    /// Whether a certificate is for any host of this visibility.
+    pub fn is_for(&self, tls: &Tls, visibility: Visibility) -> bool {
+        let rules = self.spec.rules.iter().filter(|rule| rule.visibility == visibility);
+        rules.flat_map(|rule| &rule.hosts).any(|host| tls.covers(host))
+    }
+
+    /// Whether the proxy needs this certificate. A gateway terminates TLS for public hosts, but not for the others.
+    pub fn is_served_by_proxy(&self, tls: &Tls) -> bool {
+        self.is_direct() || self.is_for(tls, Visibility::ClusterLocal)
+    }
+
     /// An annotation of the status.
     pub fn status_annotation(&self, key: &str) -> Option<&str> {
         self.status.as_ref()?.common.annotations.get(key).map(String::as_str)

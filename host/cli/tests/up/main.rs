@@ -17,3 +17,4 @@ mod policies;
 mod recovery;
 mod registries;
 mod restore;
+mod security_settings;

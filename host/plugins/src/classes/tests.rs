@@ -138,6 +138,21 @@ fn generated_files_of_kourier_are_current() {
 }
 
 #[test]
+fn contour_serves_a_host_with_authorization_only_over_tls() {
+    let mut input = input(&[]);
+    input.kingress.annotations = entries(&[("contour.networking.knative.dev/extension-service", "auth")]);
+    let output = translate("contour", &input);
+    let proxy: Value = serde_json::from_str(&output.objects[0]).unwrap();
+    assert_eq!(proxy["spec"]["virtualhost"]["authorization"]["extensionRef"]["name"], "auth");
+    assert_eq!([0, 1].map(|index| &proxy["spec"]["routes"][index]["permitInsecure"]), [false; 2]);
+    assert!(output.rejected.is_none());
+
+    input.kingress.tls.clear();
+    let output = translate("contour", &input);
+    assert_eq!((output.objects.len(), output.rejected.unwrap().reason.as_str()), (0, "AuthorizationNeedsTLS"));
+}
+
+#[test]
 fn istio_reads_both_spellings_and_chooses_by_label() {
     let listed = "[{name: custom, namespace: edge, service: gate.mesh.svc.cluster.local}]";
     let [newer, older] = [("external-gateways", listed), ("gateway.edge.custom", "gate.mesh.svc")]

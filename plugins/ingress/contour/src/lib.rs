@@ -15,6 +15,9 @@ use ebb_sdk::{
 };
 use serde_json::{Value, json};
 
+/// Names the ExtensionService that authorizes requests.
+const AUTHORIZATION: &str = "contour.networking.knative.dev/extension-service";
+
 struct Contour;
 
 impl Translator for Contour {
@@ -25,6 +28,7 @@ impl Translator for Contour {
     fn translate(input: &Input) -> Result<Output, Failure> {
         let (config, kingress) = (Config::read(&input.configuration).map_err(invalid_configuration)?, &input.kingress);
         let (mut objects, mut secrets, mut gateways) = (Vec::new(), Vec::new(), Vec::new());
+        let (is_authorized, mut lacks_tls) = (lookup(&kingress.annotations, &[AUTHORIZATION]).is_some(), None);
         let installations =
             [(Visibility::External, Some(&config.external)), (Visibility::ClusterLocal, config.local.as_ref())];
         for (visibility, installation) in installations {
@@ -32,7 +36,20 @@ impl Translator for Contour {
             gateways.push(Gateway { service: service.clone(), visibility, proxy_protocol: false });
             for rule in kingress.rules.iter().filter(|rule| rule.visibility == visibility) {
                 for host in &rule.hosts {
-                    let spec = json!({"virtualhost": virtual_host(&config, kingress, rule, host, &mut secrets), "routes": routes(&config, rule)});
+                    let (virtual_host, mut paths) =
+                        (virtual_host(&config, kingress, rule, host, &mut secrets), rule.paths.clone());
+                    // Contour asks for authorization only over TLS, so nothing else may reach the app.
+                    if is_authorized && visibility == Visibility::External {
+                        paths.iter_mut().for_each(|path| path.redirect_to_https = !is_challenge(path));
+                        if virtual_host["tls"].is_null() {
+                            paths.retain(is_challenge);
+                            lacks_tls = Some(authorization_needs_tls(host));
+                        }
+                    }
+                    if paths.is_empty() {
+                        continue;
+                    }
+                    let spec = json!({"virtualhost": virtual_host, "routes": routes(&config, &paths)});
                     let name = child_name(&format!("{}-{class}-", kingress.name.name), host);
                     let mut proxy = object("projectcontour.io/v1", "HTTPProxy", &name, kingress, spec);
                     proxy["metadata"]["annotations"] = json!({"projectcontour.io/ingress.class": class});
@@ -43,10 +60,20 @@ impl Translator for Contour {
         Ok(Output {
             secrets,
             gateways,
-            rejected: objects_of_kind(&input.written, "HTTPProxy").find_map(rejection),
+            rejected: lacks_tls.or_else(|| objects_of_kind(&input.written, "HTTPProxy").find_map(rejection)),
             ..output(objects)
         })
     }
+}
+
+fn is_challenge(path: &Path) -> bool {
+    path.prefix.starts_with("/.well-known/acme-challenge/")
+}
+
+fn authorization_needs_tls(host: &str) -> Failure {
+    let message =
+        format!("Contour authorizes only requests over TLS, so {host} is not served until it has a certificate.");
+    Failure { reason: "AuthorizationNeedsTLS".into(), message }
 }
 
 fn virtual_host(
@@ -71,7 +98,7 @@ fn virtual_host(
         name
     });
     let annotation = |key| lookup(&kingress.annotations, &[key]).map(|(_, value)| value);
-    let authorization = annotation("contour.networking.knative.dev/extension-service").map(|name| {
+    let authorization = annotation(AUTHORIZATION).map(|name| {
         json!({"extensionRef": {"name": name, "namespace": annotation("contour.networking.knative.dev/extension-service-namespace")}})
     });
     json!({
@@ -83,13 +110,13 @@ fn virtual_host(
 }
 
 /// Contour takes the most specific route and not the first, so a path that an earlier path hides is left out.
-fn routes(config: &Config, rule: &Rule) -> Vec<Value> {
+fn routes(config: &Config, paths: &[Path]) -> Vec<Value> {
     let hides = |earlier: &Path, path: &Path| {
         path.prefix.starts_with(&earlier.prefix)
             && earlier.match_headers.iter().all(|test| path.match_headers.contains(test))
     };
-    let paths = rule.paths.iter().enumerate();
-    let reachable = paths.filter(|(index, path)| !rule.paths[..*index].iter().any(|earlier| hides(earlier, path)));
+    let reachable =
+        paths.iter().enumerate().filter(|(index, path)| !paths[..*index].iter().any(|earlier| hides(earlier, path)));
     reachable.map(|(_, path)| route(config, path)).collect()
 }
 

@@ -47,6 +47,7 @@ async fn a_job_is_tried_once_and_never_after_its_end() {
     for (patch, writes, reason) in [
         (json!({}), &["create Pod build-", "status Job build"][..], json!("FailedCreate")),
         (json!({"spec": {"parallelism": 2}}), &["status Job build"], json!(UNSUPPORTED)),
+        (json!({"spec": {"template": {"spec": {"hostUsers": false}}}}), &["status Job build"], json!(UNSUPPORTED)),
         (json!({"metadata": {"deletionTimestamp": "2027-01-01T00:00:00Z"}}), &[], Value::Null),
         (ended("Complete"), &[], json!("Earlier")),
         (ended("Failed"), &[], json!("Earlier")),

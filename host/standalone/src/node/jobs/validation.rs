@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use ebb_api::names;
+use ebb_api::{names, unsupported};
 use k8s_openapi::api::{batch::v1::JobSpec, core::v1::PodSpec};
 use serde_json::{Value, json};
 
@@ -29,6 +29,7 @@ pub fn validate(spec: &JobSpec) -> Result<&PodSpec, String> {
         errors.extend((*value != required).then(|| format!("spec.{field} must be {required}")));
     }
     errors.extend(validate_pod(pod).into_iter().map(|error| format!("spec.template.spec.{error}")));
+    errors.extend(unsupported::in_standalone_pod(&json!(pod), "spec.template.spec").iter().map(ToString::to_string));
     match errors.is_empty() {
         true => Ok(pod),
         false => Err(format!("`ebb up` runs a Job as one pod, once: {}", errors.join("; "))),
