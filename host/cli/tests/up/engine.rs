@@ -72,3 +72,31 @@ fn a_volume_follows_its_config_map() {
     up.interrupt();
     assert!(up.wait().success());
 }
+
+#[test]
+#[ignore = "needs Podman; `make test-standalone` runs it"]
+fn a_sidecar_gets_its_sub_path_before_a_container_that_could_replace_it_starts() {
+    let home = Home::with_engine(variable("DOCKER_HOST"));
+    let up = home.up(&[]);
+    let app = |name: &str, mounts: [Value; 2]| {
+        let mut app = local_app(name);
+        let pod = &mut app["spec"]["template"]["spec"];
+        let image = pod["containers"][0]["image"].take();
+        pod["volumes"] = json!([{"name": "shared", "emptyDir": {}}]);
+        pod["containers"] = json!([
+            {"image": image, "ports": [{"containerPort": 8080}], "volumeMounts": mounts[0]},
+            {"image": image, "env": [{"name": "PORT", "value": "9000"}], "volumeMounts": mounts[1]},
+        ]);
+        app
+    };
+    let whole = json!({"name": "shared", "mountPath": "/whole"});
+    let part = json!({"name": "shared", "mountPath": "/part", "subPath": "part"});
+    home.apply(app("ordered", [json!([whole]), json!([part])]));
+    assert_has(&up.http.post("ordered", "/").1, r#""PORT":"8080""#);
+    eventually("the sidecar answers", || (up.http.post("ordered", "/fetch/127.0.0.1:9000/").0 == 200).then_some(()));
+
+    let file = home.save(app("mutual", [json!([whole, part]), json!([whole, part])]));
+    assert_has(&home.error_output(&["apply", "-f", file]), "may write to a directory above it");
+    up.interrupt();
+    assert!(up.wait().success());
+}

@@ -275,6 +275,58 @@ fn a_jobs_failing_step_says_why_and_is_the_last() {
 
 #[test]
 #[ignore = "needs Podman; `make test-standalone` runs it"]
+fn a_sub_path_is_not_mounted_while_another_container_could_replace_it() {
+    let home = Home::with_engine(variable("DOCKER_HOST"));
+    let fixture = Fixture::new(&home);
+    fs::create_dir_all(home.path("shared/part")).unwrap();
+    fs::write(home.path("shared/part/file"), "inside").unwrap();
+    let sharing = |name: &str, script: &str, mut mount: Value| {
+        let mut only = step("only", script);
+        (mount["name"], mount["mountPath"]) = ("workspace".into(), "/workspace".into());
+        only["volumeMounts"][0] = mount;
+        let mut job = job(name, &[only]);
+        job["spec"]["template"]["spec"]["volumes"] =
+            json!([{"name": "workspace", "hostPath": {"path": home.path("shared")}}]);
+        home.apply(job);
+    };
+    sharing("viewer", FOREVER, json!({"readOnly": true}));
+    sharing("sibling", FOREVER, json!({"subPath": "part"}));
+    ["viewer", "sibling"].into_iter().for_each(|job| fixture.until_begun(job, "only"));
+    sharing("beside", "cat file", json!({"subPath": "part"}));
+    assert_has(&fixture.end("beside"), "Complete");
+    assert_eq!(fixture.log("beside", "only").unwrap(), "inside");
+
+    sharing("writer", FOREVER, json!({}));
+    fixture.until_begun("writer", "only");
+    sharing("below", "cat file", json!({"subPath": "part"}));
+    assert_has(&fixture.end("below"), "Failed");
+    assert_has(&fixture.state("below", "only").to_string(), "of the pod default/writer-");
+
+    fixture.delete("writer");
+    eventually("the writer is gone", || fixture.pod("writer").is_null().then_some(()));
+    sharing("after", "cat file", json!({"subPath": "part"}));
+    assert_has(&fixture.end("after"), "Complete");
+    fixture.stop();
+}
+
+#[test]
+#[ignore = "needs Podman; `make test-standalone` runs it"]
+fn a_step_that_must_not_be_root_starts_only_as_another_user() {
+    let home = Home::with_engine(variable("DOCKER_HOST"));
+    let fixture = Fixture::new(&home);
+    for (name, user) in [("user", json!(1000)), ("root", Value::Null)] {
+        let mut only = step("only", "");
+        only["securityContext"] = json!({"runAsNonRoot": true, "runAsUser": user});
+        home.apply(job(name, &[only]));
+    }
+    assert_has(&fixture.end("user"), "Complete");
+    assert_has(&fixture.end("root"), "Failed");
+    assert_has(&fixture.state("root", "only").to_string(), "would run as root");
+    fixture.stop();
+}
+
+#[test]
+#[ignore = "needs Podman; `make test-standalone` runs it"]
 fn a_jobs_step_is_stopped_by_a_deadline_and_by_deletion() {
     let home = Home::with_engine(variable("DOCKER_HOST"));
     let fixture = Fixture::new(&home);

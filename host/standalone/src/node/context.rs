@@ -15,7 +15,11 @@ use crate::{
     data_dir::{DataDir, RUN},
     host_dir::HostDir,
     logs::LogStore,
-    node::{components::ComponentStore, engine::LazyEngine, local_names::LocalNames},
+    node::{
+        components::ComponentStore,
+        engine::{LazyEngine, MountTable},
+        local_names::LocalNames,
+    },
 };
 
 /// The most pods with containers that run at a time, as with a kubelet's default. Further pods wait.
@@ -48,6 +52,7 @@ pub struct Context {
     pub local_names: LocalNames,
     pub components: ComponentStore,
     pub engine: LazyEngine,
+    pub mount_table: MountTable,
     pub container_pod_slots: Semaphore,
     pub pod_tasks: TaskTracker,
     pub stopping: CancellationToken,
@@ -72,6 +77,7 @@ impl Context {
             engine: LazyEngine::new(data_dir.path(), run_dir.clone(), options.proxy_address),
             components: ComponentStore::new(data_dir),
             run_dir,
+            mount_table: MountTable::default(),
             container_pod_slots: Semaphore::new(MAX_CONTAINER_PODS),
             pod_tasks: TaskTracker::new(),
             stopping: CancellationToken::new(),

@@ -5,9 +5,11 @@ mod client;
 mod config;
 mod container;
 mod errors;
+mod mount_table;
 mod network;
 mod relay;
 mod system_container;
+mod user;
 
 use std::{net::SocketAddr, path::Path, sync::Arc};
 
@@ -18,6 +20,7 @@ pub use self::{
     cleanup::run_cleanup,
     config::{ContainerConfig, Mount},
     container::EngineContainer,
+    mount_table::{FileId, MountAccess, MountLease, MountTable},
     network::Network,
     relay::run_relay,
 };

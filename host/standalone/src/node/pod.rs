@@ -5,6 +5,7 @@ mod environment;
 mod hosts;
 mod launch;
 mod local_pod;
+mod mounts;
 mod probes;
 mod process;
 mod restart;

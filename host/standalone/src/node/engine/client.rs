@@ -18,6 +18,8 @@ use crate::node::engine::{
     config::{ContainerConfig, SIDECAR_LABEL},
     container::{EngineContainer, OutputStream, remove},
     errors::{engine_error, is_not_found},
+    mount_table::MountLease,
+    user::RunAs,
 };
 
 /// On everything that ebb creates in the engine.
@@ -109,9 +111,16 @@ impl EngineClient {
     pub async fn start(
         &self,
         config: ContainerConfig<'_>,
+        lease: MountLease,
     ) -> anyhow::Result<(EngineContainer, OutputStream, HashMap<u16, u16>)> {
         let name = format!("{}_{}_{}", config.pod.namespace, config.pod.name, config.container.name);
-        let (container, output, found) = self.create_and_start(&name, config.body()?).await?;
+        let (run_as, mut body, mut image_user) = (RunAs::new(config.spec, config.container), config.body()?, None);
+        if run_as.needs_image_user() {
+            let image = self.docker.inspect_image(body.image.as_deref().unwrap_or_default()).await;
+            image_user = image.map_err(engine_error)?.config.and_then(|config| config.user);
+        }
+        body.user = run_as.resolve(&image_user.unwrap_or_default())?;
+        let (container, output, found) = self.create_and_start(&name, body, Some(lease)).await?;
         // A container that has already exited has no published ports.
         let published = found.network_settings.and_then(|settings| settings.ports).unwrap_or_default();
         let ports = config.ports.iter().filter_map(|port| {
@@ -126,19 +135,21 @@ impl EngineClient {
         &self,
         name: &str,
         mut body: ContainerCreateBody,
+        lease: Option<MountLease>,
     ) -> anyhow::Result<(EngineContainer, OutputStream, ContainerInspectResponse)> {
         let (docker, name) = (&self.docker, format!("ebb-{}_{name}", self.instance));
         body.labels.get_or_insert_default().extend(self.labels());
         remove(docker, &name).await.map_err(engine_error)?;
         let options = CreateContainerOptions { name: Some(name), ..CreateContainerOptions::default() };
         let id = docker.create_container(Some(options), body).await.map_err(engine_error)?.id;
-        let container = EngineContainer::new(docker.clone(), id);
+        let container = EngineContainer::new(docker.clone(), id, lease);
         let start = async {
             // Attaches rather than following the log, because Podman drops log lines once the container has exited.
             let options = AttachContainerOptions { stream: true, stdout: true, stderr: true, ..Default::default() };
             let attached = docker.attach_container(container.id(), Some(options)).await;
             // If attaching and starting both fail, the error from starting is the clearer one.
             docker.start_container(container.id(), None).await?;
+            container.lease.iter().for_each(MountLease::mark_mounted);
             Ok((attached?.output, container.inspect().await?))
         };
         match start.await {

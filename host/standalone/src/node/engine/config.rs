@@ -55,12 +55,11 @@ impl ContainerConfig<'_> {
         let (container, security) = (self.container, self.container.security_context.clone().unwrap_or_default());
         let (pod_security, capabilities) =
             (self.spec.security_context.clone().unwrap_or_default(), security.capabilities.unwrap_or_default());
-        let user = security.run_as_user.or(pod_security.run_as_user).map(|user| {
-            security
-                .run_as_group
-                .or(pod_security.run_as_group)
-                .map_or(user.to_string(), |group| format!("{user}:{group}"))
-        });
+        let seccomp = security.seccomp_profile.or(pod_security.seccomp_profile);
+        let security_options = [
+            (security.allow_privilege_escalation == Some(false)).then_some("no-new-privileges"),
+            seccomp.is_some_and(|profile| profile.type_ == "Unconfined").then_some("seccomp=unconfined"),
+        ];
         let groups = pod_security.supplemental_groups.into_iter().flatten().chain(pod_security.fs_group);
         let hosts = self.hosts_file.clone().map(|source| Mount {
             source,
@@ -87,8 +86,7 @@ impl ContainerConfig<'_> {
             cap_add: capabilities.add,
             cap_drop: capabilities.drop,
             group_add: Some(groups.map(|group| group.to_string()).collect()),
-            security_opt: (security.allow_privilege_escalation == Some(false))
-                .then(|| vec!["no-new-privileges".into()]),
+            security_opt: Some(security_options.into_iter().flatten().map(Into::into).collect()),
             log_config: Some(HostConfigLogConfig { typ: Some("json-file".into()), config: Some(log_files.into()) }),
             ulimits: ulimits(),
             ..HostConfig::default()
@@ -102,7 +100,6 @@ impl ContainerConfig<'_> {
             hostname: self.network_of.is_none().then(|| self.pod.name.clone()),
             exposed_ports: Some(ports().collect()),
             labels: Some(self.network_of.map(|_| (SIDECAR_LABEL.into(), String::new())).into_iter().collect()),
-            user,
             host_config: Some(host_config),
             ..ContainerCreateBody::default()
         })

@@ -14,7 +14,10 @@ use bollard::{
 use ebb_net::Backoff;
 use futures::{StreamExt, TryStreamExt, stream::BoxStream};
 
-use crate::node::engine::errors::{engine_error, ignore_unknown_state, is_not_found};
+use crate::node::engine::{
+    errors::{engine_error, ignore_unknown_state, is_not_found},
+    mount_table::MountLease,
+};
 
 /// While the engine's API is down, nothing can be waited on, so it is polled.
 const RECONNECT_BACKOFF: Backoff = Backoff::new(Duration::from_millis(50), Duration::from_secs(1));
@@ -25,13 +28,15 @@ const REMOVAL_BACKOFF: Backoff = Backoff::new(Duration::from_secs(1), Duration::
 pub struct EngineContainer {
     docker: Docker,
     id: String,
+    /// `None` for ebb's own containers.
+    pub(super) lease: Option<MountLease>,
 }
 
 pub type OutputStream = BoxStream<'static, Result<LogOutput, Error>>;
 
 impl EngineContainer {
-    pub fn new(docker: Docker, id: String) -> Self {
-        Self { docker, id }
+    pub fn new(docker: Docker, id: String, lease: Option<MountLease>) -> Self {
+        Self { docker, id, lease }
     }
 
     pub fn id(&self) -> &str {
@@ -133,6 +138,7 @@ impl EngineContainer {
                 while remove(&self.docker, &self.id).await.is_err() {
                     backoff.wait().await;
                 }
+                drop(self.lease);
             });
         }
     }

@@ -71,7 +71,7 @@ impl SystemContainers {
         };
         let (image, entrypoint) = (Some(EMPTY_IMAGE.into()), Some(command));
         let body = ContainerCreateBody { image, entrypoint, host_config: Some(host_config), ..Default::default() };
-        let (container, _, found) = self.client.create_and_start(spec.name, body).await?;
+        let (container, _, found) = self.client.create_and_start(spec.name, body, None).await?;
         Ok((container, found))
     }
 

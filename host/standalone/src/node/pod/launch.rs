@@ -15,7 +15,7 @@ use crate::node::{
         environment::{self, Variables},
         hosts,
         local_pod::LocalPod,
-        probes,
+        mounts, probes,
         process::{Process, ProcessKind},
         status::SetupError,
         termination_log, volumes,
@@ -85,10 +85,6 @@ impl Launcher {
     ) -> anyhow::Result<Process> {
         let variables = self.variables.get(&container.name).cloned().unwrap_or_default();
         let app_port = pod.template.helper.as_ref().map(|helper| helper.app_port);
-        let mut mounts = volumes::mounts(pod, container)?;
-        if pod.template.is_for_job() {
-            mounts.push(termination_log::mount(pod, container)?);
-        }
         let log = pod.node.logs.start_run(&pod.key, &container.name);
         let writer = log.clone();
         let (kind, ports) = match &self.runtime {
@@ -98,7 +94,7 @@ impl Launcher {
                 let config = GuestConfig {
                     settings: settings.clone(),
                     environment: variables.into_iter().collect(),
-                    mounts: mounts.into_iter().map(|mount| (mount.source, mount.target)).collect(),
+                    mounts: mounts::for_component(pod, container).inspect_err(|_| log.end())?,
                     log: Arc::new(move |bytes| writer.write(bytes)),
                     resolver: Box::new(move |host| node.local_names.resolve(host)),
                 };
@@ -114,7 +110,11 @@ impl Launcher {
                     ProcessKind::Container { container, .. } => Some(container.id()),
                     ProcessKind::Component { .. } => None,
                 });
-                let is_serving = container.name == pod.template.containers()[0].name;
+                let is_init = pod.template.spec.containers.iter().all(|other| other.name != container.name);
+                let (mut mounts, lease) = mounts::for_container(pod, container).await.inspect_err(|_| log.end())?;
+                if pod.template.is_for_job() {
+                    mounts.push(termination_log::mount(pod, container).inspect_err(|_| log.end())?);
+                }
                 let config = ContainerConfig {
                     pod: &pod.key,
                     spec: &pod.template.spec,
@@ -124,11 +124,11 @@ impl Launcher {
                     variables: &variables,
                     mounts,
                     hosts_file: network.relay.is_some().then(|| hosts::path(pod)),
-                    ports: if is_serving { probes::ports(&pod.template) } else { Vec::new() },
+                    ports: if first.is_none() && !is_init { probes::ports(&pod.template) } else { Vec::new() },
                     network: &network.name,
                     network_of,
                 };
-                let (container, output, ports) = engine.client.start(config).await.inspect_err(|_| log.end())?;
+                let (container, output, ports) = engine.client.start(config, lease).await.inspect_err(|_| log.end())?;
                 let output_ended = CancellationToken::new();
                 let (output, on_end) =
                     (container.forward_output(output, move |bytes| writer.write(bytes)), output_ended.clone());

@@ -94,7 +94,8 @@ pub fn ports(template: &Template) -> Vec<u16> {
 /// Keeps the pod's readiness current. Returns the index of a container that has failed and must be restarted.
 pub async fn run(pod: &LocalPod, containers: &[&Container], running: &[Process]) -> usize {
     let Some(helper) = &pod.template.helper else { return pending().await };
-    let checks = containers.iter().enumerate().map(|(index, container)| Checks::of(container, helper, index == 0));
+    let serving = &pod.template.containers()[0].name;
+    let checks = containers.iter().map(|container| Checks::of(container, helper, container.name == *serving));
     let checks: Vec<_> = checks.collect();
     let unmet = watch::Sender::new(checks.iter().map(|checks| 1 + checks.readiness.len()).sum::<usize>());
     let failures = checks.iter().zip(running).map(|(checks, process)| {

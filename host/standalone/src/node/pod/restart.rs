@@ -14,7 +14,7 @@ use crate::node::pod::{
     drain,
     launch::{Launcher, SETUP_BACKOFF},
     local_pod::{LocalPod, SHORT_GRACE_PERIOD},
-    probes,
+    mounts, probes,
     process::Process,
     status::SetupError,
 };
@@ -73,6 +73,7 @@ async fn run_containers(pod: &LocalPod, running: &mut Vec<Process>) -> Result<()
         }
         join_all(running.drain(..).map(|process| process.stop(async {}))).await;
     }
+    let containers = mounts::start_order(pod, &containers);
     for container in &containers {
         let process = start(pod, &launcher, container, running.first()).await?;
         running.push(process);

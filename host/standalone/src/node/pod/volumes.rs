@@ -3,18 +3,15 @@
 use std::{convert::Infallible, fs, future::pending, io, time::Duration};
 
 use anyhow::{Context, bail, ensure};
-use k8s_openapi::api::core::v1::{Container, KeyToPath, Volume, VolumeProjection};
+use k8s_openapi::api::core::v1::{KeyToPath, Volume, VolumeProjection};
 use serde_json::{from_value, json};
 
 use crate::{
     host_dir::HostDir,
-    node::{
-        engine::Mount,
-        pod::{
-            environment::{SourceKind, entries, pod_field},
-            local_pod::LocalPod,
-            volume_dir::{self, Files},
-        },
+    node::pod::{
+        environment::{SourceKind, entries, pod_field},
+        local_pod::LocalPod,
+        volume_dir::{self, Files},
     },
 };
 
@@ -22,24 +19,8 @@ use crate::{
 const MIN_REFRESH_INTERVAL: Duration = Duration::from_secs(2);
 
 /// The parent of the pod's volumes, except those of the kind `hostPath`.
-fn volumes_dir(pod: &LocalPod) -> io::Result<HostDir> {
+pub fn volumes_dir(pod: &LocalPod) -> io::Result<HostDir> {
     pod.dir()?.ensure_subdir("volumes", 0o755)
-}
-
-pub fn mounts(pod: &LocalPod, container: &Container) -> anyhow::Result<Vec<Mount>> {
-    let mounts = container.volume_mounts.iter().flatten().map(|mount| {
-        let mut volumes = pod.template.spec.volumes.iter().flatten();
-        let volume = volumes.find(|volume| volume.name == mount.name).context("a mount names no volume")?;
-        let source = match (&volume.host_path, mount.sub_path.as_deref().filter(|path| !path.is_empty())) {
-            (Some(host), None) => host.path.clone().into(),
-            (Some(host), Some(path)) => volume_dir::sub_path(&HostDir::open_ambient(host.path.as_ref())?, path)?,
-            (None, None) => volumes_dir(pod)?.resolve(&volume.name)?,
-            (None, Some(path)) => volume_dir::sub_path(&volumes_dir(pod)?.open_subdir(&volume.name)?, path)?,
-        };
-        let is_writable = (volume.empty_dir.is_some() || volume.host_path.is_some()) && mount.read_only != Some(true);
-        Ok(Mount { source, target: mount.mount_path.clone(), is_writable, relabel: volume.host_path.is_none() })
-    });
-    mounts.collect()
 }
 
 /// Writes the volumes again whenever a ConfigMap or a Secret changes.
