@@ -37,7 +37,7 @@ spec:
                 items:
                   properties:
                     URL:
-                      description: HTTP or HTTPS. ${VERSION} stands for spec.version.
+                      description: "HTTPS, or HTTP with #sha256=CHECKSUM at its end. ${VERSION} stands for spec.version."
                       type: string
                   required:
                   - URL
@@ -154,7 +154,7 @@ spec:
                 items:
                   properties:
                     URL:
-                      description: HTTP or HTTPS. ${VERSION} stands for spec.version.
+                      description: "HTTPS, or HTTP with #sha256=CHECKSUM at its end. ${VERSION} stands for spec.version."
                       type: string
                   required:
                   - URL
@@ -409,7 +409,7 @@ spec:
                 items:
                   properties:
                     URL:
-                      description: HTTP or HTTPS. ${VERSION} stands for spec.version.
+                      description: "HTTPS, or HTTP with #sha256=CHECKSUM at its end. ${VERSION} stands for spec.version."
                       type: string
                   required:
                   - URL
@@ -526,7 +526,7 @@ spec:
                 items:
                   properties:
                     URL:
-                      description: HTTP or HTTPS. ${VERSION} stands for spec.version.
+                      description: "HTTPS, or HTTP with #sha256=CHECKSUM at its end. ${VERSION} stands for spec.version."
                       type: string
                   required:
                   - URL

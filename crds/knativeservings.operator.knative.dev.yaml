@@ -37,7 +37,7 @@ spec:
                 items:
                   properties:
                     URL:
-                      description: HTTP or HTTPS. ${VERSION} stands for spec.version.
+                      description: "HTTPS, or HTTP with #sha256=CHECKSUM at its end. ${VERSION} stands for spec.version."
                       type: string
                   required:
                   - URL
@@ -256,7 +256,7 @@ spec:
                 items:
                   properties:
                     URL:
-                      description: HTTP or HTTPS. ${VERSION} stands for spec.version.
+                      description: "HTTPS, or HTTP with #sha256=CHECKSUM at its end. ${VERSION} stands for spec.version."
                       type: string
                   required:
                   - URL
@@ -314,7 +314,7 @@ spec:
                   type: object
                 type: array
               security:
-                description: Has no effect.
+                description: securityGuard is refused.
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               services:
@@ -504,7 +504,7 @@ spec:
                 items:
                   properties:
                     URL:
-                      description: HTTP or HTTPS. ${VERSION} stands for spec.version.
+                      description: "HTTPS, or HTTP with #sha256=CHECKSUM at its end. ${VERSION} stands for spec.version."
                       type: string
                   required:
                   - URL
@@ -723,7 +723,7 @@ spec:
                 items:
                   properties:
                     URL:
-                      description: HTTP or HTTPS. ${VERSION} stands for spec.version.
+                      description: "HTTPS, or HTTP with #sha256=CHECKSUM at its end. ${VERSION} stands for spec.version."
                       type: string
                   required:
                   - URL
@@ -781,7 +781,7 @@ spec:
                   type: object
                 type: array
               security:
-                description: Has no effect.
+                description: securityGuard is refused.
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               services:

@@ -1,9 +1,10 @@
-//! Fetches manifests by their URLs.
+//! Fetches manifests by their URLs: over HTTPS all the way, or with a checksum after `#sha256=`.
 
 use std::{collections::HashMap, time::Duration};
 
 use anyhow::{Context, anyhow, ensure};
 use ebb_api::{names, yaml};
+use reqwest::Certificate;
 use serde_json::Value;
 
 use crate::{
@@ -14,12 +15,21 @@ use crate::{
 const MAX_BYTES: usize = 16 << 20;
 const MAX_URLS: usize = 32;
 const DOWNLOAD_TIMEOUT: Duration = Duration::from_secs(60);
+const CHECKSUM_HINT: &str = "#sha256= and the 64 digits that `sha256sum` prints for the file";
 
 /// A cache, so that each URL is fetched once.
 #[derive(Default)]
-pub struct Downloads(HashMap<String, Vec<Value>>);
+pub struct Downloads {
+    fetched: HashMap<String, Vec<Value>>,
+    /// Trusted besides the authorities of `ebb_net::client`.
+    pub(crate) authorities: Vec<Certificate>,
+}
 
 impl Downloads {
+    pub(crate) fn clear(&mut self) {
+        self.fetched.clear();
+    }
+
     /// The objects at these URLs, in order. The error names the URL.
     pub async fn objects(&mut self, urls: &[String]) -> Result<Vec<Value>, String> {
         if urls.len() > MAX_URLS {
@@ -27,11 +37,12 @@ impl Downloads {
         }
         let mut objects = Vec::new();
         for url in urls {
-            if !self.0.contains_key(url) {
-                let found = fetch(url).await.map_err(|error| format!("cannot use {url}: {error:#}"))?;
-                self.0.insert(url.clone(), found);
+            if !self.fetched.contains_key(url) {
+                let found = fetch(url, &self.authorities).await;
+                let found = found.map_err(|error| format!("cannot use {url}: {error:#}"))?;
+                self.fetched.insert(url.clone(), found);
             }
-            objects.extend_from_slice(&self.0[url]);
+            objects.extend_from_slice(&self.fetched[url]);
         }
         Ok(objects)
     }
@@ -41,12 +52,31 @@ pub fn urls(manifests: &[ManifestUrl], version: &str) -> impl Iterator<Item = St
     manifests.iter().map(move |manifest| manifest.url.replace("${VERSION}", version))
 }
 
-async fn fetch(url: &str) -> anyhow::Result<Vec<Value>> {
+async fn fetch(url: &str, authorities: &[Certificate]) -> anyhow::Result<Vec<Value>> {
     ensure!(url.starts_with("https://") || url.starts_with("http://"), "it must start with https:// or http://");
-    let client = ebb_net::client::builder()?.timeout(DOWNLOAD_TIMEOUT).build()?;
-    let response = client.get(url).send().await.map_err(|error| anyhow!(ebb_net::client::root_cause(&error)))?;
+    let (url, checksum) = split_checksum(url)?;
+    ensure!(url.starts_with("https://") || checksum.is_some(), "use https://, or end the URL with {CHECKSUM_HINT}");
+    let client = ebb_net::client::builder()?.tls_certs_merge(authorities.to_vec()).https_only(checksum.is_none());
+    let response = client.timeout(DOWNLOAD_TIMEOUT).build()?.get(url).send().await.map_err(|error| {
+        match error.url().filter(|target| error.is_redirect() && target.scheme() == "http" && checksum.is_none()) {
+            Some(_) => anyhow!("it redirects to plain HTTP; use another URL, or end this one with {CHECKSUM_HINT}"),
+            None => anyhow!(ebb_net::client::root_cause(&error)),
+        }
+    })?;
     ensure!(response.status().is_success(), "the server answers {}", response.status());
-    parse(&String::from_utf8(ebb_net::client::read(response, MAX_BYTES).await?).context("it is not UTF-8")?)
+    let bytes = ebb_net::client::read(response, MAX_BYTES).await?;
+    let found = ebb_registry::sha256(&bytes);
+    ensure!(checksum.is_none_or(|checksum| checksum.eq_ignore_ascii_case(&found)), "its checksum is {found}");
+    parse(&String::from_utf8(bytes).context("it is not UTF-8")?)
+}
+
+/// The checksum is the URL's fragment, because Knative's schema has no field for one. No client sends a fragment.
+fn split_checksum(url: &str) -> anyhow::Result<(&str, Option<&str>)> {
+    let Some((url, fragment)) = url.split_once('#') else { return Ok((url, None)) };
+    let is_checksum = |digits: &&str| digits.len() == 64 && digits.bytes().all(|byte| byte.is_ascii_hexdigit());
+    let checksum = fragment.strip_prefix("sha256=").filter(is_checksum);
+    ensure!(checksum.is_some(), "a checksum is written as {CHECKSUM_HINT}");
+    Ok((url, checksum))
 }
 
 fn parse(text: &str) -> anyhow::Result<Vec<Value>> {

@@ -67,24 +67,31 @@ impl<'a> Eventing<'a> {
         self.version.to_string()
     }
 
-    pub fn urls(&self, releases: &str) -> Vec<String> {
+    /// Fails if a file of a release is needed, and `releases` is not HTTPS.
+    pub fn urls(&self, releases: &str) -> Result<Vec<String>, String> {
         let (common, releases) = (&self.spec.common, releases.trim_end_matches('/'));
-        let url = |repository: &str, version: Version, file: &str| {
-            format!("{releases}/{repository}/releases/download/knative-v{version}/{file}.yaml")
+        let url = |repository: &str, version: Version, file: &str| match releases.starts_with("https://") {
+            true => Ok(format!("{releases}/{repository}/releases/download/knative-v{version}/{file}.yaml")),
+            false => Err(format!(
+                "EBB_RELEASES_URL must start with https://, not {releases:?}. For a mirror with plain HTTP, list \
+                     each file with its checksum in spec.manifests."
+            )),
         };
         let mut urls = match common.manifests.is_empty() {
-            true => FILES.map(|file| url("knative/eventing", self.version, file)).into(),
+            true => FILES.iter().map(|file| url("knative/eventing", self.version, file)).collect::<Result<_, _>>()?,
             false => Vec::from_iter(download::urls(&common.manifests, &common.version)),
         };
         // A source numbers its patch releases separately from Eventing, so only X.Y.0 is sure to exist.
         let first = Version { patch: Some(0), ..self.version };
         for (name, repository, files) in SOURCES {
             if self.spec.source.get(name).is_some_and(|source| source.enabled) {
-                urls.extend(files.iter().map(|file| url(&format!("knative-extensions/{repository}"), first, file)));
+                for file in files {
+                    urls.push(url(&format!("knative-extensions/{repository}"), first, file)?);
+                }
             }
         }
         urls.extend(download::urls(&common.additional_manifests, &common.version));
-        urls
+        Ok(urls)
     }
 
     pub fn render(&self, downloaded: Vec<Value>) -> Result<Rendered, String> {
@@ -171,7 +178,7 @@ mod tests {
     use crate::resource::read_spec;
 
     fn urls(spec: Value) -> Result<Vec<String>, String> {
-        Ok(Eventing::new(&read_spec(&json!({"spec": spec}))?)?.urls("https://example.com/"))
+        Eventing::new(&read_spec(&json!({"spec": spec}))?)?.urls("https://example.com/")
     }
 
     #[test]

@@ -84,7 +84,8 @@ impl<'a> Reconciler<'a> {
 
         let identity = active.map(|active| (active.uid(), active.metadata.generation)).unwrap_or_default();
         if self.downloaded_for != identity {
-            (self.downloads, self.downloaded_for) = (Downloads::default(), identity);
+            self.downloads.clear();
+            self.downloaded_for = identity;
         }
         let mut store = InventoryStore::load(self.client, &resource.kind).await?;
         let Some(active) = active else {

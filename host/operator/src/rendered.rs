@@ -14,6 +14,8 @@ pub struct Rendered {
     pub objects: Vec<Value>,
     /// A line for each setting that is not applied, with the reason.
     pub notes: Vec<String>,
+    /// A line for each security setting that would have no effect.
+    pub(crate) unsupported: Vec<String>,
     /// The namespace of the objects that state none.
     namespace: &'static str,
     /// Maps the name of one of Knative's objects to the name of ebb's replacement.
@@ -24,7 +26,14 @@ pub struct Rendered {
 
 impl Rendered {
     pub(crate) fn new(namespace: &'static str, alias: fn(&str) -> Option<&'static str>) -> Self {
-        Self { objects: Vec::new(), notes: Vec::new(), namespace, alias, set_by: BTreeMap::new() }
+        Self {
+            objects: Vec::new(),
+            notes: Vec::new(),
+            unsupported: Vec::new(),
+            namespace,
+            alias,
+            set_by: BTreeMap::new(),
+        }
     }
 
     /// Replaces an earlier object of the same kind and name, and returns its index.

@@ -38,7 +38,7 @@ pub struct KnativeServingSpec {
     pub knative_ingress_gateway: Option<Gateway>,
     /// The spelling of ingress.istio.knative-local-gateway in v1alpha1.
     pub cluster_local_gateway: Option<Gateway>,
-    /// Has no effect.
+    /// securityGuard is refused.
     pub security: Option<RawObject>,
 }
 
@@ -86,7 +86,7 @@ pub struct CommonSpec {
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct ManifestUrl {
-    /// HTTP or HTTPS. ${VERSION} stands for spec.version.
+    /// HTTPS, or HTTP with #sha256=CHECKSUM at its end. ${VERSION} stands for spec.version.
     #[serde(rename = "URL")]
     pub url: String,
 }

@@ -9,6 +9,7 @@ mod tests;
 use ebb_api::{
     Entries, SYSTEM_NAMESPACE,
     config::{Config, MAPS},
+    unsupported::{self, Platform},
 };
 pub use ingress::CLASSES;
 use serde_json::{Value, json};
@@ -62,6 +63,12 @@ impl<'a> Serving<'a> {
 
     /// `downloaded` are the objects at [`Self::urls`]. `class` is the ingress class if the spec names none.
     pub fn render(&self, downloaded: Vec<Value>, class: Option<&str>) -> Result<Rendered, String> {
+        let rendered = self.render_supported(downloaded, class)?;
+        if rendered.unsupported.is_empty() { Ok(rendered) } else { Err(rendered.unsupported.join("\n")) }
+    }
+
+    /// Like [`Self::render`], but leaves it to the caller to report the security settings that have no effect.
+    pub(crate) fn render_supported(&self, downloaded: Vec<Value>, class: Option<&str>) -> Result<Rendered, String> {
         let (spec, common, mut rendered) = (self.spec, &self.spec.common, Rendered::new(SYSTEM_NAMESPACE, alias));
         overrides::check(common)?;
         if let Some(knatives) = downloaded.iter().find(|one| is_knative_deployment(one)) {
@@ -88,9 +95,7 @@ impl<'a> Serving<'a> {
         if let Some(certificates) = &spec.controller_custom_certs {
             mount_custom_certs(&mut rendered, certificates)?;
         }
-        if spec.security.as_ref().is_some_and(|part| json!(part)["securityGuard"]["enabled"] == true) {
-            rendered.ignore("security.securityGuard", "it is an extension of the queue-proxy, which ebb does not have");
-        }
+        rendered.unsupported.extend(unsupported::in_operator_fields(&json!(spec)).iter().map(ToString::to_string));
         rendered.notes.extend(self.release.note.clone());
         overrides::config(&mut rendered, common);
         overrides::apply(&mut rendered, common, SYSTEM_NAMESPACE);
@@ -151,9 +156,15 @@ fn mount_custom_certs(rendered: &mut Rendered, Certificates { kind, name }: &Cer
 fn validate_config_maps(rendered: &mut Rendered) -> Result<(), String> {
     for name in MAPS {
         let Some(index) = rendered.find(&["ConfigMap"], name) else { continue };
-        let data: Entries = serde_json::from_value(rendered.objects[index]["data"].clone()).unwrap_or_default();
+        let mut data: Entries = serde_json::from_value(rendered.objects[index]["data"].clone()).unwrap_or_default();
         let with_map_name = |text: &str| text.replace("data[", &format!("{name}["));
         Config::default().with_map(name, &data).map_err(|faults| with_map_name(&faults.to_string()))?;
+        // The webhook would refuse such a map, and with it every other change.
+        for refusal in unsupported::in_map(name, &data, name, Platform::Kubernetes) {
+            data.retain(|key, _| refusal.path != format!("{name}[{key}]"));
+            rendered.objects[index]["data"] = json!(data);
+            rendered.unsupported.push(refusal.to_string());
+        }
         rendered.notes.extend(Config::warnings(name, &data).iter().map(|warning| with_map_name(warning)));
     }
     Ok(())

@@ -27,7 +27,7 @@ pub async fn install(
     let spec: KnativeEventingSpec = report.record_spec(read_spec(resource))?;
     let eventing = report.record_version("InvalidVersion", Eventing::new(&spec))?;
     report.record_version("VersionSkipped", check_version_skew(&store.inventory.version, &eventing.version()))?;
-    let manifests = eventing.urls(releases);
+    let manifests = report.record_download(eventing.urls(releases))?;
     let downloaded = report.record_download(downloads.objects(&manifests).await)?;
     let rendered = report.record_spec(eventing.render(downloaded))?;
     report.notes = Some(rendered.notes);

@@ -14,6 +14,8 @@ pub struct Report {
     pub available: Condition,
     /// The settings that have no effect. `None` if the objects were not rendered.
     pub notes: Option<Vec<String>>,
+    /// The security settings that have no effect. The rest is installed, but the resource is not Ready.
+    pub unsupported: Vec<String>,
     pub release: Option<InstalledRelease>,
 }
 
@@ -42,10 +44,14 @@ impl Report {
     }
 
     pub fn into_status(self, mut status: InstallStatus, generation: Option<i64>, now: Timestamp) -> InstallStatus {
+        let installed = match self.unsupported.is_empty() || !self.installed.is_true() {
+            true => self.installed,
+            false => Condition::failed("UnsupportedSecuritySetting", self.unsupported.join("\n")),
+        };
         let mut conditions = [
             ("VersionMigrationEligible", self.version),
             ("DependenciesInstalled", self.dependencies),
-            ("InstallSucceeded", self.installed),
+            ("InstallSucceeded", installed),
             ("DeploymentsAvailable", self.available),
         ];
         // Among conditions that are Unknown, Ready should repeat the one that has a reason.

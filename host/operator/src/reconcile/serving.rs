@@ -48,9 +48,9 @@ pub async fn install(
         store.inventory.has_found_istio = report.record_install(found.map_err(retrying))?.is_some();
     }
     let rendered =
-        report.record_spec(serving.render(downloaded, store.inventory.has_found_istio.then_some("istio")))?;
+        report.record_spec(serving.render_supported(downloaded, store.inventory.has_found_istio.then_some("istio")))?;
     let mut objects = rendered.objects;
-    report.notes = Some(rendered.notes);
+    (report.notes, report.unsupported) = (Some(rendered.notes), rendered.unsupported);
     if let Some(name) = custom_bootstrap(&objects) {
         let found = Api::<ConfigMap>::namespaced(client.clone(), SYSTEM_NAMESPACE).get_opt(name).await;
         let found = report.record_install(found.map_err(retrying))?;

@@ -1,17 +1,15 @@
 //! The reconcilers against an in-memory API. Manifests and images come from a server on loopback.
 
+mod downloads;
 mod eventing;
 mod ingress;
+mod server;
 mod serving;
 
-use std::{collections::HashMap, sync::Arc};
-
-use axum::http::{StatusCode, Uri};
 use ebb_api::status::Status;
 use ebb_testing::{FakeApi, START};
-use parking_lot::Mutex;
-use tokio::net::TcpListener;
 
+use self::server::Server;
 use super::*;
 
 struct Fixture {
@@ -19,10 +17,9 @@ struct Fixture {
     client: Client,
     install: Install,
     component: Component,
-    /// The server's URL.
+    server: Server,
+    /// The base URL of manifests and of Eventing's releases.
     url: String,
-    /// What the server has, by path.
-    files: Arc<Mutex<HashMap<String, String>>>,
 }
 
 impl Fixture {
@@ -38,19 +35,14 @@ impl Fixture {
         ] {
             api.install(version, kind);
         }
-        let files = Arc::new(Mutex::new(HashMap::<String, String>::new()));
-        let served = files.clone();
-        let get =
-            move |uri: Uri| std::future::ready(served.lock().get(uri.path()).cloned().ok_or(StatusCode::NOT_FOUND));
-        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let host = listener.local_addr().unwrap();
-        tokio::spawn(axum::serve(listener, axum::Router::new().fallback(get)).into_future());
-        let install = Install { image: format!("{host}/ebb:0.9.0"), envoy_image: "example.com/envoy:1".into() };
-        Self { client: api.client(), api, install, component, url: format!("http://{host}"), files }
+        let server = Server::start().await;
+        let install =
+            Install { image: format!("{}/ebb:0.9.0", server.http), envoy_image: "example.com/envoy:1".into() };
+        Self { client: api.client(), api, install, component, url: format!("https://{}", server.https), server }
     }
 
     fn serve(&self, path: &str, content: impl ToString) {
-        self.files.lock().insert(format!("/{path}"), content.to_string());
+        self.server.put(path, content);
     }
 
     /// The value of `spec.manifests` for these paths on the server.
@@ -59,7 +51,9 @@ impl Fixture {
     }
 
     fn reconciler(&self) -> Reconciler<'_> {
-        Reconciler::new(&self.client, &self.install, &self.url, self.component)
+        let mut reconciler = Reconciler::new(&self.client, &self.install, &self.url, self.component);
+        reconciler.downloads.authorities.push(self.server.certificate.clone());
+        reconciler
     }
 
     async fn reconcile(&self) -> InstallState {

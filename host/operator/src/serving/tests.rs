@@ -170,3 +170,10 @@ fn an_object_with_no_namespace_replaces_ours() {
         (&json!(SYSTEM_NAMESPACE), &json!({"a.example": ""}))
     );
 }
+
+#[test]
+fn a_security_setting_with_no_effect_is_not_rendered() {
+    let guard = |is_on: bool| json!({"security": {"securityGuard": {"enabled": is_on}}});
+    assert!(refusal(guard(true)).starts_with("spec.security.securityGuard: "));
+    assert_eq!(render(guard(false)).notes, [""; 0]);
+}

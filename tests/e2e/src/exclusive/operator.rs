@@ -67,8 +67,8 @@ fn restore_afterwards() -> system::Undo {
     })
 }
 
-/// Serves these files, and returns the URL of their folder.
-fn serve_files(test: &Test, files: &[(String, String)]) -> String {
+/// Serves these files by plain HTTP, and returns the URL of each, with its checksum.
+fn serve_files(test: &Test, files: &[(String, String)]) -> Vec<String> {
     let data = Value::from_iter(files.iter().zip(0..).map(|((_, text), key)| (format!("{key}"), text.as_str())));
     let paths = files.iter().zip(0..).map(|((path, _), key)| json!({"key": format!("{key}"), "path": path}));
     test.apply(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "files"}, "data": data}));
@@ -87,7 +87,13 @@ fn serve_files(test: &Test, files: &[(String, String)]) -> String {
         )
         .spec("volumes", volumes);
     test.deploy(&server);
-    format!("http://files.{}.svc.{}", test.name, environment::variable("CLUSTER_DOMAIN"))
+    let host = format!("files.{}.svc.{}", test.name, environment::variable("CLUSTER_DOMAIN"));
+    let url = |(path, text): &(String, String)| {
+        let file = tempfile::NamedTempFile::new().expect("a file");
+        std::fs::write(&file, text).expect("room for a manifest");
+        format!("http://{host}/{path}#sha256={:.64}", program("sha256sum", "").argument(file.path().display()).run())
+    };
+    files.iter().map(url).collect()
 }
 
 #[e2e(needs = [Exclusive, Install])]
@@ -119,11 +125,12 @@ fn config_and_manifests_are_applied_and_a_refusal_changes_nothing() {
     // The operator's role lets it write and delete a ConfigMap, but not a ClusterRole.
     let added_map = "{apiVersion: v1, kind: ConfigMap, metadata: {name: test-added}, data: {from: manifest}}";
     let role = "{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: test-added}}";
-    let folder = serve_files(&test, &[("map.yaml".into(), added_map.into()), ("role.yaml".into(), role.into())]);
-    let add = |file: &str| configure(json!({"additionalManifests": [{"URL": format!("{folder}/{file}")}]}));
+    let urls = serve_files(&test, &[("map.yaml".into(), added_map.into()), ("role.yaml".into(), role.into())]);
+    let add = |url: &str| configure(json!({"additionalManifests": [{"URL": url}]}));
     let added = system_object("configmap", "test-added");
-    add("map.yaml").until_ready();
-    assert!(until_failure(&add("role.yaml"), "Forbidden").contains("ClusterRole test-added"));
+    assert!(until_failure(&add(urls[0].split_once('#').unwrap().0), "DownloadFailed").contains("use https://"));
+    add(&urls[0]).until_ready();
+    assert!(until_failure(&add(&urls[1]), "Forbidden").contains("ClusterRole test-added"));
     assert_eq!(added.get()["data"]["from"], "manifest");
 
     let resource = configure(json!({}));

@@ -232,7 +232,7 @@ async fn version_moves_by_one_minor_to_an_image_that_exists() {
     for tag in ["0.8", "0.7", "0.8"] {
         test.serve(&format!("v2/ebb/manifests/{tag}"), "{}");
         assert_eq!(test.assert_installs(version(&format!("ebb-{tag}"))).await.version, format!("ebb-{tag}"));
-        let image = format!("{}/ebb:{tag}", test.url.trim_start_matches("http://"));
+        let image = format!("{}/ebb:{tag}", test.server.http);
         assert_eq!(test.pod_spec("ebb-proxy")["containers"][0]["image"], image);
     }
 }
@@ -289,4 +289,15 @@ async fn manifest_is_downloaded_again_only_when_the_spec_changes() {
         reconciler.reconcile(START).await.unwrap();
         assert_eq!(test.data("added")["from"], expected);
     }
+}
+
+#[tokio::test]
+async fn stored_security_setting_with_no_effect_is_reported_and_holds_nothing_back() {
+    let test = fixture().await;
+    let spec = |version| json!({"config": {"deployment": {"queue-sidecar-tls-min-version": version, "progress-deadline": "9s"}}});
+    let ready = test.configure(spec("1.3")).await.common.condition(READY);
+    assert!(ready.is_false() && ready.reason == "UnsupportedSecuritySetting", "{ready:?}");
+    assert!(ready.message.starts_with("config-deployment[queue-sidecar-tls-min-version]: "), "{ready:?}");
+    assert_eq!(test.data("config-deployment"), json!({"progress-deadline": "9s"}));
+    test.assert_installs(spec("")).await;
 }

@@ -33,30 +33,31 @@ fn release(version: &str) -> [(String, String); 4] {
         ("mt-channel-broker", object("eventing.example.com/v1", "Broker", "built-in").to_string()),
         ("eventing-post-install", map("post-install")),
     ];
-    files.map(|(file, text)| (format!("knative/eventing/releases/download/knative-v{version}/{file}.yaml"), text))
+    files.map(|(file, text)| (format!("{version}/{file}.yaml"), text))
 }
 
 #[e2e(needs = [Exclusive, Install])]
 fn eventing_is_installed_with_its_own_rights_and_removed_but_for_its_kinds() {
     let test = Test::start();
-    let source =
-        ("knative-extensions/eventing-redis/releases/download/knative-v1.21.0/redis-source.yaml".into(), map("redis"));
-    let others = [source, ("own.yaml".into(), map("own"))];
-    let folder = serve_files(&test, &[&release("1.21.4")[..], &release("1.22.2"), &others].concat());
+    let others = [("1.21.4/redis-source.yaml".into(), map("redis")), ("own.yaml".into(), map("own"))];
+    let urls = serve_files(&test, &[&release("1.21.4")[..], &release("1.22.2"), &others].concat());
+    let manifests = |start: &str| {
+        Value::from_iter(urls.iter().filter(|url| url.contains(&format!("/{start}"))).map(|url| json!({"URL": url})))
+    };
     let _undo = system::Undo::by(|| {
         kubectl(&format!(
             "delete --ignore-not-found --wait=false namespace/{NAMESPACE} crd/brokers.eventing.example.com"
         ))
         .run();
         kubectl("delete --ignore-not-found clusterrolebinding ebb-operator-admin").run();
-        system::namespace().kubectl("set env deployment/ebb-operator EBB_RELEASES_URL-").run();
     });
-    system::namespace().kubectl(&format!("set env deployment/ebb-operator EBB_RELEASES_URL={folder}")).run();
-    system::namespace().kubectl("rollout status deployment/ebb-operator --timeout=90s").run();
     kubectl(&format!("create namespace {NAMESPACE}")).run();
     let namespace = Namespace { name: NAMESPACE.into() };
     let configure = |version: &str, mut spec: Value| {
         spec["version"] = version.into();
+        if spec["manifests"].is_null() {
+            spec["manifests"] = manifests(&format!("{version}."));
+        }
         spec["registry"] = json!({"override": {"eventing-controller/main": environment::pinned_app_image()}});
         kubectl("apply").manifest(resource("KnativeEventing", NAMESPACE, spec)).run();
         namespace.object("knativeeventing", NAMESPACE)
@@ -65,7 +66,6 @@ fn eventing_is_installed_with_its_own_rights_and_removed_but_for_its_kinds() {
     assert!(until_failure(&configure("1.21", json!({})), "Forbidden").contains("--operator-admin"));
     kubectl("apply --server-side").manifest(system::render("--only-operator --operator-admin").run()).run();
     let spec = json!({
-        "source": {"redis": {"enabled": true}},
         "config": {"ping-defaults": {"data-max-size": "9"}},
         "high-availability": {"replicas": 2},
     });
@@ -77,8 +77,11 @@ fn eventing_is_installed_with_its_own_rights_and_removed_but_for_its_kinds() {
     settings.patch(json!({"data": {"data-max-size": "1"}})).run();
     settings.until("is repaired", |it| it["data"]["data-max-size"] == "9");
 
-    assert!(until_failure(&configure("1.23", json!({})), "VersionSkipped").contains("Go to 1.22 first"));
-    let own = json!([{"URL": format!("{folder}/own.yaml")}]);
+    assert!(
+        until_failure(&configure("1.23", json!({"manifests": manifests("own")})), "VersionSkipped")
+            .contains("Go to 1.22 first")
+    );
+    let own = manifests("own");
     configure("1.22", json!({"additionalManifests": own})).until_ready();
     assert_eq!(controller.get()["spec"]["template"]["spec"]["containers"][0]["env"][0]["value"], "1.22.2");
     namespace.object("configmap", "redis").until_gone();
