@@ -12,6 +12,7 @@ from build import build
 from figures import Figure, Reference
 from fleet import crowd, fleet, secrets
 from ingress import ingress
+from local_tls import local_tls
 from metrics import metrics
 from model import model
 from processes import private_kib
@@ -134,6 +135,6 @@ SCENARIOS: dict[str, Callable[[Bench], list[Figure]]] = {
     scenario.__name__: scenario
     for scenario in (
         *(memory, secrets, warm, metrics, cold, deploy, burst, rollout, zero, admission, build),
-        *(fleet, crowd, strain, bodies, ingress, model),
+        *(fleet, crowd, strain, bodies, ingress, local_tls, model),
     )
 }

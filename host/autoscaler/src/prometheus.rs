@@ -34,7 +34,7 @@ impl Prometheus {
         token: &mut Option<String>,
     ) -> anyhow::Result<f64> {
         let http = self.http.get_or_init(|| {
-            ebb_net::client::builder()?.redirect(redirect::Policy::none()).timeout(QUERY_TIMEOUT).build()
+            ebb_net::trust::client_builder()?.redirect(redirect::Policy::none()).timeout(QUERY_TIMEOUT).build()
         });
         let mut url: Url = format!("{}/api/v1/query", endpoint.url.trim_end_matches('/')).parse()?;
         url.query_pairs_mut().append_pair("query", expression);

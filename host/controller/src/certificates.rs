@@ -1,13 +1,14 @@
-//! Has cert-manager issue a certificate for each public host, and routes its HTTP challenges.
+//! Has cert-manager issue a certificate for each public host and for the cluster-local hosts of each name, and routes
+//! its HTTP challenges.
 
 #[cfg(test)]
 mod tests;
 
 use ebb_api::{
     Entries,
-    config::{CERT_MANAGER_CLASS, Config, Network, REDIRECTS, Reader, rules},
+    config::{CERT_MANAGER_CLASS, Config, Issuer, LOCAL_ISSUER, Network, REDIRECTS, Reader, rules},
     faults::Faults,
-    ingress::Tls,
+    ingress::{Tls, Visibility},
     keys, names,
     status::{Condition, ConditionStatus, READY, Status},
 };
@@ -25,6 +26,14 @@ use crate::context::Reconciliation;
 pub const SOLVER_PORT: u16 = 8089;
 
 const NOT_ENABLED: &str = "TLSNotEnabled";
+
+/// A certificate to ask for, if the settings give hosts of its visibility any.
+pub struct Wanted {
+    /// Of the Certificate and of its Secret.
+    pub name: String,
+    pub hosts: Vec<String>,
+    pub visibility: Visibility,
+}
 
 /// The state of one Route's or DomainMapping's certificates.
 pub struct Certificates {
@@ -45,59 +54,80 @@ impl Certificates {
         Self { tls: Vec::new(), solvers: Vec::new(), condition }
     }
 
+    fn worsen(&mut self, condition: Condition) {
+        if condition.status <= self.condition.status {
+            self.condition = condition;
+        }
+    }
+
     pub fn covers(&self, host: &str) -> bool {
         self.tls.iter().any(|tls| tls.covers(host))
     }
 }
 
-/// `wanted` has each host with the name of its Certificate and Secret. `previous` is the owner's stored condition.
+/// `previous` is the owner's stored condition.
 pub async fn reconcile(
     pass: &Reconciliation<'_>,
     owner: &impl Kind,
-    mut wanted: Vec<(String, String)>,
+    mut wanted: Vec<Wanted>,
     previous: &Condition,
 ) -> anyhow::Result<Certificates> {
     let (config, key, subscription) = (pass.cluster.config(), Key::of(owner), &pass.subscription);
     let is_disabled =
         Reader::new(owner.annotations(), &Faults::default().root()).get(keys::DISABLE_TLS.0, rules::BOOLEAN);
-    wanted.retain(|_| config.network.issues_certificates && is_disabled != Some(true));
+    wanted.retain(|one| match one.visibility {
+        Visibility::Public => config.network.issues_certificates && is_disabled != Some(true),
+        Visibility::ClusterLocal => config.network.has_local_tls,
+    });
     // With nothing to create or to delete, no watch of Certificates starts.
     if wanted.is_empty() && (previous.reason == NOT_ENABLED || *previous == Condition::default()) {
         return Ok(Certificates::not_enabled());
     }
-    if let Some(message) = misconfiguration(owner.annotations(), &config).filter(|_| !wanted.is_empty()) {
-        return Ok(Certificates::none(Condition::failed("CertificateProvisionFailed", message)));
-    }
 
     let (api_version, kind) = certificate_kind();
-    let desired = Vec::from_iter(wanted.iter().map(|(host, name)| {
+    let (mut certificates, mut desired) = (Certificates::none(Condition::ok()), Vec::new());
+    // A fault in the settings for one visibility leaves the certificates of the other in use.
+    wanted.retain(|Wanted { name, hosts, visibility }| {
+        let issuer = issuer(owner.annotations(), &config, *visibility);
+        let issuer =
+            issuer.map_err(|cause| certificates.worsen(Condition::failed("CertificateProvisionFailed", cause)));
+        let Ok(issuer) = issuer else { return false };
         let metadata =
             json!({"namespace": key.namespace, "name": name, "ownerReferences": [owner.controller_owner_ref(&())]});
-        let spec = json!({"secretName": name, "dnsNames": [host], "issuerRef": config.issuer});
-        Desired::whole(json!({"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": spec}))
-    }));
+        let spec = json!({"secretName": name, "dnsNames": hosts, "issuerRef": issuer});
+        desired
+            .push(Desired::whole(json!({"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": spec})));
+        true
+    });
     let managed =
         ManagedObjects { client: &pass.cluster.client, subscription, owner: &owner.uid().unwrap_or_default() };
     let refusal = managed.apply(&desired).await?;
-    managed.prune(&[certificate_kind()].into(), &desired).await?;
-    if wanted.is_empty() || refusal.is_some() {
-        return Ok(refusal.map_or_else(Certificates::not_enabled, Certificates::none));
+    if certificates.condition.is_true() {
+        managed.prune(&[certificate_kind()].into(), &desired).await?;
+        if wanted.is_empty() {
+            return Ok(Certificates::not_enabled());
+        }
+    }
+    if let Some(refusal) = refusal {
+        return Ok(Certificates::none(refusal));
     }
 
-    let mut certificates = Certificates::none(Condition::ok());
-    for (host, name) in wanted {
+    for Wanted { name, hosts, visibility } in wanted {
+        let (host, is_public) = (hosts.last().cloned().unwrap_or_default(), visibility == Visibility::Public);
         if let Err(cause) = check_issued(subscription, key.sibling(&name)).await {
             let message = format!("The Certificate {name} for {host} is not ready. {cause}");
-            certificates.condition = match redirects_to_https(owner.annotations(), &config.network) {
-                true => Condition::waiting("CertificateNotReady", message),
+            certificates.worsen(match is_public && !redirects_to_https(owner.annotations(), &config.network) {
                 // Plain HTTP serves meanwhile.
-                false => Condition::new(ConditionStatus::True, "HTTPDowngrade", message),
-            };
+                true => Condition::new(ConditionStatus::True, "HTTPDowngrade", message),
+                false => Condition::waiting("CertificateNotReady", message),
+            });
         } else {
-            let tls = Tls { hosts: vec![host.clone()], secret_name: name, secret_namespace: key.namespace.clone() };
-            certificates.tls.push(tls);
+            certificates.tls.push(Tls { hosts, secret_name: name, secret_namespace: key.namespace.clone() });
         }
-        certificates.solvers.extend(find_solver(subscription, &key.namespace, &host).await.map(|name| (host, name)));
+        if is_public {
+            let solver = find_solver(subscription, &key.namespace, &host).await;
+            certificates.solvers.extend(solver.map(|name| (host, name)));
+        }
     }
     Ok(certificates)
 }
@@ -112,12 +142,20 @@ fn certificate_kind() -> KindName {
     ("cert-manager.io/v1".into(), "Certificate".into())
 }
 
-fn misconfiguration(annotations: &Entries, config: &Config) -> Option<String> {
+fn issuer<'a>(annotations: &Entries, config: &'a Config, visibility: Visibility) -> Result<&'a Issuer, String> {
     let class = keys::CERTIFICATE_CLASS.get(annotations).unwrap_or(&config.network.certificate_class);
     if class != CERT_MANAGER_CLASS {
-        return Some(format!("The certificate class must be {CERT_MANAGER_CLASS}, not {class:?}."));
+        return Err(format!("The certificate class must be {CERT_MANAGER_CLASS}, not {class:?}."));
     }
-    config.issuer.is_none().then(|| "external-domain-tls is on, but config-certmanager has no issuerRef.".into())
+    match visibility {
+        Visibility::Public => config
+            .issuer
+            .as_ref()
+            .ok_or_else(|| "external-domain-tls is on, but config-certmanager has no issuerRef.".into()),
+        Visibility::ClusterLocal => {
+            config.local_issuer.as_ref().ok_or_else(|| format!("{LOCAL_ISSUER} in config-certmanager cannot be read."))
+        }
+    }
 }
 
 /// The error is cert-manager's message.

@@ -21,7 +21,7 @@ use ebb_kube::{
 use kube::ResourceExt;
 
 use crate::{
-    certificates,
+    certificates::{self, Wanted},
     children::{inherit_labels, retry_after},
     context::Reconciliation,
     kingress,
@@ -102,7 +102,8 @@ async fn publish(
     status: &mut DomainMappingStatus,
 ) -> anyhow::Result<(Condition, Condition, Option<Duration>)> {
     let (cluster, Key { namespace, name: host }) = (&pass.cluster, Key::of(mapping));
-    let to_issue = Vec::from_iter(mapping.spec.tls.is_none().then(|| (host.clone(), host.clone())));
+    let wanted = Wanted { name: host.clone(), hosts: vec![host.clone()], visibility: Visibility::Public };
+    let to_issue = Vec::from_iter(mapping.spec.tls.is_none().then_some(wanted));
     let previous = mapping.condition(CERTIFICATE_PROVISIONED);
     let mut certificates = certificates::reconcile(pass, mapping, to_issue, &previous).await?;
     if let Some(provided) = &mapping.spec.tls {

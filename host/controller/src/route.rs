@@ -12,7 +12,7 @@ mod warmup;
 use std::time::Duration;
 
 use ebb_api::{
-    ingress::{Ingress, NOT_CONFIGURED},
+    ingress::{Ingress, NOT_CONFIGURED, Visibility},
     keys, names,
     serving::{ALL_TRAFFIC_ASSIGNED, Address, CERTIFICATE_PROVISIONED, INGRESS_READY, PUBLIC, Route, RouteStatus},
     status::{Condition, HasConditions, READY},
@@ -30,7 +30,7 @@ use self::{
     rollout::{RolloutInputs, Rollouts},
 };
 use crate::{
-    certificates::{self, Certificates},
+    certificates::{self, Certificates, Wanted},
     children::retry_after,
     context::Reconciliation,
     kingress,
@@ -116,16 +116,27 @@ async fn publish(
             return Ok((Err(Condition::failed("InvalidHost", message)), Certificates::not_enabled().condition));
         }
     };
-    let hosts = endpoints.all().filter_map(|one| Some((one.public_host.clone()?, certificate_name(route, one))));
-    let hosts = Vec::from_iter(hosts);
-    let certificates = certificates::reconcile(pass, route, hosts, &route.condition(CERTIFICATE_PROVISIONED)).await?;
+    let wanted = Vec::from_iter(endpoints.all().flat_map(|one| wanted_certificates(route, one)));
+    let certificates = certificates::reconcile(pass, route, wanted, &route.condition(CERTIFICATE_PROVISIONED)).await?;
 
+    let local_url = |endpoint: &NameHosts| {
+        let (host, secure) = (endpoint.local_host(), format!("https://{}", endpoint.local_host()));
+        // Callers follow the address at once, so it changes only when HTTPS is served. It then stays through the
+        // changes during which the KIngress is not ready.
+        let is_served =
+            ingress.as_ref().is_some_and(|it| it.is_ready() && it.spec.tls.iter().any(|tls| tls.covers(host)));
+        let was_served = route.status().is_some_and(|stored| {
+            let mut urls = stored.routing.traffic.iter().filter_map(|target| target.url.as_ref());
+            urls.any(|url| *url == secure) || stored.routing.address.as_ref().is_some_and(|it| it.url == secure)
+        });
+        if certificates.covers(host) && (is_served || was_served) { secure } else { format!("http://{host}") }
+    };
     let url = |endpoint: &NameHosts| match &endpoint.public_host {
         Some(host) => kingress::url(cluster, host, certificates.covers(host)),
-        None => format!("http://{}", endpoint.local_host()),
+        None => local_url(endpoint),
     };
     status.routing.url = Some(url(&endpoints.main));
-    status.routing.address = Some(Address { url: format!("http://{}", endpoints.main.local_host()) });
+    status.routing.address = Some(Address { url: local_url(&endpoints.main) });
     for target in &mut status.routing.traffic {
         target.url = target.tag().and_then(|tag| endpoints.tagged.get(tag)).map(url);
     }
@@ -140,8 +151,16 @@ async fn publish(
     Ok((applied, certificates.condition))
 }
 
-/// Also the name of the certificate's Secret.
-fn certificate_name(route: &Route, endpoint: &NameHosts) -> String {
+fn wanted_certificates(route: &Route, endpoint: &NameHosts) -> impl Iterator<Item = Wanted> {
     let prefix = format!("route-{}", route.uid().unwrap_or_default());
-    if endpoint.name == route.name_any() { prefix } else { format!("{prefix}-{:.8}", names::hash(&endpoint.name)) }
+    let name =
+        if endpoint.name == route.name_any() { prefix } else { format!("{prefix}-{:.8}", names::hash(&endpoint.name)) };
+    let local = Wanted {
+        name: format!("{name}-local"),
+        hosts: endpoint.local_hosts.to_vec(),
+        visibility: Visibility::ClusterLocal,
+    };
+    let public =
+        endpoint.public_host.clone().map(|host| Wanted { name, hosts: vec![host], visibility: Visibility::Public });
+    public.into_iter().chain([local])
 }

@@ -10,7 +10,7 @@ use ebb_api::{
     Entries, SYSTEM_NAMESPACE,
     config::{MAPS, SAVED_SECRET, Saved},
 };
-use ebb_kube::{Cluster, Key, Tasks, secrets::SystemSecret};
+use ebb_kube::{Cluster, Key, Tasks, secrets::SystemSecret, trust_bundles};
 use ebb_plugins::Plugins;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::ResourceExt;
@@ -36,6 +36,7 @@ impl Settings {
     /// Watches the maps, as one of `tasks`. The future is ready once the saved values and the maps are in force.
     pub fn start(self: &Arc<Self>, tasks: &mut Tasks) -> impl Future<Output = ()> + Send + use<> {
         let (this, secret_synced, loaded) = (self.clone(), self.secret.cache.start(tasks), CancellationToken::new());
+        trust_bundles::start(&self.cluster.client, tasks);
         let is_loaded = loaded.clone().cancelled_owned();
         tasks.spawn("the loop that reads the config maps", async move {
             let (maps, mut versions) = (&this.cluster.config_maps, HashMap::new());

@@ -65,9 +65,10 @@ pub async fn evaluate(
             translations.insert(class.into(), translation.clone());
             translation.desired_state(subscription).await
         }
-        None => DesiredState::without_gateway(&context.cluster.environment, subscription, ingress).await,
+        None => DesiredState::without_gateway(&context.cluster.environment, ingress),
     };
-    desired.failure = desired.failure.or_else(|| input.failure.clone());
+    desired.failure = desired.failure.take().or_else(|| input.failure.clone());
+    desired.failure = desired.failure.take().or(desired.local_tls_failure(ingress));
     Some(ClassResult { plugin, input: Some(input), desired })
 }
 

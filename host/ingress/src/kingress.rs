@@ -19,7 +19,7 @@ use ebb_sandbox::ingress::Visibility;
 
 use crate::{
     class::{self, ClassResult},
-    gateway, input, proxy_service,
+    desired, gateway, input, proxy_service,
     shared::Reconciliation,
     state::ItemState,
     status,
@@ -93,7 +93,14 @@ async fn write_objects(
 ) -> anyhow::Result<Option<Duration>> {
     let (client, owner) = (&pass.shared.context.cluster.client, WorkItem::Ingress(key.clone()).owner());
     let managed = ManagedObjects { client, subscription: pass.subscription, owner: &owner };
-    let (mut wanted, mut retry) = (Vec::new(), None);
+    // These belong to no class: the proxies serve cluster-local hosts even for a class of another controller.
+    let mut wanted = match ingress {
+        Some(ingress) => desired::certificates_for_proxies(pass.subscription, ingress).await,
+        None => Vec::new(),
+    };
+    state.kinds.extend(wanted.iter().map(|object| object.kind.clone()));
+    let refused_copy = managed.apply(&wanted).await?;
+    let mut retry = refused_copy.as_ref().map(|_| BLOCKED_RETRY);
     for (class, ClassResult { desired, .. }) in &mut *results {
         state.kinds.extend(desired.objects.iter().map(|object| object.kind.clone()));
         let mut blocked = None;
@@ -104,7 +111,7 @@ async fn write_objects(
             blocked = managed.apply(&desired.objects).await?;
             retry = retry.or(blocked.as_ref().map(|_| BLOCKED_RETRY));
         }
-        desired.failure = desired.failure.take().or(blocked);
+        desired.failure = desired.failure.take().or(blocked).or(refused_copy.clone());
         wanted.append(&mut desired.objects);
     }
     if results.values().all(|result| !result.desired.is_unknown) {

@@ -22,6 +22,7 @@ pub mod queue;
 pub mod restore;
 pub mod secrets;
 mod tasks;
+pub mod trust_bundles;
 mod watch_backoff;
 
 pub use cache::Cache;

@@ -6,6 +6,8 @@ pub mod client;
 pub mod http;
 mod listener;
 pub mod tls;
+#[cfg(feature = "tls")]
+pub mod trust;
 
 pub use backoff::Backoff;
 pub use listener::{accept, listen, retry_accept};

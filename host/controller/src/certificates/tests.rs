@@ -109,3 +109,67 @@ async fn domain_mapping_has_a_certificate_unless_it_names_a_secret() {
     ];
     check("DomainMapping shop.org", rows).await;
 }
+
+#[tokio::test(start_paused = true)]
+async fn cluster_local_hosts_have_one_certificate_and_the_address_follows_once_it_is_served() {
+    const REQUESTED: &str = "apply Certificate route-route-app-local, apply CoreService app, apply Ingress app, status";
+    let local = |name| installed(name).config("config-network", "{cluster-local-domain-tls: Enabled}");
+    let issued = |name| {
+        local(name)
+            .reconciled()
+            .edit("Certificate route-route-app-local status", ISSUED)
+            .writes("apply CoreService app, apply Ingress app, status")
+    };
+    let address = |scheme| format!("{{address: {{url: '{scheme}://app.team.svc.cluster.local'}}}}");
+    let (hosts, ready) = (
+        "[app.team, app.team.svc, app.team.svc.cluster.local]",
+        "{observedGeneration: 2, conditions: [{type: Ready, status: 'True'}]}",
+    );
+    let rows = [
+        local("requested from the default issuer")
+            .writes(REQUESTED)
+            .has(
+                "Certificate route-route-app-local spec",
+                &format!("{{dnsNames: {hosts}, issuerRef: {{name: knative-selfsigned-issuer}}}}"),
+            )
+            .condition("CertificateProvisioned Unknown CertificateNotReady")
+            .status(&address("http")),
+        local("the annotation for public hosts does not exempt it")
+            .given([route("latest 100%").annotation("networking.knative.dev/disable-external-domain-tls", "true")])
+            .config("config-certmanager", "{clusterLocalIssuerRef: '{name: inner}'}")
+            .writes(REQUESTED)
+            .has("Certificate route-route-app-local spec.issuerRef", "{name: inner}"),
+        local("unreadable issuer")
+            .config("config-certmanager", "{clusterLocalIssuerRef: inner}")
+            .writes(ALL)
+            .condition("Ready False CertificateProvisionFailed clusterLocalIssuerRef"),
+        enabled("no cert-manager")
+            .config("config-network", "{cluster-local-domain-tls: Enabled}")
+            .writes(ALL)
+            .condition("Ready False KindNotInstalled"),
+        issued("issued, served and turned off")
+            .has("Ingress app spec.tls", &format!("[{{hosts: {hosts}, secretName: route-route-app-local}}]"))
+            .has("CoreService app spec.ports", "[{port: 80}, {name: https, port: 443}]")
+            .status(&address("http"))
+            .then()
+            .edit("Ingress app status", ready)
+            .writes("status")
+            .status(&address("https"))
+            .status("{url: 'http://app.team.example.com'}")
+            .then()
+            .edit("Ingress app status", "{observedGeneration: 1}")
+            .status(&address("https"))
+            .then()
+            .config("config-network", "{}")
+            .writes("delete Certificate route-route-app-local, apply CoreService app, apply Ingress app, status")
+            .status(&address("http")),
+        issued("no issuer for public hosts")
+            .then()
+            .config("config-network", "{cluster-local-domain-tls: Enabled, external-domain-tls: Enabled}")
+            .config("config-certmanager", "{}")
+            .writes("status")
+            .condition("Ready False CertificateProvisionFailed has no issuerRef")
+            .has("Ingress app spec.tls", "[{secretName: route-route-app-local}]"),
+    ];
+    check("Route app", rows).await;
+}

@@ -53,7 +53,9 @@ pub async fn apply(
     let mut writes = Vec::new();
     for endpoint in endpoints.all() {
         let current = services.iter().find(|service| service.name_any() == endpoint.name).map(|service| &**service);
-        writes.push(cluster.core_services.apply_child(desired_core_service(route, &endpoint.name, current, &gateway)?));
+        let has_tls = certificates.covers(endpoint.local_host());
+        let service = desired_core_service(route, &endpoint.name, current, &gateway, has_tls)?;
+        writes.push(cluster.core_services.apply_child(service));
     }
     let applied: Vec<_> = stream::iter(writes).buffered(CONCURRENT_WRITES).try_collect().await?;
     let owned = Vec::from_iter(applied.iter().flatten().map(|service| service.name_any()));
@@ -116,6 +118,7 @@ fn desired_core_service(
     name: &str,
     current: Option<&core::Service>,
     gateway: &str,
+    has_tls: bool,
 ) -> serde_json::Result<core::Service> {
     /// The keys of the labels and annotations that came from the Route. ebb must not apply those of other tools.
     const INHERITED: &str = "ebb.dev/inherited";
@@ -138,10 +141,8 @@ fn desired_core_service(
     annotations.remove(INHERITED);
     let inherited = [&labels, &annotations].map(|entries| Vec::from_iter(entries.keys()));
     annotations.insert(INHERITED.into(), json!(inherited).to_string());
-    let spec = serde_json::from_value(json!({
-        "type": "ExternalName",
-        "externalName": gateway,
-        "ports": [{"name": "http2", "port": 80, "protocol": "TCP", "appProtocol": "kubernetes.io/h2c"}],
-    }))?;
+    let mut ports = vec![json!({"name": "http2", "port": 80, "protocol": "TCP", "appProtocol": "kubernetes.io/h2c"})];
+    ports.extend(has_tls.then(|| json!({"name": "https", "port": 443, "protocol": "TCP"})));
+    let spec = serde_json::from_value(json!({"type": "ExternalName", "externalName": gateway, "ports": ports}))?;
     Ok(core::Service { metadata: child_of(route, name, labels, annotations), spec, status: None })
 }

@@ -7,7 +7,7 @@ use ebb_testing::FakeApi;
 use k8s_openapi::ByteString;
 use serde_json::{Value, json};
 
-use super::fixture::{Controller, class, generated, pass_seconds, put_gateway};
+use super::fixture::{Controller, class, generated, pass_seconds, put_gateway, tls_secret};
 
 const HOST: &str = "app.example.com";
 const HTTP_PROXY: &str = "app-contour-external-app.example.com";
@@ -261,4 +261,31 @@ async fn the_objects_of_a_plugin_that_does_not_load_after_a_restart_stay() {
     let controller = Controller::leader(&api).await;
     controller.assert("app", "False PluginFailed", "`kubectl describe plugin edge` says why");
     assert_eq!(controller.names("EdgeRoute"), ["app-0"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_proxies_serve_cluster_local_tls_unless_a_local_gateway_is_in_front() {
+    let with_tls = |class_name| {
+        let mut ingress = generated("app", class_name, "app.team");
+        ingress["spec"]["tls"] = json!([{"hosts": ["app.team"], "secretNamespace": "team", "secretName": "local"}]);
+        ingress
+    };
+    for class_name in ["ebb", "kourier", "istio", "contour", "gateway-api", "outside"] {
+        let api = api_with_contour();
+        api.install("networking.istio.io/v1", "VirtualService");
+        api.put(tls_secret("local", "app.team"));
+        let controller = Controller::leader(&api).await;
+        controller.put(with_tls(class_name)).await;
+        controller.proxy_serves("app").await;
+        assert!(controller.names("Secret").iter().any(|name| name.starts_with("ebb-tls-")), "{class_name}");
+        controller.assert("app", if class_name == "outside" { "" } else { "True" }, "");
+        if class_name == "contour" {
+            controller
+                .configure("config-contour", "visibility", "ClusterLocal: {class: a, service: inner/envoy}")
+                .await;
+            controller.assert("app", "False LocalTLSNotSupported", "local gateway inner/envoy");
+        }
+        controller.put(generated("app", class_name, "app.team")).await;
+        assert_eq!(controller.names("Secret").iter().find(|name| name.starts_with("ebb-tls-")), None, "{class_name}");
+    }
 }

@@ -26,13 +26,13 @@ pub struct Routes {
 
 /// The Revisions and the Secrets that a KIngress names.
 pub fn dependencies(ingress: &Ingress) -> Vec<Key> {
-    revisions(ingress).chain(certificate_copies(ingress)).collect()
+    revisions(ingress).chain(certificate_copies(ingress).flatten()).collect()
 }
 
-/// The Secret for each entry of `spec.tls`. There are none behind a gateway, which terminates TLS itself.
-fn certificate_copies(ingress: &Ingress) -> impl Iterator<Item = Key> {
-    let entries = ingress.spec.tls.iter().filter(|_| ingress.is_direct());
-    entries.map(|tls| Key::new(SYSTEM_NAMESPACE, ingress.certificate_copy(tls)))
+/// The Secret for each entry of `spec.tls`. `None` for an entry that only a gateway serves.
+fn certificate_copies(ingress: &Ingress) -> impl Iterator<Item = Option<Key>> {
+    let copy = |tls| ingress.is_served_by_proxy(tls).then(|| Key::new(SYSTEM_NAMESPACE, ingress.certificate_copy(tls)));
+    ingress.spec.tls.iter().map(copy)
 }
 
 /// The controller looks up a plain Service only after the KIngress has come to name it.
@@ -69,9 +69,9 @@ impl Routes {
         }
         self.deferred.remove(key);
 
-        let certificate_copies = ingress.into_iter().flat_map(certificate_copies);
+        let copies = Vec::from_iter(ingress.into_iter().flat_map(certificate_copies));
         let certificates: Vec<_> =
-            certificate_copies.map(|copy| certified_key(&*secrets.get(&copy)?).ok().map(Arc::new)).collect();
+            copies.iter().map(|copy| certified_key(&*secrets.get(copy.as_ref()?)?).ok().map(Arc::new)).collect();
         let mut hosts = proxy.hosts.write();
         let conflicting = hosts.set(
             key,
@@ -83,7 +83,8 @@ impl Routes {
             _ => hosts.refusal(key),
         };
         // The controller says why a certificate is missing, if that lasts.
-        let fingerprint = fingerprint.filter(|_| certificates.iter().all(Option::is_some));
+        let fingerprint =
+            fingerprint.filter(|_| certificates.iter().flatten().count() == copies.iter().flatten().count());
         let updated = Serving { namespace: key.namespace.clone(), name: key.name.clone(), fingerprint, refusal };
         let others = conflicting
             .iter()

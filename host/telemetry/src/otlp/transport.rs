@@ -6,7 +6,6 @@ use anyhow::{Context, anyhow};
 use ebb_api::config::Collector;
 use http::{header::CONTENT_TYPE, uri::PathAndQuery};
 use prost::Message;
-use rustls::RootCertStore;
 use tokio::time::timeout;
 use tonic::{
     client::Grpc,
@@ -90,7 +89,7 @@ impl Client {
         let is_secure = url.scheme_str() == Some("https");
         if !is_grpc {
             let client = match is_secure {
-                true => ebb_net::client::builder()?,
+                true => ebb_net::trust::client_builder()?,
                 // Loading the authorities takes time and memory.
                 false => reqwest::Client::builder().tls_certs_only([]),
             };
@@ -100,9 +99,7 @@ impl Client {
         let scheme = if is_secure { "https" } else { "http" };
         let mut endpoint = Channel::from_shared(format!("{scheme}://{authority}"))?;
         if is_secure {
-            let (mut roots, native) = (RootCertStore::empty(), rustls_native_certs::load_native_certs().certs);
-            roots.add_parsable_certificates(webpki_root_certs::TLS_SERVER_ROOT_CERTS.iter().cloned().chain(native));
-            endpoint = endpoint.tls_config(ClientTlsConfig::new().trust_anchors(roots.roots))?;
+            endpoint = endpoint.tls_config_with_verifier(ClientTlsConfig::new(), ebb_net::trust::verifier()?)?;
         }
         Ok(Self::Grpc(Grpc::new(endpoint.connect_lazy())))
     }

@@ -1,4 +1,4 @@
-//! `external-domain-tls`, with the test acting as cert-manager, and claims that are made automatically.
+//! Certificates, with the test acting as cert-manager, and claims that are made automatically.
 
 use ebb_e2e_macros::e2e;
 use http::StatusCode;
@@ -6,8 +6,8 @@ use serde_json::json;
 
 use crate::{
     domains::mapping,
-    harness::{App, Certificate, Test, condition, eventually, kubectl, system, text},
-    ingress::definition,
+    harness::{App, Certificate, HttpClient, Test, condition, environment, eventually, kubectl, system, text},
+    ingress::{class, definition},
 };
 
 #[e2e(needs = [Exclusive, Install])]
@@ -40,6 +40,41 @@ fn a_route_gets_a_certificate_and_loses_it() {
     drop((redirected, enabled));
     wanted.until_gone();
     route.until_status("url", client.url());
+}
+
+#[e2e(needs = [Exclusive, Install])]
+fn cluster_local_hosts_are_served_over_https_only_inside_the_cluster() {
+    let test = Test::start();
+    kubectl("apply").manifest(definition("cert-manager.io", "Certificate", "certificates")).run();
+    let classes = ["ebb", "kourier"];
+    for name in classes {
+        test.deploy(&App::named(name).service_annotation("networking.knative.dev/ingress.class", &class(name)));
+    }
+    let enabled = system::configure("config-network", "cluster-local-domain-tls", "Enabled");
+    let internal = system::namespace().object("service", "ebb-internal").get();
+    let served = classes.map(|name| {
+        let host = format!("{name}.{}.svc.{}", test.name, environment::variable("CLUSTER_DOMAIN"));
+        let client = HttpClient::new(host, format!("{}:443", text(&internal["spec"]["clusterIP"])));
+        let route = test.object("route", name);
+        let waiting = route.until("waits", |it| condition(it, "Ready")["reason"] == "CertificateNotReady");
+        let secret = format!("route-{}-local", text(&waiting["metadata"]["uid"]));
+        let certificate = Certificate::store(&test, &secret, &client.host);
+        certificate.try_get(&client).unwrap_err();
+
+        let ready = json!({"status": {"conditions": [{"type": "Ready", "status": "True", "observedGeneration": 1}]}});
+        test.object("certificates.cert-manager.io", &secret).patch(ready).argument("--subresource=status").run();
+        let url = format!("https://{}", client.host);
+        test.object("ksvc", name).until("has an HTTPS address", |it| it["status"]["address"]["url"] == url);
+        let report = certificate.try_get(&client).unwrap();
+        assert_eq!([&report["env"]["K_SERVICE"], &report["headers"]["x-forwarded-proto"]], [name, "https"]);
+        certificate.try_get(&client.through("CLUSTER_GATEWAY_TLS")).unwrap_err();
+        (certificate, client)
+    });
+
+    drop(enabled);
+    for (certificate, client) in served {
+        eventually("HTTPS has ended", || certificate.try_get(&client).err().ok_or_else(|| anyhow::anyhow!("served")));
+    }
 }
 
 #[e2e(needs = [Exclusive, Install])]
