@@ -108,7 +108,10 @@ pub async fn reconcile(
             return Ok(Certificates::not_enabled());
         }
     }
-    if let Some(refusal) = refusal {
+    if let Some(mut refusal) = refusal {
+        if wanted.iter().any(|one| one.visibility == Visibility::ClusterLocal) {
+            refusal.message += " cluster-local-domain-tls in config-network needs Certificates of cert-manager.";
+        }
         return Ok(Certificates::none(refusal));
     }
 

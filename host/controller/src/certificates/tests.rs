@@ -146,7 +146,7 @@ async fn cluster_local_hosts_have_one_certificate_and_the_address_follows_once_i
         enabled("no cert-manager")
             .config("config-network", "{cluster-local-domain-tls: Enabled}")
             .writes(ALL)
-            .condition("Ready False KindNotInstalled"),
+            .condition("Ready False KindNotInstalled cluster-local-domain-tls"),
         issued("issued, served and turned off")
             .has("Ingress app spec.tls", &format!("[{{hosts: {hosts}, secretName: route-route-app-local}}]"))
             .has("CoreService app spec.ports", "[{port: 80}, {name: https, port: 443}]")
