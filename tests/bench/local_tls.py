@@ -21,8 +21,9 @@ def local_tls(bench: Bench) -> list[Figure]:
     kubectl("label", *namespace, "pod", pod, "local=true")
     kubectl("expose", *namespace, "pod", pod, "--name=local", "--port=8080")
     with tempfile.TemporaryDirectory() as folder:
-        request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=local".split()
-        subprocess.run([*request, "-out", f"{folder}/crt", "-keyout", f"{folder}/key"], check=True, capture_output=True)
+        key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-keyout", f"{folder}/key"]
+        request = ["openssl", "req", "-x509", "-subj", "/CN=local", "-out", f"{folder}/crt"]
+        subprocess.run([*request, *key], check=True, capture_output=True)
         kubectl("create", *namespace, "secret", "tls", "local", f"--cert={folder}/crt", f"--key={folder}/key")
     split = {"serviceNamespace": bench.namespace, "serviceName": "local", "servicePort": 8080}
     spec = {

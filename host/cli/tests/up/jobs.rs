@@ -314,7 +314,8 @@ fn a_sub_path_is_not_mounted_while_another_container_could_replace_it() {
 fn a_step_that_must_not_be_root_starts_only_as_another_user() {
     let home = Home::with_engine(variable("DOCKER_HOST"));
     let fixture = Fixture::new(&home);
-    for (name, user) in [("user", json!(1000)), ("root", Value::Null)] {
+    // The image's own user is 65532.
+    for (name, user) in [("user", Value::Null), ("root", json!(0))] {
         let mut only = step("only", "");
         only["securityContext"] = json!({"runAsNonRoot": true, "runAsUser": user});
         home.apply(job(name, &[only]));

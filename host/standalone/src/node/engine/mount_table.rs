@@ -76,7 +76,9 @@ impl MountTable {
 impl MountLease {
     /// The engine has made the mounts, which no longer depend on their paths.
     pub fn mark_mounted(&self) {
-        self.entries.send_modify(|entries| drop(entries.entry(self.id).and_modify(|(_, own)| own.parents.clear())));
+        self.entries.send_modify(|entries| {
+            entries.entry(self.id).and_modify(|(_, own)| own.parents.clear());
+        });
     }
 }
 
