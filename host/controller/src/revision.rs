@@ -8,7 +8,6 @@ pub mod digests;
 pub mod first_response;
 mod health;
 mod image_cache;
-mod labels;
 mod pod_events;
 mod pod_failure;
 mod quota;

@@ -1,4 +1,4 @@
-//! Watches one config map. While the map is deleted or invalid, its last good values stay in force.
+//! Reads or watches one config map. While the map is deleted or invalid, its last good values stay in force.
 
 use ebb_api::{
     Entries, SYSTEM_NAMESPACE,
@@ -24,9 +24,7 @@ pub async fn watch(client: &Client, name: &str, mut apply: impl FnMut(Config)) {
                 None => None,
             };
             let wanted = match wanted {
-                None if is_first => {
-                    Some(saved(client).await.entries(name).and_then(|data| parse(name, data)).unwrap_or_default())
-                }
+                None if is_first => Some(last_good_values(client, name).await),
                 wanted => wanted,
             };
             wanted.into_iter().for_each(&mut apply);
@@ -38,6 +36,20 @@ pub async fn watch(client: &Client, name: &str, mut apply: impl FnMut(Config)) {
     };
     let only = watcher::Config::default().fields(&format!("metadata.name={name}"));
     tokio::join!(read, maps.watch_in(client, SYSTEM_NAMESPACE, only));
+}
+
+/// The values in force. Only this map's part of the [`Config`] is set.
+pub async fn read(client: &Client, name: &str) -> kube::Result<Config> {
+    if let Some(map) = Api::namespaced(client.clone(), SYSTEM_NAMESPACE).get_opt(name).await?
+        && let Some(values) = valid_values(client, &map).await
+    {
+        return Ok(values);
+    }
+    Ok(last_good_values(client, name).await)
+}
+
+async fn last_good_values(client: &Client, name: &str) -> Config {
+    saved(client).await.entries(name).and_then(|data| parse(name, data)).unwrap_or_default()
 }
 
 /// `None` if the map is invalid, or only stands in for a deleted one.

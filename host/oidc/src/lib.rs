@@ -28,7 +28,7 @@ impl Verifier {
     /// `allowed` is the operator's `allowed-lookup-addresses`. Keys are fetched on the runtime that calls this, and
     /// nothing is fetched or built before the first token.
     pub fn new(client: kube::Client, allowed: watch::Receiver<Vec<IpNet>>) -> Self {
-        Self::with_discovery(client, Discovery { allowed, builder: Arc::new(ebb_net::client::builder) })
+        Self::with_discovery(client, Discovery { allowed, builder: Arc::new(ebb_net::trust::client_builder) })
     }
 
     fn with_discovery(client: kube::Client, discovery: Discovery) -> Self {

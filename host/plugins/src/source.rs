@@ -12,13 +12,13 @@ use ebb_registry::{Keyring, Registries};
 use ebb_sandbox::{Error, MAX_COMPONENT_BYTES};
 use k8s_openapi::api::core::v1::Secret;
 use kube::{Api, ResourceExt};
-use tokio::{fs, sync::OnceCell, time::timeout};
+use tokio::{fs, time::timeout};
 
 const PULL_TIMEOUT: Duration = Duration::from_secs(300);
 
 pub struct Sources {
     cluster: Arc<Cluster>,
-    registries: OnceCell<Registries>,
+    registries: Registries,
 }
 
 /// Tells cheaply whether a source still holds what it did.
@@ -38,7 +38,7 @@ pub fn poll_interval(source: &Source) -> Duration {
 
 impl Sources {
     pub fn new(cluster: Arc<Cluster>) -> Self {
-        Self { cluster, registries: OnceCell::new() }
+        Self { cluster, registries: Registries::unrestricted() }
     }
 
     /// `None` if the source is as it was at `seen`. `cached` reads the component with the digest `in_use` from disk.
@@ -89,12 +89,7 @@ impl Sources {
                 return Ok(None);
             }
             let logins = self.keyring(source).await?.logins(&reference);
-            let artifact = self
-                .registries
-                .get_or_try_init(async || Registries::new())
-                .await?
-                .artifact(&reference, &logins)
-                .await?;
+            let artifact = self.registries.artifact(&reference, &logins).await?;
             ensure!(artifact.size() <= MAX_COMPONENT_BYTES as u64, Error::TooLarge);
             let Some(version) = Some(SourceVersion::Digest(artifact.digest())).filter(is_new) else { return Ok(None) };
             let cached = if in_use == Some(&artifact.digest()) { cached.await } else { None };

@@ -77,7 +77,10 @@ async fn serve(client: kube::Client, options: Options, stop: CancellationToken) 
     let (descriptors, telemetry) = (Descriptors::new(limit, descriptors_per_request).into(), options.telemetry);
     let mut tasks = Tasks::default();
     let tls = match &options.mode {
-        Mode::Kubernetes { .. } => certificate::watch(&client, &mut tasks),
+        Mode::Kubernetes { .. } => {
+            ebb_kube::trust_bundles::start(&client, &mut tasks);
+            certificate::watch(&client, &mut tasks)
+        }
         Mode::Standalone { tls, .. } => tls.clone(),
     };
     let proxy = Arc::new(Proxy { stopping: stop.clone(), tls, https_port, descriptors, telemetry, ..Proxy::default() });

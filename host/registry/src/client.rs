@@ -54,13 +54,14 @@ impl Session {
 
 impl Registries {
     /// Connects to any address. For a registry that the operator or the user of a command names, and in a tenant's pod.
-    pub fn new() -> anyhow::Result<Self> {
-        Ok(Self::guarded(Guard::unrestricted()))
+    pub fn unrestricted() -> Self {
+        Self::guarded(Guard::unrestricted())
     }
 
     /// For a registry that a tenant names.
     pub fn guarded(guard: Guard) -> Self {
-        let builder = || Ok(ebb_net::client::builder()?.connect_timeout(CONNECT_TIMEOUT).read_timeout(READ_TIMEOUT));
+        let builder =
+            || Ok(ebb_net::trust::client_builder()?.connect_timeout(CONNECT_TIMEOUT).read_timeout(READ_TIMEOUT));
         Self(Arc::new(GuardedClient::new(guard, builder)))
     }
 

@@ -65,7 +65,7 @@ async fn registry() -> String {
 
 async fn digest(host: &str, name: &str, keyring: &Keyring) -> Result<String, String> {
     let image: Reference = format!("{host}/{name}:v1").parse().unwrap();
-    Registries::new().unwrap().digest(&image, &keyring.logins(&image)).await.map_err(|error| format!("{error:#}"))
+    Registries::unrestricted().digest(&image, &keyring.logins(&image)).await.map_err(|error| format!("{error:#}"))
 }
 
 #[tokio::test]
@@ -99,7 +99,7 @@ async fn a_component_is_pulled_only_if_it_is_one_and_matches_its_digest() {
     let host = registry().await;
     let pull = async |name| {
         let image: Reference = format!("{host}/{name}:v1").parse().unwrap();
-        Registries::new().unwrap().component(&image, &Keyring::default().logins(&image)).await
+        Registries::unrestricted().component(&image, &Keyring::default().logins(&image)).await
     };
     assert_eq!(pull("wasm").await.unwrap(), b"{}");
     assert_eq!(pull("tampered").await.unwrap_err().to_string(), "the component does not match its digest");

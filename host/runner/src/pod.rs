@@ -44,7 +44,7 @@ pub async fn run_pod(stop: CancellationToken) -> anyhow::Result<()> {
 async fn fetch(image: &str) -> anyhow::Result<Vec<u8>> {
     match image.parse() {
         Ok(Source::Hello) => Ok(HELLO.into()),
-        Ok(Source::Registry(image)) => Registries::new()?.component(&image, &keyring().logins(&image)).await,
+        Ok(Source::Registry(image)) => Registries::unrestricted().component(&image, &keyring().logins(&image)).await,
         _ => bail!("on Kubernetes a component comes from a registry"),
     }
 }

@@ -28,7 +28,7 @@ pub struct Options {
 
 pub async fn run(Options { plugin, image, output: format }: Options) -> anyhow::Result<()> {
     let component = block_in_place(|| Component::load(&plugin))?;
-    let (digest, login, registries) = (component.digest(), login(&image), Registries::new()?);
+    let (digest, login, registries) = (component.digest(), login(&image), Registries::unrestricted());
     let pushed = registries.push(&image, login.as_ref(), component.bytes, component.world.interface()).await;
     let manifest = pushed.with_context(|| format!("cannot push to {image}"))?;
     if format == Format::Json {

@@ -11,8 +11,6 @@ use ebb_kube::{Cluster, Key, children::Child, owners::child_of};
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
-use super::labels;
-
 /// A hash of the annotations that were last copied from the Revision.
 const INHERITED: &str = "ebb.dev/inherited";
 
@@ -57,7 +55,7 @@ fn desired(revision: &Revision) -> PodAutoscaler {
     annotations.retain(|key, _| keys::is_scaling(key));
     annotations.insert(INHERITED.into(), names::hash(json!(annotations).to_string()));
     PodAutoscaler {
-        metadata: child_of(revision, &revision.name_any(), labels::for_children(revision), annotations),
+        metadata: child_of(revision, &revision.name_any(), revision.pod_labels(), annotations),
         spec: PodAutoscalerSpec {
             container_concurrency: revision.spec.concurrency_limit().into(),
             scale_target_ref: ScaleTargetRef {

@@ -10,8 +10,6 @@ use ebb_api::{
 use ebb_kube::{Cluster, Key, owners::child_of};
 use kube::ResourceExt;
 
-use super::labels;
-
 pub async fn create_images(cluster: &Cluster, revision: &Revision, status: &RevisionStatus) -> anyhow::Result<()> {
     let pod = &revision.spec.pod;
     let init = pod.init_containers.iter().flatten().zip(&status.init_container_statuses);
@@ -24,7 +22,7 @@ pub async fn create_images(cluster: &Cluster, revision: &Revision, status: &Revi
             service_account_name: pod.service_account_name.clone(),
             image_pull_secrets: pod.image_pull_secrets.clone(),
         };
-        let metadata = child_of(revision, &name, labels::for_children(revision), Entries::new());
+        let metadata = child_of(revision, &name, revision.pod_labels(), Entries::new());
         let image = Image { metadata, spec, status: None };
         // An Image from a backup is as good, whoever owns it.
         if cluster.images.get(&Key::of(&image)).is_none() {

@@ -197,9 +197,9 @@ rules:
   - apiGroups: [""]
     resources: [secrets]
     verbs: [get, list, watch]
+  # Its settings, and the trust bundles.
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [config-logging, config-network, config-observability]
     verbs: [list, watch]
 ---
 # The next five have Knative's names, to which existing bindings refer.

@@ -97,7 +97,7 @@ fn check_bootstrap(name: &str, found: Option<ConfigMap>) -> anyhow::Result<()> {
 
 /// Asks the registry for the images of ebb's Deployments.
 async fn check_images_exist(client: &Client, objects: &[Value]) -> anyhow::Result<()> {
-    let registries = Registries::new()?;
+    let registries = Registries::unrestricted();
     for one in objects.iter().filter(|one| object::kind(one) == "Deployment" && object::name(one).starts_with("ebb-")) {
         let pod: PodSpec = serde_json::from_value(one["spec"]["template"]["spec"].clone())?;
         let keyring = Keyring::of_pod(client, SYSTEM_NAMESPACE, &pod).await?;

@@ -101,7 +101,7 @@ async fn a_bad_certificate_is_not_followed_by_plain_http() {
 
     let image: Reference = format!("{host}/app:v1").parse().unwrap();
     let logins = keyring(json!({host.to_string(): {"username": "me", "password": "secret"}})).logins(&image);
-    let registries = Registries::new().unwrap();
+    let registries = Registries::unrestricted();
     let pulled = registries.digest(&image, &logins).await;
     let pushed = registries.push(&image, logins.matching.first(), Vec::new(), "").await;
     assert_eq!(plain_requests.load(Ordering::SeqCst), 0);

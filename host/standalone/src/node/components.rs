@@ -14,6 +14,7 @@ use ebb_api::{
     serving::Revision,
     wasm::{MAX_COMPONENT_BYTES, Source},
 };
+use ebb_net::client::Guard;
 use ebb_registry::{Keyring, Registries, sha256};
 use ebb_runner::{Component, HELLO, Runtime};
 use k8s_openapi::api::core::v1::PodSpec;
@@ -83,7 +84,9 @@ impl ComponentStore {
             }
         };
         let logins = Keyring::of_pod(client, namespace, pod).await?.logins(&reference);
-        let bytes = Registries::new()?.component(&reference, &logins).await?;
+        let allowed = ebb_kube::config_map::read(client, "config-network").await?.network.allowed_lookup_addresses;
+        let registries = Registries::guarded(Guard { allowed, allows_loopback: true, requires_https: false });
+        let bytes = registries.component(&reference, &logins).await?;
         let Some(digest) = digest_of(image).map(str::to_owned) else { return Ok(bytes) };
         let data_dir = self.data_dir.clone();
         let copy = move || {

@@ -29,8 +29,10 @@ fn replacement(test: &Test, old: &Value) -> Value {
 fn no_request_fails_while_tls_to_pods_is_turned_on_and_the_certificates_change() {
     let test = Test::start();
     let client = test.deploy(&App::named("app").pods(1));
-    let is_relayed =
-        |pod: &Value| text(&client.get("/")["connection"]).starts_with(&format!("{}:", text(&pod["status"]["podIP"])));
+    let is_relayed = |pod: &Value| {
+        let pod = test.object("pod", text(&pod["metadata"]["name"])).until_ready();
+        text(&client.get("/")["connection"]).starts_with(&format!("{}:", text(&pod["status"]["podIP"])))
+    };
     let plain = test.until_service_pods("app", 1).remove(0);
     assert!(!is_relayed(&plain));
     let (mut setting, proxies) = (None, system::pods_of("proxy"));

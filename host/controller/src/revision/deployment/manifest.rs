@@ -5,7 +5,7 @@ use ebb_api::{
     config,
     faults::Faults,
     keys,
-    pod::{HELPER_CONTAINER, KSERVE_AGENT_PORT},
+    pod::{APP_PORT_NAME, HELPER_CONTAINER, KSERVE_AGENT_PORT},
     serving::{ContainerStatus, Revision, RevisionStatus},
 };
 use ebb_autoscaler::ScaleTarget;
@@ -25,7 +25,7 @@ use kube::ResourceExt;
 use serde_json::{from_value, json};
 
 use super::{kserve, probes, wasm};
-use crate::revision::{first_response::ANSWERED, labels};
+use crate::revision::first_response::ANSWERED;
 
 pub struct Helper {
     pub image: String,
@@ -49,7 +49,7 @@ pub fn build(
     let (spec, uid) = (&revision.spec, revision.uid().unwrap_or_default());
     let mut pod = spec.pod.clone();
     let probes = probes::take_helper_probes(&mut pod, spec);
-    let has_agent = kserve::expects_agent(revision);
+    let has_agent = revision.expects_kserve_agent();
     if has_agent {
         kserve::provide_probe(&mut pod, spec.port());
     }
@@ -69,7 +69,7 @@ pub fn build(
         if index == spec.serving_index() {
             environment.push(variable("PORT", spec.port().to_string()));
             let port = ContainerPort {
-                name: Some("user-port".into()),
+                name: Some(APP_PORT_NAME.into()),
                 container_port: spec.port().into(),
                 ..ContainerPort::default()
             };
@@ -119,7 +119,7 @@ pub fn build(
     let mut annotations = revision.annotations().clone();
     let left_out = [keys::ROUTES, keys::ROUTING_STATE_MODIFIED, keys::NO_GC, keys::INTERNAL_TLS, BUILD, ANSWERED];
     annotations.retain(|key, _| !keys::is_scaling(key) && !left_out.contains(&key.as_str()));
-    let metadata = child_of(revision, &ScaleTarget::name(revision), labels::for_children(revision), annotations);
+    let metadata = child_of(revision, &ScaleTarget::name(revision), revision.pod_labels(), annotations);
     let mut pod_annotations = metadata.annotations.clone().unwrap_or_default();
     pod_annotations
         .entry("kubectl.kubernetes.io/default-container".into())
