@@ -64,6 +64,7 @@ impl Validator<'_> {
         // The spec of a manual Service has never been checked.
         let old = old.filter(|old| !old.spec.is_manual(&old.metadata));
         access::on_service(&service.metadata, old.map(|old| &old.metadata), &root.field("metadata"));
+        access::in_service_template(service, old, &root.field("spec.template.metadata"));
         size::check(service, old, SizeViolations::service, &root);
         self.template(&service.spec.template, old.map(|old| &old.spec.template), &service.metadata);
         self.build([Some(service), old].map(|service| Some((service?.build_inputs(), &service?.spec.template))));
@@ -77,6 +78,7 @@ impl Validator<'_> {
         let path = self.faults.root().field("metadata");
         metadata::parent(&configuration.metadata, old.map(|old| &old.metadata), &path);
         access::on_child(&configuration.metadata, old.map(|old| &old.metadata), &path);
+        access::in_configuration_template(configuration, old, &self.faults.root().field("spec.template.metadata"));
         size::check(configuration, old, SizeViolations::configuration, &self.faults.root());
         self.template(&configuration.spec.template, old.map(|old| &old.spec.template), &configuration.metadata);
         self.build([Some(configuration), old].map(|one| Some((one?.build_inputs(), &one?.spec.template))));
@@ -98,7 +100,7 @@ impl Validator<'_> {
     pub fn revision(&self, revision: &Revision, old: Option<&Revision>) {
         let root = self.faults.root();
         size::check(revision, old, SizeViolations::revision, &root);
-        access::refuse_all(&revision.metadata, old.map(|old| &old.metadata), &root.field("metadata"));
+        access::on_child(&revision.metadata, old.map(|old| &old.metadata), &root.field("metadata"));
         match old {
             None => {
                 metadata::name(&revision.metadata, &root.field("metadata"));
@@ -192,7 +194,6 @@ impl Validator<'_> {
         }
         let metadata = template.metadata.clone().unwrap_or_default();
         metadata::template(&metadata, parent, &path.field("metadata"));
-        access::refuse_all(&metadata, None, &path.field("metadata"));
         let annotations = metadata.annotations.unwrap_or_default();
         self.scaling().annotations(
             &annotations,

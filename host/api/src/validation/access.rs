@@ -1,12 +1,13 @@
 //! The annotations that restrict callers. Where one would have no effect it is refused, since the Service would be open.
 
-use kube::api::ObjectMeta;
+use kube::{ResourceExt, api::ObjectMeta};
 
 use crate::{
     Entries,
     access::{AccessRules, KEYS},
     faults::Path,
     keys,
+    serving::{Configuration, Service},
 };
 
 const ONLY_ON_SERVICE: &str = "works only in metadata.annotations of a Service that is not manual, and there it \
@@ -22,9 +23,30 @@ pub fn on_service(metadata: &ObjectMeta, old: Option<&ObjectMeta>, path: &Path) 
     AccessRules::read(&annotations, &path);
 }
 
-/// For a Route or a Configuration, which inherits the annotations if it is a Service's.
+/// kn writes an annotation both on the Service and in its template, so a copy there is no mistake.
+pub fn in_service_template(service: &Service, old: Option<&Service>, path: &Path) {
+    let without_copies = |service: &Service| {
+        let mut metadata = service.spec.template.metadata.clone().unwrap_or_default();
+        metadata.annotations.iter_mut().for_each(|all| all.retain(|key, _| !service.annotations().contains_key(key)));
+        metadata
+    };
+    refuse_all(&without_copies(service), old.map(without_copies).as_ref(), path);
+}
+
+pub fn in_configuration_template(configuration: &Configuration, old: Option<&Configuration>, path: &Path) {
+    let template = |configuration: &Configuration| configuration.spec.template.metadata.clone().unwrap_or_default();
+    if !belongs_to_service(&configuration.metadata) {
+        refuse_all(&template(configuration), old.map(template).as_ref(), path);
+    }
+}
+
+fn belongs_to_service(metadata: &ObjectMeta) -> bool {
+    metadata.labels.as_ref().is_some_and(|labels| labels.contains_key(keys::SERVICE))
+}
+
+/// For a Route, a Configuration or a Revision, which may inherit the annotations if it is a Service's.
 pub fn on_child(metadata: &ObjectMeta, old: Option<&ObjectMeta>, path: &Path) {
-    match metadata.labels.as_ref().is_some_and(|labels| labels.contains_key(keys::SERVICE)) {
+    match belongs_to_service(metadata) {
         true => on_service(metadata, old, path),
         false => refuse_all(metadata, old, path),
     }

@@ -43,10 +43,13 @@ pub async fn check(client: &Client, is_standalone: bool) -> Findings {
 fn annotations(service: &Service, is_standalone: bool) -> Option<Finding> {
     let (key, template) = (Key::of(service), service.spec.template.metadata.as_ref());
     let in_template = template.and_then(|metadata| metadata.annotations.as_ref());
+    let is_only_in_template = |name: &&&str| {
+        in_template.is_some_and(|found| found.contains_key(**name)) && !service.annotations().contains_key(**name)
+    };
     let fix = format!("Correct metadata.annotations of the Service {key}.");
     if let Err(faults) = AccessRules::parse(service.annotations()) {
         Some(fault(format!("{key} lets nobody in: {faults}"), fix))
-    } else if let Some(name) = KEYS.iter().find(|name| in_template.is_some_and(|found| found.contains_key(**name))) {
+    } else if let Some(name) = KEYS.iter().find(is_only_in_template) {
         Some(fault(format!("{name} has no effect in the template of {key}."), "Move it to the Service's own metadata."))
     } else {
         let message = format!("{key} has {}, which `ebb up` cannot apply.", keys::ALLOW_CALLERS);
@@ -62,7 +65,7 @@ mod tests {
     fn stored_annotation_that_cannot_work_is_a_fault() {
         let (none, callers) = (json!({}), json!({keys::ALLOW_CALLERS: "shop"}));
         for (own, in_template, is_standalone, words) in [
-            (&callers, &none, false, None),
+            (&callers, &callers, false, None),
             (&callers, &none, true, Some("`ebb up` cannot apply")),
             (&none, &callers, false, Some("no effect in the template")),
             (&json!({keys::JWT_AUDIENCE: "app"}), &none, false, Some("lets nobody in")),

@@ -12,6 +12,7 @@ use ebb_api::{
     ingress::CLASS_SUFFIX,
     keys,
     serving::{Configuration, Route, Service},
+    unsupported::{self, Platform},
     v1alpha1,
     validation::Validator,
 };
@@ -129,6 +130,7 @@ fn config_map(object: &Value, known: &mut Settings, root: &Path) -> bool {
         }
         Err(faults) => faults.to_string().lines().for_each(|fault| refuse(root, fault)),
     }
+    refuse_unsupported(object, &known.config, root);
     Config::warnings(name, &data).iter().for_each(|warning| root.warn(warning));
     if name == "config-network" {
         match ["ingress-class", "ingress.class"].iter().find_map(|key| data.get(*key)) {
@@ -139,6 +141,12 @@ fn config_map(object: &Value, known: &mut Settings, root: &Path) -> bool {
         }
     }
     true
+}
+
+fn refuse_unsupported(object: &Value, config: &Config, root: &Path) {
+    for refusal in unsupported::in_object(text(&object["kind"]), object, config, Platform::Kubernetes) {
+        root.field(&refusal.path).refuse(refusal.message());
+    }
 }
 
 pub fn text(value: &Value) -> &str {
@@ -199,6 +207,7 @@ fn resource(mut object: Value, config: &Config, faults: &Faults) -> bool {
             place().refuse(format_args!("{class} has a controller of its own; ebb needs it as a plugin"));
         }
     };
+    refuse_unsupported(&object, config, &root);
     let validator = Validator { config, check_policy: &check_policy, faults };
     match text(&object["kind"]) {
         "Service" => typed(&object, &root).map(|mut service: Service| {
@@ -269,11 +278,15 @@ mod tests {
             service(json!({"autoscaling.knative.dev/class": "keda.example.com"}), json!({})),
             service(json!({"autoscaling.knative.dev/target-burst-capacity": "0"}), json!({})),
             service(json!({"autoscaling.ebb.dev/class": "predictive"}), json!({})),
+            service(json!({"qpoption.knative.dev/guard-activate": "enable"}), json!({})),
             json!(["no manifest"]),
         ]);
-        for (level, words) in
-            [("Differs", "Istio to Knative"), ("Differs", "NOT encrypted"), ("Refused", "keda"), ("Differs", "burst")]
-        {
+        for (level, words) in [
+            ("Differs", "Istio to Knative"),
+            ("Refused", "security setting"),
+            ("Refused", "keda"),
+            ("Differs", "burst"),
+        ] {
             assert!(found.iter().any(|line| line.starts_with(level) && line.contains(words)), "{words}: {found:#?}");
         }
         assert_eq!(found.len(), 4, "{found:#?}");

@@ -46,6 +46,10 @@ fn access_annotation_is_refused_where_it_would_do_nothing() {
     let misplaced = ObjectMeta { annotations: guarded.metadata.annotations.clone(), ..ObjectMeta::default() };
     let [mut in_template, mut as_label] = [json!({}), json!({})].map(annotated);
     in_template.spec.template.metadata = Some(misplaced);
+    let as_kn_writes = Service { metadata: guarded.metadata.clone(), ..in_template.clone() };
+    assert_eq!(faults_of(&as_kn_writes), "");
+    let mut configuration = Configuration::new("app", Default::default());
+    configuration.spec.template = in_template.spec.template.clone();
     as_label.metadata.labels = guarded.metadata.annotations.clone();
     assert!(faults_of(&as_label).contains("must be an annotation"));
 
@@ -57,6 +61,8 @@ fn access_annotation_is_refused_where_it_would_do_nothing() {
     for faults in [
         faults_of(&in_template),
         faults_in(&config, |validator| validator.service(&manual, Some(&guarded))),
+        faults_in(&config, |validator| validator.service(&in_template, Some(&as_kn_writes))),
+        faults_in(&config, |validator| validator.configuration(&configuration, None)),
         of_route(&route),
         faults_in(&config, |validator| validator.domain_mapping(&mapping, None, "cluster.local")),
     ] {

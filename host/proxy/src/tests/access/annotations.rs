@@ -32,6 +32,9 @@ async fn allow_callers_holds_for_pods_on_every_host_and_beside_a_policy() {
         .await;
     cluster.put(network_config(json!({"enforce-network-policies": "Disabled"}))).await;
     cluster.check(&[(Internal, OTHER, LOCAL_HOST, QUEUED), (Internal, OWN, LOCAL_HOST, REFUSED)]).await;
+
+    cluster.proxy.hosts.write().pods.knows_callers = false;
+    cluster.check(&[(Internal, OTHER, LOCAL_HOST, "403 under `ebb up`")]).await;
 }
 
 #[tokio::test(start_paused = true)]
