@@ -1,6 +1,4 @@
-//! The ports and pods of a gateway's Service.
-
-use std::{collections::BTreeSet, net::IpAddr};
+//! The ports of a gateway's Service.
 
 use ebb_api::status::Condition;
 use ebb_kube::dynamic::Subscription;
@@ -25,12 +23,4 @@ pub fn https_port(ports: &[ServicePort]) -> Option<&ServicePort> {
         .iter()
         .find(|port| port.port == 443)
         .or_else(|| ports.iter().find(|port| port.name.as_deref() == Some("https")))
-}
-
-/// The addresses of all of a gateway's pods, ready or not.
-pub async fn addresses(subscription: &Subscription, gateway: &Gateway) -> BTreeSet<IpAddr> {
-    let ports = ports(subscription, gateway).await.ok().flatten().unwrap_or_default();
-    let Some(port) = http_port(&ports).or(https_port(&ports)) else { return BTreeSet::new() };
-    let pods = backends::pod_endpoints(subscription, &input::key(&gateway.service), port).await;
-    pods.iter().flatten().map(|pod| pod.address.ip()).collect()
 }

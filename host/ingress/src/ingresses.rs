@@ -124,7 +124,6 @@ impl Ingresses {
         loop {
             let known_proxies = proxies();
             self.add_all();
-            self.shared.publish_trust();
             let proxies_changed = async {
                 while proxies() == known_proxies {
                     let _ = system_pods.changed().await;

@@ -19,7 +19,7 @@ use ebb_sandbox::ingress::Visibility;
 
 use crate::{
     class::{self, ClassResult},
-    desired, gateway, input, proxy_service,
+    desired, proxy_service,
     shared::Reconciliation,
     state::ItemState,
     status,
@@ -40,7 +40,7 @@ pub async fn reconcile(pass: &Reconciliation<'_>, key: &Key, state: &mut ItemSta
         }
     }
     state.translations.retain(|class, _| results.contains_key(class.as_str()));
-    publish(pass, key, &mut results).await;
+    publish(pass, key, &mut results);
     if !pass.shared.is_leading() {
         state.prober = None;
         return Ok(cleanup);
@@ -67,20 +67,12 @@ fn gateways_in_use(ingress: &Ingress, results: &ClassResults) -> BTreeSet<Gatewa
     earlier.chain(current).collect()
 }
 
-/// What every replica does: gives the Envoys their resources, and the proxies the gateways' addresses.
-async fn publish(pass: &Reconciliation<'_>, key: &Key, results: &mut ClassResults<'_>) {
+/// What every replica does: gives the Envoys their resources.
+fn publish(pass: &Reconciliation<'_>, key: &Key, results: &mut ClassResults<'_>) {
     let resources =
         results.iter_mut().map(|(class, result)| (class.to_string(), std::mem::take(&mut result.desired.xds)));
     pass.shared.xds.set(key, resources);
-    let mut gateways = Vec::new();
-    for gateway in Vec::from_iter(results.values().flat_map(|result| &result.desired.gateways)) {
-        let id = (input::key(&gateway.service), gateway.visibility == Visibility::ClusterLocal);
-        gateways.push((id, gateway::addresses(pass.subscription, gateway).await));
-    }
-    if pass.shared.gateways.set(key, gateways) {
-        pass.shared.publish_trust();
-    }
-    pass.shared.mark_translated(key);
+    pass.shared.xds.mark_translated(key);
 }
 
 /// Applies the objects of each class and deletes the rest. A refusal becomes the failure of its class.

@@ -22,7 +22,6 @@ mod status;
 #[cfg(test)]
 mod tests;
 mod translation;
-mod trust;
 mod work_item;
 mod xds;
 

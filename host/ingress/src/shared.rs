@@ -9,23 +9,20 @@ use std::{
 };
 
 use ebb_api::status::Condition;
-use ebb_kube::{Key, dynamic::Subscription, queue::Queue};
+use ebb_kube::{dynamic::Subscription, queue::Queue};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use crate::{context::Context, trust::TrustedGateways, work_item::WorkItem, xds::XdsStore};
+use crate::{context::Context, work_item::WorkItem, xds::XdsStore};
 
 pub struct Shared {
     pub context: Arc<Context>,
     pub queue: Arc<Queue<WorkItem>>,
     pub xds: Arc<XdsStore>,
-    pub gateways: TrustedGateways,
     /// By namespace: why the Service through which gateways reach the proxies cannot be written.
     pub proxy_service_failures: Mutex<HashMap<String, Condition>>,
     is_leading: AtomicBool,
-    /// Whether all the KIngresses that existed at the start have been translated.
-    is_synced: AtomicBool,
 }
 
 /// One pass of a reconciler over one item.
@@ -55,8 +52,8 @@ impl Drop for LeadingGuard<'_> {
 
 impl Shared {
     pub fn new(context: Arc<Context>) -> Self {
-        let (queue, xds, gateways, proxy_service_failures, is_leading, is_synced) = Default::default();
-        Self { context, queue, xds, gateways, proxy_service_failures, is_leading, is_synced }
+        let (queue, xds, proxy_service_failures, is_leading) = Default::default();
+        Self { context, queue, xds, proxy_service_failures, is_leading }
     }
 
     pub fn start_leading(&self) -> LeadingGuard<'_> {
@@ -66,21 +63,5 @@ impl Shared {
 
     pub fn is_leading(&self) -> bool {
         self.is_leading.load(Relaxed)
-    }
-
-    pub fn mark_translated(&self, ingress: &Key) {
-        self.xds.mark_translated(ingress);
-        if !self.is_synced.load(Relaxed) {
-            self.publish_trust();
-        }
-    }
-
-    /// Tells the proxies which gateways to trust, but not before all are known: a partial list would make the proxies
-    /// distrust gateways that are serving.
-    pub fn publish_trust(&self) {
-        if self.xds.is_synced() {
-            self.is_synced.store(true, Relaxed);
-            self.context.links.set_trust(self.gateways.trust(&self.context.cluster.config().network));
-        }
     }
 }

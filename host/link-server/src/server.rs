@@ -10,7 +10,7 @@ use ebb_api::{
     status::Condition,
 };
 use ebb_kube::{Cluster, Key};
-use ebb_link::{Instance, InstanceState, proxy::Trust};
+use ebb_link::{Instance, InstanceState};
 use jiff::Timestamp;
 use kube::ResourceExt;
 use parking_lot::{Mutex, RwLock};
@@ -137,11 +137,6 @@ impl LinkServer {
             None if ready.iter().all(|name| report(name).is_some()) => Condition::ok(),
             None => waiting("Waiting for every proxy to serve this."),
         }
-    }
-
-    /// Sends the proxies the hops whose forwarding headers they should accept.
-    pub fn set_trust(&self, trust: Trust) {
-        self.sessions.lock().set_trust(trust);
     }
 
     /// Checks a helper's report against its pod, and passes it on to the proxies. Returns the id of the instance.

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use ebb_kube::Key;
 use ebb_link::{
     InstanceState,
-    proxy::{Announcement, Serving, ToProxy, Trust},
+    proxy::{Announcement, Serving, ToProxy},
 };
 use jiff::Timestamp;
 use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
@@ -20,8 +20,6 @@ pub struct Sessions {
     proxies: HashMap<String, LinkedProxy>,
     /// By the id of the instance.
     instances: HashMap<String, AnnouncedInstance>,
-    /// `None` until the ingress loop has found every gateway.
-    trust: Option<Trust>,
 }
 
 pub struct LinkedProxy {
@@ -58,7 +56,7 @@ impl Sessions {
     pub fn add_proxy(&mut self, name: &str) -> (SessionId, UnboundedReceiver<ToProxy>) {
         let (session, (outbox, messages)) = (self.next_id(), mpsc::unbounded_channel());
         let announcements = self.instances.values().map(|known| ToProxy::Instance(known.announcement.clone()));
-        announcements.chain(self.trust.clone().map(ToProxy::Trust)).for_each(|message| drop(outbox.send(message)));
+        announcements.for_each(|message| drop(outbox.send(message)));
         self.proxies.insert(name.into(), LinkedProxy { session, outbox, serving: HashMap::new() });
         (session, messages)
     }
@@ -76,13 +74,6 @@ impl Sessions {
             None => proxy.serving.remove(&key),
         };
         Some(key)
-    }
-
-    pub fn set_trust(&mut self, trust: Trust) {
-        if self.trust.as_ref() != Some(&trust) {
-            self.broadcast(&ToProxy::Trust(trust.clone()));
-            self.trust = Some(trust);
-        }
     }
 
     /// Passes an announcement on to the proxies. Returns the revision, unless nothing has changed.

@@ -1,8 +1,7 @@
 //! The messages between the controller and a proxy.
 
-use std::{collections::BTreeSet, net::IpAddr, time::Duration};
+use std::time::Duration;
 
-use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
 use crate::Instance;
@@ -85,21 +84,8 @@ pub struct Serving {
 pub enum ToProxy {
     #[serde(rename = "pod")]
     Instance(Announcement),
-    Trust(Trust),
     #[serde(other)]
     Unknown,
-}
-
-/// The hops whose forwarding headers are accepted.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Trust {
-    /// The gateways' pods, on every listener but the public one.
-    pub gateways: BTreeSet<IpAddr>,
-    /// The gateways that serve cluster-local hosts.
-    #[serde(default)]
-    pub local_gateways: BTreeSet<IpAddr>,
-    /// The setting `trusted-proxies`.
-    pub networks: Vec<IpNet>,
 }
 
 /// An instance's state, as reported by its helper. The controller has checked that the helper belongs to the instance.

@@ -146,7 +146,6 @@ impl SyncLoop {
                 let key = self.pods.apply(link, announcement);
                 self.update_instances(&key);
             }
-            Event::Trust(trust) => drop(trust),
             Event::Network => {
                 self.gateways.update(&self.proxy);
                 policies::update_namespace(None, &self.caches, &self.proxy);

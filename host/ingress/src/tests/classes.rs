@@ -1,6 +1,6 @@
 //! Classes with a plugin, and changes of class. No gateway has a ready pod, so nothing is probed.
 
-use std::{collections::BTreeSet, net::IpAddr};
+use std::collections::BTreeSet;
 
 use ebb_api::{SYSTEM_NAMESPACE, keys};
 use ebb_testing::FakeApi;
@@ -131,26 +131,6 @@ async fn only_the_leader_writes_and_it_removes_what_a_deleted_kingress_left() {
         .map(String::from)
         .into()
     );
-}
-
-#[tokio::test(start_paused = true)]
-async fn the_proxies_trust_a_gateway_while_it_is_used_and_never_get_a_partial_list() {
-    let api = api_with_contour();
-    put_gateway(&api, "contour-external", "envoy", "10.2.0.1:8080", false);
-    put_gateway(&api, SYSTEM_NAMESPACE, "kourier", "10.2.0.2:8080", false);
-    api.put(generated("one", "contour", "one.example.com"));
-    api.put(generated("two", "kourier", "two.example.com"));
-    let mut controller = Controller::follower(&api, api.environment(), None).await;
-    let trusted = |controller: &mut Controller| {
-        Vec::from_iter(
-            controller.take_trust().iter().map(|trust| Vec::from_iter(trust.gateways.iter().map(IpAddr::to_string))),
-        )
-    };
-    assert_eq!(trusted(&mut controller), [["10.2.0.1", "10.2.0.2"]]);
-    controller.remove("Ingress", "one").await;
-    assert_eq!(trusted(&mut controller), [["10.2.0.2"]]);
-    controller.configure("config-network", "trusted-proxies", "192.0.2.0/24").await;
-    assert_eq!(controller.take_trust()[0].networks[0].to_string(), "192.0.2.0/24");
 }
 
 #[tokio::test(start_paused = true)]

@@ -11,7 +11,7 @@ use ebb_api::{
     keys,
 };
 use ebb_kube::{Environment, Key, Tasks};
-use ebb_link::proxy::{FromProxy, Serving, ToProxy, Trust};
+use ebb_link::proxy::{FromProxy, Serving};
 use ebb_link_server::{LinkServer, ProxySession};
 use ebb_plugins::Plugins;
 use ebb_sandbox::Sandbox;
@@ -20,7 +20,6 @@ use k8s_openapi::ByteString;
 use serde_json::{Value, json};
 use tokio::{
     net::TcpListener,
-    sync::mpsc::UnboundedReceiver,
     time::{sleep, timeout},
 };
 
@@ -36,7 +35,6 @@ pub struct Controller {
     pub context: Arc<Context>,
     ingresses: Arc<Ingresses>,
     proxy: ProxySession,
-    to_proxy: UnboundedReceiver<ToProxy>,
     pub tasks: Tasks,
 }
 
@@ -53,14 +51,14 @@ impl Controller {
         let (cluster, mut tasks) = api.cluster_in(environment).await;
         let (links, plugins) =
             (LinkServer::new(&cluster), Plugins::new(cluster.clone(), SANDBOX.clone(), None).unwrap());
-        let (proxy, to_proxy) = ProxySession::open(&links, "proxy");
+        let (proxy, _) = ProxySession::open(&links, "proxy");
         let context = Arc::new(Context { cluster, links, plugins: plugins.clone(), reconciles: Arc::default() });
         let ingresses = Arc::new(Ingresses::new(&context));
         tasks.spawn("the Plugin loop", async move { plugins.run().await });
         let running = ingresses.clone();
         tasks.spawn("the ingress loop", async move { running.run(xds).await });
         settle().await;
-        Self { api: api.clone(), context, ingresses, proxy, to_proxy, tasks }
+        Self { api: api.clone(), context, ingresses, proxy, tasks }
     }
 
     pub async fn lead(&mut self) {
@@ -108,12 +106,6 @@ impl Controller {
             refusal: None,
         }));
         settle().await;
-    }
-
-    /// What the proxy has been told to trust since the last call.
-    pub fn take_trust(&mut self) -> Vec<Trust> {
-        let messages = std::iter::from_fn(|| self.to_proxy.try_recv().ok());
-        messages.filter_map(|message| if let ToProxy::Trust(trust) = message { Some(trust) } else { None }).collect()
     }
 
     pub fn status(&self, name: &str) -> Value {

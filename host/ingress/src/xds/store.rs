@@ -84,11 +84,6 @@ impl XdsStore {
         self.untranslated.send_if_modified(|all| all.as_mut().is_some_and(|all| all.remove(ingress).is_some()));
     }
 
-    /// Whether the initial KIngresses of every class have been translated.
-    pub fn is_synced(&self) -> bool {
-        self.untranslated.borrow().as_ref().is_some_and(HashMap::is_empty)
-    }
-
     /// Waits until the initial KIngresses of this class have been translated.
     pub(super) async fn synced(&self, class: &str) {
         let is_synced = |all: &HashMap<Key, Vec<String>>| all.values().flatten().all(|other| other != class);
@@ -159,12 +154,12 @@ mod tests {
         };
         let xds = XdsStore::default();
         let served = || ["quick", "slow"].map(|class| xds.synced(class).now_or_never().is_some());
-        assert_eq!((served(), xds.is_synced()), ([false, false], false));
+        assert_eq!(served(), [false, false]);
         xds.set_initial(&["quick", "slow"].map(ingress));
         assert_eq!(served(), [false, false]);
         xds.mark_translated(&Key::new("", "quick"));
-        assert_eq!((served(), xds.is_synced()), ([true, false], false));
+        assert_eq!(served(), [true, false]);
         xds.mark_translated(&Key::new("", "slow"));
-        assert_eq!((served(), xds.is_synced()), ([true, true], true));
+        assert_eq!(served(), [true, true]);
     }
 }

@@ -3,7 +3,7 @@
 use std::{net::SocketAddr, sync::Arc};
 
 use ebb_kube::Key;
-use ebb_link::proxy::{Announcement, FromProxy, Trust};
+use ebb_link::proxy::{Announcement, FromProxy};
 use tokio::sync::mpsc::UnboundedSender;
 
 use crate::backend::BackendEvent;
@@ -25,7 +25,6 @@ pub enum Event {
     Linked(LinkId, Outbox),
     Unlinked(LinkId),
     Announced(LinkId, Announcement),
-    Trust(Trust),
     /// The copy of a certificate changed.
     Certificate(Key),
     /// `config-network` changed.

@@ -108,7 +108,6 @@ impl LinkClient {
                 message = receiver.receive() => {
                     let _ = self.events.send(match message? {
                         ToProxy::Instance(announcement) => Event::Announced(link, announcement),
-                        ToProxy::Trust(trust) => Event::Trust(trust),
                         ToProxy::Unknown => continue,
                     });
                 }
