@@ -34,7 +34,7 @@ pub async fn run(Options { api }: Options) -> anyhow::Result<()> {
         ("webhook", system::webhook(client).await),
         ("plugins", system::plugins(client).await),
         ("config", config_maps::check(client).await),
-        ("access", access::check(client, is_standalone).await),
+        ("access", access::check(client).await),
     ];
     // `ebb up` is its own gateway, and has neither pods of its own nor roles.
     if is_standalone {

@@ -44,6 +44,9 @@ pub fn check(kind: &str, object: &Value, config: &Config, platform: Platform) ->
         ANNOTATIONS if key == CONTOUR_AUTHORIZATION && has_hosts && !is_behind_contour => {
             Some("only the ingress class contour asks for this authorization; choose that class, or remove it")
         }
+        ANNOTATIONS if key == keys::ALLOW_CALLERS && kind == "Service" && platform == Platform::Standalone => {
+            Some("under `ebb up` all callers have one address; remove it, or require a token with ebb.dev/jwt-issuer")
+        }
         _ if key == keys::ALLOWED_HOSTS && pod.is_object() && pod["runtimeClassName"] != RUNTIME_CLASS => {
             Some("it confines only a Wasm component; remove it, and give a container a NetworkPolicy")
         }

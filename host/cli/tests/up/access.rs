@@ -82,17 +82,9 @@ fn a_token_is_required_on_every_host_and_its_subject_reaches_the_app() {
 }
 
 #[test]
-fn allow_callers_lets_no_local_call_in_and_says_why() {
+fn allow_callers_is_refused() {
     let home = Home::new();
-    let up = home.up(&[]);
-    let mut caller = guest("caller");
-    caller["spec"]["template"]["metadata"] = json!({"annotations": {"ebb.dev/allowed-hosts": "app.default"}});
-    home.apply(format!("{caller}\n---\n{}", guest("app")));
-    let call = || up.http.post("caller", "/fetch/app.default/env/K_SERVICE").1;
-    assert_eq!(call(), "app");
-
+    let _up = home.up(&[]);
     let restricted = home.save(annotated(json!({"ebb.dev/allow-callers": "default"})));
-    home.run(&["apply", "-f", restricted]);
-    eventually("the call is refused", || call().contains("under `ebb up` all callers have one address").then_some(()));
-    assert_has(&home.error_output(&["apply", "-f", restricted]), "ebb.dev/allow-callers needs a cluster");
+    assert_has(&home.error_output(&["apply", "-f", restricted]), "under `ebb up` all callers have one address");
 }

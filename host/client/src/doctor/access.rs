@@ -3,7 +3,6 @@
 use ebb_api::{
     access::{AccessRules, KEYS},
     config::Config,
-    keys,
     serving::Service,
 };
 use ebb_kube::Key;
@@ -16,9 +15,9 @@ use super::{
 };
 use crate::isolation::Inventory;
 
-pub async fn check(client: &Client, is_standalone: bool) -> Findings {
+pub async fn check(client: &Client) -> Findings {
     let services = Api::<Service>::all(client.clone()).list(&ListParams::default()).await?.items;
-    let mut findings = Vec::from_iter(services.iter().filter_map(|service| annotations(service, is_standalone)));
+    let mut findings = Vec::from_iter(services.iter().filter_map(annotations));
     let config = Config::default().with_map("config-network", &entries(client, "config-network").await?);
     if config.is_ok_and(|config| !config.network.enforces_network_policies) {
         findings.push(good("The proxy applies no NetworkPolicy, as enforce-network-policies in config-network says."));
@@ -40,7 +39,7 @@ pub async fn check(client: &Client, is_standalone: bool) -> Findings {
 }
 
 /// A mistake can be stored while the webhook is down, or by a release that did not know these annotations.
-fn annotations(service: &Service, is_standalone: bool) -> Option<Finding> {
+fn annotations(service: &Service) -> Option<Finding> {
     let (key, template) = (Key::of(service), service.spec.template.metadata.as_ref());
     let in_template = template.and_then(|metadata| metadata.annotations.as_ref());
     let is_only_in_template = |name: &&&str| {
@@ -49,31 +48,29 @@ fn annotations(service: &Service, is_standalone: bool) -> Option<Finding> {
     let fix = format!("Correct metadata.annotations of the Service {key}.");
     if let Err(faults) = AccessRules::parse(service.annotations()) {
         Some(fault(format!("{key} lets nobody in: {faults}"), fix))
-    } else if let Some(name) = KEYS.iter().find(is_only_in_template) {
-        Some(fault(format!("{name} has no effect in the template of {key}."), "Move it to the Service's own metadata."))
     } else {
-        let message = format!("{key} has {}, which `ebb up` cannot apply.", keys::ALLOW_CALLERS);
-        (is_standalone && service.annotations().contains_key(keys::ALLOW_CALLERS)).then(|| fault(message, fix))
+        let message = format!("{} has no effect in the template of {key}.", KEYS.iter().find(is_only_in_template)?);
+        Some(fault(message, "Move it to the Service's own metadata."))
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use ebb_api::keys;
+
     use super::*;
 
     #[test]
     fn stored_annotation_that_cannot_work_is_a_fault() {
         let (none, callers) = (json!({}), json!({keys::ALLOW_CALLERS: "shop"}));
-        for (own, in_template, is_standalone, words) in [
-            (&callers, &callers, false, None),
-            (&callers, &none, true, Some("`ebb up` cannot apply")),
-            (&none, &callers, false, Some("no effect in the template")),
-            (&json!({keys::JWT_AUDIENCE: "app"}), &none, false, Some("lets nobody in")),
+        for (own, in_template, words) in [
+            (&callers, &callers, None),
+            (&none, &callers, Some("no effect in the template")),
+            (&json!({keys::JWT_AUDIENCE: "app"}), &none, Some("lets nobody in")),
         ] {
             let template = json!({"metadata": {"annotations": in_template}, "spec": {"containers": []}});
             let service = json!({"metadata": {"name": "app", "annotations": own}, "spec": {"template": template}});
-            let found =
-                annotations(&serde_json::from_value(service).unwrap(), is_standalone).map(|found| found.message);
+            let found = annotations(&serde_json::from_value(service).unwrap()).map(|found| found.message);
             assert_eq!(found.is_some(), words.is_some(), "{found:?}");
             assert!(found.unwrap_or_default().contains(words.unwrap_or_default()), "{words:?}");
         }
