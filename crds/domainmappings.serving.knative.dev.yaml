@@ -65,6 +65,11 @@ spec:
             properties:
               address:
                 properties:
+                  audience:
+                    description: >-
+                      The audience of the token that a request needs. Knative Eventing's senders read
+                      it.
+                    type: string
                   url:
                     type: string
                 type: object

@@ -1621,6 +1621,11 @@ spec:
               address:
                 description: Where pods in the cluster reach the app.
                 properties:
+                  audience:
+                    description: >-
+                      The audience of the token that a request needs. Knative Eventing's senders read
+                      it.
+                    type: string
                   url:
                     type: string
                 type: object

@@ -299,6 +299,17 @@ rules:
   - patch
   - delete
 - apiGroups:
+  - networking.k8s.io
+  resources:
+  - networkpolicies
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - patch
+  - delete
+- apiGroups:
   - ""
   resources:
   - pods
@@ -519,16 +530,6 @@ rules:
   - list
   - watch
 - apiGroups:
-  - ""
-  resourceNames:
-  - ebb-link
-  - ebb-webhook
-  - ebb-xds
-  resources:
-  - secrets
-  verbs:
-  - update
-- apiGroups:
   - coordination.k8s.io
   resources:
   - leases
@@ -566,6 +567,21 @@ rules:
   verbs:
   - list
   - watch
+- apiGroups:
+  - ""
+  resources:
+  - namespaces
+  - services
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - networking.k8s.io
+  resources:
+  - networkpolicies
+  verbs:
+  - list
+  - watch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -585,9 +601,6 @@ rules:
   - watch
 - apiGroups:
   - ""
-  resourceNames:
-  - config-logging
-  - config-observability
   resources:
   - configmaps
   verbs:
@@ -816,6 +829,9 @@ spec:
   - name: http
     port: 80
     targetPort: internal
+  - name: https
+    port: 443
+    targetPort: internal-tls
   selector:
     app.kubernetes.io/component: proxy
     app.kubernetes.io/name: ebb
@@ -835,7 +851,7 @@ spec:
   - name: tcp-link
     port: 8090
     targetPort: link
-  - name: grpc-xds
+  - name: tcp-xds
     port: 18000
     targetPort: xds
   selector:
@@ -853,9 +869,9 @@ metadata:
 spec:
   clusterIP: None
   ports:
-  - name: http-metrics
-    port: 9090
-    targetPort: admin
+  - name: https-metrics
+    port: 9443
+    targetPort: metrics
   publishNotReadyAddresses: true
   selector:
     app.kubernetes.io/name: ebb
@@ -917,6 +933,8 @@ spec:
           name: xds
         - containerPort: 9090
           name: admin
+        - containerPort: 9443
+          name: metrics
         readinessProbe:
           httpGet:
             path: /ready
@@ -1004,14 +1022,18 @@ spec:
           name: public
         - containerPort: 8081
           name: internal
-        - containerPort: 8082
+        - containerPort: 8084
           name: peer
         - containerPort: 8083
           name: gateway
         - containerPort: 8443
           name: public-tls
+        - containerPort: 8444
+          name: internal-tls
         - containerPort: 9090
           name: admin
+        - containerPort: 9443
+          name: metrics
         readinessProbe:
           httpGet:
             path: /ready
@@ -1230,6 +1252,128 @@ webhooks:
     scope: Namespaced
   sideEffects: None
   timeoutSeconds: 30
+- admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: ebb-controller
+      namespace: knative-serving
+      path: /validate
+      port: 443
+  failurePolicy: Ignore
+  name: operator.ebb.dev
+  rules:
+  - apiGroups:
+    - operator.knative.dev
+    apiVersions:
+    - v1beta1
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - knativeservings
+    scope: Namespaced
+  sideEffects: None
+  timeoutSeconds: 5
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  labels:
+    app.kubernetes.io/name: ebb
+  name: ebb-metrics-reader
+rules:
+- nonResourceURLs:
+  - /metrics
+  verbs:
+  - get
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  labels:
+    app.kubernetes.io/name: ebb
+  name: ebb-metrics-reviewer
+rules:
+- apiGroups:
+  - authentication.k8s.io
+  resources:
+  - tokenreviews
+  verbs:
+  - create
+- apiGroups:
+  - authorization.k8s.io
+  resources:
+  - subjectaccessreviews
+  verbs:
+  - create
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/name: ebb
+  name: ebb-metrics-reviewer
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: ebb-metrics-reviewer
+subjects:
+- kind: ServiceAccount
+  name: ebb-controller
+  namespace: knative-serving
+- kind: ServiceAccount
+  name: ebb-proxy
+  namespace: knative-serving
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/name: ebb
+  name: ebb-operator-metrics
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: ebb-metrics-reviewer
+subjects:
+- kind: ServiceAccount
+  name: ebb-operator
+  namespace: knative-serving
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  labels:
+    app.kubernetes.io/name: ebb
+  name: ebb-operator-metrics
+  namespace: knative-serving
+rules:
+- apiGroups:
+  - ""
+  resourceNames:
+  - ebb-metrics-tls
+  resources:
+  - secrets
+  verbs:
+  - list
+  - watch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/name: ebb
+  name: ebb-operator-metrics
+  namespace: knative-serving
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: ebb-operator-metrics
+subjects:
+- kind: ServiceAccount
+  name: ebb-operator
+  namespace: knative-serving
 ---
 apiVersion: v1
 kind: ServiceAccount
@@ -1437,6 +1581,8 @@ spec:
         ports:
         - containerPort: 9090
           name: admin
+        - containerPort: 9443
+          name: metrics
         resources:
           requests:
             cpu: 10m

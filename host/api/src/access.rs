@@ -3,11 +3,13 @@
 mod caller;
 mod gateways;
 mod isolation;
+mod policy;
 mod rules;
 #[cfg(test)]
 mod tests;
 
 pub use caller::{Caller, Labels, Workload};
 pub use gateways::{Gateway, GatewayRole, OTHER_GATEWAYS};
-pub use isolation::{Isolation, Peer, is_written_by_ebb, policy_name};
+pub use isolation::Isolation;
+pub use policy::{IngressPolicy, Peer, is_written_by_ebb, policy_name};
 pub use rules::{AccessRules, AllowedCallers, KEYS, TokenRule, is_requested};

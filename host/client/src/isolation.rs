@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use ebb_api::{
     Entries, SYSTEM_NAMESPACE,
-    access::{Isolation, Labels, Peer},
+    access::{IngressPolicy, Isolation, Labels, Peer},
     keys,
     serving::{Revision, RevisionTemplate, RoutingState},
 };
@@ -16,6 +16,8 @@ use serde_json::Value;
 use crate::kinds::SERVING;
 
 const NAME_LABEL: &str = "kubernetes.io/metadata.name";
+
+const EVENTING_NAMESPACE: &str = "knative-eventing";
 
 const RULE_FOR_CALLERS: &str = "For each namespace that calls, add this rule to spec.ingress of a policy: \
     {from: [{namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: NAMESPACE}}}]}. \
@@ -38,6 +40,8 @@ pub struct Affected {
     /// Whether the policies admit any caller that is not ebb's or Knative's own.
     pub admits_callers: bool,
     pub is_private: bool,
+    /// Whether Knative Eventing is installed, and the policies leave out its pods, which deliver the events.
+    pub refuses_eventing: bool,
     /// The app's port, if the policies keep even the proxy from it.
     closed_port: Option<u16>,
     policies: String,
@@ -94,10 +98,13 @@ impl Inventory {
         let proxy =
             Entries::from([("app.kubernetes.io/name".into(), "ebb".into()), (keys::COMPONENT.into(), "proxy".into())]);
         let proxy = Labels::from(&proxy);
+        let policies = Vec::from_iter(self.policies.iter().cloned().map(IngressPolicy::from));
+        let eventing = self.namespaces.iter().find(|namespace| namespace.name_any() == EVENTING_NAMESPACE);
+        let eventing = eventing.and_then(|_| others.iter().find(|one| one.get(NAME_LABEL) == Some(EVENTING_NAMESPACE)));
         for revision in &self.revisions {
-            let Some(isolation) = Isolation::of(revision, &self.policies) else { continue };
+            let Some(isolation) = Isolation::of(revision, &policies) else { continue };
             let (mut admits_callers, mut admits_proxy) = (false, false);
-            for peer in &isolation.peers {
+            for peer in isolation.peers() {
                 match peer {
                     Peer::Pods { namespaces: Some(namespaces), pods } if system.satisfy(namespaces) => {
                         admits_proxy |= proxy.satisfy(pods);
@@ -112,7 +119,12 @@ impl Inventory {
             let group = Affected {
                 is_private: self.private.contains(&(isolation.namespace.clone(), name.clone())),
                 closed_port: (!admits_proxy).then_some(isolation.port),
-                policies: isolation.describe_policies(),
+                refuses_eventing: eventing.is_some_and(|eventing| {
+                    !isolation
+                        .peers()
+                        .any(|peer| matches!(peer, Peer::Pods { namespaces: Some(it), .. } if eventing.satisfy(it)))
+                }),
+                policies: isolation.description,
                 namespace: isolation.namespace,
                 admits_callers,
                 services: BTreeSet::new(),
@@ -157,7 +169,9 @@ impl Affected {
     pub fn message(&self) -> String {
         let services = Vec::from_iter(self.services.iter().map(|name| format!("{}/{name}", self.namespace))).join(", ");
         let who = if self.admits_callers { "A caller that is not admitted" } else { "Every caller in the cluster" };
-        format!("{who} gets 403 from the cluster-local hosts of {services}, because of {}.", self.policies)
+        let eventing =
+            if self.refuses_eventing { " So do the deliveries from the namespace knative-eventing." } else { "" };
+        format!("{who} gets 403 from the cluster-local hosts of {services}, because of {}.{eventing}", self.policies)
     }
 
     pub fn fix(&self) -> String {
@@ -178,6 +192,10 @@ mod tests {
     use super::*;
 
     fn affected(rule: &str) -> Vec<Affected> {
+        inventory(rule).affected()
+    }
+
+    fn inventory(rule: &str) -> Inventory {
         let service = |name: &str| {
             let template = json!({"spec": {"containers": [{"image": "app"}]}});
             json!({"apiVersion": "serving.knative.dev/v1", "kind": "Service", "metadata": {"name": name}, "spec": {"template": template}})
@@ -193,7 +211,19 @@ mod tests {
         ]) {
             inventory.add_manifest(&object);
         }
-        inventory.affected()
+        inventory
+    }
+
+    #[test]
+    fn eventing_is_named_where_it_is_installed_and_not_admitted() {
+        for (admitted, is_named) in [("shop", true), (EVENTING_NAMESPACE, false)] {
+            let mut inventory =
+                inventory(&format!("from: [{{namespaceSelector: {{matchLabels: {{{NAME_LABEL}: {admitted}}}}}}}]"));
+            inventory.add_manifest(
+                &json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": EVENTING_NAMESPACE}}),
+            );
+            assert_eq!(inventory.affected()[0].message().contains(EVENTING_NAMESPACE), is_named);
+        }
     }
 
     #[test]

@@ -113,7 +113,8 @@ async fn publish(
         certificates.condition = Condition::new(ConditionStatus::True, "CertificateExternallyProvided", message);
     }
     let url = kingress::url(cluster, &host, certificates.covers(&host));
-    (status.url, status.address) = (Some(url.clone()), Some(Address { url }));
+    let route = cluster.routes.get(&Key::of(mapping).sibling(&mapping.spec.target.name));
+    (status.url, status.address) = (Some(url.clone()), Some(Address::new(url, route.as_deref())));
 
     let traffic = alias.map(|alias| Traffic { hosts: vec![host.clone()], alias: Some(alias), ..Traffic::default() });
     let rules = vec![kingress::rule(vec![host], Visibility::Public, paths)];

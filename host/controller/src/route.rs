@@ -136,7 +136,7 @@ async fn publish(
         None => local_url(endpoint),
     };
     status.routing.url = Some(url(&endpoints.main));
-    status.routing.address = Some(Address { url: local_url(&endpoints.main) });
+    status.routing.address = Some(Address::new(local_url(&endpoints.main), Some(route)));
     for target in &mut status.routing.traffic {
         target.url = target.tag().and_then(|tag| endpoints.tagged.get(tag)).map(url);
     }

@@ -21,7 +21,8 @@ mod principal;
 pub mod probe;
 pub mod proxy;
 mod reconnect;
-#[cfg(all(test, feature = "authority"))]
+#[cfg(test)]
+#[cfg(feature = "authority")]
 mod tests;
 
 pub use acceptor::AcceptedLink;

@@ -102,7 +102,7 @@ impl Sender<'_> {
         let namespace = workload.and_then(|workload| self.pods.namespaces.get(&*workload.namespace));
         let caller = Caller { address, pod: workload.zip(namespace) };
         let rule = match (&isolation, &rules.callers) {
-            (Some(isolation), _) if !isolation.admits(caller) => isolation.describe_policies(),
+            (Some(isolation), _) if !isolation.admits(caller) => isolation.description.clone(),
             (_, Some(allowed)) if !workload.is_some_and(|it| allowed.admits(it)) => keys::ALLOW_CALLERS.into(),
             _ => return Ok(()),
         };

@@ -78,7 +78,7 @@ async fn forward(
             Routed::Open(destination) => destination,
             Routed::NeedsToken(backend, rule) => {
                 tracker.backend = Some(backend.clone());
-                Box::pin(access::authenticate(&client.proxy, request, &rule)).await?;
+                Box::pin(access::authenticate(&client.proxy, &backend, request, &rule)).await?;
                 Destination::Revision(backend)
             }
             Routed::Answered(response) => {

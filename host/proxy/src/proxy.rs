@@ -16,7 +16,11 @@ use tokio::sync::{Semaphore, watch};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{
-    backend::Backend, counters::RequestCounters, descriptors::Descriptors, hosts::HostTable, queue_budget::QueuedBytes,
+    backend::Backend,
+    counters::RequestCounters,
+    descriptors::Descriptors,
+    hosts::HostTable,
+    queue_budget::{QueuedBytes, SenderShares},
     refusals::Refusals,
 };
 
@@ -41,6 +45,7 @@ pub struct Proxy {
     pub queued_bytes: QueuedBytes,
     /// What the requests hold that wait for their access check.
     pub unchecked_bytes: QueuedBytes,
+    pub sender_shares: SenderShares,
     pub refusals: Refusals,
     /// Set by the sync loop's start.
     pub verifier: OnceLock<Verifier>,

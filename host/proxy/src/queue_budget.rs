@@ -1,9 +1,15 @@
 //! Bounds the number of queued requests, and the bytes that they hold.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicUsize, Ordering::Relaxed},
+use std::{
+    hash::{BuildHasher, RandomState},
+    net::IpAddr,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
 };
+
+use tokio::sync::{Semaphore, SemaphorePermit};
 
 use crate::memory::MemoryEstimate;
 
@@ -51,9 +57,36 @@ impl Drop for Reservation {
     }
 }
 
+/// Bounds the bytes that one address may hold while it is unknown or refused. Addresses fall into shares by a hash.
+pub struct SenderShares([Semaphore; 256], RandomState);
+
+const SENDER_SHARE_BYTES: usize = MAX_QUEUED_BYTES / 16;
+
+impl Default for SenderShares {
+    fn default() -> Self {
+        Self(std::array::from_fn(|_| Semaphore::new(SENDER_SHARE_BYTES)), RandomState::new())
+    }
+}
+
+impl SenderShares {
+    pub fn take(&self, sender: IpAddr, bytes: usize) -> Option<SemaphorePermit<'_>> {
+        self.0[self.1.hash_one(sender) as usize % self.0.len()].try_acquire_many(bytes.try_into().ok()?).ok()
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn sender_that_has_used_its_share_leaves_others_theirs() {
+        let (shares, address) = (SenderShares::default(), |last| IpAddr::from([10, 0, 0, last]));
+        let held = shares.take(address(0), SENDER_SHARE_BYTES).unwrap();
+        assert!(shares.take(address(0), 1).is_none());
+        assert!((1..20).any(|last| shares.take(address(last), 1).is_some()));
+        drop(held);
+        assert!(shares.take(address(0), 1).is_some());
+    }
 
     #[test]
     fn each_full_queue_leaves_half_of_the_rest_to_others() {

@@ -15,7 +15,7 @@ mod routes;
 mod tests;
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     net::SocketAddr,
     sync::{Arc, Weak},
 };
@@ -79,6 +79,7 @@ pub fn start(
         pods: PodTracker::default(),
         routes: Routes::default(),
         closed: Vec::new(),
+        changed_policies: HashSet::new(),
         events,
     };
     tasks.spawn("the proxy's sync loop", async move {
@@ -100,6 +101,8 @@ struct SyncLoop {
     routes: Routes,
     /// The backends of deleted revisions. Each lives until its last request ends.
     closed: Vec<Weak<Backend>>,
+    /// By namespace. They are applied once no event waits, or at the next tick, so a burst holds up no wake-up.
+    changed_policies: HashSet<String>,
 }
 
 impl SyncLoop {
@@ -113,6 +116,7 @@ impl SyncLoop {
         {
             self.handle(event);
         }
+        self.apply_policies();
         synced.cancel();
         let mut ticks = interval(REPORT_INTERVAL);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
@@ -121,6 +125,9 @@ impl SyncLoop {
                 Some(event) = inbox.recv() => self.handle(event),
                 _ = ticks.tick() => self.tick(),
                 panic = self.links.panicked() => std::panic::resume_unwind(panic),
+            }
+            if inbox.is_empty() {
+                self.apply_policies();
             }
         }
     }
@@ -148,14 +155,22 @@ impl SyncLoop {
             }
             Event::Network => {
                 self.gateways.update(&self.proxy);
-                policies::update_namespace(None, &self.caches, &self.proxy);
+                policies::update_namespaces(|_| true, &self.caches, &self.proxy);
             }
             Event::Gateways => self.gateways.update(&self.proxy),
-            Event::Policies(namespace) => policies::update_namespace(Some(&namespace), &self.caches, &self.proxy),
+            Event::Policies(namespace) => drop(self.changed_policies.insert(namespace)),
+        }
+    }
+
+    fn apply_policies(&mut self) {
+        if !self.changed_policies.is_empty() {
+            let changed = std::mem::take(&mut self.changed_policies);
+            policies::update_namespaces(|namespace| changed.contains(namespace), &self.caches, &self.proxy);
         }
     }
 
     fn tick(&mut self) {
+        self.apply_policies();
         let loads = self.proxy.backends.read().values().filter_map(|backend| backend.take_load()).collect();
         self.links.send(FromProxy::Report { loads });
         self.proxy.refusals.take().into_iter().for_each(|refused| self.links.send(FromProxy::Refused(refused)));

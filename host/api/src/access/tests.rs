@@ -28,6 +28,10 @@ fn workload(namespace: &str, service_account: &str, labels: &str) -> Workload {
     }
 }
 
+fn isolation(policies: &[NetworkPolicy]) -> Option<Isolation> {
+    Isolation::of(&revision(), &Vec::from_iter(policies.iter().cloned().map(IngressPolicy::from)))
+}
+
 /// The names of those that the policies let in.
 fn admitted(policies: &[NetworkPolicy]) -> String {
     let callers = [
@@ -37,7 +41,7 @@ fn admitted(policies: &[NetworkPolicy]) -> String {
         ("lab", "fd00::1", Some(("lab", "{env: test}", "{role: cron}"))),
         ("node", "192.168.0.1", None),
     ];
-    let Some(isolation) = Isolation::of(&revision(), policies) else { return "open".into() };
+    let Some(isolation) = isolation(policies) else { return "open".into() };
     let admitted = callers.iter().filter(|(_, address, pod)| {
         let pod = pod.map(|(namespace, labels, own)| {
             (workload(namespace, "default", own), Labels::from(&yaml::<Entries>(labels)))
@@ -113,8 +117,8 @@ fn rule_counts_only_for_the_apps_port() {
 fn policies_add_up_but_ebbs_own_is_left_out() {
     let (closed, own_pods) = (policy("deny", "{}"), policy("allow", "{ingress: [{from: [{podSelector: {}}]}]}"));
     assert_eq!(admitted(&[closed.clone(), own_pods.clone()]), "own job");
-    let isolation = Isolation::of(&revision(), [&closed, &own_pods]).unwrap();
-    assert_eq!(isolation.describe_policies(), "the NetworkPolicies allow, deny");
+    let isolation = isolation(&[closed, own_pods.clone()]).unwrap();
+    assert_eq!(isolation.description, "the NetworkPolicies allow, deny");
 
     let mut written =
         policy(&policy_name("app"), "{ingress: [{from: [{namespaceSelector: {matchLabels: {env: test}}}]}]}");
@@ -123,6 +127,20 @@ fn policies_add_up_but_ebbs_own_is_left_out() {
     assert_eq!(admitted(&[written.clone(), own_pods]), "own job");
     written.metadata.name = Some("copy".into());
     assert_eq!(admitted(&[written]), "lab");
+}
+
+#[test]
+fn policy_past_the_limit_admits_nobody_and_says_why() {
+    let with_peers = |count| {
+        let mut policy = policy("large", "{ingress: [{from: [{podSelector: {}}]}]}");
+        let from = policy.spec.as_mut().unwrap().ingress.as_mut().unwrap()[0].from.as_mut().unwrap();
+        from.resize(count, from[0].clone());
+        [policy]
+    };
+    assert_eq!(admitted(&with_peers(isolation::MAX_PEERS)), "own job");
+    let too_large = with_peers(isolation::MAX_PEERS + 1);
+    assert_eq!(admitted(&too_large), "");
+    assert!(isolation(&too_large).unwrap().description.contains("at most 5000"));
 }
 
 #[test]

@@ -91,6 +91,18 @@ pub struct Routing {
 #[serde(default)]
 pub struct Address {
     pub url: String,
+    /// The audience of the token that a request needs. Knative Eventing's senders read it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub audience: Option<String>,
+}
+
+impl Address {
+    /// For requests that end at `route`.
+    pub fn new(url: String, route: Option<&Route>) -> Self {
+        let annotations = route.and_then(|route| route.metadata.annotations.as_ref());
+        let audience = annotations.and_then(|annotations| annotations.get(crate::keys::JWT_AUDIENCE));
+        Self { url, audience: audience.map(|audience| audience.trim().into()) }
+    }
 }
 
 has_conditions!(Route, RouteStatus);

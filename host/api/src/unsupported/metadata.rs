@@ -38,7 +38,7 @@ pub fn check(kind: &str, object: &Value, config: &Config, platform: Platform) ->
         },
         LABELS | TEMPLATE_LABELS => None,
         TEMPLATE_ANNOTATIONS if keys::HTTP_PROTOCOL.contains(key) || key == CONTOUR_AUTHORIZATION => {
-            (!annotations.contains_key(key) && !value.eq_ignore_ascii_case("enabled"))
+            (annotations.get(key).is_none_or(|own| own != value) && !value.eq_ignore_ascii_case("enabled"))
                 .then_some("move it to metadata.annotations of the Service or the Route")
         }
         ANNOTATIONS if key == CONTOUR_AUTHORIZATION && has_hosts && !is_behind_contour => {

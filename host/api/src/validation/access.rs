@@ -23,11 +23,18 @@ pub fn on_service(metadata: &ObjectMeta, old: Option<&ObjectMeta>, path: &Path) 
     AccessRules::read(&annotations, &path);
 }
 
-/// kn writes an annotation both on the Service and in its template, so a copy there is no mistake.
+/// kn writes an annotation both on the Service and in its template, so a copy there is no mistake. It may be out of
+/// date, but an edit of the copy alone is refused.
 pub fn in_service_template(service: &Service, old: Option<&Service>, path: &Path) {
+    let in_template =
+        |service: &Service, key: &str| service.spec.template.metadata.as_ref()?.annotations.as_ref()?.get(key).cloned();
     let without_copies = |service: &Service| {
+        let is_copy = |key: &str, value: &String| {
+            let was_there = || old.and_then(|old| in_template(old, key)).as_ref() == Some(value);
+            service.annotations().get(key).is_some_and(|own| own == value || was_there())
+        };
         let mut metadata = service.spec.template.metadata.clone().unwrap_or_default();
-        metadata.annotations.iter_mut().for_each(|all| all.retain(|key, _| !service.annotations().contains_key(key)));
+        metadata.annotations.iter_mut().for_each(|all| all.retain(|key, value| !is_copy(key, value)));
         metadata
     };
     refuse_all(&without_copies(service), old.map(without_copies).as_ref(), path);
@@ -44,9 +51,9 @@ fn belongs_to_service(metadata: &ObjectMeta) -> bool {
     metadata.labels.as_ref().is_some_and(|labels| labels.contains_key(keys::SERVICE))
 }
 
-/// For a Route, a Configuration or a Revision, which may inherit the annotations if it is a Service's.
+/// For a Route, a Configuration or a Revision. A Service's child inherits the annotations, and has them in a backup.
 pub fn on_child(metadata: &ObjectMeta, old: Option<&ObjectMeta>, path: &Path) {
-    match belongs_to_service(metadata) {
+    match belongs_to_service(metadata) && old.is_none() {
         true => on_service(metadata, old, path),
         false => refuse_all(metadata, old, path),
     }

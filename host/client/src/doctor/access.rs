@@ -28,6 +28,7 @@ pub async fn check(client: &Client) -> Findings {
     services.iter().for_each(|service| inventory.add_manifest(&json!(service)));
     findings.extend(inventory.affected().iter().map(|affected| {
         let state = match (affected.admits_callers, affected.is_private) {
+            (true, _) if affected.refuses_eventing => Health::Unknown,
             (true, _) => Health::Ok,
             // A public Service may be meant to have no caller in the cluster.
             (false, false) => Health::Unknown,

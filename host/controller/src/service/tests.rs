@@ -189,7 +189,12 @@ async fn keeps_all_but_the_proxies_from_the_pods_of_a_service_that_restricts_cal
             )
             .has("Route app metadata.annotations", "{ebb.dev/allow-callers: shop}")
             .holds("the proxies leave it out", |fixture| {
-                is_written_by_ebb(&serde_json::from_value(fixture.api.all("NetworkPolicy").remove(0)).unwrap())
+                is_written_by_ebb(
+                    &serde_json::from_value::<ebb_api::access::IngressPolicy>(
+                        fixture.api.all("NetworkPolicy").remove(0),
+                    )
+                    .unwrap(),
+                )
             }),
         with_children("deleted", with_token()).remove(POLICY).writes(APPLY),
         with_children("opened", with_token()).edit(POLICY, "{spec: {ingress: [{}]}}").writes(APPLY),

@@ -6,9 +6,11 @@ use ebb_api::access::TokenRule;
 use ebb_net::Backoff;
 use futures::poll;
 use http::{HeaderMap, HeaderValue, header::AUTHORIZATION, uri::Authority};
+use tokio::sync::SemaphorePermit;
 
 use crate::{
     access::Refusal,
+    backend::Backend,
     client::Client,
     error::RequestError,
     headers,
@@ -32,7 +34,7 @@ pub async fn reconsider(
     let (mut backoff, mut reservation) = (RECHECK_BACKOFF, None);
     while tracker.arrived.elapsed() < refusal.wait {
         if reservation.is_none() {
-            reservation = Some(reserve(&client.proxy, request)?);
+            reservation = Some(reserve_for_sender(client, request).ok_or(RequestError::TooManyUnchecked)?);
         }
         backoff.wait().await;
         match routing::route(client, &mut request.head, authority)? {
@@ -49,7 +51,12 @@ pub async fn reconsider(
 }
 
 /// Requires a valid bearer token, and gives the app its subject.
-pub async fn authenticate(proxy: &Proxy, request: &mut OutgoingRequest, rule: &TokenRule) -> Result<(), RequestError> {
+pub async fn authenticate(
+    proxy: &Proxy,
+    backend: &Backend,
+    request: &mut OutgoingRequest,
+    rule: &TokenRule,
+) -> Result<(), RequestError> {
     let token = bearer_token(&request.head.headers)?;
     let verifier = proxy.verifier.get().ok_or_else(|| RequestError::IssuerDown("the proxy is starting".into()))?;
     let verified = {
@@ -57,7 +64,9 @@ pub async fn authenticate(proxy: &Proxy, request: &mut OutgoingRequest, rule: &T
         match poll!(verify.as_mut()) {
             Poll::Ready(verified) => verified,
             Poll::Pending => {
-                let _reservation = reserve(proxy, request)?;
+                // The tenant chose the issuer, so a slow one uses up only this revision's share.
+                let mut reservation = Reservation::new(&backend.queued_bytes, &proxy.queued_bytes);
+                reservation.grow_to(held_bytes(request))?;
                 verify.await
             }
         }
@@ -84,11 +93,15 @@ fn bearer_token(headers: &HeaderMap) -> Result<&str, RequestError> {
     }
 }
 
-/// The requests that wait for their check count as one more queue in the proxy's budget.
-fn reserve(proxy: &Proxy, request: &OutgoingRequest) -> Result<Reservation, RequestError> {
-    let (mut reservation, head) = (Reservation::new(&proxy.unchecked_bytes, &proxy.queued_bytes), &request.head);
+/// The requests that wait for their sender to become known count as one more queue in the proxy's budget.
+fn reserve_for_sender<'a>(client: &'a Client, request: &OutgoingRequest) -> Option<(Reservation, SemaphorePermit<'a>)> {
+    let (proxy, bytes) = (&client.proxy, held_bytes(request));
+    let share = proxy.sender_shares.take(client.origin.address, bytes)?;
+    let mut reservation = Reservation::new(&proxy.unchecked_bytes, &proxy.queued_bytes);
+    reservation.grow_to(bytes).ok().map(|()| (reservation, share))
+}
+
+fn held_bytes(request: &OutgoingRequest) -> usize {
     let body = if request.has_body() { request.max_buffered() } else { 0 };
-    let bytes = REQUEST_OVERHEAD_BYTES + headers::size(&head.headers) + headers::target_size(head) + body;
-    reservation.grow_to(bytes).map_err(|_| RequestError::TooManyUnchecked)?;
-    Ok(reservation)
+    REQUEST_OVERHEAD_BYTES + headers::size(&request.head.headers) + headers::target_size(&request.head) + body
 }

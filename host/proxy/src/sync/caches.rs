@@ -2,6 +2,7 @@
 
 use ebb_api::{
     SYSTEM_NAMESPACE,
+    access::IngressPolicy,
     access::is_written_by_ebb,
     ingress::{CERTIFICATE, Ingress},
     keys,
@@ -10,7 +11,7 @@ use ebb_api::{
 };
 use ebb_kube::{Cache, CachedApi, Key, Kind, Tasks};
 use futures::FutureExt;
-use k8s_openapi::api::{core::v1::Secret, networking::v1::NetworkPolicy};
+use k8s_openapi::api::core::v1::Secret;
 use kube::Client;
 use tokio::sync::mpsc::UnboundedSender;
 
@@ -26,7 +27,7 @@ pub struct Caches {
     /// The controllers and the proxies.
     pub system_pods: CachedApi<Pod>,
     /// Indexed by [`namespace_key`], except for those that ebb has written. Only a cluster has any.
-    pub policies: CachedApi<NetworkPolicy>,
+    pub policies: CachedApi<IngressPolicy>,
 }
 
 impl Caches {

@@ -18,9 +18,7 @@ pub fn update_revision(key: &Key, caches: &Caches, proxy: &Proxy) {
     *backend.isolation.write() = isolation.map(Arc::new);
 }
 
-/// With `None`, updates the revisions of every namespace.
-pub fn update_namespace(namespace: Option<&str>, caches: &Caches, proxy: &Proxy) {
-    let is_affected = |key: &&Key| namespace.is_none_or(|namespace| key.namespace == namespace);
-    let affected = Vec::from_iter(proxy.backends.read().keys().filter(is_affected).cloned());
+pub fn update_namespaces(is_changed: impl Fn(&String) -> bool, caches: &Caches, proxy: &Proxy) {
+    let affected = Vec::from_iter(proxy.backends.read().keys().filter(|key| is_changed(&key.namespace)).cloned());
     affected.iter().for_each(|key| update_revision(key, caches, proxy));
 }

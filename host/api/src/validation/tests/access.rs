@@ -48,6 +48,20 @@ fn access_annotation_is_refused_where_it_would_do_nothing() {
     in_template.spec.template.metadata = Some(misplaced);
     let as_kn_writes = Service { metadata: guarded.metadata.clone(), ..in_template.clone() };
     assert_eq!(faults_of(&as_kn_writes), "");
+    let mut edited_copy = as_kn_writes.clone();
+    edited_copy.spec.template.metadata = Some(annotated(json!({ALLOW_CALLERS: "other"})).metadata);
+    edited_copy
+        .spec
+        .template
+        .metadata
+        .iter_mut()
+        .for_each(|metadata| (metadata.name, metadata.namespace) = (None, None));
+    let edited_own = Service { metadata: annotated(json!({ALLOW_CALLERS: "other"})).metadata, ..as_kn_writes.clone() };
+    assert_eq!(faults_in(&config, |validator| validator.service(&edited_own, Some(&as_kn_writes))), "");
+    let mut child = Configuration::new("app", Default::default());
+    child.labels_mut().insert(crate::keys::SERVICE.into(), "app".into());
+    let mut annotated_child = child.clone();
+    annotated_child.metadata.annotations = guarded.metadata.annotations.clone();
     let mut configuration = Configuration::new("app", Default::default());
     configuration.spec.template = in_template.spec.template.clone();
     as_label.metadata.labels = guarded.metadata.annotations.clone();
@@ -63,6 +77,8 @@ fn access_annotation_is_refused_where_it_would_do_nothing() {
         faults_in(&config, |validator| validator.service(&manual, Some(&guarded))),
         faults_in(&config, |validator| validator.service(&in_template, Some(&as_kn_writes))),
         faults_in(&config, |validator| validator.configuration(&configuration, None)),
+        faults_in(&config, |validator| validator.service(&edited_copy, Some(&as_kn_writes))),
+        faults_in(&config, |validator| validator.configuration(&annotated_child, Some(&child))),
         of_route(&route),
         faults_in(&config, |validator| validator.domain_mapping(&mapping, None, "cluster.local")),
     ] {

@@ -22,6 +22,12 @@ async fn domain_and_visibility_decide_the_hosts() {
         private("label", latest().label(VISIBILITY, "cluster-local"))
             .condition("Public absent")
             .has("CoreService app metadata.labels", "{networking.knative.dev/visibility: null}"),
+        with_revision(
+            "token",
+            latest().with("metadata.annotations", "{ebb.dev/jwt-issuer: 'https://id.test', ebb.dev/jwt-audience: app}"),
+        )
+        .writes(ALL)
+        .status("{address: {audience: app}}"),
         private("older label", latest().label("serving.knative.dev/visibility", "cluster-local")),
         private("the cluster's domain", latest())
             .config("config-domain", "{svc.cluster.local: ''}")
