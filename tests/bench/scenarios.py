@@ -12,6 +12,7 @@ from build import build
 from figures import Figure, Reference
 from fleet import crowd, fleet, secrets
 from ingress import ingress
+from internal_tls import internal_tls
 from local_tls import local_tls
 from metrics import metrics
 from model import model
@@ -135,6 +136,6 @@ SCENARIOS: dict[str, Callable[[Bench], list[Figure]]] = {
     scenario.__name__: scenario
     for scenario in (
         *(memory, secrets, warm, metrics, cold, deploy, burst, rollout, zero, admission, build),
-        *(fleet, crowd, strain, bodies, ingress, local_tls, model),
+        *(fleet, crowd, strain, bodies, ingress, internal_tls, local_tls, model),
     )
 }

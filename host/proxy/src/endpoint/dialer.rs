@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use socket2::{SockRef, TcpKeepalive};
 use tokio::{
     net::{TcpStream, ToSocketAddrs},
+    sync::{Semaphore, SemaphorePermit},
     time::{Instant, timeout},
 };
 
@@ -22,6 +23,10 @@ const CONNECT_TIMEOUT: Duration = Duration::from_millis(2500);
 /// pings it often.
 const TCP_KEEPALIVE: TcpKeepalive =
     TcpKeepalive::new().with_time(Duration::from_secs(10)).with_interval(Duration::from_secs(2));
+
+/// A burst needs a connection for each HTTP/1 request. With thousands of TLS handshakes at once, both ends would be so
+/// slow to answer that they took each other for gone.
+const MAX_HANDSHAKES: usize = 8;
 
 const PAUSE_BACKOFF: Backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(5));
 
@@ -38,15 +43,20 @@ pub struct Dialer {
     pub address: Address,
     /// Until a connection succeeds: the number of pauses so far, and the end of the last.
     pause: Mutex<Option<(u32, Instant)>>,
+    handshakes: Semaphore,
 }
 
 impl Dialer {
     pub fn new(address: Address) -> Self {
-        Self { address, pause: Mutex::default() }
+        Self { address, pause: Mutex::default(), handshakes: Semaphore::new(MAX_HANDSHAKES) }
     }
 
     pub async fn connect(&self, descriptors: &Descriptors) -> io::Result<Socket> {
         let permit = descriptors.reserve().await?;
+        let _turn = match self.address {
+            Address::Helper(..) | Address::Peer(..) => Some(self.wait_for_handshake().await?),
+            Address::Instance(_) | Address::Service(_) => None,
+        };
         let connect = async {
             match &self.address {
                 Address::Instance(address) => connect_to_app(address).await,
@@ -61,6 +71,15 @@ impl Dialer {
         SockRef::from(stream.tcp()).set_tcp_keepalive(&TCP_KEEPALIVE)?;
         *self.pause.lock() = None;
         Ok(Socket::new(stream, permit))
+    }
+
+    /// Fails if the address has been found unreachable meanwhile, so that not every waiter takes its turn to time out.
+    async fn wait_for_handshake(&self) -> io::Result<SemaphorePermit<'_>> {
+        if let Ok(turn) = self.handshakes.try_acquire() {
+            return Ok(turn);
+        }
+        let turn = self.handshakes.acquire().await.map_err(io::Error::other)?;
+        self.paused_until().map_or(Ok(turn), |_| Err(io::ErrorKind::NotConnected.into()))
     }
 
     pub fn paused_until(&self) -> Option<Instant> {
@@ -98,6 +117,21 @@ mod tests {
     use tokio::net::TcpListener;
 
     use super::*;
+
+    #[tokio::test]
+    async fn burst_has_few_handshakes_at_once_and_fails_together() {
+        let (silent, tls) = (TcpListener::bind("127.0.0.1:0").await.unwrap(), MutualTls::default());
+        let now = std::time::SystemTime::now();
+        let authority = ebb_link::Authority::generate(now).unwrap();
+        tls.set(&authority.issue(Principal::Proxy, now, ebb_link::ROOT_LIFE).unwrap()).unwrap();
+        let (dialer, descriptors) =
+            (Dialer::new(Address::Peer(silent.local_addr().unwrap(), tls)), Descriptors::default());
+        let connect = || async { dialer.connect(&descriptors).await.inspect_err(|_| dialer.pause()).is_ok() };
+        let connected = futures::future::join_all((0..4 * MAX_HANDSHAKES).map(|_| connect())).await;
+        assert!(!connected.contains(&true));
+        let silent = silent.into_std().unwrap();
+        assert_eq!(std::iter::from_fn(|| silent.accept().ok()).count(), MAX_HANDSHAKES);
+    }
 
     #[tokio::test]
     async fn headless_service_is_reached_at_its_endpoints_and_never_by_a_name() {

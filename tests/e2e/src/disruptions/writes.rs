@@ -14,8 +14,8 @@ fn break_writes(test: &Test, operations: &[&str], resources: &[&str], when: &str
         "name": "absent.example.com", "admissionReviewVersions": ["v1"], "sideEffects": "None",
         "clientConfig": {"service": {"namespace": test.name, "name": "absent"}},
         "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": test.name}},
-        "matchConditions": [{"name": "chosen", "expression": format!("object.kind == 'Secret' || {when}")}],
-        "rules": [rule, {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["secrets"]}],
+        "matchConditions": [{"name": "chosen", "expression": format!("object.kind == 'ConfigMap' || {when}")}],
+        "rules": [rule, {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["configmaps"]}],
     });
     let manifest = json!({
         "apiVersion": "admissionregistration.k8s.io/v1", "kind": "ValidatingWebhookConfiguration",
@@ -24,8 +24,8 @@ fn break_writes(test: &Test, operations: &[&str], resources: &[&str], when: &str
     kubectl("create").manifest(&manifest).run();
     let undo = Undo::by(move || drop(kubectl("delete").manifest(&manifest).run()));
     eventually("the webhook is in force", || {
-        let refusal = test.kubectl("create secret generic trial --dry-run=server").try_run().err();
-        refusal.map(drop).ok_or_else(|| anyhow!("a Secret is admitted"))
+        let refusal = test.kubectl("create configmap trial --dry-run=server").try_run().err();
+        refusal.map(drop).ok_or_else(|| anyhow!("a ConfigMap is admitted"))
     });
     undo
 }
