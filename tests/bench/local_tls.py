@@ -3,15 +3,19 @@
 import re
 import subprocess
 import tempfile
+from collections.abc import Callable
 
 from bench import Bench
 from figures import Figure, Reference
 from kubernetes import is_ready, kubectl
+from processes import processor_us
 from timing import until
 from traffic import LOAD_SECONDS, RequestError
+from warm import PROXY
 
 INTERNAL = "/api/v1/namespaces/knative-serving/services/ebb-internal"
-NEW_CONNECTIONS = 200
+NEW_CONNECTIONS = 500
+PORTS = {"http": 80, "https": 443}
 
 
 def local_tls(bench: Bench) -> list[Figure]:
@@ -38,20 +42,29 @@ def local_tls(bench: Bench) -> list[Figure]:
     until("the KIngress is Ready", lambda: is_ready(bench.api.get(f"{kingresses}/local")))
     address = bench.api.get(INTERNAL)["spec"]["clusterIP"]
 
-    def rate(scheme: str, port: int, flags: list[str]) -> float:
-        command = ["h2load", "--h1", f"--connect-to={address}:{port}", *flags, f"{scheme}://{host}/"]
-        report = subprocess.check_output(command, text=True)
+    def load(scheme: str, *flags: str) -> float:
+        target = f"--connect-to={address}:{PORTS[scheme]}"
+        report = subprocess.check_output(["h2load", "--h1", target, *flags, f"{scheme}://{host}/"], text=True)
         if " 0 failed, 0 errored" not in report:
             raise RequestError(report)
         return float(re.findall(r"([\d.]+) req/s", report)[0])
 
-    def compare(name: str, *flags: str) -> Figure:
-        tries = [(rate("https", 443, [*flags]), rate("http", 80, [*flags])) for _ in range(bench.runs)]
-        return Figure(name, "req/s", [secure for secure, _ in tries], Reference("HTTP", [plain for _, plain in tries]))
+    def throughput(scheme: str) -> float:
+        return load(scheme, "-c32", f"-D{LOAD_SECONDS}")
+
+    def connection_cost(scheme: str) -> float:
+        """In the proxy alone, because a rate would mostly show the client's half of the handshake."""
+        before = processor_us(PROXY)
+        load(scheme, f"-c{NEW_CONNECTIONS}", f"-n{NEW_CONNECTIONS}")
+        return (processor_us(PROXY) - before) / NEW_CONNECTIONS
+
+    def compare(name: str, unit: str, measure: Callable[[str], float]) -> Figure:
+        tries = [(measure("https"), measure("http")) for _ in range(bench.runs)]
+        return Figure(name, unit, [secure for secure, _ in tries], Reference("HTTP", [plain for _, plain in tries]))
 
     figures = [
-        compare("throughput over HTTPS, 32 connections", "-c32", f"-D{LOAD_SECONDS}"),
-        compare("with a new connection for each request", f"-c{NEW_CONNECTIONS}", f"-n{NEW_CONNECTIONS}"),
+        compare("throughput over HTTPS, 32 connections", "req/s", throughput),
+        compare("processor time for a request on a new connection", "µs", connection_cost),
     ]
     bench.api.call("DELETE", kingresses)
     return figures
