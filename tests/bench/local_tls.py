@@ -1,6 +1,5 @@
 """The scenario for cluster-local-domain-tls. It works only on ebb, and needs openssl."""
 
-import re
 import subprocess
 import tempfile
 from collections.abc import Callable
@@ -10,7 +9,7 @@ from figures import Figure, Reference
 from kubernetes import is_ready, kubectl
 from processes import processor_us
 from timing import until
-from traffic import LOAD_SECONDS, RequestError
+from traffic import LOAD_SECONDS, h2load
 from warm import PROXY
 
 INTERNAL = "/api/v1/namespaces/knative-serving/services/ebb-internal"
@@ -43,11 +42,7 @@ def local_tls(bench: Bench) -> list[Figure]:
     address = bench.api.get(INTERNAL)["spec"]["clusterIP"]
 
     def load(scheme: str, *flags: str) -> float:
-        target = f"--connect-to={address}:{PORTS[scheme]}"
-        report = subprocess.check_output(["h2load", "--h1", target, *flags, f"{scheme}://{host}/"], text=True)
-        if " 0 failed, 0 errored" not in report:
-            raise RequestError(report)
-        return float(re.findall(r"([\d.]+) req/s", report)[0])
+        return h2load("--h1", f"--connect-to={address}:{PORTS[scheme]}", *flags, f"{scheme}://{host}/")
 
     def throughput(scheme: str) -> float:
         return load(scheme, "-c32", f"-D{LOAD_SECONDS}")

@@ -65,8 +65,12 @@ class Site:
 
     def load_h2c(self) -> float:
         """Requests a second, with 32 at once on two connections."""
-        command = ["h2load", "-c2", "-m16", f"-D{LOAD_SECONDS}", "-H", f":authority: {self.host}"]
-        report = subprocess.check_output([*command, f"http://{self.address}/"], text=True)
-        if " 0 failed, 0 errored" not in report:
-            raise RequestError(report)
-        return float(re.findall(r"([\d.]+) req/s", report)[0])
+        return h2load("-c2", "-m16", f"-D{LOAD_SECONDS}", "-H", f":authority: {self.host}", f"http://{self.address}/")
+
+
+def h2load(*arguments: str) -> float:
+    """Requests a second, if none failed."""
+    report = subprocess.check_output(["h2load", *arguments], text=True)
+    if " 0 failed, 0 errored" not in report:
+        raise RequestError(report)
+    return float(re.findall(r"([\d.]+) req/s", report)[0])
