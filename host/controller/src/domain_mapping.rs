@@ -83,9 +83,15 @@ async fn resolve(pass: &Reconciliation<'_>, mapping: &DomainMapping) -> Result<D
             }
         }
         Some(_) => {
-            let missing =
-                || Condition::failed(RESOLVE_FAILED, format!("There is no {kind} {name:?} in this namespace."));
-            if routes.get_live(&key).ok_or_else(missing)?.status().is_none_or(|it| it.routing.traffic.is_empty()) {
+            let route = routes.get_live(&key);
+            // A new Service has no Route yet.
+            if route.is_none() && pass.cluster.services.get_live(&key).is_none() {
+                return Err(Condition::failed(
+                    RESOLVE_FAILED,
+                    format!("There is no {kind} {name:?} in this namespace."),
+                ));
+            }
+            if route.is_none_or(|route| route.status().is_none_or(|it| it.routing.traffic.is_empty())) {
                 return Err(Condition::waiting(RESOLVE_FAILED, format!("{name} has no ready Revision yet.")));
             }
         }

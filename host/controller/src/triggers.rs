@@ -87,8 +87,9 @@ impl Triggers {
             None => self.queue.add_new(WorkItem::Service(key.clone())),
             Some(_) => self.queue.add(WorkItem::Service(key.clone())),
         }
-        // Until a Service has its Route, the Service's traffic decides the routing state.
-        if cluster.routes.get(&key).is_none() {
+        // Until a Service has its Route, the routing state and the DomainMappings depend on the Service.
+        if cluster.routes.get_live(&key).is_none() {
+            self.add(WorkItem::DomainMapping, keys_of(cluster.mappings.by_index(&key)));
             self.add(WorkItem::Revision, cluster.configurations.get(&key).as_deref().map(newest_revision));
         }
         if self.context.awaiting_restore.lock().contains(&key) {

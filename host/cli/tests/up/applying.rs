@@ -1,10 +1,10 @@
 //! What `ebb apply` reports is about what it has just applied.
 
-use std::{collections::BTreeSet, fs};
+use std::{collections::BTreeSet, fs, process::Stdio};
 
 use serde_json::{Value, json};
 
-use crate::harness::{FAULTY, Home, assert_has, guest, service};
+use crate::harness::{Background, FAULTY, Home, Lines, assert_has, guest, service};
 
 fn versioned(version: &str) -> Value {
     let mut app = guest("app");
@@ -56,6 +56,41 @@ fn a_configuration_is_ready_once_its_routes_have_moved() {
     home.output(&["apply", "--no-wait", "-f", home.save(configuration("4"))]);
     apply(&home, route);
     (0..20).for_each(|_| assert_eq!(up.http.post("app", "/env/VERSION").1, "4"));
+}
+
+#[test]
+fn an_object_that_names_a_missing_one_fails_only_if_that_one_stays_missing() {
+    let home = Home::new();
+    let _up = home.up(&[]);
+    let mapping = |name: &str| {
+        json!({
+            "apiVersion": "serving.knative.dev/v1beta1", "kind": "DomainMapping",
+            "metadata": {"name": format!("{name}.localhost")},
+            "spec": {"ref": {"apiVersion": "serving.knative.dev/v1", "kind": "Service", "name": name}},
+        })
+    };
+    let route = json!({
+        "apiVersion": "serving.knative.dev/v1", "kind": "Route", "metadata": {"name": "pinned"},
+        "spec": {"traffic": [{"revisionName": "app-00001", "percent": 100}]},
+    });
+    let start = |file: &str, manifest: Value, line: &str| {
+        fs::write(home.path(file), manifest.to_string()).unwrap();
+        let mut apply = Background::spawn(home.command(&["apply", "-f", file]).stderr(Stdio::piped()));
+        let lines = Lines::of(apply.0.stderr.take().unwrap());
+        lines.until(line);
+        (apply, lines)
+    };
+    let (mut misspelt, lines) = start("typo.yaml", mapping("typo"), r#"waiting: There is no Service "typo""#);
+    let early = [
+        start("mapping.yaml", mapping("app"), r#"waiting: There is no Service "app""#),
+        start("route.yaml", route, r#"waiting: The traffic names Revision "app-00001""#),
+    ];
+    home.apply(guest("app"));
+    for (mut apply, _lines) in early {
+        assert!(apply.0.wait().unwrap().success());
+    }
+    lines.until(r#"failed: There is no Service "typo""#);
+    assert!(!misspelt.0.wait().unwrap().success());
 }
 
 #[test]

@@ -96,10 +96,6 @@ impl TrafficChecker<'_> {
     async fn route(&self, name: &str) -> kube::Result<State> {
         let route: Route = self.api().get(name).await?;
         let state = State::of(&route.metadata, route.common(), route.cloned_status().routing.url.as_deref());
-        // The Configuration may have been applied just after the Route.
-        if route.has_failed() && state.reason == "ConfigurationMissing" && !self.are_failures_current {
-            return Ok(State { ready: None, ..state });
-        }
         for name in route.spec.traffic.iter().filter_map(|target| target.configuration()).filter(|_| route.is_ready()) {
             let configuration = self.api::<Configuration>().get_opt(name).await?;
             let Some(configuration) = configuration.filter(|configuration| !configuration.has_failed()) else {

@@ -113,16 +113,29 @@ async fn check_traffic(applied: &mut Applied, reported: State) -> Option<State> 
         are_failures_current: applied.progress.finished_at.get_or_insert_with(Instant::now).elapsed()
             > RECOVERY_TIMEOUT,
     };
-    match checker.check(&applied.kind, &applied.name).await {
+    let state = match checker.check(&applied.kind, &applied.name).await {
         Ok(Some(checked)) => {
             applied.progress.warning = checked.warning;
-            Some(checked.state)
+            checked.state
         }
-        Ok(None) => Some(reported),
+        Ok(None) => reported,
         Err(kube::Error::Api(refusal)) if refusal.code == 403 => {
             applied.progress.warning = Some(format!("cannot tell whether the traffic has moved: {}", refusal.message));
-            Some(reported)
+            reported
         }
-        Err(_) => None,
-    }
+        Err(_) => return None,
+    };
+    let may_recover = !checker.are_failures_current && names_missing_object(&applied.kind, &state);
+    Some(if may_recover { State { ready: None, ..state } } else { state })
+}
+
+/// The controller may judge an object before it has seen, or made, another that was applied with it.
+fn names_missing_object(kind: &str, state: &State) -> bool {
+    let reasons: &[&str] = match kind {
+        "Service" => &["Manual", "ConfigurationMissing"],
+        "Route" => &["ConfigurationMissing", "RevisionMissing"],
+        "DomainMapping" => &["ResolveFailed", "DomainClaimFailed", "BackendMissing", "CertificateMissing"],
+        _ => &[],
+    };
+    state.ready == Some(false) && reasons.contains(&state.reason.as_str())
 }

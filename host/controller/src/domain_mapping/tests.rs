@@ -69,6 +69,11 @@ async fn resolves_its_target() {
         to("no such Service", "{name: other}")
             .writes("status")
             .condition(r#"Ready False ResolveFailed no Service "other""#),
+        claimed("a Service before its Route")
+            .given([service()])
+            .remove("Route app")
+            .writes("status")
+            .condition("Ready Unknown ResolveFailed no ready Revision"),
         claimed("no traffic yet")
             .edit("Route app status", "null")
             .writes("status")
