@@ -15,7 +15,10 @@ use schemars::JsonSchema;
 pub use selection::PolicySelection;
 use serde::{Deserialize, Serialize};
 
-use crate::status::{Status, has_conditions};
+use crate::{
+    standby::StandbyStatus,
+    status::{Status, has_conditions},
+};
 
 pub const ACTIVE: &str = "Active";
 pub const SCALE_TARGET_INITIALIZED: &str = "ScaleTargetInitialized";
@@ -74,6 +77,9 @@ pub struct PodAutoscalerStatus {
     /// The number of ready pods.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub actual_scale: Option<i32>,
+    /// Present while desiredScale is 0 and the last pod is kept.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub standby: Option<StandbyStatus>,
     /// Why desiredScale last changed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,

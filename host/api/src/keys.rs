@@ -38,6 +38,10 @@ pub const APPLIED: &str = "ebb.dev/applied";
 /// On a pod that shares its address with others: the port at which it takes requests.
 pub const HOST_PORT: &str = "ebb.dev/host-port";
 
+/// On a pod that can stand by: the port at which it takes the proxies' holds. Like [`HOST_PORT`], the value counts only
+/// where pods share an address.
+pub const WAKE_PORT: &str = "ebb.dev/wake-port";
+
 /// Of two ready pods, a ReplicaSet removes the one with the lower cost.
 pub const POD_DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
 

@@ -19,6 +19,7 @@ pub mod plugin;
 pub mod pod;
 pub mod quantity;
 pub mod serving;
+pub mod standby;
 pub mod status;
 pub mod unsupported;
 pub mod v1alpha1;

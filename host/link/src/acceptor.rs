@@ -23,6 +23,11 @@ impl MutualTls {
         check_name(client_certificate(&stream)?, client).map(|()| stream)
     }
 
+    /// Admits only `client`, for messages.
+    pub async fn accept_channel(&self, stream: TcpStream, client: Principal<'_>) -> Result<Channel, Error> {
+        Ok(Channel::new(self.accept(stream, client).await?.into()))
+    }
+
     /// Admits a link from a proxy or a helper.
     pub async fn accept_link(&self, stream: TcpStream) -> Result<AcceptedLink, Error> {
         let source = stream.peer_addr()?.ip().to_canonical();

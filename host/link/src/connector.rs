@@ -20,9 +20,14 @@ impl MutualTls {
         Ok(timeout(HANDSHAKE_TIMEOUT, connect).await.map_err(|_| Error::TimedOut)??.into())
     }
 
+    /// Like [`Self::connect`], for messages.
+    pub async fn connect_channel(&self, address: impl ToSocketAddrs, server: Principal<'_>) -> Result<Channel, Error> {
+        Ok(Channel::new(self.connect(address, server).await?))
+    }
+
     /// Opens a link to a controller.
     pub async fn connect_link(&self, address: impl ToSocketAddrs, identity: &Identity) -> Result<Channel, Error> {
-        let mut channel = Channel::new(self.connect(address, Principal::Controller).await?);
+        let mut channel = self.connect_channel(address, Principal::Controller).await?;
         channel.sender.send(identity).await?;
         Ok(channel)
     }

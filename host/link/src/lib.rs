@@ -21,6 +21,7 @@ mod principal;
 pub mod probe;
 pub mod proxy;
 mod reconnect;
+pub mod standby;
 #[cfg(test)]
 #[cfg(feature = "authority")]
 mod tests;

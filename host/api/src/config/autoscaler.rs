@@ -1,5 +1,5 @@
 use super::{Reader, rules};
-use crate::{Entries, autoscaling::KPA_CLASS, keys};
+use crate::{Entries, autoscaling::KPA_CLASS, keys, standby};
 
 /// The keys of `config-autoscaler` that the host enforces. The rest belong to the policies.
 #[derive(Clone, Debug, PartialEq)]
@@ -13,6 +13,7 @@ pub struct Autoscaler {
     pub max_scale: u32,
     /// 0 for none.
     pub max_scale_limit: u32,
+    pub standby: standby::Config,
     /// The whole map, for the policies.
     pub entries: Entries,
 }
@@ -29,6 +30,7 @@ impl Autoscaler {
             min_scale: reader.get(&["min-scale"], rules::COUNT).unwrap_or(0),
             max_scale: reader.get(&["max-scale"], rules::COUNT).unwrap_or(0),
             max_scale_limit: reader.get(&["max-scale-limit"], rules::COUNT).unwrap_or(0),
+            standby: standby::Config::read(reader),
             entries,
         };
         if config.initial_scale == 0 && !config.allow_zero_initial_scale {

@@ -14,6 +14,7 @@ use crate::{
     build::BuildRef,
     keys,
     pod::KSERVE_AGENT_CONTAINER,
+    standby,
     status::{Status, has_conditions},
 };
 
@@ -142,6 +143,12 @@ pub struct RevisionStatus {
     /// The number of pods that the autoscaler wants.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub desired_replicas: Option<i32>,
+    /// How the last pod stands by when the policy says zero. Absent if it does not.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub standby_mode: Option<standby::Mode>,
+    /// Present while a pod is in standby. That pod is not among the replicas.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub standby: Option<standby::StandbyStatus>,
     /// Where the logs can be read, by logging.revision-url-template in config-observability.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub log_url: Option<String>,

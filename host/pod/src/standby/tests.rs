@@ -1,0 +1,1 @@
+//! The order, the holds and the postponement, on a paused clock.
