@@ -4,13 +4,15 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::InstanceState;
+use crate::{InstanceState, standby::Order};
 
 /// The helper's port, for the kubelet.
 pub const PORT: u16 = 8022;
 pub const READY_PATH: &str = "/ready";
 pub const STARTED_PATH: &str = "/started";
 pub const DRAIN_PATH: &str = "/drain";
+/// Followed by a position in [`Standby::probes`].
+pub const PROBE_PATH: &str = "/probes/";
 
 /// The variables that configure a helper: [`Settings`] as JSON, and the pod's identity from the downward API.
 pub const SETTINGS_VARIABLE: &str = "EBB_POD_SETTINGS";
@@ -51,6 +53,45 @@ pub struct Settings {
     /// Each port on which the helper takes the proxies' TLS, with the pod's port that it relays to.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub tls_relays: Vec<(u16, u16)>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub standby: Option<Standby>,
+}
+
+/// For a pod that can stand by. Where the node does the helper's job, only `stops` counts.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Standby {
+    /// Whether the app ends, or is only paused.
+    pub stops: bool,
+    /// For the proxies' holds.
+    pub port: u16,
+    /// For the launchers.
+    pub socket: String,
+    /// The names of the containers, each of which has a launcher.
+    pub containers: Vec<String>,
+    /// The probes that the kubelet would run against the app. It asks the helper, which knows when the app sleeps.
+    pub probes: Vec<KubeletProbe>,
+    /// How long a stopped app may take to start before it counts as not ready.
+    pub start_seconds: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct KubeletProbe {
+    pub container: String,
+    pub is_liveness: bool,
+    pub kind: ProbeKind,
+    /// For an exec probe, only its timeout counts.
+    pub probe: Probe,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum ProbeKind {
+    Plain,
+    Https,
+    /// The container's launcher has the command.
+    Exec,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -89,6 +130,8 @@ pub enum FromHelper {
 pub enum ToHelper {
     /// No proxy has a request on this pod, or will send one.
     Drained,
+    /// Sent when the link opens, and at each change.
+    Standby { order: Order },
     #[serde(other)]
     Unknown,
 }

@@ -86,6 +86,7 @@ impl Helper {
             startup,
             announce: true,
             hooks: 1,
+            standby: None,
             tls_relays: vec![(tls_port, app_port)],
         };
         let process = Command::new(env!("CARGO_BIN_EXE_ebb-pod"))

@@ -105,6 +105,7 @@ pub fn build(
         announce: probes.is_complete && !has_agent,
         hooks: pod.containers.len(),
         tls_relays: relayed.map(|port| (helper::tls_port(port, spec.port()), port)).collect(),
+        standby: None,
     };
     let is_root = pod.security_context.as_ref().is_some_and(|context| context.run_as_user == Some(0));
     let mut sidecar = helper_container(helper, &settings, is_root)?;
