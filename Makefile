@@ -25,6 +25,8 @@ cpu = $(subst amd64,x86_64,$(subst arm64,aarch64,$(1)))
 tuple = $(if $(filter $(THIS_ARCHITECTURE),$(1)),$(HOST),$(call cpu,$(1))-unknown-linux-gnu)
 programs = $(TARGET)/$(if $(filter $(THIS_ARCHITECTURE),$(1)),,$(call tuple,$(1))/)release
 PROGRAMS = $(patsubst cross-$(THIS_ARCHITECTURE),static,$(addprefix cross-,$(BUILT)))
+IMAGE_PROGRAMS := ebb ebb-pod ebb-launcher
+link_statically = cargo rustc --locked $(2) --package $(1) --bin $(1) -- -C target-feature=+crt-static
 HAS_ENGINE = $(shell $(DOCKER) info >/dev/null 2>&1 && echo yes)
 COMPILE ?= $(shell release/can-compile 2>/dev/null && echo here || echo in-container)
 
@@ -66,6 +68,9 @@ test-upgrade: wasm-target $(ENVOY)
 	cd $(TARGET)/earlier-source && CARGO_TARGET_DIR=../earlier cargo build --locked
 	ln -sfn ../envoy $(TARGET)/earlier/envoy
 	cargo build --workspace --bins
+	$(call link_statically,ebb-launcher)
+	@# The recipe of the image wants one, though the earlier release may not use it.
+	test -d $(TARGET)/earlier-source/host/launcher || cp $(TARGET)/debug/ebb-launcher $(TARGET)/earlier/debug
 	rustc --edition 2024 -O -C target-feature=+crt-static tests/bench/sleeper.rs -o $(TARGET)/debug/sleeper
 	KEEP= tests/cluster with tests/upgrade $(TARGET)/earlier/debug $(TARGET)/debug
 
@@ -81,6 +86,7 @@ test-tools: $(PYTHON_TOOLS)/installed $(ENVOY) $(ACTIONLINT) $(RELEASE_TOOLS)/in
 
 test-programs: wasm-target
 	cargo build --workspace --bins --test cluster --test up
+	$(call link_statically,ebb-launcher)
 	cargo build --package ebb-faulty --package ebb-test-guest --package ebb-minimal-ingress --package ebb-example-policy \
 	  --package ebb-example-build \
 	  --target wasm32-wasip2 --profile plugin
@@ -127,10 +133,9 @@ lint: wasm-target $(PYTHON_TOOLS)/installed $(ACTIONLINT)
 generate: wasm-target
 	EBB_REGENERATE=1 cargo test --workspace generated_files
 
-## make static         Build the image's two programs, ebb and ebb-pod, in target/release.
+## make static         Build the image's programs, ebb, ebb-pod and ebb-launcher, in target/release.
 static: wasm-target
-	cargo rustc --locked --release --package ebb --bin ebb -- -C target-feature=+crt-static
-	cargo rustc --locked --release --package ebb-pod --bin ebb-pod -- -C target-feature=+crt-static
+	$(foreach program,$(IMAGE_PROGRAMS),$(call link_statically,$(program),--release) &&) true
 
 cross-amd64: export CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_LINKER ?= x86_64-linux-gnu-gcc
 cross-arm64: export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER ?= aarch64-linux-gnu-gcc
@@ -138,8 +143,7 @@ cross-amd64 cross-arm64: cross-%: wasm-target
 	@command -v $(call cpu,$*)-linux-gnu-gcc >/dev/null || \
 	  { echo "Compiling for $* needs $(call cpu,$*)-linux-gnu-gcc; see docs/releases.md" >&2; exit 1; }
 	@test -d "$$(rustc --print target-libdir --target $(call tuple,$*))" || rustup target add $(call tuple,$*)
-	cargo rustc --locked --release --target $(call tuple,$*) --package ebb --bin ebb -- -C target-feature=+crt-static
-	cargo rustc --locked --release --target $(call tuple,$*) --package ebb-pod --bin ebb-pod -- -C target-feature=+crt-static
+	$(foreach program,$(IMAGE_PROGRAMS),$(call link_statically,$(program),--release --target $(call tuple,$*)) &&) true
 
 ## make dist           Pack ebb for this kind of machine, with the examples and the manual, in target/dist with checksums.
 ifeq ($(shell uname -s),Linux)

@@ -17,7 +17,8 @@ import elf
 import oci
 
 ROOT = Path(__file__).resolve().parent.parent
-PROGRAMS = ("ebb", "ebb-pod")
+LAUNCHER = "ebb-launcher"
+PROGRAMS = ("ebb", LAUNCHER, "ebb-pod")
 
 
 def from_commit(variable: str, placeholder: str) -> str:
@@ -49,6 +50,8 @@ def programs_by_architecture(folders: list[Path]) -> dict[str, list[Path]]:
         architecture, *others = sorted({elf.inspect(program)[0] for program in programs})
         if others:
             raise elf.ProgramError(f"{folder} mixes programs for {architecture} and {others[0]}")
+        if elf.inspect(folder / LAUNCHER)[1]:
+            raise elf.ProgramError(f"{folder / LAUNCHER} runs in apps' images; link it statically")
         if found.setdefault(architecture, programs) != programs:
             raise elf.ProgramError(f"{found[architecture][0].parent} and {folder} are both for {architecture}")
     return found
@@ -72,7 +75,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--uncompressed", action="store_true", help="for a debug build, which takes long to compress")
     parser.add_argument("output", type=Path, help="the folder to write, as an OCI image layout")
-    parser.add_argument("folders", type=Path, nargs="+", help="for each architecture, a folder with ebb and ebb-pod")
+    parser.add_argument("folders", type=Path, nargs="+", help="for each architecture, a folder with the programs")
     arguments = parser.parse_args()
     try:
         print(build(arguments.output, arguments.folders, compress=not arguments.uncompressed))

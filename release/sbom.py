@@ -61,7 +61,7 @@ def runtime_libraries() -> list[dict[str, str]]:
 def main() -> None:
     locked = tomllib.loads((ROOT / "Cargo.lock").read_text())["package"]
     checksums = {(package["name"], package["version"]): package.get("checksum") for package in locked}
-    crates = licenses_of_linked_crates(["ebb", "ebb-pod"], LINUX)
+    crates = licenses_of_linked_crates(["ebb", "ebb-launcher", "ebb-pod"], LINUX)
     crates |= licenses_of_linked_crates(embedded_packages(), ["wasm32-wasip2"])
     components = [component(crate, license, checksums[crate]) for crate, license in sorted(crates.items())]
     bill = {

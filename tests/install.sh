@@ -6,7 +6,7 @@
 
 system() { kubectl --namespace knative-serving "$@"; }
 
-# install_ebb DIRECTORY installs the ebb and ebb-pod found there with Kourier's Envoy, and exports EBB_BINARY,
+# install_ebb DIRECTORY installs the programs found there with Kourier's Envoy, and exports EBB_BINARY,
 # EBB_IMAGE and EBB_ENVOY_IMAGE. The default class is ebb.
 install_ebb() {
   EBB_ENVOY_IMAGE=$(tests/push-image "$CLUSTER_REGISTRY/envoy" "$1/../envoy/envoy/_bin/envoy")

@@ -17,7 +17,7 @@ def elf_header(architecture: str, is_dynamic: bool = False) -> bytes:
 
 def write_programs(folder: Path, content: bytes) -> Path:
     folder.mkdir(parents=True, exist_ok=True)
-    for name in ("ebb", "ebb-pod"):
+    for name in ("ebb", "ebb-launcher", "ebb-pod"):
         (folder / name).write_bytes(content + name.encode())
     return folder
 

@@ -33,7 +33,8 @@ class ImageTest(unittest.TestCase):
             self.assertRegex(settings["Labels"]["org.opencontainers.image.version"], r"^\d+\.\d+\.\d+")
             [layer] = json.loads((copy / "manifest.json").read_text())["layers"]
             with tarfile.open(copy / layer["digest"].removeprefix("sha256:")) as tar:
-                self.assertEqual([(file.name, file.mode) for file in tar], [("ebb", 0o755), ("ebb-pod", 0o755)])
+                expected = [(name, 0o755) for name in ("ebb", "ebb-launcher", "ebb-pod")]
+                self.assertEqual([(file.name, file.mode) for file in tar], expected)
                 program = tar.extractfile("ebb-pod")
                 self.assertEqual(program and program.read(), (folder / "ebb-pod").read_bytes())
 

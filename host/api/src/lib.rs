@@ -24,6 +24,7 @@ pub mod status;
 pub mod unsupported;
 pub mod v1alpha1;
 pub mod validation;
+pub mod variables;
 pub mod wasm;
 pub mod yaml;
 

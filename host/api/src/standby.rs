@@ -2,7 +2,10 @@
 
 use std::{fmt, time::Duration};
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{MicroTime, Time};
+use k8s_openapi::{
+    api::core::v1::Container,
+    apimachinery::pkg::apis::meta::v1::{MicroTime, Time},
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -13,6 +16,8 @@ use crate::{
         rules::{self, Rule},
     },
     faults::{Faults, Path},
+    serving::RevisionSpec,
+    variables::escape,
 };
 
 /// The annotations of a template.
@@ -23,6 +28,11 @@ pub const DURATION: &str = "ebb.dev/standby-for";
 pub const AVAILABLE: &str = "StandbyAvailable";
 
 pub const DEFAULT_DURATION: Duration = Duration::from_secs(3600);
+
+/// What a pod that can stand by keeps for itself: the port for the proxies' holds, and the volume with the launcher.
+pub const WAKE_PORT: u16 = 8012;
+pub const LAUNCHER_VOLUME: &str = "ebb-launcher";
+pub const LAUNCHER_DIRECTORY: &str = "/.ebb";
 
 pub const MODES: Rule<Option<Mode>> = Rule("paused, stopped or none", |text| match text {
     "paused" => Some(Some(Mode::Paused)),
@@ -88,6 +98,12 @@ impl Config {
         self.checked_settings(annotations, &Faults::default().root())
     }
 
+    /// The duration that the annotations ask for, if it is above the cap.
+    pub fn exceeds_cap(&self, annotations: &Entries) -> Option<Duration> {
+        let asked = rules::SECONDS.parse(annotations.get(DURATION)?.trim())?;
+        (asked > self.max_duration?).then_some(asked)
+    }
+
     /// Reports invalid annotations at `path`.
     pub fn checked_settings(&self, annotations: &Entries, path: &Path) -> Settings {
         let reader = Reader::new(annotations, path);
@@ -96,5 +112,50 @@ impl Config {
             mode: reader.get(&[MODE], MODES).unwrap_or(self.mode),
             duration: duration.min(self.max_duration.unwrap_or(Duration::MAX)),
         }
+    }
+}
+
+/// Why the pods of such a revision cannot stand by, as the end of a sentence.
+pub fn obstacle(annotations: &Entries, spec: &RevisionSpec) -> Option<String> {
+    let pod = &spec.pod;
+    let mut mounts = pod.containers.iter().flat_map(|container| container.volume_mounts.iter().flatten());
+    Some(if spec.is_wasm() {
+        "a Wasm component is no process to pause or stop".into()
+    } else if pod.host_pid == Some(true) || pod.host_network == Some(true) {
+        "with hostPID or hostNetwork, the pod's processes and ports are not its own".into()
+    } else if spec.expects_kserve_agent(annotations) {
+        "KServe's agent would take a sleeping app for a broken one".into()
+    } else if spec.port() == WAKE_PORT {
+        format!("the pod helper needs port {WAKE_PORT}, on which the app listens")
+    } else if pod.volumes.iter().flatten().any(|volume| volume.name == LAUNCHER_VOLUME) {
+        format!("ebb needs the name of the volume {LAUNCHER_VOLUME:?}")
+    } else if mounts.any(|mount| std::path::Path::new(&mount.mount_path).starts_with(LAUNCHER_DIRECTORY)) {
+        format!("ebb needs {LAUNCHER_DIRECTORY}, where a volume is mounted")
+    } else {
+        return None;
+    })
+}
+
+/// An image's `ENTRYPOINT`, `CMD` and `STOPSIGNAL`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Entrypoint {
+    pub command: Vec<String>,
+    pub args: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stop_signal: Option<String>,
+}
+
+impl Entrypoint {
+    /// What the container runs, for the kubelet to expand. `None` if that is unknown, or nothing.
+    pub fn command_line(image: Option<&Self>, container: &Container) -> Option<Vec<String>> {
+        let [command, args] = [&container.command, &container.args].map(|words| words.clone().unwrap_or_default());
+        let escaped = |words: &[String]| Vec::from_iter(words.iter().map(|word| escape(word)));
+        let words = match (command.is_empty(), args.is_empty()) {
+            (false, _) => [command, args],
+            (true, false) => [escaped(&image?.command), args],
+            (true, true) => [escaped(&image?.command), escaped(&image?.args)],
+        };
+        Some(words.concat()).filter(|words| !words.is_empty())
     }
 }

@@ -14,6 +14,7 @@ mod pod;
 mod probe;
 mod scaling;
 mod size;
+mod standby;
 #[cfg(test)]
 mod tests;
 mod traffic;
@@ -203,6 +204,7 @@ impl Validator<'_> {
         );
         build::check_controller_only(&annotations, None, &path.field("metadata.annotations"));
         self.config.deployment.helper_resources(&annotations, &path.field("metadata.annotations"));
+        standby::check(&annotations, &template.spec, &self.config.autoscaler, &path.field("metadata.annotations"));
         self.revision_spec(&template.spec, &path.field("spec"));
     }
 

@@ -14,6 +14,7 @@ mod pod_failure;
 mod quota;
 mod readiness_failure;
 pub mod routing_state;
+mod standby;
 #[cfg(test)]
 mod tests;
 pub mod trial;
@@ -109,6 +110,9 @@ fn pin_images(
     let waiting = Condition::waiting("ResolvingDigests", "Looking up the digests of the images.");
     match digests.get_or_start(&build::with_built_image(revision, status), cluster.config()) {
         LookupState::Done(found) => {
+            if !has_looked_up {
+                standby::settle(cluster, revision, &found.entrypoints, status, pass.now);
+            }
             node_pulls::record_lookup(found, status, pass.now);
             None
         }

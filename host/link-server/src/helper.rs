@@ -2,11 +2,16 @@
 
 use std::{convert::Infallible, time::Duration};
 
+use ebb_kube::Key;
 use ebb_link::{
     Channel, InstanceState,
     helper::{FromHelper, HEARTBEAT, ToHelper},
 };
-use tokio::time::{Instant, timeout_at};
+use futures::future::OptionFuture;
+use tokio::{
+    sync::watch,
+    time::{Instant, timeout_at},
+};
 
 use crate::{LinkServer, pods::HelperIdentity, sessions::SessionId};
 
@@ -28,15 +33,26 @@ async fn receive_states(
 ) -> anyhow::Result<Infallible> {
     let mut drain_changes = links.drain_changes.subscribe();
     let (mut last_message, mut is_draining, mut has_sent_drained) = (Instant::now(), false, false);
+    // Only for a pod that can stand by.
+    let (mut revision, mut order_changes, mut last_order) = (None, None, None);
     loop {
         tokio::select! {
             message = timeout_at(last_message + HEARTBEAT_TIMEOUT, channel.receiver.receive()) => {
                 last_message = Instant::now();
                 let FromHelper::State { state } = message?? else { continue };
-                *instance_id = links.announce(session, helper, state)?;
+                let announced = links.announce(session, helper, state)?;
+                *instance_id = announced.instance.id;
+                revision = announced.can_stand_by.then(|| Key::new(announced.namespace, announced.revision));
+                order_changes = revision.as_ref().map(|revision| links.orders.subscribe(revision));
                 is_draining = state == InstanceState::Stopping && !has_sent_drained;
             }
             _ = drain_changes.changed(), if is_draining => {}
+            Some(Ok(())) = OptionFuture::from(order_changes.as_mut().map(watch::Receiver::changed)) => {}
+        }
+        if let Some(order) = revision.as_ref().and_then(|revision| links.orders.get(revision))
+            && last_order.replace(order) != Some(order)
+        {
+            channel.sender.send(&ToHelper::Standby { order }).await?;
         }
         if is_draining && links.is_drained(instance_id) {
             channel.sender.send(&ToHelper::Drained).await?;

@@ -6,6 +6,7 @@ mod event;
 mod helper;
 mod listener;
 mod load;
+mod orders;
 mod pods;
 mod proxy;
 mod server;

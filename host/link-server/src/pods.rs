@@ -28,6 +28,7 @@ impl HelperIdentity {
             revision: pod.labels().get(keys::REVISION).context("the pod names no revision")?.clone(),
             instance: Instance { id: pod.id().into(), address: Some(self.address), state },
             has_tls: pod.has_tls(),
+            can_stand_by: pod.annotations().contains_key(keys::WAKE_PORT),
         })
     }
 }

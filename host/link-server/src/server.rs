@@ -10,7 +10,7 @@ use ebb_api::{
     status::Condition,
 };
 use ebb_kube::{Cluster, Key};
-use ebb_link::{Instance, InstanceState};
+use ebb_link::{Instance, InstanceState, proxy::Announcement};
 use jiff::Timestamp;
 use kube::ResourceExt;
 use parking_lot::{Mutex, RwLock};
@@ -19,6 +19,7 @@ use tokio::sync::watch;
 use crate::{
     Certificates, LinkEvent, ObservedLoad,
     load::Loads,
+    orders::Orders,
     pods::HelperIdentity,
     sessions::{SessionId, Sessions},
 };
@@ -35,6 +36,7 @@ pub struct LinkServer {
     answer_subscribers: Subscribers<Key>,
     /// Marked as changed whenever a drain may have ended.
     pub(crate) drain_changes: watch::Sender<()>,
+    pub(crate) orders: Arc<Orders>,
 }
 
 impl LinkServer {
@@ -47,6 +49,7 @@ impl LinkServer {
             subscribers: RwLock::default(),
             answer_subscribers: RwLock::default(),
             drain_changes: watch::Sender::new(()),
+            orders: Orders::follow(cluster),
         });
         let drain_changes = links.drain_changes.clone();
         cluster.system_pods.subscribe(move |_, _| drain_changes.send_replace(()));
@@ -139,21 +142,22 @@ impl LinkServer {
         }
     }
 
-    /// Checks a helper's report against its pod, and passes it on to the proxies. Returns the id of the instance.
+    /// Checks a helper's report against its pod, and passes it on to the proxies. Returns what it has passed on.
     pub(crate) fn announce(
         &self,
         session: SessionId,
         helper: &HelperIdentity,
         state: InstanceState,
-    ) -> anyhow::Result<String> {
+    ) -> anyhow::Result<Announcement> {
         // The pod is read under the lock. Otherwise its deletion could be handled between the check and the
         // announcement, and nothing would withdraw the announcement.
         let mut sessions = self.sessions.lock();
         let pod = self.cluster.upgrade().and_then(|cluster| cluster.pods.get(&helper.pod)).context("no such pod")?;
-        let changed = sessions.announce(session, helper.verify(&pod, state)?);
+        let announcement = helper.verify(&pod, state)?;
+        let changed = sessions.announce(session, announcement.clone());
         drop(sessions);
         self.publish_activity(changed);
-        Ok(pod.id().into())
+        Ok(announcement)
     }
 
     pub(crate) fn withdraw(&self, instance: &str, session: Option<SessionId>) {

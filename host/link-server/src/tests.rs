@@ -49,7 +49,7 @@ fn take_states(messages: &mut UnboundedReceiver<ToProxy>) -> Vec<InstanceState> 
 #[tokio::test(start_paused = true)]
 async fn announcement_outlasts_an_older_session_but_not_its_pod() {
     let Fixture { api, links, helper, _cluster } = fixture().await;
-    let instance = links.announce(1, &helper, Ready).unwrap();
+    let instance = links.announce(1, &helper, Ready).unwrap().instance.id;
     let (_proxy, mut messages) = ProxySession::open(&links, "one");
     links.announce(2, &helper, Ready).unwrap();
     links.withdraw(&instance, Some(1));
@@ -64,7 +64,7 @@ async fn announcement_outlasts_an_older_session_but_not_its_pod() {
 #[tokio::test(start_paused = true)]
 async fn instance_is_drained_once_every_ready_proxy_is_linked_and_has_said_so() {
     let Fixture { links, helper, _cluster, .. } = fixture().await;
-    let instance = links.announce(1, &helper, Stopping).unwrap();
+    let instance = links.announce(1, &helper, Stopping).unwrap().instance.id;
     let (one, _) = ProxySession::open(&links, "one");
     one.receive(FromProxy::Drained { instance: instance.clone() });
     assert!(!links.is_drained(&instance), "the other proxy has no link");

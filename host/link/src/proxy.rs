@@ -103,6 +103,9 @@ pub struct Announcement {
     /// Whether the instance takes requests over TLS.
     #[serde(default, skip_serializing_if = "std::ops::Not::not", rename = "tls")]
     pub has_tls: bool,
+    /// Whether a proxy needs a hold on the instance before it sends a request.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not", rename = "standby")]
+    pub can_stand_by: bool,
 }
 
 #[cfg(test)]
@@ -119,6 +122,7 @@ mod tests {
             revision: "app".into(),
             instance,
             has_tls: false,
+            can_stand_by: false,
         });
         let line =
             r#"{"type":"pod","namespace":"team","revision":"app","pod":"uid","address":"10.0.0.1","state":"ready"}"#;

@@ -33,10 +33,10 @@ impl Order {
 
 /// What a helper sends on a hold. The proxy sends nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "type", rename_all = "camelCase")]
+#[serde(tag = "type", rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub enum ToHolder {
-    /// The app takes requests, and stays awake until the hold is closed.
-    Awake,
+    /// The app takes requests, and stays awake until the hold is closed. `has_woken` says that it was asleep.
+    Awake { has_woken: bool },
     /// Asks the proxy to close the hold, unless it has a request for the app. It is repeated.
     Release,
     #[serde(other)]

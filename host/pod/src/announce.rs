@@ -48,8 +48,8 @@ async fn run_link(pod: &Pod, identity: &Identity) -> Result<Infallible, Error> {
     let instance_state = |state: &State| match state {
         State { stopping: true, .. } => InstanceState::Stopping,
         _ if !pod.settings.announce => InstanceState::Unknown,
-        State { ready: true, .. } => InstanceState::Ready,
-        State { ready: false, .. } => InstanceState::Unready,
+        _ if state.takes_requests() => InstanceState::Ready,
+        _ => InstanceState::Unready,
     };
     loop {
         let state = instance_state(&pod.state.borrow());
@@ -57,10 +57,11 @@ async fn run_link(pod: &Pod, identity: &Identity) -> Result<Infallible, Error> {
         tokio::select! {
             () = pod.until(|now| instance_state(now) != state) => {}
             () = sleep(HEARTBEAT) => {}
-            message = channel.receiver.receive::<ToHelper>() => {
-                if message? == ToHelper::Drained {
-                    pod.state.send_modify(|state| state.drained = true);
-                }
+            message = channel.receiver.receive::<ToHelper>() => match message? {
+                ToHelper::Drained => pod.state.send_modify(|state| state.drained = true),
+                // A stopped app is not started in a pod that is being deleted, unless a request comes.
+                ToHelper::Standby { order } if !pod.state.borrow().stopping => pod.standby.set_order(order),
+                ToHelper::Standby { .. } | ToHelper::Unknown => {}
             }
         }
     }

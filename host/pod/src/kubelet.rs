@@ -1,4 +1,4 @@
-//! Answers the kubelet: its readiness and startup probes, and the preStop hook of the app's containers.
+//! Answers the kubelet: its probes, and the preStop hook of the app's containers.
 
 use std::{
     convert::Infallible,
@@ -9,7 +9,7 @@ use std::{
 };
 
 use bytes::Bytes;
-use ebb_link::helper::{DRAIN_PATH, READY_PATH, STARTED_PATH};
+use ebb_link::helper::{DRAIN_PATH, PROBE_PATH, READY_PATH, STARTED_PATH};
 use http::{Request, Response, StatusCode};
 use http_body_util::Empty;
 use hyper::{body::Incoming, server::conn::http1, service::service_fn};
@@ -20,32 +20,33 @@ use tokio::{
 };
 
 use crate::{
+    app::App,
     drain::SIGNAL_SKEW,
     state::{Pod, Startup},
 };
 
-pub async fn serve(listener: TcpListener, pod: Arc<Pod>) {
+pub async fn serve(listener: TcpListener, app: Arc<App>) {
     loop {
         let (stream, _) = ebb_net::accept(&listener).await;
-        tokio::spawn(serve_connection(stream, pod.clone()));
+        tokio::spawn(serve_connection(stream, app.clone()));
     }
 }
 
-async fn serve_connection(stream: TcpStream, pod: Arc<Pod>) {
-    let released_hook = AtomicBool::new(false);
+async fn serve_connection(stream: TcpStream, app: Arc<App>) {
+    let (pod, released_hook) = (&*app.pod, AtomicBool::new(false));
     let service = service_fn(|request: Request<Incoming>| {
-        let (pod, released_hook) = (&pod, &released_hook);
+        let (app, released_hook) = (&*app, &released_hook);
         async move {
             let mut response = Response::new(Empty::<Bytes>::new());
             *response.status_mut() = match request.uri().path() {
-                READY_PATH if pod.state.borrow().ready => StatusCode::OK,
+                READY_PATH if pod.state.borrow().takes_requests() => StatusCode::OK,
                 STARTED_PATH if has_started(pod) => StatusCode::OK,
                 READY_PATH | STARTED_PATH => StatusCode::SERVICE_UNAVAILABLE,
                 DRAIN_PATH => {
                     released_hook.store(hold_hook(pod).await, Relaxed);
                     StatusCode::OK
                 }
-                _ => StatusCode::NOT_FOUND,
+                path => probe_app(app, path).await.unwrap_or(StatusCode::NOT_FOUND),
             };
             Ok::<_, Infallible>(response)
         }
@@ -56,6 +57,16 @@ async fn serve_connection(stream: TcpStream, pod: Arc<Pod>) {
     if released_hook.load(Relaxed) {
         pod.state.send_modify(|state| state.hooks_answered += 1);
     }
+}
+
+/// `None` if `path` names no probe.
+async fn probe_app(app: &App, path: &str) -> Option<StatusCode> {
+    let index: usize = path.strip_prefix(PROBE_PATH)?.parse().ok()?;
+    let probe = app.pod.settings.standby.as_ref()?.probes.get(index)?;
+    let outcome = app.pass_if_asleep(app.run_kubelet_probe(index, probe)).await;
+    // The kubelet reports only the status.
+    let outcome = outcome.inspect_err(|error| eprintln!("{error:#}"));
+    Some(outcome.map_or(StatusCode::SERVICE_UNAVAILABLE, |()| StatusCode::OK))
 }
 
 fn has_started(pod: &Pod) -> bool {

@@ -15,7 +15,11 @@ use hyper::{
     client::conn::{http1, http2},
 };
 use hyper_util::rt::{TokioExecutor, TokioIo};
-use tokio::net::TcpStream;
+use tokio::{
+    io::{AsyncRead, AsyncWrite},
+    net::TcpStream,
+};
+use tokio_rustls::TlsConnector;
 
 /// Apps leave requests from `kube-probe` out of their logs.
 const PROBE_USER_AGENT: &str = "kube-probe/ebb";
@@ -23,20 +27,36 @@ const PROBE_USER_AGENT: &str = "kube-probe/ebb";
 /// A `grpc.health.v1.HealthCheckResponse` that says SERVING, after gRPC's five bytes of framing.
 const SERVING: &[u8] = &[0, 0, 0, 0, 2, 0x08, 1];
 
+#[derive(Clone, Copy, PartialEq)]
+enum Protocol {
+    Http1,
+    Https,
+    H2c,
+}
+
 /// The caller has just seen `host` accept a connection on `app_port`, so a TCP probe of that port passes at once.
 pub async fn run(probe: &Probe, host: IpAddr, app_port: u16) -> anyhow::Result<()> {
+    match probe.action == Action::Tcp && probe.port == app_port {
+        true => Ok(()),
+        false => run_directly(probe, host, false).await,
+    }
+}
+
+/// With `is_https`, an HTTP probe uses TLS, and like the kubelet's it accepts any certificate.
+pub async fn run_directly(probe: &Probe, host: IpAddr, is_https: bool) -> anyhow::Result<()> {
     let address = SocketAddr::new(host, probe.port);
     match &probe.action {
-        Action::Tcp if probe.port == app_port => Ok(()),
         Action::Tcp => connect(address).await.map(drop),
-        Action::Http { path, headers, h2c } => http(address, path, headers, *h2c).await,
+        Action::Http { path, headers, .. } if is_https => http(address, path, headers, Protocol::Https).await,
+        Action::Http { path, headers, h2c: true } => http(address, path, headers, Protocol::H2c).await,
+        Action::Http { path, headers, .. } => http(address, path, headers, Protocol::Http1).await,
         Action::Grpc { service } => grpc(address, service).await,
     }
 }
 
-async fn http(address: SocketAddr, path: &str, headers: &[(String, String)], h2c: bool) -> anyhow::Result<()> {
+async fn http(address: SocketAddr, path: &str, headers: &[(String, String)], protocol: Protocol) -> anyhow::Result<()> {
     let slash = if path.starts_with('/') { "" } else { "/" };
-    let origin = if h2c { format!("http://{address}") } else { String::new() };
+    let origin = if protocol == Protocol::H2c { format!("http://{address}") } else { String::new() };
     let mut request = Request::get(format!("{origin}{slash}{path}")).body(Full::default())?;
     for (name, value) in headers {
         request.headers_mut().append(HeaderName::try_from(name)?, value.parse()?);
@@ -44,7 +64,7 @@ async fn http(address: SocketAddr, path: &str, headers: &[(String, String)], h2c
     for (name, value) in [(HOST, address.to_string().as_str()), (USER_AGENT, PROBE_USER_AGENT), (ACCEPT, "*/*")] {
         request.headers_mut().entry(name).or_insert(value.parse()?);
     }
-    let status = send(address, request, h2c).await?.status();
+    let status = send(address, request, protocol).await?.status();
     ensure!(status.is_success() || status.is_redirection(), "GET {path} gave {status}");
     Ok(())
 }
@@ -59,7 +79,7 @@ async fn grpc(address: SocketAddr, service: &str) -> anyhow::Result<()> {
         .header(TE, "trailers")
         .header(USER_AGENT, PROBE_USER_AGENT)
         .body(Full::from(message))?;
-    let body = Limited::new(send(address, request, true).await?.into_body(), 1024);
+    let body = Limited::new(send(address, request, Protocol::H2c).await?.into_body(), 1024);
     let answer = body.collect().await.map_err(anyhow::Error::from_boxed)?.to_bytes();
     ensure!(answer == SERVING, "the gRPC health check of {service:?} does not say SERVING");
     Ok(())
@@ -69,16 +89,32 @@ async fn connect(address: SocketAddr) -> anyhow::Result<TcpStream> {
     TcpStream::connect(address).await.with_context(|| format!("cannot connect to port {}", address.port()))
 }
 
-async fn send(address: SocketAddr, request: Request<Full<Bytes>>, h2c: bool) -> anyhow::Result<Response<Incoming>> {
+async fn send(
+    address: SocketAddr,
+    request: Request<Full<Bytes>>,
+    protocol: Protocol,
+) -> anyhow::Result<Response<Incoming>> {
     let stream = connect(address).await?;
     stream.set_nodelay(true)?;
-    if h2c {
-        let (mut sender, connection) = http2::handshake(TokioExecutor::new(), TokioIo::new(stream)).await?;
-        tokio::spawn(connection);
-        Ok(sender.send_request(request).await?)
-    } else {
-        let (mut sender, connection) = http1::handshake(TokioIo::new(stream)).await?;
-        tokio::spawn(connection);
-        Ok(sender.send_request(request).await?)
+    match protocol {
+        Protocol::Http1 => send_http1(stream, request).await,
+        Protocol::Https => {
+            let connector = TlsConnector::from(ebb_net::tls::unverified_client()?);
+            send_http1(connector.connect(address.ip().into(), stream).await?, request).await
+        }
+        Protocol::H2c => {
+            let (mut sender, connection) = http2::handshake(TokioExecutor::new(), TokioIo::new(stream)).await?;
+            tokio::spawn(connection);
+            Ok(sender.send_request(request).await?)
+        }
     }
+}
+
+async fn send_http1(
+    stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+    request: Request<Full<Bytes>>,
+) -> anyhow::Result<Response<Incoming>> {
+    let (mut sender, connection) = http1::handshake(TokioIo::new(stream)).await?;
+    tokio::spawn(connection);
+    Ok(sender.send_request(request).await?)
 }

@@ -121,9 +121,7 @@ impl<T: ProbeTarget> Prober<T> {
     }
 
     async fn check(&mut self, probe: &Probe, stage: Stage) -> Result<(), Failure> {
-        let limit = Duration::from_secs(probe.timeout_seconds.max(1).into());
-        let result = timeout(limit, self.target.check(probe, stage)).await;
-        let result = result.unwrap_or_else(|_| Err(anyhow!("no answer within {limit:?}").into()));
+        let result = with_timeout(probe, self.target.check(probe, stage)).await;
         match (&result, stage) {
             (Ok(()), _) => self.last_logged.clear(),
             (Err(failure), Stage::Startup) => self.log_failure("has not started", failure),
@@ -159,6 +157,15 @@ impl<T: ProbeTarget> Prober<T> {
         };
         interval.max(self.target.min_interval())
     }
+}
+
+/// Fails a check that outlasts the probe's timeout.
+pub async fn with_timeout<E: From<anyhow::Error>>(
+    probe: &Probe,
+    check: impl Future<Output = Result<(), E>>,
+) -> Result<(), E> {
+    let limit = Duration::from_secs(probe.timeout_seconds.max(1).into());
+    timeout(limit, check).await.unwrap_or_else(|_| Err(anyhow!("no answer within {limit:?}").into()))
 }
 
 async fn initial_delay(start: Instant, probe: &Probe) {

@@ -51,6 +51,11 @@ pub struct State {
 }
 
 impl State {
+    /// Whether an app that is asleep has to wake.
+    pub fn is_wanted(&self) -> bool {
+        self.holds > 0 || !self.is_sleep_due()
+    }
+
     fn is_sleep_due(&self) -> bool {
         self.order != Order::Wake && self.postponed_until.is_none()
     }
@@ -99,7 +104,7 @@ impl Standby {
             self.begin_to_sleep().await;
             app.sleep().await;
             self.set_phase(Phase::Asleep);
-            self.until(|state| state.holds > 0 || !state.is_sleep_due()).await;
+            self.until(State::is_wanted).await;
             self.set_phase(Phase::Waking);
             app.wake().await;
         }
@@ -107,15 +112,18 @@ impl Standby {
 
     async fn begin_to_sleep(&self) {
         let mut changes = self.0.subscribe();
-        // One step, so that no hold is granted between the check and the change.
-        while !self.0.send_if_modified(|state| {
-            let has_expired = state.postponed_until.take_if(|until| *until <= Instant::now()).is_some();
-            if state.is_sleep_due() && state.can_sleep && state.holds == 0 {
-                state.phase = Phase::FallingAsleep;
+        loop {
+            // One step, so that no hold is granted between the check and the change.
+            self.0.send_if_modified(|state| {
+                let has_expired = state.postponed_until.take_if(|until| *until <= Instant::now()).is_some();
+                if state.can_sleep && !state.is_wanted() {
+                    state.phase = Phase::FallingAsleep;
+                }
+                has_expired || state.phase == Phase::FallingAsleep
+            });
+            if self.phase() == Phase::FallingAsleep {
+                return;
             }
-            has_expired || state.phase == Phase::FallingAsleep
-        }) || self.phase() == Phase::Awake
-        {
             let postponed_until = self.0.borrow().postponed_until;
             tokio::select! {
                 _ = changes.changed() => {}
@@ -134,7 +142,8 @@ impl Standby {
             state.holds += 1;
             state.postpone();
         });
-        unfold((Hold(self.clone()), None), |(hold, last)| async move {
+        let awake = ToHolder::Awake { has_woken: self.phase() != Phase::Awake };
+        unfold((Hold(self.clone()), None), move |(hold, last)| async move {
             if last == Some(ToHolder::Release) {
                 sleep(RELEASE_INTERVAL).await;
             }
@@ -142,7 +151,7 @@ impl Standby {
                 None => hold.0.until(|state| state.phase == Phase::Awake).await,
                 Some(_) => hold.0.until(|state| state.is_sleep_due() && state.can_sleep).await,
             }
-            let message = last.map_or(ToHolder::Awake, |_| ToHolder::Release);
+            let message = last.map_or(awake, |_| ToHolder::Release);
             Some((message, (hold, Some(message))))
         })
     }

@@ -7,7 +7,10 @@ use ebb_link::{
     Credentials, MutualTls,
     helper::{ADDRESS_VARIABLE, CREDENTIAL_VARIABLES, NAME_VARIABLE, SETTINGS_VARIABLE, Settings},
 };
+use ebb_pod::standby::Standby;
 use tokio::sync::watch;
+
+use crate::launchers::Launchers;
 
 pub struct Pod {
     pub settings: Settings,
@@ -17,17 +20,27 @@ pub struct Pod {
     pub state: watch::Sender<State>,
     /// How many connections pass through the helper.
     pub relayed: watch::Sender<usize>,
+    pub standby: Standby,
+    pub launchers: Launchers,
 }
 
 #[derive(Default)]
 pub struct State {
     pub startup: Startup,
     pub ready: bool,
+    /// Whether the app is wanted, but has yet to end before it can start again.
+    pub is_slow_to_end: bool,
     /// Whether any request can have been sent here.
     pub was_ready: bool,
     pub stopping: bool,
     pub drained: bool,
     pub hooks_answered: usize,
+}
+
+impl State {
+    pub fn takes_requests(&self) -> bool {
+        self.ready && !self.is_slow_to_end
+    }
 }
 
 /// The result of the startup probe. The kubelet stops asking for it once it is told that the probe has passed, so a
@@ -52,6 +65,8 @@ impl Pod {
             tls: MutualTls::new(&credentials).context("the Secret of this pod's helper is unusable; delete it")?,
             state: watch::Sender::default(),
             relayed: watch::Sender::default(),
+            standby: Standby::default(),
+            launchers: Launchers::default(),
         })
     }
 

@@ -1,6 +1,7 @@
 //! One revision's instances and its queue. A request binds to an instance only when that instance has a free slot.
 
 mod health;
+mod holds;
 mod instance;
 mod meter;
 mod ownership;
@@ -51,7 +52,7 @@ use crate::{
 /// What a backend tells the sync loop.
 #[derive(Debug, PartialEq)]
 pub enum BackendEvent {
-    /// The queue is longer than last reported. Sent once until [`Backend::take_demand`].
+    /// The queue is longer than last reported, or a burst follows a wake. Sent once until [`Backend::take_demand`].
     QueueGrew,
     /// An instance that takes no more requests has finished its last one.
     InstanceIdle,
@@ -111,10 +112,14 @@ impl Backend {
         let (granted, _entry) = {
             let mut state = self.state.lock();
             let ticket = *ticket.get_or_insert_with(|| state.issue_ticket());
+            self.open_holds(&mut state);
             if !state.has_queue()
                 && let Some(pick) = state.take_slot(request)
             {
                 state.update_meter();
+                if state.record_peak_after_wake() {
+                    (self.notify)(BackendEvent::QueueGrew);
+                }
                 return Ok(Some(Lease::new(self.clone(), pick)));
             }
             let granted = state.enqueue(ticket, request)?;
@@ -246,6 +251,9 @@ impl Backend {
             grants.push((sender, Lease::new(self.clone(), pick)));
         }
         state.update_meter();
+        if state.has_queue() {
+            self.open_holds(&mut state);
+        }
         self.take_over_if_needed(&mut state);
         // The lease of a request that has been cancelled is dropped below, which takes the lock.
         drop(state);

@@ -12,6 +12,7 @@ const DURATION: Metric =
     Metric::new("ebb_request_duration_seconds", "From a request's arrival to the end of its response.");
 const QUEUE_WAIT: Metric =
     Metric::new("ebb_queue_wait_seconds", "Time in the queue, of the requests that had to wait.");
+const WAKE: Metric = Metric::new("ebb_wake_seconds", "From a request for a pod in standby until its app is awake.");
 
 /// An app chooses its codes, so only this many get a series each. The rest count by their class.
 const EXACT_CODES: usize = 16;
@@ -23,6 +24,7 @@ pub struct RequestCounters {
     classes: [AtomicU64; 10],
     duration: Histogram,
     pub queue_wait: Histogram,
+    pub wake: Histogram,
 }
 
 impl RequestCounters {
@@ -49,7 +51,7 @@ impl RequestCounters {
 
     pub fn report(&self, labels: &Labels, snapshot: &mut Snapshot) {
         self.by_code().for_each(|(code, count)| snapshot.counter(&REQUESTS, &labels.with("code", &code), count));
-        for (metric, histogram) in [(DURATION, &self.duration), (QUEUE_WAIT, &self.queue_wait)] {
+        for (metric, histogram) in [(DURATION, &self.duration), (QUEUE_WAIT, &self.queue_wait), (WAKE, &self.wake)] {
             if histogram.count() > 0 {
                 snapshot.histogram(&metric, labels, histogram);
             }

@@ -1,8 +1,9 @@
-//! Talks to OCI registries: the digests of tags, and Wasm artifacts.
+//! Talks to OCI registries: the digests of tags, the entry points of images, and Wasm artifacts.
 
 mod artifact;
 mod challenge;
 mod docker_config;
+mod entrypoint;
 mod failure;
 mod image;
 mod logins;
@@ -17,7 +18,7 @@ mod transport;
 pub use artifact::Artifact;
 pub use failure::Failure;
 pub use logins::{Keyring, Login, Logins, pull_secrets, service_account};
-pub use resolver::{Digests, LocalImages, Resolver, pinned_name};
+pub use resolver::{Digests, Entrypoints, LocalImages, Resolver, pinned_name};
 pub use transport::Registries;
 
 /// `sha256:HEX`.

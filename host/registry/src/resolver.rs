@@ -2,10 +2,11 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use anyhow::{Context, anyhow};
+use anyhow::{Context, anyhow, ensure};
 use ebb_api::{
     config::{Config, Deployment},
     serving::{ContainerStatus, Revision},
+    standby::{Entrypoint, Mode},
     wasm::Source,
 };
 use ebb_net::client::Guard;
@@ -28,7 +29,11 @@ pub struct Digests {
     pub init_containers: Vec<ContainerStatus>,
     /// The containers whose registry denies ebb or cannot be reached, each with the cause. They have no digest.
     pub left_to_nodes: BTreeMap<String, String>,
+    pub entrypoints: Entrypoints,
 }
+
+/// By the name of each container whose image matters to standby: its entry point, or why ebb cannot read that.
+pub type Entrypoints = BTreeMap<String, Result<Entrypoint, String>>;
 
 /// Images that are on this machine, and need no registry.
 pub trait LocalImages: Send + Sync {
@@ -85,7 +90,41 @@ impl Resolver {
             statuses.push(ContainerStatus { name: container.name.clone(), image_digest });
         }
         let init_containers = statuses.split_off(pod.containers.len());
-        Ok(Digests { containers: statuses, init_containers, left_to_nodes })
+        let entrypoints = self.entrypoints(revision, &statuses, config, &keyring).await;
+        Ok(Digests { containers: statuses, init_containers, left_to_nodes, entrypoints })
+    }
+
+    async fn entrypoints(
+        &self,
+        revision: &Revision,
+        pinned: &[ContainerStatus],
+        config: &Config,
+        keyring: &OnceCell<Keyring>,
+    ) -> Entrypoints {
+        // A container engine on this machine starts and stops a container itself.
+        let has_launcher = self.local.is_none() && !revision.spec.is_wasm();
+        let Some(mode) = config.autoscaler.standby.settings(revision.annotations()).mode.filter(|_| has_launcher)
+        else {
+            return Entrypoints::new();
+        };
+        let (pod, registries, config) = (&revision.spec.pod, &self.registries(config), &config.deployment);
+        let read = async |pinned: &ContainerStatus| {
+            let image = pinned.image_digest.as_deref().context("ebb has not resolved its tag, which may move")?;
+            let (reference, namespace) = (ebb_api::image::parse(image)?, revision.namespace().unwrap_or_default());
+            ensure!(!is_skipped(&reference, config), "its registry is in registries-skipping-tag-resolving");
+            let logins = keyring.get_or_try_init(|| self.keyring(&namespace, pod, config)).await?.logins(&reference);
+            with_timeout(config, registries.entrypoint(&reference, &logins)).await
+        };
+        // To stop an app, ebb also needs the image's stop signal.
+        let is_needed =
+            |container: &Container| mode == Mode::Stopped || container.command.iter().flatten().count() == 0;
+        let needed = pod.containers.iter().zip(pinned).filter(|(container, _)| is_needed(container));
+        let needed = Vec::from_iter(needed.map(|(_, pinned)| pinned));
+        let found =
+            stream::iter(Vec::from_iter(needed.iter().map(|pinned| read(pinned)))).buffered(MAX_CONCURRENT_LOOKUPS);
+        let found =
+            found.collect::<Vec<_>>().await.into_iter().map(|found| found.map_err(|error| format!("{error:#}")));
+        needed.iter().map(|pinned| pinned.name.clone()).zip(found).collect()
     }
 
     /// `None` for an image that keeps its tag. `keyring` is filled when a container first needs the pull secrets.
@@ -112,8 +151,7 @@ impl Resolver {
         if reference.digest().is_some() {
             return Ok(Some(ebb_api::image::qualify(image)));
         }
-        let registry_names = [reference.registry(), reference.resolve_registry()];
-        if config.unresolved_registries.iter().any(|skipped| registry_names.contains(&skipped.as_str())) {
+        if is_skipped(&reference, config) {
             return Ok(None);
         }
         let namespace = revision.namespace().unwrap_or_default();
@@ -145,6 +183,13 @@ impl Resolver {
 /// An image by its digest, as a revision's status names it.
 pub fn pinned_name(image: &Reference, digest: &str) -> String {
     format!("{}/{}@{digest}", image.resolve_registry(), image.repository())
+}
+
+fn is_skipped(image: &Reference, config: &Deployment) -> bool {
+    config
+        .unresolved_registries
+        .iter()
+        .any(|skipped| [image.registry(), image.resolve_registry()].contains(&skipped.as_str()))
 }
 
 async fn with_timeout<T>(config: &Deployment, work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {

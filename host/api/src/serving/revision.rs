@@ -101,6 +101,12 @@ impl RevisionSpec {
         volumes.map(|volume| volume.name.clone()).collect()
     }
 
+    pub(crate) fn expects_kserve_agent(&self, annotations: &Entries) -> bool {
+        let is_set = |name| annotations.contains_key(&format!("internal.serving.kserve.io/{name}"));
+        ["logger", "batcher", "agent"].into_iter().any(is_set)
+            && self.pod.containers.iter().all(|container| container.name != KSERVE_AGENT_CONTAINER)
+    }
+
     fn declared_port(&self) -> Option<&ContainerPort> {
         self.pod.containers.iter().find_map(first_port)
     }
@@ -199,9 +205,7 @@ impl Revision {
     /// Whether KServe's webhook will put its agent in front of the app. It leaves a pod alone that already has a
     /// container with the agent's name.
     pub fn expects_kserve_agent(&self) -> bool {
-        let is_set = |name| self.annotations().contains_key(&format!("internal.serving.kserve.io/{name}"));
-        ["logger", "batcher", "agent"].into_iter().any(is_set)
-            && self.spec.pod.containers.iter().all(|container| container.name != KSERVE_AGENT_CONTAINER)
+        self.spec.expects_kserve_agent(self.annotations())
     }
 
     /// The generation of the Configuration that made this Revision.

@@ -7,7 +7,7 @@ use crate::{
     Entries, autoscaling, build,
     config::{REDIRECTS, Reader, ignored, rules},
     faults::Path,
-    keys, names, v1alpha1,
+    keys, names, standby, v1alpha1,
     wasm::AllowedHosts,
 };
 
@@ -44,21 +44,25 @@ pub fn parent(metadata: &ObjectMeta, old: Option<&ObjectMeta>, path: &Path) {
     if annotations.contains_key(keys::NO_GC) {
         path.at(keys::NO_GC).ignore("write it in the template, or on a Revision");
     }
-    if annotations.contains_key(keys::ALLOWED_HOSTS) {
-        path.at(keys::ALLOWED_HOSTS).ignore("write it in the template");
+    for key in [keys::ALLOWED_HOSTS, standby::MODE, standby::DURATION] {
+        if annotations.contains_key(key) {
+            path.at(key).ignore("write it in the template");
+        }
     }
     warn_of_unknown_keys(&annotations, &path);
     v1alpha1::check_controller_only(&annotations, &path);
 }
 
 fn warn_of_unknown_keys(annotations: &Entries, path: &Path) {
-    const FOR_USERS: [&str; 6] = [
+    const FOR_USERS: [&str; 8] = [
         keys::ALLOW_CALLERS,
         keys::ALLOWED_HOSTS,
         keys::JWT_AUDIENCE,
         keys::JWT_ISSUER,
         build::REBUILD,
         keys::SCALE_AHEAD.preferred(),
+        standby::MODE,
+        standby::DURATION,
     ];
     let is_known = |key: &str| {
         FOR_USERS.contains(&key) || [build::BUILD, build::KINDS, keys::APPLIED, "ebb.dev/restored"].contains(&key)

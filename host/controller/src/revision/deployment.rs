@@ -2,6 +2,7 @@
 
 mod credentials;
 mod kserve;
+mod launcher;
 mod limits;
 mod manifest;
 mod probes;
@@ -62,6 +63,7 @@ pub async fn apply(
         // With the final dot, a new pod does not try each of its DNS search domains first.
         controller: format!("{controller}.:{}", ebb_link::PORT),
         secret: credentials::secret_name(revision, &authority),
+        has_launcher: runs_helpers,
         has_tls: runs_helpers && config.network.has_internal_tls,
         image_pull_secrets,
         demanded,

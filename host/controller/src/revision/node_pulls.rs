@@ -48,7 +48,7 @@ pub fn pull_afresh(pod: &mut PodSpec, status: &RevisionStatus) {
 
 /// A later lookup, as after a pull secret was added, counts only for the containers that are still unpinned.
 pub fn record_lookup(found: Digests, status: &mut RevisionStatus, now: Timestamp) {
-    let Digests { containers, init_containers, mut left_to_nodes } = found;
+    let Digests { containers, init_containers, mut left_to_nodes, .. } = found;
     if status.container_statuses.is_empty() {
         (status.container_statuses, status.init_container_statuses) = (containers, init_containers);
     } else {

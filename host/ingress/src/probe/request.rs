@@ -2,19 +2,14 @@
 //!
 //! The connection is made here because no HTTP client can send a PROXY protocol header before its TLS handshake.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use anyhow::{Context as _, bail};
 use ebb_api::ingress::{HASH_HEADER, PROBE_HEADER, UNKNOWN_GATEWAY_HEADER};
 use http::{Request, Response, StatusCode, header};
 use hyper::body::Incoming;
 use hyper_util::rt::TokioIo;
-use rustls::{
-    ClientConfig, DigitallySignedStruct, Error, SignatureScheme,
-    client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
-    crypto::CryptoProvider,
-    pki_types::{CertificateDer, ServerName, UnixTime},
-};
+use rustls::pki_types::ServerName;
 use tokio::{
     io::{AsyncRead, AsyncWrite, AsyncWriteExt},
     net::TcpStream,
@@ -87,11 +82,8 @@ impl Probe {
         if !self.is_https {
             return exchange(stream, request).await;
         }
-        let provider = ebb_net::tls::provider();
-        let config =
-            ClientConfig::builder_with_provider(provider.clone()).with_safe_default_protocol_versions()?.dangerous();
-        let config = config.with_custom_certificate_verifier(Arc::new(AnyCertificate(provider))).with_no_client_auth();
-        let stream = TlsConnector::from(Arc::new(config)).connect(ServerName::try_from(self.host.clone())?, stream);
+        let stream = TlsConnector::from(ebb_net::tls::unverified_client()?)
+            .connect(ServerName::try_from(self.host.clone())?, stream);
         exchange(stream.await.context("got no TLS")?, request).await
     }
 }
@@ -103,43 +95,4 @@ async fn exchange(
     let (mut sender, connection) = ebb_net::http::http1_client().handshake(TokioIo::new(stream)).await?;
     let _connection = AbortOnDropHandle::new(tokio::spawn(connection));
     sender.send_request(request).await.context("got no answer")
-}
-
-/// A probe carries nothing secret, and the certificate's issuer may be anybody.
-#[derive(Debug)]
-struct AnyCertificate(Arc<CryptoProvider>);
-
-impl ServerCertVerifier for AnyCertificate {
-    fn verify_server_cert(
-        &self,
-        _: &CertificateDer,
-        _: &[CertificateDer],
-        _: &ServerName,
-        _: &[u8],
-        _: UnixTime,
-    ) -> Result<ServerCertVerified, Error> {
-        Ok(ServerCertVerified::assertion())
-    }
-
-    fn verify_tls12_signature(
-        &self,
-        _: &[u8],
-        _: &CertificateDer,
-        _: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, Error> {
-        Ok(HandshakeSignatureValid::assertion())
-    }
-
-    fn verify_tls13_signature(
-        &self,
-        _: &[u8],
-        _: &CertificateDer,
-        _: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, Error> {
-        Ok(HandshakeSignatureValid::assertion())
-    }
-
-    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.0.signature_verification_algorithms.supported_schemes()
-    }
 }

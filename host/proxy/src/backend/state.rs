@@ -12,6 +12,7 @@ use ebb_link::proxy::{Demand, Load};
 use tokio::{sync::oneshot, time::Instant};
 
 use super::{
+    holds::Holds,
     instance::TrackedInstance,
     meter::Meter,
     ownership::{AskPeers, SlotOwnership, Slots},
@@ -30,6 +31,7 @@ pub struct State<L> {
     instances: HashMap<String, Arc<TrackedInstance>>,
     pub picker: Picker,
     pub ownership: SlotOwnership,
+    pub holds: Holds,
     /// While no instance serves and some are broken: since when, and for how long requests still wait.
     pub outage: Option<(Instant, Duration)>,
     queue: BTreeMap<Ticket, (RequestSummary, oneshot::Sender<L>)>,
@@ -50,6 +52,7 @@ impl<L> State<L> {
             instances: HashMap::new(),
             picker: Picker::default(),
             ownership: SlotOwnership::default(),
+            holds: Holds::default(),
             outage: None,
             queue: BTreeMap::new(),
             last_ticket: 0,
@@ -77,6 +80,10 @@ impl<L> State<L> {
         self.picker.instances = serving.collect();
     }
 
+    pub fn instance(&self, id: &str) -> Option<&Arc<TrackedInstance>> {
+        self.instances.get(id)
+    }
+
     pub fn is_busy(&self, id: &str) -> bool {
         self.instances.get(id).is_some_and(|instance| instance.is_busy())
     }
@@ -99,7 +106,8 @@ impl<L> State<L> {
     /// Takes a free slot, until [`Self::release_slot`]. The caller then calls [`Self::update_meter`].
     pub fn take_slot(&mut self, request: RequestSummary) -> Option<Pick> {
         let has_room = |instance: &TrackedInstance| {
-            self.limit.is_none_or(|limit| instance.active() < self.ownership.share(&instance.id, limit))
+            self.holds.admit(&instance.id)
+                && self.limit.is_none_or(|limit| instance.active() < self.ownership.share(&instance.id, limit))
         };
         let pick = self.picker.pick(request, has_room)?;
         pick.instance.active.fetch_add(1, Relaxed);
@@ -154,6 +162,11 @@ impl<L> State<L> {
         }
         self.peak_queue_length = self.queue.len();
         !std::mem::replace(&mut self.has_unreported_demand, true)
+    }
+
+    /// Like [`Self::record_queue_peak`], for the requests that an instance has been sent just after it woke.
+    pub fn record_peak_after_wake(&mut self) -> bool {
+        self.holds.is_new_peak(self.in_flight) && !std::mem::replace(&mut self.has_unreported_demand, true)
     }
 
     pub fn needs_takeover(&self) -> bool {

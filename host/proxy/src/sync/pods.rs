@@ -9,7 +9,7 @@ use std::{
 
 use ebb_api::{keys, pod::Pod};
 use ebb_kube::Key;
-use ebb_link::{Instance, InstanceState, helper::tls_port, proxy::Announcement};
+use ebb_link::{Instance, InstanceState, helper::tls_port, proxy::Announcement, standby};
 use kube::ResourceExt;
 
 use super::event::LinkId;
@@ -84,6 +84,18 @@ impl PodTracker {
             Some((instance.id.as_str(), (instance.address?, port_for(app_port, *has_tls))))
         }));
         serving.into_iter().map(|(id, address)| (id.into(), address.into())).collect()
+    }
+
+    /// By the id of each instance that can stand by, whether or not it takes requests now.
+    pub fn wake_addresses(&self, revision: &Key, listed: &[Arc<Pod>], is_local: bool) -> HashMap<String, SocketAddr> {
+        let announced = self.announced(revision).filter(|one| one.can_stand_by && !is_local);
+        let announced =
+            announced.filter_map(|one| Some((one.instance.id.as_str(), (one.instance.address?, standby::PORT))));
+        let listed = listed.iter().filter(|pod| !pod.has_ended()).filter_map(|pod| {
+            let port = pod.annotations().get(keys::WAKE_PORT)?;
+            Some((pod.id(), (pod.status.ip?, if is_local { port.parse().ok()? } else { standby::PORT })))
+        });
+        announced.chain(listed).map(|(id, address)| (id.into(), address.into())).collect()
     }
 
     pub fn record_serving(&mut self, revision: &Key, listed: &[Arc<Pod>], serving: impl Iterator<Item = String>) {

@@ -7,6 +7,8 @@ use ebb_api::{
     keys,
     pod::{APP_PORT_NAME, HELPER_CONTAINER, KSERVE_AGENT_PORT},
     serving::{ContainerStatus, Revision, RevisionStatus},
+    standby::{DURATION, LAUNCHER_VOLUME, Mode, WAKE_PORT},
+    variables::escape,
 };
 use ebb_autoscaler::ScaleTarget;
 use ebb_kube::owners::child_of;
@@ -24,8 +26,8 @@ use k8s_openapi::api::{
 use kube::ResourceExt;
 use serde_json::{from_value, json};
 
-use super::{kserve, limits, probes, wasm};
-use crate::revision::{first_response::ANSWERED, node_pulls};
+use super::{kserve, launcher, limits, probes, wasm};
+use crate::revision::{first_response::ANSWERED, node_pulls, standby};
 
 pub struct Helper {
     pub image: String,
@@ -33,6 +35,8 @@ pub struct Helper {
     pub controller: String,
     /// The name of the Secret with its credentials.
     pub secret: String,
+    /// Whether standby needs the launcher. Otherwise the node pauses and stops containers.
+    pub has_launcher: bool,
     /// Whether it takes the proxies' requests over TLS.
     pub has_tls: bool,
     /// All of the pod's pull secrets, if the helper's image needs one.
@@ -49,7 +53,7 @@ pub fn build(
     status: &RevisionStatus,
     helper: &Helper,
     config: &config::Deployment,
-) -> serde_json::Result<Deployment> {
+) -> anyhow::Result<Deployment> {
     let (spec, uid) = (&revision.spec, revision.uid().unwrap_or_default());
     let mut pod = spec.pod.clone();
     let probes = probes::take_helper_probes(&mut pod, spec);
@@ -93,6 +97,15 @@ pub fn build(
         wasm::run_in_ebb(&mut pod, revision, &helper.image, &helper.pull_secrets)?;
     }
 
+    let stops = status.standby_mode.map(|mode| mode == Mode::Stopped);
+    let has_launcher = helper.has_launcher && stops.is_some();
+    let standby = match stops {
+        Some(stops) if has_launcher => {
+            Some(launcher::add_to_app(&mut pod, spec, stops, &standby::entrypoints(status))?)
+        }
+        stops => stops.map(|stops| helper::Standby { stops, ..helper::Standby::default() }),
+    };
+
     let relayed = [spec.port()].into_iter().chain(has_agent.then_some(KSERVE_AGENT_PORT)).filter(|_| helper.has_tls);
     let settings = Settings {
         controller: helper.controller.clone(),
@@ -105,7 +118,7 @@ pub fn build(
         announce: probes.is_complete && !has_agent,
         hooks: pod.containers.len(),
         tls_relays: relayed.map(|port| (helper::tls_port(port, spec.port()), port)).collect(),
-        standby: None,
+        standby,
     };
     let is_root = pod.security_context.as_ref().is_some_and(|context| context.run_as_user == Some(0));
     let mut sidecar = helper_container(helper, &settings, is_root)?;
@@ -114,8 +127,13 @@ pub fn build(
     if let Some(names) = &helper.image_pull_secrets {
         pod.image_pull_secrets = from_value(names.iter().map(|name| json!({"name": name})).collect())?;
     }
-    // Last, since the kubelet starts containers in order, and the app takes longer to start.
-    pod.containers.push(sidecar);
+    if has_launcher {
+        launcher::add_to_helper(&mut sidecar)?;
+        pod.containers.insert(0, sidecar);
+    } else {
+        // Last, since the kubelet starts containers in order, and the app takes longer to start.
+        pod.containers.push(sidecar);
+    }
     let class = config.runtime_classes.find(revision.labels()).filter(|class| !class.is_empty());
     pod.runtime_class_name = pod.runtime_class_name.take().or(class.filter(|_| !spec.is_wasm()).map(Into::into));
     pod.termination_grace_period_seconds = Some(spec.timeout());
@@ -128,14 +146,20 @@ pub fn build(
 
     let mut annotations = revision.annotations().clone();
     let left_out = [keys::ROUTES, keys::ROUTING_STATE_MODIFIED, keys::NO_GC, keys::INTERNAL_TLS, BUILD, ANSWERED];
+    let left_out = [&left_out[..], &[keys::WAKE_PORT, DURATION]].concat();
     annotations.retain(|key, _| !keys::is_scaling(key) && !left_out.contains(&key.as_str()));
     let mut metadata = child_of(revision, &ScaleTarget::name(revision), revision.pod_labels(), annotations);
     let mut pod_annotations = metadata.annotations.clone().unwrap_or_default();
     pod_annotations
         .entry("kubectl.kubernetes.io/default-container".into())
-        .or_insert_with(|| pod.containers[spec.serving_index()].name.clone());
+        .or_insert_with(|| spec.pod.containers[spec.serving_index()].name.clone());
     pod_annotations.extend(has_agent.then(|| (keys::KSERVE_AGENT.into(), "true".into())));
     pod_annotations.extend(helper.has_tls.then(|| (keys::INTERNAL_TLS.into(), "true".into())));
+    pod_annotations.extend(stops.map(|_| (keys::WAKE_PORT.into(), WAKE_PORT.to_string())));
+    if has_launcher {
+        let volumes = pod_annotations.entry(launcher::EVICTABLE_VOLUMES.into()).or_default();
+        *volumes = format!("{volumes},{LAUNCHER_VOLUME}").trim_start_matches(',').into();
+    }
     let spec = from_value(json!({
         "selector": selector,
         "progressDeadlineSeconds": config.progress_deadline(revision.annotations()).as_secs().min(i32::MAX as u64),
@@ -166,7 +190,7 @@ fn keep_last_of_each_name(environment: &mut Vec<EnvVar>) {
 fn helper_container(helper: &Helper, settings: &Settings, is_pod_root: bool) -> serde_json::Result<Container> {
     let field = |name, path| json!({"name": name, "valueFrom": {"fieldRef": {"apiVersion": "v1", "fieldPath": path}}});
     // The kubelet would expand `$(NAME)` in a probe's path or headers.
-    let settings = serde_json::to_string(settings)?.replace('$', "$$");
+    let settings = escape(&serde_json::to_string(settings)?);
     let mut environment = vec![
         json!({"name": SETTINGS_VARIABLE, "value": settings}),
         field(NAME_VARIABLE, "metadata.name"),

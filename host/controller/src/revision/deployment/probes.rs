@@ -106,7 +106,7 @@ fn limit_period(readiness: &mut Probe, max: i32) {
 }
 
 /// The seconds for which a probe may fail, after its initial delay.
-fn seconds_allowed(probe: &Probe) -> i32 {
+pub fn seconds_allowed(probe: &Probe) -> i32 {
     positive_or(probe.failure_threshold, 3).saturating_mul(longest_try(probe))
 }
 

@@ -20,6 +20,7 @@ fn settings(template: &Value) -> Settings {
 
 fn template_with(revision: &Revision, has_tls: bool) -> Value {
     let helper = Helper {
+        has_launcher: true,
         image: "ebb".into(),
         controller: "controller:8090".into(),
         secret: "app-00001-helper".into(),

@@ -2,17 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, bail, ensure};
-use ebb_api::{names, quantity};
+use anyhow::{Context, bail};
+use ebb_api::{
+    names, quantity,
+    variables::{Variables, expand},
+};
 use k8s_openapi::api::core::v1::{ConfigMap, Container, EnvVarSource, ResourceFieldSelector, Secret};
 use kube::Api;
 
 use crate::node::pod::local_pod::LocalPod;
-
-/// Without a limit, each variable could double the size of the one before it.
-const MAX_EXPANDED_BYTES: usize = 1 << 20;
-
-pub type Variables = BTreeMap<String, String>;
 
 #[derive(Clone, Copy, Debug)]
 pub enum SourceKind {
@@ -123,62 +121,4 @@ fn resource(container: &Container, field: &ResourceFieldSelector) -> anyhow::Res
     let amount = amount.with_context(|| format!("the container sets no resources.{}", field.resource))?;
     let divisor = field.divisor.as_ref().and_then(|divisor| quantity::nanos(&divisor.0)).filter(|divisor| *divisor > 0);
     Ok(amount.div_ceil(divisor.unwrap_or(1_000_000_000)).to_string())
-}
-
-/// Replaces each `$(NAME)` that is defined, and each `$$` with `$`.
-pub fn expand(text: &str, variables: &Variables) -> anyhow::Result<String> {
-    let (mut expanded, mut rest) = (String::new(), text);
-    while let Some((before, after)) = rest.split_once('$') {
-        expanded += before;
-        let reference = after.strip_prefix('(').and_then(|inner| inner.split_once(')'));
-        let known = reference.and_then(|(name, after)| Some((variables.get(name)?.as_str(), after)));
-        let (replacement, after) = known.unwrap_or(("$", after.strip_prefix('$').unwrap_or(after)));
-        expanded += replacement;
-        ensure!(expanded.len() <= MAX_EXPANDED_BYTES, "its references to variables expand to over 1 MiB");
-        rest = after;
-    }
-    Ok(expanded + rest)
-}
-
-#[cfg(test)]
-mod tests {
-    use proptest::{collection::vec, prelude::*, sample::select, test_runner::RngSeed};
-
-    use super::*;
-
-    #[test]
-    fn references_expand_as_on_kubernetes() {
-        let variables = [("A".into(), "$(A)!".into())].into();
-        for (text, expanded) in [("<$(A)>", "<$(A)!>"), ("$$(A)", "$(A)"), ("$(B) $A $(", "$(B) $A $("), ("$$$", "$$")]
-        {
-            assert_eq!(expand(text, &variables).unwrap(), expanded);
-        }
-    }
-
-    #[test]
-    fn expansion_is_bounded() {
-        let variables = Variables::from([("A".into(), "x".repeat(MAX_EXPANDED_BYTES))]);
-        assert!(expand("$(A)", &variables).is_ok());
-        assert!(expand("$(A)$(A)", &variables).unwrap_err().to_string().ends_with("expand to over 1 MiB"));
-    }
-
-    const PIECES: [(&str, &str); 6] =
-        [("$(A)", "é$(A)"), ("$$", "$"), ("$(é)", "$(é)"), ("$é", "$é"), ("(A", "(A"), (")", ")")];
-
-    proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
-
-        #[test]
-        fn each_piece_expands_on_its_own(pieces in vec(select(PIECES.to_vec()), 0..8)) {
-            let (text, expanded): (String, String) = pieces.into_iter().unzip();
-            let variables = Variables::from([("A".into(), "é$(A)".into())]);
-            prop_assert_eq!(expand(&text, &variables).unwrap(), expanded);
-        }
-
-        #[test]
-        fn doubling_each_dollar_protects_any_text(text in "[$()Aé]{0,12}") {
-            let variables = Variables::from([("A".into(), "other".into())]);
-            prop_assert_eq!(expand(&text.replace('$', "$$"), &variables).unwrap(), text);
-        }
-    }
 }

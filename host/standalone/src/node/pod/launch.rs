@@ -2,7 +2,10 @@
 
 use std::{collections::HashMap, convert::Infallible, future::pending, net::Ipv4Addr, sync::Arc, time::Duration};
 
-use ebb_api::wasm;
+use ebb_api::{
+    variables::{self, Variables},
+    wasm,
+};
 use ebb_net::Backoff;
 use ebb_registry::Keyring;
 use ebb_runner::{Component, GuestConfig, Server};
@@ -12,8 +15,7 @@ use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 use crate::node::{
     engine::{ContainerConfig, Engine, Network},
     pod::{
-        environment::{self, Variables},
-        hosts,
+        environment, hosts,
         local_pod::LocalPod,
         mounts, probes,
         process::{Process, ProcessKind},
@@ -102,7 +104,10 @@ impl Launcher {
             }
             Runtime::Engine(engine, network) => {
                 let expand = |words: &Option<Vec<String>>| -> anyhow::Result<Option<Vec<String>>> {
-                    let words = words.iter().flatten().map(|word| environment::expand(word, &variables));
+                    let words = words
+                        .iter()
+                        .flatten()
+                        .map(|word| variables::expand(word, &variables).map_err(anyhow::Error::from));
                     let words = words.collect::<anyhow::Result<Vec<String>>>().inspect_err(|_| log.end())?;
                     Ok(Some(words).filter(|words| !words.is_empty()))
                 };
