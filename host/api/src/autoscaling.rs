@@ -27,6 +27,17 @@ pub const POLICY_HEALTHY: &str = "PolicyHealthy";
 /// Why a revision is not active, when its first pods did not become ready in time.
 pub const TIMED_OUT: &str = "TimedOut";
 
+/// Why a revision is not active, while its last pod is in standby.
+pub const STANDBY: &str = "Standby";
+
+/// Why a revision is not active yet, when the pod that was in standby is not ready and another is starting.
+pub const SLOW_WAKE: &str = "SlowWake";
+
+/// Info conditions, present only while they are false: a pod in standby still reserves resources, or a pod that has
+/// woken reserves less than it did.
+pub const RESERVATION_RETURNED: &str = "ReservationReturned";
+pub const RESERVATION_RESTORED: &str = "ReservationRestored";
+
 /// What is scaled. The settings are the object's annotations.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(group = "autoscaling.internal.knative.dev", version = "v1alpha1", kind = "PodAutoscaler", namespaced)]
@@ -74,7 +85,7 @@ pub struct PodAutoscalerStatus {
     /// The number of pods decided on.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub desired_scale: Option<i32>,
-    /// The number of ready pods.
+    /// The number of ready pods, without one that is in standby.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub actual_scale: Option<i32>,
     /// Present while desiredScale is 0 and the last pod is kept.

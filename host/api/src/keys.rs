@@ -42,6 +42,9 @@ pub const HOST_PORT: &str = "ebb.dev/host-port";
 /// where pods share an address.
 pub const WAKE_PORT: &str = "ebb.dev/wake-port";
 
+/// On a pod that has been in standby: the requests that its containers had before, as JSON.
+pub const ORIGINAL_REQUESTS: &str = "ebb.dev/original-requests";
+
 /// Of two ready pods, a ReplicaSet removes the one with the lower cost.
 pub const POD_DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
 

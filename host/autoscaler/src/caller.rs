@@ -39,10 +39,11 @@ impl PolicyCaller {
         let Context { cluster, plugins, .. } = &*self.context;
         state.session.delegation_error = (!cluster.environment.capabilities.has_hpas).then_some(NO_HPAS);
         let (policy, mut has_queries) = (code(plugin), false);
+        let is_waking = state.standby.is_waking(snapshot);
         let recommendation =
             state.session.recommend_or_fall_back(policy, &plugins.policies.kpa, observation, |needs| {
                 has_queries |= !needs.queries.is_empty();
-                self.read(plugin, snapshot, needs, queries)
+                self.read(plugin, snapshot, needs, queries, is_waking)
             });
         // A policy that is failing keeps its queries for its next try.
         if (recommendation.failure.is_none() && !has_queries) || policy.is_err() {
@@ -58,9 +59,10 @@ impl PolicyCaller {
         snapshot: &Snapshot,
         observation: &mut Observation,
         ShadowSession { session, queries }: &mut ShadowSession,
+        is_waking: bool,
     ) -> anyhow::Result<Recommendation> {
         let policy = code(plugin).map_err(|cause| anyhow!("{cause}"))?;
-        session.recommend(policy, observation, &mut |needs| self.read(plugin, snapshot, needs, queries))
+        session.recommend(policy, observation, &mut |needs| self.read(plugin, snapshot, needs, queries, is_waking))
     }
 
     pub fn plan_inputs(&self, snapshot: &Snapshot, entry: &Entry, call: CallOutcome) -> Inputs {
@@ -82,6 +84,7 @@ impl PolicyCaller {
         snapshot: &Snapshot,
         needs: &Needs,
         queries: &mut Queries,
+        is_waking: bool,
     ) -> anyhow::Result<Readings> {
         let metrics = match plugin.filter(|_| !needs.queries.is_empty()) {
             Some(plugin) => queries.read(&self.poller, &snapshot.key, plugin, &needs.queries)?,
@@ -89,7 +92,8 @@ impl PolicyCaller {
         };
         let seconds = needs.history_seconds.min(snapshot.age().as_secs().try_into().unwrap_or(u32::MAX));
         let load = self.context.links.observe(&snapshot.key, seconds);
-        Ok(Readings { history: load.history, in_flight: load.in_flight, queued: load.queued, metrics })
+        let readings = Readings { history: load.history, in_flight: load.in_flight, queued: load.queued, metrics };
+        Ok(if is_waking { readings.during_wake() } else { readings })
     }
 }
 
@@ -106,13 +110,14 @@ pub fn observation(
 ) -> Observation {
     let Snapshot { target, bounds, .. } = snapshot;
     let (config, limit) = (&snapshot.config.autoscaler, snapshot.revision.spec.concurrency_limit());
+    let starting = if snapshot.standby().is_some() { 0 } else { target.starting() };
     Observation {
         now_ms: snapshot.now.as_millisecond().unsigned_abs(),
         settings: match plugin {
             Some(plugin) => plugin.settings(config, annotations, limit),
             None => ebb_policy::settings(config, &Entries::new(), annotations, limit),
         },
-        pods: Pods { ready: target.ready(), starting: target.starting(), desired: snapshot.desired(), startup_ms },
+        pods: Pods { ready: snapshot.awake(), starting, desired: snapshot.desired(), startup_ms },
         bounds: Bounds { min: bounds.min, max: bounds.max },
         reachable: snapshot.is_reachable(),
         history: Vec::new(),

@@ -19,6 +19,7 @@ mod snapshot;
 mod state;
 mod status_writer;
 mod store;
+mod successors;
 mod target;
 #[cfg(test)]
 mod tests;

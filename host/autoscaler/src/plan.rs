@@ -4,6 +4,7 @@ mod constraints;
 mod decision;
 mod hpa;
 mod inputs;
+mod standby;
 mod status;
 
 use std::time::Duration;
@@ -68,7 +69,7 @@ pub fn plan(snapshot: &Snapshot, inputs: &Inputs, state: &mut State) -> serde_js
     let delegation = decision.delegation.as_ref().filter(|_| snapshot.target.desired().is_some());
     Ok(Plan {
         delete_hpa: sets_replicas && snapshot.hpa.is_some(),
-        resize: sets_replicas.then(|| snapshot.target.plan_resize(decision.count, &inputs.load.busy)).flatten(),
+        resize: sets_replicas.then(|| snapshot.target.plan_resize(decision.replicas(), &inputs.load.busy)).flatten(),
         apply_hpa: delegation.map(|delegation| delegation.build(snapshot)).transpose()?,
         has_unsaved_state: state.needs_saving(stored_state),
         call_shadow: state.shadow.is_some(),

@@ -92,7 +92,10 @@ impl Scaler {
         }
         let Context { links, plugins, .. } = &*self.caller.context;
         let plugin = plugins.policies.get(&entry.state.policy);
-        let is_urgent = || links.observe(&snapshot.key, 0).queued > 0;
+        let is_urgent = || {
+            let load = links.observe(&snapshot.key, 0);
+            load.queued > 0 || (load.in_flight > 0 && entry.state.standby.is_waking(&snapshot))
+        };
         let Some(permit) = self.limiter.try_acquire(plugin.as_deref(), &snapshot, is_urgent) else {
             return Ok((snapshot, entry, CallOutcome::Deferred));
         };

@@ -59,11 +59,13 @@ impl Shadows {
         // The shadow goes on from its last count, as it would if it were live.
         let current = shadow.count().unwrap_or(observation.pods.desired);
         observation.pods.desired = current;
+        let is_waking = state.standby.is_waking(&snapshot);
         drop(entry);
 
         let caller = self.caller.clone();
         let call = permit.run(move || {
-            (caller.call_shadow(plugin.as_deref(), &snapshot, &mut observation, &mut session), snapshot, session)
+            let answer = caller.call_shadow(plugin.as_deref(), &snapshot, &mut observation, &mut session, is_waking);
+            (answer, snapshot, session)
         });
         let (answer, snapshot, session) = without_worker_slot(call).await?;
         let (is_load_known, load) = (links.is_every_proxy_reporting(), links.observe(key, 0));

@@ -9,6 +9,7 @@ use ebb_api::{
     faults::Faults,
     keys,
     serving::{Revision, RoutingState},
+    standby::{Mode, StandbyStatus},
     status::HasConditions,
 };
 use ebb_kube::{Cluster, Key, owners::is_child};
@@ -17,7 +18,7 @@ use jiff::Timestamp;
 use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler;
 use kube::ResourceExt;
 
-use crate::{clock::elapsed, target::ScaleTarget, unrouted::lift_min_scale};
+use crate::{clock::elapsed, successors::is_quota_needed, target::ScaleTarget, unrouted::lift_min_scale};
 
 pub struct Snapshot {
     pub key: Key,
@@ -30,6 +31,8 @@ pub struct Snapshot {
     pub hpa: Option<Arc<HorizontalPodAutoscaler>>,
     pub selection: PolicySelection,
     pub bounds: Bounds,
+    /// Whether a quota refuses the pods of a newer Revision. Known only for a Revision that can stand by.
+    pub is_quota_needed: bool,
 }
 
 impl Snapshot {
@@ -41,7 +44,9 @@ impl Snapshot {
         }
         let service = Key::from_label(&*revision, keys::SERVICE).and_then(|key| cluster.services.get(&key));
         let overrides = service.as_ref().map(|service| service.annotations());
+        let can_stand_by = revision.status().is_some_and(|status| status.standby_mode.is_some());
         Some(Self {
+            is_quota_needed: can_stand_by && is_quota_needed(cluster, &revision, now),
             target: ScaleTarget::find(cluster, links, &revision),
             hpa: cluster.hpas.get(key).filter(|hpa| is_child(&**hpa, &*autoscaler)),
             ..Self::without_children(cluster.config(), autoscaler, revision, overrides, now)
@@ -63,7 +68,7 @@ impl Snapshot {
             lift_min_scale(&mut bounds);
         }
         let (key, target) = (Key::of(&*revision), ScaleTarget::default());
-        Self { key, now, config, autoscaler, revision, target, hpa: None, selection, bounds }
+        Self { key, now, config, autoscaler, revision, target, hpa: None, selection, bounds, is_quota_needed: false }
     }
 
     pub(crate) fn live_policy(&self) -> &str {
@@ -81,6 +86,21 @@ impl Snapshot {
 
     pub(crate) fn stored_desired(&self) -> Option<u32> {
         Some(self.autoscaler.status()?.desired_scale?.unsigned_abs())
+    }
+
+    /// How the Revision's last pod stands by, if it does.
+    pub(crate) fn standby_mode(&self) -> Option<Mode> {
+        self.revision.status()?.standby_mode
+    }
+
+    /// The standby last decided on.
+    pub(crate) fn standby(&self) -> Option<&StandbyStatus> {
+        self.autoscaler.status()?.standby.as_ref()
+    }
+
+    /// How many instances are ready, and not in standby.
+    pub fn awake(&self) -> u32 {
+        if self.standby().is_some() { 0 } else { self.target.ready() }
     }
 
     /// Whether `ebb plugin record` is running.

@@ -2,6 +2,7 @@
 
 mod retries;
 mod shadow;
+mod standby;
 
 use std::collections::HashMap;
 
@@ -17,6 +18,7 @@ use k8s_openapi::ByteString;
 pub use self::{
     retries::{Retries, RetryPhase},
     shadow::ShadowState,
+    standby::StandbyState,
 };
 use crate::{clock::elapsed, snapshot::Snapshot};
 
@@ -29,6 +31,7 @@ pub struct State {
     pub recommendation: Option<Recommendation>,
     pub shadow: Option<ShadowState>,
     pub retries: Retries,
+    pub standby: StandbyState,
     /// When each starting instance was first seen, by id.
     starting_since: HashMap<String, Timestamp>,
     /// How long the latest instance took to become ready.

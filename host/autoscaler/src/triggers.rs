@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use ebb_api::{keys, status::HasConditions};
+use ebb_api::{keys, serving::Revision, standby, status::HasConditions};
 use ebb_kube::{Cache, Key, Kind, queue::Queue};
 use ebb_link_server::LinkEvent;
 use kube::ResourceExt;
 
-use crate::context::Context;
+use crate::{context::Context, successors::exceeds_quota};
 
 pub fn subscribe(Context { cluster, links, .. }: &Context, queue: &Arc<Queue<Key>>) {
     on_change(&cluster.pods, queue, |_, pod| Key::from_label(pod, keys::REVISION));
@@ -22,7 +22,18 @@ pub fn subscribe(Context { cluster, links, .. }: &Context, queue: &Arc<Queue<Key
             .then(|| Key::of(new))
     });
     on_change(&cluster.revisions, queue, |old, new| {
-        old.is_none_or(|old| old.has_failed() != new.has_failed()).then(|| Key::of(new))
+        old.is_none_or(|old| old.has_failed() != new.has_failed() || standby_settings(old) != standby_settings(new))
+            .then(|| Key::of(new))
+    });
+
+    let (for_quotas, caches) = (queue.clone(), cluster.clone());
+    cluster.deployments.subscribe(move |old, new| {
+        let refused = new.filter(|new| exceeds_quota(new) && !old.is_some_and(exceeds_quota));
+        if let Some(configuration) = refused.and_then(|refused| Key::from_label(refused, keys::CONFIGURATION)) {
+            let revisions = caches.revisions.by_index(&configuration);
+            let standing_by = revisions.iter().filter(|revision| standby_settings(revision).0.is_some());
+            standing_by.for_each(|revision| for_quotas.add(Key::of(&**revision)));
+        }
     });
 
     let (for_services, caches) = (queue.clone(), cluster.clone());
@@ -37,6 +48,10 @@ pub fn subscribe(Context { cluster, links, .. }: &Context, queue: &Arc<Queue<Key
         LinkEvent::Activity(key) => queue.add(key.clone()),
         LinkEvent::Serving(_) | LinkEvent::Refused(_) => {}
     });
+}
+
+fn standby_settings(revision: &Revision) -> (Option<standby::Mode>, Option<&String>) {
+    (revision.status().and_then(|status| status.standby_mode), revision.annotations().get(standby::DURATION))
 }
 
 /// Queues every revision now, and again after each change of the config maps or of a policy. It never returns.

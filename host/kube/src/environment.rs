@@ -29,6 +29,8 @@ pub struct Capabilities {
     pub runs_helpers: bool,
     /// Whether a node may have its own access to registries, and reports the digest of each image that it pulls.
     pub reports_image_digests: bool,
+    /// Whether a pod's requests reserve a part of its node.
+    pub reserves_resources: bool,
     /// Whether ebb itself runs in Deployments.
     pub has_own_deployments: bool,
     /// The ingress class of every Route and DomainMapping, where no gateway can run.
@@ -55,6 +57,7 @@ impl Capabilities {
             has_hpas: true,
             runs_helpers: true,
             reports_image_digests: true,
+            reserves_resources: true,
             has_own_deployments: true,
             forced_ingress_class: None,
             creates_domain_claims: false,

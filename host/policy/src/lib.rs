@@ -12,6 +12,6 @@ mod text;
 pub use constraints::Constraints;
 pub use recommendation::{Recommendation, TICK};
 pub use recording::{Call, Recording};
-pub use session::{Readings, Session};
+pub use session::{Readings, Session, WAKE_BURST};
 pub use settings::{check_configuration, settings};
 pub use text::describe_faults;

@@ -26,6 +26,9 @@ const FAILURE_RETRY_MS: u64 = 10_000;
 
 const MAX_PODS: u32 = 10_000;
 
+/// After this long, a revision that has woken from standby has a history of load to scale on.
+pub const WAKE_BURST: Duration = Duration::from_secs(2);
+
 /// The part of an observation that depends on what a policy needs.
 #[derive(Default)]
 pub struct Readings {
@@ -33,6 +36,14 @@ pub struct Readings {
     pub in_flight: u32,
     pub queued: u32,
     pub metrics: Vec<(String, f64)>,
+}
+
+impl Readings {
+    /// For a revision in standby, and for [`WAKE_BURST`] after its wake. The woken pod may take a whole burst, so
+    /// every request counts as queued, and a policy scales out as it would for a cold start.
+    pub fn during_wake(self) -> Self {
+        Self { in_flight: 0, queued: self.queued.saturating_add(self.in_flight), ..self }
+    }
 }
 
 #[derive(Default)]

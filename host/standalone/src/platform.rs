@@ -150,6 +150,7 @@ fn environment(http_port: u16, https_port: Option<u16>) -> Environment {
             has_hpas: false,
             runs_helpers: false,
             reports_image_digests: false,
+            reserves_resources: false,
             has_own_deployments: false,
             forced_ingress_class: Some(ebb_api::ingress::EBB_CLASS),
             creates_domain_claims: true,

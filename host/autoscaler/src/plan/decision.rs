@@ -12,6 +12,7 @@ use super::{
     constraints::constraints,
     hpa::Delegation,
     inputs::{CallOutcome, Inputs},
+    standby::Standby,
 };
 use crate::{snapshot::Snapshot, state::State};
 
@@ -22,6 +23,7 @@ pub struct Decision {
     pub policy_health: Option<Condition>,
     pub delegation: Option<Delegation>,
     pub constraints: Constraints,
+    pub standby: Standby,
     /// After how long to decide again if no input changes.
     pub expires_in: Option<Duration>,
     /// Whether the count stays as it is, and only the policy's next tick could change it.
@@ -60,7 +62,7 @@ impl Decision {
         let deadline = (!is_initialized && !time_left.is_zero()).then_some(time_left);
         let host_timer = soonest([call_again, constraints_change, deadline]);
 
-        Some(match scale {
+        let decision = match scale {
             Scale::Pods(wanted) => {
                 let (count, rule) = constraints.limit(wanted);
                 let is_settled = count == current && is_initialized && !constraints.has_temporary_effect(wanted);
@@ -74,6 +76,7 @@ impl Decision {
                     expires_in: soonest([constraints.next_call(wanted, wake), host_timer]),
                     is_steady: is_settled && only_ticks && !has_more_to_report,
                     constraints,
+                    standby: Standby::default(),
                 }
             }
             Scale::Delegate(policy_spec) => {
@@ -87,9 +90,29 @@ impl Decision {
                     delegation: Some(delegation),
                     is_steady: false,
                     constraints,
+                    standby: Standby::default(),
                 }
             }
-        })
+        };
+        Some(decision.with_standby(snapshot, state))
+    }
+
+    fn with_standby(self, snapshot: &Snapshot, state: &mut State) -> Self {
+        if self.count > 0 && snapshot.standby().is_some() {
+            state.standby.woke = Some(snapshot.now);
+        }
+        let standby = Standby::decide(snapshot, &self.constraints, self.count, &mut state.standby);
+        Self {
+            expires_in: soonest([self.expires_in, standby.expires_in]),
+            is_steady: self.is_steady && standby.is_settled,
+            standby,
+            ..self
+        }
+    }
+
+    /// The count, and the pod in standby.
+    pub fn replicas(&self) -> u32 {
+        self.count + u32::from(self.standby.status.is_some())
     }
 }
 

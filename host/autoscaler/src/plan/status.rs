@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use ebb_api::{
-    autoscaling::{ACTIVE, POLICY_HEALTHY, PodAutoscaler, PodAutoscalerStatus, SCALE_TARGET_INITIALIZED, TIMED_OUT},
+    autoscaling::{
+        ACTIVE, POLICY_HEALTHY, PodAutoscaler, PodAutoscalerStatus, SCALE_TARGET_INITIALIZED, STANDBY, TIMED_OUT,
+    },
     status::{Condition, HasConditions},
 };
 use ebb_kube::events::Severity;
@@ -49,17 +51,26 @@ pub fn plan(
     let mut status = status(snapshot, state, decision);
     status.recording = snapshot.is_recorded().then(|| recording(snapshot, inputs, state)).transpose()?;
 
-    let queued = i32::try_from(inputs.load.queued).ok().filter(|queued| *queued > 0);
+    // The requests that wake a pod have it before anyone could read the status.
+    let is_wake = snapshot.standby().is_some() && decision.constraints.ready > 0;
+    let queued = i32::try_from(inputs.load.queued).ok().filter(|queued| *queued > 0 && !is_wake);
     let since_written = state.status_written.map(|written| snapshot.now.duration_since(written).unsigned_abs());
     let is_queue_due = status.queued != queued && since_written.is_none_or(|since| since >= QUEUE_REPORT_INTERVAL);
     Ok((snapshot.autoscaler.status() != Some(&status) || is_queue_due).then(|| {
-        StatusUpdate::new(&snapshot.autoscaler, PodAutoscalerStatus { queued, ..status }, state, snapshot.now)
+        let status = PodAutoscalerStatus { queued, ..status };
+        let mut update = StatusUpdate::new(&snapshot.autoscaler, status, state, snapshot.now);
+        update.events.extend(decision.standby.end.map(|cause| Event {
+            severity: Severity::Normal,
+            reason: "StandbyEnded".into(),
+            message: format!("The pod in standby goes, since {cause}."),
+        }));
+        update
     }))
 }
 
 /// Keeps the stored values of the fields that change all the time: the queue, the policy's state and the shadow's totals.
 fn status(snapshot: &Snapshot, state: &State, decision: &Decision) -> PodAutoscalerStatus {
-    let Decision { count, constraints, policy_health, .. } = decision;
+    let Decision { count, constraints, policy_health, standby, .. } = decision;
     let (mut status, desired) = (snapshot.autoscaler.cloned_status(), i32::try_from(*count).ok());
     let was_failing = status.common.condition(POLICY_HEALTHY).is_false();
     let is_other_policy = status.policy.as_ref() != Some(&state.policy)
@@ -69,7 +80,11 @@ fn status(snapshot: &Snapshot, state: &State, decision: &Decision) -> PodAutosca
         (status.desired_scale, status.reason) = (desired, Some(decision.reason.clone()));
         status.policy = Some(state.policy.clone());
     }
-    status.actual_scale = constraints.ready.try_into().ok();
+    status.standby.clone_from(&standby.status);
+    // After a standby, its pod stays ready until Kubernetes deletes it.
+    let was_asleep = snapshot.standby_mode().is_some() && status.actual_scale == Some(0);
+    let is_asleep = *count == 0 && (standby.status.is_some() || was_asleep);
+    status.actual_scale = if is_asleep { Some(0) } else { constraints.ready.try_into().ok() };
     status.shadow.take_if(|stored| state.shadow_policy() != Some(&stored.policy));
 
     let is_initialized = constraints.is_initialized();
@@ -82,6 +97,9 @@ fn status(snapshot: &Snapshot, state: &State, decision: &Decision) -> PodAutosca
         1.. => waiting(),
         0 if !is_initialized && constraints.is_abandoned => {
             Condition::failed("Unrouted", "No Route uses the revision. Its pods start when a Route names it.")
+        }
+        0 if standby.status.is_some() => {
+            Condition::failed(STANDBY, "There are no requests, so the last pod is in standby.")
         }
         0 => Condition::failed("NoTraffic", "There are no requests, and so no pods."),
     };
@@ -108,6 +126,9 @@ fn events(old: &PodAutoscalerStatus, new: &PodAutoscalerStatus) -> Vec<Event> {
     if from != count {
         let reason = new.reason.as_deref().unwrap_or_default();
         add(Severity::Normal, "Scaled", format!("From {from} to {count} pods: {reason}"));
+    }
+    if let Some(standby) = new.standby.as_ref().filter(|_| old.standby.is_none()) {
+        add(Severity::Normal, STANDBY, format!("The last pod stays {} until {}.", standby.mode, standby.until.0));
     }
     let health = new.common.condition(POLICY_HEALTHY);
     if health.is_false() && old.common.condition(POLICY_HEALTHY).reason != health.reason {

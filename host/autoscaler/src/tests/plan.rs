@@ -3,4 +3,5 @@ mod failing;
 mod hpa;
 mod policies;
 mod scaling;
+mod standby;
 mod unrouted;

@@ -1,4 +1,5 @@
 mod bundled;
 mod harness;
 mod kpa;
+mod standby;
 mod third_party;

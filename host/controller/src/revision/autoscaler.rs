@@ -52,8 +52,9 @@ pub fn awaits_deployment(cluster: &Cluster, autoscaler: &PodAutoscaler) -> bool 
 
 /// False for a change to only the queue's length, the policy's state or a recording, all of which change often.
 pub fn affects_revision(old: &PodAutoscaler, new: &PodAutoscaler) -> bool {
-    let scale =
-        |autoscaler: &PodAutoscaler| autoscaler.status().map(|status| (status.actual_scale, status.desired_scale));
+    let scale = |autoscaler: &PodAutoscaler| {
+        autoscaler.status().map(|status| (status.actual_scale, status.desired_scale, status.standby.clone()))
+    };
     (&old.metadata.uid, &old.metadata.annotations, &old.spec, old.common(), scale(old))
         != (&new.metadata.uid, &new.metadata.annotations, &new.spec, new.common(), scale(new))
 }

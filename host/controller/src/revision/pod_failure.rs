@@ -32,7 +32,9 @@ pub fn health(
     pods: &[Arc<Pod>],
 ) -> Health {
     let is_initialized = autoscaler.condition(SCALE_TARGET_INITIALIZED).is_true();
-    let has_pod = autoscaler.status().and_then(|status| status.actual_scale) > Some(0);
+    let has_pod = autoscaler.status().is_some_and(|status| {
+        status.actual_scale > Some(0) || (status.standby.is_some() && pods.iter().any(|pod| pod.is_ready()))
+    });
     if is_initialized && has_pod {
         return Health::both(Condition::ok());
     }

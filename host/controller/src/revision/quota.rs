@@ -48,10 +48,13 @@ pub fn await_handover(cluster: &Cluster, revision: &Revision, health: &mut Healt
         return None;
     }
     let configuration = Key::from_label(revision, keys::CONFIGURATION)?;
+    // The scaling loop ends a standby whose quota is needed.
+    let stands_by =
+        |other: &Revision| other.status().is_some_and(|it| it.standby_mode.is_some() && it.desired_replicas == Some(0));
     // The Revision that this one replaces may not be labelled yet.
     let unrouted_at = |other: &Revision| match other.routing_state() {
         RoutingState::Reserve => other.routing_changed(),
-        _ => revision.creation_timestamp().map(|created| created.0).filter(|_| !other.is_ready()),
+        _ => revision.creation_timestamp().map(|created| created.0).filter(|_| !other.is_ready() || stands_by(other)),
     };
     let mut earlier = cluster.revisions.by_index(&configuration);
     earlier.retain(|other| other.configuration_generation() < revision.configuration_generation());

@@ -3,7 +3,10 @@
 use std::{sync::Arc, time::Duration};
 
 use ebb_api::{
-    autoscaling::{ACTIVE, POLICY_HEALTHY, PodAutoscaler, SCALE_TARGET_INITIALIZED},
+    autoscaling::{
+        ACTIVE, POLICY_HEALTHY, PodAutoscaler, RESERVATION_RESTORED, RESERVATION_RETURNED, SCALE_TARGET_INITIALIZED,
+        SLOW_WAKE,
+    },
     pod::Pod,
     serving::{Revision, RevisionStatus},
     status::{Condition, ConditionStatus, HasConditions, READY},
@@ -45,7 +48,8 @@ pub async fn reconcile(
     };
     if let Some(scaling) = autoscaler.status() {
         (status.actual_replicas, status.desired_replicas) = (scaling.actual_scale, scaling.desired_scale);
-        for name in [ACTIVE, POLICY_HEALTHY] {
+        status.standby.clone_from(&scaling.standby);
+        for name in [ACTIVE, POLICY_HEALTHY, RESERVATION_RETURNED, RESERVATION_RESTORED] {
             status.common.set_info_condition(name, scaling.common.find(name).map(|named| named.condition.clone()), now);
         }
     }
@@ -94,7 +98,10 @@ async fn assess_health(
         Some(pod) => readiness_failure::record_startup_time(pod, status, now),
         None => {
             let lost = |pod: &Pod| links.lost_readiness(pod);
-            readiness_recheck = readiness_failure::check(revision, pods, lost, deadline, status, &mut health, now);
+            // An app that is slow to end has not failed, so the pod that replaces it decides.
+            let is_slow_wake = autoscaler.condition(ACTIVE).reason == SLOW_WAKE;
+            let pods = Vec::from_iter(pods.iter().filter(|pod| !is_slow_wake || lost(pod).is_none()).cloned());
+            readiness_recheck = readiness_failure::check(revision, &pods, lost, deadline, status, &mut health, now);
         }
     }
     let inputs = trial::TrialInputs {

@@ -8,7 +8,7 @@ use ebb_api::{
     serving::{Route, TrafficTarget},
     status::Condition,
 };
-use ebb_autoscaler::{ScaleTarget, Snapshot};
+use ebb_autoscaler::Snapshot;
 use ebb_kube::Key;
 use ebb_link::proxy::REPORT_INTERVAL;
 use kube::ResourceExt;
@@ -46,7 +46,7 @@ impl Load {
             let average = seen.history.iter().map(|sample| sample.concurrency).sum::<f32>() / seconds;
             load.concurrency += average.max(seen.in_flight.saturating_add(seen.queued) as f32);
             load.requests += seen.history.iter().map(|sample| sample.requests).sum::<f32>() / seconds;
-            let pods = snapshot(pass, key).map(|snapshot| snapshot.target.ready() as f32 / share);
+            let pods = snapshot(pass, key).map(|snapshot| snapshot.awake() as f32 / share);
             load.pods = load.pods.into_iter().chain(pods.filter(|pods| *pods > 0.0)).reduce(f32::min);
         }
         load
@@ -82,17 +82,17 @@ pub fn wait_for_pods(
     let pods_needed = |(key, share): (&Key, &f32)| {
         let snapshot = snapshot(pass, key)?;
         let pods = load.pods_for(*share, snapshot.revision.spec.concurrency_limit());
-        Some((key.clone(), pods.min(snapshot.bounds.max.unwrap_or(u32::MAX)), snapshot.revision))
+        Some((key.clone(), pods.min(snapshot.bounds.max.unwrap_or(u32::MAX))))
     };
-    let needs = Vec::from_iter(gaining.iter().filter_map(pods_needed).filter(|(_, pods, _)| *pods > 0));
+    let needs = Vec::from_iter(gaining.iter().filter_map(pods_needed).filter(|(_, pods)| *pods > 0));
     let find_shortage = || {
-        needs.iter().find_map(|(key, pods, revision)| {
-            let target = ScaleTarget::find(&pass.cluster, &pass.links, revision);
-            (target.ready() < *pods && !target.lacks_room()).then(|| (&key.name, target.ready(), *pods))
+        needs.iter().find_map(|(key, pods)| {
+            let snapshot = snapshot(pass, key)?;
+            (snapshot.awake() < *pods && !snapshot.target.lacks_room()).then(|| (&key.name, snapshot.awake(), *pods))
         })
     };
     if find_shortage().is_some() {
-        let requested = needs.iter().map(|(key, pods, _)| (key.clone(), *pods)).collect();
+        let requested = needs.iter().cloned().collect();
         let waited = pass.scaling.warmups.request(route, requested, pass.now);
         let time_left = timeout.unwrap_or(DEFAULT_SCALE_AHEAD_TIMEOUT).saturating_sub(waited);
         // Read again, since a pod that became ready just before the request has not queued this Route.

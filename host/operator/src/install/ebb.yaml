@@ -75,10 +75,15 @@ rules:
   - apiGroups: [networking.k8s.io]
     resources: [networkpolicies]
     verbs: [get, list, watch, create, patch, delete]
-  # The patch sets a pod's deletion cost. A dry run of create finds the Pod Security level of a build's namespace.
+  # The patch sets a pod's deletion cost, and notes its requests before a standby. A dry run of create finds the Pod
+  # Security level of a build's namespace.
   - apiGroups: [""]
     resources: [pods]
-    verbs: [list, watch, create, patch]
+    verbs: [get, list, watch, create, patch]
+  # A pod in standby gives back its reservation.
+  - apiGroups: [""]
+    resources: [pods/resize]
+    verbs: [patch]
   - apiGroups: [autoscaling]
     resources: [horizontalpodautoscalers]
     verbs: [get, list, watch, create, patch, delete]
@@ -90,7 +95,7 @@ rules:
   - apiGroups: [authorization.k8s.io]
     resources: [subjectaccessreviews]
     verbs: [create]
-  # Whether the helper needs limits.
+  # Whether the helper needs limits, and how far a pod in standby may shrink.
   - apiGroups: [""]
     resources: [resourcequotas, limitranges]
     verbs: [list]
@@ -181,10 +186,6 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [get, create, update, patch]
-  # Its own image.
-  - apiGroups: [""]
-    resources: [pods]
-    verbs: [get]
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
     verbs: [get, list, watch, create, patch, delete]

@@ -31,6 +31,7 @@ pub struct Case {
     pub inputs: Inputs,
     pub state: State,
     pub recommendation: Option<Recommendation>,
+    pub is_quota_needed: bool,
     second: i64,
 }
 
@@ -67,6 +68,7 @@ pub fn created() -> Case {
             wake: None,
             failure: None,
         }),
+        is_quota_needed: false,
         second: 0,
     }
 }
@@ -144,7 +146,14 @@ impl Case {
     /// The Revision's Ready condition became False at this second.
     pub fn failed_at(self, second: i64) -> Self {
         let ready = json!({"type": "Ready", "status": "False", "lastTransitionTime": at(second)});
-        self.with(|case| case.revision["status"] = json!({"observedGeneration": 1, "conditions": [ready]}))
+        let status = json!({"status": {"observedGeneration": 1, "conditions": [ready]}});
+        self.with(|case| json_patch::merge(&mut case.revision, &status))
+    }
+
+    pub fn standby(mut self, mode: &str, duration: &str) -> Self {
+        self.revision["status"]["standbyMode"] = mode.into();
+        self.revision["metadata"]["annotations"][ebb_api::standby::DURATION] = duration.into();
+        self
     }
 
     /// `state` is `active`, `pending` or `reserve`.
@@ -194,6 +203,7 @@ impl Case {
         let snapshot = Snapshot {
             target: ScaleTarget::new(parse(&self.deployment), self.pods.iter().map(parse).collect(), is_serving),
             hpa: parse(&self.hpa),
+            is_quota_needed: self.is_quota_needed,
             ..Snapshot::without_children(Arc::default(), autoscaler, revision, None, at(self.second))
         };
         self.state.sync(&snapshot);
