@@ -71,7 +71,7 @@ spec:
           status:
             properties:
               actualScale:
-                description: The number of ready pods.
+                description: The number of ready pods, without one that is in standby.
                 format: int32
                 type: integer
               annotations:
@@ -152,6 +152,28 @@ spec:
                     type: string
                   state:
                     type: string
+                type: object
+              standby:
+                description: Present while desiredScale is 0 and the last pod is kept.
+                properties:
+                  mode:
+                    description: "`paused` or `stopped`."
+                    enum:
+                    - paused
+                    - stopped
+                    type: string
+                  since:
+                    description: When the policy said zero.
+                    format: date-time
+                    type: string
+                  until:
+                    description: When the pod goes, unless a request comes first.
+                    format: date-time
+                    type: string
+                required:
+                - mode
+                - since
+                - until
                 type: object
               state:
                 description: That policy's own state, from which it goes on after a restart.

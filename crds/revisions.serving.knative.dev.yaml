@@ -1634,6 +1634,35 @@ spec:
                 description: The generation of the spec that this status describes.
                 format: int64
                 type: integer
+              standby:
+                description: Present while a pod is in standby. That pod is not among the replicas.
+                properties:
+                  mode:
+                    description: "`paused` or `stopped`."
+                    enum:
+                    - paused
+                    - stopped
+                    type: string
+                  since:
+                    description: When the policy said zero.
+                    format: date-time
+                    type: string
+                  until:
+                    description: When the pod goes, unless a request comes first.
+                    format: date-time
+                    type: string
+                required:
+                - mode
+                - since
+                - until
+                type: object
+              standbyMode:
+                description: How the last pod stands by when the policy says zero. Absent if it does not.
+                enum:
+                - paused
+                - stopped
+                - null
+                type: string
             type: object
         required:
         - spec

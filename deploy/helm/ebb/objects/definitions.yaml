@@ -5268,6 +5268,35 @@ spec:
                 description: The generation of the spec that this status describes.
                 format: int64
                 type: integer
+              standby:
+                description: Present while a pod is in standby. That pod is not among the replicas.
+                properties:
+                  mode:
+                    description: "`paused` or `stopped`."
+                    enum:
+                    - paused
+                    - stopped
+                    type: string
+                  since:
+                    description: When the policy said zero.
+                    format: date-time
+                    type: string
+                  until:
+                    description: When the pod goes, unless a request comes first.
+                    format: date-time
+                    type: string
+                required:
+                - mode
+                - since
+                - until
+                type: object
+              standbyMode:
+                description: How the last pod stands by when the policy says zero. Absent if it does not.
+                enum:
+                - paused
+                - stopped
+                - null
+                type: string
             type: object
         required:
         - spec
@@ -5753,7 +5782,7 @@ spec:
           status:
             properties:
               actualScale:
-                description: The number of ready pods.
+                description: The number of ready pods, without one that is in standby.
                 format: int32
                 type: integer
               annotations:
@@ -5834,6 +5863,28 @@ spec:
                     type: string
                   state:
                     type: string
+                type: object
+              standby:
+                description: Present while desiredScale is 0 and the last pod is kept.
+                properties:
+                  mode:
+                    description: "`paused` or `stopped`."
+                    enum:
+                    - paused
+                    - stopped
+                    type: string
+                  since:
+                    description: When the policy said zero.
+                    format: date-time
+                    type: string
+                  until:
+                    description: When the pod goes, unless a request comes first.
+                    format: date-time
+                    type: string
+                required:
+                - mode
+                - since
+                - until
                 type: object
               state:
                 description: That policy's own state, from which it goes on after a restart.

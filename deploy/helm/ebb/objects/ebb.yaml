@@ -320,9 +320,16 @@ rules:
   resources:
   - pods
   verbs:
+  - get
   - list
   - watch
   - create
+  - patch
+- apiGroups:
+  - ""
+  resources:
+  - pods/resize
+  verbs:
   - patch
 - apiGroups:
   - autoscaling
@@ -559,12 +566,6 @@ rules:
   - create
   - update
   - patch
-- apiGroups:
-  - ""
-  resources:
-  - pods
-  verbs:
-  - get
 - apiGroups:
   - policy
   resources:
