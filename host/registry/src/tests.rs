@@ -1,6 +1,7 @@
 //! The client against a registry on loopback. The cluster tests cover a real one, with TLS and a password.
 
 mod addresses;
+mod entrypoints;
 mod logging_in;
 mod pull_secrets;
 mod resolving;

@@ -2,6 +2,7 @@ mod access;
 mod metadata;
 mod properties;
 mod sizes;
+mod standby;
 
 use serde_json::{Value, json};
 

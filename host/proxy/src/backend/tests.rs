@@ -1,5 +1,6 @@
 mod handover;
 mod health;
+mod standby;
 
 use std::time::Duration;
 

@@ -1,3 +1,5 @@
+mod standby;
+
 use ebb_api::{config::Config, pod::Pod};
 use ebb_link::helper::Settings;
 use serde_json::{Value, from_value};
@@ -14,11 +16,15 @@ fn template(revision: &Revision) -> Value {
 }
 
 fn settings(template: &Value) -> Settings {
-    let helper = template["spec"]["containers"].as_array().unwrap().last().unwrap();
+    let helper = template["spec"]["containers"].as_array().unwrap().iter().find(|it| it["name"] == "ebb-pod").unwrap();
     serde_json::from_str(helper["env"][0]["value"].as_str().unwrap()).unwrap()
 }
 
 fn template_with(revision: &Revision, has_tls: bool) -> Value {
+    template_for(revision, &RevisionStatus::default(), has_tls)
+}
+
+fn template_for(revision: &Revision, status: &RevisionStatus, has_tls: bool) -> Value {
     let helper = Helper {
         has_launcher: true,
         image: "ebb".into(),
@@ -29,7 +35,7 @@ fn template_with(revision: &Revision, has_tls: bool) -> Value {
         demanded: None,
         pull_secrets: Vec::new(),
     };
-    let deployment = manifest::build(revision, &RevisionStatus::default(), &helper, &Config::default().deployment);
+    let deployment = manifest::build(revision, status, &helper, &Config::default().deployment);
     json!(deployment.unwrap().spec.unwrap().template)
 }
 
