@@ -56,6 +56,8 @@ pub enum Action {
     Stop,
     /// Continues or starts the app.
     Wake,
+    /// Fails if the app listened for connections before it was stopped, and does not yet.
+    CheckListening,
     /// The pod is being deleted, so from now on only [`Self::Wake`] starts a stopped app.
     End,
     Probe {

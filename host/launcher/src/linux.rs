@@ -7,6 +7,7 @@ mod pause;
 mod prefork;
 mod probes;
 mod processes;
+mod sockets;
 mod supervisor;
 
 use std::{env, ffi::OsString, fs, path::Path, process::ExitCode};

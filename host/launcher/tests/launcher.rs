@@ -51,6 +51,7 @@ struct Launcher {
     socket: BufReader<UnixStream>,
     /// The processes of the app's latest start.
     pids: Vec<i32>,
+    last_id: u64,
     _directory: TempDir,
 }
 
@@ -89,7 +90,15 @@ impl Launcher {
         launcher.args([RUN, &serde_json::to_string(&config).unwrap()]).args(command);
         let mut process = launcher.stdout(Stdio::piped()).spawn().unwrap();
         let output = BufReader::new(process.stdout.take().unwrap()).lines();
-        Self { process, output, socket: accept(&listener), listener, pids: Vec::new(), _directory: directory }
+        Self {
+            process,
+            output,
+            socket: accept(&listener),
+            listener,
+            pids: Vec::new(),
+            last_id: 0,
+            _directory: directory,
+        }
     }
 
     fn with_app() -> Self {
@@ -108,7 +117,9 @@ impl Launcher {
     }
 
     fn send(&mut self, action: Action) {
-        writeln!(self.socket.get_mut(), "{}", serde_json::to_string(&Request { id: 1, action }).unwrap()).unwrap();
+        self.last_id += 1;
+        writeln!(self.socket.get_mut(), "{}", serde_json::to_string(&Request { id: self.last_id, action }).unwrap())
+            .unwrap();
     }
 
     fn error(&mut self) -> Option<String> {
@@ -221,6 +232,28 @@ fn stopped_app_is_not_started_for_its_pods_deletion() {
     launcher.signal(Signal::WINCH);
     assert_eq!(launcher.exit_code(), Some(0));
     assert!(launcher.output.next().is_none());
+}
+
+#[test]
+fn app_that_listened_has_started_only_once_it_listens_again() {
+    let listen_on_hangup = APP.replace(
+        "    print(number.name",
+        "    socket = __import__('socket').create_server(('127.0.0.1', 0))\n    print(number.name",
+    );
+    let mut launcher =
+        Launcher::start(Config { grace_seconds: 600, ..Config::default() }, &["python3", "-c", &listen_on_hangup]);
+    for listened_before in [false, true] {
+        launcher.app();
+        launcher.send(Action::CheckListening);
+        assert_eq!(launcher.error().is_some(), listened_before);
+        launcher.signal(Signal::HUP);
+        assert_eq!(launcher.line(), "SIGHUP");
+        launcher.request(Action::CheckListening);
+        launcher.request(Action::Stop);
+        assert_eq!(launcher.line(), "SIGTERM");
+        launcher.request(Action::Wake);
+    }
+    launcher.app();
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use rustls::{
-    ClientConfig, RootCertStore, ServerConfig,
+    ClientConfig, NamedGroup, RootCertStore, ServerConfig,
     client::Resumption,
     pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
     server::{NoServerSessionStorage, WebPkiClientVerifier},
@@ -72,7 +72,9 @@ impl MutualTls {
 
     /// On an error, the earlier credentials stay.
     pub fn set(&self, credentials: &Credentials) -> Result<(), Error> {
-        let (provider, roots) = (ebb_net::tls::provider(), credentials.root_store()?);
+        let (mut provider, roots) = (ebb_net::tls::provider(), credentials.root_store()?);
+        // rustls prefers P-384, which costs each end a millisecond. A wake waits for a handshake.
+        Arc::make_mut(&mut provider).kx_groups.retain(|group| group.name() != NamedGroup::secp384r1);
         let chain = certificates(&credentials.chain)?;
         let key = PrivateKeyDer::from_pem_slice(credentials.key.as_bytes()).map_err(|_| Error::NotPem("key"))?;
         let verifier = WebPkiClientVerifier::builder_with_provider(roots.clone(), provider.clone()).build()?;

@@ -67,7 +67,7 @@ pub struct Standby {
     pub port: u16,
     /// For the launchers.
     pub socket: String,
-    /// The names of the containers, each of which has a launcher.
+    /// The names of the containers, each of which has a launcher. The one that takes requests comes first.
     pub containers: Vec<String>,
     /// The probes that the kubelet would run against the app. It asks the helper, which knows when the app sleeps.
     pub probes: Vec<KubeletProbe>,

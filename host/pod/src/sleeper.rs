@@ -22,6 +22,10 @@ const ENDING_TIMEOUT: Duration = Duration::from_millis(250);
 /// Each run of an exec probe starts a process.
 const MIN_EXEC_INTERVAL: Duration = Duration::from_millis(25);
 
+/// A sidecar may listen only now and then, so the wait for that is short.
+const LISTENING_INTERVAL: Duration = Duration::from_millis(5);
+const LISTENING_TIMEOUT: Duration = Duration::from_secs(10);
+
 #[derive(Clone, Copy)]
 struct Launched<'a> {
     app: &'a App,
@@ -95,7 +99,19 @@ impl Launched<'_> {
                 repeat_until_ok(Duration::ZERO, || app.run_own_probe(probe, stage)).await;
             }
         };
-        tokio::join!(serving, self.until_kubelet_probes_pass());
+        tokio::join!(serving, self.until_kubelet_probes_pass(), self.until_sidecars_listen());
+    }
+
+    /// Most sidecars have no probe, and a web server starts long before the app to which it passes requests.
+    async fn until_sidecars_listen(self) {
+        let listening = self.settings.containers.iter().skip(1).map(|container| {
+            repeat_until_ok(LISTENING_INTERVAL, || self.app.pod.launchers.request(container, Action::CheckListening))
+        });
+        if timeout(LISTENING_TIMEOUT, join_all(listening)).await.is_err() {
+            eprintln!(
+                "a sidecar that listened before does not listen {LISTENING_TIMEOUT:?} after it was started again"
+            );
+        }
     }
 
     async fn until_kubelet_probes_pass(self) {

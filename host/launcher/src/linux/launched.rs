@@ -16,6 +16,7 @@ use super::{
     events,
     pause::Paused,
     processes::{self, Member},
+    sockets::is_any_listening,
     supervisor::{App, Supervisor},
 };
 
@@ -32,6 +33,7 @@ pub fn run(config: &Config, command: &[OsString]) -> anyhow::Result<u8> {
         command,
         stop_signal: config.stop_signal.as_deref().and_then(parse_signal).unwrap_or(Signal::TERM),
         grace: Duration::from_secs(config.grace_seconds),
+        was_listening: false,
         is_wanted: true,
         is_pod_ending: false,
         is_container_ending: false,
@@ -53,6 +55,8 @@ struct Launched<'a> {
     command: &'a [OsString],
     stop_signal: Signal,
     grace: Duration,
+    /// When it was last stopped.
+    was_listening: bool,
     /// Whether a stopped app starts again.
     is_wanted: bool,
     is_pod_ending: bool,
@@ -71,6 +75,7 @@ impl App for Launched<'_> {
 
     fn stop(&mut self) -> anyhow::Result<()> {
         if let (State::Running(first, _), false) = (&self.state, self.is_container_ending) {
+            self.was_listening = is_any_listening(&members()?);
             kill_process(*first, self.stop_signal).context("cannot signal the app")?;
             self.state = State::Stopping(*first, Instant::now() + self.grace);
         }
@@ -94,6 +99,11 @@ impl App for Launched<'_> {
             State::Killing(_) => Some(Instant::now() + KILL_INTERVAL),
             _ => None,
         }
+    }
+
+    fn check_listening(&self) -> anyhow::Result<()> {
+        ensure!(!self.was_listening || is_any_listening(&members()?), "it does not listen");
+        Ok(())
     }
 
     fn end(&mut self) {

@@ -3,33 +3,19 @@
 //! A pause does not count towards the timeout of a worker's `select`, so continuing the worker is not enough. It reports
 //! to its parent when a connection comes. So each worker gets one, which is closed with no request, as by a TCP probe.
 
-use std::{
-    collections::{HashMap, HashSet},
-    fs, io,
-    net::{SocketAddr, TcpStream},
-    os::fd::OwnedFd,
-    path::PathBuf,
-    time::Duration,
-};
+use std::{collections::HashMap, io, net::TcpStream, os::fd::OwnedFd, time::Duration};
 
-use procfs_core::{
-    ExplicitSystemInfo, FromRead, FromReadSI,
-    net::{TcpNetEntries, TcpState, UnixNetEntries, UnixState},
-    process::{FDTarget, ProcState},
-};
+use procfs_core::process::ProcState;
 use rustix::net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType, connect, socket_with};
 
-use super::processes::{self, Member};
+use super::{
+    processes::{self, Member},
+    sockets::{Listener, listeners, sockets},
+};
 
 /// Only a full backlog makes a connection to this pod take time.
 const CONNECT_TIMEOUT: Duration = Duration::from_millis(5);
 const WORKER_TIMEOUT: Duration = Duration::from_millis(200);
-
-#[derive(Clone)]
-enum Listener {
-    Tcp(SocketAddr),
-    Unix(PathBuf),
-}
 
 /// A process whose children share its listening socket.
 pub struct Prefork {
@@ -75,27 +61,4 @@ impl Prefork {
             }
         }
     }
-}
-
-/// By inode. A kernel without IPv6 has no table for it.
-fn listeners() -> HashMap<u64, Listener> {
-    // Only the byte order bears on these tables.
-    let is_little_endian = cfg!(target_endian = "little");
-    let system = ExplicitSystemInfo { is_little_endian, boot_time_secs: 0, ticks_per_second: 0, page_size: 0 };
-    let tables = ["/proc/net/tcp", "/proc/net/tcp6"].map(|path| TcpNetEntries::from_file(path, &system));
-    let tcp = tables.into_iter().flatten().flat_map(|table| table.0).filter(|entry| entry.state == TcpState::Listen);
-    let unix = UnixNetEntries::from_file("/proc/net/unix").into_iter().flat_map(|table| table.0);
-    let unix = unix.filter(|entry| entry.state == UnixState::UNCONNECTED);
-    let unix = unix.filter_map(|entry| Some((entry.inode, Listener::Unix(entry.path?))));
-    tcp.map(|entry| (entry.inode, Listener::Tcp(entry.local_address))).chain(unix).collect()
-}
-
-fn sockets(member: &Member) -> Option<HashSet<u64>> {
-    let descriptors = fs::read_dir(format!("/proc/{}/fd", member.pid.as_raw_pid())).ok()?;
-    let inode = |link: PathBuf| match link.to_str()?.parse() {
-        Ok(FDTarget::Socket(inode)) => Some(inode),
-        _ => None,
-    };
-    let links: io::Result<Vec<_>> = descriptors.map(|descriptor| fs::read_link(descriptor?.path())).collect();
-    Some(links.ok()?.into_iter().filter_map(inode).collect())
 }

@@ -25,6 +25,9 @@ pub trait App {
     fn stop_deadline(&self) -> Option<Instant> {
         None
     }
+    fn check_listening(&self) -> anyhow::Result<()> {
+        Ok(())
+    }
     fn end(&mut self) {}
     fn signal(&mut self, _signal: Signal) {}
     fn reaped(&mut self, _child: Pid, _code: u8) {}
@@ -101,6 +104,7 @@ impl Supervisor {
             Action::Pause => (app.pause(), true),
             Action::Stop => (app.stop().map(|()| self.stops.push(id)), false),
             Action::Wake => (Ok(app.wake()?), true),
+            Action::CheckListening => (app.check_listening(), true),
             Action::End => {
                 self.is_pod_ending = true;
                 app.end();

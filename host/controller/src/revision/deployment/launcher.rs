@@ -43,6 +43,7 @@ pub fn add_to_app(
         probes: Vec::new(),
         start_seconds: start_seconds.map_or(UNPROBED_START_SECONDS, |seconds| seconds.max(MIN_START_SECONDS)),
     };
+    settings.containers.swap(0, spec.serving_index());
     for container in &mut pod.containers {
         let entrypoint = entrypoints.get(&container.name);
         let config = serde_json::to_string(&Config {
