@@ -18,6 +18,7 @@ use crate::{
     context::Context,
     limiter::CallLimiter,
     queries::QueryPoller,
+    reservations::Reservations,
     scaler::Scaler,
     shadows::Shadows,
     status_writer::StatusWriter,
@@ -49,7 +50,8 @@ impl Autoscaler {
         triggers::subscribe(context, queue);
 
         let poller = QueryPoller::new(cluster.client.clone(), queue.clone());
-        let caller = Arc::new(PolicyCaller { context: context.clone(), poller });
+        let reservations = Reservations::new(cluster.clone(), queue.clone());
+        let caller = Arc::new(PolicyCaller { context: context.clone(), poller, reservations });
         let (store, status_writer) = (Store::new(cluster.clone(), clock.clone()), StatusWriter::new(cluster.clone()));
         let limiter = CallLimiter::new(calls.clone(), queue.clone());
         let batches = Arc::new(Batches {
@@ -74,6 +76,7 @@ impl Autoscaler {
     /// Forgets the last term as leader, since another leader may have decided since. Call it before [`Self::run`].
     pub fn reset(&self) {
         self.scaler.store.clear();
+        self.scaler.caller.reservations.clear();
         self.context.warmups.clear();
     }
 
@@ -84,11 +87,12 @@ impl Autoscaler {
         let (queue, failures) = (&context.warmups.queue, &Failures::default());
         let scale = |key| async move { self.scale(&key, failures).await };
         let compare = |key| async move { Box::pin(shadows.compare(&key)).await };
-        // In this order, the Events and the shadows' queue are open before the first revision is scaled.
+        // In this order, the Events and the other queues are open before the first revision is scaled.
         let stopped = tokio::select! {
             biased;
             () = scaler.status_writer.send_events() => "writes Events",
             () = scaler.shadow_queue.run(WORKERS, async {}, compare) => "calls shadow policies",
+            () = scaler.caller.reservations.run() => "resizes pods in standby",
             () = scaler.batches.run() => "calls policies in batches",
             () = scaler.store.run() => "saves the policies' states",
             () = scaler.caller.poller.run() => "polls metric queries",

@@ -13,6 +13,7 @@ use crate::{
     entry::{Entry, ShadowSession},
     plan::{CallOutcome, Inputs},
     queries::{Queries, QueryPoller},
+    reservations::Reservations,
     snapshot::Snapshot,
 };
 
@@ -25,6 +26,7 @@ const NO_HPAS: &str = "it hands over to a HorizontalPodAutoscaler, and only Kube
 pub struct PolicyCaller {
     pub context: Arc<Context>,
     pub poller: Arc<QueryPoller>,
+    pub reservations: Arc<Reservations>,
 }
 
 impl PolicyCaller {
@@ -74,6 +76,7 @@ impl PolicyCaller {
             load: links.observe(&snapshot.key, Inputs::history_seconds(snapshot)),
             warmup_pods: warmups.pods_for(&snapshot.key),
             query_failure: entry.queries.failure(),
+            reservation: snapshot.standby_mode().and_then(|_| self.reservations.outcome(&snapshot.key)),
             call,
         }
     }

@@ -1,7 +1,7 @@
 //! The scaling loop. For each revision it reads a [`Snapshot`], calls the policy, makes a plan, and applies that plan.
 //!
 //! `plan` applies every rule, with no I/O and no clock. `scaler` is the loop around it, `batches` calls the policies of
-//! steady revisions, and `shadows` calls the policies that only run for comparison.
+//! steady revisions, `shadows` calls the policies that only run for comparison, and `reservations` resizes pods in standby.
 
 mod autoscaler;
 mod batches;
@@ -13,6 +13,7 @@ mod limiter;
 mod plan;
 mod prometheus;
 mod queries;
+mod reservations;
 mod scaler;
 mod shadows;
 mod snapshot;

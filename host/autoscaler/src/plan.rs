@@ -4,6 +4,8 @@ mod constraints;
 mod decision;
 mod hpa;
 mod inputs;
+mod replacement;
+mod reservation;
 mod standby;
 mod status;
 
@@ -20,7 +22,7 @@ pub use self::{
     inputs::{CallOutcome, Inputs},
     status::StatusUpdate,
 };
-use crate::{snapshot::Snapshot, state::State, target::Resize};
+use crate::{reservations::Goal, snapshot::Snapshot, state::State, target::Resize};
 
 /// The writes are in the order in which they must be made.
 #[derive(Default)]
@@ -32,6 +34,8 @@ pub struct Plan {
     /// Whether the policy's state is newer than the stored one, even after `status` is written.
     pub has_unsaved_state: bool,
     pub call_shadow: bool,
+    /// Nothing waits for this.
+    pub reservation: Option<Goal>,
     pub requeue: Requeue,
 }
 
@@ -67,12 +71,16 @@ pub fn plan(snapshot: &Snapshot, inputs: &Inputs, state: &mut State) -> serde_js
     // While a HorizontalPodAutoscaler exists, it alone sets the replicas.
     let sets_replicas = decision.delegation.as_ref().is_none_or(|delegation| delegation.starts_first_pods);
     let delegation = decision.delegation.as_ref().filter(|_| snapshot.target.desired().is_some());
+    let replaced = decision.replacement.as_ref().map(|replacement| &*replacement.pod);
     Ok(Plan {
         delete_hpa: sets_replicas && snapshot.hpa.is_some(),
-        resize: sets_replicas.then(|| snapshot.target.plan_resize(decision.replicas(), &inputs.load.busy)).flatten(),
+        resize: sets_replicas
+            .then(|| snapshot.target.plan_resize(decision.replicas(), &inputs.load.busy, replaced))
+            .flatten(),
         apply_hpa: delegation.map(|delegation| delegation.build(snapshot)).transpose()?,
         has_unsaved_state: state.needs_saving(stored_state),
         call_shadow: state.shadow.is_some(),
+        reservation: decision.reservation.goal,
         status: update,
         requeue,
     })

@@ -41,6 +41,7 @@ impl Scaler {
         entry.batched = None;
         let Some(snapshot) = Snapshot::at(cluster, links, key, (self.clock)()) else {
             self.store.remove(key);
+            self.caller.reservations.set_goal(key, None);
             return Ok(None);
         };
         entry.sync(&snapshot);
@@ -48,6 +49,7 @@ impl Scaler {
 
         let inputs = self.caller.plan_inputs(&snapshot, &entry, call);
         let mut planned = plan(&snapshot, &inputs, &mut entry.state)?;
+        self.caller.reservations.set_goal(key, planned.reservation.take());
         let hpa_refusal = apply_scale(cluster, &snapshot, &mut planned).await?;
         // The status reports a refusal, which only the write could reveal.
         if entry.state.hpa_refusal != hpa_refusal {

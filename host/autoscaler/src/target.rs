@@ -3,7 +3,7 @@
 use std::{collections::HashSet, sync::Arc};
 
 use ebb_api::{
-    keys::POD_DELETION_COST,
+    keys::{ORIGINAL_REQUESTS, POD_DELETION_COST},
     names,
     pod::{Pod, replica_failure},
     serving::Revision,
@@ -28,7 +28,7 @@ pub struct ScaleTarget {
 pub struct Resize {
     pub count: u32,
     /// The instances whose deletion cost changes, by id, each with its new cost.
-    pub deletion_costs: Vec<(String, u32)>,
+    pub deletion_costs: Vec<(String, i32)>,
 }
 
 impl ScaleTarget {
@@ -80,6 +80,34 @@ impl ScaleTarget {
         self.ready.is_empty() && self.starting.is_empty()
     }
 
+    fn pods(&self) -> impl Iterator<Item = &Pod> {
+        self.ready.iter().chain(&self.starting).map(|pod| &**pod)
+    }
+
+    /// The ready pod, if there is no other pod.
+    pub(crate) fn sole_ready_pod(&self) -> Option<&Pod> {
+        self.ready.first().filter(|_| self.ready() + self.starting() == 1).map(|pod| &**pod)
+    }
+
+    /// The pod whose requests a standby has lowered, now or earlier.
+    pub(crate) fn resized_pod(&self) -> Option<&Pod> {
+        self.pods().find(|pod| pod.annotations().contains_key(ORIGINAL_REQUESTS))
+    }
+
+    pub(crate) fn oldest_pod(&self) -> Option<&Pod> {
+        self.pods().min_by_key(|pod| pod.creation_timestamp())
+    }
+
+    /// Whether both the helper and the kubelet say that this instance is ready.
+    pub(crate) fn is_fully_ready(&self, id: &str) -> bool {
+        self.ready.iter().any(|pod| pod.id() == id && pod.is_ready())
+    }
+
+    /// How many other instances are fully ready.
+    pub(crate) fn ready_besides(&self, id: &str) -> u32 {
+        self.ready.iter().filter(|pod| pod.id() != id && pod.is_ready()).count() as u32
+    }
+
     /// Whether any instance has got as far as running its containers.
     pub fn has_running_instance(&self) -> bool {
         !self.ready.is_empty() || self.starting.iter().any(|pod| pod.status.phase != "Pending")
@@ -102,24 +130,29 @@ impl ScaleTarget {
     }
 
     /// `None` if the target has this count already, or does not exist. `busy` holds the ids of the instances that have
-    /// a request, which are removed last.
-    pub fn plan_resize(&self, count: u32, busy: &HashSet<String>) -> Option<Resize> {
+    /// a request, which are removed last. The instance `replaced` is removed first.
+    pub fn plan_resize(&self, count: u32, busy: &HashSet<String>, replaced: Option<&str>) -> Option<Resize> {
         let removes_some_ready = (1..self.ready()).contains(&count);
-        let new_cost = |pod: &Arc<Pod>| {
-            let cost = u32::from(busy.contains(pod.id()));
+        let removes_some = self.desired() > Some(count);
+        let new_cost = |pod: &Pod| {
+            let cost = match replaced == Some(pod.id()) {
+                true => removes_some.then_some(-1)?,
+                false if !removes_some_ready || self.starting.iter().any(|other| other.id() == pod.id()) => {
+                    return None;
+                }
+                false => i32::from(busy.contains(pod.id())),
+            };
             let stored = pod.annotations().get(POD_DELETION_COST).map_or(Some(0), |stored| stored.parse().ok());
             (stored != Some(cost)).then(|| (pod.id().into(), cost))
         };
-        (self.exists() && self.desired() != Some(count)).then(|| Resize {
-            count,
-            deletion_costs: self.ready.iter().filter(|_| removes_some_ready).filter_map(new_cost).collect(),
-        })
+        (self.exists() && self.desired() != Some(count))
+            .then(|| Resize { count, deletion_costs: self.pods().filter_map(new_cost).collect() })
     }
 
     pub async fn resize(&self, cluster: &Cluster, resize: &Resize) -> kube::Result<()> {
         let Some(deployment) = &self.deployment else { return Ok(()) };
         for (id, cost) in &resize.deletion_costs {
-            if let Some(pod) = self.ready.iter().find(|pod| pod.id() == id) {
+            if let Some(pod) = self.pods().find(|pod| pod.id() == id) {
                 let patch = json!({"metadata": {"annotations": {POD_DELETION_COST: cost.to_string()}}});
                 cluster.pods.patch(pod, patch).await?;
             }

@@ -12,6 +12,8 @@ use super::{
     constraints::constraints,
     hpa::Delegation,
     inputs::{CallOutcome, Inputs},
+    replacement::Replacement,
+    reservation::Reservation,
     standby::Standby,
 };
 use crate::{snapshot::Snapshot, state::State};
@@ -24,6 +26,8 @@ pub struct Decision {
     pub delegation: Option<Delegation>,
     pub constraints: Constraints,
     pub standby: Standby,
+    pub reservation: Reservation,
+    pub replacement: Option<Replacement>,
     /// After how long to decide again if no input changes.
     pub expires_in: Option<Duration>,
     /// Whether the count stays as it is, and only the policy's next tick could change it.
@@ -77,6 +81,8 @@ impl Decision {
                     is_steady: is_settled && only_ticks && !has_more_to_report,
                     constraints,
                     standby: Standby::default(),
+                    reservation: Reservation::default(),
+                    replacement: None,
                 }
             }
             Scale::Delegate(policy_spec) => {
@@ -91,28 +97,37 @@ impl Decision {
                     is_steady: false,
                     constraints,
                     standby: Standby::default(),
+                    reservation: Reservation::default(),
+                    replacement: None,
                 }
             }
         };
-        Some(decision.with_standby(snapshot, state))
+        Some(decision.with_standby(snapshot, inputs, state))
     }
 
-    fn with_standby(self, snapshot: &Snapshot, state: &mut State) -> Self {
+    fn with_standby(mut self, snapshot: &Snapshot, inputs: &Inputs, state: &mut State) -> Self {
         if self.count > 0 && snapshot.standby().is_some() {
             state.standby.woke = Some(snapshot.now);
         }
-        let standby = Standby::decide(snapshot, &self.constraints, self.count, &mut state.standby);
+        self.standby = Standby::decide(snapshot, &self.constraints, self.count, &mut state.standby);
+        self.reservation = Reservation::decide(snapshot, inputs, self.count, self.standby.status.as_ref());
+        let (replacement, due_in) = Replacement::decide(snapshot, &self, &mut state.standby);
         Self {
-            expires_in: soonest([self.expires_in, standby.expires_in]),
-            is_steady: self.is_steady && standby.is_settled,
-            standby,
+            expires_in: soonest([self.expires_in, self.standby.expires_in, due_in]),
+            is_steady: self.is_steady && self.standby.is_settled && replacement.is_none() && due_in.is_none(),
+            replacement,
             ..self
         }
     }
 
-    /// The count, and the pod in standby.
+    /// Present while the Deployment has one more pod than the count, to replace another.
+    pub fn extra_pod(&self) -> Option<&Replacement> {
+        self.replacement.as_ref().filter(|replacement| replacement.needs_extra_pod)
+    }
+
+    /// The count, and a pod in standby or an extra pod.
     pub fn replicas(&self) -> u32 {
-        self.count + u32::from(self.standby.status.is_some())
+        self.count + u32::from(self.standby.status.is_some() || self.extra_pod().is_some())
     }
 }
 

@@ -4,7 +4,7 @@ use ebb_api::status::Condition;
 use ebb_link_server::ObservedLoad;
 use ebb_sandbox::autoscaler::Sample;
 
-use crate::{snapshot::Snapshot, unrouted::GRACE_SECONDS};
+use crate::{reservations::Outcome, snapshot::Snapshot, unrouted::GRACE_SECONDS};
 
 /// The status is written every second and holds this much load, so a reader that misses some writes sees no gap.
 pub const RECORDED_SECONDS: u32 = 30;
@@ -19,6 +19,8 @@ pub struct Inputs {
     pub warmup_pods: Option<u32>,
     /// Why one of the policy's queries has no result.
     pub query_failure: Option<Condition>,
+    /// How the latest resize for a standby or a wake went.
+    pub reservation: Option<Outcome>,
     pub call: CallOutcome,
 }
 

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use ebb_api::{
     autoscaling::{
-        ACTIVE, POLICY_HEALTHY, PodAutoscaler, PodAutoscalerStatus, SCALE_TARGET_INITIALIZED, STANDBY, TIMED_OUT,
+        ACTIVE, POLICY_HEALTHY, PodAutoscaler, PodAutoscalerStatus, RESERVATION_RESTORED, RESERVATION_RETURNED,
+        SCALE_TARGET_INITIALIZED, SLOW_WAKE, STANDBY, TIMED_OUT,
     },
     status::{Condition, HasConditions},
 };
@@ -15,6 +16,7 @@ use jiff::Timestamp;
 use super::{
     decision::Decision,
     inputs::{Inputs, RECORDED_SECONDS},
+    replacement::Cause,
 };
 use crate::{snapshot::Snapshot, state::State};
 
@@ -56,21 +58,18 @@ pub fn plan(
     let queued = i32::try_from(inputs.load.queued).ok().filter(|queued| *queued > 0 && !is_wake);
     let since_written = state.status_written.map(|written| snapshot.now.duration_since(written).unsigned_abs());
     let is_queue_due = status.queued != queued && since_written.is_none_or(|since| since >= QUEUE_REPORT_INTERVAL);
-    Ok((snapshot.autoscaler.status() != Some(&status) || is_queue_due).then(|| {
+    let events = standby_events(snapshot, decision);
+    Ok((snapshot.autoscaler.status() != Some(&status) || is_queue_due || !events.is_empty()).then(|| {
         let status = PodAutoscalerStatus { queued, ..status };
         let mut update = StatusUpdate::new(&snapshot.autoscaler, status, state, snapshot.now);
-        update.events.extend(decision.standby.end.map(|cause| Event {
-            severity: Severity::Normal,
-            reason: "StandbyEnded".into(),
-            message: format!("The pod in standby goes, since {cause}."),
-        }));
+        update.events.extend(events);
         update
     }))
 }
 
 /// Keeps the stored values of the fields that change all the time: the queue, the policy's state and the shadow's totals.
 fn status(snapshot: &Snapshot, state: &State, decision: &Decision) -> PodAutoscalerStatus {
-    let Decision { count, constraints, policy_health, standby, .. } = decision;
+    let Decision { count, constraints, policy_health, standby, reservation, .. } = decision;
     let (mut status, desired) = (snapshot.autoscaler.cloned_status(), i32::try_from(*count).ok());
     let was_failing = status.common.condition(POLICY_HEALTHY).is_false();
     let is_other_policy = status.policy.as_ref() != Some(&state.policy)
@@ -94,6 +93,9 @@ fn status(snapshot: &Snapshot, state: &State, decision: &Decision) -> PodAutosca
         _ if !is_initialized && snapshot.is_overdue() => {
             Condition::failed(TIMED_OUT, "No pod became ready within the progress deadline.")
         }
+        1.. if decision.extra_pod().is_some_and(|replacement| replacement.cause == Cause::SlowWake) => {
+            Condition::waiting(SLOW_WAKE, "The pod that was in standby is not ready, so another is starting.")
+        }
         1.. => waiting(),
         0 if !is_initialized && constraints.is_abandoned => {
             Condition::failed("Unrouted", "No Route uses the revision. Its pods start when a Route names it.")
@@ -107,6 +109,8 @@ fn status(snapshot: &Snapshot, state: &State, decision: &Decision) -> PodAutosca
     let parts = [(ACTIVE, active), (SCALE_TARGET_INITIALIZED, initialized)];
     status.common.set_conditions(snapshot.autoscaler.metadata.generation, parts, snapshot.now);
     status.common.set_info_condition(POLICY_HEALTHY, policy_health.clone(), snapshot.now);
+    status.common.set_info_condition(RESERVATION_RETURNED, reservation.returned.clone(), snapshot.now);
+    status.common.set_info_condition(RESERVATION_RESTORED, reservation.restored.clone(), snapshot.now);
     status
 }
 
@@ -117,6 +121,20 @@ fn recording(snapshot: &Snapshot, inputs: &Inputs, state: &State) -> serde_json:
         traffic: inputs.recent(RECORDED_SECONDS).to_vec(),
         call: state.session.recorded.clone(),
     })
+}
+
+/// The Events whose causes the status does not hold.
+fn standby_events(snapshot: &Snapshot, decision: &Decision) -> Vec<Event> {
+    let ended = decision.standby.end.map(|cause| ("StandbyEnded", format!("The pod in standby goes, since {cause}.")));
+    let replacing = decision.extra_pod().filter(|_| snapshot.target.desired() <= Some(decision.count)).map(|it| {
+        let cause = match it.cause {
+            Cause::SlowWake => "is not ready",
+            Cause::Undersized => "cannot get its reservation back",
+        };
+        ("ReplacingPod", format!("Starting another pod, since the one that was in standby {cause}."))
+    });
+    let event = |(reason, message): (&str, _)| Event { severity: Severity::Normal, reason: reason.into(), message };
+    ended.into_iter().chain(replacing).map(event).collect()
 }
 
 fn events(old: &PodAutoscalerStatus, new: &PodAutoscalerStatus) -> Vec<Event> {
@@ -133,6 +151,15 @@ fn events(old: &PodAutoscalerStatus, new: &PodAutoscalerStatus) -> Vec<Event> {
     let health = new.common.condition(POLICY_HEALTHY);
     if health.is_false() && old.common.condition(POLICY_HEALTHY).reason != health.reason {
         add(Severity::Warning, &health.reason, health.message);
+    }
+    for (name, severity, reason) in [
+        (RESERVATION_RETURNED, Severity::Normal, "ReservationKept"),
+        (RESERVATION_RESTORED, Severity::Warning, "PodUndersized"),
+    ] {
+        let condition = new.common.condition(name);
+        if condition.is_false() && old.common.condition(name).reason != condition.reason {
+            add(severity, reason, condition.message);
+        }
     }
     let counts = |status: &PodAutoscalerStatus| Some((status.shadow.as_ref()?.desired_scale?, status.desired_scale?));
     if let Some(((wanted, _), shadow)) = counts(new).zip(new.shadow.as_ref())

@@ -11,6 +11,12 @@ pub struct StandbyState {
     pub unready_since: Option<Timestamp>,
     /// When the count last rose during a standby.
     pub woke: Option<Timestamp>,
+    /// The id of the pod that is in standby, until it has woken.
+    pub pod: Option<String>,
+    /// When that pod first had a request after its standby.
+    pub first_request: Option<Timestamp>,
+    /// Whether that pod has become unready in its wake.
+    pub is_slow: bool,
 }
 
 impl StandbyState {

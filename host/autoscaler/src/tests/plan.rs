@@ -5,3 +5,4 @@ mod policies;
 mod scaling;
 mod standby;
 mod unrouted;
+mod waking;

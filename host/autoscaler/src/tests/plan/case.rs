@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use ebb_api::{
-    autoscaling::{ACTIVE, POLICY_HEALTHY, SCALE_TARGET_INITIALIZED},
+    autoscaling::{ACTIVE, POLICY_HEALTHY, RESERVATION_RESTORED, RESERVATION_RETURNED, SCALE_TARGET_INITIALIZED},
     keys,
     pod::Pod,
 };
@@ -59,6 +59,7 @@ pub fn created() -> Case {
             is_load_known: true,
             warmup_pods: None,
             query_failure: None,
+            reservation: None,
             call: CallOutcome::Quick,
         },
         state: State::default(),
@@ -235,7 +236,9 @@ fn summarize(plan: &Plan) -> String {
         let (status, active) = (&update.status, update.status.common.condition(ACTIVE));
         let (count, reason) = (status.desired_scale.unwrap(), status.reason.as_deref().unwrap());
         parts.push(format!("status {count} ({reason}) {}", if active.is_true() { ACTIVE } else { &active.reason }));
-        parts.extend(status.common.find(POLICY_HEALTHY).map(|health| health.condition.reason.clone()));
+        for name in [POLICY_HEALTHY, RESERVATION_RETURNED, RESERVATION_RESTORED] {
+            parts.extend(status.common.find(name).map(|found| found.condition.reason.clone()));
+        }
         parts.extend(status.queued.map(|queued| format!("{queued} queued")));
         parts.extend(update.events.iter().map(|event| format!("event {}", event.reason)));
     }
