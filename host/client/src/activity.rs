@@ -33,7 +33,8 @@ pub async fn print_activity(client: Client) {
         let status = autoscaler.status.as_ref()?;
         let pods = status.desired_scale?;
         let reason = one_line(status.reason.as_deref().unwrap_or_default());
-        Some(format!("{pods} pod{} ({reason})", if pods == 1 { "" } else { "s" }))
+        let standby = status.standby.as_ref().map(|it| format!(", and 1 in standby, {}", it.mode)).unwrap_or_default();
+        Some(format!("{pods} pod{} ({reason}){standby}", if pods == 1 { "" } else { "s" }))
     });
     let print = async {
         let mut output = io::stdout();

@@ -1,4 +1,5 @@
 //! Finds the Services whose callers the proxy will check against NetworkPolicies, for `ebb doctor` and `ebb migrate`.
+//! Also finds the Services whose pods in standby those policies close to the proxy.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -7,6 +8,7 @@ use ebb_api::{
     access::{IngressPolicy, Isolation, Labels, Peer},
     keys,
     serving::{Revision, RevisionTemplate, RoutingState},
+    standby::{self, WAKE_PORT},
 };
 use k8s_openapi::api::{core::v1::Namespace, networking::v1::NetworkPolicy};
 use kube::{Api, Client, ResourceExt, api::ListParams};
@@ -46,6 +48,14 @@ pub struct Affected {
     closed_port: Option<u16>,
     policies: String,
     services: BTreeSet<String>,
+}
+
+/// A Service that can stand by, whose pods the proxies cannot wake by themselves.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub struct SlowWake {
+    pub namespace: String,
+    service: String,
+    policies: String,
 }
 
 impl Inventory {
@@ -95,9 +105,7 @@ impl Inventory {
 
     pub fn affected(&self) -> Vec<Affected> {
         let (mut groups, (system, others)) = (BTreeMap::<_, BTreeSet<_>>::new(), self.namespace_labels());
-        let proxy =
-            Entries::from([("app.kubernetes.io/name".into(), "ebb".into()), (keys::COMPONENT.into(), "proxy".into())]);
-        let proxy = Labels::from(&proxy);
+        let proxy = proxy_labels();
         let policies = Vec::from_iter(self.policies.iter().cloned().map(IngressPolicy::from));
         let eventing = self.namespaces.iter().find(|namespace| namespace.name_any() == EVENTING_NAMESPACE);
         let eventing = eventing.and_then(|_| others.iter().find(|one| one.get(NAME_LABEL) == Some(EVENTING_NAMESPACE)));
@@ -115,7 +123,7 @@ impl Inventory {
                     Peer::Addresses { .. } => (admits_callers, admits_proxy) = (true, true),
                 }
             }
-            let name = revision.labels().get(keys::CONFIGURATION).cloned().unwrap_or_else(|| revision.name_any());
+            let name = service_name(revision);
             let group = Affected {
                 is_private: self.private.contains(&(isolation.namespace.clone(), name.clone())),
                 closed_port: (!admits_proxy).then_some(isolation.port),
@@ -134,6 +142,24 @@ impl Inventory {
         groups.into_iter().map(|(group, services)| Affected { services, ..group }).collect()
     }
 
+    pub fn slow_wakes(&self) -> BTreeSet<SlowWake> {
+        let (proxy, (system, _)) = (proxy_labels(), self.namespace_labels());
+        let policies = Vec::from_iter(self.policies.iter().cloned().map(IngressPolicy::from));
+        let admits_proxy = |peer: &Peer| match peer {
+            Peer::Pods { namespaces, pods } => {
+                namespaces.as_ref().is_some_and(|it| system.satisfy(it)) && proxy.satisfy(pods)
+            }
+            Peer::Addresses { .. } => true,
+        };
+        let closed = self.revisions.iter().filter(|revision| can_stand_by(revision)).filter_map(|revision| {
+            let isolation = Isolation::of_port(revision, policies.iter(), WAKE_PORT, "")?;
+            let is_closed = !isolation.peers().any(admits_proxy);
+            let Isolation { namespace, description: policies, .. } = isolation;
+            is_closed.then(|| SlowWake { namespace, service: service_name(revision), policies })
+        });
+        closed.collect()
+    }
+
     /// The labels of ebb's namespace, and those of each other one. Of some, only the name may be known.
     fn namespace_labels(&self) -> (Labels, Vec<Labels>) {
         let names = self.revisions.iter().filter_map(ResourceExt::namespace).chain([SYSTEM_NAMESPACE.into()]);
@@ -145,6 +171,25 @@ impl Inventory {
             (name, Labels::from(&labels))
         }));
         (all.remove(SYSTEM_NAMESPACE).unwrap_or_default(), all.into_values().collect())
+    }
+}
+
+fn proxy_labels() -> Labels {
+    let labels = [("app.kubernetes.io/name".into(), "ebb".into()), (keys::COMPONENT.into(), "proxy".into())];
+    Labels::from(&Entries::from(labels))
+}
+
+fn service_name(revision: &Revision) -> String {
+    revision.labels().get(keys::CONFIGURATION).cloned().unwrap_or_else(|| revision.name_any())
+}
+
+/// A template has no status, and says only what it asks for.
+fn can_stand_by(revision: &Revision) -> bool {
+    match &revision.status {
+        Some(status) => status.standby_mode.is_some(),
+        None => {
+            revision.annotations().get(standby::MODE).and_then(|text| standby::MODES.parse(text)).flatten().is_some()
+        }
     }
 }
 
@@ -185,6 +230,23 @@ impl Affected {
     }
 }
 
+impl SlowWake {
+    pub fn message(&self) -> String {
+        let Self { namespace, service, policies } = self;
+        format!(
+            "A wake of {namespace}/{service} from standby goes through the controller and takes about a second, since \
+             the proxies may not connect to port {WAKE_PORT} of its pods under {policies}."
+        )
+    }
+
+    pub fn fix(&self) -> String {
+        format!(
+            "Add this rule to spec.ingress of a policy: {{from: [{{namespaceSelector: {{matchLabels: {{{NAME_LABEL}: \
+             {SYSTEM_NAMESPACE}}}}}}}], ports: [{{port: {WAKE_PORT}}}]}}."
+        )
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use serde_json::json;
@@ -197,7 +259,9 @@ mod tests {
 
     fn inventory(rule: &str) -> Inventory {
         let service = |name: &str| {
-            let template = json!({"spec": {"containers": [{"image": "app"}]}});
+            let annotations = json!({standby::MODE: if name == "two" { "none" } else { "paused" }});
+            let template =
+                json!({"metadata": {"annotations": annotations}, "spec": {"containers": [{"image": "app"}]}});
             json!({"apiVersion": "serving.knative.dev/v1", "kind": "Service", "metadata": {"name": name}, "spec": {"template": template}})
         };
         let selector =
@@ -212,6 +276,18 @@ mod tests {
             inventory.add_manifest(&object);
         }
         inventory
+    }
+
+    #[test]
+    fn service_that_stands_by_needs_the_wake_port_open_to_the_proxy() {
+        let closed = inventory("{ports: [{port: 8080}]}").slow_wakes();
+        let [found] = Vec::from_iter(&closed)[..] else { panic!("only `one` stands by and is selected") };
+        assert!(found.message().contains("default/one"), "{}", found.message());
+
+        let fix = found.fix();
+        let rule = fix[fix.find('{').unwrap()..].trim_end_matches('.');
+        assert!(inventory(rule).slow_wakes().is_empty());
+        assert_eq!(inventory(&rule.replace(SYSTEM_NAMESPACE, "shop")).slow_wakes().len(), 1);
     }
 
     #[test]

@@ -51,6 +51,11 @@ pub async fn run(Options { files, api }: Options) -> anyhow::Result<()> {
         level: Level::Differs,
         message: format!("{} {}", affected.message(), affected.fix()),
     }));
+    findings.extend(inventory.slow_wakes().iter().map(|slow| Finding {
+        place: format!("Namespace {}", slow.namespace),
+        level: Level::Differs,
+        message: format!("{} {}", slow.message(), slow.fix()),
+    }));
     ensure!(checked > 0 || !findings.is_empty(), "found nothing of Knative Serving's");
     let refused = findings.iter().filter(|finding| finding.level == Level::Refused).count();
     if api.output == Format::Json {

@@ -4,9 +4,10 @@ use std::{cmp::Reverse, collections::HashMap};
 
 use anyhow::Context;
 use ebb_api::{
-    autoscaling::{POLICY_HEALTHY, PodAutoscaler, ShadowStatus},
+    autoscaling::{POLICY_HEALTHY, PodAutoscaler, RESERVATION_RESTORED, RESERVATION_RETURNED, ShadowStatus},
     keys,
     serving::{Revision, Service},
+    standby::{self, StandbyStatus},
 };
 use ebb_kube::{Key, Kind};
 use kube::{Api, Client, ResourceExt, api::ListParams, core::NamespaceResourceScope};
@@ -58,6 +59,10 @@ struct RevisionReport {
     /// What keeps the policy from working as it should.
     policy_trouble: Option<String>,
     shadow: Option<ShadowStatus>,
+    /// Present while a pod is in standby.
+    standby: Option<StandbyStatus>,
+    /// Why the pods cannot stand by, or a reservation was not returned or restored.
+    standby_trouble: Option<String>,
 }
 
 /// The error names the namespace that was searched.
@@ -110,7 +115,12 @@ fn report(service: &Service, revisions: &[Revision], autoscalers: &HashMap<Key, 
         let name = revision.name_any();
         let targets = status.routing.traffic.iter().filter(|target| target.revision() == Some(&name));
         let scaling = autoscalers.get(&Key::of(revision)).and_then(|found| found.status.clone()).unwrap_or_default();
+        let unavailable = revision.status.as_ref().and_then(|status| status.common.find(standby::AVAILABLE));
+        let reservation =
+            [RESERVATION_RETURNED, RESERVATION_RESTORED].into_iter().find_map(|it| scaling.common.find(it));
         RevisionReport {
+            standby_trouble: unavailable.or(reservation).map(|named| named.condition.message.clone()),
+            standby: scaling.standby,
             state: State::of(&revision.metadata, revision.status.as_ref().map(|status| &status.common), None),
             percent: targets.clone().filter_map(|target| target.percent).sum(),
             tags: targets.filter_map(|target| target.tag().map(Into::into)).collect(),
@@ -163,6 +173,9 @@ impl RevisionReport {
             let count = shadow.desired_scale.map_or("has no count".into(), |count| format!("would run {count}"));
             format!("The shadow {policy} {count} ({reason}); so far {more} pod-seconds more and {fewer} fewer.")
         });
-        self.policy_trouble.clone().into_iter().chain(shadow).map(|note| format!("{}: {}", self.name, one_line(&note)))
+        let standby =
+            self.standby.as_ref().map(|it| format!("One pod is in standby, {} until {}.", it.mode, it.until.0));
+        let notes = [standby, self.standby_trouble.clone(), self.policy_trouble.clone(), shadow];
+        notes.into_iter().flatten().map(|note| format!("{}: {}", self.name, one_line(&note)))
     }
 }

@@ -25,6 +25,7 @@ use crate::context::Context;
 const LEADER: Metric = Metric::new("ebb_leader", "1 in the controller that writes, and 0 in the others.");
 const DESIRED: Metric = Metric::new("ebb_pods_desired", "The pods that a revision should have.");
 const READY: Metric = Metric::new("ebb_pods_ready", "The pods of a revision that take requests.");
+const STANDBY: Metric = Metric::new("ebb_pods_standby", "The pods of a revision that are kept in standby.");
 const FAILED: Metric =
     Metric::new("ebb_deploy_failed", "1 for each Service, Configuration, Route or DomainMapping that has failed.");
 
@@ -71,6 +72,9 @@ impl Metrics {
             let Some(status) = autoscaler.status() else { continue };
             for (metric, pods) in [(DESIRED, status.desired_scale), (READY, status.actual_scale)] {
                 snapshot.gauge(&metric, &labels, pods.unwrap_or(0).unsigned_abs().into());
+            }
+            if let Some(mode) = revision.status().and_then(|status| status.standby_mode) {
+                snapshot.gauge(&STANDBY, &labels.with("mode", &mode.to_string()), status.standby.is_some().into());
             }
             let can_wake = status.actual_scale.unwrap_or(0) == 0
                 && autoscaler.spec.reachability != Some(Reachability::Unreachable);

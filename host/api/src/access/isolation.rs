@@ -36,11 +36,20 @@ impl Isolation {
     pub fn of<'a>(revision: &Revision, policies: impl IntoIterator<Item = &'a IngressPolicy>) -> Option<Self> {
         let mut policies = policies.into_iter().peekable();
         policies.peek()?;
+        match revision.expects_kserve_agent() {
+            true => Self::of_port(revision, policies, KSERVE_AGENT_PORT, "agent-port"),
+            false => Self::of_port(revision, policies, revision.spec.port(), APP_PORT_NAME),
+        }
+    }
+
+    /// Like [`Self::of`], for any port of the revision's pods.
+    pub fn of_port<'a>(
+        revision: &Revision,
+        policies: impl Iterator<Item = &'a IngressPolicy>,
+        port: u16,
+        port_name: &str,
+    ) -> Option<Self> {
         let (namespace, labels) = (revision.namespace()?, Labels::from(&revision.pod_labels()));
-        let (port, port_name) = match revision.expects_kserve_agent() {
-            true => (KSERVE_AGENT_PORT, "agent-port"),
-            false => (revision.spec.port(), APP_PORT_NAME),
-        };
         let selecting = Vec::from_iter(policies.filter(|policy| policy.selects(&namespace, &labels)));
         selecting.first()?;
         let covering = selecting.iter().flat_map(|policy| &policy.rules).filter(|rule| rule.covers(port, port_name));

@@ -11,21 +11,23 @@ use serde_json::json;
 
 use super::{
     config_maps::entries,
-    finding::{Finding, Findings, Health, fault, faults_or, good},
+    finding::{Finding, Findings, Health, fault, faults_or, good, warning},
 };
 use crate::isolation::Inventory;
 
 pub async fn check(client: &Client) -> Findings {
     let services = Api::<Service>::all(client.clone()).list(&ListParams::default()).await?.items;
     let mut findings = Vec::from_iter(services.iter().filter_map(annotations));
+    let mut inventory = Inventory::default();
+    inventory.add_cluster(client, None).await?;
+    services.iter().for_each(|service| inventory.add_manifest(&json!(service)));
+    // The network plugin enforces this, whatever the proxy does.
+    findings.extend(inventory.slow_wakes().iter().map(|slow| warning(slow.message(), slow.fix())));
     let config = Config::default().with_map("config-network", &entries(client, "config-network").await?);
     if config.is_ok_and(|config| !config.network.enforces_network_policies) {
         findings.push(good("The proxy applies no NetworkPolicy, as enforce-network-policies in config-network says."));
         return Ok(findings);
     }
-    let mut inventory = Inventory::default();
-    inventory.add_cluster(client, None).await?;
-    services.iter().for_each(|service| inventory.add_manifest(&json!(service)));
     findings.extend(inventory.affected().iter().map(|affected| {
         let state = match (affected.admits_callers, affected.is_private) {
             (true, _) if affected.refuses_eventing => Health::Unknown,
