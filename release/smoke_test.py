@@ -4,6 +4,7 @@
     smoke_test.py FOLDER...
 
 `ebb up` must serve examples/hello.yaml, and ebb-pod must probe that Service and start TLS with its controller.
+ebb-launcher must run a command.
 """
 
 import json
@@ -108,6 +109,13 @@ def check_helper(program: Path, app_port: int, work: Path) -> None:
                     sys.exit("error: ebb-pod did not start TLS with its controller")
 
 
+def check_launcher(program: Path, work: Path) -> None:
+    config = json.dumps({"socket": str(work / "none"), "container": "app", "graceSeconds": 1})
+    launch = [*command(program), "run", config, "sh", "-c", "exit 7"]
+    if (code := subprocess.run(launch, check=False, timeout=TIMEOUT_SECONDS).returncode) != 7:
+        sys.exit(f"error: ebb-launcher exited with {code}, and its command with 7")
+
+
 def check(folder: Path, work: Path) -> None:
     version = subprocess.check_output([*command(folder / "ebb"), "--version"], text=True).strip()
     arguments = ["up", "--port=0", f"--data-dir={work}/data", "-f", str(ROOT / "examples/hello.yaml")]
@@ -117,6 +125,7 @@ def check(folder: Path, work: Path) -> None:
         port = int(up.until("get ready", lambda: next(iter(re.findall(ready, up.log.read_text())), None)))
         greeting = up.until("answer", lambda: get(port, "/")).strip()
         check_helper(folder / "ebb-pod", port, work)
+    check_launcher(folder / "ebb-launcher", work)
     print(f"{folder}: {version} answers {greeting!r}, and ebb-pod finds it ready")
 
 

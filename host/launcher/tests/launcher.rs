@@ -271,6 +271,9 @@ fn exec_probes_give_their_output_and_time_out() {
         launcher.send(Action::Probe { index, seconds });
         assert_eq!(launcher.error().as_deref(), error);
     }
+    // These share one run, and so its time limit.
+    [3, 600, 600].into_iter().for_each(|seconds| launcher.send(Action::Probe { index: 2, seconds }));
+    assert_eq!([(); 3].map(|()| launcher.error().is_some()), [true; 3]);
 }
 
 #[test]

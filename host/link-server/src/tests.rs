@@ -1,16 +1,17 @@
 //! What the proxies are sent as helpers report and pods come and go.
 
-use std::{net::IpAddr, sync::Arc};
+use std::{net::IpAddr, sync::Arc, time::Duration};
 
 use ebb_api::{SYSTEM_NAMESPACE, keys};
 use ebb_kube::{Cluster, Key, Tasks};
 use ebb_link::{
     InstanceState::{self, Ready, Stopping, Unknown},
     proxy::{FromProxy, ToProxy},
+    standby::Order,
 };
 use ebb_testing::{FakeApi, settle};
 use serde_json::json;
-use tokio::sync::mpsc::UnboundedReceiver;
+use tokio::{sync::mpsc::UnboundedReceiver, time::timeout};
 
 use crate::{LinkServer, ProxySession, pods::HelperIdentity};
 
@@ -95,4 +96,27 @@ async fn new_controller_waits_for_each_proxy_that_takes_requests_while_another_c
     assert_eq!(awaited_at("12:00:00"), None);
     put("stopping", "proxy", Some("2026-01-01T12:10:00Z"));
     assert_eq!([awaited_at("12:01:15").as_deref(), awaited_at("12:01:25").as_deref()], [Some("stopping"), None]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn order_follows_the_autoscalers_status_and_a_pod_that_is_about_to_go_gets_none() {
+    let Fixture { api, links, _cluster, .. } = fixture().await;
+    let (revision, time) = (Key::new("team", "app"), "1970-01-01T00:00:01.000000Z");
+    let mut changes = links.orders.subscribe(&revision);
+    for (status, order) in [
+        (json!({"desiredScale": 1}), Some(Order::Wake)),
+        (
+            json!({"desiredScale": 0, "standby": {"mode": "stopped", "since": time, "until": time}}),
+            Some(Order::Sleep { since: 1_000_000 }),
+        ),
+        (json!({"desiredScale": 0}), None),
+    ] {
+        let (version, metadata) =
+            ("autoscaling.internal.knative.dev/v1alpha1", json!({"namespace": "team", "name": "app"}));
+        api.put(
+            json!({"apiVersion": version, "kind": "PodAutoscaler", "metadata": metadata, "spec": {}, "status": status}),
+        );
+        timeout(Duration::from_secs(1), changes.changed()).await.unwrap().unwrap();
+        assert_eq!(links.orders.get(&revision), order);
+    }
 }

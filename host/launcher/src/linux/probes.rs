@@ -10,23 +10,25 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
 use ebb_launcher::Reply;
 use rustix::process::{Pid, Signal, kill_process_group};
 
 use super::events::Event;
 
 const MAX_OUTPUT_BYTES: u64 = 500;
-const MAX_RUNS_PER_PROBE: usize = 4;
 
 pub struct Probes {
     commands: BTreeMap<usize, Vec<String>>,
     events: Sender<Event>,
-    /// By the id of the request.
+    /// By the id of the request that began each.
     running: HashMap<u64, Run>,
 }
 
 struct Run {
+    index: usize,
+    /// The ids of the requests that get its result.
+    requests: Vec<u64>,
     pid: Pid,
     deadline: Instant,
     code: Option<u8>,
@@ -39,10 +41,13 @@ impl Probes {
     }
 
     pub fn start(&mut self, id: u64, index: usize, seconds: u32) -> anyhow::Result<()> {
+        // Any pod can ask the helper for a probe, and must not be able to start processes without bound.
+        if let Some(run) = self.running.values_mut().find(|run| run.index == index) {
+            run.requests.push(id);
+            return Ok(());
+        }
         let (program, arguments) =
             self.commands.get(&index).and_then(|command| command.split_first()).context("there is no such probe")?;
-        // Any pod can ask the helper for a probe.
-        ensure!(self.running.len() < self.commands.len() * MAX_RUNS_PER_PROBE, "too many probes are running");
         let ((mut reader, writer), events) = (io::pipe()?, self.events.clone());
         thread::Builder::new().spawn(move || {
             let mut start = Vec::new();
@@ -54,7 +59,7 @@ impl Probes {
         command.args(arguments).stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer).process_group(0);
         let pid = Pid::from_child(&command.spawn().with_context(|| format!("cannot start {program:?}"))?);
         let deadline = Instant::now() + Duration::from_secs(seconds.into());
-        self.running.insert(id, Run { pid, deadline, code: None, output: None });
+        self.running.insert(id, Run { index, requests: vec![id], pid, deadline, code: None, output: None });
         Ok(())
     }
 
@@ -73,16 +78,16 @@ impl Probes {
     pub fn take_finished(&mut self) -> Vec<Reply> {
         let is_finished = |run: &Run| run.code.is_some_and(|code| code == 0 || run.output.is_some());
         let finished = self.running.extract_if(|_, run| is_finished(run) || run.deadline <= Instant::now());
-        finished.map(|(id, run)| run.finish(id)).collect()
+        finished.flat_map(|(_, run)| run.finish()).collect()
     }
 
     pub fn cancel(&mut self) -> Vec<Reply> {
-        self.running.drain().map(|(id, run)| run.finish(id)).collect()
+        self.running.drain().flat_map(|(_, run)| run.finish()).collect()
     }
 }
 
 impl Run {
-    fn finish(self, id: u64) -> Reply {
+    fn finish(self) -> impl Iterator<Item = Reply> {
         let error = match self.code {
             Some(0) => None,
             Some(code) => Some(format!("the command exited with {code}: {:?}", self.output.unwrap_or_default())),
@@ -92,6 +97,6 @@ impl Run {
                 Some("the command did not end in time".into())
             }
         };
-        Reply { id, error }
+        self.requests.into_iter().map(move |id| Reply { id, error: error.clone() })
     }
 }

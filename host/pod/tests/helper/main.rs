@@ -2,6 +2,8 @@
 #![cfg(target_os = "linux")]
 #![allow(clippy::unwrap_used)]
 
+mod standby;
+
 use std::{
     net::{IpAddr, Ipv4Addr},
     sync::atomic::{AtomicU8, Ordering},
@@ -72,6 +74,16 @@ impl Helper {
     }
 
     async fn with_probes(address: IpAddr, app_port: u16, probe: Probe, startup: Option<Probe>) -> Self {
+        Self::with_standby(address, app_port, probe, startup, None).await
+    }
+
+    async fn with_standby(
+        address: IpAddr,
+        app_port: u16,
+        probe: Probe,
+        startup: Option<Probe>,
+        standby: Option<Standby>,
+    ) -> Self {
         let (controller, controller_port) = listen(Ipv4Addr::LOCALHOST).await;
         let [own_port, tls_port] = [listen(address).await, listen(address).await].map(|(_, port)| port);
         let authority = Authority::generate(SystemTime::now()).unwrap();
@@ -86,7 +98,7 @@ impl Helper {
             startup,
             announce: true,
             hooks: 1,
-            standby: None,
+            standby,
             tls_relays: vec![(tls_port, app_port)],
         };
         let process = Command::new(env!("CARGO_BIN_EXE_ebb-pod"))
