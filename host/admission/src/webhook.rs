@@ -20,6 +20,7 @@ use kube::core::{
     admission::{AdmissionRequest, AdmissionResponse, AdmissionReview},
     conversion::ConversionRequest,
 };
+use rustls::{NamedGroup, ServerConfig, server::ResolvesServerCert};
 use tokio::{
     net::TcpListener,
     sync::Semaphore,
@@ -63,9 +64,7 @@ pub fn serve(
     certificates: Arc<Certificates>,
     reviewer: Reviewer,
 ) -> anyhow::Result<impl Future<Output = ()>> {
-    let tls =
-        rustls::ServerConfig::builder_with_provider(ebb_net::tls::provider()).with_safe_default_protocol_versions()?;
-    let tls = TlsAcceptor::from(Arc::new(tls.with_no_client_auth().with_cert_resolver(certificates)));
+    let tls = TlsAcceptor::from(Arc::new(tls_config(certificates)?));
     let router = Router::new()
         .route("/mutate", post(|state, peer, body| review(state, peer, body, Reviewer::mutate)))
         .route("/validate", post(|state, peer, body| review(state, peer, body, Reviewer::validate)))
@@ -86,6 +85,19 @@ pub fn serve(
             });
         }
     })
+}
+
+/// Every call has a handshake, so it is kept short.
+fn tls_config(certificates: Arc<dyn ResolvesServerCert>) -> Result<ServerConfig, rustls::Error> {
+    let mut provider = Arc::unwrap_or_clone(ebb_net::tls::provider());
+    // rustls would choose P-384. That is far slower than the others, and takes a further round trip, since the API
+    // server sends no key share for it.
+    provider.kx_groups.retain(|group| group.name() != NamedGroup::secp384r1);
+    let builder = ServerConfig::builder_with_provider(provider.into()).with_safe_default_protocol_versions()?;
+    let mut config = builder.with_no_client_auth().with_cert_resolver(certificates);
+    // The API server resumes no session.
+    config.send_tls13_tickets = 0;
+    Ok(config)
 }
 
 async fn review(
@@ -132,4 +144,40 @@ async fn blocking(work: impl FnOnce() -> Result<Response, Refusal> + Send + 'sta
         work()
     };
     spawn_blocking(work).await.map_err(|error| (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?
+}
+
+#[cfg(test)]
+mod tests {
+    use rustls::{
+        ClientConfig, HandshakeKind, RootCertStore,
+        pki_types::PrivateKeyDer,
+        sign::{CertifiedKey, SingleCertAndKey},
+    };
+    use tokio_rustls::TlsConnector;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn handshake_takes_the_key_share_that_the_api_server_sends() {
+        let issued = rcgen::generate_simple_self_signed(["webhook".to_owned()]).unwrap();
+        let (certificate, key) = (issued.cert.der(), PrivateKeyDer::Pkcs8(issued.signing_key.serialize_der().into()));
+        let key = CertifiedKey::from_der(vec![certificate.clone()], key, &ebb_net::tls::provider()).unwrap();
+        let server = TlsAcceptor::from(Arc::new(tls_config(Arc::new(SingleCertAndKey::from(key))).unwrap()));
+        let mut roots = RootCertStore::empty();
+        roots.add(certificate.clone()).unwrap();
+
+        // In FIPS mode, Go has P-256 first. Either way it also offers P-384.
+        for first in [NamedGroup::X25519, NamedGroup::secp256r1] {
+            let mut provider = Arc::unwrap_or_clone(ebb_net::tls::provider());
+            provider.kx_groups.sort_by_key(|group| group.name() != first);
+            let client = ClientConfig::builder_with_provider(provider.into()).with_safe_default_protocol_versions();
+            let client = client.unwrap().with_root_certificates(roots.clone()).with_no_client_auth();
+            let (near, far) = tokio::io::duplex(1 << 16);
+            let connect = TlsConnector::from(Arc::new(client)).connect("webhook".try_into().unwrap(), near);
+            let (stream, _server) = tokio::try_join!(connect, server.accept(far)).unwrap();
+            let connection = stream.get_ref().1;
+            assert_eq!(connection.handshake_kind(), Some(HandshakeKind::Full));
+            assert_eq!(connection.negotiated_key_exchange_group().unwrap().name(), first);
+        }
+    }
 }
