@@ -82,7 +82,7 @@ pub async fn reconcile(pass: &Reconciliation<'_>, key: &Key) -> ReconcileResult 
     report_optional_write(&mut status.common, OLD_REVISIONS_DELETED, &collected, now);
     // A Route follows the latest ready Revision, and a Service waits for a named one.
     let is_needed = status.latest.ready.is_some() || configuration.spec.template.name().is_some();
-    if is_needed || !pass.throttle.defers(&*configuration, &status.common.condition(READY)) {
+    if is_needed || !pass.throttle.defers(&*configuration, &status, &status.common.condition(READY)) {
         cluster.configurations.update_status(&*configuration, status).await?;
     }
     Ok(soonest([requeue, collected.unwrap_or(Some(BLOCKED_RETRY))]))

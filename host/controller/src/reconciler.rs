@@ -3,13 +3,13 @@
 #[cfg(test)]
 mod tests;
 
-use std::{collections::HashMap, sync::Arc};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use ebb_api::status::Condition;
 use ebb_kube::{
     dynamic::Subscription,
     failures::Failures,
-    queue::{Queue, ReconcileResult},
+    queue::{Queue, ReconcileResult, soonest},
 };
 use ebb_registry::{LocalImages, Resolver};
 use jiff::Timestamp;
@@ -22,7 +22,7 @@ use crate::{
     domain_mapping,
     revision::{self, digests::DigestLookups},
     route, service,
-    status_throttle::{MAX_STATUS_DELAY, StatusThrottle},
+    status_throttle::{Deferral, StatusThrottle},
     triggers,
     work_item::WorkItem,
 };
@@ -56,24 +56,26 @@ impl Reconciler {
     /// For as long as this replica leads.
     pub async fn run(&self) {
         let resync = triggers::resync(&self.context, &self.queue);
-        self.queue.run(WORKERS, resync, |item| async move { self.reconcile(&item, self.has_backlog()).await }).await;
+        let deferral = || if self.has_backlog() { Deferral::All } else { Deferral::NewObjects };
+        self.queue.run(WORKERS, resync, |item| async move { self.reconcile(&item, deferral()).await }).await;
     }
 
     pub fn has_backlog(&self) -> bool {
         self.queue.has_backlog()
     }
 
-    pub async fn reconcile(&self, item: &WorkItem, has_backlog: bool) -> ReconcileResult {
+    pub async fn reconcile(&self, item: &WorkItem, deferral: Deferral) -> ReconcileResult {
         let context = &*self.context;
         let attempt = context.reconciles.begin(item.kind_and_key().0);
-        let is_overdue = self.deferred_since.lock().get(item).is_some_and(|since| since.elapsed() >= MAX_STATUS_DELAY);
+        let deferred_for = self.deferred_since.lock().get(item).map_or(Duration::ZERO, Instant::elapsed);
+        let delay_left = deferral.max_delay().saturating_sub(deferred_for);
         let pass = Reconciliation {
             context,
             now: (self.clock)(),
             subscription: context.cluster.informers.subscribe(&self.queue, item.clone()),
-            throttle: StatusThrottle::new(has_backlog && !is_overdue),
+            throttle: StatusThrottle::new(if delay_left.is_zero() { Deferral::Nothing } else { deferral }),
         };
-        let outcome = match item {
+        let mut outcome = match item {
             WorkItem::Service(key) => Box::pin(service::reconcile(&pass, key)).await,
             WorkItem::Configuration(key) => Box::pin(configuration::reconcile(&pass, key)).await,
             WorkItem::Revision(key) => Box::pin(revision::reconcile(&pass, &self.digests, key)).await,
@@ -82,7 +84,11 @@ impl Reconciler {
         };
         if pass.throttle.has_deferred() {
             self.deferred_since.lock().entry(item.clone()).or_insert_with(Instant::now);
-            self.queue.add_background(item.clone());
+            match deferral {
+                // A backlog may end at any time.
+                Deferral::All => self.queue.add_background(item.clone()),
+                _ => outcome = outcome.map(|requeue| soonest([requeue, Some(delay_left)])),
+            }
         } else {
             self.deferred_since.lock().remove(item);
         }

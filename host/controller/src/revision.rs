@@ -11,6 +11,7 @@ mod image_cache;
 mod node_pulls;
 mod pod_events;
 mod pod_failure;
+mod pod_inputs;
 mod quota;
 mod readiness_failure;
 pub mod routing_state;
@@ -24,12 +25,11 @@ use std::sync::Arc;
 
 use anyhow::Context as _;
 use ebb_api::{
-    build::BUILD_SUCCEEDED,
-    serving::{CONTAINER_HEALTHY, RESOURCES_AVAILABLE, Revision, RevisionStatus},
+    serving::{Revision, RevisionStatus},
     status::{Condition, HasConditions, READY},
 };
 use ebb_kube::{
-    Key,
+    Cluster, Key,
     queue::{BLOCKED_RETRY, ReconcileResult, soonest},
 };
 use kube::ResourceExt;
@@ -54,9 +54,11 @@ pub async fn reconcile(pass: &Reconciliation<'_>, digests: &DigestLookups, key: 
     let recorded = first_response::record(pass, &revision).await;
     let revision = recorded.as_ref().map_or(revision, Arc::clone);
     let mut status = revision.cloned_status();
+    status.log_url = cluster.config().log_url(&revision.uid().unwrap_or_default());
     report_optional_write(&mut status.common, ANSWER_RECORDED, &recorded, now);
 
     let build = Box::pin(build::reconcile(pass, &revision, &mut status)).await?;
+    let built = build.as_ref().map(|(condition, _)| condition);
     let (health, requeue) = match &build {
         Some((condition, requeue)) if !condition.is_true() => {
             let waiting = Condition::waiting("AwaitingBuild", "No pod starts before the build has succeeded.");
@@ -64,21 +66,16 @@ pub async fn reconcile(pass: &Reconciliation<'_>, digests: &DigestLookups, key: 
         }
         _ => match pin_images(pass, digests, &revision, &mut status) {
             Some(unpinned) => (unpinned, None),
-            None => workload::reconcile(pass, &revision, &mut status).await?,
+            None => Box::pin(workload::reconcile(pass, &revision, built, &mut status)).await?,
         },
     };
-    let generation = revision.metadata.generation;
-    let [container, resources] = [(CONTAINER_HEALTHY, health.container), (RESOURCES_AVAILABLE, health.resources)];
+    health.report(&revision, built, &mut status, now);
+    let revision = with_stored_status(cluster, revision);
     // Only the status stores a build's outcome, and the digests that the pods run.
-    let is_needed = build.is_some() || deployment::find(cluster, &revision).is_some();
-    match build {
-        Some((condition, _)) => {
-            status.common.set_conditions(generation, [(BUILD_SUCCEEDED, condition), container, resources], now)
-        }
-        None => status.common.set_conditions(generation, [container, resources], now),
-    }
-    status.log_url = cluster.config().log_url(&revision.uid().unwrap_or_default());
-    if is_needed || !pass.throttle.defers(&*revision, &status.common.condition(READY)) {
+    let has_deployment = deployment::find(cluster, &revision).is_some();
+    let is_needed = build.is_some() || (has_deployment && !pod_inputs::are_stored(&revision, &status));
+    let is_new = revision.status().is_none_or(|stored| stored.desired_replicas.is_none());
+    if is_needed || !pass.throttle.defers_as(is_new, &*revision, &status, &status.common.condition(READY)) {
         cluster.revisions.update_status(&*revision, status.clone()).await?;
     }
 
@@ -86,10 +83,15 @@ pub async fn reconcile(pass: &Reconciliation<'_>, digests: &DigestLookups, key: 
     let (images, before) = (image_cache::create_images(cluster, &revision, &status).await, status.common.clone());
     report_optional_write(&mut status.common, IMAGES_NAMED, &images, now);
     if status.common != before {
-        let stored = cluster.revisions.get(key).filter(|stored| stored.metadata.uid == revision.metadata.uid);
-        cluster.revisions.update_status(stored.as_deref().unwrap_or(&revision), status).await?;
+        cluster.revisions.update_status(&*with_stored_status(cluster, revision), status).await?;
     }
     Ok(soonest([requeue, (recorded.is_err() || images.is_err()).then_some(BLOCKED_RETRY)]))
+}
+
+/// The Revision as it is after this reconcile's writes.
+fn with_stored_status(cluster: &Cluster, revision: Arc<Revision>) -> Arc<Revision> {
+    let stored = cluster.revisions.get(&Key::of(&*revision));
+    stored.filter(|stored| stored.metadata.uid == revision.metadata.uid).unwrap_or(revision)
 }
 
 /// Puts the images' digests in `status`. Until they are known, returns the health to report.

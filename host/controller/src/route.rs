@@ -21,6 +21,7 @@ use ebb_kube::{
     Key,
     children::Child,
     queue::{ReconcileResult, soonest},
+    restore::is_restored,
 };
 use kube::ResourceExt;
 
@@ -59,7 +60,7 @@ pub async fn reconcile(pass: &Reconciliation<'_>, key: &Key) -> ReconcileResult 
     status.common.set_conditions(route.metadata.generation, conditions, pass.now);
     // Each move of traffic starts from the traffic in the stored status.
     let is_needed = route.status().is_some_and(|stored| !stored.routing.traffic.is_empty());
-    if is_needed || !pass.throttle.defers(&*route, &status.common.condition(READY)) {
+    if is_needed || !pass.throttle.defers(&*route, &status, &status.common.condition(READY)) {
         pass.cluster.routes.update_status(&*route, status).await?;
     }
     Ok(soonest([retry, next_step]))
@@ -143,7 +144,14 @@ async fn publish(
     status.common.set_info_condition(PUBLIC, endpoints.lacks_domain.then(|| domain::missing(cluster)), pass.now);
 
     let applied = match &status.routing.traffic[..] {
-        [] => Err(Condition::waiting(NOT_CONFIGURED, "There is no ready Revision to send traffic to.")),
+        [] => {
+            // While the first pod starts, so that only the KIngress remains afterwards. A backup may still bring the
+            // core Service, with the label that makes the Route private. A refusal is reported once there is traffic.
+            if services.is_empty() && !is_restored(route) && traffic::has_starting_pod(cluster, route) {
+                children::apply_core_services(cluster, route, &endpoints, &certificates, None, &services).await?;
+            }
+            Err(Condition::waiting(NOT_CONFIGURED, "There is no ready Revision to send traffic to."))
+        }
         traffic => {
             children::apply(cluster, route, traffic, &endpoints, &certificates, ingress.as_deref(), &services).await?
         }

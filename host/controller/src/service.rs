@@ -48,7 +48,7 @@ pub async fn reconcile(pass: &Reconciliation<'_>, key: &Key) -> ReconcileResult 
     // The Route has been written all the same, so that the proxies check callers.
     let route = unprotected.map_or(route, Err);
     let status = status::of(&service, &configuration, &route, pass.now);
-    if !pass.throttle.defers(&*service, &status.common.condition(READY)) {
+    if !pass.throttle.defers(&*service, &status, &status.common.condition(READY)) {
         cluster.services.update_status(&*service, status).await?;
     }
     Ok(retry_after(&configuration).or(retry_after(&route)))

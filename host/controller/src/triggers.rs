@@ -7,6 +7,7 @@ use ebb_api::{
     domains::ClusterDomainClaim,
     ingress::Visibility,
     keys,
+    pod::Pod,
     serving::{Configuration, Revision, Route, Service},
     status::HasConditions,
 };
@@ -33,6 +34,7 @@ pub fn subscribe(context: &Arc<Context>, queue: &Arc<Queue<WorkItem>>) {
     triggers.on(&cluster.autoscalers, Triggers::autoscaler_changed);
     triggers.on_each_version(&cluster.deployments, Triggers::workload_changed);
     triggers.on_each_version(&cluster.pods, Triggers::workload_changed);
+    triggers.on(&cluster.pods, Triggers::pod_changed);
     triggers.on_each_version(&cluster.claims, Triggers::claim_changed);
     triggers
         .on_each_version(&cluster.mappings, |this, mapping| this.queue.add(WorkItem::DomainMapping(Key::of(mapping))));
@@ -157,6 +159,16 @@ impl Triggers {
             self.recheck_warmups(&revision);
             self.queue.add(WorkItem::Revision(revision));
         }
+    }
+
+    /// A Route with no traffic yet writes its core Service once a node has taken a pod.
+    fn pod_changed(&self, old: Option<&Pod>, new: Option<&Pod>) {
+        let is_taken = |pod: &&Pod| !pod.status.container_statuses.is_empty();
+        let Some(pod) = new.filter(|new| is_taken(new) && old.filter(is_taken).is_none()) else { return };
+        let targets = [keys::REVISION, keys::CONFIGURATION].into_iter().filter_map(|label| Key::from_label(pod, label));
+        let routes = targets.flat_map(|target| self.context.cluster.routes.by_index(&target));
+        let has_no_traffic = |route: &Arc<Route>| route.status().is_none_or(|it| it.routing.traffic.is_empty());
+        self.add(WorkItem::Route, keys_of(routes.filter(has_no_traffic)));
     }
 
     /// For a child of a Revision that never changes.

@@ -25,15 +25,25 @@ pub type Child<K> = Result<Arc<K>, Condition>;
 
 impl<K: Kind + Serialize> CachedApi<K> {
     /// Creates or corrects a child, leaving alone the fields that others have added.
-    pub async fn apply_child(&self, mut wanted: K) -> anyhow::Result<Child<K>> {
+    pub async fn apply_child(&self, wanted: K) -> anyhow::Result<Child<K>> {
+        let found = self.find_any(&Key::of(&wanted)).await?;
+        self.apply_child_over(found, wanted).await
+    }
+
+    /// Also asks the API, since an object of this name that lacks our labels is not in the cache.
+    pub async fn find_any(&self, key: &Key) -> kube::Result<Option<Arc<K>>> {
+        if let Some(cached) = self.get(key) {
+            return Ok(Some(cached));
+        }
+        let api: Api<K> = K::Scope::api(self.client.clone(), &key.namespace);
+        Ok(api.get_opt(&key.name).await?.map(Arc::new))
+    }
+
+    /// As [`Self::apply_child`], for a caller that has just had `found` from [`Self::find_any`].
+    pub async fn apply_child_over(&self, mut found: Option<Arc<K>>, mut wanted: K) -> anyhow::Result<Child<K>> {
         let hash = names::hash(serde_json::to_vec(&wanted)?);
         wanted.annotations_mut().insert(APPLIED.into(), hash);
         let (api, name) = (self.api(&wanted), wanted.name_any());
-        let mut found = match self.get(&Key::of(&wanted)) {
-            // An object of this name that lacks our labels is not in the cache.
-            None => api.get_opt(&name).await?.map(Arc::new),
-            cached => cached,
-        };
         if let Some(orphan) = &found
             && let Some(owner) = adopter(&**orphan, &wanted)
         {

@@ -1,5 +1,6 @@
 //! The whole loop. Unless a step moves the clock, no timer fires, so these fail if a change queues too little.
 
+mod first_deploy;
 mod triggers;
 
 use std::sync::atomic::Ordering::Relaxed;

@@ -1,7 +1,8 @@
 //! A Revision's PodAutoscaler. A user's edits to its annotations stay until the Revision's annotations change.
 
 use ebb_api::{
-    autoscaling::{Bounds, PodAutoscaler, PodAutoscalerSpec, Reachability, ScaleTargetRef},
+    Entries,
+    autoscaling::{Bounds, PodAutoscaler, PodAutoscalerSpec, PolicySelection, Reachability, ScaleTargetRef},
     config::Config,
     faults::Faults,
     keys, names,
@@ -41,6 +42,21 @@ pub async fn reconcile(
         patch["metadata"]["annotations"] = stale.chain(fresh).collect();
     }
     Ok(Ok(cluster.autoscalers.patch(&*found, patch).await?))
+}
+
+/// Whether the scaling loop has yet to decide for the first time, and will want a pod whatever the policy says.
+pub fn will_start_with_pod(cluster: &Cluster, revision: &Revision, status: &RevisionStatus) -> bool {
+    let found = cluster.autoscalers.get(&Key::of(revision));
+    if revision.routing_state() != RoutingState::Active || found.as_ref().is_some_and(|it| it.status.is_some()) {
+        return false;
+    }
+    let (config, none) = (cluster.config(), Entries::new());
+    let autoscaler = found.unwrap_or_else(|| desired(revision, status, &config).into());
+    let service = Key::from_label(revision, keys::SERVICE).and_then(|key| cluster.services.get(&key));
+    let overrides = service.as_ref().map_or(&none, |service| service.annotations());
+    let selection = PolicySelection::of(&config.autoscaler, autoscaler.annotations(), overrides);
+    let bounds = Bounds::read(&selection.live, &config.autoscaler, &Faults::default().root());
+    bounds.initial.max(bounds.min) > 0
 }
 
 /// Whether pods are wanted and there is no Deployment to make them.

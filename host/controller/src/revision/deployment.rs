@@ -18,9 +18,11 @@ use anyhow::Context as _;
 use ebb_api::{
     SYSTEM_NAMESPACE, keys,
     serving::{Revision, RevisionStatus},
+    status::Condition,
 };
 use ebb_autoscaler::ScaleTarget;
 use ebb_kube::{Cluster, Key, children::Child, owners::is_orphan_of};
+use futures::future::join4;
 use k8s_openapi::api::apps::v1::Deployment;
 use kube::{Resource, ResourceExt};
 use serde_json::json;
@@ -28,35 +30,49 @@ use serde_json::json;
 use self::manifest::Helper;
 use crate::context::Reconciliation;
 
+/// A Deployment that can be written, since the Secrets for its pods exist.
+pub struct Prepared {
+    found: Option<Arc<Deployment>>,
+    wanted: Deployment,
+}
+
+impl Prepared {
+    pub async fn apply(self, cluster: &Cluster) -> anyhow::Result<Child<Deployment>> {
+        cluster.deployments.apply_child_over(self.found, self.wanted).await
+    }
+}
+
 /// The Deployment with the right name, whoever owns it.
 pub fn find(cluster: &Cluster, revision: &Revision) -> Option<Arc<Deployment>> {
     cluster.deployments.get(&Key::of(revision).sibling(ScaleTarget::name(revision)))
 }
 
-pub async fn apply(
+/// A first pod waits for these calls, so they are made together.
+pub async fn prepare(
     pass: &Reconciliation<'_>,
     revision: &Revision,
     status: &RevisionStatus,
     helper_image: String,
-) -> anyhow::Result<Child<Deployment>> {
+) -> anyhow::Result<Result<Prepared, Condition>> {
     let (cluster, config) = (&pass.cluster, pass.cluster.config());
     let authority = pass.links.certificates.authority().context("the certificate authority is not loaded")?;
     let runs_helpers = cluster.environment.capabilities.runs_helpers;
-    // A pod that starts before its Secret exists waits for the kubelet's next try.
-    if runs_helpers
-        && let Err(refusal) = credentials::create_if_missing(cluster, revision, &authority, pass.now).await?
-    {
-        return Ok(Err(refusal));
-    }
-    let mut image_pull_secrets = None;
-    let mut demanded = None;
-    if runs_helpers {
-        match pull_secret::apply(cluster, revision, &helper_image).await? {
-            Ok(names) => image_pull_secrets = names,
+    discard_restored(cluster, revision).await?;
+    let (cached, key) = (find(cluster, revision), Key::of(revision).sibling(ScaleTarget::name(revision)));
+    let found = cluster.deployments.find_any(&key);
+    let (found, image_pull_secrets, demanded) = if runs_helpers {
+        // A pod that starts before its Secret exists waits for the kubelet's next try.
+        let secret = credentials::create_if_missing(cluster, revision, &authority, pass.now);
+        let pull_secrets = pull_secret::apply(cluster, revision, &helper_image);
+        let demanded = limits::demanded(cluster, revision, cached.as_deref());
+        let (secret, pull_secrets, demanded, found) = join4(secret, pull_secrets, demanded, found).await;
+        match secret?.and(pull_secrets?) {
+            Ok(names) => (found?, names, demanded?),
             Err(refusal) => return Ok(Err(refusal)),
         }
-        demanded = limits::demanded(cluster, revision, find(cluster, revision).as_deref()).await?;
-    }
+    } else {
+        (found.await?, None, None)
+    };
     let controller = cluster.environment.service_host(SYSTEM_NAMESPACE, "ebb-controller");
     let helper = Helper {
         image: helper_image,
@@ -75,8 +91,7 @@ pub async fn apply(
         },
     };
     let wanted = manifest::build(revision, status, &helper, &config.deployment)?;
-    discard_restored(cluster, revision).await?;
-    cluster.deployments.apply_child(wanted).await
+    Ok(Ok(Prepared { found, wanted }))
 }
 
 /// A Deployment from a backup selects pods by the uid that its Revision had then, and a selector cannot change. So this

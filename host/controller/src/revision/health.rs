@@ -1,10 +1,12 @@
 //! The two conditions that a Revision's readiness depends on, apart from its build.
 
 use ebb_api::{
-    serving::{CONTAINER_HEALTHY, RESOURCES_AVAILABLE, Revision},
+    build::BUILD_SUCCEEDED,
+    serving::{CONTAINER_HEALTHY, RESOURCES_AVAILABLE, Revision, RevisionStatus},
     status::{Condition, HasConditions},
 };
 use ebb_kube::{apply::REFUSED, children::NOT_OWNED, failures::RECONCILE_FAILED};
+use jiff::Timestamp;
 
 /// The reason of a Revision whose image cannot be found.
 pub const CONTAINER_MISSING: &str = "ContainerMissing";
@@ -36,6 +38,16 @@ impl Health {
         let rechecked = [CONTAINER_MISSING, NOT_OWNED, RECONCILE_FAILED, REFUSED];
         let is_lasting = |condition: &Condition| condition.is_false() && !rechecked.contains(&&*condition.reason);
         (is_lasting(&container) || is_lasting(&resources)).then_some(Self { container, resources })
+    }
+
+    /// Sets these conditions, `BuildSucceeded` if the Revision has a build, and Ready.
+    pub fn report(self, revision: &Revision, build: Option<&Condition>, status: &mut RevisionStatus, now: Timestamp) {
+        let (common, generation) = (&mut status.common, revision.metadata.generation);
+        let [container, resources] = [(CONTAINER_HEALTHY, self.container), (RESOURCES_AVAILABLE, self.resources)];
+        match build.cloned() {
+            Some(build) => common.set_conditions(generation, [(BUILD_SUCCEEDED, build), container, resources], now),
+            None => common.set_conditions(generation, [container, resources], now),
+        }
     }
 
     pub fn is_good(&self) -> bool {

@@ -61,10 +61,13 @@ pub fn health(
     }
     Health::both(match is_initialized {
         true => Condition::ok(),
-        false => {
-            Condition::waiting("Deploying", format!("Waiting for the app to listen on 0.0.0.0:{port} and be ready."))
-        }
+        false => deploying(revision),
     })
+}
+
+pub fn deploying(revision: &Revision) -> Condition {
+    let port = revision.spec.port();
+    Condition::waiting("Deploying", format!("Waiting for the app to listen on 0.0.0.0:{port} and be ready."))
 }
 
 fn refused_pods(deployment: &Deployment) -> Option<Health> {

@@ -1,3 +1,4 @@
+mod first_pod;
 mod health;
 mod helper;
 mod node_pulls;
@@ -137,7 +138,6 @@ async fn has_a_deployment_from_when_a_pod_is_wanted() {
     let classes = "{runtime-class-name: 'gvisor: {selector: {team: blue}}'}";
     let rows = [
         wants_pod("first pod", revision(1))
-            .with_backlog()
             .writes(DEPLOY)
             .condition("Ready Unknown Deploying")
             .status("{desiredReplicas: 1, actualReplicas: 0, annotations: {ebb.dev/helper: ebb}}")
@@ -225,6 +225,7 @@ async fn is_labelled_with_its_routing_state() {
     let becomes = |name, revision: Object, state: &str, reachability| {
         row(name)
             .given([revision.pinned()])
+            .config("config-autoscaler", "{allow-zero-initial-scale: true, initial-scale: 0}")
             .writes(
                 "patch Revision app-00001, create PodAutoscaler app-00001, status, create Image app-00001-cache-app",
             )

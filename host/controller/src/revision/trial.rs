@@ -23,7 +23,7 @@ use super::{
 };
 
 /// In the status.
-const TRIAL: &str = "ebb.dev/trial";
+pub const TRIAL: &str = "ebb.dev/trial";
 
 /// One crash may be bad luck.
 const CRASHES_TO_FAIL: u32 = 2;

@@ -15,11 +15,16 @@ use ebb_kube::{
     failures::RECONCILE_FAILED,
     queue::{BLOCKED_RETRY, soonest},
 };
+use futures::future::{OptionFuture, join};
 use k8s_openapi::api::apps::v1::Deployment;
 use kube::ResourceExt;
 
 use super::{
-    autoscaler, deployment, first_response, health::Health, pod_events, pod_failure, quota, readiness_failure, trial,
+    autoscaler,
+    deployment::{self, Prepared},
+    first_response,
+    health::Health,
+    pod_events, pod_failure, pod_inputs, quota, readiness_failure, trial,
 };
 use crate::{
     children::{report_optional_write, retry_delay},
@@ -33,16 +38,21 @@ const QUOTA_RETRY: Duration = Duration::from_secs(2);
 const DEPLOYMENT_DELETED: &str = "DeploymentDeleted";
 const SCALED: &str = "Scaled";
 
-/// Also returns when to check again.
+/// Also returns when to check again. `build` is the condition `BuildSucceeded`.
 pub async fn reconcile(
     pass: &Reconciliation<'_>,
     revision: &Revision,
+    build: Option<&Condition>,
     status: &mut RevisionStatus,
 ) -> anyhow::Result<(Health, Option<Duration>)> {
     let (cluster, now) = (&pass.cluster, pass.now);
     let pods = cluster.pods_of(revision);
     let helper_image = deployment::upgrade::helper_image(&cluster.environment.helper_image, &pods, status);
-    let autoscaler = match autoscaler::reconcile(cluster, revision, status).await? {
+    // A first pod that is certain to be wanted does not wait for the scaling loop to say so.
+    let starts_with_pod = autoscaler::will_start_with_pod(cluster, revision, status);
+    let early = OptionFuture::from(starts_with_pod.then(|| prepare(pass, revision, build, status, &helper_image)));
+    let (autoscaler, early) = join(autoscaler::reconcile(cluster, revision, status), early).await;
+    let autoscaler = match autoscaler? {
         Ok(autoscaler) => autoscaler,
         Err(refusal) => return Ok((Health::of_resources(refusal.clone()), Some(retry_delay(&refusal)))),
     };
@@ -57,10 +67,19 @@ pub async fn reconcile(
     let released = quota::release_deployment(pass, revision, &autoscaler).await;
     report_optional_write(&mut status.common, DEPLOYMENT_DELETED, &released, now);
     // Even with no pods, a new Deployment costs Kubernetes requests that another revision's cold start would wait for.
-    let needs_deployment = status.desired_replicas > Some(0) || deployment::find(cluster, revision).is_some();
+    let needs_deployment =
+        starts_with_pod || status.desired_replicas > Some(0) || deployment::find(cluster, revision).is_some();
     let mut deployment = None;
     if needs_deployment && matches!(released, Ok(false)) {
-        match deployment::apply(pass, revision, status, helper_image).await? {
+        let prepared = match early {
+            Some(prepared) => prepared?,
+            None => prepare(pass, revision, build, status, &helper_image).await?,
+        };
+        let applied = match prepared {
+            Ok(prepared) => prepared.apply(cluster).await?,
+            Err(refusal) => Err(refusal),
+        };
+        match applied {
             Ok(applied) => deployment = Some(applied),
             Err(refusal) => {
                 let (retry, mut health) = (retry_delay(&refusal), Health::of_resources(refusal));
@@ -71,6 +90,21 @@ pub async fn reconcile(
     }
     let (health, recheck) = assess_health(pass, revision, &autoscaler, deployment.as_deref(), &pods, status).await;
     Ok((health, soonest([recheck, released.is_err().then_some(BLOCKED_RETRY)])))
+}
+
+/// Does all that must precede a write of the Deployment.
+async fn prepare(
+    pass: &Reconciliation<'_>,
+    revision: &Revision,
+    build: Option<&Condition>,
+    status: &RevisionStatus,
+    helper_image: &str,
+) -> anyhow::Result<Result<Prepared, Condition>> {
+    let is_first = deployment::find(&pass.cluster, revision).is_none();
+    let stored = OptionFuture::from(is_first.then(|| pod_inputs::store(pass, revision, build, status)));
+    let (stored, prepared) = join(stored, deployment::prepare(pass, revision, status, helper_image.into())).await;
+    stored.transpose()?;
+    prepared
 }
 
 /// Each step may replace what the earlier ones have found.

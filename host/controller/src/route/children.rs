@@ -42,22 +42,8 @@ pub async fn apply(
     ingress: Option<&Ingress>,
     services: &[Arc<core::Service>],
 ) -> anyhow::Result<Child<Ingress>> {
-    // A class's local gateway takes over only once the KIngress is ready.
-    let ready = ingress.filter(|ingress| ingress.is_ready()).and_then(HasConditions::status);
-    let gateway = ready
-        .and_then(|status| gateway_host(&status.private_load_balancer))
-        .or_else(|| services.first()?.spec.as_ref()?.external_name.clone())
-        .unwrap_or_else(|| cluster.environment.service_host(SYSTEM_NAMESPACE, INTERNAL_SERVICE));
-
     // A name belongs to whoever owns its core Service, so a new tag cannot take the hosts of another Route.
-    let mut writes = Vec::new();
-    for endpoint in endpoints.all() {
-        let current = services.iter().find(|service| service.name_any() == endpoint.name).map(|service| &**service);
-        let has_tls = certificates.covers(endpoint.local_host());
-        let service = desired_core_service(route, &endpoint.name, current, &gateway, has_tls)?;
-        writes.push(cluster.core_services.apply_child(service));
-    }
-    let applied: Vec<_> = stream::iter(writes).buffered(CONCURRENT_WRITES).try_collect().await?;
+    let applied = apply_core_services(cluster, route, endpoints, certificates, ingress, services).await?;
     let owned = Vec::from_iter(applied.iter().flatten().map(|service| service.name_any()));
     let refusal = applied.into_iter().find_map(Result::err);
 
@@ -68,6 +54,32 @@ pub async fn apply(
         deleted.with_context(|| format!("cannot delete the Service {:?}", stale.name_any()))?;
     }
     Ok(refusal.map_or(ingress, Err))
+}
+
+/// One for each endpoint. `ingress` and `services` are the stored ones.
+pub async fn apply_core_services(
+    cluster: &Cluster,
+    route: &Route,
+    endpoints: &Endpoints,
+    certificates: &Certificates,
+    ingress: Option<&Ingress>,
+    services: &[Arc<core::Service>],
+) -> anyhow::Result<Vec<Child<core::Service>>> {
+    // A class's local gateway takes over only once the KIngress is ready.
+    let ready = ingress.filter(|ingress| ingress.is_ready()).and_then(HasConditions::status);
+    let gateway = ready
+        .and_then(|status| gateway_host(&status.private_load_balancer))
+        .or_else(|| services.first()?.spec.as_ref()?.external_name.clone())
+        .unwrap_or_else(|| cluster.environment.service_host(SYSTEM_NAMESPACE, INTERNAL_SERVICE));
+
+    let mut writes = Vec::new();
+    for endpoint in endpoints.all() {
+        let current = services.iter().find(|service| service.name_any() == endpoint.name).map(|service| &**service);
+        let has_tls = certificates.covers(endpoint.local_host());
+        let service = desired_core_service(route, &endpoint.name, current, &gateway, has_tls)?;
+        writes.push(cluster.core_services.apply_child(service));
+    }
+    stream::iter(writes).buffered(CONCURRENT_WRITES).try_collect().await
 }
 
 /// Has only the endpoints whose names are in `owned`.

@@ -31,6 +31,17 @@ pub fn resolve(cluster: &Cluster, route: &Route) -> Result<Vec<TrafficTarget>, C
     resolved.into_iter().collect()
 }
 
+/// Whether a node has begun to start a pod of one of the Revisions that the spec leads to.
+pub fn has_starting_pod(cluster: &Cluster, route: &Route) -> bool {
+    let key = Key::of(route);
+    let newest = |name| Some(cluster.configurations.get(&key.sibling(name))?.revision_name());
+    let revision =
+        |to: &TrafficTarget| to.revision().map(String::from).or_else(|| newest(to.configuration()?.to_owned()));
+    let mut pods =
+        route.spec.traffic.iter().filter_map(revision).flat_map(|it| cluster.pods.by_index(&key.sibling(it)));
+    pods.any(|pod| !pod.status.container_statuses.is_empty())
+}
+
 /// Moves the targets that follow a Configuration off a Revision that has failed its trial. This waits for no pods, no
 /// gradual rollout and no other target, since that Revision answers nothing.
 pub fn leave_failed_trials(cluster: &Cluster, route: &Key, served: &mut [TrafficTarget]) {

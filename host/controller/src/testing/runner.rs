@@ -9,7 +9,7 @@ use super::{
     objects::NAMESPACE,
     row::{Row, Step},
 };
-use crate::work_item::WorkItem;
+use crate::{status_throttle::Deferral, work_item::WorkItem};
 
 /// Each step reconciles `subject` once. A step that states no writes or no requeue must have none.
 pub async fn check(subject: &str, rows: impl IntoIterator<Item = Row>) {
@@ -17,7 +17,7 @@ pub async fn check(subject: &str, rows: impl IntoIterator<Item = Row>) {
 }
 
 /// Each step lets the whole loop run until it is idle, so a change has an effect only if it queues the right task.
-/// KIngresses become ready, and PodAutoscalers get a first status.
+/// KIngresses become ready, and PodAutoscalers get a first status. The initial scale is 0.
 pub async fn check_loop(subject: &str, rows: impl IntoIterator<Item = Row>) {
     run(subject, rows, true).await;
 }
@@ -29,6 +29,7 @@ async fn run(subject: &str, rows: impl IntoIterator<Item = Row>, is_loop: bool) 
         row.before_start.into_iter().for_each(|object| fixture.put(object));
         settle().await;
         if is_loop {
+            fixture.configure("config-autoscaler", "{allow-zero-initial-scale: true, initial-scale: 0}");
             let reconciler = fixture.reconciler.clone();
             fixture.tasks.borrow_mut().spawn("the reconcile loop", async move { reconciler.run().await });
             settle().await;
@@ -38,8 +39,9 @@ async fn run(subject: &str, rows: impl IntoIterator<Item = Row>, is_loop: bool) 
             report.extend(faults.iter().map(|fault| format!("\n{}, step {number}: {fault}", row.name)));
         }
 
+        let deferral = if is_loop { Deferral::NewObjects } else { Deferral::Nothing };
         for task in if is_loop { all_tasks(&fixture) } else { vec![task(subject)] } {
-            let _ = fixture.reconciler.reconcile(&task, false).await;
+            let _ = fixture.reconciler.reconcile(&task, deferral).await;
         }
         let mut writes = fixture.api.take_summary();
         writes.retain(|write| !row.refused.iter().any(|refused| write.starts_with(refused)));
@@ -61,7 +63,8 @@ async fn run_step(fixture: &Fixture, subject: &str, step: Step, is_loop: bool) -
             settle().await;
         }
     } else {
-        match (fixture.reconciler.reconcile(&task(subject), step.has_backlog).await, step.error) {
+        let deferral = if step.has_backlog { Deferral::All } else { Deferral::Nothing };
+        match (fixture.reconciler.reconcile(&task(subject), deferral).await, step.error) {
             (Ok(requeue), None) if requeue == step.requeue => {}
             (Err(error), Some(words)) if format!("{error:#}").contains(words) => {}
             (outcome, _) => faults.push(format!("the outcome is {:?}", outcome.map_err(|error| format!("{error:#}")))),

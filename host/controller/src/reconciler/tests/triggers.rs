@@ -31,6 +31,8 @@ async fn each_change_queues_what_depends_on_it() {
             .condition("Ready False InvalidHost"),
         row("a proxy that never links goes away")
             .given([proxy_pod("second"), service()])
+            .then()
+            .at(2)
             .condition("Ready Unknown IngressNotConfigured every proxy")
             .then()
             .remove("Pod second")

@@ -113,7 +113,7 @@ async fn is_pinned_to_what_its_first_pod_reports() {
             .given([restarted])
             .reconciled()
             .scale(1, 1, 0, &[])
-            .writes(DEPLOY)
+            .writes("status, apply Deployment app-00001-deployment")
             .has(POD, &runs(TAG, "Always"))
             .then()
             .given([pod("a", "containerd", REPORTED)])
