@@ -13,6 +13,7 @@ mod parallel;
 mod patterns;
 mod replay;
 mod report;
+mod standby;
 mod stats;
 mod summary;
 mod trace;
@@ -62,6 +63,8 @@ fn run_with(
     };
     diagnostics.note(&trace.describe());
     let (candidates, kpa) = candidate::load(options, sandbox)?;
+    let standby_notes = Vec::from_iter(candidates.iter().filter_map(candidate::Candidate::describe_standby));
+    standby_notes.iter().for_each(|note| diagnostics.note(note));
     let scenario = Scenario::new(options, &trace, kpa);
 
     // Whatever can fail early should fail before the first policy's long run.
@@ -75,7 +78,8 @@ fn run_with(
     let policies = policies.collect::<anyhow::Result<Vec<_>>>()?;
     let summaries = Vec::from_iter(policies.iter().map(Summary::of));
     if let Some(path) = &options.report {
-        fs::write(path, report::page(&scenario, &policies, &summaries)).with_context(|| unwritable(path))?;
+        fs::write(path, report::page(&scenario, &policies, &summaries, &standby_notes))
+            .with_context(|| unwritable(path))?;
     }
     let text = match (options.output, &summaries[..]) {
         (Format::Text, _) => summary::table(&summaries),

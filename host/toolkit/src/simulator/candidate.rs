@@ -8,6 +8,7 @@ use ebb_api::{
     autoscaling::{Bounds, KNATIVE_PREFIX, PREFIX, PolicySelection},
     config::Config,
     faults::Faults,
+    standby::{DURATION, MODE},
 };
 use ebb_policy::bundled;
 use ebb_sandbox::{
@@ -19,6 +20,7 @@ use ebb_sandbox::{
 use super::{
     diagnostics::{printable, with_printed},
     options::{Assignment, Options},
+    standby::Standby,
 };
 
 pub struct Candidate {
@@ -26,6 +28,13 @@ pub struct Candidate {
     pub policy: Arc<Policy>,
     pub settings: Settings,
     pub bounds: Bounds,
+    pub standby: Option<Standby>,
+}
+
+impl Candidate {
+    pub fn describe_standby(&self) -> Option<String> {
+        Some(format!("{}: {}", self.label, self.standby?))
+    }
 }
 
 /// Also returns `kpa`, which a session needs as its fallback.
@@ -35,19 +44,42 @@ pub fn load(options: &Options, sandbox: &Sandbox) -> anyhow::Result<(Vec<Candida
     if let Some((label, _)) = named.iter().find(|(label, _)| count(label) > 1) {
         bail!("two policies are called {label}; name one, as in other={label}");
     }
-    if let Some(label) =
-        options.set.iter().chain(&options.config).flat_map(|set| &set.policy).find(|label| count(label) == 0)
-    {
+    let assignments = [&options.set, &options.config, &options.config_autoscaler].into_iter().flatten();
+    if let Some(label) = assignments.flat_map(|set| &set.policy).find(|label| count(label) == 0) {
         let labels = Vec::from_iter(named.iter().map(|(label, _)| *label));
         bail!("a setting is for {label}, but the policies are {}", labels.join(", "));
     }
 
     let kpa = compile(sandbox, "kpa")?;
-    let candidates = named.into_iter().map(|(label, source)| {
+    let mut candidates = Vec::new();
+    for (name, source) in named {
         let policy = if source == "kpa" { kpa.clone() } else { compile(sandbox, source)? };
-        configure(options, label, policy)
-    });
-    Ok((candidates.collect::<anyhow::Result<_>>()?, kpa))
+        let set = assigned(&options.set, name);
+        let runs = if options.compare_standby { alternatives(name, &set)? } else { vec![(name.into(), set)] };
+        for (label, set) in runs {
+            candidates.push(Candidate { label, ..configure(options, name, set, policy.clone())? });
+        }
+    }
+    let mut durations = options.set.iter().filter(|set| set.name == DURATION).chain(&options.config_autoscaler);
+    if let Some(set) = durations.find(|set| set.name.ends_with("standby-for")) {
+        let stands_by = candidates.iter().any(|candidate| candidate.standby.is_some());
+        ensure!(stands_by, "{} has no effect; add --compare-standby, or --set {MODE}=paused or stopped", set.name);
+    }
+    Ok((candidates, kpa))
+}
+
+/// The labels and the settings of the four runs that `--compare-standby` makes of one policy.
+fn alternatives(name: &str, set: &Entries) -> anyhow::Result<Vec<(String, Entries)>> {
+    if let Some(key) = set.keys().find(|key| *key == MODE || ["min-scale", "minScale"].contains(&without_prefix(key))) {
+        bail!("--compare-standby chooses {key} itself, so remove that --set");
+    }
+    let choices =
+        [("", "none", "0"), (" paused", "paused", "0"), (" stopped", "stopped", "0"), (" min-scale=1", "none", "1")];
+    let run = |(suffix, mode, min_scale): (&str, &str, &str)| {
+        let chosen = [(MODE.into(), mode.into()), ("min-scale".into(), min_scale.into())];
+        (format!("{name}{suffix}"), set.clone().into_iter().chain(chosen).collect())
+    };
+    Ok(choices.map(run).into())
 }
 
 fn label_and_source(argument: &str) -> (&str, &str) {
@@ -71,14 +103,17 @@ fn compile(sandbox: &Sandbox, source: &str) -> anyhow::Result<Arc<Policy>> {
     Ok(Arc::new(Policy::load(sandbox, component, Limits::POLICY).with_context(|| source.to_owned())?))
 }
 
-fn configure(options: &Options, label: &str, policy: Arc<Policy>) -> anyhow::Result<Candidate> {
+fn configure(options: &Options, label: &str, mut set: Entries, policy: Arc<Policy>) -> anyhow::Result<Candidate> {
     let config = Config::default().autoscaler;
+    let standby_annotations = [MODE, DURATION].into_iter().filter_map(|key| set.remove_entry(key)).collect();
     let annotate = |(name, value): (String, String)| (format!("{PREFIX}{}", without_prefix(&name)), value);
-    let annotations = assigned(&options.set, label).into_iter().map(annotate).collect();
+    let annotations = set.into_iter().map(annotate).collect();
     let annotations = PolicySelection::of(&config, &annotations, &Entries::new()).live;
     let faults = Faults::default();
     let bounds = Bounds::read(&annotations, &config, &faults.root());
     faults.into_result().map_err(|faults| anyhow!("{faults}"))?;
+    let standby = Standby::read(options, &assigned(&options.config_autoscaler, label), &standby_annotations, &bounds)
+        .map_err(|error| anyhow!("{label}: {error}"))?;
 
     let plugin_config = assigned(&options.config, label);
     let settings = ebb_policy::settings(&config, &plugin_config, &annotations, options.container_concurrency);
@@ -88,12 +123,14 @@ fn configure(options: &Options, label: &str, policy: Arc<Policy>) -> anyhow::Res
     let faults = answer.err().unwrap_or_default();
     let lines = faults.iter().take(32).map(|fault| {
         let name = without_prefix(&fault.key);
-        format!("\n  {}", printable(&format!("{name:.64}: {:.256}", fault.message)))
+        let meant = [MODE, DURATION].into_iter().find(|key| key.strip_prefix("ebb.dev/") == Some(name));
+        let message = meant.map_or(fault.message.clone(), |key| format!("is not a parameter; write {key}"));
+        format!("\n  {}", printable(&format!("{name:.64}: {message:.256}")))
     });
     ensure!(faults.is_empty(), "{label} refuses its settings (--set {label}:NAME=VALUE):{}", String::from_iter(lines));
     let faults = ebb_policy::check_configuration(&policy, &plugin_config)?;
     ensure!(faults.is_empty(), "{label} refuses its --config: {}", ebb_policy::describe_faults(&faults));
-    Ok(Candidate { label: label.into(), policy, settings, bounds })
+    Ok(Candidate { label: label.into(), policy, settings, bounds, standby })
 }
 
 /// An assignment for this policy wins over one for all policies.

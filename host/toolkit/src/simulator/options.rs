@@ -27,12 +27,18 @@ pub struct Options {
     /// How long the pattern lasts
     #[arg(long, value_name = "DURATION", default_value = "6h", value_parser = length)]
     pub(super) length: Duration,
-    /// Sets a parameter, as the annotation autoscaling.ebb.dev/NAME would
+    /// Sets a parameter, as the annotation autoscaling.ebb.dev/NAME would; or ebb.dev/standby, or ebb.dev/standby-for
     #[arg(long, value_name = "[POLICY:]NAME=VALUE", value_parser = Assignment::parse)]
     pub(super) set: Vec<Assignment>,
     /// Sets a key of the policy's configuration, as its Plugin would
     #[arg(long, value_name = "[POLICY:]KEY=VALUE", value_parser = Assignment::parse)]
     pub(super) config: Vec<Assignment>,
+    /// Runs each policy four times: with no standby, paused, stopped, and with min-scale 1
+    #[arg(long)]
+    pub(super) compare_standby: bool,
+    /// Sets the operator's standby, standby-for or max-standby-for
+    #[arg(long, value_name = "[POLICY:]KEY=VALUE", value_parser = Assignment::parse)]
+    pub(super) config_autoscaler: Vec<Assignment>,
     /// The results of a policy's query over time, such as 0s=0,10m=250,20m=absent
     #[arg(long, value_name = "[QUERY:]TIME=VALUE,...", value_parser = Steps::parse)]
     pub(super) metric: Vec<Steps>,
@@ -42,6 +48,12 @@ pub struct Options {
     /// How long a pod takes to start
     #[arg(long, value_name = "DURATION", default_value = "1s", value_parser = up_to_an_hour)]
     pub(super) startup_time: Duration,
+    /// How long a paused app takes to wake
+    #[arg(long, value_name = "DURATION", default_value = "5ms", value_parser = up_to_an_hour)]
+    pub(super) paused_wake_time: Duration,
+    /// How long a stopped app takes to start again [default: 200ms, or --startup-time if that is less]
+    #[arg(long, value_name = "DURATION", value_parser = up_to_an_hour)]
+    pub(super) stopped_wake_time: Option<Duration>,
     /// How long each request takes [default: the trace's duration_ms, or else 1s]
     #[arg(long, value_name = "DURATION", value_parser = up_to_an_hour)]
     pub(super) request_time: Option<Duration>,

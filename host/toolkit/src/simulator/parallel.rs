@@ -56,7 +56,8 @@ pub fn replay(
 ) -> anyhow::Result<PolicyStats> {
     let (label, revisions) = (&candidate.label, scenario.trace.revisions.len());
     let (shared, started, charted) = (Shared::default(), Instant::now(), charted(scenario.trace));
-    let mut policy = PolicyStats { label: label.clone(), total: Stats::new(scenario.length), charted: Vec::new() };
+    let (standby, total) = (candidate.standby.map(|standby| standby.mode), Stats::new(scenario.length));
+    let mut policy = PolicyStats { label: label.clone(), standby, total, charted: Vec::new() };
 
     thread::scope(|scope| {
         let (sender, messages) = mpsc::channel();

@@ -5,7 +5,7 @@ mod pods;
 
 use std::{collections::VecDeque, sync::Arc};
 
-use ebb_policy::{Constraints, Session};
+use ebb_policy::{Constraints, Session, WAKE_BURST};
 use ebb_sandbox::{
     autoscaler::{self, Observation, Policy, Scale},
     capture,
@@ -116,6 +116,8 @@ struct Replay<'a> {
     pods: Pods,
     queue: VecDeque<Request>,
     meter: Meter,
+    /// When the policy last ended a standby, and the highest load since.
+    last_wake: Option<(u64, u32)>,
     session: Session,
     /// Kept for its settings, which every call would otherwise copy.
     observation: Observation,
@@ -126,7 +128,8 @@ impl<'a> Replay<'a> {
     /// The revision has long been idle.
     fn new(scenario: &'a Scenario, candidate: &'a Candidate, index: usize) -> Self {
         let (options, bounds) = (scenario.options, &candidate.bounds);
-        let pods = Pods::new(bounds.min, micros(options.startup_time), options.container_concurrency);
+        let pods =
+            Pods::new(bounds.min, micros(options.startup_time), options.container_concurrency, candidate.standby);
         let observation = Observation {
             now_ms: 0,
             settings: candidate.settings.clone(),
@@ -149,6 +152,7 @@ impl<'a> Replay<'a> {
             pods,
             queue: VecDeque::new(),
             meter: Meter::default(),
+            last_wake: None,
             session: Session::default(),
             observation,
             stats: Stats::new(scenario.length),
@@ -161,7 +165,7 @@ impl<'a> Replay<'a> {
 
     /// Moves the clock to the next event, and handles every kind of event except arrivals and decisions.
     fn advance(&mut self, time: u64) {
-        self.stats.accumulate(self.now, time, self.load(), self.pods.existing());
+        self.stats.accumulate(self.now, time, self.load(), self.pods.running(), self.pods.asleep());
         self.meter.accumulate(time - self.now, self.load());
         self.now = time;
 
@@ -188,11 +192,26 @@ impl<'a> Replay<'a> {
     fn admit(&mut self, request: Request) {
         self.stats.requests += 1;
         self.meter.count_arrival(self.now);
+        if !self.queue.is_empty() || !self.pods.assign(self.now + request.duration, &mut self.random) {
+            self.enqueue(request);
+        }
+        let (load, is_burst) = (self.load(), self.has_just_woken());
+        if let Some((_, peak)) = self.last_wake.as_mut().filter(|(_, peak)| is_burst && *peak < load) {
+            *peak = load;
+            self.meter.note_peak(self.pods.in_flight(), self.queue.len() as u32);
+            self.next_call = Some(self.now);
+        }
+    }
+
+    fn has_just_woken(&self) -> bool {
+        self.last_wake.is_some_and(|(time, _)| self.now - time < micros(WAKE_BURST))
+    }
+
+    fn enqueue(&mut self, request: Request) {
         if self.queue.is_empty() {
-            if self.pods.assign(self.now + request.duration, &mut self.random) {
-                return;
-            }
-            self.stats.slice_at(self.now).cold_starts += u64::from(self.pods.observe().ready == 0);
+            let slice = self.stats.slice_at(self.now);
+            slice.wakes += u64::from(self.pods.needs_wake());
+            slice.cold_starts += u64::from(self.pods.observe().ready == 0 && !self.pods.is_in_standby());
         }
         if self.queue.len() >= MAX_QUEUE {
             self.stats.failed += 1;
@@ -209,12 +228,15 @@ impl<'a> Replay<'a> {
         let Self { scenario, candidate, name, now, .. } = *self;
         let (clock, pods) = (scenario.clock(now), self.pods.observe());
         (self.observation.now_ms, self.observation.pods) = (clock.as_millisecond().unsigned_abs(), pods);
-        let mut metric_change = None;
+        let (was_in_standby, mut metric_change) = (self.pods.is_in_standby(), None);
+        let is_waking = was_in_standby || self.has_just_woken();
         let (recommendation, printed) = capture(|| {
             self.session.recommend_or_fall_back(Ok(&candidate.policy), &scenario.kpa, &mut self.observation, |needs| {
                 let given = if needs.queries.is_empty() { &[][..] } else { &scenario.options.metric };
                 metric_change = metrics::next_change(given, now);
-                Ok(self.meter.read(now, needs.history_seconds, metrics::results(given, &needs.queries, now)?))
+                let readings =
+                    self.meter.read(now, needs.history_seconds, metrics::results(given, &needs.queries, now)?);
+                Ok(if is_waking { readings.during_wake() } else { readings })
             })
         });
         self.stats.calls += 1;
@@ -233,6 +255,9 @@ impl<'a> Replay<'a> {
         let constraints = Constraints::of_healthy(candidate.bounds.clone(), pods.desired, pods.ready, has_requests);
         let (count, _) = constraints.limit(wanted);
         self.pods.resize(count, now);
+        if was_in_standby && count > 0 {
+            self.last_wake = Some((now, self.load()));
+        }
         let wake = constraints.next_call(wanted, recommendation.wake).map(|wait| now.saturating_add(micros(wait)));
         self.next_call =
             [wake, metric_change, (count != pods.desired).then_some(now + WATCH_DELAY)].into_iter().flatten().min();

@@ -11,18 +11,23 @@ use super::{
 
 const HEAD: &str = include_str!("report/head.html");
 
-pub fn page(scenario: &Scenario, policies: &[PolicyStats], summaries: &[Summary]) -> String {
+pub fn page(scenario: &Scenario, policies: &[PolicyStats], summaries: &[Summary], notes: &[String]) -> String {
     let options = scenario.options;
     let source = options.trace.as_ref().and_then(|path| path.file_name()).map(|name| name.to_string_lossy());
     let source = escaped(source.as_deref().unwrap_or("A built-in pattern"));
     let (traffic, start, startup) = (scenario.trace.describe(), scenario.start, options.startup_time);
     let mut page = format!("{HEAD}<p>{source}: {traffic} from {start}. A pod starts in {startup:?}.</p>\n<table>\n");
 
-    page += &row("th", summary::HEADINGS.map(String::from));
-    page.extend(summary::rows(summaries).map(|cells| row("td", cells)));
-    page += "</table>\n<h2>Load against pods</h2>\n";
+    let rows = summary::rows(summaries).into_iter().enumerate();
+    page.extend(rows.map(|(index, cells)| row(if index == 0 { "th" } else { "td" }, &cells)));
+    page += "</table>\n";
+    page.extend(notes.iter().map(|note| format!("<p>{}</p>\n", escaped(note))));
+    page += "<h2>Load against pods</h2>\n";
     page += "<p><b class=load>Requests running or queued</b> (left scale) and <b class=pods>pods</b> (right scale), \
              averaged over each slice of time. <b class=cold>Cold starts</b> are marked below. Times are in UTC.</p>\n";
+    if policies.iter().any(|policy| policy.standby.is_some()) {
+        page += "<p>The dashed line is <b class=standby>pods in standby</b> (right scale).</p>\n";
+    }
     page += &figures(scenario, policies, |policy| &policy.total);
 
     let (charted, revisions) = (policies.first().map_or(&[][..], |first| &first.charted), &scenario.trace.revisions);
@@ -46,14 +51,20 @@ fn figures(scenario: &Scenario, policies: &[PolicyStats], stats: impl Fn(&Policy
     let figure = |policy: &PolicyStats| {
         let (label, stats) = (escaped(&policy.label), stats(policy));
         let (cold_starts, pod_seconds) = (grouped(stats.cold_starts()), grouped(stats.pod_seconds().round() as u64));
-        let caption = format!("<b>{label}</b> <small>{cold_starts} cold starts, {pod_seconds} pod-seconds</small>");
+        let mut totals = format!("{cold_starts} cold starts, {pod_seconds} pod-seconds");
+        if policy.standby.is_some() {
+            let (wakes, seconds) = (grouped(stats.wakes()), grouped(stats.standby_seconds().round() as u64));
+            totals += &format!("; {wakes} wakes, {seconds} pod-seconds in standby");
+        }
+        let caption = format!("<b>{label}</b> <small>{totals}</small>");
         format!("<figure><figcaption>{caption}</figcaption>\n{}</figure>\n", chart::draw(scenario, stats, &scale))
     };
     policies.iter().map(figure).collect()
 }
 
-fn row(tag: &str, cells: [String; 9]) -> String {
-    format!("<tr>{}</tr>\n", cells.map(|cell| format!("<{tag}>{}</{tag}>", escaped(&cell))).concat())
+fn row(tag: &str, cells: &[String]) -> String {
+    let cells = cells.iter().map(|cell| format!("<{tag}>{}</{tag}>", escaped(cell)));
+    format!("<tr>{}</tr>\n", String::from_iter(cells))
 }
 
 /// For the content of an element. No outside text goes into an attribute.

@@ -1,11 +1,14 @@
 //! What a replay counts. All of it is whole numbers, so that sums do not depend on which thread finished first.
 
+use ebb_api::standby::Mode;
+
 /// How many slices of time a chart has.
 const SLICES: u64 = 480;
 
 /// One policy on a whole trace.
 pub struct PolicyStats {
     pub label: String,
+    pub standby: Option<Mode>,
     pub total: Stats,
     /// The revisions that the report draws, each with its index in the trace.
     pub charted: Vec<(usize, Stats)>,
@@ -28,9 +31,12 @@ pub struct Stats {
 pub struct Slice {
     /// Running and queued requests, times microseconds.
     pub load: u128,
-    /// Pods, times microseconds.
+    /// Pods that are not in standby, times microseconds.
     pub pods: u128,
+    /// Pods in standby, times microseconds.
+    pub standby: u128,
     pub cold_starts: u64,
+    pub wakes: u64,
 }
 
 impl Stats {
@@ -49,13 +55,14 @@ impl Stats {
     }
 
     /// Counts a span in which the load and the pods did not change.
-    pub fn accumulate(&mut self, mut from: u64, to: u64, load: u32, pods: u32) {
-        while from < to && load + pods > 0 {
+    pub fn accumulate(&mut self, mut from: u64, to: u64, load: u32, pods: u32, standby: u32) {
+        while from < to && load + pods + standby > 0 {
             let index = from / self.slice_length;
             let end = if index < SLICES { to.min((index + 1) * self.slice_length) } else { to };
             let slice = self.slice_at(from);
             slice.load += u128::from(load) * u128::from(end - from);
             slice.pods += u128::from(pods) * u128::from(end - from);
+            slice.standby += u128::from(standby) * u128::from(end - from);
             from = end;
         }
     }
@@ -68,7 +75,9 @@ impl Stats {
         for (sum, slice) in self.slices.iter_mut().zip(&other.slices) {
             sum.load += slice.load;
             sum.pods += slice.pods;
+            sum.standby += slice.standby;
             sum.cold_starts += slice.cold_starts;
+            sum.wakes += slice.wakes;
         }
     }
 
@@ -76,7 +85,19 @@ impl Stats {
         self.slices.iter().map(|slice| slice.cold_starts).sum()
     }
 
+    pub fn wakes(&self) -> u64 {
+        self.slices.iter().map(|slice| slice.wakes).sum()
+    }
+
     pub fn pod_seconds(&self) -> f64 {
-        (self.slices.iter().map(|slice| slice.pods).sum::<u128>() / 1000) as f64 / 1000.0
+        self.seconds(|slice| slice.pods)
+    }
+
+    pub fn standby_seconds(&self) -> f64 {
+        self.seconds(|slice| slice.standby)
+    }
+
+    fn seconds(&self, area: fn(&Slice) -> u128) -> f64 {
+        (self.slices.iter().map(area).sum::<u128>() / 1000) as f64 / 1000.0
     }
 }

@@ -6,3 +6,4 @@ mod harness;
 mod model;
 mod policies;
 mod report;
+mod standby;

@@ -48,6 +48,11 @@ impl Meter {
         has_grown
     }
 
+    /// The proxy also reports at once each new peak that follows a wake.
+    pub fn note_peak(&mut self, in_flight: u32, queued: u32) {
+        self.reported = (in_flight, queued);
+    }
+
     /// Ends the second. Returns whether the one before it had no load.
     pub fn report(&mut self, in_flight: u32, queued: u32) -> bool {
         let Some(now) = self.next_report else { return false };

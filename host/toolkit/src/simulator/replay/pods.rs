@@ -8,6 +8,8 @@ use std::{
 use ebb_sandbox::autoscaler;
 use fastrand::Rng;
 
+use crate::simulator::standby::Standby;
+
 pub struct Pods {
     startup: u64,
     /// The most requests that a pod takes.
@@ -20,8 +22,13 @@ pub struct Pods {
     all: Vec<Pod>,
     vacant: Vec<usize>,
     /// When each running request ends, and on which pod.
-    running: BinaryHeap<Reverse<(u64, usize)>>,
+    requests: BinaryHeap<Reverse<(u64, usize)>>,
     has_started_one: bool,
+    standby: Option<Standby>,
+    /// The pod in standby, which is not among the ready ones, and when it goes. It sleeps once it has no request.
+    kept: Option<(usize, u64)>,
+    /// A ready pod whose app is waking, and when it takes requests.
+    waking: Option<(usize, u64)>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -31,7 +38,7 @@ struct Pod {
 }
 
 impl Pods {
-    pub fn new(ready: u32, startup: u64, container_concurrency: u32) -> Self {
+    pub fn new(ready: u32, startup: u64, container_concurrency: u32, standby: Option<Standby>) -> Self {
         Self {
             startup,
             slots: if container_concurrency == 0 { u32::MAX } else { container_concurrency },
@@ -39,8 +46,11 @@ impl Pods {
             ready: (0..ready as usize).collect(),
             all: vec![Pod::default(); ready as usize],
             vacant: Vec::new(),
-            running: BinaryHeap::new(),
+            requests: BinaryHeap::new(),
             has_started_one: false,
+            standby,
+            kept: None,
+            waking: None,
         }
     }
 
@@ -50,25 +60,44 @@ impl Pods {
         autoscaler::Pods { ready, starting, desired: ready + starting, startup_ms }
     }
 
-    /// Starting, ready or draining.
-    pub fn existing(&self) -> u32 {
-        (self.starting.len() + self.all.len() - self.vacant.len()) as u32
+    /// Starting, ready or finishing requests.
+    pub fn running(&self) -> u32 {
+        (self.starting.len() + self.all.len() - self.vacant.len()) as u32 - self.asleep()
+    }
+
+    pub fn asleep(&self) -> u32 {
+        self.kept.is_some_and(|(index, _)| self.all[index].requests == 0).into()
+    }
+
+    pub fn is_in_standby(&self) -> bool {
+        self.kept.is_some()
+    }
+
+    /// Whether the only pod that could take a request is asleep, or still waking.
+    pub fn needs_wake(&self) -> bool {
+        self.asleep() > 0 || (self.waking.is_some() && self.ready.len() == 1)
     }
 
     pub fn in_flight(&self) -> u32 {
-        self.running.len() as u32
+        self.requests.len() as u32
     }
 
     pub fn next_event(&self) -> Option<u64> {
-        self.running.peek().map(|Reverse((end, _))| *end).into_iter().chain(self.starting.front().copied()).min()
+        let request_end = self.requests.peek().map(|Reverse((end, _))| *end);
+        let [standby_end, wake_end] = [self.kept, self.waking].map(|pod| pod.map(|(_, time)| time));
+        [request_end, self.starting.front().copied(), standby_end, wake_end].into_iter().flatten().min()
     }
 
-    /// Ends the requests and the starts that are due. Returns whether a pod became ready.
+    /// Ends the requests, the starts, the wake and the standby that are due. Returns whether a pod became ready.
     pub fn advance(&mut self, now: u64) -> bool {
-        while let Some(&Reverse((_, index))) = self.running.peek().filter(|Reverse((end, _))| *end <= now) {
-            self.running.pop();
+        while let Some(&Reverse((_, index))) = self.requests.peek().filter(|Reverse((end, _))| *end <= now) {
+            self.requests.pop();
             self.all[index].requests -= 1;
             self.remove_if_drained(index);
+        }
+        self.waking.take_if(|(_, end)| *end <= now);
+        if let Some((index, _)) = self.kept.take_if(|(_, end)| *end <= now) {
+            self.drain(index);
         }
         let started = self.starting.partition_point(|ready| *ready <= now);
         for _ in self.starting.drain(..started) {
@@ -84,26 +113,46 @@ impl Pods {
     /// Gives a request to a pod, if one has room. As in the proxy, that is the less busy of two chosen at random.
     pub fn assign(&mut self, end: u64, random: &mut Rng) -> bool {
         let requests = |index: &&usize| self.all[**index].requests;
-        let has_room = |index: &&usize| requests(index) < self.slots;
+        let has_room =
+            |index: &&usize| requests(index) < self.slots && self.waking.is_none_or(|(pod, _)| pod != **index);
         let pair = [random.choice(&self.ready), random.choice(&self.ready)];
         let chosen = pair.into_iter().flatten().filter(has_room).min_by_key(requests);
         let Some(&index) = chosen.or_else(|| self.ready.iter().find(has_room)) else { return false };
         self.all[index].requests += 1;
-        self.running.push(Reverse((end, index)));
+        self.requests.push(Reverse((end, index)));
         true
     }
 
     /// Starting pods go first, then idle ones. A busy one finishes its requests.
     pub fn resize(&mut self, count: u32, now: u64) {
         let count = count as usize;
+        if count > 0 {
+            self.wake(now);
+        }
         self.starting.resize(count.saturating_sub(self.ready.len()), now + self.startup);
         if count < self.ready.len() {
             self.ready.sort_by_key(|index| self.all[*index].requests == 0);
-            for index in self.ready.split_off(count) {
-                self.all[index].is_draining = true;
-                self.remove_if_drained(index);
+            let mut removed = self.ready.split_off(count).into_iter();
+            self.waking.take_if(|(index, _)| !self.ready.contains(index));
+            if let Some(standby) = self.standby.filter(|_| count == 0) {
+                self.kept = removed.next().map(|index| (index, now.saturating_add(standby.duration)));
             }
+            removed.for_each(|index| self.drain(index));
         }
+    }
+
+    /// Policies see the pod as ready at once, since Kubernetes has done so all along.
+    fn wake(&mut self, now: u64) {
+        let wake_time = self.standby.filter(|_| self.asleep() > 0).map_or(0, |standby| standby.wake_time);
+        if let Some((index, _)) = self.kept.take() {
+            self.ready.push(index);
+            self.waking = Some((index, now + wake_time));
+        }
+    }
+
+    fn drain(&mut self, index: usize) {
+        self.all[index].is_draining = true;
+        self.remove_if_drained(index);
     }
 
     fn remove_if_drained(&mut self, index: usize) {
@@ -115,20 +164,45 @@ impl Pods {
 
 #[cfg(test)]
 mod tests {
+    use ebb_api::standby::Mode;
+
     use super::*;
 
     #[test]
     fn starting_and_idle_pods_go_first_and_a_busy_one_drains() {
-        let (mut pods, mut random) = (Pods::new(2, 10, 1), Rng::with_seed(1));
+        let (mut pods, mut random) = (Pods::new(2, 10, 1, None), Rng::with_seed(1));
         assert!(pods.assign(100, &mut random));
         pods.resize(3, 0);
         let counts = [2, 1, 0].map(|count| {
             pods.resize(count, 1);
-            (pods.observe().ready, pods.existing())
+            (pods.observe().ready, pods.running())
         });
         assert_eq!(counts, [(2, 2), (1, 1), (0, 1)]);
         assert!(!pods.assign(100, &mut random));
         pods.advance(100);
-        assert_eq!((pods.existing(), pods.next_event()), (0, None));
+        assert_eq!((pods.running(), pods.next_event()), (0, None));
+    }
+
+    const STANDBY: Option<Standby> = Some(Standby { mode: Mode::Stopped, duration: 500, wake_time: 3 });
+
+    #[test]
+    fn a_pod_that_is_still_starting_does_not_stand_by() {
+        let mut pods = Pods::new(0, 10, 1, STANDBY);
+        pods.resize(1, 0);
+        pods.resize(0, 5);
+        assert_eq!((pods.running(), pods.asleep(), pods.next_event()), (0, 0, None));
+    }
+
+    #[test]
+    fn a_pod_in_standby_finishes_its_request_and_then_sleeps_unseen_by_the_policy() {
+        let (mut pods, mut random) = (Pods::new(2, 10, 1, STANDBY), Rng::with_seed(1));
+        assert!(pods.assign(100, &mut random));
+        pods.resize(0, 1);
+        assert_eq!((pods.running(), pods.asleep(), pods.observe().desired), (1, 0, 0));
+        pods.advance(100);
+        assert_eq!((pods.running(), pods.asleep(), pods.observe().desired), (0, 1, 0));
+        assert_eq!(pods.next_event(), Some(501));
+        pods.advance(501);
+        assert_eq!((pods.running(), pods.asleep(), pods.next_event()), (0, 0, None));
     }
 }

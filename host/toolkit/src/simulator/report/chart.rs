@@ -24,7 +24,7 @@ impl Scale {
         let highest = |series: fn(&Stats) -> Vec<f64>| all_stats.clone().flat_map(series).fold(0.0, f64::max);
         Self {
             load: round_up(highest(load)),
-            pods: round_up(highest(pods).max(1.0)),
+            pods: round_up(highest(pods).max(highest(standby)).max(1.0)),
             cold_starts: highest(cold_starts).max(1.0),
         }
     }
@@ -58,6 +58,9 @@ pub fn draw(scenario: &Scenario, stats: &Stats, scale: &Scale) -> String {
     let (height, cold_base) = (BOTTOM - TOP, BOTTOM + 4.0 + COLD_HEIGHT);
     svg += &steps("load", &load(stats), BOTTOM, height / scale.load);
     svg += &steps("pods", &pods(stats), BOTTOM, height / scale.pods);
+    if stats.standby_seconds() > 0.0 {
+        svg += &steps("standby", &standby(stats), BOTTOM, height / scale.pods);
+    }
     svg += &steps("cold", &cold_starts(stats), cold_base, COLD_HEIGHT / scale.cold_starts);
     svg + "</svg>"
 }
@@ -75,6 +78,10 @@ fn load(stats: &Stats) -> Vec<f64> {
 
 fn pods(stats: &Stats) -> Vec<f64> {
     averages(stats, |slice| slice.pods)
+}
+
+fn standby(stats: &Stats) -> Vec<f64> {
+    averages(stats, |slice| slice.standby)
 }
 
 fn cold_starts(stats: &Stats) -> Vec<f64> {
