@@ -2,15 +2,19 @@
 //!
 //! | Variable | Effect |
 //! |---|---|
+//! | `CHILDREN=true` | Starts the copies of itself that [`processes`] describes. |
 //! | `CRASH=MESSAGE` | Prints the message and exits with status 7. |
 //! | `CRASH_AFTER_MS=N` | With `CRASH`: first holds its port open for that long, and answers nothing. |
 //! | `LISTEN=ADDRESS` | Listens there, not on every address. |
+//! | `LOG_SIGNALS=true` | Prints `started`, and then the name of each SIGCONT, SIGUSR1 and SIGTERM. |
 //! | `READY=false` | Is unready until `/ready/on`. |
 //! | `READY_AFTER_MS=N` | Is unready for that long. |
 //!
 //! `ebb-test-app get URL` is a client, for exec probes and for calls from inside the cluster.
+//! `ebb-test-app states` and `ebb-test-app signal NUMBER` stand in for `ps` and `kill` under `kubectl exec`.
 
 mod client;
+mod processes;
 mod routes;
 mod state;
 mod websocket;
@@ -22,6 +26,7 @@ use hyper_util::{
     rt::{TokioExecutor, TokioIo},
     server::conn::auto,
 };
+use rustix::process::Signal;
 use tokio::{
     net::TcpListener,
     signal::unix::{SignalKind, signal},
@@ -43,22 +48,51 @@ async fn main() -> Result<ExitCode> {
     }
     match env::args().skip(1).collect::<Vec<_>>().as_slice() {
         [] => {
-            let mut terminate = signal(SignalKind::terminate())?;
+            let state = Arc::new(State::default());
+            let terminated = watch_signals(&state)?;
+            if env::var_os("CHILDREN").is_some() {
+                processes::start_children()?;
+            }
             tokio::select! {
-                result = serve() => result?,
+                biased;
                 // Quits with requests in flight, as a careless app does: draining is the platform's job.
-                _ = terminate.recv() => {}
+                () = terminated => {}
+                result = serve(state.clone()) => result?,
             }
         }
         [command, url] if command == "get" => println!("{}", client::get(url).await?),
-        _ => return Err("usage: ebb-test-app [get URL]".into()),
+        [command] if command == "states" => println!("{}", processes::states()?),
+        [command, number] if command == "signal" => processes::signal_first(number.parse()?)?,
+        [command] if command == processes::DAEMONIZE => processes::daemonize()?,
+        _ => return Err("usage: ebb-test-app [get URL | states | signal NUMBER]".into()),
     }
     Ok(ExitCode::SUCCESS)
 }
 
-async fn serve() -> Result<()> {
+/// The future ends at SIGTERM.
+fn watch_signals(state: &State) -> Result<impl Future<Output = ()>> {
+    let [resume, user, terminate] =
+        [Signal::CONT, Signal::USR1, Signal::TERM].map(|one| signal(SignalKind::from_raw(one.as_raw())));
+    let (mut resume, mut user, mut terminate) = (resume?, user?, terminate?);
+    let log = |line: &str| env::var_os("LOG_SIGNALS").into_iter().for_each(|_| println!("{line}"));
+    log("started");
+    Ok(async move {
+        loop {
+            tokio::select! {
+                biased;
+                _ = resume.recv() => {
+                    state.count_resume();
+                    log("SIGCONT");
+                }
+                _ = user.recv() => log("SIGUSR1"),
+                _ = terminate.recv() => return log("SIGTERM"),
+            }
+        }
+    })
+}
+
+async fn serve(state: Arc<State>) -> Result<()> {
     let variable = |name, default: &str| env::var(name).unwrap_or_else(|_| default.to_owned());
-    let state = Arc::new(State::default());
     if let Ok(delay) = env::var("READY_AFTER_MS") {
         let (state, delay) = (state.clone(), Duration::from_millis(delay.parse()?));
         state.set_ready(false).await;

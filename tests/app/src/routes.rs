@@ -3,11 +3,13 @@
 //! | Path | Answer |
 //! |---|---|
 //! | `/ready` | 200 or 503; `/ready/on` and `/ready/off` choose which, for gRPC too |
+//! | `/ready/hang` | A report, after which `/ready` never answers |
 //! | `/grpc.health.v1.Health/*` | The gRPC health service |
 //! | `/echo` | The request's body as it arrives, and the pod's name in `x-pod` |
 //! | `/links` | 1,000 `Link` headers, 100 KB in all |
 //! | `/hang-up` | None: the request is counted and its connection closed |
 //! | `/die` | The first bytes of one, and then the process ends |
+//! | `/exit/CODE` | None: the process ends with that code |
 //! | `/websocket` | Each message, sent back |
 //! | `/read/PATH` | `{"text": ...}`, with the content of that file |
 //! | `/fetch/HOST/PATH` | What that answers |
@@ -29,6 +31,11 @@ use crate::{Result, client, state::State, websocket};
 
 pub async fn handle(state: Arc<State>, peer: SocketAddr, request: Request<Incoming>) -> Result<Response<Body>> {
     match request.uri().path() {
+        "/ready" if state.is_hung() => std::future::pending().await,
+        "/ready/hang" => {
+            state.hang();
+            report(&state, peer, &request).await
+        }
         "/ready" => {
             state.count_probe();
             let status = if state.is_ready() { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
@@ -59,6 +66,7 @@ pub async fn handle(state: Arc<State>, peer: SocketAddr, request: Request<Incomi
             let frames = stream::iter([Result::Ok(Frame::data(Bytes::from("part")))]).chain(stream::once(exit));
             Ok(Response::new(Body::new(StreamBody::new(frames))))
         }
+        path if let Some(code) = path.strip_prefix("/exit/") => std::process::exit(code.parse()?),
         "/websocket" => websocket::accept(request),
         "/hog" => Err(format!("{} bytes were not too many", std::hint::black_box(vec![1_u8; 1 << 30]).len()).into()),
         path if let Some(file) = path.strip_prefix("/read") => {
@@ -88,6 +96,8 @@ async fn report(state: &State, peer: SocketAddr, request: &Request<Incoming>) ->
     }
     let report = json!({
         "pod": pod(),
+        "run": state.run(),
+        "resumes": state.resumes(),
         "env": env::vars().collect::<BTreeMap<_, _>>(),
         "ready": state.is_ready(),
         "probes": state.probes(),

@@ -1,6 +1,12 @@
 //! The app's readiness and its counters.
 
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::{
+    sync::{
+        OnceLock,
+        atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst},
+    },
+    time::{Duration, UNIX_EPOCH},
+};
 
 use tonic_health::{
     ServingStatus,
@@ -11,6 +17,9 @@ use tonic_health::{
 #[derive(Default)]
 pub struct State {
     ready: AtomicBool,
+    is_hung: AtomicBool,
+    first_report: OnceLock<Duration>,
+    resumes: AtomicUsize,
     health: HealthReporter,
     probes: AtomicUsize,
     hang_ups: AtomicUsize,
@@ -27,6 +36,28 @@ impl State {
         self.ready.store(ready, SeqCst);
         let status = if ready { ServingStatus::Serving } else { ServingStatus::NotServing };
         self.health.set_service_status("", status).await;
+    }
+
+    pub fn is_hung(&self) -> bool {
+        self.is_hung.load(SeqCst)
+    }
+
+    pub fn hang(&self) {
+        self.is_hung.store(true, SeqCst);
+    }
+
+    /// Tells this process from an earlier one. It is kept only in memory.
+    pub fn run(&self) -> String {
+        self.first_report.get_or_init(|| UNIX_EPOCH.elapsed().unwrap_or_default()).as_nanos().to_string()
+    }
+
+    pub fn count_resume(&self) {
+        self.resumes.fetch_add(1, SeqCst);
+    }
+
+    /// How often SIGCONT has come.
+    pub fn resumes(&self) -> usize {
+        self.resumes.load(SeqCst)
     }
 
     pub fn health_server(&self) -> HealthServer<HealthService> {

@@ -37,6 +37,7 @@ mod routes;
 mod runner;
 mod runtime;
 mod scaling;
+mod standby;
 mod v1alpha1;
 mod visibility;
 mod wasm;

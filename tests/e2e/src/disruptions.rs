@@ -9,22 +9,9 @@ mod outcomes;
 mod tenants;
 mod writes;
 
-use std::fs;
-
 use serde_json::Value;
 
-use crate::harness::{App, HttpClient, Test, program, system};
-
-/// Signals the process that has all these `NAME=value`. The tests run among the cluster's own processes, and see no others.
-fn signal(signal: &str, variables: &[&str]) {
-    let has_variables = |process: &fs::DirEntry| {
-        let environment = fs::read_to_string(process.path().join("environ")).unwrap_or_default();
-        variables.iter().all(|variable| environment.split('\0').any(|one| one == *variable))
-    };
-    let process =
-        fs::read_dir("/proc").expect("a list of processes").flatten().find(has_variables).expect("the pod's process");
-    program("kill", signal).argument(process.file_name().display()).run();
-}
+use crate::harness::{App, HttpClient, Test, signal, system};
 
 /// The name of the leading controller's pod. It is empty between two leaders.
 fn leader() -> String {

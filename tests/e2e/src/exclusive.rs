@@ -15,3 +15,4 @@ mod packages;
 mod proxies;
 mod reinstall;
 mod restarts;
+mod standby;

@@ -7,7 +7,7 @@ use ebb_e2e_macros::e2e;
 use http::StatusCode;
 use serde_json::json;
 
-use crate::harness::{App, HttpClient, Test, eventually, items, kubectl, text};
+use crate::harness::{App, HttpClient, Test, eventually, items, text};
 
 #[e2e]
 fn service_becomes_ready_and_answers_at_its_url() {
@@ -76,12 +76,8 @@ fn port_and_resources_reach_the_pod() {
 #[e2e]
 fn app_runs_under_restricted_pod_security() {
     let test = Test::start();
-    kubectl(&format!("label namespace {} pod-security.kubernetes.io/enforce=restricted", test.name)).run();
-    let context = json!({
-        "allowPrivilegeEscalation": false, "runAsNonRoot": true,
-        "capabilities": {"drop": ["ALL"]}, "seccompProfile": {"type": "RuntimeDefault"},
-    });
-    let client = test.deploy(&App::named("app").container("securityContext", context));
+    test.restrict();
+    let client = test.deploy(&App::named("app").restricted());
     assert_eq!(client.revision(), "app-00001");
 }
 

@@ -77,6 +77,15 @@ impl App {
         self
     }
 
+    /// Makes the container meet `restricted` Pod Security.
+    pub fn restricted(self) -> Self {
+        let context = json!({
+            "allowPrivilegeEscalation": false, "runAsNonRoot": true,
+            "capabilities": {"drop": ["ALL"]}, "seccompProfile": {"type": "RuntimeDefault"},
+        });
+        self.container("securityContext", context)
+    }
+
     pub fn env(self, name: &str, value: &str) -> Self {
         let mut env = items(&self.0["spec"]["template"]["spec"]["containers"][0]["env"]).to_vec();
         env.push(json!({"name": name, "value": value}));

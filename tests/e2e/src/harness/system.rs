@@ -89,7 +89,9 @@ pub fn until_settled(component: &str) {
     for pod in namespace().until_pods(&selector(component), replicas) {
         namespace().object("pod", super::text(&pod["metadata"]["name"])).until_ready();
     }
-    namespace().object("deployment", &format!("ebb-{component}")).until_status("availableReplicas", replicas);
+    let is_settled =
+        |deployment: &Value| deployment["status"]["availableReplicas"].as_u64().unwrap_or(0) == replicas as u64;
+    namespace().object("deployment", &format!("ebb-{component}")).until("has its pods available", is_settled);
 }
 
 #[track_caller]

@@ -30,6 +30,11 @@ impl Test {
         Self { namespace }
     }
 
+    /// Enforces `restricted` Pod Security in the namespace.
+    pub fn restrict(&self) {
+        kubectl(&format!("label namespace {} pod-security.kubernetes.io/enforce=restricted", self.name)).run();
+    }
+
     fn describe(&self) {
         for words in [
             "get ksvc,configurations,revisions,rt,podautoscalers,kingress,deployments,pods",

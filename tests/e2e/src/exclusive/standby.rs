@@ -1,0 +1,84 @@
+//! Standby under the operator's settings, and with no controller.
+
+use anyhow::ensure;
+use ebb_e2e_macros::e2e;
+use serde_json::json;
+
+use crate::{
+    harness::{Test, condition, environment, eventually, system, text},
+    standby::{
+        endings::last_words,
+        service::{Mode, Service, in_both_modes, soon_idle},
+    },
+};
+
+#[e2e(needs = [Exclusive, Install])]
+fn app_wakes_with_no_controller() {
+    let test = Test::start();
+    let mut services = std::thread::scope(|scope| {
+        let deploy = |mode: Mode| Service::deploy(&test, mode, mode.app());
+        [Mode::Paused, Mode::Stopped].map(|mode| scope.spawn(move || deploy(mode))).map(|it| it.join().unwrap())
+    });
+    services.iter().for_each(|service| service.until_asleep());
+
+    let _admitting = system::Undo::by(system::until_admitting);
+    let _stopped = system::scale("controller", 0);
+    for service in &mut services {
+        service.until_asleep();
+        service.wake();
+    }
+}
+
+#[e2e(needs = [Exclusive])]
+fn operator_sets_a_default_and_a_cap() {
+    let test = Test::start();
+    let _default = system::configure("config-autoscaler", "standby", "stopped");
+    let cap = system::configure("config-autoscaler", "max-standby-for", "30m");
+    let long = soon_idle("long").annotation("ebb.dev/standby-for", "2h");
+    eventually("an apply warns of the cap", || {
+        let outcome = test.kubectl("create --dry-run=server --warnings-as-errors").manifest(&long).try_run();
+        ensure!(format!("{outcome:?}").contains("by max-standby-for"), "{outcome:?}");
+        Ok(())
+    });
+    test.apply(soon_idle("declined").annotation("ebb.dev/standby", "none"));
+    let mut service = Service::deploy(&test, Mode::Stopped, long);
+    service.until_asleep();
+    service.wake();
+    test.object("ksvc", "declined").until_ready();
+    test.until_service_pods("declined", 0);
+
+    // A lower cap ends a standby that has already begun.
+    service.until_asleep();
+    system::namespace()
+        .object("configmap", "config-autoscaler")
+        .patch(json!({"data": {"max-standby-for": "1s"}}))
+        .run();
+    test.until_service_pods("long", 0);
+    drop(cap);
+}
+
+#[e2e(needs = [Exclusive, Kubelet])]
+fn image_that_ebb_cannot_read_is_paused_but_stopped_only_with_a_command() {
+    let test = Test::start();
+    test.restrict();
+    let registry = environment::variable("CLUSTER_REGISTRY");
+    let _skipped = system::configure("config-deployment", "registries-skipping-tag-resolving", registry);
+    test.apply(soon_idle("unknown").annotation("ebb.dev/standby", "stopped").restricted());
+    in_both_modes(|mode| {
+        let app = mode.app().restricted().env("CHILDREN", "true");
+        let app = if mode == Mode::Stopped { app.container("command", json!(["/ebb-test-app"])) } else { app };
+        let mut service = Service::deploy(&test, mode, app);
+        assert_eq!(service.pod().get()["spec"]["shareProcessNamespace"] == true, mode == Mode::Paused);
+        service.until_processes_sleep("user-container", 3);
+        service.wake();
+        service.assert_no_restart();
+        service.until_processes_sleep("user-container", 3);
+        let words = last_words(&test, &service, || drop(service.pod().kubectl("delete --wait=false").run()));
+        assert_eq!(words.ends_with("SIGTERM\n"), mode == Mode::Paused, "{words}");
+    });
+
+    let revision = test.object("revision", "unknown-00001").until_ready();
+    let available = condition(&revision, "StandbyAvailable");
+    assert!(available["status"] == "False" && text(&available["message"]).contains("command"), "{revision:#}");
+    test.until_service_pods("unknown", 0);
+}
