@@ -8,6 +8,7 @@ PYTHON_TOOLS := $(TARGET)/python-tools
 GUNICORN := $(TARGET)/gunicorn
 ENVOY := $(TARGET)/envoy/envoy/_bin/envoy
 ACTIONLINT := $(TARGET)/lint-tools/bin/actionlint
+BENCH_RUNTIMES := $(TARGET)/bench-runtimes
 RELEASE_TOOLS := $(TARGET)/release-tools
 PYTHON := examples/policy-python plugins/python release tests/bench tests/layout tests/push-image tests/release
 SCRIPTS := .ci/run tests/cluster tests/install.sh tests/e2e/run tests/e2e/run-standalone tests/bench/run \
@@ -107,7 +108,7 @@ bench-standalone: static
 	python3 tests/bench/policies.py $(TARGET)/release/ebb $(TRACE)
 
 ## make bench          Also start a cluster (needs root), install ebb and measure it. ARGS='warm cold' chooses scenarios.
-bench: bench-standalone $(ENVOY)
+bench: bench-standalone $(ENVOY) $(BENCH_RUNTIMES)/installed
 	rustc --edition 2024 -O -C target-feature=+crt-static tests/bench/sleeper.rs -o $(TARGET)/release/sleeper
 	$(if $(ON_CLUSTER),tests/cluster install wrk nghttp2-client nginx)
 	KEEP= $(ON_CLUSTER) tests/bench/run $(ARGS)
@@ -208,6 +209,12 @@ $(GUNICORN):
 
 $(ACTIONLINT):
 	micromamba create -y -q -p $(abspath $(TARGET))/lint-tools -c conda-forge actionlint=1.7.12
+
+# An image's files have no times, so Python would take its usual bytecode for stale, and compile it at each start.
+$(BENCH_RUNTIMES)/installed:
+	micromamba create -y -q -p $(abspath $(BENCH_RUNTIMES)) -c conda-forge python=3.13 nodejs=22
+	$(BENCH_RUNTIMES)/bin/python3 -m compileall -f -q --invalidation-mode unchecked-hash -x site-packages $(BENCH_RUNTIMES)/lib/python3.13
+	touch $@
 
 $(RELEASE_TOOLS)/installed:
 	micromamba create -y -q -p $(abspath $(RELEASE_TOOLS)) -c conda-forge cosign=3.0.4 kubernetes-helm=4.2.0

@@ -52,11 +52,16 @@ def libraries(program: Path) -> list[Path]:
         return []
     if architecture != THIS_ARCHITECTURE:
         raise ProgramError(f"{program} needs libraries for {architecture}; link it statically")
+    # ldd leaves out the loader of a program that needs nothing else.
+    return [loader, *ldd(program)]
+
+
+def ldd(program: Path) -> list[Path]:
+    """It may be a library too."""
     listed = subprocess.run(["ldd", program], check=True, capture_output=True, text=True).stdout
     if missing := re.findall(r"(\S+) => not found", listed):
         raise ProgramError(f"{program} needs {', '.join(missing)}, which this machine lacks")
-    # ldd leaves out the loader of a program that needs nothing else.
-    return [loader, *map(Path, re.findall(r"(/\S+) \(0x", listed))]
+    return list(map(Path, re.findall(r"(/\S+) \(0x", listed)))
 
 
 def with_libraries(programs: Sequence[Path]) -> dict[str, Path]:

@@ -77,25 +77,27 @@ class Bench:
         site = Site(self.address_of(name), name)
         return BarePod(site, until(f"{name} answers", site.try_get).listening_ms - start)
 
-    def resident_mib(self) -> float:
-        """The memory of the platform's own pods, as the kubelet next samples it."""
+    def memory_samples(self, namespaces: list[str]) -> dict[str, Object]:
+        """The memory of each pod there, by its name, as the kubelet next samples it."""
         asked = time.time()
         nodes = [node["metadata"]["name"] for node in self.api.items("/api/v1/nodes")]
 
-        def fresh_samples() -> list[Object] | None:
-            samples = [
-                pod.get("memory", {})
+        def fresh_samples() -> dict[str, Object] | None:
+            samples = {
+                pod["podRef"]["name"]: pod.get("memory", {})
                 for node in nodes
                 for pod in self.api.get(f"/api/v1/nodes/{node}/proxy/stats/summary")["pods"]
-                if pod["podRef"]["namespace"] in self.system_namespaces
-                # The Envoy that is installed for `ingress`.
-                and not pod["podRef"]["name"].startswith("kourier-gateway")
-            ]
-            fresh = all(sample and datetime.fromisoformat(sample["time"]).timestamp() > asked for sample in samples)
+                if pod["podRef"]["namespace"] in namespaces
+            }
+            fresh = all(one and datetime.fromisoformat(one["time"]).timestamp() > asked for one in samples.values())
             return samples if fresh else None
 
-        samples = until("the kubelet has sampled memory", fresh_samples, every=1)
-        return sum(int(sample["rssBytes"]) for sample in samples) / 2**20
+        return until("the kubelet has sampled memory", fresh_samples, every=1)
+
+    def resident_mib(self) -> float:
+        """The memory of the platform's own pods, but for the Envoy that is installed for `ingress`."""
+        samples = self.memory_samples(self.system_namespaces).items()
+        return sum(int(one["rssBytes"]) for name, one in samples if not name.startswith("kourier-gateway")) / 2**20
 
     def clear(self) -> None:
         """Remove what the last scenario left, so that the next has the machine to itself."""

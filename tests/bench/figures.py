@@ -26,7 +26,8 @@ class Figure:
         reference = ratio = ""
         if self.reference:
             reference = f"{self.reference.name}: {self._summary(self.reference.tries)}"
-            ratio = f"{median(self.tries) / median(self.reference.tries):.2f}"
+            share = median(self.tries) / median(self.reference.tries)
+            ratio = f"{share:.3f}" if share < 0.1 else f"{share:.2f}"
         return f"| {scenario} | {self.name} | {self._summary(self.tries)} | {reference} | {ratio} |"
 
     def _summary(self, tries: Sequence[float]) -> str:

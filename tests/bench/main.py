@@ -18,7 +18,7 @@ from scenarios import SCENARIOS
 
 
 def parse_options() -> argparse.Namespace:
-    listing = "\n".join(f"  {name:9} {scenario.__doc__}" for name, scenario in SCENARIOS.items())
+    listing = "\n".join(f"  {name:14} {scenario.__doc__}" for name, scenario in SCENARIOS.items())
     parser = argparse.ArgumentParser(
         description=__doc__, epilog=f"scenarios:\n{listing}", formatter_class=argparse.RawDescriptionHelpFormatter
     )

@@ -18,7 +18,27 @@ def private_kib(command: str) -> int:
 
 def processor_us(command: str) -> float:
     """The time that all threads with this command line have run."""
-    threads = [thread for folder in _folders(command) for thread in folder.glob("task/*/schedstat")]
+    return _processor_us(_folders(command))
+
+
+def pod_processor_us(uid: str) -> float:
+    """The same for a pod's processes."""
+    return _processor_us(in_cgroup(uid))
+
+
+def in_cgroup(name: str) -> list[Path]:
+    """The processes whose cgroup has this pod's UID or this container's id in its path."""
+    folders = []
+    for folder in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            # systemd's names have underscores for a UID's hyphens.
+            if name in (folder / "cgroup").read_text().replace("_", "-"):
+                folders.append(folder)
+    return folders
+
+
+def _processor_us(folders: list[Path]) -> float:
+    threads = [thread for folder in folders for thread in folder.glob("task/*/schedstat")]
     nanoseconds = 0
     for thread in threads:
         # A thread may end after it was listed.

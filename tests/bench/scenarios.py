@@ -17,6 +17,8 @@ from local_tls import local_tls
 from metrics import metrics
 from model import model
 from processes import private_kib
+from standby import standby
+from standby_cycles import standby_cycles
 from timing import now_ms, stagger, until
 from warm import strain, warm
 
@@ -136,6 +138,7 @@ SCENARIOS: dict[str, Callable[[Bench], list[Figure]]] = {
     scenario.__name__: scenario
     for scenario in (
         *(memory, secrets, warm, metrics, cold, deploy, burst, rollout, zero, admission, build),
+        *(standby, standby_cycles),
         *(fleet, crowd, strain, bodies, ingress, internal_tls, local_tls, model),
     )
 }

@@ -3,6 +3,11 @@
 //! `GET /?sleep=MS` waits, then answers `POD REVISION LISTENING PEAK`: the last two are when it began to listen, in
 //! milliseconds since the epoch, and the most requests that it has had in flight. A request's body is dropped, and
 //! `GET /?bytes=N` answers with that many.
+//!
+//! `?resumes=1` answers `POD LISTENING RESUMES`, which ends with how often SIGCONT has come. Given a command, this program
+//! is a [`stopwatch`] for it.
+
+mod stopwatch;
 
 use std::io::{self, BufRead, BufReader, BufWriter, Read, Result, Write};
 use std::net::{TcpListener, TcpStream};
@@ -12,7 +17,9 @@ use std::{env, thread};
 
 static IN_FLIGHT: AtomicUsize = AtomicUsize::new(0);
 static PEAK: AtomicUsize = AtomicUsize::new(0);
+static RESUMES: AtomicUsize = AtomicUsize::new(0);
 const SIGTERM: i32 = 15;
+const SIGCONT: i32 = 18;
 
 unsafe extern "C" {
     fn signal(number: i32, handler: extern "C" fn(i32)) -> usize;
@@ -24,7 +31,11 @@ extern "C" fn quit(_: i32) {
     _exit(0)
 }
 
-fn serve(mut stream: &TcpStream, identity: &str) -> Result<()> {
+extern "C" fn count_resume(_: i32) {
+    RESUMES.fetch_add(1, SeqCst);
+}
+
+fn serve(mut stream: &TcpStream, identity: &str, run: &str) -> Result<()> {
     stream.set_nodelay(true)?;
     let mut reader = BufReader::with_capacity(16 << 10, stream);
     loop {
@@ -42,7 +53,8 @@ fn serve(mut stream: &TcpStream, identity: &str) -> Result<()> {
             thread::sleep(Duration::from_millis(ms));
         }
         IN_FLIGHT.fetch_sub(1, SeqCst);
-        let body = format!("{identity} {}\n", PEAK.load(SeqCst));
+        let (start, count) = if request.contains("resumes=") { (run, &RESUMES) } else { (identity, &PEAK) };
+        let body = format!("{start} {}\n", count.load(SeqCst));
         stream.write_all(format!("HTTP/1.1 200 OK\r\ncontent-length: {}\r\n\r\n{body}", body.len()).as_bytes())?;
     }
 }
@@ -52,14 +64,18 @@ fn number(line: &str, after: &str) -> Option<u64> {
 }
 
 fn main() -> Result<()> {
-    // SAFETY: the handler calls only `_exit`, which is async-signal-safe.
-    unsafe { signal(SIGTERM, quit) };
+    // SAFETY: the handlers only call `_exit` and add to an atomic, which are async-signal-safe.
+    unsafe { [signal(SIGTERM, quit), signal(SIGCONT, count_resume)] };
+    if let [_, program, arguments @ ..] = &Vec::from_iter(env::args())[..] {
+        return stopwatch::serve(program, arguments);
+    }
     let var = |name, default: &str| env::var(name).unwrap_or_else(|_| default.to_owned());
     let listener = TcpListener::bind(format!("0.0.0.0:{}", var("PORT", "8080")))?;
     let listening = UNIX_EPOCH.elapsed().unwrap_or_default().as_millis();
     let identity: &str = format!("{} {} {listening}", var("HOSTNAME", "-"), var("K_REVISION", "-")).leak();
+    let run: &str = format!("{} {listening}", var("HOSTNAME", "-")).leak();
     for stream in listener.incoming().flatten() {
-        thread::spawn(move || serve(&stream, identity));
+        thread::spawn(move || serve(&stream, identity, run));
     }
     Ok(())
 }
