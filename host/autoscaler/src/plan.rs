@@ -2,6 +2,7 @@
 
 mod constraints;
 mod decision;
+mod events;
 mod hpa;
 mod inputs;
 mod replacement;

@@ -1,4 +1,5 @@
-//! What runs a Revision's instances. The plan does not know that they are the Pods of a Deployment.
+//! What runs a Revision's instances. Apart from resizing a Pod in standby, the plan does not know that they are the Pods of
+//! a Deployment.
 
 use std::{collections::HashSet, sync::Arc};
 

@@ -12,7 +12,7 @@ use super::{
     constraints::constraints,
     hpa::Delegation,
     inputs::{CallOutcome, Inputs},
-    replacement::Replacement,
+    replacement::{Decided, Replacement},
     reservation::Reservation,
     standby::Standby,
 };
@@ -106,12 +106,25 @@ impl Decision {
     }
 
     fn with_standby(mut self, snapshot: &Snapshot, inputs: &Inputs, state: &mut State) -> Self {
+        if snapshot.standby_mode().is_none() && snapshot.standby().is_none() {
+            return self;
+        }
         if self.count > 0 && snapshot.standby().is_some() {
             state.standby.woke = Some(snapshot.now);
         }
         self.standby = Standby::decide(snapshot, &self.constraints, self.count, &mut state.standby);
         self.reservation = Reservation::decide(snapshot, inputs, self.count, self.standby.status.as_ref());
-        let (replacement, due_in) = Replacement::decide(snapshot, &self, &mut state.standby);
+        let decided = Decided {
+            count: self.count,
+            is_standby: self.standby.status.is_some(),
+            has_requests: self.constraints.has_requests,
+            is_undersized: self.reservation.restored.is_some(),
+        };
+        // A HorizontalPodAutoscaler would undo an extra replica.
+        let (replacement, due_in) = match self.delegation {
+            None => Replacement::decide(snapshot, &decided, &mut state.standby),
+            Some(_) => (None, None),
+        };
         Self {
             expires_in: soonest([self.expires_in, self.standby.expires_in, due_in]),
             is_steady: self.is_steady && self.standby.is_settled && replacement.is_none() && due_in.is_none(),
@@ -125,9 +138,9 @@ impl Decision {
         self.replacement.as_ref().filter(|replacement| replacement.needs_extra_pod)
     }
 
-    /// The count, and a pod in standby or an extra pod.
+    /// The count, and a pod in standby and an extra pod.
     pub fn replicas(&self) -> u32 {
-        self.count + u32::from(self.standby.status.is_some() || self.extra_pod().is_some())
+        self.count + u32::from(self.standby.status.is_some()) + u32::from(self.extra_pod().is_some())
     }
 }
 

@@ -10,7 +10,6 @@ use ebb_api::{
 };
 use ebb_link::InstanceState;
 
-use super::decision::Decision;
 use crate::{clock::elapsed, snapshot::Snapshot, state::StandbyState};
 
 /// How long a pod may serve with lowered requests before it is replaced. A node often has room again by then.
@@ -26,6 +25,15 @@ pub enum Cause {
     Undersized,
 }
 
+/// What has been decided for the revision so far.
+pub struct Decided {
+    pub count: u32,
+    pub is_standby: bool,
+    pub has_requests: bool,
+    /// Whether a pod that has woken lacks its reservation.
+    pub is_undersized: bool,
+}
+
 pub struct Replacement {
     /// The id of the pod that is replaced.
     pub pod: String,
@@ -38,21 +46,16 @@ impl Replacement {
     /// Also returns after how long an undersized pod is due.
     pub fn decide(
         snapshot: &Snapshot,
-        decision: &Decision,
+        decided: &Decided,
         state: &mut StandbyState,
     ) -> (Option<Self>, Option<Duration>) {
-        let (target, count) = (&snapshot.target, decision.count);
-        let unwoken = unwoken_pod(snapshot, decision, state);
-        // A HorizontalPodAutoscaler would undo the extra replica.
-        if decision.delegation.is_some() {
-            return (None, None);
-        }
+        let (target, count) = (&snapshot.target, decided.count + u32::from(decided.is_standby));
         let replace = |pod: String, cause| Self { needs_extra_pod: target.ready_besides(&pod) < count, pod, cause };
-        if let Some(pod) = unwoken {
+        if let Some(pod) = unwoken_pod(snapshot, decided, state) {
             return (Some(replace(pod, Cause::SlowWake)), None);
         }
         let has_room = snapshot.bounds.max.is_none_or(|max| count < max);
-        let undersized = target.resized_pod().filter(|_| decision.reservation.restored.is_some() && has_room);
+        let undersized = target.resized_pod().filter(|_| decided.is_undersized && has_room);
         let Some(pod) = undersized else { return (None, None) };
         let reported = snapshot.autoscaler.common().and_then(|status| status.find(RESERVATION_RESTORED));
         let since = reported.and_then(|it| it.last_transition_time.as_ref()).map_or(snapshot.now, |time| time.0);
@@ -64,11 +67,13 @@ impl Replacement {
 }
 
 /// Follows the pod that was in standby through its wake. Returns its id from when it is unready until it has recovered.
-fn unwoken_pod(snapshot: &Snapshot, decision: &Decision, state: &mut StandbyState) -> Option<String> {
+fn unwoken_pod(snapshot: &Snapshot, decided: &Decided, state: &mut StandbyState) -> Option<String> {
     let (target, now) = (&snapshot.target, snapshot.now);
-    if decision.count == 0 {
+    // A replacement goes on into the next standby, or a ReplicaSet might keep the wrong pod.
+    let is_pending = |id: &String| target.instances().any(|it| it.id == *id) && !target.is_fully_ready(id);
+    if decided.count == 0 && !(decided.is_standby && state.is_slow && state.pod.as_ref().is_some_and(is_pending)) {
         let ready = target.instances().find(|instance| instance.state == InstanceState::Ready);
-        let pod = ready.map(|instance| instance.id).or(state.pod.take()).filter(|_| decision.standby.status.is_some());
+        let pod = ready.map(|instance| instance.id).or(state.pod.take()).filter(|_| decided.is_standby);
         (state.pod, state.first_request, state.is_slow) = (pod, None, false);
         return None;
     }
@@ -76,16 +81,16 @@ fn unwoken_pod(snapshot: &Snapshot, decision: &Decision, state: &mut StandbyStat
         // The last leader began this replacement.
         (state.pod, state.is_slow, state.woke) = (target.oldest_pod().map(|pod| pod.id().into()), true, Some(now));
     }
-    let id = state.pod.take()?;
+    let (id, was_slow) = (state.pod.take()?, std::mem::take(&mut state.is_slow));
     let instance = target.instances().find(|instance| instance.id == id)?;
-    if decision.constraints.has_requests {
+    if decided.has_requests {
         state.first_request.get_or_insert(now);
     }
-    if !state.is_slow && state.first_request.is_some_and(|first| elapsed(first, now) > WAKE_TIME) {
+    if !was_slow && state.first_request.is_some_and(|first| elapsed(first, now) > WAKE_TIME) {
         return None;
     }
     // Until the kubelet too says that the pod is ready, a ReplicaSet might remove it in place of the extra pod.
-    state.is_slow = instance.state != InstanceState::Ready || (state.is_slow && !target.is_fully_ready(&id));
+    state.is_slow = instance.state != InstanceState::Ready || (was_slow && !target.is_fully_ready(&id));
     state.pod = Some(id);
     state.pod.clone().filter(|_| state.is_slow)
 }

@@ -25,7 +25,7 @@ impl Reservation {
     pub fn decide(snapshot: &Snapshot, inputs: &Inputs, count: u32, standby: Option<&StandbyStatus>) -> Self {
         let pod = match standby {
             Some(_) => snapshot.target.sole_ready_pod(),
-            None => snapshot.target.resized_pod().filter(|_| count > 0 && snapshot.standby_mode().is_some()),
+            None => snapshot.target.resized_pod().filter(|_| count > 0),
         };
         let Some(pod) = pod else { return Self::default() };
         let goal = Goal { pod: Key::of(pod), standby: standby.map(|standby| standby.mode) };

@@ -1,4 +1,4 @@
-//! Builds the PodAutoscaler's status, and the Events that a change of it brings.
+//! Builds the PodAutoscaler's status.
 
 use std::time::Duration;
 
@@ -9,12 +9,12 @@ use ebb_api::{
     },
     status::{Condition, HasConditions},
 };
-use ebb_kube::events::Severity;
 use ebb_policy::Recording;
 use jiff::Timestamp;
 
 use super::{
     decision::Decision,
+    events::{self, Event},
     inputs::{Inputs, RECORDED_SECONDS},
     replacement::Cause,
 };
@@ -29,17 +29,11 @@ pub struct StatusUpdate {
     pub events: Vec<Event>,
 }
 
-pub struct Event {
-    pub severity: Severity,
-    pub reason: String,
-    pub message: String,
-}
-
 impl StatusUpdate {
     /// Every write of the status also stores the policies' latest states.
     pub fn new(stored: &PodAutoscaler, mut status: PodAutoscalerStatus, state: &State, now: Timestamp) -> Self {
         state.save_into(&mut status, now);
-        Self { events: events(&stored.cloned_status(), &status), status }
+        Self { events: events::of_change(&stored.cloned_status(), &status), status }
     }
 }
 
@@ -58,7 +52,7 @@ pub fn plan(
     let queued = i32::try_from(inputs.load.queued).ok().filter(|queued| *queued > 0 && !is_wake);
     let since_written = state.status_written.map(|written| snapshot.now.duration_since(written).unsigned_abs());
     let is_queue_due = status.queued != queued && since_written.is_none_or(|since| since >= QUEUE_REPORT_INTERVAL);
-    let events = standby_events(snapshot, decision);
+    let events = events::of_decision(snapshot, decision);
     Ok((snapshot.autoscaler.status() != Some(&status) || is_queue_due || !events.is_empty()).then(|| {
         let status = PodAutoscalerStatus { queued, ..status };
         let mut update = StatusUpdate::new(&snapshot.autoscaler, status, state, snapshot.now);
@@ -121,53 +115,4 @@ fn recording(snapshot: &Snapshot, inputs: &Inputs, state: &State) -> serde_json:
         traffic: inputs.recent(RECORDED_SECONDS).to_vec(),
         call: state.session.recorded.clone(),
     })
-}
-
-/// The Events whose causes the status does not hold.
-fn standby_events(snapshot: &Snapshot, decision: &Decision) -> Vec<Event> {
-    let ended = decision.standby.end.map(|cause| ("StandbyEnded", format!("The pod in standby goes, since {cause}.")));
-    let replacing = decision.extra_pod().filter(|_| snapshot.target.desired() <= Some(decision.count)).map(|it| {
-        let cause = match it.cause {
-            Cause::SlowWake => "is not ready",
-            Cause::Undersized => "cannot get its reservation back",
-        };
-        ("ReplacingPod", format!("Starting another pod, since the one that was in standby {cause}."))
-    });
-    let event = |(reason, message): (&str, _)| Event { severity: Severity::Normal, reason: reason.into(), message };
-    ended.into_iter().chain(replacing).map(event).collect()
-}
-
-fn events(old: &PodAutoscalerStatus, new: &PodAutoscalerStatus) -> Vec<Event> {
-    let mut events = Vec::new();
-    let mut add = |severity, reason: &str, message| events.push(Event { severity, reason: reason.into(), message });
-    let (from, count) = (old.desired_scale.unwrap_or(0), new.desired_scale.unwrap_or(0));
-    if from != count {
-        let reason = new.reason.as_deref().unwrap_or_default();
-        add(Severity::Normal, "Scaled", format!("From {from} to {count} pods: {reason}"));
-    }
-    if let Some(standby) = new.standby.as_ref().filter(|_| old.standby.is_none()) {
-        add(Severity::Normal, STANDBY, format!("The last pod stays {} until {}.", standby.mode, standby.until.0));
-    }
-    let health = new.common.condition(POLICY_HEALTHY);
-    if health.is_false() && old.common.condition(POLICY_HEALTHY).reason != health.reason {
-        add(Severity::Warning, &health.reason, health.message);
-    }
-    for (name, severity, reason) in [
-        (RESERVATION_RETURNED, Severity::Normal, "ReservationKept"),
-        (RESERVATION_RESTORED, Severity::Warning, "PodUndersized"),
-    ] {
-        let condition = new.common.condition(name);
-        if condition.is_false() && old.common.condition(name).reason != condition.reason {
-            add(severity, reason, condition.message);
-        }
-    }
-    let counts = |status: &PodAutoscalerStatus| Some((status.shadow.as_ref()?.desired_scale?, status.desired_scale?));
-    if let Some(((wanted, _), shadow)) = counts(new).zip(new.shadow.as_ref())
-        && wanted != count
-        && counts(old) != counts(new)
-    {
-        let message = format!("{} would run {wanted} pods in place of {count}: {}", shadow.policy, shadow.reason);
-        add(Severity::Normal, "ShadowDiffers", message);
-    }
-    events
 }

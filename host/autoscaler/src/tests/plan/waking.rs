@@ -117,6 +117,15 @@ fn pod_that_is_not_ready_after_its_wake_is_replaced_at_once() {
         (unready(awake()).applied().and_ready_pod(), "pod-0 costs -1, replicas 1, status 1 (load) Active, idle"),
         (replacing().ready(1).crashing_pod(), "replicas 1, status 1 (load) Active, idle"),
         (replacing().ready(0).pod(json!({"podIP": "10.0.0.1"})).crashing_pod(), "status 1 (load) Active, idle"),
+        // The count is zero again before the kubelet has seen that the new pod is ready.
+        (
+            unready(awake()).applied().pod(json!({"podIP": "10.0.0.1"})).wants(0),
+            "status 0 (load) Standby, event Scaled, event Standby, after 60s",
+        ),
+        (
+            unready(awake()).applied().and_ready_pod().wants(0),
+            "pod-0 costs -1, replicas 1, status 0 (load) Standby, event Scaled, event Standby, after 60s",
+        ),
         // The pod in standby was evicted, and the one that is starting has never slept.
         (
             asleep().crashing_pod().with(|case| drop(case.pods.remove(0))).wants(1),

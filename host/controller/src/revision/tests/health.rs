@@ -161,6 +161,16 @@ async fn quota_passes_from_a_failed_revision_to_the_next() {
         successor("the earlier Revision serves", revision(0).routing("active", 0).ready())
             .condition("Ready False Refused")
             .requeue(10),
+        successor(
+            "the earlier Revision is in standby",
+            revision(0)
+                .routing("active", 0)
+                .ready()
+                .set("status.standbyMode", "paused")
+                .set("status.desiredReplicas", 0),
+        )
+        .condition("Ready Unknown AwaitingQuota")
+        .requeue(2),
         deployed("pods are refused", revision(1))
             .given([revision(0).routing("reserve", -30)])
             .edit(
@@ -171,5 +181,26 @@ async fn quota_passes_from_a_failed_revision_to_the_next() {
             .condition("Ready Unknown AwaitingQuota")
             .requeue(60),
     ];
+    check("Revision app-00001", rows).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn shows_a_standby_and_takes_its_pod_for_healthy() {
+    let standby = "{mode: paused, since: '2027-01-01T00:00:00.000000Z', until: '2027-01-01T01:00:00Z'}";
+    let mut restarted = crashed_pod(1, "a", 1).0["status"]["containerStatuses"][0].take();
+    restarted["state"] = json!({"running": {"startedAt": at(0)}});
+    let rows = [serving("its pod has crashed once", revision(1))
+        .given([ready_pod(1, "a").container(restarted)])
+        .scale(
+            1,
+            0,
+            0,
+            &["ScaleTargetInitialized True", "Active False Standby", "ReservationReturned False Guaranteed"],
+        )
+        .edit("PodAutoscaler app-00001 status.standby", standby)
+        .writes("status")
+        .has("Revision app-00001 status.standby", standby)
+        .condition("ReservationReturned False Guaranteed")
+        .condition("Ready True")];
     check("Revision app-00001", rows).await;
 }

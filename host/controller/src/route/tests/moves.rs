@@ -85,6 +85,15 @@ async fn traffic_waits_for_the_pods_that_the_load_needs() {
             .writes("status")
             .condition("Ready Unknown ScalingUp 1 of 3")
             .requeue(1),
+        requests(second_is_ready("a pod in standby is woken first", route("latest 100%")).load(1, 1), Some(1))
+            .given([ready_pod(2, "a")])
+            .edit(
+                "PodAutoscaler app-00002 status.standby",
+                "{mode: stopped, since: '2027-01-01T00:00:00.000000Z', until: '2027-01-01T01:00:00Z'}",
+            )
+            .writes("status")
+            .condition("Ready Unknown ScalingUp 0 of 1")
+            .requeue(1),
         moves(waiting("enough pods").given([ready_pod(2, "a"), ready_pod(2, "b"), ready_pod(2, "c")])),
         requests(new("max-scale"), Some(2))
             .given([autoscaler(2).annotation("autoscaling.knative.dev/max-scale", "2")])
