@@ -14,6 +14,9 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 use tracing_subscriber::filter::LevelFilter;
 
+#[global_allocator]
+static ALLOCATOR: ebb_heap::Allocator = ebb_heap::Allocator;
+
 /// `EBB_LOG` overrides `level`.
 pub fn run<T>(level: LevelFilter, command: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
     run_logging(level, LogFormat::Text, command)

@@ -1,5 +1,9 @@
 //! Decides when freed memory goes back to the system.
 
+mod thread_cache;
+
+pub use thread_cache::{Allocator, empty_thread_cache, with_thread_cache};
+
 /// Keeps up to 1 MiB of freed memory at the top of each heap. hyper allocates 250 KiB for a moment to parse each head,
 /// and by default glibc would return that and ask for it again, which costs more than the rest of a request.
 pub fn raise_trim_threshold() {
