@@ -1,47 +1,39 @@
 //! Serves HTTP on one client's connection, and limits how long the client may keep the proxy waiting.
+//!
+//! hyper's buffers are most of a connection's memory. So hyper has an HTTP/1 connection only while requests come, and
+//! between them the connection is parked: it is a socket that waits for bytes.
 
+mod idle;
 mod request_line;
+mod service;
 mod stream;
+mod when_woken;
 
 use std::{
-    convert::Infallible,
     error::Error,
     future::poll_fn,
     pin::{Pin, pin},
     sync::Arc,
-    task::Poll,
+    task::{Context, Poll, ready},
     time::Duration,
 };
 
-use futures::{StreamExt, stream::FuturesUnordered};
-use http::{
-    HeaderValue, Request, StatusCode, Version,
-    header::{CONNECTION, UPGRADE},
-};
-use hyper::{
-    body::{Body, Incoming},
-    service::service_fn,
-};
+use ebb_net::http::{PARSER_HEAD_BYTES, PARSER_HEADERS};
+use futures::{FutureExt, TryFutureExt};
+use hyper::server::conn::http1;
 use hyper_util::rt::TokioIo;
-use tokio::time::{sleep, timeout};
+use tokio::{
+    io::AsyncWriteExt,
+    time::{Instant, Sleep, sleep, timeout},
+};
 use tokio_util::sync::CancellationToken;
 
-use self::stream::ClientStream;
 pub use self::stream::Transport;
+use self::{idle::until_idle, stream::ClientStream, when_woken::when_woken};
 use crate::{
-    client::Client,
-    connection_state::{ConnectionState, OpenBody},
-    descriptors::ClientPermit,
-    forward,
-    response_guard::{ResponseGuard, StreamExecutor},
-    upload::OutgoingRequest,
+    client::Client, connection_state::ConnectionState, descriptors::ClientPermit, memory::MemoryEstimate,
+    response_guard::StreamExecutor,
 };
-
-/// Longer than cloud load balancers keep an idle connection, so that they close first.
-const IDLE_TIMEOUT: Duration = Duration::from_secs(620);
-
-/// The idle timeout while other clients wait for a file descriptor.
-const SHORTAGE_IDLE_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// For the rest of a request's head, once its first bytes have come.
 const HEAD_TIMEOUT: Duration = Duration::from_secs(30);
@@ -49,9 +41,21 @@ const HEAD_TIMEOUT: Duration = Duration::from_secs(30);
 /// For a client with no open response to close its connection, once the proxy has asked it to.
 pub const CLOSE_TIMEOUT: Duration = Duration::from_secs(30);
 
+/// A connection whose next request comes within this time is busy. It is parked only after this long without a request,
+/// and any other connection as soon as its response has left.
+pub const BUSY_INTERVAL: Duration = Duration::from_millis(50);
+
+/// About how much memory hyper takes for a connection.
+const HYPER_BYTES: usize = 19 << 10;
+
 const TOO_SLOW: &str = "the client is too slow";
 
-type ConnectionResult = Result<(), Box<dyn Error + Send + Sync>>;
+type ConnectionResult<T = ()> = Result<T, Box<dyn Error + Send + Sync>>;
+
+/// Ready when the connection should be shut down gracefully.
+trait Stop: Future<Output = ()> + Unpin {}
+
+impl<F: Future<Output = ()> + Unpin> Stop for F {}
 
 /// Cancelling `close` shuts the connection down gracefully.
 pub async fn serve(
@@ -60,38 +64,129 @@ pub async fn serve(
     client: Arc<Client>,
     close: CancellationToken,
 ) -> ConnectionResult {
-    let service = service_fn(|request: Request<Incoming>| {
-        let (client, is_http1) = (client.clone(), request.version() <= Version::HTTP_11);
-        // Outside the future, so that the connection's state is current before hyper's next read.
-        let mut guard = ResponseGuard::begin(client.connection.clone(), &request);
-        let body = (is_http1 && !request.body().is_end_stream()).then(|| OpenBody::new(&client.connection));
-        let upgrade = (is_http1 && request.headers().contains_key(UPGRADE)).then(|| OpenBody::new(&client.connection));
-        let request = OutgoingRequest::new(request, body);
-        async move {
-            guard.attach_stream();
-            let mut response = forward::handle(&client, request, guard).await;
-            if let Some(declined) = upgrade.filter(|_| response.status() != StatusCode::SWITCHING_PROTOCOLS) {
-                declined.end();
-            }
-            if is_http1 && client.should_close() {
-                response.headers_mut().entry(CONNECTION).or_insert(HeaderValue::from_static("close"));
-            }
-            Ok::<_, Infallible>(response)
+    let mut stream = Box::new(ClientStream::new(transport, permit, client.clone()));
+    // Polling this takes a lock that all connections share.
+    let stop = pin!(close.run_until_cancelled(until_idle(&client)).map(drop));
+    let mut stop = when_woken(stop);
+    loop {
+        let parked = Instant::now();
+        let has_bytes = tokio::select! {
+            biased;
+            has_bytes = poll_fn(|context| stream.poll_has_bytes(context)) => has_bytes?,
+            () = &mut stop => false,
+        };
+        if !has_bytes {
+            return Ok(Box::pin(timeout(CLOSE_TIMEOUT, stream.shutdown())).await.map_err(|_| TOO_SLOW)??);
         }
-    });
-    let (server, stream) =
-        (ebb_net::http::server(StreamExecutor), ClientStream::new(transport, permit, client.clone()));
-    let mut connection = pin!(server.serve_connection_with_upgrades(TokioIo::new(stream), service));
+        let is_new = client.connection.requests() == 0;
+        let next = if is_new && client.connection.is_http2() {
+            Next::Http2(stream)
+        } else {
+            let is_busy = !is_new && parked.elapsed() < BUSY_INTERVAL;
+            // Boxed, because a parked connection would otherwise carry the room for it.
+            Box::pin(serve_http1(stream, &client, &mut stop, is_busy)).await?
+        };
+        match next {
+            Next::Park(idle) => stream = idle,
+            Next::Http2(stream) => return Box::pin(serve_http2(stream, &client, &mut stop)).await,
+            Next::Done => return Ok(()),
+        }
+    }
+}
 
+enum Next<S: Transport> {
+    Park(Box<ClientStream<S>>),
+    Http2(Box<ClientStream<S>>),
+    Done,
+}
+
+async fn serve_http1<S: Transport>(
+    stream: Box<ClientStream<S>>,
+    client: &Arc<Client>,
+    stop: &mut impl Stop,
+    is_busy: bool,
+) -> ConnectionResult<Next<S>> {
+    let (state, _memory) = (&*client.connection, MemoryEstimate::new(HYPER_BYTES));
+    let mut connection = http1::Builder::new()
+        .max_buf_size(PARSER_HEAD_BYTES)
+        .max_headers(PARSER_HEADERS)
+        .serve_connection(TokioIo::new(stream), service::new(client.clone()))
+        .with_upgrades();
+
+    let (mut head_timer, mut quiet_timer) = (None, QuietTimer::default());
+    let end = poll_fn(|context| {
+        if let Poll::Ready(result) = connection.poll_unpin(context) {
+            return Poll::Ready(Http1End::Closed(result));
+        }
+        if !state.is_in_head() {
+            head_timer = None;
+        } else if head_timer.get_or_insert_with(|| Box::pin(sleep(HEAD_TIMEOUT))).poll_unpin(context).is_ready() {
+            return Poll::Ready(Http1End::HeadTimedOut);
+        }
+        if stop.poll_unpin(context).is_ready() {
+            return Poll::Ready(Http1End::Stopped);
+        }
+        let may_park = state.is_between_requests(context) && (!is_busy || quiet_timer.poll(state, context).is_ready());
+        if may_park { Poll::Ready(Http1End::Idle) } else { Poll::Pending }
+    })
+    .await;
+
+    let is_http2 = match end {
+        Http1End::Idle => false,
+        Http1End::Closed(Err(error)) if error.is_parse_version_h2() && state.requests() == 0 => true,
+        Http1End::Closed(result) => return Ok(result.map(|()| Next::Done)?),
+        Http1End::HeadTimedOut => return Err(TOO_SLOW.into()),
+        Http1End::Stopped => {
+            Pin::new(&mut connection).graceful_shutdown();
+            return until_closed(connection.err_into(), state).await.map(|()| Next::Done);
+        }
+    };
+    let Some(http1::Parts { io, read_buf, .. }) = connection.into_parts() else { return Ok(Next::Done) };
+    let mut stream = io.into_inner();
+    if is_http2 {
+        state.begin_http2();
+        stream.unread(&read_buf);
+        return Ok(Next::Http2(stream));
+    }
+    // Some clients send a line break after a body. Anything else is the start of a pipelined request.
+    if !matches!(&*read_buf, b"" | b"\r\n") {
+        state.begin_head();
+        stream.unread(&read_buf);
+    }
+    Ok(Next::Park(stream))
+}
+
+enum Http1End {
+    Closed(hyper::Result<()>),
+    HeadTimedOut,
+    Stopped,
+    Idle,
+}
+
+async fn serve_http2(
+    stream: Box<ClientStream<impl Transport>>,
+    client: &Arc<Client>,
+    stop: &mut impl Stop,
+) -> ConnectionResult {
+    let _memory = MemoryEstimate::new(HYPER_BYTES);
+    let server = ebb_net::http::server(StreamExecutor).http2_only();
+    let mut connection = pin!(server.serve_connection(TokioIo::new(stream), service::new(client.clone())));
     tokio::select! {
         biased;
-        result = with_head_timeout(connection.as_mut(), &client.connection) => return result,
-        () = poll_only_when_woken(close.run_until_cancelled(until_idle(&client))) => {}
+        result = connection.as_mut() => return result,
+        () = stop => {}
     }
     connection.as_mut().graceful_shutdown();
+    until_closed(connection, &client.connection).await
+}
+
+async fn until_closed(
+    mut connection: impl Future<Output = ConnectionResult> + Unpin,
+    state: &ConnectionState,
+) -> ConnectionResult {
     loop {
-        let is_waiting_for_client = !client.connection.has_open_response();
-        match timeout(CLOSE_TIMEOUT, connection.as_mut()).await {
+        let is_waiting_for_client = !state.has_open_response();
+        match timeout(CLOSE_TIMEOUT, &mut connection).await {
             Ok(result) => return result,
             Err(_) if is_waiting_for_client => return Err(TOO_SLOW.into()),
             Err(_) => {}
@@ -99,50 +194,21 @@ pub async fn serve(
     }
 }
 
-/// Returns once the client has sent no request for too long.
-async fn until_idle(client: &Client) {
-    let usual = async { while !stays_idle_for(client, IDLE_TIMEOUT).await {} };
-    let in_shortage = async {
+/// Ready once a whole [`BUSY_INTERVAL`] has passed with no request. It is set once in an interval, not for each request.
+#[derive(Default)]
+struct QuietTimer(Option<(Pin<Box<Sleep>>, u32)>);
+
+impl QuietTimer {
+    fn poll(&mut self, state: &ConnectionState, context: &mut Context) -> Poll<()> {
         loop {
-            client.proxy.descriptors.shortage.notified().await;
-            if !client.connection.has_open_response() && Box::pin(stays_idle_for(client, SHORTAGE_IDLE_TIMEOUT)).await {
-                break;
+            let (timer, requests) = self.0.get_or_insert_with(|| (Box::pin(sleep(BUSY_INTERVAL)), state.requests()));
+            ready!(timer.poll_unpin(context));
+            if *requests == state.requests() {
+                return Poll::Ready(());
             }
+            self.0 = None;
         }
-    };
-    tokio::select! {
-        () = usual => {}
-        () = in_shortage => {}
     }
-}
-
-async fn stays_idle_for(client: &Client, time: Duration) -> bool {
-    let requests = client.connection.requests();
-    sleep(time).await;
-    client.connection.requests() == requests
-}
-
-/// Keeps the connection's other wake-ups from polling `future`, which takes a lock that all connections share.
-async fn poll_only_when_woken(future: impl Future) {
-    FuturesUnordered::from_iter([future]).next().await;
-}
-
-async fn with_head_timeout(
-    mut connection: Pin<&mut impl Future<Output = ConnectionResult>>,
-    state: &ConnectionState,
-) -> ConnectionResult {
-    let mut timer = None;
-    poll_fn(|context| match connection.as_mut().poll(context) {
-        Poll::Pending if state.is_in_head() => {
-            let timer = timer.get_or_insert_with(|| Box::pin(sleep(HEAD_TIMEOUT)));
-            timer.as_mut().poll(context).map(|()| Err(TOO_SLOW.into()))
-        }
-        result => {
-            timer = None;
-            result
-        }
-    })
-    .await
 }
 
 #[cfg(test)]
@@ -152,7 +218,7 @@ mod tests {
         time::Instant,
     };
 
-    use super::*;
+    use super::{idle::IDLE_TIMEOUT, *};
     use crate::{listener_role::ListenerRole, origin::Origin};
 
     /// How long a client keeps its connection if it sends `first`, and then `again` every few seconds.

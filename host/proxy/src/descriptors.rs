@@ -17,8 +17,8 @@ use tokio::{
 
 use crate::{listener_role::ListenerRole, memory::MemoryEstimate};
 
-/// About how much memory an idle client connection takes.
-const CONNECTION_BYTES: usize = 21 << 10;
+/// About how much memory a parked connection takes.
+const CONNECTION_BYTES: usize = 2 << 10;
 
 /// For the rest of the process: its runtimes, watches, listeners and files.
 const OTHER_DESCRIPTORS: u64 = 192;

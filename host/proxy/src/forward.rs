@@ -38,9 +38,9 @@ const NO_TIMEOUT: Duration = Duration::from_secs(365 * 24 * 3600);
 const HOPS: &str = "ebb-hops";
 const MAX_HOPS: u32 = 16;
 
-pub async fn handle(client: &Client, mut request: OutgoingRequest, guard: ResponseGuard) -> Response<Body> {
+pub async fn handle(client: &Client, request: &mut OutgoingRequest, guard: ResponseGuard) -> Response<Body> {
     let (mut tracker, is_call) = (RequestTracker::begin(client, &request.head), grpc::is_call(&request.head));
-    let mut response = forward(client, &mut request, &mut tracker, guard).await.unwrap_or_else(|error| {
+    let mut response = forward(client, request, &mut tracker, guard).await.unwrap_or_else(|error| {
         tracing::debug!("refused a request: {error}");
         let mut refusal = Response::from(error);
         if is_call {

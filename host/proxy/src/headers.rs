@@ -50,13 +50,20 @@ pub fn authority(head: &Parts) -> Result<Authority, RequestError> {
 
 /// Whether it has only a host and a numeric port.
 fn is_host_and_port(authority: &Authority) -> bool {
-    let port = authority.as_str().strip_prefix(authority.host());
+    let port = authority.as_str().strip_prefix(host_of(authority));
     port.is_some_and(|port| port.bytes().all(|byte| byte == b':' || byte.is_ascii_digit()))
+}
+
+/// The same as [`Authority::host`], which searches the text several times.
+fn host_of(authority: &Authority) -> &str {
+    let text = authority.as_str();
+    let has_only_host = !text.bytes().fold(false, |found, byte| found | matches!(byte, b':' | b'@' | b'['));
+    if has_only_host { text } else { authority.host() }
 }
 
 /// The host as the host table has it: in lower case, without a final dot.
 pub fn host(authority: &Authority) -> Cow<'_, str> {
-    let host = authority.host().trim_end_matches('.');
+    let host = host_of(authority).trim_end_matches('.');
     if host.bytes().any(|byte| byte.is_ascii_uppercase()) { host.to_ascii_lowercase().into() } else { host.into() }
 }
 
@@ -71,8 +78,7 @@ pub fn set_forwarded(headers: &mut HeaderMap, origin: &Origin, authority: &Autho
             || is_forwarded_lookalike(name)
             || is_subject_or_lookalike(name)
     });
-    let from_caller =
-        |name| headers.get(name).filter(|_| is_in_cluster).and_then(|list| list.to_str().ok()?.split(',').next());
+    let from_caller = |name| is_in_cluster.then(|| headers.get(name)?.to_str().ok()?.split(',').next()).flatten();
     let is_secure =
         origin.is_secure || from_caller(FORWARDED_PROTO).is_some_and(|scheme| scheme.eq_ignore_ascii_case("https"));
     let scheme = if is_secure { "https" } else { "http" };
@@ -98,6 +104,9 @@ pub fn set_forwarded(headers: &mut HeaderMap, origin: &Origin, authority: &Autho
 
 /// Returns whether the request asks for an upgrade to another protocol. The headers for that are kept.
 pub fn strip_request_hop_by_hop(Parts { version, headers, .. }: &mut Parts) -> bool {
+    if !headers.keys().any(|name| is_hop_by_hop(name.as_str()) || name == EXPECT) {
+        return false;
+    }
     let may_upgrade = *version == Version::HTTP_11 && has_token(headers, CONNECTION, "upgrade");
     // Inside an h2c tunnel, requests would pass every check and limit.
     let upgrade = headers.get(UPGRADE).filter(|_| may_upgrade && !has_token(headers, UPGRADE, "h2c")).cloned();
@@ -116,15 +125,20 @@ pub fn strip_request_hop_by_hop(Parts { version, headers, .. }: &mut Parts) -> b
 
 /// Drops the headers that concern only one connection.
 pub fn strip_hop_by_hop(headers: &mut HeaderMap) {
+    if !headers.keys().any(|name| is_hop_by_hop(name.as_str())) {
+        return;
+    }
     // A length beside a transfer coding is not the body's.
     if headers.remove(TRANSFER_ENCODING).is_some() {
         headers.remove(CONTENT_LENGTH);
     }
-    let named: Vec<_> = tokens(headers, CONNECTION).filter_map(|name| HeaderName::try_from(name).ok()).collect();
-    remove_where(headers, |name| {
-        matches!(name, "connection" | "keep-alive" | "proxy-connection" | "te" | "upgrade")
-            || named.iter().any(|named| named == name)
-    });
+    let named = tokens(headers, CONNECTION).filter(|name| !is_hop_by_hop(name));
+    let named: Vec<_> = named.filter_map(|name| HeaderName::try_from(name).ok()).collect();
+    remove_where(headers, |name| is_hop_by_hop(name) || named.iter().any(|named| named == name));
+}
+
+fn is_hop_by_hop(name: &str) -> bool {
+    matches!(name, "connection" | "keep-alive" | "proxy-connection" | "te" | "transfer-encoding" | "upgrade")
 }
 
 /// Rewrites a request for the protocol that the app speaks: HTTP/2 if `h2c`, or else HTTP/1.1.

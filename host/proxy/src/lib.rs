@@ -46,6 +46,7 @@ mod trust;
 mod tunnel;
 mod upload;
 mod workers;
+mod write_batch;
 
 use std::{sync::Arc, time::Duration};
 

@@ -16,18 +16,21 @@ use tokio::{
     net::{TcpListener, TcpStream},
     time::{Instant, sleep, timeout, timeout_at},
 };
-use tokio_rustls::TlsAcceptor;
+use tokio_rustls::{TlsAcceptor, server::TlsStream};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    backpressure::TLS_BUFFER_SIZE, client::Client, connection, listener_role::ListenerRole, origin::Origin,
-    proxy::Proxy, proxy_protocol, workers::Workers,
+    backpressure::TLS_BUFFER_SIZE, client::Client, connection, listener_role::ListenerRole, memory::MemoryEstimate,
+    origin::Origin, proxy::Proxy, proxy_protocol, workers::Workers, write_batch::BatchedStream,
 };
 
 /// After its drain time, a stopping proxy accepts connections until none has come for this long.
 const QUIET_PERIOD: Duration = Duration::from_secs(3);
 
 const TLS_HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// About how much memory TLS adds to a connection.
+const TLS_BYTES: usize = 8 << 10;
 
 pub struct Listener {
     pub socket: TcpListener,
@@ -125,18 +128,12 @@ impl Server<'_> {
             }
             let client = Arc::new(client);
             if matches!(security, Security::Plain) {
-                return connection::serve(stream, permit, client, close).await;
+                return connection::serve(BatchedStream::new(stream), permit, client, close).await;
             }
+            let _memory = MemoryEstimate::new(TLS_BYTES);
             // Boxed, because every connection would otherwise carry the room for it.
-            Box::pin(async {
-                let mut stream = match security {
-                    Security::Tls(tls) => timeout(TLS_HANDSHAKE_TIMEOUT, tls.accept(stream)).await??,
-                    _ => client.proxy.tls.accept(stream, Principal::Proxy).await?,
-                };
-                stream.get_mut().1.set_buffer_limit(Some(TLS_BUFFER_SIZE));
-                connection::serve(stream, permit, client, close).await
-            })
-            .await
+            let stream = Box::pin(accept_tls(stream, security, &client.proxy)).await?;
+            connection::serve(stream, permit, client, close).await
         };
         self.workers.spawn(self.proxy.connections.track_future(Abortable::new(serve, abort).map(|result| {
             if let Ok(Err(error)) = result {
@@ -144,4 +141,13 @@ impl Server<'_> {
             }
         })));
     }
+}
+
+async fn accept_tls(stream: TcpStream, security: Security, proxy: &Proxy) -> io::Result<Box<TlsStream<TcpStream>>> {
+    let mut stream = match security {
+        Security::Tls(tls) => timeout(TLS_HANDSHAKE_TIMEOUT, tls.accept(stream)).await??,
+        _ => proxy.tls.accept(stream, Principal::Proxy).await?,
+    };
+    stream.get_mut().1.set_buffer_limit(Some(TLS_BUFFER_SIZE));
+    Ok(stream.into())
 }

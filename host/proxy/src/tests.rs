@@ -8,6 +8,7 @@ mod grpc;
 mod heads;
 mod http2;
 mod keep_alive;
+mod parking;
 mod peers;
 mod proxy_protocol;
 mod queues;
@@ -42,6 +43,9 @@ use crate::{
     endpoint::Endpoint,
     hosts::{HostTable, ResolvedIngress},
 };
+
+#[global_allocator]
+static ALLOCATOR: ebb_heap::Allocator = ebb_heap::Allocator;
 
 impl connection::Transport for DuplexStream {
     fn reset_on_drop(&self) {}
@@ -286,6 +290,7 @@ async fn timeout_frees_the_slot_of_a_client_that_does_not_read() {
     let fixture = Fixture::new(json!({"timeoutSeconds": 4, "containerConcurrency": 1})).await;
     let _client = fixture.send(GET).await;
     let mut app = fixture.accept().await;
+    app.head().await;
     app.write("HTTP/1.1 200 OK\r\ncontent-length: 1000000000000\r\n\r\n").await;
     timeout(TEST_TIMEOUT, async { while app.0.write_all(&[0; 1 << 16]).await.is_ok() {} }).await.unwrap();
     eventually("the slot is free", || !fixture.backend.is_busy("pod")).await;
@@ -298,6 +303,7 @@ async fn client_that_stops_reading_does_not_hold_a_proxy_that_is_stopping() {
     let (mut client, served) = fixture.serve_pipe(1024, close.clone());
     client.write_all(GET.as_bytes()).await.unwrap();
     let mut app = fixture.accept().await;
+    app.head().await;
     app.write("HTTP/1.1 200 OK\r\ncontent-length: 1000000000000\r\n\r\n").await;
     timeout(TEST_TIMEOUT, async { while app.0.write_all(&[0; 1 << 16]).await.is_ok() {} }).await.unwrap();
     tokio::time::pause();
@@ -313,7 +319,9 @@ async fn stopping_proxy_serves_a_client_that_comes_after_a_long_silence() {
     tokio::time::sleep(Duration::from_secs(30)).await;
     tokio::time::resume();
     let mut client = fixture.send(GET).await;
-    fixture.accept().await.write("HTTP/1.1 204 No Content\r\n\r\n").await;
+    let mut app = fixture.accept().await;
+    app.head().await;
+    app.write("HTTP/1.1 204 No Content\r\n\r\n").await;
     assert!(client.head().await.contains("connection: close"));
 
     tokio::time::pause();

@@ -3,12 +3,20 @@
 //! A client's connection stays on one thread, with the connections that its requests use. In a shared runtime one
 //! thread at a time watches all sockets, and every request stalls while that one is off its core.
 
-use std::{cell::Cell, io, sync::Arc, thread};
+use std::{cell::Cell, io, sync::Arc, thread, time::Duration};
 
 use futures::FutureExt;
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
-use tokio::runtime::{Builder, Handle};
+use tokio::{
+    runtime::{Builder, Handle},
+    time::sleep,
+};
 use tokio_util::sync::{CancellationToken, DropGuard};
+
+use crate::write_batch;
+
+/// A cached block keeps its page from going back to the system after a peak.
+const CACHE_LIFE: Duration = Duration::from_secs(2);
 
 thread_local!(static WORKER_INDEX: Cell<usize> = const { Cell::new(0) });
 
@@ -56,7 +64,9 @@ impl Workers {
             let handle = Arc::new(runtime.handle().clone());
             thread::Builder::new().name(format!("requests-{index}")).spawn(move || {
                 WORKER_INDEX.set(index);
-                runtime.block_on(stop.cancelled());
+                runtime.spawn(write_batch::send_batches());
+                runtime.spawn(empty_cache_regularly());
+                ebb_heap::with_thread_cache(|| runtime.block_on(stop.cancelled()));
             })?;
             Ok(handle)
         };
@@ -70,5 +80,12 @@ impl Workers {
             let counted = handle.clone();
             handle.spawn(task.map(move |()| drop(counted)));
         }
+    }
+}
+
+async fn empty_cache_regularly() {
+    loop {
+        sleep(CACHE_LIFE).await;
+        ebb_heap::empty_thread_cache();
     }
 }

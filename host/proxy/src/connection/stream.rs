@@ -4,6 +4,7 @@
 
 use std::{
     io::{self, IoSlice},
+    mem::MaybeUninit,
     pin::Pin,
     sync::Arc,
     task::{Context, Poll, ready},
@@ -24,6 +25,7 @@ use tokio_util::sync::PollSemaphore;
 use super::request_line::RequestLine;
 use crate::{
     backpressure::READ_SIZE, client::Client, descriptors::ClientPermit, error::RequestError, memory::MemoryEstimate,
+    write_batch::BatchedStream,
 };
 
 /// Reading a head above this size needs one of the proxy's few permits for large heads.
@@ -33,22 +35,38 @@ const LARGE_HEAD_BYTES: usize = 64 << 10;
 /// long.
 const LINGER_TIMEOUT: Duration = Duration::from_secs(5);
 
+/// The most that a parked connection reads. hyper's first read takes no more.
+const FIRST_READ_SIZE: usize = 8 << 10;
+
 /// TCP, or TLS over TCP.
 pub trait Transport: AsyncRead + AsyncWrite + Send + Unpin + 'static {
     /// Makes dropping it send a TCP reset.
     fn reset_on_drop(&self);
-}
 
-impl Transport for TcpStream {
-    fn reset_on_drop(&self) {
-        let _ = SockRef::from(self).set_linger(Some(Duration::ZERO));
+    /// See [`BatchedStream::write_in_batch`].
+    fn write_in_batch(&mut self, _: &Context, _: &[IoSlice]) -> Option<usize> {
+        None
     }
 }
 
-impl Transport for TlsStream<TcpStream> {
+impl Transport for BatchedStream {
     fn reset_on_drop(&self) {
-        self.get_ref().0.reset_on_drop();
+        reset_on_drop(self.tcp());
     }
+
+    fn write_in_batch(&mut self, context: &Context, slices: &[IoSlice]) -> Option<usize> {
+        self.write_in_batch(context, slices)
+    }
+}
+
+impl Transport for Box<TlsStream<TcpStream>> {
+    fn reset_on_drop(&self) {
+        reset_on_drop(self.get_ref().0);
+    }
+}
+
+fn reset_on_drop(stream: &TcpStream) {
+    let _ = SockRef::from(stream).set_linger(Some(Duration::ZERO));
 }
 
 pub struct ClientStream<S: Transport> {
@@ -81,6 +99,24 @@ impl<S: Transport> ClientStream<S> {
     pub fn new(inner: S, permit: ClientPermit, client: Arc<Client>) -> Self {
         let (requests, line, head_bytes, large_head, encoded, error) = Default::default();
         Self { inner, _permit: permit, client, requests, line, head_bytes, large_head, encoded, error }
+    }
+
+    /// Waits for the client's next bytes without holding a buffer. Returns false if the client has closed its side.
+    pub fn poll_has_bytes(&mut self, context: &mut Context) -> Poll<io::Result<bool>> {
+        // The last response may have been left to a batch, and TLS may have a message of its own to send.
+        let _ = Pin::new(&mut self.inner).poll_flush(context)?;
+        if self.encoded.is_empty() {
+            let mut buffer = [MaybeUninit::uninit(); FIRST_READ_SIZE];
+            let mut buffer = ReadBuf::uninit(&mut buffer);
+            ready!(Pin::new(&mut *self).poll_read(context, &mut buffer))?;
+            self.unread(buffer.filled());
+        }
+        Poll::Ready(Ok(!self.encoded.is_empty()))
+    }
+
+    /// Makes the next reads return `bytes` again.
+    pub fn unread(&mut self, bytes: &[u8]) {
+        self.encoded = [bytes, &self.encoded].concat().into();
     }
 
     fn reset_after_request(&mut self) {
@@ -148,12 +184,19 @@ impl<S: Transport> AsyncWrite for ClientStream<S> {
         slices: &[IoSlice],
     ) -> Poll<io::Result<usize>> {
         self.reset_after_request();
+        self.client.connection.set_flushed(false);
         if self.client.connection.is_in_head()
             && let [response] = slices
             && let Some(unsent) = with_error_text(response)
         {
             self.error = Some(ErrorResponse { unsent, linger: Box::pin(sleep(LINGER_TIMEOUT)) }.into());
             return Poll::Ready(Ok(response.len()));
+        }
+        // Only the end of a response, after which both hyper and a parked connection keep flushing. A tunnel does not.
+        if self.client.connection.has_answered_all()
+            && let Some(length) = self.inner.write_in_batch(context, slices)
+        {
+            return Poll::Ready(Ok(length));
         }
         Pin::new(&mut self.inner).poll_write_vectored(context, slices)
     }
@@ -163,18 +206,22 @@ impl<S: Transport> AsyncWrite for ClientStream<S> {
     }
 
     fn poll_flush(self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
-        let Self { inner, error, .. } = self.get_mut();
+        let Self { inner, error, client, .. } = self.get_mut();
         while let Some(ErrorResponse { unsent, .. }) = error.as_deref_mut().filter(|it| !it.unsent.is_empty()) {
             match ready!(Pin::new(&mut *inner).poll_write(context, unsent))? {
                 0 => return Poll::Ready(Err(io::ErrorKind::WriteZero.into())),
                 written => unsent.advance(written),
             }
         }
-        Pin::new(inner).poll_flush(context)
+        // hyper flushes the stream only once its own buffer is empty.
+        let flushed = Pin::new(inner).poll_flush(context);
+        client.connection.set_flushed(flushed.is_ready());
+        flushed
     }
 
     fn poll_shutdown(self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
-        let Self { inner, error, .. } = self.get_mut();
+        let Self { inner, error, client, .. } = self.get_mut();
+        client.connection.set_flushed(false);
         ready!(Pin::new(&mut *inner).poll_shutdown(context))?;
         while error.as_mut().is_some_and(|error| error.linger.as_mut().poll(context).is_pending()) {
             let mut unwanted = [0; 8 << 10];

@@ -14,7 +14,7 @@ use tokio::{
 };
 
 use super::socket::{Socket, Transport};
-use crate::descriptors::Descriptors;
+use crate::{descriptors::Descriptors, write_batch::BatchedStream};
 
 /// Leaves time for one lost SYN.
 const CONNECT_TIMEOUT: Duration = Duration::from_millis(2500);
@@ -99,7 +99,7 @@ impl Dialer {
 async fn connect_to_app(address: impl ToSocketAddrs) -> io::Result<Transport> {
     let stream = TcpStream::connect(address).await?;
     stream.set_nodelay(true)?;
-    Ok(Transport::Plain(stream))
+    Ok(Transport::Plain(BatchedStream::new(stream)))
 }
 
 /// A name is looked up for each connection. The pods of a headless Service are tried in random order.

@@ -7,14 +7,18 @@ use std::{
     io,
     pin::{Pin, pin},
     sync::{Arc, atomic::Ordering::Relaxed},
-    task::{Context, Poll},
+    task::{Context, Poll, Wake, Waker},
     time::Duration,
 };
 
+use futures::task::AtomicWaker;
 use http::StatusCode;
 use hyper::client::conn::http1::SendRequest;
 use hyper_util::rt::TokioIo;
-use tokio::time::{Instant, timeout_at};
+use tokio::{
+    task::unconstrained,
+    time::{Instant, timeout_at},
+};
 
 use super::{
     attempt::{Attempt, Cause, IDLE_TIMEOUT, is_repeatable},
@@ -35,12 +39,29 @@ struct Connection {
     /// `None` once the connection has closed.
     driver: Option<Pin<Box<dyn Future<Output = hyper::Result<()>> + Send>>>,
     control: Arc<Control>,
+    user: Arc<User>,
+    /// Wakes `user`.
+    waker: Waker,
+}
+
+/// The task that drives a connection now, if any.
+///
+/// hyper's channels wake the driver's last waker for each request that is put in and each frame that is taken out. A task
+/// that does either polls the driver next anyway, and the task that polled it last may have long been done with it.
+#[derive(Default)]
+struct User(AtomicWaker);
+
+impl Wake for User {
+    fn wake(self: Arc<Self>) {
+        self.0.wake();
+    }
 }
 
 impl Connection {
     /// Moves the connection's bytes. Ready once it has closed.
     fn poll_closed(&mut self, context: &mut Context) -> Poll<()> {
-        self.driver.take_if(|driver| driver.as_mut().poll(context).is_ready());
+        self.user.0.register(context.waker());
+        self.driver.take_if(|driver| driver.as_mut().poll(&mut Context::from_waker(&self.waker)).is_ready());
         if self.driver.is_none() { Poll::Ready(()) } else { Poll::Pending }
     }
 }
@@ -60,11 +81,13 @@ impl Exchange {
 
     pub async fn drive<T>(&mut self, future: impl Future<Output = T>) -> T {
         let mut future = pin!(future);
-        poll_fn(|context| {
+        let output = poll_fn(|context| {
             self.advance(READ_SIZE, context);
             future.as_mut().poll(context)
         })
-        .await
+        .await;
+        self.connection.user.0.take();
+        output
     }
 
     pub async fn finish(mut self) {
@@ -72,6 +95,7 @@ impl Exchange {
             self.drive(async {}).await;
         }
         if let Some(pool) = self.pool.filter(|_| self.connection.sender.is_ready()) {
+            self.connection.user.0.take();
             self.connection.control.read_size.store(READ_SIZE, Relaxed);
             pool.idle.current().push((self.connection, Instant::now()));
         }
@@ -115,14 +139,21 @@ impl Pool {
             // Boxed, because every request's future would otherwise carry the room for it.
             old => Box::pin(self.replace(old, descriptors)).await?,
         };
-        let control = connection.control.clone();
+        let control = &connection.control;
         control.must_check_open.store(idle.is_some() && !is_repeatable, Relaxed);
+        // If this fails, the request is sent again in either case.
+        control.may_batch.store(idle.is_some() && is_repeatable, Relaxed);
         control.is_in_exchange.store(true, Relaxed);
         control.has_written.store(false, Relaxed);
 
-        let response = connection.sender.send_request(request.attempt());
+        // Only the driver completes this, just before it is polled, so it needs no wake-up of its own. Nor may tokio make it
+        // yield, since that would need one.
+        let mut response = pin!(unconstrained(connection.sender.send_request(request.attempt())));
+        let response = poll_fn(|_| response.as_mut().poll(&mut Context::from_waker(Waker::noop())));
         let mut exchange = Exchange { connection, pool: (!descriptors.are_all_reserved()).then(|| self.clone()) };
-        Ok(match exchange.drive(response).await {
+        let response = exchange.drive(response).await;
+        let control = &exchange.connection.control;
+        Ok(match response {
             Ok(response) => {
                 idle.into_iter().for_each(|idle| self.keep_alive.record_open(idle));
                 control.is_in_exchange.store(response.status() != StatusCode::SWITCHING_PROTOCOLS, Relaxed);
@@ -158,6 +189,13 @@ impl Pool {
         let control = socket.control.clone();
         let handshake = ebb_net::http::http1_client().handshake(TokioIo::new(socket));
         let (sender, driver) = handshake.await.map_err(io::Error::other)?;
-        Ok(Connection { sender, driver: Some(Box::pin(driver.with_upgrades())), control })
+        let user = Arc::<User>::default();
+        Ok(Connection {
+            sender,
+            driver: Some(Box::pin(driver.with_upgrades())),
+            control,
+            waker: user.clone().into(),
+            user,
+        })
     }
 }

@@ -19,10 +19,13 @@ use tokio::{
 };
 
 use super::ack_timeout::AckTimeout;
-use crate::backpressure::{READ_SIZE, TLS_BUFFER_SIZE};
+use crate::{
+    backpressure::{READ_SIZE, TLS_BUFFER_SIZE},
+    write_batch::BatchedStream,
+};
 
 pub enum Transport {
-    Plain(TcpStream),
+    Plain(BatchedStream),
     Tls(Box<ebb_link::Stream>),
 }
 
@@ -42,7 +45,7 @@ impl<T: AsyncRead + AsyncWrite + Unpin> Io for T {}
 impl Transport {
     pub fn tcp(&self) -> &TcpStream {
         match self {
-            Self::Plain(stream) => stream,
+            Self::Plain(stream) => stream.tcp(),
             Self::Tls(stream) => stream.get_ref().0,
         }
     }
@@ -70,6 +73,8 @@ pub struct Control {
     pub read_size: AtomicUsize,
     /// Makes the next write ask the kernel first whether the app has closed the connection.
     pub must_check_open: AtomicBool,
+    /// Lets the request's head leave with the worker's next batch. It then counts as written, even if that fails.
+    pub may_batch: AtomicBool,
     /// Whether the connection carries HTTP, and not the protocol of an upgrade.
     pub is_in_exchange: AtomicBool,
     /// Whether any byte of the current request has left.
@@ -128,7 +133,17 @@ impl AsyncWrite for Socket {
         if self.control.must_check_open.swap(false, Relaxed) && !self.is_open_and_idle() {
             return Poll::Ready(Err(ErrorKind::BrokenPipe.into()));
         }
-        let written = ready!(self.stream.io().poll_write_vectored(context, slices));
+        let Self { stream, control, .. } = &mut *self;
+        let batched = match stream {
+            Transport::Plain(stream) if control.may_batch.load(Relaxed) && !control.has_written.load(Relaxed) => {
+                stream.write_in_batch(context, slices)
+            }
+            _ => None,
+        };
+        let written = match batched {
+            Some(length) => Ok(length),
+            None => ready!(stream.io().poll_write_vectored(context, slices)),
+        };
         if let Ok(bytes) = written {
             let Self { stream, control, ack_timeout, .. } = &mut *self;
             if !control.has_written.swap(true, Relaxed) {
