@@ -31,6 +31,6 @@ class Figure:
         return f"| {scenario} | {self.name} | {self._summary(self.tries)} | {reference} | {ratio} |"
 
     def _summary(self, tries: Sequence[float]) -> str:
-        style = ",.1f" if self.unit in {"ms", "µs", "MiB"} and median(tries) < 100 else ",.0f"
+        style = ",.1f" if self.unit in {"ms", "µs", "KiB", "MiB"} and median(tries) < 100 else ",.0f"
         spread = f" ({min(tries):{style}} to {max(tries):{style}})" if len(tries) > 1 else ""
         return f"{median(tries):{style}} {self.unit}{spread}"

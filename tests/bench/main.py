@@ -25,7 +25,9 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--gateway", required=True, metavar="HOST:PORT", help="the public listener")
     parser.add_argument("--kourier", default="", metavar="HOST:PORT", help="Kourier's listener, for `ingress`")
     parser.add_argument("--image", required=True, help="the image of sleeper.rs")
-    parser.add_argument("--nginx", default="", metavar="IMAGE", help="an image that starts nginx, for `warm`")
+    parser.add_argument(
+        "--nginx", default="", metavar="IMAGE", help="an image that starts nginx, for `warm` and `strain`"
+    )
     parser.add_argument("--runs", type=int, default=7, metavar="N", help="tries behind each median (default: 7)")
     parser.add_argument("--fleet", type=int, default=200, metavar="N", help="Services in `fleet` (default: 200)")
     parser.add_argument(

@@ -4,11 +4,13 @@ from bench import Bench
 from timing import until
 from traffic import Site
 
+WORKERS = "nginx: worker"
+
 CONFIGURATION = """
 daemon off; worker_processes auto; pid /dev/shm/nginx.pid; error_log stderr;
-events {}
+worker_rlimit_nofile 10000; events { worker_connections 10000; }
 http {
-  access_log off; keepalive_requests 1000000;
+  access_log off; keepalive_requests 1000000; keepalive_timeout 620s; client_header_timeout 620s;
   client_body_temp_path /dev/shm/body; proxy_temp_path /dev/shm/proxy; fastcgi_temp_path /dev/shm/fastcgi;
   uwsgi_temp_path /dev/shm/uwsgi; scgi_temp_path /dev/shm/scgi;
   upstream app { server %s; keepalive 64; keepalive_requests 1000000; }
@@ -20,9 +22,10 @@ http {
 """
 
 
-def start_nginx(bench: Bench, app: Site) -> Site:
-    core, labels = f"/api/v1/namespaces/{bench.namespace}", {"app": "nginx"}
-    metadata = {"name": "nginx", "labels": labels}
+def start_nginx(bench: Bench, app: Site, name: str) -> Site:
+    """`name` must be new, since its ConfigMap and its Service outlast a scenario."""
+    core, labels = f"/api/v1/namespaces/{bench.namespace}", {"app": name}
+    metadata = {"name": name, "labels": labels}
     container = {
         "name": "nginx",
         "image": bench.nginx,
@@ -30,7 +33,7 @@ def start_nginx(bench: Bench, app: Site) -> Site:
         "volumeMounts": [{"name": "settings", "mountPath": "/settings"}],
         "resources": {"requests": {"cpu": "300m"}},
     }
-    pod = {"containers": [container], "volumes": [{"name": "settings", "configMap": {"name": "nginx"}}]}
+    pod = {"containers": [container], "volumes": [{"name": "settings", "configMap": {"name": name}}]}
     ports = {"type": "NodePort", "selector": labels, "ports": [{"port": 8080}]}
     settings = {"nginx.conf": CONFIGURATION % app.address}
     bench.api.call("POST", f"{core}/configmaps", {"metadata": metadata, "data": settings})

@@ -10,10 +10,15 @@ def _folders(command: str) -> list[Path]:
     return [Path("/proc", pid) for pid in subprocess.check_output(["pgrep", "-f", f"^{command}"], text=True).split()]
 
 
-def private_kib(command: str) -> int:
-    """The memory that the largest process with this command line has written to, which no other can share."""
+def each_private_kib(command: str) -> list[int]:
+    """The memory that each process with this command line has written to, which no other can share."""
     rollups = [(folder / "smaps_rollup").read_text() for folder in _folders(command)]
-    return max(int(re.findall(r"Anonymous:\s+(\d+)", rollup)[0]) for rollup in rollups)
+    return [int(re.findall(r"Anonymous:\s+(\d+)", rollup)[0]) for rollup in rollups]
+
+
+def private_kib(command: str) -> int:
+    """The private memory of the largest such process."""
+    return max(each_private_kib(command))
 
 
 def processor_us(command: str) -> float:

@@ -7,15 +7,15 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 
+import idle
 from bench import Bench
 from figures import Figure, Reference
-from nginx import start_nginx
+from nginx import WORKERS, start_nginx
 from processes import private_kib, processor_us
 from traffic import LOAD_SECONDS, Load, Site
 
 ONE_POD = {"min-scale": "1", "max-scale": "1"}
 PROXY = "/ebb proxy"
-IDLE_CONNECTIONS = 10_000
 RELEASE_WAIT_SECONDS = 12
 GIBIBYTE, MEBIBYTE = 1 << 30, 1 << 20
 
@@ -24,7 +24,7 @@ def warm(bench: Bench) -> list[Figure]:
     """Throughput and latency of one ready pod: through the platform, through nginx, and directly."""
     site, limited = bench.deploy("warm", ONE_POD), bench.deploy("limited", ONE_POD, concurrency=8)
     direct = Site(bench.address_of(site.get().pod), site.host)
-    nginx = start_nginx(bench, direct)
+    nginx = start_nginx(bench, direct, "nginx-warm")
 
     def busy(site: Site, command: str) -> tuple[Load, float]:
         before = processor_us(command)
@@ -32,7 +32,7 @@ def warm(bench: Bench) -> list[Figure]:
         return load, (processor_us(command) - before) / (load.per_second * LOAD_SECONDS)
 
     rounds = [
-        (busy(site, PROXY), busy(nginx, "nginx: worker"), busy(direct, "/sleeper"), limited.load(32), site.load_h2c())
+        (busy(site, PROXY), busy(nginx, WORKERS), busy(direct, "/sleeper"), limited.load(32), site.load_h2c())
         for _ in range(bench.runs)
     ]
     by_ebb, by_nginx, bare, queued, multiplexed = zip(*rounds, strict=True)
@@ -65,7 +65,7 @@ def growth_mib(action: Callable[[], object]) -> float:
 
 
 def strain(bench: Bench) -> list[Figure]:
-    """The proxy's memory with a 1 GiB body each way and with 10,000 idle connections. It works only on ebb."""
+    """The proxy's memory with a 1 GiB body each way and for idle connections, beside nginx's. It works only on ebb."""
     site = bench.deploy("strain", ONE_POD)
     hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
@@ -77,24 +77,28 @@ def strain(bench: Bench) -> list[Figure]:
         if (response.status, sum(map(len, iter(lambda: response.read(MEBIBYTE), b"")))) != (200, size):
             raise RuntimeError(f"{size} bytes did not come back")
 
+    def idle_kib(site: Site, command: str, stack: ExitStack) -> list[float]:
+        # The first kind stays open, or the second would reuse its memory.
+        return [idle.kib_for_each(kind, site, command, stack) for kind in (idle.kept_alive, idle.silent)]
+
+    nginx = start_nginx(bench, Site(bench.address_of(site.get().pod), site.host), "nginx-strain")
+    nginx.load(32)
     with ExitStack() as stack:
-
-        def connect() -> http.client.HTTPConnection:
-            return stack.enter_context(closing(http.client.HTTPConnection(site.address, timeout=120)))
-
-        def idle() -> None:
-            for _ in range(IDLE_CONNECTIONS):
-                exchange(connect(), 0)
-
-        alone = [site.load(32).per_second for _ in range(bench.runs)]
-        before = private_kib(PROXY)
-        large, many = growth_mib(lambda: exchange(connect(), GIBIBYTE)), growth_mib(idle)
+        used_nginx, silent_nginx = idle_kib(nginx, WORKERS, stack)
+    alone = [site.load(32).per_second for _ in range(bench.runs)]
+    before = private_kib(PROXY)
+    with closing(http.client.HTTPConnection(site.address, timeout=120)) as connection:
+        large = growth_mib(lambda: exchange(connection, GIBIBYTE))
+    with ExitStack() as stack:
+        used, silent = idle_kib(site, PROXY, stack)
         beside = [site.load(32).per_second for _ in range(bench.runs)]
     time.sleep(RELEASE_WAIT_SECONDS)
     kept = (private_kib(PROXY) - before) / 1024
+    count = 2 * idle.CONNECTIONS_OF_A_KIND
     return [
         Figure("memory added by a 1 GiB body each way", "MiB", [large]),
-        Figure(f"memory added by {IDLE_CONNECTIONS:,} idle connections", "MiB", [many]),
-        Figure("throughput beside them", "req/s", beside, Reference("before", alone)),
+        Figure("an idle connection that has carried a request", "KiB", [used], Reference("nginx", [used_nginx])),
+        Figure("an idle connection that has sent nothing", "KiB", [silent], Reference("nginx", [silent_nginx])),
+        Figure(f"throughput beside {count:,} of them", "req/s", beside, Reference("before", alone)),
         Figure(f"still held {RELEASE_WAIT_SECONDS} s after they close", "MiB", [kept]),
     ]
