@@ -2,8 +2,8 @@
 
 mod cycles;
 pub mod endings;
-mod probes;
-mod processes;
+pub mod probes;
+pub mod processes;
 mod reporting;
 pub mod service;
 

@@ -8,6 +8,8 @@ use crate::{
     harness::{Test, condition, environment, eventually, system, text},
     standby::{
         endings::last_words,
+        probes::until_probed,
+        processes::with_sidecar,
         service::{Mode, Service, in_both_modes, soon_idle},
     },
 };
@@ -55,6 +57,29 @@ fn operator_sets_a_default_and_a_cap() {
         .run();
     test.until_service_pods("long", 0);
     drop(cap);
+}
+
+#[e2e(needs = [Exclusive, Kubelet])]
+fn sidecars_probes_spare_it_while_it_sleeps_and_hold_back_the_first_request() {
+    let test = Test::start();
+    let _probing = system::configure("config-features", "multi-container-probing", "enabled");
+    let get = json!({"path": "/ready", "port": 9000});
+    let probe = json!({"httpGet": get, "periodSeconds": 1, "timeoutSeconds": 2, "failureThreshold": 4});
+    let variables = json!([{"name": "PORT", "value": "9000"}, {"name": "READY_AFTER_MS", "value": "500"}]);
+    let sidecar = json!({"env": variables, "readinessProbe": probe, "livenessProbe": probe});
+    in_both_modes(|mode| {
+        let app = with_sidecar(mode, sidecar.clone());
+        eventually("the feature is on", || test.kubectl("create --dry-run=server").manifest(&app).try_run());
+        let service = Service::deploy(&test, mode, app);
+        let before = service.client.get("/fetch/127.0.0.1:9000/");
+        service.until_processes_sleep("side", 1);
+        until_probed(&test, &service, "side", 5);
+
+        let after = service.client.get("/fetch/127.0.0.1:9000/");
+        assert_eq!((&after["pod"], &after["ready"]), (&before["pod"], &json!(true)));
+        service.assert_woken(&before, &after);
+        service.assert_no_restart();
+    });
 }
 
 #[e2e(needs = [Exclusive, Kubelet])]

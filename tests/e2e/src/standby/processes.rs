@@ -1,10 +1,10 @@
 //! The processes of an app that stands by: its children, its sidecars, and what reaches them from outside.
 
 use ebb_e2e_macros::e2e;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::service::{Mode, Service, in_both_modes};
-use crate::harness::{Test, environment, eventually};
+use crate::harness::{App, Test, environment, eventually};
 
 const SIGUSR1: u8 = 10;
 
@@ -27,27 +27,23 @@ fn children_and_daemons_sleep_and_wake_with_the_app() {
     });
 }
 
+/// `sidecar` has the sidecar's fields beyond its name and its image. It must serve on port 9000.
+pub fn with_sidecar(mode: Mode, mut sidecar: Value) -> App {
+    (sidecar["name"], sidecar["image"]) = ("side".into(), environment::app_image().into());
+    let serving = json!({"name": "user-container", "image": sidecar["image"], "ports": [{"containerPort": 8080}]});
+    mode.app().spec("containers", json!([sidecar, serving]))
+}
+
 #[e2e(needs = [Kubelet])]
-fn sidecar_sleeps_too_and_is_ready_before_the_first_request() {
+fn sidecar_sleeps_too_and_listens_before_the_first_request() {
     let test = Test::start();
-    let probe = json!({"httpGet": {"path": "/ready", "port": 9000}, "periodSeconds": 1, "failureThreshold": 6});
-    let sidecar = json!({
-        "name": "side", "image": environment::app_image(), "readinessProbe": probe, "livenessProbe": probe,
-        "env": [{"name": "PORT", "value": "9000"}, {"name": "READY_AFTER_MS", "value": "500"}],
-    });
-    let serving =
-        json!({"name": "user-container", "image": environment::app_image(), "ports": [{"containerPort": 8080}]});
     in_both_modes(|mode| {
-        let service = Service::deploy(&test, mode, mode.app().spec("containers", json!([sidecar, serving])));
-        let before = service.client.get("/fetch/127.0.0.1:9000/");
+        let app = with_sidecar(mode, json!({"env": [{"name": "PORT", "value": "9000"}]}));
+        let service = Service::deploy(&test, mode, app);
+        let before = eventually("the sidecar listens", || service.client.try_get("/fetch/127.0.0.1:9000/"));
         service.until_asleep();
         service.until_processes_sleep("side", 1);
-        super::probes::until_probed(&test, &service, "side", 7);
-
-        let after = service.client.get("/fetch/127.0.0.1:9000/");
-        assert_eq!((&after["pod"], &after["ready"]), (&before["pod"], &json!(true)));
-        service.assert_woken(&before, &after);
-        service.assert_no_restart();
+        service.assert_woken(&before, &service.client.get("/fetch/127.0.0.1:9000/"));
     });
 }
 
