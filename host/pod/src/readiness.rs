@@ -142,7 +142,7 @@ impl<T: ProbeTarget> Prober<T> {
         }
     }
 
-    fn set_ready(&mut self, is_ready: bool) {
+    pub fn set_ready(&mut self, is_ready: bool) {
         if is_ready != self.is_ready {
             (self.is_ready, self.was_ready) = (is_ready, true);
             self.target.set_ready(is_ready);

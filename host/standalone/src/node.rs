@@ -50,6 +50,7 @@ impl Node {
         tasks.spawn("the node's Deployment controller", controller.run());
         self.keep_pinned_images(&mut tasks);
         self.watch(&mut tasks, deployments, Config::default());
+        self.watch(&mut tasks, context.autoscalers.clone(), Config::default());
         self.watch(&mut tasks, jobs, Config::default());
         self.watch(&mut tasks, pods.cache.clone(), Config::default());
         self.watch(&mut tasks, context.local_names.services.clone(), Config::default().labels(keys::ROUTE));

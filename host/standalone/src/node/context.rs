@@ -3,6 +3,8 @@
 use std::{io::ErrorKind, net::SocketAddr, path::Path, sync::Arc};
 
 use anyhow::Context as _;
+use ebb_api::autoscaling::PodAutoscaler;
+use ebb_kube::Cache;
 use ebb_link::Authority;
 use kube::Client;
 use tokio::{
@@ -49,6 +51,8 @@ pub struct Context {
     pub authority: Arc<Authority>,
     /// Holds each pod's directory. Its mode keeps the other users of the machine out of them all.
     pub run_dir: Arc<HostDir>,
+    /// Their statuses say which pods stand by.
+    pub autoscalers: Arc<Cache<PodAutoscaler>>,
     pub local_names: LocalNames,
     pub components: ComponentStore,
     pub engine: LazyEngine,
@@ -73,6 +77,7 @@ impl Context {
             secrets_changed: options.secrets_changed,
             link_address: options.link_address,
             authority: options.authority,
+            autoscalers: Arc::default(),
             local_names: LocalNames::new(options.cluster_domain, options.proxy_address),
             engine: LazyEngine::new(data_dir.path(), run_dir.clone(), options.proxy_address),
             components: ComponentStore::new(data_dir),

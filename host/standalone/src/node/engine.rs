@@ -21,7 +21,7 @@ use tokio::sync::Mutex;
 pub use self::{
     cleanup::run_cleanup,
     config::{ContainerConfig, Mount},
-    container::EngineContainer,
+    container::{EngineContainer, OutputStream},
     mount_table::{FileId, MountAccess, MountLease, MountTable},
     network::Network,
     relay::run_relay,

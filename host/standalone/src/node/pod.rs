@@ -1,7 +1,10 @@
 //! Runs one pod, as a kubelet does.
 
+mod containers;
+mod cycle;
 mod drain;
 mod environment;
+mod host_ports;
 mod hosts;
 mod launch;
 mod local_pod;
@@ -10,6 +13,7 @@ mod probes;
 mod process;
 mod restart;
 mod run_to_completion;
+mod standby;
 mod status;
 mod template;
 mod termination_log;

@@ -23,8 +23,8 @@ pub async fn clear_dir(containers: &SystemContainers, dir: &Path) -> anyhow::Res
         // For directories with the sticky bit.
         capability: "FOWNER",
     };
-    let (container, _) = containers.start(spec).await?;
-    let exit = container.wait().await;
+    let (container, output, _) = containers.start(spec).await?;
+    let exit = container.wait(container.forward_output(output, |_| {})).await;
     container.remove().await;
     exit.map(drop)
 }

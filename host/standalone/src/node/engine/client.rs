@@ -8,7 +8,7 @@ use bollard::{
     auth::DockerCredentials,
     errors::Error,
     models::{ContainerCreateBody, ContainerInspectResponse, ContainerSummary},
-    query_parameters::{AttachContainerOptions, CreateContainerOptions, CreateImageOptions, ListContainersOptions},
+    query_parameters::{CreateContainerOptions, CreateImageOptions, ListContainersOptions},
 };
 use ebb_registry::Keyring;
 use futures::{TryStreamExt, future::join_all};
@@ -17,7 +17,7 @@ use k8s_openapi::api::core::v1::Container;
 use crate::node::engine::{
     config::{ContainerConfig, SIDECAR_LABEL},
     container::{EngineContainer, OutputStream, remove},
-    errors::{engine_error, is_not_found},
+    errors::{engine_error, ignore_unknown_state, is_not_found},
     mount_table::MountLease,
     socket::{self, Sockets},
     user::RunAs,
@@ -48,10 +48,11 @@ impl EngineClient {
 
     pub async fn remove_all_containers(&self) -> Result<(), Error> {
         let filters = Some([("label".into(), vec![format!("{INSTANCE_LABEL}={}", self.instance)])].into());
-        let mut containers = self
-            .docker
-            .list_containers(Some(ListContainersOptions { all: true, filters, ..Default::default() }))
-            .await?;
+        let options = ListContainersOptions { all: true, filters, ..Default::default() };
+        let mut containers = ignore_unknown_state(self.docker.list_containers(Some(options)).await)?;
+        // With cgroup v1, a paused container does not die of SIGKILL. The call fails for those that are not paused.
+        join_all(containers.iter().flat_map(|container| &container.id).map(|id| self.docker.unpause_container(id)))
+            .await;
         // Sidecars go first: Podman does not remove a container while another container uses its network.
         let is_sidecar =
             |container: &mut ContainerSummary| container.labels.iter().any(|labels| labels.contains_key(SIDECAR_LABEL));
@@ -144,15 +145,7 @@ impl EngineClient {
         let options = CreateContainerOptions { name: Some(name), ..CreateContainerOptions::default() };
         let id = docker.create_container(Some(options), body).await.map_err(engine_error)?.id;
         let container = EngineContainer::new(docker.clone(), id, lease);
-        let start = async {
-            // Attaches rather than following the log, because Podman drops log lines once the container has exited.
-            let options = AttachContainerOptions { stream: true, stdout: true, stderr: true, ..Default::default() };
-            let attached = docker.attach_container(container.id(), Some(options)).await;
-            // If attaching and starting both fail, the error from starting is the clearer one.
-            docker.start_container(container.id(), None).await?;
-            container.lease.iter().for_each(MountLease::mark_mounted);
-            Ok((attached?.output, container.inspect().await?))
-        };
+        let start = async { Ok((container.start().await?, container.inspect().await?)) };
         match start.await {
             Ok((output, found)) => Ok((container, output, found)),
             Err(error) => {

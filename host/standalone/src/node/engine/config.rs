@@ -1,6 +1,9 @@
 //! Translates a pod's container into the engine's request to create one.
 
-use std::{collections::BTreeMap, path::PathBuf};
+use std::{
+    collections::{BTreeMap, HashMap},
+    path::PathBuf,
+};
 
 use anyhow::ensure;
 use bollard::models::{ContainerCreateBody, HostConfig, HostConfigLogConfig, PortBinding, ResourcesUlimits};
@@ -22,6 +25,8 @@ pub struct ContainerConfig<'a> {
     pub hosts_file: Option<PathBuf>,
     /// The ports to publish on loopback.
     pub ports: Vec<u16>,
+    /// The port on loopback for each of `ports`. The engine chooses those that are missing.
+    pub host_ports: HashMap<u16, u16>,
     pub network: &'a str,
     /// For a sidecar, the id of the container whose network it joins.
     pub network_of: Option<&'a str>,
@@ -67,7 +72,10 @@ impl ContainerConfig<'_> {
             is_writable: false,
             relabel: true,
         });
-        let loopback = || Some(vec![PortBinding { host_ip: Some("127.0.0.1".into()), host_port: Some(String::new()) }]);
+        let on_loopback = |port| {
+            let host_port = Some(self.host_ports.get(port).map(u16::to_string).unwrap_or_default());
+            Some(vec![PortBinding { host_ip: Some("127.0.0.1".into()), host_port }])
+        };
         let ports = || self.ports.iter().map(|port| format!("{port}/tcp"));
         let memory = quantity::limit(container, "memory").and_then(|limit| quantity::whole(limit).try_into().ok());
         // The engine refuses more cores than the machine has.
@@ -76,7 +84,7 @@ impl ContainerConfig<'_> {
         let host_config = HostConfig {
             binds: Some(self.mounts.iter().chain(&hosts).map(Mount::bind).collect::<Result<_, _>>()?),
             network_mode: Some(self.network_of.map_or(self.network.into(), |id| format!("container:{id}"))),
-            port_bindings: Some(ports().map(|port| (port, loopback())).collect()),
+            port_bindings: Some(ports().zip(self.ports.iter().map(on_loopback)).collect()),
             memory,
             memory_swap: memory,
             nano_cpus: quantity::limit(container, "cpu")

@@ -1,5 +1,7 @@
 //! One container in the engine.
 
+mod standby;
+
 use std::time::Duration;
 
 use anyhow::ensure;
@@ -8,11 +10,12 @@ use bollard::{
     container::LogOutput,
     errors::Error,
     exec::StartExecResults,
-    models::{ContainerInspectResponse, ExecConfig},
-    query_parameters::{KillContainerOptions, LogsOptions, RemoveContainerOptions},
+    models::{ContainerInspectResponse, ContainerState, ExecConfig},
+    query_parameters::{AttachContainerOptions, KillContainerOptions, LogsOptions, RemoveContainerOptions},
 };
 use ebb_net::Backoff;
 use futures::{StreamExt, TryStreamExt, stream::BoxStream};
+use tokio::time::sleep;
 
 use crate::node::engine::{
     errors::{engine_error, ignore_unknown_state, is_not_found},
@@ -23,13 +26,15 @@ use crate::node::engine::{
 const RECONNECT_BACKOFF: Backoff = Backoff::new(Duration::from_millis(50), Duration::from_secs(1));
 /// The API has no call that waits for an exec, and may record the exit code just after the output ends.
 const EXEC_BACKOFF: Backoff = Backoff::new(Duration::from_millis(5), Duration::from_millis(100));
+/// In case a container's output does not end with the container.
+const EXIT_POLL_INTERVAL: Duration = Duration::from_secs(10);
 const REMOVAL_BACKOFF: Backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(5));
 
 pub struct EngineContainer {
     docker: Docker,
     id: String,
     /// `None` for ebb's own containers.
-    pub(super) lease: Option<MountLease>,
+    lease: Option<MountLease>,
 }
 
 pub type OutputStream = BoxStream<'static, Result<LogOutput, Error>>;
@@ -47,13 +52,44 @@ impl EngineContainer {
         ignore_unknown_state(self.docker.inspect_container(&self.id, None).await)
     }
 
+    async fn state(&self) -> Result<ContainerState, Error> {
+        Ok(self.inspect().await?.state.unwrap_or_default())
+    }
+
+    /// What the container prints from now on. This does not follow the log, because Podman drops log lines once the
+    /// container has exited.
+    pub async fn attach(&self) -> Result<OutputStream, Error> {
+        let options = AttachContainerOptions { stream: true, stdout: true, stderr: true, ..Default::default() };
+        Ok(self.docker.attach_container(&self.id, Some(options)).await?.output)
+    }
+
+    pub(super) async fn start(&self) -> Result<OutputStream, Error> {
+        let output = self.attach().await;
+        // If attaching and starting both fail, the error from starting is the clearer one.
+        self.docker.start_container(&self.id, None).await?;
+        self.lease.iter().for_each(MountLease::mark_mounted);
+        output
+    }
+
     /// Returns the exit code, and whether the container ran out of memory. Fails if the container has been removed.
-    pub async fn wait(&self) -> anyhow::Result<(i64, bool)> {
+    ///
+    /// The engine is asked to wait only after `output_ended`, because Podman 4.4 and older take a whole core for that.
+    pub async fn wait(&self, output_ended: impl Future<Output = ()>) -> anyhow::Result<(i64, bool)> {
+        let poll = async {
+            sleep(EXIT_POLL_INTERVAL).await;
+            while self.state().await.is_ok_and(|state| state.running == Some(true)) {
+                sleep(EXIT_POLL_INTERVAL).await;
+            }
+        };
+        tokio::select! {
+            () = output_ended => {}
+            () = poll => {}
+        }
         let mut backoff = RECONNECT_BACKOFF;
         loop {
             // bollard reports an exit code other than 0 as an error, and a long wait too, so the state decides.
             let answer = self.docker.wait_container(&self.id, None).next().await;
-            match self.inspect().await.map(|found| found.state.unwrap_or_default()) {
+            match self.state().await {
                 Ok(state) if state.running != Some(true) => {
                     return Ok((state.exit_code.unwrap_or(0), state.oom_killed == Some(true)));
                 }
@@ -124,9 +160,16 @@ impl EngineContainer {
         Ok(())
     }
 
-    pub async fn send_sigterm(&self) {
-        // This fails if the container has exited already.
-        let _ = self.docker.kill_container(&self.id, Some(KillContainerOptions { signal: "SIGTERM".into() })).await;
+    /// Sends the image's `STOPSIGNAL` or else SIGTERM, and unpauses the container so that it can handle the signal.
+    pub async fn send_stop_signal(&self) {
+        let found = self.inspect().await.unwrap_or_default();
+        // These calls fail if the container has exited already.
+        if found.state.is_some_and(|state| state.paused == Some(true)) {
+            let _ = self.docker.unpause_container(&self.id).await;
+        }
+        let signal = found.config.and_then(|config| config.stop_signal).filter(|signal| !signal.is_empty());
+        let options = KillContainerOptions { signal: signal.unwrap_or_else(|| "SIGTERM".into()) };
+        let _ = self.docker.kill_container(&self.id, Some(options)).await;
     }
 
     /// After a failure this keeps trying in the background.

@@ -48,7 +48,7 @@ impl Relay {
         let mount = Mount { source, target: format!("/{SOCKET}"), is_writable: true, relabel: false };
         let spec =
             SystemContainer { name: "relay", subcommand: "relay", mount, network, capability: "NET_BIND_SERVICE" };
-        let (container, found) = containers.start(spec).await?;
+        let (container, output, found) = containers.start(spec).await?;
         let endpoint = found.network_settings.and_then(|settings| settings.networks?.remove(network));
         let endpoint = endpoint.and_then(|endpoint| endpoint.ip_address.zip(endpoint.gateway));
         let (address, gateway) = endpoint.filter(|(address, _)| !address.is_empty()).context("the relay has exited")?;
@@ -58,7 +58,7 @@ impl Relay {
         let task = tokio::spawn(async move {
             let _on_exit = on_exit;
             tokio::select! {
-                _ = container.wait() => {}
+                _ = container.wait(container.forward_output(output, |_| {})) => {}
                 () = forward_to_proxy(listener, proxy_address) => {}
             }
         });

@@ -22,7 +22,7 @@ use crate::{
     node::engine::{
         client::EngineClient,
         config::{Mount, ulimits},
-        container::EngineContainer,
+        container::{EngineContainer, OutputStream},
         errors::engine_error,
     },
 };
@@ -55,7 +55,7 @@ impl SystemContainers {
     pub async fn start(
         &self,
         spec: SystemContainer<'_>,
-    ) -> anyhow::Result<(EngineContainer, ContainerInspectResponse)> {
+    ) -> anyhow::Result<(EngineContainer, OutputStream, ContainerInspectResponse)> {
         let (mut command, mut mounts) = command_and_mounts(&self.prepare().await?)?;
         command.push(spec.subcommand.into());
         mounts.push(spec.mount);
@@ -71,8 +71,7 @@ impl SystemContainers {
         };
         let (image, entrypoint) = (Some(EMPTY_IMAGE.into()), Some(command));
         let body = ContainerCreateBody { image, entrypoint, host_config: Some(host_config), ..Default::default() };
-        let (container, _, found) = self.client.create_and_start(spec.name, body, None).await?;
-        Ok((container, found))
+        self.client.create_and_start(spec.name, body, None).await
     }
 
     /// Makes the image, and copies the program, because its file may have been replaced since this process started.

@@ -3,6 +3,7 @@
 use std::{collections::HashMap, convert::Infallible, future::pending, net::Ipv4Addr, sync::Arc, time::Duration};
 
 use ebb_api::{
+    keys,
     variables::{self, Variables},
     wasm,
 };
@@ -10,15 +11,14 @@ use ebb_net::Backoff;
 use ebb_registry::Keyring;
 use ebb_runner::{Component, GuestConfig, Server};
 use k8s_openapi::api::core::v1::Container;
-use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 use crate::node::{
     engine::{ContainerConfig, Engine, Network},
     pod::{
-        environment, hosts,
+        environment, host_ports, hosts,
         local_pod::LocalPod,
         mounts, probes,
-        process::{Process, ProcessKind},
+        process::{Output, Process, ProcessKind},
         status::SetupError,
         termination_log, volumes,
     },
@@ -89,7 +89,7 @@ impl Launcher {
         let app_port = pod.template.helper.as_ref().map(|helper| helper.app_port);
         let log = pod.node.logs.start_run(&pod.key, &container.name);
         let writer = log.clone();
-        let (kind, ports) = match &self.runtime {
+        let (kind, ports, mount_sources) = match &self.runtime {
             Runtime::Component(component, settings) => {
                 let (listener, node) = (ebb_net::listen((Ipv4Addr::LOCALHOST, 0).into())?, pod.node.clone());
                 let ports = app_port.into_iter().zip([listener.local_addr()?.port()]).collect();
@@ -100,7 +100,7 @@ impl Launcher {
                     log: Arc::new(move |bytes| writer.write(bytes)),
                     resolver: Box::new(move |host| node.local_names.resolve(host)),
                 };
-                (ProcessKind::Component { _server: Server::start(component, listener, config)? }, ports)
+                (ProcessKind::Component { _server: Server::start(component, listener, config)? }, ports, Vec::new())
             }
             Runtime::Engine(engine, network) => {
                 let expand = |words: &Option<Vec<String>>| -> anyhow::Result<Option<Vec<String>>> {
@@ -117,9 +117,12 @@ impl Launcher {
                 });
                 let is_init = pod.template.spec.containers.iter().all(|other| other.name != container.name);
                 let (mut mounts, lease) = mounts::for_container(pod, container).await.inspect_err(|_| log.end())?;
+                let mount_sources = mounts.iter().map(|mount| mount.source.clone()).collect();
                 if pod.template.is_for_job() {
                     mounts.push(termination_log::mount(pod, container).inspect_err(|_| log.end())?);
                 }
+                let ports = if first.is_none() && !is_init { probes::ports(&pod.template) } else { Vec::new() };
+                let fixed_ports = if pod.template.stops_in_standby() { &ports[..] } else { &[] };
                 let config = ContainerConfig {
                     pod: &pod.key,
                     spec: &pod.template.spec,
@@ -129,32 +132,20 @@ impl Launcher {
                     variables: &variables,
                     mounts,
                     hosts_file: network.relay.is_some().then(|| hosts::path(pod)),
-                    ports: if first.is_none() && !is_init { probes::ports(&pod.template) } else { Vec::new() },
+                    host_ports: host_ports::choose(fixed_ports).inspect_err(|_| log.end())?,
+                    ports,
                     network: &network.name,
                     network_of,
                 };
                 let (container, output, ports) = engine.client.start(config, lease).await.inspect_err(|_| log.end())?;
-                let output_ended = CancellationToken::new();
-                let (output, on_end) =
-                    (container.forward_output(output, move |bytes| writer.write(bytes)), output_ended.clone());
-                let output_task = tokio::spawn(async move {
-                    output.await;
-                    on_end.cancel();
-                });
-                (
-                    ProcessKind::Container {
-                        container,
-                        output_ended,
-                        _output_task: AbortOnDropHandle::new(output_task),
-                    },
-                    ports,
-                )
+                let output = Output::new(&container, output, writer);
+                (ProcessKind::Container { container, output }, ports, mount_sources)
             }
         };
         if let Some(port) = app_port.and_then(|port| ports.get(&port)) {
-            pod.status.set_port(*port).await;
+            pod.status.set_port(keys::HOST_PORT, *port).await;
         }
-        Ok(Process { kind, ports, log })
+        Ok(Process { kind, ports, mount_sources, log })
     }
 
     /// Keeps the pod's volumes and its hosts file current.

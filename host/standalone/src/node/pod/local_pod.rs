@@ -19,7 +19,7 @@ use crate::{
     },
 };
 
-/// The time between SIGTERM and SIGKILL for a container whose pod is not being deleted, or when the node stops.
+/// The time between the stop signal and SIGKILL for a container that is to restart, or when the node stops.
 pub const SHORT_GRACE_PERIOD: Duration = Duration::from_secs(5);
 
 pub struct LocalPod {
@@ -63,12 +63,18 @@ impl LocalPod {
         self.node.remove_pod_dir(self.uid().as_ref()).await;
     }
 
-    /// Ends when a container that has just been sent SIGTERM is to be killed.
+    /// Ends when a container that has just been sent its stop signal is to be killed.
     pub async fn grace_period(&self) {
-        let full = self.template.grace_period();
-        if self.terminating.is_cancelled() {
-            self.node.stopping.run_until_cancelled(sleep(full.saturating_sub(SHORT_GRACE_PERIOD))).await;
+        match self.terminating.is_cancelled() {
+            true => self.full_grace_period().await,
+            false => sleep(SHORT_GRACE_PERIOD.min(self.template.grace_period())).await,
         }
+    }
+
+    /// The pod's own grace period, unless the node stops meanwhile.
+    pub async fn full_grace_period(&self) {
+        let full = self.template.grace_period();
+        self.node.stopping.run_until_cancelled(sleep(full.saturating_sub(SHORT_GRACE_PERIOD))).await;
         sleep(SHORT_GRACE_PERIOD.min(full)).await;
     }
 

@@ -1,5 +1,8 @@
 //! Runs a pod's startup, readiness and liveness probes, with the same loop that the helper has on a cluster.
 
+#[cfg(test)]
+mod tests;
+
 use std::{
     future::pending,
     net::{IpAddr, Ipv4Addr},
@@ -14,7 +17,11 @@ use futures::{
     future::{join_all, select_all},
 };
 use k8s_openapi::api::core::v1::{Container, Probe};
-use tokio::{net::TcpStream, sync::watch, time::timeout};
+use tokio::{
+    net::TcpStream,
+    sync::watch,
+    time::{Instant, timeout},
+};
 
 use crate::node::pod::{
     local_pod::LocalPod,
@@ -32,6 +39,16 @@ const MIN_EXEC_INTERVAL: Duration = Duration::from_millis(250);
 
 /// The kubelet's default.
 const DEFAULT_PERIOD_SECONDS: u32 = 10;
+
+/// How the app has come to run.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Start {
+    First,
+    /// A request waits, so startup and readiness probes run rapidly until they pass once, with no initial delay.
+    AfterStop,
+    /// The app was ready when it was paused, and counts as ready.
+    AfterPause,
+}
 
 struct Check {
     probe: helper::Probe,
@@ -79,6 +96,28 @@ impl Checks {
         let readiness = readiness.into_iter().chain(check(&container.readiness_probe)).collect();
         Self { startup, readiness, liveness: check(&container.liveness_probe) }
     }
+
+    /// Removes what would delay a wake. `age` is the time since the containers last started.
+    fn adjust(mut self, start: Start, age: Duration) -> Self {
+        if start == Start::First {
+            return self;
+        }
+        self.startup.take_if(|_| start == Start::AfterPause);
+        if let Some((Check { probe, .. }, limit)) = &mut self.startup {
+            *limit += Duration::from_secs(probe.initial_delay_seconds.into());
+            *probe = rapid(probe);
+        }
+        self.readiness.iter_mut().for_each(|check| check.probe.initial_delay_seconds = 0);
+        if let Some(Check { probe, .. }) = &mut self.liveness {
+            let age = age.as_secs().try_into().unwrap_or(u32::MAX);
+            probe.initial_delay_seconds = probe.initial_delay_seconds.saturating_sub(age);
+        }
+        self
+    }
+}
+
+fn rapid(probe: &helper::Probe) -> helper::Probe {
+    helper::Probe { initial_delay_seconds: 0, period_seconds: 0, ..probe.clone() }
 }
 
 /// The pod's ports that this machine has to reach.
@@ -91,38 +130,46 @@ pub fn ports(template: &Template) -> Vec<u16> {
     probed.chain([helper.app_port, helper.probe.port]).chain(helper.startup.as_ref().map(|probe| probe.port)).collect()
 }
 
-/// Keeps the pod's readiness current. Returns the index of a container that has failed and must be restarted.
-pub async fn run(pod: &LocalPod, containers: &[&Container], running: &[Process]) -> usize {
+/// Keeps `ready` current. Returns the index of a container that has failed and must be restarted.
+pub async fn run(
+    pod: &LocalPod,
+    containers: &[&Container],
+    running: &[Process],
+    start: Start,
+    started: Instant,
+    ready: &watch::Sender<bool>,
+) -> usize {
     let Some(helper) = &pod.template.helper else { return pending().await };
     let serving = &pod.template.containers()[0].name;
     let checks = containers.iter().map(|container| Checks::of(container, helper, container.name == *serving));
-    let checks: Vec<_> = checks.collect();
+    let checks: Vec<_> = checks.map(|checks| checks.adjust(start, started.elapsed())).collect();
     let unmet = watch::Sender::new(checks.iter().map(|checks| 1 + checks.readiness.len()).sum::<usize>());
     let failures = checks.iter().zip(running).map(|(checks, process)| {
         let target = ContainerTarget { process, first: &running[0], unmet: &unmet, command: None };
-        probe_container(checks, target).boxed()
+        probe_container(checks, start, move |command| ContainerTarget { command, ..target }).boxed()
     });
-    let write_status = async {
+    let report = async {
         let (mut unmet, mut is_ready) = (unmet.subscribe(), false);
-        if matches!(running[0].kind, ProcessKind::Container { .. }) {
-            pod.status.set_ready(false).await;
-        }
         loop {
             drop(unmet.wait_for(|unmet| (*unmet == 0) != is_ready).await);
             is_ready = !is_ready;
-            pod.status.set_ready(is_ready).await;
+            ready.send_replace(is_ready);
         }
     };
     tokio::select! {
         ((), index, _) = select_all(failures) => index,
-        never = write_status => never,
+        never = report => never,
     }
 }
 
 /// Returns when the startup probe or the liveness probe has failed for good.
-async fn probe_container<'a>(checks: &'a Checks, target: ContainerTarget<'a>) {
-    let with_prober =
-        |check: &'a Check| (Prober::new(ContainerTarget { command: check.command.as_deref(), ..target }), &check.probe);
+async fn probe_container<'a, T: ProbeTarget>(
+    checks: &'a Checks,
+    start: Start,
+    target_for: impl Fn(Option<&'a [String]>) -> T,
+) {
+    let target = target_for(None);
+    let with_prober = |check: &'a Check| (Prober::new(target_for(check.command.as_deref())), &check.probe);
     let give_up = |probe: &str, error: anyhow::Error| {
         target.log(&format!("restarting the container, since its {probe} probe fails: {error:#}"));
     };
@@ -139,6 +186,11 @@ async fn probe_container<'a>(checks: &'a Checks, target: ContainerTarget<'a>) {
     let mut readiness_loops = Vec::new();
     for (mut prober, probe) in readiness {
         readiness_loops.push(async move {
+            if start == Start::AfterStop {
+                // With no limit, this cannot fail.
+                let _ = prober.run_startup(&rapid(probe), None).await;
+            }
+            prober.set_ready(start != Start::First);
             loop {
                 prober.run_readiness(probe).await;
             }

@@ -1,6 +1,5 @@
 //! A pod's status, written as a kubelet writes it.
 
-use ebb_api::keys;
 use ebb_kube::Key;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Container, PodSpec};
@@ -138,9 +137,9 @@ impl StatusWriter {
         self.set_ready(false).await;
     }
 
-    /// Must be called before the pod becomes ready, because the proxy reads the port from this annotation.
-    pub async fn set_port(&self, port: u16) {
-        let patch = Patch::Merge(json!({"metadata": {"annotations": {keys::HOST_PORT: port.to_string()}}}));
+    /// Must be called before the pod becomes ready, because the proxy reads the port from the annotation.
+    pub async fn set_port(&self, annotation: &str, port: u16) {
+        let patch = Patch::Merge(json!({"metadata": {"annotations": {annotation: port.to_string()}}}));
         // These writes fail only once the pod is gone.
         let _ = self.api.patch(&self.name, &PatchParams::default(), &patch).await;
     }

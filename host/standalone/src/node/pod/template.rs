@@ -47,6 +47,12 @@ impl Template {
         self.helper.is_none()
     }
 
+    /// Otherwise the app is paused in standby, or never stands by. A component has no process to end.
+    pub fn stops_in_standby(&self) -> bool {
+        let standby = self.helper.as_ref().and_then(|helper| helper.standby.as_ref());
+        self.component.is_none() && standby.is_some_and(|standby| standby.stops)
+    }
+
     /// The container that takes requests comes first.
     pub fn containers(&self) -> Vec<&Container> {
         let mut containers: Vec<_> = self.spec.containers.iter().collect();

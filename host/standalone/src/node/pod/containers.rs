@@ -1,0 +1,105 @@
+//! The running containers of a Deployment's pod, as one app that is watched, put to sleep and woken.
+
+use anyhow::{Context, ensure};
+use futures::{
+    FutureExt,
+    future::{join_all, select_all},
+};
+use k8s_openapi::api::core::v1::Container;
+use tokio::{
+    sync::watch,
+    time::{Instant, timeout},
+};
+
+use crate::node::pod::{
+    cycle::{App, End},
+    drain, host_ports,
+    local_pod::LocalPod,
+    mounts,
+    probes::{self, Start},
+    process::Process,
+};
+
+pub struct Containers<'a> {
+    pub pod: &'a LocalPod,
+    /// In the order in which they start. The first has the pod's network.
+    pub specs: &'a [&'a Container],
+    /// One for each of `specs`.
+    pub running: &'a mut [Process],
+    pub started: Instant,
+}
+
+impl App for Containers<'_> {
+    fn stops(&self) -> bool {
+        self.pod.template.stops_in_standby()
+    }
+
+    async fn watch_awake(&self, start: Start, ready: &watch::Sender<bool>) -> End {
+        tokio::select! {
+            end = self.first_exit() => end,
+            index = probes::run(self.pod, self.specs, self.running, start, self.started, ready) => End::Unhealthy(index),
+            () = self.terminated_and_drained() => End::Drained,
+        }
+    }
+
+    async fn sleep(&mut self) -> anyhow::Result<()> {
+        let pod = self.pod;
+        let results = match self.stops() {
+            true => join_all(self.running.iter_mut().map(|process| process.end(pod.full_grace_period()))).await,
+            false => join_all(self.running.iter().map(Process::pause)).await,
+        };
+        self.first_error(results)
+    }
+
+    async fn watch_asleep(&self) -> End {
+        match self.stops() {
+            true => match host_ports::reserve(Vec::from_iter(self.running[0].ports.values().copied())).await {},
+            false => self.first_exit().await,
+        }
+    }
+
+    async fn wake(&mut self) -> anyhow::Result<()> {
+        if !self.stops() {
+            let results = join_all(self.running.iter_mut().map(Process::unpause)).await;
+            return self.first_error(results);
+        }
+        for (spec, process) in self.specs.iter().zip(&mut *self.running) {
+            start_again(self.pod, spec, process).await.with_context(|| format!("container {}", spec.name))?;
+        }
+        self.started = Instant::now();
+        Ok(())
+    }
+
+    fn warn(&self, message: &str) {
+        tracing::warn!("pod {}: {message}", self.pod.key);
+        self.running.iter().for_each(|process| process.log.write(format!("ebb: {message}\n").as_bytes()));
+    }
+}
+
+impl Containers<'_> {
+    async fn first_exit(&self) -> End {
+        let (exit, index, _) = select_all(self.running.iter().map(|process| process.exited().boxed())).await;
+        End::Exited(index, exit)
+    }
+
+    async fn terminated_and_drained(&self) {
+        let pod = self.pod;
+        pod.terminating.cancelled().await;
+        if pod.status.was_ready() {
+            // When the node stops, the proxy has already drained.
+            pod.node.stopping.run_until_cancelled(timeout(pod.template.grace_period(), drain::wait(pod))).await;
+        }
+    }
+
+    fn first_error(&self, results: Vec<anyhow::Result<()>>) -> anyhow::Result<()> {
+        let mut results = self.specs.iter().zip(results);
+        results.try_for_each(|(spec, result)| result.with_context(|| format!("container {}", spec.name)))
+    }
+}
+
+async fn start_again(pod: &LocalPod, spec: &Container, process: &mut Process) -> anyhow::Result<()> {
+    let (mounts, lease) = mounts::for_container(pod, spec).await?;
+    // The engine mounts the paths that the container was created with, and only the new ones have been checked.
+    ensure!(mounts.iter().map(|mount| &mount.source).eq(&process.mount_sources), "a subPath leads somewhere else now");
+    process.start_again(lease).await
+}
