@@ -20,7 +20,7 @@ pub fn engine(words: &[&str]) -> String {
 }
 
 /// Gives the test app a name that no registry has.
-fn local_app(name: &str) -> Value {
+pub fn local_app(name: &str) -> Value {
     let image = format!("{name}:dev");
     engine(&["tag", engine(&["pull", "--quiet", &variable("EBB_TEST_APP")]).trim(), &image]);
     service(name, json!({"containers": [{"image": image}]}))

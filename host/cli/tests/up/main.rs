@@ -20,3 +20,4 @@ mod recovery;
 mod registries;
 mod restore;
 mod security_settings;
+mod standby;

@@ -19,6 +19,7 @@ mod template;
 mod termination_log;
 mod volume_dir;
 mod volumes;
+mod workers;
 
 pub use self::{
     local_pod::LocalPod,

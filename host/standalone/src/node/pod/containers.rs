@@ -3,7 +3,7 @@
 use anyhow::{Context, ensure};
 use futures::{
     FutureExt,
-    future::{join_all, select_all},
+    future::{OptionFuture, join_all, select_all},
 };
 use k8s_openapi::api::core::v1::Container;
 use tokio::{
@@ -18,15 +18,18 @@ use crate::node::pod::{
     mounts,
     probes::{self, Start},
     process::Process,
+    workers,
 };
 
 pub struct Containers<'a> {
-    pub pod: &'a LocalPod,
+    pod: &'a LocalPod,
     /// In the order in which they start. The first has the pod's network.
-    pub specs: &'a [&'a Container],
+    specs: &'a [&'a Container],
     /// One for each of `specs`.
-    pub running: &'a mut [Process],
-    pub started: Instant,
+    running: &'a mut [Process],
+    started: Instant,
+    /// At most this many workers served the app's port when it was paused.
+    workers: usize,
 }
 
 impl App for Containers<'_> {
@@ -46,7 +49,10 @@ impl App for Containers<'_> {
         let pod = self.pod;
         let results = match self.stops() {
             true => join_all(self.running.iter_mut().map(|process| process.end(pod.full_grace_period()))).await,
-            false => join_all(self.running.iter().map(Process::pause)).await,
+            false => {
+                self.workers = self.serving().count_children().await;
+                join_all(self.running.iter().map(Process::pause)).await
+            }
         };
         self.first_error(results)
     }
@@ -60,6 +66,9 @@ impl App for Containers<'_> {
 
     async fn wake(&mut self) -> anyhow::Result<()> {
         if !self.stops() {
+            let port = self.pod.template.helper.as_ref().and_then(|helper| self.running[0].ports.get(&helper.app_port));
+            let _connections =
+                OptionFuture::from(port.map(|port| workers::connect_for_each(self.workers, *port))).await;
             let results = join_all(self.running.iter_mut().map(Process::unpause)).await;
             return self.first_error(results);
         }
@@ -76,7 +85,16 @@ impl App for Containers<'_> {
     }
 }
 
-impl Containers<'_> {
+impl<'a> Containers<'a> {
+    pub fn new(pod: &'a LocalPod, specs: &'a [&'a Container], running: &'a mut [Process]) -> Self {
+        Self { pod, specs, running, started: Instant::now(), workers: 0 }
+    }
+
+    fn serving(&self) -> &Process {
+        let serving = &self.pod.template.containers()[0].name;
+        &self.running[self.specs.iter().position(|spec| spec.name == *serving).unwrap_or(0)]
+    }
+
     async fn first_exit(&self) -> End {
         let (exit, index, _) = select_all(self.running.iter().map(|process| process.exited().boxed())).await;
         End::Exited(index, exit)

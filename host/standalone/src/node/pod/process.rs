@@ -99,6 +99,12 @@ impl Process {
         self.log.end();
     }
 
+    /// How many processes the container has besides its first.
+    pub async fn count_children(&self) -> usize {
+        let ProcessKind::Container { container, .. } = &self.kind else { return 0 };
+        container.count_processes().await.unwrap_or_default().saturating_sub(1)
+    }
+
     pub async fn pause(&self) -> anyhow::Result<()> {
         let ProcessKind::Container { container, .. } = &self.kind else { return Ok(()) };
         container.pause().await

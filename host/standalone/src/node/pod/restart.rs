@@ -101,7 +101,7 @@ async fn run_containers(pod: &LocalPod, standby: &Standby, running: &mut Vec<Pro
 
     let reported = watch::Sender::new(false);
     let cycle = Cycle { standby, terminating: &pod.terminating, reported: &reported };
-    let mut app = Containers { pod, specs: &containers, running, started: Instant::now() };
+    let mut app = Containers::new(pod, &containers, running);
     let end = tokio::select! {
         end = cycle.run(&mut app) => end,
         never = write_readiness(pod, reported.subscribe()) => match never {},

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
+use bollard::query_parameters::TopOptions;
 use tokio::time::{Instant, timeout};
 
 use super::{EngineContainer, OutputStream, RECONNECT_BACKOFF};
@@ -15,6 +16,17 @@ use crate::node::engine::{
 const ENGINE_TIMEOUT: Duration = Duration::from_secs(10);
 
 impl EngineContainer {
+    /// `None` if the engine does not say.
+    pub async fn count_processes(&self) -> Option<usize> {
+        // Podman answers the first by itself, and would need `ps` in the image for the second. Docker refuses the first.
+        for ps_args in ["pid", "-e"] {
+            if let Ok(top) = self.docker.top_processes(&self.id, Some(TopOptions { ps_args: ps_args.into() })).await {
+                return top.processes.as_ref().map(Vec::len);
+            }
+        }
+        None
+    }
+
     pub async fn pause(&self) -> anyhow::Result<()> {
         let Err(error) = self.docker.pause_container(&self.id).await else { return Ok(()) };
         ensure!(self.state().await.is_ok_and(|state| state.paused == Some(true)), engine_error(error));
