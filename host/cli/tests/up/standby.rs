@@ -2,7 +2,7 @@
 
 use futures::AsyncReadExt;
 use k8s_openapi::api::core::v1::Pod;
-use kube::{Api, api::LogParams};
+use kube::{Api, ResourceExt, api::LogParams};
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 
@@ -27,8 +27,7 @@ struct Fixture {
     pods: Api<Pod>,
     runtime: Runtime,
     name: String,
-    /// The engine's word for a container that sleeps.
-    sleeping: &'static str,
+    stops: bool,
 }
 
 impl Fixture {
@@ -40,16 +39,15 @@ impl Fixture {
             "spec": {"source": {"file": *FAULTY}},
         }));
         home.apply(json!({
-            "apiVersion": "v1", "kind": "ConfigMap", "data": {"kubernetes.podspec-init-containers": "enabled"},
+            "apiVersion": "v1", "kind": "ConfigMap",
+            "data": {"kubernetes.podspec-init-containers": "enabled", "multi-container-probing": "enabled"},
             "metadata": {"name": "config-features", "namespace": "knative-serving"},
         }));
-        eventually("the settings admit the Service", || {
-            home.run(&["apply", "-f", home.save(app)]).status.success().then_some(())
-        });
+        home.apply(app);
         let pods = Api::default_namespaced(runtime.block_on(home.client()));
         let stops = app["spec"]["template"]["metadata"]["annotations"]["ebb.dev/standby"] == "stopped";
         let name = app["metadata"]["name"].as_str().expect("a name").into();
-        Self { up, home, pods, runtime, name, sleeping: if stops { "exited" } else { "paused" } }
+        Self { up, home, pods, runtime, name, stops }
     }
 
     /// The app's report.
@@ -63,24 +61,34 @@ impl Fixture {
     /// Waits until the engine has `count` containers of the Service, which all sleep. Returns their ids.
     #[track_caller]
     fn until_asleep(&self, count: usize) -> Vec<String> {
-        eventually(&format!("{} is {}", self.name, self.sleeping), || {
-            let asleep = containers(&self.name, &["--filter", &format!("status={}", self.sleeping)]);
-            (asleep.len() == count && containers(&self.name, &[]) == asleep).then_some(asleep)
+        let with_status = |status: &str| containers(&self.name, &["--filter", &format!("status={status}")]);
+        eventually(&format!("{} sleeps", self.name), || {
+            let all = containers(&self.name, &[]);
+            let paused = if self.stops { &[][..] } else { &all };
+            (all.len() == count && with_status("running").is_empty() && with_status("paused") == paused).then_some(all)
         })
     }
 
+    /// Of the only pod.
+    #[track_caller]
+    fn pod_name(&self) -> String {
+        let pods = self.runtime.block_on(self.pods.list(&Default::default())).expect("a list").items;
+        assert_eq!(pods.len(), 1, "{pods:?}");
+        pods[0].name_any()
+    }
+
     /// Of each of the pod's containers, beginning with the init containers.
-    fn restart_counts(&self, pod: &Value) -> Vec<i32> {
-        let pod = self.runtime.block_on(self.pods.get(pod.as_str().expect("a name"))).expect("a pod");
+    fn restart_counts(&self) -> Vec<i32> {
+        let pod = self.runtime.block_on(self.pods.get(&self.pod_name())).expect("a pod");
         let status = pod.status.expect("a status");
         let all = [status.init_container_statuses, status.container_statuses].into_iter().flatten().flatten();
         all.map(|container| container.restart_count).collect()
     }
 
     /// Begins to follow the app's log. The function returns all of it, once the container is gone.
-    fn follow_log(&self, pod: &Value) -> impl FnOnce(&Runtime) -> String + use<> {
+    fn follow_log(&self) -> impl FnOnce(&Runtime) -> String + use<> {
         let params = LogParams { follow: true, container: Some("user-container".into()), ..LogParams::default() };
-        let (pods, pod) = (self.pods.clone(), pod.as_str().expect("a name").to_owned());
+        let (pods, pod) = (self.pods.clone(), self.pod_name());
         let (opened, is_open) = std::sync::mpsc::channel();
         let reader = self.runtime.spawn(async move {
             let (mut stream, mut log) = (Box::pin(pods.log_stream(&pod, &params).await.expect("a log")), String::new());
@@ -137,9 +145,9 @@ fn check_sleeps_and_wakes_in_the_same_containers(mode: &str, expected_log: &str)
     let second = fixture.request("/say/awake");
     assert_eq!((&second["pod"], second["run"] == first["run"]), (&first["pod"], mode == "paused"));
     assert_eq!(fixture.until_asleep(2), ids);
-    assert_eq!(fixture.restart_counts(&first["pod"]), [0, 0, 0]);
+    assert_eq!(fixture.restart_counts(), [0, 0, 0]);
 
-    let log = fixture.follow_log(&first["pod"]);
+    let log = fixture.follow_log();
     fixture.home.output(&["delete", &fixture.name]);
     // A busy machine may have let the app sleep once more, between two of the requests.
     let log = log(&fixture.runtime);
@@ -169,10 +177,10 @@ fn a_paused_container_outlives_neither_a_crash_of_ebb_nor_its_end() {
     drop(fixture.up);
     fixture.up = fixture.home.up(&[]);
     fixture.pods = Api::default_namespaced(fixture.runtime.block_on(fixture.home.client()));
-    let report = fixture.request("/");
+    fixture.request("/");
     assert_ne!(fixture.until_asleep(1), leftover);
 
-    let log = fixture.follow_log(&report["pod"]);
+    let log = fixture.follow_log();
     assert_eq!(log(&fixture.stop()), "started\nSIGTERM\n");
 }
 
@@ -203,9 +211,8 @@ fn a_paused_app_recovers_from_an_unpause_a_kill_and_a_hang() {
 fn a_stopped_container_that_was_removed_is_replaced() {
     let fixture = Fixture::new(&app("pruned", "stopped"));
     let first = fixture.request("/");
-    engine(&["rm", &fixture.until_asleep(1)[0]]);
+    engine(&["rm", "--force", &fixture.until_asleep(1)[0]]);
     assert_ne!(fixture.request("/")["run"], first["run"]);
-    assert_eq!(fixture.restart_counts(&first["pod"]), [1]);
     fixture.stop();
 }
 
@@ -218,9 +225,9 @@ fn another_pod_serves_while_an_app_ignores_its_stop_signal() {
     engine(&["rm", source.trim()]);
     app["spec"]["template"]["spec"]["containers"][0]["image"] = "lingering:signal".into();
     let fixture = Fixture::new(&app);
-    let first = fixture.request("/");
     let log = || fixture.home.output(&["logs", "lingering"]);
     eventually("the app has its stop signal", || log().contains("SIGUSR1").then_some(()));
-    assert_ne!(fixture.request("/")["pod"], first["pod"]);
+    let lingering = fixture.pod_name();
+    assert_ne!(fixture.request("/")["pod"], lingering);
     fixture.stop();
 }

@@ -14,7 +14,8 @@ use bollard::{
     query_parameters::{AttachContainerOptions, KillContainerOptions, LogsOptions, RemoveContainerOptions},
 };
 use ebb_net::Backoff;
-use futures::{StreamExt, TryStreamExt, stream::BoxStream};
+use futures::{FutureExt, StreamExt, TryStreamExt, stream::BoxStream};
+use parking_lot::Mutex;
 use tokio::time::sleep;
 
 use crate::node::engine::{
@@ -35,13 +36,15 @@ pub struct EngineContainer {
     id: String,
     /// `None` for ebb's own containers.
     lease: Option<MountLease>,
+    /// The output of the next start, if that has been prepared. The lock only makes this type `Sync`.
+    prepared: Mutex<Option<OutputStream>>,
 }
 
 pub type OutputStream = BoxStream<'static, Result<LogOutput, Error>>;
 
 impl EngineContainer {
     pub fn new(docker: Docker, id: String, lease: Option<MountLease>) -> Self {
-        Self { docker, id, lease }
+        Self { docker, id, lease, prepared: Mutex::default() }
     }
 
     pub fn id(&self) -> &str {
@@ -64,7 +67,13 @@ impl EngineContainer {
     }
 
     pub(super) async fn start(&self) -> Result<OutputStream, Error> {
-        let output = self.attach().await;
+        let mut prepared = self.prepared.lock().take();
+        // Before the start, anything on the stream means that it has broken.
+        prepared.take_if(|output| output.next().now_or_never().is_some());
+        let output = match prepared {
+            Some(output) => Ok(output),
+            None => self.attach().await,
+        };
         // If attaching and starting both fail, the error from starting is the clearer one.
         self.docker.start_container(&self.id, None).await?;
         self.lease.iter().for_each(MountLease::mark_mounted);

@@ -57,6 +57,13 @@ impl App for Containers<'_> {
         self.first_error(results)
     }
 
+    /// The other containers need the first to be running, and a `subPath` is mounted only under a lease.
+    async fn prepare_wake(&self) {
+        if self.stops() && self.specs[0].volume_mounts.iter().flatten().all(|mount| mount.sub_path.is_none()) {
+            self.running[0].prepare_start().await;
+        }
+    }
+
     async fn watch_asleep(&self) -> End {
         match self.stops() {
             true => match host_ports::reserve(Vec::from_iter(self.running[0].ports.values().copied())).await {},

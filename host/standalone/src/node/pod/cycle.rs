@@ -6,7 +6,7 @@
 #[cfg(test)]
 mod tests;
 
-use std::{convert::Infallible, future::pending, time::Duration};
+use std::{convert::Infallible, future::pending, sync::OnceLock, time::Duration};
 
 use ebb_pod::standby::{Sleeper, Standby};
 use tokio::{
@@ -19,7 +19,7 @@ use crate::node::pod::{probes::Start, process::Exit};
 
 /// A request waits this long for an app that is still ending. Then the pod counts as not ready, so that another starts.
 const ENDING_TIMEOUT: Duration = Duration::from_secs(1);
-/// A pod counts as not ready once its wake has taken this long.
+/// A pod counts as not ready once its wake has taken this long, on top of twice the time of its first start.
 const WAKE_TIMEOUT: Duration = Duration::from_secs(30);
 /// How long an app stays awake after the engine has refused to pause it.
 const PAUSE_RETRY_DELAY: Duration = Duration::from_secs(600);
@@ -33,6 +33,9 @@ pub trait App {
     async fn watch_awake(&self, start: Start, ready: &watch::Sender<bool>) -> End;
 
     async fn sleep(&mut self) -> anyhow::Result<()>;
+
+    /// Does the part of a wake that runs nothing of the app.
+    async fn prepare_wake(&self) {}
 
     async fn watch_asleep(&self) -> End;
 
@@ -90,19 +93,26 @@ pub struct Cycle<'a> {
 impl Cycle<'_> {
     pub async fn run(self, app: &mut impl App) -> End {
         let (sender, calls) = mpsc::unbounded_channel();
+        let (began, first_start) = (Instant::now(), OnceLock::new());
         let decide = async {
-            // This grants the holds that the pod's earlier containers have left waiting.
             until_true(self.reported).await;
+            first_start.get_or_init(|| began.elapsed());
+            // This grants the holds that the pod's earlier containers have left waiting.
             self.standby.run(Calls(sender)).await
         };
         tokio::select! {
-            end = self.answer(app, calls) => end,
+            end = self.answer(app, calls, &first_start) => end,
             never = decide => match never {},
         }
     }
 
     /// The calls alternate, and the first is to sleep.
-    async fn answer(self, app: &mut impl App, mut calls: mpsc::UnboundedReceiver<Done>) -> End {
+    async fn answer(
+        self,
+        app: &mut impl App,
+        mut calls: mpsc::UnboundedReceiver<Done>,
+        first_start: &OnceLock<Duration>,
+    ) -> End {
         let (mut start, mut waking, mut was_refused) = (Start::First, None, false);
         loop {
             let ready = watch::Sender::new(false);
@@ -128,13 +138,16 @@ impl Cycle<'_> {
             };
             was_refused = is_refused;
             let _ = done.send(());
+            if !self.terminating.is_cancelled() {
+                app.prepare_wake().await;
+            }
 
             let done = tokio::select! {
                 () = self.terminating.cancelled() => return End::Drained,
                 end = app.watch_asleep() => return end,
                 done = self.next_call(&mut calls) => done,
             };
-            let deadline = Instant::now() + WAKE_TIMEOUT;
+            let deadline = Instant::now() + WAKE_TIMEOUT + 2 * first_start.get().copied().unwrap_or_default();
             if let Err(error) = self.unready_after(sleep_until(deadline), app.wake()).await {
                 return lost(app, "wake", &error);
             }

@@ -133,6 +133,12 @@ impl Process {
         Ok(())
     }
 
+    pub async fn prepare_start(&self) {
+        if let ProcessKind::Container { container, .. } = &self.kind {
+            container.prepare_start().await;
+        }
+    }
+
     pub async fn start_again(&mut self, lease: MountLease) -> anyhow::Result<()> {
         let ProcessKind::Container { container, output } = &mut self.kind else { return Ok(()) };
         let stream = container.start_again(lease).await?;

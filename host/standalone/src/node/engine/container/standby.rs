@@ -64,6 +64,13 @@ impl EngineContainer {
         self.lease = None;
     }
 
+    /// Attaches to a container that has ended. Podman then makes its network and its mounts, which is most of a start.
+    pub async fn prepare_start(&self) {
+        // After a failure the start attaches, and reports what is wrong.
+        let output = self.attach().await.ok();
+        *self.prepared.lock() = output;
+    }
+
     /// Starts a container that has ended. The engine resolves the paths of its mounts again, so it needs a new lease.
     pub async fn start_again(&mut self, lease: MountLease) -> anyhow::Result<OutputStream> {
         self.lease = Some(lease);

@@ -16,6 +16,8 @@ struct FakeApp {
     sleep_time: Duration,
     /// From a start until the probes pass.
     start_time: Duration,
+    /// What a start after a stop takes beyond that.
+    extra_wake_time: Duration,
     /// The step that the engine refuses.
     refuses: &'static str,
     killed: CancellationToken,
@@ -39,6 +41,9 @@ impl App for FakeApp {
     async fn watch_awake(&self, start: Start, ready: &watch::Sender<bool>) -> End {
         if start != Start::AfterPause {
             sleep(self.start_time).await;
+        }
+        if start == Start::AfterStop {
+            sleep(self.extra_wake_time).await;
         }
         ready.send_replace(true);
         pending().await
@@ -126,11 +131,12 @@ async fn an_app_that_is_slow_to_end_is_unready_only_while_a_request_waits() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn an_app_that_is_slow_to_start_is_unready_until_it_has() {
-    let (pod, app) = (Pod::default(), FakeApp { stops: true, start_time: 2 * WAKE_TIMEOUT, ..FakeApp::default() });
+async fn an_app_that_wakes_far_more_slowly_than_it_started_is_unready_until_it_has() {
+    let (start_time, extra_wake_time) = (60 * SECOND, 100 * SECOND);
+    let (pod, app) = (Pod::default(), FakeApp { stops: true, start_time, extra_wake_time, ..FakeApp::default() });
     let _cycle = pod.start(&app).await;
     let mut hold = pod.hold();
-    assert!(!is_granted(&mut hold, WAKE_TIMEOUT - SECOND).await && pod.is_ready());
+    assert!(!is_granted(&mut hold, WAKE_TIMEOUT + 2 * start_time - SECOND).await && pod.is_ready());
     assert!(!is_granted(&mut hold, 2 * SECOND).await && !pod.is_ready());
     assert!(is_granted(&mut hold, WAKE_TIMEOUT).await && pod.is_ready());
 }
