@@ -5,6 +5,7 @@
 //! | `CHILDREN=true` | Starts the copies of itself that [`processes`] describes. |
 //! | `CRASH=MESSAGE` | Prints the message and exits with status 7. |
 //! | `CRASH_AFTER_MS=N` | With `CRASH`: first holds its port open for that long, and answers nothing. |
+//! | `IGNORE_SIGTERM=true` | Goes on serving until it is killed. |
 //! | `LISTEN=ADDRESS` | Listens there, not on every address. |
 //! | `LOG_SIGNALS=true` | Prints `started`, and then the name of each SIGCONT, SIGUSR1 and SIGTERM. |
 //! | `READY=false` | Is unready until `/ready/on`. |
@@ -85,7 +86,12 @@ fn watch_signals(state: &State) -> Result<impl Future<Output = ()>> {
                     log("SIGCONT");
                 }
                 _ = user.recv() => log("SIGUSR1"),
-                _ = terminate.recv() => return log("SIGTERM"),
+                _ = terminate.recv() => {
+                    log("SIGTERM");
+                    if env::var_os("IGNORE_SIGTERM").is_none() {
+                        return;
+                    }
+                }
             }
         }
     })

@@ -5,7 +5,9 @@ pub mod endings;
 pub mod probes;
 pub mod processes;
 mod reporting;
+mod reservations;
 pub mod service;
+mod slow_wake;
 
 use std::thread;
 
