@@ -105,8 +105,8 @@ impl ScaleTarget {
     }
 
     /// How many other instances are fully ready.
-    pub(crate) fn ready_besides(&self, id: &str) -> u32 {
-        self.ready.iter().filter(|pod| pod.id() != id && pod.is_ready()).count() as u32
+    pub(crate) fn ready_besides(&self, ids: &[String]) -> u32 {
+        self.ready.iter().filter(|pod| ids.iter().all(|id| id != pod.id()) && pod.is_ready()).count() as u32
     }
 
     /// Whether any instance has got as far as running its containers.
@@ -131,12 +131,12 @@ impl ScaleTarget {
     }
 
     /// `None` if the target has this count already, or does not exist. `busy` holds the ids of the instances that have
-    /// a request, which are removed last. The instance `replaced` is removed first.
-    pub fn plan_resize(&self, count: u32, busy: &HashSet<String>, replaced: Option<&str>) -> Option<Resize> {
+    /// a request, which are removed last. Those in `replaced` are removed first.
+    pub fn plan_resize(&self, count: u32, busy: &HashSet<String>, replaced: &[String]) -> Option<Resize> {
         let removes_some_ready = (1..self.ready()).contains(&count);
         let removes_some = self.desired() > Some(count);
         let new_cost = |pod: &Pod| {
-            let cost = match replaced == Some(pod.id()) {
+            let cost = match replaced.iter().any(|id| id == pod.id()) {
                 true => removes_some.then_some(-1)?,
                 false if !removes_some_ready || self.starting.iter().any(|other| other.id() == pod.id()) => {
                     return None;

@@ -133,14 +133,15 @@ impl Decision {
         }
     }
 
-    /// Present while the Deployment has one more pod than the count, to replace another.
-    pub fn extra_pod(&self) -> Option<&Replacement> {
-        self.replacement.as_ref().filter(|replacement| replacement.needs_extra_pod)
+    /// Present while the Deployment has more pods than the count, to replace others.
+    pub fn unfinished_replacement(&self) -> Option<&Replacement> {
+        self.replacement.as_ref().filter(|replacement| replacement.extra_replicas > 0)
     }
 
-    /// The count, and a pod in standby and an extra pod.
+    /// The count, and a pod in standby and the extra pods.
     pub fn replicas(&self) -> u32 {
-        self.count + u32::from(self.standby.status.is_some()) + u32::from(self.extra_pod().is_some())
+        let extra = self.replacement.as_ref().map_or(0, |replacement| replacement.extra_replicas);
+        self.count + u32::from(self.standby.status.is_some()) + extra
     }
 }
 

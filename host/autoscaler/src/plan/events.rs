@@ -15,13 +15,14 @@ pub struct Event {
 /// The Events whose causes the status does not hold.
 pub fn of_decision(snapshot: &Snapshot, decision: &Decision) -> Vec<Event> {
     let ended = decision.standby.end.map(|cause| ("StandbyEnded", format!("The pod in standby goes, since {cause}.")));
-    let replacing = decision.extra_pod().filter(|_| snapshot.target.desired() < Some(decision.replicas())).map(|it| {
-        let cause = match it.cause {
-            Cause::SlowWake => "is not ready",
-            Cause::Undersized => "cannot get its reservation back",
-        };
-        ("ReplacingPod", format!("Starting another pod, since the one that was in standby {cause}."))
-    });
+    let replacing =
+        decision.unfinished_replacement().filter(|_| snapshot.target.desired() < Some(decision.replicas())).map(|it| {
+            let cause = match it.cause {
+                Cause::SlowWake => "is not ready",
+                Cause::Undersized => "cannot get its reservation back",
+            };
+            ("ReplacingPod", format!("Starting another pod, since the one that was in standby {cause}."))
+        });
     let event = |(reason, message): (&str, _)| Event { severity: Severity::Normal, reason: reason.into(), message };
     ended.into_iter().chain(replacing).map(event).collect()
 }

@@ -35,11 +35,11 @@ pub struct Decided {
 }
 
 pub struct Replacement {
-    /// The id of the pod that is replaced.
-    pub pod: String,
+    /// The ids of the pods that are replaced. There are several if a replacement has slept, and is slow to wake too.
+    pub pods: Vec<String>,
     pub cause: Cause,
-    /// Whether the other ready pods are still too few.
-    pub needs_extra_pod: bool,
+    /// One for each of those, or none once the other ready pods are enough.
+    pub extra_replicas: u32,
 }
 
 impl Replacement {
@@ -50,9 +50,13 @@ impl Replacement {
         state: &mut StandbyState,
     ) -> (Option<Self>, Option<Duration>) {
         let (target, count) = (&snapshot.target, decided.count + u32::from(decided.is_standby));
-        let replace = |pod: String, cause| Self { needs_extra_pod: target.ready_besides(&pod) < count, pod, cause };
-        if let Some(pod) = unwoken_pod(snapshot, decided, state) {
-            return (Some(replace(pod, Cause::SlowWake)), None);
+        let replace = |pods: Vec<String>, cause| {
+            let extra_replicas = if target.ready_besides(&pods) < count { pods.len() as u32 } else { 0 };
+            Self { pods, cause, extra_replicas }
+        };
+        find_slow_pods(snapshot, decided, state);
+        if !state.slow.is_empty() {
+            return (Some(replace(state.slow.iter().cloned().collect(), Cause::SlowWake)), None);
         }
         let has_room = snapshot.bounds.max.is_none_or(|max| count < max);
         let undersized = target.resized_pod().filter(|_| decided.is_undersized && has_room);
@@ -60,37 +64,41 @@ impl Replacement {
         let reported = snapshot.autoscaler.common().and_then(|status| status.find(RESERVATION_RESTORED));
         let since = reported.and_then(|it| it.last_transition_time.as_ref()).map_or(snapshot.now, |time| time.0);
         match UNDERSIZED_GRACE.saturating_sub(elapsed(since, snapshot.now)) {
-            Duration::ZERO => (Some(replace(pod.id().into(), Cause::Undersized)), None),
+            Duration::ZERO => (Some(replace(vec![pod.id().into()], Cause::Undersized)), None),
             left => (None, Some(left)),
         }
     }
 }
 
-/// Follows the pod that was in standby through its wake. Returns its id from when it is unready until it has recovered.
-fn unwoken_pod(snapshot: &Snapshot, decided: &Decided, state: &mut StandbyState) -> Option<String> {
+/// Follows the pods that were in standby through their wake, and keeps `state.slow` up to date.
+fn find_slow_pods(snapshot: &Snapshot, decided: &Decided, state: &mut StandbyState) {
     let (target, now) = (&snapshot.target, snapshot.now);
-    // A replacement goes on into the next standby, or a ReplicaSet might keep the wrong pod.
-    let is_pending = |id: &String| target.instances().any(|it| it.id == *id) && !target.is_fully_ready(id);
-    if decided.count == 0 && !(decided.is_standby && state.is_slow && state.pod.as_ref().is_some_and(is_pending)) {
-        let ready = target.instances().find(|instance| instance.state == InstanceState::Ready);
-        let pod = ready.map(|instance| instance.id).or(state.pod.take()).filter(|_| decided.is_standby);
-        (state.pod, state.first_request, state.is_slow) = (pod, None, false);
-        return None;
-    }
-    if state.pod.is_none() && snapshot.autoscaler.condition(ACTIVE).reason == SLOW_WAKE && state.woke.is_none() {
+    let instances = Vec::from_iter(target.instances());
+    let ids = |wanted| instances.iter().filter(move |it| it.state == wanted).map(|it| it.id.clone());
+    if decided.is_standby {
+        // Besides the pod that is kept, these may be pods that have yet to be removed.
+        state.sleepers.extend(ids(InstanceState::Ready));
+        state.first_request = None;
+    } else if decided.count == 0 {
+        state.sleepers.clear();
+        state.slow.clear();
+    } else {
+        if decided.has_requests {
+            state.first_request.get_or_insert(now);
+        }
+        if state.first_request.is_some_and(|first| elapsed(first, now) > WAKE_TIME) {
+            state.sleepers.clear();
+        }
+        state.slow.extend(ids(InstanceState::Unready).filter(|id| state.sleepers.contains(id)));
         // The last leader began this replacement.
-        (state.pod, state.is_slow, state.woke) = (target.oldest_pod().map(|pod| pod.id().into()), true, Some(now));
+        if state.woke.is_none() && snapshot.autoscaler.condition(ACTIVE).reason == SLOW_WAKE {
+            state.slow.extend(target.oldest_pod().map(|pod| pod.id().into()));
+            state.woke = Some(now);
+        }
     }
-    let (id, was_slow) = (state.pod.take()?, std::mem::take(&mut state.is_slow));
-    let instance = target.instances().find(|instance| instance.id == id)?;
-    if decided.has_requests {
-        state.first_request.get_or_insert(now);
-    }
-    if !was_slow && state.first_request.is_some_and(|first| elapsed(first, now) > WAKE_TIME) {
-        return None;
-    }
-    // Until the kubelet too says that the pod is ready, a ReplicaSet might remove it in place of the extra pod.
-    state.is_slow = instance.state != InstanceState::Ready || (was_slow && !target.is_fully_ready(&id));
-    state.pod = Some(id);
-    state.pod.clone().filter(|_| state.is_slow)
+    let exists = |id: &String| instances.iter().any(|instance| instance.id == *id);
+    state.sleepers.retain(exists);
+    // Until the kubelet too says that a pod is ready, a ReplicaSet might remove it in place of the extra pod. For the
+    // same reason, a replacement goes on into the next standby.
+    state.slow.retain(|id| exists(id) && !target.is_fully_ready(id));
 }

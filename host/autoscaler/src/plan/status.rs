@@ -87,7 +87,7 @@ fn status(snapshot: &Snapshot, state: &State, decision: &Decision) -> PodAutosca
         _ if !is_initialized && snapshot.is_overdue() => {
             Condition::failed(TIMED_OUT, "No pod became ready within the progress deadline.")
         }
-        1.. if decision.extra_pod().is_some_and(|replacement| replacement.cause == Cause::SlowWake) => {
+        1.. if decision.unfinished_replacement().is_some_and(|replacement| replacement.cause == Cause::SlowWake) => {
             Condition::waiting(SLOW_WAKE, "The pod that was in standby is not ready, so another is starting.")
         }
         1.. => waiting(),

@@ -1,5 +1,7 @@
 //! What the scaling loop remembers of a standby and of the wake that ends it.
 
+use std::collections::BTreeSet;
+
 use ebb_policy::WAKE_BURST;
 use jiff::Timestamp;
 
@@ -11,12 +13,12 @@ pub struct StandbyState {
     pub unready_since: Option<Timestamp>,
     /// When the count last rose during a standby.
     pub woke: Option<Timestamp>,
-    /// The id of the pod that is in standby, until it has woken.
-    pub pod: Option<String>,
-    /// When that pod first had a request after its standby.
+    /// The ids of the pods that were ready in the standby, until they have woken.
+    pub sleepers: BTreeSet<String>,
+    /// When the first request came after the standby.
     pub first_request: Option<Timestamp>,
-    /// Whether that pod has become unready in its wake.
-    pub is_slow: bool,
+    /// The ids of the pods that have become unready in their wake, until they have recovered.
+    pub slow: BTreeSet<String>,
 }
 
 impl StandbyState {

@@ -107,6 +107,8 @@ fn pod_that_cannot_grow_back_is_replaced_after_a_while() {
 fn pod_that_is_not_ready_after_its_wake_is_replaced_at_once() {
     let unready = |case: Case| case.ready(0).crashing_pod();
     let replacing = || unready(awake()).applied().crashing_pod();
+    // The replacement has served and slept, and is woken before the first pod has gone.
+    let twice = || unready(awake()).applied().and_ready_pod().wants(0).applied().wants(1).applied();
     let older = |case: &mut Case| case.pods[1]["metadata"]["creationTimestamp"] = json!(at(1010));
     check([
         (unready(awake()).annotated("max-scale=1"), "replicas 2, status 1 (load) SlowWake, event ReplacingPod, idle"),
@@ -125,6 +127,14 @@ fn pod_that_is_not_ready_after_its_wake_is_replaced_at_once() {
         (
             unready(awake()).applied().and_ready_pod().wants(0),
             "pod-0 costs -1, replicas 1, status 0 (load) Standby, event Scaled, event Standby, after 60s",
+        ),
+        (
+            twice().ready(0).crashing_pod().crashing_pod(),
+            "replicas 3, status 1 (load) SlowWake, event ReplacingPod, idle",
+        ),
+        (
+            twice().ready(0).crashing_pod().crashing_pod().with(|case| drop(case.pods.remove(0))),
+            "replicas 2, status 1 (load) SlowWake, event ReplacingPod, idle",
         ),
         // The pod in standby was evicted, and the one that is starting has never slept.
         (
