@@ -2,6 +2,7 @@
 
 mod configuration;
 mod equivalence;
+mod obstacles;
 mod revision;
 mod route;
 mod service;

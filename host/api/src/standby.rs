@@ -16,7 +16,6 @@ use crate::{
         rules::{self, Rule},
     },
     faults::{Faults, Path},
-    serving::RevisionSpec,
     variables::escape,
 };
 
@@ -113,27 +112,6 @@ impl Config {
             duration: duration.min(self.max_duration.unwrap_or(Duration::MAX)),
         }
     }
-}
-
-/// Why the pods of such a revision cannot stand by, as the end of a sentence.
-pub fn obstacle(annotations: &Entries, spec: &RevisionSpec) -> Option<String> {
-    let pod = &spec.pod;
-    let mut mounts = pod.containers.iter().flat_map(|container| container.volume_mounts.iter().flatten());
-    Some(if spec.is_wasm() {
-        "a Wasm component is no process to pause or stop".into()
-    } else if pod.host_pid == Some(true) || pod.host_network == Some(true) {
-        "with hostPID or hostNetwork, the pod's processes and ports are not its own".into()
-    } else if spec.expects_kserve_agent(annotations) {
-        "KServe's agent would take a sleeping app for a broken one".into()
-    } else if spec.port() == WAKE_PORT {
-        format!("the pod helper needs port {WAKE_PORT}, on which the app listens")
-    } else if pod.volumes.iter().flatten().any(|volume| volume.name == LAUNCHER_VOLUME) {
-        format!("ebb needs the name of the volume {LAUNCHER_VOLUME:?}")
-    } else if mounts.any(|mount| std::path::Path::new(&mount.mount_path).starts_with(LAUNCHER_DIRECTORY)) {
-        format!("ebb needs {LAUNCHER_DIRECTORY}, where a volume is mounted")
-    } else {
-        return None;
-    })
 }
 
 /// An image's `ENTRYPOINT`, `CMD` and `STOPSIGNAL`.

@@ -14,6 +14,7 @@ mod tests;
 use std::{
     collections::HashMap,
     net::SocketAddr,
+    ops::ControlFlow,
     sync::{
         Arc,
         atomic::{AtomicBool, AtomicU32, Ordering::Relaxed},
@@ -31,12 +32,14 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 pub use self::{
     health::RequestOutcome,
+    holds::Helper,
     ownership::{AskPeers, Slots},
     picker::RequestSummary,
     settings::Settings,
     state::Ticket,
 };
 use self::{
+    holds::HoldEvent,
     instance::TrackedInstance,
     picker::{HealthSample, Pick},
     state::State,
@@ -146,6 +149,12 @@ impl Backend {
         self.dispatch(state);
     }
 
+    /// Says which instances can stand by. It must come before they take requests.
+    pub fn set_helpers(&self, helpers: HashMap<String, Helper>) {
+        let open = holds::over_tls(self.settings.tls.clone(), self.uid.clone());
+        self.state.lock().holds.set_helpers(helpers, &open);
+    }
+
     pub fn has_instances(&self) -> bool {
         !self.state.lock().picker.instances.is_empty()
     }
@@ -162,7 +171,8 @@ impl Backend {
 
     /// Whether the instances have been broken for so long that requests should not wait for them.
     pub fn is_down(&self) -> bool {
-        self.state.lock().outage.is_some_and(|(since, grace)| since.elapsed() >= grace)
+        let state = self.state.lock();
+        state.outage.is_some_and(|(since, grace)| since.elapsed() >= grace) && !state.holds.is_waking()
     }
 
     pub fn count_answer(&self) {
@@ -260,6 +270,29 @@ impl Backend {
         for (sender, lease) in grants {
             let _ = sender.send(lease);
         }
+    }
+
+    /// An instance that seems broken may only be slow to wake, which a hold on it shows.
+    fn open_holds(self: &Arc<Self>, State { holds, picker, outage, .. }: &mut State<Lease>) {
+        let is_wanted = |id: &str| outage.is_some() || picker.instances.iter().any(|instance| instance.id == id);
+        holds.open(is_wanted, |id| {
+            let backend = Arc::downgrade(self);
+            move |event| backend.upgrade().map_or(ControlFlow::Break(()), |it| it.apply_hold_event(&id, event))
+        });
+    }
+
+    fn apply_hold_event(self: &Arc<Self>, id: &str, event: HoldEvent) -> ControlFlow<()> {
+        if let HoldEvent::Awake(Some(wake_time)) = event {
+            self.counters.wake.observe(wake_time);
+        }
+        let mut state = self.state.lock();
+        let instance = state.instance(id).cloned();
+        let is_idle = !state.has_queue() && instance.as_ref().is_none_or(|instance| instance.active() == 0);
+        let outcome = state.holds.apply(id, event, is_idle);
+        // The app will have closed its connections by the time it is used again, or do so as it wakes.
+        instance.filter(|_| outcome.is_break()).inspect(|instance| instance.endpoint.disconnect());
+        self.dispatch(state);
+        outcome
     }
 
     fn take_over_if_needed(self: &Arc<Self>, state: &mut State<Lease>) {

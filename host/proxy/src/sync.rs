@@ -260,7 +260,7 @@ impl SyncLoop {
         if let Some(backend) = &backend {
             let is_local = matches!(self.discovery, Discovery::Local { .. });
             serving = self.pods.serving_instances(backend, &listed, is_local);
-            backend.set_wake_addresses(self.pods.wake_addresses(key, &listed, is_local));
+            backend.set_helpers(self.pods.helpers(key, &listed, is_local));
             backend.set_instances(serving.clone());
         }
         self.pods.record_serving(key, &listed, serving.into_keys());

@@ -7,7 +7,7 @@ use crate::{
     faults::Path,
     keys,
     serving::RevisionSpec,
-    standby::{DURATION, MODE, obstacle},
+    standby::{DURATION, MODE},
 };
 
 /// `path` is that of the annotations. The operator's default is never refused: it applies where it can.
@@ -25,7 +25,7 @@ pub fn check(annotations: &Entries, spec: &RevisionSpec, config: &Autoscaler, pa
     }
     let min_scale =
         keys::MIN_SCALE.find(annotations).filter(|(_, count)| count.trim().parse::<u32>().is_ok_and(|n| n > 0));
-    if let Some(obstacle) = obstacle(annotations, spec) {
+    if let Some(obstacle) = spec.standby_obstacle(annotations) {
         path.at(MODE).refuse(format_args!("cannot work, because {obstacle}"));
     } else if let Some((key, _)) = min_scale {
         path.at(MODE)

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use ebb_api::{
     serving::{Revision, RevisionStatus},
-    standby::{AVAILABLE, Entrypoint, MODE, Mode, obstacle},
+    standby::{AVAILABLE, Entrypoint, MODE, Mode},
     status::Condition,
 };
 use ebb_kube::Cluster;
@@ -34,7 +34,7 @@ pub fn settle(cluster: &Cluster, revision: &Revision, read: &Entrypoints, status
         return;
     }
     let mut launched = revision.spec.pod.containers.iter().filter(|_| cluster.environment.capabilities.runs_helpers);
-    let problem = obstacle(annotations, &revision.spec).map(|obstacle| ("Incompatible", obstacle));
+    let problem = revision.spec.standby_obstacle(annotations).map(|obstacle| ("Incompatible", obstacle));
     if let Some((reason, cause)) = problem.or_else(|| launched.find_map(|it| launch_problem(it, mode, read))) {
         let message = format!("The revision scales to zero with no standby, because {cause}.");
         return status.common.set_info_condition(AVAILABLE, Some(Condition::failed(reason, message)), now);

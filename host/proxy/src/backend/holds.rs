@@ -1,14 +1,8 @@
 //! Keeps instances that can stand by awake while this proxy uses them. [`ebb_link::standby`] describes a hold.
 
-use std::{
-    collections::HashMap,
-    net::SocketAddr,
-    pin::pin,
-    sync::{Arc, Weak},
-    time::Duration,
-};
+use std::{collections::HashMap, net::SocketAddr, ops::ControlFlow, pin::pin, sync::Arc, time::Duration};
 
-use ebb_link::{Error, Principal, standby::ToHolder};
+use ebb_link::{Error, MutualTls, Principal, standby::ToHolder};
 use ebb_net::Backoff;
 use futures::{
     FutureExt, StreamExt,
@@ -17,8 +11,6 @@ use futures::{
 };
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
-
-use super::Backend;
 
 /// After this long, requests go to an instance whose helper cannot be reached. If the helper has crashed, the launcher has
 /// woken the app. If a NetworkPolicy is in the way, the controller wakes it when it hears of the requests.
@@ -33,6 +25,22 @@ const BURST_TIME: Duration = Duration::from_secs(2);
 pub type OpenHold =
     Arc<dyn Fn(SocketAddr) -> BoxFuture<'static, Result<BoxStream<'static, ToHolder>, Error>> + Send + Sync>;
 
+/// The helper of an instance that can stand by.
+#[derive(Clone, Copy)]
+pub struct Helper {
+    pub address: SocketAddr,
+    pub is_terminating: bool,
+}
+
+#[derive(Clone, Copy)]
+pub enum HoldEvent {
+    Opened,
+    /// With the time that the app took to wake, if it was asleep.
+    Awake(Option<Duration>),
+    Release,
+    Unreachable,
+}
+
 #[derive(Default)]
 pub struct Holds {
     /// By the id of each instance that can stand by.
@@ -42,7 +50,7 @@ pub struct Holds {
 }
 
 struct Hold {
-    address: SocketAddr,
+    helper: Helper,
     open: OpenHold,
     admits_requests: bool,
     /// `None` while the app may sleep.
@@ -50,118 +58,104 @@ struct Hold {
 }
 
 impl Holds {
+    pub fn set_helpers(&mut self, helpers: HashMap<String, Helper>, open: &OpenHold) {
+        self.by_instance.retain(|id, hold| helpers.get(id).is_some_and(|it| it.address == hold.helper.address));
+        for (id, helper) in helpers {
+            let new = || Hold { helper, open: open.clone(), admits_requests: false, task: None };
+            self.by_instance.entry(id).or_insert_with(new).helper = helper;
+        }
+    }
+
     pub fn admit(&self, instance: &str) -> bool {
         self.by_instance.get(instance).is_none_or(|hold| hold.admits_requests)
+    }
+
+    /// Whether some app has been asked to wake, and has yet to.
+    pub fn is_waking(&self) -> bool {
+        self.by_instance.values().any(|hold| hold.task.is_some() && !hold.admits_requests)
     }
 
     pub fn is_new_peak(&mut self, requests: u32) -> bool {
         self.burst.take_if(|(until, _)| *until <= Instant::now());
         self.burst.as_mut().filter(|(_, peak)| *peak < requests).map(|(_, peak)| *peak = requests).is_some()
     }
+
+    /// Opens a hold on each wanted instance that has none. `handler` gives the function that takes its events.
+    pub fn open<F>(&mut self, is_wanted: impl Fn(&str) -> bool, handler: impl Fn(String) -> F)
+    where
+        F: Fn(HoldEvent) -> ControlFlow<()> + Send + Sync + 'static,
+    {
+        let closed = self.by_instance.iter_mut().filter(|(_, hold)| hold.task.is_none() && !hold.helper.is_terminating);
+        for (id, hold) in closed.filter(|(id, _)| is_wanted(id)) {
+            let task = keep_open(hold.helper.address, hold.open.clone(), handler(id.clone())).map(drop);
+            hold.task = Some(AbortOnDropHandle::new(tokio::spawn(task)));
+        }
+    }
+
+    /// Breaks if the hold is now closed. `is_idle` says that no request is on the instance, or waits for one.
+    pub fn apply(&mut self, instance: &str, event: HoldEvent, is_idle: bool) -> ControlFlow<()> {
+        let Some(hold) = self.by_instance.get_mut(instance) else { return ControlFlow::Break(()) };
+        match event {
+            HoldEvent::Opened => hold.admits_requests = false,
+            HoldEvent::Awake(wake_time) => {
+                hold.admits_requests = true;
+                self.burst = wake_time.map(|_| (Instant::now() + BURST_TIME, 1)).or(self.burst);
+            }
+            HoldEvent::Release if !is_idle => {}
+            HoldEvent::Unreachable if !hold.helper.is_terminating => hold.admits_requests = true,
+            HoldEvent::Release | HoldEvent::Unreachable => {
+                (hold.admits_requests, hold.task) = (false, None);
+                return ControlFlow::Break(());
+            }
+        }
+        ControlFlow::Continue(())
+    }
 }
 
-impl Backend {
-    /// Says which instances can stand by, and where their helpers take holds. It must come before they take requests.
-    pub fn set_wake_addresses(&self, addresses: HashMap<String, SocketAddr>) {
-        let (tls, revision) = (self.settings.tls.clone(), self.uid.clone());
-        let open = move |address| {
-            let (tls, revision) = (tls.clone(), revision.clone());
-            async move {
-                let channel = tls.connect_channel(address, Principal::Revision(&revision)).await?;
-                let messages =
-                    unfold(channel, |mut channel| async { Some((channel.receiver.receive().await.ok()?, channel)) });
-                Ok(messages.boxed())
+/// The helper of the Revision with the uid `revision` must answer.
+pub fn over_tls(tls: MutualTls, revision: String) -> OpenHold {
+    Arc::new(move |address| {
+        let (tls, revision) = (tls.clone(), revision.clone());
+        async move {
+            let channel = tls.connect_channel(address, Principal::Revision(&revision)).await?;
+            Ok(unfold(channel, |mut channel| async { Some((channel.receiver.receive().await.ok()?, channel)) }).boxed())
+        }
+        .boxed()
+    })
+}
+
+async fn keep_open(
+    address: SocketAddr,
+    open: OpenHold,
+    handle: impl Fn(HoldEvent) -> ControlFlow<()>,
+) -> ControlFlow<()> {
+    let (mut backoff, mut has_warned) = (REOPEN_BACKOFF, false);
+    loop {
+        let (began, mut opening) = (Instant::now(), pin!(open(address)));
+        let opened = match timeout(OPEN_TIMEOUT, &mut opening).await {
+            Ok(opened) => opened,
+            Err(_) => {
+                handle(HoldEvent::Unreachable)?;
+                opening.await
             }
-            .boxed()
         };
-        self.set_holds(addresses, Arc::new(open));
-    }
-
-    pub(super) fn set_holds(&self, addresses: HashMap<String, SocketAddr>, open: OpenHold) {
-        let holds = &mut self.state.lock().holds.by_instance;
-        holds.retain(|id, hold| addresses.get(id) == Some(&hold.address));
-        for (id, address) in addresses {
-            holds.entry(id).or_insert_with(|| Hold { address, open: open.clone(), admits_requests: false, task: None });
-        }
-    }
-
-    /// Opens a hold on each instance that takes requests and has none.
-    pub(super) fn open_holds(self: &Arc<Self>, state: &mut super::State<super::Lease>) {
-        for (id, hold) in state.holds.by_instance.iter_mut().filter(|(_, hold)| hold.task.is_none()) {
-            if state.picker.instances.iter().any(|instance| instance.id == *id) {
-                let holder = Holder { backend: Arc::downgrade(self), instance: id.clone() };
-                hold.task = Some(AbortOnDropHandle::new(tokio::spawn(holder.run(hold.address, hold.open.clone()))));
-            }
-        }
-    }
-}
-
-struct Holder {
-    backend: Weak<Backend>,
-    instance: String,
-}
-
-impl Holder {
-    /// Returns once it has released the instance.
-    async fn run(self, address: SocketAddr, open: OpenHold) {
-        let (mut backoff, mut has_warned) = (REOPEN_BACKOFF, false);
-        loop {
-            let (began, mut opening) = (Instant::now(), pin!(open(address)));
-            let opened = match timeout(OPEN_TIMEOUT, &mut opening).await {
-                Ok(opened) => opened,
-                Err(_) => {
-                    self.set_admits_requests(true);
-                    opening.await
-                }
-            };
-            match opened {
-                Ok(mut messages) => {
-                    self.set_admits_requests(false);
-                    while let Some(message) = messages.next().await {
-                        match message {
-                            ToHolder::Awake { has_woken } => self.admit_requests(has_woken.then(|| began.elapsed())),
-                            ToHolder::Release if self.release_if_idle() => return,
-                            _ => {}
-                        }
+        match opened {
+            Ok(mut messages) => {
+                handle(HoldEvent::Opened)?;
+                while let Some(message) = messages.next().await {
+                    match message {
+                        ToHolder::Awake { has_woken } => handle(HoldEvent::Awake(has_woken.then(|| began.elapsed())))?,
+                        ToHolder::Release => handle(HoldEvent::Release)?,
+                        ToHolder::Unknown => {}
                     }
                 }
-                Err(error @ Error::TimedOut) if !std::mem::replace(&mut has_warned, true) => {
-                    tracing::warn!("cannot reach the helper at {address}, so its app wakes slowly: {error}");
-                }
-                Err(error) => tracing::debug!("cannot reach the helper at {address}: {error}"),
             }
-            self.set_admits_requests(true);
-            sleep(backoff.next_delay()).await;
+            Err(error @ Error::TimedOut) if !std::mem::replace(&mut has_warned, true) => {
+                tracing::warn!("cannot reach the helper at {address}, so its app wakes slowly: {error}");
+            }
+            Err(error) => tracing::debug!("cannot reach the helper at {address}: {error}"),
         }
-    }
-
-    fn admit_requests(&self, wake_time: Option<Duration>) {
-        if let Some((backend, wake_time)) = self.backend.upgrade().zip(wake_time) {
-            backend.counters.wake.observe(wake_time);
-            backend.state.lock().holds.burst = Some((Instant::now() + BURST_TIME, 1));
-        }
-        self.set_admits_requests(true);
-    }
-
-    fn set_admits_requests(&self, admits_requests: bool) {
-        let Some(backend) = self.backend.upgrade() else { return };
-        let mut state = backend.state.lock();
-        state.holds.by_instance.get_mut(&self.instance).into_iter().for_each(|it| it.admits_requests = admits_requests);
-        backend.dispatch(state);
-    }
-
-    fn release_if_idle(&self) -> bool {
-        let Some(backend) = self.backend.upgrade() else { return true };
-        let mut state = backend.state.lock();
-        let instance = state.instance(&self.instance);
-        if state.has_queue() || instance.is_some_and(|instance| instance.active() > 0) {
-            return false;
-        }
-        // The app will have closed its connections by the time it is used again, or do so as it wakes.
-        instance.inspect(|instance| instance.endpoint.disconnect());
-        if let Some(hold) = state.holds.by_instance.get_mut(&self.instance) {
-            (hold.admits_requests, hold.task) = (false, None);
-        }
-        true
+        handle(HoldEvent::Unreachable)?;
+        sleep(backoff.next_delay()).await;
     }
 }

@@ -13,7 +13,7 @@ use ebb_link::{Instance, InstanceState, helper::tls_port, proxy::Announcement, s
 use kube::ResourceExt;
 
 use super::event::LinkId;
-use crate::backend::Backend;
+use crate::backend::{Backend, Helper};
 
 /// Both maps are by revision, and then by the id of the instance.
 #[derive(Default)]
@@ -87,15 +87,20 @@ impl PodTracker {
     }
 
     /// By the id of each instance that can stand by, whether or not it takes requests now.
-    pub fn wake_addresses(&self, revision: &Key, listed: &[Arc<Pod>], is_local: bool) -> HashMap<String, SocketAddr> {
-        let announced = self.announced(revision).filter(|one| one.can_stand_by && !is_local);
-        let announced =
-            announced.filter_map(|one| Some((one.instance.id.as_str(), (one.instance.address?, standby::PORT))));
+    pub fn helpers(&self, revision: &Key, listed: &[Arc<Pod>], is_local: bool) -> HashMap<String, Helper> {
+        let helper = |id: &str, ip, port, is_terminating| {
+            (id.into(), Helper { address: SocketAddr::new(ip, port), is_terminating })
+        };
+        let announced = self.announced(revision).filter(|one| one.can_stand_by && !is_local).map(|one| &one.instance);
+        let announced = announced.filter_map(|Instance { id, address, state }| {
+            Some(helper(id, (*address)?, standby::PORT, *state == InstanceState::Stopping))
+        });
         let listed = listed.iter().filter(|pod| !pod.has_ended()).filter_map(|pod| {
             let port = pod.annotations().get(keys::WAKE_PORT)?;
-            Some((pod.id(), (pod.status.ip?, if is_local { port.parse().ok()? } else { standby::PORT })))
+            let port = if is_local { port.parse().ok()? } else { standby::PORT };
+            Some(helper(pod.id(), pod.status.ip?, port, pod.is_terminating()))
         });
-        announced.chain(listed).map(|(id, address)| (id.into(), address.into())).collect()
+        announced.chain(listed).collect()
     }
 
     pub fn record_serving(&mut self, revision: &Key, listed: &[Arc<Pod>], serving: impl Iterator<Item = String>) {

@@ -68,7 +68,8 @@ fn over_network(standby: &Standby) -> OpenHold {
 
 fn proxy(limit: i64, open: OpenHold) -> (Arc<Backend>, Arc<Mutex<Vec<BackendEvent>>>) {
     let (backend, events) = backend(limit);
-    backend.set_holds(pods([1]), open);
+    let helpers = pods([1]).into_iter().map(|(id, address)| (id, Helper { address, is_terminating: false }));
+    backend.state.lock().holds.set_helpers(helpers.collect(), &open);
     backend.set_instances(pods([1]));
     (backend, events)
 }
@@ -176,4 +177,19 @@ async fn request_takes_a_new_pod_rather_than_wait_for_a_slow_wake() {
     assert_eq!(request.port(), None);
     backend.set_instances(pods([1, 2]));
     assert_eq!(request.port(), Some(2));
+}
+
+#[tokio::test(start_paused = true)]
+async fn pod_that_is_unready_because_it_is_slow_to_wake_is_no_outage() {
+    let standby = run(&App { sleep_time: Duration::from_secs(30), ..App::default() });
+    standby.set_order(Order::Sleep { since: 1 });
+    standby.until(|state| state.phase == Phase::FallingAsleep).await;
+    let (backend, _) = proxy(0, over_network(&standby));
+    backend.set_instances(pods([]));
+    backend.set_outage(Some(Duration::from_secs(5)));
+    let _request = Request::to(&backend);
+    for (seconds, is_down) in [(29, false), (2, true)] {
+        sleep(Duration::from_secs(seconds)).await;
+        assert_eq!(backend.is_down(), is_down);
+    }
 }
