@@ -3,7 +3,6 @@
 use std::{sync::Arc, time::Duration};
 
 use ebb_api::{
-    autoscaling::{ACTIVE, SLOW_WAKE},
     pod::{ContainerStatus, Pod},
     serving::{CONTAINER_HEALTHY, Revision},
     status::HasConditions,
@@ -17,14 +16,10 @@ const CRASH_GRACE: Duration = Duration::from_secs(15);
 
 /// How long requests should still wait for a revision that has no serving pod. `None` leaves that to their timeout.
 ///
-/// A pod that is starting is not broken, unless the controller has found that the revision's containers are. Nor is
-/// a pod that is being replaced because its app is slow to end.
+/// A pod that is starting is not broken, unless the controller has found that the revision's containers are.
 pub fn grace(revision: &Revision, pods: &[Arc<Pod>], has_served: impl Fn(&Pod) -> bool) -> Option<Duration> {
     let health = revision.common().and_then(|status| status.find(CONTAINER_HEALTHY));
     let is_unhealthy = health.is_some_and(|named| named.condition.is_false());
-    if !is_unhealthy && revision.condition(ACTIVE).reason == SLOW_WAKE {
-        return None;
-    }
     let has_crashed =
         |container: &ContainerStatus| container.state.running.is_none() || container.last_state.terminated.is_some();
     let broken = pods.iter().filter(|pod| !pod.is_terminating() && (is_unhealthy || has_served(pod)));
@@ -55,12 +50,5 @@ mod tests {
         assert_eq!(grace("True", &json!({}), &running, true), Some(PROBE_GRACE));
         assert_eq!(grace("False", &json!({}), &running, false), Some(PROBE_GRACE));
         assert_eq!(grace("True", &json!({}), &restarted, true), Some(CRASH_GRACE));
-    }
-
-    #[test]
-    fn requests_wait_for_the_replacement_of_a_pod_that_is_slow_to_wake() {
-        let status = json!({"conditions": [{"type": ACTIVE, "status": "Unknown", "reason": SLOW_WAKE}]});
-        let revision = from_value(json!({"metadata": {}, "spec": {"containers": []}, "status": status})).unwrap();
-        assert_eq!(grace(&revision, &[Arc::default()], |_| true), None);
     }
 }
