@@ -68,7 +68,7 @@ impl Connection {
 
 /// A connection that is in use for one request.
 pub struct Exchange {
-    connection: Connection,
+    connection: Box<Connection>,
     /// The pool to which the connection returns, if it is to be kept.
     pool: Option<Arc<Pool>>,
 }
@@ -106,7 +106,7 @@ pub struct Pool {
     dialer: Arc<Dialer>,
     keep_alive: Arc<KeepAlive>,
     /// With the time that each became idle, the latest last.
-    idle: PerWorker<Vec<(Connection, Instant)>>,
+    idle: PerWorker<Vec<(Box<Connection>, Instant)>>,
 }
 
 impl Pool {
@@ -137,7 +137,7 @@ impl Pool {
         let mut connection = match kept {
             Some((connection, _)) if idle.is_some() => connection,
             // Boxed, because every request's future would otherwise carry the room for it.
-            old => Box::pin(self.replace(old, descriptors)).await?,
+            old => Box::pin(self.replace(old, descriptors)).await?.into(),
         };
         let control = &connection.control;
         control.must_check_open.store(idle.is_some() && !is_repeatable, Relaxed);
@@ -173,7 +173,11 @@ impl Pool {
     }
 
     /// Closes `old` and opens a connection. Whether `old` was still open shows how long the app's keep-alive is.
-    async fn replace(&self, old: Option<(Connection, Instant)>, descriptors: &Descriptors) -> io::Result<Connection> {
+    async fn replace(
+        &self,
+        old: Option<(Box<Connection>, Instant)>,
+        descriptors: &Descriptors,
+    ) -> io::Result<Connection> {
         if let Some((mut old, since)) = old {
             let mut closed = poll_fn(|context| old.poll_closed(context));
             let is_closed = match self.keep_alive.is_supported() {
