@@ -81,8 +81,8 @@ def strain(bench: Bench) -> list[Figure]:
         # The first kind stays open, or the second would reuse its memory.
         return [idle.kib_for_each(kind, site, command, stack) for kind in (idle.kept_alive, idle.silent)]
 
+    # nginx allocates a part of each connection when it starts, and that part is not counted.
     nginx = start_nginx(bench, Site(bench.address_of(site.get().pod), site.host), "nginx-strain")
-    nginx.load(32)
     with ExitStack() as stack:
         used_nginx, silent_nginx = idle_kib(nginx, WORKERS, stack)
     alone = [site.load(32).per_second for _ in range(bench.runs)]
