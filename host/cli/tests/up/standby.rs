@@ -220,8 +220,10 @@ fn a_stopped_container_that_was_removed_is_replaced() {
 #[ignore = "needs a container engine; `make test-standalone` runs it"]
 fn another_pod_serves_while_an_app_ignores_its_stop_signal() {
     let mut app = app("lingering", "stopped");
-    let source = engine(&["create", &variable("EBB_TEST_APP")]);
-    engine(&["commit", "--change", "STOPSIGNAL SIGUSR1", source.trim(), "lingering:signal"]);
+    let source = engine(&["create", "--stop-signal", "SIGUSR1", &variable("EBB_TEST_APP")]);
+    // Docker commits a container's stop signal and refuses this change. Podman does the opposite.
+    let change = if variable("ENGINE") == "podman" { "STOPSIGNAL SIGUSR1" } else { "LABEL lingers=true" };
+    engine(&["commit", "--change", change, source.trim(), "lingering:signal"]);
     engine(&["rm", source.trim()]);
     app["spec"]["template"]["spec"]["containers"][0]["image"] = "lingering:signal".into();
     let fixture = Fixture::new(&app);
