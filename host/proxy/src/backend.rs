@@ -126,7 +126,9 @@ impl Backend {
                 return Ok(Some(Lease::new(self.clone(), pick)));
             }
             let granted = state.enqueue(ticket, request)?;
-            if state.record_queue_peak() {
+            if state.is_lone_request_waking() {
+                tokio::spawn(self.clone().report_wake());
+            } else if state.record_queue_peak() {
                 (self.notify)(BackendEvent::QueueGrew);
             }
             self.take_over_if_needed(&mut state);
@@ -215,7 +217,10 @@ impl Backend {
     pub fn take_demand(&self) -> Demand {
         let mut state = self.state.lock();
         state.has_unreported_demand = false;
-        state.demand(&self.key)
+        let demand = state.demand(&self.key);
+        // The request that woke the app counts, even if it has ended.
+        let has_ended = std::mem::take(&mut state.has_unreported_wake) && demand.in_flight + demand.queued == 0;
+        Demand { in_flight: demand.in_flight + u32::from(has_ended), ..demand }
     }
 
     /// `None` until the first request has come.
@@ -279,6 +284,12 @@ impl Backend {
             let backend = Arc::downgrade(self);
             move |event| backend.upgrade().map_or(ControlFlow::Break(()), |it| it.apply_hold_event(&id, event))
         });
+    }
+
+    async fn report_wake(self: Arc<Self>) {
+        sleep(holds::WAKE_REPORT_DELAY).await;
+        self.state.lock().has_unreported_wake = true;
+        (self.notify)(BackendEvent::QueueGrew);
     }
 
     fn apply_hold_event(self: &Arc<Self>, id: &str, event: HoldEvent) -> ControlFlow<()> {

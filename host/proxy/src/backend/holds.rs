@@ -21,6 +21,10 @@ const REOPEN_BACKOFF: Backoff = Backoff::new(Duration::from_millis(200), Duratio
 /// have queued, which tells it too.
 const BURST_TIME: Duration = Duration::from_secs(2);
 
+/// The controller hears this late of a single request that wakes an app. It then has the kubelet resize the pod, which would
+/// take the processor from an app that starts with the smallest share of it.
+pub const WAKE_REPORT_DELAY: Duration = Duration::from_millis(200);
+
 /// Opens a hold, which lasts as long as the stream of the helper's messages.
 pub type OpenHold =
     Arc<dyn Fn(SocketAddr) -> BoxFuture<'static, Result<BoxStream<'static, ToHolder>, Error>> + Send + Sync>;

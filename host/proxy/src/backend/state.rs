@@ -41,6 +41,7 @@ pub struct State<L> {
     /// Since the last load report.
     peak_queue_length: usize,
     pub has_unreported_demand: bool,
+    pub has_unreported_wake: bool,
     /// Whether the revision is gone.
     pub is_closed: bool,
 }
@@ -60,6 +61,7 @@ impl<L> State<L> {
             meter: Meter::default(),
             peak_queue_length: 0,
             has_unreported_demand: false,
+            has_unreported_wake: false,
             is_closed: false,
         }
     }
@@ -162,6 +164,10 @@ impl<L> State<L> {
         }
         self.peak_queue_length = self.queue.len();
         !std::mem::replace(&mut self.has_unreported_demand, true)
+    }
+
+    pub fn is_lone_request_waking(&self) -> bool {
+        (self.queue.len(), self.in_flight) == (1, 0) && !self.picker.instances.is_empty() && self.holds.is_waking()
     }
 
     /// Like [`Self::record_queue_peak`], for the requests that an instance has been sent just after it woke.

@@ -145,8 +145,9 @@ async fn burst_after_a_wake_is_reported_though_it_does_not_queue() {
     standby.until(|state| state.phase == Phase::Asleep).await;
     let (backend, events) = proxy(0, over_network(&standby));
     let mut leases = Vec::new();
-    for (count, wait, is_reported) in [(1, 0, true), (2, 0, true), (3, 1, true), (4, 2, false)] {
+    for (count, wait, is_reported) in [(1, 0, false), (2, 0, true), (3, 1, true), (4, 2, false)] {
         sleep(Duration::from_secs(wait)).await;
+        events.lock().clear();
         leases.push(lease(&backend).await);
         assert_eq!((events.lock().pop().is_some(), backend.take_demand().in_flight), (is_reported, count));
     }
@@ -192,4 +193,19 @@ async fn pod_that_is_unready_because_it_is_slow_to_wake_is_no_outage() {
         sleep(Duration::from_secs(seconds)).await;
         assert_eq!(backend.is_down(), is_down);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn single_request_is_reported_after_its_wake_and_a_second_at_once() {
+    let standby = run(&App::default());
+    let (backend, events) = proxy(0, over_network(&standby));
+    drop(lease(&backend).await);
+    assert_eq!(*events.lock(), []);
+    sleep(holds::WAKE_REPORT_DELAY).await;
+    assert_eq!(*events.lock(), [BackendEvent::QueueGrew]);
+    assert_eq!([backend.take_demand().in_flight, backend.take_demand().in_flight], [1, 0]);
+
+    let (backend, events) = proxy(0, over_network(&standby));
+    let _requests = [(); 2].map(|()| Request::to(&backend));
+    assert_eq!((events.lock().len(), backend.take_demand().queued), (1, 2));
 }
