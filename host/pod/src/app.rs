@@ -10,7 +10,10 @@ use ebb_pod::{
     readiness::{Failure, ProbeTarget, Prober, Stage, with_timeout},
     standby::Phase,
 };
-use tokio::sync::Mutex;
+use tokio::{
+    sync::{Mutex, watch},
+    time::Instant,
+};
 
 use crate::{
     locator::{LOOPBACK, Locator},
@@ -19,6 +22,8 @@ use crate::{
 
 pub struct App {
     pub pod: Arc<Pod>,
+    /// When the app last started, as far as the helper knows.
+    pub started: watch::Sender<Instant>,
     locator: Mutex<Locator>,
 }
 
@@ -40,7 +45,7 @@ pub async fn run_probes(app: Arc<App>) {
 
 impl App {
     pub fn new(pod: Arc<Pod>) -> Arc<Self> {
-        Arc::new(Self { locator: Locator::new(pod.clone()).into(), pod })
+        Arc::new(Self { started: watch::Sender::new(Instant::now()), locator: Locator::new(pod.clone()).into(), pod })
     }
 
     /// A probe passes, and does not run, unless the app is awake from its start to its end.
@@ -62,7 +67,11 @@ impl App {
 
     /// As the kubelet would, at the pod's address. `index` is the probe's position in the settings.
     pub async fn run_kubelet_probe(&self, index: usize, given: &KubeletProbe) -> anyhow::Result<()> {
-        let KubeletProbe { container, kind, probe, .. } = given;
+        let KubeletProbe { container, kind, probe, is_liveness } = given;
+        // The kubelet counts the delay from the container's start, and knows nothing of a later start of the app.
+        if *is_liveness && self.started.borrow().elapsed().as_secs() < probe.initial_delay_seconds.into() {
+            return Ok(());
+        }
         let outcome = match kind {
             ProbeKind::Exec => {
                 let run =

@@ -1,6 +1,10 @@
 //! Puts the app to sleep and wakes it, through its launchers.
 
-use std::{future::pending, sync::Arc, time::Duration};
+use std::{
+    future::pending,
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
 use ebb_launcher::Action;
 use ebb_link::helper::{ProbeKind, Standby};
@@ -19,6 +23,12 @@ use crate::{
 /// A request waits this long for an app that is still ending. Then the pod counts as not ready, so that another starts.
 const ENDING_TIMEOUT: Duration = Duration::from_millis(250);
 
+/// The same holds for an app that takes this much longer to start again than twice what it took at first.
+const STARTING_MARGIN: Duration = Duration::from_secs(30);
+
+/// While an app that is due to sleep fails a liveness probe.
+const LIVENESS_INTERVAL: Duration = Duration::from_secs(1);
+
 /// Each run of an exec probe starts a process.
 const MIN_EXEC_INTERVAL: Duration = Duration::from_millis(25);
 
@@ -30,10 +40,12 @@ const LISTENING_TIMEOUT: Duration = Duration::from_secs(10);
 struct Launched<'a> {
     app: &'a App,
     settings: &'a Standby,
+    /// How long the app took to become ready at first.
+    first_start: &'a OnceLock<Duration>,
 }
 
 pub async fn run(app: Arc<App>, settings: Standby) {
-    let launched = Launched { app: &app, settings: &settings };
+    let launched = Launched { app: &app, settings: &settings, first_start: &OnceLock::new() };
     tokio::join!(app.pod.standby.run(launched), launched.allow_sleep_while_ready(), launched.prepare_for_deletion());
 }
 
@@ -42,13 +54,9 @@ impl Sleeper for Launched<'_> {
         if !self.settings.stops {
             return self.request_all(Action::Pause).await;
         }
-        let pod = &self.app.pod;
         let report_delay = async {
-            pod.standby.until(State::is_wanted).await;
-            sleep(ENDING_TIMEOUT).await;
-            eprintln!("the app is wanted again, but has not ended since its stop signal");
-            pod.state.send_modify(|state| state.is_slow_to_end = true);
-            pending().await
+            self.app.pod.standby.until(State::is_wanted).await;
+            self.report_slow_wake(ENDING_TIMEOUT, "is wanted again, but has not ended since its stop signal").await;
         };
         tokio::select! {
             () = self.request_all(Action::Stop) => {}
@@ -59,14 +67,15 @@ impl Sleeper for Launched<'_> {
     async fn wake(&mut self) {
         self.request_all(Action::Wake).await;
         if self.settings.stops {
-            let limit = Duration::from_secs(self.settings.start_seconds.into());
+            self.app.started.send_replace(Instant::now());
+            let expected = self.first_start.get().map_or(Duration::ZERO, |first| *first * 2) + STARTING_MARGIN;
             tokio::select! {
-                started = timeout(limit, self.until_started()) => {
-                    started.unwrap_or_else(|_| eprintln!("the app is not ready {limit:?} after it was started again"));
-                }
+                () = self.until_started() => {}
+                () = sleep(Duration::from_secs(self.settings.start_seconds.into())) => {}
+                () = self.report_slow_wake(expected, "takes far longer to start again than it did at first") => {}
                 () = self.until_launcher_is_missing() => {}
             }
-            self.app.pod.state.send_modify(|state| state.is_slow_to_end = false);
+            self.app.pod.state.send_modify(|state| state.is_slow_to_wake = false);
         }
     }
 }
@@ -79,6 +88,14 @@ impl Launched<'_> {
             }
         };
         join_all(self.settings.containers.iter().map(request)).await;
+    }
+
+    /// Never returns.
+    async fn report_slow_wake(self, delay: Duration, cause: &str) {
+        sleep(delay).await;
+        eprintln!("the app {cause}");
+        self.app.pod.state.send_modify(|state| state.is_slow_to_wake = true);
+        pending().await
     }
 
     async fn until_launcher_is_missing(self) {
@@ -99,7 +116,7 @@ impl Launched<'_> {
                 repeat_until_ok(Duration::ZERO, || app.run_own_probe(probe, stage)).await;
             }
         };
-        tokio::join!(serving, self.until_kubelet_probes_pass(), self.until_sidecars_listen());
+        tokio::join!(serving, self.until_kubelet_probes_pass(false), self.until_sidecars_listen());
     }
 
     /// Most sidecars have no probe, and a web server starts long before the app to which it passes requests.
@@ -114,16 +131,20 @@ impl Launched<'_> {
         }
     }
 
-    async fn until_kubelet_probes_pass(self) {
-        let probes = self.settings.probes.iter().enumerate().filter(|(_, probe)| !probe.is_liveness);
+    async fn until_kubelet_probes_pass(self, is_liveness: bool) {
+        let probes = self.settings.probes.iter().enumerate().filter(|(_, probe)| probe.is_liveness == is_liveness);
         join_all(probes.map(|(index, probe)| {
-            let min_interval = if probe.kind == ProbeKind::Exec { MIN_EXEC_INTERVAL } else { Duration::ZERO };
+            let min_interval = match probe.kind {
+                _ if is_liveness => LIVENESS_INTERVAL,
+                ProbeKind::Exec => MIN_EXEC_INTERVAL,
+                _ => Duration::ZERO,
+            };
             repeat_until_ok(min_interval, move || self.app.run_kubelet_probe(index, probe))
         }))
         .await;
     }
 
-    /// The probes of a sleeping app pass, so one that has not finished starting must not fall asleep.
+    /// The probes of a sleeping app pass, so one that is hung, or has not finished starting, must not fall asleep.
     async fn allow_sleep_while_ready(self) {
         let pod = &self.app.pod;
         let is_running = |state: &state::State| {
@@ -133,9 +154,15 @@ impl Launched<'_> {
             pod.until(is_running).await;
             pod.launchers.until_count(|count| count == self.settings.containers.len()).await;
             let allow = async {
-                self.until_kubelet_probes_pass().await;
-                pod.standby.set_can_sleep(true);
-                pending().await
+                self.until_kubelet_probes_pass(false).await;
+                self.first_start.get_or_init(|| self.app.started.borrow().elapsed());
+                loop {
+                    pod.standby.until(State::is_sleep_due).await;
+                    self.until_kubelet_probes_pass(true).await;
+                    pod.standby.set_can_sleep(true);
+                    pod.standby.until(|state| !state.is_sleep_due()).await;
+                    pod.standby.set_can_sleep(false);
+                }
             };
             tokio::select! {
                 biased;

@@ -56,7 +56,8 @@ impl State {
         self.holds > 0 || !self.is_sleep_due()
     }
 
-    fn is_sleep_due(&self) -> bool {
+    /// Whether the app is to sleep once it can, and the proxies have let go.
+    pub fn is_sleep_due(&self) -> bool {
         self.order != Order::Wake && self.postponed_until.is_none()
     }
 

@@ -28,8 +28,8 @@ pub struct Pod {
 pub struct State {
     pub startup: Startup,
     pub ready: bool,
-    /// Whether the app is wanted, but has yet to end before it can start again.
-    pub is_slow_to_end: bool,
+    /// Whether the app is wanted, but has yet to end, or takes far longer to start again than it did at first.
+    pub is_slow_to_wake: bool,
     /// Whether any request can have been sent here.
     pub was_ready: bool,
     pub stopping: bool,
@@ -39,7 +39,7 @@ pub struct State {
 
 impl State {
     pub fn takes_requests(&self) -> bool {
-        self.ready && !self.is_slow_to_end
+        self.ready && !self.is_slow_to_wake
     }
 }
 

@@ -103,8 +103,7 @@ impl Resolver {
     ) -> Entrypoints {
         // A container engine on this machine starts and stops a container itself.
         let has_launcher = self.local.is_none() && !revision.spec.is_wasm();
-        let Some(mode) = config.autoscaler.standby.settings(revision.annotations()).mode.filter(|_| has_launcher)
-        else {
+        let Some(mode) = config.autoscaler.standby_mode(revision.annotations()).filter(|_| has_launcher) else {
             return Entrypoints::new();
         };
         let (pod, registries, config) = (&revision.spec.pod, &self.registries(config), &config.deployment);

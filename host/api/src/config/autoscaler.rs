@@ -1,5 +1,9 @@
 use super::{Reader, rules};
-use crate::{Entries, autoscaling::KPA_CLASS, keys, standby};
+use crate::{
+    Entries,
+    autoscaling::{KPA_CLASS, policy_name},
+    keys, standby,
+};
 
 /// The keys of `config-autoscaler` that the host enforces. The rest belong to the policies.
 #[derive(Clone, Debug, PartialEq)]
@@ -43,6 +47,16 @@ impl Autoscaler {
             reader.refuse(&["max-scale"], format_args!("at most max-scale-limit, which is {}", config.max_scale_limit));
         }
         config
+    }
+
+    /// The mode for a new Revision. The operator's default leaves alone a revision that would never stand by.
+    pub fn standby_mode(&self, annotations: &Entries) -> Option<standby::Mode> {
+        let standby::Settings { mode, duration } = self.standby.settings(annotations);
+        let min_scale = keys::MIN_SCALE.get(annotations).and_then(|count| rules::COUNT.parse(count.trim()));
+        let reaches_zero = self.enable_scale_to_zero
+            && min_scale.unwrap_or(self.min_scale) == 0
+            && policy_name(self.class_of(annotations)) != "hpa";
+        mode.filter(|_| annotations.contains_key(standby::MODE) || (reaches_zero && !duration.is_zero()))
     }
 
     /// The class of a revision with these annotations.

@@ -118,6 +118,7 @@ impl Decision {
             count: self.count,
             is_standby: self.standby.status.is_some(),
             has_requests: self.constraints.has_requests,
+            has_queue: inputs.load.queued > 0,
             is_undersized: self.reservation.restored.is_some(),
         };
         // A HorizontalPodAutoscaler would undo an extra replica.

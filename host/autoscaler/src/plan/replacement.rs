@@ -15,7 +15,8 @@ use crate::{clock::elapsed, snapshot::Snapshot, state::StandbyState};
 /// How long a pod may serve with lowered requests before it is replaced. A node often has room again by then.
 const UNDERSIZED_GRACE: Duration = Duration::from_secs(10);
 
-/// A pod that is unready within this time of the first request after its standby has not woken.
+/// A pod that is unready within this time of the first request after its standby, or while requests still wait,
+/// has not woken.
 const WAKE_TIME: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, PartialEq)]
@@ -30,6 +31,7 @@ pub struct Decided {
     pub count: u32,
     pub is_standby: bool,
     pub has_requests: bool,
+    pub has_queue: bool,
     /// Whether a pod that has woken lacks its reservation.
     pub is_undersized: bool,
 }
@@ -86,7 +88,7 @@ fn find_slow_pods(snapshot: &Snapshot, decided: &Decided, state: &mut StandbySta
         if decided.has_requests {
             state.first_request.get_or_insert(now);
         }
-        if state.first_request.is_some_and(|first| elapsed(first, now) > WAKE_TIME) {
+        if state.first_request.is_some_and(|first| elapsed(first, now) > WAKE_TIME) && !decided.has_queue {
             state.sleepers.clear();
         }
         state.slow.extend(ids(InstanceState::Unready).filter(|id| state.sleepers.contains(id)));

@@ -28,14 +28,17 @@ pub fn entrypoints(status: &RevisionStatus) -> BTreeMap<String, Entrypoint> {
 
 pub fn settle(cluster: &Cluster, revision: &Revision, read: &Entrypoints, status: &mut RevisionStatus, now: Timestamp) {
     let annotations = revision.annotations();
-    let Some(mode) = cluster.config().autoscaler.standby.settings(annotations).mode else { return };
+    let Some(mode) = cluster.config().autoscaler.standby_mode(annotations) else { return };
+    let is_default = !annotations.contains_key(MODE);
     // The operator's default is not meant for components.
-    if revision.spec.is_wasm() && !annotations.contains_key(MODE) {
+    if revision.spec.is_wasm() && is_default {
         return;
     }
     let mut launched = revision.spec.pod.containers.iter().filter(|_| cluster.environment.capabilities.runs_helpers);
     let problem = revision.spec.standby_obstacle(annotations).map(|obstacle| ("Incompatible", obstacle));
-    if let Some((reason, cause)) = problem.or_else(|| launched.find_map(|it| launch_problem(it, mode, read))) {
+    if let Some((reason, cause)) =
+        problem.or_else(|| launched.find_map(|it| launch_problem(it, mode == Mode::Paused && !is_default, read)))
+    {
         let message = format!("The revision scales to zero with no standby, because {cause}.");
         return status.common.set_info_condition(AVAILABLE, Some(Condition::failed(reason, message)), now);
     }
@@ -46,16 +49,17 @@ pub fn settle(cluster: &Cluster, revision: &Revision, read: &Entrypoints, status
     }
 }
 
-fn launch_problem(container: &Container, mode: Mode, read: &Entrypoints) -> Option<(&'static str, String)> {
+/// Attaching shares the pod's process namespace, which only the template's author may choose.
+fn launch_problem(container: &Container, may_attach: bool, read: &Entrypoints) -> Option<(&'static str, String)> {
     let (name, read) = (&container.name, read.get(&container.name));
     let command = Entrypoint::command_line(read.and_then(|read| read.as_ref().ok()), container);
     match command.iter().flatten().next() {
         Some(program) if INIT_PROGRAMS.contains(&program.as_str()) => {
             Some(("Incompatible", format!("{program} in the container {name:?} must be the first process")))
         }
-        None if mode == Mode::Stopped => {
+        None if !may_attach => {
             let cause = read.and_then(|read| read.as_ref().err()).map_or("it names none", String::as_str);
-            let advice = "set the container's command, or choose paused";
+            let advice = format!("set the container's command, or {MODE}: paused");
             Some(("NoCommand", format!("ebb cannot read the command of {name:?} from its image ({cause}); {advice}")))
         }
         _ => None,

@@ -100,13 +100,15 @@ async fn next(hold: &mut Channel) -> Option<ToHolder> {
 }
 
 #[tokio::test]
-async fn probes_pass_while_the_app_is_paused_and_only_a_proxy_wakes_it() {
+async fn app_is_paused_only_once_it_is_alive_and_then_passes_probes_until_a_proxy_wakes_it() {
     let address = pod_address();
-    let closed = listen(address).await.1;
-    let mut pod = Pod::start(address, false, liveness(ProbeKind::Plain, probe(closed, Action::Tcp, 1))).await;
-    assert_eq!(pod.liveness().await, "503");
+    let (health, port) = listen(address).await;
+    let mut pod = Pod::start(address, false, liveness(ProbeKind::Plain, probe(port, http(), 1))).await;
     pod.order_sleep().await;
+    answer(&health, 500).await;
+    answer(&health, 200).await;
     pod.perform(Launch::Pause).await;
+    drop(health);
     assert_eq!(next(&mut pod.hold(Principal::Revision("another")).await).await, None);
     assert_eq!(pod.liveness().await, "200");
 
@@ -149,6 +151,26 @@ async fn pod_is_unready_while_a_request_waits_for_its_app_to_end_and_then_waits_
     assert_eq!(next(&mut hold).await, Some(ToHolder::Awake { has_woken: true }));
     pod.helper.until(InstanceState::Ready).await;
     drop(pod.app);
+}
+
+#[tokio::test]
+async fn liveness_probes_initial_delay_counts_again_from_a_wake() {
+    let address = pod_address();
+    let (health, port) = listen(address).await;
+    let delayed = Probe { initial_delay_seconds: 5, ..probe(port, Action::Tcp, 1) };
+    let mut pod = Pod::start(address, true, liveness(ProbeKind::Plain, delayed)).await;
+    tokio::select! {
+        _ = health.accept() => {}
+        () = async { while pod.liveness().await == "200" { tokio::time::sleep(Duration::from_millis(100)).await } } => panic!("it failed"),
+    }
+    pod.order_sleep().await;
+    pod.perform(Launch::Stop).await;
+    drop(health);
+    let mut hold = pod.hold(Principal::Proxy).await;
+    pod.perform(Launch::Wake).await;
+    pod.launchers[1].perform(Launch::CheckListening).await;
+    assert_eq!(next(&mut hold).await, Some(ToHolder::Awake { has_woken: true }));
+    assert_eq!(pod.liveness().await, "200");
 }
 
 #[tokio::test]

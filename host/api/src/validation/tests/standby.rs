@@ -60,3 +60,20 @@ fn standbys_values_are_checked_and_those_with_no_effect_get_a_warning() {
         ""
     );
 }
+
+#[test]
+fn operators_default_applies_only_to_a_revision_that_can_reach_zero() {
+    for (annotations, key, value, applies) in [
+        (json!({}), "standby-for", "1m", true),
+        (json!({"autoscaling.knative.dev/min-scale": "0"}), "min-scale", "1", true),
+        (json!({MODE: "paused"}), "max-standby-for", "0s", true),
+        (json!({}), "max-standby-for", "0s", false),
+        (json!({}), "min-scale", "1", false),
+        (json!({}), "enable-scale-to-zero", "false", false),
+        (json!({"autoscaling.knative.dev/class": "hpa.autoscaling.knative.dev"}), "min-scale", "0", false),
+    ] {
+        let settings = [("standby".into(), "paused".into()), (key.into(), value.into())].into();
+        let config = Config::default().with_map("config-autoscaler", &settings).unwrap().autoscaler;
+        assert_eq!(config.standby_mode(&serde_json::from_value(annotations).unwrap()).is_some(), applies, "{key}");
+    }
+}

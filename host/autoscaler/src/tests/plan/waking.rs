@@ -114,6 +114,10 @@ fn pod_that_is_not_ready_after_its_wake_is_replaced_at_once() {
         (unready(awake()).annotated("max-scale=1"), "replicas 2, status 1 (load) SlowWake, event ReplacingPod, idle"),
         (unready(asleep()).wants(1), "replicas 2, status 1 (load) SlowWake, event Scaled, event ReplacingPod, idle"),
         (unready(awake()).at(1021), "status 1 (load) Queued, idle"),
+        (
+            unready(awake()).at(1050).requests(0, 1),
+            "replicas 2, status 1 (load) SlowWake, 1 queued, event ReplacingPod, after 2s",
+        ),
         (replacing().at(1100), "idle"),
         (replacing().with(older).with_new_leader(), "idle"),
         (unready(awake()).applied().and_ready_pod(), "pod-0 costs -1, replicas 1, status 1 (load) Active, idle"),
