@@ -83,9 +83,11 @@ def strain(bench: Bench) -> list[Figure]:
 
     # nginx allocates a part of each connection when it starts, and that part is not counted.
     nginx = start_nginx(bench, Site(bench.address_of(site.get().pod), site.host), "nginx-strain")
+    # This comes first, so that the kernel forgets the tries that nginx's node port refused. A connection from the same
+    # source port would be refused too.
+    alone = [site.load(32).per_second for _ in range(bench.runs)]
     with ExitStack() as stack:
         used_nginx, silent_nginx = idle_kib(nginx, WORKERS, stack)
-    alone = [site.load(32).per_second for _ in range(bench.runs)]
     before = private_kib(PROXY)
     with closing(http.client.HTTPConnection(site.address, timeout=120)) as connection:
         large = growth_mib(lambda: exchange(connection, GIBIBYTE))

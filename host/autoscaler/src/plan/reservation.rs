@@ -34,9 +34,14 @@ impl Reservation {
             None => (RESERVATION_RESTORED, format!("The pod {} serves with lowered requests", goal.pod.name)),
         };
         let condition = match inputs.reservation.as_ref().filter(|outcome| outcome.goal == goal) {
-            Some(outcome) => (outcome.problem.clone().or_else(|| node_problem(pod))).map(|problem| {
-                Condition::failed(problem.reason, format!("{effect}, since {}.", problem.message.trim_end_matches('.')))
-            }),
+            Some(outcome) => {
+                (outcome.problem.clone().or_else(|| node_problem(pod, standby.is_some()))).map(|problem| {
+                    Condition::failed(
+                        problem.reason,
+                        format!("{effect}, since {}.", problem.message.trim_end_matches('.')),
+                    )
+                })
+            }
             // A new leader keeps the last one's finding until it has its own.
             None => Some(snapshot.autoscaler.condition(name)).filter(Condition::is_false),
         };
@@ -46,12 +51,14 @@ impl Reservation {
 }
 
 /// Why the kubelet does not carry out the latest resize.
-fn node_problem(pod: &Pod) -> Option<Condition> {
+fn node_problem(pod: &Pod, is_lowering: bool) -> Option<Condition> {
     let pending = pod.condition("PodResizePending").filter(|pending| pending.status == "True")?;
     if pending.observed_generation.is_some_and(|observed| Some(observed) < pod.metadata.generation) {
         return None;
     }
     let (reason, cause) = match pending.reason.as_deref() {
+        // Lower requests need no room, so this is left from the growth before.
+        Some("Deferred") if is_lowering => return None,
         Some("Deferred") => ("ResizeDeferred", "its node has no room"),
         _ => ("ResizeInfeasible", "its node cannot resize it"),
     };

@@ -67,6 +67,7 @@ fn status_says_why_a_reservation_is_kept_until_the_wake() {
     let kept = || asleep().resized(Some(Mode::Paused), Some("Guaranteed"));
     check([
         (asleep().resized(Some(Mode::Paused), None), "after 50s"),
+        (asleep().resized(Some(Mode::Paused), None).pending("Deferred"), "after 50s"),
         (kept(), "status 0 (load) Standby, Guaranteed, event ReservationKept, after 50s"),
         (
             asleep().resized(Some(Mode::Paused), None).pending("Infeasible"),
