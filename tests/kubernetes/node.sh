@@ -70,7 +70,10 @@ start_node() {
   create_cgroup "$CGROUP.$1"
   daemon "$1-containerd" containerd --config "$1/containerd.toml"
   retry test -S /run/containerd/containerd.sock
+  # A container that is created but not yet started counts as dead. With room for only one, a clean-up at that moment
+  # would remove the container before it, whose exit code and log some tests read.
   daemon "$1-kubelet" kubelet --kubeconfig node-kubeconfig --config "$1/kubelet.yaml" \
+    --maximum-dead-containers-per-container 2 \
     --node-ip "$(each_family address "$2" 1)" --root-dir "$STATE/$1/kubelet" --cert-dir "$STATE/$1/kubelet/pki"
   daemon "$1-kube-proxy" kube-proxy --kubeconfig node-kubeconfig --cluster-cidr "$(each_family pod_ranges)" \
     --conntrack-max-per-core 0 --conntrack-tcp-timeout-established 0 --conntrack-tcp-timeout-close-wait 0
