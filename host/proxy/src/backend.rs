@@ -127,6 +127,7 @@ impl Backend {
             }
             let granted = state.enqueue(ticket, request)?;
             if state.is_lone_request_waking() {
+                state.has_unreported_wake = true;
                 tokio::spawn(self.clone().report_wake());
             } else if state.record_queue_peak() {
                 (self.notify)(BackendEvent::QueueGrew);
@@ -288,8 +289,9 @@ impl Backend {
 
     async fn report_wake(self: Arc<Self>) {
         sleep(holds::WAKE_REPORT_DELAY).await;
-        self.state.lock().has_unreported_wake = true;
-        (self.notify)(BackendEvent::QueueGrew);
+        if self.state.lock().has_unreported_wake {
+            (self.notify)(BackendEvent::QueueGrew);
+        }
     }
 
     fn apply_hold_event(self: &Arc<Self>, id: &str, event: HoldEvent) -> ControlFlow<()> {
@@ -297,9 +299,15 @@ impl Backend {
             self.counters.wake.observe(wake_time);
         }
         let mut state = self.state.lock();
+        // No app is starting, so the report has nothing to wait for.
+        if matches!(event, HoldEvent::Awake(None)) && state.has_unreported_wake {
+            (self.notify)(BackendEvent::QueueGrew);
+        }
         let instance = state.instance(id).cloned();
         let is_idle = !state.has_queue() && instance.as_ref().is_none_or(|instance| instance.active() == 0);
         let outcome = state.holds.apply(id, event, is_idle);
+        // A report would now wake the app again.
+        state.has_unreported_wake &= outcome.is_continue();
         // The app will have closed its connections by the time it is used again, or do so as it wakes.
         instance.filter(|_| outcome.is_break()).inspect(|instance| instance.endpoint.disconnect());
         self.dispatch(state);

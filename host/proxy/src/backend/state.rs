@@ -41,6 +41,7 @@ pub struct State<L> {
     /// Since the last load report.
     peak_queue_length: usize,
     pub has_unreported_demand: bool,
+    /// Whether no report has yet shown the request for which a hold was opened.
     pub has_unreported_wake: bool,
     /// Whether the revision is gone.
     pub is_closed: bool,
@@ -201,6 +202,7 @@ impl<L> State<L> {
     /// The load since the last call, if there was any. `answered` is left at 0.
     pub fn take_load(&mut self, revision: &Key) -> Option<Load> {
         self.peak_queue_length = self.queue.len();
+        self.has_unreported_wake &= self.in_flight == 0 && self.queue.is_empty();
         let (concurrency, requests) = self.meter.take()?;
         let busy = self.active_instances().map(|instance| instance.id.clone()).collect();
         Some(Load { now: self.demand(revision), concurrency, requests, busy, answered: 0 })

@@ -140,10 +140,7 @@ proptest! {
 
 #[tokio::test(start_paused = true)]
 async fn burst_after_a_wake_is_reported_though_it_does_not_queue() {
-    let standby = run(&App::default());
-    standby.set_order(Order::Sleep { since: 1 });
-    standby.until(|state| state.phase == Phase::Asleep).await;
-    let (backend, events) = proxy(0, over_network(&standby));
+    let (backend, events) = proxy(0, over_network(&asleep().await));
     let mut leases = Vec::new();
     for (count, wait, is_reported) in [(1, 0, false), (2, 0, true), (3, 1, true), (4, 2, false)] {
         sleep(Duration::from_secs(wait)).await;
@@ -195,17 +192,45 @@ async fn pod_that_is_unready_because_it_is_slow_to_wake_is_no_outage() {
     }
 }
 
+async fn asleep() -> Standby {
+    let standby = run(&App::default());
+    standby.set_order(Order::Sleep { since: 1 });
+    standby.until(|state| state.phase == Phase::Asleep).await;
+    standby
+}
+
 #[tokio::test(start_paused = true)]
 async fn single_request_is_reported_after_its_wake_and_a_second_at_once() {
-    let standby = run(&App::default());
-    let (backend, events) = proxy(0, over_network(&standby));
+    let (backend, events) = proxy(0, over_network(&asleep().await));
     drop(lease(&backend).await);
     assert_eq!(*events.lock(), []);
     sleep(holds::WAKE_REPORT_DELAY).await;
     assert_eq!(*events.lock(), [BackendEvent::QueueGrew]);
     assert_eq!([backend.take_demand().in_flight, backend.take_demand().in_flight], [1, 0]);
 
-    let (backend, events) = proxy(0, over_network(&standby));
+    let (backend, events) = proxy(0, over_network(&asleep().await));
     let _requests = [(); 2].map(|()| Request::to(&backend));
     assert_eq!((events.lock().len(), backend.take_demand().queued), (1, 2));
+}
+
+#[tokio::test(start_paused = true)]
+async fn no_late_report_wakes_an_app_that_has_fallen_asleep_since() {
+    let (backend, events) = proxy(0, over_network(&run(&App::default())));
+    drop(lease(&backend).await);
+    assert_eq!((events.lock().pop(), backend.take_demand().in_flight), (Some(BackendEvent::QueueGrew), 1));
+    sleep(holds::WAKE_REPORT_DELAY).await;
+    assert_eq!(*events.lock(), [], "the app was awake");
+
+    for is_released in [true, false] {
+        let standby = asleep().await;
+        let (backend, events) = proxy(0, over_network(&standby));
+        let lease = lease(&backend).await;
+        match is_released {
+            true => standby.set_order(Order::Sleep { since: 2 }),
+            false => assert_eq!(backend.take_load().unwrap().now.in_flight, 1),
+        }
+        drop(lease);
+        sleep(holds::WAKE_REPORT_DELAY).await;
+        assert_eq!(*events.lock(), [], "{is_released}");
+    }
 }
