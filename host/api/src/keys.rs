@@ -25,6 +25,10 @@ pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration
 
 /// On a Wasm Revision: the hosts to which it may send requests.
 pub const ALLOWED_HOSTS: &str = "ebb.dev/allowed-hosts";
+/// On a Wasm template: `pod` keeps its revisions out of the shared runner.
+pub const ISOLATION: &str = "ebb.dev/isolation";
+/// The label of a shared runner's objects.
+pub const RUNNER: &str = "ebb.dev/runner";
 
 /// On a Service: the namespaces and service accounts that may call it from inside the cluster.
 pub const ALLOW_CALLERS: &str = "ebb.dev/allow-callers";

@@ -1,5 +1,7 @@
 //! Wasm workloads: where a component comes from, and what it is given.
 
+mod isolation;
+pub mod runner;
 mod settings;
 
 use std::{path::PathBuf, str::FromStr};
@@ -7,7 +9,10 @@ use std::{path::PathBuf, str::FromStr};
 use oci_spec::{distribution::Reference, image::Sha256Digest};
 use serde::{Deserialize, Serialize};
 
-pub use self::settings::Settings;
+pub use self::{
+    isolation::{ISOLATIONS, Isolation, SHARED_RUNNER},
+    settings::Settings,
+};
 use crate::names;
 
 pub const RUNTIME_CLASS: &str = "wasm";
@@ -61,7 +66,7 @@ pub fn is_path(image: &str) -> bool {
 }
 
 /// The hosts to which a component may send HTTP requests.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct AllowedHosts(Vec<(String, Option<u16>)>);
 
 impl FromStr for AllowedHosts {

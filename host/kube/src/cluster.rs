@@ -13,6 +13,7 @@ use ebb_api::{
     plugin::Plugin,
     pod::Pod,
     serving::{Configuration, Revision, Route, Service},
+    wasm::runner,
 };
 use futures::{FutureExt, future::join_all};
 use k8s_openapi::api::{apps::v1::Deployment, autoscaling::v2::HorizontalPodAutoscaler, core::v1 as core};
@@ -55,6 +56,9 @@ pub struct Cluster {
     pub hpas: CachedApi<HorizontalPodAutoscaler>,
     /// Indexed by Revision.
     pub pods: CachedApi<Pod>,
+    /// The pods of the shared runners, indexed by their namespace with an empty name.
+    pub runner_pods: CachedApi<Pod>,
+    pub runner_deployments: CachedApi<Deployment>,
     /// Indexed by Route.
     pub core_services: CachedApi<core::Service>,
     /// ebb's controllers and proxies.
@@ -93,6 +97,8 @@ impl Cluster {
             pull_secret_copies: CachedApi::all_of(client).labelled(keys::PULL_SECRET_COPY),
             hpas: CachedApi::all_of(client).labelled(keys::REVISION_UID),
             pods: indexed(client, |pod| by_label(pod, keys::REVISION)).labelled(keys::REVISION_UID),
+            runner_pods: indexed(client, |pod| vec![Key::of(pod).sibling("")]).labelled(runner::SELECTOR),
+            runner_deployments: CachedApi::all_of(client).labelled(runner::SELECTOR),
             core_services: indexed(client, |service| by_label(service, keys::ROUTE)).labelled(keys::ROUTE),
             system_pods: CachedApi::all_of(client).in_namespace(SYSTEM_NAMESPACE).labelled(keys::SYSTEM_SELECTOR),
             knative_pods: CachedApi::all_of(client)
@@ -120,6 +126,8 @@ impl Cluster {
             self.shared_pull_secrets.start(tasks).boxed(),
             self.pull_secret_copies.start(tasks).boxed(),
             self.pods.start(tasks).boxed(),
+            self.runner_pods.start(tasks).boxed(),
+            self.runner_deployments.start(tasks).boxed(),
             self.core_services.start(tasks).boxed(),
             self.system_pods.start(tasks).boxed(),
             self.knative_pods.start(tasks).boxed(),

@@ -43,18 +43,18 @@ impl MutualTls {
     }
 
     /// Admits every certificate from ebb's authority, and so any tenant's helper.
-    async fn accept_any(&self, stream: TcpStream) -> Result<TlsStream<TcpStream>, Error> {
+    pub(crate) async fn accept_any(&self, stream: TcpStream) -> Result<TlsStream<TcpStream>, Error> {
         stream.set_nodelay(true)?;
         let handshake = TlsAcceptor::from(self.configs()?.server.clone()).accept(stream);
         Ok(timeout(HANDSHAKE_TIMEOUT, handshake).await.map_err(|_| Error::TimedOut)??)
     }
 }
 
-fn client_certificate(stream: &TlsStream<TcpStream>) -> Result<&CertificateDer<'static>, rustls::Error> {
+pub(crate) fn client_certificate(stream: &TlsStream<TcpStream>) -> Result<&CertificateDer<'static>, rustls::Error> {
     stream.get_ref().1.peer_certificates().and_then(<[_]>::first).ok_or(rustls::Error::NoCertificatesPresented)
 }
 
-fn check_name(certificate: &CertificateDer, expected: Principal) -> Result<(), Error> {
+pub(crate) fn check_name(certificate: &CertificateDer, expected: Principal) -> Result<(), Error> {
     verify_server_name(&ParsedCertificate::try_from(certificate)?, &expected.server_name()?)
         .map_err(|_| Error::WrongPrincipal(expected.name()))
 }

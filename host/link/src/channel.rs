@@ -32,6 +32,13 @@ impl Channel {
         let lines = FramedRead::with_capacity(read, LinesCodec::new_with_max_length(SMALL_MESSAGE_BYTES), 512);
         Self { receiver: Receiver(lines), sender: Sender(write) }
     }
+
+    #[cfg(feature = "kubernetes")]
+    pub(crate) fn for_large_messages(stream: Stream) -> Self {
+        let mut channel = Self::new(stream);
+        channel.receiver.allow_large_messages();
+        channel
+    }
 }
 
 pub struct Receiver(FramedRead<ReadHalf<Stream>, LinesCodec>);

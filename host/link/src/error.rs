@@ -13,6 +13,8 @@ pub enum Error {
     TimedOut,
     #[error("the peer's certificate is not for {0}")]
     WrongPrincipal(String),
+    #[error("the runner does not serve this revision")]
+    NotServed,
     #[error("this process has no certificate yet")]
     NoCredentials,
     #[error("there is no {0} in PEM")]

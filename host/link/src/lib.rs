@@ -21,6 +21,10 @@ mod principal;
 pub mod probe;
 pub mod proxy;
 mod reconnect;
+#[cfg(feature = "kubernetes")]
+pub mod runner;
+#[cfg(feature = "kubernetes")]
+mod runner_channel;
 pub mod standby;
 #[cfg(test)]
 #[cfg(feature = "authority")]
@@ -35,6 +39,8 @@ pub use error::Error;
 pub use instance::{Instance, InstanceState};
 pub use principal::{Identity, Principal};
 pub use reconnect::Reconnect;
+#[cfg(feature = "kubernetes")]
+pub use runner_channel::RunnerClient;
 
 /// The controller's port.
 pub const PORT: u16 = 8090;

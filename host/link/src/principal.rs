@@ -18,6 +18,8 @@ pub enum Principal<'a> {
     Metrics,
     /// The helpers of the Revision with this uid.
     Revision(&'a str),
+    /// The shared runners of this namespace.
+    Runner(&'a str),
 }
 
 impl Principal<'_> {
@@ -29,6 +31,7 @@ impl Principal<'_> {
             // Prometheus is told to expect the name of the Service that it scrapes.
             Self::Metrics => "ebb-metrics.knative-serving.svc".into(),
             Self::Revision(uid) => format!("{uid}.revision.ebb.internal"),
+            Self::Runner(namespace) => format!("{namespace}.runner.ebb.internal"),
         }
     }
 

@@ -2,6 +2,7 @@
 
 mod config;
 mod guest;
+mod linker;
 mod memory;
 mod outbound;
 mod output;

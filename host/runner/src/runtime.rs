@@ -81,10 +81,7 @@ impl Drop for Runtime {
 fn link() -> wasmtime::Result<Linker<Guest>> {
     let mut config = Config::new();
     config.epoch_interruption(true);
-    let mut linker = Linker::new(&Engine::new(&config)?);
-    wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
-    wasmtime_wasi_http::p2::add_only_http_to_linker_async(&mut linker)?;
-    Ok(linker)
+    crate::linker::new(&Engine::new(&config)?)
 }
 
 /// Only Linux gives each thread a priority of its own.

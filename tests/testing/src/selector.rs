@@ -31,6 +31,6 @@ fn all_terms<'a>(selector: &str, value_of: impl Fn(&str) -> Option<&'a str>) -> 
     terms.filter(|term| !term.is_empty()).all(|term| match (term.split_once(" in ("), term.split_once('=')) {
         (Some((key, set)), _) => set.trim_end_matches(')').split(',').any(|one| value_of(key) == Some(one.trim())),
         (_, Some((key, value))) => (value_of(key.trim_end_matches('!')) == Some(value)) != key.ends_with('!'),
-        _ => value_of(term).is_some(),
+        _ => value_of(term.trim_start_matches('!')).is_some() != term.starts_with('!'),
     })
 }

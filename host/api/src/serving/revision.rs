@@ -155,6 +155,9 @@ pub struct RevisionStatus {
     /// Present while a pod is in standby. That pod is not among the replicas.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub standby: Option<standby::StandbyStatus>,
+    /// Where a Wasm revision runs: in its namespace's shared runner, or in pods of its own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub isolation: Option<crate::wasm::Isolation>,
     /// Where the logs can be read, by logging.revision-url-template in config-observability.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub log_url: Option<String>,
@@ -191,6 +194,11 @@ impl RoutingState {
 }
 
 impl Revision {
+    /// Whether its requests go to the shared runner of its namespace.
+    pub fn is_shared(&self) -> bool {
+        self.status.as_ref().is_some_and(|status| status.isolation == Some(crate::wasm::Isolation::Shared))
+    }
+
     /// The labels of its pods and other children. Those that change while a Revision lives are left out, since a change
     /// would restart the pods.
     pub fn pod_labels(&self) -> Entries {

@@ -7,7 +7,7 @@ use crate::{Entries, keys, quantity, serving::RevisionSpec};
 
 const DEFAULT_MEMORY_BYTES: u64 = 512 << 20;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Settings {
     pub image: String,

@@ -1,0 +1,168 @@
+//! The settings of a shared runner, and its messages.
+//!
+//! A runner opens no connection to ebb. The leading controller and each proxy connect to it, and begin with a [`Hello`].
+
+use std::{collections::BTreeMap, fmt, time::Duration};
+
+use ebb_api::wasm::Settings;
+use k8s_openapi::ByteString;
+use serde::{Deserialize, Serialize};
+
+/// For the controller and the proxies, with mutual TLS.
+pub const PORT: u16 = 8013;
+
+/// For the kubelet. The runner is ready once it has compiled, or failed to compile, all that it was first assigned.
+pub const HEALTH_PORT: u16 = 8022;
+pub const READY_PATH: &str = "/ready";
+pub const LIVE_PATH: &str = "/live";
+
+/// The most bytes that the runner's container may use. Its credentials come in [`crate::helper::CREDENTIAL_VARIABLES`].
+pub const MEMORY_VARIABLE: &str = "EBB_RUNNER_MEMORY";
+
+/// A volume on disk, for compiled code.
+pub const CODE_DIRECTORY: &str = "/code";
+/// A volume in memory, for the assignments and their files, which may be secret.
+pub const STATE_DIRECTORY: &str = "/state";
+
+/// Both ends of a link send something this often.
+pub const HEARTBEAT: Duration = Duration::from_secs(2);
+/// A link with no message for this long has ended.
+pub const SILENCE_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// The client's first message. The runner answers with a [`Welcome`].
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub enum Hello {
+    /// [`FromController`] and [`ToController`] follow. This link replaces an earlier controller's.
+    Controller,
+    /// [`FromProxy`] and [`ToProxy`] follow.
+    Proxy,
+    /// HTTP follows, from a proxy. The requests of one instance share its memory and processor limits.
+    Requests { revision_uid: String, instance: u32 },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "camelCase")]
+pub enum Welcome {
+    Accepted,
+    /// The runner cannot serve that revision.
+    #[serde(other)]
+    Refused,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub enum FromController {
+    /// Adds a revision, or replaces its assignment. The same assignment again changes nothing.
+    Assign(Box<Assignment>),
+    Remove {
+        revision_uid: String,
+    },
+    /// Every revision that the runner should have, whether or not it has been assigned yet. The runner removes the
+    /// others. A new runner is not ready before it has had this message, and an assignment for each revision that is
+    /// in it and has not been removed since.
+    Retain {
+        revision_uids: Vec<String>,
+    },
+    /// Whether the revision's policy wants an instance. If so, its code stays in memory and is compiled first.
+    Active {
+        revision_uid: String,
+        is_active: bool,
+    },
+    #[serde(other)]
+    Heartbeat,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub enum ToController {
+    /// Sent for each revision when the link opens, and at each change.
+    Revision { revision_uid: String, state: LoadState },
+    /// The runner's heartbeat.
+    Usage(Usage),
+    #[serde(other)]
+    Unknown,
+}
+
+/// How far a runner is with one revision.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "camelCase")]
+pub enum LoadState {
+    /// Waiting for its turn, being pulled, or being compiled.
+    Loading,
+    /// The last attempt has failed, as a pull may, and the runner keeps trying.
+    Retrying {
+        message: String,
+    },
+    /// The component cannot run, however often it is tried.
+    Invalid {
+        message: String,
+    },
+    Ready,
+}
+
+/// Since the last report.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Usage {
+    /// The share of time in which its threads were running components, from 0 to 1. Compiling does not count.
+    pub busy: f32,
+    /// The share of the memory for components that is in use, from 0 to 1.
+    pub memory: f32,
+}
+
+/// All that a runner needs to serve one revision.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Assignment {
+    pub revision_uid: String,
+    pub revision: String,
+    /// Empty if the Revision belongs to no Service.
+    pub service: String,
+    pub settings: Settings,
+    pub environment: Vec<(String, String)>,
+    /// By the path at which each is mounted.
+    pub volumes: BTreeMap<String, Files>,
+    /// Each one's name, and its entries if it exists.
+    pub pull_secrets: Vec<(String, Option<Files>)>,
+}
+
+/// By relative path.
+pub type Files = BTreeMap<String, ByteString>;
+
+/// Shows no secret.
+impl fmt::Debug for Assignment {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.debug_struct("Assignment").field("revision", &self.revision).finish_non_exhaustive()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub enum FromProxy {
+    /// Requests wait for this revision, so it is compiled first.
+    Wanted { revision_uid: String },
+    /// Whether the proxy has requests on a stopping runner, or revisions that no other runner serves.
+    Needed { is_needed: bool },
+    #[serde(other)]
+    Heartbeat,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub enum ToProxy {
+    /// Every revision that the runner can serve. It is the first message.
+    All {
+        revision_uids: Vec<String>,
+    },
+    Added {
+        revision_uid: String,
+    },
+    Removed {
+        revision_uid: String,
+    },
+    /// The runner ends once no proxy needs it.
+    Stopping,
+    #[serde(other)]
+    Heartbeat,
+}
