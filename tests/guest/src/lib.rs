@@ -7,7 +7,7 @@ use std::{
     env, fs,
     hint::black_box,
     io::{Read, Write},
-    net::TcpStream,
+    net::{TcpListener, TcpStream, ToSocketAddrs, UdpSocket},
     thread,
     time::Duration,
 };
@@ -16,8 +16,11 @@ use wasip2::{
     exports::http::incoming_handler::Guest,
     http::{
         outgoing_handler,
-        types::{Fields, IncomingRequest, OutgoingBody, OutgoingRequest, OutgoingResponse, ResponseOutparam, Scheme},
+        types::{
+            Fields, IncomingRequest, Method, OutgoingBody, OutgoingRequest, OutgoingResponse, ResponseOutparam, Scheme,
+        },
     },
+    sockets::{network::IpAddressFamily, tcp_create_socket::create_tcp_socket},
 };
 
 type TextResult = Result<String, Box<dyn std::error::Error>>;
@@ -63,7 +66,30 @@ fn run_verb(verb: &str, argument: &str, request: &IncomingRequest) -> TextResult
         "sleep" => thread::sleep(Duration::from_millis(argument.parse()?)),
         "allocate" => drop(black_box(vec![1_u8; argument.parse::<usize>()? << 20])),
         "connect" => drop(TcpStream::connect(argument)?),
-        "fetch" => return fetch(argument),
+        "leak" => loop {
+            black_box(vec![1_u8; 1 << 20]).leak();
+        },
+        "leak-headers" => loop {
+            std::mem::forget(Fields::from_list(&[("large".into(), vec![b'a'; 512 << 10])])?);
+        },
+        "leak-sockets" => {
+            for _ in 0..argument.parse()? {
+                std::mem::forget(create_tcp_socket(IpAddressFamily::Ipv4)?);
+            }
+            println!("holds {argument} sockets");
+            read(request.consume())?;
+        }
+        "close-sockets" => {
+            (0..argument.parse()?).try_for_each(|_| create_tcp_socket(IpAddressFamily::Ipv4).map(drop))?
+        }
+        "print" => println!("{argument}"),
+        "lookup" => return Ok(format!("{:?}", Vec::from_iter((argument, 0).to_socket_addrs()?.map(|to| to.ip())))),
+        "listen" => drop(TcpListener::bind(argument)?),
+        "udp" => drop(UdpSocket::bind(argument)?),
+        "send" => return send(argument, &read(request.consume())?),
+        "fetch" => return fetch(&Method::Get, &Scheme::Http, argument),
+        "fetch-tls" => return fetch(&Method::Get, &Scheme::Https, argument),
+        "post" => return fetch(&Method::Post, &Scheme::Http, argument),
         "echo" => return read(request.consume()),
         "crash" => panic!("asked to crash"),
         "spin" => loop {
@@ -74,10 +100,19 @@ fn run_verb(verb: &str, argument: &str, request: &IncomingRequest) -> TextResult
     Ok("done".into())
 }
 
-fn fetch(target: &str) -> TextResult {
+/// Returns all that the server sends until it closes the connection.
+fn send(address: &str, text: &str) -> TextResult {
+    let (mut stream, mut answer) = (TcpStream::connect(address)?, String::new());
+    stream.write_all(text.as_bytes())?;
+    stream.read_to_string(&mut answer)?;
+    Ok(answer)
+}
+
+fn fetch(method: &Method, scheme: &Scheme, target: &str) -> TextResult {
     let (host, path) = target.split_once('/').unwrap_or((target, ""));
     let request = OutgoingRequest::new(Fields::new());
-    request.set_scheme(Some(&Scheme::Http)).expect("a scheme");
+    request.set_method(method).expect("a method");
+    request.set_scheme(Some(scheme)).expect("a scheme");
     request.set_authority(Some(host)).expect("a host");
     request.set_path_with_query(Some(&format!("/{path}"))).expect("a path");
     let pending = outgoing_handler::handle(request, None)?;
