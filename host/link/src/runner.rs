@@ -24,6 +24,9 @@ pub const CODE_DIRECTORY: &str = "/code";
 /// A volume in memory, for the assignments and their files, which may be secret.
 pub const STATE_DIRECTORY: &str = "/state";
 
+/// The most revisions that a runner takes.
+pub const MAX_REVISIONS: usize = 10_000;
+
 /// Both ends of a link send something this often.
 pub const HEARTBEAT: Duration = Duration::from_secs(2);
 /// A link with no message for this long has ended.
@@ -142,8 +145,8 @@ impl fmt::Debug for Assignment {
 pub enum FromProxy {
     /// Requests wait for this revision, so it is compiled first.
     Wanted { revision_uid: String },
-    /// Whether the proxy has requests on a stopping runner, or revisions that no other runner serves.
-    Needed { is_needed: bool },
+    /// The proxy has no request on this stopping runner, and will send it none.
+    Released,
     #[serde(other)]
     Heartbeat,
 }
@@ -161,7 +164,7 @@ pub enum ToProxy {
     Removed {
         revision_uid: String,
     },
-    /// The runner ends once no proxy needs it.
+    /// The runner ends once every proxy has released it.
     Stopping,
     #[serde(other)]
     Heartbeat,

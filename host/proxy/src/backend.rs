@@ -24,8 +24,11 @@ use std::{
 
 use ebb_api::access::Isolation;
 use ebb_kube::Key;
-use ebb_link::helper::TLS_PORTS;
-use ebb_link::proxy::{Demand, Load};
+use ebb_link::{
+    helper::TLS_PORTS,
+    proxy::{Demand, Load},
+    runner::Hello,
+};
 use ebb_telemetry::RevisionLabels;
 use parking_lot::{Mutex, MutexGuard, RwLock};
 use tokio::time::{Instant, sleep, sleep_until};
@@ -33,6 +36,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 pub use self::{
     health::RequestOutcome,
     holds::Helper,
+    instance::RunnerInstance,
     ownership::{AskPeers, Slots},
     picker::RequestSummary,
     settings::Settings,
@@ -122,6 +126,8 @@ impl Backend {
                 state.update_meter();
                 if state.record_peak_after_wake() {
                     (self.notify)(BackendEvent::QueueGrew);
+                } else if state.record_wake_from_disk() {
+                    tokio::spawn(self.clone().report_wake());
                 }
                 return Ok(Some(Lease::new(self.clone(), pick)));
             }
@@ -144,12 +150,34 @@ impl Backend {
     /// Replaces the instances that take requests, given by id.
     pub fn set_instances(self: &Arc<Self>, serving: HashMap<String, SocketAddr>) {
         let (mut state, has_limit) = (self.state.lock(), self.settings.limit.is_some());
-        state.set_instances(serving, |address| {
+        state.is_on_disk = false;
+        state.set_instances(serving, |_, address| {
             let is_helper = address.port() != self.settings.port && TLS_PORTS.contains(&address.port());
             let tls = is_helper.then(|| (self.settings.tls.clone(), self.uid.clone()));
             Endpoint::for_instance(address, tls, has_limit, self.keep_alive.clone())
         });
         self.dispatch(state);
+    }
+
+    /// Like [`Self::set_instances`], for a revision in a shared runner. `is_on_disk` says that its policy wants no instance.
+    pub fn set_runner_instances(self: &Arc<Self>, instances: Vec<RunnerInstance>, is_on_disk: bool) {
+        let by_id = HashMap::<_, _>::from_iter(instances.into_iter().map(|instance| (instance.id(), instance)));
+        let mut state = self.state.lock();
+        state.is_on_disk = is_on_disk;
+        state.set_instances(by_id.iter().map(|(id, it)| (id.clone(), it.address)).collect(), |id, address| {
+            let hello = Hello::Requests { revision_uid: self.uid.clone(), instance: by_id[id].index };
+            Endpoint::for_runner(address, &self.settings.tls, &self.key.namespace, hello)
+        });
+        self.dispatch(state);
+    }
+
+    /// Whether the runner with this pod uid has an instance that takes requests, or that still has some.
+    pub fn uses_runner(&self, pod: &str) -> bool {
+        self.state.lock().instances_in_use().any(|instance| RunnerInstance::pod_of(&instance.id) == Some(pod))
+    }
+
+    pub fn has_queue(&self) -> bool {
+        self.state.lock().has_queue()
     }
 
     /// Says which instances can stand by. It must come before they take requests.

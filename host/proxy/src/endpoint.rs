@@ -11,7 +11,7 @@ mod socket;
 use std::{io, net::SocketAddr, sync::Arc, task::Context, time::Duration};
 
 use ebb_api::ingress::Upstream;
-use ebb_link::MutualTls;
+use ebb_link::{MutualTls, runner::Hello};
 use http::{Response, Version};
 use hyper::body::Incoming;
 use tokio::time::Instant;
@@ -53,6 +53,10 @@ impl Endpoint {
         Self::new(address, has_limit, keep_alive)
     }
 
+    pub fn for_runner(address: SocketAddr, tls: &MutualTls, namespace: &str, hello: Hello) -> Self {
+        Self::new(Address::Runner(address, tls.clone(), namespace.into(), hello), false, KeepAlive::unlimited().into())
+    }
+
     pub fn for_peer(address: SocketAddr, tls: &MutualTls) -> Arc<Self> {
         Self::new(Address::Peer(address, tls.clone()), false, Arc::default()).into()
     }
@@ -73,7 +77,10 @@ impl Endpoint {
     /// `None` for a plain Service.
     pub fn socket_address(&self) -> Option<SocketAddr> {
         match self.dialer.address {
-            Address::Instance(address) | Address::Helper(address, ..) | Address::Peer(address, _) => Some(address),
+            Address::Instance(address)
+            | Address::Helper(address, ..)
+            | Address::Runner(address, ..)
+            | Address::Peer(address, _) => Some(address),
             Address::Service(..) => None,
         }
     }

@@ -11,6 +11,8 @@ mod peers;
 mod pods;
 mod policies;
 mod routes;
+mod runner_links;
+mod runners;
 #[cfg(test)]
 mod tests;
 
@@ -38,6 +40,8 @@ use self::{
     peers::Peers,
     pods::PodTracker,
     routes::Routes,
+    runner_links::RunnerLinks,
+    runners::Runners,
 };
 use crate::{
     backend::{Backend, BackendEvent, Settings},
@@ -51,6 +55,12 @@ pub enum Discovery {
     Pods { peer_port: u16 },
     /// On this machine, where there is no other proxy and each app's pod is annotated with its port.
     Local { controller: SocketAddr },
+}
+
+impl Discovery {
+    fn is_local(self) -> bool {
+        matches!(self, Self::Local { .. })
+    }
 }
 
 /// Starts the watches and the sync loop, which cancels `synced` once the proxy knows everything that existed at its
@@ -67,12 +77,14 @@ pub fn start(
     let caches = Caches::new(client, &events);
     let listed = caches.start(tasks);
     let configured = network::start(client, &proxy, events.clone(), tasks);
-    let is_cluster = matches!(discovery, Discovery::Pods { .. });
-    let callers = is_cluster.then(|| join(callers::start(client, &proxy, tasks), caches.policies.start(tasks)));
+    let callers =
+        (!discovery.is_local()).then(|| join(callers::start(client, &proxy, tasks), caches.policies.start(tasks)));
     let sync = SyncLoop {
         caches,
         discovery,
         links: Links::new(proxy.tls.clone(), name.clone(), events.clone()),
+        runner_links: RunnerLinks::new(proxy.tls.clone(), events.clone()),
+        runners: Runners::default(),
         proxy,
         peers: Peers::new(name),
         gateways: Gateways::new(client.clone(), events.clone()),
@@ -98,6 +110,8 @@ struct SyncLoop {
     peers: Peers,
     gateways: Gateways,
     pods: PodTracker,
+    runner_links: RunnerLinks,
+    runners: Runners,
     routes: Routes,
     /// The backends of deleted revisions. Each lives until its last request ends.
     closed: Vec<Weak<Backend>>,
@@ -142,6 +156,7 @@ impl SyncLoop {
             Event::Backend(key, BackendEvent::QueueGrew) => {
                 if let Some(backend) = self.backend(&key) {
                     self.links.send(FromProxy::Demand(backend.take_demand()));
+                    self.runners.want(&key.namespace, &backend.uid);
                 }
             }
             Event::Linked(link, outbox) => self.open_link(link, outbox),
@@ -152,6 +167,17 @@ impl SyncLoop {
             Event::Announced(link, announcement) => {
                 let key = self.pods.apply(link, announcement);
                 self.update_instances(&key);
+            }
+            Event::RunnerPods(namespace) => {
+                let pods = self.caches.runner_pods.by_index(&Key::new(&namespace, ""));
+                self.runner_links.set_pods(&namespace, &pods, self.discovery.is_local());
+            }
+            Event::RunnerLinked(runner, outbox) => self.runners.link(runner, outbox),
+            Event::RunnerUnlinked(runner) => {
+                self.runners.unlink(&runner).iter().for_each(|key| self.update_instances(key));
+            }
+            Event::Runner(runner, message, _permit) => {
+                self.runners.apply(&runner, message).iter().for_each(|key| self.update_instances(key));
             }
             Event::Network => {
                 self.gateways.update(&self.proxy);
@@ -180,6 +206,12 @@ impl SyncLoop {
         self.peers.close_idle(descriptors);
         self.proxy.hosts.read().close_idle(descriptors);
         self.closed.retain(|backend| backend.strong_count() > 0);
+        self.runners.release_unused(|runner| {
+            let is_user =
+                |backend: &Backend| backend.key.namespace == runner.namespace && backend.uses_runner(&runner.pod);
+            self.proxy.backends.read().values().any(|backend| is_user(backend))
+                || self.closed.iter().filter_map(Weak::upgrade).any(|backend| is_user(&backend))
+        });
         self.routes.deferred().iter().for_each(|key| self.update_ingress(key));
     }
 
@@ -210,12 +242,13 @@ impl SyncLoop {
 
     fn update_revision(&mut self, key: &Key) {
         let (revision, old) = (self.caches.revisions.get(key), self.backend(key));
-        // A Revision's spec never changes, but its status may show an outage.
+        // A Revision's spec never changes, but its status may show an outage, or another isolation or count.
         if revision.as_ref().and_then(|revision| revision.uid()) == old.as_ref().map(|old| old.uid.clone()) {
             // Its labels may have changed.
             policies::update_revision(key, &self.caches, &self.proxy);
-            return self.update_outage(key);
+            return self.update_instances(key);
         }
+        old.iter().for_each(|old| self.runners.set_shared(key, &old.uid, false));
         let mut backends = self.proxy.backends.write();
         backends.remove(key);
         if let Some(revision) = revision {
@@ -258,10 +291,19 @@ impl SyncLoop {
     fn update_instances(&mut self, key: &Key) {
         let (backend, listed, mut serving) = (self.backend(key), self.caches.pods.by_index(key), HashMap::new());
         if let Some(backend) = &backend {
-            let is_local = matches!(self.discovery, Discovery::Local { .. });
-            serving = self.pods.serving_instances(backend, &listed, is_local);
-            backend.set_helpers(self.pods.helpers(key, &listed, is_local));
-            backend.set_instances(serving.clone());
+            let revision = self.caches.revisions.get(key);
+            let shared = revision.filter(|it| it.is_shared() && it.metadata.uid.as_ref() == Some(&backend.uid));
+            self.runners.set_shared(key, &backend.uid, shared.is_some());
+            if let Some(revision) = shared {
+                backend.set_runner_instances(self.runners.instances(&revision), runners::desired_count(&revision) == 0);
+                if backend.has_queue() {
+                    self.runners.want(&key.namespace, &backend.uid);
+                }
+            } else {
+                serving = self.pods.serving_instances(backend, &listed, self.discovery.is_local());
+                backend.set_helpers(self.pods.helpers(key, &listed, self.discovery.is_local()));
+                backend.set_instances(serving.clone());
+            }
         }
         self.pods.record_serving(key, &listed, serving.into_keys());
         self.update_outage(key);

@@ -1,14 +1,35 @@
 //! One instance of a revision, with the requests that this proxy has on it.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicBool, AtomicU32, Ordering::Relaxed},
+use std::{
+    net::SocketAddr,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicU32, Ordering::Relaxed},
+    },
 };
 
 use parking_lot::Mutex;
 
 use super::health::Health;
 use crate::endpoint::Endpoint;
+
+/// One of the instances that a revision's policy wants, in a shared runner.
+pub struct RunnerInstance {
+    /// The uid of the runner's pod.
+    pub pod: String,
+    pub address: SocketAddr,
+    pub index: u32,
+}
+
+impl RunnerInstance {
+    pub(super) fn id(&self) -> String {
+        format!("{}/{}", self.pod, self.index)
+    }
+
+    pub(super) fn pod_of(id: &str) -> Option<&str> {
+        id.split_once('/').map(|(pod, _)| pod)
+    }
+}
 
 /// Its counters change only under the backend's lock.
 pub struct TrackedInstance {

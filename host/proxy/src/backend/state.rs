@@ -41,7 +41,9 @@ pub struct State<L> {
     /// Since the last load report.
     peak_queue_length: usize,
     pub has_unreported_demand: bool,
-    /// Whether no report has yet shown the request for which a hold was opened.
+    /// Whether the revision is in a shared runner, and its policy wants no instance.
+    pub is_on_disk: bool,
+    /// Whether no report has yet shown the request that has woken the revision.
     pub has_unreported_wake: bool,
     /// Whether the revision is gone.
     pub is_closed: bool,
@@ -62,12 +64,17 @@ impl<L> State<L> {
             meter: Meter::default(),
             peak_queue_length: 0,
             has_unreported_demand: false,
+            is_on_disk: false,
             has_unreported_wake: false,
             is_closed: false,
         }
     }
 
-    pub fn set_instances(&mut self, serving: HashMap<String, SocketAddr>, endpoint: impl Fn(SocketAddr) -> Endpoint) {
+    pub fn set_instances(
+        &mut self,
+        serving: HashMap<String, SocketAddr>,
+        endpoint: impl Fn(&str, SocketAddr) -> Endpoint,
+    ) {
         self.instances.retain(|id, instance| {
             let is_serving = serving.get(id).copied() == instance.endpoint.socket_address();
             instance.is_serving.store(is_serving, Relaxed);
@@ -77,7 +84,7 @@ impl<L> State<L> {
             is_serving || (instance.active() > 0 && !serving.contains_key(id))
         });
         let serving = serving.into_iter().map(|(id, address)| {
-            let new = |id: &String| TrackedInstance::new(id.clone(), endpoint(address));
+            let new = |id: &String| TrackedInstance::new(id.clone(), endpoint(id, address));
             self.instances.entry(id).or_insert_with_key(new).clone()
         });
         self.picker.instances = serving.collect();
@@ -89,6 +96,10 @@ impl<L> State<L> {
 
     pub fn is_busy(&self, id: &str) -> bool {
         self.instances.get(id).is_some_and(|instance| instance.is_busy())
+    }
+
+    pub fn instances_in_use(&self) -> impl Iterator<Item = &Arc<TrackedInstance>> {
+        self.picker.instances.iter().chain(self.active_instances())
     }
 
     pub fn used_slots(&self) -> Slots {
@@ -174,6 +185,11 @@ impl<L> State<L> {
     /// Like [`Self::record_queue_peak`], for the requests that an instance has been sent just after it woke.
     pub fn record_peak_after_wake(&mut self) -> bool {
         self.holds.is_new_peak(self.in_flight) && !std::mem::replace(&mut self.has_unreported_demand, true)
+    }
+
+    /// Returns whether a request that has got a slot wakes the revision, and no report of a wake is pending.
+    pub fn record_wake_from_disk(&mut self) -> bool {
+        self.is_on_disk && self.in_flight == 1 && !std::mem::replace(&mut self.has_unreported_wake, true)
     }
 
     pub fn needs_takeover(&self) -> bool {

@@ -3,7 +3,7 @@
 use std::{io, net::SocketAddr, time::Duration};
 
 use ebb_api::ingress::Upstream;
-use ebb_link::{MutualTls, Principal};
+use ebb_link::{MutualTls, Principal, runner::Hello};
 use ebb_net::Backoff;
 use parking_lot::Mutex;
 use socket2::{SockRef, TcpKeepalive};
@@ -34,6 +34,8 @@ pub enum Address {
     Instance(SocketAddr),
     /// The helper of an instance, and the uid of its Revision.
     Helper(SocketAddr, MutualTls, String),
+    /// A shared runner, its namespace, and which instance the requests are for.
+    Runner(SocketAddr, MutualTls, String, Hello),
     /// Another proxy.
     Peer(SocketAddr, MutualTls),
     Service(Upstream),
@@ -54,7 +56,7 @@ impl Dialer {
     pub async fn connect(&self, descriptors: &Descriptors) -> io::Result<Socket> {
         let permit = descriptors.reserve().await?;
         let _turn = match self.address {
-            Address::Helper(..) | Address::Peer(..) => Some(self.wait_for_handshake().await?),
+            Address::Helper(..) | Address::Runner(..) | Address::Peer(..) => Some(self.wait_for_handshake().await?),
             Address::Instance(_) | Address::Service(_) => None,
         };
         let connect = async {
@@ -62,6 +64,9 @@ impl Dialer {
                 Address::Instance(address) => connect_to_app(address).await,
                 Address::Helper(address, tls, revision) => {
                     Ok(tls.connect(address, Principal::Revision(revision)).await?.into())
+                }
+                Address::Runner(address, tls, namespace, hello) => {
+                    Ok(tls.connect_runner(*address, namespace, hello).await?.into())
                 }
                 Address::Peer(address, tls) => Ok(tls.connect(address, Principal::Proxy).await?.into()),
                 Address::Service(upstream) => connect_to_service(upstream).await,

@@ -25,6 +25,11 @@ pub struct KeepAlive {
 }
 
 impl KeepAlive {
+    /// For a server that is known to close no idle connection.
+    pub fn unlimited() -> Self {
+        Self { survived_ms: u32::MAX.into() }
+    }
+
     pub fn record_open(&self, idle: Duration) {
         if idle > self.survived() {
             self.survived_ms.fetch_max(idle.as_millis() as u32, Relaxed);

@@ -8,6 +8,7 @@ use ebb_api::{
     keys,
     pod::Pod,
     serving::Revision,
+    wasm::runner,
 };
 use ebb_kube::{Cache, CachedApi, Key, Kind, Tasks};
 use futures::FutureExt;
@@ -24,6 +25,8 @@ pub struct Caches {
     pub certificates: CachedApi<Secret>,
     /// Indexed by revision.
     pub pods: CachedApi<Pod>,
+    /// Indexed by [`namespace_key`].
+    pub runner_pods: CachedApi<Pod>,
     /// The controllers and the proxies.
     pub system_pods: CachedApi<Pod>,
     /// Indexed by [`namespace_key`], except for those that ebb has written. Only a cluster has any.
@@ -42,12 +45,15 @@ impl Caches {
             ingresses: CachedApi::with_cache(client, Cache::indexed(routes::dependencies)),
             certificates: CachedApi::all_of(client).in_namespace(SYSTEM_NAMESPACE).labelled(CERTIFICATE),
             pods: CachedApi::with_cache(client, pods).labelled(keys::REVISION_UID),
+            runner_pods: CachedApi::with_cache(client, Cache::indexed(|pod| vec![namespace_key(pod)]))
+                .labelled(runner::SELECTOR),
             system_pods: CachedApi::all_of(client).in_namespace(SYSTEM_NAMESPACE).labelled(keys::SYSTEM_SELECTOR),
         };
         send_changes(&caches.revisions, events, |revision| Some(Event::Revision(Key::of(revision))));
         send_changes(&caches.ingresses, events, |ingress| Some(Event::Ingress(Key::of(ingress))));
         send_changes(&caches.pods, events, |pod| Key::from_label(pod, keys::REVISION).map(Event::Pods));
         send_changes(&caches.certificates, events, |secret| Some(Event::Certificate(Key::of(secret))));
+        send_changes(&caches.runner_pods, events, |pod| pod.metadata.namespace.clone().map(Event::RunnerPods));
         send_changes(&caches.system_pods, events, |_| Some(Event::SystemPods));
         send_changes(&caches.policies, events, |policy| policy.metadata.namespace.clone().map(Event::Policies));
         caches
@@ -60,6 +66,7 @@ impl Caches {
             self.ingresses.start(tasks).boxed(),
             self.certificates.start(tasks).boxed(),
             self.pods.start(tasks).boxed(),
+            self.runner_pods.start(tasks).boxed(),
             self.system_pods.start(tasks).boxed(),
         ];
         futures::future::join_all(lists).map(drop)

@@ -3,9 +3,13 @@
 use std::{net::SocketAddr, sync::Arc};
 
 use ebb_kube::Key;
-use ebb_link::proxy::{Announcement, FromProxy};
-use tokio::sync::mpsc::UnboundedSender;
+use ebb_link::{
+    proxy::{Announcement, FromProxy},
+    runner,
+};
+use tokio::sync::{OwnedSemaphorePermit, mpsc::UnboundedSender};
 
+use super::runners::RunnerId;
 use crate::backend::BackendEvent;
 
 /// A link is known by its controller's address.
@@ -25,6 +29,12 @@ pub enum Event {
     Linked(LinkId, Outbox),
     Unlinked(LinkId),
     Announced(LinkId, Announcement),
+    /// The runner pods of this namespace changed.
+    RunnerPods(String),
+    RunnerLinked(RunnerId, UnboundedSender<runner::FromProxy>),
+    RunnerUnlinked(RunnerId),
+    /// The permit bounds how many of one runner's messages wait.
+    Runner(RunnerId, runner::ToProxy, OwnedSemaphorePermit),
     /// The copy of a certificate changed.
     Certificate(Key),
     /// `config-network` changed.

@@ -20,6 +20,9 @@ const CRASH_GRACE: Duration = Duration::from_secs(15);
 pub fn grace(revision: &Revision, pods: &[Arc<Pod>], has_served: impl Fn(&Pod) -> bool) -> Option<Duration> {
     let health = revision.common().and_then(|status| status.find(CONTAINER_HEALTHY));
     let is_unhealthy = health.is_some_and(|named| named.condition.is_false());
+    if revision.is_shared() {
+        return is_unhealthy.then_some(PROBE_GRACE);
+    }
     let has_crashed =
         |container: &ContainerStatus| container.state.running.is_none() || container.last_state.terminated.is_some();
     let broken = pods.iter().filter(|pod| !pod.is_terminating() && (is_unhealthy || has_served(pod)));
