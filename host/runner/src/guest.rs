@@ -1,30 +1,18 @@
 //! The host's side of one instance.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
-use wasmtime::{Store, UpdateDeadline, component::ResourceTable};
+use wasmtime::component::ResourceTable;
 use wasmtime_wasi::{FsPerms, WasiCtx, WasiCtxView, WasiView};
 use wasmtime_wasi_http::{
     WasiHttpCtx, WasiHttpCtxView, WasiHttpView,
-    p2::{
-        bindings::{Proxy, ProxyPre},
-        body::{HostOutgoingBody, StreamContext},
-    },
+    p2::body::{HostOutgoingBody, StreamContext},
 };
 
-use crate::{
-    config::GuestConfig,
-    memory::{MemoryPool, Reservation},
-    outbound::Outbound,
-    output::Output,
-};
+use crate::{config::GuestConfig, memory::Reservation, outbound::Outbound, output::Output};
 
 /// Each open handle takes host memory that the memory limit does not see.
 const MAX_HANDLES: usize = 1024;
-
-/// Instances that start at the same time can each hold memory that another needs. All of them then fail before they
-/// have started, and none notifies the others.
-const MEMORY_RETRY_INTERVAL: Duration = Duration::from_millis(50);
 
 pub struct Guest {
     wasi: WasiCtx,
@@ -47,31 +35,7 @@ impl Drop for Guest {
 }
 
 impl Guest {
-    /// Waits if other requests hold the memory that the instance needs to start.
-    pub async fn start(
-        component: &ProxyPre<Self>,
-        config: &Arc<GuestConfig>,
-        pool: &Arc<MemoryPool>,
-    ) -> wasmtime::Result<(Store<Self>, Proxy)> {
-        loop {
-            let mut store = Store::new(component.engine(), Self::new(config, pool.reservation())?);
-            store.limiter(|guest| &mut guest.memory);
-            store.set_epoch_deadline(1);
-            // Unlike wasmtime's own way to yield, tokio's lets the thread look at its sockets and timers.
-            store.epoch_deadline_callback(|_| Ok(UpdateDeadline::YieldCustom(1, Box::pin(tokio::task::yield_now()))));
-            match component.instantiate_async(&mut store).await {
-                Ok(proxy) => {
-                    store.data_mut().memory.has_started = true;
-                    return Ok((store, proxy));
-                }
-                Err(_) if store.data().memory.was_blocked_by_others => drop(store),
-                Err(error) => return Err(error),
-            }
-            let _ = tokio::time::timeout(MEMORY_RETRY_INTERVAL, pool.freed.notified()).await;
-        }
-    }
-
-    fn new(config: &Arc<GuestConfig>, memory: Reservation) -> wasmtime::Result<Self> {
+    pub fn new(config: &Arc<GuestConfig>, memory: Reservation) -> wasmtime::Result<Self> {
         let mut wasi = WasiCtx::builder();
         wasi.envs(&config.environment).stdout(Output(config.log.clone())).stderr(Output(config.log.clone()));
         wasi.allow_tcp(false).allow_udp(false).allow_ip_name_lookup(false);
@@ -83,6 +47,12 @@ impl Guest {
         let mut http = WasiHttpCtx::new();
         http.set_field_size_limit(ebb_net::http::PARSER_HEAD_BYTES);
         Ok(Self { wasi: wasi.build(), http, table, outbound: Outbound(config.clone()), memory, has_returned: false })
+    }
+}
+
+impl AsMut<Reservation> for Guest {
+    fn as_mut(&mut self) -> &mut Reservation {
+        &mut self.memory
     }
 }
 

@@ -13,13 +13,22 @@ use ebb_registry::{Keyring, Registries};
 use k8s_openapi::{ByteString, api::core::v1::Secret};
 use tokio_util::sync::CancellationToken;
 
-use crate::{HELLO, config::GuestConfig, runtime::Runtime, server::Server};
+use crate::{
+    HELLO,
+    config::GuestConfig,
+    priority::{Priority, Urgency},
+    runtime::{Runtime, RuntimeOptions},
+    server::Server,
+};
 
 /// The pod's helper delays SIGTERM, and so `stop`, until the requests are done.
 pub async fn run_pod(stop: CancellationToken) -> anyhow::Result<()> {
     let settings = env::var(SETTINGS_VARIABLE).context("EBB_COMPONENT is not set; ebb's controller sets it")?;
     let settings: Settings = serde_json::from_str(&settings).context(SETTINGS_VARIABLE)?;
-    let load = async { Runtime::new(None)?.load(fetch(&settings.image).await?).await };
+    let load = async {
+        let (runtime, bytes) = (Runtime::new(RuntimeOptions::default())?, fetch(&settings.image).await?);
+        anyhow::Ok(runtime.compile(&settings.image, bytes, &Priority::new(Urgency::Wanted)).await?)
+    };
     let Some(component) = stop.run_until_cancelled(load).await else { return Ok(()) };
     let component = component.with_context(|| format!("cannot load {}", settings.image))?;
 

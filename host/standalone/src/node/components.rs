@@ -16,7 +16,7 @@ use ebb_api::{
 };
 use ebb_net::client::Guard;
 use ebb_registry::{Keyring, Registries, sha256};
-use ebb_runner::{Component, HELLO, Runtime};
+use ebb_runner::{Component, HELLO, Priority, Runtime, RuntimeOptions, Urgency};
 use k8s_openapi::api::core::v1::PodSpec;
 use kube::{Api, Client};
 use tokio::{sync::OnceCell, task::spawn_blocking};
@@ -97,8 +97,11 @@ impl ComponentStore {
     }
 
     pub async fn load(&self, bytes: Vec<u8>) -> anyhow::Result<Component> {
-        let start = async || Runtime::new(Some(self.data_dir.cache_dir(CACHE)));
-        self.runtime.get_or_try_init(start).await?.load(bytes).await
+        let start = async || {
+            Runtime::new(RuntimeOptions { code_directory: Some(self.data_dir.cache_dir(CACHE)), memory_bytes: None })
+        };
+        let (runtime, source) = (self.runtime.get_or_try_init(start).await?, format!("@sha256:{}", sha256(&bytes)));
+        Ok(runtime.compile(&source, bytes, &Priority::new(Urgency::Wanted)).await?)
     }
 
     /// Removes the copies that no Revision uses.
