@@ -75,6 +75,9 @@ enum Command {
     /// Serve a Wasm workload in its pod.
     #[command(hide = true)]
     Component,
+    /// Serve the Wasm revisions of a namespace. The controller does this.
+    #[command(hide = true)]
+    Runner,
     /// Pass containers' calls on to `ebb up`.
     #[command(hide = true)]
     Relay,
@@ -112,6 +115,9 @@ fn run(command: Command) -> anyhow::Result<()> {
         }
         Command::Component => {
             process::run(LevelFilter::INFO, async { ebb_runner::run_pod(process::stop_signal()?).await })?
+        }
+        Command::Runner => {
+            process::run(LevelFilter::INFO, async { ebb_runner::run_shared(process::stop_signal()?).await })?
         }
         Command::Relay => process::run(LevelFilter::WARN, ebb_standalone::run_relay())?,
         Command::Erase => ebb_standalone::run_cleanup()?,

@@ -1,5 +1,6 @@
 //! Serves `wasi:http` components, each request in a fresh instance.
 
+mod bundled;
 mod config;
 mod guest;
 mod handler;
@@ -12,17 +13,18 @@ mod outbound;
 mod output;
 mod pod;
 mod priority;
+mod pull;
 mod runtime;
 mod server;
+mod shared;
 mod workload;
 
-pub use config::GuestConfig;
+pub use bundled::HELLO;
+pub use config::{GuestConfig, LogSink};
 pub use load_error::LoadError;
 pub use pod::run_pod;
 pub use priority::{Priority, Urgency};
 pub use runtime::{Component, Runtime, RuntimeOptions};
 pub use server::Server;
+pub use shared::{Fetch, SharedOptions, SharedResolver, SharedRunner, run_shared};
 pub use workload::Workload;
-
-/// The component `bundled://hello`.
-pub const HELLO: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/ebb-hello.wasm"));

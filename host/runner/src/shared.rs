@@ -1,0 +1,20 @@
+//! The runner that a namespace's Wasm revisions share.
+
+mod command;
+mod controller_link;
+mod health;
+mod loader;
+mod log_lines;
+mod log_writer;
+mod options;
+mod proxy_link;
+mod revision;
+mod revisions;
+mod runner;
+mod storage;
+
+pub use self::{
+    command::run_shared,
+    options::{Fetch, SharedOptions, SharedResolver},
+    runner::SharedRunner,
+};
