@@ -15,7 +15,7 @@ use crate::Error;
 
 /// A helper runs in a tenant's pod, so only an authenticated proxy may send more than this.
 const SMALL_MESSAGE_BYTES: usize = 4 << 10;
-const LARGE_MESSAGE_BYTES: usize = 16 << 20;
+pub(crate) const LARGE_MESSAGE_BYTES: usize = 16 << 20;
 const SEND_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// The transport of every internal channel.
@@ -54,7 +54,12 @@ impl Receiver {
     }
 
     pub(crate) fn allow_large_messages(&mut self) {
-        *self.0.decoder_mut() = LinesCodec::new_with_max_length(LARGE_MESSAGE_BYTES);
+        self.set_limit(LARGE_MESSAGE_BYTES);
+    }
+
+    /// A message of more bytes is an error.
+    pub fn set_limit(&mut self, bytes: usize) {
+        *self.0.decoder_mut() = LinesCodec::new_with_max_length(bytes);
     }
 }
 

@@ -32,6 +32,10 @@ pub const HEARTBEAT: Duration = Duration::from_secs(2);
 /// A link with no message for this long has ended.
 pub const SILENCE_TIMEOUT: Duration = Duration::from_secs(10);
 
+/// The longest message that a runner takes, and the longest that the controller takes from a runner.
+pub const MAX_ASSIGNMENT_BYTES: usize = crate::channel::LARGE_MESSAGE_BYTES;
+pub const MAX_REPORT_BYTES: usize = 64 << 10;
+
 /// The client's first message. The runner answers with a [`Welcome`].
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "camelCase", rename_all_fields = "camelCase")]
@@ -61,6 +65,11 @@ pub enum FromController {
     Remove {
         revision_uid: String,
     },
+    /// The controller cannot work out this revision's assignment. A runner that has one keeps it, and another does not
+    /// wait for it.
+    Keep {
+        revision_uid: String,
+    },
     /// Every revision that the runner should have, whether or not it has been assigned yet. The runner removes the
     /// others. A new runner is not ready before it has had this message, and an assignment for each revision that is
     /// in it and has not been removed since.
@@ -81,7 +90,7 @@ pub enum FromController {
 pub enum ToController {
     /// Sent for each revision when the link opens, and at each change.
     Revision { revision_uid: String, state: LoadState },
-    /// The runner's heartbeat.
+    /// The runner's heartbeat. The first follows the states with which the link opens.
     Usage(Usage),
     #[serde(other)]
     Unknown,

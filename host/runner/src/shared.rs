@@ -12,6 +12,8 @@ mod revision;
 mod revisions;
 mod runner;
 mod storage;
+#[cfg(test)]
+mod tests;
 
 pub use self::{
     command::run_shared,
