@@ -24,6 +24,9 @@ pub const ACTIVE: &str = "Active";
 pub const SCALE_TARGET_INITIALIZED: &str = "ScaleTargetInitialized";
 pub const POLICY_HEALTHY: &str = "PolicyHealthy";
 
+/// An info condition of a Wasm revision, present while its policy hands over to a HorizontalPodAutoscaler. That needs pods.
+pub const DELEGATED: &str = "Delegated";
+
 /// Why a revision is not active, when its first pods did not become ready in time.
 pub const TIMED_OUT: &str = "TimedOut";
 

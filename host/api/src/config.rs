@@ -14,7 +14,9 @@ mod network;
 mod observability;
 mod reader;
 mod request_log;
+mod resources;
 pub mod rules;
+mod runner;
 mod saved;
 mod selectors;
 #[cfg(test)]
@@ -25,7 +27,7 @@ use std::{cell::RefCell, collections::BTreeMap};
 pub use autoscaler::Autoscaler;
 pub use certificates::{Issuer, LOCAL_ISSUER};
 pub use defaults::Defaults;
-pub use deployment::{Deployment, Resources};
+pub use deployment::Deployment;
 pub use features::{Features, SecureDefaults};
 pub use gc::RevisionGc;
 pub use logging::{Level, Logging};
@@ -33,6 +35,8 @@ pub use network::{CERT_MANAGER_CLASS, Network, REDIRECTS};
 pub use observability::{Collector, Metrics, Observability, Tracing};
 pub use reader::Reader;
 pub use request_log::{LineFormat, RequestLog, RequestRecord};
+pub use resources::Resources;
+pub use runner::Runner;
 pub use saved::{SAVED_SECRET, Saved};
 pub use selectors::Selectors;
 

@@ -71,7 +71,7 @@ pub fn plan(snapshot: &Snapshot, inputs: &Inputs, state: &mut State) -> serde_js
     };
     // While a HorizontalPodAutoscaler exists, it alone sets the replicas.
     let sets_replicas = decision.delegation.as_ref().is_none_or(|delegation| delegation.starts_first_pods);
-    let delegation = decision.delegation.as_ref().filter(|_| snapshot.target.desired().is_some());
+    let delegation = decision.delegation.as_ref().filter(|_| snapshot.target.exists());
     let replaced = decision.replacement.as_ref().map_or(&[][..], |replacement| &replacement.pods);
     Ok(Plan {
         delete_hpa: sets_replicas && snapshot.hpa.is_some(),

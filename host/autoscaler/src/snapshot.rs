@@ -90,7 +90,7 @@ impl Snapshot {
 
     /// How the Revision's last pod stands by, if it does.
     pub(crate) fn standby_mode(&self) -> Option<Mode> {
-        self.revision.status()?.standby_mode
+        self.revision.status()?.standby_mode.filter(|_| !self.target.is_shared())
     }
 
     /// The standby last decided on.

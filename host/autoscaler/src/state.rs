@@ -61,6 +61,9 @@ impl State {
         }
         self.session.is_recording = snapshot.is_recorded();
 
+        if snapshot.target.is_shared() {
+            self.startup_ms = Some(0);
+        }
         let before = std::mem::take(&mut self.starting_since);
         for instance in snapshot.target.instances() {
             let since = before.get(&instance.id).copied();

@@ -1,5 +1,5 @@
-//! What runs a Revision's instances. Apart from resizing a Pod in standby, the plan does not know that they are the Pods of
-//! a Deployment.
+//! What runs a Revision's instances: the Pods of a Deployment, or the namespace's shared runners. Apart from resizing a Pod
+//! in standby, the plan does not know of Pods.
 
 use std::{collections::HashSet, sync::Arc};
 
@@ -22,6 +22,16 @@ pub struct ScaleTarget {
     deployment: Option<Arc<Deployment>>,
     ready: Vec<Arc<Pod>>,
     starting: Vec<Arc<Pod>>,
+    /// If present, there is no Deployment and no Pod.
+    shared: Option<SharedInstances>,
+}
+
+/// The instances of a shared Revision exist only as a count, which the proxies read from the status.
+#[derive(Clone, Copy)]
+struct SharedInstances {
+    count: u32,
+    /// Whether a runner has the component, so that any number of instances is ready at once.
+    is_served: bool,
 }
 
 /// The writes that bring a [`ScaleTarget`] to another count.
@@ -40,6 +50,10 @@ impl ScaleTarget {
 
     /// Reads the caches, and what the pods' helpers have announced.
     pub fn find(cluster: &Cluster, links: &LinkServer, revision: &Revision) -> Self {
+        if revision.is_shared() {
+            let count = cluster.autoscalers.get(&Key::of(revision)).and_then(|it| it.status.as_ref()?.desired_scale);
+            return Self::shared(count.map_or(0, i32::unsigned_abs), links.runners.is_served(revision));
+        }
         let deployment = cluster.deployments.get(&Key::of(revision).sibling(Self::name(revision)));
         let deployment = deployment.filter(|deployment| is_child(&**deployment, revision));
         Self::new(deployment, cluster.pods_of(revision), |pod| links.is_serving(pod))
@@ -47,20 +61,38 @@ impl ScaleTarget {
 
     pub fn new(deployment: Option<Arc<Deployment>>, pods: Vec<Arc<Pod>>, is_serving: impl Fn(&Pod) -> bool) -> Self {
         let (ready, starting) = pods.into_iter().partition(|pod| is_serving(pod));
-        Self { deployment, ready, starting }
+        Self { deployment, ready, starting, shared: None }
     }
 
-    /// A target is created only when the first instance is wanted.
+    pub(crate) fn shared(count: u32, is_served: bool) -> Self {
+        Self { shared: Some(SharedInstances { count, is_served }), ..Self::default() }
+    }
+
+    pub(crate) fn is_shared(&self) -> bool {
+        self.shared.is_some()
+    }
+
+    /// Whether the instances of any count are ready as soon as it is decided.
+    pub fn is_ready_at_once(&self) -> bool {
+        self.shared.is_some_and(|shared| shared.is_served)
+    }
+
+    fn shared_count(&self, is_served: bool) -> u32 {
+        self.shared.filter(|shared| shared.is_served == is_served).map_or(0, |shared| shared.count)
+    }
+
+    /// Whether there is a Deployment. It is created only when the first instance is wanted.
     pub fn exists(&self) -> bool {
         self.deployment.is_some()
     }
 
     /// The count that the target is set to, or `None` if the target does not exist.
     pub fn desired(&self) -> Option<u32> {
-        Some(self.deployment.as_ref()?.spec.as_ref()?.replicas?.unsigned_abs())
+        let replicas = || Some(self.deployment.as_ref()?.spec.as_ref()?.replicas?.unsigned_abs());
+        self.shared.map(|shared| shared.count).or_else(replicas)
     }
 
-    /// Each is `Ready` or `Unready`.
+    /// Those that are Pods. Each is `Ready` or `Unready`.
     pub fn instances(&self) -> impl Iterator<Item = Instance> {
         let ready = self.ready.iter().map(|pod| (pod, InstanceState::Ready));
         let starting = self.starting.iter().map(|pod| (pod, InstanceState::Unready));
@@ -69,16 +101,16 @@ impl ScaleTarget {
 
     /// How many instances may be sent requests.
     pub fn ready(&self) -> u32 {
-        self.ready.len() as u32
+        self.ready.len() as u32 + self.shared_count(true)
     }
 
     /// How many instances exist and are not ready.
     pub fn starting(&self) -> u32 {
-        self.starting.len() as u32
+        self.starting.len() as u32 + self.shared_count(false)
     }
 
     pub fn is_empty(&self) -> bool {
-        self.ready.is_empty() && self.starting.is_empty()
+        self.ready() == 0 && self.starting() == 0
     }
 
     fn pods(&self) -> impl Iterator<Item = &Pod> {
@@ -111,7 +143,7 @@ impl ScaleTarget {
 
     /// Whether any instance has got as far as running its containers.
     pub fn has_running_instance(&self) -> bool {
-        !self.ready.is_empty() || self.starting.iter().any(|pod| pod.status.phase != "Pending")
+        self.ready() > 0 || self.starting.iter().any(|pod| pod.status.phase != "Pending")
     }
 
     /// Whether a quota or an admission policy refuses further instances.

@@ -22,7 +22,8 @@ pub fn subscribe(Context { cluster, links, .. }: &Context, queue: &Arc<Queue<Key
             .then(|| Key::of(new))
     });
     on_change(&cluster.revisions, queue, |old, new| {
-        old.is_none_or(|old| old.has_failed() != new.has_failed() || standby_settings(old) != standby_settings(new))
+        let state = |revision: &Revision| (revision.has_failed(), revision.is_shared());
+        old.is_none_or(|old| state(old) != state(new) || standby_settings(old) != standby_settings(new))
             .then(|| Key::of(new))
     });
 
@@ -46,7 +47,7 @@ pub fn subscribe(Context { cluster, links, .. }: &Context, queue: &Arc<Queue<Key
     links.subscribe(move |event| match event {
         LinkEvent::Demand(key) => queue.add_urgent(key.clone()),
         LinkEvent::Activity(key) => queue.add(key.clone()),
-        LinkEvent::Serving(_) | LinkEvent::Refused(_) => {}
+        LinkEvent::Serving(_) | LinkEvent::Refused(_) | LinkEvent::Loading(_) | LinkEvent::Runners(_) => {}
     });
 }
 

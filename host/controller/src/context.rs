@@ -1,7 +1,12 @@
 //! What the reconcilers are given.
 
-use std::{collections::BTreeSet, ops::Deref, sync::Arc};
+use std::{
+    collections::{BTreeSet, HashMap},
+    ops::Deref,
+    sync::Arc,
+};
 
+use ebb_api::status::Condition;
 use ebb_kube::{Cluster, Key, dynamic::Subscription};
 use ebb_link_server::LinkServer;
 use ebb_plugins::Plugins;
@@ -23,6 +28,8 @@ pub struct Context {
     pub started: Timestamp,
     /// The Configurations that wait for the rest of a backup, which any Route in their namespace may be part of.
     pub awaiting_restore: Mutex<BTreeSet<Key>>,
+    /// By namespace: why no shared runner is up there.
+    pub runner_problems: Mutex<HashMap<String, Condition>>,
 }
 
 impl Context {
@@ -35,7 +42,16 @@ impl Context {
             reconciles: reconciles.clone(),
             warmups: Default::default(),
         });
-        Arc::new(Self { cluster, links, plugins, reconciles, scaling, started, awaiting_restore: Mutex::default() })
+        Arc::new(Self {
+            cluster,
+            links,
+            plugins,
+            reconciles,
+            scaling,
+            started,
+            awaiting_restore: Mutex::default(),
+            runner_problems: Mutex::default(),
+        })
     }
 }
 

@@ -88,6 +88,11 @@ impl Loops {
         let mut all = Tasks::default();
         let tasks = &mut all;
         self.autoscaler.reset();
+        self.context.links.runners.reset();
+        self.spawn(tasks, "the loop that links to runners", |this| async move {
+            let links = &this.context.links;
+            links.runners.connect(&links.certificates.tls).await;
+        });
         self.spawn(tasks, "the reconcile loop", |this| async move { this.reconciler.run().await });
         self.spawn(tasks, "the scaling loop", |this| async move { this.autoscaler.run().await });
         self.spawn(tasks, "the ingress loop's leadership", |this| async move { this.ingresses.lead().await });

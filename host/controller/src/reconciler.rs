@@ -21,7 +21,7 @@ use crate::{
     context::{Context, Reconciliation},
     domain_mapping,
     revision::{self, digests::DigestLookups},
-    route, service,
+    route, runner, service,
     status_throttle::{Deferral, StatusThrottle},
     triggers,
     work_item::WorkItem,
@@ -81,7 +81,11 @@ impl Reconciler {
             WorkItem::Revision(key) => Box::pin(revision::reconcile(&pass, &self.digests, key)).await,
             WorkItem::Route(key) => Box::pin(route::reconcile(&pass, key)).await,
             WorkItem::DomainMapping(key) => Box::pin(domain_mapping::reconcile(&pass, key)).await,
+            WorkItem::Runner(key) => Box::pin(runner::reconcile(&pass, key)).await,
         };
+        if let WorkItem::Revision(key) = item {
+            context.links.runners.reconciled(key);
+        }
         if pass.throttle.has_deferred() {
             self.deferred_since.lock().entry(item.clone()).or_insert_with(Instant::now);
             match deferral {
@@ -110,6 +114,7 @@ impl Reconciler {
             WorkItem::Revision(key) => cluster.revisions.report_failure(key, condition).await,
             WorkItem::Route(key) => cluster.routes.report_failure(key, condition).await,
             WorkItem::DomainMapping(key) => cluster.mappings.report_failure(key, condition).await,
+            WorkItem::Runner(key) => runner::report_failure(&self.context, key, condition),
         }
     }
 }

@@ -18,6 +18,7 @@ use kube::ResourceExt;
 use crate::{
     context::Context,
     revision::{autoscaler, build, first_response},
+    runner,
     work_item::WorkItem,
 };
 
@@ -49,6 +50,7 @@ pub fn subscribe(context: &Arc<Context>, queue: &Arc<Queue<WorkItem>>) {
     });
     triggers.on(&cluster.system_pods, |this, _, _| this.proxies_changed());
 
+    runner::triggers::subscribe(context, queue);
     let this = triggers.clone();
     context.links.subscribe(move |event| this.link_event(event));
     context.links.subscribe_to_answers(move |revision| triggers.revision_answered(revision));
@@ -70,6 +72,7 @@ pub async fn resync(Context { cluster, links, .. }: &Context, queue: &Queue<Work
     // A claim's DomainMapping may have been deleted while no controller ran.
     cluster.claims.all().iter().for_each(|claim| queue.add(WorkItem::DomainMapping(mapping_of(claim))));
     loop {
+        runner::triggers::add_all(cluster, queue);
         add_all(queue, &cluster.configurations, WorkItem::Configuration);
         add_all(queue, &cluster.mappings, WorkItem::DomainMapping);
         add_all(queue, &cluster.revisions, WorkItem::Revision);
@@ -201,7 +204,8 @@ impl Triggers {
         match event {
             LinkEvent::Serving(ingress) => self.queue.add(WorkItem::owner_of_ingress(ingress.clone())),
             LinkEvent::Activity(revision) => self.recheck_warmups(revision),
-            LinkEvent::Refused(_) => {}
+            LinkEvent::Loading(revision) => self.queue.add(WorkItem::Revision(revision.clone())),
+            LinkEvent::Refused(_) | LinkEvent::Runners(_) => {}
             LinkEvent::Demand(revision) => {
                 if self.context.cluster.pods.by_index(revision).iter().all(|pod| pod.is_terminating()) {
                     self.queue.defer_new(COLD_START_TIME);

@@ -11,6 +11,8 @@ pub enum WorkItem {
     Revision(Key),
     Route(Key),
     DomainMapping(Key),
+    /// A namespace's shared runner, by the key of its Deployment.
+    Runner(Key),
 }
 
 impl WorkItem {
@@ -26,6 +28,7 @@ impl WorkItem {
             Self::Revision(key) => ("Revision", key),
             Self::Route(key) => ("Route", key),
             Self::DomainMapping(key) => ("DomainMapping", key),
+            Self::Runner(key) => ("Runner", key),
         }
     }
 }

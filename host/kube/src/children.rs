@@ -60,6 +60,18 @@ impl<K: Kind + Serialize> CachedApi<K> {
         written(&name, answer.map(|object| self.insert(object)))
     }
 
+    /// As [`Self::apply_child_over`], for an object that the caller knows to be ebb's whoever owns it.
+    pub async fn apply_own(&self, found: Option<Arc<K>>, mut wanted: K) -> anyhow::Result<Child<K>> {
+        let hash = names::hash(serde_json::to_vec(&wanted)?);
+        wanted.annotations_mut().insert(APPLIED.into(), hash);
+        let (name, current, desired) = (wanted.name_any(), json!(found), json!(wanted));
+        if let Some(unchanged) = found.filter(|_| contains_fields(&current, &desired)) {
+            return Ok(Ok(unchanged));
+        }
+        let answer = Apply::by(MANAGER).send(&self.api(&wanted), &name, &current, desired).await;
+        written(&name, answer.map(|object| self.insert(object)))
+    }
+
     /// Creates a child unless it exists, and never changes its spec. The cache must hold every object of the kind.
     pub async fn create_child(&self, wanted: &K) -> anyhow::Result<Child<K>> {
         let Some(found) = self.get(&Key::of(wanted)) else {

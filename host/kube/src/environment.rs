@@ -27,6 +27,8 @@ pub struct Capabilities {
     pub has_hpas: bool,
     /// Whether a pod runs the helper's container. Otherwise the node does the helper's job.
     pub runs_helpers: bool,
+    /// Whether all pods have one address, so that the annotation `ebb.dev/host-port` gives each one's port.
+    pub pods_share_address: bool,
     /// Whether a node may have its own access to registries, and reports the digest of each image that it pulls.
     pub reports_image_digests: bool,
     /// Whether a pod's requests reserve a part of its node.
@@ -56,6 +58,7 @@ impl Capabilities {
             authorizer: Arc::new(AccessReviews(client.clone())),
             has_hpas: true,
             runs_helpers: true,
+            pods_share_address: false,
             reports_image_digests: true,
             reserves_resources: true,
             has_own_deployments: true,

@@ -3,6 +3,7 @@
 use ebb_api::{
     Entries,
     keys::{self, APPLIED},
+    wasm::runner,
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::{Resource, ResourceExt, api::ObjectMeta};
@@ -41,6 +42,7 @@ pub fn is_labelled_for(child: &impl Resource, kind: &str, name: &str) -> bool {
         "Configuration" => keys::CONFIGURATION,
         "Route" => keys::ROUTE,
         "Revision" | "PodAutoscaler" => keys::REVISION,
+        "Deployment" => return name == runner::NAME && runner::is_labelled(child.labels()),
         "DomainMapping" => return child.labels().contains_key(keys::DOMAIN_MAPPING_UID) && child.name_any() == name,
         _ => return false,
     };

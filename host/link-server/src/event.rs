@@ -2,6 +2,7 @@
 
 use ebb_kube::Key;
 use ebb_link::proxy::Refused;
+use parking_lot::RwLock;
 
 pub enum LinkEvent {
     /// A request waits for this revision.
@@ -11,4 +12,10 @@ pub enum LinkEvent {
     /// A proxy serves another version of this KIngress.
     Serving(Key),
     Refused(Refused),
+    /// [`crate::Runners::state`] has changed for this revision, or the reason why its namespace has no runner.
+    Loading(Key),
+    /// This namespace's runners have got their first revision or lost their last, or have come to have several instances.
+    Runners(String),
 }
+
+pub type Subscribers<T> = RwLock<Vec<Box<dyn Fn(&T) + Send + Sync>>>;

@@ -27,6 +27,8 @@ pub struct ObservedLoad {
     pub second: u64,
     pub in_flight: u32,
     pub queued: u32,
+    /// Whether a request arrived in the time that some proxy's latest report covers.
+    pub has_arrivals: bool,
     /// The ids of the instances that have a request.
     pub busy: HashSet<String>,
 }
@@ -167,6 +169,7 @@ impl Loads {
         for load in self.sources.values().filter_map(|source| source.latest.get(key)) {
             observed.in_flight = observed.in_flight.saturating_add(load.now.in_flight);
             observed.queued = observed.queued.saturating_add(load.now.queued);
+            observed.has_arrivals |= load.requests > 0.0;
             observed.busy.extend(load.busy.iter().cloned());
         }
         observed

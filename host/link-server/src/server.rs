@@ -17,22 +17,22 @@ use parking_lot::{Mutex, RwLock};
 use tokio::sync::watch;
 
 use crate::{
-    Certificates, LinkEvent, ObservedLoad,
+    Certificates, LinkEvent, ObservedLoad, Runners,
+    event::Subscribers,
     load::Loads,
     orders::Orders,
     pods::HelperIdentity,
     sessions::{SessionId, Sessions},
 };
 
-type Subscribers<T> = RwLock<Vec<Box<dyn Fn(&T) + Send + Sync>>>;
-
 /// Locks are taken in this order: `sessions`, then `loads` or a cache. None is held while subscribers run.
 pub struct LinkServer {
     pub certificates: Certificates,
+    pub runners: Arc<Runners>,
     pub(crate) cluster: Weak<Cluster>,
     pub(crate) sessions: Mutex<Sessions>,
     pub(crate) loads: Mutex<Loads>,
-    subscribers: Subscribers<LinkEvent>,
+    subscribers: Arc<Subscribers<LinkEvent>>,
     answer_subscribers: Subscribers<Key>,
     /// Marked as changed whenever a drain may have ended.
     pub(crate) drain_changes: watch::Sender<()>,
@@ -41,12 +41,14 @@ pub struct LinkServer {
 
 impl LinkServer {
     pub fn new(cluster: &Arc<Cluster>) -> Arc<Self> {
+        let subscribers = Arc::<Subscribers<LinkEvent>>::default();
         let links = Arc::new(Self {
             certificates: Certificates::default(),
+            runners: Runners::follow(cluster, subscribers.clone()),
             cluster: Arc::downgrade(cluster),
             sessions: Mutex::default(),
             loads: Mutex::default(),
-            subscribers: RwLock::default(),
+            subscribers,
             answer_subscribers: RwLock::default(),
             drain_changes: watch::Sender::new(()),
             orders: Orders::follow(cluster),

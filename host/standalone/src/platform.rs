@@ -149,6 +149,7 @@ fn environment(http_port: u16, https_port: Option<u16>) -> Environment {
             authorizer: Arc::new(AllowAll),
             has_hpas: false,
             runs_helpers: false,
+            pods_share_address: true,
             reports_image_digests: false,
             reserves_resources: false,
             has_own_deployments: false,

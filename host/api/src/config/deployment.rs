@@ -1,7 +1,7 @@
 use std::{collections::BTreeMap, time::Duration};
 
-use super::{Reader, Selectors, rules, rules::Rule};
-use crate::{Entries, faults::Path, keys, names, quantity, wasm::RUNTIME_CLASS};
+use super::{Reader, Resources, Runner, Selectors, rules, rules::Rule};
+use crate::{Entries, faults::Path, keys, names, wasm::RUNTIME_CLASS};
 
 /// `config-deployment`: how revisions become pods.
 #[derive(Clone, Debug, PartialEq)]
@@ -15,42 +15,8 @@ pub struct Deployment {
     pub runtime_classes: Selectors,
     /// Whether a pod that fits no node is only waiting for one, as where nodes are added on demand.
     pub is_always_schedulable: bool,
+    pub runner: Runner,
     helper_resources: Resources,
-}
-
-/// Quantities by the name of the resource.
-#[derive(Clone, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
-pub struct Resources {
-    pub requests: Entries,
-    pub limits: Entries,
-}
-
-impl Resources {
-    /// Adds the quantities of `fallback` that are missing, so that no request is above its limit.
-    pub fn or(mut self, fallback: Option<&Self>) -> Self {
-        let Some(fallback) = fallback else { return self };
-        for (name, request) in &fallback.requests {
-            // Kubernetes takes a limit with no request as the request too.
-            if !self.limits.contains_key(name) {
-                self.requests.entry(name.clone()).or_insert_with(|| request.clone());
-            }
-        }
-        for (name, limit) in &fallback.limits {
-            let request = self.requests.get(name).filter(|request| quantity::nanos(request) > quantity::nanos(limit));
-            self.limits.entry(name.clone()).or_insert_with(|| request.unwrap_or(limit).clone());
-        }
-        self
-    }
-
-    /// Sets each quantity that `read` finds. Its arguments are the resource, and `request` or `limit`, each in
-    /// kebab-case and in CamelCase.
-    fn overlay(mut self, read: impl Fn([&str; 2], [&str; 2]) -> Option<String>) -> Self {
-        for name in [["cpu", "CPU"], ["memory", "Memory"], ["ephemeral-storage", "EphemeralStorage"]] {
-            self.requests.extend(read(name, ["request", "Request"]).map(|quantity| (name[0].into(), quantity)));
-            self.limits.extend(read(name, ["limit", "Limit"]).map(|quantity| (name[0].into(), quantity)));
-        }
-        self
-    }
 }
 
 const DEADLINE: Rule<Duration> = Rule("a duration above zero in whole seconds, such as 600s", |text| {
@@ -88,6 +54,7 @@ impl Deployment {
                 .get(&["digest-resolution-timeout", "digestResolutionTimeout"], rules::DURATION)
                 .unwrap_or(Duration::from_secs(10)),
             unresolved_registries: registries.split(',').map(|name| name.trim().into()).collect(),
+            runner: Runner::read(reader),
             spread: reader.get(&["default-affinity-type"], AFFINITY).unwrap_or(true),
             runtime_classes: reader.get(&["runtime-class-name"], RUNTIME_CLASSES).unwrap_or_default(),
             is_always_schedulable: reader.get(&["pod-is-always-schedulable"], rules::BOOLEAN).unwrap_or(false),

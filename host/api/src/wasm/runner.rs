@@ -16,6 +16,11 @@ pub fn labels() -> Entries {
     Entries::from([(keys::RUNNER.into(), "true".into())])
 }
 
+/// Whether [`SELECTOR`] selects an object with these labels.
+pub fn is_labelled(labels: &Entries) -> bool {
+    labels.get(keys::RUNNER).is_some_and(|value| value == "true") && !labels.contains_key(keys::REVISION_UID)
+}
+
 /// How each of a revision's lines begins in a runner's log. `service` is empty if the Revision belongs to no Service.
 pub fn log_prefix(service: &str, revision: &str) -> String {
     format!("[{service}/{revision}] ")

@@ -32,10 +32,14 @@ pub fn basic_constraints(snapshot: &Snapshot, has_requests: bool, is_load_known:
 pub fn constraints(snapshot: &Snapshot, inputs: &Inputs, retries: &mut Retries) -> (Constraints, Option<Duration>) {
     let Snapshot { target, revision, .. } = snapshot;
     let (waited, deadline) = (snapshot.waited(), snapshot.progress_deadline());
-    let has_requests = inputs.load.in_flight > 0 || inputs.load.queued > 0;
+    // A shared revision answers without waiting for an instance, so its requests may have ended by now.
+    let has_requests =
+        inputs.load.in_flight > 0 || inputs.load.queued > 0 || (target.is_shared() && inputs.load.has_arrivals);
     let mut basic = basic_constraints(snapshot, has_requests, inputs.is_load_known);
     let is_blocked = basic.current > 0 && !target.has_running_instance() && !snapshot.is_pending();
-    let phase = retries.phase(waited, deadline, is_blocked);
+    let mut phase = retries.phase(waited, deadline, is_blocked);
+    // However long the runners took to compile, a try can no longer fail.
+    phase.is_trying |= target.is_ready_at_once() && !basic.is_initialized();
 
     // No Route waits for such a revision, so between its tries it holds no pods and no quota.
     let is_starting_unrouted = snapshot.is_pending() && !basic.is_initialized() && !has_requests;

@@ -102,7 +102,19 @@ impl Decision {
                 }
             }
         };
-        Some(decision.with_standby(snapshot, inputs, state))
+        Some(match snapshot.target.is_shared() {
+            true => decision.with_shared_instances(snapshot),
+            false => decision.with_standby(snapshot, inputs, state),
+        })
+    }
+
+    /// The new count holds from the write of the status. No event follows, as one would from a pod.
+    fn with_shared_instances(mut self, snapshot: &Snapshot) -> Self {
+        if snapshot.target.is_ready_at_once() {
+            self.constraints.ready = self.count;
+        }
+        let has_changed = self.count != self.constraints.current;
+        Self { expires_in: soonest([self.expires_in, has_changed.then_some(TICK)]), ..self }
     }
 
     fn with_standby(mut self, snapshot: &Snapshot, inputs: &Inputs, state: &mut State) -> Self {

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use ebb_api::{
     autoscaling::{
-        ACTIVE, POLICY_HEALTHY, PodAutoscaler, PodAutoscalerStatus, RESERVATION_RESTORED, RESERVATION_RETURNED,
-        SCALE_TARGET_INITIALIZED, SLOW_WAKE, STANDBY, TIMED_OUT,
+        ACTIVE, DELEGATED, POLICY_HEALTHY, PodAutoscaler, PodAutoscalerStatus, RESERVATION_RESTORED,
+        RESERVATION_RETURNED, SCALE_TARGET_INITIALIZED, SLOW_WAKE, STANDBY, TIMED_OUT,
     },
     status::{Condition, HasConditions},
 };
@@ -103,6 +103,11 @@ fn status(snapshot: &Snapshot, state: &State, decision: &Decision) -> PodAutosca
     let parts = [(ACTIVE, active), (SCALE_TARGET_INITIALIZED, initialized)];
     status.common.set_conditions(snapshot.autoscaler.metadata.generation, parts, snapshot.now);
     status.common.set_info_condition(POLICY_HEALTHY, policy_health.clone(), snapshot.now);
+    // While the default policy stands in, the revision stays where its own policy needs it.
+    if decision.delegation.is_some() || (policy_health.is_none() && state.recommendation.is_some()) {
+        let is_delegated = decision.delegation.is_some() && snapshot.revision.spec.is_wasm();
+        status.common.set_info_condition(DELEGATED, is_delegated.then(Condition::ok), snapshot.now);
+    }
     status.common.set_info_condition(RESERVATION_RETURNED, reservation.returned.clone(), snapshot.now);
     status.common.set_info_condition(RESERVATION_RESTORED, reservation.restored.clone(), snapshot.now);
     status

@@ -43,7 +43,7 @@ impl ColdStarts {
         context.links.subscribe(move |event| match event {
             LinkEvent::Demand(key) => starts.update(key, true),
             LinkEvent::Activity(key) => starts.update(key, false),
-            LinkEvent::Serving(_) | LinkEvent::Refused(_) => {}
+            LinkEvent::Serving(_) | LinkEvent::Refused(_) | LinkEvent::Loading(_) | LinkEvent::Runners(_) => {}
         });
         this.clone().subscribe_to(&context.cluster.deployments);
         this.clone().subscribe_to(&context.cluster.pods);
@@ -92,6 +92,7 @@ fn phases_done(Context { cluster, links, .. }: &Context, key: &Key) -> Option<us
     let has_helper = || cluster.pods_of(&revision).iter().any(|pod| links.has_announced(pod));
     Some(match target.ready() {
         1.. => 4,
+        0 if target.is_ready_at_once() => 4,
         0 if target.has_running_instance() || has_helper() => 3,
         0 if !target.is_empty() => 2,
         0 => (target.desired() > Some(0)).into(),

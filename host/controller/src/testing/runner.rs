@@ -84,8 +84,14 @@ async fn run_step(fixture: &Fixture, subject: &str, step: Step, is_loop: bool) -
 
 fn task(place: &str) -> WorkItem {
     let [kind, name, _] = parse_place(place);
-    let tasks =
-        [WorkItem::Service, WorkItem::Configuration, WorkItem::Revision, WorkItem::Route, WorkItem::DomainMapping];
+    let tasks = [
+        WorkItem::Service,
+        WorkItem::Configuration,
+        WorkItem::Revision,
+        WorkItem::Route,
+        WorkItem::DomainMapping,
+        WorkItem::Runner,
+    ];
     tasks.into_iter().map(|task| task(Key::new(NAMESPACE, name))).find(|task| task.kind_and_key().0 == kind).unwrap()
 }
 

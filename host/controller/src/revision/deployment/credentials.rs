@@ -2,10 +2,11 @@
 
 use ebb_api::{keys, names, serving::Revision};
 use ebb_kube::{Cluster, Key, children::Child, owners::child_of, secrets::HelperSecret};
-use ebb_link::{Authority, Principal, ROOT_LIFE};
+use ebb_link::{Authority, Principal};
 use jiff::Timestamp;
-use k8s_openapi::{ByteString, api::core::v1::Secret};
 use kube::ResourceExt;
+
+use crate::pod_secrets;
 
 /// A running helper cannot take new credentials. So the name changes with the root, and that replaces the pods. It also
 /// changes with the uid, so that a Secret from a backup is not mistaken for this one.
@@ -24,16 +25,7 @@ pub async fn create_if_missing(
     if let Some(found) = cluster.helper_secrets.get(&Key::of(revision).sibling(&name)) {
         return Ok(Ok(found));
     }
-    let mut credentials = authority.issue(Principal::Revision(&uid), now.into(), ROOT_LIFE)?;
-    // A helper would trust a previous root for ever.
-    credentials.roots.clone_from(&authority.root);
-    let labels = [(keys::REVISION.into(), revision.name_any()), (keys::HELPER_SECRET.into(), "true".into())];
-    let secret = Secret {
-        metadata: child_of(revision, &name, labels.into(), Default::default()),
-        data: Some(credentials.into_entries().map(|(entry, text)| (entry.into(), ByteString(text.into()))).collect()),
-        // Kubelets then do not watch it.
-        immutable: Some(true),
-        ..Secret::default()
-    };
+    let metadata = child_of(revision, &name, [(keys::REVISION.into(), revision.name_any())].into(), Default::default());
+    let secret = pod_secrets::credentials(metadata, Principal::Revision(&uid), authority, now)?;
     cluster.helper_secrets.create_from(&secret).await
 }

@@ -12,13 +12,7 @@ use ebb_api::{
 };
 use ebb_autoscaler::ScaleTarget;
 use ebb_kube::owners::child_of;
-use ebb_link::{
-    Credentials,
-    helper::{
-        self, ADDRESS_VARIABLE, CREDENTIAL_VARIABLES, DRAIN_PATH, NAME_VARIABLE, READY_PATH, SETTINGS_VARIABLE,
-        Settings,
-    },
-};
+use ebb_link::helper::{self, ADDRESS_VARIABLE, DRAIN_PATH, NAME_VARIABLE, READY_PATH, SETTINGS_VARIABLE, Settings};
 use k8s_openapi::api::{
     apps::v1::Deployment,
     core::v1::{Container, ContainerPort, EnvVar},
@@ -196,10 +190,7 @@ fn helper_container(helper: &Helper, settings: &Settings, is_pod_root: bool) -> 
         field(NAME_VARIABLE, "metadata.name"),
         field(ADDRESS_VARIABLE, "status.podIP"),
     ];
-    // Not a volume, which would slow the start.
-    environment.extend(CREDENTIAL_VARIABLES.into_iter().zip(Credentials::ENTRIES).map(
-        |(name, entry)| json!({"name": name, "valueFrom": {"secretKeyRef": {"name": helper.secret, "key": entry}}}),
-    ));
+    environment.extend(crate::pod_secrets::credential_variables(&helper.secret));
     from_value(json!({
         "name": HELPER_CONTAINER,
         "image": helper.image,

@@ -1,0 +1,72 @@
+//! Keeps a connection to each runner pod that has an address.
+
+use std::{
+    collections::{HashMap, HashSet},
+    net::SocketAddr,
+    panic::resume_unwind,
+    sync::Arc,
+    time::Duration,
+};
+
+use ebb_api::{keys, pod::Pod};
+use ebb_kube::{Cluster, Key};
+use ebb_link::{
+    MutualTls, Reconnect,
+    runner::{Hello, PORT},
+};
+use kube::ResourceExt;
+use tokio::task::{AbortHandle, JoinSet};
+
+use super::{namespace::Namespaces, session::RunnerSession};
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Target {
+    pod: Key,
+    pod_id: String,
+    address: SocketAddr,
+}
+
+pub async fn run(cluster: &Cluster, namespaces: &Arc<Namespaces>, tls: &MutualTls) {
+    let (mut changes, mut tasks) = (cluster.runner_pods.changes(), JoinSet::new());
+    let mut running = HashMap::<Target, AbortHandle>::new();
+    let pods_share_address = cluster.environment.capabilities.pods_share_address;
+    loop {
+        let target = |pod: &Arc<Pod>| {
+            Some(Target { pod: Key::of(&**pod), pod_id: pod.id().into(), address: address(pod, pods_share_address)? })
+        };
+        let targets = HashSet::<_>::from_iter(cluster.runner_pods.all().iter().filter_map(target));
+        running.extract_if(|target, _| !targets.contains(target)).for_each(|(_, task)| task.abort());
+        for target in targets {
+            let start = |target: &Target| tasks.spawn(stay_linked(namespaces.clone(), tls.clone(), target.clone()));
+            running.entry(target).or_insert_with_key(start);
+        }
+        tokio::select! {
+            _ = changes.changed() => {}
+            Some(Err(error)) = tasks.join_next() => {
+                if let Ok(panic) = error.try_into_panic() {
+                    resume_unwind(panic);
+                }
+            }
+        }
+    }
+}
+
+/// A pod that is being deleted still serves. On a cluster the annotation is ignored, since a tenant could set it.
+pub(super) fn address(pod: &Pod, pods_share_address: bool) -> Option<SocketAddr> {
+    let port = if pods_share_address { pod.annotations().get(keys::HOST_PORT)?.parse().ok()? } else { PORT };
+    pod.status.ip.filter(|_| !pod.has_ended()).map(|ip| SocketAddr::new(ip, port))
+}
+
+async fn stay_linked(namespaces: Arc<Namespaces>, tls: MutualTls, Target { pod, pod_id, address }: Target) {
+    let mut reconnect = Reconnect::new(Duration::from_millis(20), Duration::from_secs(1), Duration::from_secs(5));
+    loop {
+        let link = async {
+            let channel = tls.link_to_runner(address, &pod.namespace, &Hello::Controller).await?;
+            tracing::debug!("linked to the runner {pod}");
+            RunnerSession::new(namespaces.clone(), pod.namespace.clone(), &pod_id).serve(channel).await
+        };
+        // A pod has its address before its image is pulled, and after its runner has ended.
+        let delay = reconnect.attempt(link, |error| tracing::info!("no link to the runner {pod}: {error}")).await;
+        tokio::time::sleep(delay).await;
+    }
+}
