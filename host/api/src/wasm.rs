@@ -1,5 +1,6 @@
 //! Wasm workloads: where a component comes from, and what it is given.
 
+mod allowed_hosts;
 mod isolation;
 pub mod runner;
 mod settings;
@@ -7,13 +8,12 @@ mod settings;
 use std::{path::PathBuf, str::FromStr};
 
 use oci_spec::{distribution::Reference, image::Sha256Digest};
-use serde::{Deserialize, Serialize};
 
 pub use self::{
+    allowed_hosts::{AllowedHosts, TCP_PREFIX},
     isolation::{ISOLATIONS, Isolation, SHARED_RUNNER},
     settings::Settings,
 };
-use crate::names;
 
 pub const RUNTIME_CLASS: &str = "wasm";
 
@@ -65,82 +65,14 @@ pub fn is_path(image: &str) -> bool {
     image.starts_with(['.', '/']) || (image.ends_with(".wasm") && !image.contains(':'))
 }
 
-/// The hosts to which a component may send HTTP requests.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct AllowedHosts(Vec<(String, Option<u16>)>);
-
-impl FromStr for AllowedHosts {
-    /// The entry that is malformed.
-    type Err = String;
-
-    fn from_str(list: &str) -> Result<Self, String> {
-        let entries = list.split([',', ' ', '\n']).map(str::trim).filter(|entry| !entry.is_empty()).map(|entry| {
-            let (host, port) = entry.split_once(':').map_or((entry, None), |(host, port)| (host, Some(port)));
-            let (host, port) = (host.to_lowercase(), port.map(str::parse).transpose().map_err(|_| entry)?);
-            let is_valid = host == "*" || names::is_host(host.strip_prefix("*.").unwrap_or(&host));
-            is_valid.then_some((host, port)).ok_or(entry.to_owned())
-        });
-        entries.collect::<Result<_, _>>().map(Self)
-    }
-}
-
-impl AllowedHosts {
-    pub fn allow(&self, host: &str, port: u16) -> bool {
-        let host = host.to_lowercase();
-        self.0.iter().any(|(pattern, allowed)| {
-            allowed.map_or(matches!(port, 80 | 443), |allowed| allowed == port)
-                && pattern.strip_prefix('*').map_or(*pattern == host, |suffix| host.ends_with(suffix))
-        })
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use proptest::{prelude::*, test_runner::RngSeed};
 
     use super::*;
 
-    #[test]
-    fn hosts_are_allowed_by_name_and_port() {
-        let hosts: AllowedHosts = "API.example.com, *.example.org,127.0.0.1:9000".parse().unwrap();
-        for (host, port, is_allowed) in [
-            ("api.example.com", 443, true),
-            ("api.example.com", 8080, false),
-            ("myapi.example.com", 80, false),
-            ("a.b.example.org", 80, true),
-            ("example.org", 80, false),
-            ("badexample.org", 80, false),
-            ("127.0.0.1", 9000, true),
-            ("127.0.0.1", 80, false),
-        ] {
-            assert_eq!(hosts.allow(host, port), is_allowed, "{host}:{port}");
-        }
-        assert_eq!("a.com, https://b.com".parse::<AllowedHosts>().unwrap_err(), "https://b.com");
-    }
-
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
-
-        #[test]
-        fn a_wildcard_stands_for_whole_labels(
-            pattern in r"(a|aa)(\.a){0,1}",
-            is_wild in any::<bool>(),
-            host in r"(a|aa|é)(\.(a|aa)){0,2}",
-        ) {
-            let hosts: AllowedHosts = format!("{}{pattern}:9000", if is_wild { "*." } else { "" }).parse().unwrap();
-            let (wanted, labels) = (Vec::from_iter(pattern.split('.')), Vec::from_iter(host.split('.')));
-            let is_allowed = labels.ends_with(&wanted) && is_wild == (labels.len() > wanted.len());
-            prop_assert_eq!(hosts.allow(&host, 9000), is_allowed);
-            prop_assert!(!hosts.allow(&host, 80));
-        }
-
-        #[test]
-        fn any_list_allows_only_what_it_names(list in r"(a|B|\*\.a|\.|:|:80|:65536|-|İ|é|,| |\n){0,6}") {
-            match list.parse::<AllowedHosts>() {
-                Ok(hosts) => prop_assert!(!hosts.allow("example.com", 80)),
-                Err(entry) => prop_assert!(!entry.is_empty() && list.contains(entry.as_str())),
-            }
-        }
 
         #[test]
         fn an_image_is_a_file_only_by_its_full_path(

@@ -8,7 +8,7 @@ use crate::{
     config::{REDIRECTS, Reader, ignored, rules},
     faults::Path,
     keys, names, standby, v1alpha1,
-    wasm::AllowedHosts,
+    wasm::{AllowedHosts, TCP_PREFIX},
 };
 
 pub const NAME_RULE: &str = "at most 63 lower-case letters, digits and hyphens, with a letter first and no hyphen last";
@@ -125,6 +125,10 @@ pub fn revision_annotations(annotations: &Entries, path: &Path) {
     v1alpha1::check_controller_only(annotations, path);
     Reader::new(annotations, path).get(keys::PROGRESS_DEADLINE.0, rules::SECONDS);
     if let Some(Err(entry)) = annotations.get(keys::ALLOWED_HOSTS).map(|list| list.parse::<AllowedHosts>()) {
-        path.at(keys::ALLOWED_HOSTS).expected("hosts such as api.example.com, *.example.org or localhost:9000", entry);
+        let expected = match entry.starts_with(TCP_PREFIX) {
+            true => "tcp://HOST:PORT, such as tcp://db.example.com:5432, tcp://10.0.0.1:6379 or tcp://[fd00::1]:6379",
+            false => "hosts such as api.example.com, *.example.org, localhost:9000 or tcp://db.example.com:5432",
+        };
+        path.at(keys::ALLOWED_HOSTS).expected(expected, entry);
     }
 }

@@ -15,6 +15,7 @@ pub struct Settings {
     /// For all of a pod's requests together.
     pub memory_bytes: u64,
     pub timeout_seconds: u64,
+    #[serde(flatten)]
     pub allowed_hosts: AllowedHosts,
     /// Where volumes are mounted.
     pub folders: Vec<String>,
