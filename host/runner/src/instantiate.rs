@@ -22,6 +22,7 @@ pub async fn instantiate<T: AsMut<Reservation> + Send>(
     loop {
         let mut store = Store::new(component.engine(), new_guest(limits.memory.reservation())?);
         store.limiter(|guest| guest.as_mut());
+        crate::host_memory::limit_store(&mut store);
         store.set_epoch_deadline(1);
         // Unlike wasmtime's own way to yield, tokio's lets the thread look at its sockets and timers.
         store.epoch_deadline_callback(|_| Ok(UpdateDeadline::YieldCustom(1, Box::pin(tokio::task::yield_now()))));

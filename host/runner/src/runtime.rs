@@ -73,6 +73,7 @@ impl Runtime {
     ) -> Result<Component, LoadError> {
         let (_permit, runtime) = (self.compilers.acquire().await, self.clone());
         let load = move || {
+            crate::imports::check(&runtime.linker, &bytes).map_err(anyhow::Error::msg)?;
             let compiled = ebb_sandbox::compile(runtime.linker.engine(), runtime.cache.as_ref(), &bytes);
             let component = compiled.map_err(|error| match error {
                 ebb_sandbox::Error::NotAComponent(why) => anyhow!("the image is not a WebAssembly component: {why}"),

@@ -22,6 +22,7 @@ pub struct Workload {
     component: Component,
     config: Mutex<Arc<GuestConfig>>,
     instances: Mutex<HashMap<u32, Arc<Limits>>>,
+    network: Arc<crate::network::Network>,
     ended: CancellationToken,
 }
 
@@ -31,6 +32,7 @@ impl Workload {
             component,
             config: Mutex::new(config.into()),
             instances: Mutex::default(),
+            network: Arc::default(),
             ended: CancellationToken::new(),
         })
     }
@@ -72,7 +74,10 @@ async fn respond(
         let (config, _ticking) = (workload.config.lock().clone(), workload.component.runtime.keep_ticking());
         let limit = Duration::from_secs(config.settings.timeout_seconds);
         let (status, message) = match stop
-            .run_until_cancelled(timeout(limit, workload.component.handler.handle(&config, &limits, request, reply)))
+            .run_until_cancelled(timeout(
+                limit,
+                workload.component.handler.handle(&config, &workload.network, &limits, request, reply),
+            ))
             .await?
         {
             Ok(Ok(())) => return None,

@@ -2,7 +2,8 @@
 
 use std::{env, path::PathBuf, process::Command, sync::LazyLock};
 
-const PACKAGES: [&str; 4] = ["ebb-kpa", "ebb-faulty", "ebb-minimal-ingress", "ebb-minimal-build"];
+const PACKAGES: [&str; 6] =
+    ["ebb-kpa", "ebb-faulty", "ebb-minimal-ingress", "ebb-minimal-build", "ebb-test-guest", "ebb-test-guest-p3"];
 
 static BUILT: LazyLock<PathBuf> = LazyLock::new(|| {
     // The outer cargo may hold the lock on its own target directory.
@@ -21,7 +22,7 @@ static BUILT: LazyLock<PathBuf> = LazyLock::new(|| {
     target.join("wasm32-wasip2/plugin")
 });
 
-/// The file of `kpa` or of a plugin in `tests/plugins`, such as `faulty`. The first call builds them.
+/// The file of `kpa`, of `test_guest` or of a plugin in `tests/plugins`, such as `faulty`. The first call builds them.
 pub fn component(name: &str) -> PathBuf {
     BUILT.join(format!("ebb_{name}.wasm"))
 }
