@@ -1,6 +1,7 @@
 //! The controller's metrics. Only the leader reports on resources, so that a sum over replicas counts each once.
 
 mod cold_starts;
+mod runners;
 
 use std::sync::{
     Arc,
@@ -62,6 +63,7 @@ impl Metrics {
         for plugin in cluster.plugins.all() {
             snapshot.gauge(&PLUGIN_READY, &[("plugin", plugin.name_any())].into(), plugin.is_ready().into());
         }
+        runners::report(&self.context, snapshot);
         report_failures(&cluster.services, snapshot);
         report_failures(&cluster.configurations, snapshot);
         report_failures(&cluster.routes, snapshot);

@@ -72,11 +72,11 @@ pub async fn resync(Context { cluster, links, .. }: &Context, queue: &Queue<Work
     // A claim's DomainMapping may have been deleted while no controller ran.
     cluster.claims.all().iter().for_each(|claim| queue.add(WorkItem::DomainMapping(mapping_of(claim))));
     loop {
-        runner::triggers::add_all(cluster, queue);
         add_all(queue, &cluster.configurations, WorkItem::Configuration);
         add_all(queue, &cluster.mappings, WorkItem::DomainMapping);
         add_all(queue, &cluster.revisions, WorkItem::Revision);
         add_all(queue, &cluster.routes, WorkItem::Route);
+        runner::triggers::add_all(cluster, queue);
         tokio::select! {
             _ = config.changed() => {}
             _ = authority.changed() => {}

@@ -6,11 +6,10 @@ use anyhow::Context;
 use ebb_api::{
     ingress::{Ingress, NOT_CONFIGURED},
     pod::Pod,
-    serving::Revision,
     status::Condition,
 };
 use ebb_kube::{Cluster, Key};
-use ebb_link::{Instance, InstanceState, proxy::Announcement};
+use ebb_link::{InstanceState, proxy::Announcement};
 use jiff::Timestamp;
 use kube::ResourceExt;
 use parking_lot::{Mutex, RwLock};
@@ -100,13 +99,6 @@ impl LinkServer {
     pub fn is_every_proxy_reporting(&self) -> bool {
         let (ready, sessions, loads) = (self.ready_proxies(), self.sessions.lock(), self.loads.lock());
         ready.iter().all(|name| sessions.proxy(name).is_some_and(|proxy| loads.is_reporting(proxy.session)))
-    }
-
-    /// The pods of a Revision that are not being deleted. Each is `Ready` or `Unready`.
-    pub fn instances(&self, revision: &Revision) -> Vec<Instance> {
-        let pods = self.cluster.upgrade().map(|cluster| cluster.pods_of(revision)).unwrap_or_default();
-        let state = |pod| if self.is_serving(pod) { InstanceState::Ready } else { InstanceState::Unready };
-        pods.iter().map(|pod| Instance { id: pod.id().into(), address: pod.status.ip, state: state(pod) }).collect()
     }
 
     /// Whether a pod may be sent requests.

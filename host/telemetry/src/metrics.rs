@@ -85,6 +85,11 @@ impl Snapshot {
         self.add(metric, labels, Value::Gauge(value as f64));
     }
 
+    /// A gauge from 0 to 1.
+    pub fn ratio(&mut self, metric: &Metric, labels: &Labels, share: f64) {
+        self.add(metric, labels, Value::Gauge(share));
+    }
+
     pub fn histogram(&mut self, metric: &Metric, labels: &Labels, histogram: &Histogram) {
         let (counts, sum) = (histogram.bucket_counts(), histogram.sum_seconds());
         self.add(metric, labels, Value::Histogram { bounds: &histogram::BOUNDS, counts, sum });

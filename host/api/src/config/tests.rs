@@ -33,6 +33,7 @@ fn every_fault_is_named_by_its_key() {
         ("config-deployment", &[("progressDeadline", "1.5s"), ("digest-resolution-timeout", "0s")]),
         ("config-domain", &[("a.org", "selector: ["), ("b.org", "selectr: {a: b}"), ("Not_A_Host", "")]),
         ("config-deployment", &[("runtime-class-name", "gvisor"), ("pod-is-always-schedulable", "maybe")]),
+        ("config-deployment", &[("runner-min-replicas", "0"), ("runner-memory-limit", "0")]),
         ("config-gc", &[("retain-since-create-time", "2d"), ("max-non-active-revisions", "19")]),
         ("config-features", &[("multi-container", "true")]),
         (LOGGING, &[("loglevel.webhook", "loud"), ("zap-logger-config", r#"{"level": "all"}"#)]),
@@ -48,6 +49,20 @@ fn every_fault_is_named_by_its_key() {
             assert!(faults.contains(&format!("data[{key}]: ")), "{key} is missing from {faults}");
         }
     }
+}
+
+#[test]
+fn runners_defaults_give_way_to_settings_and_settings_must_agree() {
+    let pairs = [("runner-memory-request", "3Gi"), ("runner-cpu-limit", "50m"), ("runner-min-replicas", "12")];
+    let runner = config("config-deployment", &pairs).deployment.runner;
+    let amounts = entries(&[("cpu", "50m"), ("memory", "3Gi")]);
+    assert_eq!((runner.max_instance_bytes(), runner.max_replicas), (1536 << 20, 12));
+    assert_eq!(runner.resources, Resources { requests: amounts.clone(), limits: amounts });
+
+    let contradictions = [("runner-memory-limit", "1Gi"), ("runner-max-replicas", "2")];
+    let all = entries(&[&pairs[..], &contradictions].concat());
+    let faults = Config::default().with_map("config-deployment", &all).unwrap_err().to_string();
+    assert!(faults.contains("at most runner-memory-limit") && faults.contains("at least runner-min-"), "{faults}");
 }
 
 #[test]

@@ -3,6 +3,7 @@ mod failing;
 mod hpa;
 mod policies;
 mod scaling;
+mod shared;
 mod standby;
 mod unrouted;
 mod waking;

@@ -1,5 +1,6 @@
 mod bundled;
 mod harness;
 mod kpa;
+mod shared;
 mod standby;
 mod third_party;

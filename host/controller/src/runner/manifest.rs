@@ -61,9 +61,9 @@ impl Manifest {
         });
         let pod_annotations = json!({
             "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes": "code,state",
-            // The port has ebb's own mutual TLS, and ebb's pods are outside the mesh.
-            "traffic.sidecar.istio.io/excludeInboundPorts": PORT.to_string(),
-            "config.linkerd.io/skip-inbound-ports": PORT.to_string(),
+            // A mesh would give all revisions one identity, so those that are in it have pods of their own.
+            "sidecar.istio.io/inject": "false",
+            "linkerd.io/inject": "disabled",
             "kubectl.kubernetes.io/default-container": CONTAINER,
         });
         let fitted = self.resources.as_ref().map(serde_json::to_string).transpose()?;

@@ -33,12 +33,14 @@ pub fn subscribe(Context { cluster, links, .. }: &Context, queue: &Arc<Queue<Wor
     });
 }
 
-/// Queues each namespace that has a runner, or should have one.
+/// Queues each namespace that has a runner, or should have one. Call this after queueing the Revisions, which may
+/// still want a runner that none of them shares yet.
 pub fn add_all(cluster: &Cluster, queue: &Queue<WorkItem>) {
     let (deployments, revisions) = (cluster.runner_deployments.all(), cluster.revisions.all());
     let wanted = revisions.iter().filter(|revision| revision.is_shared()).filter_map(|revision| revision.namespace());
+    wanted.for_each(|namespace| queue.add(item(&namespace)));
     let existing = deployments.iter().filter_map(|deployment| deployment.namespace());
-    wanted.chain(existing).for_each(|namespace| queue.add(item(&namespace)));
+    existing.for_each(|namespace| queue.add_background(item(&namespace)));
 }
 
 fn on_change<K: Kind>(cache: &Cache<K>, queue: &Arc<Queue<WorkItem>>) {

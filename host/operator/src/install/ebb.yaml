@@ -71,7 +71,7 @@ rules:
   - apiGroups: [""]
     resources: [services]
     verbs: [get, list, watch, create, patch, delete]
-  # For the pods of a Service that restricts its callers.
+  # For the pods of a Service that restricts its callers, and for the shared runners.
   - apiGroups: [networking.k8s.io]
     resources: [networkpolicies]
     verbs: [get, list, watch, create, patch, delete]
@@ -95,7 +95,7 @@ rules:
   - apiGroups: [authorization.k8s.io]
     resources: [subjectaccessreviews]
     verbs: [create]
-  # Whether the helper needs limits, and how far a pod in standby may shrink.
+  # Whether the helper needs limits, what a shared runner may ask for, and how far a pod in standby may shrink.
   - apiGroups: [""]
     resources: [resourcequotas, limitranges]
     verbs: [list]
@@ -103,10 +103,10 @@ rules:
   - apiGroups: [""]
     resources: [nodes]
     verbs: [list, watch]
-  # For pull secrets.
+  # For pull secrets, and for the variables and files of the revisions in a shared runner.
   - apiGroups: [""]
-    resources: [serviceaccounts]
-    verbs: [get]
+    resources: [serviceaccounts, configmaps]
+    verbs: [get, list, watch]
   # Pull secrets, the helpers' keys, certificates, and their copies beside a gateway.
   - apiGroups: [""]
     resources: [secrets]
@@ -137,7 +137,7 @@ rules:
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [ebb]
     verbs: [list, watch, patch]
-  # The caBundle of the conversion webhook.
+  # The caBundle of the conversion webhook. The definition of Revisions also owns the shared runners.
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
     resourceNames:

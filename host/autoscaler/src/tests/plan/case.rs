@@ -3,7 +3,9 @@
 use std::{sync::Arc, time::Duration};
 
 use ebb_api::{
-    autoscaling::{ACTIVE, POLICY_HEALTHY, RESERVATION_RESTORED, RESERVATION_RETURNED, SCALE_TARGET_INITIALIZED},
+    autoscaling::{
+        ACTIVE, DELEGATED, POLICY_HEALTHY, RESERVATION_RESTORED, RESERVATION_RETURNED, SCALE_TARGET_INITIALIZED,
+    },
     keys,
     pod::Pod,
 };
@@ -32,6 +34,8 @@ pub struct Case {
     pub state: State,
     pub recommendation: Option<Recommendation>,
     pub is_quota_needed: bool,
+    /// For a shared revision: whether a runner has it.
+    is_served: Option<bool>,
     second: i64,
 }
 
@@ -70,6 +74,7 @@ pub fn created() -> Case {
             failure: None,
         }),
         is_quota_needed: false,
+        is_served: None,
         second: 0,
     }
 }
@@ -115,6 +120,16 @@ impl Case {
 
     pub fn replicas(self, replicas: u32) -> Self {
         Self { deployment: objects::deployment(replicas), ..self }
+    }
+
+    /// In the shared runner, and so with no Deployment and no pods.
+    pub fn shared(mut self, is_served: bool) -> Self {
+        self.revision["spec"]["runtimeClassName"] = "wasm".into();
+        Self { is_served: Some(is_served), deployment: Value::Null, pods: Vec::new(), ..self }
+    }
+
+    pub fn unshared(self) -> Self {
+        Self { is_served: None, ..self }
     }
 
     /// Replaces the pods.
@@ -201,8 +216,12 @@ impl Case {
         let (autoscaler, revision) = (parse(&self.autoscaler), parse(&self.revision));
         // A pod with an address stands for one whose helper has announced readiness before the kubelet.
         let is_serving = |pod: &Pod| pod.is_ready() || pod.status.ip.is_some();
+        let count: Option<u32> = parse(&self.autoscaler["status"]["desiredScale"]);
         let snapshot = Snapshot {
-            target: ScaleTarget::new(parse(&self.deployment), self.pods.iter().map(parse).collect(), is_serving),
+            target: match self.is_served {
+                Some(is_served) => ScaleTarget::shared(count.unwrap_or(0), is_served),
+                None => ScaleTarget::new(parse(&self.deployment), self.pods.iter().map(parse).collect(), is_serving),
+            },
             hpa: parse(&self.hpa),
             is_quota_needed: self.is_quota_needed,
             ..Snapshot::without_children(Arc::default(), autoscaler, revision, None, at(self.second))
@@ -239,6 +258,7 @@ fn summarize(plan: &Plan) -> String {
         for name in [POLICY_HEALTHY, RESERVATION_RETURNED, RESERVATION_RESTORED] {
             parts.extend(status.common.find(name).map(|found| found.condition.reason.clone()));
         }
+        parts.extend(status.common.find(DELEGATED).map(|_| DELEGATED.into()));
         parts.extend(status.queued.map(|queued| format!("{queued} queued")));
         parts.extend(update.events.iter().map(|event| format!("event {}", event.reason)));
     }
