@@ -60,6 +60,11 @@ pub enum Welcome {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub enum FromController {
+    /// The private authorities that the controller trusts, in DER, for pulls. Components do not trust them.
+    Authorities {
+        for_all_hosts: Vec<ByteString>,
+        for_local_hosts: Vec<ByteString>,
+    },
     /// Adds a revision, or replaces its assignment. The same assignment again changes nothing.
     Assign(Box<Assignment>),
     Remove {

@@ -8,8 +8,8 @@ mod authorities;
 mod tests;
 
 use std::{
-    fs,
-    path::PathBuf,
+    env, fs,
+    path::{Path, PathBuf},
     sync::{Arc, OnceLock, PoisonError, RwLock},
 };
 
@@ -30,6 +30,36 @@ const CLUSTER_AUTHORITIES: [&str; 2] = ["ca.crt", "service-ca.crt"];
 
 /// One for the process, like the system's authorities.
 static BUNDLES: RwLock<Authorities> = RwLock::new(Authorities::new());
+
+/// What another process has passed on for every host.
+static IMPORTED: RwLock<Authorities> = RwLock::new(Authorities::new());
+
+/// The certificates, in DER, that a process trusts besides the public authorities.
+pub struct PrivateAuthorities {
+    pub for_all_hosts: Vec<Vec<u8>>,
+    pub for_local_hosts: Vec<Vec<u8>>,
+}
+
+impl PrivateAuthorities {
+    /// Reads files.
+    pub fn of_this_process() -> Self {
+        let is_configured = ["SSL_CERT_FILE", "SSL_CERT_DIR"].iter().any(|name| env::var_os(name).is_some());
+        let system = is_configured.then(rustls_native_certs::load_native_certs).unwrap_or_default().certs;
+        let (bundles, cluster) =
+            (BUNDLES.read().unwrap_or_else(PoisonError::into_inner), cluster_authorities(SERVICE_ACCOUNT.as_ref()));
+        Self {
+            for_all_hosts: system.iter().map(|certificate| certificate.to_vec()).collect(),
+            for_local_hosts: bundles.to_der().chain(cluster.to_der()).collect(),
+        }
+    }
+
+    /// For a process that has no settings of its own. They replace the trust bundles, and those of an earlier call.
+    pub fn adopt(self) {
+        for (slot, certificates) in [(&IMPORTED, self.for_all_hosts), (&BUNDLES, self.for_local_hosts)] {
+            *slot.write().unwrap_or_else(PoisonError::into_inner) = Authorities::from_der(certificates);
+        }
+    }
+}
 
 /// Replaces the trust bundles. Returns the names of those that hold no certificate, or one that cannot be read.
 pub fn set_bundles<'a, N>(bundles: impl IntoIterator<Item = (N, &'a [u8])>) -> Vec<N> {
@@ -54,6 +84,15 @@ pub fn client_builder() -> reqwest::Result<reqwest::ClientBuilder> {
     Ok(builder.tls_backend_preconfigured(config.with_no_client_auth()))
 }
 
+/// Read for each handshake, since the kubelet replaces the files when an authority changes.
+fn cluster_authorities(service_account: &Path) -> Authorities {
+    let mut authorities = Authorities::new();
+    for pem in CLUSTER_AUTHORITIES.iter().filter_map(|file| fs::read(service_account.join(file)).ok()) {
+        authorities.add(&pem);
+    }
+    authorities
+}
+
 #[derive(Debug)]
 struct Verifier {
     system: rustls_platform_verifier::Verifier,
@@ -67,15 +106,6 @@ impl Verifier {
         let public = webpki_root_certs::TLS_SERVER_ROOT_CERTS.iter().cloned();
         let system = rustls_platform_verifier::Verifier::new_with_extra_roots(public, provider())?;
         Ok(Self { system, system_certificates: OnceLock::new(), service_account })
-    }
-
-    /// Read for each handshake, since the kubelet replaces the files when an authority changes.
-    fn cluster_authorities(&self) -> Authorities {
-        let mut authorities = Authorities::new();
-        for pem in CLUSTER_AUTHORITIES.iter().filter_map(|file| fs::read(self.service_account.join(file)).ok()) {
-            authorities.add(&pem);
-        }
-        authorities
     }
 
     fn system_lists(&self, certificate: &CertificateDer) -> bool {
@@ -96,7 +126,8 @@ impl ServerCertVerifier for Verifier {
         let is_local = matches!(name, ServerName::DnsName(host) if host.as_ref().split('.').nth(2) == Some("svc"));
         let accepts = |authorities: &Authorities| authorities.accept(certificate, chain, name, now);
         let bundles_accept = || accepts(&BUNDLES.read().unwrap_or_else(PoisonError::into_inner));
-        if (is_local && (bundles_accept() || accepts(&self.cluster_authorities())))
+        if (is_local && (bundles_accept() || accepts(&cluster_authorities(&self.service_account))))
+            || accepts(&IMPORTED.read().unwrap_or_else(PoisonError::into_inner))
             || (is_authority_for(certificate, name, now) && self.system_lists(certificate))
         {
             return Ok(ServerCertVerified::assertion());

@@ -135,7 +135,12 @@ fn component_is_pulled_with_the_secret_of_the_service_account() {
         .env("SSL_CERT_FILE", "/authority/ca.crt")
         .spec("volumes", json!([{"name": "authority", "configMap": {"name": "authority"}}]))
         .container("volumeMounts", json!([{"name": "authority", "mountPath": "/authority"}]));
+    let shared = test.deploy(&wasm::guest_named("shared", "CLUSTER_PRIVATE_REGISTRY"));
+    assert_eq!(wasm::ask(&shared, "/env/K_SERVICE"), (200, "shared".into()));
+    assert_eq!(test.object("revision", "shared-00001").get()["status"]["isolation"], "shared");
+
     let client = test.deploy(&app);
     assert_eq!(wasm::ask(&client, "/env/K_SERVICE"), (200, "app".into()));
+    assert_eq!(test.object("revision", "app-00001").get()["status"]["isolation"], "pod");
     assert_eq!(wasm::ask(&client, "/read/.ebb/pull-secrets/0/.dockerconfigjson").0, 409);
 }

@@ -1,5 +1,7 @@
 //! Services whose image is a component.
 
+mod runner;
+
 use ebb_e2e_macros::e2e;
 use http::StatusCode;
 use serde_json::json;
@@ -7,8 +9,12 @@ use serde_json::json;
 use crate::harness::{App, HttpClient, Test, condition, environment, eventually, text};
 
 pub fn guest(registry: &str) -> App {
+    guest_named("app", registry)
+}
+
+pub fn guest_named(name: &str, registry: &str) -> App {
     let image = format!("{}/ebb-test-guest:latest", environment::variable(registry));
-    App::named("app").spec("runtimeClassName", "wasm").container("image", image)
+    App::named(name).spec("runtimeClassName", "wasm").container("image", image)
 }
 
 pub fn ask(client: &HttpClient, path: &str) -> (u16, String) {

@@ -20,6 +20,17 @@ impl Authorities {
         Self { roots: RootCertStore { roots: Vec::new() }, certificates: Vec::new() }
     }
 
+    /// Leaves out what cannot be read.
+    pub fn from_der(certificates: Vec<Vec<u8>>) -> Self {
+        let mut roots = RootCertStore::empty();
+        let certificates = certificates.into_iter().map(CertificateDer::from);
+        Self { certificates: certificates.filter(|one| roots.add(one.clone()).is_ok()).collect(), roots }
+    }
+
+    pub fn to_der(&self) -> impl Iterator<Item = Vec<u8>> {
+        self.certificates.iter().map(|certificate| certificate.to_vec())
+    }
+
     /// Adds what can be read. Returns whether that was everything, and at least one certificate.
     pub fn add(&mut self, pem: &[u8]) -> bool {
         let (before, mut is_whole) = (self.certificates.len(), true);

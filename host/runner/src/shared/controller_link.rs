@@ -6,6 +6,7 @@ use ebb_link::{
     Channel, Error, RunnerClient,
     runner::{FromController, HEARTBEAT, SILENCE_TIMEOUT, ToController},
 };
+use ebb_net::trust::PrivateAuthorities;
 use tokio::time::{MissedTickBehavior, interval};
 
 use super::revisions::Revisions;
@@ -17,6 +18,11 @@ pub async fn serve(client: RunnerClient, revisions: &Revisions, runtime: &Runtim
     let receive = async {
         loop {
             match receiver.receive_within(SILENCE_TIMEOUT).await? {
+                FromController::Authorities { for_all_hosts, for_local_hosts } => {
+                    let [for_all_hosts, for_local_hosts] =
+                        [for_all_hosts, for_local_hosts].map(|list| list.into_iter().map(|der| der.0).collect());
+                    PrivateAuthorities { for_all_hosts, for_local_hosts }.adopt();
+                }
                 FromController::Assign(assignment) => revisions.assign(*assignment),
                 FromController::Remove { revision_uid } => revisions.remove(&revision_uid),
                 FromController::Retain { revision_uids } => revisions.retain(revision_uids.into_iter().collect()),

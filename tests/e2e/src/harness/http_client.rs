@@ -163,13 +163,19 @@ impl HttpClient {
     /// Keeps four requests in flight during `action`, requires that none fails, and returns their reports.
     #[track_caller]
     pub fn under_load(&self, action: impl FnOnce()) -> Vec<Value> {
+        self.under_load_of(|client| client.try_get("/?sleep=50"), action)
+    }
+
+    /// Like [`Self::under_load`], for another request.
+    #[track_caller]
+    pub fn under_load_of<T: Send>(&self, ask: impl Fn(&Self) -> Result<T> + Sync, action: impl FnOnce()) -> Vec<T> {
         let deadline = Instant::now() + 3 * WAIT_TIMEOUT;
         let client = |stop: mpsc::Receiver<()>| {
             let mut results = Vec::new();
             loop {
                 // Looks before asking, so that each client's last request begins after the action has ended.
                 let last = stop.try_recv() == Err(TryRecvError::Disconnected) || Instant::now() > deadline;
-                results.push(self.try_get("/?sleep=50"));
+                results.push(ask(self));
                 if last || results.iter().filter(|result| result.is_err()).count() >= 5 {
                     return results;
                 }
