@@ -1,4 +1,4 @@
-//! Greets `$TARGET`. Build it with `cargo build --release --package ebb-hello --target wasm32-wasip2`.
+//! Greets `$TARGET`. It builds for the target wasm32-wasip2.
 #![cfg(target_family = "wasm")]
 
 use std::{env, io::Write};

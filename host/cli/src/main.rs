@@ -32,6 +32,8 @@ enum Command {
     Up(up::Options),
     #[command(flatten)]
     Client(ebb_client::Command),
+    #[command(flatten)]
+    Handler(ebb_toolkit::HandlerCommand),
     /// Write, try and ship plugins.
     #[command(subcommand)]
     Plugin(ebb_toolkit::Command),
@@ -96,6 +98,7 @@ fn run(command: Command) -> anyhow::Result<()> {
     match command {
         Command::Up(options) => process::run(LevelFilter::WARN, up::run(options))?,
         Command::Client(command) => process::run(LevelFilter::OFF, command.run())?,
+        Command::Handler(command) => process::run(LevelFilter::OFF, command.run())?,
         Command::Plugin(command) => process::run(LevelFilter::OFF, command.run(process::stop_signal))?,
         Command::Manifests(options) => {
             io::stdout().write_all(process::run(LevelFilter::OFF, manifests::render(options))?.as_bytes())?

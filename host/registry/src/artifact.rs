@@ -86,7 +86,7 @@ fn layer(manifest: &[u8]) -> anyhow::Result<Descriptor> {
         Ok([layer]) => Ok(layer),
         Err(_) => bail!(
             "it is not a Wasm artifact, which has one layer of type application/wasm; push the component with \
-             `ebb plugin push` or `wkg oci push`. A Service runs a container only without runtimeClassName: wasm"
+             `ebb push`, or `ebb plugin push` for a plugin. A Service runs a container only without runtimeClassName: wasm"
         ),
     }
 }

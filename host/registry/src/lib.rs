@@ -18,6 +18,7 @@ mod transport;
 pub use artifact::Artifact;
 pub use failure::Failure;
 pub use logins::{Keyring, Login, Logins, pull_secrets, service_account};
+pub use push::Interfaces;
 pub use resolver::{Digests, Entrypoints, LocalImages, Resolver, pinned_name};
 pub use transport::Registries;
 

@@ -7,6 +7,7 @@ use reqwest::{
     Method, Response, StatusCode, Url,
     header::{CONTENT_LENGTH, CONTENT_TYPE, HeaderMap, HeaderValue, LOCATION},
 };
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::{
@@ -17,16 +18,23 @@ use crate::{
 
 const MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
 
+/// The names of a component's imports and exports, which its artifact lists.
+#[derive(Default, Serialize)]
+pub struct Interfaces {
+    pub exports: Vec<String>,
+    pub imports: Vec<String>,
+}
+
 struct Upload(Session);
 
 impl Registries {
-    /// Returns the manifest's digest. `export` is the component's interface.
+    /// Returns the manifest's digest.
     pub async fn push(
         &self,
         image: &Reference,
         login: Option<&Login>,
         component: Vec<u8>,
-        export: &str,
+        interfaces: &Interfaces,
     ) -> anyhow::Result<String> {
         ensure!(image.digest().is_none(), "name a tag, and not a digest");
         let (logins, version_check) = (Logins::only(login), Message::new(Method::GET));
@@ -38,7 +46,7 @@ impl Registries {
             "architecture": "wasm",
             "os": "wasip2",
             "layerDigests": [layer["digest"]],
-            "component": {"exports": [export], "imports": []},
+            "component": interfaces,
         });
         let config = upload.blob(config.to_string().into(), "application/vnd.wasm.config.v0+json").await?;
         let manifest =

@@ -30,10 +30,18 @@ pub fn cache_dir() -> Option<PathBuf> {
 impl Component {
     /// From a file, or by a bundled policy's name.
     pub fn load(path: &Path) -> anyhow::Result<Self> {
-        let bytes = match path.to_str().and_then(ebb_policy::bundled::component).filter(|_| !path.is_file()) {
+        Self::compile(path, Self::read(path)?)
+    }
+
+    pub fn read(path: &Path) -> anyhow::Result<Vec<u8>> {
+        Ok(match path.to_str().and_then(ebb_policy::bundled::component).filter(|_| !path.is_file()) {
             Some(bundled) => bundled.to_vec(),
             None => ebb_sandbox::read(path).with_context(|| format!("cannot read {}", path.display()))?,
-        };
+        })
+    }
+
+    /// `path` is for errors.
+    pub fn compile(path: &Path, bytes: Vec<u8>) -> anyhow::Result<Self> {
         let (_loading, loaded) = mpsc::channel::<()>();
         thread::spawn(move || {
             if loaded.recv_timeout(COMPILE_NOTICE_DELAY) == Err(RecvTimeoutError::Timeout) {

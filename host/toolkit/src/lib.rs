@@ -1,15 +1,18 @@
-//! `ebb plugin`: the commands for those who write plugins.
+//! The commands for authors: `ebb plugin` for plugins, and `ebb new` and `ebb push` for Wasm Services.
 
 mod build;
 mod component;
+mod handler;
 mod input;
 mod inspect;
+mod interfaces;
 mod list;
 mod push;
 mod record;
 mod run;
 mod scaffold;
 pub mod simulator;
+mod upload;
 
 use ebb_client::output;
 use tokio::task::block_in_place;
@@ -49,6 +52,23 @@ impl Command {
             }
             Self::Push(options) => push::run(options).await,
             Self::List(options) => list::run(options).await,
+        })
+    }
+}
+
+#[derive(clap::Subcommand)]
+pub enum HandlerCommand {
+    /// Start a Wasm Service in a new folder, in Rust, JavaScript or Python.
+    New(handler::scaffold::Options),
+    /// Store a Wasm Service's component in an OCI registry.
+    Push(handler::push::Options),
+}
+
+impl HandlerCommand {
+    pub async fn run(self) -> anyhow::Result<()> {
+        output::finish(match self {
+            Self::New(options) => handler::scaffold::run(&options),
+            Self::Push(options) => handler::push::run(options).await,
         })
     }
 }

@@ -46,7 +46,7 @@ enum Language {
     Python,
 }
 
-fn name(text: &str) -> Result<String, &'static str> {
+pub fn name(text: &str) -> Result<String, &'static str> {
     let rule = "a name has at most 63 lower-case letters, digits and hyphens, with a letter first and no hyphen last";
     names::is_service_name(text).then(|| text.into()).ok_or(rule)
 }
@@ -102,13 +102,13 @@ pub fn write_python_sdk(folder: &Path) -> io::Result<()> {
     unpack(&WIT, &folder.join("ebb/wit"))
 }
 
-fn put(folder: &Path, name: &str, text: &str) -> io::Result<()> {
+pub fn put(folder: &Path, name: &str, text: &str) -> io::Result<()> {
     let file = folder.join(name);
     fs::create_dir_all(file.parent().unwrap_or(folder))?;
     fs::write(file, text)
 }
 
-fn unpack(files: &Dir, folder: &Path) -> io::Result<()> {
+pub fn unpack(files: &Dir, folder: &Path) -> io::Result<()> {
     fs::create_dir_all(folder)?;
     files.extract(folder)
 }

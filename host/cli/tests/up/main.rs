@@ -10,6 +10,7 @@ mod components;
 mod disruptions;
 mod engine;
 mod first_use;
+mod handlers;
 mod harness;
 mod headers;
 mod jobs;

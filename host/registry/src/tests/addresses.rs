@@ -103,7 +103,7 @@ async fn a_bad_certificate_is_not_followed_by_plain_http() {
     let logins = keyring(json!({host.to_string(): {"username": "me", "password": "secret"}})).logins(&image);
     let registries = Registries::unrestricted();
     let pulled = registries.digest(&image, &logins).await;
-    let pushed = registries.push(&image, logins.matching.first(), Vec::new(), "").await;
+    let pushed = registries.push(&image, logins.matching.first(), Vec::new(), &Interfaces::default()).await;
     assert_eq!(plain_requests.load(Ordering::SeqCst), 0);
     for error in [pulled, pushed].map(Result::unwrap_err) {
         assert!(error.to_string().contains("certificate"), "{error}");

@@ -97,7 +97,8 @@ async fn a_host_that_a_registry_redirects_to_gets_its_own_login_and_no_other() {
 #[tokio::test]
 async fn a_push_exchanges_an_identity_token() {
     let image: Reference = format!("{}/real/app:v1", token_registry().await).parse().unwrap();
-    let push = async |login| Registries::unrestricted().push(&image, Some(&login), b"{}".into(), "").await;
+    let push =
+        async |login| Registries::unrestricted().push(&image, Some(&login), b"{}".into(), &Interfaces::default()).await;
     push(Login::from_identity_token("a+b=".into())).await.unwrap();
     push(Login::new("me".into(), "secret".into())).await.unwrap();
     let error = push(Login::from_identity_token("expired".into())).await.unwrap_err();
