@@ -8,9 +8,13 @@ PYTHON_TOOLS := $(TARGET)/python-tools
 GUNICORN := $(TARGET)/gunicorn
 ENVOY := $(TARGET)/envoy/envoy/_bin/envoy
 ACTIONLINT := $(TARGET)/lint-tools/bin/actionlint
+BIOME := $(TARGET)/javascript-tools/bin/biome
 BENCH_RUNTIMES := $(TARGET)/bench-runtimes
+BENCH_COMPONENTS := $(TARGET)/bench-components
 RELEASE_TOOLS := $(TARGET)/release-tools
 PYTHON := examples/policy-python plugins/python release tests/bench tests/layout tests/push-image tests/release
+WASI_WIT = $(shell cargo metadata --locked --format-version 1 --filter-platform wasm32-wasip2 | python3 -c \
+  'import json, sys; print(next(p["manifest_path"] for p in json.load(sys.stdin)["packages"] if p["name"] == "wasip2").removesuffix("Cargo.toml"))')wit
 SCRIPTS := .ci/run tests/cluster tests/install.sh tests/e2e/run tests/e2e/run-standalone tests/bench/run \
   tests/upgrade tests/app/git-server release/can-compile release/pack release/publish release/push \
   release/version
@@ -32,7 +36,7 @@ HAS_ENGINE = $(shell $(DOCKER) info >/dev/null 2>&1 && echo yes)
 COMPILE ?= $(shell release/can-compile 2>/dev/null && echo here || echo in-container)
 
 .PHONY: help run test test-cluster test-standalone test-upgrade test-release test-programs test-tools python-policy lint generate
-.PHONY: bench bench-standalone static cross-amd64 cross-arm64 dist image image-here image-in-container push install
+.PHONY: bench bench-standalone bench-rust-components static cross-amd64 cross-arm64 dist image image-here image-in-container push install
 .PHONY: release-files publish wasm-target
 
 help:
@@ -83,7 +87,7 @@ test-release: wasm-target $(RELEASE_TOOLS)/installed
 	PATH="$(abspath $(RELEASE_TOOLS))/bin:$$PATH" EBB_BINARY=$(TARGET)/debug/ebb \
 	  python3 -B -m unittest discover --start-directory tests/release
 
-test-tools: $(PYTHON_TOOLS)/installed $(ENVOY) $(ACTIONLINT) $(RELEASE_TOOLS)/installed
+test-tools: $(PYTHON_TOOLS)/installed $(ENVOY) $(ACTIONLINT) $(BIOME) $(RELEASE_TOOLS)/installed
 
 test-programs: wasm-target
 	cargo build --workspace --bins --test cluster --test up
@@ -102,32 +106,57 @@ $(TARGET)/policy-python.wasm: examples/policy-python/policy.py $(wildcard plugin
 	mv examples/policy-python/policy-python.wasm $@
 
 ## make bench-standalone  Measure `ebb up` and the policies. Needs Linux, and no root. TRACE=FILE is what they replay.
-bench-standalone: static
-	cargo build --package ebb-faulty --target wasm32-wasip2 --profile plugin
-	python3 tests/bench/standalone.py $(TARGET)/release/ebb $(TARGET)/wasm32-wasip2/plugin/ebb_faulty.wasm
-	python3 tests/bench/policies.py $(TARGET)/release/ebb $(TRACE)
+##                     ARGS=wasm measures only many Wasm Services.
+bench-standalone: static bench-rust-components
+	python3 tests/bench/standalone.py $(TARGET)/release/ebb $(TARGET)/wasm32-wasip2/plugin/ebb_faulty.wasm $(ARGS)
+	$(if $(ARGS),,python3 tests/bench/policies.py $(TARGET)/release/ebb $(TRACE))
 
-## make bench          Also start a cluster (needs root), install ebb and measure it. ARGS='warm cold' chooses scenarios.
-bench: bench-standalone $(ENVOY) $(BENCH_RUNTIMES)/installed
+## make bench          Also start a cluster (needs root), install ebb and measure it. ARGS='warm cold' runs only those
+##                     scenarios, and ARGS=wasm those of components. WASMTIME=PATH adds `wasmtime serve` to compare with.
+bench: $(if $(ARGS),static bench-rust-components,bench-standalone) $(ENVOY) $(BENCH_RUNTIMES)/installed
+bench: $(BENCH_COMPONENTS)/javascript.wasm $(BENCH_COMPONENTS)/python.wasm
 	rustc --edition 2024 -O -C target-feature=+crt-static tests/bench/sleeper.rs -o $(TARGET)/release/sleeper
 	$(if $(ON_CLUSTER),tests/cluster install wrk nghttp2-client nginx)
 	KEEP= $(ON_CLUSTER) tests/bench/run $(ARGS)
 
+bench-rust-components: wasm-target
+	cargo build --package ebb-faulty --package ebb-hello --package ebb-bench-silent --package ebb-test-guest \
+	  --target wasm32-wasip2 --profile plugin
+	mkdir -p $(BENCH_COMPONENTS)
+	cp $(TARGET)/wasm32-wasip2/plugin/ebb_hello.wasm $(BENCH_COMPONENTS)/rust.wasm
+	cp $(TARGET)/wasm32-wasip2/plugin/ebb_bench_silent.wasm $(BENCH_COMPONENTS)/silent.wasm
+	cp $(TARGET)/wasm32-wasip2/plugin/ebb_test_guest.wasm $(BENCH_COMPONENTS)/guest.wasm
+
+# These two are built as docs/wasm-guide.md says.
+new_handler = rm -rf $(BENCH_COMPONENTS)/$(1) && mkdir -p $(BENCH_COMPONENTS) && cd $(BENCH_COMPONENTS) && \
+  ../release/ebb new $(1) --lang $(1) >/dev/null && cd $(1)
+
+$(BENCH_COMPONENTS)/javascript.wasm: $(wildcard examples/hello-javascript/*.js* examples/hello-javascript/wit/*) | static $(BENCH_RUNTIMES)/installed
+	$(call new_handler,javascript) && export PATH="$(abspath $(BENCH_RUNTIMES))/bin:$$PATH" && npm install && npm run build
+	mv $(BENCH_COMPONENTS)/javascript/app.wasm $@
+
+$(BENCH_COMPONENTS)/python.wasm: examples/hello-python/app.py examples/hello-python/wit/world.wit | static $(PYTHON_TOOLS)/installed
+	$(call new_handler,python) && $(abspath $(PYTHON_TOOLS))/bin/componentize-py -d wit -w handler componentize app -o app.wasm
+	mv $(BENCH_COMPONENTS)/python/app.wasm $@
+
 ## make lint           Check format, lints and the layout of host/. Needs shellcheck, python3 and micromamba.
-lint: wasm-target $(PYTHON_TOOLS)/installed $(ACTIONLINT)
+lint: wasm-target $(PYTHON_TOOLS)/installed $(ACTIONLINT) $(BIOME)
 	cargo fmt --all --check
 	rustfmt --edition 2024 --check tests/bench/sleeper.rs
 	shellcheck --external-sources --check-sourced $(SCRIPTS)
 	$(ACTIONLINT) .github/workflows/*.yaml
-	$(PYTHON_TOOLS)/bin/ruff format --check $(PYTHON)
-	$(PYTHON_TOOLS)/bin/ruff check $(PYTHON)
+	$(BIOME) check --indent-style=space --line-width=120 examples/hello-javascript
+	$(PYTHON_TOOLS)/bin/ruff format --check $(PYTHON) examples/hello-python
+	$(PYTHON_TOOLS)/bin/ruff check $(PYTHON) examples/hello-python
 	rm -rf $(TARGET)/tmp/bindings && $(PYTHON_TOOLS)/bin/componentize-py -q -d wit -w autoscaler bindings $(TARGET)/tmp/bindings
 	MYPYPATH=$(TARGET)/tmp/bindings $(PYTHON_TOOLS)/bin/mypy --strict --follow-imports=silent --exclude /test_ $(PYTHON)
+	rm -rf $(TARGET)/tmp/bindings && $(PYTHON_TOOLS)/bin/componentize-py -q -d "$(WASI_WIT)" -w wasi:http/proxy bindings $(TARGET)/tmp/bindings
+	MYPYPATH=$(TARGET)/tmp/bindings $(PYTHON_TOOLS)/bin/mypy --strict --follow-imports=silent examples/hello-python
 	python3 -B -m unittest discover --start-directory tests/layout
 	cargo clippy --workspace --all-targets -- -D warnings
 	@# --all-targets leaves out a test that does not run by default.
 	cargo clippy --workspace --test cluster -- -D warnings
-	cargo clippy --package ebb-hello --package ebb-test-guest --target wasm32-wasip2 -- -D warnings
+	cargo clippy --package ebb-hello --package ebb-bench-silent --package ebb-test-guest --target wasm32-wasip2 -- -D warnings
 	clippy-driver --edition 2024 -D warnings --emit metadata --out-dir $(TARGET)/tmp tests/bench/sleeper.rs
 
 ## make generate       Rewrite crds/, deploy/ and the golden outputs; `make test` checks that they are current.
@@ -206,6 +235,9 @@ $(ENVOY):
 
 $(GUNICORN):
 	python3 -m pip install --quiet --target $@ gunicorn==23.0.0
+
+$(BIOME):
+	micromamba create -y -q -p $(abspath $(TARGET))/javascript-tools -c conda-forge biome=2.4.10
 
 $(ACTIONLINT):
 	micromamba create -y -q -p $(abspath $(TARGET))/lint-tools -c conda-forge actionlint=1.7.12

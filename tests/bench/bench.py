@@ -28,6 +28,7 @@ class Bench:
     runs: int
     fleet: int
     system_namespaces: list[str]
+    components: int = 1
 
     @property
     def services(self) -> str:
@@ -50,15 +51,21 @@ class Bench:
 
     def deploy(self, name: str, scaling: dict[str, str], concurrency: int = 0) -> Site:
         """Create a Service, and wait until it is Ready and answers."""
-        self.create(name, scaling, concurrency)
+        site = self.deploy_manifest(self.service(name, scaling, concurrency))
+        until(f"{name} answers", site.try_get)
+        return site
 
+    def deploy_manifest(self, service: Object) -> Site:
+        self.api.call("POST", self.services, service)
+        return self.until_ready(service["metadata"]["name"])
+
+    def until_ready(self, name: str) -> Site:
         def ready() -> Object | None:
             service = self.api.get(f"{self.services}/{name}")
             return service if is_ready(service) else None
 
-        site = Site(self.gateway, urlparse(until(f"{name} is Ready", ready, every=0.05)["status"]["url"]).netloc)
-        until(f"{name} answers", site.try_get)
-        return site
+        service = until(f"{name} is Ready", ready, every=0.05, limit=600)
+        return Site(self.gateway, urlparse(service["status"]["url"]).netloc)
 
     def until_no_pods(self, selector: str = "") -> None:
         until("the pods are gone", lambda: not self.api.items(f"{self.pods}?labelSelector={selector}"), every=0.25)

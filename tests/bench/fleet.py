@@ -32,9 +32,9 @@ def is_ready_at(api: Api, path: str) -> bool:
     return is_ready(api.get(path))
 
 
-def until_ready(bench: Bench) -> None:
+def until_all_ready(bench: Bench, last: str) -> None:
     """Lists seldom: a list costs the API server in proportion to its length, at the expense of what is measured."""
-    waiting = [f"fleet-{bench.fleet - 1}"]
+    waiting = [last]
     while waiting:
         path = f"{bench.services}/{waiting[-1]}"
         until(f"{path} is Ready", partial(is_ready_at, bench.api, path), every=0.5, limit=900)
@@ -46,7 +46,7 @@ def fleet(bench: Bench) -> list[Figure]:
     """Many Services with no pods, created at once, until all are Ready; then the memory, and whether all is quiet."""
     before, start = writes(), now_ms()
     create_fleet(bench)
-    until_ready(bench)
+    until_all_ready(bench, f"fleet-{bench.fleet - 1}")
     ready, memory = now_ms() - start, bench.resident_mib()
     settled = writes()
     time.sleep(IDLE_SECONDS)
@@ -71,7 +71,7 @@ def crowd(bench: Bench) -> list[Figure]:
 
     def create() -> None:
         create_fleet(bench)
-        until_ready(bench)
+        until_all_ready(bench, f"fleet-{bench.fleet - 1}")
 
     quiet, crowded = [wake(run) for run in range(bench.runs)], []
     with ThreadPoolExecutor(1) as pool:

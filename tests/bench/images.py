@@ -1,4 +1,4 @@
-"""The images of the scenario `standby`: a static binary, a Python app and a Node app. Each also has /sleeper."""
+"""The images that scenarios make, such as the static binary, Python app and Node app of `standby`. Each has /sleeper."""
 
 import os
 import subprocess
@@ -29,7 +29,7 @@ def programs() -> Path:
 
 
 def push(name: str, files: dict[str, Path], command: list[str]) -> App:
-    repository = f"{os.environ['CLUSTER_REGISTRY']}/standby-{name.lower()}"
+    repository = f"{os.environ['CLUSTER_REGISTRY']}/bench-{name.lower()}"
     image = oci.Image(elf.THIS_ARCHITECTURE, {**files, "sleeper": programs() / "sleeper"}, command)
     with TemporaryDirectory() as folder:
         layout = oci.Layout(Path(folder))
@@ -37,6 +37,12 @@ def push(name: str, files: dict[str, Path], command: list[str]) -> App:
         layout.finish(manifest, loaded=manifest)
         digest = subprocess.check_output([RELEASE / "push", folder, f"{repository}:latest"], text=True).strip()
     return App(name, f"{repository}@{digest}", command)
+
+
+def with_libraries(program: Path, name: str) -> dict[str, Path]:
+    """The files of an image that has the program as /NAME."""
+    files = elf.with_libraries([program])
+    return {name: files.pop(program.name), **files}
 
 
 def interpreted(name: str, interpreter: str, script: str, library: str | None = None) -> App:

@@ -66,3 +66,9 @@ def is_ready(resource: Object) -> bool:
     status = resource.get("status", {})
     current = status.get("observedGeneration") == resource["metadata"]["generation"]
     return current and any(c["type"] == "Ready" and c["status"] == "True" for c in status.get("conditions", []))
+
+
+def is_pod_ready(pod: Object) -> bool:
+    conditions = pod["status"].get("conditions", [])
+    is_stopping = "deletionTimestamp" in pod["metadata"]
+    return not is_stopping and any(c["type"] == "Ready" and c["status"] == "True" for c in conditions)

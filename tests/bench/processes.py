@@ -21,6 +21,12 @@ def private_kib(command: str) -> int:
     return max(each_private_kib(command))
 
 
+def status_kib(pid: int) -> dict[str, int]:
+    """The sizes in a process's status, such as VmRSS."""
+    sizes = re.findall(r"^(\w+):\s+(\d+) kB$", Path(f"/proc/{pid}/status").read_text(), re.MULTILINE)
+    return {name: int(size) for name, size in sizes}
+
+
 def processor_us(command: str) -> float:
     """The time that all threads with this command line have run."""
     return _processor_us(_folders(command))

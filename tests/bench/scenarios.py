@@ -1,7 +1,7 @@
 """The scenarios. Each alternates its tries with those of its reference, so that drift affects both alike."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from threading import Event
 
@@ -21,6 +21,10 @@ from standby import standby
 from standby_cycles import standby_cycles
 from timing import now_ms, stagger, until
 from warm import strain, warm
+from wasm_fleet import wasm_fleet
+from wasm_restarts import wasm_restarts
+from wasm_wake import wasm_wake
+from wasm_warm import wasm_siblings, wasm_warm
 
 BARE_POD = "a bare pod listens"
 ROLES = ("controller", "proxy", "operator")
@@ -134,11 +138,12 @@ def zero(bench: Bench) -> list[Figure]:
 
 
 # Idle memory comes first, before anything has grown a heap.
-SCENARIOS: dict[str, Callable[[Bench], list[Figure]]] = {
+SCENARIOS: dict[str, Callable[[Bench], Iterable[Figure]]] = {
     scenario.__name__: scenario
     for scenario in (
         *(memory, secrets, warm, metrics, cold, deploy, burst, rollout, zero, admission, build),
         *(standby, standby_cycles),
         *(fleet, crowd, strain, bodies, ingress, internal_tls, local_tls, model),
+        *(wasm_wake, wasm_warm, wasm_siblings, wasm_restarts, wasm_fleet),
     )
 }

@@ -1,26 +1,25 @@
 """Measure `ebb up` with the component of examples/hello.yaml, and print the figures as a Markdown table."""
 
 import argparse
-import http.client
-import json
 import os
-import socket
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from pathlib import Path
 
+from components import SHORT_WINDOW, greeting, numbered, service, time_answer
+from ebb_up import IDLE_SECONDS, Server, fresh_server
 from figures import HEADER, Figure, Reference
-from kubernetes import Object
+from processes import status_kib
 from timing import until
 
 RUNS = 9
-IDLE_SECONDS = 3
 REVISIONS = 2000
 SAMPLE_SECONDS = 20
+# Freed memory goes back to the system within this time.
+RELEASE_SECONDS = 12
 
 
 def milliseconds(action: Callable[[], object]) -> float:
@@ -29,69 +28,10 @@ def milliseconds(action: Callable[[], object]) -> float:
     return (time.perf_counter() - start) * 1000
 
 
-def service(name: str, annotations: dict[str, str]) -> Object:
-    pod = {"runtimeClassName": "wasm", "containers": [{"image": "bundled://hello"}]}
-    spec = {"template": {"metadata": {"annotations": annotations}, "spec": pod}}
-    return {"apiVersion": "serving.knative.dev/v1", "kind": "Service", "metadata": {"name": name}, "spec": spec}
-
-
-@dataclass(frozen=True)
-class Server:
-    ebb: str
-    data_dir: str
-    port: int
-
-    def command(self, *words: str, given: str = "") -> str:
-        command = [self.ebb, *words, "--data-dir", self.data_dir]
-        return subprocess.run(command, input=given, text=True, check=True, capture_output=True).stdout
-
-    @contextmanager
-    def up(self) -> Iterator[int]:
-        """Run ebb, and give its process id."""
-        command = [self.ebb, "up", "--data-dir", self.data_dir, "--port", str(self.port)]
-        with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
-            try:
-                yield process.pid
-            finally:
-                process.kill()
-
-    def status(self, name: str) -> int | None:
-        with closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=60)) as connection:
-            try:
-                connection.request("GET", "/", headers={"Host": f"{name}.default.localhost"})
-            except ConnectionRefusedError:
-                return None
-            response = connection.getresponse()
-            response.read()
-            return response.status
-
-    def get(self, name: str) -> None:
-        if (status := self.status(name)) != 200:
-            raise RuntimeError(f"{name} answered {status}")
-
-    def deploy(self, name: str) -> None:
-        until("ebb listens", lambda: self.status(name))
-        self.apply([service(name, {"autoscaling.knative.dev/window": "6s"})])
-
-    def apply(self, manifests: list[Object], *flags: str) -> None:
-        self.command("apply", "-f", "-", *flags, given="\n---\n".join(map(json.dumps, manifests)))
-
-    def services(self) -> list[Object]:
-        return list(json.loads(self.command("status", "--output", "json"))["services"])
-
-    def until_no_pods(self) -> None:
-        def is_asleep() -> bool:
-            return not any(revision["pods"] for service in self.services() for revision in service["revisions"])
-
-        until("the pods are gone", is_asleep, every=1)
-        time.sleep(IDLE_SECONDS)
-
-
 def memory(pid: int, when: str) -> list[Figure]:
     """The first is what a kubelet calls resident. The second adds the pages of files, which the kernel can drop."""
-    fields = dict(line.split(":", 1) for line in Path(f"/proc/{pid}/status").read_text().splitlines())
     names = {"RssAnon": f"resident, {when}", "VmRSS": "the same with the mapped binary"}
-    return [Figure(name, "MiB", [int(fields[field].split()[0]) / 1024]) for field, name in names.items()]
+    return [Figure(name, "MiB", [status_kib(pid)[field] / 1024]) for field, name in names.items()]
 
 
 def first_start(server: Server) -> list[Figure]:
@@ -138,17 +78,17 @@ def cold(server: Server) -> list[Figure]:
     return [Figure("first answer at zero", "ms", first, Reference("the next answer", second)), *idle]
 
 
+def processor_seconds(pid: int) -> float:
+    fields = Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
 def share_of_a_core(pid: int) -> float:
     """In tenths of a percent."""
-
-    def used() -> float:
-        fields = Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()
-        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
-
     time.sleep(IDLE_SECONDS)
-    before = used()
+    before = processor_seconds(pid)
     time.sleep(SAMPLE_SECONDS)
-    return (used() - before) / SAMPLE_SECONDS * 1000
+    return (processor_seconds(pid) - before) / SAMPLE_SECONDS * 1000
 
 
 def fleet(server: Server, policy: Path) -> list[Figure]:
@@ -166,11 +106,11 @@ def fleet(server: Server, policy: Path) -> list[Figure]:
         until(f"all are under {name}", lambda: count() >= REVISIONS, every=5, limit=900)
 
     with server.up() as pid:
-        until("ebb listens", lambda: server.status("none"))
+        server.until_listening()
         spec = {"source": {"file": str(policy.resolve())}, "configuration": {"pods": "0"}}
         server.apply([{"apiVersion": "ebb.dev/v1alpha1", "kind": "Plugin", "metadata": {"name": "own"}, "spec": spec}])
         choose("kpa")
-        server.apply([service(f"fleet-{number}", {}) for number in range(REVISIONS)], "--no-wait")
+        server.apply([service(f"fleet-{number}", "bundled://hello", {}) for number in range(REVISIONS)], "--no-wait")
         until_all("kpa")
         asleep = share_of_a_core(pid)
         choose("own")
@@ -179,21 +119,54 @@ def fleet(server: Server, policy: Path) -> list[Figure]:
     return [Figure(f"{REVISIONS:,} revisions, {how}", "‰ of a core", [share]) for how, share in shares.items()]
 
 
+def wasm(server: Server, count: int) -> Iterator[Figure]:
+    """Many Services with distinct components, added in ten batches."""
+    size, elapsed, processor = max(count // 10, 1), [], []
+    with tempfile.TemporaryDirectory() as folder, server.up() as pid:
+        server.deploy("first")
+        server.get("first")
+        server.until_no_pods()
+        before = status_kib(pid)
+        yield from memory(pid, "idle, with one Service")
+        services = [service(f"wasm-{n}", str(numbered(n, Path(folder))), SHORT_WINDOW) for n in range(count)]
+        for start in range(0, count, size):
+            batch, used = services[start : start + size], processor_seconds(pid)
+            elapsed.append(milliseconds(partial(server.apply, batch)) / len(batch))
+            processor.append((processor_seconds(pid) - used) * 1000 / len(batch))
+        for name, tries in {"time until Ready": elapsed, "processor time": processor}.items():
+            yield Figure(f"{name}, for each of the last {size}", "ms", tries[-1:], Reference("the first", tries[:1]))
+        for number in range(count):
+            time_answer(server.site(f"wasm-{number}"), greeting(number))
+        server.until_no_pods()
+        server.process(pid).until_unloaded()
+        time.sleep(RELEASE_SECONDS)
+        yield from memory(pid, f"idle, after {count:,} Services have answered")
+        yield Figure("resident, for each", "KiB", [(status_kib(pid)["VmRSS"] - before["VmRSS"]) / count])
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("ebb", help="the binary")
     parser.add_argument("policy", type=Path, help="the component of tests/plugins/faulty")
-    arguments = parser.parse_args()
-    ebb = arguments.ebb
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+    parser.add_argument("--components", type=int, default=1000, metavar="N", help="Services in `wasm` (default: 1000)")
+    parser.add_argument("groups", nargs="*", metavar="SCENARIO", help="start, fleet or wasm (default: all)")
+    arguments = parser.parse_intermixed_args()
+    # The scenarios of a group share a data directory.
+    groups: dict[str, dict[str, Callable[[Server], Iterable[Figure]]]] = {
+        "start": {"first start": first_start, "restart": restart, "cold": cold},
+        "fleet": {"fleet": partial(fleet, policy=arguments.policy)},
+        "wasm": {"wasm": partial(wasm, count=arguments.components)},
+    }
+    if unknown := [name for name in arguments.groups if name not in groups]:
+        parser.error(f"no scenario is called {', '.join(unknown)}; choose from {', '.join(groups)}")
+    if arguments.components < 1:
+        parser.error("--components must be at least 1")
     print(HEADER, flush=True)
-    with tempfile.TemporaryDirectory() as data_dir:
-        for scenario in (first_start, restart, cold):
-            for figure in scenario(Server(ebb, data_dir, port)):
-                print(figure.row(scenario.__name__.replace("_", " ")), flush=True)
-    with tempfile.TemporaryDirectory() as data_dir:
-        print("\n".join(figure.row("fleet") for figure in fleet(Server(ebb, data_dir, port), arguments.policy)))
+    for group in arguments.groups or groups:
+        with fresh_server(arguments.ebb) as server:
+            for name, scenario in groups[group].items():
+                for figure in scenario(server):
+                    print(figure.row(name), flush=True)
     print()
 
 

@@ -54,8 +54,8 @@ class Site:
         except RequestError:
             return None
 
-    def load(self, connections: int) -> Load:
-        command = ["wrk", "-t1", f"-c{connections}", f"-d{LOAD_SECONDS}s", "--latency", "-H", f"Host: {self.host}"]
+    def load(self, connections: int, seconds: int = LOAD_SECONDS) -> Load:
+        command = ["wrk", "-t1", f"-c{connections}", f"-d{seconds}s", "--latency", "-H", f"Host: {self.host}"]
         report = subprocess.check_output([*command, f"http://{self.address}/"], text=True)
         # Errors are quick, and would flatter the rate.
         if "Non-2xx" in report or "Socket errors" in report:

@@ -75,12 +75,7 @@ def deploy_behind_kourier(bench: Bench) -> Site:
 def is_settled(bench: Bench, namespace: str, is_current: Callable[[kubernetes.Object], bool]) -> bool:
     """Whether the namespace has only pods that are current and ready."""
     pods = bench.api.items(f"/api/v1/namespaces/{namespace}/pods")
-    return all(
-        is_current(pod)
-        and "deletionTimestamp" not in pod["metadata"]
-        and any(c["type"] == "Ready" and c["status"] == "True" for c in pod["status"].get("conditions", []))
-        for pod in pods
-    )
+    return all(is_current(pod) and kubernetes.is_pod_ready(pod) for pod in pods)
 
 
 def upgrade_under_load(bench: Bench, command: list[str]) -> list[str]:
