@@ -3,6 +3,7 @@
 mod caller;
 mod gateways;
 mod isolation;
+mod pod_selectors;
 mod policy;
 mod rules;
 #[cfg(test)]
@@ -11,5 +12,6 @@ mod tests;
 pub use caller::{Caller, Labels, Workload};
 pub use gateways::{Gateway, GatewayRole, OTHER_GATEWAYS};
 pub use isolation::Isolation;
+pub use pod_selectors::{IndexKey, PodPair, index_keys, lookup_keys};
 pub use policy::{IngressPolicy, Peer, is_written_by_ebb, policy_name};
 pub use rules::{AccessRules, AllowedCallers, KEYS, TokenRule, is_requested};

@@ -8,6 +8,7 @@ mod build;
 mod container;
 mod fields;
 mod ingress;
+mod isolation;
 mod metadata;
 mod plugin;
 mod pod;
@@ -35,7 +36,7 @@ use crate::{
     config::Config,
     domains::DomainMapping,
     faults::{Faults, Path},
-    names,
+    keys, names,
     serving::{Configuration, Revision, RevisionSpec, RevisionTemplate, Route, Service},
 };
 
@@ -115,6 +116,11 @@ impl Validator<'_> {
         if old.is_none_or(|old| old.annotations() != revision.annotations()) {
             let path = root.field("metadata.annotations");
             metadata::revision_annotations(revision.annotations(), &path);
+            if old
+                .is_none_or(|old| old.annotations().get(keys::ISOLATION) != revision.annotations().get(keys::ISOLATION))
+            {
+                isolation::check(revision.annotations(), &revision.spec, &path);
+            }
             build::check_controller_only(revision.annotations(), old.map(|old| old.annotations()), &path);
             self.scaling().annotations(
                 revision.annotations(),
@@ -204,6 +210,7 @@ impl Validator<'_> {
         );
         build::check_controller_only(&annotations, None, &path.field("metadata.annotations"));
         self.config.deployment.helper_resources(&annotations, &path.field("metadata.annotations"));
+        isolation::check(&annotations, &template.spec, &path.field("metadata.annotations"));
         standby::check(&annotations, &template.spec, &self.config.autoscaler, &path.field("metadata.annotations"));
         self.revision_spec(&template.spec, &path.field("spec"));
     }

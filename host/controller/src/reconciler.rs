@@ -20,7 +20,7 @@ use crate::{
     configuration,
     context::{Context, Reconciliation},
     domain_mapping,
-    revision::{self, digests::DigestLookups},
+    revision::{self, digests::DigestLookups, wasm::RevisionSources},
     route, runner, service,
     status_throttle::{Deferral, StatusThrottle},
     triggers,
@@ -35,6 +35,7 @@ pub struct Reconciler {
     clock: fn() -> Timestamp,
     queue: Arc<Queue<WorkItem>>,
     digests: DigestLookups,
+    sources: RevisionSources,
     /// From each item's last reconciliation. Holding them keeps their watches running.
     subscriptions: Mutex<HashMap<WorkItem, Subscription>>,
     /// Since when each item has been deferring its status.
@@ -49,8 +50,9 @@ impl Reconciler {
         let resolver = Resolver::new(context.cluster.client.clone(), local_images);
         let nodes_can_pin = context.cluster.environment.capabilities.reports_image_digests;
         let digests = DigestLookups::new(resolver, nodes_can_pin, queue.clone());
+        let sources = RevisionSources::new(context.cluster.client.clone(), queue.clone());
         let (subscriptions, deferred_since, failures) = Default::default();
-        Self { context: context.clone(), clock, queue, digests, subscriptions, deferred_since, failures }
+        Self { context: context.clone(), clock, queue, digests, sources, subscriptions, deferred_since, failures }
     }
 
     /// For as long as this replica leads.
@@ -78,7 +80,7 @@ impl Reconciler {
         let mut outcome = match item {
             WorkItem::Service(key) => Box::pin(service::reconcile(&pass, key)).await,
             WorkItem::Configuration(key) => Box::pin(configuration::reconcile(&pass, key)).await,
-            WorkItem::Revision(key) => Box::pin(revision::reconcile(&pass, &self.digests, key)).await,
+            WorkItem::Revision(key) => Box::pin(revision::reconcile(&pass, &self.digests, &self.sources, key)).await,
             WorkItem::Route(key) => Box::pin(route::reconcile(&pass, key)).await,
             WorkItem::DomainMapping(key) => Box::pin(domain_mapping::reconcile(&pass, key)).await,
             WorkItem::Runner(key) => Box::pin(runner::reconcile(&pass, key)).await,

@@ -1,5 +1,5 @@
 //! Reconciles a Revision: runs its build, pins its images to digests, and gives it a PodAutoscaler and, from when it
-//! first needs a pod, a Deployment.
+//! first needs a pod, a Deployment. A Wasm Revision may go to the shared runner instead.
 
 pub mod autoscaler;
 pub mod build;
@@ -19,6 +19,8 @@ mod standby;
 #[cfg(test)]
 mod tests;
 pub mod trial;
+mod variables;
+pub mod wasm;
 mod workload;
 
 use std::sync::Arc;
@@ -37,6 +39,7 @@ use kube::ResourceExt;
 use self::{
     digests::{DigestLookups, LookupState},
     health::{CONTAINER_MISSING, Health},
+    wasm::RevisionSources,
 };
 use crate::{children::report_optional_write, context::Reconciliation};
 
@@ -44,10 +47,16 @@ use crate::{children::report_optional_write, context::Reconciliation};
 const ANSWER_RECORDED: &str = "AnswerRecorded";
 const IMAGES_NAMED: &str = "ImagesNamed";
 
-pub async fn reconcile(pass: &Reconciliation<'_>, digests: &DigestLookups, key: &Key) -> ReconcileResult {
+pub async fn reconcile(
+    pass: &Reconciliation<'_>,
+    digests: &DigestLookups,
+    sources: &RevisionSources,
+    key: &Key,
+) -> ReconcileResult {
     let (cluster, now) = (&pass.cluster, pass.now);
     let Some(revision) = cluster.revisions.get_live(key) else {
         digests.forget(key);
+        wasm::unassign(pass, sources, key);
         return Ok(None);
     };
     let revision = routing_state::update(cluster, revision, now).await.context("cannot label the Revision")?;
@@ -66,6 +75,9 @@ pub async fn reconcile(pass: &Reconciliation<'_>, digests: &DigestLookups, key: 
         }
         _ => match pin_images(pass, digests, &revision, &mut status) {
             Some(unpinned) => (unpinned, None),
+            None if revision.spec.is_wasm() => {
+                Box::pin(wasm::reconcile(pass, sources, &revision, built, &mut status)).await?
+            }
             None => Box::pin(workload::reconcile(pass, &revision, built, &mut status)).await?,
         },
     };
@@ -73,7 +85,9 @@ pub async fn reconcile(pass: &Reconciliation<'_>, digests: &DigestLookups, key: 
     let revision = with_stored_status(cluster, revision);
     // Only the status stores a build's outcome, and the digests that the pods run.
     let has_deployment = deployment::find(cluster, &revision).is_some();
-    let is_needed = build.is_some() || (has_deployment && !pod_inputs::are_stored(&revision, &status));
+    let is_needed = build.is_some()
+        || changes_instances(&revision, &status)
+        || (has_deployment && !pod_inputs::are_stored(&revision, &status));
     let is_new = revision.status().is_none_or(|stored| stored.desired_replicas.is_none());
     if is_needed || !pass.throttle.defers_as(is_new, &*revision, &status, &status.common.condition(READY)) {
         cluster.revisions.update_status(&*revision, status.clone()).await?;
@@ -86,6 +100,12 @@ pub async fn reconcile(pass: &Reconciliation<'_>, digests: &DigestLookups, key: 
         cluster.revisions.update_status(&*with_stored_status(cluster, revision), status).await?;
     }
     Ok(soonest([requeue, (recorded.is_err() || images.is_err()).then_some(BLOCKED_RETRY)]))
+}
+
+/// The proxies read from the status where a Wasm Revision runs, and how many instances it has in the runner.
+fn changes_instances(revision: &Revision, status: &RevisionStatus) -> bool {
+    let (isolation, count) = revision.status().map_or((None, None), |it| (it.isolation, it.desired_replicas));
+    isolation != status.isolation || (revision.is_shared() && count != status.desired_replicas)
 }
 
 /// The Revision as it is after this reconcile's writes.

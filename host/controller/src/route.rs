@@ -3,6 +3,7 @@
 mod children;
 mod domain;
 mod hosts;
+mod loading;
 mod rollout;
 #[cfg(test)]
 mod tests;
@@ -25,11 +26,11 @@ use ebb_kube::{
 };
 use kube::ResourceExt;
 
-pub use self::traffic::REVISION_MISSING;
 use self::{
     hosts::{Endpoints, NameHosts},
     rollout::{RolloutInputs, Rollouts},
 };
+pub use self::{loading::LOADING, traffic::REVISION_MISSING};
 use crate::{
     certificates::{self, Certificates, Wanted},
     children::retry_after,
@@ -86,6 +87,10 @@ fn assign_traffic(pass: &Reconciliation, route: &Route, status: &mut RouteStatus
             };
             let before = Rollouts::read(&status.common.annotations);
             let (traffic, after) = before.advance(resolved, &inputs);
+            if let Some(waiting) = loading::wait_for_runner(pass, &key, inputs.served, &traffic) {
+                pass.scaling.warmups.withdraw(&key);
+                return (waiting, None);
+            }
             let next_step = after.condition().map(|_| rollout::step_interval(inputs.duration));
             let is_rolling = next_step.is_some() || before.condition().is_some();
             if let Some((waiting, recheck)) = warmup::wait_for_pods(pass, route, inputs.served, &traffic, is_rolling) {

@@ -4,6 +4,7 @@
 //! [`check_loop`] runs the whole reconcile loop. Values are YAML, and a place in an object is written
 //! `KIND NAME [PATH]`, as in `Revision app-00001 metadata.labels`. Everything is in the namespace `team`.
 
+mod fake_runner;
 mod fixture;
 mod matching;
 mod objects;

@@ -3,12 +3,12 @@
 use std::{sync::Arc, time::Duration};
 
 use ebb_api::{
-    autoscaling::PodAutoscaler,
+    autoscaling::{CLASS, PodAutoscaler},
     domains::ClusterDomainClaim,
     ingress::Visibility,
     keys,
     pod::Pod,
-    serving::{Configuration, Revision, Route, Service},
+    serving::{ALL_TRAFFIC_ASSIGNED, Configuration, Revision, Route, Service},
     status::HasConditions,
 };
 use ebb_kube::{Cache, Key, Kind, indexes, queue::Queue};
@@ -18,6 +18,7 @@ use kube::ResourceExt;
 use crate::{
     context::Context,
     revision::{autoscaler, build, first_response},
+    route::LOADING,
     runner,
     work_item::WorkItem,
 };
@@ -98,6 +99,10 @@ impl Triggers {
             None => self.queue.add_new(WorkItem::Service(key.clone())),
             Some(_) => self.queue.add(WorkItem::Service(key.clone())),
         }
+        // With some policies, a Wasm Revision needs pods of its own.
+        if old.zip(new).is_some_and(|(old, new)| old.annotations().get(CLASS) != new.annotations().get(CLASS)) {
+            self.add(WorkItem::Revision, keys_of(cluster.revisions.by_index(&key)));
+        }
         // Until a Service has its Route, the routing state and the DomainMappings depend on the Service.
         if cluster.routes.get_live(&key).is_none() {
             self.add(WorkItem::DomainMapping, keys_of(cluster.mappings.by_index(&key)));
@@ -114,6 +119,10 @@ impl Triggers {
         self.queue.add(WorkItem::Configuration(key.clone()));
         self.queue.add(WorkItem::Service(key));
         self.queue.add(WorkItem::Revision(newest_revision(configuration)));
+        // The runner keeps the latest ready Revision, with or without a Route.
+        let ready = configuration.status().and_then(|status| status.latest.ready.as_ref());
+        let ready = ready.and_then(|name| self.context.cluster.revisions.get(&Key::of(configuration).sibling(name)));
+        self.add(WorkItem::Revision, keys_of(ready.filter(|revision| revision.spec.is_wasm())));
     }
 
     fn revision_changed(&self, old: Option<&Revision>, new: Option<&Revision>) {
@@ -204,14 +213,26 @@ impl Triggers {
         match event {
             LinkEvent::Serving(ingress) => self.queue.add(WorkItem::owner_of_ingress(ingress.clone())),
             LinkEvent::Activity(revision) => self.recheck_warmups(revision),
-            LinkEvent::Loading(revision) => self.queue.add(WorkItem::Revision(revision.clone())),
+            LinkEvent::Loading(revision) => self.load_state_changed(revision),
             LinkEvent::Refused(_) | LinkEvent::Runners(_) => {}
             LinkEvent::Demand(revision) => {
-                if self.context.cluster.pods.by_index(revision).iter().all(|pod| pod.is_terminating()) {
+                let cluster = &self.context.cluster;
+                if !cluster.revisions.get(revision).is_some_and(|revision| revision.is_shared())
+                    && cluster.pods.by_index(revision).iter().all(|pod| pod.is_terminating())
+                {
                     self.queue.defer_new(COLD_START_TIME);
                 }
             }
         }
+    }
+
+    fn load_state_changed(&self, key: &Key) {
+        let cluster = &self.context.cluster;
+        self.queue.add(WorkItem::Revision(key.clone()));
+        let parent = cluster.revisions.get(key).and_then(|revision| Key::from_label(&*revision, keys::CONFIGURATION));
+        let routes = parent.iter().chain([key]).flat_map(|target| cluster.routes.by_index(target));
+        let is_waiting = |route: &Arc<Route>| route.condition(ALL_TRAFFIC_ASSIGNED).reason == LOADING;
+        self.add(WorkItem::Route, keys_of(routes.filter(is_waiting)));
     }
 
     fn revision_answered(&self, key: &Key) {

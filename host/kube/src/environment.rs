@@ -29,6 +29,8 @@ pub struct Capabilities {
     pub runs_helpers: bool,
     /// Whether all pods have one address, so that the annotation `ebb.dev/host-port` gives each one's port.
     pub pods_share_address: bool,
+    /// Whether a pod has a node, a network identity and a service account of its own, and webhooks may change it.
+    pub isolates_pods: bool,
     /// Whether a node may have its own access to registries, and reports the digest of each image that it pulls.
     pub reports_image_digests: bool,
     /// Whether a pod's requests reserve a part of its node.
@@ -59,6 +61,7 @@ impl Capabilities {
             has_hpas: true,
             runs_helpers: true,
             pods_share_address: false,
+            isolates_pods: true,
             reports_image_digests: true,
             reserves_resources: true,
             has_own_deployments: true,

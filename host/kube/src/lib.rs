@@ -22,6 +22,7 @@ pub mod owners;
 pub mod queue;
 pub mod restore;
 pub mod secrets;
+pub mod sources;
 mod tasks;
 pub mod trust_bundles;
 mod watch_backoff;

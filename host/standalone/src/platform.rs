@@ -150,6 +150,7 @@ fn environment(http_port: u16, https_port: Option<u16>) -> Environment {
             has_hpas: false,
             runs_helpers: false,
             pods_share_address: true,
+            isolates_pods: false,
             reports_image_digests: false,
             reserves_resources: false,
             has_own_deployments: false,

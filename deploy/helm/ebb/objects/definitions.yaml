@@ -5259,6 +5259,15 @@ spec:
                       type: string
                   type: object
                 type: array
+              isolation:
+                description: >-
+                  Where a Wasm revision runs: in its namespace's shared runner, or in pods of its
+                  own.
+                enum:
+                - shared
+                - pod
+                - null
+                type: string
               logUrl:
                 description: >-
                   Where the logs can be read, by logging.revision-url-template in

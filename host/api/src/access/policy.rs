@@ -11,7 +11,7 @@ use kube::{Resource, ResourceExt, api::ObjectMeta};
 use serde::Deserialize;
 
 use super::caller::Labels;
-use crate::{keys, names};
+use crate::{keys, names, wasm::runner};
 
 #[derive(Resource, Clone, Debug, Deserialize)]
 #[resource(inherit = NetworkPolicy)]
@@ -103,4 +103,5 @@ pub fn policy_name(service: &str) -> String {
 /// It takes the name as well as the label, so that a copy which a tenant has renamed is the tenant's.
 pub fn is_written_by_ebb(policy: &impl Resource) -> bool {
     policy.labels().get(keys::SERVICE).is_some_and(|service| policy_name(service) == policy.name_any())
+        || (policy.labels().contains_key(keys::RUNNER) && policy.name_any() == runner::NAME)
 }

@@ -200,10 +200,11 @@ impl Revision {
     }
 
     /// The labels of its pods and other children. Those that change while a Revision lives are left out, since a change
-    /// would restart the pods.
+    /// would restart the pods. So is the label that would make them pass for a runner.
     pub fn pod_labels(&self) -> Entries {
         let mut labels = self.labels().clone();
-        labels.retain(|key, _| ![keys::ROUTING_STATE, keys::CONFIGURATION_GENERATION].contains(&key.as_str()));
+        let left_out = [keys::ROUTING_STATE, keys::CONFIGURATION_GENERATION, keys::RUNNER];
+        labels.retain(|key, _| !left_out.contains(&key.as_str()));
         labels.insert(keys::REVISION.into(), self.name_any());
         labels.insert(keys::REVISION_UID.into(), self.uid().unwrap_or_default());
         labels.entry("app".into()).or_insert_with(|| self.name_any());

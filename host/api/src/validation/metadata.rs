@@ -44,7 +44,7 @@ pub fn parent(metadata: &ObjectMeta, old: Option<&ObjectMeta>, path: &Path) {
     if annotations.contains_key(keys::NO_GC) {
         path.at(keys::NO_GC).ignore("write it in the template, or on a Revision");
     }
-    for key in [keys::ALLOWED_HOSTS, standby::MODE, standby::DURATION] {
+    for key in [keys::ALLOWED_HOSTS, keys::ISOLATION, standby::MODE, standby::DURATION] {
         if annotations.contains_key(key) {
             path.at(key).ignore("write it in the template");
         }
@@ -54,9 +54,10 @@ pub fn parent(metadata: &ObjectMeta, old: Option<&ObjectMeta>, path: &Path) {
 }
 
 fn warn_of_unknown_keys(annotations: &Entries, path: &Path) {
-    const FOR_USERS: [&str; 8] = [
+    const FOR_USERS: [&str; 9] = [
         keys::ALLOW_CALLERS,
         keys::ALLOWED_HOSTS,
+        keys::ISOLATION,
         keys::JWT_AUDIENCE,
         keys::JWT_ISSUER,
         build::REBUILD,
@@ -99,6 +100,9 @@ pub fn template(metadata: &ObjectMeta, parent: &ObjectMeta, path: &Path) {
         let path = path.field("labels").at(key);
         if !names::is_key(key) {
             path.refuse(KEY_RULE);
+        }
+        if key == keys::RUNNER {
+            path.refuse("is reserved for the pods of ebb's runner; remove it");
         }
         if !names::is_label_value(value) {
             path.expected("at most 63 letters, digits and -_. with a letter or digit at each end", value);

@@ -1,4 +1,5 @@
 mod access;
+mod isolation;
 mod metadata;
 mod properties;
 mod sizes;

@@ -2,15 +2,19 @@
 
 use ebb_api::{
     Entries,
-    autoscaling::{Bounds, PodAutoscaler, PodAutoscalerSpec, PolicySelection, Reachability, ScaleTargetRef},
+    autoscaling::{
+        ACTIVE, Bounds, POLICY_HEALTHY, PodAutoscaler, PodAutoscalerSpec, PolicySelection, RESERVATION_RESTORED,
+        RESERVATION_RETURNED, Reachability, ScaleTargetRef,
+    },
     config::Config,
     faults::Faults,
     keys, names,
     serving::{Revision, RevisionStatus, RoutingState},
-    status::HasConditions,
+    status::{Condition, HasConditions, READY},
 };
 use ebb_autoscaler::ScaleTarget;
-use ebb_kube::{Cluster, Key, children::Child, owners::child_of};
+use ebb_kube::{Cluster, Key, children::Child, failures::RECONCILE_FAILED, owners::child_of};
+use jiff::Timestamp;
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
@@ -44,6 +48,21 @@ pub async fn reconcile(
     Ok(Ok(cluster.autoscalers.patch(&*found, patch).await?))
 }
 
+/// Copies the counts and the info conditions that a Revision shows of its scaling.
+pub fn copy_status(autoscaler: &PodAutoscaler, status: &mut RevisionStatus, now: Timestamp) {
+    let Some(scaling) = autoscaler.status() else { return };
+    (status.actual_replicas, status.desired_replicas) = (scaling.actual_scale, scaling.desired_scale);
+    status.standby.clone_from(&scaling.standby);
+    for name in [ACTIVE, POLICY_HEALTHY, RESERVATION_RETURNED, RESERVATION_RESTORED] {
+        status.common.set_info_condition(name, scaling.common.find(name).map(|named| named.condition.clone()), now);
+    }
+}
+
+/// Present while the scaling loop cannot make its writes.
+pub fn failure(autoscaler: &PodAutoscaler) -> Option<Condition> {
+    Some(autoscaler.condition(READY)).filter(|ready| ready.reason == RECONCILE_FAILED)
+}
+
 /// Whether the scaling loop has yet to decide for the first time, and will want a pod whatever the policy says.
 pub fn will_start_with_pod(cluster: &Cluster, revision: &Revision, status: &RevisionStatus) -> bool {
     let found = cluster.autoscalers.get(&Key::of(revision));
@@ -64,6 +83,7 @@ pub fn awaits_deployment(cluster: &Cluster, autoscaler: &PodAutoscaler) -> bool 
     let deployment = Key::of(autoscaler).sibling(&autoscaler.spec.scale_target_ref.name);
     autoscaler.status().and_then(|status| status.desired_scale) > Some(0)
         && cluster.deployments.get(&deployment).is_none()
+        && !cluster.revisions.get(&Key::of(autoscaler)).is_some_and(|revision| revision.is_shared())
 }
 
 /// False for a change to only the queue's length, the policy's state or a recording, all of which change often.

@@ -21,14 +21,18 @@ use ebb_api::{
     status::Condition,
 };
 use ebb_autoscaler::ScaleTarget;
-use ebb_kube::{Cluster, Key, children::Child, owners::is_orphan_of};
+use ebb_kube::{
+    Cluster, Key,
+    children::Child,
+    owners::{is_child, is_orphan_of},
+};
 use futures::future::join4;
 use k8s_openapi::api::apps::v1::Deployment;
 use kube::{Resource, ResourceExt};
 use serde_json::json;
 
 use self::manifest::Helper;
-use crate::context::Reconciliation;
+use crate::context::{Context, Reconciliation};
 
 /// A Deployment that can be written, since the Secrets for its pods exist.
 pub struct Prepared {
@@ -45,6 +49,20 @@ impl Prepared {
 /// The Deployment with the right name, whoever owns it.
 pub fn find(cluster: &Cluster, revision: &Revision) -> Option<Arc<Deployment>> {
     cluster.deployments.get(&Key::of(revision).sibling(ScaleTarget::name(revision)))
+}
+
+/// Deletes the Deployment and the Secrets of its helpers. The pods finish their requests first.
+pub async fn delete(Context { cluster, links, .. }: &Context, revision: &Revision) -> anyhow::Result<()> {
+    discard_restored(cluster, revision).await?;
+    if let Some(found) = find(cluster, revision).filter(|found| is_child(&**found, revision)) {
+        let deleted = cluster.deployments.delete(&*found).await;
+        deleted.with_context(|| format!("cannot delete the Deployment {:?}", found.name_any()))?;
+    }
+    let name = links.certificates.authority().map(|authority| credentials::secret_name(revision, &authority));
+    if let Some(secret) = name.and_then(|name| cluster.helper_secrets.get(&Key::of(revision).sibling(name))) {
+        cluster.helper_secrets.delete(&*secret).await.context("cannot delete the Secret of its helpers")?;
+    }
+    pull_secret::delete(cluster, revision).await.context("cannot delete the pull secret of its helpers")
 }
 
 /// A first pod waits for these calls, so they are made together.

@@ -17,7 +17,7 @@ use super::{
 };
 
 /// In the status: how long the revision's first pod took to become ready.
-const STARTUP_SECONDS: &str = "ebb.dev/startup-seconds";
+pub const STARTUP_SECONDS: &str = "ebb.dev/startup-seconds";
 
 /// A container that crashes or is stopped is unready a moment before the kubelet says why.
 const UNREADY_GRACE: SignedDuration = SignedDuration::from_secs(3);

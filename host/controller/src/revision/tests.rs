@@ -1,7 +1,10 @@
 mod first_pod;
 mod health;
 mod helper;
+mod isolation;
 mod node_pulls;
+mod shared;
+mod sources;
 
 use ebb_api::keys;
 use jiff::Timestamp;
@@ -151,7 +154,7 @@ async fn has_a_deployment_from_when_a_pod_is_wanted() {
             .config("config-deployment", classes)
             .writes(DEPLOY)
             .has(pod, "{runtimeClassName: gvisor}"),
-        wants_pod("Wasm component", revision(1).set("spec.runtimeClassName", "wasm"))
+        wants_pod("Wasm component", wasm(1).annotation(keys::ISOLATION, "pod"))
             .writes(DEPLOY)
             .has(pod, "{runtimeClassName: null, containers: [{image: ebb, command: [/ebb, component]}, {}]}")
             .lists("Image", ""),

@@ -3,18 +3,12 @@
 use std::{sync::Arc, time::Duration};
 
 use ebb_api::{
-    autoscaling::{
-        ACTIVE, POLICY_HEALTHY, PodAutoscaler, RESERVATION_RESTORED, RESERVATION_RETURNED, SCALE_TARGET_INITIALIZED,
-        SLOW_WAKE,
-    },
+    autoscaling::{ACTIVE, PodAutoscaler, SCALE_TARGET_INITIALIZED, SLOW_WAKE},
     pod::Pod,
     serving::{Revision, RevisionStatus},
-    status::{Condition, ConditionStatus, HasConditions, READY},
+    status::{Condition, ConditionStatus, HasConditions},
 };
-use ebb_kube::{
-    failures::RECONCILE_FAILED,
-    queue::{BLOCKED_RETRY, soonest},
-};
+use ebb_kube::queue::{BLOCKED_RETRY, soonest};
 use futures::future::{OptionFuture, join};
 use k8s_openapi::api::apps::v1::Deployment;
 use kube::ResourceExt;
@@ -35,8 +29,8 @@ use crate::{
 const QUOTA_RETRY: Duration = Duration::from_secs(2);
 
 /// Info conditions, present only while a write fails.
-const DEPLOYMENT_DELETED: &str = "DeploymentDeleted";
-const SCALED: &str = "Scaled";
+pub const DEPLOYMENT_DELETED: &str = "DeploymentDeleted";
+pub const SCALED: &str = "Scaled";
 
 /// Also returns when to check again. `build` is the condition `BuildSucceeded`.
 pub async fn reconcile(
@@ -56,13 +50,7 @@ pub async fn reconcile(
         Ok(autoscaler) => autoscaler,
         Err(refusal) => return Ok((Health::of_resources(refusal.clone()), Some(retry_delay(&refusal)))),
     };
-    if let Some(scaling) = autoscaler.status() {
-        (status.actual_replicas, status.desired_replicas) = (scaling.actual_scale, scaling.desired_scale);
-        status.standby.clone_from(&scaling.standby);
-        for name in [ACTIVE, POLICY_HEALTHY, RESERVATION_RETURNED, RESERVATION_RESTORED] {
-            status.common.set_info_condition(name, scaling.common.find(name).map(|named| named.condition.clone()), now);
-        }
-    }
+    autoscaler::copy_status(&autoscaler, status, now);
 
     let released = quota::release_deployment(pass, revision, &autoscaler).await;
     report_optional_write(&mut status.common, DEPLOYMENT_DELETED, &released, now);
@@ -148,7 +136,7 @@ async fn assess_health(
     };
     let trial_recheck = trial::check(revision, &inputs, status, &mut health);
 
-    let scaling_failure = Some(autoscaler.condition(READY)).filter(|ready| ready.reason == RECONCILE_FAILED);
+    let scaling_failure = autoscaler::failure(autoscaler);
     if let Some(failure) = &scaling_failure
         && !health.has_failed()
         && (serving.is_empty() || !health.is_good())

@@ -1,4 +1,5 @@
-//! A controller on an in-memory API, with stand-ins for the registry, a proxy, the ingress loop and the scaling loop.
+//! A controller on an in-memory API, with stand-ins for the registry, a proxy, a runner, the ingress loop and the
+//! scaling loop.
 
 use std::{
     cell::{Cell, RefCell},
@@ -28,7 +29,10 @@ use jiff::Timestamp;
 use serde_json::{Value, from_value, json};
 use tokio::time::{Instant, sleep_until};
 
-use super::objects::{DIGEST, NAMESPACE, Object, proxy_pod, yaml};
+use super::{
+    fake_runner::FakeRunner,
+    objects::{DIGEST, NAMESPACE, Object, proxy_pod, yaml},
+};
 use crate::{context::Context, reconciler::Reconciler};
 
 thread_local! {
@@ -76,6 +80,7 @@ pub struct Fixture {
     pub reconciler: Arc<Reconciler>,
     pub registry: Arc<Registry>,
     pub proxy: ProxySession,
+    pub runner: FakeRunner,
     pub tasks: RefCell<Tasks>,
     /// The fingerprint of each KIngress that the proxy has reported.
     served: RefCell<HashMap<Key, String>>,
@@ -91,7 +96,8 @@ impl Fixture {
         context.links.certificates.use_temporary(Authority::generate(START.into()).unwrap().into()).unwrap();
         let reconciler = Arc::new(Reconciler::new(&context, Some(registry.clone()), clock));
         let (proxy, _) = ProxySession::open(&context.links, "proxy");
-        let this = Self { api, context, reconciler, registry, proxy, tasks: tasks.into(), served: RefCell::default() };
+        let (runner, served) = Default::default();
+        let this = Self { api, context, reconciler, registry, proxy, runner, tasks: tasks.into(), served };
         this.configure("config-domain", "{example.com: ''}");
         settle().await;
         this.api.take_writes();

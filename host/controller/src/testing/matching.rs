@@ -20,7 +20,7 @@ pub fn mismatch(fixture: &Fixture, place: &str, expected: &Value) -> Option<Stri
     (!matches(&found, expected)).then(|| format!("{place} is {found}, not {expected}"))
 }
 
-fn matches(found: &Value, expected: &Value) -> bool {
+pub fn matches(found: &Value, expected: &Value) -> bool {
     match (found, expected) {
         (Value::String(json), Value::Object(_) | Value::Array(_)) => {
             serde_json::from_str(json).is_ok_and(|found| matches(&found, expected))

@@ -44,6 +44,11 @@ pub fn revision(number: u32) -> Object {
     revision.label(keys::CONFIGURATION, "app").label(keys::CONFIGURATION_GENERATION, &number.to_string())
 }
 
+/// [`revision`] as a component, whose digest is known.
+pub fn wasm(number: u32) -> Object {
+    revision(number).with("spec", "{runtimeClassName: wasm, enableServiceLinks: false}").pinned()
+}
+
 pub fn route(traffic: &str) -> Object {
     object(SERVING, "Route", "app").traffic(traffic)
 }
@@ -161,6 +166,12 @@ impl Object {
     pub fn image(self, tag: &str) -> Self {
         let path = if self.0["kind"] == "Revision" { "spec.containers" } else { "spec.template.spec.containers" };
         self.set(path, [json!({"name": "app", "image": format!("registry.test/app:{tag}")})])
+    }
+
+    /// Sets fields of a Revision's one container.
+    pub fn with_container(mut self, fields: &str) -> Self {
+        json_patch::merge(&mut self.0["spec"]["containers"][0], &yaml(fields));
+        self
     }
 
     /// Adds a condition for the current generation; see [`parse_condition`].

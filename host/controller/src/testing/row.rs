@@ -2,11 +2,13 @@
 
 use std::time::Duration;
 
+use ebb_link::runner::LoadState;
 use serde_json::json;
 
 use super::{
+    fake_runner::assignment,
     fixture::Fixture,
-    matching::{condition_mismatch, mismatch, parse_place, read},
+    matching::{condition_mismatch, matches, mismatch, parse_place, read},
     objects::{Object, format_traffic, nested, yaml},
 };
 
@@ -95,6 +97,15 @@ impl Row {
         self.change(move |fixture| fixture.report_load(revision, in_flight, 0))
     }
 
+    /// Has a ready runner, which is linked if there is none yet, report on a Revision.
+    pub fn runner_says(self, revision: u32, state: LoadState) -> Self {
+        self.change(move |fixture| fixture.runner.report(&fixture.api, &fixture.context, revision, state))
+    }
+
+    pub fn unlink_runner(self) -> Self {
+        self.change(|fixture| fixture.runner.unlink())
+    }
+
     pub fn serve_ingresses(self) -> Self {
         self.change(|fixture| assert!(fixture.serve_ingresses()))
     }
@@ -180,6 +191,16 @@ impl Row {
             let mut names = Vec::from_iter(all.iter().filter_map(|object| object["metadata"]["name"].as_str()));
             names.sort();
             (names.join(" ") != expected).then(|| format!("each {kind} is {names:?}, not {expected:?}"))
+        })
+    }
+
+    /// What a runner would be given for a Revision, as [`Self::has`] compares it. `null` if it is not assigned.
+    pub fn assigned(self, revision: u32, expected: &str) -> Self {
+        let expected = yaml(expected);
+        self.expect(move |fixture, _| {
+            let found = assignment(&fixture.context, revision);
+            let is_right = found.is_null() == expected.is_null() && matches(&found, &expected);
+            (!is_right).then(|| format!("the assignment is {:.500}, not {expected}", found.to_string()))
         })
     }
 

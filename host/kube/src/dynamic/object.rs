@@ -1,6 +1,6 @@
 //! An object of any kind. It is kept as JSON text, which is compact, and is what a plugin is given.
 
-use ebb_api::{Entries, build::BUILD};
+use ebb_api::{Entries, access::index_keys, build::BUILD};
 use kube::{
     ResourceExt,
     api::{DynamicObject, TypeMeta},
@@ -37,7 +37,10 @@ impl RawObject {
         selectors.extend(labelled(BUILD).map(Selector::Build));
         selectors.extend(owners(object.annotations()).map(|owner| Selector::Owner(owner.into())));
         let has_status = object.data["status"].as_object().is_some_and(|status| !status.is_empty());
-        Self { json: serde_json::to_string(&object).unwrap_or_default(), key, has_status, selectors, uid, version }
+        let json = serde_json::to_string(&object).unwrap_or_default();
+        let policy = (scope.kind == "NetworkPolicy").then(|| serde_json::from_str(&json).ok()).flatten();
+        selectors.extend(policy.iter().flat_map(index_keys).map(Selector::Pods));
+        Self { json, key, has_status, selectors, uid, version }
     }
 
     pub fn parse<T: DeserializeOwned>(&self) -> Option<T> {

@@ -1,6 +1,6 @@
 //! What an informer watches, which of its objects a caller asks for, and why it may have none.
 
-use ebb_api::status::Condition;
+use ebb_api::{access::IndexKey, status::Condition};
 
 use crate::Key;
 
@@ -40,6 +40,8 @@ pub enum Selector {
     Build(Key),
     /// What was written for this owner: see [`crate::managed`].
     Owner(String),
+    /// The NetworkPolicies that may concern the pods with this namespace and label.
+    Pods(IndexKey),
 }
 
 /// Why a kind cannot be watched.

@@ -15,13 +15,13 @@ use ebb_kube::owners::child_of;
 use ebb_link::helper::{self, ADDRESS_VARIABLE, DRAIN_PATH, NAME_VARIABLE, READY_PATH, SETTINGS_VARIABLE, Settings};
 use k8s_openapi::api::{
     apps::v1::Deployment,
-    core::v1::{Container, ContainerPort, EnvVar},
+    core::v1::{Container, ContainerPort},
 };
 use kube::ResourceExt;
 use serde_json::{from_value, json};
 
 use super::{kserve, launcher, limits, probes, wasm};
-use crate::revision::{first_response::ANSWERED, node_pulls, standby};
+use crate::revision::{first_response::ANSWERED, node_pulls, standby, variables};
 
 pub struct Helper {
     pub image: String,
@@ -65,12 +65,9 @@ pub fn build(
         mount.read_only = if writable.contains(&mount.name) { mount.read_only } else { Some(true) };
     }
 
-    let variable = |name: &str, value| EnvVar { name: name.into(), value: Some(value), value_from: None };
-    let label = |key| revision.labels().get(key).cloned().unwrap_or_default();
     for (index, container) in pod.containers.iter_mut().enumerate() {
-        let environment = container.env.get_or_insert_default();
+        variables::add_to(container, revision, index == spec.serving_index());
         if index == spec.serving_index() {
-            environment.push(variable("PORT", spec.port().to_string()));
             let port = ContainerPort {
                 name: Some(APP_PORT_NAME.into()),
                 container_port: spec.port().into(),
@@ -78,12 +75,6 @@ pub fn build(
             };
             container.ports = Some(vec![port]);
         }
-        environment.extend([
-            variable("K_REVISION", revision.name_any()),
-            variable("K_CONFIGURATION", label(keys::CONFIGURATION)),
-            variable("K_SERVICE", label(keys::SERVICE)),
-        ]);
-        keep_last_of_each_name(environment);
         container.lifecycle = from_value(json!({"preStop": {"httpGet": {"port": helper::PORT, "path": DRAIN_PATH}}}))?;
     }
 
@@ -171,14 +162,6 @@ fn pin_images(containers: &mut [Container], statuses: &[ContainerStatus]) {
         container.image = status.image_digest.clone().or(container.image.take());
         container.termination_message_policy.get_or_insert_with(|| "FallbackToLogsOnError".into());
     }
-}
-
-/// Kubernetes lets the last one win, but server-side apply refuses a list that repeats a name.
-fn keep_last_of_each_name(environment: &mut Vec<EnvVar>) {
-    let mut seen = std::collections::HashSet::new();
-    environment.reverse();
-    environment.retain(|variable| seen.insert(variable.name.clone()));
-    environment.reverse();
 }
 
 fn helper_container(helper: &Helper, settings: &Settings, is_pod_root: bool) -> serde_json::Result<Container> {

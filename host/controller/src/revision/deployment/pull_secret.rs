@@ -17,13 +17,10 @@ pub async fn apply(
     revision: &Revision,
     helper_image: &str,
 ) -> anyhow::Result<Result<Option<Vec<String>>, Condition>> {
-    let (key, name) = (Key::of(revision), names::child(&revision.name_any(), "-helper-pull"));
+    let (key, name) = (Key::of(revision), copy_name(revision));
     let metadata = child_of(revision, &name, [(keys::REVISION.into(), revision.name_any())].into(), BTreeMap::new());
     let Some(copy) = pod_secrets::pull_secret(cluster, helper_image, metadata) else {
-        let copy = cluster.pull_secret_copies.get(&key.sibling(&name));
-        if let Some(copy) = copy.filter(|copy| is_child(&**copy, revision)) {
-            cluster.pull_secret_copies.delete(&copy).await?;
-        }
+        delete(cluster, revision).await?;
         return Ok(Ok(None));
     };
     if let Err(refusal) = cluster.pull_secret_copies.apply_child(copy).await? {
@@ -39,4 +36,16 @@ pub async fn apply(
     let mut seen = std::collections::HashSet::new();
     names.retain(|name| seen.insert(name.clone()));
     Ok(Ok(Some(names)))
+}
+
+pub async fn delete(cluster: &Cluster, revision: &Revision) -> kube::Result<()> {
+    let copy = cluster.pull_secret_copies.get(&Key::of(revision).sibling(copy_name(revision)));
+    match copy.filter(|copy| is_child(&**copy, revision)) {
+        Some(copy) => cluster.pull_secret_copies.delete(&copy).await,
+        None => Ok(()),
+    }
+}
+
+fn copy_name(revision: &Revision) -> String {
+    names::child(&revision.name_any(), "-helper-pull")
 }

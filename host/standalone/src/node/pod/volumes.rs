@@ -2,17 +2,13 @@
 
 use std::{convert::Infallible, fs, future::pending, io, time::Duration};
 
-use anyhow::{Context, bail, ensure};
-use k8s_openapi::api::core::v1::{KeyToPath, Volume, VolumeProjection};
-use serde_json::{from_value, json};
+use anyhow::Context;
+use ebb_kube::sources::volume_files;
+use k8s_openapi::api::core::v1::Volume;
 
 use crate::{
     host_dir::HostDir,
-    node::pod::{
-        environment::{SourceKind, entries, pod_field},
-        local_pod::LocalPod,
-        volume_dir::{self, Files},
-    },
+    node::pod::{local_pod::LocalPod, volume_dir},
 };
 
 /// The shortest time between two refreshes, and so the longest that a change takes to show in a volume.
@@ -51,52 +47,18 @@ pub async fn write(pod: &LocalPod) -> anyhow::Result<()> {
 }
 
 async fn write_volume(pod: &LocalPod, volume: &Volume) -> anyhow::Result<()> {
-    let (sources, mode): (Vec<VolumeProjection>, _) = match volume {
-        Volume { empty_dir: Some(_), .. } => {
-            return Ok(volumes_dir(pod)?.create_missing_dirs(volume.name.as_ref(), 0o777)?);
-        }
+    match volume {
+        Volume { empty_dir: Some(_), .. } => Ok(volumes_dir(pod)?.create_missing_dirs(volume.name.as_ref(), 0o777)?),
         Volume { host_path: Some(host), .. } if host.type_.as_deref() == Some("DirectoryOrCreate") => {
-            return Ok(fs::create_dir_all(&host.path)?);
+            Ok(fs::create_dir_all(&host.path)?)
         }
-        Volume { host_path: Some(host), .. } => return fs::metadata(&host.path).map(drop).context(host.path.clone()),
-        Volume { config_map: Some(map), .. } => (from_value(json!([{"configMap": map}]))?, map.default_mode),
-        Volume { secret: Some(secret), .. } => {
-            let source = json!({"name": secret.secret_name, "items": secret.items, "optional": secret.optional});
-            (from_value(json!([{"secret": source}]))?, secret.default_mode)
-        }
-        Volume { projected: Some(all), .. } => (all.sources.clone().unwrap_or_default(), all.default_mode),
-        _ => bail!("`ebb up` has only configMap, secret, projected, emptyDir and hostPath volumes"),
-    };
-    let mut files = Files::new();
-    for source in sources {
-        project(pod, source, mode.unwrap_or(0o644), &mut files).await?;
-    }
-    volume_dir::write_files(&volumes_dir(pod)?, &volume.name, &files)
-}
-
-/// Adds the files of one source. `mode` is for those that name no mode.
-async fn project(pod: &LocalPod, source: VolumeProjection, mode: i32, files: &mut Files) -> anyhow::Result<()> {
-    let (kind, name, items, optional) = match source {
-        VolumeProjection { config_map: Some(map), .. } => (SourceKind::ConfigMap, map.name, map.items, map.optional),
-        VolumeProjection { secret: Some(secret), .. } => {
-            (SourceKind::Secret, secret.name, secret.items, secret.optional)
-        }
-        VolumeProjection { downward_api: Some(downward), .. } => {
-            for item in downward.items.into_iter().flatten() {
-                let field = item.field_ref.context("`ebb up` has no resourceFieldRef in a volume")?;
-                files.insert(item.path.into(), (pod_field(pod, &field.field_path)?.into(), item.mode.unwrap_or(mode)));
-            }
-            return Ok(());
-        }
-        _ => bail!("`ebb up` issues no service account tokens"),
-    };
-    let entries = entries(pod, kind, &name, optional).await?;
-    let all = || entries.keys().map(|key| KeyToPath { key: key.clone(), path: key.clone(), mode: None }).collect();
-    for item in items.filter(|items| !items.is_empty()).unwrap_or_else(all) {
-        match entries.get(&item.key) {
-            Some(content) => drop(files.insert(item.path.into(), (content.clone(), item.mode.unwrap_or(mode)))),
-            None => ensure!(optional == Some(true), "the {kind:?} {name:?} has no key {:?}", item.key),
+        Volume { host_path: Some(host), .. } => fs::metadata(&host.path).map(drop).context(host.path.clone()),
+        _ => {
+            let files = volume_files(pod, volume).await?;
+            let files =
+                files.context("`ebb up` has only configMap, secret, projected, emptyDir and hostPath volumes")?;
+            let files = files.into_iter().map(|(path, file)| (path.into(), file)).collect();
+            volume_dir::write_files(&volumes_dir(pod)?, &volume.name, &files)
         }
     }
-    Ok(())
 }
