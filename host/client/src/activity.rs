@@ -1,7 +1,12 @@
 //! What `ebb up` prints while it runs: a line for each change of a Service's state, and of a revision's scale.
 
-use ebb_api::{autoscaling::PodAutoscaler, serving::Service};
-use ebb_kube::{Cache, Key, Kind};
+use std::sync::Arc;
+
+use ebb_api::{
+    autoscaling::PodAutoscaler,
+    serving::{Revision, Service},
+};
+use ebb_kube::{Key, Summaries};
 use kube::{Client, runtime::watcher::Config};
 use tokio::{
     io::{self, AsyncWriteExt},
@@ -16,25 +21,28 @@ const MAX_QUEUED_LINES: usize = 4096;
 /// Never returns.
 pub async fn print_activity(client: Client) {
     let (sender, mut lines) = mpsc::channel(MAX_QUEUED_LINES);
-    let (services, autoscalers) = (Cache::default(), Cache::default());
-    // First, so that the hint comes before the build's first line.
-    let (hints, is_building) = (sender.clone(), |service: &Service| state(service).is_some_and(|it| it.is_building()));
-    services.subscribe(move |old, new| {
-        if let Some(key) = new.filter(|new| is_building(new) && !old.is_some_and(is_building)).map(Key::of) {
-            let namespace = Some(key.namespace.as_str()).filter(|namespace| *namespace != "default");
-            let _ = hints.try_send(format!("{key}: {}\n", logs::build_hint(&key.name, namespace)));
+    let report = move |key: &Key, line: &str| drop(sender.try_send(format!("{key}: {line}\n")));
+    let report_state = report.clone();
+    let services = Summaries::new(state).on_change(move |key, old, new| match (old.and_then(Option::as_ref), new) {
+        (old, Some(Some(new))) => {
+            if new.is_building() && !old.is_some_and(State::is_building) {
+                let namespace = Some(key.namespace.as_str()).filter(|namespace| *namespace != "default");
+                report_state(key, &logs::build_hint(&key.name, namespace));
+            }
+            if old.is_none_or(|old| old.to_string() != new.to_string()) {
+                report_state(key, &new.to_string());
+            }
         }
+        (_, Some(None)) => {}
+        (_, None) => report_state(key, "deleted"),
     });
-    print_changes(&services, sender.clone(), Some("deleted"), |service: &Service| {
-        let state = state(service)?;
-        (state.ready.is_some() || state.is_building() || !state.message.is_empty()).then(|| state.to_string())
-    });
-    print_changes(&autoscalers, sender, None, |autoscaler: &PodAutoscaler| {
-        let status = autoscaler.status.as_ref()?;
-        let pods = status.desired_scale?;
-        let reason = one_line(status.reason.as_deref().unwrap_or_default());
-        let standby = status.standby.as_ref().map(|it| format!(", and 1 in standby, {}", it.mode)).unwrap_or_default();
-        Some(format!("{pods} pod{} ({reason}){standby}", if pods == 1 { "" } else { "s" }))
+    let is_shared = Arc::new(Summaries::new(Revision::is_shared));
+    let revisions = is_shared.clone();
+    let autoscalers = Summaries::new(scale).on_change(move |key, _, new| {
+        if let Some(Some((count, why))) = new {
+            let unit = if is_shared.get(key) == Some(true) { "instance" } else { "pod" };
+            report(key, &format!("{count} {unit}{} {why}", if *count == 1 { "" } else { "s" }));
+        }
     });
     let print = async {
         let mut output = io::stdout();
@@ -44,27 +52,26 @@ pub async fn print_activity(client: Client) {
             let _ = output.flush().await;
         }
     };
-    tokio::join!(services.watch(&client, Config::default()), autoscalers.watch(&client, Config::default()), print);
+    let all = Config::default;
+    tokio::join!(
+        services.watch(&client, all()),
+        revisions.watch(&client, all()),
+        autoscalers.watch(&client, all()),
+        print
+    );
 }
 
+/// `None` while there is nothing to say.
 fn state(service: &Service) -> Option<State> {
     let status = service.status.as_ref()?;
-    Some(State::of(&service.metadata, Some(&status.common), status.routing.url.as_deref()))
+    let state = State::of(&service.metadata, Some(&status.common), status.routing.url.as_deref());
+    (state.ready.is_some() || state.is_building() || !state.message.is_empty()).then_some(state)
 }
 
-fn print_changes<K: Kind>(
-    cache: &Cache<K>,
-    lines: mpsc::Sender<String>,
-    on_delete: Option<&'static str>,
-    describe: fn(&K) -> Option<String>,
-) {
-    cache.subscribe(move |old: Option<&K>, new| {
-        let line = match new {
-            Some(new) => describe(new).filter(|now| old.and_then(describe).as_ref() != Some(now)),
-            None => on_delete.map(Into::into),
-        };
-        if let Some((object, line)) = new.or(old).zip(line) {
-            let _ = lines.try_send(format!("{}: {line}\n", Key::of(object)));
-        }
-    });
+/// The count that is wanted, and the words that follow it.
+fn scale(autoscaler: &PodAutoscaler) -> Option<(i32, String)> {
+    let status = autoscaler.status.as_ref()?;
+    let reason = one_line(status.reason.as_deref().unwrap_or_default());
+    let standby = status.standby.as_ref().map(|it| format!(", and 1 in standby, {}", it.mode)).unwrap_or_default();
+    Some((status.desired_scale?, format!("({reason}){standby}")))
 }

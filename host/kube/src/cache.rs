@@ -114,7 +114,7 @@ impl<K: Kind> Cache<K> {
 
     /// Takes in an object from the API server's answer to a request, unless the watch has brought something newer.
     pub fn insert(&self, object: K) -> Arc<K> {
-        let object = Arc::new(without_managed_fields(object));
+        let object = Arc::new(compact(object));
         let change = self.store.write().insert(object.clone());
         self.publish(change);
         object
@@ -145,7 +145,7 @@ impl<K: Kind> Cache<K> {
             Event::Init => self.update(Event::Init),
             Event::InitDone => self.update(Event::InitDone),
             Event::Apply(guard) | Event::InitApply(guard) => match guard.0 {
-                Ok(object) => self.update(Event::Apply(without_managed_fields(object))),
+                Ok(object) => self.update(Event::Apply(compact(object))),
                 // An earlier version that could be read stays in force.
                 Err(ref invalid) => {
                     self.store.write().mark_listed(&guard);
@@ -160,8 +160,9 @@ impl<K: Kind> Cache<K> {
     }
 }
 
-/// The record of who wrote each field is often most of an object.
-fn without_managed_fields<K: Resource>(mut object: K) -> K {
+/// The record of who wrote each field is often most of an object. And a parsed list has room for at least four items,
+/// which for containers is several KiB, whereas a clone has no spare room.
+fn compact<K: Resource + Clone>(mut object: K) -> K {
     object.meta_mut().managed_fields = None;
-    object
+    object.clone()
 }

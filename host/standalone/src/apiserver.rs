@@ -26,6 +26,7 @@ mod schema;
 mod selector;
 mod store;
 mod table;
+mod trim;
 mod v1alpha1;
 mod validation;
 mod write;
@@ -121,6 +122,7 @@ impl ApiServer {
         let store = &self.router.store;
         tasks.spawn("the API server", listener::serve(listener, self.credential.clone(), self.router.clone()));
         tasks.spawn("the garbage collector", gc::run(store.clone()));
+        tasks.spawn("the return of freed memory", trim::after_bursts(store.clone()));
         tasks.spawn("the retrying of disk writes", store.persistence.clone().retry_backlog());
     }
 }

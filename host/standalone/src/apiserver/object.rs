@@ -1,23 +1,44 @@
 //! A stored object.
 
-use kube::api::ObjectMeta;
-use serde::Deserialize;
+use ebb_api::{Entries, access::Labels};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{OwnerReference, Time};
+use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
 pub struct Object {
-    /// Without the annotations and managed fields, which are large.
-    pub metadata: ObjectMeta,
+    pub metadata: Metadata,
     pub json: Box<str>,
+}
+
+/// The fields that selectors, preconditions and the garbage collector read. Every object has them in memory.
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Metadata {
+    name: Option<String>,
+    namespace: Option<String>,
+    pub uid: Option<String>,
+    pub resource_version: Option<String>,
+    pub deletion_timestamp: Option<Time>,
+    pub deletion_grace_period_seconds: Option<i64>,
+    #[serde(deserialize_with = "labels")]
+    pub labels: Labels,
+    pub owner_references: Option<Box<[OwnerReference]>>,
+    pub finalizers: Option<Vec<String>>,
+}
+
+fn labels<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Labels, D::Error> {
+    Ok(Option::<Entries>::deserialize(deserializer)?.as_ref().map(Labels::from).unwrap_or_default())
 }
 
 impl Object {
     pub fn parse(json: String) -> serde_json::Result<Self> {
         #[derive(Deserialize)]
         struct Head {
-            metadata: ObjectMeta,
+            metadata: Metadata,
         }
         let Head { metadata } = serde_json::from_str(&json)?;
-        Ok(Self { metadata: ObjectMeta { annotations: None, managed_fields: None, ..metadata }, json: json.into() })
+        // A copy, because shrinking the string in place would leave a gap in the heap beside each object.
+        Ok(Self { metadata, json: json.as_str().into() })
     }
 
     pub fn value(&self) -> Value {

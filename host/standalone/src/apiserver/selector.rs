@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use ebb_api::names;
-use kube::core::{Expression, Selector, SelectorExt};
+use ebb_api::{access::Labels, names};
+use kube::core::Expression;
 
 use crate::apiserver::{
     error::{ApiError, ApiResult},
@@ -14,7 +14,7 @@ use crate::apiserver::{
 /// Selects the objects of a list, a watch or a deletion.
 pub struct ObjectSelector {
     namespace: Option<String>,
-    labels: Selector,
+    labels: Vec<Expression>,
     fields: Vec<FieldSelector>,
 }
 
@@ -48,7 +48,7 @@ impl ObjectSelector {
 
     pub fn matches(&self, object: &Object) -> bool {
         self.namespace.as_ref().is_none_or(|namespace| namespace == object.namespace())
-            && self.labels.matches(object.metadata.labels.as_ref().unwrap_or(&Default::default()))
+            && self.labels.iter().all(|expression| satisfy(&object.metadata.labels, expression))
             && self.fields.iter().all(|field| field.matches(object))
     }
 }
@@ -64,6 +64,17 @@ impl FieldSelector {
             }
         };
         is_equal == self.is_equal
+    }
+}
+
+fn satisfy(labels: &Labels, expression: &Expression) -> bool {
+    match expression {
+        Expression::In(key, values) => labels.get(key).is_some_and(|value| values.contains(value)),
+        Expression::NotIn(key, values) => labels.get(key).is_none_or(|value| !values.contains(value)),
+        Expression::Equal(key, value) => labels.get(key) == Some(value),
+        Expression::NotEqual(key, value) => labels.get(key) != Some(value),
+        Expression::Exists(key) => labels.get(key).is_some(),
+        Expression::DoesNotExist(key) => labels.get(key).is_none(),
     }
 }
 

@@ -71,6 +71,11 @@ impl Store {
         self.collections.iter().map(|collection| &collection.kind)
     }
 
+    /// Grows by one with each write.
+    pub fn version(&self) -> u64 {
+        self.version.load(Ordering::Relaxed)
+    }
+
     pub fn request_gc(&self) {
         self.gc_request.notify_one();
     }
