@@ -31,5 +31,5 @@ pub use pod::run_pod;
 pub use priority::{Priority, Urgency};
 pub use runtime::{Component, Runtime, RuntimeOptions};
 pub use server::Server;
-pub use shared::{Fetch, SharedOptions, SharedResolver, SharedRunner, run_shared};
+pub use shared::{Fetch, SharedOptions, SharedResolver, SharedRunner, keyring, run_shared};
 pub use workload::Workload;

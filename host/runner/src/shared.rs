@@ -16,7 +16,7 @@ mod storage;
 mod tests;
 
 pub use self::{
-    command::run_shared,
+    command::{keyring, run_shared},
     options::{Fetch, SharedOptions, SharedResolver},
     runner::SharedRunner,
 };

@@ -18,8 +18,10 @@ use crate::host_dir::HostDir;
 /// The API's objects.
 pub const STORE: &str = "store.redb";
 pub const KUBECONFIG: &str = "kubeconfig";
-/// Compiled code.
+/// The compiled code of plugins.
 pub const CACHE: &str = "cache";
+/// The compiled code of components.
+pub const COMPILED: &str = "compiled-components";
 /// Copies of the components that Revisions use.
 pub const COMPONENTS: &str = "components";
 /// Copies of the components that Plugins use.
@@ -60,8 +62,9 @@ impl DataDir {
             );
         }
         // Without a store, these entries are not ebb's.
-        if let Some(entry) =
-            [CACHE, COMPONENTS, KUBECONFIG, PLUGINS, RUN].iter().find(|entry| dir.symlink_metadata(entry).is_ok())
+        if let Some(entry) = [CACHE, COMPILED, COMPONENTS, KUBECONFIG, PLUGINS, RUN]
+            .iter()
+            .find(|entry| dir.symlink_metadata(entry).is_ok())
             && !dir.try_exists(STORE).with_context(unusable)?
         {
             bail!("{} has {entry:?}, which ebb would replace; choose an empty --data-dir", path.display());

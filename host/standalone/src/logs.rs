@@ -1,9 +1,8 @@
 //! The latest output of each container, in memory.
 
-use std::{
-    collections::{HashMap, VecDeque},
-    sync::Arc,
-};
+mod lines;
+
+use std::{collections::HashMap, sync::Arc};
 
 use bytes::Bytes;
 use ebb_kube::Key;
@@ -17,11 +16,7 @@ use kube::api::LogParams;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
-const MAX_LOG_BYTES: usize = 256 << 10;
-/// A longer line is split.
-const MAX_LINE_BYTES: usize = 16 << 10;
-/// The bytes of memory that a line takes besides its text.
-const LINE_OVERHEAD: usize = 48;
+use self::lines::Lines;
 
 #[derive(Default)]
 pub struct LogStore(Mutex<HashMap<Key, Runs>>);
@@ -33,56 +28,20 @@ type Runs = Vec<(String, Arc<Log>)>;
 #[derive(Default)]
 pub struct Log(watch::Sender<Lines>);
 
-#[derive(Default)]
-struct Lines {
-    complete: VecDeque<(Timestamp, Box<[u8]>)>,
-    /// The number of old lines that have been dropped.
-    dropped: usize,
-    bytes: usize,
-    unfinished: Vec<u8>,
-    has_ended: bool,
-}
-
-impl Lines {
-    fn finish_line(&mut self) {
-        let line: Box<[u8]> = std::mem::take(&mut self.unfinished).into();
-        self.bytes += line.len() + LINE_OVERHEAD;
-        self.complete.push_back((Timestamp::now(), line));
-        while self.bytes > MAX_LOG_BYTES
-            && let Some((_, oldest)) = self.complete.pop_front()
-        {
-            self.bytes -= oldest.len() + LINE_OVERHEAD;
-            self.dropped += 1;
-        }
-    }
-}
-
 impl Log {
     pub fn write(&self, bytes: &[u8]) {
-        self.0.send_modify(|lines| {
-            for piece in bytes.split_inclusive(|byte| *byte == b'\n').flat_map(|line| line.chunks(MAX_LINE_BYTES)) {
-                lines.unfinished.extend(piece);
-                if piece.ends_with(b"\n") || lines.unfinished.len() >= MAX_LINE_BYTES {
-                    lines.finish_line();
-                }
-            }
-        });
+        self.0.send_modify(|lines| lines.write(bytes));
     }
 
     pub fn end(&self) {
-        self.0.send_modify(|lines| {
-            if !lines.unfinished.is_empty() {
-                lines.finish_line();
-            }
-            lines.has_ended = true;
-        });
+        self.0.send_modify(Lines::end);
     }
 
     /// The end of the log: as much as a kubelet puts in a termination message.
     pub fn tail(&self) -> String {
         let lines = self.0.borrow();
-        let last = lines.complete.iter().skip(lines.complete.len().saturating_sub(80));
-        let text: Vec<u8> = last.flat_map(|(_, line)| line.iter().copied()).collect();
+        let last = lines.complete.values().skip(lines.complete.len().saturating_sub(80));
+        let text: Vec<u8> = last.flat_map(|line| line.text.iter().copied()).collect();
         String::from_utf8_lossy(&text[text.len().saturating_sub(2048)..]).into()
     }
 
@@ -96,22 +55,19 @@ impl Log {
         lines.mark_changed();
         let first = {
             let lines = lines.borrow();
-            lines.dropped + lines.complete.len().saturating_sub(count(params.tail_lines))
+            lines.complete.keys().rev().take(count(params.tail_lines)).last().copied().unwrap_or(lines.next_number)
         };
         let batches = stream::unfold(Some((lines, first)), move |state| async move {
             let (mut receiver, next) = state?;
             receiver.changed().await.ok()?;
             let (mut batch, lines) = (Vec::new(), receiver.borrow_and_update());
-            let unsent = lines.complete.iter().enumerate().skip(next.saturating_sub(lines.dropped));
-            for (index, (time, line)) in unsent.filter(|(_, (time, _))| Some(*time) >= since) {
-                // The rest of a line that was split has no time of its own.
-                if has_timestamps && index.checked_sub(1).is_none_or(|before| lines.complete[before].1.ends_with(b"\n"))
-                {
-                    batch.extend(format!("{time:.9} ").bytes());
+            for (_, line) in lines.complete.range(next..).filter(|(_, line)| Some(line.time) >= since) {
+                if has_timestamps && !line.is_continuation {
+                    batch.extend(format!("{:.9} ", line.time).bytes());
                 }
-                batch.extend(line);
+                batch.extend(&line.text);
             }
-            let (next, continues) = (lines.dropped + lines.complete.len(), follows && !lines.has_ended);
+            let (next, continues) = (lines.next_number, follows && !lines.has_ended);
             drop(lines);
             Some((batch, continues.then_some((receiver, next))))
         });
@@ -128,7 +84,16 @@ impl Log {
 impl LogStore {
     /// The log of the container's previous run is kept too, for `kubectl logs --previous`.
     pub fn start_run(&self, pod: &Key, container: &str) -> Arc<Log> {
-        let (log, mut pods) = (Arc::<Log>::default(), self.0.lock());
+        self.add(pod, container, Log::default())
+    }
+
+    /// For a shared runner, whose lines name their revisions.
+    pub fn start_shared_run(&self, pod: &Key, container: &str) -> Arc<Log> {
+        self.add(pod, container, Log(watch::Sender::new(Lines::shared())))
+    }
+
+    fn add(&self, pod: &Key, container: &str, log: Log) -> Arc<Log> {
+        let (log, mut pods) = (Arc::new(log), self.0.lock());
         let runs = pods.entry(pod.clone()).or_default();
         let matching: Vec<_> = (0..runs.len()).filter(|index| runs[*index].0 == container).collect();
         if let [oldest, _] = matching[..] {
@@ -140,6 +105,17 @@ impl LogStore {
 
     pub fn remove(&self, pod: &Key) {
         self.0.lock().remove(pod);
+    }
+
+    /// Removes a Revision's lines from the logs of its namespace's runners.
+    pub fn remove_revision(&self, revision: &Key) {
+        let pods = self.0.lock();
+        for (_, log) in pods.iter().filter(|(pod, _)| pod.namespace == revision.namespace).flat_map(|(_, runs)| runs) {
+            log.0.send_if_modified(|lines| {
+                lines.remove_revision(&revision.name);
+                false
+            });
+        }
     }
 
     /// The error is a sentence for the user.
@@ -173,7 +149,7 @@ mod tests {
         log.write(b" a line");
         log.end();
         let all = text(&log, LogParams { follow: true, ..LogParams::default() }).await;
-        assert!(all.len() < MAX_LOG_BYTES && all.starts_with("line 9"));
+        assert!(all.len() < lines::MAX_SOURCE_BYTES && all.starts_with("line 9"));
         let tail = LogParams { tail_lines: Some(2), ..LogParams::default() };
         assert_eq!(text(&log, tail.clone()).await, "line 99999\nhalf a line");
         assert_eq!(text(&log, LogParams { limit_bytes: Some(6), ..tail }).await, "line 9");

@@ -11,11 +11,12 @@ mod local_names;
 mod pinned_images;
 mod pod;
 mod pods;
+mod revisions;
 
 use std::{ffi::OsString, sync::Arc};
 
-use ebb_api::{keys, serving::Revision};
-use ebb_kube::{Cache, Kind, Tasks};
+use ebb_api::keys;
+use ebb_kube::{Cache, Kind, Summaries, Tasks};
 use futures::future::BoxFuture;
 use kube::runtime::watcher::Config;
 use tokio_util::sync::CancellationToken;
@@ -48,16 +49,17 @@ impl Node {
         jobs::subscribe(&jobs, context.clone(), pods.clone());
         let controller = DeploymentController::new(context.clone(), Arc::clone(&deployments), pods.clone());
         tasks.spawn("the node's Deployment controller", controller.run());
+        tasks.spawn("the node's watch of revisions", revisions::follow(context.clone(), self.pinned_images.clone()));
         self.keep_pinned_images(&mut tasks);
-        self.watch(&mut tasks, deployments, Config::default());
-        self.watch(&mut tasks, context.autoscalers.clone(), Config::default());
-        self.watch(&mut tasks, jobs, Config::default());
-        self.watch(&mut tasks, pods.cache.clone(), Config::default());
-        self.watch(&mut tasks, context.local_names.services.clone(), Config::default().labels(keys::ROUTE));
+        self.watch(&mut tasks, deployments);
+        self.summarize(&mut tasks, context.orders.clone(), Config::default());
+        self.watch(&mut tasks, jobs);
+        self.watch(&mut tasks, pods.cache.clone());
+        self.summarize(&mut tasks, context.local_names.services.clone(), Config::default().labels(keys::ROUTE));
 
         let work = async {
             // A failure to prune costs only disk space, and the next start tries again.
-            let _ = tokio::join!(self.remove_leftovers(), context.components.prune(&context.client), stop.cancelled());
+            let _ = tokio::join!(self.remove_leftovers(), context.components.prune(), stop.cancelled());
         };
         tasks.run_until(stop.run_until_cancelled(work)).await?;
         context.stopping.cancel();
@@ -67,19 +69,20 @@ impl Node {
         Ok(())
     }
 
-    fn watch<K: Kind>(&self, tasks: &mut Tasks, cache: Arc<Cache<K>>, selection: Config) {
+    fn watch<K: Kind>(&self, tasks: &mut Tasks, cache: Arc<Cache<K>>) {
         let (name, client) = (format!("the node's watch of {}", K::plural(&())), self.context.client.clone());
-        tasks.spawn(name, async move { cache.watch(&client, selection).await });
+        tasks.spawn(name, async move { cache.watch(&client, Config::default()).await });
+    }
+
+    fn summarize<K: Kind, V>(&self, tasks: &mut Tasks, summaries: Arc<Summaries<K, V>>, selection: Config)
+    where
+        V: Clone + PartialEq + Send + Sync + 'static,
+    {
+        let (name, client) = (format!("the node's watch of {}", K::plural(&())), self.context.client.clone());
+        tasks.spawn(name, async move { summaries.watch(&client, selection).await });
     }
 
     fn keep_pinned_images(&self, tasks: &mut Tasks) {
-        let (revisions, pinned) = (Arc::<Cache<Revision>>::default(), self.pinned_images.clone());
-        revisions.subscribe(move |old, new| {
-            if let (Some(deleted), None) = (old, new) {
-                pinned.on_revision_deleted(deleted);
-            }
-        });
-        self.watch(tasks, revisions, Config::default());
         let (context, pinned) = (self.context.clone(), self.pinned_images.clone());
         tasks.spawn(
             "the node's tags of pinned images",

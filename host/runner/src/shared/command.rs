@@ -44,7 +44,8 @@ pub async fn run_shared(stop: CancellationToken) -> anyhow::Result<()> {
     Ok(tokio::task::spawn_blocking(move || writer.flush()).await?)
 }
 
-fn keyring(assignment: &Assignment) -> Keyring {
+/// The logins for pulling the assignment's component.
+pub fn keyring(assignment: &Assignment) -> Keyring {
     let mut keyring = Keyring::default();
     for (name, data) in &assignment.pull_secrets {
         keyring.add(name, data.clone().map(|data| Secret { data: Some(data), ..Secret::default() }).as_ref());

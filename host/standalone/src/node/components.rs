@@ -14,15 +14,15 @@ use ebb_api::{
     serving::Revision,
     wasm::{MAX_COMPONENT_BYTES, Source},
 };
+use ebb_kube::Key;
 use ebb_net::client::Guard;
 use ebb_registry::{Keyring, Registries, sha256};
 use ebb_runner::{Component, HELLO, Priority, Runtime, RuntimeOptions, Urgency};
-use k8s_openapi::api::core::v1::PodSpec;
 use kube::{Api, Client};
 use tokio::{sync::OnceCell, task::spawn_blocking};
 
 use crate::{
-    data_dir::{CACHE, COMPONENTS, DataDir},
+    data_dir::{COMPILED, COMPONENTS, DataDir},
     host_dir::TEMPORARY_PREFIX,
 };
 
@@ -33,13 +33,14 @@ const MIN_PRUNE_AGE: Duration = Duration::from_secs(3600);
 const CHECKSUM_SUFFIX: &str = ".sha256";
 
 pub struct ComponentStore {
+    client: Client,
     data_dir: Arc<DataDir>,
     runtime: OnceCell<Arc<Runtime>>,
 }
 
 impl ComponentStore {
-    pub fn new(data_dir: Arc<DataDir>) -> Self {
-        Self { data_dir, runtime: OnceCell::new() }
+    pub fn new(client: Client, data_dir: Arc<DataDir>) -> Self {
+        Self { client, data_dir, runtime: OnceCell::new() }
     }
 
     /// If `image` names a file, copies the file and returns the image with its digest. `None` for any other source.
@@ -62,7 +63,12 @@ impl ComponentStore {
         spawn_blocking(copy).await?
     }
 
-    pub async fn fetch(&self, client: &Client, namespace: &str, pod: &PodSpec, image: &str) -> anyhow::Result<Vec<u8>> {
+    /// `keyring` is awaited only for a pull.
+    pub async fn fetch(
+        &self,
+        image: &str,
+        keyring: impl Future<Output = anyhow::Result<Keyring>>,
+    ) -> anyhow::Result<Vec<u8>> {
         let pinned = self.pin(image).await?;
         let image = pinned.as_deref().unwrap_or(image);
         if let Some(digest) = digest_of(image).map(str::to_owned) {
@@ -83,8 +89,9 @@ impl ComponentStore {
                 bail!("its copy in {} cannot be read", self.data_dir.path().join(COMPONENTS).display())
             }
         };
-        let logins = Keyring::of_pod(client, namespace, pod).await?.logins(&reference);
-        let allowed = ebb_kube::config_map::read(client, "config-network").await?.network.allowed_lookup_addresses;
+        let logins = keyring.await?.logins(&reference);
+        let allowed =
+            ebb_kube::config_map::read(&self.client, "config-network").await?.network.allowed_lookup_addresses;
         let registries = Registries::guarded(Guard { allowed, allows_loopback: true, requires_https: false });
         let bytes = registries.component(&reference, &logins).await?;
         let Some(digest) = digest_of(image).map(str::to_owned) else { return Ok(bytes) };
@@ -96,18 +103,36 @@ impl ComponentStore {
         spawn_blocking(copy).await?
     }
 
-    pub async fn load(&self, bytes: Vec<u8>) -> anyhow::Result<Component> {
-        let start = async || {
-            Runtime::new(RuntimeOptions { code_directory: Some(self.data_dir.cache_dir(CACHE)), memory_bytes: None })
+    /// Pulls a Revision's component if there is no copy of it. A runner that finds the compiled code pulls nothing.
+    pub async fn ensure_copy(&self, key: &Key, image: &str) -> anyhow::Result<()> {
+        if digest_of(image).is_none_or(|digest| self.data_dir.exists(Path::new(COMPONENTS).join(digest))) {
+            return Ok(());
+        }
+        let keyring = async {
+            let revision = Api::<Revision>::namespaced(self.client.clone(), &key.namespace).get(&key.name).await?;
+            Ok(Keyring::of_pod(&self.client, &key.namespace, &revision.spec.pod).await?)
         };
-        let (runtime, source) = (self.runtime.get_or_try_init(start).await?, format!("@sha256:{}", sha256(&bytes)));
-        Ok(runtime.compile(&source, bytes, &Priority::new(Urgency::Wanted)).await?)
+        self.fetch(image, keyring).await.map(drop)
+    }
+
+    /// Every runner and every pod has the same one. It starts with the first component.
+    pub async fn runtime(&self) -> anyhow::Result<&Arc<Runtime>> {
+        let code_directory = Some(self.data_dir.cache_dir(COMPILED));
+        self.runtime.get_or_try_init(async || Runtime::new(RuntimeOptions { code_directory, memory_bytes: None })).await
+    }
+
+    pub async fn load(&self, bytes: Vec<u8>) -> anyhow::Result<Component> {
+        let (runtime, source) = (self.runtime().await?, format!("@sha256:{}", sha256(&bytes)));
+        match runtime.find(&source).await {
+            Some(component) => Ok(component),
+            None => Ok(runtime.compile(&source, bytes, &Priority::new(Urgency::Wanted)).await?),
+        }
     }
 
     /// Removes the copies that no Revision uses.
-    pub async fn prune(&self, client: &Client) -> anyhow::Result<()> {
+    pub async fn prune(&self) -> anyhow::Result<()> {
         let files = self.data_dir.read_dir(COMPONENTS)?;
-        let revisions = Api::<Revision>::all(client.clone()).list(&Default::default()).await?;
+        let revisions = Api::<Revision>::all(self.client.clone()).list(&Default::default()).await?;
         let statuses = revisions.iter().flat_map(|revision| &revision.status);
         let pinned = statuses.flat_map(|status| &status.container_statuses).map(|container| &container.image_digest);
         let requested =

@@ -4,8 +4,8 @@ use std::{io::ErrorKind, net::SocketAddr, path::Path, sync::Arc};
 
 use anyhow::Context as _;
 use ebb_api::autoscaling::PodAutoscaler;
-use ebb_kube::Cache;
-use ebb_link::Authority;
+use ebb_kube::Summaries;
+use ebb_link::{Authority, standby::Order};
 use kube::Client;
 use tokio::{
     sync::{Semaphore, watch},
@@ -51,8 +51,8 @@ pub struct Context {
     pub authority: Arc<Authority>,
     /// Holds each pod's directory. Its mode keeps the other users of the machine out of them all.
     pub run_dir: Arc<HostDir>,
-    /// Their statuses say which pods stand by.
-    pub autoscalers: Arc<Cache<PodAutoscaler>>,
+    /// By revision, whether its pods are to stand by.
+    pub orders: Arc<Summaries<PodAutoscaler, Option<Order>>>,
     pub local_names: LocalNames,
     pub components: ComponentStore,
     pub engine: LazyEngine,
@@ -60,6 +60,11 @@ pub struct Context {
     pub container_pod_slots: Semaphore,
     pub pod_tasks: TaskTracker,
     pub stopping: CancellationToken,
+}
+
+fn order_of(autoscaler: &PodAutoscaler) -> Option<Order> {
+    let status = autoscaler.status.as_ref()?;
+    Order::of(status.desired_scale, status.standby.as_ref().map(|standby| &standby.since))
 }
 
 impl Context {
@@ -71,16 +76,16 @@ impl Context {
         let run_dir =
             Arc::new(run_dir.with_context(|| format!("cannot create {}", data_dir.path().join(RUN).display()))?);
         Ok(Self {
-            client: options.client,
+            client: options.client.clone(),
             logs: options.logs,
             config_maps_changed: options.config_maps_changed,
             secrets_changed: options.secrets_changed,
             link_address: options.link_address,
             authority: options.authority,
-            autoscalers: Arc::default(),
+            orders: Arc::new(Summaries::new(order_of)),
             local_names: LocalNames::new(options.cluster_domain, options.proxy_address),
             engine: LazyEngine::new(data_dir.path(), run_dir.clone(), options.proxy_address),
-            components: ComponentStore::new(data_dir),
+            components: ComponentStore::new(options.client, data_dir),
             run_dir,
             mount_table: MountTable::default(),
             container_pod_slots: Semaphore::new(MAX_CONTAINER_PODS),

@@ -83,7 +83,10 @@ impl DeploymentController {
                 let mut metadata = spec.template.metadata.clone().unwrap_or_default();
                 metadata.labels.get_or_insert_default().insert(TEMPLATE_HASH.into(), template.hash.clone());
                 let pod = self.pods.create(&*deployment, metadata, template).await?;
-                self.context.pod_tasks.spawn(pod::run_with_restarts(pod));
+                match pod.template.is_runner {
+                    true => self.context.pod_tasks.spawn(pod::run_shared_runner(pod)),
+                    false => self.context.pod_tasks.spawn(pod::run_with_restarts(pod)),
+                };
                 return Ok(());
             }
             Plan::Update { deletions, status } => (deletions, status),

@@ -2,19 +2,19 @@
 
 use std::{net::SocketAddr, sync::Arc};
 
-use ebb_kube::{Cache, Key};
+use ebb_kube::{Key, Summaries};
 use k8s_openapi::api::core::v1::Service;
 
 pub struct LocalNames {
     /// Each Route has a Kubernetes Service for each of its cluster-local names.
-    pub services: Arc<Cache<Service>>,
+    pub services: Arc<Summaries<Service, ()>>,
     cluster_domain: String,
     proxy_address: SocketAddr,
 }
 
 impl LocalNames {
     pub fn new(cluster_domain: String, proxy_address: SocketAddr) -> Self {
-        Self { services: Arc::default(), cluster_domain, proxy_address }
+        Self { services: Arc::new(Summaries::new(|_| ())), cluster_domain, proxy_address }
     }
 
     fn hosts_of(&self, service: &Key) -> [String; 3] {
@@ -35,7 +35,7 @@ impl LocalNames {
     /// The lines of a hosts file that map every cluster-local name to `address`.
     pub fn hosts_lines(&self, address: &str) -> String {
         let line = |service: Key| format!("{address} {}\n", self.hosts_of(&service).join(" "));
-        let mut lines: Vec<_> = self.services.all().iter().map(|service| line(Key::of(&**service))).collect();
+        let mut lines: Vec<_> = self.services.keys().into_iter().map(line).collect();
         lines.sort();
         lines.concat()
     }

@@ -39,10 +39,9 @@ impl PinnedImages {
         Ok(Some(id))
     }
 
-    pub fn on_revision_deleted(&self, revision: &Revision) {
-        if !revision.spec.is_wasm() {
-            self.outdated.notify_one();
-        }
+    /// For a Revision with containers.
+    pub fn on_revision_deleted(&self) {
+        self.outdated.notify_one();
     }
 
     /// Corrects the tags now and after each deletion, for ever.

@@ -13,6 +13,7 @@ mod probes;
 mod process;
 mod restart;
 mod run_to_completion;
+mod runner;
 mod standby;
 mod status;
 mod template;
@@ -25,6 +26,7 @@ pub use self::{
     local_pod::LocalPod,
     restart::run_with_restarts,
     run_to_completion::{DEADLINE_EXCEEDED, FailureCause, keep_until_deleted, run_to_completion},
+    runner::run_shared_runner,
     status::now,
     template::Template,
 };

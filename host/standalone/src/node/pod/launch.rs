@@ -10,6 +10,7 @@ use ebb_api::{
 use ebb_net::Backoff;
 use ebb_registry::Keyring;
 use ebb_runner::{Component, GuestConfig, Server};
+use futures::future::BoxFuture;
 use k8s_openapi::api::core::v1::Container;
 
 use crate::node::{
@@ -54,9 +55,10 @@ impl Launcher {
 
         if let Some(settings) = &template.component {
             let compiled = template.compiled.get_or_try_init(async || {
-                let bytes = node.components.fetch(&node.client, namespace, &template.spec, &settings.image).await;
-                let bytes = bytes.map_err(SetupError::of(first, IMAGE_PULL_ERROR))?;
-                node.components.load(bytes).await.map_err(SetupError::of(first, "InvalidComponent"))
+                let fetch = component_source(pod, &settings.image);
+                let bytes = fetch().await.map_err(SetupError::of(first, IMAGE_PULL_ERROR))?;
+                let component = node.components.load(bytes).await.map_err(SetupError::of(first, "InvalidComponent"))?;
+                Ok(component.with_refetch(fetch))
             });
             return Ok(Self { runtime: Runtime::Component(compiled.await?.clone(), settings.clone()), variables });
         }
@@ -160,5 +162,17 @@ impl Launcher {
             never = volumes::refresh(pod) => never,
             never = hosts => never,
         }
+    }
+}
+
+/// Gets the bytes of a pod's component, as often as they are needed. The template keeps it, so it must not hold that.
+fn component_source(pod: &LocalPod, image: &str) -> impl Fn() -> BoxFuture<'static, anyhow::Result<Vec<u8>>> + use<> {
+    let source = Arc::new((pod.node.clone(), pod.key.namespace.clone(), pod.template.spec.clone(), image.to_owned()));
+    move || {
+        let source = source.clone();
+        Box::pin(async move {
+            let (node, namespace, spec, image) = &*source;
+            node.components.fetch(image, async { Ok(Keyring::of_pod(&node.client, namespace, spec).await?) }).await
+        })
     }
 }

@@ -4,7 +4,7 @@ use std::{net::Ipv4Addr, sync::Arc, time::SystemTime};
 
 use anyhow::Context;
 use ebb_api::{autoscaling::PodAutoscaler, keys};
-use ebb_kube::{Cache, Key};
+use ebb_kube::{Key, Summaries};
 use ebb_link::{MutualTls, Principal, ROOT_LIFE, standby::Order};
 use ebb_pod::standby::Standby;
 use tokio::task::JoinSet;
@@ -30,19 +30,16 @@ impl PodStandby {
         let listener = ebb_net::listen((Ipv4Addr::LOCALHOST, 0).into()).context("cannot open a port for wakes")?;
         pod.status.set_port(keys::WAKE_PORT, listener.local_addr()?.port()).await;
         self.inputs.spawn(self.state.clone().serve(listener, tls));
-        self.inputs.spawn(follow_orders(pod.node.autoscalers.clone(), revision, self.state.clone()));
+        self.inputs.spawn(follow_orders(pod.node.orders.clone(), revision, self.state.clone()));
         Ok(())
     }
 }
 
-async fn follow_orders(autoscalers: Arc<Cache<PodAutoscaler>>, revision: Key, standby: Standby) {
-    let mut changes = autoscalers.changes();
+async fn follow_orders(orders: Arc<Summaries<PodAutoscaler, Option<Order>>>, revision: Key, standby: Standby) {
+    let mut changes = orders.changes();
     changes.mark_changed();
     while changes.changed().await.is_ok() {
-        let autoscaler = autoscalers.get(&revision);
-        if let Some(status) = autoscaler.as_ref().and_then(|autoscaler| autoscaler.status.as_ref())
-            && let Some(order) = Order::of(status.desired_scale, status.standby.as_ref().map(|standby| &standby.since))
-        {
+        if let Some(order) = orders.get(&revision).flatten() {
             standby.set_order(order);
         }
     }

@@ -15,6 +15,8 @@ pub struct Template {
     pub spec: PodSpec,
     /// The settings of the helper container. A Job's pod has no helper.
     pub helper: Option<helper::Settings>,
+    /// Whether it is a namespace's shared runner, which has no helper either.
+    pub is_runner: bool,
     pub component: Option<wasm::Settings>,
     /// Kept while the Deployment exists, so that a cold start compiles nothing.
     pub compiled: OnceCell<Component>,
@@ -24,6 +26,10 @@ impl Template {
     pub fn of_deployment(hash: String, spec: &PodSpec) -> anyhow::Result<Self> {
         let mut spec = spec.clone();
         let helper = spec.containers.pop_if(|container| container.name == HELPER_CONTAINER);
+        let runs_runner = |container: &Container| container.command.iter().flatten().eq(wasm::runner::COMMAND);
+        if helper.is_none() && spec.containers.first().is_some_and(runs_runner) {
+            return Ok(Self { hash, is_runner: true, ..Self::of_job(&spec) });
+        }
         let helper = take_settings(&mut helper.context("it has no helper")?, helper::SETTINGS_VARIABLE)?;
         spec.containers.iter_mut().for_each(|container| container.lifecycle = None);
 
@@ -36,15 +42,22 @@ impl Template {
             let volumes = spec.volumes.iter_mut();
             volumes.for_each(|volumes| volumes.retain(|volume| mounts.iter().any(|mount| mount.name == volume.name)));
         }
-        Ok(Self { hash, spec, helper: Some(helper), component, compiled: OnceCell::new() })
+        Ok(Self { hash, spec, helper: Some(helper), is_runner: false, component, compiled: OnceCell::new() })
     }
 
     pub fn of_job(spec: &PodSpec) -> Self {
-        Self { hash: String::new(), spec: spec.clone(), helper: None, component: None, compiled: OnceCell::new() }
+        Self {
+            hash: String::new(),
+            spec: spec.clone(),
+            helper: None,
+            is_runner: false,
+            component: None,
+            compiled: OnceCell::new(),
+        }
     }
 
     pub fn is_for_job(&self) -> bool {
-        self.helper.is_none()
+        self.helper.is_none() && !self.is_runner
     }
 
     /// Otherwise the app is paused in standby, or never stands by. A component has no process to end.
