@@ -5,6 +5,7 @@ mod config_maps;
 mod finding;
 mod network;
 mod pull_secrets;
+mod runners;
 mod spread;
 mod system;
 
@@ -37,6 +38,7 @@ pub async fn run(Options { api }: Options) -> anyhow::Result<()> {
         ("plugins", system::plugins(client).await),
         ("config", config_maps::check(client).await),
         ("access", access::check(client).await),
+        ("runners", runners::check(client).await),
     ];
     // `ebb up` is its own gateway, and has neither pods of its own nor roles.
     if is_standalone {

@@ -187,6 +187,7 @@ fn service_name(revision: &Revision) -> String {
 fn can_stand_by(revision: &Revision) -> bool {
     match &revision.status {
         Some(status) => status.standby_mode.is_some(),
+        None if revision.spec.is_wasm() => false,
         None => {
             revision.annotations().get(standby::MODE).and_then(|text| standby::MODES.parse(text)).flatten().is_some()
         }

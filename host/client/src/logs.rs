@@ -1,23 +1,24 @@
 //! `ebb logs`.
 
 mod build;
+mod line;
+mod runners;
 
 use std::{collections::HashSet, pin::pin};
 
-use ebb_api::keys;
-use futures::{AsyncBufReadExt, StreamExt, stream::FuturesUnordered};
+use ebb_api::{keys, serving::Revision};
+use futures::{AsyncBufReadExt, StreamExt, future::ready, stream::FuturesUnordered};
 use k8s_openapi::api::core::v1::{ContainerStatus, Pod};
 use kube::{
     Api, ResourceExt,
     api::{ListParams, LogParams},
     runtime::{WatchStreamExt, watcher},
 };
-use serde_json::json;
 
+use self::{line::Line, runners::RunnerLogs};
 use crate::{
     api_options::{self, ApiOptions},
-    output::{self, Format},
-    status,
+    output, status,
 };
 
 #[derive(clap::Args)]
@@ -26,10 +27,10 @@ pub struct Options {
     /// The Service whose logs to print.
     #[arg(value_parser = api_options::name)]
     service: String,
-    /// Keep printing, from new pods too.
+    /// Keep printing, from new pods and revisions too.
     #[arg(short, long)]
     follow: bool,
-    /// Start with only the last lines of each pod.
+    /// Start with only the last lines of each pod, or the Service's last lines in the shared runner.
     #[arg(long, value_name = "N")]
     tail: Option<u32>,
     /// The container [default: the one that takes requests]
@@ -54,24 +55,48 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     if options.build {
         return build::follow(client, &options.service, options.api.output).await;
     }
-    let (api, selector) = (Api::<Pod>::default_namespaced(client), format!("{}={}", keys::SERVICE, options.service));
-    let pods = api.list(&ListParams::default().labels(&selector)).await?.items;
+    let selector = format!("{}={}", keys::SERVICE, options.service);
+    let (api, revisions) =
+        (Api::<Pod>::default_namespaced(client.clone()), Api::<Revision>::default_namespaced(client));
+    let own = ListParams::default().labels(&selector);
+    let (pods, existing) = tokio::try_join!(api.list(&own), revisions.list(&own))?;
     let started: Vec<_> = pods.iter().filter_map(|pod| Some((pod, options.started(pod)?))).collect();
-    if started.is_empty() {
+    let is_shared = existing.iter().any(|revision| options.is_in_runner(revision));
+    if started.is_empty() && !is_shared {
         let container = options.container.as_ref().map_or("pod".into(), |name| format!("container {name:?}"));
         let advice =
             if options.follow { "Waiting for one." } else { "Logs end with their pod; --follow waits for the next." };
         output::print_stderr(format_args!("{} runs no {container}. {advice}", options.service));
     }
+    let mut runners = RunnerLogs::new(&api, &options.service, options.api.output);
+    let shared = if is_shared { runners.read(options.tail).await? } else { Vec::new() };
+    let sources = started.len() + HashSet::<_>::from_iter(shared.iter().map(|line| &line.revision)).len();
+    let is_prefixed = options.follow || sources > 1;
+    shared.iter().try_for_each(|line| line.print(options.api.output, is_prefixed))?;
     if !options.follow {
+        if is_shared && sources == 0 && options.tail != Some(0) {
+            output::print_stderr(format_args!("The shared runner's logs have no line of {}.", options.service));
+        }
         for (pod, container) in &started {
-            options.copy(&api, pod.name_any(), container.name.clone(), started.len() > 1).await?;
+            options.copy(&api, (*pod).clone(), container.name.clone(), is_prefixed).await?;
         }
         return Ok(());
     }
 
+    let follow_runners = async {
+        if !is_shared {
+            let changes = watcher(revisions, watcher::Config::default().labels(&selector)).default_backoff();
+            let in_runner = |change: watcher::Result<_>| ready(change.is_ok_and(|it| options.is_in_runner(&it)));
+            changes.applied_objects().any(in_runner).await;
+        }
+        runners.follow().await
+    };
+    Ok(tokio::try_join!(follow_pods(&options, &api, &selector), follow_runners).map(drop)?)
+}
+
+async fn follow_pods(options: &Options, api: &Api<Pod>, selector: &str) -> std::io::Result<()> {
     let mut changes =
-        pin!(watcher(api.clone(), watcher::Config::default().labels(&selector)).default_backoff().applied_objects());
+        pin!(watcher(api.clone(), watcher::Config::default().labels(selector)).default_backoff().applied_objects());
     let (mut seen, mut copies) = (HashSet::new(), FuturesUnordered::new());
     loop {
         tokio::select! {
@@ -80,7 +105,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
                     && let Some(container) = options.started(&pod)
                     && seen.insert((pod.uid(), container.restart_count))
                 {
-                    copies.push(options.copy(&api, pod.name_any(), container.name.clone(), true));
+                    copies.push(options.copy(api, pod.clone(), container.name.clone(), true));
                 }
             }
             Some(copied) = copies.next() => copied?,
@@ -89,6 +114,12 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
 }
 
 impl Options {
+    /// Whether the revision is shared, and is the chosen container.
+    fn is_in_runner(&self, revision: &Revision) -> bool {
+        let is_named = |name: &String| revision.spec.pod.containers.iter().any(|container| container.name == *name);
+        revision.is_shared() && self.container.as_ref().is_none_or(is_named)
+    }
+
     /// The chosen container, if it has run.
     fn started<'a>(&self, pod: &'a Pod) -> Option<&'a ContainerStatus> {
         let name = self.container.as_ref().or(pod.annotations().get("kubectl.kubernetes.io/default-container"))?;
@@ -101,7 +132,8 @@ impl Options {
     }
 
     /// Fails only if it cannot print: one pod that goes away does not stop the others.
-    async fn copy(&self, api: &Api<Pod>, pod: String, container: String, is_prefixed: bool) -> std::io::Result<()> {
+    async fn copy(&self, api: &Api<Pod>, pod: Pod, container: String, is_prefixed: bool) -> std::io::Result<()> {
+        let (revision, pod) = (pod.labels().get(keys::REVISION).cloned().unwrap_or_default(), pod.name_any());
         let tail_lines = self.tail.map(Into::into);
         let params = LogParams { container: Some(container), follow: self.follow, tail_lines, ..LogParams::default() };
         let mut log = match api.log_stream(&pod, &params).await {
@@ -113,12 +145,9 @@ impl Options {
         };
         let mut bytes = Vec::new();
         while log.read_until(b'\n', &mut bytes).await.is_ok_and(|length| length > 0) {
-            let line = String::from_utf8_lossy(bytes.strip_suffix(b"\n").unwrap_or(&bytes));
-            match self.api.output {
-                Format::Json => output::print(json!({"pod": pod, "line": line}))?,
-                Format::Text if is_prefixed => output::print(format_args!("[{pod}] {line}"))?,
-                Format::Text => output::print(line)?,
-            }
+            let text = String::from_utf8_lossy(bytes.strip_suffix(b"\n").unwrap_or(&bytes)).into();
+            let line = Line { pod: pod.clone(), revision: revision.clone(), text, is_shared: false };
+            line.print(self.api.output, is_prefixed)?;
             bytes.clear();
         }
         Ok(())

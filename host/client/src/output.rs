@@ -52,12 +52,13 @@ pub fn plain(error: impl Into<anyhow::Error>) -> anyhow::Error {
     }
 }
 
-/// Rows with their columns aligned.
+/// Rows with their columns aligned. A column that is empty in every row is left out.
 pub fn table<const N: usize>(rows: &[[String; N]]) -> impl Iterator<Item = String> {
     let widths: [_; N] =
         std::array::from_fn(|index| rows.iter().map(|row| row[index].chars().count()).max().unwrap_or(0));
     rows.iter().map(move |row| {
-        let cells = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  "));
+        let cells = row.iter().zip(widths).filter(|(_, width)| *width > 0);
+        let cells = cells.map(|(cell, width)| format!("{cell:width$}  "));
         cells.collect::<String>().trim_end().to_owned()
     })
 }

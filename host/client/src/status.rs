@@ -8,6 +8,7 @@ use ebb_api::{
     keys,
     serving::{Revision, Service},
     standby::{self, StandbyStatus},
+    wasm::{Isolation, SHARED_RUNNER},
 };
 use ebb_kube::{Key, Kind};
 use kube::{Api, Client, ResourceExt, api::ListParams, core::NamespaceResourceScope};
@@ -51,6 +52,10 @@ struct RevisionReport {
     state: State,
     percent: i64,
     tags: Vec<String>,
+    /// Only a Wasm revision has one.
+    isolation: Option<Isolation>,
+    isolation_reason: Option<String>,
+    /// For a shared revision, these two count its instances in the runner.
     pods: i32,
     desired_pods: i32,
     queued: i32,
@@ -82,7 +87,12 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         tokio::try_join!(list(&client, &options, &selector), list(&client, &options, &selector))?;
     revisions.sort_by_key(|revision| Reverse(revision.configuration_generation()));
     let autoscalers: HashMap<_, _> = autoscalers.iter().map(|autoscaler| (Key::of(autoscaler), autoscaler)).collect();
-    let reports: Vec<_> = services.iter().map(|service| report(service, &revisions, &autoscalers)).collect();
+    let mut by_service = HashMap::<_, Vec<_>>::new();
+    for revision in &revisions {
+        by_service.entry(Key::from_label(revision, keys::SERVICE)).or_default().push(revision);
+    }
+    let own = |service| by_service.get(&Some(Key::of(service))).map_or(&[][..], Vec::as_slice);
+    let reports: Vec<_> = services.iter().map(|service| report(service, own(service), &autoscalers)).collect();
 
     if options.api.output == Format::Json {
         return output::print_json(&json!({"services": reports}));
@@ -108,17 +118,20 @@ where
     }
 }
 
-fn report(service: &Service, revisions: &[Revision], autoscalers: &HashMap<Key, &PodAutoscaler>) -> ServiceReport {
+fn report(service: &Service, revisions: &[&Revision], autoscalers: &HashMap<Key, &PodAutoscaler>) -> ServiceReport {
     let (key, status) = (Key::of(service), service.status.clone().unwrap_or_default());
-    let own = revisions.iter().filter(|revision| Key::from_label(*revision, keys::SERVICE).as_ref() == Some(&key));
-    let revisions = own.map(|revision| {
+    let revisions = revisions.iter().map(|&revision| {
         let name = revision.name_any();
         let targets = status.routing.traffic.iter().filter(|target| target.revision() == Some(&name));
         let scaling = autoscalers.get(&Key::of(revision)).and_then(|found| found.status.clone()).unwrap_or_default();
         let unavailable = revision.status.as_ref().and_then(|status| status.common.find(standby::AVAILABLE));
         let reservation =
             [RESERVATION_RETURNED, RESERVATION_RESTORED].into_iter().find_map(|it| scaling.common.find(it));
+        let isolation = revision.status.as_ref().and_then(|status| status.isolation);
+        let sharing = revision.status.as_ref().and_then(|status| status.common.find(SHARED_RUNNER));
         RevisionReport {
+            isolation,
+            isolation_reason: sharing.map(|named| named.condition.message.clone()).filter(|why| !why.is_empty()),
             standby_trouble: unavailable.or(reservation).map(|named| named.condition.message.clone()),
             standby: scaling.standby,
             state: State::of(&revision.metadata, revision.status.as_ref().map(|status| &status.common), None),
@@ -144,9 +157,11 @@ fn report(service: &Service, revisions: &[Revision], autoscalers: &HashMap<Key, 
 
 impl ServiceReport {
     fn text(&self) -> String {
-        let mut rows = vec![
-            ["REVISION", "STATE", "TRAFFIC", "PODS", "QUEUED", "POLICY", "LAST SCALING DECISION"].map(String::from),
-        ];
+        let isolations = || self.revisions.iter().filter_map(|revision| revision.isolation);
+        let count = if isolations().any(|isolation| isolation == Isolation::Shared) { "INSTANCES" } else { "PODS" };
+        let isolation = if isolations().next().is_some() { "ISOLATION" } else { "" };
+        let heads = ["REVISION", "STATE", "TRAFFIC", count, "QUEUED", isolation, "POLICY", "LAST SCALING DECISION"];
+        let mut rows = vec![heads.map(String::from)];
         rows.extend(self.revisions.iter().map(|revision| {
             let tags = revision.tags.iter().map(|tag| format!(" #{tag}"));
             [
@@ -155,6 +170,7 @@ impl ServiceReport {
                 format!("{}%{}", revision.percent, String::from_iter(tags)),
                 format!("{}/{}", revision.pods, revision.desired_pods),
                 revision.queued.to_string(),
+                json!(revision.isolation).as_str().unwrap_or_default().into(),
                 revision.policy.clone().unwrap_or_default(),
                 one_line(&revision.scaling_reason),
             ]
@@ -175,7 +191,8 @@ impl RevisionReport {
         });
         let standby =
             self.standby.as_ref().map(|it| format!("One pod is in standby, {} until {}.", it.mode, it.until.0));
-        let notes = [standby, self.standby_trouble.clone(), self.policy_trouble.clone(), shadow];
+        let isolation = self.isolation_reason.clone().filter(|_| self.isolation == Some(Isolation::Pod));
+        let notes = [isolation, standby, self.standby_trouble.clone(), self.policy_trouble.clone(), shadow];
         notes.into_iter().flatten().map(|note| format!("{}: {}", self.name, one_line(&note)))
     }
 }

@@ -3,11 +3,14 @@
 //! A status says only whether it describes its own object's spec. A Route is Ready while it still serves the Revision
 //! before, and a Service keeps its status for a moment after a change to its annotations asks for a new build.
 
+use std::collections::BTreeSet;
+
 use ebb_api::{
-    serving::{CONFIGURATIONS_READY, Configuration, Route, Routing, Service},
+    keys,
+    serving::{CONFIGURATIONS_READY, Configuration, Revision, Route, Routing, Service},
     status::{HasConditions, READY},
 };
-use kube::{Api, Client, ResourceExt};
+use kube::{Api, Client, ResourceExt, api::ListParams};
 
 use crate::state::State;
 
@@ -81,8 +84,7 @@ impl TrafficChecker<'_> {
         let Some(newest) = configuration.cloned_status().latest.ready.filter(|_| configuration.is_ready()) else {
             return Ok(checked);
         };
-        let follows = |route: &&Route| route.spec.traffic.iter().any(|target| target.configuration() == Some(name));
-        for route in self.api::<Route>().list(&Default::default()).await?.iter().filter(follows) {
+        for route in &self.followers(name, &newest).await? {
             if route.has_failed() && self.are_failures_current {
                 checked.warning =
                     Some(format!("the Route {} fails: {}", route.name_any(), route.condition(READY).message));
@@ -91,6 +93,21 @@ impl TrafficChecker<'_> {
             }
         }
         Ok(checked)
+    }
+
+    /// Does not read the Routes of all other Services, which may be thousands. Only a Service in manual mode can have
+    /// a Route that follows another's Configuration, and the newest Revision's annotation names that Route.
+    async fn followers(&self, name: &str, newest: &str) -> kube::Result<Vec<Route>> {
+        let (api, newest) = (self.api::<Route>(), self.api::<Revision>().get_opt(newest).await?);
+        let mut routes = api.list(&ListParams::default().labels(&format!("!{}", keys::SERVICE))).await?.items;
+        let annotated = newest.iter().filter_map(|revision| revision.annotations().get(keys::ROUTES));
+        for other in BTreeSet::from_iter(annotated.flat_map(|names| names.split(',')).chain([name])) {
+            if !other.is_empty() && routes.iter().all(|route| route.name_any() != other) {
+                routes.extend(api.get_opt(other).await?);
+            }
+        }
+        routes.retain(|route| route.spec.traffic.iter().any(|target| target.configuration() == Some(name)));
+        Ok(routes)
     }
 
     async fn route(&self, name: &str) -> kube::Result<State> {
