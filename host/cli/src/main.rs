@@ -77,6 +77,9 @@ enum Command {
     /// Serve a Wasm workload in its pod.
     #[command(hide = true)]
     Component,
+    /// Compile one Wasm component. The runner does this.
+    #[command(hide = true)]
+    Compile,
     /// Serve the Wasm revisions of a namespace. The controller does this.
     #[command(hide = true)]
     Runner,
@@ -119,6 +122,7 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::Component => {
             process::run(LevelFilter::INFO, async { ebb_runner::run_pod(process::stop_signal()?).await })?
         }
+        Command::Compile => ebb_runner::run_compiler()?,
         Command::Runner => {
             process::run(LevelFilter::INFO, async { ebb_runner::run_shared(process::stop_signal()?).await })?
         }

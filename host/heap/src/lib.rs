@@ -11,6 +11,16 @@ pub fn raise_trim_threshold() {
     drop(std::hint::black_box(Vec::<u8>::with_capacity(512 << 10)));
 }
 
+/// The machine's memory, or the limit of the container that this process is in.
+#[expect(unsafe_code, reason = "the standard library does not tell")]
+pub fn machine_bytes() -> u64 {
+    // SAFETY: it has no preconditions.
+    let [pages, page_bytes] = [libc::_SC_PHYS_PAGES, libc::_SC_PAGESIZE].map(|name| unsafe { libc::sysconf(name) });
+    let limits = ["/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"].into_iter();
+    let limits = limits.filter_map(|file| std::fs::read_to_string(file).ok()?.trim().parse().ok());
+    limits.fold((pages as u64).saturating_mul(page_bytes as u64), u64::min)
+}
+
 /// Returns as much free memory to the system as possible. This walks the whole heap, so call it only after a peak.
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 #[expect(unsafe_code, reason = "glibc keeps freed memory until it is asked")]

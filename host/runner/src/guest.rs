@@ -71,11 +71,12 @@ impl Guest {
     /// and the next use of a handle traps.
     fn charge_host_memory(&mut self) {
         let bytes = host_memory::measure(&mut self.table, &self.outbound.exchanges);
-        if bytes <= self.host_bytes || self.out_of_memory.is_some() {
+        let free = self.memory.set_host_bytes(bytes.min(FREE_BYTES));
+        if (free.is_ok() && bytes <= self.host_bytes) || self.out_of_memory.is_some() {
             return;
         }
         let refusal = || wasmtime::format_err!("out of memory");
-        match self.memory.memory_growing(self.host_bytes, bytes, None) {
+        match free.and_then(|()| self.memory.memory_growing(self.host_bytes, bytes, None)) {
             Ok(true) => self.host_bytes = bytes,
             result => {
                 self.out_of_memory = Some(result.err().unwrap_or_else(refusal));

@@ -7,7 +7,7 @@ use wasmtime::{
     component::{Instance, InstancePre},
 };
 
-use crate::{limits::Limits, memory::Reservation};
+use crate::{limits::Limits, memory::Reservation, turns::is_slice_over};
 
 /// Instances that start at the same time can each hold memory that another needs. All of them then fail before they
 /// have started, and none notifies the others.
@@ -24,8 +24,7 @@ pub async fn instantiate<T: AsMut<Reservation> + Send>(
         store.limiter(|guest| guest.as_mut());
         crate::host_memory::limit_store(&mut store);
         store.set_epoch_deadline(1);
-        // Unlike wasmtime's own way to yield, tokio's lets the thread look at its sockets and timers.
-        store.epoch_deadline_callback(|_| Ok(UpdateDeadline::YieldCustom(1, Box::pin(tokio::task::yield_now()))));
+        store.epoch_deadline_callback(|_| Ok(at_tick()));
         match component.instantiate_async(&mut store).await {
             Ok(instance) => {
                 store.data_mut().as_mut().has_started = true;
@@ -35,5 +34,14 @@ pub async fn instantiate<T: AsMut<Reservation> + Send>(
             Err(error) => return Err(error),
         }
         let _ = tokio::time::timeout(MEMORY_RETRY_INTERVAL, limits.memory.freed.notified()).await;
+    }
+}
+
+fn at_tick() -> UpdateDeadline {
+    // Unlike wasmtime's own way to yield, tokio's lets the thread look at its sockets and timers.
+    if is_slice_over() {
+        UpdateDeadline::YieldCustom(1, Box::pin(tokio::task::yield_now()))
+    } else {
+        UpdateDeadline::Continue(1)
     }
 }

@@ -1,15 +1,23 @@
 //! Serves `wasi:http` components, each request in a fresh instance.
 
+mod budget;
 mod bundled;
+mod code;
+mod code_store;
+mod compiler;
+mod component;
 mod config;
+mod engine;
 mod guest;
 mod handler;
+mod host;
 mod host_memory;
 mod imports;
 mod instantiate;
 mod limits;
 mod linker;
 mod load_error;
+mod loader;
 mod memory;
 mod network;
 mod outbound;
@@ -20,16 +28,21 @@ mod pull;
 mod runtime;
 mod server;
 mod shared;
+mod slot_pool;
 mod sockets;
+mod throttle;
+mod turns;
 mod workload;
 
 pub use bundled::HELLO;
+pub use compiler::run_compiler;
+pub use component::Component;
 pub use config::{GuestConfig, LogSink};
 pub use imports::check_component;
 pub use load_error::LoadError;
 pub use pod::run_pod;
 pub use priority::{Priority, Urgency};
-pub use runtime::{Component, Runtime, RuntimeOptions};
+pub use runtime::{Runtime, RuntimeOptions};
 pub use server::Server;
 pub use shared::{Fetch, SharedOptions, SharedResolver, SharedRunner, keyring, run_shared};
 pub use workload::Workload;

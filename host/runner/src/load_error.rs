@@ -15,3 +15,9 @@ impl LoadError {
         matches!(self, Self::Invalid(_))
     }
 }
+
+impl From<tokio::task::JoinError> for LoadError {
+    fn from(error: tokio::task::JoinError) -> Self {
+        Self::Unavailable(format!("loading has stopped: {error}"))
+    }
+}

@@ -1,4 +1,4 @@
-//! One limit on the memory of all of a pod's instances.
+//! One limit on the memory of all the requests of one instance of a revision.
 
 use std::sync::{
     Arc,
@@ -8,29 +8,51 @@ use std::sync::{
 use tokio::sync::Notify;
 use wasmtime::ResourceLimiter;
 
+use crate::budget::{Allocation, Share};
+
+/// What a request takes besides its component's memory: a stack, a store and buffers.
+const REQUEST_BYTES: u64 = 256 << 10;
+
+/// Each takes about seven mappings, and Linux allows a process 65,530.
+const MAX_REQUESTS: u64 = 6000;
+
 pub struct MemoryPool {
     limit: u64,
     used: AtomicU64,
-    /// Notified whenever an instance that had started ends.
+    /// Of the revision, with all its instances.
+    share: Arc<Share>,
+    /// Notified whenever a request that had started ends.
     pub freed: Notify,
 }
 
-/// The memory that one instance holds. Dropping it frees the memory.
+/// The memory that one request holds. Dropping it frees the memory.
 pub struct Reservation {
     pool: Arc<MemoryPool>,
+    /// What counts against the instance's limit.
     bytes: u64,
+    host_bytes: u64,
+    /// Both of these, and the request's overhead.
+    allocation: Allocation,
     pub has_started: bool,
-    /// Whether the instance was refused memory that other instances held.
+    /// Whether the request was refused memory that other requests held.
     pub was_blocked_by_others: bool,
 }
 
 impl MemoryPool {
-    pub fn new(limit: u64) -> Arc<Self> {
-        Arc::new(Self { limit, used: AtomicU64::new(0), freed: Notify::new() })
+    pub fn new(limit: u64, share: Arc<Share>) -> Arc<Self> {
+        Arc::new(Self { limit, used: AtomicU64::new(0), share, freed: Notify::new() })
     }
 
     pub fn reservation(self: &Arc<Self>) -> Reservation {
-        Reservation { pool: self.clone(), bytes: 0, has_started: false, was_blocked_by_others: false }
+        let allocation = self.share.allocation();
+        Reservation {
+            pool: self.clone(),
+            bytes: 0,
+            host_bytes: 0,
+            allocation,
+            has_started: false,
+            was_blocked_by_others: false,
+        }
     }
 }
 
@@ -44,13 +66,43 @@ impl Reservation {
         let within = |used: u64| used.checked_add(more).filter(|total| *total <= limit);
         if self.pool.used.fetch_update(Relaxed, Relaxed, within).is_err() {
             self.was_blocked_by_others = within(self.bytes).is_some();
-            wasmtime::bail!("out of memory: the pod's limit is {} MiB; raise resources.limits.memory", limit >> 20);
+            wasmtime::bail!(
+                "out of memory: the instance's limit is {} MiB; raise resources.limits.memory",
+                limit >> 20
+            );
         }
+        self.allocate(self.bytes + more).inspect_err(|_| {
+            self.pool.used.fetch_sub(more, Relaxed);
+        })?;
         self.bytes += more;
         Ok(true)
     }
+
+    /// Counts host memory against the runner's budget, but not against the instance's limit.
+    pub fn set_host_bytes(&mut self, bytes: usize) -> wasmtime::Result<()> {
+        self.host_bytes = bytes as u64;
+        self.allocate(self.bytes)
+    }
+
+    fn allocate(&mut self, component_bytes: u64) -> wasmtime::Result<()> {
+        let budget = self.pool.share.budget();
+        // In a large budget, the overhead is what limits the number of requests.
+        let overhead = (REQUEST_BYTES + self.host_bytes).max(budget.total() / MAX_REQUESTS);
+        let needed = component_bytes.saturating_add(overhead);
+        if !self.allocation.grow_to(needed) {
+            self.was_blocked_by_others = needed <= budget.max_share();
+            wasmtime::bail!(
+                "out of memory: the revision holds {} MiB, and its runner can spare no more of the {} MiB that it has \
+                 for all revisions; give the runner more memory, or set ebb.dev/isolation to pod",
+                self.pool.share.used() >> 20,
+                budget.total() >> 20,
+            );
+        }
+        Ok(())
+    }
 }
 
+/// wasmtime also calls `memory_growing` for the heap of garbage-collected objects.
 impl ResourceLimiter for Reservation {
     fn memory_growing(&mut self, current: usize, desired: usize, maximum: Option<usize>) -> wasmtime::Result<bool> {
         self.grow(current, desired, maximum, 1)
@@ -58,6 +110,11 @@ impl ResourceLimiter for Reservation {
 
     fn table_growing(&mut self, current: usize, desired: usize, maximum: Option<usize>) -> wasmtime::Result<bool> {
         self.grow(current, desired, maximum, size_of::<usize>())
+    }
+
+    /// Each takes mappings and 4 GiB of address space, however small it is.
+    fn memories(&self) -> usize {
+        64
     }
 }
 

@@ -1,9 +1,6 @@
 //! The order in which waiting components are compiled.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicU8, Ordering::Relaxed},
-};
+use tokio::sync::watch;
 
 /// From last to first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -18,23 +15,27 @@ pub enum Urgency {
 
 /// The urgency of a compile, which may change while the compile waits. Clones share it.
 #[derive(Clone, Debug)]
-pub struct Priority(Arc<AtomicU8>);
+pub struct Priority(watch::Sender<Urgency>);
 
 impl Priority {
     pub fn new(urgency: Urgency) -> Self {
-        Self(Arc::new(AtomicU8::new(urgency as u8)))
+        Self(watch::Sender::new(urgency))
     }
 
     pub fn set(&self, urgency: Urgency) {
-        self.0.store(urgency as u8, Relaxed);
+        self.0.send_replace(urgency);
     }
 
     /// Never lowers the urgency.
     pub fn raise(&self, urgency: Urgency) {
-        self.0.fetch_max(urgency as u8, Relaxed);
+        self.0.send_modify(|current| *current = urgency.max(*current));
     }
 
     pub fn get(&self) -> Urgency {
-        [Urgency::Idle, Urgency::Active, Urgency::Wanted][usize::from(self.0.load(Relaxed))]
+        *self.0.borrow()
+    }
+
+    pub(crate) fn subscribe(&self) -> watch::Receiver<Urgency> {
+        self.0.subscribe()
     }
 }

@@ -5,7 +5,7 @@ use std::{io, net, sync::Arc};
 use tokio::net::TcpListener;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::{config::GuestConfig, runtime::Component, workload::Workload};
+use crate::{component::Component, config::GuestConfig, workload::Workload};
 
 /// Serves until dropped, which also ends every request.
 pub struct Server {
@@ -19,7 +19,7 @@ impl Server {
         let listener = listener.into_std()?;
         let workload = Workload::new(component.clone(), config);
         workload.keep_loaded(true);
-        let task = component.runtime.spawn(accept(listener, workload.clone()));
+        let task = component.host.threads().spawn(accept(listener, workload.clone()));
         Ok(Self { workload, _task: AbortOnDropHandle::new(task) })
     }
 }

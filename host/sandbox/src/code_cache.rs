@@ -12,7 +12,7 @@ use std::{
 
 use cap_std::fs::Dir;
 use ring::digest::{Context, Digest, SHA256, SHA256_OUTPUT_LEN};
-use wasmtime::{Engine, component::Component};
+use wasmtime::{Engine, InstanceAllocationStrategy, component::Component};
 
 use crate::CacheDir;
 
@@ -39,21 +39,30 @@ impl CodeCache {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {}
             Err(error) => tracing::warn!("compiling again, since {}/{name} is unusable: {error}", self.folder),
         }
-        let component = Component::from_binary(engine, wasm)?;
-        if let Err(error) = self.write(&name, key, &component) {
+        let (component, code) = compile(engine, wasm)?;
+        if let Err(error) = self.write(&name, key, &code) {
             tracing::warn!("cannot keep compiled code in {}: {error}", self.folder);
         }
         Ok(component)
     }
 
     /// An entry that a crash leaves incomplete fails its checksum, so nothing waits for the disk.
-    fn write(&self, name: &str, key: Digest, component: &Component) -> io::Result<()> {
-        let code = component.serialize().map_err(|error| io::Error::other(error.to_string()))?;
+    fn write(&self, name: &str, key: Digest, code: &[u8]) -> io::Result<()> {
         if let Ok(folder) = self.folder.open() {
             prune(&folder, MAX_BYTES.saturating_sub(code.len() as u64))?;
         }
-        self.folder.write(name, &[checksum(key, &code).as_ref(), &code])
+        self.folder.write(name, &[checksum(key, code).as_ref(), code])
     }
+}
+
+/// Returns the component and its code. A second engine compiles it, since an engine keeps its compiler's memory for ever.
+#[expect(unsafe_code, reason = "wasmtime cannot check compiled code")]
+pub(crate) fn compile(engine: &Engine, wasm: &[u8]) -> wasmtime::Result<(Component, Vec<u8>)> {
+    let mut config = engine.config().clone();
+    let code =
+        Engine::new(config.allocation_strategy(InstanceAllocationStrategy::OnDemand))?.precompile_component(wasm)?;
+    // SAFETY: wasmtime has just made these bytes.
+    Ok((unsafe { Component::deserialize(engine, &code) }?, code))
 }
 
 #[expect(unsafe_code, reason = "wasmtime cannot check compiled code")]

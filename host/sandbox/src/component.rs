@@ -9,16 +9,16 @@ use std::{
 use wasmtime::{Engine, component::Component};
 
 use crate::{
-    CodeCache, Error, MAX_COMPONENT_BYTES, Sandbox,
+    CodeCache, Error, MAX_COMPONENT_BYTES, Sandbox, code_cache,
     error::{describe, one_line},
 };
 
 /// If the bytes are not a component, the error says what they are.
-pub fn compile(engine: &Engine, cache: Option<&CodeCache>, bytes: &[u8]) -> Result<Component, Error> {
+fn compile(engine: &Engine, cache: Option<&CodeCache>, bytes: &[u8]) -> Result<Component, Error> {
     match bytes {
         [0, b'a', b's', b'm', _, _, 1, 0, ..] => {
             let component =
-                cache.map_or_else(|| Component::from_binary(engine, bytes), |cache| cache.load(engine, bytes));
+                cache.map_or_else(|| Ok(code_cache::compile(engine, bytes)?.0), |cache| cache.load(engine, bytes));
             // Compiling allocates as much as all the rest of an idle ebb, so that memory goes back to the kernel.
             ebb_heap::trim();
             component.map_err(|error| Error::Invalid(describe(&error)))

@@ -29,7 +29,7 @@ mod world;
 pub use bundled::Bundled;
 pub use cache_dir::CacheDir;
 pub use code_cache::CodeCache;
-pub use component::{compile, read};
+pub use component::read;
 pub use error::Error;
 pub use limits::{Limits, MAX_COMPONENT_BYTES};
 pub use printed::capture;

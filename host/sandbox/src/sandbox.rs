@@ -1,6 +1,6 @@
 //! The compiler and instance pool that all plugins share.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use wasmtime::{Config, Enabled, Engine, PoolingAllocationConfig, component::Linker};
 
@@ -13,6 +13,8 @@ use crate::{
     usage::{Usage, UsageByName, UsageRecorder},
     wasi,
 };
+
+const TICK: Duration = Duration::from_millis(5);
 
 // The most that one component may be made of. A component with an interpreter inside links dozens of modules.
 const MEMORIES: u32 = 4;
@@ -56,12 +58,14 @@ impl Sandbox {
         let mut config = Config::new();
         // Without backtraces an error is only its cause, and compiled code needs no address map.
         config.epoch_interruption(true).wasm_backtrace_max_frames(None).generate_address_map(false);
+        // The runner needs these of wasmtime. Plugins do not, and parallel compiles would leave idle threads behind.
+        config.gc_support(false).wasm_exceptions(false).concurrency_support(false).parallel_compilation(false);
         config.allocation_strategy(pool());
         let engine = Engine::new(&config)?;
 
         let mut linker = Linker::new(&engine);
         wasi::link(&mut linker)?;
-        let slots = Slots::new(Ticker::start(engine)?);
+        let slots = Slots::new(Ticker::start(TICK, move || engine.increment_epoch())?);
         Ok(Self {
             linker: Arc::new(linker),
             slots: Arc::new(slots),

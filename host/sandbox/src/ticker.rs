@@ -3,9 +3,6 @@
 use std::{io, sync::Arc, thread, time::Duration};
 
 use parking_lot::{Condvar, Mutex};
-use wasmtime::Engine;
-
-const TICK: Duration = Duration::from_millis(5);
 
 /// Ticks only while a [`TickGuard`] exists, so that an idle process sleeps. Its thread ends when it is dropped.
 pub struct Ticker(Arc<Shared>);
@@ -25,13 +22,13 @@ struct State {
 }
 
 impl Ticker {
-    pub fn start(engine: Engine) -> io::Result<Self> {
+    pub fn start(period: Duration, tick: impl Fn() + Send + 'static) -> io::Result<Self> {
         let shared = Arc::new(Shared::default());
         let ticker = Self(shared.clone());
         thread::Builder::new().name("epoch-ticker".into()).spawn(move || {
             while shared.wait_for_a_guard() {
-                thread::sleep(TICK);
-                engine.increment_epoch();
+                thread::sleep(period);
+                tick();
             }
         })?;
         Ok(ticker)

@@ -9,9 +9,9 @@ use tokio::sync::{Semaphore, watch};
 
 use super::options::SharedOptions;
 use crate::{
+    component::Component,
     load_error::LoadError,
     priority::{Priority, Urgency},
-    runtime::Component,
 };
 
 /// For each urgency. A revision may also take the turn of a lower one.

@@ -12,10 +12,10 @@ use tokio::{sync::watch, task::spawn_blocking, time::timeout};
 
 use super::{loader::Loader, log_lines, options::SharedOptions, storage::Storage};
 use crate::{
+    component::Component,
     config::{GuestConfig, LogSink},
     load_error::LoadError,
     priority::Urgency,
-    runtime::Component,
     workload::Workload,
 };
 

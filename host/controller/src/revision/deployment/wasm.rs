@@ -21,7 +21,7 @@ pub fn run_in_ebb(
     pod.runtime_class_name = None;
     let Some(container) = pod.containers.first_mut() else { return Ok(()) };
     let image = container.image.replace(ebb_image.into()).unwrap_or_default();
-    let settings = Settings::of(&revision.spec, revision.annotations(), &image);
+    let settings = Settings { cpu_millis: None, ..Settings::of(&revision.spec, revision.annotations(), &image) };
     container.image_pull_policy = Some("IfNotPresent".into());
     container.command = Some(COMMAND.map(Into::into).into());
     if quantity::limit(container, "memory").is_some() {

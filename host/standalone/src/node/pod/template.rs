@@ -35,7 +35,9 @@ impl Template {
 
         let (mut component, first) = (None, spec.containers.first_mut().context("it has no container")?);
         if first.command.iter().flatten().eq(wasm::COMMAND) {
-            let settings: &wasm::Settings = component.insert(take_settings(first, wasm::SETTINGS_VARIABLE)?);
+            let settings: &mut wasm::Settings = component.insert(take_settings(first, wasm::SETTINGS_VARIABLE)?);
+            // Here no kernel limits the component.
+            settings.cpu_millis = wasm::Settings::cpu_millis_of(first);
             (first.image, first.command) = (Some(settings.image.clone()), None);
             first.volume_mounts.iter_mut().for_each(|mounts| mounts.truncate(settings.folders.len()));
             let mounts = first.volume_mounts.clone().unwrap_or_default();
