@@ -1,5 +1,6 @@
 //! What the leader wants of each namespace's shared runners, and what they have reported.
 
+mod authorities;
 mod connections;
 mod link;
 mod namespace;

@@ -9,15 +9,26 @@ use std::{
 };
 
 use ebb_api::{keys, pod::Pod};
-use ebb_kube::{Cluster, Key};
+use ebb_kube::{Capabilities, Cluster, Key};
 use ebb_link::{
     MutualTls, Reconnect,
     runner::{Hello, PORT},
 };
 use kube::ResourceExt;
-use tokio::task::{AbortHandle, JoinSet};
+use tokio::{
+    sync::watch,
+    task::{AbortHandle, JoinSet},
+    time::{MissedTickBehavior, interval},
+};
 
-use super::{namespace::Namespaces, session::RunnerSession};
+use super::{
+    authorities::{self, Authorities},
+    namespace::Namespaces,
+    session::RunnerSession,
+};
+
+/// No event tells of a change to the files with the authorities.
+const AUTHORITIES_INTERVAL: Duration = Duration::from_secs(10);
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 struct Target {
@@ -29,19 +40,29 @@ struct Target {
 pub async fn run(cluster: &Cluster, namespaces: &Arc<Namespaces>, tls: &MutualTls) {
     let (mut changes, mut tasks) = (cluster.runner_pods.changes(), JoinSet::new());
     let mut running = HashMap::<Target, AbortHandle>::new();
-    let pods_share_address = cluster.environment.capabilities.pods_share_address;
+    let Capabilities { pods_share_address, runs_helpers, .. } = cluster.environment.capabilities;
+    let (authorities, mut rereads) = (watch::Sender::default(), interval(AUTHORITIES_INTERVAL));
+    rereads.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
         let target = |pod: &Arc<Pod>| {
             Some(Target { pod: Key::of(&**pod), pod_id: pod.id().into(), address: address(pod, pods_share_address)? })
         };
         let targets = HashSet::<_>::from_iter(cluster.runner_pods.all().iter().filter_map(target));
         running.extract_if(|target, _| !targets.contains(target)).for_each(|(_, task)| task.abort());
+        // A runner in this process has them already.
+        let needs_authorities = runs_helpers && !targets.is_empty();
+        if needs_authorities && running.is_empty() {
+            authorities::read_into(&authorities).await;
+        }
         for target in targets {
-            let start = |target: &Target| tasks.spawn(stay_linked(namespaces.clone(), tls.clone(), target.clone()));
+            let start = |target: &Target| {
+                tasks.spawn(stay_linked(namespaces.clone(), tls.clone(), authorities.subscribe(), target.clone()))
+            };
             running.entry(target).or_insert_with_key(start);
         }
         tokio::select! {
             _ = changes.changed() => {}
+            _ = rereads.tick(), if needs_authorities => authorities::read_into(&authorities).await,
             Some(Err(error)) = tasks.join_next() => {
                 if let Ok(panic) = error.try_into_panic() {
                     resume_unwind(panic);
@@ -57,13 +78,20 @@ pub(super) fn address(pod: &Pod, pods_share_address: bool) -> Option<SocketAddr>
     pod.status.ip.filter(|_| !pod.has_ended()).map(|ip| SocketAddr::new(ip, port))
 }
 
-async fn stay_linked(namespaces: Arc<Namespaces>, tls: MutualTls, Target { pod, pod_id, address }: Target) {
+async fn stay_linked(
+    namespaces: Arc<Namespaces>,
+    tls: MutualTls,
+    authorities: watch::Receiver<Authorities>,
+    Target { pod, pod_id, address }: Target,
+) {
     let mut reconnect = Reconnect::new(Duration::from_millis(20), Duration::from_secs(1), Duration::from_secs(5));
     loop {
         let link = async {
             let channel = tls.link_to_runner(address, &pod.namespace, &Hello::Controller).await?;
             tracing::debug!("linked to the runner {pod}");
-            RunnerSession::new(namespaces.clone(), pod.namespace.clone(), &pod_id).serve(channel).await
+            RunnerSession::new(namespaces.clone(), pod.namespace.clone(), &pod_id)
+                .serve(channel, authorities.clone())
+                .await
         };
         // A pod has its address before its image is pulled, and after its runner has ended.
         let delay = reconnect.attempt(link, |error| tracing::info!("no link to the runner {pod}: {error}")).await;

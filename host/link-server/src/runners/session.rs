@@ -15,11 +15,11 @@ use ebb_link::{
 };
 use parking_lot::Mutex;
 use tokio::{
-    sync::Notify,
+    sync::{Notify, watch},
     time::{Instant, sleep_until, timeout},
 };
 
-use super::namespace::Namespaces;
+use super::{authorities::Authorities, namespace::Namespaces};
 
 /// A runner is a tenant's pod, so the controller reads only this many of its messages in each period.
 const MESSAGES_A_PERIOD: usize = 200;
@@ -56,7 +56,11 @@ impl RunnerSession {
         first.map(Arc::new).into_iter().chain(rest.flatten())
     }
 
-    pub(super) async fn serve(&self, Channel { mut receiver, mut sender }: Channel) -> Result<Infallible, Error> {
+    pub(super) async fn serve(
+        &self,
+        Channel { mut receiver, mut sender }: Channel,
+        mut authorities: watch::Receiver<Authorities>,
+    ) -> Result<Infallible, Error> {
         receiver.set_limit(MAX_REPORT_BYTES);
         let receive = async {
             loop {
@@ -69,8 +73,11 @@ impl RunnerSession {
         };
         let send = async {
             let mut last_sent = Instant::now();
+            authorities.mark_changed();
             loop {
-                for message in self.take_messages() {
+                let have_changed = authorities.has_changed().unwrap_or(false);
+                let first = have_changed.then(|| authorities.borrow_and_update().clone()).flatten();
+                for message in first.into_iter().chain(self.take_messages()) {
                     sender.send(&*message).await?;
                     last_sent = Instant::now();
                 }

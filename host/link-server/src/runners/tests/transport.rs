@@ -51,7 +51,7 @@ impl Script {
     /// Also checks that the link begins with all that the runner needs.
     async fn accept(&self) -> Channel {
         let mut channel = self.accept_as(NAMESPACE).await.unwrap();
-        for expected in ["retain a", "assign a 1", "idle a"] {
+        for expected in ["authorities", "retain a", "assign a 1", "idle a"] {
             assert_eq!(next(&mut channel).await.unwrap(), expected);
         }
         channel
