@@ -5260,9 +5260,7 @@ spec:
                   type: object
                 type: array
               isolation:
-                description: >-
-                  Where a Wasm revision runs: in its namespace's shared runner, or in pods of its
-                  own.
+                description: "Where a Wasm revision runs: in its namespace's shared runner, or in pods of its own."
                 enum:
                 - shared
                 - pod

@@ -374,8 +374,11 @@ rules:
   - ""
   resources:
   - serviceaccounts
+  - configmaps
   verbs:
   - get
+  - list
+  - watch
 - apiGroups:
   - ""
   resources:

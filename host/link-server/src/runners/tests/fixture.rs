@@ -106,5 +106,6 @@ pub fn print(message: &FromController) -> String {
         FromController::Active { revision_uid, is_active: true } => format!("active {revision_uid}"),
         FromController::Active { revision_uid, is_active: false } => format!("idle {revision_uid}"),
         FromController::Heartbeat => "heartbeat".into(),
+        FromController::Authorities { .. } => "authorities".into(),
     }
 }
