@@ -45,6 +45,10 @@ pub fn subscribe(context: &Arc<Context>, queue: &Arc<Queue<WorkItem>>) {
         this.add(WorkItem::Route, Key::from_label(it, keys::ROUTE))
     });
     triggers.on(&cluster.images, Triggers::replace_if_deleted);
+    triggers.on(&cluster.hpas, |this, old, new| {
+        // Without it, a Wasm Revision may share the runner.
+        this.add(WorkItem::Revision, old.filter(|_| new.is_none()).map(Key::of));
+    });
     triggers.on(&cluster.helper_secrets, Triggers::replace_if_deleted);
     triggers.on_each_version(&cluster.pull_secret_copies, |this, it| {
         this.add(WorkItem::Revision, Key::from_label(it, keys::REVISION))

@@ -90,3 +90,25 @@ fn rules(policy: &NetworkPolicy) -> impl Iterator<Item = &[NetworkPolicyPeer]> {
         from.chain(spec.egress.iter().flatten().filter_map(|rule| rule.to.as_deref()))
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, from_value, json};
+
+    use super::*;
+
+    #[test]
+    fn policy_for_one_service_is_found_by_no_other() {
+        let is_found = |metadata: Value, service: &str| {
+            let selector = json!({"matchLabels": {keys::SERVICE: "orders", "team": "shop"}});
+            let spec = json!({"podSelector": selector, "ingress": [{"from": [{"podSelector": {}}]}]});
+            let indexed = index_keys(&from_value(json!({"metadata": metadata, "spec": spec})).unwrap());
+            let pod = Entries::from([(keys::SERVICE.into(), service.into()), ("team".into(), "shop".into())]);
+            lookup_keys("shop", &pod).any(|key| indexed.contains(&key))
+        };
+        assert!(is_found(json!({"namespace": "shop", "name": "a"}), "orders"));
+        assert!(!is_found(json!({"namespace": "shop", "name": "a"}), "billing"));
+        assert!(!is_found(json!({"namespace": "other", "name": "a"}), "orders"));
+        assert!(!is_found(json!({"namespace": "shop", "name": runner::NAME, "labels": runner::labels()}), "orders"));
+    }
+}

@@ -97,7 +97,7 @@ impl Row {
         self.change(move |fixture| fixture.report_load(revision, in_flight, 0))
     }
 
-    /// Has a ready runner, which is linked if there is none yet, report on a Revision.
+    /// Has a ready runner take its messages and report on a Revision. It is linked first, if need be.
     pub fn runner_says(self, revision: u32, state: LoadState) -> Self {
         self.change(move |fixture| fixture.runner.report(&fixture.api, &fixture.context, revision, state))
     }

@@ -73,9 +73,11 @@ async fn run_step(fixture: &Fixture, subject: &str, step: Step, is_loop: bool) -
     }
     let mut writes = fixture.api.take_summary();
     // Its name depends on a random key, so rows check this Secret by its content.
-    writes.retain(|write| {
-        !(write.starts_with("create Secret") && (write.contains("-helper-") || write.contains(" ebb-runner-")))
-    });
+    let is_keyed = |write: &str| {
+        let is_helpers = write.contains(" Secret ") && write.contains("-helper-") && !write.ends_with("-helper-pull");
+        is_helpers || write.starts_with("create Secret ebb-runner-")
+    };
+    writes.retain(|write| !is_keyed(write));
     let writes = writes.join(", ").replace(&format!("status {subject}"), "status");
     if step.writes.map_or(!is_loop && !writes.is_empty(), |expected| expected != writes) {
         faults.push(format!("the writes are {writes:?}"));

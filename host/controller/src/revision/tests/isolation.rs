@@ -23,6 +23,7 @@ fn policy(spec: &str) -> Object {
 async fn template_that_needs_a_pod_gets_one() {
     let pod = |fields, expected| decides(fields, [wasm(1).with("spec", fields)], expected);
     let container = |fields, expected| decides(fields, [wasm(1).with_container(fields)], expected);
+    let hpa = object("autoscaling/v2", "HorizontalPodAutoscaler", "app-00001").label(keys::REVISION_UID, "a");
     let annotated = |key, value, expected| decides(key, [wasm(1).annotation(key, value)], expected);
     let rows = [
         annotated(keys::ISOLATION, "pod", "SharedRunner False Requested remove that annotation"),
@@ -68,6 +69,10 @@ async fn template_that_needs_a_pod_gets_one() {
             .scale(1, 1, 0, &["Delegated True"])
             .condition("SharedRunner False HorizontalPodAutoscaler")
             .lists("Deployment", "app-00001-deployment"),
+        decides("its HPA goes", [hpa, wasm(1)], "SharedRunner False HorizontalPodAutoscaler")
+            .then()
+            .remove("HorizontalPodAutoscaler app-00001")
+            .condition("SharedRunner Unknown Moving"),
         annotated("sidecar.istio.io/inject", "true", "SharedRunner False Sidecar sidecar.istio.io/inject"),
         annotated("linkerd.io/inject", "disabled", SHARES),
         annotated("internal.serving.kserve.io/logger", "true", "SharedRunner False Sidecar KServe"),

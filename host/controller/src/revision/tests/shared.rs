@@ -8,6 +8,7 @@ const SUBJECT: &str = "Revision app-00001";
 const ANNOTATIONS: &str = "Revision app-00001 metadata.annotations";
 const SHARED: &str = "{isolation: shared}";
 const POD: &str = "{isolation: pod}";
+const FIRST_POD: &str = "status, apply Deployment app-00001-deployment";
 
 fn invalid() -> LoadState {
     LoadState::Invalid { message: "it imports wasi:gpu".into() }
@@ -135,7 +136,9 @@ async fn moves_between_its_pods_and_the_runner() {
             .status("{isolation: shared, annotations: null}")
             .condition("Ready True")
             .lists("Deployment", "app-00001-deployment")
-            .reconciled()
+            .holds("its helpers have a Secret", |fixture| fixture.api.all("Secret").len() == 1)
+            .then()
+            .writes("delete Deployment app-00001-deployment")
             .lists("Deployment", "")
             .lists("Secret", ""),
         upgraded("the runner cannot load it")
@@ -153,7 +156,7 @@ async fn moves_between_its_pods_and_the_runner() {
             .condition("Ready True")
             .assigned(1, "{}")
             .then()
-            .writes(DEPLOY)
+            .writes(FIRST_POD)
             .condition("Ready True")
             .assigned(1, "null"),
         assigned("a failure in the runner is not the pods'")
@@ -162,7 +165,7 @@ async fn moves_between_its_pods_and_the_runner() {
             .edit(ANNOTATIONS, "{ebb.dev/isolation: pod}")
             .reconciled()
             .scale(1, 1, 0, &[])
-            .writes(DEPLOY)
+            .writes(FIRST_POD)
             .condition("Ready Unknown Deploying"),
         runner_has_problem(assigned("a quota refuses the runner"), "FailedCreate", "exceeded quota")
             .reconciled()
@@ -196,6 +199,7 @@ async fn runner_has_only_the_revisions_that_may_get_traffic() {
             .assigned(1, "{}")
             .then()
             .at(11)
+            .runner_says(2, Ready)
             .assigned(1, "null")
             .condition_of(SUBJECT, "Ready True")
             .then()

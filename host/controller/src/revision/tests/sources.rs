@@ -104,6 +104,8 @@ async fn source_that_cannot_be_used_is_reported() {
             .condition("SourcesCurrent False Outdated has no key"),
         row("deleted before a new leader")
             .given([with_password().with("status", "{isolation: shared}").ready()])
+            .then()
+            .change(|fixture| fixture.context.links.runners.reset())
             .condition("Ready True")
             .then()
             .runner_says(1, LoadState::Ready)
