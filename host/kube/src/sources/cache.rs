@@ -25,7 +25,7 @@ use kube::{
 use parking_lot::Mutex;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Data, SourceKind};
+use super::pod::{Data, SourceKind};
 use crate::{Key, Kind, WatchBackoff, exit_on_panic};
 
 pub type Waker = dyn Fn() + Send + Sync;

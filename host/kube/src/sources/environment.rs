@@ -7,7 +7,7 @@ use ebb_api::{
 };
 use k8s_openapi::api::core::v1::{Container, EnvVarSource, ResourceFieldSelector};
 
-use super::{PodSources, SourceKind, entries};
+use super::pod::{PodSources, SourceKind, entries};
 
 pub async fn environment(pod: &impl PodSources, container: &Container) -> anyhow::Result<Variables> {
     let mut variables = Variables::new();

@@ -6,7 +6,7 @@ use anyhow::{Context, bail, ensure};
 use k8s_openapi::api::core::v1::{KeyToPath, Volume, VolumeProjection};
 use serde_json::{from_value, json};
 
-use super::{PodSources, SourceKind, entries};
+use super::pod::{PodSources, SourceKind, entries};
 
 /// By the path that the manifest gives, which is not checked: each file's content and mode.
 pub type Files = BTreeMap<String, (Vec<u8>, i32)>;
