@@ -68,9 +68,9 @@ def main() -> None:
         bench.start_bare_pod()
         print(figures.HEADER, flush=True)
         for name in options.scenarios:
-            bench.clear()
             start = time.monotonic()
             try:
+                bench.clear()
                 for figure in SCENARIOS[name](bench):
                     print(figure.row(name), flush=True)
                     results[name].append(dataclasses.asdict(figure))

@@ -38,7 +38,8 @@ def deploy_wasmtime(bench: Bench, program: Path, runner: Object) -> tuple[Site, 
     requests = {"cpu": runner["spec"]["containers"][0]["resources"]["requests"]["cpu"]}
     container = {"image": images.push("wasmtime", files, WASMTIME).image, "resources": {"requests": requests}}
     manifest = bench.service("wasmtime", {"min-scale": "1", "max-scale": "1"})
-    manifest["spec"]["template"]["spec"]["containers"] = [container]
+    # As a container's first process it ignores SIGTERM, so its pod stays for the whole timeout.
+    manifest["spec"]["template"]["spec"] |= {"containers": [container], "timeoutSeconds": 3}
     site = bench.deploy_manifest(manifest)
     time_answer(site, "ok")
     pod = bench.api.items(f"{bench.pods}?labelSelector=serving.knative.dev/service=wasmtime")[0]
