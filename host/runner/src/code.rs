@@ -44,7 +44,8 @@ struct State {
 /// The handler for one request. Keep it until the request's store is dropped.
 pub struct Lease {
     handler: Arc<Handler>,
-    _slot: Option<OwnedSemaphorePermit>,
+    /// With its pool, so that no second pool is made while a long request keeps the address space of the first.
+    _slot: Option<(OwnedSemaphorePermit, Arc<SlotPool>)>,
     /// True for the one request after which the code should be pooled.
     pub has_become_busy: bool,
     pub is_first_since_sweep: bool,
@@ -70,10 +71,11 @@ impl Code {
             .pooled
             .as_ref()
             .filter(|(handler, _)| may_use_pool && Arc::strong_count(handler) <= MAX_SLOTS_PER_COMPONENT);
-        let (handler, _slot) = match pooled.and_then(|(handler, pool)| Some((handler, pool.take_slot()?))) {
-            Some((handler, slot)) => (handler.clone(), Some(slot)),
-            None => (state.loaded.clone()?, None),
-        };
+        let (handler, _slot) =
+            match pooled.and_then(|(handler, pool)| Some((handler, (pool.take_slot()?, pool.clone())))) {
+                Some((handler, slot)) => (handler.clone(), Some(slot)),
+                None => (state.loaded.clone()?, None),
+            };
         state.requests = state.requests.saturating_add(1);
         let is_first_since_sweep = !mem::replace(&mut state.was_used, true);
         Some(Lease { handler, _slot, has_become_busy: state.requests == BUSY_REQUESTS, is_first_since_sweep })

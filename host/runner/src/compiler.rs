@@ -59,45 +59,44 @@ impl Compiler {
         Self { queue: Queue::new(threads.clamp(2, 4)), threads, budget }
     }
 
-    /// Dropping the future ends the process.
-    pub async fn compile(&self, wasm: Vec<u8>) -> Result<Vec<u8>, LoadError> {
+    /// Returns the code, and the memory that it takes. Dropping the future ends the process.
+    pub async fn compile(&self, wasm: Vec<u8>) -> Result<(Vec<u8>, Allocation), LoadError> {
         let cannot_start = |error| LoadError::Unavailable(format!("cannot start the compiler: {error}"));
         let started = spawn_blocking(Process::start).await.map_err(io::Error::other).flatten();
         let (process, socket) = started.map_err(cannot_start)?;
         let mut socket = UnixStream::from_std(socket).map_err(cannot_start)?;
-        let mut memory = self.budget.share().allocation();
+        let share = self.budget.share();
+        let (mut of_process, mut of_answer) = (share.allocation(), share.allocation());
         let answer = tokio::select! {
-            answer = self.exchange(&mut socket, wasm) => answer,
-            error = self.watch_memory(&process, &mut memory) => return Err(error),
+            answer = self.exchange(&mut socket, wasm, &mut of_answer) => answer,
+            bytes = process.until_too_large(&mut of_process) => return Err(self.out_of_memory(bytes)),
         };
         match answer {
-            Ok((child::COMPILED, code)) => Ok(code),
-            Ok((_, why)) => {
-                Err(LoadError::Invalid(format!("the component is invalid: {}", String::from_utf8_lossy(&why))))
-            }
+            Ok(Answer::Compiled(code)) => Ok((code, of_answer)),
+            Ok(Answer::Invalid(why)) => Err(LoadError::Invalid(format!("the component is invalid: {why}"))),
+            Ok(Answer::TooLarge(bytes)) => Err(self.out_of_memory(of_process.bytes() + bytes)),
             Err(_) => Err(spawn_blocking(|| process.failure()).await?),
         }
     }
 
-    async fn exchange(&self, socket: &mut UnixStream, wasm: Vec<u8>) -> io::Result<(u8, Vec<u8>)> {
+    async fn exchange(&self, socket: &mut UnixStream, wasm: Vec<u8>, memory: &mut Allocation) -> io::Result<Answer> {
         socket.write_u64(self.threads as u64).await?;
         socket.write_u64(wasm.len() as u64).await?;
         socket.write_all(&wasm).await?;
         drop(wasm);
-        let kind = socket.read_u8().await?;
-        let mut answer = vec![0; socket.read_u64().await? as usize];
+        let (kind, bytes) = (socket.read_u8().await?, socket.read_u64().await?);
+        if !memory.grow(bytes) {
+            return Ok(Answer::TooLarge(bytes));
+        }
+        let mut answer = vec![0; bytes as usize];
         socket.read_exact(&mut answer).await?;
-        Ok((kind, answer))
+        Ok(match kind {
+            child::COMPILED => Answer::Compiled(answer),
+            _ => Answer::Invalid(String::from_utf8_lossy(&answer).into()),
+        })
     }
 
-    /// Returns when the process has taken more than the budget can spare.
-    async fn watch_memory(&self, process: &Process, memory: &mut Allocation) -> LoadError {
-        let needed = loop {
-            tokio::time::sleep(MEMORY_CHECK_INTERVAL).await;
-            if let Some(bytes) = process.private_bytes().filter(|bytes| !memory.grow_to(*bytes)) {
-                break bytes;
-            }
-        };
+    fn out_of_memory(&self, needed: u64) -> LoadError {
         let most = self.budget.max_share();
         // Small compiles and requests come and go, so an attempt that came this close would never do better.
         if needed > most / 10 * 9 {
@@ -110,6 +109,12 @@ impl Compiler {
             LoadError::Unavailable(format!("the runner has no {} MiB free to compile the component", needed >> 20))
         }
     }
+}
+
+enum Answer {
+    Compiled(Vec<u8>),
+    Invalid(String),
+    TooLarge(u64),
 }
 
 /// Killed when dropped.
@@ -125,6 +130,16 @@ impl Process {
         command.arg0("ebb").args(ARGUMENTS).stdin(OwnedFd::from(theirs)).stdout(Stdio::null());
         // In a group of its own, it does not get the Ctrl-C that lets its parent finish requests.
         Ok((Self(Some(command.process_group(0).spawn()?)), ours))
+    }
+
+    /// Returns the process's size once `memory` cannot grow to it.
+    async fn until_too_large(&self, memory: &mut Allocation) -> u64 {
+        loop {
+            tokio::time::sleep(MEMORY_CHECK_INTERVAL).await;
+            if let Some(bytes) = self.private_bytes().filter(|bytes| !memory.grow_to(*bytes)) {
+                return bytes;
+            }
+        }
     }
 
     /// `None` except on Linux.

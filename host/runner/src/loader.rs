@@ -90,7 +90,7 @@ impl Loader {
         if !self.is_compiled(&code).await? {
             let _ticket = self.compiler.queue.wait(code.key, wasm.len(), priority).await;
             if !self.is_compiled(&code).await? {
-                let (compiled, code) = (self.compiler.compile(wasm).await?, code.clone());
+                let ((compiled, _memory), code) = (self.compiler.compile(wasm).await?, code.clone());
                 self.file_job(move |loader| loader.keep(&code, &compiled, fits_pool)).await?;
             }
         }

@@ -13,8 +13,8 @@ use crate::budget::{Allocation, Share};
 /// What a request takes besides its component's memory: a stack, a store and buffers.
 const REQUEST_BYTES: u64 = 256 << 10;
 
-/// Each takes about seven mappings, and Linux allows a process 65,530.
-const MAX_REQUESTS: u64 = 6000;
+/// A request with one memory takes about seven mappings, and Linux allows a process 65,530.
+const MAX_MEMORIES: u64 = 6000;
 
 pub struct MemoryPool {
     limit: u64,
@@ -31,7 +31,8 @@ pub struct Reservation {
     /// What counts against the instance's limit.
     bytes: u64,
     host_bytes: u64,
-    /// Both of these, and the request's overhead.
+    memories: u64,
+    /// All its bytes, and the request's overhead.
     allocation: Allocation,
     pub has_started: bool,
     /// Whether the request was refused memory that other requests held.
@@ -49,6 +50,7 @@ impl MemoryPool {
             pool: self.clone(),
             bytes: 0,
             host_bytes: 0,
+            memories: 0,
             allocation,
             has_started: false,
             was_blocked_by_others: false,
@@ -86,8 +88,9 @@ impl Reservation {
 
     fn allocate(&mut self, component_bytes: u64) -> wasmtime::Result<()> {
         let budget = self.pool.share.budget();
-        // In a large budget, the overhead is what limits the number of requests.
-        let overhead = (REQUEST_BYTES + self.host_bytes).max(budget.total() / MAX_REQUESTS);
+        // In a large budget, the overhead is what limits the number of memories.
+        let overhead =
+            (REQUEST_BYTES + self.host_bytes).max((budget.total() / MAX_MEMORIES).saturating_mul(self.memories));
         let needed = component_bytes.saturating_add(overhead);
         if !self.allocation.grow_to(needed) {
             self.was_blocked_by_others = needed <= budget.max_share();
@@ -105,16 +108,12 @@ impl Reservation {
 /// wasmtime also calls `memory_growing` for the heap of garbage-collected objects.
 impl ResourceLimiter for Reservation {
     fn memory_growing(&mut self, current: usize, desired: usize, maximum: Option<usize>) -> wasmtime::Result<bool> {
+        self.memories += u64::from(current == 0);
         self.grow(current, desired, maximum, 1)
     }
 
     fn table_growing(&mut self, current: usize, desired: usize, maximum: Option<usize>) -> wasmtime::Result<bool> {
         self.grow(current, desired, maximum, size_of::<usize>())
-    }
-
-    /// Each takes mappings and 4 GiB of address space, however small it is.
-    fn memories(&self) -> usize {
-        64
     }
 }
 

@@ -247,8 +247,9 @@ async fn an_instance_that_has_used_its_processor_time_waits() {
 async fn dropping_a_workload_ends_a_request_that_has_answered() {
     let (_directory, runtime, component) = restarted(4096 * MIB).await;
     let app = App::new(&component, json!({"timeoutSeconds": 600}));
-    drop(app.send(0, "/begin/spin").await);
-    drop(app);
+    let mut body = app.send(0, "/begin/spin").await.into_body();
+    assert!(body.frame().await.unwrap().is_ok() && runtime.usage().memory > 0.0);
+    drop((body, app));
     eventually("it has ended", || runtime.usage().memory == 0.0).await;
 }
 

@@ -33,6 +33,19 @@ fn other_files() {
 }
 
 #[test]
+fn features_that_only_services_may_use() {
+    let in_module = |sections: &[u8]| {
+        [b"\0asm\x0d\0\x01\0\x01", &[8 + sections.len() as u8][..], b"\0asm\x01\0\0\0", sections].concat()
+    };
+    let (struct_type, tag) = (in_module(b"\x01\x03\x01\x5f\0"), in_module(b"\x01\x04\x01\x60\0\0\x0d\x03\x01\0\0"));
+    let stream_type = b"\0asm\x0d\0\x01\0\x07\x03\x01\x66\0".to_vec();
+    for (bytes, feature) in [(struct_type, "gc"), (tag, "exceptions"), (stream_type, "async")] {
+        let error = refusal(&bytes);
+        assert!(matches!(&error, Error::Invalid(why) if why.contains(feature)), "{error}");
+    }
+}
+
+#[test]
 fn another_world_and_only_that_one() {
     let found = |error| match error {
         Some(Error::WrongWorld { found, .. }) => found,
