@@ -10,7 +10,7 @@ use ebb_launcher::Action;
 use ebb_link::helper::{ProbeKind, Standby};
 use ebb_pod::{
     readiness::Stage,
-    standby::{Sleeper, State},
+    standby::{LIVENESS_INTERVAL, Sleeper, State, slow_wake_time},
 };
 use futures::future::join_all;
 use tokio::time::{Instant, sleep, timeout};
@@ -22,12 +22,6 @@ use crate::{
 
 /// A request waits this long for an app that is still ending. Then the pod counts as not ready, so that another starts.
 const ENDING_TIMEOUT: Duration = Duration::from_millis(250);
-
-/// The same holds for an app that takes this much longer to start again than twice what it took at first.
-const STARTING_MARGIN: Duration = Duration::from_secs(30);
-
-/// While an app that is due to sleep fails a liveness probe.
-const LIVENESS_INTERVAL: Duration = Duration::from_secs(1);
 
 /// Each run of an exec probe starts a process.
 const MIN_EXEC_INTERVAL: Duration = Duration::from_millis(25);
@@ -68,7 +62,7 @@ impl Sleeper for Launched<'_> {
         self.request_all(Action::Wake).await;
         if self.settings.stops {
             self.app.started.send_replace(Instant::now());
-            let expected = self.first_start.get().map_or(Duration::ZERO, |first| *first * 2) + STARTING_MARGIN;
+            let expected = slow_wake_time(self.first_start.get().copied());
             tokio::select! {
                 () = self.until_started() => {}
                 () = sleep(Duration::from_secs(self.settings.start_seconds.into())) => {}
@@ -156,13 +150,7 @@ impl Launched<'_> {
             let allow = async {
                 self.until_kubelet_probes_pass(false).await;
                 self.first_start.get_or_init(|| self.app.started.borrow().elapsed());
-                loop {
-                    pod.standby.until(State::is_sleep_due).await;
-                    self.until_kubelet_probes_pass(true).await;
-                    pod.standby.set_can_sleep(true);
-                    pod.standby.until(|state| !state.is_sleep_due()).await;
-                    pod.standby.set_can_sleep(false);
-                }
+                match pod.standby.allow_sleep_once_live(|| self.until_kubelet_probes_pass(true)).await {}
             };
             tokio::select! {
                 biased;

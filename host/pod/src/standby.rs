@@ -21,6 +21,15 @@ pub const POSTPONEMENT: Duration = Duration::from_secs(60);
 
 const RELEASE_INTERVAL: Duration = Duration::from_millis(250);
 
+/// How often the liveness probes run while an app that is due to sleep fails one.
+pub const LIVENESS_INTERVAL: Duration = Duration::from_secs(1);
+
+/// How long a wake may take until the pod counts as not ready, so that another starts. `first_start` is how long the
+/// app took to become ready at first.
+pub fn slow_wake_time(first_start: Option<Duration>) -> Duration {
+    2 * first_start.unwrap_or_default() + Duration::from_secs(30)
+}
+
 /// The processes of a pod's app. Neither call is cancelled, and they alternate.
 pub trait Sleeper {
     /// Returns once the app is paused, or has ended.
@@ -82,6 +91,18 @@ impl Standby {
     /// An app falls asleep only while this is true. Making it false wakes no app.
     pub fn set_can_sleep(&self, can_sleep: bool) {
         self.0.send_if_modified(|state| std::mem::replace(&mut state.can_sleep, can_sleep) != can_sleep);
+    }
+
+    /// Lets a ready app fall asleep whenever that is due, but only once `until_live` has returned. A sleeping app passes
+    /// its probes, so a hung one would never be restarted. Whoever cancels this calls [`Self::set_can_sleep`].
+    pub async fn allow_sleep_once_live<F: Future<Output = ()>>(&self, until_live: impl Fn() -> F) -> Infallible {
+        loop {
+            self.until(State::is_sleep_due).await;
+            until_live().await;
+            self.set_can_sleep(true);
+            self.until(|state| !state.is_sleep_due()).await;
+            self.set_can_sleep(false);
+        }
     }
 
     /// Wakes the app as a request would.

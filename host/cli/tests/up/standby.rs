@@ -208,6 +208,20 @@ fn a_paused_app_recovers_from_an_unpause_a_kill_and_a_hang() {
 
 #[test]
 #[ignore = "needs a container engine; `make test-standalone` runs it"]
+fn a_hung_app_does_not_fall_asleep_and_is_restarted() {
+    let mut app = app("hung", "paused");
+    // Failing takes longer than falling asleep would.
+    app["spec"]["template"]["spec"]["containers"][0]["livenessProbe"] =
+        json!({"httpGet": {"path": "/ready"}, "periodSeconds": 2, "timeoutSeconds": 1, "failureThreshold": 4});
+    let fixture = Fixture::new(&app);
+    let first = fixture.until_asleep(1).remove(0);
+    fixture.request("/ready/hang");
+    eventually("the container is replaced", || (!containers(&fixture.name, &[]).contains(&first)).then_some(()));
+    fixture.stop();
+}
+
+#[test]
+#[ignore = "needs a container engine; `make test-standalone` runs it"]
 fn a_stopped_container_that_was_removed_is_replaced() {
     let fixture = Fixture::new(&app("pruned", "stopped"));
     let first = fixture.request("/");

@@ -45,6 +45,10 @@ impl App for Containers<'_> {
         }
     }
 
+    async fn until_live(&self) {
+        probes::until_live(self.pod, self.specs, self.running).await;
+    }
+
     async fn sleep(&mut self) -> anyhow::Result<()> {
         let pod = self.pod;
         let results = match self.stops() {

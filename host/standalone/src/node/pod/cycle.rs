@@ -8,7 +8,7 @@ mod tests;
 
 use std::{convert::Infallible, future::pending, sync::OnceLock, time::Duration};
 
-use ebb_pod::standby::{Sleeper, Standby};
+use ebb_pod::standby::{Sleeper, Standby, slow_wake_time};
 use tokio::{
     sync::{mpsc, oneshot, watch},
     time::{Instant, sleep, sleep_until},
@@ -19,8 +19,6 @@ use crate::node::pod::{probes::Start, process::Exit};
 
 /// A request waits this long for an app that is still ending. Then the pod counts as not ready, so that another starts.
 const ENDING_TIMEOUT: Duration = Duration::from_secs(1);
-/// A pod counts as not ready once its wake has taken this long, on top of twice the time of its first start.
-const WAKE_TIMEOUT: Duration = Duration::from_secs(30);
 /// How long an app stays awake after the engine has refused to pause it.
 const PAUSE_RETRY_DELAY: Duration = Duration::from_secs(600);
 
@@ -31,6 +29,9 @@ pub trait App {
 
     /// Probes the app, and keeps `ready` current.
     async fn watch_awake(&self, start: Start, ready: &watch::Sender<bool>) -> End;
+
+    /// Returns once every liveness probe has passed.
+    async fn until_live(&self);
 
     async fn sleep(&mut self) -> anyhow::Result<()>;
 
@@ -95,7 +96,7 @@ impl Cycle<'_> {
         let (sender, calls) = mpsc::unbounded_channel();
         let (began, first_start) = (Instant::now(), OnceLock::new());
         let decide = async {
-            until_true(self.reported).await;
+            until_is(self.reported, true).await;
             first_start.get_or_init(|| began.elapsed());
             // This grants the holds that the pod's earlier containers have left waiting.
             self.standby.run(Calls(sender)).await
@@ -120,7 +121,7 @@ impl Cycle<'_> {
             let done = tokio::select! {
                 end = app.watch_awake(start, &ready) => return end,
                 never = self.report(&ready, waking.take()) => match never {},
-                never = self.allow_sleep(&ready, delay) => match never {},
+                never = self.allow_sleep(app, &ready, delay) => match never {},
                 done = self.next_call(&mut calls) => done,
             };
 
@@ -147,7 +148,7 @@ impl Cycle<'_> {
                 end = app.watch_asleep() => return end,
                 done = self.next_call(&mut calls) => done,
             };
-            let deadline = Instant::now() + WAKE_TIMEOUT + 2 * first_start.get().copied().unwrap_or_default();
+            let deadline = Instant::now() + slow_wake_time(first_start.get().copied());
             if let Err(error) = self.unready_after(sleep_until(deadline), app.wake()).await {
                 return lost(app, "wake", &error);
             }
@@ -166,16 +167,27 @@ impl Cycle<'_> {
     /// Ends a wake once the app is ready, and from then on reports its readiness.
     async fn report(self, ready: &watch::Sender<bool>, waking: Option<(Done, Instant)>) -> Infallible {
         if let Some((done, deadline)) = waking {
-            self.unready_after(sleep_until(deadline), until_true(ready)).await;
+            self.unready_after(sleep_until(deadline), until_is(ready, true)).await;
             let _ = done.send(());
         }
-        follow(ready, |is_ready| self.set_reported(is_ready)).await
+        let mut changes = ready.subscribe();
+        loop {
+            self.set_reported(*changes.borrow_and_update());
+            let _ = changes.changed().await;
+        }
     }
 
-    async fn allow_sleep(self, ready: &watch::Sender<bool>, delay: Duration) -> Infallible {
+    async fn allow_sleep(self, app: &impl App, ready: &watch::Sender<bool>, delay: Duration) -> Infallible {
         self.standby.set_can_sleep(false);
         sleep(delay).await;
-        follow(ready, |is_ready| self.standby.set_can_sleep(is_ready)).await
+        loop {
+            until_is(ready, true).await;
+            tokio::select! {
+                biased;
+                () = until_is(ready, false) => self.standby.set_can_sleep(false),
+                never = self.standby.allow_sleep_once_live(|| app.until_live()) => match never {},
+            }
+        }
     }
 
     async fn is_slow_to_end(self, stops: bool) {
@@ -206,17 +218,7 @@ fn lost(app: &impl App, verb: &str, error: &anyhow::Error) -> End {
     End::Lost
 }
 
-async fn until_true(value: &watch::Sender<bool>) {
+async fn until_is(value: &watch::Sender<bool>, expected: bool) {
     // The sender is borrowed, so the channel cannot close.
-    let _ = value.subscribe().wait_for(|value| *value).await;
-}
-
-/// Calls `apply` now, and after each change.
-async fn follow(value: &watch::Sender<bool>, apply: impl Fn(bool)) -> Infallible {
-    let mut changes = value.subscribe();
-    loop {
-        let value = *changes.borrow_and_update();
-        apply(value);
-        let _ = changes.changed().await;
-    }
+    let _ = value.subscribe().wait_for(|value| *value == expected).await;
 }

@@ -11,7 +11,10 @@ use std::{
 
 use anyhow::{Context, anyhow};
 use ebb_link::helper::{self, Action, Settings};
-use ebb_pod::readiness::{Failure, ProbeTarget, Prober, Stage};
+use ebb_pod::{
+    readiness::{Failure, ProbeTarget, Prober, Stage, with_timeout},
+    standby::LIVENESS_INTERVAL,
+};
 use futures::{
     FutureExt,
     future::{join_all, select_all},
@@ -20,7 +23,7 @@ use k8s_openapi::api::core::v1::{Container, Probe};
 use tokio::{
     net::TcpStream,
     sync::watch,
-    time::{Instant, timeout},
+    time::{Instant, sleep, timeout},
 };
 
 use crate::node::pod::{
@@ -160,6 +163,21 @@ pub async fn run(
         ((), index, _) = select_all(failures) => index,
         never = report => never,
     }
+}
+
+/// Returns once each container's liveness probe has passed. Failures do not count here, but in [`run`].
+pub async fn until_live(pod: &LocalPod, containers: &[&Container], running: &[Process]) {
+    let Some(helper) = &pod.template.helper else { return };
+    let unmet = &watch::Sender::default();
+    join_all(containers.iter().zip(running).map(|(container, process)| async move {
+        let Some(given) = &container.liveness_probe else { return };
+        let Check { probe, command } = Check::of_kubelet(given, helper.app_port);
+        let mut target = ContainerTarget { process, first: &running[0], unmet, command: command.as_deref() };
+        while with_timeout(&probe, target.check(&probe, Stage::Liveness)).await.is_err() {
+            sleep(LIVENESS_INTERVAL).await;
+        }
+    }))
+    .await;
 }
 
 /// Returns when the startup probe or the liveness probe has failed for good.

@@ -21,6 +21,7 @@ struct FakeApp {
     /// The step that the engine refuses.
     refuses: &'static str,
     killed: CancellationToken,
+    is_hung: watch::Sender<bool>,
     /// Each step that has been taken to its end, and each warning.
     events: Arc<Mutex<Vec<String>>>,
 }
@@ -47,6 +48,10 @@ impl App for FakeApp {
         }
         ready.send_replace(true);
         pending().await
+    }
+
+    async fn until_live(&self) {
+        until_is(&self.is_hung, false).await;
     }
 
     async fn sleep(&mut self) -> anyhow::Result<()> {
@@ -136,9 +141,9 @@ async fn an_app_that_wakes_far_more_slowly_than_it_started_is_unready_until_it_h
     let (pod, app) = (Pod::default(), FakeApp { stops: true, start_time, extra_wake_time, ..FakeApp::default() });
     let _cycle = pod.start(&app).await;
     let mut hold = pod.hold();
-    assert!(!is_granted(&mut hold, WAKE_TIMEOUT + 2 * start_time - SECOND).await && pod.is_ready());
+    assert!(!is_granted(&mut hold, 30 * SECOND + 2 * start_time - SECOND).await && pod.is_ready());
     assert!(!is_granted(&mut hold, 2 * SECOND).await && !pod.is_ready());
-    assert!(is_granted(&mut hold, WAKE_TIMEOUT).await && pod.is_ready());
+    assert!(is_granted(&mut hold, 30 * SECOND).await && pod.is_ready());
 }
 
 #[tokio::test(start_paused = true)]
@@ -186,4 +191,17 @@ async fn new_containers_serve_the_hold_that_lost_ones_left_waiting() {
         let granted = async { hold.next().await.map(|_| began.elapsed().as_secs()) };
         assert_eq!(tokio::join!(pod.start(&replacement), granted).1, Some(5));
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_app_that_hangs_after_a_wake_stays_awake_until_it_is_live_again() {
+    let (pod, app) = (Pod::default(), FakeApp::default());
+    let _cycle = pod.start(&app).await;
+    pod.hold().next().await;
+    app.is_hung.send_replace(true);
+    sleep(3600 * SECOND).await;
+    assert_eq!(*app.events.lock(), ["sleep", "wake"]);
+    app.is_hung.send_replace(false);
+    sleep(SECOND).await;
+    assert_eq!(*app.events.lock(), ["sleep", "wake", "sleep"]);
 }
