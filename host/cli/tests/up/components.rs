@@ -54,7 +54,7 @@ fn a_failure_costs_one_request_and_requests_wait_for_memory() {
     let http = up.http;
     assert_eq!(http.post("app", "/crash").0, 500);
     assert_has(&home.output(&["logs", "app"]), "asked to crash");
-    assert_has(&http.post("app", "/allocate/8").1, "the pod's limit is 4 MiB; raise resources.limits.memory");
+    assert_has(&http.post("app", "/allocate/8").1, "the instance's limit is 4 MiB; raise resources.limits.memory");
     let clients: Vec<_> = (0..12).map(|_| thread::spawn(move || http.post("app", "/sleep/100"))).collect();
     clients.into_iter().for_each(|client| assert_eq!(client.join().unwrap(), (200, "done".into())));
 }
@@ -86,10 +86,11 @@ fn damaged_code_is_compiled_again_and_a_damaged_copy_is_made_again() {
         |bytes| bytes.truncate(bytes.len() / 2),
     ];
     for damage in damages {
-        let files = ["cache", "components"].iter().flat_map(|name| fs::read_dir(home.data_dir().join(name)).unwrap());
+        let folders = ["cache", "compiled-components", "components"];
+        let files = folders.iter().flat_map(|name| fs::read_dir(home.data_dir().join(name)).unwrap());
         let intact =
             Vec::from_iter(files.map(|file| file.unwrap().path()).map(|file| (fs::read(&file).unwrap(), file)));
-        assert_eq!(intact.len(), 3, "the code of kpa and of the component, and the component");
+        assert_eq!(intact.len(), 4, "the code of kpa, the code of the component and its index, and the component");
         for (mut bytes, file) in intact.clone() {
             damage(&mut bytes);
             fs::write(file, bytes).unwrap();

@@ -24,7 +24,7 @@ fn the_example_runs_sleeps_and_wakes() {
         &home.apply(fs::read_to_string(HELLO).unwrap().replace("  template:\n", brief)),
         "Service hello updated",
     );
-    up.until_line("default/hello-00002: 0 pods");
+    up.until_line("default/hello-00002: 0 instances");
     assert_eq!(up.http.post("hello", "/").0, 200);
 
     assert_eq!(home.output(&["delete", "-f", HELLO]), "Service hello deleted\n");

@@ -21,4 +21,5 @@ mod recovery;
 mod registries;
 mod restore;
 mod security_settings;
+mod shared_runner;
 mod standby;

@@ -68,7 +68,13 @@ fn a_revision_is_counted_until_it_is_deleted() {
     let home = Home::new();
     let (up, metrics) = start(&home);
     let own = |name: &str| format!("ebb_{name}{{{APP}}}");
-    metrics.until(&own("cold_start_duration_seconds_count"), |count| count == 0.0);
+    // Only a revision with pods of its own has cold starts.
+    let (mut isolated, cold_labels) = (guest("cold"), APP.replace("app", "cold"));
+    isolated["spec"]["template"]["metadata"] = json!({"annotations": {"ebb.dev/isolation": "pod"}});
+    home.apply(isolated);
+    let cold = |name: &str| format!("ebb_{name}{{{cold_labels}}}");
+    metrics.until(&cold("cold_start_duration_seconds_count"), |count| count == 0.0);
+    assert_eq!(up.http.post("cold", "/").0, 200);
     assert_eq!(["/", "/", "/crash"].map(|path| up.http.post("app", path).0), [200, 200, 500]);
     assert_eq!(up.http.post("other", "/metrics").0, 404);
     assert_eq!(up.http.post("app", "/metrics").1, "done");
@@ -79,9 +85,9 @@ fn a_revision_is_counted_until_it_is_deleted() {
         (format!(r#"ebb_requests_total{{{APP},code="500"}}"#), 1.0),
         (r#"ebb_requests_total{code="404"}"#.into(), 1.0),
         (own("request_duration_seconds_count"), 4.0),
-        (own("queue_wait_seconds_count"), 1.0),
+        (cold("queue_wait_seconds_count"), 1.0),
         (own("requests_in_flight"), 0.0),
-        (own("cold_start_duration_seconds_count"), 1.0),
+        (cold("cold_start_duration_seconds_count"), 1.0),
         (own("pods_desired"), 1.0),
         (own("pods_ready"), 1.0),
         (r#"ebb_plugin_failures_total{plugin="kpa",cause="trap"}"#.into(), 0.0),
@@ -91,9 +97,9 @@ fn a_revision_is_counted_until_it_is_deleted() {
     for series in ["calls_total", "call_seconds_total", "memory_peak_bytes"] {
         metrics.until(&format!(r#"ebb_plugin_{series}{{plugin="kpa"}}"#), |value| value > 0.0);
     }
-    let phase = |name| metrics.value(&format!(r#"ebb_cold_start_phase_seconds_total{{{APP},phase="{name}"}}"#));
+    let phase = |name| metrics.value(&format!(r#"ebb_cold_start_phase_seconds_total{{{cold_labels},phase="{name}"}}"#));
     let phases: f64 = ["scale", "create", "start", "ready"].map(|name| phase(name).unwrap()).iter().sum();
-    assert!((phases - metrics.value(&own("cold_start_duration_seconds_sum")).unwrap()).abs() < 1e-5);
+    assert!((phases - metrics.value(&cold("cold_start_duration_seconds_sum")).unwrap()).abs() < 1e-5);
 
     home.output(&["delete", "app"]);
     eventually("its series are gone", || (!metrics.text().contains("app-00001")).then_some(()));
