@@ -11,7 +11,7 @@ use wasmtime_wasi_http::{
 
 use crate::{
     config::GuestConfig,
-    host_memory::{self, FREE_BYTES, MAX_CALL_BYTES, MAX_HANDLES},
+    host_memory::{FREE_BYTES, MAX_CALL_BYTES, MAX_HANDLES},
     memory::Reservation,
     network::Network,
     outbound::Outbound,
@@ -70,7 +70,7 @@ impl Guest {
     /// Runs before a call into the host, where no trap can be raised. So past the limit it takes all resources away,
     /// and the next use of a handle traps.
     fn charge_host_memory(&mut self) {
-        let bytes = host_memory::measure(&mut self.table, &self.outbound.exchanges);
+        let bytes = self.outbound.meter.measure(&mut self.table);
         let free = self.memory.set_host_bytes(bytes.min(FREE_BYTES));
         if (free.is_ok() && bytes <= self.host_bytes) || self.out_of_memory.is_some() {
             return;

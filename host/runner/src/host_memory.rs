@@ -62,28 +62,72 @@ pub fn limit_store<T>(store: &mut Store<T>) {
     }
 }
 
-/// The bytes that an instance's outgoing requests hold, from when they are sent until their response is dropped.
+/// Measures what the runner holds for one instance.
 #[derive(Default)]
-pub struct Exchanges(Option<Arc<AtomicUsize>>);
+pub struct Meter {
+    /// The bytes of outgoing requests, from when they are sent until their response is dropped.
+    requests: Option<Arc<AtomicUsize>>,
+    /// The size of the largest headers so far. Any body may have them as its trailers, where they cannot be measured.
+    largest_fields: usize,
+}
 
-/// The part of [`Exchanges`] that one request holds.
+/// What one outgoing request holds.
 pub struct Held {
     total: Arc<AtomicUsize>,
     bytes: usize,
 }
 
-impl Exchanges {
-    pub fn begin(&mut self, headers: &HeaderMap) -> Held {
-        let mut held = Held { total: self.0.get_or_insert_default().clone(), bytes: 0 };
+impl Meter {
+    pub fn begin_request(&mut self, headers: &HeaderMap) -> Held {
+        let mut held = Held { total: self.requests.get_or_insert_default().clone(), bytes: 0 };
         held.add(headers);
         held
+    }
+
+    pub fn measure(&mut self, table: &mut ResourceTable) -> usize {
+        let resources: usize = table.iter_mut().map(|resource| self.resource_bytes(resource)).sum();
+        let with_trailers =
+            |total: &Arc<AtomicUsize>| total.load(Relaxed) + (Arc::strong_count(total) - 1) * self.largest_fields;
+        resources + self.requests.as_ref().map_or(0, with_trailers)
+    }
+
+    /// A buffer counts as full, since wasmtime does not tell. So does an open file, which bounds descriptors too.
+    fn resource_bytes(&mut self, resource: &dyn Any) -> usize {
+        let body_bytes = BODY_BYTES + self.largest_fields;
+        if let Some(fields) = resource.downcast_ref::<FieldMap>() {
+            let bytes = header_bytes(fields);
+            self.largest_fields = self.largest_fields.max(bytes);
+            bytes
+        } else if resource.is::<DynInputStream>() || resource.is::<DynOutputStream>() || resource.is::<Descriptor>() {
+            CHUNK_BYTES
+        } else if resource.is::<HostOutgoingBody>() {
+            BODY_BYTES
+        } else if let Some(response) = resource.downcast_ref::<HostOutgoingResponse>() {
+            header_bytes(&response.headers) + response.body.as_ref().map_or(0, |_| body_bytes)
+        } else if let Some(request) = resource.downcast_ref::<HostOutgoingRequest>() {
+            let method = if let Method::Other(method) = &request.method { Some(method) } else { None };
+            let scheme = if let Some(Scheme::Other(scheme)) = &request.scheme { Some(scheme) } else { None };
+            let texts = [method, scheme, request.authority.as_ref(), request.path_with_query.as_ref()];
+            let text_bytes: usize = texts.into_iter().flatten().map(String::len).sum();
+            header_bytes(&request.headers) + text_bytes + request.body.as_ref().map_or(0, |_| body_bytes)
+        } else if let Some(response) = resource.downcast_ref::<HostIncomingResponse>() {
+            header_bytes(&response.headers)
+        } else if let Some(request) = resource.downcast_ref::<p3::Request>() {
+            let authority = request.authority.as_ref().map_or(0, |authority| authority.as_str().len());
+            let path = request.path_with_query.as_ref().map_or(0, |path| path.as_str().len());
+            header_bytes(&request.headers) + request.method.as_str().len() + authority + path
+        } else if let Some(response) = resource.downcast_ref::<p3::Response>() {
+            header_bytes(&response.headers)
+        } else {
+            0
+        }
     }
 }
 
 impl Held {
     /// Adds a request or a response.
     pub fn add(&mut self, headers: &HeaderMap) {
-        let bytes = header_bytes(headers) + CHUNK_BYTES;
+        let bytes = header_bytes(headers) + BODY_BYTES;
         self.bytes += bytes;
         self.total.fetch_add(bytes, Relaxed);
     }
@@ -92,40 +136,6 @@ impl Held {
 impl Drop for Held {
     fn drop(&mut self) {
         self.total.fetch_sub(self.bytes, Relaxed);
-    }
-}
-
-pub fn measure(table: &mut ResourceTable, exchanges: &Exchanges) -> usize {
-    let resources: usize = table.iter_mut().map(|resource| resource_bytes(resource)).sum();
-    resources + exchanges.0.as_ref().map_or(0, |total| total.load(Relaxed))
-}
-
-/// A buffer counts as full, since wasmtime does not tell. An open file counts as a buffer, which bounds descriptors too.
-fn resource_bytes(resource: &dyn Any) -> usize {
-    if let Some(fields) = resource.downcast_ref::<FieldMap>() {
-        header_bytes(fields)
-    } else if resource.is::<DynInputStream>() || resource.is::<DynOutputStream>() || resource.is::<Descriptor>() {
-        CHUNK_BYTES
-    } else if resource.is::<HostOutgoingBody>() {
-        BODY_BYTES
-    } else if let Some(response) = resource.downcast_ref::<HostOutgoingResponse>() {
-        header_bytes(&response.headers) + response.body.as_ref().map_or(0, |_| BODY_BYTES)
-    } else if let Some(request) = resource.downcast_ref::<HostOutgoingRequest>() {
-        let method = if let Method::Other(method) = &request.method { Some(method) } else { None };
-        let scheme = if let Some(Scheme::Other(scheme)) = &request.scheme { Some(scheme) } else { None };
-        let texts = [method, scheme, request.authority.as_ref(), request.path_with_query.as_ref()];
-        let text_bytes: usize = texts.into_iter().flatten().map(String::len).sum();
-        header_bytes(&request.headers) + text_bytes + request.body.as_ref().map_or(0, |_| BODY_BYTES)
-    } else if let Some(response) = resource.downcast_ref::<HostIncomingResponse>() {
-        header_bytes(&response.headers)
-    } else if let Some(request) = resource.downcast_ref::<p3::Request>() {
-        let authority = request.authority.as_ref().map_or(0, |authority| authority.as_str().len());
-        let path = request.path_with_query.as_ref().map_or(0, |path| path.as_str().len());
-        header_bytes(&request.headers) + request.method.as_str().len() + authority + path
-    } else if let Some(response) = resource.downcast_ref::<p3::Response>() {
-        header_bytes(&response.headers)
-    } else {
-        0
     }
 }
 

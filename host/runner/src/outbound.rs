@@ -28,7 +28,7 @@ use wasmtime_wasi_http::{Error, RequestOptions, WasiBody, WasiHttpHooks};
 
 use crate::{
     config::GuestConfig,
-    host_memory::{self, Exchanges},
+    host_memory::{self, Meter},
     network::{Connection, MAX_IDLE, MAX_SOCKETS, Network, Origin},
 };
 
@@ -39,6 +39,9 @@ const MAX_IDLE_WITHOUT_RETRY: Duration = Duration::from_secs(1);
 
 /// How long a connection may take to become idle once the component has dropped the response.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(1);
+
+/// A connection has one such buffer in each direction, also while it is idle. The head of a response must fit into it.
+const MAX_BUFFER_BYTES: usize = 256 << 10;
 
 type BoxedFuture<T> = Box<dyn Future<Output = Result<T, Error>> + Send>;
 
@@ -51,16 +54,13 @@ static TLS: LazyLock<Option<TlsConnector>> = LazyLock::new(|| {
     roots.add_parsable_certificates(webpki_root_certs::TLS_SERVER_ROOT_CERTS.iter().cloned());
     roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
     let config = ClientConfig::builder_with_provider(ebb_net::tls::provider());
-    let mut config =
-        config.with_safe_default_protocol_versions().ok()?.with_root_certificates(roots).with_no_client_auth();
-    // All revisions share this configuration, and a resumed session would link one revision's requests to another's.
-    config.resumption = rustls::client::Resumption::disabled();
-    Some(Arc::new(config).into())
+    let config = config.with_safe_default_protocol_versions().ok()?.with_root_certificates(roots);
+    Some(Arc::new(config.with_no_client_auth()).into())
 });
 
 pub struct Outbound {
     client: Client,
-    pub exchanges: Exchanges,
+    pub meter: Meter,
     bodies: usize,
 }
 
@@ -72,7 +72,7 @@ struct Client {
 
 impl Outbound {
     pub fn new(config: Arc<GuestConfig>, network: Arc<Network>) -> Self {
-        Self { client: Client { config, network }, exchanges: Exchanges::default(), bodies: 0 }
+        Self { client: Client { config, network }, meter: Meter::default(), bodies: 0 }
     }
 }
 
@@ -83,7 +83,7 @@ impl WasiHttpHooks for Outbound {
         options: Option<RequestOptions>,
         _: BoxedFuture<()>,
     ) -> BoxedFuture<Exchange> {
-        let (client, mut held) = (self.client.clone(), self.exchanges.begin(request.headers()));
+        let (client, mut held) = (self.client.clone(), self.meter.begin_request(request.headers()));
         Box::new(async move {
             let (response, connection) = client.send(request, options.unwrap_or_default()).await?;
             held.add(response.headers());
@@ -207,7 +207,8 @@ async fn handshake(
     stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
     permit: OwnedSemaphorePermit,
 ) -> Result<Connection, Error> {
-    let (sender, connection) = ebb_net::http::http1_client().handshake(TokioIo::new(stream)).await?;
+    let mut client = ebb_net::http::http1_client();
+    let (sender, connection) = client.max_buf_size(MAX_BUFFER_BYTES).handshake(TokioIo::new(stream)).await?;
     let task = tokio::spawn(async move {
         // The response, or its body, carries any error.
         let _ = connection.await;

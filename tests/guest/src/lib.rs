@@ -72,6 +72,13 @@ fn run_verb(verb: &str, argument: &str, request: &IncomingRequest) -> TextResult
         "leak-headers" => loop {
             std::mem::forget(Fields::from_list(&[("large".into(), vec![b'a'; 512 << 10])])?);
         },
+        "leak-trailers" => loop {
+            let response = OutgoingResponse::new(Fields::new());
+            let trailers = Fields::from_list(&[("large".into(), vec![b'a'; 512 << 10])])?;
+            OutgoingBody::finish(response.body().expect("a body"), Some(trailers))?;
+            std::mem::forget(response);
+            println!("leaked trailers");
+        },
         "leak-sockets" => {
             for _ in 0..argument.parse()? {
                 std::mem::forget(create_tcp_socket(IpAddressFamily::Ipv4)?);

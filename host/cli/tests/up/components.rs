@@ -1,18 +1,88 @@
 //! The limits on a component, and components from files.
 
-use std::{fs, net::TcpListener, thread};
+use std::{
+    fs,
+    io::{BufRead, BufReader, Read, Write},
+    net::TcpListener,
+    sync::Arc,
+    thread,
+};
 
-use serde_json::json;
+use rustls::{ServerConfig, ServerConnection, StreamOwned};
+use serde_json::{Value, json};
 
 use crate::harness::{GUEST, Home, assert_has, eventually, guest, service};
+
+fn allowing(hosts: &str) -> Value {
+    let mut app = guest("app");
+    app["spec"]["template"]["metadata"] = json!({"annotations": {"ebb.dev/allowed-hosts": hosts}});
+    app
+}
+
+/// Answers each request with the number of its connection. Returns the port and the certificate.
+fn serve_https() -> (u16, String) {
+    let identity = rcgen::generate_simple_self_signed(["localhost".into()]).expect("a certificate");
+    let (chain, key) =
+        (vec![identity.cert.der().clone()], identity.signing_key.serialize_der().try_into().expect("a key"));
+    let config = ServerConfig::builder_with_provider(ebb_net::tls::provider());
+    let config = config.with_safe_default_protocol_versions().expect("versions of TLS").with_no_client_auth();
+    let config = Arc::new(config.with_single_cert(chain, key).expect("a key that fits"));
+    let listener = TcpListener::bind("127.0.0.1:0").expect("a free port");
+    let port = listener.local_addr().expect("an address").port();
+    thread::spawn(move || {
+        for (number, stream) in listener.incoming().enumerate() {
+            let stream =
+                StreamOwned::new(ServerConnection::new(config.clone()).expect("a session"), stream.expect("a client"));
+            thread::spawn(move || {
+                let mut stream = BufReader::new(stream);
+                while stream.by_ref().lines().map_while(Result::ok).any(|line| line.is_empty()) {
+                    write!(stream.get_mut(), "HTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\n{number:02}")
+                        .expect("a client");
+                }
+            });
+        }
+    });
+    (port, identity.cert.pem())
+}
+
+#[test]
+fn a_component_reuses_https_connections_and_opens_sockets_to_services() {
+    let (home, (port, certificate)) = (Home::new(), serve_https());
+    fs::write(home.path("ca.pem"), certificate).unwrap();
+    let up = home.up_with(&[], &[("SSL_CERT_FILE", home.path("ca.pem").to_str().unwrap())]);
+    let malformed = home.error_output(&["apply", "-f", home.save(allowing("tcp://app.default"))]);
+    assert_has(&malformed, "must be tcp://HOST:PORT");
+    home.apply(allowing(&format!("localhost:{port}, 127.0.0.1:{port}, tcp://app.default:80")));
+
+    for _ in 0..10 {
+        let (status, connection) = up.http.post("app", &format!("/fetch-tls/localhost:{port}/"));
+        // A request can come just before the last one's connection is back in the pool.
+        assert!(status == 200 && connection.as_str() < "03", "{status} {connection}");
+    }
+    assert_has(&up.http.post("app", &format!("/fetch-tls/127.0.0.1:{port}/")).1, "TlsProtocolError");
+
+    let request = "GET /env/K_REVISION HTTP/1.0\r\nhost: app.default\r\n\r\n";
+    assert_has(&up.http.try_post("app", "/send/app.default:80", request).unwrap().1, "app-00001");
+}
+
+#[test]
+fn a_component_that_does_not_fit_is_told_what_is_missing() {
+    let home = Home::new();
+    let _up = home.up(&[]);
+    let (mut bytes, name) = (fs::read(&*GUEST).unwrap(), b"wasi:cli/environment@");
+    let import = bytes.windows(name.len()).position(|window| window == name).unwrap();
+    bytes[import..][..4].copy_from_slice(b"acme");
+    fs::write(home.path("app.wasm"), bytes).unwrap();
+    let app = service("app", json!({"runtimeClassName": "wasm", "containers": [{"image": "./app.wasm"}]}));
+    let error = home.error_output(&["apply", "-f", home.save(app)]);
+    assert_has(&error, "the component imports what ebb does not provide: acme:cli/environment@0.2");
+}
 
 #[test]
 fn a_component_reaches_only_allowed_hosts() {
     let home = Home::new();
     let up = home.up(&[]);
-    let mut app = guest("app");
-    app["spec"]["template"]["metadata"] = json!({"annotations": {"ebb.dev/allowed-hosts": "app.default"}});
-    home.apply(app);
+    home.apply(allowing("app.default"));
     assert_eq!(up.http.post("app", "/fetch/app.default/env/K_SERVICE"), (200, "app".into()));
 
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();

@@ -86,6 +86,10 @@ impl App {
         self.try_send(path, "").await.unwrap()
     }
 
+    pub fn count_logged(&self, part: &str) -> usize {
+        self.log.borrow().matches(part).count()
+    }
+
     pub async fn until_logged(&self, part: &str) {
         let mut log = self.log.clone();
         let found = tokio::time::timeout(std::time::Duration::from_secs(90), log.wait_for(|log| log.contains(part)));

@@ -1,7 +1,7 @@
 use http_body_util::{BodyExt, Empty};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use super::harness::{App, GUESTS, P3, assert_answer, listen};
+use super::harness::{App, GUESTS, P2, P3, assert_answer, listen};
 
 #[tokio::test]
 async fn both_versions_get_bodies_variables_files_and_a_log() {
@@ -73,5 +73,9 @@ async fn what_the_runner_holds_for_a_component_counts_against_its_limit() {
         app.try_send("/begin/leak-headers", "").await.unwrap_err();
         assert_answer(app.call("/").await, 200, "done");
     }
+    let app = App::start(P2, |config| config.settings.memory_bytes = 8 << 20).await;
+    assert_answer(app.call("/leak-trailers").await, 500, "limit is 8 MiB");
+    // Each has half a MiB, and two MiB are free.
+    assert!((4..=20).contains(&app.count_logged("leaked trailers")));
     assert_answer(App::start(P3, |_| {}).await.call("/leak-streams").await, 500, "resource table has no free keys");
 }
