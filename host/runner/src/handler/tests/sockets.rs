@@ -1,33 +1,13 @@
-use std::{convert::Infallible, net::SocketAddr, process::Stdio};
+use std::{convert::Infallible, net::SocketAddr};
 
 use bytes::Bytes;
 use futures::{StreamExt, channel::mpsc};
 use http_body_util::StreamBody;
 use hyper::body::Frame;
-use tokio::{
-    io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
-    process::{Child, Command},
-};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::harness::{App, GUESTS, P2, assert_answer, listen};
 use crate::network::MAX_SOCKETS;
-
-async fn start_redis() -> (Child, u16) {
-    // Redis cannot choose a free port itself, and another test may take this one first.
-    for _ in 0..10 {
-        let port = listen().await.1.port();
-        let mut command = Command::new("redis-server");
-        command.args(["--bind", "127.0.0.1", "--port", &port.to_string(), "--save", ""]);
-        let mut redis = command.stdout(Stdio::piped()).kill_on_drop(true).spawn().expect("redis-server is installed");
-        let mut lines = BufReader::new(redis.stdout.as_mut().unwrap()).lines();
-        while let Some(line) = lines.next_line().await.unwrap() {
-            if line.contains("Ready to accept connections") {
-                return (redis, port);
-            }
-        }
-    }
-    panic!("redis-server does not start");
-}
 
 /// Greets each client, and hangs up.
 async fn greet() -> SocketAddr {
@@ -41,14 +21,18 @@ async fn greet() -> SocketAddr {
 }
 
 #[tokio::test]
-async fn a_component_talks_to_redis() {
-    let (_redis, port) = start_redis().await;
-    let mut count = 0;
+async fn a_component_talks_to_a_listed_name_or_address() {
+    let (listener, address) = listen().await;
     for (guest, host) in GUESTS.into_iter().flat_map(|guest| [(guest, "localhost"), (guest, "127.0.0.1")]) {
-        let app = App::allowing(guest, &format!("tcp://{host}:{port}")).await;
-        count += 1;
-        let answer = app.try_send(&format!("/send/{host}:{port}"), "INCR visits\r\nQUIT\r\n").await.unwrap();
-        assert_eq!(answer, (200, format!(":{count}\r\n+OK\r\n")));
+        let target = format!("{host}:{}", address.port());
+        let (app, path) = (App::allowing(guest, &format!("tcp://{target}")).await, format!("/send/{target}"));
+        let server = async {
+            let (mut stream, mut question) = (listener.accept().await.unwrap().0, [0; 4]);
+            stream.read_exact(&mut question).await.unwrap();
+            stream.write_all(&question.to_ascii_uppercase()).await.unwrap();
+        };
+        let client = async { assert_eq!(app.try_send(&path, "ping").await.unwrap(), (200, "PING".into())) };
+        tokio::join!(server, client);
     }
 }
 
