@@ -57,12 +57,12 @@ test-cluster test-standalone: export GOGC := 400
 
 ## make test-cluster   Start a cluster (needs root), install ebb and test it. ARGS='scaling:: routes::' chooses tests.
 test-cluster: test-programs $(ENVOY)
-	$(if $(ON_CLUSTER),tests/cluster install git prometheus)
+	$(if $(ON_CLUSTER),tests/cluster install git prometheus redis-server)
 	$(ON_CLUSTER) tests/e2e/run $(ARGS)
 
 ## make test-standalone  Run those that need no Kubernetes against `ebb up` with Podman, in the test cluster's network (needs root).
 test-standalone: test-programs
-	tests/cluster install git podman prometheus
+	tests/cluster install git podman prometheus redis-server
 	tests/cluster with tests/e2e/run-standalone $(ARGS)
 
 ## make test-upgrade   Start a cluster (needs root and Git's history), and upgrade it under load from the commit FROM.
@@ -156,7 +156,8 @@ lint: wasm-target $(PYTHON_TOOLS)/installed $(ACTIONLINT) $(BIOME)
 	cargo clippy --workspace --all-targets -- -D warnings
 	@# --all-targets leaves out a test that does not run by default.
 	cargo clippy --workspace --test cluster -- -D warnings
-	cargo clippy --package ebb-hello --package ebb-bench-silent --package ebb-test-guest --target wasm32-wasip2 -- -D warnings
+	cargo clippy --package ebb-hello --package ebb-bench-silent --package ebb-test-guest --package ebb-test-guest-p3 \
+	  --target wasm32-wasip2 -- -D warnings
 	clippy-driver --edition 2024 -D warnings --emit metadata --out-dir $(TARGET)/tmp tests/bench/sleeper.rs
 
 ## make generate       Rewrite crds/, deploy/ and the golden outputs; `make test` checks that they are current.
@@ -266,7 +267,7 @@ $(PYTHON_TOOLS)/installed: tests/python-requirements.txt
 ##   ENGINE=docker           uses the dockerd and docker on the PATH; CONTAINERD_IMAGE_STORE=true turns that store on.
 ## For test-cluster and bench:
 ##   CLUSTER_REGISTRY=HOST   uses kubectl's current cluster and this registry, with no root; needs skopeo, prometheus,
-##                           git, crane, a static busybox, and wrk, h2load and nginx for bench.
+##                           redis-server, git, crane, a static busybox, and wrk, h2load and nginx for bench.
 ##                           ebb is installed there and reconfigured, so use a disposable cluster.
 ##   CLUSTER_GATEWAY=IP:PORT, CLUSTER_DOMAIN=NAME   that cluster's public listener and DNS domain, if they are not
 ##                           the first node's node port and cluster.local.

@@ -6,7 +6,7 @@ use ebb_e2e_macros::e2e;
 use http::StatusCode;
 use serde_json::json;
 
-use crate::harness::{App, HttpClient, Test, condition, environment, eventually, text};
+use crate::harness::{App, HttpClient, Redis, Test, condition, environment, eventually, text};
 
 pub fn guest(registry: &str) -> App {
     guest_named("app", registry)
@@ -50,6 +50,19 @@ fn an_artifact_gets_what_it_is_granted_and_no_more() {
     let report = eventually("the name resolves", || client.try_get(&format!("/fetch/other.{}/", test.name)));
     assert_eq!(report["env"]["K_SERVICE"], "other");
     assert_eq!(client.status(&format!("/fetch/other.{}.svc/", test.name)), StatusCode::CONFLICT);
+}
+
+#[e2e]
+fn a_component_uses_redis_and_its_sibling_cannot() {
+    let (test, redis) = (Test::start(), Redis::start());
+    let allowing = |name, hosts: &str| guest_named(name, "CLUSTER_REGISTRY").annotation("ebb.dev/allowed-hosts", hosts);
+    let app = test.deploy(&allowing("app", &format!("tcp://{}", redis.address)));
+    let sibling = test.deploy(&allowing("sibling", &format!("*:{}", redis.address.port())));
+    let path = format!("/send-lines/{}/AUTH+{}/INCR+visits/QUIT", redis.address, redis.password);
+    for count in 1..=2 {
+        assert_eq!(ask(&app, &path), (200, format!("+OK\r\n:{count}\r\n+OK\r\n")));
+        assert_eq!(ask(&sibling, &path).0, 409);
+    }
 }
 
 #[e2e]

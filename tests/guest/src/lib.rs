@@ -94,6 +94,10 @@ fn run_verb(verb: &str, argument: &str, request: &IncomingRequest) -> TextResult
         "listen" => drop(TcpListener::bind(argument)?),
         "udp" => drop(UdpSocket::bind(argument)?),
         "send" => return send(argument, &read(request.consume())?),
+        "send-lines" => {
+            let (address, lines) = argument.split_once('/').ok_or("expected ADDRESS/WORD+WORD/WORD")?;
+            return send(address, &(lines.replace('+', " ").replace('/', "\r\n") + "\r\n"));
+        }
         "fetch" => return fetch(&Method::Get, &Scheme::Http, argument),
         "fetch-tls" => return fetch(&Method::Get, &Scheme::Https, argument),
         "post" => return fetch(&Method::Post, &Scheme::Http, argument),
