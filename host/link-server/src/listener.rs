@@ -35,7 +35,7 @@ async fn serve_link(links: Arc<LinkServer>, stream: TcpStream, from: SocketAddr)
         Err(error) => return tracing::debug!("refused a link from {}: {error}", from.ip().to_canonical()),
     };
     match identity {
-        Identity::Proxy { pod } => proxy::serve(&links, &pod, channel).await,
+        Identity::Proxy { pod, knows_runners } => proxy::serve(&links, &pod, knows_runners, channel).await,
         Identity::Helper { namespace, pod, address, revision_uid } => {
             let identity = HelperIdentity { pod: Key::new(namespace, pod), revision_uid, address, source };
             helper::serve(&links, session, &identity, channel).await;

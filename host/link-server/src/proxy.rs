@@ -22,7 +22,16 @@ pub struct ProxySession {
 impl ProxySession {
     /// Also returns the messages for the proxy.
     pub fn open(links: &Arc<LinkServer>, name: &str) -> (Self, mpsc::UnboundedReceiver<ToProxy>) {
-        let (id, messages) = links.sessions.lock().add_proxy(name);
+        Self::open_as(links, name, true)
+    }
+
+    /// As [`Self::open`], for a proxy that may be of an earlier release.
+    pub fn open_as(
+        links: &Arc<LinkServer>,
+        name: &str,
+        knows_runners: bool,
+    ) -> (Self, mpsc::UnboundedReceiver<ToProxy>) {
+        let (id, messages) = links.sessions.lock().add_proxy(name, knows_runners);
         (Self { links: links.clone(), id }, messages)
     }
 
@@ -60,8 +69,13 @@ impl Drop for ProxySession {
     }
 }
 
-pub async fn serve(links: &Arc<LinkServer>, name: &str, Channel { mut receiver, mut sender }: Channel) {
-    let (session, mut messages) = ProxySession::open(links, name);
+pub async fn serve(
+    links: &Arc<LinkServer>,
+    name: &str,
+    knows_runners: bool,
+    Channel { mut receiver, mut sender }: Channel,
+) {
+    let (session, mut messages) = ProxySession::open_as(links, name, knows_runners);
     tracing::info!("linked to the proxy {name}");
     let receive = async {
         loop {

@@ -101,6 +101,11 @@ impl LinkServer {
         ready.iter().all(|name| sessions.proxy(name).is_some_and(|proxy| loads.is_reporting(proxy.session)))
     }
 
+    /// Whether the proxy of this name can use the shared runners. `None` if it is not linked.
+    pub fn knows_runners(&self, proxy: &str) -> Option<bool> {
+        self.sessions.lock().proxy(proxy).map(|proxy| proxy.knows_runners)
+    }
+
     /// Whether a pod may be sent requests.
     pub fn is_serving(&self, pod: &Pod) -> bool {
         let announced = self.sessions.lock().instance(pod.id()).map(|known| known.announcement.instance.state);

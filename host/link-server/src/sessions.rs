@@ -24,6 +24,7 @@ pub struct Sessions {
 
 pub struct LinkedProxy {
     pub session: SessionId,
+    pub knows_runners: bool,
     outbox: UnboundedSender<ToProxy>,
     /// By KIngress.
     pub serving: HashMap<Key, Serving>,
@@ -53,11 +54,11 @@ impl Sessions {
     }
 
     /// Replaces an earlier session of the same proxy. The messages for the proxy begin with the current state.
-    pub fn add_proxy(&mut self, name: &str) -> (SessionId, UnboundedReceiver<ToProxy>) {
+    pub fn add_proxy(&mut self, name: &str, knows_runners: bool) -> (SessionId, UnboundedReceiver<ToProxy>) {
         let (session, (outbox, messages)) = (self.next_id(), mpsc::unbounded_channel());
         let announcements = self.instances.values().map(|known| ToProxy::Instance(known.announcement.clone()));
         announcements.for_each(|message| drop(outbox.send(message)));
-        self.proxies.insert(name.into(), LinkedProxy { session, outbox, serving: HashMap::new() });
+        self.proxies.insert(name.into(), LinkedProxy { session, knows_runners, outbox, serving: HashMap::new() });
         (session, messages)
     }
 

@@ -44,8 +44,18 @@ impl Principal<'_> {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "role", rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub enum Identity {
-    Proxy { pod: String },
-    Helper { namespace: String, pod: String, address: IpAddr, revision_uid: String },
+    Proxy {
+        pod: String,
+        /// Whether it sends a shared revision's requests to the runners. A proxy of an earlier release does not.
+        #[serde(default)]
+        knows_runners: bool,
+    },
+    Helper {
+        namespace: String,
+        pod: String,
+        address: IpAddr,
+        revision_uid: String,
+    },
 }
 
 impl Identity {

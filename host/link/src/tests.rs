@@ -43,7 +43,7 @@ async fn can_link(server: &MutualTls, client: &MutualTls) -> bool {
 
 #[tokio::test]
 async fn certificate_proves_its_own_principal_and_nothing_else() {
-    let (ca, proxy) = (authority(), Identity::Proxy { pod: "proxy".into() });
+    let (ca, proxy) = (authority(), Identity::Proxy { pod: "proxy".into(), knows_runners: true });
     for (holder, identity, is_admitted) in [
         (Proxy, proxy.clone(), true),
         (Revision("one"), helper("one"), true),

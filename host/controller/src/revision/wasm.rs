@@ -67,10 +67,16 @@ pub async fn reconcile(
     let (progress, recheck) = assign(pass, sources, revision, status).await;
     // The assignment stays meanwhile. So the runner's Deployment does too, and Kubernetes keeps trying.
     let refusal = runner::is_refused(pass, &key.namespace).map(Obstacle::refused_runner);
+    let has_pods = has_run_in_pods(cluster, revision);
+    let awaits_proxies = progress.is_ok() && !revision.is_shared() && has_older_proxy(pass, has_pods);
     let pod_reason = match (&progress, refusal) {
         (Err(obstacle), _) => Some(obstacle.condition()),
         (Ok(_), Some(refusal)) => Some(refusal.condition()),
-        (Ok(progress), None) => progress.reason_to_stay().filter(|_| has_run_in_pods(cluster, revision)),
+        (Ok(_), None) if awaits_proxies => Some(Condition::waiting(
+            "AwaitingProxies",
+            "The Revision has pods of its own until every proxy is upgraded, and linked to the controller.",
+        )),
+        (Ok(progress), None) => progress.reason_to_stay().filter(|_| has_pods),
     };
     let (health, requeue) = match (progress, &pod_reason) {
         (Ok(progress), None) => run_shared(pass, revision, &progress, status).await?,
@@ -78,7 +84,7 @@ pub async fn reconcile(
     };
     let shared = || Condition { message: obstacle::how_to_leave(), ..Condition::ok() };
     status.common.set_info_condition(SHARED_RUNNER, Some(pod_reason.unwrap_or_else(shared)), pass.now);
-    Ok((health, soonest([recheck, requeue])))
+    Ok((health, soonest([recheck, requeue, awaits_proxies.then_some(BLOCKED_RETRY)])))
 }
 
 /// For a Revision that is deleted, or is not to be in the runner.
@@ -156,6 +162,14 @@ fn is_used(cluster: &Cluster, revision: &Revision, now: Timestamp) -> (bool, Opt
     let left = revision.routing_changed().map(|changed| UNROUTED_GRACE - now.duration_since(changed));
     let left = left.filter(SignedDuration::is_positive).map(SignedDuration::unsigned_abs);
     (left.is_some(), left)
+}
+
+/// A proxy of a release without runners would find no instance of a shared Revision, and it serves for a while after it
+/// is told to stop. One that is not linked may be such a proxy, which is enough if the Revision `has_pods` anyway.
+fn has_older_proxy(pass: &Reconciliation, has_pods: bool) -> bool {
+    let mut proxies = pass.cluster.system_pods.all();
+    proxies.retain(|pod| pod.is_component("proxy") && !pod.has_ended() && pod.status.phase != "Pending");
+    proxies.iter().any(|pod| pass.links.knows_runners(&pod.name_any()).map_or(has_pods, |knows| !knows))
 }
 
 /// A release without runners wrote no isolation.

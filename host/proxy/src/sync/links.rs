@@ -98,7 +98,7 @@ impl LinkClient {
 
     async fn run_link(&self, link: LinkId) -> anyhow::Result<Infallible> {
         let Channel { mut receiver, mut sender } =
-            self.tls.connect_link(link, &Identity::Proxy { pod: self.name.clone() }).await?;
+            self.tls.connect_link(link, &Identity::Proxy { pod: self.name.clone(), knows_runners: true }).await?;
         let (outbox, mut messages) = mpsc::unbounded_channel();
         self.events.send(Event::Linked(link, outbox)).ok().context("the proxy has stopped")?;
         let _unlink = UnlinkOnDrop(self, link);

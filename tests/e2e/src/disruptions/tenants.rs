@@ -86,7 +86,7 @@ fn tenant_cannot_link_as_a_proxy_or_another_pod() {
             };
             block_on(attempt).expect("a link")
         };
-        assert!(!can_stop(Identity::Proxy { pod: text(&proxy["metadata"]["name"]).into() }));
+        assert!(!can_stop(Identity::Proxy { pod: text(&proxy["metadata"]["name"]).into(), knows_runners: true }));
         for (pod, at, revision) in [(&other, &other, &other), (&other, &other, &own), (&own, &other, &own)] {
             assert!(!can_stop(claim(pod, at, revision)));
         }

@@ -1,6 +1,7 @@
 //! A Revision in the shared runner: its health, its moves, and for how long it is assigned.
 
 use ebb_link::runner::LoadState::{self, Loading, Ready};
+use ebb_link_server::ProxySession;
 
 use super::*;
 
@@ -141,6 +142,25 @@ async fn moves_between_its_pods_and_the_runner() {
             .writes("delete Deployment app-00001-deployment")
             .lists("Deployment", "")
             .lists("Secret", ""),
+        upgraded("a stopping proxy may know no runners")
+            .given([proxy_pod("old").deleting()])
+            .reconciled()
+            .runner_says(1, Ready)
+            .condition("SharedRunner Unknown AwaitingProxies")
+            .status(POD)
+            .requeue(10)
+            .then()
+            .remove("Pod old")
+            .writes("status")
+            .status(SHARED)
+            .allow_further_writes(),
+        row("a new Revision beside a proxy that knows no runners")
+            .given([proxy_pod("old"), wasm(1)])
+            .change(|fixture| std::mem::forget(ProxySession::open_as(&fixture.context.links, "old", false)))
+            .writes("create PodAutoscaler app-00001, status")
+            .condition("SharedRunner Unknown AwaitingProxies")
+            .status(POD)
+            .requeue(10),
         upgraded("the runner cannot load it")
             .reconciled()
             .runner_says(1, invalid())
