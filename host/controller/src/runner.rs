@@ -21,11 +21,13 @@ use ebb_kube::{
     Cluster, Key,
     apply::REFUSED,
     children::{Child, NOT_OWNED},
+    dynamic::{Selector, WatchScope},
     queue::{BLOCKED_RETRY, ReconcileResult, soonest},
 };
 use futures::future::{join, try_join};
 use k8s_openapi::{
-    api::apps::v1::Deployment, apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
+    api::{apps::v1::Deployment, core::v1::Namespace},
+    apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
     apimachinery::pkg::apis::meta::v1::OwnerReference,
 };
 use kube::{Api, CustomResourceExt, ResourceExt, api::ListParams};
@@ -66,6 +68,13 @@ pub async fn reconcile(pass: &Reconciliation<'_>, key: &Key) -> ReconcileResult 
         set_problem(pass, key, None);
         return Ok(None);
     }
+    // Kubernetes deletes a namespace's Revisions only once its pods are gone, and a stopping runner stays for as long as
+    // it has a revision that no other serves.
+    let is_terminating = is_terminating(pass, &key.namespace).await;
+    pass.links.runners.set_terminating(&key.namespace, is_terminating);
+    if is_terminating {
+        return Ok(None);
+    }
     let (refusal, recheck) = match apply(pass, key).await? {
         Ok(outcome) => outcome,
         Err(refusal) => (Some(refusal), None),
@@ -78,6 +87,12 @@ pub async fn reconcile(pass: &Reconciliation<'_>, key: &Key) -> ReconcileResult 
 fn is_wanted(Context { cluster, links, .. }: &Context, namespace: &str) -> bool {
     let is_shared_here = |it: &Arc<Revision>| it.is_shared() && it.metadata.namespace.as_deref() == Some(namespace);
     links.runners.load(namespace).revisions > 0 || cluster.revisions.all().iter().any(is_shared_here)
+}
+
+async fn is_terminating(pass: &Reconciliation<'_>, namespace: &str) -> bool {
+    let found =
+        pass.subscription.list(WatchScope::of("v1", "Namespace"), Selector::Object(Key::new("", namespace))).await;
+    found.iter().flatten().filter_map(|it| it.parse::<Namespace>()).any(|it| it.metadata.deletion_timestamp.is_some())
 }
 
 /// Returns what is wrong though the Deployment is written, and when to check again. The inner error is why it is not.

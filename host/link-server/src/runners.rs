@@ -85,6 +85,11 @@ impl Runners {
         self.namespaces.change(&revision.namespace, |namespace, cluster| namespace.settle(cluster, &revision.name));
     }
 
+    /// While a namespace is being deleted, its runners are told to remove every revision, whatever is assigned.
+    pub fn set_terminating(&self, namespace: &str, is_terminating: bool) {
+        self.namespaces.change(namespace, |namespace, _| namespace.set_terminating(is_terminating));
+    }
+
     /// `None` while no runner is linked. `Ready` once there is a ready runner, and each has the revision. Otherwise the
     /// worst that one reports.
     pub fn state(&self, revision: &Revision) -> Option<LoadState> {

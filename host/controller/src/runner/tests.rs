@@ -2,7 +2,7 @@
 
 use ebb_api::{SYSTEM_NAMESPACE, keys, wasm::runner};
 use ebb_kube::Key;
-use ebb_link::runner::{ToController, Usage};
+use ebb_link::runner::{FromController, ToController, Usage};
 use k8s_openapi::ByteString;
 use serde_json::json;
 
@@ -139,6 +139,19 @@ async fn busy_runner_gets_a_second() {
     let row = row("busy").given([shared(1), autoscaler(1).set("status.desiredScale", 2), pod("one").ready()]);
     let row = row.reconciled().change(report).writes(APPLY).requeue(10);
     check(RUNNER, [row.has("Deployment ebb-runner spec.replicas", "2")]).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn runner_gives_up_its_revisions_when_its_namespace_is_being_deleted() {
+    let namespace = object("v1", "Namespace", NAMESPACE).with("metadata.namespace", "null").deleting();
+    let row = made("terminating").change(|fixture| fixture.context.links.runners.reset());
+    let row = row.given([namespace, pod("one").deleting()]).remove("NetworkPolicy ebb-runner");
+    let is_removed = |fixture: &Fixture| {
+        let pod = fixture.context.cluster.runner_pods.get(&Key::new(NAMESPACE, "one")).unwrap();
+        let last = fixture.context.links.runners.open_session(&pod).take_messages().last().unwrap();
+        *last == FromController::Remove { revision_uid: "revision-app-00001".into() }
+    };
+    check(RUNNER, [row.holds("the revision is removed", is_removed)]).await;
 }
 
 #[tokio::test(start_paused = true)]

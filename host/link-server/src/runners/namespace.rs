@@ -61,6 +61,7 @@ pub struct Namespace {
     /// By the name of the Revision.
     uids: HashMap<String, String>,
     instances: u64,
+    is_terminating: bool,
     /// By session.
     links: HashMap<u64, Link>,
     /// The ids of the runner pods that are ready, and of those that are starting.
@@ -148,6 +149,12 @@ impl Namespace {
         self.mark_changed(&uid);
     }
 
+    pub fn set_terminating(&mut self, is_terminating: bool) {
+        if std::mem::replace(&mut self.is_terminating, is_terminating) != is_terminating {
+            Vec::from_iter(self.revisions.keys().cloned()).iter().for_each(|uid| self.mark_changed(uid));
+        }
+    }
+
     fn mark_changed(&mut self, uid: &str) {
         self.links.values_mut().for_each(|link| link.mark_changed(uid));
     }
@@ -187,7 +194,7 @@ impl Namespace {
     }
 
     pub fn take_messages(&mut self, session: u64) -> Vec<Arc<FromController>> {
-        let wanted = |uid: &str| self.revisions.get(uid).map(|shared| &shared.orders);
+        let wanted = |uid: &str| self.revisions.get(uid).filter(|_| !self.is_terminating).map(|shared| &shared.orders);
         self.links.get_mut(&session).map(|link| link.take_messages(wanted)).unwrap_or_default()
     }
 
