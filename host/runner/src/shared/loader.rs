@@ -4,8 +4,11 @@ use std::{pin::pin, sync::Arc};
 
 use ebb_api::wasm::Source;
 use ebb_link::runner::Assignment;
-use futures::future::select_all;
-use tokio::sync::{Semaphore, watch};
+use futures::{FutureExt, future::select_all};
+use tokio::{
+    sync::{Semaphore, SemaphorePermit, watch},
+    task::unconstrained,
+};
 
 use super::options::SharedOptions;
 use crate::{
@@ -14,18 +17,39 @@ use crate::{
     priority::{Priority, Urgency},
 };
 
-/// For each urgency. A revision may also take the turn of a lower one.
-const TURNS: usize = 3;
+/// A larger component takes seconds to compile, so it must not hold a turn for which small ones wait.
+const MAX_SMALL_BYTES: usize = 4 << 20;
 
 pub struct Loader {
     options: Arc<SharedOptions>,
-    turns: [(Urgency, Semaphore); 3],
+    /// For every pull, and for the compile of a small component.
+    small: Turns,
+    large: Turns,
+}
+
+/// The same number for each urgency. A revision may also take a turn of a lower urgency.
+struct Turns([(Urgency, Semaphore); 3]);
+
+impl Turns {
+    fn new(count: usize) -> Self {
+        Self([Urgency::Idle, Urgency::Active, Urgency::Wanted].map(|urgency| (urgency, Semaphore::new(count))))
+    }
+
+    async fn take(&self, urgency: &watch::Receiver<Urgency>) -> Option<SemaphorePermit<'_>> {
+        let turns = self.0.iter().map(|(least, turns)| {
+            let mut urgency = urgency.clone();
+            Box::pin(async move {
+                urgency.wait_for(|urgency| urgency >= least).await.ok()?;
+                turns.acquire().await.ok()
+            })
+        });
+        select_all(turns).await.0
+    }
 }
 
 impl Loader {
     pub fn new(options: Arc<SharedOptions>) -> Self {
-        let urgencies = [Urgency::Idle, Urgency::Active, Urgency::Wanted];
-        Self { options, turns: urgencies.map(|urgency| (urgency, Semaphore::new(TURNS))) }
+        Self { options, small: Turns::new(3), large: Turns::new(2) }
     }
 
     pub async fn load(
@@ -33,22 +57,24 @@ impl Loader {
         assignment: watch::Receiver<Arc<Assignment>>,
         mut urgency: watch::Receiver<Urgency>,
     ) -> Result<Component, LoadError> {
-        let turns = self.turns.iter().map(|(least, turns)| {
-            let mut urgency = urgency.clone();
-            Box::pin(async move {
-                let _ = urgency.wait_for(|urgency| urgency >= least).await.map(drop);
-                turns.acquire().await
-            })
-        });
-        let _turn = select_all(turns).await.0;
-
+        let mut _turn = self.small.take(&urgency).await;
         let (source, fetch) = (source(&assignment.borrow()), self.options.fetch.clone());
         let image = assignment.borrow().settings.image.clone();
         let fetch = move || fetch(assignment.borrow().clone());
         if let Some(component) = self.options.runtime.find(&source).await {
             return Ok(component.with_refetch(fetch));
         }
-        let bytes = fetch().await.map_err(|error| LoadError::Unavailable(format!("cannot pull {image}: {error:#}")))?;
+        let unavailable = |error| LoadError::Unavailable(format!("cannot pull {image}: {error:#}"));
+        let mut bytes = fetch().await.map_err(unavailable)?;
+        if bytes.len() > MAX_SMALL_BYTES {
+            _turn = unconstrained(self.large.take(&urgency)).now_or_never().flatten();
+            if _turn.is_none() {
+                // A second pull costs less than any number of large components waiting in memory.
+                drop(bytes);
+                _turn = self.large.take(&urgency).await;
+                bytes = fetch().await.map_err(unavailable)?;
+            }
+        }
         let priority = Priority::new(*urgency.borrow());
         let mut compile = pin!(self.options.runtime.compile(&source, bytes, &priority));
         loop {
