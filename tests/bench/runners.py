@@ -3,6 +3,8 @@
 import ctypes
 import mmap
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +14,7 @@ from processes import in_cgroup
 from timing import until
 
 DEPLOYMENT = "ebb-runner"
+CONFIG = "/api/v1/namespaces/knative-serving/configmaps/config-deployment"
 SELECTOR = "ebb.dev/runner=true"
 
 
@@ -57,6 +60,16 @@ def only_runner(bench: Bench) -> Runner:
         return Runner(found[0], Process(min(int(folder.name) for folder in folders), "/code")) if folders else None
 
     return until("there is one runner, which is ready", find, every=0.25)
+
+
+@contextmanager
+def at_most_one(bench: Bench) -> Iterator[None]:
+    """Load adds no second runner meanwhile, so all Services stay in the one that is measured."""
+    bench.api.call("PATCH", CONFIG, {"data": {"runner-max-replicas": "1"}})
+    try:
+        yield
+    finally:
+        bench.api.call("PATCH", CONFIG, {"data": {"runner-max-replicas": None}})
 
 
 def restart(bench: Bench) -> None:

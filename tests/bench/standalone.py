@@ -141,7 +141,7 @@ def wasm(server: Server, count: int) -> Iterator[Figure]:
         server.process(pid).until_unloaded()
         time.sleep(RELEASE_SECONDS)
         yield from memory(pid, f"idle, after {count:,} Services have answered")
-        yield Figure("resident, for each", "KiB", [(status_kib(pid)["VmRSS"] - before["VmRSS"]) / count])
+        yield Figure("resident, for each", "KiB", [(status_kib(pid)["RssAnon"] - before["RssAnon"]) / count])
 
 
 def main() -> None:

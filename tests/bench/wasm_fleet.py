@@ -19,7 +19,7 @@ from traffic import Site
 # The runner and the proxy give freed memory back within this time.
 SETTLE_SECONDS = 12
 IDLE_SECONDS = 5
-RUNNER_MEMORY = ("resident memory", "the cgroup's working set")
+RUNNER_MEMORY = ("resident memory", "private memory", "the cgroup's working set")
 
 
 def idle_kib(bench: Bench, runner: Runner) -> dict[str, float]:
@@ -27,6 +27,7 @@ def idle_kib(bench: Bench, runner: Runner) -> dict[str, float]:
     time.sleep(SETTLE_SECONDS)
     return {
         "resident memory": status_kib(runner.process.pid)["VmRSS"],
+        "private memory": status_kib(runner.process.pid)["RssAnon"],
         "the cgroup's working set": int(bench.memory_samples([bench.namespace])[runner.name]["workingSetBytes"]) / 1024,
         "controller": private_kib("/ebb controller"),
         "proxy": private_kib("/ebb proxy"),
@@ -35,14 +36,19 @@ def idle_kib(bench: Bench, runner: Runner) -> dict[str, float]:
 
 def wasm_fleet(bench: Bench) -> Iterator[Figure]:
     """Many Services with distinct components: the time until Ready, the idle memory, and a runner's replacement."""
+    with runners.at_most_one(bench):
+        yield from measure(bench)
+
+
+def measure(bench: Bench) -> Iterator[Figure]:
     count = bench.components
     numbers, names = range(count), [f"wasm-{number}" for number in range(count)]
-    with TemporaryDirectory() as folder, ThreadPoolExecutor(4) as pool:
-        images = list(pool.map(lambda number: push(numbered(number, Path(folder))), numbers))
     first = bench.deploy_manifest(service("first", push(built("rust")), SHORT_WINDOW))
     time_answer(first, GREETING)
     runner = only_runner(bench)
-    before = idle_kib(bench, runner)
+    with TemporaryDirectory() as folder, ThreadPoolExecutor(4) as pool:
+        pushes = pool.map(lambda number: push(numbered(number, Path(folder))), numbers)
+        before, images = idle_kib(bench, runner), list(pushes)
 
     def create(number: int) -> None:
         bench.api.call("POST", bench.services, service(names[number], images[number], SHORT_WINDOW))

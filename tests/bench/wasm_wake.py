@@ -19,6 +19,8 @@ from traffic import RequestError, Site
 LANGUAGES = ("Rust", "JavaScript", "Python")
 # For the work that follows a wake, such as the writes to the Revision's status.
 SETTLE_SECONDS = 0.3
+# Each waits about 15 s until everything sleeps.
+MAX_ROUNDS = 5
 REVISIONS_PODS = "serving.knative.dev/revision"
 
 
@@ -89,7 +91,7 @@ def wasm_wake(bench: Bench) -> Iterator[Figure]:
     shared, uncached = deploy_on_cluster(bench)
     container = bench.deploy("container", {"window": "6s"})
     own_pod = bench.deploy_manifest(service("pod", push(built("rust")), SHORT_WINDOW | {"ebb.dev/isolation": "pod"}))
-    cold_starts, pod_wakes = [], []
+    rounds, cold_starts, pod_wakes = min(bench.runs, MAX_ROUNDS), [], []
     with fresh_server(os.environ["EBB_BINARY"]) as server, server.up() as pid:
         local = deploy_locally(server, pid)
         pairs = [[shared[language], local[language]] for language in LANGUAGES]
@@ -102,7 +104,7 @@ def wasm_wake(bench: Bench) -> Iterator[Figure]:
         until_idle()
         for sleeper in (uncached, *shared.values(), *local.values()):
             sleeper.find_code()
-        for run in range(bench.runs):
+        for run in range(rounds):
             until_idle()
             uncached.time_wake()
             for pair in pairs:
@@ -110,9 +112,9 @@ def wasm_wake(bench: Bench) -> Iterator[Figure]:
                 for sleeper in pair[:: 1 if run % 2 else -1]:
                     sleeper.time_wake()
             # The tries would otherwise lock to the kubelet's one-second cycle.
-            time.sleep(SETTLE_SECONDS + run / bench.runs)
+            time.sleep(SETTLE_SECONDS + run / rounds)
             cold_starts.append(time_cold_start(container))
-            time.sleep(SETTLE_SECONDS + run / bench.runs)
+            time.sleep(SETTLE_SECONDS + run / rounds)
             pod_wakes.append(time_answer(own_pod, GREETING))
 
     cold = Reference("a container's cold start", cold_starts)

@@ -18,11 +18,12 @@ from figures import Figure, Reference
 from kubernetes import Object
 from processes import processor_us
 from runners import only_runner
-from traffic import LOAD_SECONDS, Load, Site
+from traffic import Load, Site
 
 WASMTIME = ["/wasmtime", "serve", "-S", "cli", "-C", "cache=n", "/silent.wasm"]
+# Many short rounds, since the speed of a shared machine drifts.
+LOAD_SECONDS = 2
 SIBLING_ROUNDS = 3
-SIBLING_LOAD_SECONDS = 2
 SETTLE_SECONDS = 0.5
 
 
@@ -56,7 +57,7 @@ def wasm_warm(bench: Bench) -> Iterator[Figure]:
         for name, site in sites.items():
             command = "/ebb runner" if name == "ebb" else "/wasmtime serve"
             before = processor_us(command)
-            rate = site.load(32).per_second
+            rate = site.load(32, LOAD_SECONDS).per_second
             rates[name].append(rate)
             costs[name].append((processor_us(command) - before) / (rate * LOAD_SECONDS))
             latencies[name].append(site.load(1, seconds=1).median_us)
@@ -74,7 +75,6 @@ def wasm_warm(bench: Bench) -> Iterator[Figure]:
     yield Figure("throughput in all rounds", "req/s", rates["ebb"], Reference(proxied, rates["proxied"]))
     yield Figure("the runner's processor time for a request", "µs", costs["ebb"], Reference(proxied, costs["proxied"]))
     yield Figure("median latency, 1 connection", "µs", latencies["ebb"], Reference(proxied, latencies["proxied"]))
-    yield Figure("the runner had", "pods", [len(runners.pods(bench))])
 
 
 @dataclass(frozen=True)
@@ -117,18 +117,17 @@ def wasm_siblings(bench: Bench) -> Iterator[Figure]:
     quiet, sibling = deploy_silent(bench), bench.deploy_manifest(service("sibling", push(built("guest")), {}))
     single: dict[str, list[Load]] = defaultdict(list)
     rates: dict[str, list[float]] = defaultdict(list)
-    pods = []
 
     def measure(name: str) -> None:
-        single[name].append(quiet.load(1, SIBLING_LOAD_SECONDS))
-        rates[name].append(quiet.load(32, SIBLING_LOAD_SECONDS).per_second)
-        pods.append(len(runners.pods(bench)))
+        single[name].append(quiet.load(1, seconds=1))
+        rates[name].append(quiet.load(32, LOAD_SECONDS).per_second)
 
-    for _ in range(min(bench.runs, SIBLING_ROUNDS)):
-        measure("alone")
-        for name, behaviour in BEHAVIOURS.items():
-            with flood(sibling, behaviour):
-                measure(name)
+    with runners.at_most_one(bench):
+        for _ in range(min(bench.runs, SIBLING_ROUNDS)):
+            measure("alone")
+            for name, behaviour in BEHAVIOURS.items():
+                with flood(sibling, behaviour):
+                    measure(name)
     medians = {name: [load.median_us for load in loads] for name, loads in single.items()}
     tails = {name: [load.p99_us for load in loads] for name, loads in single.items()}
     for name in BEHAVIOURS:
@@ -138,4 +137,3 @@ def wasm_siblings(bench: Bench) -> Iterator[Figure]:
             ("throughput, 32 connections", "req/s", rates),
         ]:
             yield Figure(what, unit, tries[name], Reference("alone", tries["alone"]))
-    yield Figure("the runner had at most", "pods", [max(pods)])

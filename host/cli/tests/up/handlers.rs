@@ -34,14 +34,14 @@ struct Registry {
 impl Registry {
     fn start() -> Self {
         let read = async |State(contents): State<Contents>, extract::Path(name): extract::Path<String>| {
-            contents.lock().unwrap().get(&name).cloned().ok_or(StatusCode::NOT_FOUND)
+            contents.lock().expect("no panic").get(&name).cloned().ok_or(StatusCode::NOT_FOUND)
         };
         let put_blob = async |State(contents): State<Contents>, query: Query<HashMap<String, String>>, blob: Bytes| {
             assert_eq!(query["digest"], digest_of(&blob));
-            contents.lock().unwrap().insert(digest_of(&blob), blob);
+            contents.lock().expect("no panic").insert(digest_of(&blob), blob);
         };
         let put_manifest = async |State(contents): State<Contents>, tag: extract::Path<String>, manifest: Bytes| {
-            contents.lock().unwrap().extend([(digest_of(&manifest), manifest.clone()), (tag.0, manifest)]);
+            contents.lock().expect("no panic").extend([(digest_of(&manifest), manifest.clone()), (tag.0, manifest)]);
         };
         let contents = Contents::default();
         let router = Router::new()
@@ -52,15 +52,15 @@ impl Registry {
             .route("/v2/app/blobs/{digest}", get(read))
             .route("/v2/app/manifests/{name}", get(read).put(put_manifest))
             .with_state(contents.clone());
-        let runtime = Runtime::new().unwrap();
-        let listener = runtime.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
-        let host = listener.local_addr().unwrap().to_string();
+        let runtime = Runtime::new().expect("a runtime");
+        let listener = runtime.block_on(TcpListener::bind("127.0.0.1:0")).expect("a port");
+        let host = listener.local_addr().expect("an address").to_string();
         runtime.spawn(axum::serve(listener, router).into_future());
         Self { host, contents, _runtime: runtime }
     }
 
     fn json(&self, name: &Value) -> Value {
-        serde_json::from_slice(&self.contents.lock().unwrap()[name.as_str().unwrap()]).unwrap()
+        serde_json::from_slice(&self.contents.lock().expect("no panic")[name.as_str().expect("a name")]).expect("JSON")
     }
 }
 
