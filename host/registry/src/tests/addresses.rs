@@ -21,7 +21,7 @@ use tokio::{io::AsyncWriteExt, net::TcpListener};
 use tokio_rustls::TlsAcceptor;
 
 use super::{DIGEST, keyring, registry};
-use crate::{LocalImages, Registries, Resolver};
+use crate::{Interfaces, LocalImages, Registries, Resolver};
 
 const REFUSAL: &str = "127.0.0.1 is a loopback address; an operator can add it to allowed-lookup-addresses";
 

@@ -12,7 +12,7 @@ use oci_spec::distribution::Reference;
 use serde_json::json;
 
 use super::{DIGEST, digest, keyring, serve};
-use crate::{Login, Registries};
+use crate::{Interfaces, Login, Registries};
 
 /// `me:secret`.
 const BASIC: &str = "Basic bWU6c2VjcmV0";
