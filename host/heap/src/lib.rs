@@ -11,6 +11,18 @@ pub fn raise_trim_threshold() {
     drop(std::hint::black_box(Vec::<u8>::with_capacity(512 << 10)));
 }
 
+/// Makes large blocks go back to the system when they are freed. Otherwise, once a block of 30 MB has been freed, glibc
+/// keeps up to twice that at the top of each thread's heap, where [`trim`] does not reach.
+pub fn fix_thresholds() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    #[expect(unsafe_code, reason = "glibc has no other way to set them")]
+    // SAFETY: it has no preconditions.
+    unsafe {
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 2 << 20);
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 2 << 20);
+    }
+}
+
 /// The machine's memory, or the limit of the container that this process is in.
 #[expect(unsafe_code, reason = "the standard library does not tell")]
 pub fn machine_bytes() -> u64 {

@@ -37,6 +37,8 @@ struct State {
     /// Since the last sweep that found none.
     requests: u32,
     was_used: bool,
+    /// Whether its file has been read since the kernel was last told that it is idle.
+    was_read: bool,
     /// How many revisions want the code to stay loaded.
     keepers: i32,
 }
@@ -92,7 +94,17 @@ impl Code {
 
     pub fn set_loaded(&self, handler: Handler) {
         let mut state = self.state.lock();
-        (state.loaded, state.was_used) = (Some(handler.into()), true);
+        (state.loaded, state.was_used, state.was_read) = (Some(handler.into()), true, true);
+    }
+
+    pub fn set_read(&self) {
+        self.state.lock().was_read = true;
+    }
+
+    /// True once after each use of the file, when the code is no longer loaded.
+    pub fn take_idle_file(&self) -> bool {
+        let mut state = self.state.lock();
+        state.loaded.is_none() && mem::take(&mut state.was_read)
     }
 
     pub fn set_pooled(&self, handler: Handler, pool: Arc<SlotPool>) {

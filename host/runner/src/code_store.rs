@@ -175,6 +175,11 @@ impl CodeStore {
         Ok(directory.open()?.open(hex::encode(key))?.into_std())
     }
 
+    /// Tells the kernel that the code is idle. Linux before 5.4 refuses, which does no harm.
+    pub fn deactivate(&self, key: Key) {
+        let _ = self.open(key).and_then(|file| mapping::deactivate(&file));
+    }
+
     /// Without this record, the next process only has to pull the image again.
     pub fn remember(&self, source: &str, key: Key) {
         if let Some((directory, name)) = self.source_file(source).filter(|_| self.recall(source) != Some(key)) {

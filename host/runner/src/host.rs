@@ -26,6 +26,8 @@ pub struct Host {
 impl Host {
     /// `memory_bytes` is about how much a compile can count on.
     pub fn new(code_directory: Option<CacheDir>, budget: Arc<Budget>, memory_bytes: u64) -> anyhow::Result<Self> {
+        // Components and their code pass through this process whole.
+        ebb_heap::fix_thresholds();
         let linker = Engine::new(&engine::config()).and_then(|engine| crate::linker::new(&engine));
         let (linker, cores) = (linker.map_err(|error| anyhow!("{error:#}"))?, thread::available_parallelism()?.get());
         let store = CodeStore::new(code_directory, linker.engine(), &budget);

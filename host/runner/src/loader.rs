@@ -136,7 +136,8 @@ impl Loader {
         loop {
             self.sweep_due.notified().await;
             sleep(SWEEP_INTERVAL).await;
-            let (unloaded, is_any_in_use) = self.sweep();
+            let loader = self.clone();
+            let (unloaded, is_any_in_use) = spawn_blocking(move || loader.sweep()).await.unwrap_or_default();
             untrimmed += unloaded;
             if is_any_in_use {
                 self.sweep_soon();
@@ -152,6 +153,7 @@ impl Loader {
     pub fn sweep(&self) -> (usize, bool) {
         let codes = Vec::from_iter(self.codes.lock().values().filter_map(Weak::upgrade));
         let swept = Vec::from_iter(codes.iter().map(|code| code.sweep()));
+        codes.iter().filter(|code| code.take_idle_file()).for_each(|code| self.store.deactivate(code.key));
         (swept.iter().filter(|swept| **swept == Swept::Unloaded).count(), swept.contains(&Swept::InUse))
     }
 
@@ -200,6 +202,7 @@ impl Loader {
         let known = code.entry.lock().clone();
         let Some((component, entry)) = self.store.load(self.linker.engine(), code.key, known)? else { return Ok(None) };
         *code.entry.lock() = Some(entry);
+        code.set_read();
         self.sweep_soon();
         Handler::new(&self.linker, &component).map(Some).map_err(|error| LoadError::Invalid(format!("{error:#}")))
     }

@@ -23,6 +23,26 @@ pub fn map(engine: &Engine, file: &File) -> wasmtime::Result<Component> {
     })
 }
 
+/// Moves a file's cached pages to the kernel's inactive list. They still make a wake fast, but are the first to be
+/// reclaimed, and the kubelet does not count them as in use.
+#[cfg(target_os = "linux")]
+#[expect(unsafe_code, reason = "the kernel takes this advice only for mapped pages")]
+pub fn deactivate(file: &File) -> io::Result<()> {
+    use rustix::mm::{Advice, MapFlags, ProtFlags, madvise, mmap, munmap};
+    let (bytes, flags) = (file.metadata()?.len() as usize, MapFlags::SHARED | MapFlags::POPULATE);
+    // SAFETY: the mapping is new, and nothing reads it.
+    unsafe {
+        let start = mmap(std::ptr::null_mut(), bytes, ProtFlags::READ, flags, file, 0)?;
+        let advised = madvise(start, bytes, Advice::LinuxCold);
+        Ok(munmap(start, bytes).and(advised)?)
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn deactivate(_: &File) -> io::Result<()> {
+    Ok(())
+}
+
 /// Code that has no file on disk. As a file in memory, it is mapped like the others and never copied.
 #[cfg(target_os = "linux")]
 pub struct InMemory(File);
