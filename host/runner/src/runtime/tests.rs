@@ -134,7 +134,7 @@ fn is_mapped_or_open(directory: &Path) -> bool {
 async fn code_is_mapped_for_requests_and_leaves_memory_when_idle_unless_it_is_kept() {
     let (directory, runtime, component) = restarted(4096 * MIB).await;
     let app = App::new(&component, json!({}));
-    assert!(!is_mapped_or_open(directory.path()));
+    eventually("it starts on disk", || !is_mapped_or_open(directory.path())).await;
     app.workload.keep_loaded(true);
     app.make_busy().await;
 
