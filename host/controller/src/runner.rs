@@ -53,6 +53,11 @@ pub fn is_refused(context: &Context, namespace: &str) -> Option<String> {
     problem(context, namespace).filter(is_refusal).map(|refusal| refusal.message)
 }
 
+/// Why the nodes cannot pull ebb's image for the runner, if that is so and none runs.
+pub fn why_unpullable(context: &Context, namespace: &str) -> Option<String> {
+    problem(context, namespace).filter(|it| it.is_false() && it.reason.contains("Image")).map(|it| it.message)
+}
+
 /// Unless a runner is ready, this becomes the namespace's [`problem`].
 pub fn report_failure(context: &Context, key: &Key, failure: Condition) {
     set_problem(context, key, pod_failure::find(&context.cluster, key, Some(failure)));

@@ -66,7 +66,11 @@ pub async fn reconcile(
     let (cluster, key) = (&pass.cluster, Key::of(revision));
     let (progress, recheck) = assign(pass, sources, revision, status).await;
     // The assignment stays meanwhile. So the runner's Deployment does too, and Kubernetes keeps trying.
-    let refusal = runner::is_refused(pass, &key.namespace).map(Obstacle::refused_runner);
+    let refusal = runner::is_refused(pass, &key.namespace).map(Obstacle::refused_runner).or_else(|| {
+        // Its own pods would pull ebb's image with these.
+        revision.spec.pod.image_pull_secrets.as_ref().filter(|secrets| !secrets.is_empty())?;
+        runner::why_unpullable(pass, &key.namespace).map(Obstacle::unpullable_runner)
+    });
     let has_pods = has_run_in_pods(cluster, revision);
     let awaits_proxies = progress.is_ok() && !revision.is_shared() && has_older_proxy(pass, has_pods);
     let pod_reason = match (&progress, refusal) {

@@ -89,4 +89,8 @@ fn runner_that_is_evicted_or_rolled_out_and_a_revision_that_moves_lose_no_reques
         revision.until_status("isolation", "shared");
         test.until_service_pods("app", 0);
     });
+
+    // Kubernetes deletes a namespace's pods before its Services, and makes no runner to take over.
+    test.kubectl(&format!("delete namespace {} --wait=false", test.name)).run();
+    test.until_pods(RUNNER, 0);
 }

@@ -187,6 +187,13 @@ async fn moves_between_its_pods_and_the_runner() {
             .scale(1, 1, 0, &[])
             .writes(FIRST_POD)
             .condition("Ready Unknown Deploying"),
+        runner_has_problem(row("only the template has a pull secret"), "ImagePullBackOff", "unauthorized")
+            .given([wasm(1)])
+            .edit("Revision app-00001 spec", "{imagePullSecrets: [{name: login}]}")
+            .reconciled()
+            .status(POD)
+            .condition("SharedRunner False RunnerRefused unauthorized")
+            .allow_further_writes(),
         runner_has_problem(assigned("a quota refuses the runner"), "FailedCreate", "exceeded quota")
             .reconciled()
             .writes("status")

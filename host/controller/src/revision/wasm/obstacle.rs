@@ -26,6 +26,12 @@ impl Obstacle {
         )
     }
 
+    /// `failure` is what the node says.
+    pub fn unpullable_runner(failure: String) -> Self {
+        let cause = format!("the runner does not start ({})", failure.trim_end_matches('.'));
+        Self::new("RunnerRefused", cause, "add the pull secret of ebb's image to the service account default")
+    }
+
     /// The condition `SharedRunner`.
     pub fn condition(&self) -> Condition {
         let Self { reason, cause, advice } = self;
