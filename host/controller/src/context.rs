@@ -30,6 +30,9 @@ pub struct Context {
     pub awaiting_restore: Mutex<BTreeSet<Key>>,
     /// By namespace: why no shared runner is up there.
     pub runner_problems: Mutex<HashMap<String, Condition>>,
+    /// By namespace: the setting for the runner's memory limit, and what a quota or a LimitRange has left of it. An entry
+    /// outlasts a runner that was too small for its revisions, or they would ask for it again.
+    pub runner_memory: Mutex<HashMap<String, (u64, u64)>>,
 }
 
 impl Context {
@@ -51,6 +54,7 @@ impl Context {
             started,
             awaiting_restore: Mutex::default(),
             runner_problems: Mutex::default(),
+            runner_memory: Mutex::default(),
         })
     }
 }

@@ -53,6 +53,25 @@ pub fn is_refused(context: &Context, namespace: &str) -> Option<String> {
     problem(context, namespace).filter(is_refusal).map(|refusal| refusal.message)
 }
 
+/// The memory limit of the namespace's runner, as far as it is known.
+pub fn memory_bytes(context: &Context, namespace: &str) -> u64 {
+    let setting = context.cluster.config().deployment.runner.resources.memory_limit();
+    let known = context.runner_memory.lock().get(namespace).copied();
+    known.filter(|(made_for, _)| *made_for == setting).map_or(setting, |(_, fitted)| fitted)
+}
+
+fn set_memory_bytes(context: &Context, namespace: &str, fitted: u64) {
+    let setting = context.cluster.config().deployment.runner.resources.memory_limit();
+    let earlier = memory_bytes(context, namespace);
+    match fitted == setting {
+        true => context.runner_memory.lock().remove(namespace),
+        false => context.runner_memory.lock().insert(namespace.into(), (setting, fitted)),
+    };
+    if earlier != fitted {
+        context.links.runners.recheck(namespace);
+    }
+}
+
 /// Why the nodes cannot pull ebb's image for the runner, if that is so and none runs.
 pub fn why_unpullable(context: &Context, namespace: &str) -> Option<String> {
     problem(context, namespace).filter(|it| it.is_false() && it.reason.contains("Image")).map(|it| it.message)
@@ -124,6 +143,7 @@ async fn apply(
     let (resources, (owner, pull_secrets)) =
         try_join(resources, try_join(owner(cluster, found.as_deref()), secrets::pull_secret_names(cluster, key)))
             .await?;
+    set_memory_bytes(pass, &key.namespace, resources.resources.memory_limit());
     manifest = Manifest {
         owner,
         pull_secrets,

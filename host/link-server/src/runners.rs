@@ -90,10 +90,15 @@ impl Runners {
         self.namespaces.change(namespace, |namespace, _| namespace.set_terminating(is_terminating));
     }
 
-    /// `None` while no runner is linked. `Ready` once there is a ready runner, and each has the revision. Otherwise the
-    /// worst that one reports.
+    /// The worst that a ready runner reports or, while there is none, a starting one. `None` if neither kind is linked.
     pub fn state(&self, revision: &Revision) -> Option<LoadState> {
         self.read(&revision.namespace()?, |namespace| namespace.state(&revision.uid().unwrap_or_default()))
+    }
+
+    /// The size of the other assignments in the revision's namespace.
+    pub fn bytes_besides(&self, revision: &Revision) -> usize {
+        let uid = revision.uid().unwrap_or_default();
+        self.read(&revision.namespace().unwrap_or_default(), |namespace| namespace.bytes_besides(&uid))
     }
 
     /// Whether some runner can serve the revision. A change is a [`LinkEvent::Activity`].

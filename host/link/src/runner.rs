@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 /// For the controller and the proxies, with mutual TLS.
 pub const PORT: u16 = 8013;
 
-/// For the kubelet. The runner is ready once it has compiled, or failed to compile, all that it was first assigned.
+/// For the kubelet. The runner is ready once it has loaded all that it was first assigned, except what no runner can load.
 pub const HEALTH_PORT: u16 = 8022;
 pub const READY_PATH: &str = "/ready";
 pub const LIVE_PATH: &str = "/live";
@@ -80,6 +80,13 @@ pub enum FromController {
     /// in it and has not been removed since.
     Retain {
         revision_uids: Vec<String>,
+        /// Those that a runner serves now. A new runner is not ready while it fails to load one of them, so that a
+        /// rollout does not end the runner that has it.
+        served_uids: Vec<String>,
+    },
+    /// No runner serves this revision any more.
+    Unserved {
+        revision_uid: String,
     },
     /// Whether the revision's policy wants an instance. If so, its code stays in memory and is compiled first.
     Active {
@@ -124,7 +131,7 @@ pub enum LoadState {
 pub struct Usage {
     /// The share of time in which its threads were running components, from 0 to 1. Compiling does not count.
     pub busy: f32,
-    /// The share of the memory for components that is in use, from 0 to 1.
+    /// The share of the memory for components that is in use, from 0 to 1. It is 1 for a while after memory was refused.
     pub memory: f32,
 }
 
@@ -146,6 +153,15 @@ pub struct Assignment {
 
 /// By relative path.
 pub type Files = BTreeMap<String, ByteString>;
+
+impl Assignment {
+    /// The bytes of its variables and files.
+    pub fn size(&self) -> usize {
+        let files = self.volumes.values().chain(self.pull_secrets.iter().flat_map(|(_, files)| files)).flatten();
+        let variables = self.environment.iter().map(|(name, value)| name.len() + value.len());
+        files.map(|(path, content)| path.len() + content.0.len()).chain(variables).sum()
+    }
+}
 
 /// Shows no secret.
 impl fmt::Debug for Assignment {

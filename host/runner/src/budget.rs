@@ -1,16 +1,26 @@
 //! Divides a process's memory between revisions, compiles and code, so that together they never exceed it.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicU64, Ordering::Relaxed},
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    time::Duration,
 };
+
+use parking_lot::Mutex;
+use tokio::time::Instant;
 
 /// A share may hold this many times as much as it leaves free. So one share can take three quarters of the budget, the
 /// next three quarters of the rest, and there is room for a small one beside several that are greedy.
 const HELD_PER_FREE_BYTE: u64 = 3;
 
+/// A request that is refused memory fails and frees what it had, so the amount in use would not show the shortage.
+const FULL_AFTER_REFUSAL: Duration = Duration::from_secs(10);
+
 pub struct Budget {
     total: u64,
+    last_refusal: Mutex<Option<Instant>>,
     used: AtomicU64,
 }
 
@@ -28,7 +38,7 @@ pub struct Allocation {
 
 impl Budget {
     pub fn new(total: u64) -> Arc<Self> {
-        Arc::new(Self { total, used: AtomicU64::new(0) })
+        Arc::new(Self { total, last_refusal: Mutex::default(), used: AtomicU64::new(0) })
     }
 
     pub fn share(self: &Arc<Self>) -> Arc<Share> {
@@ -42,6 +52,12 @@ impl Budget {
     /// The most that a share can hold, which is when no other holds anything.
     pub fn max_share(&self) -> u64 {
         self.total / (HELD_PER_FREE_BYTE + 1) * HELD_PER_FREE_BYTE
+    }
+
+    /// As [`Self::used_fraction`], but 1 for a while after a refusal.
+    pub fn pressure(&self) -> f32 {
+        let has_refused = self.last_refusal.lock().is_some_and(|time| time.elapsed() < FULL_AFTER_REFUSAL);
+        if has_refused { 1.0 } else { self.used_fraction() }
     }
 
     pub fn used_fraction(&self) -> f32 {
@@ -80,6 +96,8 @@ impl Allocation {
         if is_granted {
             share.used.fetch_add(more, Relaxed);
             self.bytes += more;
+        } else {
+            *budget.last_refusal.lock() = Some(Instant::now());
         }
         is_granted
     }
@@ -114,5 +132,14 @@ mod tests {
         assert!(!budget.share().allocation().grow(u64::MAX));
         drop(greedy);
         assert_eq!(budget.used_fraction(), 0.0);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn refusal_shows_as_pressure_after_the_memory_is_free_again() {
+        let budget = Budget::new(100);
+        assert!(!budget.share().allocation().grow(80));
+        assert_eq!((budget.used_fraction(), budget.pressure()), (0.0, 1.0));
+        tokio::time::sleep(FULL_AFTER_REFUSAL).await;
+        assert_eq!(budget.pressure(), 0.0);
     }
 }

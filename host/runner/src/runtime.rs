@@ -83,6 +83,6 @@ impl Runtime {
             let fraction = total.saturating_sub(sample.total).div_duration_f32(window) / self.host.cores as f32;
             *sample = BusySample { time: Instant::now(), total, fraction: fraction.min(1.0) };
         }
-        Usage { busy: sample.fraction, memory: self.host.budget.used_fraction() }
+        Usage { busy: sample.fraction, memory: self.host.budget.pressure() }
     }
 }

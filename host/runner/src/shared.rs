@@ -8,6 +8,7 @@ mod log_lines;
 mod log_writer;
 mod options;
 mod proxy_link;
+mod readiness;
 mod revision;
 mod revisions;
 mod runner;

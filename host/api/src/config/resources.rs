@@ -8,6 +8,11 @@ pub struct Resources {
 }
 
 impl Resources {
+    /// In bytes, and 0 if there is none.
+    pub fn memory_limit(&self) -> u64 {
+        self.limits.get("memory").and_then(|limit| quantity::nanos(limit)).map_or(0, quantity::whole)
+    }
+
     /// Adds the quantities of `fallback` that are missing, so that no request is above its limit.
     pub fn or(mut self, fallback: Option<&Self>) -> Self {
         let Some(fallback) = fallback else { return self };

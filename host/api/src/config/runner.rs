@@ -20,11 +20,6 @@ const AMOUNT: Rule<String> = Rule("a quantity above zero, such as 250m, 2 or 512
 });
 
 impl Runner {
-    /// The highest memory limit of a revision that can share a runner. The rest is for the others and for compiling.
-    pub fn max_instance_bytes(&self) -> u64 {
-        self.resources.limits.get("memory").and_then(|limit| quantity::nanos(limit)).map_or(0, quantity::whole) / 2
-    }
-
     /// A default gives way to a setting that it would contradict.
     pub(super) fn read(reader: &Reader) -> Self {
         let mut resources = Resources::default();

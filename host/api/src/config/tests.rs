@@ -56,7 +56,7 @@ fn runners_defaults_give_way_to_settings_and_settings_must_agree() {
     let pairs = [("runner-memory-request", "3Gi"), ("runner-cpu-limit", "50m"), ("runner-min-replicas", "12")];
     let runner = config("config-deployment", &pairs).deployment.runner;
     let amounts = entries(&[("cpu", "50m"), ("memory", "3Gi")]);
-    assert_eq!((runner.max_instance_bytes(), runner.max_replicas), (1536 << 20, 12));
+    assert_eq!((runner.resources.memory_limit(), runner.max_replicas), (3 << 30, 12));
     assert_eq!(runner.resources, Resources { requests: amounts.clone(), limits: amounts });
 
     let contradictions = [("runner-memory-limit", "1Gi"), ("runner-max-replicas", "2")];

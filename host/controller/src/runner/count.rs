@@ -11,7 +11,7 @@ use ebb_link_server::{RunnerLoad, USAGE_REPORTS};
 /// The reports of 10 seconds are averaged, so that a burst counts for little.
 const REPORTS_A_PERIOD: usize = 5;
 
-/// A pod is added after this many periods in each of which the runners' mean use is above `HIGH`.
+/// A pod is added after this many periods in each of which the runners' mean use is above `HIGH`, or one's use of memory is.
 const HIGH_PERIODS: usize = 3;
 const HIGH: f32 = 0.7;
 
@@ -26,7 +26,11 @@ pub fn decide(current: u32, bounds: RangeInclusive<u32>, load: &RunnerLoad) -> u
     // A runner that is wanted and not ready yet is on its way, and an instance runs in one runner only.
     let can_grow = ready == current && load.instances > u64::from(current);
     let remaining = ready.min(current.saturating_sub(1));
-    let wanted = if can_grow && holds_for(HIGH_PERIODS, &|total| total > HIGH * ready as f32) {
+    let is_short_of_memory =
+        |reports: &Vec<Usage>| (0..HIGH_PERIODS).all(|age| mean(reports, age).is_some_and(|usage| usage.memory > HIGH));
+    let is_high =
+        holds_for(HIGH_PERIODS, &|total| total > HIGH * ready as f32) || load.usage.iter().any(is_short_of_memory);
+    let wanted = if can_grow && is_high {
         current + 1
     } else if ready <= current && holds_for(LOW_PERIODS, &|total| total < LOW * remaining as f32) {
         current - 1
@@ -40,11 +44,16 @@ pub fn decide(current: u32, bounds: RangeInclusive<u32>, load: &RunnerLoad) -> u
 fn total_use(runners: &[Vec<Usage>], age: usize) -> Option<f32> {
     let (mut busy, mut memory) = (0.0, 0.0);
     for reports in runners {
-        for usage in reports.rchunks_exact(REPORTS_A_PERIOD).nth(age)? {
-            (busy, memory) = (busy + usage.busy, memory + usage.memory);
-        }
+        let usage = mean(reports, age)?;
+        (busy, memory) = (busy + usage.busy, memory + usage.memory);
     }
-    Some(f32::max(busy, memory) / REPORTS_A_PERIOD as f32)
+    Some(f32::max(busy, memory))
+}
+
+fn mean(reports: &[Usage], age: usize) -> Option<Usage> {
+    let period = reports.rchunks_exact(REPORTS_A_PERIOD).nth(age)?;
+    let mean = |part: fn(&Usage) -> f32| period.iter().map(part).sum::<f32>() / REPORTS_A_PERIOD as f32;
+    Some(Usage { busy: mean(|usage| usage.busy), memory: mean(|usage| usage.memory) })
 }
 
 #[cfg(test)]
@@ -70,6 +79,7 @@ mod tests {
             ("another is compiling", 2, 9, vec![hot], 2),
             ("another has only just begun", 2, 9, vec![hot, &[(10, 0.9, 0.1)]], 2),
             ("one of two is busy", 2, 9, vec![hot, idle], 2),
+            ("one of two is short of memory", 2, 9, vec![&[(30, 0.1, 1.0)], idle], 3),
             ("the maximum", 4, 9, vec![hot; 4], 4),
             ("above the maximum", 9, 9, vec![], 4),
             ("idle", 3, 9, vec![idle; 3], 2),

@@ -49,8 +49,6 @@ impl Manifest {
             "automountServiceAccountToken": false,
             "enableServiceLinks": false,
             "imagePullSecrets": (!pull_secrets.is_empty()).then_some(pull_secrets),
-            // A class whose selector is empty, and so applies to every revision.
-            "runtimeClassName": config.deployment.runtime_classes.find(&Entries::new()).filter(|class| !class.is_empty()),
             // A stopping runner serves until its replacement has compiled, and then finishes its requests.
             "terminationGracePeriodSeconds": deadline + config.defaults.max_timeout_seconds.unsigned_abs(),
             // No user id, since some clusters assign each namespace a range of them.

@@ -35,9 +35,16 @@ struct Resource {
     least_limit: u128,
 }
 
-const RESOURCES: [Resource; 2] = [
+const RESOURCES: [Resource; 3] = [
     Resource { name: "cpu", unit: (ONE / 1000, "m"), limit_under_quota: 2 * ONE, least_limit: ONE / 4 },
     Resource { name: "memory", unit: (ONE, ""), limit_under_quota: (2 << 30) * ONE, least_limit: (768 << 20) * ONE },
+    // The compiled code counts, and the kubelet evicts a pod that is past this limit with no time to drain.
+    Resource {
+        name: "ephemeral-storage",
+        unit: (ONE, ""),
+        limit_under_quota: (20 << 30) * ONE,
+        least_limit: (2 << 30) * ONE,
+    },
 ];
 
 #[derive(Serialize, Deserialize)]
@@ -91,6 +98,9 @@ fn fit(settings: &Resources, quotas: &[ResourceQuota], ranges: &[LimitRange]) ->
         let request = set_request.unwrap_or(unit);
         // A LimitRange would fill in its default, which may be below the request.
         let needs_limit = limit_quota.or(max).or(ratio).or(of_rules(|rule| &rule.default).min()).is_some();
+        if set_request.or(set_limit).or(request_quota).is_none() && !needs_limit && min == 0 {
+            continue;
+        }
         let limit = set_limit.or(needs_limit.then_some(limit_under_quota.max(request)));
         let limit = limit.and_then(|limit| lower(lower(Some(limit), limit_quota).max(Some(min)), max));
         let for_ratio = limit.zip(ratio).map_or(0, |(limit, ratio)| limit.saturating_mul(ONE).div_ceil(ratio));
@@ -154,5 +164,17 @@ mod tests {
             let is_expected = found.map(|it| quantity::nanos(it?)).eq(expected.split(' ').map(quantity::nanos));
             assert!(is_expected, "{quota} {rule}: {fitted:?}");
         }
+    }
+
+    #[test]
+    fn a_default_for_storage_gives_way_to_room_for_the_code() {
+        let settings = Config::default().deployment.runner.resources;
+        let storage = |rule: &str| {
+            let ranges = from_value::<Vec<_>>(json!([{"spec": {"limits": [yaml(rule)]}}])).unwrap();
+            fit(&settings, &[], &ranges).limits.get("ephemeral-storage").and_then(|limit| quantity::nanos(limit))
+        };
+        assert_eq!(storage("{type: Container}"), None);
+        assert_eq!(storage("{type: Container, default: {ephemeral-storage: 1Gi}}"), quantity::nanos("20Gi"));
+        assert_eq!(storage("{type: Container, max: {ephemeral-storage: 4Gi}}"), quantity::nanos("4Gi"));
     }
 }

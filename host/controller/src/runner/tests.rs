@@ -99,9 +99,7 @@ async fn pod_follows_the_settings_and_the_namespace() {
                 )
                 .writes(APPLY)
                 .has("Deployment ebb-runner spec.replicas", "2")
-                .has(POD, "{runtimeClassName: gvisor, containers: [{resources: {limits: {cpu: 3000m}}}]}"),
-            made("a class for some revisions")
-                .config("config-deployment", "{runtime-class-name: '{gvisor: {selector: {a: b}}}'}"),
+                .has(POD, "{runtimeClassName: null, containers: [{resources: {limits: {cpu: 3000m}}}]}"),
             made("a later quota restarts no pod").given([quota()]),
             refusing(made("a quota refuses the pod"), "must specify limits.cpu")
                 .given([quota()])

@@ -4,7 +4,7 @@
 //! costs no more memory than another.
 
 use std::{
-    collections::{BTreeSet, HashMap, VecDeque},
+    collections::{BTreeSet, HashMap, HashSet, VecDeque},
     sync::Arc,
 };
 
@@ -34,6 +34,10 @@ pub struct Link {
     /// The revisions that the runner has been told of, by uid.
     known: HashMap<String, Known>,
     changed: BTreeSet<String>,
+    /// The revisions that the runner takes for served.
+    served: HashSet<String>,
+    /// Those of them that no longer are.
+    unserved: Vec<String>,
     wake_sender: Arc<Notify>,
 }
 
@@ -45,13 +49,15 @@ struct Known {
 
 impl Link {
     /// For a link whose first message retains these revisions.
-    pub fn new(pod_id: &str, retained: &[String], wake_sender: Arc<Notify>) -> Self {
+    pub fn new(pod_id: &str, retained: &[String], served: &[String], wake_sender: Arc<Notify>) -> Self {
         Self {
             pod_id: pod_id.into(),
             has_reported: false,
             usage: VecDeque::new(),
             known: retained.iter().map(|uid| (uid.clone(), Known::default())).collect(),
             changed: retained.iter().cloned().collect(),
+            served: served.iter().cloned().collect(),
+            unserved: Vec::new(),
             wake_sender,
         }
     }
@@ -61,7 +67,15 @@ impl Link {
         self.wake_sender.notify_one();
     }
 
+    pub fn mark_unserved(&mut self, uid: &str) {
+        if let Some(uid) = self.served.take(uid) {
+            self.unserved.push(uid);
+            self.wake_sender.notify_one();
+        }
+    }
+
     pub fn mark_removed(&mut self, uid: &str) {
+        self.served.remove(uid);
         match self.known.contains_key(uid) {
             true => self.mark_changed(uid),
             false => drop(self.changed.remove(uid)),
@@ -70,7 +84,8 @@ impl Link {
 
     /// The messages about one revision, which count as sent. Empty if the runner is up to date.
     pub fn take_messages<'a>(&mut self, wanted: impl Fn(&str) -> Option<&'a Orders>) -> Vec<Arc<FromController>> {
-        let mut messages = Vec::new();
+        let mut messages =
+            Vec::from_iter(self.unserved.pop().map(|revision_uid| FromController::Unserved { revision_uid }.into()));
         while messages.is_empty()
             && let Some(revision_uid) = self.changed.pop_first()
         {

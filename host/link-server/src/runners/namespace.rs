@@ -61,6 +61,8 @@ pub struct Namespace {
     /// By the name of the Revision.
     uids: HashMap<String, String>,
     instances: u64,
+    /// The sum of the revisions' sizes.
+    bytes: usize,
     is_terminating: bool,
     /// By session.
     links: HashMap<u64, Link>,
@@ -75,6 +77,8 @@ struct SharedRevision {
     name: String,
     orders: Orders,
     count: u32,
+    /// Of its assignment.
+    bytes: usize,
     /// Whether its latest assignment is more than a runner takes.
     is_too_large: bool,
     /// These two are as last published.
@@ -106,6 +110,7 @@ impl Namespace {
 
     pub fn assign(&mut self, cluster: &Cluster, revision: &Revision, assignment: Assignment) {
         self.expect(cluster, revision);
+        let bytes = assignment.size();
         let (uid, message) = (revision.uid().unwrap_or_default(), FromController::Assign(assignment.into()));
         let Some(shared) = self.revisions.get_mut(&uid) else { return };
         let is_new = shared.orders.assignment.as_deref() != Some(&message);
@@ -113,6 +118,7 @@ impl Namespace {
         shared.is_too_large = is_new && !serde_json::to_vec(&message).is_ok_and(|it| it.len() < MAX_ASSIGNMENT_BYTES);
         if is_new && !shared.is_too_large {
             shared.orders.assignment = Some(message.into());
+            self.bytes = self.bytes + bytes - std::mem::replace(&mut shared.bytes, bytes);
             self.mark_changed(&uid);
         }
         self.update_state(&uid);
@@ -120,7 +126,9 @@ impl Namespace {
 
     pub fn remove(&mut self, name: &str) {
         let Some(uid) = self.uids.remove(name) else { return };
-        self.instances -= self.revisions.remove(&uid).map_or(0, |removed| removed.count.into());
+        let removed = self.revisions.remove(&uid).unwrap_or_default();
+        self.instances -= u64::from(removed.count);
+        self.bytes -= removed.bytes;
         self.links.values_mut().for_each(|link| link.mark_removed(&uid));
     }
 
@@ -183,8 +191,9 @@ impl Namespace {
     /// Returns the link's first message.
     pub fn add_link(&mut self, session: u64, pod_id: &str, wake_sender: Arc<Notify>) -> FromController {
         let revision_uids = Vec::from_iter(self.revisions.keys().cloned());
-        self.links.insert(session, Link::new(pod_id, &revision_uids, wake_sender));
-        FromController::Retain { revision_uids }
+        let served_uids = Vec::from_iter(revision_uids.iter().filter(|uid| self.is_served(uid)).cloned());
+        self.links.insert(session, Link::new(pod_id, &revision_uids, &served_uids, wake_sender));
+        FromController::Retain { revision_uids, served_uids }
     }
 
     pub fn remove_link(&mut self, session: u64) {
@@ -229,8 +238,11 @@ impl Namespace {
             let links = heard().filter(|link| pods.contains(&link.pod_id));
             links.map(|link| link.state(uid).unwrap_or(&LoadState::Loading)).max_by_key(|state| severity(state))
         };
-        let of_starting = || worst_of(&self.starting).filter(|state| **state != LoadState::Ready);
-        heard().next().map(|_| worst_of(&self.ready).or_else(of_starting).cloned().unwrap_or(LoadState::Loading))
+        worst_of(&self.ready).or_else(|| worst_of(&self.starting)).cloned()
+    }
+
+    pub fn bytes_besides(&self, uid: &str) -> usize {
+        self.bytes - self.revisions.get(uid).map_or(0, |shared| shared.bytes)
     }
 
     pub fn is_served(&self, uid: &str) -> bool {
@@ -255,9 +267,15 @@ impl Namespace {
         let is_served = self.links.values().any(|link| link.state(uid) == Some(&LoadState::Ready))
             || (shared.is_served && !self.ready.iter().all(is_heard));
         let key = || Key::new(&self.name, &shared.name);
-        self.events.extend((shared.state != state).then(|| LinkEvent::Loading(key())));
+        // A failure matters more once no other runner serves the revision.
+        let is_failing = matches!(state, Some(LoadState::Retrying { .. }));
+        let has_news = shared.state != state || (is_failing && shared.is_served != is_served);
+        self.events.extend(has_news.then(|| LinkEvent::Loading(key())));
         self.events.extend((shared.is_served != is_served).then(|| LinkEvent::Activity(key())));
         (shared.state, shared.is_served) = (state, is_served);
+        if !is_served {
+            self.links.values_mut().for_each(|link| link.mark_unserved(uid));
+        }
     }
 }
 

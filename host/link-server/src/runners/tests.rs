@@ -95,9 +95,9 @@ async fn revision_is_ready_once_every_ready_runner_has_it() {
     one.receive(report("a", retrying()));
     assert_eq!(now(), (Some(retrying()), false, "loading a".into()));
     one.receive(report("a", Ready));
-    assert_eq!(now(), (Some(Loading), true, "loading a, activity a".into()));
+    assert_eq!(now(), (Some(Ready), true, "loading a, activity a".into()), "its siblings may take long");
     test.pod("one", true);
-    assert_eq!(now(), (Some(Ready), true, "loading a".into()));
+    assert_eq!(now(), (Some(Ready), true, String::new()));
 
     let two = test.runners.open_session(&test.pod("two", false));
     two.receive(report("a", retrying()));
@@ -110,6 +110,22 @@ async fn revision_is_ready_once_every_ready_runner_has_it() {
     assert_eq!((now().0, now().1), (None, true), "the proxies may still reach the runners");
     ["one", "two"].iter().for_each(|name| drop(test.pod(name, false)));
     assert_eq!(now(), (None, false, "activity a".into()));
+}
+
+#[tokio::test(start_paused = true)]
+async fn new_runner_is_told_what_another_serves_and_when_that_ends() {
+    let test = Fixture::new().await;
+    let [a, b] = ["a", "b"].map(|name| test.revision(name, true));
+    test.assign(&a, "1");
+    test.assign(&b, "1000");
+    assert_eq!(test.runners.bytes_besides(&a), test.runners.bytes_besides(&b) + 3);
+    let old = test.runners.open_session(&test.pod("old", true));
+    old.receive(report("a", Ready));
+    let new = test.runners.open_session(&test.pod("new", false));
+    assert!(sent(&new).starts_with("retain a b (served a), assign a"));
+    drop(old);
+    test.pod("old", false);
+    assert_eq!(sent(&new), "unserved a");
 }
 
 #[tokio::test(start_paused = true)]

@@ -25,8 +25,11 @@ pub async fn serve(client: RunnerClient, revisions: &Revisions, runtime: &Runtim
                 }
                 FromController::Assign(assignment) => revisions.assign(*assignment),
                 FromController::Remove { revision_uid } => revisions.remove(&revision_uid),
-                FromController::Retain { revision_uids } => revisions.retain(revision_uids.into_iter().collect()),
-                FromController::Keep { revision_uid } => revisions.stop_awaiting(&revision_uid),
+                FromController::Retain { revision_uids, served_uids } => {
+                    revisions.retain(revision_uids.into_iter().collect(), &served_uids.into_iter().collect());
+                }
+                FromController::Unserved { revision_uid } => revisions.record_unserved(&revision_uid),
+                FromController::Keep { revision_uid } => revisions.keep(&revision_uid),
                 FromController::Active { revision_uid, is_active } => {
                     revisions.get(&revision_uid).inspect(|revision| revision.set_active(is_active));
                 }

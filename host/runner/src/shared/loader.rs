@@ -25,6 +25,8 @@ pub struct Loader {
     /// For every pull, and for the compile of a small component.
     small: Turns,
     large: Turns,
+    /// In place of `small`, since a registry that does not answer holds a turn for minutes.
+    retries: Turns,
 }
 
 /// The same number for each urgency. A revision may also take a turn of a lower urgency.
@@ -49,21 +51,22 @@ impl Turns {
 
 impl Loader {
     pub fn new(options: Arc<SharedOptions>) -> Self {
-        Self { options, small: Turns::new(3), large: Turns::new(2) }
+        Self { options, small: Turns::new(3), large: Turns::new(2), retries: Turns::new(3) }
     }
 
     pub async fn load(
         &self,
         assignment: watch::Receiver<Arc<Assignment>>,
         mut urgency: watch::Receiver<Urgency>,
+        is_retry: bool,
     ) -> Result<Component, LoadError> {
-        let mut _turn = self.small.take(&urgency).await;
         let (source, fetch) = (source(&assignment.borrow()), self.options.fetch.clone());
         let image = assignment.borrow().settings.image.clone();
         let fetch = move || fetch(assignment.borrow().clone());
         if let Some(component) = self.options.runtime.find(&source).await {
             return Ok(component.with_refetch(fetch));
         }
+        let mut _turn = if is_retry { &self.retries } else { &self.small }.take(&urgency).await;
         let unavailable = |error| LoadError::Unavailable(format!("cannot pull {image}: {error:#}"));
         let mut bytes = fetch().await.map_err(unavailable)?;
         if bytes.len() > MAX_SMALL_BYTES {

@@ -82,7 +82,7 @@ impl Revision {
         loop {
             changes.mark_unchanged();
             // Boxed, because every idle revision would otherwise carry the room for it.
-            let Err(error) = Box::pin(self.apply(loader, &mut component)).await else {
+            let Err(error) = Box::pin(self.apply(loader, &mut component, last_failure.is_some())).await else {
                 report(LoadState::Ready);
                 backoff.reset();
                 // The sender is in `self`, so the channel cannot close.
@@ -102,10 +102,10 @@ impl Revision {
         }
     }
 
-    async fn apply(&self, loader: &Loader, loaded: &mut Option<Component>) -> Result<(), LoadError> {
+    async fn apply(&self, loader: &Loader, loaded: &mut Option<Component>, is_retry: bool) -> Result<(), LoadError> {
         let component = match loaded {
             Some(component) => component,
-            None => loaded.insert(loader.load(self.assignment.subscribe(), self.urgency.subscribe()).await?),
+            None => loaded.insert(loader.load(self.assignment.subscribe(), self.urgency.subscribe(), is_retry).await?),
         };
         let (assignment, storage) = (self.assignment.borrow().clone(), self.storage.clone());
         let (written, is_saved) = (assignment.clone(), self.options.saves_assignments);

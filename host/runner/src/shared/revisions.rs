@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
-use super::{loader::Loader, options::SharedOptions, revision::Revision, storage::Storage};
+use super::{loader::Loader, options::SharedOptions, readiness::Readiness, revision::Revision, storage::Storage};
 
 /// A revision's uid, and its new state or `None` if it has been removed.
 pub type Change = (String, Option<LoadState>);
@@ -26,9 +26,7 @@ pub struct Revisions {
 struct Table {
     /// By uid.
     entries: HashMap<String, Entry>,
-    /// The revisions that readiness waits for, once they are known.
-    awaited: Option<HashSet<String>>,
-    ready: CancellationToken,
+    readiness: Readiness,
     /// A link that cannot be written to fails within seconds, which bounds its queue.
     subscribers: Vec<UnboundedSender<Change>>,
 }
@@ -43,12 +41,12 @@ impl Revisions {
     /// Begins with the assignments that an earlier process has saved.
     pub fn restore(options: Arc<SharedOptions>) -> Self {
         let (table, loader) = (Table::default(), Arc::new(Loader::new(options.clone())));
-        let revisions = Self { ready: table.ready.clone(), table: Arc::new(table.into()), loader, options };
+        let revisions = Self { ready: table.readiness.ready.clone(), table: Arc::new(table.into()), loader, options };
         let saved = Storage::find_saved(&revisions.options.state_directory);
         let uids = HashSet::from_iter(saved.iter().map(|(_, assignment)| assignment.revision_uid.clone()));
         saved.into_iter().for_each(|(storage, assignment)| revisions.add(assignment, storage));
         if !uids.is_empty() {
-            revisions.retain(uids);
+            revisions.retain(uids, &HashSet::new());
         }
         revisions
     }
@@ -86,17 +84,25 @@ impl Revisions {
         drop(table);
     }
 
-    pub fn retain(&self, mut uids: HashSet<String>) {
+    pub fn retain(&self, uids: HashSet<String>, served: &HashSet<String>) {
         let others = Vec::from_iter(self.table.lock().entries.keys().filter(|uid| !uids.contains(*uid)).cloned());
         others.iter().for_each(|uid| self.remove(uid));
-        let mut table = self.table.lock();
-        uids.retain(|uid| table.entries.get(uid).is_none_or(|entry| entry.state == LoadState::Loading));
-        table.awaited = Some(uids);
-        table.stop_awaiting("");
+        let Table { entries, readiness, .. } = &mut *self.table.lock();
+        let unloaded = uids.into_iter().filter_map(|uid| match entries.get(&uid).map(|entry| &entry.state) {
+            None | Some(LoadState::Loading) => Some((uid, false)),
+            Some(LoadState::Retrying { .. }) => Some((uid, true)),
+            Some(LoadState::Ready | LoadState::Invalid { .. }) => None,
+        });
+        readiness.await_all(unloaded, served);
     }
 
-    pub fn stop_awaiting(&self, uid: &str) {
-        self.table.lock().stop_awaiting(uid);
+    /// For a revision whose assignment the controller cannot work out.
+    pub fn keep(&self, uid: &str) {
+        self.table.lock().readiness.record_failure(uid);
+    }
+
+    pub fn record_unserved(&self, uid: &str) {
+        self.table.lock().readiness.record_unserved(uid);
     }
 
     fn add(&self, assignment: Assignment, storage: Storage) {
@@ -128,17 +134,10 @@ impl Table {
 
     fn publish(&mut self, uid: &str, state: Option<LoadState>) {
         self.subscribers.retain(|subscriber| subscriber.send((uid.into(), state.clone())).is_ok());
-        if state != Some(LoadState::Loading) {
-            self.stop_awaiting(uid);
-        }
-    }
-
-    fn stop_awaiting(&mut self, uid: &str) {
-        let Some(awaited) = &mut self.awaited else { return };
-        awaited.remove(uid);
-        if awaited.is_empty() {
-            self.awaited = None;
-            self.ready.cancel();
+        match state {
+            Some(LoadState::Loading) => {}
+            Some(LoadState::Retrying { .. }) => self.readiness.record_failure(uid),
+            Some(LoadState::Ready | LoadState::Invalid { .. }) | None => self.readiness.settle(uid),
         }
     }
 }

@@ -49,7 +49,7 @@ impl SharedRunner {
         Self { _task: AbortOnDropHandle::new(tokio::spawn(accept(listener, state.clone()))), state }
     }
 
-    /// Whether it has loaded, or failed to load, all the revisions that it was first given. It then stays ready.
+    /// Whether it has loaded the revisions that it was first given, except those that no runner can load.
     pub fn is_ready(&self) -> bool {
         self.state.revisions.ready.is_cancelled()
     }

@@ -5,7 +5,7 @@ use std::{
     path::Path,
     sync::{
         Arc, LazyLock,
-        atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
+        atomic::{AtomicBool, Ordering::Relaxed},
     },
     time::{Duration, SystemTime},
 };
@@ -40,10 +40,14 @@ fn assignment(uid: &str, image: &str, target: &str) -> Assignment {
     serde_json::from_value(assignment).unwrap()
 }
 
+fn retain(all: &[&str], served: &[&str]) -> FromController {
+    let [revision_uids, served_uids] = [all, served].map(|uids| uids.iter().map(|uid| (*uid).into()).collect());
+    FromController::Retain { revision_uids, served_uids }
+}
+
 #[derive(Default)]
 struct Registry {
     is_down: AtomicBool,
-    pulls: AtomicUsize,
 }
 
 struct Fixture {
@@ -57,7 +61,6 @@ impl Fixture {
         let (listener, registry) = (ebb_net::listen(([127, 0, 0, 1], 0).into()).unwrap(), Arc::<Registry>::default());
         let (address, source) = (listener.local_addr().unwrap(), registry.clone());
         let fetch = move |assignment: Arc<Assignment>| {
-            source.pulls.fetch_add(1, Relaxed);
             let bytes = match &*assignment.settings.image {
                 _ if source.is_down.load(Relaxed) => Err(anyhow::anyhow!("the registry is down")),
                 "example.com/text" => Ok(b"text".into()),
@@ -144,7 +147,7 @@ async fn revision_is_offered_only_once_its_pull_has_been_retried_and_it_has_comp
     let fixture = Fixture::start(state.path());
     fixture.registry.is_down.store(true, Relaxed);
     let mut controller = fixture.controller().await;
-    controller.send(FromController::Retain { revision_uids: ["a", "b", "kept"].map(Into::into).into() }).await;
+    controller.send(retain(&["a", "b", "kept"], &[])).await;
     controller.assign(assignment("a", "example.com/app", "first")).await;
     let message = "cannot pull example.com/app: the registry is down".into();
     assert_eq!(controller.outcome("a").await, LoadState::Retrying { message });
@@ -165,6 +168,20 @@ async fn revision_is_offered_only_once_its_pull_has_been_retried_and_it_has_comp
 }
 
 #[tokio::test]
+async fn runner_that_cannot_pull_what_another_serves_is_not_ready_to_replace_it() {
+    let state = TempDir::new().unwrap();
+    let fixture = Fixture::start(state.path());
+    fixture.registry.is_down.store(true, Relaxed);
+    let mut controller = fixture.controller().await;
+    controller.send(retain(&["a"], &["a"])).await;
+    controller.assign(assignment("a", "example.com/app", "")).await;
+    assert!(matches!(controller.outcome("a").await, LoadState::Retrying { .. }));
+    assert!(!fixture.runner.is_ready());
+    controller.send(FromController::Unserved { revision_uid: "a".into() }).await;
+    fixture.runner.ready().await;
+}
+
+#[tokio::test]
 async fn runner_drains_once_its_proxy_has_released_it_and_a_removed_revision_finishes_its_request() {
     let state = TempDir::new().unwrap();
     let fixture = Fixture::start(state.path());
@@ -176,7 +193,7 @@ async fn runner_drains_once_its_proxy_has_released_it_and_a_removed_revision_fin
 
     assert!(fixture.runner.drain().now_or_never().is_none());
     assert_eq!(next(&mut proxy).await, ToProxy::Stopping);
-    controller.send(FromController::Retain { revision_uids: Vec::new() }).await;
+    controller.send(retain(&[], &[])).await;
     assert_eq!(next(&mut proxy).await, ToProxy::Removed { revision_uid: "a".into() });
     assert!(matches!(fixture.connect("a").await, Err(Error::NotServed)));
     assert!(get(open.unwrap()).await.contains("Hello first!"));

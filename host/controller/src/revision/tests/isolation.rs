@@ -53,6 +53,11 @@ async fn template_that_needs_a_pod_gets_one() {
             .then()
             .config("config-deployment", "{runner-memory-limit: 8Gi}")
             .condition("SharedRunner Unknown Moving"),
+        container("{resources: {limits: {memory: 600Mi}}}", "SharedRunner False MemoryLimit over the 384 MiB").change(
+            |fixture| {
+                fixture.context.runner_memory.lock().insert(NAMESPACE.into(), (2 << 30, 768 << 20));
+            },
+        ),
         container("{env: [{name: A, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}]}", SHARES),
         container(
             "{env: [{name: A, valueFrom: {fieldRef: {fieldPath: status.podIP}}}]}",

@@ -130,6 +130,14 @@ async fn source_that_cannot_be_used_is_reported() {
             ])
             .condition("SharedRunner False TooLarge over 2 MiB")
             .assigned(1, "null"),
+        row("more than the runner has room for")
+            .config("config-deployment", "{runner-memory-limit: 32Mi}")
+            .given([
+                config_map("{}").set("data.BIG", "x".repeat(1_100_000)),
+                wasm(1).with_container("{envFrom: [{configMapRef: {name: settings}}]}"),
+            ])
+            .condition("SharedRunner False TooLarge those in the runner would be over 1 MiB")
+            .assigned(1, "null"),
         row("a variable for the whole pod appears")
             .given([config_map("{}"), wasm(1).with_container("{envFrom: [{configMapRef: {name: settings}}]}")])
             .then()

@@ -32,11 +32,15 @@ use super::{
     sources::{Reader, Reading},
     template,
 };
-use crate::{context::Reconciliation, revision::variables};
+use crate::{context::Reconciliation, revision::variables, runner};
 
 /// For a Revision's variables and files together, and again for the sources that they are from. JSON takes up to 6 bytes
 /// for one, and the link takes 16 MiB in a message.
 const MAX_BYTES: usize = 2 << 20;
+
+/// A namespace's assignments together have at most one part in this many of the runner's memory. It holds each byte more
+/// than three times, outside the components' budget.
+const RUNNER_PARTS: u64 = 32;
 
 /// What a variable or a file costs beyond its name and its content.
 const ENTRY_BYTES: usize = 8;
@@ -97,7 +101,14 @@ pub async fn build(
     let assignment = resolve.await.map_err(failure)?;
     let mut names = assignment.environment.iter().filter(|(_, value)| !value.is_empty()).map(|(name, _)| name);
     let for_process = names.find(|name| PROCESS_VARIABLES.iter().any(|known| known.eq_ignore_ascii_case(name)));
-    if let Some(name) = for_process.filter(|_| pass.cluster.environment.capabilities.isolates_pods) {
+    let isolates_pods = pass.cluster.environment.capabilities.isolates_pods;
+    let room = runner::memory_bytes(pass, pod.namespace()) / RUNNER_PARTS;
+    if isolates_pods && (pass.links.runners.bytes_besides(revision) + assignment.size()) as u64 > room {
+        let cause = format!("with its variables and files, those in the runner would be over {} MiB", room >> 20);
+        let advice = "make them smaller, or have the operator raise runner-memory-limit in config-deployment";
+        return Err(Failure::Obstacle(Obstacle::new("TooLarge", cause, advice)));
+    }
+    if let Some(name) = for_process.filter(|_| isolates_pods) {
         let cause = format!("its variable {name} applies to a whole pod");
         return Err(Failure::Obstacle(Obstacle::new("Environment", cause, "remove that variable")));
     }

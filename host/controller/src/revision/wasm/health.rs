@@ -42,10 +42,12 @@ impl Progress {
             Some(LoadState::Invalid { message }) => {
                 Self::Invalid(Condition::failed(INVALID_COMPONENT, format!("The component cannot run: {message}")))
             }
-            Some(LoadState::Retrying { message }) => Self::Retrying(Condition::waiting(
-                "LoadFailed",
-                format!("The runner cannot load the component, and keeps trying: {message}"),
-            )),
+            Some(LoadState::Retrying { message }) => {
+                let message = format!("The runner cannot load the component, and keeps trying: {message}");
+                // Another runner takes its requests meanwhile.
+                let is_served = revision.is_ready() && context.links.runners.is_served(revision);
+                (if is_served { Self::Waiting } else { Self::Retrying })(Condition::waiting("LoadFailed", message))
+            }
             Some(LoadState::Loading) => {
                 Self::Waiting(Condition::waiting("Loading", "The runner is pulling and compiling the component."))
             }

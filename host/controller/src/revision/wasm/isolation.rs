@@ -16,7 +16,7 @@ use k8s_openapi::api::core::v1::Namespace;
 use kube::{ResourceExt, api::ObjectMeta};
 
 use super::{injection, network_policy, obstacle::Obstacle, template};
-use crate::context::Reconciliation;
+use crate::{context::Reconciliation, runner};
 
 /// Queues the Revision again when a Namespace or a NetworkPolicy changes that bears on the answer.
 pub async fn check(pass: &Reconciliation<'_>, revision: &Revision) -> Result<(), Obstacle> {
@@ -27,7 +27,7 @@ pub async fn check(pass: &Reconciliation<'_>, revision: &Revision) -> Result<(),
     if !isolates_pods {
         return Ok(());
     }
-    memory(cluster, revision)?;
+    memory(revision, runner::memory_bytes(pass, &Key::of(revision).namespace))?;
     let own = namespace(pass, &Key::of(revision).namespace).await?;
     injection::check(revision, &own)?;
     network_policy::check(pass, revision, &own, &namespace(pass, SYSTEM_NAMESPACE).await?).await
@@ -65,14 +65,16 @@ fn hpa(cluster: &Cluster, revision: &Revision) -> Result<(), Obstacle> {
     }
 }
 
-fn memory(cluster: &Cluster, revision: &Revision) -> Result<(), Obstacle> {
+/// The other half of the runner is for the other revisions and for compiling.
+fn memory(revision: &Revision, runner_bytes: u64) -> Result<(), Obstacle> {
     let limit = revision.spec.pod.containers.first().and_then(|container| quantity::limit(container, "memory"));
-    let most = cluster.config().deployment.runner.max_instance_bytes();
+    let most = runner_bytes / 2;
     match limit.map(quantity::whole).filter(|limit| *limit > most) {
         Some(_) => Err(Obstacle::new(
             "MemoryLimit",
             format!("its memory limit is over the {} MiB that the runner gives to one instance", most >> 20),
-            "lower resources.limits.memory, or have the operator raise runner-memory-limit in config-deployment",
+            "lower resources.limits.memory, or have the operator raise runner-memory-limit in config-deployment, \
+             and any quota or LimitRange that holds it lower",
         )),
         None => Ok(()),
     }

@@ -98,13 +98,18 @@ pub fn print(message: &FromController) -> String {
         FromController::Assign(it) => format!("assign {} {}", it.revision_uid, it.environment[0].1),
         FromController::Remove { revision_uid } => format!("remove {revision_uid}"),
         FromController::Keep { revision_uid } => format!("keep {revision_uid}"),
-        FromController::Retain { revision_uids } => {
+        FromController::Retain { revision_uids, served_uids } => {
             let mut sorted = revision_uids.clone();
             sorted.sort();
-            format!("retain {}", sorted.join(" "))
+            format!(
+                "retain {}{}",
+                sorted.join(" "),
+                String::from_iter(served_uids.iter().map(|uid| format!(" (served {uid})")))
+            )
         }
         FromController::Active { revision_uid, is_active: true } => format!("active {revision_uid}"),
         FromController::Active { revision_uid, is_active: false } => format!("idle {revision_uid}"),
+        FromController::Unserved { revision_uid } => format!("unserved {revision_uid}"),
         FromController::Heartbeat => "heartbeat".into(),
         FromController::Authorities { .. } => "authorities".into(),
     }
