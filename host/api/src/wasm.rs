@@ -11,7 +11,7 @@ use oci_spec::{distribution::Reference, image::Sha256Digest};
 
 pub use self::{
     allowed_hosts::{AllowedHosts, TCP_PREFIX},
-    isolation::{ISOLATIONS, Isolation, SHARED_RUNNER},
+    isolation::{ISOLATIONS, Isolation, SHARED_RUNNER, SOURCES_CURRENT},
     settings::Settings,
 };
 

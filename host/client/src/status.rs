@@ -8,7 +8,7 @@ use ebb_api::{
     keys,
     serving::{Revision, Service},
     standby::{self, StandbyStatus},
-    wasm::{Isolation, SHARED_RUNNER},
+    wasm::{Isolation, SHARED_RUNNER, SOURCES_CURRENT},
 };
 use ebb_kube::{Key, Kind};
 use kube::{Api, Client, ResourceExt, api::ListParams, core::NamespaceResourceScope};
@@ -55,6 +55,8 @@ struct RevisionReport {
     /// Only a Wasm revision has one.
     isolation: Option<Isolation>,
     isolation_reason: Option<String>,
+    /// Why a shared revision runs with outdated variables or files.
+    source_trouble: Option<String>,
     /// For a shared revision, these two count its instances in the runner.
     pods: i32,
     desired_pods: i32,
@@ -129,8 +131,10 @@ fn report(service: &Service, revisions: &[&Revision], autoscalers: &HashMap<Key,
             [RESERVATION_RETURNED, RESERVATION_RESTORED].into_iter().find_map(|it| scaling.common.find(it));
         let isolation = revision.status.as_ref().and_then(|status| status.isolation);
         let sharing = revision.status.as_ref().and_then(|status| status.common.find(SHARED_RUNNER));
+        let outdated = revision.status.as_ref().and_then(|status| status.common.find(SOURCES_CURRENT));
         RevisionReport {
             isolation,
+            source_trouble: outdated.map(|named| named.condition.message.clone()),
             isolation_reason: sharing.map(|named| named.condition.message.clone()).filter(|why| !why.is_empty()),
             standby_trouble: unavailable.or(reservation).map(|named| named.condition.message.clone()),
             standby: scaling.standby,
@@ -192,7 +196,14 @@ impl RevisionReport {
         let standby =
             self.standby.as_ref().map(|it| format!("One pod is in standby, {} until {}.", it.mode, it.until.0));
         let isolation = self.isolation_reason.clone().filter(|_| self.isolation == Some(Isolation::Pod));
-        let notes = [isolation, standby, self.standby_trouble.clone(), self.policy_trouble.clone(), shadow];
+        let notes = [
+            isolation,
+            self.source_trouble.clone(),
+            standby,
+            self.standby_trouble.clone(),
+            self.policy_trouble.clone(),
+            shadow,
+        ];
         notes.into_iter().flatten().map(|note| format!("{}: {}", self.name, one_line(&note)))
     }
 }

@@ -63,7 +63,7 @@ pub enum RequestError {
         MAX_QUEUED_BYTES >> 20
     )]
     QueueTooLarge,
-    #[error("the app's pods have crashed or fail their probe; `kubectl -n {} describe revision {}` says why", .0.namespace, .0.name)]
+    #[error("the app has crashed, fails its probe or cannot start; `kubectl -n {} describe revision {}` says why", .0.namespace, .0.name)]
     Down(Key),
     #[error("request timeout: no pod was free in time")]
     QueueTimeout,

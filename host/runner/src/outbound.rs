@@ -152,7 +152,7 @@ impl Client {
         let port = uri.port_u16().unwrap_or(if is_secure { 443 } else { 80 });
         if !self.config.settings.allowed_hosts.allow(host, port) {
             self.config.log_message(format_args!(
-                "denied a request to {host}:{port}; to allow it, add it to the annotation {ALLOWED_HOSTS}"
+                "denied a request to {host}:{port}; to allow it, add it to the template's annotation {ALLOWED_HOSTS}"
             ));
             return Err(Error::HttpRequestDenied);
         }

@@ -105,7 +105,7 @@ impl Sockets {
         if literal.is_none() && ports.is_empty() {
             let name: String = name.escape_debug().take(253).collect();
             self.config.log_message(format_args!(
-                "denied a lookup of {name}; to allow it, add {TCP_PREFIX}{name}:PORT to the annotation {ALLOWED_HOSTS}"
+                "denied a lookup of {name}; to allow it, add {TCP_PREFIX}{name}:PORT to the template's annotation {ALLOWED_HOSTS}"
             ));
             return None;
         }
@@ -145,7 +145,7 @@ impl Sockets {
         let host =
             same_host.next_back().map_or(address.to_string(), |grant| format!("{}:{}", grant.name, address.port()));
         self.config.log_message(format_args!(
-            "denied a connection to {host}; to allow it, add {TCP_PREFIX}{host} to the annotation {ALLOWED_HOSTS}"
+            "denied a connection to {host}; to allow it, add {TCP_PREFIX}{host} to the template's annotation {ALLOWED_HOSTS}"
         ));
         Err(ConnectError::Denied)
     }

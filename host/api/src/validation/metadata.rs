@@ -44,7 +44,10 @@ pub fn parent(metadata: &ObjectMeta, old: Option<&ObjectMeta>, path: &Path) {
     if annotations.contains_key(keys::NO_GC) {
         path.at(keys::NO_GC).ignore("write it in the template, or on a Revision");
     }
-    for key in [keys::ALLOWED_HOSTS, keys::ISOLATION, standby::MODE, standby::DURATION] {
+    if annotations.contains_key(keys::ISOLATION) {
+        path.at(keys::ISOLATION).refuse("has no effect here; move it to spec.template.metadata.annotations");
+    }
+    for key in [keys::ALLOWED_HOSTS, standby::MODE, standby::DURATION] {
         if annotations.contains_key(key) {
             path.at(key).ignore("write it in the template");
         }

@@ -91,7 +91,7 @@ fn a_component_reaches_only_allowed_hosts() {
     assert_eq!(up.http.post("app", &format!("/connect/{address}")).0, 409);
     listener.set_nonblocking(true).unwrap();
     listener.accept().unwrap_err();
-    assert_has(&home.output(&["logs", "app"]), "add it to the annotation ebb.dev/allowed-hosts");
+    assert_has(&home.output(&["logs", "app"]), "add it to the template's annotation ebb.dev/allowed-hosts");
     assert_eq!(up.http.post("app", "/env/HOME").0, 409);
 }
 

@@ -123,6 +123,10 @@ fn each_revision_has_only_its_own_secrets_and_they_end_with_the_process() {
     home.apply(secret("one", "second"));
     eventually("the file has changed", || (http.post("one", "/read/one/file").1 == "second").then_some(()));
     assert_eq!(run_files(&home), ["other", "second"].map(String::from).into());
+    home.apply(secret("two", "other").to_string().replace("\"file\"", "\"renamed\""));
+    eventually("the status says that a key is gone", || {
+        home.output(&["status", "two"]).contains("last values").then_some(())
+    });
     home.output(&["delete", "two"]);
     eventually("the deleted Service's file is gone", || (run_files(&home).len() == 1).then_some(()));
     assert_eq!(pods.only_runner(), runner);

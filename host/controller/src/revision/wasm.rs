@@ -18,7 +18,7 @@ use ebb_api::{
     keys,
     serving::{Revision, RevisionStatus, RoutingState},
     status::{Condition, HasConditions},
-    wasm::{Isolation, SHARED_RUNNER},
+    wasm::{Isolation, SHARED_RUNNER, SOURCES_CURRENT},
 };
 use ebb_kube::{
     Cluster, Key,
@@ -48,9 +48,6 @@ use crate::{
     context::Reconciliation,
     runner,
 };
-
-/// An info condition, present while the runner has older values than the Revision's ConfigMaps and Secrets should give.
-const SOURCES_CURRENT: &str = "SourcesCurrent";
 
 /// A proxy may be late to learn that a Revision has lost its traffic.
 const UNROUTED_GRACE: SignedDuration = SignedDuration::from_secs(10);

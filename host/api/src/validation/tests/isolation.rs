@@ -16,6 +16,10 @@ fn isolation_is_for_components_and_no_template_passes_for_a_runner() {
         assert!(faults.contains(expected) && faults.is_empty() == expected.is_empty(), "{faults}");
     }
 
+    let mut misplaced = service(with_container(json!({})), &config);
+    misplaced.annotations_mut().insert(keys::ISOLATION.into(), "pod".into());
+    assert!(faults_in(&config, |validator| validator.service(&misplaced, None)).contains("move it to spec.template"));
+
     let labelled = json!({"metadata": {"labels": {keys::RUNNER: "true"}}, "spec": {"containers": []}});
     assert!(!serde_json::from_value::<Revision>(labelled).unwrap().pod_labels().contains_key(keys::RUNNER));
 }

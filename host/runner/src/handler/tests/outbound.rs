@@ -120,7 +120,8 @@ async fn a_tcp_entry_allows_no_request() {
         let (address, counts) = serve(Then::Serve).await;
         let app = App::allowing(guest, &format!("tcp://{address}")).await;
         assert_answer(app.call(&format!("/fetch/{address}/")).await, 409, "HttpRequestDenied");
-        app.until_logged(&format!("denied a request to {address}; to allow it, add it to the annotation")).await;
+        app.until_logged(&format!("denied a request to {address}; to allow it, add it to the template's annotation"))
+            .await;
         assert_eq!(counts.borrow().connections, 0);
     }
 }
