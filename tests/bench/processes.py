@@ -3,6 +3,7 @@
 import contextlib
 import re
 import subprocess
+import time
 from pathlib import Path
 
 
@@ -49,10 +50,11 @@ def in_cgroup(name: str) -> list[Path]:
 
 
 def _processor_us(folders: list[Path]) -> float:
-    threads = [thread for folder in folders for thread in folder.glob("task/*/schedstat")]
+    """By each process's clock, which also counts the threads that have ended."""
     nanoseconds = 0
-    for thread in threads:
-        # A thread may end after it was listed.
-        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-            nanoseconds += int(thread.read_text().split()[0])
+    for folder in folders:
+        # A process may end after it was listed.
+        with contextlib.suppress(OSError):
+            # This is how clock_getcpuclockid(3) names it.
+            nanoseconds += time.clock_gettime_ns(~int(folder.name) << 3 | 2)
     return nanoseconds / 1000

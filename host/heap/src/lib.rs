@@ -43,3 +43,25 @@ pub fn trim() {
 
 #[cfg(not(all(target_os = "linux", target_env = "gnu")))]
 pub fn trim() {}
+
+/// Unmaps the program's code and constants, most of which only its start has used. The pages stay in the kernel's cache,
+/// which then drops them before any that a process maps. Those that are used again come back by a minor fault.
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+#[expect(unsafe_code, reason = "the standard library has no madvise")]
+pub fn unmap_program() {
+    unsafe extern "C" {
+        // The linker puts them at the program's first byte, and after its code.
+        static __ehdr_start: u8;
+        static etext: u8;
+    }
+    let (start, end) = (&raw const __ehdr_start, &raw const etext);
+    // SAFETY: whole pages between these are read-only mappings of the program's file, so they come back unchanged.
+    unsafe {
+        let page_bytes = libc::sysconf(libc::_SC_PAGESIZE) as usize;
+        let length = (end.addr() - start.addr()) / page_bytes * page_bytes;
+        libc::madvise(start.cast_mut().cast(), length, libc::MADV_DONTNEED);
+    }
+}
+
+#[cfg(not(all(target_os = "linux", target_env = "gnu")))]
+pub fn unmap_program() {}

@@ -75,7 +75,9 @@ fn a_component_takes_large_heads_and_its_cut_body_does_not_look_whole() {
     assert!(answer("/begin/sleep/1", "").ends_with("done\r\n0\r\n\r\n"));
     let assert_is_cut = |path| {
         let answer = answer(path, "");
-        assert!(answer.ends_with("begun\r\n") || answer.starts_with("HTTP/1.1 502"), "{path}: {answer}");
+        // A trap may also take the chunk that was written just before it.
+        let lacks_last_chunk = answer.ends_with("begun\r\n") || answer.ends_with("chunked\r\n\r\n");
+        assert!(lacks_last_chunk || answer.starts_with("HTTP/1.1 502"), "{path}: {answer}");
     };
     assert_is_cut("/begin/crash");
 

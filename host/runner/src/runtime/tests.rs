@@ -183,7 +183,7 @@ async fn an_invalid_component_and_one_that_takes_too_much_memory_fail_for_good()
         let runtime = runtime(directory.path(), MIB);
         let Err(error) = compile(&runtime, &GUEST).await else { panic!("it fits") };
         assert!(error.is_permanent() && error.to_string().contains("give the runner more memory"), "{error}");
-        assert_eq!(runtime.usage().memory, 0.0);
+        assert_eq!(runtime.host.budget.used_fraction(), 0.0);
     }
 }
 

@@ -13,13 +13,20 @@ const QUIET_TIME: Duration = Duration::from_secs(2);
 const MIN_WRITES: u64 = 100;
 
 pub async fn after_bursts(store: Arc<Store>) {
-    let mut trimmed_at = 0;
+    let (mut trimmed_at, mut is_starting) = (0, true);
     loop {
         let before = store.version();
         sleep(QUIET_TIME).await;
-        if store.version() == before && before - trimmed_at >= MIN_WRITES {
+        if store.version() != before {
+            continue;
+        }
+        if before - trimmed_at >= MIN_WRITES {
             trimmed_at = before;
             spawn_blocking(ebb_heap::trim).await.ok();
+        }
+        // Only once, since it slows the next request a little.
+        if std::mem::take(&mut is_starting) {
+            spawn_blocking(ebb_heap::unmap_program).await.ok();
         }
     }
 }

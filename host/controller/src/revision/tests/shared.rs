@@ -192,8 +192,7 @@ async fn moves_between_its_pods_and_the_runner() {
             .edit("Revision app-00001 spec", "{imagePullSecrets: [{name: login}]}")
             .reconciled()
             .status(POD)
-            .condition("SharedRunner False RunnerRefused unauthorized")
-            .allow_further_writes(),
+            .condition("SharedRunner False RunnerRefused unauthorized"),
         runner_has_problem(assigned("a quota refuses the runner"), "FailedCreate", "exceeded quota")
             .reconciled()
             .writes("status")

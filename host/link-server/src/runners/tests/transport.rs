@@ -52,7 +52,7 @@ impl Script {
     async fn accept(&self) -> Channel {
         let mut channel = self.accept_as(NAMESPACE).await.unwrap();
         for expected in ["authorities", "retain a", "assign a 1", "idle a"] {
-            assert_eq!(next(&mut channel).await.unwrap(), expected);
+            assert_eq!(next(&mut channel).await.unwrap().trim_end_matches(" (served a)"), expected);
         }
         channel
     }
