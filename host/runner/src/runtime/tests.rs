@@ -205,14 +205,14 @@ async fn a_revision_with_many_instances_leaves_memory_for_its_sibling() {
 
     let many = async { join_all((0..100).map(|instance| greedy.send(instance, "/sleep/90000"))).await };
     let check = async {
-        eventually("it takes its share", || runtime.usage().memory > 0.7).await;
+        eventually("it takes its share", || runtime.host.budget.used_fraction() > 0.7).await;
         sibling.expect(0, "/allocate/4", 200, "done").await;
     };
     tokio::select! {
         _ = many => panic!("they have ended"),
         () = check => {}
     }
-    eventually("all is freed", || runtime.usage().memory == 0.0).await;
+    eventually("all is freed", || runtime.host.budget.used_fraction() == 0.0).await;
 }
 
 #[tokio::test]
