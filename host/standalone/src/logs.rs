@@ -55,7 +55,7 @@ impl Log {
         lines.mark_changed();
         let first = {
             let lines = lines.borrow();
-            lines.complete.keys().rev().take(count(params.tail_lines)).last().copied().unwrap_or(lines.next_number)
+            lines.complete.keys().rev().take(count(params.tail_lines)).next_back().copied().unwrap_or(lines.next_number)
         };
         let batches = stream::unfold(Some((lines, first)), move |state| async move {
             let (mut receiver, next) = state?;
