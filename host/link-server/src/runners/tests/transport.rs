@@ -94,7 +94,7 @@ async fn link_comes_back_and_lasts_until_the_pod_is_gone() {
     channel.sender.send(&report("a", LoadState::Ready)).await.unwrap();
     script.until_state_is(Some(LoadState::Ready)).await;
     script.test.api.patch("Pod", "one", json!({"metadata": {"deletionTimestamp": ebb_testing::START}}));
-    script.until_state_is(Some(LoadState::Loading)).await;
+    script.until_state_is(None).await;
     script.test.scale("a", 1);
     assert_eq!(next(&mut channel).await.unwrap(), "active a");
     script.test.api.remove("Pod", "one");
