@@ -40,7 +40,10 @@ fn revisions_share_a_pod_with_no_token_that_goes_with_the_last_service() {
     assert_eq!(ask(&two, "/env/EBB_POD_KEY").0, 409);
 
     test.object("secret", "key").patch(json!({"stringData": {"KEY": "second"}})).run();
-    eventually("the new value arrives", || Ok(ensure!(ask(&one, "/env/KEY").1 == "second")));
+    eventually("the new value arrives", || {
+        ensure!(ask(&one, "/env/KEY").1 == "second");
+        Ok(())
+    });
     test.object("revision", "two-00001").until_status("desiredReplicas", 0);
     let logs = ebb(&format!("logs two --namespace {}", test.name)).run();
     assert!(logs.contains("began /env/K_SERVICE") && logs.matches("began /env/KEY").count() == 1, "{logs}");
@@ -56,7 +59,8 @@ fn revisions_share_a_pod_with_no_token_that_goes_with_the_last_service() {
     test.until_pods(RUNNER, 0);
     eventually("nothing of the runner is left", || {
         let left = test.kubectl("get deployments,networkpolicies,secrets --output=name").run();
-        Ok(ensure!(left.trim() == "secret/key", "{left}"))
+        ensure!(left.trim() == "secret/key", "{left}");
+        Ok(())
     });
 }
 
