@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from threading import Event
 
+import components
 import kubernetes
 from bench import Bench
 from timing import until
@@ -21,6 +22,8 @@ BUSY_PODS = 3
 REQUEST_MS = 200
 IDLE_SERVICES = 10
 SECONDS_BETWEEN_WAKES = 4
+# The component answers at once.
+SECONDS_BETWEEN_REQUESTS = 0.02
 TWO_PODS = {"min-scale": "2", "max-scale": "2"}
 ENVOY_CLASS = {"networking.knative.dev/ingress.class": "kourier.ingress.networking.knative.dev"}
 
@@ -51,7 +54,7 @@ def connect(site: Site) -> closing[http.client.HTTPConnection]:
 
 def send_until(stop: Event, site: Site, keeps_connection: bool, results: Results) -> None:
     with connect(site) as connection:
-        while not stop.is_set():
+        while not stop.wait(SECONDS_BETWEEN_REQUESTS):
             results.post(connection, site)
             if not keeps_connection:
                 connection.close()
@@ -86,16 +89,24 @@ def upgrade_under_load(bench: Bench, command: list[str]) -> list[str]:
     scaling = {"window": "6s", "target": "1", "max-scale": str(BUSY_PODS)}
     busy = bench.deploy("busy", scaling)
     sites = [busy, busy, busy, bench.deploy("limited", TWO_PODS, concurrency=1), deploy_behind_kourier(bench)]
+    warm = {"autoscaling.knative.dev/min-scale": "1"}
+    sites.append(bench.deploy_manifest(components.service("wasm", "bundled://hello", warm)))
+    component = f"/apis/serving.knative.dev/v1/namespaces/{bench.namespace}/revisions/wasm-00001"
     old_pods = {pod["metadata"]["uid"] for pod in bench.api.items("/api/v1/pods")}
     stop, steady, woken, counts = Event(), Results(), Results(), set()
 
     def busy_pods() -> int:
         return int(bench.api.get(f"{apps}/deployments/busy-00001-deployment")["spec"]["replicas"])
 
+    def is_new(pod: kubernetes.Object) -> bool:
+        return pod["metadata"]["uid"] not in old_pods
+
     def has_ended() -> bool:
         counts.add(busy_pods())
         namespaces = ("knative-serving", bench.namespace)
-        return all(is_settled(bench, one, lambda pod: pod["metadata"]["uid"] not in old_pods) for one in namespaces)
+        has_moved = bench.api.get(component)["status"].get("isolation") == "shared"
+        has_moved = has_moved and not bench.api.items(f"{bench.pods}?labelSelector=serving.knative.dev/service=wasm")
+        return has_moved and all(is_settled(bench, one, is_new) for one in namespaces)
 
     with ThreadPoolExecutor(2 * len(sites) + IDLE_SERVICES) as pool:
         try:
