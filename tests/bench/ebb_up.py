@@ -17,7 +17,7 @@ from runners import Process
 from timing import until
 from traffic import Site
 
-IDLE_SECONDS = 3
+IDLE_SECONDS = 5
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,7 @@ IDLE_SERVICES = 10
 SECONDS_BETWEEN_WAKES = 4
 # The component answers at once.
 SECONDS_BETWEEN_REQUESTS = 0.02
+COMPONENT = "wasm"
 TWO_PODS = {"min-scale": "2", "max-scale": "2"}
 ENVOY_CLASS = {"networking.knative.dev/ingress.class": "kourier.ingress.networking.knative.dev"}
 
@@ -36,8 +37,10 @@ class Results:
     def post(self, connection: http.client.HTTPConnection, site: Site) -> None:
         """A POST, since nothing on the way may repeat one."""
         start = time.monotonic()
+        # The component reads no body, and an earlier proxy then closes the connection without a word.
+        upload = b"" if site.host.startswith(f"{COMPONENT}.") else b"body"
         try:
-            connection.request("POST", f"/?sleep={REQUEST_MS}", b"body", {"Host": site.host})
+            connection.request("POST", f"/?sleep={REQUEST_MS}", upload, {"Host": site.host})
             response = connection.getresponse()
             body = response.read()
             if response.status != 200:
@@ -90,8 +93,9 @@ def upgrade_under_load(bench: Bench, command: list[str]) -> list[str]:
     busy = bench.deploy("busy", scaling)
     sites = [busy, busy, busy, bench.deploy("limited", TWO_PODS, concurrency=1), deploy_behind_kourier(bench)]
     warm = {"autoscaling.knative.dev/min-scale": "1"}
-    sites.append(bench.deploy_manifest(components.service("wasm", "bundled://hello", warm)))
-    component = f"/apis/serving.knative.dev/v1/namespaces/{bench.namespace}/revisions/wasm-00001"
+    sites.append(bench.deploy_manifest(components.service(COMPONENT, "bundled://hello", warm)))
+    component = f"/apis/serving.knative.dev/v1/namespaces/{bench.namespace}/revisions/{COMPONENT}-00001"
+    component_pods = f"{bench.pods}?labelSelector=serving.knative.dev/service={COMPONENT}"
     old_pods = {pod["metadata"]["uid"] for pod in bench.api.items("/api/v1/pods")}
     stop, steady, woken, counts = Event(), Results(), Results(), set()
 
@@ -105,7 +109,7 @@ def upgrade_under_load(bench: Bench, command: list[str]) -> list[str]:
         counts.add(busy_pods())
         namespaces = ("knative-serving", bench.namespace)
         has_moved = bench.api.get(component)["status"].get("isolation") == "shared"
-        has_moved = has_moved and not bench.api.items(f"{bench.pods}?labelSelector=serving.knative.dev/service=wasm")
+        has_moved = has_moved and not bench.api.items(component_pods)
         return has_moved and all(is_settled(bench, one, is_new) for one in namespaces)
 
     with ThreadPoolExecutor(2 * len(sites) + IDLE_SERVICES) as pool:
