@@ -8,6 +8,7 @@ use serde_json::json;
 
 use crate::{
     harness::{App, Test, condition, environment, eventually, program, text},
+    needs::Need,
     wasm,
 };
 
@@ -141,6 +142,8 @@ fn component_is_pulled_with_the_secret_of_the_service_account() {
 
     let client = test.deploy(&app);
     assert_eq!(wasm::ask(&client, "/env/K_SERVICE"), (200, "app".into()));
-    assert_eq!(test.object("revision", "app-00001").get()["status"]["isolation"], "pod");
+    // Only a pod that pulls for itself needs the variable.
+    let isolation = if Need::Kubelet.is_met() { "pod" } else { "shared" };
+    assert_eq!(test.object("revision", "app-00001").get()["status"]["isolation"], isolation);
     assert_eq!(wasm::ask(&client, "/read/.ebb/pull-secrets/0/.dockerconfigjson").0, 409);
 }

@@ -13,8 +13,8 @@ pub const MAX_SOURCE_BYTES: usize = 256 << 10;
 const MAX_RUNNER_BYTES: usize = 32 << 20;
 /// A longer line is split.
 const MAX_LINE_BYTES: usize = 16 << 10;
-/// The bytes of memory that a line takes besides its text.
-const LINE_OVERHEAD: usize = 96;
+/// A line counts as this much more than its text, so that short lines cannot take much memory.
+const LINE_OVERHEAD: usize = 48;
 
 #[derive(Default)]
 pub struct Lines {
