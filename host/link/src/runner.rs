@@ -2,9 +2,9 @@
 //!
 //! A runner opens no connection to ebb. The leading controller and each proxy connect to it, and begin with a [`Hello`].
 
-use std::{collections::BTreeMap, fmt, time::Duration};
+use std::{collections::BTreeMap, fmt, net::SocketAddr, time::Duration};
 
-use ebb_api::wasm::Settings;
+use ebb_api::{keys, pod::Pod, wasm::Settings};
 use k8s_openapi::ByteString;
 use serde::{Deserialize, Serialize};
 
@@ -35,6 +35,14 @@ pub const SILENCE_TIMEOUT: Duration = Duration::from_secs(10);
 /// The longest message that a runner takes, and the longest that the controller takes from a runner.
 pub const MAX_ASSIGNMENT_BYTES: usize = crate::channel::LARGE_MESSAGE_BYTES;
 pub const MAX_REPORT_BYTES: usize = 64 << 10;
+
+/// Where a runner's pod listens. One that is being deleted still serves. Only where the pods share an address does an
+/// annotation give the port; on a cluster a tenant could set it.
+pub fn address(pod: &Pod, pods_share_address: bool) -> Option<SocketAddr> {
+    let annotated = || pod.metadata.annotations.as_ref()?.get(keys::HOST_PORT)?.parse().ok();
+    let port = if pods_share_address { annotated()? } else { PORT };
+    pod.status.ip.filter(|_| !pod.has_ended()).map(|ip| SocketAddr::new(ip, port))
+}
 
 /// The client's first message. The runner answers with a [`Welcome`].
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -8,13 +8,12 @@ use std::{
     time::Duration,
 };
 
-use ebb_api::{keys, pod::Pod};
+use ebb_api::pod::Pod;
 use ebb_kube::{Capabilities, Cluster, Key};
 use ebb_link::{
     MutualTls, Reconnect,
-    runner::{Hello, PORT},
+    runner::{Hello, address},
 };
-use kube::ResourceExt;
 use tokio::{
     sync::watch,
     task::{AbortHandle, JoinSet},
@@ -70,12 +69,6 @@ pub async fn run(cluster: &Cluster, namespaces: &Arc<Namespaces>, tls: &MutualTl
             }
         }
     }
-}
-
-/// A pod that is being deleted still serves. On a cluster the annotation is ignored, since a tenant could set it.
-pub(super) fn address(pod: &Pod, pods_share_address: bool) -> Option<SocketAddr> {
-    let port = if pods_share_address { pod.annotations().get(keys::HOST_PORT)?.parse().ok()? } else { PORT };
-    pod.status.ip.filter(|_| !pod.has_ended()).map(|ip| SocketAddr::new(ip, port))
 }
 
 async fn stay_linked(

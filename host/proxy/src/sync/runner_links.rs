@@ -8,12 +8,11 @@ use std::{
 };
 
 use anyhow::{Context, ensure};
-use ebb_api::{keys, pod::Pod};
+use ebb_api::pod::Pod;
 use ebb_link::{
     Channel, MutualTls, Receiver, Reconnect,
     runner::{self, FromProxy, HEARTBEAT, Hello, MAX_REVISIONS, SILENCE_TIMEOUT, ToProxy},
 };
-use kube::ResourceExt;
 use tokio::{
     sync::{
         Semaphore,
@@ -52,10 +51,13 @@ impl RunnerLinks {
     /// With `is_local` the pods share an address, and an annotation gives each one's port.
     pub fn set_pods(&mut self, namespace: &str, pods: &[Arc<Pod>], is_local: bool) {
         let id = |pod: &Arc<Pod>| {
-            let port = if is_local { pod.annotations().get(keys::HOST_PORT)?.parse().ok()? } else { runner::PORT };
-            Some(RunnerId { namespace: namespace.into(), pod: pod.id().into(), address: (pod.status.ip?, port).into() })
+            Some(RunnerId {
+                namespace: namespace.into(),
+                pod: pod.id().into(),
+                address: runner::address(pod, is_local)?,
+            })
         };
-        let wanted: HashSet<_> = pods.iter().filter(|pod| !pod.has_ended()).filter_map(id).collect();
+        let wanted: HashSet<_> = pods.iter().filter_map(id).collect();
         let mut tasks = self.tasks.remove(namespace).unwrap_or_default();
         tasks.retain(|id, _| wanted.contains(id));
         for id in wanted {

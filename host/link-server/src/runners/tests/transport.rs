@@ -11,7 +11,6 @@ use serde_json::json;
 use tokio::{net::TcpListener, task::JoinSet, time::timeout};
 
 use super::fixture::{Fixture, NAMESPACE, print, report};
-use crate::runners::connections::address;
 
 const TIME_LIMIT: Duration = Duration::from_secs(60);
 
@@ -132,6 +131,6 @@ fn port_comes_from_the_annotation_only_where_pods_share_an_address() {
         serde_json::from_value(json!({"metadata": metadata, "status": {"podIP": "127.0.0.1", "phase": phase}})).unwrap()
     };
     let ports = [("Running", false), ("Running", true), ("Failed", false)]
-        .map(|(phase, is_shared)| address(&pod(phase), is_shared).map(|address| address.port()));
+        .map(|(phase, is_shared)| ebb_link::runner::address(&pod(phase), is_shared).map(|address| address.port()));
     assert_eq!(ports, [Some(PORT), Some(1234), None]);
 }
