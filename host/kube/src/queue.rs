@@ -161,7 +161,9 @@ impl<T: Clone + Ord + Hash + Display> Queue<T> {
                     attempts.push(attempt(worker, key));
                 }
                 let timer = self.with(|state| state.next_deadline()).flatten().filter(|_| workers.has_room());
+                // A fixed order makes the order of work repeatable. No branch can starve: each leads to the same next step.
                 tokio::select! {
+                    biased;
                     Some(()) = attempts.next() => {}
                     () = self.added.notified() => {}
                     () = workers.yielded.notified() => {}
