@@ -4,6 +4,7 @@ mod caches;
 mod callers;
 mod event;
 mod gateways;
+mod link_tasks;
 mod links;
 mod network;
 mod outages;
@@ -139,6 +140,7 @@ impl SyncLoop {
                 Some(event) = inbox.recv() => self.handle(event),
                 _ = ticks.tick() => self.tick(),
                 panic = self.links.panicked() => std::panic::resume_unwind(panic),
+                panic = self.runner_links.panicked() => std::panic::resume_unwind(panic),
             }
             if inbox.is_empty() {
                 self.apply_policies();

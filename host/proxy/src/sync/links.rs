@@ -1,12 +1,6 @@
 //! A link to every controller, so that a new leader already knows the load.
 
-use std::{
-    any::Any,
-    collections::{HashMap, HashSet},
-    convert::Infallible,
-    sync::Arc,
-    time::Duration,
-};
+use std::{any::Any, collections::HashMap, convert::Infallible, sync::Arc, time::Duration};
 
 use anyhow::Context;
 use ebb_link::{
@@ -15,18 +9,19 @@ use ebb_link::{
 };
 use tokio::{
     sync::mpsc::{self, UnboundedSender},
-    task::{AbortHandle, JoinSet},
     time::sleep,
 };
 
-use super::event::{Event, LinkId, Outbox};
+use super::{
+    event::{Event, LinkId, Outbox},
+    link_tasks::LinkTasks,
+};
 
 const RECONNECT: Reconnect = Reconnect::new(Duration::from_millis(50), Duration::from_secs(1), Duration::from_secs(1));
 
 pub struct Links {
     client: LinkClient,
-    tasks: JoinSet<Infallible>,
-    by_controller: HashMap<LinkId, AbortHandle>,
+    tasks: LinkTasks<LinkId>,
     /// A link that cannot be written to fails within seconds, which bounds its outbox.
     outboxes: HashMap<LinkId, Outbox>,
 }
@@ -41,25 +36,15 @@ struct LinkClient {
 impl Links {
     pub fn new(tls: MutualTls, name: String, events: UnboundedSender<Event>) -> Self {
         let client = LinkClient { tls, name, events };
-        Self { client, tasks: JoinSet::new(), by_controller: HashMap::new(), outboxes: HashMap::new() }
+        Self { client, tasks: LinkTasks::default(), outboxes: HashMap::new() }
     }
 
     pub fn set_controllers(&mut self, controllers: impl IntoIterator<Item = LinkId>) {
-        let wanted: HashSet<_> = controllers.into_iter().collect();
-        self.by_controller.extract_if(|link, _| !wanted.contains(link)).for_each(|(_, task)| task.abort());
-        for link in wanted {
-            self.by_controller.entry(link).or_insert_with(|| self.tasks.spawn(self.client.clone().run(link)));
-        }
+        self.tasks.replace(|_| true, controllers.into_iter().collect(), |link| self.client.clone().run(link));
     }
 
-    /// Waits until the task of a link panics, and returns the panic. Cancel-safe.
     pub async fn panicked(&mut self) -> Box<dyn Any + Send> {
-        while let Some(Err(error)) = self.tasks.join_next().await {
-            if let Ok(panic) = error.try_into_panic() {
-                return panic;
-            }
-        }
-        std::future::pending().await
+        self.tasks.panicked().await
     }
 
     pub fn open(&mut self, link: LinkId, outbox: Outbox, first: impl Iterator<Item = FromProxy>) {

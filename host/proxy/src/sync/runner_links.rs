@@ -1,11 +1,6 @@
 //! A link to every shared runner, so that neither a wake nor a runner's replacement needs the controller.
 
-use std::{
-    collections::{HashMap, HashSet},
-    convert::Infallible,
-    sync::Arc,
-    time::Duration,
-};
+use std::{any::Any, convert::Infallible, sync::Arc, time::Duration};
 
 use anyhow::{Context, ensure};
 use ebb_api::pod::Pod;
@@ -20,9 +15,8 @@ use tokio::{
     },
     time::{sleep, timeout},
 };
-use tokio_util::task::AbortOnDropHandle;
 
-use super::{event::Event, runners::RunnerId};
+use super::{event::Event, link_tasks::LinkTasks, runners::RunnerId};
 
 const RECONNECT: Reconnect =
     Reconnect::new(Duration::from_millis(10), Duration::from_millis(500), Duration::from_secs(1));
@@ -33,8 +27,7 @@ const MAX_UID_BYTES: usize = 64;
 
 pub struct RunnerLinks {
     client: LinkClient,
-    /// By namespace.
-    tasks: HashMap<String, HashMap<RunnerId, AbortOnDropHandle<Infallible>>>,
+    tasks: LinkTasks<RunnerId>,
 }
 
 #[derive(Clone)]
@@ -45,7 +38,7 @@ struct LinkClient {
 
 impl RunnerLinks {
     pub fn new(tls: MutualTls, events: UnboundedSender<Event>) -> Self {
-        Self { client: LinkClient { tls, events }, tasks: HashMap::new() }
+        Self { client: LinkClient { tls, events }, tasks: LinkTasks::default() }
     }
 
     /// With `is_local` the pods share an address, and an annotation gives each one's port.
@@ -57,14 +50,12 @@ impl RunnerLinks {
                 address: runner::address(pod, is_local)?,
             })
         };
-        let wanted: HashSet<_> = pods.iter().filter_map(id).collect();
-        let mut tasks = self.tasks.remove(namespace).unwrap_or_default();
-        tasks.retain(|id, _| wanted.contains(id));
-        for id in wanted {
-            let start = |id: &RunnerId| AbortOnDropHandle::new(tokio::spawn(self.client.clone().run(id.clone())));
-            tasks.entry(id).or_insert_with_key(start);
-        }
-        self.tasks.extend((!tasks.is_empty()).then(|| (namespace.into(), tasks)));
+        let wanted = pods.iter().filter_map(id).collect();
+        self.tasks.replace(|id| id.namespace == namespace, wanted, |id| self.client.clone().run(id));
+    }
+
+    pub async fn panicked(&mut self) -> Box<dyn Any + Send> {
+        self.tasks.panicked().await
     }
 }
 
