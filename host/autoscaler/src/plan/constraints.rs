@@ -64,7 +64,8 @@ pub fn constraints(snapshot: &Snapshot, inputs: &Inputs, retries: &mut Retries) 
     // A failed revision is Ready again only once a pod has stayed up.
     let is_recovering = basic.ready > 0 && revision.has_failed();
     let warmup = inputs.warmup_pods.map(|pods| (pods, "traffic is about to move here"));
-    let retry = ((is_failing && phase.is_trying) || is_recovering).then_some((1, "trying to start a pod"));
+    let reason = if target.is_shared() { "trying to start an instance" } else { "trying to start a pod" };
+    let retry = ((is_failing && phase.is_trying) || is_recovering).then_some((1, reason));
     let constraints =
         Constraints { temporary_floor: warmup.or(retry), is_backing_off: is_failing && !phase.is_trying, ..basic };
     (constraints, (is_failing || is_starting_unrouted).then_some(phase.ends_in))

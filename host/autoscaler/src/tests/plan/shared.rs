@@ -33,7 +33,7 @@ fn instances_are_starting_until_a_runner_has_the_revision() {
         (running(2).shared(false), "status 2 (load) Queued, idle"),
         (
             created().shared(false).at(150).applied().shared(true),
-            "status 1 (trying to start a pod) Active, event Scaled, after 2s",
+            "status 1 (trying to start an instance) Active, event Scaled, after 2s",
         ),
     ]);
 }
