@@ -17,6 +17,8 @@ pub enum Error {
     NotServed,
     #[error("this process has no certificate yet")]
     NoCredentials,
+    #[error("{0} is not set; ebb's controller sets it")]
+    NotSet(&'static str),
     #[error("there is no {0} in PEM")]
     NotPem(&'static str),
     #[error(transparent)]

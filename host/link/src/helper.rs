@@ -1,10 +1,10 @@
 //! The settings of a pod's helper, and its messages to and from the controller.
 
-use std::time::Duration;
+use std::{env, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{InstanceState, standby::Order};
+use crate::{Credentials, Error, InstanceState, standby::Order};
 
 /// The helper's port, for the kubelet.
 pub const PORT: u16 = 8022;
@@ -19,8 +19,18 @@ pub const SETTINGS_VARIABLE: &str = "EBB_POD_SETTINGS";
 pub const NAME_VARIABLE: &str = "EBB_POD_NAME";
 pub const ADDRESS_VARIABLE: &str = "EBB_POD_IP";
 
-/// The variables with the helper's [`crate::Credentials`], in the order of their entries in a Secret.
+/// The variables with the helper's [`Credentials`], in the order of their entries in a Secret.
 pub const CREDENTIAL_VARIABLES: [&str; 3] = ["EBB_POD_CERTIFICATE", "EBB_POD_KEY", "EBB_POD_ROOTS"];
+
+/// Reads a variable that the controller gives to a helper or a runner.
+pub fn variable(name: &'static str) -> Result<String, Error> {
+    env::var(name).map_err(|_| Error::NotSet(name))
+}
+
+pub fn credentials_from_environment() -> Result<Credentials, Error> {
+    let [chain, key, roots] = CREDENTIAL_VARIABLES.map(variable);
+    Ok(Credentials { chain: chain?, key: key?, roots: roots? })
+}
 
 /// With `system-internal-tls`, the proxies send requests to one of these. The first is Knative's.
 pub const TLS_PORTS: [u16; 2] = [8112, 8113];

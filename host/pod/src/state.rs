@@ -1,11 +1,11 @@
 //! What the helper's tasks share.
 
-use std::{env, net::IpAddr};
+use std::net::IpAddr;
 
 use anyhow::Context;
 use ebb_link::{
-    Credentials, MutualTls,
-    helper::{ADDRESS_VARIABLE, CREDENTIAL_VARIABLES, NAME_VARIABLE, SETTINGS_VARIABLE, Settings},
+    MutualTls,
+    helper::{ADDRESS_VARIABLE, NAME_VARIABLE, SETTINGS_VARIABLE, Settings, credentials_from_environment, variable},
 };
 use ebb_pod::standby::Standby;
 use tokio::sync::watch;
@@ -55,9 +55,7 @@ pub enum Startup {
 
 impl Pod {
     pub fn from_environment() -> anyhow::Result<Self> {
-        let variable = |name| env::var(name).with_context(|| format!("{name} is not set; ebb's controller sets it"));
-        let [chain, key, roots] = CREDENTIAL_VARIABLES.map(variable);
-        let credentials = Credentials { chain: chain?, key: key?, roots: roots? };
+        let credentials = credentials_from_environment()?;
         Ok(Self {
             settings: serde_json::from_str(&variable(SETTINGS_VARIABLE)?).context(SETTINGS_VARIABLE)?,
             name: variable(NAME_VARIABLE)?,

@@ -22,10 +22,6 @@ impl Priority {
         Self(watch::Sender::new(urgency))
     }
 
-    pub fn set(&self, urgency: Urgency) {
-        self.0.send_replace(urgency);
-    }
-
     /// Never lowers the urgency.
     pub fn raise(&self, urgency: Urgency) {
         self.0.send_modify(|current| *current = urgency.max(*current));

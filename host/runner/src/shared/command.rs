@@ -1,10 +1,11 @@
 //! `ebb runner`: the container of a shared runner on Kubernetes.
 
-use std::{env, io, path::PathBuf, sync::Arc};
+use std::{io, path::PathBuf, sync::Arc};
 
 use anyhow::Context;
 use ebb_link::{
-    Credentials, MutualTls,
+    MutualTls,
+    helper::{credentials_from_environment, variable},
     runner::{Assignment, CODE_DIRECTORY, HEALTH_PORT, MEMORY_VARIABLE, PORT, STATE_DIRECTORY},
 };
 use ebb_registry::Keyring;
@@ -18,9 +19,7 @@ use crate::{
 };
 
 pub async fn run_shared(stop: CancellationToken) -> anyhow::Result<()> {
-    let variable = |name| env::var(name).with_context(|| format!("{name} is not set; ebb's controller sets it"));
-    let [chain, key, roots] = ebb_link::helper::CREDENTIAL_VARIABLES.map(variable);
-    let credentials = Credentials { chain: chain?, key: key?, roots: roots? };
+    let credentials = credentials_from_environment()?;
     let runtime = Runtime::new(RuntimeOptions {
         code_directory: Some(PathBuf::from(CODE_DIRECTORY).into()),
         memory_bytes: Some(variable(MEMORY_VARIABLE)?.parse().context(MEMORY_VARIABLE)?),
