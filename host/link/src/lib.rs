@@ -26,6 +26,7 @@ pub mod runner;
 #[cfg(feature = "kubernetes")]
 mod runner_channel;
 pub mod standby;
+mod tasks;
 #[cfg(test)]
 #[cfg(feature = "authority")]
 mod tests;
@@ -41,6 +42,7 @@ pub use principal::{Identity, Principal};
 pub use reconnect::Reconnect;
 #[cfg(feature = "kubernetes")]
 pub use runner_channel::RunnerClient;
+pub use tasks::LinkTasks;
 
 /// The controller's port.
 pub const PORT: u16 = 8090;

@@ -4,7 +4,6 @@ mod caches;
 mod callers;
 mod event;
 mod gateways;
-mod link_tasks;
 mod links;
 mod network;
 mod outages;

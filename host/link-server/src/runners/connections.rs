@@ -1,22 +1,17 @@
 //! Keeps a connection to each runner pod that has an address.
 
 use std::{
-    collections::{HashMap, HashSet},
-    net::SocketAddr,
-    panic::resume_unwind,
-    sync::Arc,
-    time::Duration,
+    collections::HashSet, convert::Infallible, net::SocketAddr, panic::resume_unwind, sync::Arc, time::Duration,
 };
 
 use ebb_api::pod::Pod;
 use ebb_kube::{Capabilities, Cluster, Key};
 use ebb_link::{
-    MutualTls, Reconnect,
+    LinkTasks, MutualTls, Reconnect,
     runner::{Hello, address},
 };
 use tokio::{
     sync::watch,
-    task::{AbortHandle, JoinSet},
     time::{MissedTickBehavior, interval},
 };
 
@@ -37,8 +32,7 @@ struct Target {
 }
 
 pub async fn run(cluster: &Cluster, namespaces: &Arc<Namespaces>, tls: &MutualTls) {
-    let (mut changes, mut tasks) = (cluster.runner_pods.changes(), JoinSet::new());
-    let mut running = HashMap::<Target, AbortHandle>::new();
+    let (mut changes, mut tasks) = (cluster.runner_pods.changes(), LinkTasks::default());
     let Capabilities { pods_share_address, runs_helpers, .. } = cluster.environment.capabilities;
     let (authorities, mut rereads) = (watch::Sender::default(), interval(AUTHORITIES_INTERVAL));
     rereads.set_missed_tick_behavior(MissedTickBehavior::Delay);
@@ -47,26 +41,17 @@ pub async fn run(cluster: &Cluster, namespaces: &Arc<Namespaces>, tls: &MutualTl
             Some(Target { pod: Key::of(&**pod), pod_id: pod.id().into(), address: address(pod, pods_share_address)? })
         };
         let targets = HashSet::<_>::from_iter(cluster.runner_pods.all().iter().filter_map(target));
-        running.extract_if(|target, _| !targets.contains(target)).for_each(|(_, task)| task.abort());
         // A runner in this process has them already.
         let needs_authorities = runs_helpers && !targets.is_empty();
-        if needs_authorities && running.is_empty() {
+        if needs_authorities && tasks.is_empty() {
             authorities::read_into(&authorities).await;
         }
-        for target in targets {
-            let start = |target: &Target| {
-                tasks.spawn(stay_linked(namespaces.clone(), tls.clone(), authorities.subscribe(), target.clone()))
-            };
-            running.entry(target).or_insert_with_key(start);
-        }
+        let run = |target| stay_linked(namespaces.clone(), tls.clone(), authorities.subscribe(), target);
+        tasks.replace(|_| true, targets, run);
         tokio::select! {
             _ = changes.changed() => {}
             _ = rereads.tick(), if needs_authorities => authorities::read_into(&authorities).await,
-            Some(Err(error)) = tasks.join_next() => {
-                if let Ok(panic) = error.try_into_panic() {
-                    resume_unwind(panic);
-                }
-            }
+            panic = tasks.panicked() => resume_unwind(panic),
         }
     }
 }
@@ -76,7 +61,7 @@ async fn stay_linked(
     tls: MutualTls,
     authorities: watch::Receiver<Authorities>,
     Target { pod, pod_id, address }: Target,
-) {
+) -> Infallible {
     let mut reconnect = Reconnect::new(Duration::from_millis(20), Duration::from_secs(1), Duration::from_secs(5));
     loop {
         let link = async {

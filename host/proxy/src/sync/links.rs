@@ -4,7 +4,7 @@ use std::{any::Any, collections::HashMap, convert::Infallible, sync::Arc, time::
 
 use anyhow::Context;
 use ebb_link::{
-    Channel, Identity, MutualTls, Reconnect,
+    Channel, Identity, LinkTasks, MutualTls, Reconnect,
     proxy::{FromProxy, ToProxy},
 };
 use tokio::{
@@ -12,10 +12,7 @@ use tokio::{
     time::sleep,
 };
 
-use super::{
-    event::{Event, LinkId, Outbox},
-    link_tasks::LinkTasks,
-};
+use super::event::{Event, LinkId, Outbox};
 
 const RECONNECT: Reconnect = Reconnect::new(Duration::from_millis(50), Duration::from_secs(1), Duration::from_secs(1));
 

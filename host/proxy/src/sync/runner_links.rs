@@ -5,7 +5,7 @@ use std::{any::Any, convert::Infallible, sync::Arc, time::Duration};
 use anyhow::{Context, ensure};
 use ebb_api::pod::Pod;
 use ebb_link::{
-    Channel, MutualTls, Receiver, Reconnect,
+    Channel, LinkTasks, MutualTls, Receiver, Reconnect,
     runner::{self, FromProxy, HEARTBEAT, Hello, MAX_REVISIONS, SILENCE_TIMEOUT, ToProxy},
 };
 use tokio::{
@@ -16,7 +16,7 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use super::{event::Event, link_tasks::LinkTasks, runners::RunnerId};
+use super::{event::Event, runners::RunnerId};
 
 const RECONNECT: Reconnect =
     Reconnect::new(Duration::from_millis(10), Duration::from_millis(500), Duration::from_secs(1));

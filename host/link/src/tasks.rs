@@ -1,4 +1,4 @@
-//! One task for each peer that the proxy keeps a link to.
+//! One task for each peer that a process keeps a link to.
 
 use std::{
     any::Any,
@@ -37,6 +37,10 @@ impl<Peer: Clone + Eq + Hash> LinkTasks<Peer> {
         }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.by_peer.is_empty()
+    }
+
     /// Waits until a task panics, and returns the panic. Cancel-safe.
     pub async fn panicked(&mut self) -> Box<dyn Any + Send> {
         while let Some(Err(error)) = self.tasks.join_next().await {
@@ -50,9 +54,8 @@ impl<Peer: Clone + Eq + Hash> LinkTasks<Peer> {
 
 #[cfg(test)]
 mod tests {
-    use std::sync::Arc;
+    use std::{sync::Arc, time::Duration};
 
-    use ebb_testing::settle;
     use futures::FutureExt;
 
     use super::*;
@@ -69,7 +72,8 @@ mod tests {
         };
         tasks.replace(|_| true, [0, 1, 2].into(), run);
         tasks.replace(|peer| *peer < 2, [1].into(), run);
-        settle().await;
+        // The paused clock moves only once every task has had its turn.
+        tokio::time::sleep(Duration::from_millis(1)).await;
         assert_eq!(peers.each_ref().map(|peer| Arc::strong_count(peer) - 1), [0, 1, 1]);
         assert!(tasks.panicked().now_or_never().is_none());
     }
