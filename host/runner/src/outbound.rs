@@ -15,7 +15,7 @@ use http::{
 use http_body_util::BodyExt;
 use hyper::body::{Body, Incoming};
 use hyper_util::rt::TokioIo;
-use rustls::{ClientConfig, RootCertStore, pki_types::ServerName};
+use rustls::{ClientConfig, RootCertStore, client::Resumption, pki_types::ServerName};
 use tokio::{
     io::{AsyncRead, AsyncWrite},
     net::TcpStream,
@@ -55,7 +55,10 @@ static TLS: LazyLock<Option<TlsConnector>> = LazyLock::new(|| {
     roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
     let config = ClientConfig::builder_with_provider(ebb_net::tls::provider());
     let config = config.with_safe_default_protocol_versions().ok()?.with_root_certificates(roots);
-    Some(Arc::new(config.with_no_client_auth()).into())
+    let mut config = config.with_no_client_auth();
+    // All revisions share this configuration, and a resumed session would link one revision's requests to another's.
+    config.resumption = Resumption::disabled();
+    Some(Arc::new(config).into())
 });
 
 pub struct Outbound {
@@ -159,7 +162,8 @@ impl Client {
         *request.uri_mut() = uri.path_and_query().cloned().map_or_else(Uri::default, Uri::from);
         let authority = uri.port().map_or(host.into(), |port| format!("{host}:{port}"));
         request.headers_mut().insert(HOST, authority.parse().map_err(|_| Error::HttpRequestUriInvalid)?);
-        Ok(Origin { is_secure, host: host.to_lowercase(), port })
+        // Only a URL has brackets around an IPv6 address.
+        Ok(Origin { is_secure, host: host.trim_matches(['[', ']']).to_lowercase(), port })
     }
 
     async fn connect(&self, Origin { host, port, .. }: &Origin) -> std::io::Result<(TcpStream, OwnedSemaphorePermit)> {

@@ -19,7 +19,7 @@ fn allowing(hosts: &str) -> Value {
     app
 }
 
-/// Answers each request with the number of its connection. Returns the port and the certificate.
+/// Answers each request with the number of its connection and the kind of its handshake. Returns the port and the certificate.
 fn serve_https() -> (u16, String) {
     let identity = rcgen::generate_simple_self_signed(["localhost".into()]).expect("a certificate");
     let (chain, key) =
@@ -36,7 +36,8 @@ fn serve_https() -> (u16, String) {
             thread::spawn(move || {
                 let mut stream = BufReader::new(stream);
                 while stream.by_ref().lines().map_while(Result::ok).any(|line| line.is_empty()) {
-                    write!(stream.get_mut(), "HTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\n{number:02}")
+                    let body = format!("{number:02} {:?}", stream.get_ref().conn.handshake_kind());
+                    write!(stream.get_mut(), "HTTP/1.1 200 OK\r\ncontent-length: {}\r\n\r\n{body}", body.len())
                         .expect("a client");
                 }
             });
@@ -60,6 +61,12 @@ fn a_component_reuses_https_connections_and_opens_sockets_to_services() {
         assert!(status == 200 && connection.as_str() < "03", "{status} {connection}");
     }
     assert_has(&up.http.post("app", &format!("/fetch-tls/127.0.0.1:{port}/")).1, "TlsProtocolError");
+
+    let mut sibling = allowing(&format!("localhost:{port}"));
+    sibling["metadata"]["name"] = "sibling".into();
+    home.apply(sibling);
+    // It does not resume the other's session.
+    assert_has(&up.http.post("sibling", &format!("/fetch-tls/localhost:{port}/")).1, "Some(Full)");
 
     let request = "GET /env/K_REVISION HTTP/1.0\r\nhost: app.default\r\n\r\n";
     assert_has(&up.http.try_post("app", "/send/app.default:80", request).unwrap().1, "app-00001");

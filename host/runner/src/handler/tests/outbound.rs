@@ -115,6 +115,15 @@ async fn only_a_request_without_effects_is_sent_again() {
 }
 
 #[tokio::test]
+async fn a_url_may_have_an_ipv6_address() {
+    for guest in GUESTS {
+        let port = serve(Then::Serve).await.0.port();
+        let app = App::allowing(guest, &format!("*:{port}")).await;
+        assert_answer(app.call(&format!("/fetch/[::ffff:127.0.0.1]:{port}/")).await, 200, "0");
+    }
+}
+
+#[tokio::test]
 async fn a_tcp_entry_allows_no_request() {
     for guest in GUESTS {
         let (address, counts) = serve(Then::Serve).await;
