@@ -18,7 +18,7 @@ mod wait;
 
 pub use app::App;
 pub use http_client::{HttpClient, block_on, socket_address};
-pub use kubectl::{CommandLine, ebb, kubectl, program};
+pub use kubectl::{CommandLine, ebb, engine, kubectl, program};
 pub use namespace::Namespace;
 pub use object::{Object, condition, items, text};
 pub use process::signal;

@@ -8,6 +8,8 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
+use super::environment::variable;
+
 /// Starts a command from words separated by spaces.
 pub fn kubectl(words: &str) -> CommandLine {
     program("kubectl", words)
@@ -15,7 +17,12 @@ pub fn kubectl(words: &str) -> CommandLine {
 
 /// The same, for ebb's own commands.
 pub fn ebb(words: &str) -> CommandLine {
-    program(&super::environment::variable("EBB_BINARY"), words)
+    program(&variable("EBB_BINARY"), words)
+}
+
+/// The same, for the Podman or Docker that `ebb up` uses.
+pub fn engine(words: &str) -> CommandLine {
+    program(&variable("ENGINE"), words).variable("CONTAINER_HOST", &variable("DOCKER_HOST"))
 }
 
 pub fn program(program: &str, words: &str) -> CommandLine {

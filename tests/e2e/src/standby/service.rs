@@ -6,7 +6,7 @@ use anyhow::ensure;
 use serde_json::Value;
 
 use crate::{
-    harness::{App, HttpClient, Object, Test, eventually, items, text},
+    harness::{App, HttpClient, Object, Test, engine, eventually, items, text},
     needs::Need,
 };
 
@@ -90,13 +90,32 @@ impl<'a> Service<'a> {
             .try_run()
     }
 
-    /// Waits until the Revision is in standby. Where there is a kubelet, also until the app's processes show it.
+    /// Waits until the Revision is in standby and the app sleeps. The status alone may still show a standby that the
+    /// latest request has ended.
     #[track_caller]
     pub fn until_asleep(&self) {
         self.revision().until("is in standby", |revision| revision["status"]["standby"]["mode"] == self.mode.name());
         if Need::Kubelet.is_met() {
             self.until_processes_sleep("user-container", 1);
+        } else {
+            self.until_engine_shows_sleep();
         }
+    }
+
+    #[track_caller]
+    fn until_engine_shows_sleep(&self) {
+        let name = format!("_{}_{}_user-container", self.test.name, self.pod_name());
+        let id = engine(&format!("ps --all --quiet --filter=name={name}")).run();
+        eventually(&format!("the container of {} is {}", self.pod_name(), self.mode.name()), || {
+            let state = engine("inspect --format={{.State.Status}}").argument(id.trim()).try_run()?;
+            let is_asleep = match self.mode {
+                Mode::Paused => state.trim() == "paused",
+                // Podman has begun to prepare the next start.
+                Mode::Stopped => ["exited", "initialized"].contains(&state.trim()),
+            };
+            ensure!(is_asleep, "its state is {state:?}");
+            Ok(())
+        });
     }
 
     /// Waits until the container's `count` servers are all stopped by signal, or have all ended.
