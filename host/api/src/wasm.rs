@@ -10,7 +10,7 @@ use std::{path::PathBuf, str::FromStr};
 use oci_spec::{distribution::Reference, image::Sha256Digest};
 
 pub use self::{
-    allowed_hosts::{AllowedHosts, TCP_PREFIX},
+    allowed_hosts::{AllowedHosts, TCP_PREFIX, canonical_host},
     isolation::{ISOLATIONS, Isolation, SHARED_RUNNER, SOURCES_CURRENT},
     settings::Settings,
 };

@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use ebb_api::keys::ALLOWED_HOSTS;
+use ebb_api::{keys::ALLOWED_HOSTS, wasm::canonical_host};
 use http::{
     Method, Request, Response, Uri,
     header::{CONTENT_LENGTH, HOST},
@@ -162,8 +162,7 @@ impl Client {
         *request.uri_mut() = uri.path_and_query().cloned().map_or_else(Uri::default, Uri::from);
         let authority = uri.port().map_or(host.into(), |port| format!("{host}:{port}"));
         request.headers_mut().insert(HOST, authority.parse().map_err(|_| Error::HttpRequestUriInvalid)?);
-        // Only a URL has brackets around an IPv6 address.
-        Ok(Origin { is_secure, host: host.trim_matches(['[', ']']).to_lowercase(), port })
+        Ok(Origin { is_secure, host: canonical_host(host), port })
     }
 
     async fn connect(&self, Origin { host, port, .. }: &Origin) -> std::io::Result<(TcpStream, OwnedSemaphorePermit)> {

@@ -38,15 +38,18 @@ impl FromStr for AllowedHosts {
 }
 
 fn parse_http(entry: &str) -> Option<(String, Option<u16>)> {
-    let (host, port) = entry.split_once(':').map_or((entry, None), |(host, port)| (host, Some(port)));
-    Some((parse_pattern(host)?, port.map(str::parse).transpose().ok()?))
+    let (host, port) = match entry.rsplit_once(':') {
+        Some((host, port)) if !entry.ends_with(']') => (host, Some(port.parse().ok()?)),
+        _ => (entry, None),
+    };
+    Some((parse_ipv6(host).map(|address| address.to_string()).or_else(|| parse_pattern(host))?, port))
 }
 
 fn parse_tcp(target: &str) -> Option<(String, u16)> {
     let (host, port) = target.rsplit_once(':')?;
     let port = port.parse().ok().filter(|port| *port != 0)?;
-    let address = match host.strip_prefix('[') {
-        Some(rest) => rest.strip_suffix(']')?.parse::<Ipv6Addr>().ok()?.to_canonical(),
+    let address = match parse_ipv6(host) {
+        Some(address) => address,
         // No top-level domain is a number, so this is meant as an address.
         None if host.rsplit('.').next()?.bytes().all(|byte| byte.is_ascii_digit()) => {
             host.parse::<Ipv4Addr>().ok()?.into()
@@ -54,6 +57,16 @@ fn parse_tcp(target: &str) -> Option<(String, u16)> {
         None => return Some((parse_pattern(host)?, port)),
     };
     (!address.is_unspecified()).then(|| (address.to_string(), port))
+}
+
+/// The address has brackets, as in a URL.
+fn parse_ipv6(host: &str) -> Option<IpAddr> {
+    Some(host.strip_prefix('[')?.strip_suffix(']')?.parse::<Ipv6Addr>().ok()?.to_canonical())
+}
+
+/// The form in which a URL's host is compared, looked up and connected to.
+pub fn canonical_host(host: &str) -> String {
+    parse_ipv6(host).map_or_else(|| host.to_lowercase(), |address| address.to_string())
 }
 
 fn parse_pattern(host: &str) -> Option<String> {
@@ -68,7 +81,7 @@ fn matches(pattern: &str, host: &str) -> bool {
 impl AllowedHosts {
     /// Whether an HTTP request may go there.
     pub fn allow(&self, host: &str, port: u16) -> bool {
-        let host = host.to_lowercase();
+        let host = canonical_host(host);
         self.http.iter().any(|(pattern, allowed)| {
             allowed.map_or(matches!(port, 80 | 443), |allowed| allowed == port) && matches(pattern, &host)
         })
@@ -99,7 +112,8 @@ mod tests {
 
     #[test]
     fn hosts_are_allowed_by_name_and_port() {
-        let hosts: AllowedHosts = "API.example.com, *.example.org,127.0.0.1:9000".parse().unwrap();
+        let list = "API.example.com, *.example.org,127.0.0.1:9000, [fd00:0::1], [fd00::2]:9000";
+        let hosts: AllowedHosts = list.parse().unwrap();
         for (host, port, is_allowed) in [
             ("api.example.com", 443, true),
             ("api.example.com", 8080, false),
@@ -109,10 +123,16 @@ mod tests {
             ("badexample.org", 80, false),
             ("127.0.0.1", 9000, true),
             ("127.0.0.1", 80, false),
+            ("[FD00::0:1]", 443, true),
+            ("[fd00::1]", 9000, false),
+            ("[fd00::2]", 9000, true),
+            ("[fd00::3]", 9000, false),
         ] {
             assert_eq!(hosts.allow(host, port), is_allowed, "{host}:{port}");
         }
-        assert_eq!("a.com, https://b.com".parse::<AllowedHosts>().unwrap_err(), "https://b.com");
+        for entry in ["https://b.com", "b.com:", "fd00::1", "[fd00::1", "[b.com]", "[fd00::1]:x"] {
+            assert_eq!(format!("a.com, {entry}").parse::<AllowedHosts>().unwrap_err(), entry);
+        }
     }
 
     #[test]

@@ -19,7 +19,7 @@ fn allowing(hosts: &str) -> Value {
     app
 }
 
-/// Answers each request with the number of its connection and the kind of its handshake. Returns the port and the certificate.
+/// Answers each request with its connection's number and kind of handshake. Returns the port and the certificate.
 fn serve_https() -> (u16, String) {
     let identity = rcgen::generate_simple_self_signed(["localhost".into()]).expect("a certificate");
     let (chain, key) =
@@ -65,8 +65,9 @@ fn a_component_reuses_https_connections_and_opens_sockets_to_services() {
     let mut sibling = allowing(&format!("localhost:{port}"));
     sibling["metadata"]["name"] = "sibling".into();
     home.apply(sibling);
-    // It does not resume the other's session.
-    assert_has(&up.http.post("sibling", &format!("/fetch-tls/localhost:{port}/")).1, "Some(Full)");
+    // It takes over neither the other's connection nor its session.
+    let (_, connection) = up.http.post("sibling", &format!("/fetch-tls/localhost:{port}/"));
+    assert!(connection.ends_with("Some(Full)") && !connection.starts_with("00"), "{connection}");
 
     let request = "GET /env/K_REVISION HTTP/1.0\r\nhost: app.default\r\n\r\n";
     assert_has(&up.http.try_post("app", "/send/app.default:80", request).unwrap().1, "app-00001");

@@ -117,9 +117,9 @@ async fn only_a_request_without_effects_is_sent_again() {
 #[tokio::test]
 async fn a_url_may_have_an_ipv6_address() {
     for guest in GUESTS {
-        let port = serve(Then::Serve).await.0.port();
-        let app = App::allowing(guest, &format!("*:{port}")).await;
-        assert_answer(app.call(&format!("/fetch/[::ffff:127.0.0.1]:{port}/")).await, 200, "0");
+        let address = format!("[::ffff:127.0.0.1]:{}", serve(Then::Serve).await.0.port());
+        let app = App::allowing(guest, &address).await;
+        assert_answer(app.call(&format!("/fetch/{address}/")).await, 200, "0");
     }
 }
 
