@@ -96,7 +96,8 @@ fn policy_that_recovers_decides_again() {
 fn slow_configure_keeps_no_other_apply_waiting() {
     let test = Test::start();
     let image = push(&test, "v1", &built("faulty"))["image"].take();
-    let slow = TestPlugin::new(&test, json!({"source": {"image": image}, "limits": {"time": "2s"}}));
+    // The first call must end long before the other applies give up waiting, which they all do after ten seconds.
+    let slow = TestPlugin::new(&test, json!({"source": {"image": image}, "limits": {"time": "500ms"}}));
     slow.until_ready();
     let create = |app: App| test.kubectl("create --dry-run=server").manifest(app);
     let spinner = faulty("misbehave", "loop-in-configure").scaling("class", &slow.class());

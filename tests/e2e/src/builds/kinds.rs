@@ -104,6 +104,7 @@ fn user_cannot_have_created_what_they_may_not_create() {
     test.deploy(&built);
     apply(&built.clone().env("COLOUR", "green")).run();
     assert!(apply(&built.service_annotation("ebb.dev/rebuild", "now")).refusal().contains(expected));
+    test.object("revision", "app-00002").until("exists", |_| true);
     let forged = test.kubectl("annotate --as=developer --overwrite revision app-00002 ebb.dev/build={}").refusal();
     assert!(forged.contains("is ebb's to write"), "{forged}");
 }

@@ -5,7 +5,7 @@ use ebb_e2e_macros::e2e;
 use serde_json::json;
 
 use crate::{
-    harness::{Test, condition, environment, eventually, system, text},
+    harness::{App, Test, condition, environment, eventually, system, text},
     standby::{
         endings::last_words,
         probes::until_probed,
@@ -88,6 +88,14 @@ fn image_that_ebb_cannot_read_is_paused_but_stopped_only_with_a_command() {
     test.restrict();
     let registry = environment::variable("CLUSTER_REGISTRY");
     let _skipped = system::configure("config-deployment", "registries-skipping-tag-resolving", registry);
+    let mut names = (0..).map(|number| format!("first-{number}"));
+    eventually("the controller has the setting", || {
+        let name = names.next().unwrap_or_default();
+        test.deploy(&App::named(&name).scaling("initial-scale", "0"));
+        let status = test.object("revision", &format!("{name}-00001")).get()["status"].take();
+        ensure!(!status["containerStatuses"].to_string().contains('@'), "{status:#}");
+        Ok(())
+    });
     test.apply(soon_idle("unknown").annotation("ebb.dev/standby", "stopped").restricted());
     in_both_modes(|mode| {
         let app = mode.app().restricted().env("CHILDREN", "true");

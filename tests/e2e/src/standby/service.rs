@@ -106,12 +106,13 @@ impl<'a> Service<'a> {
     fn until_engine_shows_sleep(&self) {
         let name = format!("_{}_{}_user-container", self.test.name, self.pod_name());
         let id = engine(&format!("ps --all --quiet --filter=name={name}")).run();
+        assert_eq!(id.lines().count(), 1, "the containers named {name}: {id}");
         eventually(&format!("the container of {} is {}", self.pod_name(), self.mode.name()), || {
             let state = engine("inspect --format={{.State.Status}}").argument(id.trim()).try_run()?;
             let is_asleep = match self.mode {
                 Mode::Paused => state.trim() == "paused",
-                // Podman has begun to prepare the next start.
-                Mode::Stopped => ["exited", "initialized"].contains(&state.trim()),
+                // The app has run before, so the last two mean that its next start is being prepared.
+                Mode::Stopped => ["stopped", "exited", "created", "initialized"].contains(&state.trim()),
             };
             ensure!(is_asleep, "its state is {state:?}");
             Ok(())
