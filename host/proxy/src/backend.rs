@@ -280,9 +280,10 @@ impl Backend {
     }
 
     /// Gives out no more slots until its next takeover. Returns the slots in use.
-    pub fn yield_slots(self: &Arc<Self>) -> Slots {
+    pub fn yield_slots(self: &Arc<Self>, peer_wait: Duration) -> Slots {
         let mut state = self.state.lock();
-        state.ownership.release();
+        let own_wait = state.longest_wait();
+        state.ownership.yield_to_peer(peer_wait, own_wait);
         self.take_over_if_needed(&mut state);
         state.picker.instances.iter().for_each(|instance| instance.endpoint.disconnect());
         state.used_slots()
@@ -353,8 +354,14 @@ impl Backend {
     async fn take_over(self: Arc<Self>) {
         let (mut last_answer, mut repeats) = (Slots::new(), 0);
         loop {
+            let deferred_until = self.state.lock().ownership.deferred_until();
+            if let Some(end) = deferred_until {
+                sleep_until(end).await;
+                continue;
+            }
             let Some((ask_peers, term)) = self.state.lock().begin_takeover() else { return };
-            let answer = ask_peers(&self.key).await;
+            let longest_wait = self.state.lock().longest_wait();
+            let answer = ask_peers(&self.key, longest_wait).await;
             repeats = if answer == last_answer { repeats + 1 } else { 0 };
             last_answer.clone_from(&answer);
             self.finish_takeover(term, answer);

@@ -70,7 +70,7 @@ async fn forward(
     if client.role != ListenerRole::Peer {
         headers::check_size(head)?;
     } else if !head.headers.contains_key(headers::REVISION) {
-        return Ok(handover::respond(&client.proxy, head.uri.path()));
+        return Ok(handover::respond(&client.proxy, head));
     }
     let mut authority = headers::authority(head)?;
     let upgrade = headers::strip_request_hop_by_hop(head).then(|| head.extensions.remove::<OnUpgrade>()).flatten();

@@ -8,7 +8,7 @@ use bytes::Bytes;
 use ebb_kube::Key;
 use ebb_link::{Error, MutualTls, Principal};
 use futures::{FutureExt, future::join_all};
-use http::{Request, Response};
+use http::{Request, Response, request::Parts};
 use http_body_util::{BodyExt, Empty};
 use hyper::client::conn::http1;
 use hyper_util::rt::TokioIo;
@@ -29,8 +29,13 @@ const SKIP_AFTER_TIMEOUT: Duration = Duration::from_secs(10);
 
 const RETRY_DELAY: Duration = Duration::from_millis(50);
 
-pub fn respond(proxy: &Proxy, path: &str) -> Response<Body> {
-    let slots = proxy.backend_named(path.trim_start_matches('/')).map(|backend| backend.yield_slots());
+/// The header with the longest wait in the asking proxy's queue.
+const WAITED_MS: &str = "ebb-waited-ms";
+
+pub fn respond(proxy: &Proxy, head: &Parts) -> Response<Body> {
+    let waited = head.headers.get(WAITED_MS).and_then(|value| value.to_str().ok()?.parse().ok());
+    let backend = proxy.backend_named(head.uri.path().trim_start_matches('/'));
+    let slots = backend.map(|backend| backend.yield_slots(Duration::from_millis(waited.unwrap_or(0))));
     Response::new(Body::Whole(serde_json::json!(slots.unwrap_or_default()).to_string().into()))
 }
 
@@ -43,11 +48,13 @@ pub fn ask_peers(tls: &MutualTls, addresses: impl IntoIterator<Item = SocketAddr
     if peers.is_empty() {
         return None;
     }
-    Some(Arc::new(move |revision| {
+    Some(Arc::new(move |revision, waited| {
         let (peers, revision) = (peers.clone(), revision.clone());
         async move {
             let mut all = Slots::new();
-            for (pod, used) in join_all(peers.iter().map(|peer| peer.ask(&revision))).await.into_iter().flatten() {
+            for (pod, used) in
+                join_all(peers.iter().map(|peer| peer.ask(&revision, waited))).await.into_iter().flatten()
+            {
                 *all.entry(pod).or_default() += used;
             }
             all
@@ -63,13 +70,13 @@ struct Peer {
 }
 
 impl Peer {
-    async fn ask(&self, revision: &Key) -> Slots {
+    async fn ask(&self, revision: &Key, waited: Duration) -> Slots {
         if self.timed_out_at.lock().is_some_and(|time| time.elapsed() < SKIP_AFTER_TIMEOUT) {
             return Slots::new();
         }
         let ask_until_answered = async {
             loop {
-                match self.try_to_ask(revision).await {
+                match self.try_to_ask(revision, waited).await {
                     Ok(slots) => return slots,
                     Err(error) => tracing::debug!("the proxy at {} has not yielded {revision}: {error}", self.address),
                 }
@@ -83,7 +90,7 @@ impl Peer {
         })
     }
 
-    async fn try_to_ask(&self, revision: &Key) -> anyhow::Result<Slots> {
+    async fn try_to_ask(&self, revision: &Key, waited: Duration) -> anyhow::Result<Slots> {
         let stream = match self.tls.connect(self.address, Principal::Proxy).await {
             // A proxy listens here from its start until its last request has ended.
             Err(Error::Io(error)) if error.kind() == ErrorKind::ConnectionRefused => return Ok(Slots::new()),
@@ -91,8 +98,8 @@ impl Peer {
         };
         let (mut sender, connection) = http1::handshake(TokioIo::new(stream)).await?;
         let exchange = async move {
-            let request = Request::post(format!("/{revision}")).body(Empty::<Bytes>::new())?;
-            let body = sender.send_request(request).await?.collect().await?;
+            let request = Request::post(format!("/{revision}")).header(WAITED_MS, waited.as_millis().to_string());
+            let body = sender.send_request(request.body(Empty::<Bytes>::new())?).await?.collect().await?;
             Ok(serde_json::from_slice(&body.to_bytes())?)
         };
         tokio::join!(exchange, connection).0

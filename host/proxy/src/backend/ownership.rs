@@ -4,20 +4,29 @@
 //! that they still use. A takeover is void if the proxy was itself asked to yield meanwhile, so of two simultaneous
 //! takeovers at most one succeeds. The limit holds even if the proxies disagree on the owner. Agreeing only makes
 //! takeovers rare.
+//!
+//! A busy proxy would take its slots back before any is free. So it leaves them to one that has waited much longer.
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use ebb_kube::Key;
 use ebb_net::Backoff;
 use futures::future::BoxFuture;
+use tokio::time::Instant;
 
 use crate::endpoint::Endpoint;
+
+/// How much longer another proxy's request must have waited for it to go first. Slots are idle while they change hands.
+const PRIORITY_MARGIN: Duration = Duration::from_secs(1);
+
+/// How long such a proxy has to ask again. It is longer than any [`takeover_delay`].
+const DEFERRAL: Duration = Duration::from_millis(500);
 
 /// The number of requests on each instance, by id.
 pub type Slots = HashMap<String, u32>;
 
-/// Asks all other proxies to yield a revision, and adds up their answers.
-pub type AskPeers = Arc<dyn Fn(&Key) -> BoxFuture<'static, Slots> + Send + Sync>;
+/// Asks all other proxies to yield a revision, and adds up their answers. It tells them this proxy's longest wait.
+pub type AskPeers = Arc<dyn Fn(&Key, Duration) -> BoxFuture<'static, Slots> + Send + Sync>;
 
 #[derive(Default)]
 pub struct SlotOwnership {
@@ -28,6 +37,8 @@ pub struct SlotOwnership {
     is_owned: bool,
     /// Whether a task is running takeovers.
     pub is_taking_over: bool,
+    /// No takeover begins before this.
+    deferred_until: Option<Instant>,
     /// Counts the times that ownership was given up.
     term: u64,
     /// The slots that the other proxies used at the last takeover. They can only have freed some since.
@@ -58,7 +69,20 @@ impl SlotOwnership {
         has_moved && !self.preferred_owners.is_empty()
     }
 
-    pub fn release(&mut self) {
+    /// The arguments are the longest waits in the other proxy's queue and in this one's.
+    pub fn yield_to_peer(&mut self, peer_wait: Duration, own_wait: Duration) {
+        self.release();
+        if peer_wait > own_wait + PRIORITY_MARGIN {
+            self.deferred_until = Some(Instant::now() + DEFERRAL);
+        }
+    }
+
+    /// Present while another proxy goes first.
+    pub fn deferred_until(&self) -> Option<Instant> {
+        self.deferred_until.filter(|end| *end > Instant::now())
+    }
+
+    fn release(&mut self) {
         (self.is_owned, self.term) = (false, self.term + 1);
         self.used_by_peers.clear();
     }

@@ -23,6 +23,12 @@ use crate::{endpoint::Endpoint, error::RequestError, queue_budget::MAX_QUEUED_RE
 /// A request's position in the order of arrival.
 pub type Ticket = u64;
 
+struct Queued<L> {
+    request: RequestSummary,
+    since: Instant,
+    sender: oneshot::Sender<L>,
+}
+
 /// `L` is what a queued request is sent when it gets a slot.
 pub struct State<L> {
     /// The number of slots in each instance.
@@ -34,7 +40,7 @@ pub struct State<L> {
     pub holds: Holds,
     /// While no instance serves and some are broken: since when, and for how long requests still wait.
     pub outage: Option<(Instant, Duration)>,
-    queue: BTreeMap<Ticket, (RequestSummary, oneshot::Sender<L>)>,
+    queue: BTreeMap<Ticket, Queued<L>>,
     last_ticket: Ticket,
     in_flight: u32,
     meter: Meter,
@@ -131,9 +137,14 @@ impl<L> State<L> {
 
     /// Takes a free slot for the request that has waited longest, and removes that request from the queue.
     pub fn take_slot_for_queue(&mut self) -> Option<(oneshot::Sender<L>, Pick)> {
-        let (_, &(request, _)) = self.queue.first_key_value()?;
-        let pick = self.take_slot(request)?;
-        self.queue.pop_first().map(|(_, (_, sender))| (sender, pick))
+        let pick = self.take_slot(self.queue.first_key_value()?.1.request)?;
+        self.queue.pop_first().map(|(_, queued)| (queued.sender, pick))
+    }
+
+    /// Of the first queued request. It is zero while this proxy knows no instance, and so could use no slot.
+    pub fn longest_wait(&self) -> Duration {
+        let first = self.queue.values().next().filter(|_| !self.picker.instances.is_empty());
+        first.map_or(Duration::ZERO, |queued| queued.since.elapsed())
     }
 
     pub fn release_slot(&mut self, instance: &TrackedInstance) {
@@ -153,7 +164,7 @@ impl<L> State<L> {
             return Err(RequestError::QueueFull);
         }
         let (sender, receiver) = oneshot::channel();
-        self.queue.insert(ticket, (request, sender));
+        self.queue.insert(ticket, Queued { request, since: Instant::now(), sender });
         self.update_meter();
         Ok(receiver)
     }

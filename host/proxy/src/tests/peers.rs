@@ -28,6 +28,30 @@ async fn owner_takes_requests_only_from_proxies() {
     assert!(!front.accept().await.head().await.contains("ebb-revision"), "an owner that is gone is passed over");
 }
 
+#[tokio::test]
+async fn request_at_another_proxy_gets_a_turn_from_a_busy_owner() {
+    let limited = || Fixture::new(json!({"containerConcurrency": 1}));
+    let (other, owner) = (limited().await, limited().await);
+    for (own, peer) in [(&other, &owner), (&owner, &other)] {
+        own.backend.set_peers(Vec::new(), handover::ask_peers(&own.proxy.tls, [peer.peer]));
+    }
+    let keep_busy = async |_| {
+        loop {
+            let _lease = owner.backend.acquire(Default::default(), &mut None).await.unwrap();
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
+    };
+    let reach_the_app = async {
+        eventually("the owner has the slot", || owner.backend.is_busy("pod")).await;
+        let _client = other.send(GET).await;
+        other.accept().await
+    };
+    tokio::select! {
+        _ = futures::future::join_all((0..4).map(keep_busy)) => unreachable!("the owner's clients never stop"),
+        _ = reach_the_app => {}
+    }
+}
+
 /// Sends a request over HTTP/2 for each answer that it returns.
 async fn multiplex(address: SocketAddr, count: usize) -> Vec<impl Future<Output = u16>> {
     let mut sender = http2::connect(address).await;
@@ -68,9 +92,9 @@ async fn proxy_that_is_stopping_says_which_slots_it_uses_and_one_that_is_gone_ha
     }
     tokio::time::resume();
     let ask = handover::ask_peers(&fixture.proxy.tls, [fixture.peer, listen().await.1]).unwrap();
-    assert_eq!(ask(&fixture.backend.key).await, [("pod".into(), 1)].into());
+    assert_eq!(ask(&fixture.backend.key, Duration::ZERO).await, [("pod".into(), 1)].into());
     app.write(OK).await;
     assert!(client.until("done").await.ends_with("done"));
     eventually("the slot is free", || !fixture.backend.is_busy("pod")).await;
-    assert_eq!(ask(&fixture.backend.key).await, [].into());
+    assert_eq!(ask(&fixture.backend.key, Duration::ZERO).await, [].into());
 }

@@ -13,10 +13,10 @@ fn milliseconds(count: u64) -> Duration {
 }
 
 fn ask_peers(others: Vec<Arc<Backend>>) -> AskPeers {
-    Arc::new(move |_| {
+    Arc::new(move |_, waited| {
         let asks = others.clone().into_iter().map(|other| async move {
             sleep(milliseconds(fastrand::u64(..10))).await;
-            let slots = other.yield_slots();
+            let slots = other.yield_slots(waited);
             sleep(milliseconds(fastrand::u64(..10))).await;
             slots
         });
@@ -64,6 +64,24 @@ async fn new_owner_gets_the_free_slots_at_once_and_the_others_as_they_end() {
     old.set_peers(other_owner(), Some(old_ask_peers));
     waiting.port();
     assert!(matches!(waiting.1, Some(Ok(None))), "it is sent on to the owner");
+}
+
+/// A request reaches a proxy that is not the owner if the proxy that forwards it has not yet heard of a new one.
+#[tokio::test(start_paused = true)]
+async fn proxy_whose_queue_never_empties_starves_no_other() {
+    fastrand::seed(1);
+    let [(busy, _), (also_busy, _), (quiet, _)] = proxies();
+    let client = async |backend: Arc<Backend>, requests| {
+        for _ in 0..requests {
+            let lease = timeout(Duration::from_secs(5), backend.acquire(RequestSummary::default(), &mut None)).await;
+            let _lease = lease.expect("a request starved").unwrap().unwrap();
+            sleep(milliseconds(200)).await;
+        }
+    };
+    let clients = [(busy, 12, 100), (also_busy, 6, 20), (quiet, 1, 10)]
+        .into_iter()
+        .flat_map(|(backend, count, requests)| (0..count).map(move |_| client(backend.clone(), requests)));
+    futures::future::join_all(clients).await;
 }
 
 /// Each step is a pause, a proxy, and the length of a request or else a change in its idea of the owner.
