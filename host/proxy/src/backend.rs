@@ -375,6 +375,7 @@ impl Backend {
         let mut state = self.state.lock();
         if state.ownership.finish_takeover(term, used_by_peers) {
             self.dispatch(state);
+            self.state.lock().record_unused_slots();
         }
     }
 }

@@ -21,12 +21,10 @@ use super::{
 use crate::{endpoint::Endpoint, error::RequestError, queue_budget::MAX_QUEUED_REQUESTS};
 
 /// A request's position in the order of arrival.
-pub type Ticket = u64;
-
-struct Queued<L> {
-    request: RequestSummary,
-    since: Instant,
-    sender: oneshot::Sender<L>,
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Ticket {
+    number: u64,
+    issued: Instant,
 }
 
 /// `L` is what a queued request is sent when it gets a slot.
@@ -40,8 +38,10 @@ pub struct State<L> {
     pub holds: Holds,
     /// While no instance serves and some are broken: since when, and for how long requests still wait.
     pub outage: Option<(Instant, Duration)>,
-    queue: BTreeMap<Ticket, Queued<L>>,
-    last_ticket: Ticket,
+    queue: BTreeMap<Ticket, (RequestSummary, oneshot::Sender<L>)>,
+    last_ticket: u64,
+    /// Whether the last takeover left this proxy a free slot that its queue did not take, or no instance at all.
+    cannot_use_slots: bool,
     in_flight: u32,
     meter: Meter,
     /// Since the last load report.
@@ -66,6 +66,7 @@ impl<L> State<L> {
             outage: None,
             queue: BTreeMap::new(),
             last_ticket: 0,
+            cannot_use_slots: false,
             in_flight: 0,
             meter: Meter::default(),
             peak_queue_length: 0,
@@ -116,7 +117,7 @@ impl<L> State<L> {
     pub fn issue_ticket(&mut self) -> Ticket {
         self.meter.count_arrival();
         self.last_ticket += 1;
-        self.last_ticket
+        Ticket { number: self.last_ticket, issued: Instant::now() }
     }
 
     pub fn has_issued_tickets(&self) -> bool {
@@ -125,10 +126,7 @@ impl<L> State<L> {
 
     /// Takes a free slot, until [`Self::release_slot`]. The caller then calls [`Self::update_meter`].
     pub fn take_slot(&mut self, request: RequestSummary) -> Option<Pick> {
-        let has_room = |instance: &TrackedInstance| {
-            self.holds.admit(&instance.id)
-                && self.limit.is_none_or(|limit| instance.active() < self.ownership.share(&instance.id, limit))
-        };
+        let has_room = |instance: &TrackedInstance| self.holds.admit(&instance.id) && self.has_free_slot(instance);
         let pick = self.picker.pick(request, has_room)?;
         pick.instance.active.fetch_add(1, Relaxed);
         self.in_flight += 1;
@@ -137,14 +135,26 @@ impl<L> State<L> {
 
     /// Takes a free slot for the request that has waited longest, and removes that request from the queue.
     pub fn take_slot_for_queue(&mut self) -> Option<(oneshot::Sender<L>, Pick)> {
-        let pick = self.take_slot(self.queue.first_key_value()?.1.request)?;
-        self.queue.pop_first().map(|(_, queued)| (queued.sender, pick))
+        let (_, &(request, _)) = self.queue.first_key_value()?;
+        let pick = self.take_slot(request)?;
+        self.queue.pop_first().map(|(_, (_, sender))| (sender, pick))
     }
 
-    /// Of the first queued request. It is zero while this proxy knows no instance, and so could use no slot.
+    /// How long the first queued request has waited. It is zero if slots are not what it waits for.
     pub fn longest_wait(&self) -> Duration {
-        let first = self.queue.values().next().filter(|_| !self.picker.instances.is_empty());
-        first.map_or(Duration::ZERO, |queued| queued.since.elapsed())
+        let first = self.queue.keys().next().filter(|_| !self.cannot_use_slots);
+        first.map_or(Duration::ZERO, |ticket| ticket.issued.elapsed())
+    }
+
+    /// For just after a takeover has succeeded, and its slots have been given out.
+    pub fn record_unused_slots(&mut self) {
+        let instances = &self.picker.instances;
+        self.cannot_use_slots =
+            self.has_queue() && (instances.is_empty() || instances.iter().any(|instance| self.has_free_slot(instance)));
+    }
+
+    fn has_free_slot(&self, instance: &TrackedInstance) -> bool {
+        self.limit.is_none_or(|limit| instance.active() < self.ownership.share(&instance.id, limit))
     }
 
     pub fn release_slot(&mut self, instance: &TrackedInstance) {
@@ -164,7 +174,7 @@ impl<L> State<L> {
             return Err(RequestError::QueueFull);
         }
         let (sender, receiver) = oneshot::channel();
-        self.queue.insert(ticket, Queued { request, since: Instant::now(), sender });
+        self.queue.insert(ticket, (request, sender));
         self.update_meter();
         Ok(receiver)
     }

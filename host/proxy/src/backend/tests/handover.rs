@@ -70,7 +70,8 @@ async fn new_owner_gets_the_free_slots_at_once_and_the_others_as_they_end() {
 #[tokio::test(start_paused = true)]
 async fn proxy_whose_queue_never_empties_starves_no_other() {
     fastrand::seed(1);
-    let [(busy, _), (also_busy, _), (quiet, _)] = proxies();
+    let [busy, also_busy, quiet] = proxies().map(|(backend, _)| backend);
+    [&busy, &also_busy, &quiet].iter().for_each(|backend| backend.set_instances(pods([0])));
     let client = async |backend: Arc<Backend>, requests| {
         for _ in 0..requests {
             let lease = timeout(Duration::from_secs(5), backend.acquire(RequestSummary::default(), &mut None)).await;
@@ -78,10 +79,31 @@ async fn proxy_whose_queue_never_empties_starves_no_other() {
             sleep(milliseconds(200)).await;
         }
     };
-    let clients = [(busy, 12, 100), (also_busy, 6, 20), (quiet, 1, 10)]
+    let clients = [(busy, 6, 100), (also_busy, 3, 20), (quiet, 1, 10)]
         .into_iter()
         .flat_map(|(backend, count, requests)| (0..count).map(move |_| client(backend.clone(), requests)));
     futures::future::join_all(clients).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn proxy_that_cannot_use_a_free_slot_keeps_no_other_from_it() {
+    fastrand::seed(1);
+    let [owner, other, _] = proxies().map(|(backend, _)| backend);
+    let acquire = async || owner.acquire(RequestSummary::default(), &mut None).await.unwrap().unwrap();
+    owner.set_instances(pods([0]));
+    let _full = [acquire().await, acquire().await];
+    owner.set_instances(pods([0, 1]));
+    let unreachable = other.state.lock().instance("1").unwrap().clone();
+    // Each pause is longer than the one before, and the last one outlasts the test.
+    for _ in 0..20 {
+        sleep(Duration::from_secs(60)).await;
+        unreachable.endpoint.pause();
+    }
+
+    let mut stuck = Request::to(&other);
+    sleep(milliseconds(2000)).await;
+    assert_eq!(timeout(milliseconds(400), acquire()).await.expect("the free slot").instance.id, "1");
+    assert_eq!(stuck.port(), None);
 }
 
 /// Each step is a pause, a proxy, and the length of a request or else a change in its idea of the owner.
