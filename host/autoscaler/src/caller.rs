@@ -95,7 +95,13 @@ impl PolicyCaller {
         };
         let seconds = needs.history_seconds.min(snapshot.age().as_secs().try_into().unwrap_or(u32::MAX));
         let load = self.context.links.observe(&snapshot.key, seconds);
-        let readings = Readings { history: load.history, in_flight: load.in_flight, queued: load.queued, metrics };
+        let readings = Readings {
+            history: load.history,
+            in_flight: load.in_flight,
+            queued: load.queued,
+            metrics,
+            revision: Arc::new(ebb_sandbox::revision::Reads::default()),
+        };
         Ok(if is_waking { readings.during_wake() } else { readings })
     }
 }

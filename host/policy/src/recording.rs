@@ -1,6 +1,9 @@
 //! What `ebb plugin record` reads from a PodAutoscaler's status.
 
-use ebb_sandbox::autoscaler::{Decision, Observation, Sample};
+use ebb_sandbox::{
+    autoscaler::{Decision, Observation, Sample},
+    revision::Reads,
+};
 use serde::{Deserialize, Serialize};
 
 /// A revision's recent traffic and latest policy call.
@@ -17,6 +20,8 @@ pub struct Recording {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Call {
     pub observation: Observation,
+    #[serde(default, skip_serializing_if = "Reads::is_empty")]
+    pub revision: Reads,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub decision: Option<Decision>,
     /// Why there is no decision.

@@ -10,6 +10,7 @@ use ebb_sandbox::{
     Error,
     autoscaler::{Decision, MAX_HISTORY_SECONDS, Needs, Observation, Policy, Sample, Scale, Settings, Wake},
     capture,
+    revision::{Reads, Source},
 };
 
 use crate::{
@@ -30,12 +31,13 @@ const MAX_PODS: u32 = 10_000;
 pub const WAKE_BURST: Duration = Duration::from_secs(2);
 
 /// The part of an observation that depends on what a policy needs.
-#[derive(Default)]
 pub struct Readings {
     pub history: Vec<Sample>,
     pub in_flight: u32,
     pub queued: u32,
     pub metrics: Vec<(String, f64)>,
+    /// Answers what the policy reads during its call.
+    pub revision: Arc<dyn Source>,
 }
 
 impl Readings {
@@ -98,11 +100,11 @@ impl Session {
                     .insert(needs.map_err(|faults| anyhow!("it refuses its settings: {}", describe_faults(&faults)))?)
             }
         };
-        let Readings { history, in_flight, queued, metrics } = read(needs)?;
+        let Readings { history, in_flight, queued, metrics, revision } = read(needs)?;
         (observation.history, observation.metrics) = (history, metrics);
         (observation.in_flight, observation.queued) = (in_flight, queued);
 
-        let decision = self.decide(policy, observation)?;
+        let decision = self.decide(policy, observation, &revision)?;
         if let Scale::Pods(pods) = decision.scale {
             let is_capped = observation.bounds.max.is_some_and(|max| max <= MAX_PODS);
             ensure!(pods <= MAX_PODS || is_capped, "it asked for {pods} pods, and the limit is {MAX_PODS}");
@@ -159,13 +161,19 @@ impl Session {
         true
     }
 
-    fn decide(&mut self, policy: &Policy, observation: &mut Observation) -> anyhow::Result<Decision> {
+    fn decide(
+        &mut self,
+        policy: &Policy,
+        observation: &mut Observation,
+        revision: &Arc<dyn Source>,
+    ) -> anyhow::Result<Decision> {
+        let mut reads = Reads::default();
         observation.state.clone_from(&self.state);
-        let mut calls = || match policy.decide(observation) {
+        let mut calls = || match policy.decide_for(observation, revision.clone(), &mut reads) {
             // Otherwise a version that cannot read an earlier version's state would never decide again.
             Err(Error::Trapped(_)) if !self.wrote_state && !self.state.is_empty() => {
                 observation.state.clear();
-                policy.decide(observation)
+                policy.decide_for(observation, revision.clone(), &mut reads)
             }
             answer => answer,
         };
@@ -177,7 +185,7 @@ impl Session {
             let shortened = |full: &Decision| Decision { reason: short_line(full.reason.clone()), ..full.clone() };
             let (decision, error) =
                 (answer.as_ref().ok().map(shortened), answer.as_ref().err().map(ToString::to_string));
-            self.recorded = Some(Call { observation: observation.clone(), decision, error, printed });
+            self.recorded = Some(Call { observation: observation.clone(), revision: reads, decision, error, printed });
         }
         answer
     }

@@ -1,12 +1,13 @@
 //! Plugins of the `autoscaler` world.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use crate::{
     Error, Limits, Sandbox,
     bindings::policy::GuestIndices,
     limits::{MAX_QUERIES, MAX_QUERY_BYTES},
     plugin::Plugin,
+    revision::{Reads, Source},
 };
 pub use crate::{
     bindings::{
@@ -38,10 +39,26 @@ impl Policy {
         }
     }
 
-    /// Asks for a decision. The count in it is the caller's to check.
+    /// Like [`Self::decide_for`], where the policy's reads find nothing.
     pub fn decide(&self, observation: &Observation) -> Result<Result<Decision, String>, Error> {
-        let now = Duration::from_millis(observation.now_ms);
-        match self.0.call_at(now, |policy, store| policy.call_decide(store, observation))? {
+        self.decide_for(observation, Arc::new(Reads::default()), &mut Reads::default())
+    }
+
+    /// Asks for a decision. The count in it is the caller's to check. Leaves in `reads` what the policy has read from
+    /// `revision`, even if it then fails.
+    pub fn decide_for(
+        &self,
+        observation: &Observation,
+        revision: Arc<dyn Source>,
+        reads: &mut Reads,
+    ) -> Result<Result<Decision, String>, Error> {
+        let answer = self.0.call_at(Duration::from_millis(observation.now_ms), |policy, store| {
+            store.data_mut().revision.source = Some(revision);
+            let answer = policy.call_decide(&mut *store, observation);
+            *reads = std::mem::take(&mut store.data_mut().revision.reads);
+            answer
+        });
+        match answer? {
             Ok(Decision { state, .. }) if state.len() > MAX_STATE_BYTES => {
                 Err(self.0.usage.record_failure(Error::StateTooLarge { bytes: state.len() }))
             }

@@ -7,16 +7,18 @@ wasmtime::component::bindgen!({
         package ebb:host;
 
         world plugins {
+            import ebb:plugin/revision@0.1.0;
             export ebb:plugin/policy@0.1.0;
             export ebb:plugin/translator@0.1.0;
             export ebb:plugin/adapter@0.1.0;
         }
     ",
     world: "ebb:host/plugins",
+    imports: { default: trappable },
     additional_derives: [PartialEq, serde::Serialize, serde::Deserialize],
 });
 
 pub use self::{
-    ebb::plugin::types,
+    ebb::plugin::{revision, types},
     exports::ebb::plugin::{adapter, policy, translator},
 };

@@ -5,7 +5,7 @@ use std::time::Duration;
 use wasmtime::component::ResourceTable;
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 
-use crate::{Limits, deadline::Deadline, memory::MemoryLimiter, printed::Printed};
+use crate::{Limits, deadline::Deadline, memory::MemoryLimiter, printed::Printed, revision::Reader};
 
 /// The deadline cannot interrupt the host while it makes random bytes, so one request gets only this many.
 const MAX_RANDOM_BYTES: u64 = 64 << 10;
@@ -18,6 +18,7 @@ pub struct Call {
     pub printed: Printed,
     pub deadline: Deadline,
     pub memory: MemoryLimiter,
+    pub(crate) revision: Reader,
 }
 
 impl Call {
@@ -37,6 +38,7 @@ impl Call {
             printed: Printed::default(),
             deadline: Deadline::new(limits.time),
             memory: MemoryLimiter::new(limits.memory_bytes),
+            revision: Reader::default(),
         }
     }
 }

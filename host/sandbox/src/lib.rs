@@ -6,6 +6,7 @@
 pub mod autoscaler;
 pub mod build;
 pub mod ingress;
+pub mod revision;
 
 mod bindings;
 mod bundled;

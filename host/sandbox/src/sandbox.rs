@@ -2,10 +2,14 @@
 
 use std::{sync::Arc, time::Duration};
 
-use wasmtime::{Config, Enabled, Engine, PoolingAllocationConfig, component::Linker};
+use wasmtime::{
+    Config, Enabled, Engine, PoolingAllocationConfig,
+    component::{HasSelf, Linker},
+};
 
 use crate::{
     CodeCache, Error,
+    bindings::revision,
     call::Call,
     error::describe,
     slots::{SLOTS, Slots},
@@ -65,6 +69,7 @@ impl Sandbox {
 
         let mut linker = Linker::new(&engine);
         wasi::link(&mut linker)?;
+        revision::add_to_linker::<_, HasSelf<_>>(&mut linker, |call: &mut Call| &mut call.revision)?;
         let slots = Slots::new(Ticker::start(TICK, move || engine.increment_epoch())?);
         Ok(Self {
             linker: Arc::new(linker),

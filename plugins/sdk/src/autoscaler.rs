@@ -22,9 +22,13 @@
 //! ```
 
 mod parameters;
+mod revision;
 mod shortcuts;
 
-pub use self::parameters::Parameters;
+pub use self::{
+    parameters::Parameters,
+    revision::{Bucket, Distribution, Identity, PodUsage, Responses, Statuses, Usage},
+};
 /// Makes a [`Policy`] the plugin that this crate builds.
 #[doc(inline)]
 pub use crate::__export_policy as export;

@@ -11,6 +11,8 @@
 pub mod autoscaler;
 pub mod build;
 pub mod ingress;
+#[cfg(not(target_arch = "wasm32"))]
+pub mod testing;
 
 #[doc(hidden)]
 pub mod bindings;

@@ -75,7 +75,13 @@ impl Meter {
         for (slot, sample) in history.iter_mut().rev().skip(silent).zip(self.samples.iter().rev()) {
             *slot = *sample;
         }
-        Readings { history, in_flight: self.reported.0, queued: self.reported.1, metrics }
+        Readings {
+            history,
+            in_flight: self.reported.0,
+            queued: self.reported.1,
+            metrics,
+            revision: std::sync::Arc::new(ebb_sandbox::revision::Reads::default()),
+        }
     }
 }
 
