@@ -6,6 +6,7 @@
 mod candidate;
 mod diagnostics;
 mod import;
+mod latency;
 mod median;
 mod metrics;
 mod options;
@@ -18,6 +19,7 @@ mod stats;
 mod summary;
 mod trace;
 mod units;
+mod workload;
 
 use std::{
     fs::{self, File},
@@ -29,7 +31,7 @@ use anyhow::Context;
 use ebb_sandbox::Sandbox;
 
 pub use self::options::Options;
-use self::{diagnostics::Diagnostics, options::Format, replay::Scenario, summary::Summary, units::micros};
+use self::{diagnostics::Diagnostics, options::Format, replay::Scenario, summary::Summary};
 
 /// Simulates each policy and prints the results. `cache_dir` keeps compiled code from one run to the next.
 pub fn run(options: Options, cache_dir: Option<ebb_sandbox::CacheDir>) -> anyhow::Result<()> {
@@ -52,20 +54,11 @@ fn run_with(
     results: &mut dyn Write,
     diagnostics: &mut Diagnostics,
 ) -> anyhow::Result<()> {
-    let trace = match &options.trace {
-        Some(path) => {
-            let (trace, notes) = import::read(path, &options.hints(), options.request_time)?;
-            diagnostics.note(&format!("How {} was read:", path.display()));
-            notes.iter().for_each(|note| diagnostics.note(&format!("  {note}")));
-            trace
-        }
-        None => patterns::generate(options.pattern, micros(options.length), options.seed),
-    };
-    diagnostics.note(&trace.describe());
+    let trace = options.workload.load_trace(diagnostics)?;
     let (candidates, kpa) = candidate::load(options, sandbox)?;
     let standby_notes = Vec::from_iter(candidates.iter().filter_map(candidate::Candidate::describe_standby));
     standby_notes.iter().for_each(|note| diagnostics.note(note));
-    let scenario = Scenario::new(options, &trace, kpa);
+    let scenario = Scenario::new(&options.workload, &trace, kpa);
 
     // Whatever can fail early should fail before the first policy's long run.
     candidates.iter().try_for_each(|candidate| replay::check_first_call(&scenario, candidate))?;

@@ -21,6 +21,7 @@ use super::{
     diagnostics::{printable, with_printed},
     options::{Assignment, Options},
     standby::Standby,
+    workload::Workload,
 };
 
 pub struct Candidate {
@@ -55,9 +56,11 @@ pub fn load(options: &Options, sandbox: &Sandbox) -> anyhow::Result<(Vec<Candida
     for (name, source) in named {
         let policy = if source == "kpa" { kpa.clone() } else { compile(sandbox, source)? };
         let set = assigned(&options.set, name);
+        let (plugin_config, operator) = (assigned(&options.config, name), assigned(&options.config_autoscaler, name));
         let runs = if options.compare_standby { alternatives(name, &set)? } else { vec![(name.into(), set)] };
         for (label, set) in runs {
-            candidates.push(Candidate { label, ..configure(options, name, set, policy.clone())? });
+            let candidate = configure(&options.workload, name, set, &plugin_config, &operator, policy.clone())?;
+            candidates.push(Candidate { label, ..candidate });
         }
     }
     let mut durations = options.set.iter().filter(|set| set.name == DURATION).chain(&options.config_autoscaler);
@@ -82,13 +85,13 @@ fn alternatives(name: &str, set: &Entries) -> anyhow::Result<Vec<(String, Entrie
     Ok(choices.map(run).into())
 }
 
-fn label_and_source(argument: &str) -> (&str, &str) {
+pub fn label_and_source(argument: &str) -> (&str, &str) {
     let path = Path::new(argument);
     let labelled = argument.split_once('=').filter(|_| !path.exists());
     labelled.unwrap_or((path.file_stem().and_then(|stem| stem.to_str()).unwrap_or(argument), argument))
 }
 
-fn compile(sandbox: &Sandbox, source: &str) -> anyhow::Result<Arc<Policy>> {
+pub fn compile(sandbox: &Sandbox, source: &str) -> anyhow::Result<Arc<Policy>> {
     let bytes;
     let component = match bundled::component(source) {
         Some(component) => component,
@@ -103,7 +106,15 @@ fn compile(sandbox: &Sandbox, source: &str) -> anyhow::Result<Arc<Policy>> {
     Ok(Arc::new(Policy::load(sandbox, component, Limits::POLICY).with_context(|| source.to_owned())?))
 }
 
-fn configure(options: &Options, label: &str, mut set: Entries, policy: Arc<Policy>) -> anyhow::Result<Candidate> {
+/// `set`, `plugin_config` and `operator` are what `--set`, `--config` and `--config-autoscaler` give this policy.
+pub fn configure(
+    workload: &Workload,
+    label: &str,
+    mut set: Entries,
+    plugin_config: &Entries,
+    operator: &Entries,
+    policy: Arc<Policy>,
+) -> anyhow::Result<Candidate> {
     let config = Config::default().autoscaler;
     let standby_annotations = [MODE, DURATION].into_iter().filter_map(|key| set.remove_entry(key)).collect();
     let annotate = |(name, value): (String, String)| (format!("{PREFIX}{}", without_prefix(&name)), value);
@@ -112,11 +123,10 @@ fn configure(options: &Options, label: &str, mut set: Entries, policy: Arc<Polic
     let faults = Faults::default();
     let bounds = Bounds::read(&annotations, &config, &faults.root());
     faults.into_result().map_err(|faults| anyhow!("{faults}"))?;
-    let standby = Standby::read(options, &assigned(&options.config_autoscaler, label), &standby_annotations, &bounds)
+    let standby = Standby::read(workload, operator, &standby_annotations, &bounds)
         .map_err(|error| anyhow!("{label}: {error}"))?;
 
-    let plugin_config = assigned(&options.config, label);
-    let settings = ebb_policy::settings(&config, &plugin_config, &annotations, options.container_concurrency);
+    let settings = ebb_policy::settings(&config, plugin_config, &annotations, workload.container_concurrency);
     let (answer, printed) = capture(|| policy.configure(&settings));
     let answer =
         answer.map_err(|error| with_printed(format!("{label} failed to read its settings: {error}"), &printed))?;
@@ -128,13 +138,13 @@ fn configure(options: &Options, label: &str, mut set: Entries, policy: Arc<Polic
         format!("\n  {}", printable(&format!("{name:.64}: {message:.256}")))
     });
     ensure!(faults.is_empty(), "{label} refuses its settings (--set {label}:NAME=VALUE):{}", String::from_iter(lines));
-    let faults = ebb_policy::check_configuration(&policy, &plugin_config)?;
+    let faults = ebb_policy::check_configuration(&policy, plugin_config)?;
     ensure!(faults.is_empty(), "{label} refuses its --config: {}", ebb_policy::describe_faults(&faults));
     Ok(Candidate { label: label.into(), policy, settings, bounds, standby })
 }
 
 /// An assignment for this policy wins over one for all policies.
-fn assigned(assignments: &[Assignment], label: &str) -> Entries {
+pub fn assigned(assignments: &[Assignment], label: &str) -> Entries {
     let given = |policy| assignments.iter().filter(move |one| one.policy.as_deref() == policy);
     given(None).chain(given(Some(label))).map(|one| (one.name.clone(), one.value.clone())).collect()
 }

@@ -49,9 +49,9 @@ pub fn replay(
 }
 
 /// How many draws to make. A made-up pattern needs only one, since there are no real times to come close to.
-fn count(Scenario { options, trace, .. }: &Scenario) -> u64 {
+fn count(Scenario { workload, trace, .. }: &Scenario) -> u64 {
     let mut batches = trace.revisions.iter().flat_map(|revision| &revision.batches);
-    if options.trace.is_none() || !batches.any(|batch| batch.spread > 0 && batch.requests > 0) {
+    if workload.trace.is_none() || !batches.any(|batch| batch.spread > 0 && batch.requests > 0) {
         return 1;
     }
     let requests: u64 = trace.revisions.iter().map(|revision| revision.count()).sum();

@@ -2,6 +2,7 @@
 
 mod meter;
 mod pods;
+mod source;
 
 use std::{collections::VecDeque, sync::Arc};
 
@@ -13,15 +14,15 @@ use ebb_sandbox::{
 use fastrand::Rng;
 use jiff::Timestamp;
 
-use self::{meter::Meter, pods::Pods};
+use self::{meter::Meter, pods::Pods, source::RevisionSource};
 use super::{
     candidate::Candidate,
     diagnostics::with_printed,
     metrics,
-    options::Options,
     stats::Stats,
     trace::{Request, Trace},
     units::{SECOND, micros},
+    workload::Workload,
 };
 
 /// A Monday.
@@ -37,7 +38,7 @@ const WATCH_DELAY: u64 = SECOND / 20;
 /// What all replays of a run have in common.
 #[derive(Clone)]
 pub struct Scenario<'a> {
-    pub options: &'a Options,
+    pub workload: &'a Workload,
     pub trace: &'a Trace,
     pub start: Timestamp,
     /// Includes `--tail`.
@@ -53,9 +54,9 @@ pub trait ReplayObserver {
 }
 
 impl<'a> Scenario<'a> {
-    pub fn new(options: &'a Options, trace: &'a Trace, kpa: Arc<Policy>) -> Self {
-        let start = options.start.or(trace.start).unwrap_or(DEFAULT_START);
-        Self { options, trace, start, length: trace.length + micros(options.tail), seed: options.seed, kpa }
+    pub fn new(workload: &'a Workload, trace: &'a Trace, kpa: Arc<Policy>) -> Self {
+        let start = workload.start.or(trace.start).unwrap_or(DEFAULT_START);
+        Self { workload, trace, start, length: trace.length + micros(workload.tail), seed: workload.seed, kpa }
     }
 
     pub fn clock(&self, time: u64) -> Timestamp {
@@ -77,7 +78,7 @@ pub fn revision(
 ) -> anyhow::Result<Stats> {
     let mut replay = Replay::new(scenario, candidate, index);
     let revision = &scenario.trace.revisions[index];
-    let requests = revision.requests(&mut replay.random, scenario.options.request_time.map(micros));
+    let requests = revision.requests(&mut replay.random, scenario.workload.request_time.map(micros));
     let mut requests = requests.into_iter().peekable();
     loop {
         let end = (replay.now < scenario.length).then_some(scenario.length);
@@ -116,6 +117,7 @@ struct Replay<'a> {
     pods: Pods,
     queue: VecDeque<Request>,
     meter: Meter,
+    source: Arc<RevisionSource>,
     /// When the policy last ended a standby, and the highest load since.
     last_wake: Option<(u64, u32)>,
     session: Session,
@@ -127,9 +129,9 @@ struct Replay<'a> {
 impl<'a> Replay<'a> {
     /// The revision has long been idle.
     fn new(scenario: &'a Scenario, candidate: &'a Candidate, index: usize) -> Self {
-        let (options, bounds) = (scenario.options, &candidate.bounds);
+        let (workload, bounds) = (scenario.workload, &candidate.bounds);
         let pods =
-            Pods::new(bounds.min, micros(options.startup_time), options.container_concurrency, candidate.standby);
+            Pods::new(bounds.min, micros(workload.startup_time), workload.container_concurrency, candidate.standby);
         let observation = Observation {
             now_ms: 0,
             settings: candidate.settings.clone(),
@@ -152,6 +154,7 @@ impl<'a> Replay<'a> {
             pods,
             queue: VecDeque::new(),
             meter: Meter::default(),
+            source: Arc::new(RevisionSource::new(&scenario.trace.revisions[index].name)),
             last_wake: None,
             session: Session::default(),
             observation,
@@ -169,13 +172,15 @@ impl<'a> Replay<'a> {
         self.meter.accumulate(time - self.now, self.load());
         self.now = time;
 
-        let mut calls_policy = self.pods.advance(time);
-        while self.queue.front().is_some_and(|request| time - request.arrival > REQUEST_TIMEOUT) {
-            self.queue.pop_front();
-            self.stats.failed += 1;
+        let mut calls_policy = self.pods.advance(time, |arrival, start| {
+            self.stats.slice_at(time).latencies.record(Some(time - arrival));
+            self.source.record_response(time, start - arrival, Some(time - start));
+        });
+        while let Some(request) = self.queue.pop_front_if(|request| time - request.arrival > REQUEST_TIMEOUT) {
+            self.fail(request);
         }
         while let Some(request) = self.queue.front().copied() {
-            if !self.pods.assign(time + request.duration, &mut self.random) {
+            if !self.pods.assign(request, time, &mut self.random) {
                 break;
             }
             self.queue.pop_front();
@@ -192,7 +197,7 @@ impl<'a> Replay<'a> {
     fn admit(&mut self, request: Request) {
         self.stats.requests += 1;
         self.meter.count_arrival(self.now);
-        if !self.queue.is_empty() || !self.pods.assign(self.now + request.duration, &mut self.random) {
+        if !self.queue.is_empty() || !self.pods.assign(request, self.now, &mut self.random) {
             self.enqueue(request);
         }
         let (load, is_burst) = (self.load(), self.has_just_woken());
@@ -214,13 +219,18 @@ impl<'a> Replay<'a> {
             slice.cold_starts += u64::from(self.pods.observe().ready == 0 && !self.pods.is_in_standby());
         }
         if self.queue.len() >= MAX_QUEUE {
-            self.stats.failed += 1;
-            return;
+            return self.fail(request);
         }
         self.queue.push_back(request);
         if self.meter.note_queue(self.pods.in_flight(), self.queue.len() as u32) {
             self.next_call = Some(self.now);
         }
+    }
+
+    fn fail(&mut self, request: Request) {
+        self.stats.failed += 1;
+        self.stats.slice_at(self.now).latencies.record(None);
+        self.source.record_response(self.now, self.now - request.arrival, None);
     }
 
     /// Returns what the policy printed.
@@ -230,12 +240,13 @@ impl<'a> Replay<'a> {
         (self.observation.now_ms, self.observation.pods) = (clock.as_millisecond().unsigned_abs(), pods);
         let (was_in_standby, mut metric_change) = (self.pods.is_in_standby(), None);
         let is_waking = was_in_standby || self.has_just_woken();
+        self.source.set_time(now);
         let (recommendation, printed) = capture(|| {
             self.session.recommend_or_fall_back(Ok(&candidate.policy), &scenario.kpa, &mut self.observation, |needs| {
-                let given = if needs.queries.is_empty() { &[][..] } else { &scenario.options.metric };
+                let given = if needs.queries.is_empty() { &[][..] } else { &scenario.workload.metric };
                 metric_change = metrics::next_change(given, now);
-                let readings =
-                    self.meter.read(now, needs.history_seconds, metrics::results(given, &needs.queries, now)?);
+                let results = metrics::results(given, &needs.queries, now)?;
+                let readings = self.meter.read(now, needs.history_seconds, results, self.source.clone());
                 Ok(if is_waking { readings.during_wake() } else { readings })
             })
         });

@@ -12,10 +12,10 @@ use super::{
 const HEAD: &str = include_str!("report/head.html");
 
 pub fn page(scenario: &Scenario, policies: &[PolicyStats], summaries: &[Summary], notes: &[String]) -> String {
-    let options = scenario.options;
-    let source = options.trace.as_ref().and_then(|path| path.file_name()).map(|name| name.to_string_lossy());
+    let workload = scenario.workload;
+    let source = workload.trace.as_ref().and_then(|path| path.file_name()).map(|name| name.to_string_lossy());
     let source = escaped(source.as_deref().unwrap_or("A built-in pattern"));
-    let (traffic, start, startup) = (scenario.trace.describe(), scenario.start, options.startup_time);
+    let (traffic, start, startup) = (scenario.trace.describe(), scenario.start, workload.startup_time);
     let mut page = format!("{HEAD}<p>{source}: {traffic} from {start}. A pod starts in {startup:?}.</p>\n<table>\n");
 
     let rows = summary::rows(summaries).into_iter().enumerate();

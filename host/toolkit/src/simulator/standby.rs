@@ -12,8 +12,8 @@ use ebb_api::{
 };
 
 use super::{
-    options::Options,
     units::{format_duration, micros},
+    workload::Workload,
 };
 
 const OPERATOR_KEYS: [&str; 3] = ["standby", "standby-for", "max-standby-for"];
@@ -31,7 +31,7 @@ pub struct Standby {
 impl Standby {
     /// `operator` has keys of `config-autoscaler`.
     pub fn read(
-        options: &Options,
+        workload: &Workload,
         operator: &Entries,
         annotations: &Entries,
         bounds: &Bounds,
@@ -51,8 +51,8 @@ impl Standby {
             "{MODE} cannot work, because with min-scale the count is never zero; remove one of them"
         );
         let wake_time = match mode {
-            Mode::Paused => options.paused_wake_time,
-            Mode::Stopped => options.stopped_wake_time.unwrap_or(DEFAULT_STOPPED_WAKE_TIME.min(options.startup_time)),
+            Mode::Paused => workload.paused_wake_time,
+            Mode::Stopped => workload.stopped_wake_time.unwrap_or(DEFAULT_STOPPED_WAKE_TIME.min(workload.startup_time)),
         };
         Ok((bounds.min == 0).then_some(Self {
             mode,

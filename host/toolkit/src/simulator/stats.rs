@@ -2,6 +2,8 @@
 
 use ebb_api::standby::Mode;
 
+use super::latency::Latencies;
+
 /// How many slices of time a chart has.
 const SLICES: u64 = 480;
 
@@ -27,7 +29,7 @@ pub struct Stats {
     pub slices: Vec<Slice>,
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Default)]
 pub struct Slice {
     /// Running and queued requests, times microseconds.
     pub load: u128,
@@ -37,6 +39,8 @@ pub struct Slice {
     pub standby: u128,
     pub cold_starts: u64,
     pub wakes: u64,
+    /// Of the requests that ended in the slice.
+    pub latencies: Latencies,
 }
 
 impl Stats {
@@ -78,7 +82,15 @@ impl Stats {
             sum.standby += slice.standby;
             sum.cold_starts += slice.cold_starts;
             sum.wakes += slice.wakes;
+            sum.latencies.add(&slice.latencies);
         }
+    }
+
+    /// Of all requests.
+    pub fn latencies(&self) -> Latencies {
+        let mut all = Latencies::default();
+        self.slices.iter().for_each(|slice| all.add(&slice.latencies));
+        all
     }
 
     pub fn cold_starts(&self) -> u64 {

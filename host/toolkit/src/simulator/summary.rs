@@ -22,6 +22,7 @@ pub struct Summary {
     #[serde(skip_serializing_if = "Option::is_none")]
     standby: Option<StandbySummary>,
     wait_ms: Waits,
+    latency_ms: LatencySummary,
     /// How often the policy's `decide` was called.
     calls: u64,
 }
@@ -53,6 +54,17 @@ struct Waits {
     max: f64,
 }
 
+/// Over all requests. A failed one counts as endless, which JSON writes as `null`.
+#[derive(Serialize)]
+struct LatencySummary {
+    p50: f64,
+    p90: f64,
+    p95: f64,
+    p99: f64,
+    p999: f64,
+    max: f64,
+}
+
 impl Summary {
     pub fn of(PolicyStats { label, standby, total, .. }: &PolicyStats) -> Self {
         let mut waits = total.waits.clone();
@@ -62,6 +74,9 @@ impl Summary {
             let slower = served - (served * thousandths).div_ceil(1000);
             waits.iter().nth_back(slower as usize).map_or(0.0, |wait| f64::from(*wait) / 1000.0)
         };
+        let mut latencies = total.latencies();
+        let [p50, p90, p95, p99, p999, max] =
+            [50.0, 90.0, 95.0, 99.0, 99.9, 100.0].map(|percent| latencies.percentile_ms(percent));
         Self {
             policy: label.clone(),
             requests: total.requests,
@@ -74,6 +89,7 @@ impl Summary {
                 pod_seconds: total.standby_seconds(),
             }),
             wait_ms: Waits { p50: at(500), p90: at(900), p99: at(990), p999: at(999), max: at(1000) },
+            latency_ms: LatencySummary { p50, p90, p95, p99, p999, max },
             calls: total.calls,
         }
     }

@@ -1,9 +1,12 @@
 //! What the controller knows of the load: the proxy reports each second, and at once when a queue grows.
 
-use std::{collections::VecDeque, iter::repeat_n};
+use std::{collections::VecDeque, iter::repeat_n, sync::Arc};
 
 use ebb_policy::Readings;
-use ebb_sandbox::autoscaler::{MAX_HISTORY_SECONDS, Sample};
+use ebb_sandbox::{
+    autoscaler::{MAX_HISTORY_SECONDS, Sample},
+    revision::Source,
+};
 
 use crate::simulator::units::SECOND;
 
@@ -69,19 +72,13 @@ impl Meter {
         has_woken
     }
 
-    pub fn read(&self, now: u64, seconds: u32, metrics: Vec<(String, f64)>) -> Readings {
+    pub fn read(&self, now: u64, seconds: u32, metrics: Vec<(String, f64)>, revision: Arc<dyn Source>) -> Readings {
         let mut history = vec![NOTHING; seconds as usize];
         let silent = (now / SECOND - self.end_second) as usize;
         for (slot, sample) in history.iter_mut().rev().skip(silent).zip(self.samples.iter().rev()) {
             *slot = *sample;
         }
-        Readings {
-            history,
-            in_flight: self.reported.0,
-            queued: self.reported.1,
-            metrics,
-            revision: std::sync::Arc::new(ebb_sandbox::revision::Reads::default()),
-        }
+        Readings { history, in_flight: self.reported.0, queued: self.reported.1, metrics, revision }
     }
 }
 
@@ -98,7 +95,8 @@ mod tests {
             meter.report(0, 0)
         });
         assert_eq!(woken, [true, false, true]);
-        let history = meter.read(6 * SECOND + 1, 7, Vec::new()).history;
+        let history =
+            meter.read(6 * SECOND + 1, 7, Vec::new(), Arc::new(ebb_sandbox::revision::Reads::default())).history;
         assert_eq!(
             Vec::from_iter(history.iter().map(|sample| sample.concurrency)),
             [0.0, 0.0, 1.0, 1.5, 0.0, 0.5, 0.0]

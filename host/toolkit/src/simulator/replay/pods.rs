@@ -8,7 +8,7 @@ use std::{
 use ebb_sandbox::autoscaler;
 use fastrand::Rng;
 
-use crate::simulator::standby::Standby;
+use crate::simulator::{standby::Standby, trace::Request};
 
 pub struct Pods {
     startup: u64,
@@ -22,7 +22,7 @@ pub struct Pods {
     all: Vec<Pod>,
     vacant: Vec<usize>,
     /// When each running request ends, and on which pod.
-    requests: BinaryHeap<Reverse<(u64, usize)>>,
+    requests: BinaryHeap<Reverse<(u64, usize, Request)>>,
     has_started_one: bool,
     standby: Option<Standby>,
     /// The pod in standby, which is not among the ready ones, and when it goes. It sleeps once it has no request.
@@ -83,15 +83,18 @@ impl Pods {
     }
 
     pub fn next_event(&self) -> Option<u64> {
-        let request_end = self.requests.peek().map(|Reverse((end, _))| *end);
+        let request_end = self.requests.peek().map(|Reverse((end, ..))| *end);
         let [standby_end, wake_end] = [self.kept, self.waking].map(|pod| pod.map(|(_, time)| time));
         [request_end, self.starting.front().copied(), standby_end, wake_end].into_iter().flatten().min()
     }
 
     /// Ends the requests, the starts, the wake and the standby that are due. Returns whether a pod became ready.
-    pub fn advance(&mut self, now: u64) -> bool {
-        while let Some(&Reverse((_, index))) = self.requests.peek().filter(|Reverse((end, _))| *end <= now) {
+    /// `on_end` is given each request's arrival, and when it reached its pod.
+    pub fn advance(&mut self, now: u64, mut on_end: impl FnMut(u64, u64)) -> bool {
+        while let Some(&Reverse((end, index, request))) = self.requests.peek().filter(|Reverse((end, ..))| *end <= now)
+        {
             self.requests.pop();
+            on_end(request.arrival, end - request.duration);
             self.all[index].requests -= 1;
             self.remove_if_drained(index);
         }
@@ -111,7 +114,7 @@ impl Pods {
     }
 
     /// Gives a request to a pod, if one has room. As in the proxy, that is the less busy of two chosen at random.
-    pub fn assign(&mut self, end: u64, random: &mut Rng) -> bool {
+    pub fn assign(&mut self, request: Request, now: u64, random: &mut Rng) -> bool {
         let requests = |index: &&usize| self.all[**index].requests;
         let has_room =
             |index: &&usize| requests(index) < self.slots && self.waking.is_none_or(|(pod, _)| pod != **index);
@@ -119,7 +122,7 @@ impl Pods {
         let chosen = pair.into_iter().flatten().filter(has_room).min_by_key(requests);
         let Some(&index) = chosen.or_else(|| self.ready.iter().find(has_room)) else { return false };
         self.all[index].requests += 1;
-        self.requests.push(Reverse((end, index)));
+        self.requests.push(Reverse((now + request.duration, index, request)));
         true
     }
 
@@ -168,18 +171,20 @@ mod tests {
 
     use super::*;
 
+    const REQUEST: Request = Request { arrival: 0, duration: 100 };
+
     #[test]
     fn starting_and_idle_pods_go_first_and_a_busy_one_drains() {
         let (mut pods, mut random) = (Pods::new(2, 10, 1, None), Rng::with_seed(1));
-        assert!(pods.assign(100, &mut random));
+        assert!(pods.assign(REQUEST, 0, &mut random));
         pods.resize(3, 0);
         let counts = [2, 1, 0].map(|count| {
             pods.resize(count, 1);
             (pods.observe().ready, pods.running())
         });
         assert_eq!(counts, [(2, 2), (1, 1), (0, 1)]);
-        assert!(!pods.assign(100, &mut random));
-        pods.advance(100);
+        assert!(!pods.assign(REQUEST, 0, &mut random));
+        pods.advance(100, |_, _| ());
         assert_eq!((pods.running(), pods.next_event()), (0, None));
     }
 
@@ -196,13 +201,13 @@ mod tests {
     #[test]
     fn a_pod_in_standby_finishes_its_request_and_then_sleeps_unseen_by_the_policy() {
         let (mut pods, mut random) = (Pods::new(2, 10, 1, STANDBY), Rng::with_seed(1));
-        assert!(pods.assign(100, &mut random));
+        assert!(pods.assign(REQUEST, 0, &mut random));
         pods.resize(0, 1);
         assert_eq!((pods.running(), pods.asleep(), pods.observe().desired), (1, 0, 0));
-        pods.advance(100);
+        pods.advance(100, |_, _| ());
         assert_eq!((pods.running(), pods.asleep(), pods.observe().desired), (0, 1, 0));
         assert_eq!(pods.next_event(), Some(501));
-        pods.advance(501);
+        pods.advance(501, |_, _| ());
         assert_eq!((pods.running(), pods.asleep(), pods.next_event()), (0, 0, None));
     }
 }
