@@ -14,9 +14,11 @@ mod parallel;
 mod patterns;
 mod replay;
 mod report;
+mod request_time;
 mod standby;
 mod stats;
 mod summary;
+mod target;
 mod trace;
 mod units;
 mod workload;
@@ -75,7 +77,7 @@ fn run_with(
             .with_context(|| unwritable(path))?;
     }
     let text = match (options.output, &summaries[..]) {
-        (Format::Text, _) => summary::table(&summaries),
+        (Format::Text, _) => summary::text(&summaries),
         (Format::Json, [only]) => serde_json::to_string_pretty(only)?,
         (Format::Json, all) => serde_json::to_string_pretty(all)?,
     };

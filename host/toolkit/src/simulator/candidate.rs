@@ -21,6 +21,7 @@ use super::{
     diagnostics::{printable, with_printed},
     options::{Assignment, Options},
     standby::Standby,
+    target::Target,
     workload::Workload,
 };
 
@@ -30,6 +31,8 @@ pub struct Candidate {
     pub settings: Settings,
     pub bounds: Bounds,
     pub standby: Option<Standby>,
+    /// What its latency is judged by.
+    pub target: Option<Target>,
 }
 
 impl Candidate {
@@ -67,6 +70,10 @@ pub fn load(options: &Options, sandbox: &Sandbox) -> anyhow::Result<(Vec<Candida
     if let Some(set) = durations.find(|set| set.name.ends_with("standby-for")) {
         let stands_by = candidates.iter().any(|candidate| candidate.standby.is_some());
         ensure!(stands_by, "{} has no effect; add --compare-standby, or --set {MODE}=paused or stopped", set.name);
+    }
+    let first_target = candidates.iter().find_map(|candidate| candidate.target);
+    for candidate in &mut candidates {
+        candidate.target = options.latency_target.or(candidate.target).or(first_target);
     }
     Ok((candidates, kpa))
 }
@@ -140,7 +147,9 @@ pub fn configure(
     ensure!(faults.is_empty(), "{label} refuses its settings (--set {label}:NAME=VALUE):{}", String::from_iter(lines));
     let faults = ebb_policy::check_configuration(&policy, plugin_config)?;
     ensure!(faults.is_empty(), "{label} refuses its --config: {}", ebb_policy::describe_faults(&faults));
-    Ok(Candidate { label: label.into(), policy, settings, bounds, standby })
+    let p95 = annotations.get(&format!("{PREFIX}p95")).or(plugin_config.get("p95"));
+    let target = p95.and_then(|time| Target::parse(&format!("p95={time}")).ok());
+    Ok(Candidate { label: label.into(), policy, settings, bounds, standby, target })
 }
 
 /// An assignment for this policy wins over one for all policies.

@@ -13,7 +13,7 @@ mod spacing;
 mod tests;
 mod time;
 
-use std::{fs::File, io::Read, path::Path, time::Duration};
+use std::{fs::File, io::Read, path::Path};
 
 use anyhow::{Context, anyhow, ensure};
 
@@ -23,12 +23,13 @@ pub use self::{
     time::parse_date,
 };
 use super::{
+    request_time::RequestTime,
     trace::Trace,
     units::{MINUTE, grouped},
 };
 
 /// Also returns sentences that say how the file was read.
-pub fn read(path: &Path, hints: &Hints, request_time: Option<Duration>) -> anyhow::Result<(Trace, Vec<String>)> {
+pub fn read(path: &Path, hints: &Hints, request_time: Option<&RequestTime>) -> anyhow::Result<(Trace, Vec<String>)> {
     let unreadable = || format!("cannot read {}", path.display());
     let file = File::open(path).with_context(unreadable)?;
     let mut bytes = Vec::new();
@@ -42,7 +43,7 @@ pub fn read(path: &Path, hints: &Hints, request_time: Option<Duration>) -> anyho
     let (trace, mut notes) = parse(&bytes, hints).map_err(|error| anyhow!("{}: {error:#}", path.display()))?;
     let batches = || trace.revisions.iter().flat_map(|revision| &revision.batches);
     notes.push(match request_time {
-        Some(time) => format!("Each request takes {time:?}."),
+        Some(time) => format!("Each request takes {time}."),
         None if batches().all(|batch| batch.duration.is_none()) => "Each request takes 1s (--request-time).".into(),
         None if batches().all(|batch| batch.duration.is_some()) => "Each request takes its row's duration_ms.".into(),
         None => "Each request takes its row's duration_ms, or 1s where that is empty.".into(),

@@ -17,6 +17,10 @@ impl Latencies {
         self.0.extend(&other.0);
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     /// The time that `percent` of the requests do not exceed. It is infinite if that takes in a failed request, and
     /// zero if there are no requests.
     pub fn percentile_ms(&mut self, percent: f64) -> f64 {

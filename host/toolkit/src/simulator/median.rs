@@ -12,7 +12,7 @@ use super::{
     parallel,
     replay::Scenario,
     stats::PolicyStats,
-    units::{MINUTE, grouped},
+    units::{MINUTE, format_ms, grouped},
 };
 
 const MAX_DRAWS: u64 = 11;
@@ -32,19 +32,25 @@ pub fn replay(
         return parallel::replay(scenario, candidate, diagnostics);
     }
     let (mut seeds, mut silent) = (Rng::with_seed(scenario.seed), Diagnostics::new(Box::new(io::sink()), false));
-    let mut draws = Vec::new();
+    let (mut draws, mut latencies) = (Vec::new(), Vec::new());
     for number in 1..=count {
         diagnostics.progress(&format!("{}: draw {number} of {count}", candidate.label));
         let mut draw = scenario.clone();
         draw.seed = seeds.u64(..);
-        draws.push((parallel::replay(&draw, candidate, &mut silent)?.total.pod_seconds().round() as u64, draw));
+        let total = parallel::replay(&draw, candidate, &mut silent)?.total;
+        latencies.extend(candidate.target.map(|target| total.latencies().percentile_ms(target.percent)));
+        draws.push((total.pod_seconds().round() as u64, draw));
     }
     draws.sort_by_key(|(pod_seconds, _)| *pod_seconds);
     let [least, most] = [0, draws.len() - 1].map(|index| grouped(draws[index].0));
-    diagnostics.note(&format!(
-        "{}: the median of {count} draws of the requests' times, which gave {least} to {most} pod-seconds",
-        candidate.label
-    ));
+    let mut ranges = format!("{least} to {most} pod-seconds");
+    if let Some(target) = candidate.target {
+        latencies.sort_by(f64::total_cmp);
+        let [least, most] = [0, latencies.len() - 1].map(|index| format_ms(latencies[index]));
+        ranges += &format!(" and a p{} of {least} to {most}", target.percent);
+    }
+    let label = &candidate.label;
+    diagnostics.note(&format!("{label}: the median of {count} draws of the requests' times, which gave {ranges}"));
     parallel::replay(&draws[draws.len() / 2].1, candidate, diagnostics)
 }
 

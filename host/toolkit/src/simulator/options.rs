@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::workload::Workload;
+use super::{target::Target, workload::Workload};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -23,10 +23,13 @@ pub struct Options {
     /// Sets the operator's standby, standby-for or max-standby-for
     #[arg(long, value_name = "[POLICY:]KEY=VALUE", value_parser = Assignment::parse)]
     pub(super) config_autoscaler: Vec<Assignment>,
+    /// The latency to judge the policies by, such as p95=500ms [default: a policy's parameter p95]
+    #[arg(long, value_name = "pN=DURATION", value_parser = Target::parse)]
+    pub(super) latency_target: Option<Target>,
     /// How to print the results
     #[arg(long, short, value_name = "FORMAT", default_value = "text")]
     pub(super) output: Format,
-    /// Also writes a page that draws load against pods
+    /// Also writes a page that draws load, pods and latency over time
     #[arg(long, value_name = "FILE.html")]
     pub(super) report: Option<PathBuf>,
 }

@@ -1,6 +1,7 @@
 //! Replays all revisions of a trace through one policy, on every processor.
 
 use std::{
+    cmp::Reverse,
     num::NonZero,
     sync::{
         atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed},
@@ -16,7 +17,7 @@ use super::{
     replay::{self, ReplayObserver, Scenario},
     stats::{PolicyStats, Stats},
     trace::Trace,
-    units::{SECOND, grouped},
+    units::{MINUTE, SECOND, grouped},
 };
 
 /// How much of what one policy prints is shown.
@@ -57,13 +58,15 @@ pub fn replay(
     let (label, revisions) = (&candidate.label, scenario.trace.revisions.len());
     let (shared, started, charted) = (Shared::default(), Instant::now(), charted(scenario.trace));
     let (standby, total) = (candidate.standby.map(|standby| standby.mode), Stats::new(scenario.length));
-    let mut policy = PolicyStats { label: label.clone(), standby, total, charted: Vec::new() };
+    let mut policy =
+        PolicyStats { label: label.clone(), standby, target: candidate.target, total, charted: Vec::new() };
 
+    let order = longest_first(scenario.trace);
     thread::scope(|scope| {
         let (sender, messages) = mpsc::channel();
         for _ in 0..thread::available_parallelism().map_or(1, NonZero::get).min(MAX_THREADS).min(revisions) {
             let worker = Worker { shared: &shared, messages: sender.clone(), second: 0 };
-            scope.spawn(|| worker.run(scenario, candidate));
+            scope.spawn(|| worker.run(scenario, candidate, &order));
         }
         drop(sender);
         loop {
@@ -85,10 +88,24 @@ pub fn replay(
     if shared.printed_bytes.load(Relaxed) > MAX_PRINTED_BYTES {
         diagnostics.note(&format!("{label} printed more than the {} KiB shown", MAX_PRINTED_BYTES >> 10));
     }
+    if policy.total.has_read_usage && !scenario.workload.has_usage() {
+        diagnostics
+            .note(&format!("{label} reads what its pods use, and sees nothing without --cpu-share or --pod-memory"));
+    }
     let (calls, seconds) = (grouped(policy.total.calls), started.elapsed().as_secs_f64());
     diagnostics.note(&format!("{label}: 100%, {calls} calls in {seconds:.1}s"));
     policy.charted.sort_by_key(|(index, _)| charted.iter().position(|charted| charted == index));
     Ok(policy)
+}
+
+/// So that no thread is left alone with a long replay at the end. The time with traffic decides the number of calls.
+fn longest_first(trace: &Trace) -> Vec<usize> {
+    let mut order = Vec::from_iter(0..trace.revisions.len());
+    order.sort_by_cached_key(|index| {
+        let batches = &trace.revisions[*index].batches;
+        Reverse(batches.chunk_by(|one, next| one.time / MINUTE == next.time / MINUTE).count())
+    });
+    order
 }
 
 /// An even choice from the busiest revision to the quietest.
@@ -99,25 +116,29 @@ fn charted(trace: &Trace) -> Vec<usize> {
 }
 
 impl Worker<'_> {
-    fn run(mut self, scenario: &Scenario, candidate: &Candidate) {
-        loop {
-            let index = self.shared.next_revision.fetch_add(1, Relaxed);
-            if index >= scenario.trace.revisions.len() {
-                return;
-            }
+    fn run(mut self, scenario: &Scenario, candidate: &Candidate, order: &[usize]) {
+        while let Some(&index) = order.get(self.shared.next_revision.fetch_add(1, Relaxed)) {
             self.second = 0;
             let stats = replay::revision(scenario, candidate, index, &mut self);
-            if !self.on_progress(scenario.length) || self.messages.send(Message::Finished(index, stats)).is_err() {
+            self.count_progress(scenario.length);
+            if self.shared.has_failed.load(Relaxed) || self.messages.send(Message::Finished(index, stats)).is_err() {
                 return;
             }
         }
+    }
+
+    fn count_progress(&mut self, time: u64) {
+        let before = std::mem::replace(&mut self.second, time / SECOND);
+        self.shared.seconds_done.fetch_add(self.second - before, Relaxed);
     }
 }
 
 impl ReplayObserver for Worker<'_> {
     fn on_progress(&mut self, time: u64) -> bool {
-        let before = std::mem::replace(&mut self.second, time / SECOND);
-        self.shared.seconds_done.fetch_add(self.second - before, Relaxed);
+        // A write at every call would make the threads wait for each other's caches.
+        if time >= self.second * SECOND + MINUTE {
+            self.count_progress(time);
+        }
         !self.shared.has_failed.load(Relaxed)
     }
 

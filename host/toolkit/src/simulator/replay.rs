@@ -2,7 +2,10 @@
 
 mod meter;
 mod pods;
+mod processor;
+mod results;
 mod source;
+mod usage;
 
 use std::{collections::VecDeque, sync::Arc};
 
@@ -14,7 +17,13 @@ use ebb_sandbox::{
 use fastrand::Rng;
 use jiff::Timestamp;
 
-use self::{meter::Meter, pods::Pods, source::RevisionSource};
+use self::{
+    meter::Meter,
+    pods::{Pods, Response},
+    results::Results,
+    source::RevisionSource,
+    usage::UsageMeter,
+};
 use super::{
     candidate::Candidate,
     diagnostics::with_printed,
@@ -78,12 +87,17 @@ pub fn revision(
 ) -> anyhow::Result<Stats> {
     let mut replay = Replay::new(scenario, candidate, index);
     let revision = &scenario.trace.revisions[index];
-    let requests = revision.requests(&mut replay.random, scenario.workload.request_time.map(micros));
+    let mut requests = revision.requests(&mut replay.random, None);
+    if let Some(request_time) = &scenario.workload.request_time {
+        // The scenario's seed differs between the draws of the arrivals, and each request keeps its time in all.
+        let mut random = random_for(!scenario.workload.seed, index);
+        requests.iter_mut().for_each(|request| request.duration = request_time.draw(&mut random));
+    }
     let mut requests = requests.into_iter().peekable();
     loop {
         let end = (replay.now < scenario.length).then_some(scenario.length);
         if end.is_none() && replay.load() == 0 {
-            return Ok(replay.stats);
+            return Ok(replay.results.into_stats());
         }
         let arrival = requests.peek().map(|request| request.arrival);
         let events = [arrival, replay.pods.next_event(), replay.meter.next_report(), replay.next_call, end];
@@ -101,10 +115,14 @@ pub fn revision(
                 ));
             }
             if !observer.on_progress(replay.now.min(scenario.length)) {
-                return Ok(replay.stats);
+                return Ok(replay.results.into_stats());
             }
         }
     }
+}
+
+fn random_for(seed: u64, revision: usize) -> Rng {
+    Rng::with_seed(Rng::with_seed(seed).u64(..) ^ revision as u64).fork()
 }
 
 struct Replay<'a> {
@@ -117,13 +135,14 @@ struct Replay<'a> {
     pods: Pods,
     queue: VecDeque<Request>,
     meter: Meter,
-    source: Arc<RevisionSource>,
+    /// Present once the policy has read what its pods use.
+    usage: Option<UsageMeter>,
     /// When the policy last ended a standby, and the highest load since.
     last_wake: Option<(u64, u32)>,
     session: Session,
     /// Kept for its settings, which every call would otherwise copy.
     observation: Observation,
-    stats: Stats,
+    results: Results,
 }
 
 impl<'a> Replay<'a> {
@@ -131,7 +150,9 @@ impl<'a> Replay<'a> {
     fn new(scenario: &'a Scenario, candidate: &'a Candidate, index: usize) -> Self {
         let (workload, bounds) = (scenario.workload, &candidate.bounds);
         let pods =
-            Pods::new(bounds.min, micros(workload.startup_time), workload.container_concurrency, candidate.standby);
+            Pods::new(bounds.min, micros(workload.startup_time), workload.container_concurrency, candidate.standby)
+                .with_processor(workload.cpu_share.unwrap_or(0.0), workload.pod_cpu);
+        let name = &scenario.trace.revisions[index].name;
         let observation = Observation {
             now_ms: 0,
             settings: candidate.settings.clone(),
@@ -147,18 +168,22 @@ impl<'a> Replay<'a> {
         Self {
             scenario,
             candidate,
-            name: &scenario.trace.revisions[index].name,
-            random: Rng::with_seed(Rng::with_seed(scenario.seed).u64(..) ^ index as u64).fork(),
+            name,
+            random: random_for(scenario.seed, index),
             now: 0,
             next_call: Some(0),
             pods,
             queue: VecDeque::new(),
             meter: Meter::default(),
-            source: Arc::new(RevisionSource::new(&scenario.trace.revisions[index].name)),
+            usage: None,
             last_wake: None,
             session: Session::default(),
             observation,
-            stats: Stats::new(scenario.length),
+            results: Results::new(
+                scenario.length,
+                candidate.target,
+                RevisionSource::new(name, usage::unmeasured(workload)),
+            ),
         }
     }
 
@@ -168,14 +193,15 @@ impl<'a> Replay<'a> {
 
     /// Moves the clock to the next event, and handles every kind of event except arrivals and decisions.
     fn advance(&mut self, time: u64) {
-        self.stats.accumulate(self.now, time, self.load(), self.pods.running(), self.pods.asleep());
-        self.meter.accumulate(time - self.now, self.load());
+        let load = self.load();
+        self.results.stats.accumulate(self.now, time, load, self.pods.running(), self.pods.asleep());
+        self.meter.accumulate(time - self.now, load);
+        if let Some(usage) = &mut self.usage {
+            usage.advance(time, &self.pods);
+        }
         self.now = time;
 
-        let mut calls_policy = self.pods.advance(time, |arrival, start| {
-            self.stats.slice_at(time).latencies.record(Some(time - arrival));
-            self.source.record_response(time, start - arrival, Some(time - start));
-        });
+        let mut calls_policy = self.pods.advance(time, |response| self.results.record(time, response));
         while let Some(request) = self.queue.pop_front_if(|request| time - request.arrival > REQUEST_TIMEOUT) {
             self.fail(request);
         }
@@ -184,7 +210,6 @@ impl<'a> Replay<'a> {
                 break;
             }
             self.queue.pop_front();
-            self.stats.waits.push((time - request.arrival) as u32);
         }
         if self.meter.next_report() == Some(time) {
             calls_policy |= self.meter.report(self.pods.in_flight(), self.queue.len() as u32);
@@ -195,7 +220,7 @@ impl<'a> Replay<'a> {
     }
 
     fn admit(&mut self, request: Request) {
-        self.stats.requests += 1;
+        self.results.stats.requests += 1;
         self.meter.count_arrival(self.now);
         if !self.queue.is_empty() || !self.pods.assign(request, self.now, &mut self.random) {
             self.enqueue(request);
@@ -214,7 +239,7 @@ impl<'a> Replay<'a> {
 
     fn enqueue(&mut self, request: Request) {
         if self.queue.is_empty() {
-            let slice = self.stats.slice_at(self.now);
+            let slice = self.results.stats.slice_at(self.now);
             slice.wakes += u64::from(self.pods.needs_wake());
             slice.cold_starts += u64::from(self.pods.observe().ready == 0 && !self.pods.is_in_standby());
         }
@@ -228,9 +253,7 @@ impl<'a> Replay<'a> {
     }
 
     fn fail(&mut self, request: Request) {
-        self.stats.failed += 1;
-        self.stats.slice_at(self.now).latencies.record(None);
-        self.source.record_response(self.now, self.now - request.arrival, None);
+        self.results.record(self.now, Response { arrival: request.arrival, start: None, has_failed: true });
     }
 
     /// Returns what the policy printed.
@@ -240,17 +263,24 @@ impl<'a> Replay<'a> {
         (self.observation.now_ms, self.observation.pods) = (clock.as_millisecond().unsigned_abs(), pods);
         let (was_in_standby, mut metric_change) = (self.pods.is_in_standby(), None);
         let is_waking = was_in_standby || self.has_just_woken();
-        self.source.set_time(now);
+        let source = &self.results.source;
+        source.set_time(now);
+        if let Some(usage) = &self.usage {
+            source.set_usage(usage.read(now, &self.pods, name, scenario.workload));
+        }
         let (recommendation, printed) = capture(|| {
             self.session.recommend_or_fall_back(Ok(&candidate.policy), &scenario.kpa, &mut self.observation, |needs| {
                 let given = if needs.queries.is_empty() { &[][..] } else { &scenario.workload.metric };
                 metric_change = metrics::next_change(given, now);
                 let results = metrics::results(given, &needs.queries, now)?;
-                let readings = self.meter.read(now, needs.history_seconds, results, self.source.clone());
+                let readings = self.meter.read(now, needs.history_seconds, results, source.clone());
                 Ok(if is_waking { readings.during_wake() } else { readings })
             })
         });
-        self.stats.calls += 1;
+        if self.usage.is_none() && source.has_read_usage() && scenario.workload.has_usage() {
+            self.usage = Some(UsageMeter::new(now, &self.pods));
+        }
+        self.results.stats.calls += 1;
 
         let label = &candidate.label;
         let wanted = match (recommendation.failure, recommendation.scale) {

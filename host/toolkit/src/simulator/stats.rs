@@ -2,15 +2,19 @@
 
 use ebb_api::standby::Mode;
 
-use super::latency::Latencies;
+use super::{
+    latency::Latencies,
+    target::{Minutes, Target},
+};
 
 /// How many slices of time a chart has.
-const SLICES: u64 = 480;
+pub const SLICES: u64 = 480;
 
 /// One policy on a whole trace.
 pub struct PolicyStats {
     pub label: String,
     pub standby: Option<Mode>,
+    pub target: Option<Target>,
     pub total: Stats,
     /// The revisions that the report draws, each with its index in the trace.
     pub charted: Vec<(usize, Stats)>,
@@ -19,11 +23,15 @@ pub struct PolicyStats {
 #[derive(Clone, Default)]
 pub struct Stats {
     pub requests: u64,
-    /// Turned away by a full queue, or timed out in it.
+    /// Turned away by a full queue, or timed out.
     pub failed: u64,
     pub calls: u64,
     /// In microseconds, for each request that waited and was then served.
     pub waits: Vec<u32>,
+    /// Counted only if there is a target.
+    pub minutes: Minutes,
+    /// Whether the policy read what its pods use.
+    pub has_read_usage: bool,
     pub slice_length: u64,
     /// The last also takes what comes after the end of the trace.
     pub slices: Vec<Slice>,
@@ -75,6 +83,9 @@ impl Stats {
         self.requests += other.requests;
         self.failed += other.failed;
         self.calls += other.calls;
+        self.minutes.all += other.minutes.all;
+        self.minutes.met += other.minutes.met;
+        self.has_read_usage |= other.has_read_usage;
         self.waits.extend(&other.waits);
         for (sum, slice) in self.slices.iter_mut().zip(&other.slices) {
             sum.load += slice.load;

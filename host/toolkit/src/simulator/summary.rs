@@ -3,7 +3,12 @@
 use ebb_api::standby::Mode;
 use serde::Serialize;
 
-use super::{diagnostics::printable, stats::PolicyStats, units::grouped};
+use super::{
+    diagnostics::printable,
+    stats::PolicyStats,
+    target::Minutes,
+    units::{format_ms, grouped},
+};
 
 const HEADINGS: [&str; 9] =
     ["POLICY", "COLD STARTS", "POD-SECONDS", "WAIT P50", "P90", "P99", "P99.9", "MAX", "FAILED"];
@@ -11,6 +16,9 @@ const HEADINGS: [&str; 9] =
 /// They follow the pod-seconds, in a table in which some policy has standby.
 const STANDBY_HEADINGS: [&str; 2] = ["WAKES", "STANDBY POD-SECONDS"];
 const STANDBY_COLUMN: usize = 3;
+
+const LATENCY_HEADINGS: [&str; 7] = ["POLICY", "LATENCY P50", "P90", "P95", "P99", "P99.9", "MAX"];
+const TARGET_HEADINGS: [&str; 3] = ["TARGET", "MET", "MINUTES MET"];
 
 #[derive(Serialize)]
 pub struct Summary {
@@ -23,6 +31,8 @@ pub struct Summary {
     standby: Option<StandbySummary>,
     wait_ms: Waits,
     latency_ms: LatencySummary,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    latency_target: Option<TargetSummary>,
     /// How often the policy's `decide` was called.
     calls: u64,
 }
@@ -65,8 +75,33 @@ struct LatencySummary {
     max: f64,
 }
 
+#[derive(Serialize)]
+struct TargetSummary {
+    #[serde(skip)]
+    text: String,
+    percentile: f64,
+    target_ms: f64,
+    /// That percentile of all requests.
+    actual_ms: f64,
+    met: bool,
+    minutes: u64,
+    minutes_met: u64,
+}
+
+impl TargetSummary {
+    fn cells(&self) -> [String; 3] {
+        let verdict = format!("{} ({})", if self.met { "yes" } else { "no" }, format_ms(self.actual_ms));
+        [self.text.clone(), verdict, describe_minutes(Minutes { all: self.minutes, met: self.minutes_met })]
+    }
+}
+
+/// The share is rounded down, so that 100% means all.
+pub fn describe_minutes(Minutes { all, met }: Minutes) -> String {
+    format!("{} of {} ({}%)", grouped(met), grouped(all), (met * 100).checked_div(all).unwrap_or(100))
+}
+
 impl Summary {
-    pub fn of(PolicyStats { label, standby, total, .. }: &PolicyStats) -> Self {
+    pub fn of(PolicyStats { label, standby, target, total, .. }: &PolicyStats) -> Self {
         let mut waits = total.waits.clone();
         waits.sort_unstable();
         let served = total.requests - total.failed;
@@ -90,13 +125,43 @@ impl Summary {
             }),
             wait_ms: Waits { p50: at(500), p90: at(900), p99: at(990), p999: at(999), max: at(1000) },
             latency_ms: LatencySummary { p50, p90, p95, p99, p999, max },
+            latency_target: target.map(|target| {
+                let actual_ms = latencies.percentile_ms(target.percent);
+                TargetSummary {
+                    text: target.to_string(),
+                    percentile: target.percent,
+                    target_ms: target.time_ms(),
+                    actual_ms,
+                    met: actual_ms <= target.time_ms(),
+                    minutes: total.minutes.all,
+                    minutes_met: total.minutes.met,
+                }
+            }),
             calls: total.calls,
         }
     }
 }
 
-/// The headings, and then a row for each policy.
-pub fn rows(summaries: &[Summary]) -> Vec<Vec<String>> {
+/// Each table has its headings, and then a row for each policy.
+pub fn tables(summaries: &[Summary]) -> [Vec<Vec<String>>; 2] {
+    [cost_rows(summaries), latency_rows(summaries)]
+}
+
+/// Either all policies have a target, or none.
+fn latency_rows(summaries: &[Summary]) -> Vec<Vec<String>> {
+    let mut headings = Vec::from(LATENCY_HEADINGS.map(String::from));
+    if summaries.iter().any(|summary| summary.latency_target.is_some()) {
+        headings.extend(TARGET_HEADINGS.map(String::from));
+    }
+    let row = |summary: &Summary| {
+        let LatencySummary { p50, p90, p95, p99, p999, max } = summary.latency_ms;
+        let cells = [printable(&summary.policy)].into_iter().chain([p50, p90, p95, p99, p999, max].map(format_ms));
+        cells.chain(summary.latency_target.iter().flat_map(TargetSummary::cells)).collect()
+    };
+    [headings].into_iter().chain(summaries.iter().map(row)).collect()
+}
+
+fn cost_rows(summaries: &[Summary]) -> Vec<Vec<String>> {
     let mut rows =
         Vec::from_iter([HEADINGS.map(String::from)].into_iter().chain(common_cells(summaries)).map(Vec::from));
     if summaries.iter().any(|summary| summary.standby.is_some()) {
@@ -119,24 +184,26 @@ fn common_cells(summaries: &[Summary]) -> impl Iterator<Item = [String; 9]> {
             }
             (value, _) => grouped(value.round() as u64),
         };
-        let wait = |wait_ms: f64| format!("{} ms", grouped(wait_ms.round() as u64));
         let Waits { p50, p90, p99, p999, max } = summary.wait_ms;
         [
             printable(&summary.policy),
             compared(|summary| summary.cold_starts as f64),
             compared(|summary| summary.pod_seconds),
-            wait(p50),
-            wait(p90),
-            wait(p99),
-            wait(p999),
-            wait(max),
+            format_ms(p50),
+            format_ms(p90),
+            format_ms(p99),
+            format_ms(p999),
+            format_ms(max),
             grouped(summary.failed),
         ]
     })
 }
 
-pub fn table(summaries: &[Summary]) -> String {
-    let rows = rows(summaries);
+pub fn text(summaries: &[Summary]) -> String {
+    tables(summaries).map(|rows| aligned(&rows)).join("\n\n")
+}
+
+pub fn aligned(rows: &[Vec<String>]) -> String {
     let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
     let line = |row: &Vec<String>| {
         let cells = row.iter().enumerate().map(|(column, cell)| format!("{cell:0$}  ", width(column)));

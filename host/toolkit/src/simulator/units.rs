@@ -21,6 +21,11 @@ pub fn format_duration(micros: u64) -> String {
     format!("{:#}", SignedDuration::from_micros(micros.cast_signed()))
 }
 
+/// As in `1,500 ms`. A failed request takes an infinite time.
+pub fn format_ms(ms: f64) -> String {
+    if ms.is_finite() { format!("{} ms", grouped(ms.round() as u64)) } else { "failed".into() }
+}
+
 /// With commas between the thousands.
 pub fn grouped(number: u64) -> String {
     if number < 1000 { number.to_string() } else { format!("{},{:03}", grouped(number / 1000), number % 1000) }

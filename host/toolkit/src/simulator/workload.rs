@@ -2,6 +2,7 @@
 
 use std::{path::PathBuf, time::Duration};
 
+use ebb_api::quantity;
 use jiff::Timestamp;
 
 use super::{
@@ -9,6 +10,7 @@ use super::{
     import::{self, Hints, Values, parse_date},
     metrics::Steps,
     patterns::{self, Pattern},
+    request_time::RequestTime,
     trace::Trace,
     units::{micros, parse_duration},
 };
@@ -41,13 +43,22 @@ pub struct Workload {
     /// How long a stopped app takes to start again [default: 200ms, or --startup-time if that is less]
     #[arg(long, value_name = "DURATION", value_parser = up_to_an_hour)]
     pub(super) stopped_wake_time: Option<Duration>,
-    /// How long each request takes [default: the trace's duration_ms, or else 1s]
-    #[arg(long, value_name = "DURATION", value_parser = up_to_an_hour)]
-    pub(super) request_time: Option<Duration>,
+    /// How long a request takes on an idle pod, such as 250ms or p50=200ms,p95=1s [default: the trace's, or else 1s]
+    #[arg(long, value_name = "DURATION|PERCENTILES", value_parser = RequestTime::parse)]
+    pub(super) request_time: Option<RequestTime>,
+    /// The share of that time which is processor time, such as 40%; requests on one pod then slow each other
+    #[arg(long, value_name = "PERCENT", value_parser = share)]
+    pub(super) cpu_share: Option<f64>,
+    /// The cores that a pod's requests share, such as 500m or 2
+    #[arg(long, value_name = "CORES", default_value = "1", value_parser = cores, requires = "cpu_share")]
+    pub(super) pod_cpu: f64,
+    /// The memory that a pod uses, such as 256Mi, for a policy that reads it
+    #[arg(long, value_name = "BYTES", value_parser = bytes)]
+    pub(super) pod_memory: Option<u64>,
     /// How long to go on after the traffic ends
     #[arg(long, value_name = "DURATION", default_value = "0s", value_parser = up_to_an_hour)]
     pub(super) tail: Duration,
-    /// Chooses the random times at which counted requests arrive
+    /// Chooses the random times: when counted requests arrive, and how long requests take
     #[arg(long, value_name = "N", default_value_t = 1)]
     pub(super) seed: u64,
     /// When the traffic begins [default: the trace's first time, or else 2024-01-01T00:00:00Z, a Monday]
@@ -72,7 +83,7 @@ impl Workload {
     pub(super) fn load_trace(&self, diagnostics: &mut Diagnostics) -> anyhow::Result<Trace> {
         let trace = match &self.trace {
             Some(path) => {
-                let (trace, notes) = import::read(path, &self.hints(), self.request_time)?;
+                let (trace, notes) = import::read(path, &self.hints(), self.request_time.as_ref())?;
                 diagnostics.note(&format!("How {} was read:", path.display()));
                 notes.iter().for_each(|note| diagnostics.note(&format!("  {note}")));
                 trace
@@ -81,6 +92,11 @@ impl Workload {
         };
         diagnostics.note(&trace.describe());
         Ok(trace)
+    }
+
+    /// Whether the flags say anything of what a pod uses.
+    pub(super) fn has_usage(&self) -> bool {
+        self.cpu_share.is_some() || self.pod_memory.is_some()
     }
 
     fn hints(&self) -> Hints<'_> {
@@ -99,6 +115,22 @@ fn up_to_a_day(text: &str) -> Result<Duration, &'static str> {
     parse_duration(text)
         .filter(|duration| *duration <= HOUR * 24)
         .ok_or("it must be a duration of up to 24h, such as 15s")
+}
+
+fn share(text: &str) -> Result<f64, &'static str> {
+    let percent = text.strip_suffix('%').and_then(|number| number.parse::<f64>().ok());
+    let percent = percent.filter(|percent| (0.0..=100.0).contains(percent));
+    Ok(percent.ok_or("it must be from 0% to 100%, such as 40%")? / 100.0)
+}
+
+fn cores(text: &str) -> Result<f64, &'static str> {
+    let cores = quantity::nanos(text).map(|nanos| nanos as f64 / 1e9);
+    cores.filter(|cores| (0.001..=1024.0).contains(cores)).ok_or("it must be from 1m to 1024 cores, such as 500m or 2")
+}
+
+fn bytes(text: &str) -> Result<u64, &'static str> {
+    let bytes = quantity::nanos(text).map(quantity::whole);
+    bytes.filter(|bytes| *bytes >= 1 << 10).ok_or("it must be an amount of memory, such as 256Mi")
 }
 
 fn length(text: &str) -> Result<Duration, String> {

@@ -3,6 +3,7 @@
 mod exports;
 mod faults;
 mod harness;
+mod latency;
 mod model;
 mod policies;
 mod report;

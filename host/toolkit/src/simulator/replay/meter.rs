@@ -74,16 +74,25 @@ impl Meter {
 
     pub fn read(&self, now: u64, seconds: u32, metrics: Vec<(String, f64)>, revision: Arc<dyn Source>) -> Readings {
         let mut history = vec![NOTHING; seconds as usize];
-        let silent = (now / SECOND - self.end_second) as usize;
-        for (slot, sample) in history.iter_mut().rev().skip(silent).zip(self.samples.iter().rev()) {
-            *slot = *sample;
-        }
+        let end = history.len().saturating_sub((now / SECOND - self.end_second) as usize);
+        let (older, newer) = self.samples.as_slices();
+        let unfilled = copy_to_end(newer, &mut history[..end]);
+        copy_to_end(older, unfilled);
         Readings { history, in_flight: self.reported.0, queued: self.reported.1, metrics, revision }
     }
 }
 
+/// Copies as many of the last samples as fit. Returns the slots before them.
+fn copy_to_end<'a>(samples: &[Sample], slots: &'a mut [Sample]) -> &'a mut [Sample] {
+    let (before, filled) = slots.split_at_mut(slots.len().saturating_sub(samples.len()));
+    filled.copy_from_slice(&samples[samples.len() - filled.len()..]);
+    before
+}
+
 #[cfg(test)]
 mod tests {
+    use ebb_sandbox::revision::Reads;
+
     use super::*;
 
     #[test]
@@ -95,11 +104,23 @@ mod tests {
             meter.report(0, 0)
         });
         assert_eq!(woken, [true, false, true]);
-        let history =
-            meter.read(6 * SECOND + 1, 7, Vec::new(), Arc::new(ebb_sandbox::revision::Reads::default())).history;
+        let history = meter.read(6 * SECOND + 1, 7, Vec::new(), Arc::new(Reads::default())).history;
         assert_eq!(
             Vec::from_iter(history.iter().map(|sample| sample.concurrency)),
             [0.0, 0.0, 1.0, 1.5, 0.0, 0.5, 0.0]
         );
+    }
+
+    #[test]
+    fn the_history_stays_in_order_as_old_seconds_are_dropped() {
+        let (mut meter, longest) = (Meter::default(), u64::from(MAX_HISTORY_SECONDS));
+        for second in 0..3 * longest {
+            meter.count_arrival(second * SECOND);
+            meter.accumulate(SECOND, second as u32 % 8);
+            meter.report(0, 0);
+            let history = meter.read((second + 1) * SECOND, 3, Vec::new(), Arc::new(Reads::default())).history;
+            let expected = [2, 1, 0].map(|back| (second.saturating_sub(back) % 8) as f32);
+            assert_eq!(Vec::from_iter(history.iter().map(|sample| sample.concurrency)), expected);
+        }
     }
 }

@@ -8,6 +8,7 @@ use std::{
 use ebb_sandbox::autoscaler;
 use fastrand::Rng;
 
+use super::processor::{Computed, Processors};
 use crate::simulator::{standby::Standby, trace::Request};
 
 pub struct Pods {
@@ -21,8 +22,14 @@ pub struct Pods {
     /// Every pod that is ready or still finishing requests, and the vacant entries of pods that are gone.
     all: Vec<Pod>,
     vacant: Vec<usize>,
-    /// When each running request ends, and on which pod.
-    requests: BinaryHeap<Reverse<(u64, usize, Request)>>,
+    /// The number of pods that have been ready.
+    count: u64,
+    in_flight: u32,
+    /// The share of a request's time that it spends computing, which it does first.
+    cpu_share: f64,
+    computing: Processors<Running>,
+    /// When each running request that needs no more processor time ends, and on which pod.
+    requests: BinaryHeap<Reverse<(u64, usize, Running)>>,
     has_started_one: bool,
     standby: Option<Standby>,
     /// The pod in standby, which is not among the ready ones, and when it goes. It sleeps once it has no request.
@@ -33,8 +40,27 @@ pub struct Pods {
 
 #[derive(Clone, Copy, Default)]
 struct Pod {
+    /// Unlike its index, this is never used again.
+    number: u64,
     requests: u32,
     is_draining: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Running {
+    arrival: u64,
+    start: u64,
+    /// The part of its time that needs no processor.
+    rest: u64,
+}
+
+/// A request that has ended.
+#[derive(Clone, Copy)]
+pub struct Response {
+    pub arrival: u64,
+    /// When it reached a pod, if it did.
+    pub start: Option<u64>,
+    pub has_failed: bool,
 }
 
 impl Pods {
@@ -44,14 +70,22 @@ impl Pods {
             slots: if container_concurrency == 0 { u32::MAX } else { container_concurrency },
             starting: VecDeque::new(),
             ready: (0..ready as usize).collect(),
-            all: vec![Pod::default(); ready as usize],
+            all: (1..=ready.into()).map(|number| Pod { number, ..Pod::default() }).collect(),
             vacant: Vec::new(),
+            count: ready.into(),
+            in_flight: 0,
+            cpu_share: 0.0,
+            computing: Processors::new(1.0),
             requests: BinaryHeap::new(),
             has_started_one: false,
             standby,
             kept: None,
             waking: None,
         }
+    }
+
+    pub fn with_processor(self, cpu_share: f64, cores: f64) -> Self {
+        Self { cpu_share, computing: Processors::new(cores), ..self }
     }
 
     pub fn observe(&self) -> autoscaler::Pods {
@@ -79,24 +113,33 @@ impl Pods {
     }
 
     pub fn in_flight(&self) -> u32 {
-        self.requests.len() as u32
+        self.in_flight
+    }
+
+    /// Each ready pod's number, and a running total of its processor time. `time` must not pass the next event.
+    pub fn processor_times(&self, time: u64) -> impl Iterator<Item = (u64, f64)> {
+        self.ready.iter().map(move |index| (self.all[*index].number, self.computing.used(*index, time)))
     }
 
     pub fn next_event(&self) -> Option<u64> {
         let request_end = self.requests.peek().map(|Reverse((end, ..))| *end);
         let [standby_end, wake_end] = [self.kept, self.waking].map(|pod| pod.map(|(_, time)| time));
-        [request_end, self.starting.front().copied(), standby_end, wake_end].into_iter().flatten().min()
+        let start_end = self.starting.front().copied();
+        [request_end, self.computing.next_event(), start_end, standby_end, wake_end].into_iter().flatten().min()
     }
 
     /// Ends the requests, the starts, the wake and the standby that are due. Returns whether a pod became ready.
-    /// `on_end` is given each request's arrival, and when it reached its pod.
-    pub fn advance(&mut self, now: u64, mut on_end: impl FnMut(u64, u64)) -> bool {
-        while let Some(&Reverse((end, index, request))) = self.requests.peek().filter(|Reverse((end, ..))| *end <= now)
-        {
+    pub fn advance(&mut self, now: u64, mut on_end: impl FnMut(Response)) -> bool {
+        while let Some(Computed { pod, request, has_timed_out }) = self.computing.pop(now) {
+            if has_timed_out {
+                on_end(self.end_request(pod, request, true));
+            } else {
+                self.requests.push(Reverse((now + request.rest, pod, request)));
+            }
+        }
+        while let Some(&Reverse((_, index, request))) = self.requests.peek().filter(|Reverse((end, ..))| *end <= now) {
             self.requests.pop();
-            on_end(request.arrival, end - request.duration);
-            self.all[index].requests -= 1;
-            self.remove_if_drained(index);
+            on_end(self.end_request(index, request, false));
         }
         self.waking.take_if(|(_, end)| *end <= now);
         if let Some((index, _)) = self.kept.take_if(|(_, end)| *end <= now) {
@@ -106,7 +149,8 @@ impl Pods {
         for _ in self.starting.drain(..started) {
             let index = self.vacant.pop().unwrap_or(self.all.len());
             self.all.resize(self.all.len().max(index + 1), Pod::default());
-            self.all[index] = Pod::default();
+            self.count += 1;
+            self.all[index] = Pod { number: self.count, ..Pod::default() };
             self.ready.push(index);
         }
         self.has_started_one |= started > 0;
@@ -122,7 +166,14 @@ impl Pods {
         let chosen = pair.into_iter().flatten().filter(has_room).min_by_key(requests);
         let Some(&index) = chosen.or_else(|| self.ready.iter().find(has_room)) else { return false };
         self.all[index].requests += 1;
-        self.requests.push(Reverse((now + request.duration, index, request)));
+        self.in_flight += 1;
+        let work = (request.duration as f64 * self.cpu_share) as u64;
+        let running = Running { arrival: request.arrival, start: now, rest: request.duration - work };
+        if work > 0 {
+            self.computing.start(index, now, work, running);
+        } else {
+            self.requests.push(Reverse((now + running.rest, index, running)));
+        }
         true
     }
 
@@ -153,13 +204,20 @@ impl Pods {
         }
     }
 
+    fn end_request(&mut self, index: usize, request: Running, has_failed: bool) -> Response {
+        self.all[index].requests -= 1;
+        self.in_flight -= 1;
+        self.remove_if_drained(index);
+        Response { arrival: request.arrival, start: Some(request.start), has_failed }
+    }
+
     fn drain(&mut self, index: usize) {
         self.all[index].is_draining = true;
         self.remove_if_drained(index);
     }
 
     fn remove_if_drained(&mut self, index: usize) {
-        if let Pod { requests: 0, is_draining: true } = self.all[index] {
+        if let Pod { requests: 0, is_draining: true, .. } = self.all[index] {
             self.vacant.push(index);
         }
     }
@@ -184,7 +242,7 @@ mod tests {
         });
         assert_eq!(counts, [(2, 2), (1, 1), (0, 1)]);
         assert!(!pods.assign(REQUEST, 0, &mut random));
-        pods.advance(100, |_, _| ());
+        pods.advance(100, drop);
         assert_eq!((pods.running(), pods.next_event()), (0, None));
     }
 
@@ -204,10 +262,10 @@ mod tests {
         assert!(pods.assign(REQUEST, 0, &mut random));
         pods.resize(0, 1);
         assert_eq!((pods.running(), pods.asleep(), pods.observe().desired), (1, 0, 0));
-        pods.advance(100, |_, _| ());
+        pods.advance(100, drop);
         assert_eq!((pods.running(), pods.asleep(), pods.observe().desired), (0, 1, 0));
         assert_eq!(pods.next_event(), Some(501));
-        pods.advance(501, |_, _| ());
+        pods.advance(501, drop);
         assert_eq!((pods.running(), pods.asleep(), pods.next_event()), (0, 0, None));
     }
 }

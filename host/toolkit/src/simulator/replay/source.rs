@@ -3,7 +3,7 @@
 use std::{
     sync::{
         Mutex, MutexGuard, OnceLock, PoisonError,
-        atomic::{AtomicU64, Ordering::Relaxed},
+        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
     },
     time::Duration,
 };
@@ -11,6 +11,7 @@ use std::{
 use ebb_responses::History;
 use ebb_sandbox::revision::{Identity, Responses, Source, Usage};
 
+use super::pods::Response;
 use crate::simulator::units::SECOND;
 
 /// A policy that reads nothing never causes a lock to be taken.
@@ -19,6 +20,8 @@ pub struct RevisionSource {
     now: AtomicU64,
     /// Set by the policy's first read.
     responses: OnceLock<Mutex<ResponseLog>>,
+    has_read_usage: AtomicBool,
+    usage: Mutex<Usage>,
 }
 
 struct ResponseLog {
@@ -31,8 +34,14 @@ struct ResponseLog {
 }
 
 impl RevisionSource {
-    pub fn new(name: &str) -> Self {
-        Self { name: name.into(), now: AtomicU64::new(0), responses: OnceLock::new() }
+    pub fn new(name: &str, usage: Usage) -> Self {
+        Self {
+            name: name.into(),
+            now: AtomicU64::new(0),
+            responses: OnceLock::new(),
+            has_read_usage: AtomicBool::new(false),
+            usage: Mutex::new(usage),
+        }
     }
 
     /// Must come before each call of the policy.
@@ -40,12 +49,20 @@ impl RevisionSource {
         self.now.store(now, Relaxed);
     }
 
-    /// `app` is `None` for a request that failed in the queue.
-    pub fn record_response(&self, now: u64, queue: u64, app: Option<u64>) {
+    pub fn has_read_usage(&self) -> bool {
+        self.has_read_usage.load(Relaxed)
+    }
+
+    pub fn set_usage(&self, usage: Usage) {
+        *lock(&self.usage) = usage;
+    }
+
+    pub fn record_response(&self, now: u64, Response { arrival, start, has_failed }: Response) {
         let Some(mut log) = self.responses.get().map(lock) else { return };
         log.report_until(now / SECOND);
-        let status = if app.is_some() { 200 } else { 503 };
-        log.unreported.record(Duration::from_micros(queue), app.map(Duration::from_micros), Some(status));
+        let queue = Duration::from_micros(start.unwrap_or(now) - arrival);
+        let app = start.map(|start| Duration::from_micros(now - start));
+        log.unreported.record(queue, app, Some(if has_failed { 503 } else { 200 }));
     }
 }
 
@@ -87,10 +104,54 @@ impl Source for RevisionSource {
     }
 
     fn usage(&self) -> Usage {
-        Usage { pods: Vec::new(), cpu_request_cores: None, memory_request_bytes: None }
+        self.has_read_usage.store(true, Relaxed);
+        lock(&self.usage).clone()
     }
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+#[cfg(test)]
+mod tests {
+    use ebb_sandbox::revision::Reads;
+
+    use super::*;
+
+    fn source(name: &str) -> RevisionSource {
+        RevisionSource::new(name, Reads::default().usage())
+    }
+
+    #[test]
+    fn only_whole_seconds_since_the_first_read_are_seen() {
+        let source = source("shop");
+        let ms = |ms: u64| ms * 1000;
+        let end = |now, start: Option<u64>| {
+            let response = Response { arrival: 0, start: start.map(ms), has_failed: start.is_none() };
+            source.record_response(ms(now), response);
+        };
+        let read = |now, seconds| {
+            source.set_time(ms(now));
+            let Responses { seconds, statuses, queue, app, .. } = source.responses(seconds);
+            (seconds, [statuses.success, statuses.server_error], [queue.mean_ms, app.mean_ms])
+        };
+        end(1100, Some(0));
+        assert_eq!(read(1500, 60), (0, [0, 0], [0.0, 0.0]));
+        end(1900, Some(0));
+        end(2100, Some(100));
+        assert_eq!(read(2999, 60), (0, [0, 0], [0.0, 0.0]));
+        end(3100, None);
+        assert_eq!(read(3100, 60), (1, [1, 0], [100.0, 2000.0]));
+        assert_eq!(read(5000, 60), (3, [1, 1], [1600.0, 2000.0]));
+        assert_eq!(read(5000, 2), (2, [0, 1], [3100.0, 0.0]));
+    }
+
+    #[test]
+    fn the_service_is_the_name_without_its_generation() {
+        for (name, service) in [("my-shop-00012", "my-shop"), ("steady-1", "steady-1")] {
+            let identity = source(name).identity();
+            assert_eq!((&identity.name[..], identity.service.as_deref()), (name, Some(service)));
+        }
+    }
 }

@@ -1,14 +1,11 @@
 //! Draws load, pods and cold starts over time, as SVG.
 
+use super::axis::{self, LEFT, SLICE_WIDTH, TOP};
 use crate::simulator::{
     replay::Scenario,
     stats::{Slice, Stats},
-    units::MINUTE,
 };
 
-const LEFT: usize = 50;
-const SLICE_WIDTH: usize = 2;
-const TOP: f64 = 10.0;
 const BOTTOM: f64 = 170.0;
 const COLD_HEIGHT: f64 = 20.0;
 
@@ -31,30 +28,12 @@ impl Scale {
 }
 
 pub fn draw(scenario: &Scenario, stats: &Stats, scale: &Scale) -> String {
-    let width = stats.drawn().len() * SLICE_WIDTH;
-    let right = LEFT + width;
-    let mut svg =
-        format!("<svg viewBox=\"0 0 {} 214\" role=\"img\" aria-label=\"Load and pods over time\">", right + LEFT);
-
+    let mut svg = String::new();
     for share in [0.0, 0.5, 1.0] {
         let y = BOTTOM - share * (BOTTOM - TOP);
-        let label = |class, x, anchor, top: f64| {
-            let value = (top * share * 1e4).round() / 1e4;
-            format!("<text class=\"{class}\" x=\"{x}\" y=\"{}\" text-anchor=\"{anchor}\">{value}</text>", y + 4.0)
-        };
-        svg += &format!("<path class=\"grid\" d=\"M{LEFT} {y}H{right}\"/>");
-        svg += &(label("load", LEFT - 6, "end", scale.load) + &label("pods", right + 6, "start", scale.pods));
+        let [load, pods] = [scale.load, scale.pods].map(|top| ((top * share * 1e4).round() / 1e4).to_string());
+        svg.extend([axis::line("grid", y), axis::left_label("load", y, &load), axis::right_label("pods", y, &pods)]);
     }
-    let format = match scenario.length / MINUTE {
-        ..30 => "%H:%M:%S",
-        30..=1440 => "%H:%M",
-        _ => "%b %d %H:%M",
-    };
-    for sixth in 0..=6 {
-        let (x, time) = (LEFT + width * sixth / 6, scenario.clock(scenario.length * sixth as u64 / 6));
-        svg += &format!("<text x=\"{x}\" y=\"210\" text-anchor=\"middle\">{}</text>", time.strftime(format));
-    }
-
     let (height, cold_base) = (BOTTOM - TOP, BOTTOM + 4.0 + COLD_HEIGHT);
     svg += &steps("load", &load(stats), BOTTOM, height / scale.load);
     svg += &steps("pods", &pods(stats), BOTTOM, height / scale.pods);
@@ -62,7 +41,7 @@ pub fn draw(scenario: &Scenario, stats: &Stats, scale: &Scale) -> String {
         svg += &steps("standby", &standby(stats), BOTTOM, height / scale.pods);
     }
     svg += &steps("cold", &cold_starts(stats), cold_base, COLD_HEIGHT / scale.cold_starts);
-    svg + "</svg>"
+    axis::svg(scenario, "Load and pods over time", cold_base, &svg)
 }
 
 /// Begins and ends on the base line, so that it can be filled.
