@@ -73,7 +73,8 @@ impl Autoscaler {
         Self { context: context.clone(), scaler, shadows }
     }
 
-    /// Forgets the last term as leader, since another leader may have decided since. Call it before [`Self::run`].
+    /// Forgets the last term as leader, since another leader may have decided since. Call it before [`Self::run`],
+    /// and when a term has ended, so that the proxies measure no responses for this replica.
     pub fn reset(&self) {
         self.scaler.store.clear();
         self.scaler.caller.reservations.clear();

@@ -15,6 +15,7 @@ use crate::{
     queries::{Queries, QueryPoller},
     reservations::Reservations,
     snapshot::Snapshot,
+    source::RevisionSource,
 };
 
 /// A policy that takes longer would delay the other revisions in a batch.
@@ -36,17 +37,19 @@ impl PolicyCaller {
         plugin: Option<&PolicyPlugin>,
         snapshot: &Snapshot,
         observation: &mut Observation,
-        Entry { state, queries, .. }: &mut Entry,
+        Entry { state, queries, responses, .. }: &mut Entry,
     ) {
         let Context { cluster, plugins, .. } = &*self.context;
         state.session.delegation_error = (!cluster.environment.capabilities.has_hpas).then_some(NO_HPAS);
         let (policy, mut has_queries) = (code(plugin), false);
         let is_waking = state.standby.is_waking(snapshot);
+        let source = RevisionSource::new(&self.context, snapshot, responses.take());
         let recommendation =
             state.session.recommend_or_fall_back(policy, &plugins.policies.kpa, observation, |needs| {
                 has_queries |= !needs.queries.is_empty();
-                self.read(plugin, snapshot, needs, queries, is_waking)
+                self.read(plugin, snapshot, needs, queries, &source, is_waking)
             });
+        *responses = source.subscription().filter(|_| policy.is_ok() && state.session.needs_responses());
         // A policy that is failing keeps its queries for its next try.
         if (recommendation.failure.is_none() && !has_queries) || policy.is_err() {
             *queries = Queries::default();
@@ -60,11 +63,15 @@ impl PolicyCaller {
         plugin: Option<&PolicyPlugin>,
         snapshot: &Snapshot,
         observation: &mut Observation,
-        ShadowSession { session, queries }: &mut ShadowSession,
+        ShadowSession { session, queries, responses }: &mut ShadowSession,
         is_waking: bool,
     ) -> anyhow::Result<Recommendation> {
+        let source = RevisionSource::new(&self.context, snapshot, responses.take());
         let policy = code(plugin).map_err(|cause| anyhow!("{cause}"))?;
-        session.recommend(policy, observation, &mut |needs| self.read(plugin, snapshot, needs, queries, is_waking))
+        let mut read = |needs: &Needs| self.read(plugin, snapshot, needs, queries, &source, is_waking);
+        let answer = session.recommend(policy, observation, &mut read);
+        *responses = source.subscription().filter(|_| session.needs_responses());
+        answer
     }
 
     pub fn plan_inputs(&self, snapshot: &Snapshot, entry: &Entry, call: CallOutcome) -> Inputs {
@@ -87,6 +94,7 @@ impl PolicyCaller {
         snapshot: &Snapshot,
         needs: &Needs,
         queries: &mut Queries,
+        source: &Arc<RevisionSource>,
         is_waking: bool,
     ) -> anyhow::Result<Readings> {
         let metrics = match plugin.filter(|_| !needs.queries.is_empty()) {
@@ -100,7 +108,7 @@ impl PolicyCaller {
             in_flight: load.in_flight,
             queued: load.queued,
             metrics,
-            revision: Arc::new(ebb_sandbox::revision::Reads::default()),
+            revision: source.clone(),
         };
         Ok(if is_waking { readings.during_wake() } else { readings })
     }

@@ -8,7 +8,7 @@ use ebb_sandbox::autoscaler::Observation;
 use kube::ResourceExt;
 use tokio::time::Instant;
 
-use crate::{queries::Queries, snapshot::Snapshot, state::State};
+use crate::{queries::Queries, snapshot::Snapshot, source::Subscription, state::State};
 
 /// Whoever writes the PodAutoscaler's status holds this lock, so that no write undoes another.
 pub type SharedEntry = Arc<tokio::sync::Mutex<Entry>>;
@@ -20,6 +20,8 @@ pub struct Entry {
     pub state: State,
     /// The live policy's queries.
     pub queries: Queries,
+    /// The live policy's subscription. A new policy takes it over if its first call reads responses.
+    pub responses: Subscription,
     /// Taken out during the shadow's call, so that the lock stays free for live decisions.
     pub shadow_session: Option<Box<ShadowSession>>,
     /// Present while the revision is steady.
@@ -33,6 +35,7 @@ pub struct Entry {
 pub struct ShadowSession {
     pub session: Session,
     pub queries: Queries,
+    pub responses: Subscription,
 }
 
 /// What the last plan was made from, for a batch to reuse.
@@ -55,7 +58,9 @@ impl Entry {
             (self.queries, self.has_batch_result) = (Queries::default(), false);
         }
         if self.state.shadow_policy() != snapshot.shadow_policy() {
-            self.shadow_session = None;
+            // The shadow may have become the live policy.
+            let inherited = self.shadow_session.take().and_then(|shadow| shadow.responses);
+            self.responses = self.responses.take().or(inherited);
         }
         self.state.sync(snapshot);
     }

@@ -17,6 +17,7 @@ mod reservations;
 mod scaler;
 mod shadows;
 mod snapshot;
+mod source;
 mod state;
 mod status_writer;
 mod store;

@@ -53,6 +53,7 @@ impl Shadows {
             Box::new(ShadowSession {
                 session: Session::resume(shadow.policy_state.clone()),
                 queries: Queries::default(),
+                responses: None,
             })
         });
         let mut observation = observation(plugin.as_deref(), &snapshot, annotations, state.startup_ms);

@@ -81,6 +81,7 @@ impl Loops {
         };
         tasks.run_until(write).await??;
         lost.run_until_cancelled(self.autoscaler.save_all()).await;
+        self.autoscaler.reset();
         Ok(())
     }
 

@@ -31,7 +31,8 @@ impl ProxySession {
         name: &str,
         knows_runners: bool,
     ) -> (Self, mpsc::UnboundedReceiver<ToProxy>) {
-        let (id, messages) = links.sessions.lock().add_proxy(name, knows_runners);
+        let measurements = links.measurements.lock();
+        let (id, messages) = links.sessions.lock().add_proxy(name, knows_runners, measurements.orders());
         (Self { links: links.clone(), id }, messages)
     }
 
@@ -56,6 +57,7 @@ impl ProxySession {
                 links.drain_changes.send_replace(());
             }
             FromProxy::Refused(refused) => links.publish(LinkEvent::Refused(refused)),
+            FromProxy::Responses { revisions } => links.measurements.lock().report(revisions),
             FromProxy::Unknown => {}
         }
     }

@@ -21,16 +21,18 @@ use crate::{
     load::Loads,
     orders::Orders,
     pods::HelperIdentity,
+    responses::Measurements,
     sessions::{SessionId, Sessions},
 };
 
-/// Locks are taken in this order: `sessions`, then `loads` or a cache. None is held while subscribers run.
+/// Locks are taken in this order: `measurements`, `sessions`, then `loads` or a cache. None is held while subscribers run.
 pub struct LinkServer {
     pub certificates: Certificates,
     pub runners: Arc<Runners>,
     pub(crate) cluster: Weak<Cluster>,
     pub(crate) sessions: Mutex<Sessions>,
     pub(crate) loads: Mutex<Loads>,
+    pub(crate) measurements: Mutex<Measurements>,
     subscribers: Arc<Subscribers<LinkEvent>>,
     answer_subscribers: Subscribers<Key>,
     /// Marked as changed whenever a drain may have ended.
@@ -47,6 +49,7 @@ impl LinkServer {
             cluster: Arc::downgrade(cluster),
             sessions: Mutex::default(),
             loads: Mutex::default(),
+            measurements: Mutex::default(),
             subscribers,
             answer_subscribers: RwLock::default(),
             drain_changes: watch::Sender::new(()),
@@ -80,6 +83,7 @@ impl LinkServer {
 
     /// Adds the reports since the last call to each revision's history, as one sample.
     pub fn end_second(&self) {
+        self.measurements.lock().tick();
         let newly_active = self.loads.lock().tick();
         self.publish_activity(newly_active);
     }

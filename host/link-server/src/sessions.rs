@@ -53,11 +53,16 @@ impl Sessions {
         self.instances.get(id)
     }
 
-    /// Replaces an earlier session of the same proxy. The messages for the proxy begin with the current state.
-    pub fn add_proxy(&mut self, name: &str, knows_runners: bool) -> (SessionId, UnboundedReceiver<ToProxy>) {
+    /// Replaces an earlier session of the same proxy. The messages for the proxy begin with the current state, and `orders`.
+    pub fn add_proxy(
+        &mut self,
+        name: &str,
+        knows_runners: bool,
+        orders: impl Iterator<Item = ToProxy>,
+    ) -> (SessionId, UnboundedReceiver<ToProxy>) {
         let (session, (outbox, messages)) = (self.next_id(), mpsc::unbounded_channel());
         let announcements = self.instances.values().map(|known| ToProxy::Instance(known.announcement.clone()));
-        announcements.for_each(|message| drop(outbox.send(message)));
+        announcements.chain(orders).for_each(|message| drop(outbox.send(message)));
         self.proxies.insert(name.into(), LinkedProxy { session, knows_runners, outbox, serving: HashMap::new() });
         (session, messages)
     }
@@ -117,7 +122,7 @@ impl Sessions {
             .is_some_and(|instance| self.proxies.values().all(|proxy| instance.drained_by.contains(&proxy.session)))
     }
 
-    fn broadcast(&self, message: &ToProxy) {
+    pub fn broadcast(&self, message: &ToProxy) {
         self.proxies.values().for_each(|proxy| drop(proxy.outbox.send(message.clone())));
     }
 }

@@ -1,4 +1,4 @@
-//! What the proxies are sent as helpers report and pods come and go.
+//! What the proxies are sent as helpers report, pods come and go, and policies read responses.
 
 use std::{net::IpAddr, sync::Arc, time::Duration};
 
@@ -6,14 +6,15 @@ use ebb_api::{SYSTEM_NAMESPACE, keys};
 use ebb_kube::{Cluster, Key, Tasks};
 use ebb_link::{
     InstanceState::{self, Ready, Stopping, Unknown},
-    proxy::{FromProxy, ToProxy},
+    proxy::{FromProxy, MeasuredResponses, ToProxy},
     standby::Order,
 };
+use ebb_responses::Responses;
 use ebb_testing::{FakeApi, settle};
 use serde_json::json;
 use tokio::{sync::mpsc::UnboundedReceiver, time::timeout};
 
-use crate::{LinkServer, ProxySession, pods::HelperIdentity};
+use crate::{LinkServer, ProxySession, ResponseSubscription, pods::HelperIdentity};
 
 struct Fixture {
     api: FakeApi,
@@ -119,4 +120,44 @@ async fn order_follows_the_autoscalers_status_and_a_pod_that_is_about_to_go_gets
         timeout(Duration::from_secs(1), changes.changed()).await.unwrap().unwrap();
         assert_eq!(links.orders.get(&revision), order);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn every_proxy_measures_from_the_first_subscription_to_the_end_of_the_last() {
+    let Fixture { links, _cluster, .. } = fixture().await;
+    let take = |messages: &mut UnboundedReceiver<_>| Vec::from_iter(std::iter::from_fn(|| messages.try_recv().ok()));
+    let order = |wanted| ToProxy::Measure { namespace: "team".into(), revision: "app".into(), wanted };
+    let (_early, mut to_early) = ProxySession::open(&links, "one");
+    let [live, shadow] = [(); 2].map(|()| ResponseSubscription::new(&links, &Key::new("team", "app")));
+    let (_late, mut to_late) = ProxySession::open(&links, "two");
+    drop(live);
+    assert_eq!([take(&mut to_early), take(&mut to_late)], [[order(true)], [order(true)]]);
+    drop(shadow);
+    assert_eq!([take(&mut to_early), take(&mut to_late)], [[order(false)], [order(false)]]);
+    assert_eq!(take(&mut ProxySession::open(&links, "three").1), []);
+}
+
+#[tokio::test(start_paused = true)]
+async fn response_counts_once_though_reports_are_late_or_their_proxy_goes() {
+    let Fixture { links, _cluster, .. } = fixture().await;
+    let [one, two] = ["one", "two"].map(|name| ProxySession::open(&links, name).0);
+    let report = |proxy: &ProxySession| {
+        let mut responses = Responses::default();
+        responses.record(Duration::ZERO, None, Some(200));
+        let revisions = vec![MeasuredResponses { namespace: "team".into(), revision: "app".into(), responses }];
+        proxy.receive(FromProxy::Responses { revisions });
+    };
+    report(&one);
+    let subscription = ResponseSubscription::new(&links, &Key::new("team", "app"));
+    let after = |ticks, seconds| {
+        (0..ticks).for_each(|_| links.end_second());
+        let (covered, responses) = subscription.recent(seconds);
+        (covered, responses.total.count())
+    };
+    report(&one);
+    assert_eq!([after(0, 60), after(1, 60), after(1, 60), after(2, 60)], [(0, 0), (0, 0), (1, 1), (3, 1)]);
+    [&one, &one, &two].into_iter().for_each(report);
+    drop(two);
+    assert_eq!([after(1, 60), after(0, 1), after(1, 1)], [(4, 4), (1, 3), (1, 0)]);
+    assert_eq!([after(298, 300), after(1, 300)], [(300, 3), (300, 0)]);
 }

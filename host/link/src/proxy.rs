@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use ebb_responses::Responses;
 use serde::{Deserialize, Serialize};
 
 use crate::Instance;
@@ -32,6 +33,10 @@ pub enum FromProxy {
         instance: String,
     },
     Refused(Refused),
+    /// Comes before a report, for the revisions that this controller has asked to [`ToProxy::Measure`].
+    Responses {
+        revisions: Vec<MeasuredResponses>,
+    },
     #[serde(other)]
     Unknown,
 }
@@ -72,6 +77,14 @@ pub struct Load {
     pub answered: u32,
 }
 
+/// A revision's requests that have ended since the last report.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct MeasuredResponses {
+    pub namespace: String,
+    pub revision: String,
+    pub responses: Responses,
+}
+
 /// Which version of a KIngress a proxy serves.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Serving {
@@ -88,6 +101,8 @@ pub struct Serving {
 pub enum ToProxy {
     #[serde(rename = "pod")]
     Instance(Announcement),
+    /// Starts or stops the reports of a revision's responses on this link.
+    Measure { namespace: String, revision: String, wanted: bool },
     #[serde(other)]
     Unknown,
 }
@@ -131,5 +146,18 @@ mod tests {
 
         let drained = FromProxy::Drained { instance: "uid".into() };
         assert_eq!(serde_json::to_string(&drained).unwrap(), r#"{"type":"drained","pod":"uid"}"#);
+
+        let measure = ToProxy::Measure { namespace: "team".into(), revision: "app".into(), wanted: true };
+        let line = r#"{"type":"measure","namespace":"team","revision":"app","wanted":true}"#;
+        assert_eq!(serde_json::to_string(&measure).unwrap(), line);
+        assert_eq!(serde_json::from_str::<ToProxy>(&line.replace("measure", "later")).unwrap(), ToProxy::Unknown);
+
+        let line = r#"{"type":"responses","revisions":[{"namespace":"team","revision":"app","responses":
+            {"queue":{"buckets":[[0,1]],"micros":0},"app":{"buckets":[[5,1]],"micros":5},
+            "total":{"buckets":[[5,1]],"micros":5},"statuses":[0,0,1,0,0,0]}}]}"#;
+        let mut responses = Responses::default();
+        responses.record(Duration::ZERO, Some(Duration::from_micros(5)), Some(200));
+        let revisions = vec![MeasuredResponses { namespace: "team".into(), revision: "app".into(), responses }];
+        assert_eq!(serde_json::from_str::<FromProxy>(line).unwrap(), FromProxy::Responses { revisions });
     }
 }

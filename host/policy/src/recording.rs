@@ -2,9 +2,15 @@
 
 use ebb_sandbox::{
     autoscaler::{Decision, Observation, Sample},
-    revision::Reads,
+    revision::{Reads, Source},
 };
 use serde::{Deserialize, Serialize};
+
+/// The length of the responses that every recorded call has.
+const RESPONSE_SECONDS: u32 = 60;
+
+/// With the largest history, state and output, this keeps a PodAutoscaler below the 1.5 MiB that etcd takes.
+const MAX_READS_BYTES: usize = 512 << 10;
 
 /// A revision's recent traffic and latest policy call.
 #[derive(Serialize, Deserialize)]
@@ -20,7 +26,8 @@ pub struct Recording {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Call {
     pub observation: Observation,
-    #[serde(default, skip_serializing_if = "Reads::is_empty")]
+    /// In a file of calls, the key `revision` has the revision's name.
+    #[serde(default, rename = "reads", skip_serializing_if = "Reads::is_empty")]
     pub revision: Reads,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub decision: Option<Decision>,
@@ -29,4 +36,26 @@ pub struct Call {
     pub error: Option<String>,
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub printed: String,
+}
+
+impl Call {
+    /// Adds what another policy may want to read, so that it can be run on this call too.
+    pub(crate) fn with_all_reads(mut self, source: &dyn Source) -> Self {
+        let Reads { identity, responses, usage } = &mut self.revision;
+        identity.get_or_insert_with(|| source.identity());
+        usage.get_or_insert_with(|| source.usage());
+        if responses.iter().all(|(seconds, _)| *seconds != RESPONSE_SECONDS) {
+            responses.push((RESPONSE_SECONDS, source.responses(RESPONSE_SECONDS)));
+        }
+        let bytes = serde_json::to_vec(&self.revision).map_or(0, |json| json.len());
+        if bytes > MAX_READS_BYTES {
+            self.revision = Reads::default();
+            self.printed += &format!(
+                "ebb: this call is recorded without what it read, which takes {} KiB; the limit is {} KiB\n",
+                bytes >> 10,
+                MAX_READS_BYTES >> 10
+            );
+        }
+        self
+    }
 }

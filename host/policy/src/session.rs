@@ -56,6 +56,8 @@ pub struct Session {
     state: Vec<u8>,
     /// Whether the present version of the policy wrote `state`.
     wrote_state: bool,
+    /// Whether the present code, with the present settings, has ever read the revision's responses.
+    has_read_responses: bool,
     /// Present while the policy fails.
     fallback: Option<Box<Fallback>>,
     /// Set when the policy or its settings have changed. The caller clears it.
@@ -82,6 +84,11 @@ impl Session {
 
     pub fn state(&self) -> &[u8] {
         &self.state
+    }
+
+    /// Whether the revision's responses must be measured for later calls. A policy need not read them in every call.
+    pub fn needs_responses(&self) -> bool {
+        self.has_read_responses || self.is_recording
     }
 
     /// Fills in the observation's readings and state, and calls the policy.
@@ -156,6 +163,7 @@ impl Session {
             return false;
         }
         self.wrote_state &= same_code.is_some();
+        self.has_read_responses = false;
         self.has_changed |= self.configured.is_some();
         (self.configured, self.needs) = (Some((Arc::downgrade(policy), settings.clone())), None);
         true
@@ -178,6 +186,7 @@ impl Session {
             answer => answer,
         };
         let (answer, printed) = if self.is_recording { capture(calls) } else { (calls(), String::new()) };
+        self.has_read_responses |= !reads.responses.is_empty();
         let answer = answer
             .map_err(Into::into)
             .and_then(|answer| answer.map_err(|refusal| anyhow!("it gave no decision: {}", short_line(refusal))));
@@ -185,7 +194,8 @@ impl Session {
             let shortened = |full: &Decision| Decision { reason: short_line(full.reason.clone()), ..full.clone() };
             let (decision, error) =
                 (answer.as_ref().ok().map(shortened), answer.as_ref().err().map(ToString::to_string));
-            self.recorded = Some(Call { observation: observation.clone(), revision: reads, decision, error, printed });
+            let call = Call { observation: observation.clone(), revision: reads, decision, error, printed };
+            self.recorded = Some(call.with_all_reads(&**revision));
         }
         answer
     }

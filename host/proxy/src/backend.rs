@@ -6,6 +6,7 @@ mod instance;
 mod meter;
 mod ownership;
 mod picker;
+mod response_meter;
 mod settings;
 mod state;
 #[cfg(test)]
@@ -46,6 +47,7 @@ use self::{
     holds::HoldEvent,
     instance::TrackedInstance,
     picker::{HealthSample, Pick},
+    response_meter::ResponseMeter,
     state::State,
 };
 use crate::{
@@ -73,6 +75,7 @@ pub struct Backend {
     /// `None` while no NetworkPolicy keeps any caller out.
     pub isolation: RwLock<Option<Arc<Isolation>>>,
     pub counters: RequestCounters,
+    pub responses: ResponseMeter,
     pub queued_bytes: QueuedBytes,
     /// The responses that the app has begun since the last report.
     answered: AtomicU32,
@@ -99,6 +102,7 @@ impl Backend {
             labels,
             isolation: RwLock::default(),
             counters,
+            responses: ResponseMeter::default(),
             queued_bytes,
             answered,
             has_answered,

@@ -8,6 +8,7 @@ use std::{sync::Arc, time::Duration};
 use ebb_net::Backoff;
 use http::{Method, Response, StatusCode, Version, request::Parts};
 use hyper::{body::Incoming, upgrade::OnUpgrade};
+use tokio::time::Instant;
 
 use self::revision::{RevisionSender, Sent};
 use crate::{
@@ -22,7 +23,7 @@ use crate::{
     relay::{Deadlines, relay},
     response_guard::ResponseGuard,
     routing::{self, Routed},
-    tracker::RequestTracker,
+    tracker::{RequestTracker, Timing},
     tunnel,
     upload::OutgoingRequest,
 };
@@ -74,18 +75,28 @@ async fn forward(
     }
     let mut authority = headers::authority(head)?;
     let upgrade = headers::strip_request_hop_by_hop(head).then(|| head.extensions.remove::<OnUpgrade>()).flatten();
+    let mut timing = Timing::Admitted { since: arrived };
     let destination = if client.role == ListenerRole::Peer {
-        Destination::Revision(take_backend_from_header(client, head).ok_or(RequestError::NoRevision)?)
+        let backend = take_backend_from_header(client, head).ok_or(RequestError::NoRevision)?;
+        if let Some(since) = take_wait_from_header(head).and_then(|waited| arrived.checked_sub(waited)) {
+            timing = Timing::Waiting { since };
+        }
+        Destination::Revision(backend)
     } else {
         let routed = match routing::route(client, head, &mut authority)? {
             Ok(routed) => routed,
-            Err(refusal) => Box::pin(access::reconsider(client, request, &mut authority, tracker, refusal)).await?,
+            Err(refusal) => {
+                let routed = Box::pin(access::reconsider(client, request, &mut authority, tracker, refusal)).await?;
+                timing = Timing::Admitted { since: Instant::now() };
+                routed
+            }
         };
         match routed {
             Routed::Open(destination) => destination,
             Routed::NeedsToken(backend, rule) => {
                 tracker.backend = Some(backend.clone());
                 Box::pin(access::authenticate(&client.proxy, &backend, request, &rule)).await?;
+                timing = Timing::Admitted { since: Instant::now() };
                 Destination::Revision(backend)
             }
             Routed::Answered(response) => {
@@ -105,10 +116,12 @@ async fn forward(
             let Settings { h2c, start_timeout, timeout, idle_timeout: idle, .. } = chosen.settings;
             headers::set_protocol(request, &authority, h2c && upgrade.is_none())?;
             let deadlines = Deadlines { start: arrived + start_timeout, end: arrived + timeout, idle };
+            tracker.timing = timing;
             let sender = RevisionSender { client, backend: chosen, authority: &authority, arrived };
-            match sender.send(request, &mut tracker.detail).await? {
+            match sender.send(request, &mut tracker.timing, &mut tracker.detail).await? {
                 Sent::Answered(response, exchange, lease) => break (response, exchange, lease, deadlines),
-                Sent::Moved(successor) => backend = successor,
+                // No count of the successor's pods would have shortened the wait so far.
+                Sent::Moved(successor) => (backend, timing) = (successor, Timing::Admitted { since: Instant::now() }),
             }
         },
         Destination::Service { endpoint, h2c } => {
@@ -134,6 +147,10 @@ async fn forward(
 
 fn take_backend_from_header(client: &Client, head: &mut Parts) -> Option<Arc<Backend>> {
     client.proxy.backend_named(head.headers.remove(headers::REVISION)?.to_str().ok()?)
+}
+
+fn take_wait_from_header(head: &mut Parts) -> Option<Duration> {
+    Some(Duration::from_millis(head.headers.remove(headers::QUEUED_MS)?.to_str().ok()?.parse().ok()?))
 }
 
 async fn send_to_service(

@@ -5,6 +5,7 @@ mod callers;
 mod event;
 mod gateways;
 mod links;
+mod measurements;
 mod network;
 mod outages;
 mod peers;
@@ -37,6 +38,7 @@ use self::{
     event::{Event, LinkId, Outbox},
     gateways::Gateways,
     links::Links,
+    measurements::Measurements,
     peers::Peers,
     pods::PodTracker,
     routes::Routes,
@@ -85,6 +87,7 @@ pub fn start(
         links: Links::new(proxy.tls.clone(), name.clone(), events.clone()),
         runner_links: RunnerLinks::new(proxy.tls.clone(), events.clone()),
         runners: Runners::default(),
+        measurements: Measurements::default(),
         proxy,
         peers: Peers::new(name),
         gateways: Gateways::new(client.clone(), events.clone()),
@@ -107,6 +110,7 @@ struct SyncLoop {
     events: UnboundedSender<Event>,
     discovery: Discovery,
     links: Links,
+    measurements: Measurements,
     peers: Peers,
     gateways: Gateways,
     pods: PodTracker,
@@ -163,12 +167,14 @@ impl SyncLoop {
             Event::Linked(link, outbox) => self.open_link(link, outbox),
             Event::Unlinked(link) => {
                 self.links.close(link);
+                self.measurements.remove_link(link, &self.proxy);
                 self.pods.remove_link(link).iter().for_each(|key| self.update_instances(key));
             }
             Event::Announced(link, announcement) => {
                 let key = self.pods.apply(link, announcement);
                 self.update_instances(&key);
             }
+            Event::Measure(link, key, is_wanted) => self.measurements.set_wanted(link, key, is_wanted, &self.proxy),
             Event::RunnerPods(namespace) => {
                 let pods = self.caches.runner_pods.by_index(&Key::new(&namespace, ""));
                 self.runner_links.set_pods(&namespace, &pods, self.discovery.is_local());
@@ -198,6 +204,7 @@ impl SyncLoop {
 
     fn tick(&mut self) {
         self.apply_policies();
+        self.measurements.report(&self.proxy, |link, message| self.links.send_to(link, message));
         let loads = self.proxy.backends.read().values().filter_map(|backend| backend.take_load()).collect();
         self.links.send(FromProxy::Report { loads });
         self.proxy.refusals.take().into_iter().for_each(|refused| self.links.send(FromProxy::Refused(refused)));
@@ -258,6 +265,7 @@ impl SyncLoop {
             let settings = Settings { tls: self.proxy.tls.clone(), ..(&revision.spec).into() };
             let backend = Backend::new((&*revision).into(), revision.uid().unwrap_or_default(), settings, notify);
             self.peers.assign(&backend);
+            backend.responses.set_on(self.measurements.is_wanted(key));
             backends.insert(key.clone(), backend);
         }
         drop(backends);

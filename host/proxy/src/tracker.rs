@@ -1,12 +1,14 @@
 //! Counts, traces and logs a request when it ends, however it ends.
 
 mod detail;
+mod timing;
 
 use std::sync::Arc;
 
 use detail::Completion;
 pub use detail::RequestDetail;
 use http::StatusCode;
+pub use timing::Timing;
 use tokio::time::Instant;
 
 use crate::{backend::Backend, client::Client, counters::RequestCounters, listener_role::ListenerRole};
@@ -18,6 +20,7 @@ const CLIENT_LEFT: u16 = 499;
 pub struct RequestTracker {
     pub arrived: Instant,
     pub backend: Option<Arc<Backend>>,
+    pub timing: Timing,
     /// Only for a request that is traced or logged.
     pub detail: Option<Box<RequestDetail>>,
     /// A gateway's probe, which the proxy has answered itself.
@@ -26,7 +29,7 @@ pub struct RequestTracker {
     /// The counters for a request that is for no revision.
     unrouted: Option<Arc<RequestCounters>>,
     is_counted: bool,
-    code: u16,
+    status: Option<StatusCode>,
 }
 
 impl RequestTracker {
@@ -36,30 +39,38 @@ impl RequestTracker {
         Self {
             arrived: Instant::now(),
             backend: None,
+            timing: Timing::NotAdmitted,
             detail: switches.and_then(|switches| RequestDetail::new(switches.sinks()?, client, request)),
             is_probe: false,
             response_bytes: 0,
             unrouted: None,
             is_counted: switches.is_some_and(|switches| switches.counts_requests()),
-            code: CLIENT_LEFT,
+            status: None,
         }
     }
 
     pub fn set_status(&mut self, client: &Client, status: StatusCode) {
-        self.code = status.as_u16();
+        self.status = Some(status);
         self.unrouted = self.backend.is_none().then(|| client.proxy.unrouted.clone());
     }
 }
 
 impl Drop for RequestTracker {
     fn drop(&mut self) {
+        let status = self.status.map(|status| status.as_u16());
+        if let Some(backend) = self.backend.as_ref().filter(|backend| backend.responses.is_on())
+            && let Some((queue, app)) = self.timing.end()
+        {
+            backend.responses.record(queue, app, status);
+        }
+        let code = status.unwrap_or(CLIENT_LEFT);
         let counters = self.backend.as_ref().map(|backend| &backend.counters).or(self.unrouted.as_deref());
         if let Some(counters) = counters.filter(|_| self.is_counted && !self.is_probe) {
-            counters.count(self.code, self.arrived.elapsed());
+            counters.count(code, self.arrived.elapsed());
         }
         if let Some(detail) = self.detail.take() {
             detail.finish(Completion {
-                code: self.code,
+                code,
                 response_bytes: self.response_bytes,
                 duration: self.arrived.elapsed(),
                 labels: self.backend.as_ref().map(|backend| backend.labels.clone()).unwrap_or_default(),

@@ -17,6 +17,9 @@ pub struct History {
 impl History {
     pub fn add(&mut self, second: u64, responses: Responses) {
         while self.seconds.pop_front_if(|(oldest, _)| *oldest + u64::from(MAX_SECONDS) < second).is_some() {}
+        if self.seconds.is_empty() {
+            self.seconds.shrink_to_fit();
+        }
         match self.seconds.back_mut() {
             Some((latest, sum)) if *latest == second => sum.add(&responses),
             _ if responses.is_empty() => {}

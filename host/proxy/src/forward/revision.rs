@@ -22,7 +22,7 @@ use crate::{
     listener_role::ListenerRole,
     proxy::Proxy,
     queue_budget::{REQUEST_OVERHEAD_BYTES, Reservation},
-    tracker::RequestDetail,
+    tracker::{RequestDetail, Timing},
     upload::OutgoingRequest,
 };
 
@@ -59,6 +59,7 @@ impl RevisionSender<'_> {
     pub async fn send(
         &self,
         request: &mut OutgoingRequest,
+        timing: &mut Timing,
         detail: &mut Option<Box<RequestDetail>>,
     ) -> Result<Sent, RequestError> {
         let (backend, descriptors) = (self.backend, &self.client.proxy.descriptors);
@@ -69,25 +70,37 @@ impl RevisionSender<'_> {
         loop {
             if let Some(owner) = backend.owner().filter(|_| may_forward && attempts < MAX_ATTEMPTS) {
                 self.address_to_owner(request)?;
-                match timeout_at(deadline + OWNER_TIMEOUT_MARGIN, owner.send(request, descriptors)).await {
+                if let Some(waited) = timing.send_to_owner() {
+                    request.head.headers.insert(headers::QUEUED_MS, (waited.as_millis() as u64).into());
+                }
+                let sent = timeout_at(deadline + OWNER_TIMEOUT_MARGIN, owner.send(request, descriptors)).await;
+                match sent {
+                    Ok(Ok(_)) => {}
+                    Ok(Err(SendError::Broken(ref error))) if is_upload_error(error) => {}
+                    // The owner has failed, so this proxy counts the request after all.
+                    _ => timing.wait(),
+                }
+                match sent {
                     Ok(Ok((response, exchange))) => return Ok(Sent::Answered(response, exchange, None)),
                     Ok(Err(SendError::Unreachable(_))) => {}
                     Ok(Err(SendError::Broken(error))) => return Err(error.into()),
                     Err(_) => return Err(RequestError::ResponseTimeout),
                 }
                 request.head.headers.remove(headers::REVISION);
+                request.head.headers.remove(headers::QUEUED_MS);
                 request.set_reservation(None);
                 attempts += 1;
                 continue;
             }
             detail.iter_mut().for_each(|detail| detail.enter_queue());
-            let lease = match self.acquire(request, &mut ticket, deadline).await? {
+            let lease = match self.acquire(request, &mut ticket, timing, deadline).await? {
                 Granted::Slot(lease) => lease,
                 Granted::Moved(backend) => return Ok(Sent::Moved(backend)),
             };
             may_forward = lease.is_none();
             let Some(mut lease) = lease else { continue };
             detail.iter_mut().for_each(|detail| detail.leave_queue(Some(&lease.instance.endpoint)));
+            timing.send_to_app();
             let deadline = backend.settings.idle_timeout.map_or(deadline, |idle| deadline.min(Instant::now() + idle));
             attempts += 1;
             let send = async {
@@ -112,10 +125,12 @@ impl RevisionSender<'_> {
                     if !std::mem::take(&mut may_repeat) || backend.has_answered() || !request.cancel_attempt() {
                         return Err(error.into());
                     }
+                    timing.wait();
                     lease.instance.endpoint.pause();
                     backend.dispatch_after_pause(&lease.instance.endpoint);
                 }
                 Err(SendError::Unreachable(error)) => {
+                    timing.wait();
                     tracing::debug!("cannot connect to a pod of {}: {error}", backend.key);
                     backend.dispatch_after_pause(&lease.instance.endpoint);
                     if attempts >= MAX_ATTEMPTS {
@@ -147,15 +162,19 @@ impl RevisionSender<'_> {
         &self,
         request: &OutgoingRequest,
         ticket: &mut Option<Ticket>,
+        timing: &mut Timing,
         deadline: Instant,
     ) -> Result<Granted, RequestError> {
         let mut slot = pin!(self.backend.acquire(RequestSummary::of(&request.head), ticket));
         let granted = match poll!(slot.as_mut()) {
             Poll::Ready(lease) => lease.map(Granted::Slot),
-            // Boxed, because every request's future would otherwise carry the room for it.
-            Poll::Pending => Box::pin(timeout_at(deadline, self.wait(slot, request)))
-                .await
-                .map_err(|_| RequestError::QueueTimeout)?,
+            Poll::Pending => {
+                timing.wait();
+                // Boxed, because every request's future would otherwise carry the room for it.
+                Box::pin(timeout_at(deadline, self.wait(slot, request)))
+                    .await
+                    .map_err(|_| RequestError::QueueTimeout)?
+            }
         };
         match granted {
             Err(RequestError::NoRevision) => {

@@ -29,6 +29,8 @@ pub enum Event {
     Linked(LinkId, Outbox),
     Unlinked(LinkId),
     Announced(LinkId, Announcement),
+    /// Whether a controller wants the responses of this revision.
+    Measure(LinkId, Key, bool),
     /// The runner pods of this namespace changed.
     RunnerPods(String),
     RunnerLinked(RunnerId, UnboundedSender<runner::FromProxy>),

@@ -3,6 +3,7 @@
 use std::{any::Any, collections::HashMap, convert::Infallible, sync::Arc, time::Duration};
 
 use anyhow::Context;
+use ebb_kube::Key;
 use ebb_link::{
     Channel, Identity, LinkTasks, MutualTls, Reconnect,
     proxy::{FromProxy, ToProxy},
@@ -57,6 +58,12 @@ impl Links {
         let message = Arc::new(message);
         self.outboxes.values().for_each(|outbox| drop(outbox.send(message.clone())));
     }
+
+    pub fn send_to(&self, link: LinkId, message: FromProxy) {
+        if let Some(outbox) = self.outboxes.get(&link) {
+            let _ = outbox.send(Arc::new(message));
+        }
+    }
 }
 
 /// Reports the end of a link, also when its task is aborted.
@@ -90,6 +97,9 @@ impl LinkClient {
                 message = receiver.receive() => {
                     let _ = self.events.send(match message? {
                         ToProxy::Instance(announcement) => Event::Announced(link, announcement),
+                        ToProxy::Measure { namespace, revision, wanted } => {
+                            Event::Measure(link, Key::new(&namespace, &revision), wanted)
+                        }
                         ToProxy::Unknown => continue,
                     });
                 }

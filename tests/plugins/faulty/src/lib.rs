@@ -5,6 +5,8 @@
 //! - `misbehave` names what `decide` does. Without it, `decide` asks for `pods` pods, by default 1.
 //!   `loop-in-configure` is the exception, and never gets that far.
 //! - `subject` is the file, variable or address for a misbehaviour that reaches outside. The reason says how it went.
+//!   `read-revision` is no misbehaviour: it reads the identity and `subject` seconds of responses, and gives them as
+//!   its reason. `read-when-busy` reads the responses only while there are requests, and sleeps without them.
 //! - `history-seconds` and `state-bytes` set how much of each the policy asks for.
 
 use std::{
@@ -16,7 +18,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use ebb_sdk::autoscaler::{self, Decision, Needs, Observation, Parameters, Policy};
+use ebb_sdk::autoscaler::{self, Decision, Needs, Observation, Parameters, Policy, Wake};
 
 const MIB: usize = 1 << 20;
 
@@ -75,6 +77,9 @@ impl Policy for Faulty {
                 println!("remembering");
                 return Ok(Decision::pods(pods, format!("first called at {first}")).with_state(first.to_le_bytes()));
             }
+            Some("read-revision") => reason = describe_revision(observation, subject.parse().unwrap_or(60)),
+            Some("read-when-busy") if observation.in_flight > 0 => reason = describe_revision(observation, 60),
+            Some("read-when-busy") => return Ok(Decision { wake: Wake::Idle, ..Decision::pods(0, "idle") }),
             Some("nonsense") => pods = u32::MAX,
             Some("refuse") => return Err("refused by request".into()),
             Some("zero") => pods = 0,
@@ -91,6 +96,14 @@ impl Policy for Faulty {
         }
         Ok(Decision::pods(pods, reason).with_state(vec![0; self.state_bytes]))
     }
+}
+
+fn describe_revision(observation: &Observation, seconds: u32) -> String {
+    let (identity, responses) = (observation.identity(), observation.responses(seconds));
+    let (name, service) = (identity.name, identity.service.unwrap_or_default());
+    let (succeeded, failed) = (responses.statuses.success, responses.statuses.server_error);
+    let p95 = responses.total.percentile_ms(95.0).unwrap_or(0.0);
+    format!("{}/{name} of {service}: {succeeded} succeeded, {failed} failed, p95 {p95:.0} ms", identity.namespace)
 }
 
 fn outcome(allowed: bool) -> String {

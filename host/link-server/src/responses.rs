@@ -1,0 +1,101 @@
+//! The recent responses of the revisions whose policies read them. The proxies measure no other revision's.
+
+use std::{collections::HashMap, sync::Arc};
+
+use ebb_kube::Key;
+use ebb_link::proxy::{MeasuredResponses, ToProxy};
+use ebb_responses::{History, Responses};
+use parking_lot::Mutex;
+
+use crate::LinkServer;
+
+#[derive(Default)]
+pub struct Measurements {
+    revisions: HashMap<Key, Measurement>,
+}
+
+#[derive(Default)]
+struct Measurement {
+    subscriptions: usize,
+    /// Has a lock of its own, so that a policy's read holds up no other revision.
+    log: Arc<Mutex<ResponseLog>>,
+}
+
+#[derive(Default)]
+struct ResponseLog {
+    history: History,
+    /// The number of the current second. The measuring began during second 0.
+    now: u64,
+}
+
+/// The proxies measure a revision's responses for as long as it has one of these.
+pub struct ResponseSubscription {
+    links: Arc<LinkServer>,
+    revision: Key,
+    log: Arc<Mutex<ResponseLog>>,
+}
+
+fn order(revision: &Key, wanted: bool) -> ToProxy {
+    ToProxy::Measure { namespace: revision.namespace.clone(), revision: revision.name.clone(), wanted }
+}
+
+impl Measurements {
+    /// For a proxy that has just linked.
+    pub fn orders(&self) -> impl Iterator<Item = ToProxy> {
+        self.revisions.keys().map(|revision| order(revision, true))
+    }
+
+    /// A proxy reports each response once, so a late report counts in the second in which it comes.
+    pub fn report(&self, revisions: Vec<MeasuredResponses>) {
+        for MeasuredResponses { namespace, revision, responses } in revisions {
+            if let Some(measurement) = self.revisions.get(&Key::new(&namespace, &revision)) {
+                let ResponseLog { history, now } = &mut *measurement.log.lock();
+                // Second 0 is only part of a second, so no sum includes it.
+                history.add((*now).max(1), responses);
+            }
+        }
+    }
+
+    /// Ends a second.
+    pub fn tick(&self) {
+        for measurement in self.revisions.values() {
+            let ResponseLog { history, now } = &mut *measurement.log.lock();
+            *now += 1;
+            // This drops the old seconds of a revision that has no more requests.
+            history.add(*now, Responses::default());
+        }
+    }
+}
+
+impl ResponseSubscription {
+    /// The first subscription to a revision starts the measuring at every proxy.
+    pub fn new(links: &Arc<LinkServer>, revision: &Key) -> Self {
+        let mut measurements = links.measurements.lock();
+        let measurement = measurements.revisions.entry(revision.clone()).or_insert_with(|| {
+            links.sessions.lock().broadcast(&order(revision, true));
+            Measurement::default()
+        });
+        measurement.subscriptions += 1;
+        Self { links: links.clone(), revision: revision.clone(), log: measurement.log.clone() }
+    }
+
+    /// The responses of up to so many whole `seconds`, and how many seconds they cover.
+    pub fn recent(&self, seconds: u32) -> (u32, Responses) {
+        let log = self.log.lock();
+        let last = log.now.saturating_sub(1);
+        let covered = last.min(seconds.into()) as u32;
+        (covered, log.history.sum(last, covered))
+    }
+}
+
+impl Drop for ResponseSubscription {
+    fn drop(&mut self) {
+        let mut measurements = self.links.measurements.lock();
+        let Some(measurement) = measurements.revisions.get_mut(&self.revision) else { return };
+        measurement.subscriptions -= 1;
+        if measurement.subscriptions == 0 {
+            measurements.revisions.remove(&self.revision);
+            self.links.sessions.lock().broadcast(&order(&self.revision, false));
+        }
+    }
+}

@@ -1,0 +1,41 @@
+//! Counts a revision's responses for its scaling policy, while a controller asks for them.
+
+use std::{
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+    time::Duration,
+};
+
+use ebb_responses::Responses;
+use parking_lot::Mutex;
+
+#[derive(Default)]
+pub struct ResponseMeter {
+    /// Spares a request the lock while nothing is measured.
+    is_on: AtomicBool,
+    unreported: Mutex<Option<Box<Responses>>>,
+}
+
+impl ResponseMeter {
+    pub fn set_on(&self, is_on: bool) {
+        let mut unreported = self.unreported.lock();
+        self.is_on.store(is_on, Relaxed);
+        unreported.take_if(|_| !is_on);
+    }
+
+    pub fn is_on(&self) -> bool {
+        self.is_on.load(Relaxed)
+    }
+
+    /// The arguments are those of [`Responses::record`].
+    pub fn record(&self, queue: Duration, app: Option<Duration>, status: Option<u16>) {
+        let mut unreported = self.unreported.lock();
+        if self.is_on() {
+            unreported.get_or_insert_default().record(queue, app, status);
+        }
+    }
+
+    /// The responses since the last call, if there were any.
+    pub fn take(&self) -> Option<Responses> {
+        self.unreported.lock().take().map(|responses| *responses)
+    }
+}
