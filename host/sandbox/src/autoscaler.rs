@@ -26,6 +26,14 @@ impl Policy {
         Plugin::load(sandbox, component, limits).map(Self)
     }
 
+    /// The same policy, whose calls share one instance and so cost a fraction. Only for a simulation: a policy that
+    /// changes its global variables would see them again, and might decide otherwise than it would live.
+    ///
+    /// From its first call until it is dropped, it holds one of the sandbox's [`SLOTS`](crate::SLOTS).
+    pub fn sharing_an_instance(&self) -> Self {
+        Self(self.0.sharing_an_instance())
+    }
+
     /// Asks what the policy needs with these settings, or what is wrong with them.
     pub fn configure(&self, settings: &Settings) -> Result<Result<Needs, Vec<Fault>>, Error> {
         match self.0.call(|policy, store| policy.call_configure(store, settings))? {
@@ -53,7 +61,7 @@ impl Policy {
         reads: &mut Reads,
     ) -> Result<Result<Decision, String>, Error> {
         let answer = self.0.call_at(Duration::from_millis(observation.now_ms), |policy, store| {
-            store.data_mut().revision.source = Some(revision);
+            store.data_mut().revision.source = Some(revision.clone());
             let answer = policy.call_decide(&mut *store, observation);
             *reads = std::mem::take(&mut store.data_mut().revision.reads);
             answer

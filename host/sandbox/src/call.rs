@@ -41,6 +41,11 @@ impl Call {
             revision: Reader::default(),
         }
     }
+
+    /// Passes on what was printed, and forgets the time that was used.
+    pub fn finish(&mut self, limits: Limits) {
+        (self.printed, self.deadline, self.revision) = (Printed::default(), Deadline::new(limits.time), Reader::default());
+    }
 }
 
 impl WasiView for Call {

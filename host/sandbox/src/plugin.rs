@@ -1,10 +1,11 @@
-//! A loaded plugin of any world. Each call runs in a fresh instance, within the plugin's limits.
+//! A loaded plugin of any world. Each call runs within the plugin's limits, and outside simulations in a fresh instance.
 
 use std::{
     sync::Arc,
     time::{Duration, Instant},
 };
 
+use parking_lot::Mutex;
 use wasmtime::{
     Store, UpdateDeadline,
     component::{Component, Instance, InstancePre},
@@ -15,7 +16,7 @@ use crate::{
     call::Call,
     component::{compile_plugin, exports, is_version_of, wrong_world},
     error::{describe, one_line},
-    slots::Slots,
+    slots::{Slot, Slots},
     usage::UsageRecorder,
 };
 
@@ -23,7 +24,7 @@ use crate::{
 const MAX_HANDLES: usize = 10_000;
 
 /// The generated index of the interface that a world exports.
-pub trait Interface: Sized {
+pub trait Interface: Clone {
     /// With its package and version.
     const NAME: &str;
     type Functions;
@@ -53,12 +54,21 @@ interface!(policy, "ebb:plugin/policy@0.1.0");
 interface!(translator, "ebb:plugin/translator@0.1.0");
 interface!(adapter, "ebb:plugin/adapter@0.1.0");
 
-pub struct Plugin<I> {
+pub struct Plugin<I: Interface> {
     component: InstancePre<Call>,
     interface: I,
     limits: Limits,
     slots: Arc<Slots>,
     pub usage: UsageRecorder,
+    /// Present if calls share an instance.
+    shared: Option<Mutex<Option<Box<Running<I>>>>>,
+}
+
+struct Running<I: Interface> {
+    functions: I::Functions,
+    store: Store<Call>,
+    /// Declared last, so that it is freed only after the store has returned its instance to the pool.
+    _slot: Slot,
 }
 
 impl<I: Interface> Plugin<I> {
@@ -78,16 +88,23 @@ impl<I: Interface> Plugin<I> {
         let component = sandbox.linker.instantiate_pre(component).map_err(incompatible)?;
         let interface = I::find(&component).map_err(incompatible)?;
         let plugin =
-            Self { component, interface, limits, slots: sandbox.slots.clone(), usage: sandbox.recorder.clone() };
+            Self { component, interface, limits, slots: sandbox.slots.clone(), usage: sandbox.recorder.clone(), shared: None };
 
         // Only an instance shows whether the functions have the right types, and whether it can start at all.
         plugin.call(|_, _| Ok(()))?;
         Ok(plugin)
     }
 
+    /// The same plugin, whose calls share one instance.
+    pub fn sharing_an_instance(&self) -> Self {
+        let Self { component, interface, limits, slots, usage, .. } = self;
+        let (component, interface, slots, usage) = (component.clone(), interface.clone(), slots.clone(), usage.clone());
+        Self { component, interface, limits: *limits, slots, usage, shared: Some(Mutex::default()) }
+    }
+
     pub fn call<T>(
         &self,
-        function: impl FnOnce(&I::Functions, &mut Store<Call>) -> wasmtime::Result<T>,
+        function: impl FnMut(&I::Functions, &mut Store<Call>) -> wasmtime::Result<T>,
     ) -> Result<T, Error> {
         self.call_at(Duration::ZERO, function)
     }
@@ -96,25 +113,51 @@ impl<I: Interface> Plugin<I> {
     pub fn call_at<T>(
         &self,
         now: Duration,
-        function: impl FnOnce(&I::Functions, &mut Store<Call>) -> wasmtime::Result<T>,
+        mut function: impl FnMut(&I::Functions, &mut Store<Call>) -> wasmtime::Result<T>,
     ) -> Result<T, Error> {
-        // Declared first, so that it is freed only after the store has returned its instance to the pool.
-        let _slot = self.slots.take();
+        let mut shared = self.shared.as_ref().map(Mutex::lock);
+        if let Some(shared) = &mut shared
+            && let Some(mut running) = shared.take()
+            // Earlier calls may be the cause of a failure, as by using up the memory, so only a fresh instance's counts.
+            && let Ok(result) = self.call_again(&mut running, now, &mut function)
+        {
+            **shared = Some(running);
+            return Ok(result);
+        }
+
+        // Declared first, for the same reason as it is last in `Running`.
+        let (slot, _ticking) = (self.slots.take(), self.slots.keep_ticking());
         let (started, mut store) = (Instant::now(), self.store(now));
-        let result = self.run(&mut store, function);
+        let result = self.instantiate(&mut store).and_then(|functions| match function(&functions, &mut store) {
+            Ok(result) => Ok((functions, result)),
+            Err(error) => Err(self.explain(&error, store.data())),
+        });
         self.usage.record_call(started.elapsed(), store.data().memory.used());
-        result.map_err(|error| self.usage.record_failure(error))
+        let (functions, result) = result.map_err(|error| self.usage.record_failure(error))?;
+        if let Some(shared) = &mut shared {
+            store.data_mut().finish(self.limits);
+            **shared = Some(Box::new(Running { functions, store, _slot: slot }));
+        }
+        Ok(result)
     }
 
-    fn run<T>(
+    fn call_again<T>(
         &self,
-        store: &mut Store<Call>,
+        Running { functions, store, .. }: &mut Running<I>,
+        now: Duration,
         function: impl FnOnce(&I::Functions, &mut Store<Call>) -> wasmtime::Result<T>,
-    ) -> Result<T, Error> {
+    ) -> wasmtime::Result<T> {
+        let _ticking = self.slots.keep_ticking();
+        store.data_mut().now = now;
+        store.set_epoch_deadline(1);
+        let result = function(functions, store);
+        store.data_mut().finish(self.limits);
+        result
+    }
+
+    fn instantiate(&self, store: &mut Store<Call>) -> Result<I::Functions, Error> {
         let instance = self.component.instantiate(&mut *store).map_err(|error| self.explain(&error, store.data()))?;
-        let functions =
-            self.interface.functions(store, &instance).map_err(|error| Error::Incompatible(describe(&error)))?;
-        function(&functions, store).map_err(|error| self.explain(&error, store.data()))
+        self.interface.functions(store, &instance).map_err(|error| Error::Incompatible(describe(&error)))
     }
 
     fn store(&self, now: Duration) -> Store<Call> {

@@ -1,4 +1,6 @@
-//! Admits a bounded number of calls at once, and ticks while any of them runs.
+//! Admits a bounded number of instances at once, and ticks while any of them runs.
+
+use std::sync::Arc;
 
 use parking_lot::{Condvar, Mutex};
 
@@ -13,11 +15,8 @@ pub struct Slots {
     ticker: Ticker,
 }
 
-/// The right to run one call, until dropped.
-pub struct Slot<'a> {
-    slots: &'a Slots,
-    _ticking: TickGuard<'a>,
-}
+/// The right to have one instance, until dropped.
+pub struct Slot(Arc<Slots>);
 
 impl Slots {
     pub fn new(ticker: Ticker) -> Self {
@@ -25,17 +24,21 @@ impl Slots {
     }
 
     /// Waits for a free slot.
-    pub fn take(&self) -> Slot<'_> {
+    pub fn take(self: &Arc<Self>) -> Slot {
         let mut taken = self.taken.lock();
         self.freed.wait_while(&mut taken, |taken| *taken == SLOTS);
         *taken += 1;
-        Slot { slots: self, _ticking: self.ticker.keep_ticking() }
+        Slot(self.clone())
+    }
+
+    pub fn keep_ticking(&self) -> TickGuard<'_> {
+        self.ticker.keep_ticking()
     }
 }
 
-impl Drop for Slot<'_> {
+impl Drop for Slot {
     fn drop(&mut self) {
-        *self.slots.taken.lock() -= 1;
-        self.slots.freed.notify_one();
+        *self.0.taken.lock() -= 1;
+        self.0.freed.notify_one();
     }
 }
