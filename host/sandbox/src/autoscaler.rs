@@ -60,7 +60,7 @@ impl Policy {
         revision: Arc<dyn Source>,
         reads: &mut Reads,
     ) -> Result<Result<Decision, String>, Error> {
-        let answer = self.0.call_at(Duration::from_millis(observation.now_ms), |policy, store| {
+        let answer = self.0.call_at(Some(Duration::from_millis(observation.now_ms)), |policy, store| {
             store.data_mut().revision.source = Some(revision.clone());
             let answer = policy.call_decide(&mut *store, observation);
             *reads = std::mem::take(&mut store.data_mut().revision.reads);

@@ -2,19 +2,22 @@
 
 use std::time::Duration;
 
+use fastrand::Rng;
 use wasmtime::component::ResourceTable;
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 
 use crate::{Limits, deadline::Deadline, memory::MemoryLimiter, printed::Printed, revision::Reader};
 
 /// The deadline cannot interrupt the host while it makes random bytes, so one request gets only this many.
-const MAX_RANDOM_BYTES: u64 = 64 << 10;
+pub const MAX_RANDOM_BYTES: u64 = 64 << 10;
 
 pub struct Call {
-    wasi: WasiCtx,
+    pub wasi: WasiCtx,
     pub table: ResourceTable,
     /// The time at which the call began, from the Unix epoch.
     pub now: Duration,
+    /// Absent in a call that has no time.
+    pub seeded_random: Option<Rng>,
     pub printed: Printed,
     pub deadline: Deadline,
     pub memory: MemoryLimiter,
@@ -22,7 +25,7 @@ pub struct Call {
 }
 
 impl Call {
-    pub fn new(limits: Limits, now: Duration) -> Self {
+    pub fn new(limits: Limits, now: Option<Duration>) -> Self {
         let wasi = WasiCtx::builder()
             .allow_tcp(false)
             .allow_udp(false)
@@ -31,20 +34,29 @@ impl Call {
             // Hash maps then iterate in the same order when a call is replayed.
             .insecure_random_seed(0)
             .build();
-        Self {
+        let mut call = Self {
             wasi,
             table: ResourceTable::new(),
-            now,
+            now: Duration::ZERO,
+            seeded_random: None,
             printed: Printed::default(),
             deadline: Deadline::new(limits.time),
             memory: MemoryLimiter::new(limits.memory_bytes),
             revision: Reader::default(),
-        }
+        };
+        call.set_time(now);
+        call
+    }
+
+    pub fn set_time(&mut self, now: Option<Duration>) {
+        (self.now, self.seeded_random) =
+            (now.unwrap_or_default(), now.map(|now| Rng::with_seed(now.as_millis() as u64)));
     }
 
     /// Passes on what was printed, and forgets the time that was used.
     pub fn finish(&mut self, limits: Limits) {
-        (self.printed, self.deadline, self.revision) = (Printed::default(), Deadline::new(limits.time), Reader::default());
+        (self.printed, self.deadline, self.revision) =
+            (Printed::default(), Deadline::new(limits.time), Reader::default());
     }
 }
 

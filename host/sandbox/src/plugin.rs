@@ -87,8 +87,14 @@ impl<I: Interface> Plugin<I> {
         let incompatible = |error| Error::Incompatible(describe(&error));
         let component = sandbox.linker.instantiate_pre(component).map_err(incompatible)?;
         let interface = I::find(&component).map_err(incompatible)?;
-        let plugin =
-            Self { component, interface, limits, slots: sandbox.slots.clone(), usage: sandbox.recorder.clone(), shared: None };
+        let plugin = Self {
+            component,
+            interface,
+            limits,
+            slots: sandbox.slots.clone(),
+            usage: sandbox.recorder.clone(),
+            shared: None,
+        };
 
         // Only an instance shows whether the functions have the right types, and whether it can start at all.
         plugin.call(|_, _| Ok(()))?;
@@ -106,13 +112,13 @@ impl<I: Interface> Plugin<I> {
         &self,
         function: impl FnMut(&I::Functions, &mut Store<Call>) -> wasmtime::Result<T>,
     ) -> Result<T, Error> {
-        self.call_at(Duration::ZERO, function)
+        self.call_at(None, function)
     }
 
     /// Calls with the plugin's wall clock standing at `now`, counted from the Unix epoch.
     pub fn call_at<T>(
         &self,
-        now: Duration,
+        now: Option<Duration>,
         mut function: impl FnMut(&I::Functions, &mut Store<Call>) -> wasmtime::Result<T>,
     ) -> Result<T, Error> {
         let mut shared = self.shared.as_ref().map(Mutex::lock);
@@ -144,11 +150,11 @@ impl<I: Interface> Plugin<I> {
     fn call_again<T>(
         &self,
         Running { functions, store, .. }: &mut Running<I>,
-        now: Duration,
+        now: Option<Duration>,
         function: impl FnOnce(&I::Functions, &mut Store<Call>) -> wasmtime::Result<T>,
     ) -> wasmtime::Result<T> {
         let _ticking = self.slots.keep_ticking();
-        store.data_mut().now = now;
+        store.data_mut().set_time(now);
         store.set_epoch_deadline(1);
         let result = function(functions, store);
         store.data_mut().finish(self.limits);
@@ -160,7 +166,7 @@ impl<I: Interface> Plugin<I> {
         self.interface.functions(store, &instance).map_err(|error| Error::Incompatible(describe(&error)))
     }
 
-    fn store(&self, now: Duration) -> Store<Call> {
+    fn store(&self, now: Option<Duration>) -> Store<Call> {
         let mut store = Store::new(self.component.engine(), Call::new(self.limits, now));
         store.limiter(|call| &mut call.memory);
         // Wasmtime spends this on each string and list that leaves the plugin, before it allocates the copy.

@@ -6,12 +6,14 @@
 
 mod clocks;
 mod io;
+mod random;
 
 use wasmtime::component::{HasSelf, Linker, Resource};
 use wasmtime_wasi::p2::{
     UdpSocket,
     bindings::{
         clocks::{monotonic_clock, wall_clock},
+        random::{insecure, random as secure},
         sockets::network::{ErrorCode, IpAddressFamily},
         sync::io::{poll, streams},
     },
@@ -26,6 +28,8 @@ pub fn link(linker: &mut Linker<Call>) -> wasmtime::Result<()> {
     streams::add_to_linker::<_, HasSelf<Call>>(linker, |call| call)?;
     monotonic_clock::add_to_linker::<_, HasSelf<Call>>(linker, |call| call)?;
     wall_clock::add_to_linker::<_, HasSelf<Call>>(linker, |call| call)?;
+    secure::add_to_linker::<_, HasSelf<Call>>(linker, |call| call)?;
+    insecure::add_to_linker::<_, HasSelf<Call>>(linker, |call| call)?;
     linker
         .instance("wasi:sockets/udp-create-socket@0.2.12")?
         .func_wrap("create-udp-socket", |_, _: (IpAddressFamily,)| {

@@ -33,6 +33,8 @@ pub struct Candidate {
     pub standby: Option<Standby>,
     /// What its latency is judged by.
     pub target: Option<Target>,
+    /// Whether a replay keeps one instance, which is right only for a policy that changes no global variable.
+    pub shares_instance: bool,
 }
 
 impl Candidate {
@@ -63,7 +65,7 @@ pub fn load(options: &Options, sandbox: &Sandbox) -> anyhow::Result<(Vec<Candida
         let runs = if options.compare_standby { alternatives(name, &set)? } else { vec![(name.into(), set)] };
         for (label, set) in runs {
             let candidate = configure(&options.workload, name, set, &plugin_config, &operator, policy.clone())?;
-            candidates.push(Candidate { label, ..candidate });
+            candidates.push(Candidate { label, shares_instance: bundled::component(source).is_some(), ..candidate });
         }
     }
     let mut durations = options.set.iter().filter(|set| set.name == DURATION).chain(&options.config_autoscaler);
@@ -149,7 +151,7 @@ pub fn configure(
     ensure!(faults.is_empty(), "{label} refuses its --config: {}", ebb_policy::describe_faults(&faults));
     let p95 = annotations.get(&format!("{PREFIX}p95")).or(plugin_config.get("p95"));
     let target = p95.and_then(|time| Target::parse(&format!("p95={time}")).ok());
-    Ok(Candidate { label: label.into(), policy, settings, bounds, standby, target })
+    Ok(Candidate { label: label.into(), policy, settings, bounds, standby, target, shares_instance: false })
 }
 
 /// An assignment for this policy wins over one for all policies.

@@ -23,8 +23,8 @@ use super::{
 /// How much of what one policy prints is shown.
 const MAX_PRINTED_BYTES: usize = 32 << 10;
 
-/// The sandbox runs no more calls than this at once.
-const MAX_THREADS: usize = ebb_sandbox::SLOTS as usize;
+/// Each thread may hold one of the sandbox's slots, and one stays free for the fallback of a policy that fails.
+const MAX_THREADS: usize = ebb_sandbox::SLOTS as usize - 1;
 
 /// How many revisions the report draws.
 const MAX_CHARTED: usize = 24;

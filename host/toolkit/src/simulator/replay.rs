@@ -128,6 +128,7 @@ fn random_for(seed: u64, revision: usize) -> Rng {
 struct Replay<'a> {
     scenario: &'a Scenario<'a>,
     candidate: &'a Candidate,
+    policy: Arc<Policy>,
     name: &'a str,
     random: Rng,
     now: u64,
@@ -168,6 +169,10 @@ impl<'a> Replay<'a> {
         Self {
             scenario,
             candidate,
+            policy: match candidate.shares_instance {
+                true => Arc::new(candidate.policy.sharing_an_instance()),
+                false => candidate.policy.clone(),
+            },
             name,
             random: random_for(scenario.seed, index),
             now: 0,
@@ -269,7 +274,7 @@ impl<'a> Replay<'a> {
             source.set_usage(usage.read(now, &self.pods, name, scenario.workload));
         }
         let (recommendation, printed) = capture(|| {
-            self.session.recommend_or_fall_back(Ok(&candidate.policy), &scenario.kpa, &mut self.observation, |needs| {
+            self.session.recommend_or_fall_back(Ok(&self.policy), &scenario.kpa, &mut self.observation, |needs| {
                 let given = if needs.queries.is_empty() { &[][..] } else { &scenario.workload.metric };
                 metric_change = metrics::next_change(given, now);
                 let results = metrics::results(given, &needs.queries, now)?;
