@@ -45,8 +45,10 @@ pub fn read(path: &Path, hints: &Hints, request_time: Option<&RequestTime>) -> a
     notes.push(match request_time {
         Some(time) => format!("Each request takes {time}."),
         None if batches().all(|batch| batch.duration.is_none()) => "Each request takes 1s (--request-time).".into(),
-        None if batches().all(|batch| batch.duration.is_some()) => "Each request takes its row's duration_ms.".into(),
-        None => "Each request takes its row's duration_ms, or 1s where that is empty.".into(),
+        None if batches().all(|batch| batch.duration.is_some()) => {
+            "Each request takes the time that its row gives.".into()
+        }
+        None => "Each request takes the time that its row gives, or else 1s.".into(),
     });
     Ok((trace, notes))
 }
@@ -55,13 +57,15 @@ fn parse(bytes: &[u8], hints: &Hints) -> anyhow::Result<(Trace, Vec<String>)> {
     let (text, _, is_damaged) = encoding_rs::UTF_8.decode(bytes);
     if is_damaged {
         let line = cells::line_at(&text, text.find(char::REPLACEMENT_CHARACTER).unwrap_or_default());
-        anyhow::bail!("line {line}: this is not UTF-8; save the file as CSV in that encoding");
+        anyhow::bail!(
+            "line {line}: this is not UTF-8; unpack the file if it is compressed, or save it in that encoding"
+        );
     }
     let mut notes = Vec::new();
-    let trace = if text.trim_start().starts_with('{') {
-        prometheus::read(&text, hints, &mut notes)?
-    } else if access_log::is_access_log(&text) {
+    let trace = if access_log::is_access_log(&text) {
         access_log::read(&text, hints, &mut notes)?
+    } else if text.trim_start().starts_with('{') {
+        prometheus::read(&text, hints, &mut notes)?
     } else {
         let (table, layout) = header::find(&text)?;
         rows::read(table, &layout, hints, &mut notes)?
