@@ -1,19 +1,24 @@
-//! A KIngress as a plugin sees it: with only the hosts and certificates that it can have, and with probe paths.
+//! Looks up the hosts, backends and certificates of a KIngress, to make a plugin's input.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 
 use ebb_api::{
-    Entries,
-    ingress::{self as api, HASH_HEADER, HASH_OVERRIDE, Ingress, TRAFFIC, Upstream},
-    keys, names,
+    ingress::{self as api, Ingress, TRAFFIC, Upstream},
     status::Condition,
 };
 use ebb_kube::{Cluster, Key, dynamic::Subscription, indexes::host_key};
-use ebb_plugins::classes::Setup;
-use ebb_sandbox::ingress::{Kingress, ObjectName, Path, Protocol, Rule, Split, Tls, Visibility};
+use ebb_plugins::classes::{
+    Setup,
+    kingress::{self, Findings, ServicePort, backend_key},
+};
+use ebb_sandbox::ingress::{Kingress, ObjectName};
 use kube::ResourceExt;
 
-use crate::{backends, certificates, context::Context};
+use crate::{
+    backends::{self, Resolved},
+    certificates,
+    context::Context,
+};
 
 pub struct Prepared {
     pub kingress: Kingress,
@@ -23,10 +28,6 @@ pub struct Prepared {
     pub upstreams: BTreeMap<String, Upstream>,
     /// Why something was left out.
     pub failure: Option<Condition>,
-}
-
-fn name(key: &Key) -> ObjectName {
-    ObjectName { namespace: key.namespace.clone(), name: key.name.clone() }
 }
 
 pub fn key(name: &ObjectName) -> Key {
@@ -47,76 +48,40 @@ pub async fn prepare(
 ) -> Prepared {
     let (key, is_generated) = (Key::of(ingress), ingress.annotations().contains_key(TRAFFIC));
     let wants_endpoints = setup.is_some_and(|setup| setup.needs.endpoints);
-    // With the plugin's configuration in the hash, a probe shows that a gateway has followed a change of configuration.
-    // A KIngress that ebb did not generate keeps Knative's hash, which its author may expect.
-    let hash = match setup.filter(|_| is_generated) {
-        Some(setup) => names::hash(format!("{} {:?}", ingress.hash(), setup.configuration)),
-        None => ingress.hash(),
-    };
-    let (mut rules, mut upstreams, mut failures, mut taken) = (Vec::new(), BTreeMap::new(), Vec::new(), HashSet::new());
+    let (mut findings, mut upstreams, mut failures) = (Findings::default(), BTreeMap::new(), Vec::new());
     for rule in &ingress.spec.rules {
-        let mut hosts = rule.hosts.clone();
-        hosts.retain(|host| match host_owner(&context.cluster, host, rule.visibility).filter(|owner| *owner != key) {
-            Some(owner) => {
+        for host in &rule.hosts {
+            if let Some(owner) = host_owner(&context.cluster, host, rule.visibility).filter(|owner| *owner != key) {
                 let message = format!("The host {host} already belongs to {owner}; rename one of the two.");
                 failures.push(Condition::failed("DomainConflict", message));
-                false
+                findings.foreign_hosts.insert(host_key(host, rule.visibility));
             }
-            None => taken.insert(host_key(host, rule.visibility)),
-        });
-
-        let mut paths = Vec::new();
-        'paths: for path in &rule.http.paths {
-            let mut splits = Vec::new();
-            for (percent, backend) in path.shares() {
-                let resolved = backends::resolve(context, subscription, backend, wants_endpoints).await;
-                let resolved = resolved.map_err(|condition| failures.push(condition)).ok();
-                if is_generated && resolved.as_ref().is_some_and(|found| found.is_external_name) {
-                    failures.push(external_name(backend));
-                    continue 'paths;
-                }
-                upstreams.extend(
-                    resolved
-                        .as_ref()
-                        .filter(|_| !backend.is_proxy())
-                        .map(|found| (backend.id(), found.upstream.clone())),
-                );
-                splits.push(split(backend, percent, resolved));
-            }
-            paths.push(Path {
-                prefix: if path.path.is_empty() { "/".into() } else { path.path.clone() },
-                match_headers: path.headers.iter().map(|(name, test)| (name.clone(), test.exact.clone())).collect(),
-                rewrite_host: Some(path.rewrite_host.clone()).filter(|host| !host.is_empty()),
-                set_headers: entries(&path.append_headers),
-                redirect_to_https: ingress.redirects(rule, path),
-                splits,
-            });
         }
-        paths.splice(..0, paths.iter().map(|path| probe_path(path, &hash)).collect::<Vec<_>>());
-        let visibility =
-            if rule.visibility == api::Visibility::Public { Visibility::External } else { Visibility::ClusterLocal };
-        rules.extend((!hosts.is_empty() && !paths.is_empty()).then_some(Rule { hosts, visibility, paths }));
+        for (_, backend) in Vec::from_iter(rule.http.paths.iter().flat_map(api::HttpPath::shares)) {
+            match backends::resolve(context, subscription, backend, wants_endpoints).await {
+                Ok(found) if is_generated && found.is_external_name => {
+                    failures.push(external_name(backend));
+                    findings.forbidden_backends.insert(backend_key(backend));
+                }
+                Ok(Resolved { port, upstream, endpoints, .. }) => {
+                    findings
+                        .backends
+                        .insert(backend_key(backend), ServicePort { number: port, h2c: upstream.h2c, endpoints });
+                    upstreams.extend((!backend.is_proxy()).then(|| (backend.id(), upstream)));
+                }
+                Err(condition) => failures.push(condition),
+            }
+        }
     }
-
-    let public = rules.iter().filter(|rule| rule.visibility == Visibility::External);
-    let (mut uncovered, mut tls): (Vec<_>, _) = (public.flat_map(|rule| rule.hosts.clone()).collect(), Vec::new());
     for entry in &ingress.spec.tls {
         let secret = Key::new(&entry.secret_namespace, &entry.secret_name);
-        match certificates::read(subscription, &secret).await {
-            Ok(_) => tls.push(Tls {
-                hosts: uncovered.extract_if(.., |host| entry.covers(host)).collect(),
-                secret: name(&secret),
-            }),
-            Err(condition) => failures.push(condition),
+        if let Err(condition) = certificates::read(subscription, &secret).await {
+            failures.push(condition);
+            findings.unusable_secrets.insert(secret);
         }
     }
-    tls.retain(|tls| !tls.hosts.is_empty());
-
-    // These annotations change with each rollout, which must not make the plugin run again.
-    let mut annotations = entries(ingress.annotations());
-    annotations.retain(|(key, _)| ![TRAFFIC, keys::APPLIED, keys::LAST_MODIFIER, keys::LAST_APPLIED].contains(&&**key));
-    let (uid, labels) = (ingress.uid().unwrap_or_default(), entries(ingress.labels()));
-    let kingress = Kingress { name: name(&key), uid, labels, annotations, rules, tls };
+    let hash = kingress::hash(ingress, setup.map(|setup| &setup.configuration));
+    let kingress = kingress::convert(ingress, &hash, &findings);
     Prepared { kingress, hash, upstreams, failure: failures.into_iter().next() }
 }
 
@@ -126,36 +91,4 @@ fn external_name(backend: &api::Backend) -> Condition {
     let (namespace, name) = (&backend.service_namespace, &backend.service_name);
     let message = format!("The Service {namespace}/{name} is an ExternalName, which could lead out of the namespace.");
     Condition::failed("BackendForbidden", message)
-}
-
-fn entries(entries: &Entries) -> Vec<(String, String)> {
-    entries.clone().into_iter().collect()
-}
-
-/// A backend that is missing keeps its share, which then fails, so that no other backend gets its requests.
-fn split(backend: &api::Backend, percent: u8, resolved: Option<backends::Resolved>) -> Split {
-    let stated = backend.id().rsplit(':').next().and_then(|port| port.parse().ok());
-    Split {
-        service: name(&Key::new(&backend.service_namespace, &backend.service_name)),
-        port: resolved.as_ref().map(|found| found.port).or(stated).unwrap_or(80),
-        protocol: if resolved.as_ref().is_some_and(|found| found.upstream.h2c) {
-            Protocol::H2c
-        } else {
-            Protocol::Http1
-        },
-        endpoints: resolved.map(|found| found.endpoints).unwrap_or_default(),
-        percent,
-        set_headers: entries(&backend.append_headers),
-    }
-}
-
-/// A copy of a path that matches only probes, and sets their header to the hash of the KIngress.
-fn probe_path(path: &Path, hash: &str) -> Path {
-    let mut probe_path = path.clone();
-    for (headers, value) in [(&mut probe_path.match_headers, HASH_OVERRIDE), (&mut probe_path.set_headers, hash)] {
-        headers.retain(|(name, _)| !name.eq_ignore_ascii_case(HASH_HEADER));
-        headers.push(("K-Network-Hash".into(), value.into()));
-        headers.sort();
-    }
-    probe_path
 }

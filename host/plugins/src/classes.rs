@@ -2,6 +2,7 @@
 
 mod class;
 mod grants;
+pub mod kingress;
 #[cfg(test)]
 mod tests;
 

@@ -14,18 +14,20 @@ use serde_json::{Value, json};
 /// The whole file, or one call of a recording, counted from 1.
 pub fn read(path: &Path, call: Option<usize>) -> anyhow::Result<Value> {
     let mut file = BufReader::new(File::open(path)?);
-    let mut text = String::new();
+    let mut bytes = Vec::new();
     if call.is_some() || path.extension().is_some_and(|extension| extension == "jsonl") {
         let call = call.unwrap_or(1);
         for seen in 0..call {
-            text.clear();
-            let length = file.by_ref().take(MAX_OBJECT_BYTES as u64 + 1).read_line(&mut text)?;
+            bytes.clear();
+            let length = file.by_ref().take(MAX_OBJECT_BYTES as u64 + 1).read_until(b'\n', &mut bytes)?;
             ensure!(length > 0, "there is no call {call}, since it has only {seen}");
         }
     } else {
-        file.take(MAX_OBJECT_BYTES as u64 + 1).read_to_string(&mut text)?;
+        file.take(MAX_OBJECT_BYTES as u64 + 1).read_to_end(&mut bytes)?;
     }
-    ensure!(text.len() <= MAX_OBJECT_BYTES, "it is over 3 MiB");
+    ensure!(bytes.len() <= MAX_OBJECT_BYTES, "it is over 3 MiB");
+    let (text, _, is_damaged) = encoding_rs::UTF_8.decode(&bytes);
+    ensure!(!is_damaged, "it is not UTF-8");
     serde_saphyr::from_str_with_options(&text, yaml::options(MAX_OBJECT_BYTES))
         .map_err(|error| anyhow!(yaml::describe(&error)))
 }
@@ -33,6 +35,15 @@ pub fn read(path: &Path, call: Option<usize>) -> anyhow::Result<Value> {
 /// `defaults` has every field. The first item of a list in it holds the defaults of each item that is given.
 pub fn complete<T: DeserializeOwned>(defaults: Value, given: Value) -> anyhow::Result<T> {
     serde_path_to_error::deserialize(overlay("", defaults, given)?).map_err(|error| anyhow!("{error}"))
+}
+
+/// Applies `--set`, where an empty value removes the key.
+pub fn set(entries: &mut Vec<(String, String)>, changes: &[(String, String)]) {
+    for (key, value) in changes {
+        entries.retain(|(other, _)| other != key);
+        entries.extend((!value.is_empty()).then(|| (key.clone(), value.clone())));
+    }
+    entries.sort();
 }
 
 fn overlay(field: &str, defaults: Value, given: Value) -> anyhow::Result<Value> {
