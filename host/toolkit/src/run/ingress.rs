@@ -101,7 +101,7 @@ mod tests {
             (json!({"kind": "List", "items": [kingress(), kingress()]}), "it lists 2 objects"),
             (changed("/apiVersion", json!("networking.k8s.io/v1")), "\"networking.k8s.io/v1\", and no KIngress"),
             (changed("/spec/rules/0/hosts", json!("shop")), "spec.rules[0].hosts"),
-            (changed("/spec/rules", json!([])), "spec.rules"),
+            (changed("/spec/rules/0/hosts/0", json!("a b")), "spec.rules[0].hosts"),
         ] {
             let message = read(given, &[]).unwrap_err().to_string();
             assert!(message.contains(expected), "{message}");
