@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use ebb_telemetry::metrics::{Histogram, Labels, Metric, Snapshot};
+use ebb_telemetry::metrics::{FineHistogram, Histogram, Labels, Metric, Snapshot};
 
 const REQUESTS: Metric = Metric::new("ebb_requests_total", "Requests that have ended, by their status code.");
 const DURATION: Metric =
@@ -22,7 +22,7 @@ pub struct RequestCounters {
     /// Pairs of a status code and its count. A code takes the first pair whose code is still zero.
     codes: [(AtomicU16, AtomicU64); EXACT_CODES],
     classes: [AtomicU64; 10],
-    duration: Histogram,
+    duration: FineHistogram,
     pub queue_wait: Histogram,
     pub wake: Histogram,
 }
@@ -39,7 +39,7 @@ impl RequestCounters {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.duration.count() == 0
+        self.duration.is_empty()
     }
 
     pub fn by_code(&self) -> impl Iterator<Item = (String, u64)> {
@@ -51,7 +51,8 @@ impl RequestCounters {
 
     pub fn report(&self, labels: &Labels, snapshot: &mut Snapshot) {
         self.by_code().for_each(|(code, count)| snapshot.counter(&REQUESTS, &labels.with("code", &code), count));
-        for (metric, histogram) in [(DURATION, &self.duration), (QUEUE_WAIT, &self.queue_wait), (WAKE, &self.wake)] {
+        snapshot.fine_histogram(&DURATION, labels, &self.duration);
+        for (metric, histogram) in [(QUEUE_WAIT, &self.queue_wait), (WAKE, &self.wake)] {
             if histogram.count() > 0 {
                 snapshot.histogram(&metric, labels, histogram);
             }

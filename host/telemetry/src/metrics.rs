@@ -1,11 +1,19 @@
 //! The metrics at one moment, in a form that both Prometheus and OTLP are served from.
 
+mod expiry;
+mod fine_histogram;
 mod histogram;
 mod text;
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    net::IpAddr,
+    sync::Arc,
+    time::{Instant, SystemTime},
+};
 
 use ebb_api::config::{Metrics, Observability};
+pub use fine_histogram::FineHistogram;
 pub use histogram::Histogram;
 pub use text::CONTENT_TYPE;
 
@@ -65,13 +73,30 @@ pub(crate) enum Value {
         bounds: &'static [f64],
         counts: Vec<u64>,
         sum: f64,
+        /// When the counts were zero, unless that was at the start of the process.
+        reset: Option<SystemTime>,
     },
 }
 
-#[derive(Debug, Default)]
-pub struct Snapshot(pub(crate) BTreeMap<Metric, Vec<(Labels, Value)>>);
+/// Whom a snapshot is for.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Reader {
+    /// `ebb up` does not tell its scrapers apart.
+    Scraper(Option<IpAddr>),
+    Pusher,
+}
+
+#[derive(Debug)]
+pub struct Snapshot {
+    pub(crate) series: BTreeMap<Metric, Vec<(Labels, Value)>>,
+    reader: Reader,
+}
 
 impl Snapshot {
+    pub(crate) fn new(reader: Reader) -> Self {
+        Self { series: BTreeMap::new(), reader }
+    }
+
     pub fn counter(&mut self, metric: &Metric, labels: &Labels, count: u64) {
         self.add(metric, labels, Value::Counter(count as f64));
     }
@@ -92,10 +117,17 @@ impl Snapshot {
 
     pub fn histogram(&mut self, metric: &Metric, labels: &Labels, histogram: &Histogram) {
         let (counts, sum) = (histogram.bucket_counts(), histogram.sum_seconds());
-        self.add(metric, labels, Value::Histogram { bounds: &histogram::BOUNDS, counts, sum });
+        self.add(metric, labels, Value::Histogram { bounds: &histogram::BOUNDS, counts, sum, reset: None });
+    }
+
+    /// Adds nothing for one that is empty or idle.
+    pub fn fine_histogram(&mut self, metric: &Metric, labels: &Labels, histogram: &FineHistogram) {
+        if let Some(value) = histogram.read(self.reader, Instant::now()) {
+            self.add(metric, labels, value);
+        }
     }
 
     fn add(&mut self, metric: &Metric, labels: &Labels, value: Value) {
-        self.0.entry(*metric).or_default().push((labels.clone(), value));
+        self.series.entry(*metric).or_default().push((labels.clone(), value));
     }
 }

@@ -6,7 +6,7 @@ use parking_lot::RwLock;
 
 use crate::{
     Identity,
-    metrics::{Group, Metric, Snapshot},
+    metrics::{Group, Metric, Reader, Snapshot},
     queue::DropCounters,
 };
 
@@ -30,8 +30,8 @@ impl Registry {
         self.sources.write().push((group, source));
     }
 
-    pub fn snapshot(&self, is_wanted: impl Fn(Group) -> bool) -> Snapshot {
-        let mut snapshot = Snapshot::default();
+    pub(crate) fn snapshot(&self, reader: Reader, is_wanted: impl Fn(Group) -> bool) -> Snapshot {
+        let mut snapshot = Snapshot::new(reader);
         if is_wanted(Group::System) {
             let Identity { role, commit, .. } = self.identity;
             let labels = [("component", role.name()), ("version", env!("CARGO_PKG_VERSION")), ("commit", commit)];

@@ -12,8 +12,8 @@ use axum::{
     Extension, Router,
     extract::{Request, State},
     http::{
-        StatusCode,
-        header::{AUTHORIZATION, CONTENT_TYPE},
+        HeaderMap, StatusCode,
+        header::{ACCEPT_ENCODING, AUTHORIZATION, CONTENT_ENCODING, CONTENT_TYPE},
     },
     middleware::{Next, from_fn_with_state},
     response::Response,
@@ -45,11 +45,22 @@ const MAX_HEAD_BYTES: usize = 32 << 10;
 pub fn route(telemetry: Arc<Telemetry>) -> MethodRouter {
     // Scrapes run one at a time, so that they cannot take all the threads.
     let telemetry = Arc::new(Mutex::new(telemetry));
-    get(move || async move {
-        let telemetry = telemetry.lock_owned().await;
-        let text = spawn_blocking(move || telemetry.scrape()).await.map_err(|_| StatusCode::INTERNAL_SERVER_ERROR);
-        text.map(|text| ([(CONTENT_TYPE, metrics::CONTENT_TYPE)], text))
+    get(move |peer: Option<Extension<IpAddr>>, headers: HeaderMap| async move {
+        let (telemetry, is_gzip) = (telemetry.lock_owned().await, accepts_gzip(&headers));
+        let body = spawn_blocking(move || {
+            let snapshot = telemetry.scrape(peer.map(|Extension(peer)| peer));
+            if is_gzip { snapshot.into_gzip().ok() } else { Some(snapshot.into_text().into()) }
+        });
+        let body = body.await.ok().flatten().ok_or(StatusCode::INTERNAL_SERVER_ERROR);
+        let encoding = is_gzip.then_some([(CONTENT_ENCODING, "gzip")]);
+        body.map(|body| ([(CONTENT_TYPE, metrics::CONTENT_TYPE)], encoding, body))
     })
+}
+
+/// A caller that gives gzip a weight gets plain text, which every caller takes.
+fn accepts_gzip(headers: &HeaderMap) -> bool {
+    let lists = headers.get_all(ACCEPT_ENCODING).iter().filter_map(|list| list.to_str().ok());
+    lists.flat_map(|list| list.split(',')).any(|coding| coding.trim().eq_ignore_ascii_case("gzip"))
 }
 
 /// Answers the callers whom the API server allows. The future never ends.

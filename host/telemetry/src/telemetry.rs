@@ -1,6 +1,6 @@
 //! Starts and stops the exporters as `config-observability` changes.
 
-use std::{sync::Arc, time::Duration};
+use std::{net::IpAddr, sync::Arc, time::Duration};
 
 use ebb_api::config::{Config, LOGGING, Metrics, OBSERVABILITY, Observability};
 use ebb_kube::{config_map, exit_on_panic};
@@ -14,7 +14,7 @@ use tokio_util::{
 
 use crate::{
     Identity, RequestSinks, RequestSwitches, Role, logs,
-    metrics::{Group, Snapshot},
+    metrics::{Group, Reader, Snapshot},
     otlp,
     queue::LossyQueue,
     registry::Registry,
@@ -58,10 +58,10 @@ impl Telemetry {
         self.registry.register(group, Box::new(source));
     }
 
-    /// Every metric that is switched on, as [`crate::metrics::CONTENT_TYPE`]. Blocks.
-    pub fn scrape(&self) -> String {
+    /// Every metric that is switched on. Blocks.
+    pub(crate) fn scrape(&self, scraper: Option<IpAddr>) -> Snapshot {
         let settings = self.settings.read().clone();
-        self.registry.snapshot(|group| *group.settings(&settings) != Metrics::Off).into_text()
+        self.registry.snapshot(Reader::Scraper(scraper), |group| *group.settings(&settings) != Metrics::Off)
     }
 
     /// Sends what is still queued, unless that takes long.

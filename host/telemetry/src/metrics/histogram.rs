@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-/// In seconds. They are the same for every metric, from a warm request to a slow start.
+/// In seconds. They reach from a warm request to a slow start.
 pub const BOUNDS: [f64; 15] = [0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 300.0];
 
 #[derive(Default)]

@@ -1,7 +1,11 @@
 //! A snapshot as Prometheus scrapes it.
 
-use std::fmt;
+use std::{
+    fmt,
+    io::{self, BufWriter, Write},
+};
 
+use flate2::{Compression, write::GzEncoder};
 use prometheus_client::{
     collector::Collector,
     encoding::{DescriptorEncoder, NoLabelSet, text},
@@ -15,17 +19,37 @@ pub const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; cha
 
 impl Snapshot {
     pub(crate) fn into_text(self) -> String {
-        let (mut registry, mut text) = (Registry::default(), String::new());
-        registry.register_collector(Box::new(self));
+        let mut text = String::new();
         // Writing to a string cannot fail.
-        let _ = text::encode(&mut text, &registry);
+        let _ = self.write(&mut text);
         text
+    }
+
+    /// The text, which can be tens of megabytes, is never in memory whole.
+    pub(crate) fn into_gzip(self) -> io::Result<Vec<u8>> {
+        let mut writer = TextWriter(BufWriter::new(GzEncoder::new(Vec::new(), Compression::fast())));
+        self.write(&mut writer).map_err(io::Error::other)?;
+        writer.0.into_inner()?.finish()
+    }
+
+    fn write(self, writer: &mut impl fmt::Write) -> fmt::Result {
+        let mut registry = Registry::default();
+        registry.register_collector(Box::new(self));
+        text::encode(writer, &registry)
+    }
+}
+
+struct TextWriter(BufWriter<GzEncoder<Vec<u8>>>);
+
+impl fmt::Write for TextWriter {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        self.0.write_all(text.as_bytes()).map_err(|_| fmt::Error)
     }
 }
 
 impl Collector for Snapshot {
     fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
-        for (metric, series) in &self.0 {
+        for (metric, series) in &self.series {
             let (name, kind) = match series.first() {
                 // The encoder adds the suffix again.
                 Some((_, Value::Counter(_))) => (metric.name.trim_end_matches("_total"), MetricType::Counter),
@@ -39,7 +63,7 @@ impl Collector for Snapshot {
                 match value {
                     Value::Counter(total) => encoder.encode_counter::<NoLabelSet, _, f64>(total, None)?,
                     Value::Gauge(level) => encoder.encode_gauge(level)?,
-                    Value::Histogram { bounds, counts, sum } => {
+                    Value::Histogram { bounds, counts, sum, .. } => {
                         let bounds = bounds.iter().copied().chain([f64::INFINITY]);
                         let buckets = Vec::from_iter(bounds.zip(counts.iter().copied()));
                         encoder.encode_histogram::<NoLabelSet>(*sum, counts.iter().sum(), &buckets, None)?;
@@ -55,11 +79,11 @@ impl Collector for Snapshot {
 mod tests {
     use std::time::Duration;
 
-    use crate::metrics::{Histogram, Labels, Metric, Snapshot};
+    use crate::metrics::{Histogram, Labels, Metric, Reader, Snapshot};
 
     #[test]
     fn buckets_hold_their_bound_and_add_up() {
-        let (histogram, mut snapshot) = (Histogram::default(), Snapshot::default());
+        let (histogram, mut snapshot) = (Histogram::default(), Snapshot::new(Reader::Scraper(None)));
         [1, 2, 1_000_000].into_iter().for_each(|length| histogram.observe(Duration::from_millis(length)));
         snapshot.histogram(&Metric::new("wait_seconds", ""), &[("a", "b"), ("empty", "")].into(), &histogram);
         snapshot.counter(&Metric::new("calls_total", ""), &Labels::default(), 2);

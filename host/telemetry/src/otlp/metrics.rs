@@ -21,15 +21,15 @@ use super::{
     transport::{Signal, Transport},
 };
 use crate::{
-    metrics::{Group, Labels, Metric, Value},
+    metrics::{Group, Labels, Metric, Reader, Value},
     registry::Registry,
 };
 
 const SIGNAL: Signal =
     Signal { name: "metrics", grpc_method: "/opentelemetry.proto.collector.metrics.v1.MetricsService/Export" };
 
-/// Keeps a message well under the 4 MiB that a gRPC server takes by default.
-const MAX_POINTS: usize = 2000;
+/// Keeps a message well under the 4 MiB that a gRPC server takes by default. A fine histogram's point has 4 KiB.
+const MAX_POINTS: usize = 500;
 
 /// Pushes once more when the process stops.
 pub async fn push(registry: Arc<Registry>, group: Group, to: Collector, every: Duration, stop: CancellationToken) {
@@ -38,10 +38,12 @@ pub async fn push(registry: Arc<Registry>, group: Group, to: Collector, every: D
     while !is_last {
         is_last = stop.run_until_cancelled(sleep(every)).await.is_none();
         let source = registry.clone();
-        let Ok(snapshot) = spawn_blocking(move || source.snapshot(|it| it == group)).await else { continue };
+        let Ok(snapshot) = spawn_blocking(move || source.snapshot(Reader::Pusher, |it| it == group)).await else {
+            continue;
+        };
         let times = (nanoseconds(registry.started), nanoseconds(SystemTime::now()));
         let points =
-            Vec::from_iter(snapshot.0.iter().flat_map(|(metric, all)| all.iter().map(move |one| (metric, one))));
+            Vec::from_iter(snapshot.series.iter().flat_map(|(metric, all)| all.iter().map(move |one| (metric, one))));
         for (sent, part) in points.chunks(MAX_POINTS).enumerate() {
             let metrics = part.chunk_by(|one, next| one.0 == next.0).filter_map(|same| metric(same, times)).collect();
             let scope_metrics = vec![ScopeMetrics { scope: scope(), metrics, ..ScopeMetrics::default() }];
@@ -66,9 +68,9 @@ fn metric(points: &[(&Metric, &(Labels, Value))], (start, now): (u64, u64)) -> O
                 value: Some(number_data_point::Value::AsDouble(*number)),
                 ..NumberDataPoint::default()
             }),
-            Value::Histogram { bounds, counts, sum } => histograms.push(HistogramDataPoint {
+            Value::Histogram { bounds, counts, sum, reset } => histograms.push(HistogramDataPoint {
                 attributes,
-                start_time_unix_nano: start,
+                start_time_unix_nano: reset.map_or(start, nanoseconds),
                 time_unix_nano: now,
                 count: counts.iter().sum(),
                 sum: Some(*sum),

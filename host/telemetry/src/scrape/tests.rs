@@ -5,6 +5,7 @@ use std::{net::IpAddr, sync::Arc, time::Duration};
 use axum::{Json, Router, body::Body, extract::Request, http::StatusCode, routing::post};
 use ebb_api::SYSTEM_NAMESPACE;
 use ebb_testing::FakeApi;
+use flate2::read::GzDecoder;
 use k8s_openapi::ByteString;
 use kube::Client;
 use parking_lot::Mutex;
@@ -167,6 +168,12 @@ async fn the_server_asks_for_a_token_and_follows_its_secret() {
     ] {
         assert_eq!(scrape(&first, authorization).await.unwrap(), (status, status == 200), "{authorization}");
     }
+
+    let request = first.get(&url).bearer_auth("user:prometheus").header("accept-encoding", "br, gzip");
+    let compressed = request.send().await.unwrap();
+    assert_eq!(compressed.headers()["content-encoding"], "gzip");
+    let text = std::io::read_to_string(GzDecoder::new(&compressed.bytes().await.unwrap()[..])).unwrap();
+    assert!(text.contains("ebb_build_info") && text.ends_with("# EOF\n"), "{text}");
 
     let renewed = issue(&api, address);
     until_served(&renewed).await;
