@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 const RESPONSE_SECONDS: u32 = 60;
 
 /// With the largest history, state and output, this keeps a PodAutoscaler below the 1.5 MiB that etcd takes.
-const MAX_READS_BYTES: usize = 512 << 10;
+const MAX_READS_BYTES: usize = 384 << 10;
 
 /// A revision's recent traffic and latest policy call.
 #[derive(Serialize, Deserialize)]
@@ -57,5 +57,34 @@ impl Call {
             );
         }
         self
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use ebb_sandbox::revision::{PodUsage, Usage};
+
+    use super::*;
+
+    /// As the first release wrote it.
+    const LINE: &str = r#"{"observation":{"bounds":{"max":null,"min":0},"history":[],"in_flight":0,"metrics":[],
+        "now_ms":1798922013488,"pods":{"desired":1,"ready":1,"starting":0,"startup_ms":331},"queued":0,"reachable":true,
+        "settings":{"configuration":[],"container_concurrency":0,"parameters":[]},"state":[]},
+        "decision":{"reason":"no samples yet","scale":{"Pods":1},"state":[],"wake":"Tick"},
+        "policy":"kpa","revision":"hello-00001"}"#;
+
+    #[test]
+    fn earlier_call_opens_and_reads_that_are_too_large_are_left_out_with_a_note() {
+        let call: Call = serde_json::from_str(LINE).unwrap();
+        assert!(call.revision.is_empty());
+        let with_pods = |count| {
+            let pod = PodUsage { name: "pod".into(), cpu_cores: 0.5, memory_bytes: 1 << 30, age_ms: 0 };
+            let usage = Usage { pods: vec![pod; count], cpu_request_cores: None, memory_request_bytes: None };
+            let call = call.clone().with_all_reads(&Reads { usage: Some(usage), ..Reads::default() });
+            serde_json::from_value::<Call>(serde_json::json!(call)).unwrap()
+        };
+        let (usual, huge) = (with_pods(1000), with_pods(10_000));
+        assert_eq!((usual.revision.usage().pods.len(), &*usual.printed), (1000, ""));
+        assert!(huge.revision.is_empty() && huge.printed.contains("without what it read"), "{}", huge.printed);
     }
 }

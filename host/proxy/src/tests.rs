@@ -12,6 +12,7 @@ mod parking;
 mod peers;
 mod proxy_protocol;
 mod queues;
+mod responses;
 mod targets;
 mod tls_to_pods;
 

@@ -1,6 +1,7 @@
 mod bundled;
 mod harness;
 mod kpa;
+mod reads;
 mod shared;
 mod standby;
 mod third_party;

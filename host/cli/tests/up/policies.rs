@@ -1,4 +1,4 @@
-//! What becomes of a policy, and of its state, when ebb starts again.
+//! Policies in a running ebb: what they read, how they fail, and what becomes of them when ebb starts again.
 
 use std::{
     fs,
@@ -10,7 +10,7 @@ use futures::{FutureExt, StreamExt, stream::FuturesUnordered};
 use kube::Api;
 use serde_json::{Value, json};
 
-use crate::harness::{Background, FAULTY, Home, Lines, assert_has, eventually, service};
+use crate::harness::{Background, FAULTY, Home, Lines, assert_has, eventually, guest, service};
 
 fn plugin(source: Value) -> Value {
     json!({"apiVersion": "ebb.dev/v1alpha1", "kind": "Plugin", "metadata": {"name": "faulty"}, "spec": {"source": source}})
@@ -85,6 +85,50 @@ fn a_policy_outlasts_its_registry() {
     drop(up);
     drop(registry);
     check_outlives_its_source_while_the_copy_lasts(&home, &reason);
+}
+
+#[test]
+fn a_policy_reads_its_revision_and_real_responses_and_a_recording_holds_them() {
+    let home = Home::new();
+    let up = home.up(&[]);
+    let reading = |pods: &str| {
+        let mut reading = app(&[("misbehave", "read-revision"), ("subject", "300"), ("pods", pods)]);
+        reading["spec"] = guest("app")["spec"].take();
+        reading
+    };
+    home.apply(format!("{}\n---\n{}", plugin(json!({"file": *FAULTY})), reading("1")));
+    let mut round = 0;
+    let mut record_until = |what: &str, check: &dyn Fn(&Value) -> bool| {
+        eventually(what, || {
+            round += 1;
+            let [calls, trace] = ["jsonl", "csv"].map(|extension| format!("{round}.{extension}"));
+            home.output(&["plugin", "record", "app", "--duration", "2s", "--calls", &calls, "--trace", &trace]);
+            let lines = fs::read_to_string(home.path(&calls)).unwrap();
+            lines.lines().map(|line| serde_json::from_str(line).unwrap()).find(check)
+        })
+    };
+    let responses = |call: &Value| call["reads"]["responses"][0][1].clone();
+    record_until("the proxy measures", &|call| {
+        assert_eq!(up.http.post("app", "/").0, 200);
+        responses(call)["statuses"]["success"].as_u64() > Some(0)
+    });
+
+    assert_eq!(["/sleep/300", "/crash", "/crash"].map(|path| up.http.post("app", path).0), [200, 500, 500]);
+    let call = record_until("the policy sees them", &|call| responses(call)["statuses"]["server_error"] == 2);
+    let (identity, read) = (&call["reads"]["identity"], responses(&call));
+    assert_eq!(
+        json!([call["revision"], identity["name"], identity["service"]]),
+        json!(["app-00001", "app-00001", "app"])
+    );
+    let slowest = read["app"]["buckets"].as_array().unwrap().last().unwrap();
+    assert!(slowest["ms"].as_f64() >= Some(0.95 * 300.0), "{read}");
+    assert_eq!(json!([call["reads"]["responses"][0][0], call["reads"]["responses"][1][0]]), json!([300, 60]));
+
+    home.apply(reading("2"));
+    let reason = until_revision(&home, |revision| revision["desiredPods"] == 2)["scalingReason"].take();
+    let seen = format!("default/app-00001 of app: {} succeeded, 2 failed, p95 ", read["statuses"]["success"]);
+    assert_has(&reason.to_string(), &seen);
+    assert_eq!(reason, call["decision"]["reason"]);
 }
 
 #[test]

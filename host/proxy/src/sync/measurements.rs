@@ -64,3 +64,36 @@ impl Measurements {
         unsent.into_iter().for_each(|(link, revisions)| send(link, FromProxy::Responses { revisions }));
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use ebb_api::serving::RevisionSpec;
+    use ebb_telemetry::RevisionLabels;
+
+    use super::*;
+    use crate::backend::Backend;
+
+    #[test]
+    fn responses_go_once_to_each_controller_that_asks_until_its_link_ends() {
+        let (proxy, mut measurements) = (Proxy::default(), Measurements::default());
+        let backend = Backend::new(RevisionLabels::default(), "uid".into(), (&RevisionSpec::default()).into(), |_| {});
+        proxy.backends.write().insert(backend.key.clone(), backend.clone());
+        let [old, new] = [1, 2].map(|port| LinkId::from(([127, 0, 0, 1], port)));
+        let respond_and_report = |measurements: &Measurements| {
+            backend.responses.record(Duration::ZERO, None, Some(200));
+            let mut links = Vec::new();
+            (0..2).for_each(|_| measurements.report(&proxy, |link, _| links.push(link)));
+            links.sort();
+            links
+        };
+        assert_eq!(respond_and_report(&measurements), []);
+        [old, new].into_iter().for_each(|link| measurements.set_wanted(link, backend.key.clone(), true, &proxy));
+        assert_eq!(respond_and_report(&measurements), [old, new]);
+        measurements.set_wanted(old, backend.key.clone(), false, &proxy);
+        assert_eq!(respond_and_report(&measurements), [new]);
+        measurements.remove_link(new, &proxy);
+        assert!(!backend.responses.is_on() && !measurements.is_wanted(&backend.key));
+    }
+}

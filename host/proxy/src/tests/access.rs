@@ -105,6 +105,7 @@ impl Cluster {
         let discovery = Discovery::Pods { peer_port: 1 };
         sync::start(&api.client(), proxy.clone(), "proxy".into(), discovery, synced.clone(), &mut tasks);
         tasks.supervise(synced.cancelled()).await.unwrap();
+        proxy.backends.read().values().for_each(|backend| backend.responses.set_on(true));
         Self { api, proxy, _tasks: tasks }
     }
 
@@ -173,5 +174,6 @@ impl Cluster {
     fn assert_no_load(&self) {
         let backend = self.proxy.backend_named("team/app-1").unwrap();
         assert_eq!((backend.take_load(), self.queued("app-1")), (None, 0));
+        assert_eq!(backend.responses.take(), None, "a stranger has no say in the percentiles");
     }
 }
