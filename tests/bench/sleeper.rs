@@ -2,7 +2,8 @@
 //!
 //! `GET /?sleep=MS` waits, then answers `POD REVISION LISTENING PEAK`: the last two are when it began to listen, in
 //! milliseconds since the epoch, and the most requests that it has had in flight. A request's body is dropped, and
-//! `GET /?bytes=N` answers with that many.
+//! `GET /?bytes=N` answers with that many. With `compute=MICROSECONDS`, a request first uses that much processor time.
+//! The variable `START_MS` makes the app take that much longer to start.
 //!
 //! `?resumes=1` answers `POD LISTENING RESUMES`, which ends with how often SIGCONT has come. Given a command, this program
 //! is a [`stopwatch`] for it.
@@ -20,10 +21,13 @@ static PEAK: AtomicUsize = AtomicUsize::new(0);
 static RESUMES: AtomicUsize = AtomicUsize::new(0);
 const SIGTERM: i32 = 15;
 const SIGCONT: i32 = 18;
+const CLOCK_THREAD_CPUTIME_ID: i32 = 3;
 
 unsafe extern "C" {
     fn signal(number: i32, handler: extern "C" fn(i32)) -> usize;
     safe fn _exit(status: i32) -> !;
+    /// On 64-bit Linux, a `timespec` is the seconds and the nanoseconds.
+    safe fn clock_gettime(clock: i32, time: &mut [i64; 2]) -> i32;
 }
 
 /// Quits at once, as a careless app does: draining is the platform's job.
@@ -33,6 +37,13 @@ extern "C" fn quit(_: i32) {
 
 extern "C" fn count_resume(_: i32) {
     RESUMES.fetch_add(1, SeqCst);
+}
+
+/// The processor time that this thread has used.
+fn thread_time() -> Duration {
+    let mut time = [0; 2];
+    assert_eq!(clock_gettime(CLOCK_THREAD_CPUTIME_ID, &mut time), 0);
+    Duration::new(time[0] as u64, time[1] as u32)
 }
 
 fn serve(mut stream: &TcpStream, identity: &str, run: &str) -> Result<()> {
@@ -49,6 +60,10 @@ fn serve(mut stream: &TcpStream, identity: &str, run: &str) -> Result<()> {
             continue;
         }
         PEAK.fetch_max(IN_FLIGHT.fetch_add(1, SeqCst) + 1, SeqCst);
+        if let Some(micros) = number(&request, "compute=") {
+            let end = thread_time() + Duration::from_micros(micros);
+            while thread_time() < end {}
+        }
         if let Some(ms) = number(&request, "sleep=") {
             thread::sleep(Duration::from_millis(ms));
         }
@@ -60,7 +75,7 @@ fn serve(mut stream: &TcpStream, identity: &str, run: &str) -> Result<()> {
 }
 
 fn number(line: &str, after: &str) -> Option<u64> {
-    line.split_once(after)?.1.split(' ').next()?.parse().ok()
+    line.split_once(after)?.1.split([' ', '&']).next()?.parse().ok()
 }
 
 fn main() -> Result<()> {
@@ -70,6 +85,7 @@ fn main() -> Result<()> {
         return stopwatch::serve(program, arguments);
     }
     let var = |name, default: &str| env::var(name).unwrap_or_else(|_| default.to_owned());
+    thread::sleep(Duration::from_millis(var("START_MS", "0").parse().map_err(io::Error::other)?));
     let listener = TcpListener::bind(format!("0.0.0.0:{}", var("PORT", "8080")))?;
     let listening = UNIX_EPOCH.elapsed().unwrap_or_default().as_millis();
     let identity: &str = format!("{} {} {listening}", var("HOSTNAME", "-"), var("K_REVISION", "-")).leak();

@@ -33,10 +33,11 @@ class Site:
     address: str
     host: str
 
-    def get(self, sleep_ms: int = 0) -> Answer:
+    def get(self, sleep_ms: int = 0, compute_us: int = 0) -> Answer:
+        compute = f"&compute={compute_us}" if compute_us else ""
         connection = http.client.HTTPConnection(self.address, timeout=120)
         try:
-            connection.request("GET", f"/?sleep={sleep_ms}", headers={"Host": self.host})
+            connection.request("GET", f"/?sleep={sleep_ms}{compute}", headers={"Host": self.host})
             response = connection.getresponse()
             body = response.read().decode()
         except (OSError, http.client.HTTPException) as error:
