@@ -1,0 +1,97 @@
+//! How the app itself did over the last seconds, apart from any wait for a pod.
+
+use ebb_sdk::autoscaler::{Observation, Responses};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    app::{count_late, exceeds_allowance},
+    demand,
+};
+
+/// Times are in seconds, and rates in requests a second.
+#[derive(Clone, Copy, Default, Deserialize, Serialize)]
+pub struct Health {
+    pub responses: f64,
+    pub throughput: f64,
+    pub arrival_rate: f64,
+    /// The average number of requests that pods were answering.
+    pub load: f64,
+    pub median: f64,
+    pub p95: f64,
+    pub failed_share: f64,
+    /// The app alone makes too many requests late.
+    pub is_slow: bool,
+    pub is_failing: bool,
+    /// Most requests waited for a pod.
+    pub is_queueing: bool,
+    /// Requests pile up, in the queue or in the app.
+    pub is_behind: bool,
+    /// What had piled up is shrinking fast.
+    pub is_catching_up: bool,
+    /// The app holds on to its requests and answers few.
+    pub is_stalled: bool,
+}
+
+impl Health {
+    /// `is_settled` says that the pods were ready for all of the time that the responses cover.
+    pub fn of(observation: &Observation, recent: &Responses, target: f64, is_settled: bool) -> Self {
+        let samples = demand::last(&observation.history, recent.seconds as usize);
+        let (seconds, responses) = (f64::from(recent.seconds.max(1)), recent.app.count() as f64);
+        let percentile = |percent| recent.app.percentile_ms(percent).unwrap_or(0.0) / 1000.0;
+        // A request that the proxy refused or timed out says nothing about the app.
+        let unserved =
+            recent.total.count().saturating_sub(recent.app.count()).saturating_sub(recent.statuses.abandoned.into());
+        let failed = u64::from(recent.statuses.server_error).saturating_sub(unserved) as f64;
+        let arrivals = demand::arrivals(samples);
+        // Those that were running at the start have had twice the target to end.
+        let held = samples.first().map_or(0.0, |first| f64::from(first.concurrency).min(observation.in_flight.into()));
+        let is_stalled = is_settled && seconds >= 2.0 * target && held > 2.0 * responses + 2.0;
+        Self {
+            responses,
+            throughput: responses / seconds,
+            arrival_rate: arrivals / seconds,
+            load: (samples.iter().map(|sample| f64::from(sample.concurrency)).sum::<f64>() / seconds)
+                .min(2.0 * f64::from(observation.in_flight) + responses * recent.app.mean_ms / 1000.0 / seconds),
+            median: percentile(50.0).max(if is_stalled { seconds } else { 0.0 }),
+            p95: percentile(95.0),
+            failed_share: failed / responses.max(1.0),
+            is_slow: exceeds_allowance(count_late(&recent.app, target), responses),
+            is_failing: exceeds_allowance(failed, responses),
+            is_queueing: recent.queue.percentile_ms(50.0).is_some_and(|wait_ms| wait_ms > 1.0),
+            is_behind: is_stalled
+                || responses < 0.8 * arrivals
+                || recent.queue.percentile_ms(50.0).is_some_and(|wait_ms| wait_ms > target * 1000.0),
+            is_catching_up: responses > 1.2 * arrivals + 2.0 * arrivals.sqrt(),
+            is_stalled,
+        }
+    }
+
+    pub fn is_poor(&self) -> bool {
+        self.is_slow || self.is_failing || self.is_stalled
+    }
+
+    /// Whether the app has become faster or fails less, by more than chance explains.
+    pub fn is_better_than(&self, before: &Self) -> bool {
+        let is_faster =
+            self.median * (1.0 + self.noise(before)) < before.median && self.failed_share <= before.failed_share + 0.1;
+        let (successes, earlier) = (1.0 - self.failed_share, 1.0 - before.failed_share);
+        let fails_less = before.is_failing
+            && (self.failed_share * (1.0 + 2.0 * self.noise(before)) < before.failed_share
+                || successes > earlier * (1.0 + 2.0 * self.noise(before)) + 0.05);
+        self.responses > 0.0 && (is_faster || fails_less)
+    }
+
+    pub fn is_slower_than(&self, before: &Self) -> bool {
+        self.median > before.median * (1.0 + self.noise(before))
+    }
+
+    /// Whether an app that could not keep up now gets more done.
+    pub fn serves_more_than(&self, before: &Self) -> bool {
+        before.is_behind && self.responses > 2.0 && self.throughput > before.throughput * (1.0 + self.noise(before))
+    }
+
+    /// The relative difference that two measurements may show by chance.
+    fn noise(&self, other: &Self) -> f64 {
+        (2.0 * (1.0 / self.responses.max(1.0) + 1.0 / other.responses.max(1.0)).sqrt()).clamp(0.15, 0.5)
+    }
+}

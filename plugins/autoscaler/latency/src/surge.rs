@@ -1,0 +1,55 @@
+//! Pods for a queue that would make requests late.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{capacity::Capacity, config::ALLOWED_LATE};
+
+/// Bursts come in groups, and the demand takes a few seconds to show a new rate.
+const HOLD_SECONDS: u64 = 5;
+
+/// The load at one moment.
+pub struct Backlog {
+    /// Requests that no pod has room for.
+    pub waiting: f64,
+    /// The present rate of arrivals.
+    pub rate: f64,
+    pub ready: u32,
+    /// Ready or starting.
+    pub ordered: u32,
+}
+
+impl Backlog {
+    /// Whether the last request in the queue uses up much of its slack.
+    pub fn is_urgent(&self, capacity: &Capacity) -> bool {
+        // The fewer requests may be late, the sooner pods are started.
+        let tolerated = capacity.slack * capacity.risk / ALLOWED_LATE;
+        self.waiting > f64::from(self.ready) * capacity.pod_rate * tolerated
+    }
+
+    /// Enough to keep up with the arrivals, and to clear soon the queue that new pods will find.
+    pub fn pods(&self, capacity: &Capacity, startup: f64) -> u32 {
+        let growth = self.rate - f64::from(self.ordered) * capacity.pod_rate;
+        let queue = (self.waiting + growth * startup).max(0.0);
+        // Requests are late until the queue is clear, so that should add little to the time for which pods start.
+        let clearing = (startup / 5.0).max(capacity.slack).max(capacity.app_time);
+        ((self.rate + queue / clearing) / capacity.pod_rate).ceil() as u32
+    }
+}
+
+/// The count for the latest queue. It stays until that queue has been short for a few seconds.
+#[derive(Clone, Copy, Default, Deserialize, Serialize)]
+pub struct Surge {
+    pub pods: u32,
+    /// In Unix seconds.
+    until: u64,
+}
+
+impl Surge {
+    pub fn update(&mut self, backlog: &Backlog, capacity: &Capacity, startup: f64, second: u64) {
+        if backlog.is_urgent(capacity) {
+            *self = Self { pods: self.pods.max(backlog.pods(capacity, startup)), until: second + HOLD_SECONDS };
+        } else if second >= self.until {
+            *self = Self::default();
+        }
+    }
+}
