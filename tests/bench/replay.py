@@ -125,5 +125,9 @@ def simulate(case: Case, startup_ms: float, request_time: str = "") -> Object:
         trace.flush()
         flags += [f"--trace={trace.name}", f"--tail={TAIL_SECONDS}s", "--output=json"]
         command = [os.environ["EBB_BINARY"], "plugin", "simulate", case.policy, *flags]
-        result: Object = json.loads(subprocess.check_output(command))
-        return result
+        # Its notes would come between the rows of the benchmark's table.
+        finished = subprocess.run(command, capture_output=True, text=True, check=False)
+    if finished.returncode:
+        raise RuntimeError(f"cannot simulate {case.name}: {finished.stderr}")
+    result: Object = json.loads(finished.stdout)
+    return result
