@@ -116,3 +116,18 @@ impl crate::bindings::revision::Host for Reader {
         Ok(reads.usage.get_or_insert_with(|| source.usage()).clone())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::bindings::revision::Host;
+
+    #[test]
+    fn reads_work_only_during_decide_and_for_few_lengths() {
+        let mut reader = Reader::default();
+        assert!(reader.read_identity().unwrap_err().to_string().contains("outside `decide`"));
+        reader.source = Some(Arc::new(Reads::default()));
+        assert!((1..=8).chain(1..=8).all(|seconds| reader.read_responses(seconds).is_ok()));
+        assert!(reader.read_responses(9).unwrap_err().to_string().contains("more than 8 lengths"));
+    }
+}

@@ -5,4 +5,6 @@ mod isolation;
 mod limits;
 mod loading;
 mod released;
+mod revision;
+mod shared_instance;
 mod worlds;

@@ -61,6 +61,7 @@ fn parse(bytes: &[u8], hints: &Hints) -> anyhow::Result<(Trace, Vec<String>)> {
             "line {line}: this is not UTF-8; unpack the file if it is compressed, or save it in that encoding"
         );
     }
+    ensure!(!text.trim().is_empty(), "it is empty");
     let mut notes = Vec::new();
     let trace = if access_log::is_access_log(&text) {
         access_log::read(&text, hints, &mut notes)?

@@ -12,6 +12,21 @@ fn predictive_beats_kpa_on_a_timer() {
     assert!(ratio("cold_starts") < 0.2 && ratio("pod_seconds") < 1.0, "{results}");
 }
 
+/// By its name a policy keeps one instance, and from a file it gets a fresh one for each call.
+#[test]
+fn one_instance_decides_as_fresh_ones_do() {
+    let folder = tempfile::tempdir().unwrap();
+    for name in ["kpa", "latency", "predictive"] {
+        let file = folder.path().join("fresh.wasm");
+        std::fs::write(&file, ebb_policy::bundled::component(name).unwrap()).unwrap();
+        let set = if name == "latency" { " --set p95=2s" } else { "" };
+        let flags = format!("{name} {}{set} --container-concurrency 2 --tail 5m", file.display());
+        let mut results = json(&flags, Some(&requests_at(&[0.0, 0.1, 0.2, 0.3, 0.4, 9.0, 200.0])));
+        results[1]["policy"] = name.into();
+        assert_eq!(results[0], results[1]);
+    }
+}
+
 #[test]
 fn schedule_keeps_its_floor_for_an_hour_less_when_the_clocks_go_forward() {
     let schedule = "schedule --set schedule=0~1~*~*~*=2;0~4~*~*~*=0 --set time-zone=Europe/Berlin --tail 1h";

@@ -24,7 +24,7 @@ const MAX_DURATION: u64 = 60 * MINUTE;
 /// A container's log has the server's own messages too, so the first request may be far down.
 pub fn is_access_log(text: &str) -> bool {
     // A CSV file that has such lines in a column doubles their quotes.
-    text.lines().any(|line| entry(line).is_some() && !line.contains("] \"\""))
+    lines(text).any(|line| entry(line).is_some() && !line.contains("] \"\""))
 }
 
 pub fn read(text: &str, hints: &Hints, notes: &mut Vec<String>) -> anyhow::Result<Trace> {
@@ -34,7 +34,7 @@ pub fn read(text: &str, hints: &Hints, notes: &mut Vec<String>) -> anyhow::Resul
     );
     let (mut series, mut times) = (Series::default(), time::Reader::new(hints.time_format));
     let (mut has_names, mut skipped, mut first_skipped) = (false, 0, None);
-    for (number, line) in (1..).zip(text.lines()).filter(|(_, line)| !line.trim().is_empty()) {
+    for (number, line) in (1..).zip(lines(text)).filter(|(_, line)| !line.trim().is_empty()) {
         let Some(Entry { time, is_end, name, total, waited }) = entry(line) else {
             skipped += 1;
             first_skipped.get_or_insert((number, line));
@@ -60,6 +60,10 @@ pub fn read(text: &str, hints: &Hints, notes: &mut Vec<String>) -> anyhow::Resul
         ),
     }));
     series.into_trace(Values::Ignore, false, hints, notes)
+}
+
+fn lines(text: &str) -> impl Iterator<Item = &str> {
+    text.lines().flat_map(|line| line.split('\r'))
 }
 
 fn entry(line: &str) -> Option<Entry> {
@@ -130,6 +134,8 @@ mod tests {
         );
         let request = |name: &str| (name.to_owned(), 58_350, Some(400));
         assert_eq!(requests(&log), [request("team/lone-1"), request("team/shop"), request("team/shop")]);
+
+        assert_eq!(requests(&log.replace('\n', "\r")), requests(&log));
 
         let mut notes = Vec::new();
         read(&log, &Hints::default(), &mut notes).unwrap();

@@ -57,7 +57,8 @@ pub fn find(text: &str) -> anyhow::Result<(Table<'_>, Layout)> {
     }
     bail!(
         "none of the first {MAX_TITLE_ROWS} rows is a header with a column called timestamp, \
-         or with one for each minute (minute_1, minute_2, … or 1, 2, …); nor is this an access log"
+         or with one for each minute (minute_1, minute_2, … or 1, 2, …); nor is this an access log, or JSON that \
+         begins with {{"
     )
 }
 

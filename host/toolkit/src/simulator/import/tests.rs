@@ -191,7 +191,7 @@ fn spellings_of_one_time() {
 fn names_the_line_and_the_cause() {
     let many = String::from_iter((0..=MAX_REVISIONS).map(|index| format!("r{index},0\n")));
     for (text, expected) in [
-        ("", "none of the first 50 rows is a header"),
+        ("", "it is empty"),
         ("a,b\n1,7\n", "none of the first 50 rows is a header"),
         ("timestamp\n", "there are no rows below the header"),
         ("Title\r\n\r\nf,1,2\r\n\r\na,1,x\r\n", "line 5: column \"2\": \"x\" must be a whole number"),
