@@ -3,6 +3,7 @@
 use std::{
     io::{self, Write},
     sync::Arc,
+    time::Duration,
 };
 
 use ebb_api::config::{LineFormat, RequestRecord};
@@ -13,10 +14,13 @@ use crate::{Identity, logs::Line, queue::DropCounter};
 
 const MAX_BATCH: usize = 256;
 
+/// A request, and how long it waited for a pod with a free slot.
+pub type LoggedRequest = (Arc<RequestRecord>, Duration);
+
 pub async fn write(
     identity: Identity,
     format: Option<LineFormat>,
-    mut records: Receiver<Arc<RequestRecord>>,
+    mut records: Receiver<LoggedRequest>,
     dropped: DropCounter,
 ) {
     let mut batch = Vec::new();
@@ -24,9 +28,9 @@ pub async fn write(
         let (identity, format, dropped) = (identity.clone(), format.clone(), dropped.clone());
         let batch = std::mem::take(&mut batch);
         let write = move || {
-            let line = |record: &RequestRecord| match &format {
+            let line = |(record, waited): &LoggedRequest| match &format {
                 Some(format) => format.render(record).ok(),
-                None => default_line(&identity, record).ok(),
+                None => default_line(&identity, record, *waited).ok(),
             };
             let lines = Vec::from_iter(batch.iter().filter_map(|record| Some(line(record)? + "\n")));
             let written = io::stdout().write_all(lines.concat().as_bytes()).map_or(0, |()| lines.len());
@@ -37,7 +41,7 @@ pub async fn write(
 }
 
 /// `httpRequest` and `traceId` are where readers of Knative's request log look.
-fn default_line(identity: &Identity, record: &RequestRecord) -> serde_json::Result<String> {
+fn default_line(identity: &Identity, record: &RequestRecord, waited: Duration) -> serde_json::Result<String> {
     let fields = json!({
         "namespace": record.namespace,
         "service": record.service,
@@ -45,6 +49,7 @@ fn default_line(identity: &Identity, record: &RequestRecord) -> serde_json::Resu
         "revision": record.revision,
         "host": record.host,
         "traceId": record.trace_id,
+        "queueWait": format!("{:.6}s", waited.as_secs_f64()),
         "httpRequest": {
             "requestMethod": record.method,
             "requestUrl": record.target,

@@ -1,14 +1,17 @@
 //! What the request path reads: whether to count a request, and where its span and its line go.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicBool, Ordering::Relaxed},
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
 };
 
 use ebb_api::config::{LineFormat, RequestLog, RequestRecord};
 use parking_lot::RwLock;
 
-use crate::{Span, TraceContext, queue::LossyQueue};
+use crate::{Span, TraceContext, queue::LossyQueue, request_log::LoggedRequest};
 
 #[derive(Default)]
 pub struct RequestSwitches {
@@ -43,7 +46,7 @@ impl RequestSwitches {
 pub struct RequestSinks {
     /// With the rate of sampling.
     pub(crate) spans: Option<(LossyQueue<Span>, f64)>,
-    pub(crate) lines: Option<(LossyQueue<Arc<RequestRecord>>, RequestLog)>,
+    pub(crate) lines: Option<(LossyQueue<LoggedRequest>, RequestLog)>,
 }
 
 impl RequestSinks {
@@ -66,9 +69,9 @@ impl RequestSinks {
         }
     }
 
-    pub fn log(&self, record: Arc<RequestRecord>) {
+    pub fn log(&self, record: Arc<RequestRecord>, waited: Duration) {
         if let Some((queue, _)) = &self.lines {
-            queue.push(record);
+            queue.push((record, waited));
         }
     }
 }

@@ -198,6 +198,8 @@ fn requests_are_logged_as_json_or_by_a_template() {
         json!([line["revision"], line["traceId"], request["status"], request["responseSize"], request["serverIp"]]),
         json!(["app-00001", seen[3..35], 200, "55", "127.0.0.1"])
     );
+    let seconds = |time: &Value| time.as_str().unwrap().strip_suffix('s').unwrap().parse::<f64>().unwrap();
+    assert!(seconds(&line["queueWait"]) <= seconds(&request["latency"]), "{line}");
     assert_eq!(span["spanId"], seen[36..52]);
 
     home.apply(with(r#"{{.Revision.Name}} gave {{.Response.Code}} to {{index .Request.Header "X-Who"}}"#));

@@ -116,7 +116,7 @@ impl RequestDetail {
             sinks.trace(Span { context, parent, state, started, scheme, waited, record: record.clone() });
         }
         if sinks.logs(is_probe) {
-            sinks.log(record);
+            sinks.log(record, waited);
         }
     }
 }
