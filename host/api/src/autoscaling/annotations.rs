@@ -7,6 +7,8 @@ pub const PREFIX: &str = "autoscaling.ebb.dev/";
 pub const KNATIVE_PREFIX: &str = "autoscaling.knative.dev/";
 
 pub const CLASS: &str = "autoscaling.ebb.dev/class";
+/// The target of the policy `latency`, which it also selects if no class is named.
+pub const P95: &str = "autoscaling.ebb.dev/p95";
 pub const SHADOW: &str = "autoscaling.ebb.dev/shadow";
 pub const SHADOW_PREFIX: &str = "autoscaling.ebb.dev/shadow.";
 /// Until this time the calls to the revision's policy are shown in its PodAutoscaler.

@@ -3,9 +3,14 @@
 use jiff::Timestamp;
 
 use super::annotations::{
-    CLASS, HOST_NAMES, KNATIVE_PREFIX, PREFIX, RECORD_UNTIL, SHADOW, SHADOW_PREFIX, SHARED_NAMES, policy_name,
+    CLASS, HOST_NAMES, KNATIVE_PREFIX, P95, PREFIX, RECORD_UNTIL, SHADOW, SHADOW_PREFIX, SHARED_NAMES, policy_name,
 };
 use crate::{Entries, config::Autoscaler, keys};
+
+const LATENCY_CLASS: &str = "latency.autoscaling.ebb.dev";
+
+/// As the default class, these give way to [`P95`]. A third party's policy may have a parameter of that name itself.
+const POLICIES_WITHOUT_P95: [&str; 5] = ["hpa", "kpa", "metric", "predictive", "schedule"];
 
 #[derive(Debug, PartialEq)]
 pub struct PolicySelection {
@@ -19,9 +24,16 @@ pub struct PolicySelection {
 impl PolicySelection {
     pub fn of(config: &Autoscaler, revision: &Entries, service: &Entries) -> Self {
         let mut merged: Entries = select(revision, keys::is_scaling).collect();
+        let named = revision.get(CLASS).map(String::as_str).or(keys::SCALING_CLASS.get(revision));
+        let may_imply = named.is_none() && POLICIES_WITHOUT_P95.contains(&policy_name(&config.class));
+        let implied_by = |annotations: &Entries| (may_imply && annotations.contains_key(P95)).then_some(LATENCY_CLASS);
+        if let Some(class) = implied_by(revision).or(implied_by(service)) {
+            merged.insert(CLASS.into(), class.into());
+        }
         // Parameters were written for one policy, and another would refuse them.
-        let revision_class = revision.get(CLASS).map_or(config.class_of(revision), String::as_str);
-        if service.get(CLASS).is_some_and(|class| policy_name(class) != policy_name(revision_class)) {
+        let revision_class = named.or(implied_by(revision)).unwrap_or(&config.class);
+        let service_class = service.get(CLASS).map(String::as_str).or(implied_by(service));
+        if service_class.is_some_and(|class| policy_name(class) != policy_name(revision_class)) {
             let is_general = |name: &str| HOST_NAMES.contains(&name) || SHARED_NAMES.contains(&name);
             merged.retain(|key, _| key.starts_with(SHADOW) || key.strip_prefix(PREFIX).is_none_or(is_general));
         }
@@ -95,6 +107,26 @@ mod tests {
                 (entries(live), shadow.map(entries)),
                 "{revision} under {service}"
             );
+        }
+    }
+
+    #[test]
+    fn latency_target_selects_its_policy_unless_a_class_is_named() {
+        const SELECTED: &str = "k/class=latency.autoscaling.ebb.dev e/p95=1s";
+        for (default, revision, service, live) in [
+            ("kpa", " e/p95=1s", "", SELECTED),
+            ("kpa", "", " e/p95=1s", SELECTED),
+            ("kpa", " e/p95=2s", " e/p95=1s", SELECTED),
+            ("predictive.autoscaling.ebb.dev", " e/extra=1", " e/p95=1s", SELECTED),
+            ("kpa", " e/p95=1s", " e/class=latency", "k/class=latency e/p95=1s"),
+            ("kpa", " e/p95=1s", " e/class=kpa", "k/class=kpa"),
+            ("kpa", "k/class=mine", " e/p95=1s", "k/class=mine e/p95=1s"),
+            ("kpa", "", " e/class=mine e/p95=1s", "k/class=mine e/p95=1s"),
+            ("mine", " e/p95=1s", "", " e/p95=1s"),
+        ] {
+            let config = Autoscaler { class: default.into(), ..Config::default().autoscaler };
+            let selection = PolicySelection::of(&config, &entries(revision), &entries(service));
+            assert_eq!(selection.live, entries(live), "{revision} under {service}, by default {default}");
         }
     }
 }

@@ -4,6 +4,7 @@ mod exports;
 mod faults;
 mod harness;
 mod latency;
+mod latency;
 mod model;
 mod policies;
 mod report;

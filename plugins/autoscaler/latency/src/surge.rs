@@ -27,9 +27,13 @@ impl Backlog {
     }
 
     /// Enough to keep up with the arrivals, and to clear soon the queue that new pods will find.
-    pub fn pods(&self, capacity: &Capacity, startup: f64) -> u32 {
-        let growth = self.rate - f64::from(self.ordered) * capacity.pod_rate;
-        let queue = (self.waiting + growth * startup).max(0.0);
+    ///
+    /// The first pods for this queue were ordered `age` ago.
+    fn pods(&self, capacity: &Capacity, startup: f64, age: f64) -> u32 {
+        let growth = |pods: u32| self.rate - f64::from(pods) * capacity.pod_rate;
+        let until_first = growth(self.ready).max(0.0) * (startup - age).max(0.0);
+        let until_next = growth(self.ordered) * startup;
+        let queue = (self.waiting + if age < startup { until_first } else { until_next }).max(0.0);
         // Requests are late until the queue is clear, so that should add little to the time for which pods start.
         let clearing = (startup / 5.0).max(capacity.slack).max(capacity.app_time);
         ((self.rate + queue / clearing) / capacity.pod_rate).ceil() as u32
@@ -41,13 +45,16 @@ impl Backlog {
 pub struct Surge {
     pub pods: u32,
     /// In Unix seconds.
+    since: u64,
     until: u64,
 }
 
 impl Surge {
     pub fn update(&mut self, backlog: &Backlog, capacity: &Capacity, startup: f64, second: u64) {
         if backlog.is_urgent(capacity) {
-            *self = Self { pods: self.pods.max(backlog.pods(capacity, startup)), until: second + HOLD_SECONDS };
+            let since = if backlog.ordered > backlog.ready && self.pods > 0 { self.since } else { second };
+            let pods = backlog.pods(capacity, startup, second.saturating_sub(since) as f64);
+            *self = Self { pods: self.pods.max(pods), since, until: second + HOLD_SECONDS };
         } else if second >= self.until {
             *self = Self::default();
         }
