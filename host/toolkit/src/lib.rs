@@ -32,6 +32,8 @@ pub enum Command {
     Record(record::Options),
     /// Replay traffic through scaling policies, on a virtual clock.
     Simulate(Box<simulator::Options>),
+    /// Search a policy's settings for the least cost within a goal.
+    Tune(Box<simulator::tune::Options>),
     /// Store a component in an OCI registry.
     Push(push::Options),
     /// Show the plugins that ebb has.
@@ -49,6 +51,9 @@ impl Command {
             Self::Record(options) => record::run(options, interruption()?).await,
             Self::Simulate(options) => {
                 block_in_place(|| simulator::run(*options, component::cache_dir().map(Into::into)))
+            }
+            Self::Tune(options) => {
+                block_in_place(|| simulator::tune::run(&options, component::cache_dir().map(Into::into), &interruption))
             }
             Self::Push(options) => push::run(options).await,
             Self::List(options) => list::run(options).await,

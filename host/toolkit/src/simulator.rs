@@ -20,6 +20,7 @@ mod stats;
 mod summary;
 mod target;
 mod trace;
+pub mod tune;
 mod units;
 mod workload;
 

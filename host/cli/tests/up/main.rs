@@ -23,3 +23,4 @@ mod restore;
 mod security_settings;
 mod shared_runner;
 mod standby;
+mod tuning;

@@ -17,6 +17,15 @@ impl Latencies {
         self.0.extend(&other.0);
     }
 
+    pub fn count(&self) -> u64 {
+        self.0.len() as u64
+    }
+
+    /// How many failed, or took longer than `time`.
+    pub fn slower_than(&self, time: u64) -> u64 {
+        self.0.iter().filter(|latency| **latency == ENDLESS || u64::from(**latency) > time).count() as u64
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

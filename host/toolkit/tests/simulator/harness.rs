@@ -6,11 +6,11 @@ use ebb_toolkit::simulator::{Options, run_into};
 use serde_json::Value;
 
 /// With a cache, so that not every test compiles its policies.
-static SANDBOX: LazyLock<Sandbox> =
+pub static SANDBOX: LazyLock<Sandbox> =
     LazyLock::new(|| Sandbox::new(Some(ebb_testing::code_cache().into())).expect("a sandbox"));
 
 /// The test policy, which misbehaves on request.
-static FAULTY: LazyLock<PathBuf> = LazyLock::new(|| ebb_testing::component("faulty"));
+pub static FAULTY: LazyLock<PathBuf> = LazyLock::new(|| ebb_testing::component("faulty"));
 
 #[derive(Parser)]
 struct CommandLine {

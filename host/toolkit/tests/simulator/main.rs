@@ -9,3 +9,4 @@ mod model;
 mod policies;
 mod report;
 mod standby;
+mod tuning;
