@@ -109,10 +109,12 @@ fn a_goal_that_nothing_meets_fails_with_the_closest_and_no_annotations() {
 
 #[test]
 fn a_cost_is_shared_between_the_parts_while_something_else_is_minimized() {
-    let found = tune(&format!("{FIXED} --goal cost=130 --minimize p50 --vary pods=1..6 -o json"), &groups(8, 8)).json();
+    let found =
+        tune(&format!("{FIXED} --goal cost=100 --minimize p90 --set pods=4 --vary pods=1..6 -o json"), &groups(3, 3))
+            .json();
     let limit = |part: &str| found[part]["goals"][0].as_str().unwrap()["cost=".len()..].parse::<u32>().unwrap();
-    assert_eq!(limit("searched") + limit("unseen"), 130);
-    assert!(number(&found["searched"]["winner"]["cost"]) <= limit("searched").into(), "{found}");
+    assert_eq!(limit("searched") + limit("unseen"), 100);
+    assert_eq!((&found["verdict"], &found["settings"]["pods"]), (&json!("met"), &json!("2")), "{found}");
 }
 
 #[test]
@@ -175,11 +177,10 @@ fn standby_has_a_cost() {
 
 #[test]
 fn an_interrupted_search_checks_the_best_so_far() {
-    let arguments =
-        format!("{FIXED} --goal p95=1500ms --vary pods=3..40 --vary state-bytes=0..40 --trials 2000 -o json");
-    let found = tune_until(Some("left"), &arguments, &groups(3, 3)).json();
+    let arguments = format!("{FIXED} --goal p95=1500ms --vary pods=3..40 --vary state-bytes=0..40 --trials 80 -o json");
+    let found = tune_until(Some("best so far: "), &arguments, &groups(3, 3)).json();
     assert_eq!((&found["interrupted"], &found["verdict"]), (&json!(true), &json!("met")));
-    assert!(found["trials"].as_array().unwrap().len() < 1000);
+    assert!(found["trials"].as_array().unwrap().len() < 40);
 }
 
 #[test]

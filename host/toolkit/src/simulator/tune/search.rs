@@ -22,6 +22,9 @@ const FINE: usize = 12;
 const MAX_STEPS_BACK: usize = 3;
 const MAX_STEP_BACK_COST: f64 = 1.1;
 
+/// The most trials that are prepared at once, during which a search shows no progress and cannot stop.
+const MAX_BATCH: usize = 60;
+
 /// Both are indexes of trials, in the order in which they were made.
 pub struct Found {
     pub winner: usize,
@@ -81,11 +84,16 @@ impl<E: FnMut(Vec<Point>) -> Vec<(Point, Option<Score>)>> Search<'_, E> {
                 fresh.push(point);
             }
         }
-        let (count, results) = (fresh.len(), (self.evaluate)(fresh));
-        self.is_stopped |= results.len() < count;
-        for (point, score) in results {
-            self.indexes.insert(point.clone(), self.trials.len());
-            self.trials.push((point, score));
+        for batch in fresh.chunks(MAX_BATCH) {
+            let results = (self.evaluate)(batch.to_vec());
+            self.is_stopped = results.len() < batch.len();
+            for (point, score) in results {
+                self.indexes.insert(point.clone(), self.trials.len());
+                self.trials.push((point, score));
+            }
+            if self.is_stopped {
+                return;
+            }
         }
     }
 
