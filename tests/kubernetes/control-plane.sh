@@ -81,8 +81,10 @@ start_control_plane() {
     --tls-cert-file kubernetes.crt --tls-private-key-file kubernetes.key --token-auth-file tokens.csv \
     --authorization-mode RBAC --service-cluster-ip-range "$(each_family with_length 96 0)" --allow-privileged \
     --service-account-issuer https://kubernetes.default.svc --service-account-key-file accounts.key \
-    --service-account-signing-key-file accounts.key --kubelet-preferred-address-types InternalIP "${gates[@]}"
+    --service-account-signing-key-file accounts.key --kubelet-preferred-address-types InternalIP \
+    --kubelet-client-certificate kubernetes.crt --kubelet-client-key kubernetes.key "${gates[@]}"
   retry kubectl get --raw /readyz
+  retry kubectl create clusterrolebinding apiserver-to-kubelets --clusterrole system:kubelet-api-admin --user kubernetes
   daemon controller-manager while_apiserver_runs controller-manager controller_manager
   daemon scheduler while_apiserver_runs scheduler kube-scheduler --kubeconfig kubeconfig --leader-elect=false \
     --secure-port 0

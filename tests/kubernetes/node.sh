@@ -32,12 +32,15 @@ create_cgroup() {
 
 cni_range() { echo "[{\"subnet\": \"$(with_length "$1" 0 "$2")\", \"gateway\": \"$(address "$1" 1 "$2")\"}]"; }
 cni_route() { echo "{\"dst\": \"$(everywhere "$2")\", \"gw\": \"$(address "$1" 1 "$2")\"}"; }
+ip_name() { echo "IP:$(address "$1" 1 "$2")"; }
 
 # configure_node NAME NETWORK
 configure_node() {
   local home=$STATE/$1
   mkdir -p "$home/cni" "$home/kubelet"
   cp node-login.json "$home/kubelet/config.json"
+  certificate "$1-kubelet" -CA kubernetes-ca.crt -CAkey kubernetes-ca.key -addext basicConstraints=critical,CA:FALSE \
+    -addext "subjectAltName=$(each_family ip_name "$2")"
   cat >"$home/cni/10-pods.conflist" <<JSON
 {"cniVersion": "0.4.0", "name": "pods", "plugins": [{"type": "bridge", "bridge": "pods", "hairpinMode": true,
  "ipam": {"type": "host-local", "dataDir": "$home/ipam",
@@ -59,7 +62,8 @@ TOML
  containerRuntimeEndpoint: "unix:///run/containerd/containerd.sock", cgroupDriver: cgroupfs, cgroupRoot: /$CGROUP.$1,
  clusterDNS: ["$NODE_IP"], clusterDomain: $DOMAIN, maxPods: 250, registryPullQPS: 0,
  podLogsDir: $home/pod-logs, evictionHard: {memory.available: 100Mi}, imageGCHighThresholdPercent: 100,
- authentication: {anonymous: {enabled: true}, webhook: {enabled: false}}, authorization: {mode: AlwaysAllow},
+ tlsCertFile: $home-kubelet.crt, tlsPrivateKeyFile: $home-kubelet.key, authorization: {mode: Webhook},
+ authentication: {anonymous: {enabled: false}, webhook: {enabled: true}, x509: {clientCAFile: $STATE/kubernetes-ca.crt}},
  featureGates: {KubeletInUserNamespace: true}}
 YAML
 }

@@ -1,4 +1,4 @@
-//! A core Pod without its spec, which is most of its size and which ebb never reads.
+//! A core Pod with next to nothing of its spec, which is most of its size.
 
 use std::net::IpAddr;
 
@@ -32,7 +32,15 @@ pub const KSERVE_AGENT_PORT: u16 = 9081;
 pub struct Pod {
     pub metadata: ObjectMeta,
     #[serde(default)]
+    pub spec: Placement,
+    #[serde(default)]
     pub status: PodStatus,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Placement {
+    pub node_name: Option<Box<str>>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]

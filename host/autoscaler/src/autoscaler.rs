@@ -24,6 +24,7 @@ use crate::{
     status_writer::StatusWriter,
     store::Store,
     triggers,
+    usage::Usages,
 };
 
 /// How many revisions are scaled at once.
@@ -51,7 +52,8 @@ impl Autoscaler {
 
         let poller = QueryPoller::new(cluster.client.clone(), queue.clone());
         let reservations = Reservations::new(cluster.clone(), queue.clone());
-        let caller = Arc::new(PolicyCaller { context: context.clone(), poller, reservations });
+        let usages = Usages::new(context.clone(), queue.clone(), clock.clone());
+        let caller = Arc::new(PolicyCaller { context: context.clone(), poller, reservations, usages });
         let (store, status_writer) = (Store::new(cluster.clone(), clock.clone()), StatusWriter::new(cluster.clone()));
         let limiter = CallLimiter::new(calls.clone(), queue.clone());
         let batches = Arc::new(Batches {
@@ -78,6 +80,7 @@ impl Autoscaler {
     pub fn reset(&self) {
         self.scaler.store.clear();
         self.scaler.caller.reservations.clear();
+        self.scaler.caller.usages.clear();
         self.context.warmups.clear();
     }
 
@@ -97,6 +100,7 @@ impl Autoscaler {
             () = scaler.batches.run() => "calls policies in batches",
             () = scaler.store.run() => "saves the policies' states",
             () = scaler.caller.poller.run() => "polls metric queries",
+            () = scaler.caller.usages.run() => "measures pods",
             () = queue.run(WORKERS, triggers::queue_all(context, queue), scale) => "scales revisions",
         };
         tracing::error!("the loop that {stopped} has stopped");

@@ -16,6 +16,7 @@ use crate::{
     reservations::Reservations,
     snapshot::Snapshot,
     source::RevisionSource,
+    usage::{Reader, Usages},
 };
 
 /// A policy that takes longer would delay the other revisions in a batch.
@@ -28,6 +29,7 @@ pub struct PolicyCaller {
     pub context: Arc<Context>,
     pub poller: Arc<QueryPoller>,
     pub reservations: Arc<Reservations>,
+    pub usages: Arc<Usages>,
 }
 
 impl PolicyCaller {
@@ -43,7 +45,7 @@ impl PolicyCaller {
         state.session.delegation_error = (!cluster.environment.capabilities.has_hpas).then_some(NO_HPAS);
         let (policy, mut has_queries) = (code(plugin), false);
         let is_waking = state.standby.is_waking(snapshot);
-        let source = RevisionSource::new(&self.context, snapshot, responses.take());
+        let source = RevisionSource::new(&self.context, &self.usages, Reader::Live, snapshot, responses.take());
         let recommendation =
             state.session.recommend_or_fall_back(policy, &plugins.policies.kpa, observation, |needs| {
                 has_queries |= !needs.queries.is_empty();
@@ -66,7 +68,7 @@ impl PolicyCaller {
         ShadowSession { session, queries, responses }: &mut ShadowSession,
         is_waking: bool,
     ) -> anyhow::Result<Recommendation> {
-        let source = RevisionSource::new(&self.context, snapshot, responses.take());
+        let source = RevisionSource::new(&self.context, &self.usages, Reader::Shadow, snapshot, responses.take());
         let policy = code(plugin).map_err(|cause| anyhow!("{cause}"))?;
         let mut read = |needs: &Needs| self.read(plugin, snapshot, needs, queries, &source, is_waking);
         let answer = session.recommend(policy, observation, &mut read);
@@ -82,7 +84,7 @@ impl PolicyCaller {
             is_load_known,
             load: links.observe(&snapshot.key, Inputs::history_seconds(snapshot)),
             warmup_pods: warmups.pods_for(&snapshot.key),
-            query_failure: entry.queries.failure(),
+            query_failure: entry.queries.failure().or_else(|| self.usages.failure(snapshot)),
             reservation: snapshot.standby_mode().and_then(|_| self.reservations.outcome(&snapshot.key)),
             call,
         }

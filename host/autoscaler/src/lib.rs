@@ -27,6 +27,7 @@ mod target;
 mod tests;
 mod triggers;
 mod unrouted;
+mod usage;
 mod warmups;
 
 pub use self::{

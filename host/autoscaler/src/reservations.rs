@@ -24,6 +24,7 @@ use parking_lot::Mutex;
 use serde_json::json;
 
 use self::requests::Requests;
+pub use self::requests::{request, running};
 
 const WORKERS: usize = 4;
 

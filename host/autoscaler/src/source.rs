@@ -8,21 +8,39 @@ use ebb_link_server::ResponseSubscription;
 use ebb_sandbox::revision::{Identity, Responses, Source, Usage};
 use kube::ResourceExt;
 
-use crate::{context::Context, snapshot::Snapshot};
+use crate::{
+    context::Context,
+    snapshot::Snapshot,
+    usage::{Reader, Usages},
+};
 
 /// A policy's subscription to its revision's responses, which is kept between its calls.
 pub type Subscription = Option<Arc<ResponseSubscription>>;
 
 pub struct RevisionSource {
     context: Arc<Context>,
+    usages: Arc<Usages>,
+    reader: Reader,
     revision: Arc<Revision>,
     responses: OnceLock<Arc<ResponseSubscription>>,
 }
 
 impl RevisionSource {
-    pub fn new(context: &Arc<Context>, snapshot: &Snapshot, earlier: Subscription) -> Arc<Self> {
+    pub fn new(
+        context: &Arc<Context>,
+        usages: &Arc<Usages>,
+        reader: Reader,
+        snapshot: &Snapshot,
+        earlier: Subscription,
+    ) -> Arc<Self> {
         let responses = earlier.map(OnceLock::from).unwrap_or_default();
-        Arc::new(Self { context: context.clone(), revision: snapshot.revision.clone(), responses })
+        Arc::new(Self {
+            context: context.clone(),
+            usages: usages.clone(),
+            reader,
+            revision: snapshot.revision.clone(),
+            responses,
+        })
     }
 
     /// The earlier subscription, or the one that a read has begun.
@@ -55,6 +73,6 @@ impl Source for RevisionSource {
     }
 
     fn usage(&self) -> Usage {
-        Usage { pods: Vec::new(), cpu_request_cores: None, memory_request_bytes: None }
+        self.usages.read(&self.key(), self.reader)
     }
 }

@@ -117,6 +117,10 @@ impl ScaleTarget {
         self.ready.iter().chain(&self.starting).map(|pod| &**pod)
     }
 
+    pub(crate) fn ready_pods(&self) -> &[Arc<Pod>] {
+        &self.ready
+    }
+
     /// The ready pod, if there is no other pod.
     pub(crate) fn sole_ready_pod(&self) -> Option<&Pod> {
         self.ready.first().filter(|_| self.ready() + self.starting() == 1).map(|pod| &**pod)

@@ -4,7 +4,12 @@ use std::sync::Arc;
 
 use kube::Client;
 
-use crate::authorizer::{AccessReviews, Authorizer};
+use crate::{
+    authorizer::{AccessReviews, Authorizer},
+    usage::{KubernetesMeter, UsageMeter},
+};
+
+const CLUSTER_AUTHORITY: &str = "/var/run/secrets/kubernetes.io/serviceaccount/ca.crt";
 
 pub struct Environment {
     /// Usually `cluster.local`.
@@ -23,6 +28,7 @@ pub struct Environment {
 /// What the platform under ebb can do. A reconciler asks for one of these, and never whether it runs on Kubernetes.
 pub struct Capabilities {
     pub authorizer: Arc<dyn Authorizer>,
+    pub usage_meter: Arc<dyn UsageMeter>,
     /// Whether the API serves HorizontalPodAutoscalers.
     pub has_hpas: bool,
     /// Whether a pod runs the helper's container. Otherwise the node does the helper's job.
@@ -58,6 +64,7 @@ impl Capabilities {
     pub fn of_kubernetes(client: &Client) -> Self {
         Self {
             authorizer: Arc::new(AccessReviews(client.clone())),
+            usage_meter: Arc::new(KubernetesMeter::new(client.clone(), CLUSTER_AUTHORITY.into())),
             has_hpas: true,
             runs_helpers: true,
             pods_share_address: false,

@@ -26,6 +26,7 @@ pub mod sources;
 mod summaries;
 mod tasks;
 pub mod trust_bundles;
+pub mod usage;
 mod watch_backoff;
 
 pub use cache::Cache;

@@ -11,13 +11,14 @@ mod tests;
 use std::{
     collections::HashMap,
     sync::{Arc, Weak},
+    time::Duration,
 };
 
 use ebb_api::{autoscaling::PodAutoscaler, pod::Pod, serving::Revision, status::HasConditions};
 use ebb_kube::{Cluster, Key};
 use ebb_link::{
     MutualTls,
-    runner::{Assignment, LoadState},
+    runner::{Assignment, LoadState, RevisionUsage},
 };
 use kube::ResourceExt;
 use parking_lot::Mutex;
@@ -114,6 +115,13 @@ impl Runners {
 
     pub fn load(&self, namespace: &str) -> RunnerLoad {
         self.read(namespace, Namespace::load)
+    }
+
+    /// Asks the runners to measure the revision. Returns the sum of their answers to the call before, with the age of the
+    /// oldest, or `None` unless all have answered.
+    pub fn measure(&self, revision: &Revision) -> Option<(Duration, RevisionUsage)> {
+        let uid = revision.uid().unwrap_or_default();
+        self.namespaces.all.lock().get_mut(&revision.namespace()?)?.measure(&uid)
     }
 
     /// A link to this pod with no transport.

@@ -101,6 +101,10 @@ pub enum FromController {
         revision_uid: String,
         is_active: bool,
     },
+    /// Asks for [`ToController::Measured`]. The first in a while only starts the measuring, and gets no answer.
+    Measure {
+        revision_uid: String,
+    },
     #[serde(other)]
     Heartbeat,
 }
@@ -112,6 +116,8 @@ pub enum ToController {
     Revision { revision_uid: String, state: LoadState },
     /// The runner's heartbeat. The first follows the states with which the link opens.
     Usage(Usage),
+    /// The answer to [`FromController::Measure`].
+    Measured { revision_uid: String, usage: RevisionUsage },
     #[serde(other)]
     Unknown,
 }
@@ -141,6 +147,16 @@ pub struct Usage {
     pub busy: f32,
     /// The share of the memory for components that is in use, from 0 to 1. It is 1 for a while after memory was refused.
     pub memory: f32,
+}
+
+/// What the requests of one revision use in one runner.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct RevisionUsage {
+    /// The average since the last question.
+    pub cpu_cores: f64,
+    /// What the requests that are running hold.
+    pub memory_bytes: u64,
 }
 
 /// All that a runner needs to serve one revision.

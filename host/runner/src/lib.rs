@@ -7,6 +7,7 @@ mod code_store;
 mod compiler;
 mod component;
 mod config;
+mod cpu_meter;
 mod engine;
 mod guest;
 mod handler;

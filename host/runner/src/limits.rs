@@ -6,6 +6,7 @@ use ebb_api::wasm::Settings;
 
 use crate::{
     budget::Share,
+    cpu_meter::CpuMeter,
     engine::Epochs,
     memory::MemoryPool,
     throttle::{Throttle, thread_time},
@@ -23,7 +24,13 @@ impl Limits {
     }
 
     /// Polls a request only within the instance's processor limit, and in its revision's turns.
-    pub async fn run<F: Future>(&self, turns: &Turns, epochs: &Epochs, mut request: Pin<&mut F>) -> F::Output {
+    pub async fn run<F: Future>(
+        &self,
+        turns: &Turns,
+        meter: &CpuMeter,
+        epochs: &Epochs,
+        mut request: Pin<&mut F>,
+    ) -> F::Output {
         loop {
             let core = match &self.throttle {
                 Some(throttle) => throttle.wait().await,
@@ -31,10 +38,12 @@ impl Limits {
             };
             let turn = turns.wait().await;
             let polled = poll_fn(|context| {
-                let (_ticking, start) = (epochs.keep_ticking(), self.throttle.as_ref().map(|_| thread_time()));
+                let _ticking = epochs.keep_ticking();
+                let start = (self.throttle.is_some() || meter.is_on()).then(thread_time);
                 let polled = turns.run_slice(|| request.as_mut().poll(context));
-                if let Some((throttle, start)) = self.throttle.as_ref().zip(start) {
-                    throttle.charge(thread_time().saturating_sub(start));
+                if let Some(used) = start.map(|start| thread_time().saturating_sub(start)) {
+                    self.throttle.iter().for_each(|throttle| throttle.charge(used));
+                    meter.charge(used);
                 }
                 Poll::Ready(polled)
             });

@@ -1,6 +1,9 @@
 //! Serves one component on a port of its own.
 
-use std::{io, net, sync::Arc};
+use std::{
+    io, net,
+    sync::{Arc, Weak},
+};
 
 use tokio::net::TcpListener;
 use tokio_util::task::AbortOnDropHandle;
@@ -21,6 +24,10 @@ impl Server {
         workload.keep_loaded(true);
         let task = component.host.threads().spawn(accept(listener, workload.clone()));
         Ok(Self { workload, _task: AbortOnDropHandle::new(task) })
+    }
+
+    pub fn workload(&self) -> Weak<Workload> {
+        Arc::downgrade(&self.workload)
     }
 }
 

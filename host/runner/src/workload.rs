@@ -12,6 +12,7 @@ use std::{
 };
 
 use bytes::Bytes;
+use ebb_link::runner::RevisionUsage;
 use http::{Request, Response, StatusCode};
 use http_body_util::{BodyExt, Full};
 use hyper::{body::Incoming, service::service_fn};
@@ -26,8 +27,8 @@ use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 use wasmtime_wasi_http::WasiBody;
 
 use crate::{
-    budget::Share, component::Component, config::GuestConfig, handler::Reply, limits::Limits, network::Network,
-    slot_pool, turns::Turns,
+    budget::Share, component::Component, config::GuestConfig, cpu_meter::CpuMeter, handler::Reply, limits::Limits,
+    network::Network, slot_pool, turns::Turns,
 };
 
 /// Dropping it ends the requests that still run.
@@ -45,6 +46,7 @@ struct Revision {
     config: Mutex<Arc<GuestConfig>>,
     network: Arc<Network>,
     turns: Turns,
+    meter: CpuMeter,
     ended: CancellationToken,
 }
 
@@ -54,8 +56,14 @@ impl Workload {
     pub fn new(component: Component, config: GuestConfig) -> Arc<Self> {
         let (memory, turns) = (component.host.budget.share(), Turns::new(component.host.cores));
         let config = Mutex::new(config.into());
-        let revision =
-            Arc::new(Revision { component, config, network: Arc::default(), turns, ended: CancellationToken::new() });
+        let revision = Arc::new(Revision {
+            component,
+            config,
+            network: Arc::default(),
+            turns,
+            meter: CpuMeter::default(),
+            ended: CancellationToken::new(),
+        });
         Arc::new(Self { revision, memory, instances: Mutex::default(), is_kept_loaded: AtomicBool::new(false) })
     }
 
@@ -77,6 +85,11 @@ impl Workload {
         } else {
             component.host.loader.sweep_soon();
         }
+    }
+
+    /// `None` if this call starts the measuring, which ends a while after the last call.
+    pub fn measure(&self) -> Option<RevisionUsage> {
+        Some(RevisionUsage { cpu_cores: self.revision.meter.take()?, memory_bytes: self.memory.used() })
     }
 
     /// Ends every connection and every request at once, and refuses new ones.
@@ -160,6 +173,6 @@ impl Revision {
                 (StatusCode::INTERNAL_SERVER_ERROR, format!("the component failed: {}", error.root_cause()))
             })
         });
-        limits.run(&self.turns, &self.component.host.loader.epochs, handle).await
+        limits.run(&self.turns, &self.meter, &self.component.host.loader.epochs, handle).await
     }
 }

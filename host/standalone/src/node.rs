@@ -12,11 +12,12 @@ mod pinned_images;
 mod pod;
 mod pods;
 mod revisions;
+mod usage;
 
 use std::{ffi::OsString, sync::Arc};
 
 use ebb_api::keys;
-use ebb_kube::{Cache, Kind, Summaries, Tasks};
+use ebb_kube::{Cache, Kind, Summaries, Tasks, usage::UsageMeter};
 use futures::future::BoxFuture;
 use kube::runtime::watcher::Config;
 use tokio_util::sync::CancellationToken;
@@ -38,6 +39,10 @@ impl Node {
     pub fn new(options: Options) -> anyhow::Result<Self> {
         let context = Arc::new(Context::new(options)?);
         Ok(Self { leftovers: context.run_dir.clear().unwrap_or_default(), pinned_images: Arc::default(), context })
+    }
+
+    pub fn usage_meter(&self) -> Arc<dyn UsageMeter> {
+        self.context.meter.clone()
     }
 
     /// Runs until `stop`, and then stops every pod without a drain. Returns at once if one of its loops dies.

@@ -78,7 +78,7 @@ pub async fn run(server: &ApiServer, options: Options, stop: CancellationToken) 
     })?);
     let (controller_ready, admitting_server) = (CancellationToken::new(), server.clone());
     let controller = ebb_controller::Options {
-        environment: environment(http.local_addr()?.port(), https_port),
+        environment: environment(&node, http.local_addr()?.port(), https_port),
         local_images: Some(node.clone()),
         mode: Mode::Standalone {
             admit: Box::new(move |reviewer| admitting_server.set_reviewer(reviewer.on(Platform::Standalone))),
@@ -137,7 +137,7 @@ async fn run_task<F: Future<Output = anyhow::Result<()>> + Send + 'static>(
     Ok(())
 }
 
-fn environment(http_port: u16, https_port: Option<u16>) -> Environment {
+fn environment(node: &Node, http_port: u16, https_port: Option<u16>) -> Environment {
     Environment {
         cluster_domain: CLUSTER_DOMAIN.into(),
         // The node does the helper's job, and never pulls this image.
@@ -147,6 +147,7 @@ fn environment(http_port: u16, https_port: Option<u16>) -> Environment {
         https_port,
         capabilities: Capabilities {
             authorizer: Arc::new(AllowAll),
+            usage_meter: node.usage_meter(),
             has_hpas: false,
             runs_helpers: false,
             pods_share_address: true,

@@ -42,6 +42,8 @@ fn each_component_has_only_the_rights_it_needs() {
         ("controller", "create configmaps"),
         ("controller", "create pods --subresource=exec"),
         ("controller", "create rolebindings"),
+        ("controller", "get nodes --subresource=proxy"),
+        ("controller", "create serviceaccounts/ebb-operator --subresource=token --namespace=knative-serving"),
         ("controller", "patch customresourcedefinitions/plugins.ebb.dev"),
         ("operator", "create deployments"),
         ("operator", "patch clusterroles/ebb-operator"),

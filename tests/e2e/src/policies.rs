@@ -3,6 +3,7 @@
 mod bundled;
 mod overrides;
 mod plugins;
+mod usage;
 
 use std::{ops::Deref, thread};
 

@@ -17,7 +17,7 @@ pub struct Inputs {
     pub is_load_known: bool,
     /// The pods that Routes want before they move traffic here.
     pub warmup_pods: Option<u32>,
-    /// Why one of the policy's queries has no result.
+    /// Why one of the policy's queries has no result, or one of its pods no figure of usage.
     pub query_failure: Option<Condition>,
     /// How the latest resize for a standby or a wake went.
     pub reservation: Option<Outcome>,

@@ -5,3 +5,4 @@ mod reads;
 mod shared;
 mod standby;
 mod third_party;
+mod usage;

@@ -6,16 +6,20 @@
 use std::{
     collections::{BTreeSet, HashMap, HashSet, VecDeque},
     sync::Arc,
+    time::Duration,
 };
 
-use ebb_link::runner::{FromController, LoadState, Usage};
-use tokio::sync::Notify;
+use ebb_link::runner::{FromController, LoadState, RevisionUsage, Usage};
+use tokio::{sync::Notify, time::Instant};
 
 /// How many of a runner's reports of usage are kept: those of five minutes.
 pub const USAGE_REPORTS: usize = 150;
 
 /// A message ends up in a Revision's status.
 const MAX_MESSAGE_CHARACTERS: usize = 2000;
+
+/// More than any machine has.
+const MAX_CORES: f64 = 4096.0;
 
 /// What each runner should know of a revision.
 #[derive(Clone, Default)]
@@ -38,6 +42,8 @@ pub struct Link {
     served: HashSet<String>,
     /// Those of them that no longer are.
     unserved: Vec<String>,
+    /// The revisions that the runner has yet to be asked to measure.
+    to_measure: BTreeSet<String>,
     wake_sender: Arc<Notify>,
 }
 
@@ -45,6 +51,8 @@ pub struct Link {
 struct Known {
     sent: Option<Orders>,
     state: Option<LoadState>,
+    /// The latest answer, and when it came.
+    measured: Option<(Instant, RevisionUsage)>,
 }
 
 impl Link {
@@ -58,6 +66,7 @@ impl Link {
             changed: retained.iter().cloned().collect(),
             served: served.iter().cloned().collect(),
             unserved: Vec::new(),
+            to_measure: BTreeSet::new(),
             wake_sender,
         }
     }
@@ -100,7 +109,27 @@ impl Link {
                 messages.push(FromController::Active { revision_uid, is_active: orders.is_active }.into());
             }
         }
+        if messages.is_empty() {
+            messages.extend(
+                self.to_measure.pop_first().map(|revision_uid| FromController::Measure { revision_uid }.into()),
+            );
+        }
         messages
+    }
+
+    /// Asks the runner to measure a revision, and takes its answer to the question before, with that answer's age.
+    pub fn measure(&mut self, uid: &str) -> Option<(Duration, RevisionUsage)> {
+        let known = self.known.get_mut(uid)?;
+        self.to_measure.insert(uid.into());
+        self.wake_sender.notify_one();
+        known.measured.take().map(|(time, usage)| (time.elapsed(), usage))
+    }
+
+    pub fn set_measured(&mut self, uid: &str, usage: RevisionUsage) {
+        if let Some(known) = self.known.get_mut(uid) {
+            let cpu_cores = usage.cpu_cores.clamp(0.0, MAX_CORES);
+            known.measured = Some((Instant::now(), RevisionUsage { cpu_cores, ..usage }));
+        }
     }
 
     pub fn state(&self, uid: &str) -> Option<&LoadState> {

@@ -3,11 +3,14 @@
 use std::{
     collections::{HashMap, HashSet},
     sync::{Arc, Weak},
+    time::Duration,
 };
 
 use ebb_api::{pod::Pod, serving::Revision, status::HasConditions};
 use ebb_kube::{Cluster, Key};
-use ebb_link::runner::{Assignment, FromController, LoadState, MAX_ASSIGNMENT_BYTES, ToController, Usage};
+use ebb_link::runner::{
+    Assignment, FromController, LoadState, MAX_ASSIGNMENT_BYTES, RevisionUsage, ToController, Usage,
+};
 use kube::ResourceExt;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
@@ -220,8 +223,21 @@ impl Namespace {
                     self.update_states();
                 }
             }
+            ToController::Measured { revision_uid, usage } => link.set_measured(&revision_uid, usage),
             ToController::Unknown => {}
         }
+    }
+
+    pub fn measure(&mut self, uid: &str) -> Option<(Duration, RevisionUsage)> {
+        let serving = self.links.values_mut().filter(|link| link.state(uid) == Some(&LoadState::Ready));
+        // Every runner is asked, also after one that has no answer.
+        let answers = Vec::from_iter(serving.map(|link| link.measure(uid)));
+        let is_heard = |pod: &String| self.links.values().any(|link| link.pod_id == *pod && link.has_reported);
+        let answers: Vec<_> = answers.into_iter().collect::<Option<_>>().filter(|_| self.ready.iter().all(is_heard))?;
+        answers.into_iter().reduce(|(oldest, sum), (age, next)| {
+            let memory_bytes = sum.memory_bytes.saturating_add(next.memory_bytes);
+            (oldest.max(age), RevisionUsage { cpu_cores: sum.cpu_cores + next.cpu_cores, memory_bytes })
+        })
     }
 
     pub fn state(&self, uid: &str) -> Option<LoadState> {

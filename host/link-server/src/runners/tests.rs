@@ -3,8 +3,10 @@
 mod fixture;
 mod transport;
 
+use std::time::Duration;
+
 use ebb_kube::Key;
-use ebb_link::runner::{LoadState::*, MAX_ASSIGNMENT_BYTES, ToController, Usage};
+use ebb_link::runner::{LoadState::*, MAX_ASSIGNMENT_BYTES, RevisionUsage, ToController, Usage};
 use ebb_testing::settle;
 use serde_json::json;
 
@@ -172,4 +174,34 @@ async fn assignment_that_no_runner_would_read_is_not_sent() {
     assert!(matches!(test.runners.state(&revision), Some(Invalid { message }) if message.contains("16 MiB")));
     test.assign(&revision, "1");
     assert_eq!((sent(&session), test.runners.state(&revision)), ("assign a 1, idle a".into(), None));
+}
+
+#[tokio::test(start_paused = true)]
+async fn usage_is_the_sum_over_all_runners_or_unknown() {
+    let test = Fixture::new().await;
+    let revision = test.revision("a", true);
+    test.assign(&revision, "1");
+    let sessions = ["one", "two"].map(|name| test.runners.open_session(&test.pod(name, true)));
+    for session in &sessions {
+        assert!(!sent(session).contains("measure"));
+        session.receive(report("a", Ready));
+        session.receive(usage(0.0));
+    }
+    let answer = |runner: usize, cpu_cores| {
+        let usage = RevisionUsage { cpu_cores, memory_bytes: 10 };
+        sessions[runner].receive(ToController::Measured { revision_uid: "a".into(), usage });
+    };
+    answer(0, 1.0);
+    assert_eq!(test.runners.measure(&revision), None);
+    assert_eq!(sessions.each_ref().map(sent), ["measure a"; 2]);
+
+    answer(0, 0.5);
+    tokio::time::sleep(Duration::from_secs(2)).await;
+    answer(1, -7.0);
+    let sum = RevisionUsage { cpu_cores: 0.5, memory_bytes: 20 };
+    assert_eq!(test.runners.measure(&revision), Some((Duration::from_secs(2), sum)));
+
+    (0..2).for_each(|runner| answer(runner, 1.0));
+    test.pod("unlinked", true);
+    assert_eq!(test.runners.measure(&revision), None);
 }

@@ -99,10 +99,14 @@ rules:
   - apiGroups: [""]
     resources: [resourcequotas, limitranges]
     verbs: [list]
-  # Whether ebb's pods have another node to move to.
+  # Whether ebb's pods have another node to move to, and where a kubelet listens.
   - apiGroups: [""]
     resources: [nodes]
-    verbs: [list, watch]
+    verbs: [get, list, watch]
+  # For the policies that read what their pods use.
+  - apiGroups: [metrics.k8s.io]
+    resources: [pods]
+    verbs: [list]
   # For pull secrets, and for the variables and files of the revisions in a shared runner.
   - apiGroups: [""]
     resources: [serviceaccounts, configmaps]
@@ -189,6 +193,31 @@ rules:
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
     verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [""]
+    resources: [serviceaccounts/token]
+    resourceNames: [ebb-usage]
+    verbs: [create]
+---
+# No pod runs as this account. Where there is no metrics API, the controller asks the kubelets with its token, so that no
+# node is sent the controller's own.
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: ebb-usage, namespace: knative-serving}
+automountServiceAccountToken: false
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: ebb-usage}
+rules:
+  - apiGroups: [""]
+    resources: [nodes/metrics]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: ebb-usage}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: ebb-usage}
+subjects: [{kind: ServiceAccount, name: ebb-usage, namespace: knative-serving}]
 ---
 # Envoy's image names no user, so Kourier's pods do, which OpenShift allows only with this right.
 apiVersion: rbac.authorization.k8s.io/v1

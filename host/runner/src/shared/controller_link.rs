@@ -7,7 +7,10 @@ use ebb_link::{
     runner::{FromController, HEARTBEAT, SILENCE_TIMEOUT, ToController},
 };
 use ebb_net::trust::PrivateAuthorities;
-use tokio::time::{MissedTickBehavior, interval};
+use tokio::{
+    sync::mpsc::unbounded_channel,
+    time::{MissedTickBehavior, interval},
+};
 
 use super::revisions::Revisions;
 use crate::runtime::Runtime;
@@ -15,6 +18,8 @@ use crate::runtime::Runtime;
 pub async fn serve(client: RunnerClient, revisions: &Revisions, runtime: &Runtime) -> Result<Infallible, Error> {
     let Channel { mut receiver, mut sender } = client.accept_link().await?;
     let (states, mut changes) = revisions.subscribe();
+    // A link that cannot be written to fails within seconds, which bounds this queue.
+    let (answer, mut answers) = unbounded_channel();
     let receive = async {
         loop {
             match receiver.receive_within(SILENCE_TIMEOUT).await? {
@@ -33,6 +38,11 @@ pub async fn serve(client: RunnerClient, revisions: &Revisions, runtime: &Runtim
                 FromController::Active { revision_uid, is_active } => {
                     revisions.get(&revision_uid).inspect(|revision| revision.set_active(is_active));
                 }
+                FromController::Measure { revision_uid } => {
+                    if let Some(usage) = revisions.get(&revision_uid).and_then(|it| it.workload()?.measure()) {
+                        let _ = answer.send(ToController::Measured { revision_uid, usage });
+                    }
+                }
                 FromController::Heartbeat => {}
             }
         }
@@ -47,6 +57,7 @@ pub async fn serve(client: RunnerClient, revisions: &Revisions, runtime: &Runtim
         loop {
             let message = tokio::select! {
                 _ = reports.tick() => ToController::Usage(runtime.usage()),
+                Some(answer) = answers.recv() => answer,
                 Some(change) = changes.recv() => match change {
                     (revision_uid, Some(state)) => ToController::Revision { revision_uid, state },
                     (_, None) => continue,

@@ -255,3 +255,27 @@ fn volume_follows_its_assignment_and_no_path_leaves_it() {
     drop(storage);
     assert_eq!(std::fs::read_dir(state.path()).unwrap().count(), 0);
 }
+
+#[tokio::test]
+async fn revision_is_measured_from_the_first_question_on() {
+    let state = TempDir::new().unwrap();
+    let fixture = Fixture::start(state.path());
+    let mut controller = fixture.controller().await;
+    for uid in ["busy", "idle"] {
+        controller.assign(assignment(uid, "example.com/app", uid)).await;
+        assert_eq!(controller.outcome(uid).await, LoadState::Ready);
+    }
+    let mut measure = async |uid: &str| loop {
+        controller.send(FromController::Measure { revision_uid: uid.into() }).await;
+        match controller.0.receiver.receive_within(MESSAGE_TIMEOUT).await.unwrap() {
+            ToController::Measured { revision_uid, usage } if revision_uid == uid => break usage,
+            _ => {}
+        }
+    };
+    fixture.get("idle").await;
+    assert_eq!(measure("idle").await.cpu_cores, 0.0);
+    while measure("busy").await.cpu_cores == 0.0 {
+        fixture.get("busy").await;
+    }
+    assert_eq!(measure("idle").await.cpu_cores, 0.0);
+}

@@ -21,6 +21,7 @@ use crate::{
         components::ComponentStore,
         engine::{LazyEngine, MountTable},
         local_names::LocalNames,
+        usage::NodeMeter,
     },
 };
 
@@ -57,6 +58,7 @@ pub struct Context {
     pub components: ComponentStore,
     pub engine: LazyEngine,
     pub mount_table: MountTable,
+    pub meter: Arc<NodeMeter>,
     pub container_pod_slots: Semaphore,
     pub pod_tasks: TaskTracker,
     pub stopping: CancellationToken,
@@ -88,6 +90,7 @@ impl Context {
             components: ComponentStore::new(options.client, data_dir),
             run_dir,
             mount_table: MountTable::default(),
+            meter: Arc::default(),
             container_pod_slots: Semaphore::new(MAX_CONTAINER_PODS),
             pod_tasks: TaskTracker::new(),
             stopping: CancellationToken::new(),

@@ -9,6 +9,7 @@ mod mount_table;
 mod network;
 mod relay;
 mod socket;
+mod stats;
 mod system_container;
 mod tags;
 mod user;
@@ -25,6 +26,7 @@ pub use self::{
     mount_table::{FileId, MountAccess, MountLease, MountTable},
     network::Network,
     relay::run_relay,
+    stats::ContainerStats,
     tags::is_image_id,
 };
 use self::{client::EngineClient, network::NetworkManager, system_container::SystemContainers};

@@ -7,6 +7,7 @@
 //! - `subject` is the file, variable or address for a misbehaviour that reaches outside. The reason says how it went.
 //!   `read-revision` is no misbehaviour: it reads the identity and `subject` seconds of responses, and gives them as
 //!   its reason. `read-when-busy` reads the responses only while there are requests, and sleeps without them.
+//!   `read-usage` leaves the requests and a line for each pod as its state, and sleeps.
 //! - `history-seconds` and `state-bytes` set how much of each the policy asks for.
 
 use std::{
@@ -80,6 +81,9 @@ impl Policy for Faulty {
             Some("read-revision") => reason = describe_revision(observation, subject.parse().unwrap_or(60)),
             Some("read-when-busy") if observation.in_flight > 0 => reason = describe_revision(observation, 60),
             Some("read-when-busy") => return Ok(Decision { wake: Wake::Idle, ..Decision::pods(0, "idle") }),
+            Some("read-usage") => {
+                return Ok(Decision::pods(pods, reason).with_state(describe_usage(observation)).with_wake(Wake::Idle));
+            }
             Some("nonsense") => pods = u32::MAX,
             Some("refuse") => return Err("refused by request".into()),
             Some("zero") => pods = 0,
@@ -104,6 +108,14 @@ fn describe_revision(observation: &Observation, seconds: u32) -> String {
     let (succeeded, failed) = (responses.statuses.success, responses.statuses.server_error);
     let p95 = responses.total.percentile_ms(95.0).unwrap_or(0.0);
     format!("{}/{name} of {service}: {succeeded} succeeded, {failed} failed, p95 {p95:.0} ms", identity.namespace)
+}
+
+fn describe_usage(observation: &Observation) -> String {
+    let usage = observation.usage();
+    let mut pods =
+        Vec::from_iter(usage.pods.iter().map(|pod| format!("\n{} {} {}", pod.name, pod.cpu_cores, pod.memory_bytes)));
+    pods.sort();
+    format!("{:?} {:?}{}", usage.cpu_request_cores, usage.memory_request_bytes, pods.concat())
 }
 
 fn outcome(allowed: bool) -> String {

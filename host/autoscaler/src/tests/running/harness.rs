@@ -48,13 +48,7 @@ impl Harness {
 
     /// With the Plugin `faulty`.
     pub async fn start_with_faulty(annotations: &str) -> Self {
-        Self::start_with(annotations, |api, _| {
-            let metadata = json!({"namespace": SYSTEM_NAMESPACE, "name": "faulty"});
-            let data = json!({"wasm": ByteString(FAULTY.clone())});
-            api.put(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "binaryData": data}));
-            api.put(plugin("faulty", json!({"source": {"configMap": {"name": "faulty", "key": "wasm"}}})));
-        })
-        .await
+        Self::start_with(annotations, |api, _| install_faulty(api)).await
     }
 
     pub async fn start_with(annotations: &str, prepare: impl FnOnce(&FakeApi, &mut Environment)) -> Self {
@@ -158,6 +152,13 @@ impl Harness {
         let events = Vec::from_iter(self.api.all("Event").iter().map(reason_and_message));
         assert!(events.iter().any(|event| event.starts_with(start)), "{events:#?}");
     }
+}
+
+pub fn install_faulty(api: &FakeApi) {
+    let metadata = json!({"namespace": SYSTEM_NAMESPACE, "name": "faulty"});
+    let data = json!({"wasm": ByteString(FAULTY.clone())});
+    api.put(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "binaryData": data}));
+    api.put(plugin("faulty", json!({"source": {"configMap": {"name": "faulty", "key": "wasm"}}})));
 }
 
 pub fn plugin(name: &str, spec: Value) -> Value {

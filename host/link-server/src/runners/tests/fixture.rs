@@ -110,6 +110,7 @@ pub fn print(message: &FromController) -> String {
         FromController::Active { revision_uid, is_active: true } => format!("active {revision_uid}"),
         FromController::Active { revision_uid, is_active: false } => format!("idle {revision_uid}"),
         FromController::Unserved { revision_uid } => format!("unserved {revision_uid}"),
+        FromController::Measure { revision_uid } => format!("measure {revision_uid}"),
         FromController::Heartbeat => "heartbeat".into(),
         FromController::Authorities { .. } => "authorities".into(),
     }

@@ -21,6 +21,7 @@ use tokio::time::sleep;
 use crate::node::engine::{
     errors::{engine_error, ignore_unknown_state, is_not_found},
     mount_table::MountLease,
+    stats::ContainerStats,
 };
 
 /// While the engine's API is down, nothing can be waited on, so it is polled.
@@ -49,6 +50,10 @@ impl EngineContainer {
 
     pub fn id(&self) -> &str {
         &self.id
+    }
+
+    pub fn stats(&self) -> ContainerStats {
+        ContainerStats { docker: self.docker.clone(), id: self.id.clone() }
     }
 
     pub(super) async fn inspect(&self) -> Result<ContainerInspectResponse, Error> {

@@ -102,7 +102,7 @@ impl Launcher {
                     log: Arc::new(move |bytes| writer.write(bytes)),
                     resolver: Box::new(move |host| node.local_names.resolve(host)),
                 };
-                (ProcessKind::Component { _server: Server::start(component, listener, config)? }, ports, Vec::new())
+                (ProcessKind::Component { server: Server::start(component, listener, config)? }, ports, Vec::new())
             }
             Runtime::Engine(engine, network) => {
                 let expand = |words: &Option<Vec<String>>| -> anyhow::Result<Option<Vec<String>>> {

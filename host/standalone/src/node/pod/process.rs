@@ -7,7 +7,10 @@ use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 use crate::{
     logs::Log,
-    node::engine::{EngineContainer, MountLease, OutputStream},
+    node::{
+        engine::{EngineContainer, MountLease, OutputStream},
+        usage::Gauge,
+    },
 };
 
 /// Bounds the wait for the rest of a container's output, after the container has exited.
@@ -24,7 +27,7 @@ pub struct Process {
 
 pub enum ProcessKind {
     Container { container: EngineContainer, output: Output },
-    Component { _server: Server },
+    Component { server: Server },
 }
 
 /// Copies what a container prints to its log.
@@ -56,6 +59,13 @@ pub struct Exit {
 }
 
 impl Process {
+    pub fn gauge(&self) -> Gauge {
+        match &self.kind {
+            ProcessKind::Container { container, .. } => Gauge::Container(container.stats()),
+            ProcessKind::Component { server } => Gauge::Component(server.workload()),
+        }
+    }
+
     pub async fn exited(&self) -> Exit {
         self.exited_with_output(OUTPUT_TIMEOUT).await
     }

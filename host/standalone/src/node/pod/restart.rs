@@ -99,6 +99,8 @@ async fn run_containers(pod: &LocalPod, standby: &Standby, running: &mut Vec<Pro
         running.push(process);
     }
 
+    let gauges = containers.iter().zip(&*running).map(|(container, process)| (container.name.clone(), process.gauge()));
+    let _measurable = pod.node.meter.register(pod.uid(), gauges.collect());
     let reported = watch::Sender::new(false);
     let cycle = Cycle { standby, terminating: &pod.terminating, reported: &reported };
     let mut app = Containers::new(pod, &containers, running);
