@@ -231,6 +231,16 @@ spec:
                 description: The generation of the spec that this status describes.
                 format: int64
                 type: integer
+              signedBy:
+                description: The entries of config-plugin-keys whose keys have signed the component in use.
+                items:
+                  type: string
+                type: array
+              signedImage:
+                description: >-
+                  The signed artifact that was last in use, by its digest. A new controller loads
+                  it if the source is refused.
+                type: string
               source:
                 description: spec.source in a word.
                 type: string

@@ -6,11 +6,11 @@ EBB_BINARY names a built ebb, which prints the manifests. The image and the arch
 import json
 import os
 import re
-import subprocess
 import unittest
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from loopback_registry import start_registry
 from programs import MACHINES, ROOT, elf_header, run, write_programs
 
 VERSION = run(ROOT / "release/version")
@@ -24,25 +24,12 @@ def commands_of(heading: str) -> str:
 class PublishTest(unittest.TestCase):
     def setUp(self) -> None:
         self.target = Path(self.enterContext(TemporaryDirectory()))
-        self.registry = self.start_registry()
+        self.registry, _ = start_registry(self, self.target)
         # With the registry as their proxy, the tools reach nothing but loopback.
         self.variables = {"COSIGN_PASSWORD": "test", "HTTPS_PROXY": f"http://{self.registry}", "NO_PROXY": ""}
         self.tool("cosign", "generate-key-pair")
         (self.target / "release").mkdir()
         (self.target / "release/ebb").symlink_to(Path(os.environ["EBB_BINARY"]).resolve())
-
-    def start_registry(self) -> str:
-        storage = {"filesystem": {"rootdirectory": str(self.target / "registry")}}
-        config, log = self.target / "registry.json", self.target / "registry.log"
-        config.write_text(json.dumps({"version": "0.1", "storage": storage, "http": {"addr": "127.0.0.1:0"}}))
-        with log.open("w") as output:
-            server = subprocess.Popen(["docker-registry", "serve", config], stdout=output, stderr=output)
-        self.addCleanup(server.wait)
-        self.addCleanup(server.terminate)
-        while not (listening := re.search(r"listening on ([\d.:]+)", log.read_text())):
-            with self.assertRaises(subprocess.TimeoutExpired, msg=log.read_text()):
-                server.wait(0.05)
-        return listening[1]
 
     def tool(self, *command: str | Path, folder: str = ".") -> str:
         return run(*command, cwd=self.target / folder, **self.variables)

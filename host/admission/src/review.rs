@@ -145,7 +145,7 @@ impl Reviewer {
             "Ingress" => check(request, &faults, |new, _| check_ingress(new, &faults.root())),
             "Plugin" => check(request, &faults, |new, _| check_plugin(new, &faults.root())),
             "ConfigMap" => check(request, &faults, |new: &ConfigMap, old| {
-                let mut data = new.data.clone().unwrap_or_default();
+                let mut data = ebb_api::config::entries_of(&request.name, new);
                 map_faults = self.check_map(&request.name, data.clone()).err();
                 data.retain(|key, value| old.and_then(|old| old.data.as_ref()?.get(key)) != Some(value));
                 Config::warnings(&request.name, &data).iter().for_each(|warning| faults.root().warn(warning));

@@ -12,6 +12,7 @@ mod logging;
 mod name_template;
 mod network;
 mod observability;
+mod plugin_keys;
 mod reader;
 mod request_log;
 mod resources;
@@ -30,9 +31,11 @@ pub use defaults::Defaults;
 pub use deployment::Deployment;
 pub use features::{Features, SecureDefaults};
 pub use gc::RevisionGc;
+use k8s_openapi::api::core::v1::ConfigMap;
 pub use logging::{Level, Logging};
 pub use network::{CERT_MANAGER_CLASS, Network, REDIRECTS};
 pub use observability::{Collector, Metrics, Observability, Tracing};
+pub use plugin_keys::{PluginKeys, PublicKey};
 pub use reader::Reader;
 pub use request_log::{LineFormat, RequestLog, RequestRecord};
 pub use resources::Resources;
@@ -48,9 +51,10 @@ use crate::{
 pub const AUTOSCALER: &str = "config-autoscaler";
 pub const LOGGING: &str = "config-logging";
 pub const OBSERVABILITY: &str = "config-observability";
+pub const PLUGIN_KEYS: &str = "config-plugin-keys";
 
 /// Every map that the install creates.
-pub const MAPS: [&str; 16] = [
+pub const MAPS: [&str; 17] = [
     AUTOSCALER,
     "config-certmanager",
     "config-contour",
@@ -66,8 +70,16 @@ pub const MAPS: [&str; 16] = [
     LOGGING,
     "config-network",
     OBSERVABILITY,
+    PLUGIN_KEYS,
     "config-tracing",
 ];
+
+/// The entries of a map that ebb reads. kubectl puts a file that is not text in `binaryData`. A key there counts as an
+/// invalid entry, since to overlook it would let unsigned plugins load.
+pub fn entries_of(name: &str, map: &ConfigMap) -> Entries {
+    let binary = map.binary_data.iter().flatten().filter(|_| name == PLUGIN_KEYS);
+    binary.map(|(key, _)| (key.clone(), String::new())).chain(map.data.clone().unwrap_or_default()).collect()
+}
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Config {
@@ -84,6 +96,7 @@ pub struct Config {
     pub logging: Logging,
     pub network: Network,
     pub observability: Observability,
+    pub plugin_keys: PluginKeys,
     /// The maps that ebb does not read itself, by name. A plugin may.
     pub others: BTreeMap<String, Entries>,
 }
@@ -105,6 +118,7 @@ impl Default for Config {
             logging: Logging::default(),
             network: Network::read(&reader),
             observability: Observability::default(),
+            plugin_keys: PluginKeys::None,
             others: BTreeMap::new(),
         }
     }
@@ -168,6 +182,7 @@ impl Config {
             LOGGING => self.logging = Logging::read(reader),
             "config-network" => self.network = Network::read(reader),
             OBSERVABILITY => self.observability = Observability::read(reader),
+            PLUGIN_KEYS => self.plugin_keys = PluginKeys::read(reader),
             _ => {
                 let mut data = reader.entries.clone();
                 data.remove("_example");

@@ -181,6 +181,12 @@ pub struct PluginStatus {
     /// Of the component in use. After a broken update, that is the one before.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub digest: Option<String>,
+    /// The entries of config-plugin-keys whose keys have signed the component in use.
+    #[serde(default, rename = "signedBy", skip_serializing_if = "Vec::is_empty")]
+    pub signed_by: Vec<String>,
+    /// The signed artifact that was last in use, by its digest. A new controller loads it if the source is refused.
+    #[serde(rename = "signedImage", skip_serializing_if = "Option::is_none")]
+    pub signed_image: Option<String>,
 }
 
 has_conditions!(Plugin, PluginStatus);

@@ -46,7 +46,8 @@ impl Loops {
         })
     }
 
-    /// The loops of every replica. The caches must have their first lists.
+    /// The loops of every replica. The caches must have their first lists, and the config maps must be in force:
+    /// until then, no plugin needs a signature.
     pub fn start(self: &Arc<Self>, tasks: &mut Tasks, link: TcpListener, xds: Option<TcpListener>) {
         self.spawn(tasks, "the loop that loads Plugins", |this| async move { this.context.plugins.run().await });
         self.spawn(tasks, "the link server", |this| async move { this.context.links.serve(link).await });

@@ -8,7 +8,7 @@ use std::{collections::HashMap, sync::Arc};
 
 use ebb_api::{
     Entries, SYSTEM_NAMESPACE,
-    config::{MAPS, SAVED_SECRET, Saved},
+    config::{MAPS, PLUGIN_KEYS, PluginKeys, SAVED_SECRET, Saved, entries_of},
 };
 use ebb_kube::{Cluster, Key, Tasks, secrets::SystemSecret, trust_bundles};
 use ebb_plugins::Plugins;
@@ -69,7 +69,7 @@ impl Settings {
     fn update(&self, name: &str, map: Option<&ConfigMap>) {
         let LastGood { mut values, mut warnings } = self.last_good.borrow().clone();
         let outcome = match map.filter(|map| !values.is_placeholder(map)) {
-            Some(map) => self.apply(name, &map.data.clone().unwrap_or_default()).map(|()| values.record(map)),
+            Some(map) => self.apply(name, &entries_of(name, map)).map(|()| values.record(map)),
             None => Err(Warning {
                 reason: "ConfigMapDeleted",
                 message: format!(
@@ -85,10 +85,21 @@ impl Settings {
                 if let Some(Err(refusal)) = values.entries(name).map(|data| self.apply(name, data)) {
                     tracing::error!("cannot use the saved values either: {}", refusal.message);
                 }
+                if name == PLUGIN_KEYS && (map.is_some() || values.entries(name).is_some()) {
+                    self.require_signatures();
+                }
                 warnings.insert(name.into(), warning);
             }
         }
         self.last_good.send_replace(LastGood { values, warnings });
+    }
+
+    /// Keys that cannot be read must not mean that no signature is needed, even if the last good map was empty.
+    fn require_signatures(&self) {
+        if !self.cluster.config().plugin_keys.require_signature() {
+            tracing::error!("{PLUGIN_KEYS} has no valid key, so only bundled plugins run until it is corrected");
+            self.cluster.config.send_modify(|config| Arc::make_mut(config).plugin_keys = PluginKeys::Unreadable);
+        }
     }
 
     fn apply(&self, name: &str, data: &Entries) -> Result<(), Warning> {
@@ -100,6 +111,9 @@ impl Settings {
             reason: "ConfigMapInvalid",
             message: format!("{name} is invalid, so its last good values stay:\n{faults}"),
         })?;
+        if self.cluster.config().plugin_keys.require_signature() && !config.plugin_keys.require_signature() {
+            tracing::warn!("{PLUGIN_KEYS} has no key left, so plugins no longer need a signature");
+        }
         if config != *self.cluster.config() {
             tracing::info!("{name} is in force");
             self.cluster.config.send_replace(Arc::new(config));

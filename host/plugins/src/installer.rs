@@ -7,6 +7,7 @@ use ebb_api::plugin::{Plugin, PluginSpec};
 use ebb_sandbox::{Bundled, Compiled, Sandbox, World};
 
 use crate::{
+    approval::Approval,
     calls::{Callee, Calls, Purpose},
     state::{Version, last_known_world},
     worlds::Worlds,
@@ -21,13 +22,24 @@ pub struct Installer {
     in_use: Option<Version>,
     /// The component in use, unless that is a bundled one.
     compiled: Option<Arc<Compiled>>,
+    /// Why `compiled` may run.
+    approval: Option<Approval>,
     /// The spec from which the registry's entry was made.
     applied_spec: PluginSpec,
 }
 
 impl Installer {
     pub fn new(name: String, worlds: Arc<Worlds>, calls: Arc<Calls>, sandbox: Sandbox) -> Self {
-        Self { name, worlds, calls, sandbox, in_use: None, compiled: None, applied_spec: PluginSpec::default() }
+        Self {
+            name,
+            worlds,
+            calls,
+            sandbox,
+            in_use: None,
+            compiled: None,
+            approval: None,
+            applied_spec: PluginSpec::default(),
+        }
     }
 
     pub fn in_use(&self) -> Option<&Version> {
@@ -39,12 +51,23 @@ impl Installer {
         self.compiled.as_ref().and(self.in_use()).map(|version| version.digest.as_str())
     }
 
+    /// That of the component in use, unless that is a bundled one.
+    pub fn approval(&self) -> Option<&Approval> {
+        self.approval.as_ref()
+    }
+
+    /// For the component in use, after the keys have changed.
+    pub fn renew_approval(&mut self, approval: Approval) {
+        self.approval = Some(approval);
+    }
+
     /// Returns the bytes if they are a new component. They must have the digest `pin`, if that is given.
     pub async fn load(
         &mut self,
         spec: &PluginSpec,
         pin: Option<String>,
         bytes: Vec<u8>,
+        approval: Approval,
     ) -> anyhow::Result<Option<Vec<u8>>> {
         let (sandbox, current) = (self.sandbox.named(&self.name), self.current());
         let compile = move || {
@@ -58,6 +81,7 @@ impl Installer {
         };
         let (compiled, digest, new_bytes) = self.calls.permit_to_compile(&self.name).await.run(compile).await??;
         self.install(spec, compiled, digest).await?;
+        self.approval = Some(approval);
         Ok(new_bytes)
     }
 
@@ -83,7 +107,7 @@ impl Installer {
             registry.use_bundled(&self.name, &spec);
         }
         (self.in_use, self.compiled) = (Some(Version { world, digest: bundled.digest.into() }), None);
-        self.applied_spec = spec;
+        (self.approval, self.applied_spec) = (None, spec);
 
         let is_pin_met = self.applied_spec.digest.as_ref().is_none_or(|pin| pin == bundled.digest);
         ensure!(is_pin_met, "a bundled plugin changes with ebb; remove spec.digest");
@@ -100,9 +124,18 @@ impl Installer {
         }
     }
 
+    /// Stops using the component. The name is at no moment free, so the objects of an ingress class stay.
+    pub fn unload(&mut self, spec: &PluginSpec, cause: &str) {
+        let registry = self.in_use().and_then(|version| self.worlds.registry(version.world).ok());
+        match registry.is_some_and(|registry| registry.use_placeholder(&self.name, spec, cause)) {
+            true => (self.in_use, self.compiled, self.approval, self.applied_spec) = (None, None, None, spec.clone()),
+            false => self.uninstall(),
+        }
+    }
+
     pub fn uninstall(&mut self) {
         self.worlds.reset(&self.name, None);
-        (self.in_use, self.compiled, self.applied_spec) = Default::default();
+        (self.in_use, self.compiled, self.approval, self.applied_spec) = Default::default();
     }
 
     async fn install(&mut self, spec: &PluginSpec, compiled: Arc<Compiled>, digest: String) -> anyhow::Result<()> {

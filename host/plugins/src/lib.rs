@@ -3,6 +3,7 @@
 //! To add a world, implement [`WorldHost`] for it, and register it in [`Plugins::new`].
 
 pub mod adapters;
+mod approval;
 mod calls;
 pub mod classes;
 mod disk_cache;

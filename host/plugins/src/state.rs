@@ -19,6 +19,9 @@ pub struct PluginState {
     pub observed: Observed,
     pub ready: Condition,
     pub in_use: Option<Version>,
+    /// The names of the keys that have signed the component in use, and its artifact if there are any.
+    pub signed_by: Vec<String>,
+    pub signed_image: Option<String>,
     /// Why the source of a Plugin that is ready cannot be read now.
     pub source_error: Option<String>,
 }

@@ -59,7 +59,9 @@ fn status(plugin: &Plugin, state: PluginState, now: Timestamp) -> Option<PluginS
         None => status.common.annotations.remove(RELOAD),
     };
     status.digest = state.in_use.as_ref().map(|version| version.digest.clone());
+    status.signed_by = state.signed_by;
     if let Some(version) = state.in_use {
+        status.signed_image = state.signed_image;
         (status.kind, status.interface) = (Some(version.world.name().into()), Some(version.world.interface().into()));
     }
     status.common.set_conditions(plugin.metadata.generation, [(READY, state.ready)], now);

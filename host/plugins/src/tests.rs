@@ -3,6 +3,7 @@
 mod fixture;
 mod loading;
 mod polling;
+mod signing;
 mod tasks;
 
 pub use self::fixture::SANDBOX;

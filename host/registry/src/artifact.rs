@@ -1,31 +1,49 @@
 //! Pulls a component that is stored as an OCI artifact.
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, ensure};
 use ebb_api::wasm::MAX_COMPONENT_BYTES;
+use k8s_openapi::ByteString;
 use oci_spec::{distribution::Reference, image::Descriptor};
-use serde::Deserialize;
 
-use crate::{Logins, Registries, digest, image::RemoteImage};
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Manifest {
-    layers: Vec<Descriptor>,
-}
+use crate::{
+    Logins, Provenance, Registries, digest, image::RemoteImage, manifest::component_layer, pinned_name,
+    signature_lookup::Signatures,
+};
 
 /// A component that a registry has.
 pub struct Artifact {
     image: RemoteImage,
     manifest_digest: String,
     layer: Descriptor,
+    provenance: Provenance,
 }
 
 impl Artifact {
-    async fn read(image: RemoteImage, reference: &Reference) -> anyhow::Result<Self> {
-        let manifest = image.manifest().await?;
-        let actual = digest(&manifest);
+    /// What `known` has of this artifact is not read again.
+    async fn read(image: RemoteImage, reference: &Reference, known: Option<&Provenance>) -> anyhow::Result<Self> {
+        let stated = image.stated_digest.as_ref().map(|digest| pinned_name(reference, digest));
+        let provenance = match known.filter(|known| Some(&known.image) == stated.as_ref()) {
+            Some(known) => known.clone(),
+            None => {
+                let manifest = image.manifest().await?;
+                let image = pinned_name(reference, &digest(&manifest));
+                Provenance { image, manifest: ByteString(manifest), signatures: Signatures::default() }
+            }
+        };
+        let actual = provenance.manifest_digest();
         ensure!(reference.digest().is_none_or(|named| named == actual), "the manifest does not match its digest");
-        Ok(Self { layer: layer(&manifest)?, manifest_digest: image.stated_digest.clone().unwrap_or(actual), image })
+        let (layer, manifest_digest) =
+            (component_layer(&provenance.manifest.0)?, image.stated_digest.clone().unwrap_or(actual));
+        Ok(Self { image, manifest_digest, layer, provenance })
+    }
+
+    pub fn provenance(&self) -> &Provenance {
+        &self.provenance
+    }
+
+    /// Adds to the provenance the signatures of the manifest that was read, wherever its tag is by now.
+    pub async fn look_up_signatures(&mut self) -> anyhow::Result<()> {
+        look_up_signatures(&self.image, &mut self.provenance).await
     }
 
     /// The digest of the component, which differs from that of its manifest.
@@ -51,7 +69,7 @@ impl Artifact {
 
 impl Registries {
     pub async fn artifact(&self, image: &Reference, logins: &Logins) -> anyhow::Result<Artifact> {
-        Artifact::read(self.find(image, logins).await?, image).await
+        Artifact::read(self.find(image, logins).await?, image, None).await
     }
 
     /// `None` if the manifest still has the digest `seen`. That takes only a HEAD, which spends no pull quota.
@@ -60,12 +78,22 @@ impl Registries {
         image: &Reference,
         logins: &Logins,
         seen: Option<&str>,
+        known: Option<&Provenance>,
     ) -> anyhow::Result<Option<Artifact>> {
         let found = self.find(image, logins).await?;
         if seen.is_some() && found.stated_digest.as_deref() == seen {
             return Ok(None);
         }
-        Ok(Some(Artifact::read(found, image).await?).filter(|artifact| Some(artifact.manifest_digest()) != seen))
+        Ok(Some(Artifact::read(found, image, known).await?).filter(|artifact| Some(artifact.manifest_digest()) != seen))
+    }
+
+    /// Replaces the signatures with those that the registry has now. An artifact that it has deleted has none.
+    pub async fn look_up_signatures(&self, provenance: &mut Provenance, logins: &Logins) -> anyhow::Result<()> {
+        match self.find_if_present(&ebb_api::image::parse(&provenance.image)?, logins).await? {
+            Some(image) => look_up_signatures(&image, provenance).await?,
+            None => provenance.signatures = Signatures::default(),
+        }
+        Ok(())
     }
 
     pub async fn component(&self, image: &Reference, logins: &Logins) -> anyhow::Result<Vec<u8>> {
@@ -78,15 +106,8 @@ impl Registries {
     }
 }
 
-fn layer(manifest: &[u8]) -> anyhow::Result<Descriptor> {
-    let Manifest { mut layers } = serde_json::from_slice(manifest).ok().context("the manifest is malformed")?;
-    // `application/wasm` by the CNCF's layout, and `application/vnd.wasm.content.layer.v1+wasm` from older tools.
-    layers.retain(|layer| layer.media_type().to_string().ends_with("wasm"));
-    match <[_; 1]>::try_from(layers) {
-        Ok([layer]) => Ok(layer),
-        Err(_) => bail!(
-            "it is not a Wasm artifact, which has one layer of type application/wasm; push the component with \
-             `ebb push`, or `ebb plugin push` for a plugin. A Service runs a container only without runtimeClassName: wasm"
-        ),
-    }
+async fn look_up_signatures(image: &RemoteImage, provenance: &mut Provenance) -> anyhow::Result<()> {
+    let signatures = provenance.signatures.refreshed(image, &provenance.manifest_digest()).await;
+    provenance.signatures = signatures.context("cannot read its signatures")?;
+    Ok(())
 }

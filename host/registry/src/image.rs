@@ -4,7 +4,7 @@ use anyhow::{Context, bail, ensure};
 use ebb_net::client::read;
 use oci_spec::{distribution::Reference, image::Digest};
 use reqwest::{
-    Method, StatusCode,
+    Method, Response, StatusCode, Url,
     header::{ACCEPT, HeaderMap, HeaderValue},
 };
 
@@ -33,10 +33,35 @@ impl RemoteImage {
     }
 
     pub async fn get(&self, path: &str, max_bytes: usize) -> anyhow::Result<Vec<u8>> {
-        let response = self.session.send(&message(Method::GET), &self.session.repository.join(path)?).await?;
-        let response = Failure::check_available(response)?;
-        ensure!(response.status().is_success(), "the registry answered {}", response.status());
-        read(response, max_bytes).await
+        let content = self.get_if_present(path, max_bytes).await?;
+        content.with_context(|| format!("the registry answered {}", StatusCode::NOT_FOUND))
+    }
+
+    pub async fn get_if_present(&self, path: &str, max_bytes: usize) -> anyhow::Result<Option<Vec<u8>>> {
+        let Some(response) = self.request(Method::GET, path).await? else { return Ok(None) };
+        read(response, max_bytes).await.map(Some)
+    }
+
+    /// The path of the manifest under another tag of the repository: by its digest, if the registry says that.
+    pub async fn resolve_tag(&self, tag: &str) -> anyhow::Result<Option<String>> {
+        let Some(response) = self.request(Method::HEAD, &format!("manifests/{tag}")).await? else { return Ok(None) };
+        Ok(Some(format!("manifests/{}", stated_digest(&response)?.as_deref().unwrap_or(tag))))
+    }
+
+    pub fn url(&self, path: &str) -> anyhow::Result<Url> {
+        Ok(self.session.repository.join(path)?)
+    }
+
+    pub async fn send(&self, method: Method, url: &Url) -> anyhow::Result<Response> {
+        Ok(Failure::check_available(self.session.send(&message(method), url).await?)?)
+    }
+
+    /// `None` for a 404.
+    async fn request(&self, method: Method, path: &str) -> anyhow::Result<Option<Response>> {
+        let response = self.send(method, &self.url(path)?).await?;
+        let status = response.status();
+        ensure!(status.is_success() || status == StatusCode::NOT_FOUND, "the registry answered {status}");
+        Ok(status.is_success().then_some(response))
     }
 }
 
@@ -51,13 +76,22 @@ impl Registries {
 
     /// Asks with HEAD.
     pub(crate) async fn find(&self, image: &Reference, logins: &Logins) -> anyhow::Result<RemoteImage> {
+        let found = self.find_if_present(image, logins).await?;
+        found.context("the registry has no such image; check the name and the tag, or push it")
+    }
+
+    pub(crate) async fn find_if_present(
+        &self,
+        image: &Reference,
+        logins: &Logins,
+    ) -> anyhow::Result<Option<RemoteImage>> {
         let path = format!("manifests/{}", image.digest().or(image.tag()).unwrap_or("latest"));
         let (head, full_path) = (message(Method::HEAD), format!("{}/{path}", image.repository()));
         let (session, response) = Session::open(self, image, logins, "pull", &head, &full_path).await?;
         let response = Failure::check_available(response)?;
         match response.status() {
             StatusCode::OK => {}
-            StatusCode::NOT_FOUND => bail!("the registry has no such image; check the name and the tag, or push it"),
+            StatusCode::NOT_FOUND => return Ok(None),
             StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => {
                 let host = response.url().authority();
                 let redirected_to = Some(host).filter(|host| *host != session.repository.authority());
@@ -65,12 +99,16 @@ impl Registries {
             }
             status => bail!("the registry answered {status}"),
         }
-        let stated_digest = response.headers().get("docker-content-digest").map(|digest| {
-            let digest = digest.to_str().ok().and_then(|digest| digest.parse::<Digest>().ok());
-            digest.map(|digest| digest.to_string()).context("the registry gave a malformed digest")
-        });
-        Ok(RemoteImage { session, path, stated_digest: stated_digest.transpose()? })
+        Ok(Some(RemoteImage { session, path, stated_digest: stated_digest(&response)? }))
     }
+}
+
+fn stated_digest(response: &Response) -> anyhow::Result<Option<String>> {
+    let stated = response.headers().get("docker-content-digest").map(|digest| {
+        let digest = digest.to_str().ok().and_then(|digest| digest.parse::<Digest>().ok());
+        digest.map(|digest| digest.to_string()).context("the registry gave a malformed digest")
+    });
+    stated.transpose()
 }
 
 fn message(method: Method) -> Message {

@@ -1,4 +1,4 @@
-//! Talks to OCI registries: the digests of tags, the entry points of images, and Wasm artifacts.
+//! Talks to OCI registries: the digests of tags, the entry points of images, Wasm artifacts and their signatures.
 
 mod artifact;
 mod challenge;
@@ -7,10 +7,14 @@ mod entrypoint;
 mod failure;
 mod image;
 mod logins;
+mod manifest;
+mod provenance;
 mod push;
 mod resolver;
 mod retry;
 mod session;
+mod signature;
+mod signature_lookup;
 #[cfg(test)]
 mod tests;
 mod transport;
@@ -18,6 +22,7 @@ mod transport;
 pub use artifact::Artifact;
 pub use failure::Failure;
 pub use logins::{Keyring, Login, Logins, pull_secrets, service_account};
+pub use provenance::{Provenance, Refusal};
 pub use push::Interfaces;
 pub use resolver::{Digests, Entrypoints, LocalImages, Resolver, pinned_name};
 pub use transport::Registries;

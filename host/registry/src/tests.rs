@@ -6,6 +6,7 @@ mod logging_in;
 mod pull_secrets;
 mod resolving;
 mod retries;
+mod signatures;
 
 use axum::{
     Router,

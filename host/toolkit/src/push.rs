@@ -29,10 +29,11 @@ pub async fn run(Options { plugin, destination }: Options) -> anyhow::Result<()>
     ensure!(!is_service, "{} is an HTTP handler, and not a plugin; push it with `ebb push`", plugin.display());
     let bytes = block_in_place(|| Component::compile(&plugin, bytes))?.bytes;
     let interfaces = interfaces::read(&bytes)?;
-    let usage = |Pushed { image, digest, .. }: &Pushed| {
+    let usage = |Pushed { image, reference, digest, .. }: &Pushed| {
         format!(
             "For a Plugin:\n  spec:\n    source: {{image: \"{image}\"}}\n    \
-             digest: {digest}   # leave this out to follow the tag"
+             digest: {digest}   # leave this out to follow the tag\n\
+             To sign it:\n  cosign sign --key cosign.key {reference}"
         )
     };
     destination.push(bytes, &interfaces, usage).await

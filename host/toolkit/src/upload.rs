@@ -20,6 +20,8 @@ pub struct Destination {
 #[derive(Serialize)]
 pub struct Pushed {
     pub image: String,
+    /// The artifact by its digest, which is what cosign signs.
+    pub reference: String,
     /// The artifact's digest.
     pub manifest: String,
     /// The component's digest.
@@ -38,7 +40,8 @@ impl Destination {
         let (digest, login) = (ebb_registry::digest(&component), login(&image));
         let manifest = Registries::unrestricted().push(&image, login.as_ref(), component, interfaces).await;
         let manifest = manifest.with_context(|| format!("cannot push to {image}"))?;
-        let pushed = Pushed { image: image.to_string(), manifest, digest };
+        let reference = image.clone_with_digest(manifest.clone()).to_string();
+        let pushed = Pushed { image: image.to_string(), reference, manifest, digest };
         if format == Format::Json {
             return output::print_json(&pushed);
         }

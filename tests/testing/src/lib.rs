@@ -5,6 +5,7 @@
 
 mod components;
 mod fake_api;
+mod registry;
 mod request;
 mod selector;
 mod store;
@@ -14,6 +15,7 @@ use std::time::Duration;
 pub use components::{code_cache, component};
 pub use fake_api::{FakeApi, Write};
 use jiff::Timestamp;
+pub use registry::{FakeRegistry, Signer};
 
 /// The `creationTimestamp` of an object that states none.
 pub const START: Timestamp = Timestamp::constant(1_800_000_000, 0);

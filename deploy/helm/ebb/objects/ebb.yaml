@@ -132,6 +132,14 @@ kind: ConfigMap
 metadata:
   labels:
     app.kubernetes.io/name: ebb
+  name: config-plugin-keys
+  namespace: knative-serving
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  labels:
+    app.kubernetes.io/name: ebb
   name: config-tracing
   namespace: knative-serving
 ---
@@ -1367,7 +1375,8 @@ webhooks:
       request.name in ['config-autoscaler', 'config-certmanager', 'config-contour',
       'config-defaults', 'config-deployment', 'config-domain', 'config-features',
       'config-gateway', 'config-gc', 'config-istio', 'config-kourier',
-      'config-leader-election', 'config-logging', 'config-network', 'config-observability', 'config-tracing']
+      'config-leader-election', 'config-logging', 'config-network', 'config-observability',
+      'config-plugin-keys', 'config-tracing']
     name: one-of-ebbs
   - expression: >-
       has(object.data) && (oldObject == null || !has(oldObject.data) || object.data

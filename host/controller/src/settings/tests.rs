@@ -82,3 +82,35 @@ async fn values_are_saved_again_after_a_refusal_or_a_deletion() {
     controller.seconds().await;
     assert!(api.get("Secret", SAVED_SECRET)["data"][NETWORK].is_string());
 }
+
+#[tokio::test(start_paused = true)]
+async fn plugin_keys_that_cannot_be_read_never_mean_no_keys() {
+    let map = || object("v1", "ConfigMap", PLUGIN_KEYS).set("metadata.namespace", SYSTEM_NAMESPACE);
+    let with_key = |pem: &str| map().set("data", json!({"team": pem}));
+    let valid = || with_key(&ebb_testing::Signer::generate().public_key());
+    for (before, edit, expected) in [
+        (map(), Some(with_key("typo")), "unreadable"),
+        (map(), Some(map().set("binaryData", json!({"team": "MFkw/w=="}))), "unreadable"),
+        (map(), None, "none"),
+        (valid(), Some(with_key("typo")), "named"),
+        (valid(), None, "named"),
+        (valid(), Some(map()), "none"),
+    ] {
+        let keys = |controller: &Controller| match controller.cluster.config().plugin_keys {
+            PluginKeys::None => "none",
+            PluginKeys::Named(_) => "named",
+            PluginKeys::Unreadable => "unreadable",
+        };
+        let api = FakeApi::new();
+        api.put(before);
+        let controller = Controller::start(&api).await;
+        match edit {
+            Some(map) => drop(api.put(map)),
+            None => api.remove("ConfigMap", PLUGIN_KEYS),
+        }
+        controller.seconds().await;
+        assert_eq!(keys(&controller), expected);
+        drop(controller);
+        assert_eq!(keys(&Controller::start(&api).await), expected, "as soon as a restart has read the maps");
+    }
+}

@@ -588,7 +588,7 @@ webhooks:
           request.name in ['config-autoscaler', 'config-certmanager', 'config-contour', 'config-defaults',
           'config-deployment', 'config-domain', 'config-features', 'config-gateway', 'config-gc', 'config-istio',
           'config-kourier', 'config-leader-election', 'config-logging', 'config-network', 'config-observability',
-          'config-tracing']
+          'config-plugin-keys', 'config-tracing']
       # The install can be applied while the controller is down.
       - name: data-changed
         expression: has(object.data) && (oldObject == null || !has(oldObject.data) || object.data != oldObject.data)

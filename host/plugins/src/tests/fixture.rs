@@ -2,8 +2,8 @@
 
 use std::sync::{Arc, LazyLock};
 
-use ebb_api::SYSTEM_NAMESPACE;
-use ebb_kube::{Environment, Tasks};
+use ebb_api::{SYSTEM_NAMESPACE, config::Config};
+use ebb_kube::{Cluster, Environment, Tasks};
 use ebb_sandbox::Sandbox;
 use ebb_testing::{FakeApi, settle};
 use k8s_openapi::ByteString;
@@ -40,6 +40,7 @@ pub fn put_component(api: &FakeApi, config_map: &str, component: &[u8]) {
 pub struct Controller {
     pub api: FakeApi,
     pub plugins: Arc<Plugins>,
+    pub cluster: Arc<Cluster>,
     _tasks: Tasks,
 }
 
@@ -49,13 +50,23 @@ impl Controller {
     }
 
     pub async fn start_with(api: &FakeApi, environment: Environment, folder: Option<ebb_sandbox::CacheDir>) -> Self {
+        Self::start_configured(api, environment, folder, Config::default()).await
+    }
+
+    pub async fn start_configured(
+        api: &FakeApi,
+        environment: Environment,
+        folder: Option<ebb_sandbox::CacheDir>,
+        config: Config,
+    ) -> Self {
         let (cluster, mut tasks) = api.cluster_in(environment).await;
+        cluster.config.send_replace(Arc::new(config));
         // A sandbox of its own, so that its usage shows what this controller has loaded.
-        let plugins = Plugins::new(cluster, sandbox(), folder).unwrap();
+        let plugins = Plugins::new(cluster.clone(), sandbox(), folder).unwrap();
         let loops = plugins.clone();
         tasks.spawn("the loops", async move { _ = tokio::join!(loops.run(), loops.lead()) });
         settle().await;
-        Self { api: api.clone(), plugins, _tasks: tasks }
+        Self { api: api.clone(), plugins, cluster, _tasks: tasks }
     }
 
     /// Creates a Plugin, or replaces its spec.
