@@ -7,6 +7,7 @@ mod latency;
 mod latency;
 mod model;
 mod policies;
+mod predictive;
 mod report;
 mod standby;
 mod tuning;

@@ -10,7 +10,7 @@ mod state;
 
 use ebb_sdk::autoscaler::{Needs, Observation, Parameters};
 
-use crate::config::Config;
+use crate::config::{Config, Metric};
 pub use crate::{
     count::{Count, MAX_PODS},
     load::{is_busy, round_up},
@@ -27,6 +27,13 @@ impl Kpa {
 
     pub fn needs(&self) -> Needs {
         Needs::history(self.0.stable_seconds)
+    }
+
+    /// The least time for which the last pod stays after the last request has ended.
+    pub fn keep_alive_ms(&self) -> u64 {
+        // A rate counts arrivals, so its delay may be over before a long request is.
+        let delay_ms = if self.0.metric == Metric::Concurrency { self.0.scale_down_delay_ms } else { 0 };
+        (u64::from(self.0.stable_seconds) * 1000).saturating_add(delay_ms).saturating_add(self.0.retention_ms)
     }
 
     /// The pods for the requests alone. `state` is that of the last count.

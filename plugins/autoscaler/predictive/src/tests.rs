@@ -1,13 +1,15 @@
 //! Plays traffic a second at a time, and calls the policy only when the host would.
 
+mod cost;
+
 use ebb_sdk::autoscaler::{Sample, Scale, Settings, configure};
 
 use super::*;
 
 const SILENCE: Sample = Sample { concurrency: 0.0, requests: 0.0 };
 
-struct Revision {
-    policy: Predictive,
+struct Revision<P = Predictive> {
+    policy: P,
     observation: Observation,
     wake: Wake,
     /// How long the present pods have existed.
@@ -18,10 +20,16 @@ struct Revision {
 
 impl Revision {
     fn new(parameters: &[(&str, &str)], startup_seconds: u32) -> Self {
-        let mut observation =
-            Observation { now_ms: 1_800_000_000_000, history: vec![SILENCE; 60], ..Observation::default() };
+        Self::with_any_policy(parameters, startup_seconds)
+    }
+}
+
+impl<P: Policy> Revision<P> {
+    fn with_any_policy(parameters: &[(&str, &str)], startup_seconds: u32) -> Self {
+        let policy: P = configure(&Settings::with(parameters)).unwrap();
+        let history = vec![SILENCE; policy.needs().history_seconds as usize];
+        let mut observation = Observation { now_ms: 1_800_000_000_000, history, ..Observation::default() };
         observation.pods.startup_ms = Some(startup_seconds * 1000);
-        let policy = configure(&Settings::with(parameters)).unwrap();
         Self { policy, observation, wake: Wake::Tick, age_seconds: 0, pod_seconds: 0, calls: 0 }
     }
 
@@ -70,12 +78,12 @@ impl Revision {
 #[test]
 fn warms_ahead_of_regular_requests_and_lets_go_between_them() {
     for (gaps, startup, most_pod_seconds) in [
-        (&[299][..], 1, 50),
+        (&[299][..], 1, 60),
         (&[290, 305, 298], 1, 70),
         (&[899], 1, 70),
-        (&[899], 40, 110),
-        (&[3599], 1, 130),
-        (&[20, 20, 600], 1, 50),
+        (&[899], 20, 90),
+        (&[3599], 1, 70),
+        (&[20, 20, 600], 1, 60),
     ] {
         let mut revision = Revision::new(&[], startup);
         revision.play(gaps, 12);
@@ -85,19 +93,33 @@ fn warms_ahead_of_regular_requests_and_lets_go_between_them() {
 }
 
 #[test]
+fn foresees_a_job_that_comes_at_any_time_within_its_minute() {
+    for period in [60, 300, 3600] {
+        let delays = [0, 50, 10, 35, 58, 3, 44, 20, 0];
+        let gaps = Vec::from_iter(delays.windows(2).map(|pair| period - 1 + pair[1] - pair[0]));
+        let mut revision = Revision::new(&[], 1);
+        revision.second(1.0);
+        revision.play(&gaps, 2);
+        let (cold_starts, pod_seconds) = revision.play(&gaps, 1);
+        assert!(cold_starts == 0 && pod_seconds < 60, "{period}: {cold_starts}, {pod_seconds}");
+    }
+}
+
+#[test]
 fn lets_go_when_a_burst_has_run_its_usual_course() {
     let mut revision = Revision::new(&[], 1);
-    revision.play(&[80, 20_000], 8);
+    revision.play(&[80, 20_000], 12);
     assert_eq!(revision.play(&[80], 1).0, 0);
     revision.wait(80);
     assert_eq!(revision.observation.pods.desired, 0);
 }
 
 #[test]
-fn lets_go_at_once_where_nothing_is_regular() {
-    let mut revision = Revision::new(&[], 1);
-    revision.play(&[20_000, 15_000, 31_000, 18_000], 1);
-    assert_eq!(revision.play(&[17_000], 1), (1, 7));
+fn lets_go_sooner_than_kpa_where_nothing_is_regular() {
+    let mut revision = Revision::new(&[("cold-start-cost", "200s")], 1);
+    revision.play(&[20_000, 15_000, 31_000, 18_000], 4);
+    let (cold_starts, pod_seconds) = revision.play(&[17_000], 1);
+    assert!(cold_starts == 1 && pod_seconds < 10, "{pod_seconds}");
 }
 
 #[test]
@@ -122,8 +144,8 @@ fn a_revision_that_falls_silent_costs_no_calls_and_no_writes() {
     let mut revision = Revision::new(&[], 1);
     revision.play(&[299], 20);
     let calls = revision.calls;
-    revision.wait(1000);
-    assert!(revision.calls - calls < 10, "{}", revision.calls - calls);
+    revision.wait(5000);
+    assert!(revision.calls - calls < 40, "{}", revision.calls - calls);
     let state = revision.observation.state.clone();
     revision.wait(100_000);
     assert_eq!((revision.decide(), revision.wake), (0, Wake::Idle));
@@ -135,7 +157,7 @@ fn load_gets_the_pods_that_kpa_gives_it() {
     let mut revision = Revision::new(&[], 1);
     (0..100).for_each(|_| revision.second(350.0));
     assert_eq!(revision.observation.pods.desired, 5);
-    revision.wait(200);
+    revision.wait(300);
     assert_eq!(revision.observation.pods.desired, 0);
 }
 
@@ -177,7 +199,30 @@ fn the_state_stays_small() {
     let mut state = State::default();
     // The first gaps would overflow their cell.
     for seconds in [5; 5000].into_iter().chain((5..15_000).step_by(3)) {
-        [0, 10, 40, 100].into_iter().for_each(|burst_seconds| state.gaps.record(seconds, burst_seconds, 0));
+        [0, 10, 40, 100].into_iter().for_each(|burst_seconds| state.forecast.gaps.record(seconds, burst_seconds, 0));
     }
-    assert!((3700..4096).contains(&state.encode(&[]).len()));
+    (0..2000).for_each(|minute| state.forecast.minutes.record(&[Sample { requests: 1.0, ..SILENCE }], minute * 60 + 1));
+    assert!((4400..5120).contains(&state.encode(&[]).len()));
+}
+
+#[test]
+fn a_state_with_only_gaps_opens_whole() {
+    // The first release wrote this after eight requests, five minutes apart.
+    const STORED: &[u8] = &[
+        112, 114, 100, 49, 52, 218, 73, 107, 0, 0, 0, 0, 53, 218, 73, 107, 0, 0, 0, 0, 45, 211, 73, 107, 0, 0, 0, 0, 1,
+        0, 0, 34, 112, 0, 107, 112, 97, 49, 216, 102, 124, 24, 163, 1, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 1, 232, 83, 92,
+        24, 163, 1, 0, 0, 0, 0, 0, 0, 0, 0, 1, 0, 216, 102, 124, 24, 163, 1, 0, 0, 1, 0, 0, 0, 0, 0, 0, 0,
+    ];
+    let (state, kpa) = State::decode(STORED);
+    assert!(kpa.starts_with(b"kpa1"));
+    let again = state.encode(kpa);
+    assert!(again.starts_with(&STORED[..STORED.len() - kpa.len()]) && again.ends_with(kpa));
+
+    let mut revision = Revision::new(&[], 1);
+    revision.observation.now_ms = 1_800_002_101_000;
+    revision.observation.pods.desired = 1;
+    revision.observation.history.push(Sample { concurrency: 1.0, requests: 1.0 });
+    revision.observation.state = STORED.into();
+    revision.decide();
+    assert_eq!(revision.play(&[299], 3).0, 0);
 }
