@@ -9,6 +9,8 @@ GUNICORN := $(TARGET)/gunicorn
 ENVOY := $(TARGET)/envoy/envoy/_bin/envoy
 ACTIONLINT := $(TARGET)/lint-tools/bin/actionlint
 BIOME := $(TARGET)/javascript-tools/bin/biome
+LANGUAGE_TOOLS := $(TARGET)/language-tools
+WITH_LANGUAGES := PATH="$(abspath $(LANGUAGE_TOOLS))/bin:$$PATH"
 BENCH_RUNTIMES := $(TARGET)/bench-runtimes
 BENCH_COMPONENTS := $(TARGET)/bench-components
 RELEASE_TOOLS := $(TARGET)/release-tools
@@ -37,6 +39,7 @@ COMPILE ?= $(shell release/can-compile 2>/dev/null && echo here || echo in-conta
 
 .PHONY: help run test test-cluster test-standalone test-upgrade test-release test-programs test-tools python-policy lint generate
 .PHONY: bench bench-standalone bench-rust-components static cross-amd64 cross-arm64 dist image image-here image-in-container push install
+.PHONY: test-languages lint-languages
 .PHONY: release-files publish wasm-target
 
 help:
@@ -87,6 +90,15 @@ test-release: wasm-target $(RELEASE_TOOLS)/installed
 	PATH="$(abspath $(RELEASE_TOOLS))/bin:$$PATH" EBB_BINARY=$(TARGET)/debug/ebb \
 	  python3 -B -m unittest discover --start-directory tests/release
 
+## make test-languages Start, test, build and simulate policies in Rust, Python, TypeScript and Go, and compare them.
+##                     Needs micromamba. EBB_BINARY=PATH uses that ebb, and builds no optimised one.
+test-languages: wasm-target $(PYTHON_TOOLS)/installed $(LANGUAGE_TOOLS)/installed
+	$(if $(EBB_BINARY),,cargo build --locked --release --package ebb)
+	PATH="$(abspath $(LANGUAGE_TOOLS))/bin:$(abspath $(PYTHON_TOOLS))/bin:$$PATH" \
+	  EBB_BINARY=$(or $(EBB_BINARY),$(TARGET)/release/ebb) CARGO_TARGET_DIR=$(abspath $(TARGET))/tmp/scaffolds \
+	  python3 -B -m unittest discover --start-directory tests/languages $(ARGS)
+
+test-tools: $(LANGUAGE_TOOLS)/installed
 test-tools: $(PYTHON_TOOLS)/installed $(ENVOY) $(ACTIONLINT) $(BIOME) $(RELEASE_TOOLS)/installed
 
 test-programs: wasm-target
@@ -140,6 +152,7 @@ $(BENCH_COMPONENTS)/python.wasm: examples/hello-python/app.py examples/hello-pyt
 	mv $(BENCH_COMPONENTS)/python/app.wasm $@
 
 ## make lint           Check format, lints and the layout of host/. Needs shellcheck, python3 and micromamba.
+lint: lint-languages
 lint: wasm-target $(PYTHON_TOOLS)/installed $(ACTIONLINT) $(BIOME)
 	cargo fmt --all --check
 	rustfmt --edition 2024 --check tests/bench/sleeper.rs
@@ -159,6 +172,20 @@ lint: wasm-target $(PYTHON_TOOLS)/installed $(ACTIONLINT) $(BIOME)
 	cargo clippy --package ebb-hello --package ebb-bench-silent --package ebb-test-guest --package ebb-test-guest-p3 \
 	  --target wasm32-wasip2 -- -D warnings
 	clippy-driver --edition 2024 -D warnings --emit metadata --out-dir $(TARGET)/tmp tests/bench/sleeper.rs
+
+# Also runs the templates' unit tests in TypeScript and Go, which build no component.
+TYPESCRIPT := plugins/typescript examples/policy-typescript examples/policy-latency-typescript tests/languages/probe
+GO := plugins/go examples/policy-go examples/policy-latency-go
+lint-languages: $(PYTHON_TOOLS)/installed $(BIOME) $(LANGUAGE_TOOLS)/installed
+	$(PYTHON_TOOLS)/bin/ruff format --check examples/policy-latency-python tests/languages
+	$(PYTHON_TOOLS)/bin/ruff check examples/policy-latency-python tests/languages
+	MYPYPATH=plugins/python $(PYTHON_TOOLS)/bin/mypy --strict examples/policy-latency-python/policy.py
+	$(BIOME) check --indent-style=space --line-width=120 $(TYPESCRIPT)
+	for example in examples/policy-*typescript; do \
+	  folder=$(LANGUAGE_TOOLS)/typescript/$$example && rm -rf $$folder && mkdir -p $$folder && \
+	  cp -R plugins/typescript/. $$example/. $$folder && $(WITH_LANGUAGES) npm --silent --prefix $$folder test || exit; done
+	! $(LANGUAGE_TOOLS)/bin/gofmt -l $(GO) tests/languages/probe | grep .
+	for folder in $(GO); do export $(WITH_LANGUAGES) && go -C $$folder vet . && go -C $$folder test . || exit; done
 
 ## make generate       Rewrite crds/, deploy/ and the golden outputs; `make test` checks that they are current.
 generate: wasm-target
@@ -239,6 +266,13 @@ $(GUNICORN):
 
 $(BIOME):
 	micromamba create -y -q -p $(abspath $(TARGET))/javascript-tools -c conda-forge biome=2.4.10
+
+# Of the scaffold's packages, only those that check types.
+$(LANGUAGE_TOOLS)/installed: plugins/typescript/package.json
+	micromamba create -y -q -p $(abspath $(LANGUAGE_TOOLS)) -c conda-forge nodejs=22 go-nocgo=1.25
+	$(WITH_LANGUAGES) npm install --silent --no-package-lock --prefix $(LANGUAGE_TOOLS)/typescript \
+	  $$(sed -nE 's#.*"(typescript|@types/node)": "([^"]+)".*#\1@\2#p' $<)
+	touch $@
 
 $(ACTIONLINT):
 	micromamba create -y -q -p $(abspath $(TARGET))/lint-tools -c conda-forge actionlint=1.7.12

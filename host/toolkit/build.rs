@@ -1,3 +1,6 @@
+#[path = "build/go.rs"]
+mod go;
+
 use std::{env, error::Error, fs, path::PathBuf};
 
 /// The version in the examples' `world.wit`. The engine of componentize-js handles `fetch` events for this one only.
@@ -5,8 +8,10 @@ const WASI_VERSION: &str = "0.2.10";
 
 fn main() -> Result<(), Box<dyn Error>> {
     // `include_dir!` does not tell cargo of a file that is added.
-    println!("cargo::rerun-if-changed=../../plugins/sdk/src");
-    println!("cargo::rerun-if-changed=../../wit");
+    for folder in ["plugins/go", "plugins/sdk/src", "plugins/typescript/ebb", "wit"] {
+        println!("cargo::rerun-if-changed=../../{folder}");
+    }
+    go::generate(&PathBuf::from(env::var("OUT_DIR")?).join("go"))?;
     copy_wasi()
 }
 

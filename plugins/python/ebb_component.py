@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from componentize_py_types import Err
 from wit_world import exports
 from wit_world.exports import policy as wit
+from wit_world.imports import revision
 from wit_world.imports.types import Fault
 
 import ebb_sdk
@@ -27,7 +28,7 @@ def _call() -> Iterator[None]:
     except Exception as error:  # noqa: BLE001
         traceback.print_exc()
         frames = traceback.extract_tb(error.__traceback__)
-        own = [frame for frame in frames if frame.filename not in (ebb_sdk.__file__, "<string>")]
+        own = [frame for frame in frames if frame.filename not in (__file__, ebb_sdk.__file__, "<string>")]
         place = (own or frames)[-1]
         sys.stdout.flush()
         print(f"{error!r} at {os.path.basename(place.filename)}:{place.lineno}", file=sys.stderr, flush=True)
@@ -37,6 +38,29 @@ def _call() -> Iterator[None]:
 
 def _parameters(settings: wit.Settings) -> ebb_sdk.Parameters:
     return ebb_sdk.Parameters(dict(settings.parameters), dict(settings.configuration), settings.container_concurrency)
+
+
+def _identity() -> ebb_sdk.Identity:
+    read = revision.read_identity()
+    return ebb_sdk.Identity(read.name, read.namespace, read.service, dict(read.labels))
+
+
+def _responses(seconds: int) -> ebb_sdk.Responses:
+    # The bindings abort on any other value, and name no place.
+    if not (isinstance(seconds, int) and 0 <= seconds < 2**32):
+        raise ValueError(f"seconds must be a whole number from 1 to 300, not {seconds!r}")
+    read = revision.read_responses(seconds)
+    queue, app, total = (
+        ebb_sdk.Distribution([ebb_sdk.Bucket(bucket.ms, bucket.count) for bucket in part.buckets], part.mean_ms)
+        for part in (read.queue, read.app, read.total)
+    )
+    return ebb_sdk.Responses(read.seconds, queue, app, total, ebb_sdk.Statuses(**vars(read.statuses)))
+
+
+def _usage() -> ebb_sdk.Usage:
+    read = revision.read_usage()
+    pods = [ebb_sdk.PodUsage(**vars(pod)) for pod in read.pods]
+    return ebb_sdk.Usage(pods, read.cpu_request_cores, read.memory_request_bytes)
 
 
 def _observation(given: wit.Observation) -> ebb_sdk.Observation:
@@ -50,6 +74,9 @@ def _observation(given: wit.Observation) -> ebb_sdk.Observation:
         reachable=given.reachable,
         metrics=dict(given.metrics),
         state=given.state,
+        identity=_identity,
+        responses=_responses,
+        usage=_usage,
     )
 
 

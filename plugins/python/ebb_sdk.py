@@ -7,17 +7,19 @@ files or environment, so import modules at the top of a file, and keep what must
 import math
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, TypeVar
 
 _PREFIX = "autoscaling.ebb.dev/"
 _KNATIVE_PREFIX = "autoscaling.knative.dev/"
 
-_UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
-_SPAN = re.compile(r"(\d+(?:\.\d+)?)(ms|s|m|h)")
+_NANOSECONDS = {"ns": 1, "us": 1e3, "\u00b5s": 1e3, "\u03bcs": 1e3, "ms": 1e6, "s": 1e9, "m": 6e10, "h": 3.6e12}
+_SPAN = re.compile(rf"(\d+\.?\d*|\.\d+)({'|'.join(_NANOSECONDS)})", re.ASCII)
 
 T = TypeVar("T")
+_Number = TypeVar("_Number", int, float)
 
 
 @dataclass
@@ -67,6 +69,116 @@ class Bounds:
 
 
 @dataclass
+class Identity:
+    """Which revision is being scaled."""
+
+    name: str = ""
+    namespace: str = ""
+    service: str | None = None
+    """`None` if the revision's Configuration belongs to no Service."""
+    labels: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass
+class Bucket:
+    """Requests whose times are all within 4% of `ms`."""
+
+    ms: float
+    count: int
+
+
+@dataclass
+class Distribution:
+    """How long some requests took."""
+
+    buckets: list[Bucket] = field(default_factory=list)
+    """Shortest first. None is empty."""
+    mean_ms: float = 0
+    """Exact; 0 if there are no requests."""
+
+    @staticmethod
+    def of(times_ms: Sequence[float]) -> "Distribution":
+        """Make the distribution of these times, for a test."""
+        buckets = [Bucket(*bucket) for bucket in sorted(Counter(times_ms).items())]
+        return Distribution(buckets, sum(times_ms) / max(len(times_ms), 1))
+
+    def count(self) -> int:
+        """Give the number of requests."""
+        return sum(bucket.count for bucket in self.buckets)
+
+    def percentile_ms(self, percent: float) -> float | None:
+        """Give the time that `percent` of the requests did not exceed, or `None` if there were none."""
+        rank, seen = math.ceil(self.count() * percent / 100), 0
+        for bucket in self.buckets:
+            seen += bucket.count
+            if seen >= rank:
+                return bucket.ms
+        return None
+
+
+@dataclass
+class Statuses:
+    """Counts of requests by the class of their status, whether the app or the proxy gave it."""
+
+    informational: int = 0
+    success: int = 0
+    redirection: int = 0
+    client_error: int = 0
+    server_error: int = 0
+    abandoned: int = 0
+    """The client left before there was a status."""
+
+
+@dataclass
+class Responses:
+    """The requests that have ended lately."""
+
+    seconds: int = 0
+    """The time that this covers. Less than was asked for while the host has not measured for that long."""
+    queue: Distribution = field(default_factory=Distribution)
+    """The wait for a pod, which is 0 for a request that found a free one."""
+    app: Distribution = field(default_factory=Distribution)
+    """From a request's leaving the queue to the end of its response. One that reached no pod is left out."""
+    total: Distribution = field(default_factory=Distribution)
+    """The two together, for each request."""
+    statuses: Statuses = field(default_factory=Statuses)
+
+    @staticmethod
+    def of(seconds: int, times_ms: Sequence[tuple[float, float]]) -> "Responses":
+        """Make successful requests, each with its milliseconds in the queue and in the app, for a test."""
+        return Responses(
+            seconds,
+            queue=Distribution.of([queue for queue, _ in times_ms]),
+            app=Distribution.of([app for _, app in times_ms]),
+            total=Distribution.of([queue + app for queue, app in times_ms]),
+            statuses=Statuses(success=len(times_ms)),
+        )
+
+
+@dataclass
+class PodUsage:
+    """What the app's containers in one ready pod use."""
+
+    name: str
+    cpu_cores: float = 0
+    """Averaged over the time between two measurements."""
+    memory_bytes: int = 0
+    """The working set."""
+    age_ms: int = 0
+    """How long ago this was measured."""
+
+
+@dataclass
+class Usage:
+    """What the app's containers in each pod reserve, and what they use."""
+
+    pods: list[PodUsage] = field(default_factory=list)
+    """A pod is missing until it has been measured."""
+    cpu_request_cores: float | None = None
+    memory_request_bytes: int | None = None
+
+
+@dataclass
 class Observation:
     """Everything that a decision may depend on. The defaults, for tests, are an idle revision at zero."""
 
@@ -84,6 +196,15 @@ class Observation:
     """By the query's name. One is missing before its first result, and while it fails."""
     state: bytes = b""
     """The `state` of the last decision."""
+    identity: Callable[[], Identity] = Identity
+    """`identity()` reads the revision's name, namespace, Service and labels."""
+    responses: Callable[[int], Responses] = lambda _seconds: Responses()
+    """`responses(seconds)` reads the times and statuses of the requests that ended in the last 1 to 300 seconds.
+
+    The host begins to measure when a policy first reads this. One call may ask for up to 8 different lengths.
+    """
+    usage: Callable[[], Usage] = Usage
+    """`usage()` reads the processor time and memory of each ready pod. The host begins to measure at the first read."""
 
 
 @dataclass
@@ -149,12 +270,12 @@ class Parameters:
 
     def number(self, name: str, default: float, low: float = -math.inf, high: float = math.inf) -> float:
         """Read a number from `low` to `high`."""
-        return self.parse(name, default, lambda text: _within(float(text), low, high), "a number" + _words(low, high))
+        return self.parse(name, default, lambda text: _within(float, text, low, high), "a number" + _words(low, high))
 
     def integer(self, name: str, default: int, low: float = -math.inf, high: float = math.inf) -> int:
         """Read a whole number from `low` to `high`."""
         expected = "a whole number" + _words(low, high)
-        return self.parse(name, default, lambda text: int(_within(int(text), low, high)), expected)
+        return self.parse(name, default, lambda text: _within(int, text, low, high), expected)
 
     def duration(self, name: str, default: float) -> float:
         """Read a duration such as `90s` or `1h30m`, in seconds."""
@@ -165,10 +286,11 @@ class Parameters:
         self._read.append(name)
         if (key := self._key(name)) is None:
             return default
+        text = self._values[key].strip()
         try:
-            return parser(self._values[key].strip())
+            return parser(text)
         except (ValueError, OverflowError):
-            self.refuse(name, f'must be {expected}, not "{self._values[key][:64]}"')
+            self.refuse(name, f'must be {expected}, not "{text[:64]}"')
             return default
 
     def refuse(self, name: str, message: str) -> None:
@@ -203,17 +325,22 @@ class BasePolicy(ABC):
 
 
 def _seconds(text: str) -> float:
-    if text != "0" and (not text or _SPAN.sub("", text)):
+    """Read Go's notation, as Kubernetes has it, with its limit of about 292 years."""
+    spans = re.sub("^[+-]", "", text)
+    total = sum(round(float(number) * _NANOSECONDS[unit]) for number, unit in _SPAN.findall(spans))
+    if (spans != "0" and (not spans or _SPAN.sub("", spans))) or total >= 2**63 or (total and text.startswith("-")):
         raise ValueError(text)
-    return sum(float(number) * _UNITS[unit] for number, unit in _SPAN.findall(text))
+    return total / 1e9
 
 
-def _within(number: float, low: float, high: float) -> float:
-    if not (math.isfinite(number) and low <= number <= high):
-        raise ValueError(number)
+def _within(kind: type[_Number], text: str, low: float, high: float) -> _Number:
+    number = kind(text)
+    # Python also reads `1_000`, and the digits of other scripts.
+    if "_" in text or not (text.isascii() and math.isfinite(number) and low <= number <= high):
+        raise ValueError(text)
     return number
 
 
 def _words(low: float, high: float) -> str:
-    sides = [f" of {side} {limit:g}" for side, limit in (("at least", low), ("at most", high)) if math.isfinite(limit)]
-    return " and".join(sides)
+    sides = (("at least", low), ("at most", high))
+    return " and".join(f" of {side} {limit:.15g}" for side, limit in sides if math.isfinite(limit))

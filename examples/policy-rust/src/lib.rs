@@ -3,7 +3,7 @@
 use ebb_sdk::autoscaler::{self, Decision, Needs, Observation, Parameters, Policy, Wake};
 
 struct Headroom {
-    per_pod: f32,
+    per_pod: f64,
     spare: u32,
 }
 
@@ -18,8 +18,8 @@ impl Policy for Headroom {
     }
 
     fn decide(&self, observation: &Observation) -> Result<Decision, String> {
-        let now = (observation.in_flight + observation.queued) as f32;
-        let peak = observation.history.iter().map(|sample| sample.concurrency).fold(now, f32::max);
+        let now = f64::from(observation.in_flight + observation.queued);
+        let peak = observation.history.iter().map(|sample| sample.concurrency.into()).fold(now, f64::max);
         if peak == 0.0 {
             return Ok(Decision::pods(0, "no requests").with_wake(Wake::Idle));
         }

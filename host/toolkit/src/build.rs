@@ -1,5 +1,7 @@
 //! `ebb plugin build`.
 
+mod go;
+
 use std::{
     fs, io,
     path::{Path, PathBuf},
@@ -16,7 +18,7 @@ const TARGET: &str = "wasm32-wasip2";
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Holds Cargo.toml, or policy.py.
+    /// Holds Cargo.toml, policy.py, policy.ts or go.mod.
     #[arg(default_value = ".")]
     folder: PathBuf,
 }
@@ -24,10 +26,15 @@ pub struct Options {
 pub fn run(Options { folder }: &Options) -> anyhow::Result<()> {
     let full = folder.canonicalize().with_context(|| format!("cannot read {}", folder.display()))?;
     let scratch = tempfile::tempdir()?;
-    let built = match (full.join("Cargo.toml").is_file(), full.join("policy.py").is_file()) {
-        (true, _) => rust(&full)?,
-        (_, true) => python(&full, scratch.path())?,
-        _ => bail!("{} has no Cargo.toml and no policy.py; `ebb plugin new` starts a plugin", full.display()),
+    let built = match ["Cargo.toml", "policy.py", "policy.ts", "go.mod"].map(|file| full.join(file).is_file()) {
+        [true, ..] => rust(&full)?,
+        [_, true, ..] => python(&full, scratch.path())?,
+        [_, _, true, _] => typescript(&full, scratch.path())?,
+        [.., true] => go::build(&full, scratch.path())?,
+        _ => bail!(
+            "{} has no Cargo.toml, policy.py, policy.ts or go.mod; `ebb plugin new` starts a plugin",
+            full.display()
+        ),
     };
     let component = Component::load(&built)?;
 
@@ -69,11 +76,30 @@ fn python(folder: &Path, scratch: &Path) -> anyhow::Result<PathBuf> {
         if folder.join("ebb/wit").is_dir() { folder } else { scaffold::write_python_sdk(scratch).map(|()| scratch)? };
     let (built, mut command) = (scratch.join("policy.wasm"), Command::new("componentize-py"));
     command.arg("--wit-path").arg(sdk.join("ebb/wit")).args(["--world", "autoscaler", "componentize", "ebb_component"]);
-    for path in [folder, sdk, &sdk.join("ebb")] {
+    for path in [sdk, folder, &sdk.join("ebb")] {
         command.arg("--python-path").arg(path);
     }
     execute(command.arg("--output").arg(&built), "install it with `pip install componentize-py==0.25.1`")?;
     Ok(built)
+}
+
+/// The folder's own script checks the types, bundles and componentizes, with the tools of the folder's package.json.
+fn typescript(folder: &Path, scratch: &Path) -> anyhow::Result<PathBuf> {
+    const SCRIPT: &str = "ebb/build.mjs";
+    const PACKAGES: [&str; 3] = ["typescript", "esbuild", "@bytecodealliance/jco"];
+
+    let (shown, advice) = (folder.display(), "install Node.js 20 or later, such as with `apt-get install nodejs npm`");
+    ensure!(
+        folder.join(SCRIPT).is_file(),
+        "{shown} has no {SCRIPT}; `ebb plugin new autoscaler NAME --lang typescript` makes a folder with the SDK"
+    );
+    execute(Command::new("node").arg("--version"), advice)?;
+    for package in PACKAGES {
+        let is_installed = folder.ancestors().any(|above| above.join("node_modules").join(package).is_dir());
+        ensure!(is_installed, "the package {package} is not installed; run `npm install` in {shown}");
+    }
+    execute(Command::new("node").current_dir(folder).arg(SCRIPT).arg(scratch), advice)?;
+    Ok(scratch.join("policy.wasm"))
 }
 
 fn execute(command: &mut Command, advice: &str) -> anyhow::Result<Output> {

@@ -1,32 +1,50 @@
 //! `ebb plugin new`.
 
+mod sdk;
+
 use std::{fs, io, path::Path};
 
 use anyhow::{Context, ensure};
 use clap::ValueEnum;
 use ebb_api::names;
 use ebb_client::output;
-use include_dir::{Dir, include_dir};
+use include_dir::Dir;
 
-static WIT: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../wit");
-static RUST_SDK: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../plugins/sdk/src");
+pub use self::sdk::python as write_python_sdk;
 
+/// A file of the repository.
 macro_rules! text {
-    ($path:literal) => {
-        include_str!(concat!("../../../", $path))
+    ($($part:literal),+) => {
+        include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/../../", $($part),+))
+    };
+}
+use text;
+
+/// A file of the example that a template is in one language, with its name.
+macro_rules! example {
+    ($template:expr, $language:literal, $file:literal) => {
+        match $template {
+            Template::Headroom => ($file, text!("examples/policy-", $language, "/", $file)),
+            Template::Latency => ($file, text!("examples/policy-latency-", $language, "/", $file)),
+        }
     };
 }
 
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  ebb plugin new autoscaler headroom")]
+#[command(
+    after_help = "Examples:\n  ebb plugin new autoscaler headroom\n  ebb plugin new autoscaler steady --lang go --template latency"
+)]
 pub struct Options {
     kind: Kind,
     /// The plugin's name, and its folder's.
     #[arg(value_parser = name)]
     name: String,
-    /// Python is for policies only.
+    /// All but Rust are for policies only.
     #[arg(long, value_name = "LANGUAGE", default_value = "rust")]
     lang: Language,
+    /// The policy to start from [default: headroom]
+    #[arg(long)]
+    template: Option<Template>,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -44,6 +62,17 @@ enum Kind {
 enum Language {
     Rust,
     Python,
+    #[value(name = "typescript", alias = "ts")]
+    TypeScript,
+    Go,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Template {
+    /// Enough pods for the recent peak of load, and some to spare.
+    Headroom,
+    /// The fewest pods that keep the 95th percentile of latency under a target.
+    Latency,
 }
 
 pub fn name(text: &str) -> Result<String, &'static str> {
@@ -51,55 +80,80 @@ pub fn name(text: &str) -> Result<String, &'static str> {
     names::is_service_name(text).then(|| text.into()).ok_or(rule)
 }
 
-pub fn run(&Options { kind, ref name, lang }: &Options) -> anyhow::Result<()> {
-    ensure!(lang == Language::Rust || kind == Kind::Autoscaler, "only an autoscaler can be started in Python");
+pub fn run(&Options { kind, ref name, lang, template }: &Options) -> anyhow::Result<()> {
+    let is_policy = kind == Kind::Autoscaler;
+    ensure!(is_policy || lang == Language::Rust, "only an autoscaler can be started in another language than Rust");
+    ensure!(is_policy || template.is_none(), "only an autoscaler has templates");
     let folder = Path::new(name);
     fs::create_dir(folder).with_context(|| format!("cannot create the folder {name}"))?;
-    write(folder, name, kind, lang).with_context(|| format!("cannot write in {name}"))?;
+    let written = write(folder, name, kind, lang, template.unwrap_or(Template::Headroom));
+    written.with_context(|| format!("cannot write in {name}"))?;
 
     let (source, test) = match lang {
         Language::Rust => ("src/lib.rs", "cargo test"),
         Language::Python => ("policy.py", "python3 -m unittest"),
+        Language::TypeScript => ("policy.ts", "npm install\n  npm test"),
+        Language::Go => ("policy.go", "go test"),
     };
     output::print(format_args!("Created {name}/{source}. Next:\n  cd {name}\n  {test}\n  ebb plugin build"))?;
     Ok(output::print(format_args!("  ebb plugin run {name}.wasm input.yaml\n  ebb apply -f plugin.yaml"))?)
 }
 
-fn write(folder: &Path, name: &str, kind: Kind, language: Language) -> io::Result<()> {
-    let (source, input, settings) = match kind {
-        Kind::Autoscaler => (text!("examples/policy-rust/src/lib.rs"), include_str!("../scaffold/autoscaler.yaml"), ""),
-        Kind::Ingress => (
-            text!("examples/ingress-rust/src/lib.rs"),
+fn write(folder: &Path, name: &str, kind: Kind, language: Language, template: Template) -> io::Result<()> {
+    let (input, settings) = match (kind, template) {
+        (Kind::Autoscaler, Template::Headroom) => (include_str!("../scaffold/autoscaler.yaml"), ""),
+        (Kind::Autoscaler, Template::Latency) => (include_str!("../scaffold/latency.yaml"), ""),
+        (Kind::Ingress, _) => (
             include_str!("../scaffold/ingress.yaml"),
             "  configuration: {gateway: edge/envoy}\n  grants:\n    - {apiVersion: example.com/v1, kind: EdgeRoute, access: Own}\n",
         ),
-        Kind::Build => (text!("examples/build-rust/src/lib.rs"), include_str!("../scaffold/build.yaml"), ""),
+        (Kind::Build, _) => (include_str!("../scaffold/build.yaml"), ""),
     };
     put(folder, "plugin.yaml", &(include_str!("../scaffold/plugin.yaml").replace("{name}", name) + settings))?;
     put(folder, "input.yaml", input)?;
-    if language == Language::Python {
-        put(folder, ".gitignore", "*.wasm\n__pycache__/\n")?;
-        put(folder, "policy.py", text!("examples/policy-python/policy.py"))?;
-        put(folder, "test_policy.py", text!("examples/policy-python/test_policy.py"))?;
-        return write_python_sdk(folder);
+    let put_all = |files: &[(&str, &str)]| files.iter().try_for_each(|(name, text)| put(folder, name, text));
+    match language {
+        Language::Rust => {
+            let (source, dependencies) = match kind {
+                Kind::Autoscaler => (example!(template, "rust", "src/lib.rs").1, ""),
+                Kind::Ingress => (text!("examples/ingress-rust/src/lib.rs"), "serde_json = \"1\"\n"),
+                Kind::Build => (text!("examples/build-rust/src/lib.rs"), "serde_json = \"1\"\n"),
+            };
+            let package = include_str!("../scaffold/package.toml")
+                .replace("{name}", name)
+                .replace("{dependencies}", dependencies);
+            put_all(&[(".gitignore", "*.wasm\n/target/\n"), ("Cargo.toml", &package), ("src/lib.rs", source)])?;
+            sdk::rust(folder)
+        }
+        Language::Python => {
+            put_all(&[
+                (".gitignore", "*.wasm\n__pycache__/\n"),
+                example!(template, "python", "policy.py"),
+                example!(template, "python", "test_policy.py"),
+            ])?;
+            sdk::python(folder)
+        }
+        Language::TypeScript => {
+            put_all(&[
+                (".gitignore", "*.wasm\n/build/\n/node_modules/\n"),
+                ("package.json", text!("plugins/typescript/package.json")),
+                ("tsconfig.json", text!("plugins/typescript/tsconfig.json")),
+                example!(template, "typescript", "policy.ts"),
+                example!(template, "typescript", "policy.test.ts"),
+            ])?;
+            sdk::typescript(folder)
+        }
+        Language::Go => {
+            put_all(&[
+                (".gitignore", "*.wasm\n"),
+                ("go.mod", &text!("examples/policy-go/go.mod").replace("../../plugins/go", "./ebb")),
+                ("go.sum", text!("plugins/go/go.sum")),
+                example!(template, "go", "policy.go"),
+                example!(template, "go", "policy_test.go"),
+            ])?;
+            sdk::go(folder)
+        }
     }
-    let dependencies = if kind == Kind::Autoscaler { "" } else { "serde_json = \"1\"\n" };
-    let package =
-        include_str!("../scaffold/package.toml").replace("{name}", name).replace("{dependencies}", dependencies);
-    put(folder, ".gitignore", "*.wasm\n/target/\n")?;
-    put(folder, "Cargo.toml", &package)?;
-    put(folder, "src/lib.rs", source)?;
-    let sdk = include_str!("../scaffold/sdk.toml").replace("{version}", env!("CARGO_PKG_VERSION"));
-    put(folder, "ebb/plugins/sdk/Cargo.toml", &sdk)?;
-    unpack(&RUST_SDK, &folder.join("ebb/plugins/sdk/src"))?;
-    unpack(&WIT, &folder.join("ebb/wit"))
-}
-
-/// `ebb_sdk.py` lies beside the policy, so that its tests need no set-up.
-pub fn write_python_sdk(folder: &Path) -> io::Result<()> {
-    put(folder, "ebb_sdk.py", text!("plugins/python/ebb_sdk.py"))?;
-    put(folder, "ebb/ebb_component.py", text!("plugins/python/ebb_component.py"))?;
-    unpack(&WIT, &folder.join("ebb/wit"))
 }
 
 pub fn put(folder: &Path, name: &str, text: &str) -> io::Result<()> {

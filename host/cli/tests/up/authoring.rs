@@ -73,3 +73,25 @@ fn the_python_scaffold_passes_its_tests() {
     assert_has(&home.error_output(&["plugin", "build", "snake"]), "pip install componentize-py");
     assert_has(&succeeds(run_in_plugin(&home, "snake", "python3", "-m unittest")), "Ran 2 tests");
 }
+
+#[test]
+fn the_latency_template_passes_its_tests_in_python() {
+    let home = Home::new();
+    home.output(&["plugin", "new", "autoscaler", "steady", "--lang", "python", "--template", "latency"]);
+    assert_has(&fs::read_to_string(home.path("steady/input.yaml")).unwrap(), "p95");
+    assert_has(&succeeds(run_in_plugin(&home, "steady", "python3", "-m unittest")), "Ran 2 tests");
+}
+
+/// `make test-languages` builds these.
+#[test]
+fn a_build_names_the_tool_that_it_lacks() {
+    let home = Home::new();
+    for (language, advice) in [("typescript", "install Node.js"), ("go", "install Go")] {
+        home.output(&["plugin", "new", "autoscaler", language, "--lang", language]);
+        let mut build = Command::new(env!("CARGO_BIN_EXE_ebb"));
+        let output = build.args(["plugin", "build"]).current_dir(home.path(language)).env("PATH", "").output().unwrap();
+        assert_has(&String::from_utf8_lossy(&output.stderr), advice);
+    }
+    assert_has(&home.error_output(&["plugin", "new", "ingress", "edge", "--lang", "go"]), "only an autoscaler");
+    assert_has(&home.error_output(&["plugin", "new", "build", "b", "--template", "latency"]), "only an autoscaler");
+}
