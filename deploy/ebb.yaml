@@ -376,8 +376,15 @@ rules:
   resources:
   - nodes
   verbs:
+  - get
   - list
   - watch
+- apiGroups:
+  - metrics.k8s.io
+  resources:
+  - pods
+  verbs:
+  - list
 - apiGroups:
   - ""
   resources:
@@ -588,6 +595,52 @@ rules:
   - create
   - patch
   - delete
+- apiGroups:
+  - ""
+  resourceNames:
+  - ebb-usage
+  resources:
+  - serviceaccounts/token
+  verbs:
+  - create
+---
+apiVersion: v1
+automountServiceAccountToken: false
+kind: ServiceAccount
+metadata:
+  labels:
+    app.kubernetes.io/name: ebb
+  name: ebb-usage
+  namespace: knative-serving
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  labels:
+    app.kubernetes.io/name: ebb
+  name: ebb-usage
+rules:
+- apiGroups:
+  - ""
+  resources:
+  - nodes/metrics
+  verbs:
+  - get
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/name: ebb
+  name: ebb-usage
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: ebb-usage
+subjects:
+- kind: ServiceAccount
+  name: ebb-usage
+  namespace: knative-serving
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

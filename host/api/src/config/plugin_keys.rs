@@ -82,6 +82,7 @@ impl PublicKey {
 
 /// Without Ed25519: with such a key cosign makes the variant Ed25519ph, which ring cannot verify.
 fn algorithms() -> impl Iterator<Item = &'static dyn SignatureVerificationAlgorithm> {
+    #[expect(deprecated, reason = "ring lacks post-quantum algorithms, which cosign does not use")]
     let all = rustls::crypto::ring::default_provider().signature_verification_algorithms.all;
     all.iter().copied().filter(|algorithm| algorithm.public_key_alg_id() != alg_id::ED25519)
 }

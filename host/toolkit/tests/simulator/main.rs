@@ -4,7 +4,7 @@ mod exports;
 mod faults;
 mod harness;
 mod latency;
-mod latency;
+mod latency_policy;
 mod model;
 mod policies;
 mod predictive;
