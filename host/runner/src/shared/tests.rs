@@ -272,7 +272,6 @@ async fn revision_is_measured_from_the_first_question_on() {
             _ => {}
         }
     };
-    fixture.get("idle").await;
     assert_eq!(measure("idle").await.cpu_cores, 0.0);
     while measure("busy").await.cpu_cores == 0.0 {
         fixture.get("busy").await;

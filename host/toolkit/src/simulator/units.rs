@@ -13,7 +13,7 @@ pub fn micros(duration: Duration) -> u64 {
 }
 
 pub fn parse_duration(text: &str) -> Option<Duration> {
-    rules::DURATION.parse(text).or_else(|| rules::SECONDS.parse(text))
+    rules::DURATION.parse(text).or_else(|| rules::SECONDS.parse(text)).filter(|_| !text.is_empty())
 }
 
 /// As in `1m 30s`.
