@@ -213,7 +213,9 @@ impl<'a> Scaler<'a> {
         let fresh = demand::arrivals(demand::last(history, (2.0 * startup + span) as usize + 1)) + rise.max(0.0);
         let waiting =
             if queued > 0 || capacity.is_rate_limited() { (load - room).clamp(0.0, fresh.max(1.0)) } else { 0.0 };
-        if state.trials.failure.is_some_and(|failure| failure.is_saturated) && health.is_poor() {
+        // A stall does not show while a trial's pods are new.
+        let is_in_trouble = health.is_poor() || state.trials.running.is_some();
+        if is_in_trouble && state.trials.failure.is_some_and(|failure| failure.is_saturated) {
             state.surge = Surge::default();
         } else {
             let backlog = Backlog { waiting, rate: arrival_rate, ready: pods.ready, ordered: pods.desired };

@@ -81,8 +81,9 @@ impl Health {
         self.responses > 0.0 && (is_faster || fails_less)
     }
 
+    /// The median of a stalled app is only a lower bound, so no later one is known to be higher.
     pub fn is_slower_than(&self, before: &Self) -> bool {
-        self.median > before.median * (1.0 + self.noise(before))
+        !before.is_stalled && self.median > before.median * (1.0 + self.noise(before))
     }
 
     /// Whether an app that could not keep up now gets more done.

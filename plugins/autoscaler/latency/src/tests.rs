@@ -72,6 +72,15 @@ fn pods_that_do_not_help_a_saturated_database_are_given_back() {
 }
 
 #[test]
+fn app_that_stops_answering_gets_only_brief_trials() {
+    let mut service = settled();
+    service.app = App::Takes(1000.0);
+    let counts = service.run(240, 50.0);
+    assert!(most(&counts[120..]) <= 6 && counts[239] == 3, "{counts:?}");
+    assert!(service.reason().starts_with("the app leaves requests unanswered"), "{}", service.reason());
+}
+
+#[test]
 fn app_slower_than_the_target_gets_pods_for_its_load_and_no_more() {
     for (container_concurrency, pods) in [(4, 6), (0, 1)] {
         let mut service = service(container_concurrency, App::Takes(1.0));

@@ -56,18 +56,8 @@ impl Service {
         let settings = Settings { container_concurrency, ..Settings::with(parameters) };
         let policy: Latency = autoscaler::configure(&settings).unwrap();
         let history = vec![Sample { concurrency: 0.0, requests: 0.0 }; policy.needs().history_seconds as usize];
-        let responses = Rc::<RefCell<Vec<Vec<Response>>>>::default();
-        let shared = responses.clone();
-        testing::set_responses(move |seconds| {
-            assert!((1..=300).contains(&seconds), "{seconds}");
-            let all = Vec::from_iter(shared.borrow().iter().rev().take(seconds as usize).flatten().copied());
-            let mut sum = Responses::of(seconds, &Vec::from_iter(all.iter().map(|it| (it.0 * 1e3, it.1 * 1e3))));
-            sum.statuses.server_error = all.iter().filter(|(.., failed)| *failed).count() as u32;
-            sum.statuses.success -= sum.statuses.server_error;
-            sum
-        });
         let observation = Observation { now_ms: 1_700_000_000_000, settings, history, ..Observation::default() };
-        let (decisions, pods, queue) = Default::default();
+        let (decisions, pods, queue, responses) = Default::default();
         Self { policy, observation, app, quota: u32::MAX, decisions, pods, queue, arrivals_due: 0.0, responses }
     }
 
@@ -91,7 +81,21 @@ impl Service {
         all.iter().filter(is_bad).count() as f32 / all.len() as f32
     }
 
+    /// The SDK has one source of responses for each thread, which every `Service` of a test shares.
+    fn publish_responses(&self) {
+        let shared = self.responses.clone();
+        testing::set_responses(move |seconds| {
+            assert!((1..=300).contains(&seconds), "{seconds}");
+            let all = Vec::from_iter(shared.borrow().iter().rev().take(seconds as usize).flatten().copied());
+            let mut sum = Responses::of(seconds, &Vec::from_iter(all.iter().map(|it| (it.0 * 1e3, it.1 * 1e3))));
+            sum.statuses.server_error = all.iter().filter(|(.., failed)| *failed).count() as u32;
+            sum.statuses.success -= sum.statuses.server_error;
+            sum
+        });
+    }
+
     fn decide(&mut self) -> u32 {
+        self.publish_responses();
         let decision = self.policy.decide(&self.observation).unwrap();
         self.observation.state.clone_from(&decision.state);
         self.decisions.push(decision);
