@@ -27,9 +27,10 @@ impl Budget {
 
     /// The share of the coming requests that a wait may make late, if the app makes `app_share` late anyway.
     ///
-    /// An excess is made up for within about half as many requests again. A saving is not spent, since that would miss the target for a while.
+    /// An excess is made up for within about half as many requests again. A saving is spent four times as slowly.
     pub fn risk(&self, aim: f64, app_share: f64) -> f64 {
-        let excess = (self.late_share() - aim).max(0.0);
-        (aim - app_share - 2.0 * excess).max(aim / 10.0)
+        let excess = self.late_share() - aim;
+        let gain = if excess > 0.0 { 2.0 } else { 0.5 };
+        (aim - app_share - gain * excess).max(aim / 10.0)
     }
 }

@@ -35,6 +35,11 @@ impl Capacity {
         self.slots.is_none_or(|slots| self.pod_rate < slots / self.app_time)
     }
 
+    /// How fast a pod takes requests from a queue. The proxy fills its slots, whatever `pod_rate` is.
+    pub fn intake_rate(&self) -> f64 {
+        (self.slots.unwrap_or(FIRST_SLOTS) / self.app_time).max(self.pod_rate)
+    }
+
     /// The requests that a pod works on when it is full.
     pub fn pod_load(&self) -> f64 {
         self.pod_rate * self.app_time

@@ -35,7 +35,7 @@ impl Config {
             parameters.parse("idle-timeout", |text| duration(text, Duration::ZERO..=HOUR * 24, "from 0s to 24h"));
         Self {
             target: target.unwrap_or(HOUR).as_secs_f64(),
-            aim: percent.unwrap_or(2.5) / 100.0,
+            aim: percent.unwrap_or(1.5) / 100.0,
             lookback_seconds: lookback.unwrap_or(MINUTE * 15).as_secs() as u32,
             idle_timeout_ms: idle_timeout.unwrap_or(MINUTE * 30).as_millis() as u64,
         }

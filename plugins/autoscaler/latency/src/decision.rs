@@ -13,7 +13,7 @@ use crate::{
     reserve::Reserve,
     state::State,
     surge::{Backlog, Surge},
-    trial::Timing,
+    trial::{ENOUGH_RESPONSES, Timing},
 };
 
 /// The most that the host accepts from a policy.
@@ -149,24 +149,34 @@ impl<'a> Scaler<'a> {
         }
         self.state.latest_median = (new.app.percentile_ms(50.0).unwrap_or(0.0) / 1000.0) as f32;
         self.state.reviewed_ms = observation.now_ms;
-        self.relax_rate_limit(&new, health);
+        self.adjust_rate_limit(&new, health);
         self.choose_reserve();
     }
 
-    /// Gives a pod a little more to do while the app has time to spare, to find the fewest pods.
-    fn relax_rate_limit(&mut self, new: &Responses, health: &Health) {
+    /// Gives a pod less to do while the app makes too many requests late, and more while it has time to spare.
+    fn adjust_rate_limit(&mut self, new: &Responses, health: &Health) {
         let (capacity, ready) = (self.capacity(), f64::from(self.observation.pods.ready));
-        let State { budget, trials, .. } = &mut self.state;
-        let pod_rate = new.app.count() as f64 / f64::from(new.seconds.max(1)) / ready.max(1.0);
-        let is_in_use = capacity.is_rate_limited() && ready > 1.0 && pod_rate > capacity.pod_rate / 3.0;
-        if !is_in_use || trials.running.is_some() || health.is_poor() {
+        let (State { budget, trials, .. }, &Config { target, aim, .. }) = (&mut self.state, self.config);
+        let responses = new.app.count() as f64;
+        let pod_rate = responses / f64::from(new.seconds.max(1)) / ready.max(1.0);
+        if !capacity.is_rate_limited() || trials.running.is_some() {
             return;
         }
-        let spare = 1.0 - new.app.percentile_ms(95.0).unwrap_or(f64::INFINITY) / 1000.0 / self.config.target;
+        // Some of the app's late requests would be late on an idle pod too.
+        let aim = (aim + 0.01).min(ALLOWED_LATE);
+        // A few responses say little, so they move the limit by less.
+        let excess = (count_late(&new.app, target) - aim * responses) / responses.max(ENOUGH_RESPONSES);
+        if let Some(proven) = trials.proven_rate.filter(|_| excess > 0.0 && trials.failure.is_none()) {
+            let lower = capacity.pod_rate / (1.0 + 2.0 * excess.min(ALLOWED_LATE));
+            trials.rate_limit = Some(lower.max(proven.min(capacity.pod_rate)));
+            return;
+        }
+        let is_in_use = ready > 1.0 && pod_rate > capacity.pod_rate / 3.0;
+        let spare = 1.0 - new.app.percentile_ms(95.0).unwrap_or(f64::INFINITY) / 1000.0 / target;
         // Pods that are mostly idle are far from their limit.
         let idle_share = 1.0 - 2.0 * pod_rate * new.app.percentile_ms(50.0).unwrap_or(0.0) / 1000.0;
-        let step = idle_share.max(if budget.late_share() < self.config.aim { 0.05 } else { 0.01 });
-        if spare > 0.0 && !health.is_queueing {
+        let step = idle_share.max(if budget.late_share() < aim { 0.05 } else { 0.01 });
+        if is_in_use && spare > 0.0 && !health.is_poor() && !health.is_queueing {
             trials.rate_limit = Some(capacity.pod_rate * (1.0 + step * spare));
         }
     }
@@ -183,8 +193,8 @@ impl<'a> Scaler<'a> {
 
     fn choose_reserve(&mut self) {
         let Observation { history, now_ms, .. } = self.observation;
-        let (earlier, chosen) =
-            (self.state.reserve, Reserve::choose(history, &self.capacity(), self.timing.startup, *now_ms));
+        let (earlier, is_missed) = (self.state.reserve, self.state.budget.late_share() > ALLOWED_LATE);
+        let chosen = Reserve::choose(history, &self.capacity(), self.timing.startup, is_missed, *now_ms);
         // After a restart of the host, the bursts are missing from the history.
         let is_short = history.len() < self.config.lookback_seconds as usize / 2;
         self.state.reserve = match chosen {

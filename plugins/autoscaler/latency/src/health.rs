@@ -1,12 +1,15 @@
 //! How the app itself did over the last seconds, apart from any wait for a pod.
 
-use ebb_sdk::autoscaler::{Observation, Responses};
+use ebb_sdk::autoscaler::{Distribution, Observation, Responses};
 use serde::{Deserialize, Serialize};
 
 use crate::{
     app::{count_late, exceeds_allowance},
     demand,
 };
+
+/// The least share of the app's time that more pods must save.
+const MIN_GAIN: f64 = 0.1;
 
 /// Times are in seconds, and rates in requests a second.
 #[derive(Clone, Copy, Default, Deserialize, Serialize)]
@@ -18,6 +21,8 @@ pub struct Health {
     pub load: f64,
     pub median: f64,
     pub p95: f64,
+    /// The mean of the times' logarithms, and its variance as an estimate. It shows a smaller change than the median.
+    log_time: (f64, f64),
     pub failed_share: f64,
     /// The app alone makes too many requests late.
     pub is_slow: bool,
@@ -45,7 +50,8 @@ impl Health {
         let arrivals = demand::arrivals(samples);
         // Those that were running at the start have had twice the target to end.
         let held = samples.first().map_or(0.0, |first| f64::from(first.concurrency).min(observation.in_flight.into()));
-        let is_stalled = is_settled && seconds >= 2.0 * target && held > 2.0 * responses + 2.0;
+        let is_holding = is_settled && seconds >= 2.0 * target && held > 2.0 * responses + 2.0;
+        let is_stalled = is_holding && responses <= 0.8 * arrivals;
         Self {
             responses,
             throughput: responses / seconds,
@@ -54,6 +60,7 @@ impl Health {
                 .min(2.0 * f64::from(observation.in_flight) + responses * recent.app.mean_ms / 1000.0 / seconds),
             median: percentile(50.0).max(if is_stalled { seconds } else { 0.0 }),
             p95: percentile(95.0),
+            log_time: log_time(&recent.app),
             failed_share: failed / responses.max(1.0),
             is_slow: exceeds_allowance(count_late(&recent.app, target), responses),
             is_failing: exceeds_allowance(failed, responses),
@@ -72,8 +79,10 @@ impl Health {
 
     /// Whether the app has become faster or fails less, by more than chance explains.
     pub fn is_better_than(&self, before: &Self) -> bool {
-        let is_faster =
-            self.median * (1.0 + self.noise(before)) < before.median && self.failed_share <= before.failed_share + 0.1;
+        let ((time, variance), (earlier_time, earlier_variance)) = (self.log_time, before.log_time);
+        let is_faster = self.median * (1.0 + self.noise(before)) < before.median
+            || earlier_time - time > (2.0 * (variance + earlier_variance).sqrt()).max(MIN_GAIN);
+        let is_faster = is_faster && self.failed_share <= before.failed_share + 0.1;
         let (successes, earlier) = (1.0 - self.failed_share, 1.0 - before.failed_share);
         let fails_less = before.is_failing
             && (self.failed_share * (1.0 + 2.0 * self.noise(before)) < before.failed_share
@@ -95,4 +104,14 @@ impl Health {
     fn noise(&self, other: &Self) -> f64 {
         (2.0 * (1.0 / self.responses.max(1.0) + 1.0 / other.responses.max(1.0)).sqrt()).clamp(0.15, 0.5)
     }
+}
+
+fn log_time(times: &Distribution) -> (f64, f64) {
+    let count = times.count() as f64;
+    if count < 10.0 {
+        return (0.0, f64::INFINITY);
+    }
+    let logs = || times.buckets.iter().map(|it| (f64::from(it.ms).max(1e-3).ln(), f64::from(it.count) / count));
+    let mean: f64 = logs().map(|(log, share)| log * share).sum();
+    (mean, logs().map(|(log, share)| (log - mean).powi(2) * share).sum::<f64>() / count)
 }

@@ -23,12 +23,17 @@ pub struct Reserve {
 }
 
 impl Reserve {
-    pub fn choose(history: &[Sample], capacity: &Capacity, startup: f64, now_ms: u64) -> Self {
+    /// While the target `is_missed`, one burst is taken to be the first of several. Otherwise it takes a second one.
+    pub fn choose(history: &[Sample], capacity: &Capacity, startup: f64, is_missed: bool, now_ms: u64) -> Self {
         if startup <= capacity.slack / 2.0 {
             return Self::default();
         }
         let hold_seconds = (2 * longest_pause(history)).max(MIN_HOLD_SECONDS);
-        let replay = Replay::new(history, capacity, startup, hold_seconds, now_ms);
+        let mut replay = Replay::new(history, capacity, startup, hold_seconds, now_ms);
+        if is_missed {
+            let first = history.iter().position(demand::is_busy).unwrap_or(0);
+            replay.seconds.iter_mut().take(first + 1).for_each(|second| second.has_reserve = true);
+        }
         let peak = history.iter().map(|sample| sample.requests).fold(0.0, f32::max);
         let (mut fewest, mut enough) = (0, capacity.pods_for(peak.into()));
         // No reserve helps with the first burst after a long silence.

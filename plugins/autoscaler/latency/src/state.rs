@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::{app::App, budget::Budget, idle::Idle, reserve::Reserve, surge::Surge, trial::Trials};
 
 /// Tells this layout from another version's or another policy's. Any change to a field needs a new one.
-const MAGIC: [u8; 4] = *b"lat1";
+const MAGIC: [u8; 4] = *b"lat2";
 
 /// Times are milliseconds since the Unix epoch.
 #[derive(Default, Deserialize, Serialize)]

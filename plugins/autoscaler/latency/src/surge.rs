@@ -36,7 +36,7 @@ impl Backlog {
         let queue = (self.waiting + if age < startup { until_first } else { until_next }).max(0.0);
         // Requests are late until the queue is clear, so that should add little to the time for which pods start.
         let clearing = (startup / 5.0).max(capacity.slack).max(capacity.app_time);
-        ((self.rate + queue / clearing) / capacity.pod_rate).ceil() as u32
+        (self.rate / capacity.pod_rate + queue / clearing / capacity.intake_rate()).ceil() as u32
     }
 }
 

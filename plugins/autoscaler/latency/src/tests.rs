@@ -155,7 +155,7 @@ fn revision_with_no_route_keeps_nothing() {
 
 #[test]
 fn count_is_held_when_the_state_or_the_history_is_lost() {
-    for state in [&b""[..], b"kpa1 of another policy", b"lat1 cut short"] {
+    for state in [&b""[..], b"kpa1 of another policy", b"lat2 cut short"] {
         let mut service = settled();
         service.observation.state = state.into();
         service.observation.history.clear();

@@ -11,7 +11,7 @@ use crate::health::Health;
 const MIN_POD_LOAD: f64 = 0.25;
 
 /// A measurement ends early once it has this many responses.
-const ENOUGH_RESPONSES: f64 = 100.0;
+pub const ENOUGH_RESPONSES: f64 = 100.0;
 const MAX_MEASURING_SECONDS: f64 = 60.0;
 
 /// The wait after a trial that did not help. It doubles with each, up to six times, or twice while requests pile up.
@@ -26,6 +26,8 @@ pub struct Trials {
     poor_since_ms: Option<u64>,
     /// The most requests a second that a pod should get.
     pub rate_limit: Option<f64>,
+    /// A pod's rate in the latest trial that helped. Only another trial shows whether a lower one helps too.
+    pub proven_rate: Option<f64>,
 }
 
 #[derive(Clone, Copy, Deserialize, Serialize)]
@@ -82,7 +84,9 @@ impl Trials {
         let seconds = (ENOUGH_RESPONSES / health.throughput).min(MAX_MEASURING_SECONDS).min(usable);
         let seconds = if health.is_behind { timing.window } else { seconds.max(timing.window) };
         let before = Health::of(observation, &observation.responses(seconds as u32), target, true);
-        if (before.is_poor() || before.p95 > target) && !before.is_catching_up {
+        // A pod that was overloaded still finishes requests from before the present pods.
+        let is_recovering = before.is_catching_up || (before.median <= target && before.p95 > timing.settled);
+        if (before.is_poor() || before.p95 > target) && !is_recovering {
             self.start(observation, before, target);
         }
     }
@@ -129,7 +133,14 @@ impl Trials {
         let has_slots = observation.settings.container_concurrency > 0;
         let (is_better, serves_more) = (after.is_better_than(before), after.serves_more_than(before) && !is_slower);
         if is_better || (serves_more && !has_slots) {
-            self.rate_limit = Some(trial.rate_limit(&after, ready, target));
+            let (proven, limit) = trial.rates(&after, ready, target);
+            (self.proven_rate, self.rate_limit) = (Some(proven), Some(limit));
+        }
+        // If the traffic grew as much as the pods, they were no less busy, and the trial shows nothing.
+        let is_void = after.arrival_rate / f64::from(ready) > before.arrival_rate / f64::from(trial.from);
+        if is_void && !is_better && !serves_more {
+            self.running = None;
+            return None;
         }
         let is_saturated = !is_better && !serves_more && (is_slower || after.is_behind);
         if is_better || serves_more {
@@ -147,14 +158,14 @@ impl Trials {
 }
 
 impl Trial {
-    /// The rate for a pod at which the app takes most of the target, on a straight line between the measurements.
-    /// Real times curve upwards, so that errs towards more pods.
-    fn rate_limit(&self, after: &Health, pods: u32, target: f64) -> f64 {
+    /// A pod's rate in the trial, and the rate at which the app takes most of the target. The second lies on a straight
+    /// line between the measurements. Real times curve upwards, so that errs towards more pods.
+    fn rates(&self, after: &Health, pods: u32, target: f64) -> (f64, f64) {
         let before = &self.before;
         let high = before.arrival_rate.max(before.throughput) / f64::from(self.from);
         let low = (after.arrival_rate / f64::from(pods)).clamp(high * f64::from(self.from) / f64::from(pods), high);
         let is_comparable = before.is_slow && !before.is_behind && !before.is_failing && before.p95 > after.p95;
         let share = if is_comparable { (0.8 * target - after.p95) / (before.p95 - after.p95) } else { 0.0 };
-        (low + (high - low) * share.clamp(0.0, 1.0)).max(1e-4)
+        (low.max(1e-4), (low + (high - low) * share.clamp(0.0, 1.0)).max(1e-4))
     }
 }
