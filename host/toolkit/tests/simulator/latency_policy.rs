@@ -26,3 +26,11 @@ fn latency_does_not_keep_adding_pods_for_an_app_that_is_slower_than_the_target()
     // Ten requests a second fill 7.5 pods.
     assert!(number(&result["pod_seconds"]) < 15.0 * 300.0 && number(&result["wait_ms"]["p50"]) < 500.0, "{result}");
 }
+
+#[test]
+fn latency_finds_the_pods_for_an_app_that_is_short_of_processor_time() {
+    let app = "--request-time p50=200ms,p95=400ms --cpu-share 80% --container-concurrency 4 --startup-time 5s";
+    let results = json(&format!("kpa latency {app} --set latency:p95=600ms --pattern wave --length 10m"), None);
+    let [kpa, latency] = [0, 1].map(|index| number(&results[index]["latency_ms"]["p95"]));
+    assert!(latency <= 600.0 && kpa > 600.0, "{results}");
+}

@@ -186,7 +186,9 @@ impl<'a> Scaler<'a> {
         let (State { app, trials, .. }, slots) = (&mut self.state, self.observation.settings.container_concurrency);
         let (time, usual) = (recent.app.mean_ms / 1000.0, app.mean(self.config.target));
         let noise = 0.2 + 3.0 * (2.0 * app.variability() / health.responses).sqrt();
-        if slots > 0 && app.is_measured() && health.is_queueing && !health.is_poor() && time > usual * (1.0 + noise) {
+        // One slow response is no measurement, since times have a long tail.
+        let is_slower = app.is_measured() && health.responses >= 10.0 && time > usual * (1.0 + noise);
+        if slots > 0 && is_slower && health.is_queueing && !health.is_poor() {
             trials.rate_limit = Some(trials.rate_limit.unwrap_or(f64::INFINITY).min(0.85 * f64::from(slots) / time));
         }
     }

@@ -19,7 +19,9 @@ pub struct Health {
     pub arrival_rate: f64,
     /// The average number of requests that pods were answering.
     pub load: f64,
+    /// For a stalled app, at least the time for which it has held its requests.
     pub median: f64,
+    answered_median: f64,
     pub p95: f64,
     /// The mean of the times' logarithms, and its variance as an estimate. It shows a smaller change than the median.
     log_time: (f64, f64),
@@ -59,6 +61,7 @@ impl Health {
             load: (samples.iter().map(|sample| f64::from(sample.concurrency)).sum::<f64>() / seconds)
                 .min(2.0 * f64::from(observation.in_flight) + responses * recent.app.mean_ms / 1000.0 / seconds),
             median: percentile(50.0).max(if is_stalled { seconds } else { 0.0 }),
+            answered_median: percentile(50.0),
             p95: percentile(95.0),
             log_time: log_time(&recent.app),
             failed_share: failed / responses.max(1.0),
@@ -66,7 +69,7 @@ impl Health {
             is_failing: exceeds_allowance(failed, responses),
             is_queueing: recent.queue.percentile_ms(50.0).is_some_and(|wait_ms| wait_ms > 1.0),
             is_behind: is_stalled
-                || responses < 0.8 * arrivals
+                || responses < (0.8 * arrivals).min(arrivals - 3.0 * arrivals.sqrt())
                 || recent.queue.percentile_ms(50.0).is_some_and(|wait_ms| wait_ms > target * 1000.0),
             is_catching_up: responses > 1.2 * arrivals + 2.0 * arrivals.sqrt(),
             is_stalled,
@@ -77,11 +80,11 @@ impl Health {
         self.is_slow || self.is_failing || self.is_stalled
     }
 
-    /// Whether the app has become faster or fails less, by more than chance explains.
-    pub fn is_better_than(&self, before: &Self) -> bool {
+    /// Whether the app has become faster or fails less. A gain in time must be so many standard `deviations`.
+    pub fn is_better_than(&self, before: &Self, deviations: f64) -> bool {
         let ((time, variance), (earlier_time, earlier_variance)) = (self.log_time, before.log_time);
-        let is_faster = self.median * (1.0 + self.noise(before)) < before.median
-            || earlier_time - time > (2.0 * (variance + earlier_variance).sqrt()).max(MIN_GAIN);
+        let is_faster = self.is_far_faster_than(before)
+            || earlier_time - time > (deviations * (variance + earlier_variance).sqrt()).max(MIN_GAIN);
         let is_faster = is_faster && self.failed_share <= before.failed_share + 0.1;
         let (successes, earlier) = (1.0 - self.failed_share, 1.0 - before.failed_share);
         let fails_less = before.is_failing
@@ -90,14 +93,25 @@ impl Health {
         self.responses > 0.0 && (is_faster || fails_less)
     }
 
+    pub fn is_far_faster_than(&self, before: &Self) -> bool {
+        (before.is_stalled || before.responses >= 20.0) && self.responses > 2.0 && 2.0 * self.median < before.median
+    }
+
     /// The median of a stalled app is only a lower bound, so no later one is known to be higher.
     pub fn is_slower_than(&self, before: &Self) -> bool {
         !before.is_stalled && self.median > before.median * (1.0 + self.noise(before))
     }
 
     /// Whether an app that could not keep up now gets more done.
-    pub fn serves_more_than(&self, before: &Self) -> bool {
-        before.is_behind && self.responses > 2.0 && self.throughput > before.throughput * (1.0 + self.noise(before))
+    ///
+    /// With no slots to wait for, an app that takes as long as before serves more only because more has arrived.
+    pub fn serves_more_than(&self, before: &Self, has_slots: bool) -> bool {
+        let is_from_pods =
+            has_slots || (self.answered_median - before.answered_median).abs() > MIN_GAIN * self.answered_median;
+        is_from_pods
+            && before.is_behind
+            && self.responses > 2.0
+            && self.throughput > before.throughput * (1.0 + self.noise(before))
     }
 
     /// The relative difference that two measurements may show by chance.
@@ -108,10 +122,12 @@ impl Health {
 
 fn log_time(times: &Distribution) -> (f64, f64) {
     let count = times.count() as f64;
-    if count < 10.0 {
+    if count == 0.0 {
         return (0.0, f64::INFINITY);
     }
     let logs = || times.buckets.iter().map(|it| (f64::from(it.ms).max(1e-3).ln(), f64::from(it.count) / count));
     let mean: f64 = logs().map(|(log, share)| log * share).sum();
-    (mean, logs().map(|(log, share)| (log - mean).powi(2) * share).sum::<f64>() / count)
+    let variance: f64 = logs().map(|(log, share)| (log - mean).powi(2) * share).sum();
+    // A few responses may be alike by chance.
+    (mean, (variance + 1.0 / count) / count)
 }

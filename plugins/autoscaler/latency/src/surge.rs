@@ -44,7 +44,7 @@ impl Backlog {
 #[derive(Clone, Copy, Default, Deserialize, Serialize)]
 pub struct Surge {
     pub pods: u32,
-    /// In Unix seconds.
+    /// When the pods that are starting were first ordered. Both times are in Unix seconds.
     since: u64,
     until: u64,
 }

@@ -93,6 +93,14 @@ fn app_slower_than_the_target_gets_pods_for_its_load_and_no_more() {
 }
 
 #[test]
+fn bursts_do_not_pass_for_pods_helping_a_slow_app() {
+    let mut service = service(0, App::Takes(5.0));
+    let spells = [3, 11, 17, 7, 23, 13].into_iter().zip([2.0, 30.0, 5.0, 0.0, 20.0].into_iter().cycle());
+    let counts = Vec::from_iter(spells.cycle().take(48).flat_map(|(seconds, rate)| service.run(seconds, rate)));
+    assert!(most(&counts) <= 4, "{counts:?}");
+}
+
+#[test]
 fn fast_failures_neither_add_pods_nor_pass_for_a_fast_app() {
     let mut service = settled();
     service.app = App::Fails;

@@ -28,6 +28,9 @@ pub struct Trials {
     pub rate_limit: Option<f64>,
     /// A pod's rate in the latest trial that helped. Only another trial shows whether a lower one helps too.
     pub proven_rate: Option<f64>,
+    /// A trial has shown a large gain. A smaller one may come from chance or from uneven traffic, so its limit goes if
+    /// the app turns out to be slow anyway.
+    is_certain: bool,
 }
 
 #[derive(Clone, Copy, Deserialize, Serialize)]
@@ -131,22 +134,26 @@ impl Trials {
         // Times that grew with the pods come from something that they share, and would call for ever more pods.
         let is_slower = after.is_slower_than(before);
         let has_slots = observation.settings.container_concurrency > 0;
-        let (is_better, serves_more) = (after.is_better_than(before), after.serves_more_than(before) && !is_slower);
+        // Of many trials, one would succeed by chance.
+        let is_better = after.is_better_than(before, if self.failure.is_some() { 3.5 } else { 2.0 });
+        let serves_more = after.serves_more_than(before, has_slots) && !is_slower;
+        let is_saturated = !is_better && !serves_more && (is_slower || after.is_behind);
         if is_better || (serves_more && !has_slots) {
             let (proven, limit) = trial.rates(&after, ready, target);
             (self.proven_rate, self.rate_limit) = (Some(proven), Some(limit));
+            self.is_certain |= before.is_failing || after.is_far_faster_than(before);
         }
-        // If the traffic grew as much as the pods, they were no less busy, and the trial shows nothing.
-        let is_void = after.arrival_rate / f64::from(ready) > before.arrival_rate / f64::from(trial.from);
-        if is_void && !is_better && !serves_more {
-            self.running = None;
-            return None;
-        }
-        let is_saturated = !is_better && !serves_more && (is_slower || after.is_behind);
         if is_better || serves_more {
             (self.running, self.failure) = (None, None);
+        } else if after.arrival_rate / f64::from(ready) > before.arrival_rate / f64::from(trial.from) {
+            // The traffic grew more than the pods did, so the trial shows nothing.
+            self.running = None;
+            return None;
         } else {
             self.fail(Some(ready), is_saturated, observation.now_ms);
+            if after.is_slow && !self.is_certain && self.proven_rate.take().is_some() {
+                self.rate_limit = None;
+            }
         }
         (!is_saturated && !after.is_failing && !after.is_stalled).then_some(seconds as u32)
     }
