@@ -21,7 +21,9 @@ from programs import ROOT, run
 POLICY = (ROOT / "host/sandbox/tests/fixtures/0.1.0/autoscaler.wasm").read_bytes()
 # The two versions differ in the reason that they give.
 FIRST, SECOND = "to spare", "in stock"
-SIGN = re.findall(r"^cosign sign .*--use-signing-config=false.*$", (ROOT / "docs/signing.md").read_text(), re.MULTILINE)[0]
+SIGN = re.findall(
+    r"^cosign sign .*--use-signing-config=false.*$", (ROOT / "docs/signing.md").read_text(), re.MULTILINE
+)[0]
 
 
 class SignedPluginsTest(unittest.TestCase):
