@@ -14,6 +14,7 @@ mod responses;
 mod runners;
 mod server;
 mod sessions;
+mod subscription;
 mod takeover;
 #[cfg(test)]
 mod tests;
@@ -22,6 +23,6 @@ pub use certificates::Certificates;
 pub use event::LinkEvent;
 pub use load::ObservedLoad;
 pub use proxy::ProxySession;
-pub use responses::ResponseSubscription;
 pub use runners::{RunnerLoad, RunnerSession, Runners, USAGE_REPORTS};
 pub use server::LinkServer;
+pub use subscription::ResponseSubscription;

@@ -7,8 +7,6 @@ use ebb_link::proxy::{MeasuredResponses, ToProxy};
 use ebb_responses::{History, Responses};
 use parking_lot::Mutex;
 
-use crate::LinkServer;
-
 #[derive(Default)]
 pub struct Measurements {
     revisions: HashMap<Key, Measurement>,
@@ -22,17 +20,10 @@ struct Measurement {
 }
 
 #[derive(Default)]
-struct ResponseLog {
+pub struct ResponseLog {
     history: History,
     /// The number of the current second. The measuring began during second 0.
     now: u64,
-}
-
-/// The proxies measure a revision's responses for as long as it has one of these.
-pub struct ResponseSubscription {
-    links: Arc<LinkServer>,
-    revision: Key,
-    log: Arc<Mutex<ResponseLog>>,
 }
 
 fn order(revision: &Key, wanted: bool) -> ToProxy {
@@ -40,6 +31,25 @@ fn order(revision: &Key, wanted: bool) -> ToProxy {
 }
 
 impl Measurements {
+    /// The first subscription to a revision starts the measuring at every proxy.
+    pub fn subscribe(&mut self, revision: &Key, broadcast: impl FnOnce(&ToProxy)) -> Arc<Mutex<ResponseLog>> {
+        let measurement = self.revisions.entry(revision.clone()).or_insert_with(|| {
+            broadcast(&order(revision, true));
+            Measurement::default()
+        });
+        measurement.subscriptions += 1;
+        measurement.log.clone()
+    }
+
+    pub fn unsubscribe(&mut self, revision: &Key, broadcast: impl FnOnce(&ToProxy)) {
+        let Some(measurement) = self.revisions.get_mut(revision) else { return };
+        measurement.subscriptions -= 1;
+        if measurement.subscriptions == 0 {
+            self.revisions.remove(revision);
+            broadcast(&order(revision, false));
+        }
+    }
+
     /// For a proxy that has just linked.
     pub fn orders(&self) -> impl Iterator<Item = ToProxy> {
         self.revisions.keys().map(|revision| order(revision, true))
@@ -67,35 +77,10 @@ impl Measurements {
     }
 }
 
-impl ResponseSubscription {
-    /// The first subscription to a revision starts the measuring at every proxy.
-    pub fn new(links: &Arc<LinkServer>, revision: &Key) -> Self {
-        let mut measurements = links.measurements.lock();
-        let measurement = measurements.revisions.entry(revision.clone()).or_insert_with(|| {
-            links.sessions.lock().broadcast(&order(revision, true));
-            Measurement::default()
-        });
-        measurement.subscriptions += 1;
-        Self { links: links.clone(), revision: revision.clone(), log: measurement.log.clone() }
-    }
-
-    /// The responses of up to so many whole `seconds`, and how many seconds they cover.
+impl ResponseLog {
     pub fn recent(&self, seconds: u32) -> (u32, Responses) {
-        let log = self.log.lock();
-        let last = log.now.saturating_sub(1);
+        let last = self.now.saturating_sub(1);
         let covered = last.min(seconds.into()) as u32;
-        (covered, log.history.sum(last, covered))
-    }
-}
-
-impl Drop for ResponseSubscription {
-    fn drop(&mut self) {
-        let mut measurements = self.links.measurements.lock();
-        let Some(measurement) = measurements.revisions.get_mut(&self.revision) else { return };
-        measurement.subscriptions -= 1;
-        if measurement.subscriptions == 0 {
-            measurements.revisions.remove(&self.revision);
-            self.links.sessions.lock().broadcast(&order(&self.revision, false));
-        }
+        (covered, self.history.sum(last, covered))
     }
 }

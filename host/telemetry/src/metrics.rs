@@ -4,18 +4,15 @@ mod expiry;
 mod fine_histogram;
 mod histogram;
 mod text;
+mod value;
 
-use std::{
-    collections::BTreeMap,
-    net::IpAddr,
-    sync::Arc,
-    time::{Instant, SystemTime},
-};
+use std::{collections::BTreeMap, sync::Arc, time::Instant};
 
 use ebb_api::config::{Metrics, Observability};
 pub use fine_histogram::FineHistogram;
 pub use histogram::Histogram;
 pub use text::CONTENT_TYPE;
+pub(crate) use value::{Reader, Value};
 
 /// Each group has separate settings in `config-observability`.
 #[derive(Clone, Copy, PartialEq)]
@@ -62,28 +59,6 @@ impl<T: AsRef<str>, const N: usize> From<[(&'static str, T); N]> for Labels {
         let given = pairs.iter().filter(|(_, value)| !value.as_ref().is_empty());
         Self(given.map(|(name, value)| (*name, value.as_ref().into())).collect())
     }
-}
-
-#[derive(Debug)]
-pub(crate) enum Value {
-    Counter(f64),
-    Gauge(f64),
-    /// `counts` is not cumulative, and has one more for what is above every bound.
-    Histogram {
-        bounds: &'static [f64],
-        counts: Vec<u64>,
-        sum: f64,
-        /// When the counts were zero, unless that was at the start of the process.
-        reset: Option<SystemTime>,
-    },
-}
-
-/// Whom a snapshot is for.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Reader {
-    /// `ebb up` does not tell its scrapers apart.
-    Scraper(Option<IpAddr>),
-    Pusher,
 }
 
 #[derive(Debug)]

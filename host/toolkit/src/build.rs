@@ -1,17 +1,19 @@
 //! `ebb plugin build`.
 
 mod go;
+mod program;
 
 use std::{
-    fs, io,
+    fs,
     path::{Path, PathBuf},
-    process::{Command, Output, Stdio},
+    process::Command,
 };
 
-use anyhow::{Context, anyhow, bail, ensure};
+use anyhow::{Context, bail, ensure};
 use ebb_client::output;
 use serde_json::Value;
 
+use self::program::execute;
 use crate::{component::Component, scaffold};
 
 const TARGET: &str = "wasm32-wasip2";
@@ -100,14 +102,4 @@ fn typescript(folder: &Path, scratch: &Path) -> anyhow::Result<PathBuf> {
     }
     execute(Command::new("node").current_dir(folder).arg(SCRIPT).arg(scratch), advice)?;
     Ok(scratch.join("policy.wasm"))
-}
-
-fn execute(command: &mut Command, advice: &str) -> anyhow::Result<Output> {
-    let program = command.get_program().display().to_string();
-    let output = command.stderr(Stdio::inherit()).output().map_err(|error| match error.kind() {
-        io::ErrorKind::NotFound => anyhow!("{program} is not on the PATH; {advice}"),
-        _ => anyhow!("cannot run {program}: {error}"),
-    })?;
-    ensure!(output.status.success(), "{program} failed");
-    Ok(output)
 }

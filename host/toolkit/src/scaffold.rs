@@ -1,5 +1,6 @@
 //! `ebb plugin new`.
 
+pub mod files;
 mod sdk;
 
 use std::{fs, io, path::Path};
@@ -8,17 +9,9 @@ use anyhow::{Context, ensure};
 use clap::ValueEnum;
 use ebb_api::names;
 use ebb_client::output;
-use include_dir::Dir;
 
+use self::files::{put, text};
 pub use self::sdk::python as write_python_sdk;
-
-/// A file of the repository.
-macro_rules! text {
-    ($($part:literal),+) => {
-        include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/../../", $($part),+))
-    };
-}
-use text;
 
 /// A file of the example that a template is in one language, with its name.
 macro_rules! example {
@@ -154,15 +147,4 @@ fn write(folder: &Path, name: &str, kind: Kind, language: Language, template: Te
             sdk::go(folder)
         }
     }
-}
-
-pub fn put(folder: &Path, name: &str, text: &str) -> io::Result<()> {
-    let file = folder.join(name);
-    fs::create_dir_all(file.parent().unwrap_or(folder))?;
-    fs::write(file, text)
-}
-
-pub fn unpack(files: &Dir, folder: &Path) -> io::Result<()> {
-    fs::create_dir_all(folder)?;
-    files.extract(folder)
 }

@@ -5,7 +5,7 @@
 
 use std::time::{Duration, Instant, SystemTime};
 
-use super::Reader;
+use super::value::Reader;
 
 const MAX_IDLE: Duration = Duration::from_secs(15 * 60);
 

@@ -14,9 +14,9 @@ use std::{
 use parking_lot::Mutex;
 
 use super::{
-    Reader, Value,
     expiry::{Expiry, Totals},
     histogram,
+    value::{Reader, Value},
 };
 
 /// The width of the buckets up to 10 ms, where that is 5%.

@@ -11,7 +11,7 @@ use anyhow::{Context, bail, ensure};
 use wasm_encoder::{Encode, EntityType, ImportSection, Module, RawSection};
 use wasmparser::{Import, Parser, Payload, TypeRef};
 
-use super::execute;
+use super::program::execute;
 
 // The component before the size of its core module, and after the module. The crate's build/go.rs explains them.
 const HEAD: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/go/component.head"));

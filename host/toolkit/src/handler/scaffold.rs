@@ -7,7 +7,10 @@ use clap::ValueEnum;
 use ebb_client::output;
 use include_dir::{Dir, include_dir};
 
-use crate::scaffold::{name, put, unpack};
+use crate::scaffold::{
+    files::{put, unpack},
+    name,
+};
 
 static WASI: Dir = include_dir!("$OUT_DIR/wasi");
 

@@ -4,7 +4,7 @@ use std::{io, path::Path};
 
 use include_dir::{Dir, include_dir};
 
-use super::{put, text, unpack};
+use super::files::{put, text, unpack};
 
 static WIT: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../wit");
 static RUST: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../plugins/sdk/src");
