@@ -14,7 +14,7 @@ pub const MAX_BALANCE_MS: i64 = 3_600_000;
 const KPA_LAG_MS: u64 = 4000;
 
 /// Left unspent, since the call that removes a pod may come late.
-const MARGIN_MS: i64 = 500;
+const MARGIN_MS: i64 = 1000;
 
 #[derive(Clone, Copy)]
 pub struct Terms {

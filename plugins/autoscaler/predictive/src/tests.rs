@@ -20,13 +20,13 @@ struct Revision<P = Predictive> {
 
 impl Revision {
     fn new(parameters: &[(&str, &str)], startup_seconds: u32) -> Self {
-        Self::with_any_policy(parameters, startup_seconds)
+        Self::with_settings(&Settings::with(parameters), startup_seconds)
     }
 }
 
 impl<P: Policy> Revision<P> {
-    fn with_any_policy(parameters: &[(&str, &str)], startup_seconds: u32) -> Self {
-        let policy: P = configure(&Settings::with(parameters)).unwrap();
+    fn with_settings(settings: &Settings, startup_seconds: u32) -> Self {
+        let policy: P = configure(settings).unwrap();
         let history = vec![SILENCE; policy.needs().history_seconds as usize];
         let mut observation = Observation { now_ms: 1_800_000_000_000, history, ..Observation::default() };
         observation.pods.startup_ms = Some(startup_seconds * 1000);

@@ -32,12 +32,16 @@ proptest! {
         retention in select(&["0s", "45s"][..]),
         rhythms in vec((prop_oneof![1..70_u32, 70..400_u32], 1..4_u32, 1..8), 1..6),
     ) {
-        let (extra_cost, retention) = (format!("{percent}%"), ("scale-to-zero-pod-retention-period", retention));
-        let [window, retention] =
-            [("window", window), retention].map(|(name, value)| (format!("autoscaling.knative.dev/{name}"), value));
-        let shared = [(window.0.as_str(), window.1), (retention.0.as_str(), retention.1)];
-        let mut kpa = Revision::<Plain>::with_any_policy(&shared, startup);
-        let mut revision = Revision::new(&[shared[0], shared[1], ("extra-cost", &extra_cost)], startup);
+        let settings = |parameters: &[_]| {
+            let mut settings = Settings::with(parameters);
+            for (name, value) in [("window", window), ("scale-to-zero-pod-retention-period", retention)] {
+                settings.parameters.push((format!("autoscaling.knative.dev/{name}"), value.into()));
+            }
+            settings
+        };
+        let mut kpa = Revision::<Plain>::with_settings(&settings(&[]), startup);
+        let extra_cost = format!("{percent}%");
+        let mut revision = Revision::<Predictive>::with_settings(&settings(&[("extra-cost", &extra_cost)]), startup);
         let seconds = rhythms.into_iter().flat_map(|(gap, busy, rounds)| {
             (0..rounds).flat_map(move |_| (0..busy + gap).map(move |second| f32::from(second < busy)))
         });
