@@ -4,7 +4,7 @@ use crate::harness::{json, number, requests_at};
 
 #[test]
 fn predictive_keeps_to_its_extra_cost() {
-    let arrivals = [70.3, 130.0, 45.5, 160.9, 20.0, 95.2].repeat(3).into_iter().scan(0.0, |time, gap| {
+    let arrivals = [70.3, 130.0, 45.5, 160.9, 20.0, 95.2].repeat(10).into_iter().scan(0.0, |time, gap| {
         *time += gap;
         Some(*time)
     });

@@ -22,7 +22,7 @@ const DEFAULT_EXTRA_COST: f64 = 0.1;
 const STARTUP_MS: u32 = 1000;
 
 /// With no savings, avoiding a cold start is worth this many times as long as `kpa` keeps an idle pod.
-const BASE_WORTH: f32 = 1.4;
+const BASE_WORTH: f32 = 2.0;
 
 /// The share of the savings that one cold start is worth on top. Much more, and a long shot would use up what the next
 /// likely request needs.
