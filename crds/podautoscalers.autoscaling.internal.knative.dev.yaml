@@ -113,6 +113,11 @@ spec:
                 description: The number of pods decided on.
                 format: int32
                 type: integer
+              latestReason:
+                description: >-
+                  Why desiredScale is what it is, as of a few seconds ago. Only for a policy that
+                  reads responses or usage.
+                type: string
               observedGeneration:
                 description: The generation of the spec that this status describes.
                 format: int64

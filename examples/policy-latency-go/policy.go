@@ -10,7 +10,7 @@ import (
 	"ebb.dev/ebb"
 )
 
-// The seconds between two adjustments, and of the responses that each looks at.
+// The seconds between two adjustments, and over which the responses and the load are averaged.
 const period = 10
 
 type latency struct {
@@ -21,10 +21,10 @@ type latency struct {
 
 func configure(parameters *ebb.Parameters) latency {
 	p95 := parameters.Duration("p95", 500*time.Millisecond)
-	margin := parameters.Number("margin", 0.1, 0, 0.9)
+	margin := parameters.Number("margin", 0.05, 0, 0.9)
 	hold := parameters.Duration("hold", 30*time.Second)
-	if hold < time.Second || hold > time.Hour {
-		parameters.Refuse("hold", "must be from 1s to 1h")
+	if hold < 10*time.Second || hold > time.Hour {
+		parameters.Refuse("hold", "must be from 10s to 1h")
 	}
 	return latency{p95.Seconds() * 1000 * (1 - margin), hold, cmp.Or(float64(parameters.ContainerConcurrency), math.Inf(1))}
 }
@@ -38,8 +38,13 @@ func (l latency) Decide(observation ebb.Observation) (ebb.Decision, error) {
 	if _, err := fmt.Sscanf(string(observation.State), "1 %g %d", &perPod, &adjustedMs); err != nil {
 		perPod, adjustedMs = 2, 0
 	}
-	for _, sample := range observation.History {
-		peak = max(peak, sample.Concurrency)
+	span := min(max(len(observation.History), 1), period)
+	for end := span; end <= len(observation.History); end++ {
+		sum := 0.0
+		for _, sample := range observation.History[end-span : end] {
+			sum += sample.Concurrency
+		}
+		peak = max(peak, sum/float64(span))
 	}
 	p95Ms, isKnown := observation.Responses(period).Total.PercentileMs(95)
 	if isKnown && observation.NowMs-adjustedMs >= period*1000 {

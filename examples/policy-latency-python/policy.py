@@ -5,17 +5,17 @@ import math
 from ebb_sdk import BasePolicy, Decision, Needs, Observation, Parameters
 
 PERIOD = 10
-"""The seconds between two adjustments, and of the responses that each looks at."""
+"""The seconds between two adjustments, and over which the responses and the load are averaged."""
 
 
 class Policy(BasePolicy):
     def __init__(self, parameters: Parameters) -> None:
         p95 = parameters.duration("p95", 0.5)
-        self.aim_ms = p95 * 1000 * (1 - parameters.number("margin", 0.1, low=0, high=0.9))
+        self.aim_ms = p95 * 1000 * (1 - parameters.number("margin", 0.05, low=0, high=0.9))
         # How long pods stay after the load that needed them.
         self.hold_seconds = parameters.duration("hold", 30)
-        if not 1 <= self.hold_seconds <= 3600:
-            parameters.refuse("hold", "must be from 1s to 1h")
+        if not 10 <= self.hold_seconds <= 3600:
+            parameters.refuse("hold", "must be from 10s to 1h")
         self.most_per_pod = parameters.container_concurrency or math.inf
 
     def needs(self) -> Needs:
@@ -27,7 +27,9 @@ class Policy(BasePolicy):
                 per_pod, adjusted_ms = map(float, saved)
             case _:
                 per_pod, adjusted_ms = 2, 0
-        peak = max((sample.concurrency for sample in observation.history), default=0)
+        loads = [sample.concurrency for sample in observation.history]
+        span = min(max(len(loads), 1), PERIOD)
+        peak = max((sum(loads[end - span : end]) / span for end in range(span, len(loads) + 1)), default=0)
         p95_ms = observation.responses(PERIOD).total.percentile_ms(95)
         if p95_ms is not None and observation.now_ms - adjusted_ms >= PERIOD * 1000:
             adjusted_ms = observation.now_ms

@@ -2,7 +2,7 @@
 
 import type { Decision, Needs, Observation, Parameters, Policy } from "./ebb/sdk.js";
 
-/** The seconds between two adjustments, and of the responses that each looks at. */
+/** The seconds between two adjustments, and over which the responses and the load are averaged. */
 const PERIOD = 10;
 
 export default class Latency implements Policy {
@@ -13,9 +13,9 @@ export default class Latency implements Policy {
   readonly mostPerPod: number;
 
   constructor(parameters: Parameters) {
-    this.aimMs = parameters.durationMs("p95", 500) * (1 - parameters.number("margin", 0.1, { min: 0, max: 0.9 }));
+    this.aimMs = parameters.durationMs("p95", 500) * (1 - parameters.number("margin", 0.05, { min: 0, max: 0.9 }));
     this.holdSeconds = parameters.durationMs("hold", 30_000) / 1000;
-    if (this.holdSeconds < 1 || this.holdSeconds > 3600) parameters.refuse("hold", "must be from 1s to 1h");
+    if (this.holdSeconds < 10 || this.holdSeconds > 3600) parameters.refuse("hold", "must be from 10s to 1h");
     this.mostPerPod = parameters.containerConcurrency || Infinity;
   }
 
@@ -26,7 +26,11 @@ export default class Latency implements Policy {
   decide(observation: Observation): Decision {
     const [version, ...saved] = new TextDecoder().decode(observation.state).split(" ").map(Number);
     let [perPod = 2, adjustedMs = 0] = version === 1 ? saved : [];
-    const peak = Math.max(0, ...observation.history.map((sample) => sample.concurrency));
+    const loads = observation.history.map((sample) => sample.concurrency);
+    const span = Math.min(loads.length, PERIOD);
+    // The last few sums are of fewer seconds, and so never the highest.
+    const sums = loads.map((_, start) => loads.slice(start, start + span).reduce((sum, load) => sum + load));
+    const peak = Math.max(0, ...sums.map((sum) => sum / span));
     const p95Ms = observation.responses(PERIOD).total.percentileMs(95);
     if (p95Ms !== undefined && observation.nowMs - adjustedMs >= PERIOD * 1000) {
       adjustedMs = observation.nowMs;

@@ -69,8 +69,8 @@ class TemplateTest(unittest.TestCase):
         for name, settings, pods in [
             ("headroom", "", 4),
             ("headroom", "per-pod=.5e1 spare=+3", 6),
-            ("latency", "", 6),
-            ("latency", "p95=0.5s500000us margin=0 hold=1h", 5),
+            ("latency", "", 4),
+            ("latency", "p95=0.5s500000us margin=0 hold=1h", 3),
         ]:
             # Each language spells the numbers in the state in its own way.
             def decision(language, name=name, settings=settings):

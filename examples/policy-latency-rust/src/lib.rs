@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use ebb_sdk::autoscaler::{self, Decision, Needs, Observation, Parameters, Policy, Wake};
 
-/// The seconds between two adjustments, and of the responses that each looks at.
+/// The seconds between two adjustments, and over which the responses and the load are averaged.
 const PERIOD: u32 = 10;
 
 struct Latency {
@@ -18,10 +18,10 @@ struct Latency {
 impl Policy for Latency {
     fn configure(parameters: &mut Parameters) -> Self {
         let p95 = parameters.duration("p95").unwrap_or(Duration::from_millis(500));
-        let margin = parameters.number("margin", 0.0..=0.9).unwrap_or(0.1);
+        let margin = parameters.number("margin", 0.0..=0.9).unwrap_or(0.05);
         let hold = parameters.duration("hold").map_or(30.0, |hold| hold.as_secs_f64());
-        if !(1.0..=3600.0).contains(&hold) {
-            parameters.refuse("hold", "must be from 1s to 1h");
+        if !(10.0..=3600.0).contains(&hold) {
+            parameters.refuse("hold", "must be from 10s to 1h");
         }
         let limit = parameters.settings().container_concurrency;
         let most_per_pod = if limit > 0 { limit.into() } else { f64::INFINITY };
@@ -38,7 +38,9 @@ impl Policy for Latency {
             [1.0, per_pod, adjusted_ms] => (per_pod, adjusted_ms),
             _ => (2.0, 0.0),
         };
-        let peak = observation.history.iter().map(|sample| sample.concurrency.into()).fold(0.0, f64::max);
+        let loads = Vec::from_iter(observation.history.iter().map(|sample| f64::from(sample.concurrency)));
+        let span = loads.len().clamp(1, PERIOD as usize);
+        let peak = loads.windows(span).map(|loads| loads.iter().sum::<f64>() / span as f64).fold(0.0, f64::max);
         let (now_ms, p95_ms) = (observation.now_ms as f64, observation.responses(PERIOD).total.percentile_ms(95.0));
         if let Some(p95_ms) = p95_ms
             && now_ms - adjusted_ms >= f64::from(PERIOD * 1000)

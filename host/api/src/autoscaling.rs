@@ -6,7 +6,7 @@ mod selection;
 
 pub(crate) use annotations::correct_spelling;
 pub use annotations::{
-    CLASS, KNATIVE_PREFIX, KPA, KPA_CLASS, PREFIX, RECORD_UNTIL, SHADOW, SHADOW_PREFIX, policy_name,
+    CLASS, KNATIVE_PREFIX, KPA, KPA_CLASS, P95, PREFIX, RECORD_UNTIL, SHADOW, SHADOW_PREFIX, policy_name,
 };
 pub use bounds::Bounds;
 use k8s_openapi::ByteString;
@@ -97,6 +97,9 @@ pub struct PodAutoscalerStatus {
     /// Why desiredScale last changed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
+    /// Why desiredScale is what it is, as of a few seconds ago. Only for a policy that reads responses or usage.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub latest_reason: Option<String>,
     /// How many requests wait for a pod, as of a few seconds ago. Absent if none do.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub queued: Option<i32>,

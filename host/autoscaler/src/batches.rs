@@ -25,7 +25,7 @@ use crate::{
     clock::Clock,
     entry::{BatchedCall, Entry},
     limiter::CallLimiter,
-    plan::is_steady,
+    plan::steady_reason,
     store::Store,
 };
 
@@ -136,10 +136,12 @@ impl Batches {
         observation.now_ms = snapshot.now.as_millisecond().unsigned_abs();
         let started = Instant::now();
         self.caller.call_live(plugin.as_deref(), snapshot, observation, entry);
-        if entry.state.needs_saving(&observation.state) {
+        let inputs = self.caller.plan_inputs(snapshot, entry, outcome_after(started.elapsed()));
+        let reason = steady_reason(snapshot, &inputs, &mut entry.state);
+        let is_new_reason = reason.as_ref().is_some_and(|reason| entry.state.note_reason(reason));
+        if is_new_reason || entry.state.needs_saving(&observation.state) {
             self.store.save_later(&snapshot.key);
         }
-        let inputs = self.caller.plan_inputs(snapshot, entry, outcome_after(started.elapsed()));
-        is_steady(snapshot, &inputs, &mut entry.state)
+        reason.is_some()
     }
 }

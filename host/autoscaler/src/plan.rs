@@ -46,7 +46,7 @@ pub enum Requeue {
     #[default]
     OnChange,
     After(Duration),
-    /// The revision is steady: call its policy each tick, in a batch, for as long as [`is_steady`] holds.
+    /// The revision is steady: call its policy each tick, in a batch, for as long as it has a [`steady_reason`].
     InBatch,
 }
 
@@ -58,6 +58,7 @@ pub fn plan(snapshot: &Snapshot, inputs: &Inputs, state: &mut State) -> serde_js
     if let Some(shadow) = &mut state.shadow {
         shadow.set_live_count(decision.count, snapshot.now);
     }
+    state.note_reason(&decision.reason);
     let update = status::plan(snapshot, inputs, state, &decision)?;
     let final_status = update.as_ref().map(|update| &update.status).or(snapshot.autoscaler.status());
     let stored_state = final_status.and_then(|status| status.state.as_ref()).map_or(&[][..], |state| &state.0);
@@ -79,7 +80,8 @@ pub fn plan(snapshot: &Snapshot, inputs: &Inputs, state: &mut State) -> serde_js
             .then(|| snapshot.target.plan_resize(decision.replicas(), &inputs.load.busy, replaced))
             .flatten(),
         apply_hpa: delegation.map(|delegation| delegation.build(snapshot)).transpose()?,
-        has_unsaved_state: state.needs_saving(stored_state),
+        has_unsaved_state: state.needs_saving(stored_state)
+            || final_status.is_some_and(|status| status.latest_reason != state.latest_reason),
         call_shadow: state.shadow.is_some(),
         reservation: decision.reservation.goal,
         status: update,
@@ -87,8 +89,8 @@ pub fn plan(snapshot: &Snapshot, inputs: &Inputs, state: &mut State) -> serde_js
     })
 }
 
-/// Whether a revision whose last plan said [`Requeue::InBatch`] would get the same plan again. It builds no status, so
-/// it costs far less than [`plan`].
-pub fn is_steady(snapshot: &Snapshot, inputs: &Inputs, state: &mut State) -> bool {
-    Decision::make(snapshot, inputs, state).is_some_and(|decision| decision.is_steady)
+/// The reason for the count, if a revision whose last plan said [`Requeue::InBatch`] would get the same plan again. It
+/// builds no status, so it costs far less than [`plan`].
+pub fn steady_reason(snapshot: &Snapshot, inputs: &Inputs, state: &mut State) -> Option<String> {
+    Decision::make(snapshot, inputs, state).filter(|decision| decision.is_steady).map(|decision| decision.reason)
 }

@@ -29,6 +29,8 @@ pub struct State {
     pub session: Session,
     /// `None` until the policy's first call.
     pub recommendation: Option<Recommendation>,
+    /// Only for a policy that reads measurements, since its reason is where a user sees them.
+    pub latest_reason: Option<String>,
     pub shadow: Option<ShadowState>,
     pub retries: Retries,
     pub standby: StandbyState,
@@ -85,10 +87,21 @@ impl State {
         self.policy != KPA && self.session.state() != earlier
     }
 
+    /// Takes the reason for a count, which is the policy's or a rule's. Returns whether that changed `latest_reason`.
+    pub fn note_reason(&mut self, reason: &str) -> bool {
+        let recommendation = self.recommendation.as_ref().filter(|_| self.session.reads_measurements());
+        let latest = recommendation.map(|recommendation| match recommendation.reason == reason {
+            true => reason.to_owned(),
+            false => format!("{reason}, over the policy's \"{}\"", recommendation.reason),
+        });
+        std::mem::replace(&mut self.latest_reason, latest) != self.latest_reason
+    }
+
     /// Copies the latest states of the live and the shadow policy into a status.
     pub fn save_into(&self, status: &mut PodAutoscalerStatus, now: Timestamp) {
         let policy_state = self.session.state();
         status.policy = Some(self.policy.clone());
+        status.latest_reason.clone_from(&self.latest_reason);
         status.state = (!policy_state.is_empty()).then(|| ByteString(policy_state.to_vec()));
         status.shadow = self.shadow.as_ref().and_then(|shadow| shadow.status(now));
     }

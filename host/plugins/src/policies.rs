@@ -7,7 +7,7 @@ use std::sync::Arc;
 use anyhow::{Context, ensure};
 use ebb_api::{
     Entries,
-    autoscaling::{KPA, PREFIX, policy_name},
+    autoscaling::{CLASS, KPA, P95, PREFIX, policy_name},
     config::Autoscaler,
     faults::Path,
     keys,
@@ -148,7 +148,9 @@ fn report_faults(
         Ok(Ok(needs)) => return Some(needs),
         Ok(Err(faults)) => {
             for fault in faults.iter().filter(|fault| is_relevant(&fault.key)) {
-                path.at(&fault.key).refuse(&fault.message);
+                let is_for_latency = fault.key == P95 && fault.message.starts_with("is not a parameter");
+                let advice = is_for_latency.then(|| format!("; to replace {}, add {CLASS}: latency", plugin.name));
+                path.at(&fault.key).refuse(format_args!("{}{}", fault.message, advice.unwrap_or_default()));
             }
         }
         Err(cause) => path.warn(format_args!("the policy {} has not checked its parameters: {cause}", plugin.name)),

@@ -58,6 +58,7 @@ pub struct Session {
     wrote_state: bool,
     /// Whether the present code, with the present settings, has ever read the revision's responses.
     has_read_responses: bool,
+    has_read_usage: bool,
     /// Present while the policy fails.
     fallback: Option<Box<Fallback>>,
     /// Set when the policy or its settings have changed. The caller clears it.
@@ -89,6 +90,11 @@ impl Session {
     /// Whether the revision's responses must be measured for later calls. A policy need not read them in every call.
     pub fn needs_responses(&self) -> bool {
         self.has_read_responses || self.is_recording
+    }
+
+    /// Whether the policy itself reads responses or usage.
+    pub fn reads_measurements(&self) -> bool {
+        self.has_read_responses || self.has_read_usage
     }
 
     /// Fills in the observation's readings and state, and calls the policy.
@@ -163,7 +169,7 @@ impl Session {
             return false;
         }
         self.wrote_state &= same_code.is_some();
-        self.has_read_responses = false;
+        (self.has_read_responses, self.has_read_usage) = (false, false);
         self.has_changed |= self.configured.is_some();
         (self.configured, self.needs) = (Some((Arc::downgrade(policy), settings.clone())), None);
         true
@@ -187,6 +193,7 @@ impl Session {
         };
         let (answer, printed) = if self.is_recording { capture(calls) } else { (calls(), String::new()) };
         self.has_read_responses |= !reads.responses.is_empty();
+        self.has_read_usage |= reads.usage.is_some();
         let answer = answer
             .map_err(Into::into)
             .and_then(|answer| answer.map_err(|refusal| anyhow!("it gave no decision: {}", short_line(refusal))));

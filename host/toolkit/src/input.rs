@@ -8,6 +8,7 @@ use std::{
 
 use anyhow::{Context, anyhow, bail, ensure};
 use ebb_api::yaml::{self, MAX_OBJECT_BYTES};
+use ebb_client::output;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
@@ -16,7 +17,10 @@ pub fn read(path: &Path, call: Option<usize>) -> anyhow::Result<Value> {
     let mut file = BufReader::new(File::open(path)?);
     let mut bytes = Vec::new();
     if call.is_some() || path.extension().is_some_and(|extension| extension == "jsonl") {
-        let call = call.unwrap_or(1);
+        let call = call.unwrap_or_else(|| {
+            output::print_stderr(format_args!("This is the first call; --call N chooses another."));
+            1
+        });
         for seen in 0..call {
             bytes.clear();
             let length = file.by_ref().take(MAX_OBJECT_BYTES as u64 + 1).read_until(b'\n', &mut bytes)?;

@@ -33,7 +33,8 @@ pub async fn run(Options { plugin, destination }: Options) -> anyhow::Result<()>
         format!(
             "For a Plugin:\n  spec:\n    source: {{image: \"{image}\"}}\n    \
              digest: {digest}   # leave this out to follow the tag\n\
-             To sign it:\n  cosign sign --key cosign.key {reference}"
+             To sign it, with no entry in a public log:\n  \
+             cosign sign --key cosign.key --use-signing-config=false --tlog-upload=false {reference}"
         )
     };
     destination.push(bytes, &interfaces, usage).await

@@ -82,6 +82,9 @@ pub fn run(&Options { kind, ref name, lang, template }: &Options) -> anyhow::Res
     let written = write(folder, name, kind, lang, template.unwrap_or(Template::Headroom));
     written.with_context(|| format!("cannot write in {name}"))?;
 
+    if ebb_policy::bundled::component(name).is_some() {
+        output::print_stderr(format_args!("A Plugin called {name} replaces the bundled policy of that name."));
+    }
     let (source, test) = match lang {
         Language::Rust => ("src/lib.rs", "cargo test"),
         Language::Python => ("policy.py", "python3 -m unittest"),

@@ -105,6 +105,14 @@ async fn service_gets_knatives_defaults() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn latency_target_beside_another_class_is_refused_with_the_fix() {
+    let mut object = annotated("autoscaling.knative.dev/class", "kpa.autoscaling.knative.dev");
+    object["metadata"]["annotations"] = json!({"autoscaling.ebb.dev/p95": "500ms"});
+    let refusal = Webhooks::start().await.admit(object, None).await.err().unwrap();
+    assert!(refusal.contains("to replace kpa, add autoscaling.ebb.dev/class: latency"), "{refusal}");
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn refusal_names_every_fault() {
     let invalid_service = service(json!({
         "template": {

@@ -51,8 +51,11 @@ pub fn page(scenario: &Scenario, policies: &[PolicyStats], summaries: &[Summary]
     page
 }
 
-fn describe_app(workload: &Workload) -> String {
+pub fn describe_app(workload: &Workload) -> String {
     let mut text = format!("A pod starts in {:?}.", workload.startup_time);
+    if workload.container_concurrency > 0 {
+        text += &format!(" Its containerConcurrency is {}.", workload.container_concurrency);
+    }
     text.extend(workload.request_time.as_ref().map(|time| format!(" Each request takes {time}.")));
     text.extend(workload.cpu_share.map(|share| {
         let (percent, cores) = ((share * 1e4).round() / 100.0, workload.pod_cpu);
@@ -84,7 +87,8 @@ fn figures(scenario: &Scenario, policies: &[PolicyStats], stats: impl Fn(&Policy
     let figure = |(policy, curves): (&PolicyStats, &Curves)| {
         let (label, stats) = (escaped(&policy.label), stats(policy));
         let (cold_starts, pod_seconds) = (grouped(stats.cold_starts()), grouped(stats.pod_seconds().round() as u64));
-        let mut totals = format!("{cold_starts} cold starts, {pod_seconds} pod-seconds");
+        let plural = if stats.cold_starts() == 1 { "" } else { "s" };
+        let mut totals = format!("{cold_starts} cold start{plural}, {pod_seconds} pod-seconds");
         if policy.standby.is_some() {
             let (wakes, seconds) = (grouped(stats.wakes()), grouped(stats.standby_seconds().round() as u64));
             totals += &format!("; {wakes} wakes, {seconds} pod-seconds in standby");

@@ -3,6 +3,7 @@
 
 mod annotations;
 mod evaluator;
+mod feasibility;
 mod figures;
 mod goal;
 mod json;
@@ -57,6 +58,7 @@ fn run_with(
 ) -> anyhow::Result<()> {
     options.check()?;
     let trace = options.workload.load_trace(diagnostics)?;
+    feasibility::check(options, &trace)?;
     let unwritable = |path: &Path| format!("cannot write {}", path.display());
     if let Some(path) = &options.report {
         File::options().create(true).append(true).open(path).with_context(|| unwritable(path))?;

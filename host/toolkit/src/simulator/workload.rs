@@ -117,7 +117,7 @@ fn up_to_a_day(text: &str) -> Result<Duration, &'static str> {
         .ok_or("it must be a duration of up to 24h, such as 15s")
 }
 
-fn share(text: &str) -> Result<f64, &'static str> {
+pub fn share(text: &str) -> Result<f64, &'static str> {
     let percent = text.strip_suffix('%').and_then(|number| number.parse::<f64>().ok());
     let percent = percent.filter(|percent| (0.0..=100.0).contains(percent));
     Ok(percent.ok_or("it must be from 0% to 100%, such as 40%")? / 100.0)

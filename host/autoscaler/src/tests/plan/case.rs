@@ -18,7 +18,7 @@ use serde_json::{Value, json};
 
 use crate::{
     ScaleTarget, Snapshot,
-    plan::{CallOutcome, Inputs, Plan, Requeue, is_steady, plan},
+    plan::{CallOutcome, Inputs, Plan, Requeue, plan, steady_reason},
     state::State,
     tests::objects,
 };
@@ -232,7 +232,7 @@ impl Case {
 
         let second = plan(&snapshot, &self.inputs, &mut self.state).unwrap();
         assert_eq!(summarize(&first), summarize(&second), "planning again must change nothing");
-        let is_steady = is_steady(&snapshot, &self.inputs, &mut self.state);
+        let is_steady = steady_reason(&snapshot, &self.inputs, &mut self.state).is_some();
         assert!(is_steady || first.requeue != Requeue::InBatch, "a batch must agree with the plan");
         first
     }

@@ -44,6 +44,23 @@ fn recorded_call(test: &Harness) -> Call {
 }
 
 #[tokio::test(start_paused = true)]
+async fn reason_of_a_policy_that_reads_stays_current_while_the_count_stays() {
+    let mut test = Harness::start_with_faulty("class=faulty pods=1 misbehave=read-revision").await;
+    let proxy = Proxy::link(&test);
+    for count in 1..=2 {
+        proxy.report(200);
+        test.run_for(10).await;
+        assert_eq!(test.status()["latestReason"], format!("team/app of shop: {count} succeeded, 0 failed, p95 500 ms"));
+    }
+    test.annotate("min-scale=2").await;
+    test.run_for(10).await;
+    assert!(test.status()["latestReason"].as_str().unwrap().starts_with("min-scale, over the policy's \"team/app"));
+    test.annotate("misbehave-").await;
+    test.run_for(10).await;
+    assert!(test.status()["latestReason"].is_null());
+}
+
+#[tokio::test(start_paused = true)]
 async fn measuring_lasts_through_batches_and_new_settings_until_no_policy_reads() {
     let mut test = Harness::start_with_faulty("class=faulty").await;
     let mut proxy = Proxy::link(&test);

@@ -89,6 +89,13 @@ impl Evaluator<'_> {
             .map_err(|error| format!("{error:#}").replace(&format!(" (--set {label}:NAME=VALUE)"), ""))
     }
 
+    /// A policy that is written with an SDK lists them when it refuses an unknown one.
+    pub fn parameter_names(&self) -> Vec<String> {
+        let refusal = self.configure(&[("unknown".into(), String::new())].into()).err().unwrap_or_default();
+        let listed = refusal.lines().find_map(|line| line.split_once(", which has "));
+        listed.into_iter().flat_map(|(_, names)| names.split(", ")).map(Into::into).collect()
+    }
+
     /// Shows its progress under the name `what`. The result is absent after a stop.
     pub fn run_one(
         &self,

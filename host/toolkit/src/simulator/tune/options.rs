@@ -9,7 +9,10 @@ use super::{
     goal::{Goal, Measure},
     parameter::{Parameter, short_name},
 };
-use crate::simulator::{options::Format, workload::Workload};
+use crate::simulator::{
+    options::Format,
+    workload::{Workload, share},
+};
 
 #[derive(clap::Args)]
 #[group(id = "tune")]
@@ -93,13 +96,10 @@ pub fn entries(assignments: &[(String, String)]) -> Entries {
 
 fn assignment(text: &str) -> Result<(String, String), String> {
     let (name, value) = text.split_once('=').ok_or("it must be NAME=VALUE")?;
+    if let Some((_, bare)) = name.split_once(':') {
+        return Err(format!("only one policy is tuned, so write {bare}={value}"));
+    }
     Ok((short_name(name)?, value.into()))
-}
-
-fn share(text: &str) -> Result<f64, &'static str> {
-    let percent = text.strip_suffix('%').and_then(|number| number.parse::<f64>().ok());
-    let percent = percent.filter(|percent| (0.0..=100.0).contains(percent));
-    Ok(percent.ok_or("it must be a percentage from 0% to 100%")? / 100.0)
 }
 
 fn unseen_share(text: &str) -> Result<f64, &'static str> {

@@ -4,7 +4,7 @@ use super::{
     outcome::{Outcome, Verdict},
     plot::{Kind, Plot},
 };
-use crate::simulator::report::{HEAD, escaped, row};
+use crate::simulator::report::{HEAD, describe_app, escaped, row};
 
 const STYLE: &str = include_str!("page.css");
 
@@ -18,7 +18,7 @@ const BOTTOM: f64 = 420.0;
 pub fn results(outcome: &Outcome, traffic: &str) -> String {
     let paragraph = |text: &str| format!("<p class=note>{}</p>\n", escaped(text));
     let mut page = HEAD.replace("Scaling simulation", "Tuning").replace("</style>", &format!("{STYLE}</style>"));
-    page += &paragraph(&format!("{}. {traffic}.", outcome.title()));
+    page += &paragraph(&format!("{}. {traffic}. {}", outcome.title(), describe_app(&outcome.options.workload)));
     let (class, conclusion) = (if outcome.verdict() == Verdict::Met { "met" } else { "cold" }, outcome.conclusion());
     let conclusion = conclusion.get(..1).unwrap_or_default().to_uppercase() + conclusion.get(1..).unwrap_or_default();
     page += &format!("<p class=note><b class={class}>{}.</b></p>\n", escaped(&conclusion));

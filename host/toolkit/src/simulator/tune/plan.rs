@@ -60,7 +60,8 @@ pub fn carry_out<'a>(
     let kpa = compile(sandbox, "kpa")?;
     let policy = if source == "kpa" { kpa.clone() } else { compile(sandbox, source)? };
     let evaluator = Evaluator { options, label, policy };
-    let start = ranges::starting_settings(options, source);
+    let names = evaluator.parameter_names();
+    let start = ranges::starting_settings(options, names.iter().any(|name| name == "p95"));
 
     let scenario = Scenario::new(&options.workload, trace, kpa.clone());
     let split = Split::new(trace, scenario.length, options.unseen)?;
@@ -70,7 +71,7 @@ pub fn carry_out<'a>(
     let (searched, unseen) = (Part::new(&first_part, 0, is_bundled), Part::new(&scenario, split.slice, is_bundled));
     // What is wrong with the ranges does not depend on the starting settings' figures, which can take long.
     if ranges::parameters(options, source, &split.searched, None)?.is_empty() {
-        bail!("{}", ask_for_ranges(&evaluator));
+        bail!("{}", ask_for_ranges(label, &names));
     }
 
     let stop = interruption()?;
@@ -188,14 +189,10 @@ fn share_out(options: &Options, split: &Split, start: [&Evaluation; 2]) -> [Vec<
     [0, 1].map(|part| goals.iter().map(|both| both[part]).collect())
 }
 
-/// A policy that is written with an SDK lists its parameters when it refuses an unknown one.
-fn ask_for_ranges(evaluator: &Evaluator) -> String {
-    let refusal = evaluator.configure(&[("unknown".into(), String::new())].into()).err().unwrap_or_default();
-    let names = refusal.lines().find_map(|line| line.split_once(", which has ")).map(|(_, names)| names);
+fn ask_for_ranges(label: &str, names: &[String]) -> String {
+    let known = if names.is_empty() { String::new() } else { format!(". It has {}", names.join(", ")) };
     format!(
-        "say which parameters of {} to search, each with a range or a list, as in --vary NAME=1..20, NAME=0.5..2, \
-         NAME=10s..5m or NAME=one,other{}",
-        evaluator.label,
-        names.map(|names| format!(". It has {names}")).unwrap_or_default()
+        "say which parameters of {label} to search, each with a range or a list, as in --vary NAME=1..20, NAME=0.5..2, \
+         NAME=10s..5m or NAME=one,other{known}"
     )
 }

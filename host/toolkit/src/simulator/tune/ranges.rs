@@ -18,10 +18,10 @@ use crate::simulator::{trace::Trace, units::SECOND};
 /// A name and its range, and whether it is searched without being asked for.
 type Known = (&'static str, String, bool);
 
-/// The user's settings. `latency` cannot run without its target, which is by default the goal's.
-pub fn starting_settings(options: &Options, source: &str) -> Entries {
+/// The user's settings. A policy that has the parameter `p95` gets the goal's time by default.
+pub fn starting_settings(options: &Options, has_p95: bool) -> Entries {
     let mut settings = entries(&options.set);
-    if let Some((_, time)) = latency_goal(options).filter(|_| source == "latency")
+    if let Some((_, time)) = latency_goal(options).filter(|_| has_p95)
         && !entries(&options.config).contains_key("p95")
     {
         settings.entry("p95".into()).or_insert(milliseconds(time));
