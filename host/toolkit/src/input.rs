@@ -32,6 +32,9 @@ pub fn read(path: &Path, call: Option<usize>) -> anyhow::Result<Value> {
     ensure!(bytes.len() <= MAX_OBJECT_BYTES, "it is over 3 MiB");
     let (text, _, is_damaged) = encoding_rs::UTF_8.decode(&bytes);
     ensure!(!is_damaged, "it is not UTF-8");
+    if text.trim().is_empty() {
+        output::print_stderr(format_args!("{} is empty, so the whole input has its defaults.", path.display()));
+    }
     serde_saphyr::from_str_with_options(&text, yaml::options(MAX_OBJECT_BYTES))
         .map_err(|error| anyhow!(yaml::describe(&error)))
 }

@@ -36,6 +36,7 @@ fn resource(mut given: Value) -> anyhow::Result<Ingress> {
         bail!("it is a {kind:?} of {version:?}, and no KIngress; `kubectl get kingress NAME -o yaml` prints one");
     }
     let mut ingress: Ingress = serde_path_to_error::deserialize(given).map_err(|error| anyhow!("{error}"))?;
+    ensure!(ingress.metadata.name.as_ref().is_some_and(|name| !name.is_empty()), "it has no metadata.name");
     ingress.metadata.namespace.get_or_insert("default".into());
     let faults = Faults::default();
     validation::check_ingress(&ingress, &faults.root());
@@ -100,6 +101,7 @@ mod tests {
         for (given, expected) in [
             (json!({"kind": "List", "items": [kingress(), kingress()]}), "it lists 2 objects"),
             (changed("/apiVersion", json!("networking.k8s.io/v1")), "\"networking.k8s.io/v1\", and no KIngress"),
+            (changed("/metadata/name", Value::Null), "it has no metadata.name"),
             (changed("/spec/rules/0/hosts", json!("shop")), "spec.rules[0].hosts"),
             (changed("/spec/rules/0/hosts/0", json!("a b")), "spec.rules[0].hosts"),
         ] {
