@@ -9,7 +9,7 @@ use super::{
     replay::Scenario,
     stats::{PolicyStats, Stats},
     summary::{self, Summary},
-    units::{SECOND, format_duration, format_ms, grouped},
+    units::{SECOND, counted, format_duration, format_ms, grouped},
     workload::Workload,
 };
 
@@ -86,9 +86,8 @@ fn figures(scenario: &Scenario, policies: &[PolicyStats], stats: impl Fn(&Policy
     let latency_scale = percentiles::Scale::fitting(&curves);
     let figure = |(policy, curves): (&PolicyStats, &Curves)| {
         let (label, stats) = (escaped(&policy.label), stats(policy));
-        let (cold_starts, pod_seconds) = (grouped(stats.cold_starts()), grouped(stats.pod_seconds().round() as u64));
-        let plural = if stats.cold_starts() == 1 { "" } else { "s" };
-        let mut totals = format!("{cold_starts} cold start{plural}, {pod_seconds} pod-seconds");
+        let pod_seconds = grouped(stats.pod_seconds().round() as u64);
+        let mut totals = format!("{}, {pod_seconds} pod-seconds", counted(stats.cold_starts(), "cold start"));
         if policy.standby.is_some() {
             let (wakes, seconds) = (grouped(stats.wakes()), grouped(stats.standby_seconds().round() as u64));
             totals += &format!("; {wakes} wakes, {seconds} pod-seconds in standby");

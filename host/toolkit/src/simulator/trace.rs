@@ -3,7 +3,7 @@
 use fastrand::Rng;
 use jiff::Timestamp;
 
-use super::units::{MINUTE, SECOND, format_duration, grouped};
+use super::units::{MINUTE, SECOND, counted, format_duration};
 
 #[derive(Debug, PartialEq)]
 pub struct Trace {
@@ -46,7 +46,6 @@ impl Trace {
     }
 
     pub fn describe(&self) -> String {
-        let counted = |count, noun| format!("{} {noun}{}", grouped(count), if count == 1 { "" } else { "s" });
         let requests = counted(self.revisions.iter().map(Revision::count).sum(), "request");
         let length = format_duration(self.length.next_multiple_of(SECOND));
         format!("{requests} to {} in {length}", counted(self.revisions.len() as u64, "revision"))

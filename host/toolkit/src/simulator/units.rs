@@ -26,6 +26,11 @@ pub fn format_ms(ms: f64) -> String {
     if ms.is_finite() { format!("{} ms", grouped(ms.round() as u64)) } else { "failed".into() }
 }
 
+/// As in `1 trial` and `1,200 trials`.
+pub fn counted(count: u64, noun: &str) -> String {
+    format!("{} {noun}{}", grouped(count), if count == 1 { "" } else { "s" })
+}
+
 /// With commas between the thousands.
 pub fn grouped(number: u64) -> String {
     if number < 1000 { number.to_string() } else { format!("{},{:03}", grouped(number / 1000), number % 1000) }

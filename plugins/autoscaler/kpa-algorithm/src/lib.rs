@@ -8,7 +8,7 @@ mod load;
 mod peak;
 mod state;
 
-use ebb_sdk::autoscaler::{Needs, Observation, Parameters};
+use ebb_sdk::autoscaler::{Decision, Needs, Observation, Parameters, Policy};
 
 use crate::config::{Config, Metric};
 pub use crate::{
@@ -18,17 +18,23 @@ pub use crate::{
 
 pub struct Kpa(Config);
 
-impl Kpa {
-    pub fn configure(parameters: &mut Parameters) -> Self {
+impl Policy for Kpa {
+    fn configure(parameters: &mut Parameters) -> Self {
         let (config, faults) = Config::read(parameters.settings());
         faults.into_iter().for_each(|fault| parameters.report(fault));
         Self(config)
     }
 
-    pub fn needs(&self) -> Needs {
+    fn needs(&self) -> Needs {
         Needs::history(self.0.stable_seconds)
     }
 
+    fn decide(&self, observation: &Observation) -> Result<Decision, String> {
+        Ok(self.count(observation, &observation.state, 0).into())
+    }
+}
+
+impl Kpa {
     /// The least time for which the last pod stays after the last request has ended.
     pub fn keep_alive_ms(&self) -> u64 {
         // A rate counts arrivals, so its delay may be over before a long request is.

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::simulator::{
     diagnostics::printable,
-    units::{SECOND, format_duration, grouped},
+    units::{SECOND, counted, format_duration, grouped},
 };
 
 /// How many causes of skipped trials are told, and how many rows the table of the trade-off has.
@@ -113,7 +113,7 @@ impl Outcome<'_> {
     pub fn title(&self) -> String {
         let goals = Vec::from_iter(self.options.goal.iter().map(Goal::to_string)).join(" and ");
         let count = self.trials.len() + self.skipped.iter().map(|skipped| skipped.count).sum::<usize>();
-        let trials = format!("{} trial{}", grouped(count as u64), if count == 1 { "" } else { "s" });
+        let trials = counted(count as u64, "trial");
         let end = if self.is_interrupted { " until the interruption" } else { "" };
         format!("{}: the least {} within {goals}, in {trials}{end}", printable(&self.label), self.options.minimize)
     }
@@ -226,7 +226,7 @@ impl Outcome<'_> {
 
 /// The commonest causes.
 pub fn describe_skipped(skipped: &[Skipped]) -> Vec<String> {
-    let trials = |count: usize| format!("{} trial{}", grouped(count as u64), if count == 1 { "" } else { "s" });
+    let trials = |count: usize| counted(count as u64, "trial");
     let describe = |skipped: &Skipped| {
         format!("Skipped {}, such as {}: {}", trials(skipped.count), words(&skipped.varied), skipped.cause)
     };

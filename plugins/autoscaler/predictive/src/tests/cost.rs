@@ -5,22 +5,6 @@ use proptest::{collection::vec, prelude::*, sample::select, test_runner::RngSeed
 use super::*;
 use crate::ledger::MAX_BALANCE_MS;
 
-struct Plain(Kpa);
-
-impl Policy for Plain {
-    fn configure(parameters: &mut Parameters) -> Self {
-        Self(Kpa::configure(parameters))
-    }
-
-    fn needs(&self) -> Needs {
-        self.0.needs()
-    }
-
-    fn decide(&self, observation: &Observation) -> Result<Decision, String> {
-        Ok(self.0.count(observation, &observation.state, 0).into())
-    }
-}
-
 proptest! {
     #![proptest_config(ProptestConfig { cases: 64, rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
 
@@ -39,7 +23,7 @@ proptest! {
             }
             settings
         };
-        let mut kpa = Revision::<Plain>::with_settings(&settings(&[]), startup);
+        let mut kpa = Revision::<Kpa>::with_settings(&settings(&[]), startup);
         let extra_cost = format!("{percent}%");
         let mut revision = Revision::<Predictive>::with_settings(&settings(&[("extra-cost", &extra_cost)]), startup);
         let seconds = rhythms.into_iter().flat_map(|(gap, busy, rounds)| {
