@@ -1,6 +1,7 @@
 //! What the webhook says to one object.
 
 mod builds;
+mod strategies;
 #[cfg(test)]
 mod tests;
 
@@ -13,6 +14,7 @@ use ebb_api::{
     defaults,
     domains::DomainMapping,
     faults::Faults,
+    keys,
     serving::{Configuration, Revision, Route, Service},
     unsupported::{self, Platform},
     validation::{Validator, check_ingress, check_plugin},
@@ -28,7 +30,7 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{
     Resource, ResourceExt,
     core::{
-        DynamicObject,
+        DynamicObject, ObjectMeta,
         admission::{AdmissionRequest, AdmissionResponse},
     },
 };
@@ -118,6 +120,10 @@ impl Reviewer {
         let check_build = |new: Version, old: Option<Version>| {
             self.builds.check(namespace, &request.user_info, new, old, &faults.root())
         };
+        let check_strategy = |new: &ObjectMeta, old: Option<&ObjectMeta>| {
+            let path = faults.root().field("metadata.annotations");
+            strategies::check(&self.cluster, &self.plugins, &self.deferred, namespace, [Some(new), old], &path);
+        };
         let validator = Validator {
             config: &config,
             check_policy: &|annotations, limit, path| {
@@ -128,15 +134,22 @@ impl Reviewer {
         };
         let mut map_faults = None;
         match request.kind.kind.as_str() {
-            "Service" => check(request, &faults, |new, old| {
+            "Service" => check(request, &faults, |new: &Service, old| {
                 validator.service(new, old);
+                check_strategy(&new.metadata, old.map(|old| &old.metadata));
                 check_build(new.into(), old.map(Into::into));
             }),
             "Configuration" => check(request, &faults, |new, old| {
                 validator.configuration(new, old);
                 check_build(new.into(), old.map(Into::into));
             }),
-            "Route" => check(request, &faults, |new, old| validator.route(new, old)),
+            "Route" => check(request, &faults, |new: &Route, old| {
+                validator.route(new, old);
+                // Its Service has been checked, and must be able to update it whatever has become of the plugin.
+                if !new.labels().contains_key(keys::SERVICE) {
+                    check_strategy(&new.metadata, old.map(|old| &old.metadata));
+                }
+            }),
             "Revision" => check(request, &faults, |new, old| validator.revision(new, old)),
             "PodAutoscaler" => check(request, &faults, |new, old| validator.autoscaler(new, old)),
             "DomainMapping" => check(request, &faults, |new, old| {

@@ -36,6 +36,16 @@ pub const ALLOW_CALLERS: &str = "ebb.dev/allow-callers";
 pub const JWT_ISSUER: &str = "ebb.dev/jwt-issuer";
 pub const JWT_AUDIENCE: &str = "ebb.dev/jwt-audience";
 
+/// On a Service or a Route: the name of the strategy that moves its traffic to each new Revision.
+pub const ROLLOUT: &str = "ebb.dev/rollout";
+/// On a Service or a Route: what keeps a client with its revision and its pod.
+pub const AFFINITY: &str = "ebb.dev/affinity";
+pub const RATE_LIMIT: &str = "ebb.dev/rate-limit";
+/// On a Service or a Route: a path whose requests wake nothing.
+pub const HEALTH_PATH: &str = "ebb.dev/health-path";
+/// On a DomainMapping: the Services that answer under some of its paths.
+pub const PATHS: &str = "ebb.dev/paths";
+
 /// A hash of what the controller last applied. Comparing with the stored object cannot show that a field must go.
 pub const APPLIED: &str = "ebb.dev/applied";
 

@@ -18,6 +18,8 @@ pub mod names;
 pub mod plugin;
 pub mod pod;
 pub mod quantity;
+pub mod rollout;
+pub mod routing;
 pub mod serving;
 pub mod standby;
 pub mod status;

@@ -13,6 +13,7 @@ mod metadata;
 mod plugin;
 mod pod;
 mod probe;
+mod routing;
 mod scaling;
 mod size;
 mod standby;
@@ -58,6 +59,7 @@ impl Validator<'_> {
         if service.spec.is_manual(&service.metadata) {
             let was_manual = old.filter(|old| old.spec.is_manual(&old.metadata));
             access::refuse_all(&service.metadata, was_manual.map(|old| &old.metadata), &root.field("metadata"));
+            routing::refuse_all(&service.metadata, was_manual.map(|old| &old.metadata), &root.field("metadata"));
             if old.is_some_and(|old| !service.spec.traffic.is_empty() && old.spec.traffic != service.spec.traffic) {
                 root.field("spec.traffic").ignore("the Service is manual; change its Route");
             }
@@ -67,6 +69,7 @@ impl Validator<'_> {
         let old = old.filter(|old| !old.spec.is_manual(&old.metadata));
         access::on_service(&service.metadata, old.map(|old| &old.metadata), &root.field("metadata"));
         access::in_service_template(service, old, &root.field("spec.template.metadata"));
+        routing::on_route(&service.metadata, old.map(|old| &old.metadata), &root.field("metadata"));
         size::check(service, old, SizeViolations::service, &root);
         self.template(&service.spec.template, old.map(|old| &old.spec.template), &service.metadata);
         self.build([Some(service), old].map(|service| Some((service?.build_inputs(), &service?.spec.template))));
@@ -81,6 +84,7 @@ impl Validator<'_> {
         metadata::parent(&configuration.metadata, old.map(|old| &old.metadata), &path);
         access::on_child(&configuration.metadata, old.map(|old| &old.metadata), &path);
         access::in_configuration_template(configuration, old, &self.faults.root().field("spec.template.metadata"));
+        routing::refuse_all(&configuration.metadata, old.map(|old| &old.metadata), &path);
         size::check(configuration, old, SizeViolations::configuration, &self.faults.root());
         self.template(&configuration.spec.template, old.map(|old| &old.spec.template), &configuration.metadata);
         self.build([Some(configuration), old].map(|one| Some((one?.build_inputs(), &one?.spec.template))));
@@ -93,6 +97,7 @@ impl Validator<'_> {
         let root = self.faults.root();
         metadata::parent(&route.metadata, old.map(|old| &old.metadata), &root.field("metadata"));
         access::on_child(&route.metadata, old.map(|old| &old.metadata), &root.field("metadata"));
+        routing::on_route(&route.metadata, old.map(|old| &old.metadata), &root.field("metadata"));
         size::check(route, old, SizeViolations::route, &root);
         if old.is_none_or(|old| old.spec != route.spec) {
             traffic::check(&route.spec.traffic, traffic::Owner::Route, &root.field("spec.traffic"));
@@ -152,6 +157,7 @@ impl Validator<'_> {
         }
         size::check(&mapping.metadata, old.map(|old| &old.metadata), SizeViolations::domain_mapping, &root);
         access::refuse_all(&mapping.metadata, old.map(|old| &old.metadata), &root.field("metadata"));
+        routing::on_mapping(mapping, old, &root.field("metadata"));
         metadata::networking(mapping.annotations(), &root.field("metadata.annotations"));
         let path = root.field("spec.ref");
         if !names::is_label(&target.name) {
@@ -199,6 +205,8 @@ impl Validator<'_> {
                  one generated"
             ));
         }
+        let before = old.and_then(|old| old.metadata.as_ref());
+        routing::in_template(template.metadata.as_ref(), before, parent, &path.field("metadata"));
         let metadata = template.metadata.clone().unwrap_or_default();
         metadata::template(&metadata, parent, &path.field("metadata"));
         let annotations = metadata.annotations.unwrap_or_default();

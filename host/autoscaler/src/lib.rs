@@ -11,6 +11,7 @@ mod context;
 mod entry;
 mod limiter;
 mod plan;
+mod pod_limits;
 mod prometheus;
 mod queries;
 mod reservations;
@@ -33,6 +34,7 @@ mod warmups;
 pub use self::{
     autoscaler::Autoscaler,
     context::Context,
+    pod_limits::pod_limit,
     snapshot::Snapshot,
     target::{Resize, ScaleTarget},
     unrouted::is_past_grace,

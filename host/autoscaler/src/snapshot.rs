@@ -8,6 +8,7 @@ use ebb_api::{
     config::Config,
     faults::Faults,
     keys,
+    rollout::PodLimit,
     serving::{Revision, RoutingState},
     standby::{Mode, StandbyStatus},
     status::HasConditions,
@@ -18,7 +19,9 @@ use jiff::Timestamp;
 use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler;
 use kube::ResourceExt;
 
-use crate::{clock::elapsed, successors::is_quota_needed, target::ScaleTarget, unrouted::lift_min_scale};
+use crate::{
+    clock::elapsed, pod_limits::pod_limit, successors::is_quota_needed, target::ScaleTarget, unrouted::lift_min_scale,
+};
 
 pub struct Snapshot {
     pub key: Key,
@@ -33,6 +36,9 @@ pub struct Snapshot {
     pub bounds: Bounds,
     /// Whether a quota refuses the pods of a newer Revision. Known only for a Revision that can stand by.
     pub is_quota_needed: bool,
+    /// From the rollouts that the Revision is part of.
+    pub pod_limit: PodLimit,
+    pub(crate) pod_limit_changed: Option<Timestamp>,
 }
 
 impl Snapshot {
@@ -45,7 +51,10 @@ impl Snapshot {
         let service = Key::from_label(&*revision, keys::SERVICE).and_then(|key| cluster.services.get(&key));
         let overrides = service.as_ref().map(|service| service.annotations());
         let can_stand_by = revision.status().is_some_and(|status| status.standby_mode.is_some());
+        let (pod_limit, pod_limit_changed) = pod_limit(cluster, &revision);
         Some(Self {
+            pod_limit,
+            pod_limit_changed,
             is_quota_needed: can_stand_by && is_quota_needed(cluster, &revision, now),
             target: ScaleTarget::find(cluster, links, &revision),
             hpa: cluster.hpas.get(key).filter(|hpa| is_child(&**hpa, &*autoscaler)),
@@ -67,8 +76,22 @@ impl Snapshot {
         if autoscaler.spec.reachability == Some(Reachability::Unreachable) {
             lift_min_scale(&mut bounds);
         }
-        let (key, target) = (Key::of(&*revision), ScaleTarget::default());
-        Self { key, now, config, autoscaler, revision, target, hpa: None, selection, bounds, is_quota_needed: false }
+        let (key, (target, hpa, is_quota_needed, pod_limit, pod_limit_changed)) =
+            (Key::of(&*revision), Default::default());
+        Self {
+            key,
+            now,
+            config,
+            autoscaler,
+            revision,
+            target,
+            hpa,
+            selection,
+            bounds,
+            is_quota_needed,
+            pod_limit,
+            pod_limit_changed,
+        }
     }
 
     pub(crate) fn live_policy(&self) -> &str {
@@ -125,10 +148,11 @@ impl Snapshot {
         self.config.deployment.progress_deadline(self.revision.annotations())
     }
 
-    /// How much of the progress deadline has passed. The deadline starts again when a Route comes to use the Revision.
+    /// How much of the progress deadline has passed. The deadline starts again when a Route comes to use the Revision,
+    /// and when a rollout gives it room.
     pub(crate) fn waited(&self) -> Duration {
         let routed = self.revision.routing_changed().filter(|_| self.revision.routing_state() == RoutingState::Active);
-        self.age().min(routed.map_or(Duration::MAX, |routed| elapsed(routed, self.now)))
+        self.age().min(routed.max(self.pod_limit_changed).map_or(Duration::MAX, |start| elapsed(start, self.now)))
     }
 
     pub(crate) fn is_overdue(&self) -> bool {

@@ -2,8 +2,14 @@
 
 use std::sync::Arc;
 
-use ebb_api::{keys, serving::Revision, standby, status::HasConditions};
-use ebb_kube::{Cache, Key, Kind, queue::Queue};
+use ebb_api::{
+    keys,
+    rollout::{PodLimits, strategy},
+    serving::{Revision, Route},
+    standby,
+    status::HasConditions,
+};
+use ebb_kube::{Cache, Key, Kind, indexes, queue::Queue};
 use ebb_link_server::LinkEvent;
 use kube::ResourceExt;
 
@@ -41,6 +47,18 @@ pub fn subscribe(Context { cluster, links, .. }: &Context, queue: &Arc<Queue<Key
     cluster.services.subscribe(move |old, new| {
         if let Some(new) = new.filter(|new| old.is_none_or(|old| old.annotations() != new.annotations())) {
             caches.revisions.by_index(&Key::of(new)).iter().for_each(|revision| for_services.add(Key::of(&**revision)));
+        }
+    });
+    let (for_rollouts, caches) = (queue.clone(), cluster.clone());
+    cluster.routes.subscribe(move |old, new| {
+        let limits =
+            |route: &Route| strategy(route.annotations()).map(|_| (PodLimits::of(route), route.metadata.generation));
+        if old.and_then(limits) != new.and_then(limits) {
+            // A target is a Revision, or a Configuration whose newest Revision may have waited for the strategy.
+            for target in old.into_iter().chain(new).flat_map(indexes::targets) {
+                let newest = caches.configurations.get(&target).map(|parent| target.sibling(parent.revision_name()));
+                for_rollouts.add(newest.unwrap_or(target));
+            }
         }
     });
     let queue = queue.clone();

@@ -6,6 +6,7 @@ use anyhow::Context;
 use ebb_api::{
     autoscaling::{POLICY_HEALTHY, PodAutoscaler, RESERVATION_RESTORED, RESERVATION_RETURNED, ShadowStatus},
     keys,
+    rollout::ROLLED_OUT,
     serving::{Revision, Service},
     standby::{self, StandbyStatus},
     wasm::{Isolation, SHARED_RUNNER, SOURCES_CURRENT},
@@ -40,6 +41,8 @@ struct ServiceReport {
     name: String,
     #[serde(flatten)]
     state: State,
+    /// How the latest rollout by a strategy has gone, once the new Revision has all traffic.
+    rollout: Option<String>,
     /// The newest first.
     revisions: Vec<RevisionReport>,
 }
@@ -153,6 +156,7 @@ fn report(service: &Service, revisions: &[&Revision], autoscalers: &HashMap<Key,
     });
     ServiceReport {
         state: State::of(&service.metadata, Some(&status.common), status.routing.url.as_deref()),
+        rollout: status.common.find(ROLLED_OUT).map(|named| named.condition.message.clone()),
         revisions: revisions.collect(),
         namespace: key.namespace,
         name: key.name,
@@ -181,6 +185,7 @@ impl ServiceReport {
         }));
         let table = output::table(&rows)
             .chain(self.revisions.iter().flat_map(RevisionReport::notes))
+            .chain(self.rollout.as_deref().map(one_line))
             .map(|row| format!("\n  {row}"));
         format!("{}/{}: {}{}", self.namespace, self.name, self.state, String::from_iter(table))
     }

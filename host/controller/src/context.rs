@@ -14,7 +14,7 @@ use ebb_telemetry::ReconcileMetrics;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 
-use crate::status_throttle::StatusThrottle;
+use crate::{rollout_meters::RolloutMeters, status_throttle::StatusThrottle};
 
 /// Lives as long as the controller.
 pub struct Context {
@@ -24,6 +24,7 @@ pub struct Context {
     pub reconciles: Arc<ReconcileMetrics>,
     /// Through this, a Route requests pods from the scaling loop.
     pub scaling: Arc<ebb_autoscaler::Context>,
+    pub rollout_meters: RolloutMeters,
     /// When this replica started. It knows nothing of what the proxies reported earlier.
     pub started: Timestamp,
     /// The Configurations that wait for the rest of a backup, which any Route in their namespace may be part of.
@@ -51,6 +52,7 @@ impl Context {
             plugins,
             reconciles,
             scaling,
+            rollout_meters: RolloutMeters::default(),
             started,
             awaiting_restore: Mutex::default(),
             runner_problems: Mutex::default(),

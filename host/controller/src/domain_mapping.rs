@@ -7,9 +7,11 @@ mod tests;
 use std::time::Duration;
 
 use ebb_api::{
-    domains::{DOMAIN_CLAIMED, DomainMapping, DomainMappingStatus, REFERENCE_RESOLVED, TargetKind},
+    domains::{DOMAIN_CLAIMED, DomainMapping, DomainMappingStatus, REFERENCE_RESOLVED, Target, TargetKind},
+    faults::Faults,
     ingress::{HttpPath, NOT_CONFIGURED, Tls, Traffic, Visibility},
     keys,
+    routing::path_rules,
     serving::{Address, CERTIFICATE_PROVISIONED, INGRESS_READY},
     status::{Condition, ConditionStatus, HasConditions},
 };
@@ -27,6 +29,8 @@ use crate::{
     kingress,
 };
 
+const RESOLVE_FAILED: &str = "ResolveFailed";
+
 /// Where the domain's requests go.
 struct DomainRouting {
     paths: Vec<HttpPath>,
@@ -43,8 +47,11 @@ pub async fn reconcile(pass: &Reconciliation<'_>, key: &Key) -> ReconcileResult 
         return claim::release(cluster, key).await.map(|()| None);
     };
     let mut status = mapping.cloned_status();
-    let (claimed, target) = (claim::acquire(cluster, key).await?, resolve(pass, &mapping).await);
-    let resolved = target.as_ref().err().cloned().unwrap_or_else(Condition::ok);
+    let (claimed, target) = (claim::acquire(cluster, key).await?, resolve(pass, key, &mapping.spec.target).await);
+    let resolved = match &target {
+        Ok(target) => check_paths(pass, &mapping, target).await.err().unwrap_or_else(Condition::ok),
+        Err(condition) => condition.clone(),
+    };
     let (ingress, certificate, requeue) = match target {
         Ok(target) if claimed.is_true() => publish(pass, &mapping, target, &mut status).await?,
         _ => {
@@ -67,11 +74,37 @@ pub async fn reconcile(pass: &Reconciliation<'_>, key: &Key) -> ReconcileResult 
     Ok(requeue)
 }
 
-async fn resolve(pass: &Reconciliation<'_>, mapping: &DomainMapping) -> Result<DomainRouting, Condition> {
-    const RESOLVE_FAILED: &str = "ResolveFailed";
+/// A path that leads nowhere fails the DomainMapping, but the other paths are served.
+async fn check_paths(
+    pass: &Reconciliation<'_>,
+    mapping: &DomainMapping,
+    main: &DomainRouting,
+) -> Result<(), Condition> {
+    let (key, faults) = (Key::of(mapping), Faults::default());
+    let rules = path_rules(mapping.annotations(), &faults.root().field("metadata.annotations"));
+    faults.into_result().map_err(|faults| Condition::failed(RESOLVE_FAILED, faults.to_string()))?;
+    for rule in rules {
+        let has_service = pass.cluster.services.get_live(&key.sibling(&rule.service)).is_some();
+        let api_version = if has_service { "serving.knative.dev/v1" } else { "v1" }.into();
+        let target = Target { api_version, kind: "Service".into(), name: rule.service.clone(), namespace: None };
+        let problem = match resolve(pass, &key, &target).await {
+            Ok(routing) if routing.alias.is_some() && main.alias.is_some() => continue,
+            Ok(_) => Condition::failed(
+                RESOLVE_FAILED,
+                format!("There is no Knative Service, Route or tag {:?} in this namespace.", rule.service),
+            ),
+            Err(condition) => condition,
+        };
+        return Err(Condition {
+            message: format!("The path {} is not served. {}", rule.prefix, problem.message),
+            ..problem
+        });
+    }
+    Ok(())
+}
 
-    let (reference, routes) = (&mapping.spec.target, &pass.cluster.routes);
-    let key = Key::of(mapping).sibling(&reference.name);
+async fn resolve(pass: &Reconciliation<'_>, mapping: &Key, reference: &Target) -> Result<DomainRouting, Condition> {
+    let (key, routes) = (mapping.sibling(&reference.name), &pass.cluster.routes);
     let (Key { namespace, name }, kind) = (&key, &reference.kind);
     match reference.kind() {
         None => return Err(Condition::failed(RESOLVE_FAILED, format!("A {kind} cannot be mapped."))),
@@ -122,7 +155,12 @@ async fn publish(
     let route = cluster.routes.get(&Key::of(mapping).sibling(&mapping.spec.target.name));
     (status.url, status.address) = (Some(url.clone()), Some(Address::new(url, route.as_deref())));
 
-    let traffic = alias.map(|alias| Traffic { hosts: vec![host.clone()], alias: Some(alias), ..Traffic::default() });
+    let traffic = alias.map(|alias| Traffic {
+        hosts: vec![host.clone()],
+        alias: Some(alias),
+        paths: path_rules(mapping.annotations(), &Faults::default().root()),
+        ..Traffic::default()
+    });
     let rules = vec![kingress::rule(vec![host], Visibility::Public, paths)];
     let labels = inherit_labels(mapping, [(keys::DOMAIN_MAPPING_UID, mapping.uid().unwrap_or_default())]);
     let wanted = kingress::build(cluster, mapping, labels, rules, traffic.as_slice(), &certificates)?;

@@ -20,6 +20,8 @@ mod readiness_events;
 mod reconciler;
 mod refusal_events;
 mod revision;
+mod rollout_meters;
+mod rollouts;
 mod route;
 mod runner;
 mod service;

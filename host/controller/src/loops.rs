@@ -83,6 +83,7 @@ impl Loops {
         tasks.run_until(write).await??;
         lost.run_until_cancelled(self.autoscaler.save_all()).await;
         self.autoscaler.reset();
+        self.context.rollout_meters.clear();
         Ok(())
     }
 
@@ -90,6 +91,7 @@ impl Loops {
         let mut all = Tasks::default();
         let tasks = &mut all;
         self.autoscaler.reset();
+        self.context.rollout_meters.clear();
         self.context.links.runners.reset();
         self.spawn(tasks, "the loop that links to runners", |this| async move {
             let links = &this.context.links;

@@ -14,6 +14,7 @@ mod pod_failure;
 mod pod_inputs;
 mod quota;
 mod readiness_failure;
+pub mod room;
 pub mod routing_state;
 mod standby;
 #[cfg(test)]

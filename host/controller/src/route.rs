@@ -4,7 +4,8 @@ mod children;
 mod domain;
 mod hosts;
 mod loading;
-mod rollout;
+mod rollout_duration;
+mod strategy;
 #[cfg(test)]
 mod tests;
 mod traffic;
@@ -14,7 +15,7 @@ use std::time::Duration;
 
 use ebb_api::{
     ingress::{Ingress, NOT_CONFIGURED, Visibility},
-    keys, names,
+    keys, names, rollout,
     serving::{ALL_TRAFFIC_ASSIGNED, Address, CERTIFICATE_PROVISIONED, INGRESS_READY, PUBLIC, Route, RouteStatus},
     status::{Condition, HasConditions, READY},
 };
@@ -28,7 +29,8 @@ use kube::ResourceExt;
 
 use self::{
     hosts::{Endpoints, NameHosts},
-    rollout::{RolloutInputs, Rollouts},
+    rollout_duration::{RolloutInputs, TimedRollouts},
+    warmup::Pace,
 };
 pub use self::{loading::LOADING, traffic::REVISION_MISSING};
 use crate::{
@@ -37,23 +39,30 @@ use crate::{
     context::Reconciliation,
     kingress,
     revision::trial,
+    rollouts::Rollouts,
 };
 
 pub async fn reconcile(pass: &Reconciliation<'_>, key: &Key) -> ReconcileResult {
     let Some(route) = pass.cluster.routes.get_live(key) else {
         pass.scaling.warmups.withdraw(key);
+        pass.rollout_meters.take(key);
         return Ok(None);
     };
     let mut status = route.cloned_status();
-    let (assigned, next_step) = assign_traffic(pass, &route, &mut status);
+    traffic::leave_failed_trials(&pass.cluster, key, &mut status.routing.traffic);
+    let (mut rollouts, next_call) = strategy::advance(pass, &route, &status.routing.traffic).await;
+    let (assigned, next_step) = assign_traffic(pass, &route, &rollouts, &mut status);
+    let limit_ends = strategy::store(pass, &route, &mut rollouts, assigned.is_true(), &mut status);
+    strategy::report_outcome(&rollouts, &mut status.common, pass.now);
     let (ingress, certificate) = publish(pass, &route, &mut status).await?;
     let network = match &ingress {
         Ok(ingress) => kingress::readiness(pass, ingress, &mut status.common.annotations),
         Err(condition) => condition.clone(),
     };
-    let rolling = Rollouts::read(&status.common.annotations).condition().filter(|_| !network.is_false());
+    let rolling = strategy::progress(&rollouts).or_else(|| TimedRollouts::read(&status.common.annotations).condition());
+    let rolling = rolling.filter(|_| !network.is_false());
     let conditions = [
-        (ALL_TRAFFIC_ASSIGNED, assigned),
+        (ALL_TRAFFIC_ASSIGNED, strategy::withdrawal(&route, &rollouts).unwrap_or(assigned)),
         (INGRESS_READY, rolling.unwrap_or(network)),
         (CERTIFICATE_PROVISIONED, certificate),
     ];
@@ -64,16 +73,24 @@ pub async fn reconcile(pass: &Reconciliation<'_>, key: &Key) -> ReconcileResult 
     if is_needed || !pass.throttle.defers(&*route, &status, &status.common.condition(READY)) {
         pass.cluster.routes.update_status(&*route, status).await?;
     }
-    Ok(soonest([retry, next_step]))
+    strategy::record_withdrawals(&pass.cluster, &route, &rollouts).await?;
+    Ok(soonest([retry, next_step, next_call, limit_ends]))
 }
 
 /// Sets the traffic in `status`, which stays as it is while the spec's cannot be served. Returns the condition
 /// `AllTrafficAssigned`, and when to move the traffic further.
-fn assign_traffic(pass: &Reconciliation, route: &Route, status: &mut RouteStatus) -> (Condition, Option<Duration>) {
+fn assign_traffic(
+    pass: &Reconciliation,
+    route: &Route,
+    rollouts: &Rollouts,
+    status: &mut RouteStatus,
+) -> (Condition, Option<Duration>) {
     let (cluster, key) = (&pass.cluster, Key::of(route));
-    traffic::leave_failed_trials(cluster, &key, &mut status.routing.traffic);
-    let outcome = match traffic::resolve(cluster, route) {
-        Err(condition) => (condition, None),
+    let outcome = match traffic::resolve(cluster, route, rollouts) {
+        Err(condition) => {
+            strategy::return_traffic(&mut status.routing.traffic, rollouts);
+            (condition, None)
+        }
         Ok(resolved) => {
             let inputs = RolloutInputs {
                 spec: &route.spec.traffic,
@@ -85,15 +102,29 @@ fn assign_traffic(pass: &Reconciliation, route: &Route, status: &mut RouteStatus
                 duration: cluster.config().network.rollout_duration(route.annotations()),
                 now: pass.now,
             };
-            let before = Rollouts::read(&status.common.annotations);
-            let (traffic, after) = before.advance(resolved, &inputs);
-            if let Some(waiting) = loading::wait_for_runner(pass, &key, inputs.served, &traffic) {
+            let before = TimedRollouts::read(&status.common.annotations);
+            let (traffic, after) = match rollout::strategy(route.annotations()) {
+                Some(_) => (strategy::split(inputs.spec, resolved, rollouts), TimedRollouts::default()),
+                None => before.advance(resolved, &inputs),
+            };
+            // The runner loads a Revision that is out of use only once the Route serves it.
+            let is_returning =
+                inputs.spec.iter().filter_map(|target| rollouts.for_target(target)).any(|it| it.percent == 0);
+            if let Some(waiting) =
+                loading::wait_for_runner(pass, &key, inputs.served, &traffic).filter(|_| !is_returning)
+            {
                 pass.scaling.warmups.withdraw(&key);
                 return (waiting, None);
             }
-            let next_step = after.condition().map(|_| rollout::step_interval(inputs.duration));
-            let is_rolling = next_step.is_some() || before.condition().is_some();
-            if let Some((waiting, recheck)) = warmup::wait_for_pods(pass, route, inputs.served, &traffic, is_rolling) {
+            let next_step = after.condition().map(|_| rollout_duration::step_interval(inputs.duration));
+            let is_rolling =
+                next_step.is_some() || before.condition().is_some() || strategy::progress(rollouts).is_some();
+            let pace = match is_rolling {
+                _ if strategy::is_urgent(rollouts) => Pace::Urgent,
+                true => Pace::Gradual,
+                false => Pace::Whole,
+            };
+            if let Some((waiting, recheck)) = warmup::wait_for_pods(pass, route, inputs.served, &traffic, pace) {
                 status.routing.traffic = warmup::traffic_while_waiting(inputs.served, traffic);
                 return (waiting, Some(recheck));
             }

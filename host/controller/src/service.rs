@@ -6,7 +6,7 @@ mod status;
 mod tests;
 
 use ebb_api::{
-    Entries, access, build, keys,
+    Entries, access, build, keys, rollout, routing,
     serving::{Configuration, ConfigurationSpec, Route, RouteSpec, Service},
     status::{Condition, HasConditions, READY},
     v1alpha1,
@@ -29,6 +29,13 @@ pub async fn reconcile(pass: &Reconciliation<'_>, key: &Key) -> ReconcileResult 
     }
     // First, so that no pod starts unprotected.
     let unprotected = network_policy::reconcile(pass, &service).await?;
+    // A strategy must be in force before the Revision exists that it is applied with.
+    if let Some(current) = cluster.routes.get(key)
+        && rollout::strategy(current.annotations()) != rollout::strategy(service.annotations())
+    {
+        // A refusal is reported below.
+        let _ = cluster.routes.apply_child(Route { spec: current.spec.clone(), ..desired_route(&service) }).await?;
+    }
     let mut wanted = desired_configuration(&service);
     // Another spelling of the same template must make no Revision.
     if let Some(current) =
@@ -80,6 +87,7 @@ fn desired_configuration(service: &Service) -> Configuration {
     );
     let mut annotations = inherited_annotations(service);
     annotations.retain(|key, _| !keys::ROLLOUT_DURATION.contains(key) && !access::KEYS.contains(&key.as_str()));
+    annotations.retain(|key, _| !rollout::is_setting(key) && !routing::KEYS.contains(&key.as_str()));
     let mut template = service.spec.template.clone();
     if let Some(inputs) = service.build_inputs() {
         annotations.extend(service.annotations().get(build::KINDS).map(|kinds| (build::KINDS.into(), kinds.clone())));

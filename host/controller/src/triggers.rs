@@ -8,6 +8,7 @@ use ebb_api::{
     ingress::Visibility,
     keys,
     pod::Pod,
+    rollout::strategy,
     serving::{ALL_TRAFFIC_ASSIGNED, Configuration, Revision, Route, Service},
     status::HasConditions,
 };
@@ -216,7 +217,11 @@ impl Triggers {
     fn link_event(&self, event: &LinkEvent) {
         match event {
             LinkEvent::Serving(ingress) => self.queue.add(WorkItem::owner_of_ingress(ingress.clone())),
-            LinkEvent::Activity(revision) => self.recheck_warmups(revision),
+            LinkEvent::Activity(revision) => {
+                self.recheck_warmups(revision);
+                let routes = self.context.cluster.routes.by_index(revision).into_iter();
+                self.add(WorkItem::Route, keys_of(routes.filter(|route| strategy(route.annotations()).is_some())));
+            }
             LinkEvent::Loading(revision) => self.load_state_changed(revision),
             LinkEvent::Refused(_) | LinkEvent::Runners(_) => {}
             LinkEvent::Demand(revision) => {

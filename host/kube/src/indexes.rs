@@ -2,7 +2,10 @@
 
 use ebb_api::{
     domains::DomainMapping,
+    faults::Faults,
     ingress::{EBB_CLASS, Ingress, Visibility},
+    rollout::PodLimits,
+    routing::path_rules,
     serving::Route,
 };
 use kube::ResourceExt;
@@ -13,17 +16,20 @@ pub fn by_label(object: &impl Kind, label: &str) -> Vec<Key> {
     Key::from_label(object, label).into_iter().collect()
 }
 
-/// What a Route asks for, and what it serves.
+/// What a Route asks for, what it serves, and the Revisions whose pods its rollouts may limit.
 pub fn targets(route: &Route) -> Vec<Key> {
     let served = route.status.iter().flat_map(|status| &status.routing.traffic);
     let names =
         route.spec.traffic.iter().chain(served).filter_map(|target| target.revision().or(target.configuration()));
-    names.map(|name| Key::of(route).sibling(name)).collect()
+    let limits = PodLimits::of(route);
+    names.chain(limits.0.keys().map(String::as_str)).map(|name| Key::of(route).sibling(name)).collect()
 }
 
-/// The Route that a DomainMapping names, and the ClusterDomainClaim that it needs.
+/// The Routes that a DomainMapping names, and the ClusterDomainClaim that it needs.
 pub fn of_mapping(mapping: &DomainMapping) -> Vec<Key> {
-    vec![Key::of(mapping).sibling(&mapping.spec.target.name), Key::new("", mapping.name_any())]
+    let paths = path_rules(mapping.annotations(), &Faults::default().root());
+    let names = paths.iter().map(|path| &path.service).chain([&mapping.spec.target.name]);
+    names.map(|name| Key::of(mapping).sibling(name)).chain([Key::new("", mapping.name_any())]).collect()
 }
 
 /// Each host of a KIngress, and its namespace with an empty name if it [`needs_proxy_service`].

@@ -20,6 +20,10 @@ const MAX_LATE_SECONDS: u32 = 3;
 /// After a longer gap, a response may come from another Revision of the same name.
 const MAX_ANSWER_GAP: SignedDuration = SignedDuration::from_millis(1500);
 
+/// A revision is failing if this share of its requests failed in one of these last spans of seconds.
+const FAILING_SHARE: f32 = 0.1;
+const FAILURE_WINDOWS: [u32; 2] = [5, 60];
+
 #[derive(Clone, Default)]
 pub struct ObservedLoad {
     pub history: Vec<Sample>,
@@ -39,6 +43,8 @@ pub struct Loads {
     histories: HashMap<Key, History>,
     /// When a proxy last reported a response, for as long as the revision has a history.
     answers: HashMap<Key, Timestamp>,
+    /// Recent reports of failed requests, each with its second.
+    failures: HashMap<Key, VecDeque<(u64, u32)>>,
     /// Seconds since the first report.
     now: u64,
 }
@@ -83,6 +89,9 @@ impl Loads {
             let last = self.answers.insert(key.clone(), now);
             answering.extend(last.is_none_or(|last| now.duration_since(last) > MAX_ANSWER_GAP).then_some(key));
         }
+        for load in loads.iter().filter(|load| load.failed > 0) {
+            self.failures.entry(key_of(&load.now)).or_default().push_back((self.now, load.failed));
+        }
         let source = self.sources.entry(session).or_default();
         loads.iter().for_each(|load| add(&mut source.sums, key_of(&load.now), load.concurrency, load.requests));
         source.latest = loads.into_iter().map(|load| (key_of(&load.now), load)).collect();
@@ -92,6 +101,16 @@ impl Loads {
 
     pub fn last_answer(&self, key: &Key) -> Option<Timestamp> {
         self.answers.get(key).copied()
+    }
+
+    pub fn is_failing(&self, key: &Key) -> bool {
+        let Some(failures) = self.failures.get(key) else { return false };
+        FAILURE_WINDOWS.into_iter().any(|seconds| {
+            let recent = failures.iter().filter(|(second, _)| self.now - second <= seconds.into());
+            let failed: f32 = recent.map(|(_, count)| *count as f32).sum();
+            let requests: f32 = self.observe(key, seconds).history.iter().map(|sample| sample.requests).sum();
+            failed > 0.0 && failed >= FAILING_SHARE * requests
+        })
     }
 
     /// Returns the revision.
@@ -141,6 +160,10 @@ impl Loads {
             newly_active.extend((gap != Some(0)).then_some(key));
         }
         self.answers.retain(|key, _| self.histories.contains_key(key));
+        self.failures.retain(|_, failures| {
+            failures.retain(|(second, _)| self.now - second <= FAILURE_WINDOWS[1].into());
+            !failures.is_empty()
+        });
         newly_active
     }
 
@@ -223,6 +246,20 @@ mod tests {
         loads.tick();
         let history = loads.observe(&successor, 60).history;
         assert_eq!(Vec::from_iter(history.iter().map(|sample| sample.concurrency)), [0.0, 2.0, 4.0, 0.0, 3.0]);
+    }
+
+    #[test]
+    fn revision_is_failing_soon_after_it_breaks_and_not_for_rare_failures() {
+        let mut loads = Loads::default();
+        let states = [(120, 5), (2, 33), (60, 33), (10, 0), (60, 0)].map(|(seconds, failed)| {
+            for _ in 0..seconds {
+                loads.report(1, vec![Load { requests: 100.0, failed, ..load(1.0).remove(0) }]);
+                loads.tick();
+            }
+            loads.is_failing(&Key::new("team", "app"))
+        });
+        assert_eq!(states, [false, true, true, true, false]);
+        assert!(loads.failures.is_empty());
     }
 
     #[test]

@@ -1,4 +1,4 @@
-//! The recent responses of the revisions whose policies read them. The proxies measure no other revision's.
+//! The recent responses of the revisions that a policy or a rollout reads. The proxies measure no other revision's.
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -23,7 +23,7 @@ struct Measurement {
 pub struct ResponseLog {
     history: History,
     /// The number of the current second. The measuring began during second 0.
-    now: u64,
+    pub now: u64,
 }
 
 fn order(revision: &Key, wanted: bool) -> ToProxy {

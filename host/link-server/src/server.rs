@@ -93,6 +93,11 @@ impl LinkServer {
         self.loads.lock().observe(revision, seconds)
     }
 
+    /// Whether many of a revision's recent requests have failed.
+    pub fn is_failing(&self, revision: &Key) -> bool {
+        self.loads.lock().is_failing(revision)
+    }
+
     /// Gives a revision the history that it would have if it had received this share of the load of `others`.
     pub fn inherit<'a>(&self, revision: &Key, others: impl Iterator<Item = &'a Key>, share: f32) {
         self.loads.lock().inherit(revision, others, share);

@@ -1,4 +1,4 @@
-//! A policy's interest in its revision's responses.
+//! A policy's or a rollout's interest in a revision's responses.
 
 use std::sync::Arc;
 
@@ -13,12 +13,23 @@ pub struct ResponseSubscription {
     links: Arc<LinkServer>,
     revision: Key,
     log: Arc<Mutex<ResponseLog>>,
+    /// The last second that [`Self::take_new`] has returned, or else the one in which the subscription began.
+    taken: u64,
 }
 
 impl ResponseSubscription {
     pub fn new(links: &Arc<LinkServer>, revision: &Key) -> Self {
         let log = links.measurements.lock().subscribe(revision, |order| links.sessions.lock().broadcast(order));
-        Self { links: links.clone(), revision: revision.clone(), log }
+        let taken = log.lock().now;
+        Self { links: links.clone(), revision: revision.clone(), log, taken }
+    }
+
+    /// Like [`Self::recent`], for the whole seconds since the last call.
+    pub fn take_new(&mut self) -> (u32, Responses) {
+        let log = self.log.lock();
+        let seconds = log.now.saturating_sub(self.taken + 1);
+        self.taken += seconds;
+        log.recent(seconds.try_into().unwrap_or(u32::MAX))
     }
 
     /// The responses of up to so many whole `seconds`, and how many seconds they cover.

@@ -75,6 +75,9 @@ pub struct Load {
     /// The responses that the app has begun since the last report, whatever their status.
     #[serde(default)]
     pub answered: u32,
+    /// The requests that have failed since the last report, in the app or for want of it.
+    #[serde(default)]
+    pub failed: u32,
 }
 
 /// A revision's requests that have ended since the last report.

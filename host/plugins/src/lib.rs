@@ -17,6 +17,7 @@ mod semaphores;
 mod source;
 mod state;
 mod status;
+pub mod strategies;
 #[cfg(test)]
 mod tests;
 mod worlds;

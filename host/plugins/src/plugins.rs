@@ -21,6 +21,7 @@ use crate::{
     reconciler::Loader,
     state::last_known_world,
     status,
+    strategies::{RolloutHost, Strategies},
     worlds::Worlds,
 };
 
@@ -28,6 +29,7 @@ pub struct Plugins {
     pub calls: Arc<Calls>,
     pub sandbox: Sandbox,
     pub policies: Arc<Policies>,
+    pub strategies: Arc<Strategies>,
     pub classes: Arc<Classes>,
     pub adapters: Arc<Adapters>,
     loader: Arc<Loader>,
@@ -42,10 +44,11 @@ impl Plugins {
     ) -> anyhow::Result<Arc<Self>> {
         let mut worlds = Worlds::default();
         let policies = worlds.register(AutoscalerHost::new(sandbox.clone())?);
+        let strategies = worlds.register(RolloutHost::new(sandbox.clone()));
         let classes = worlds.register(IngressHost::new(&sandbox)?);
         let adapters = worlds.register(BuildHost::new(sandbox.clone()));
         let loader = Loader::new(cluster, worlds, sandbox.clone(), folder);
-        Ok(Arc::new(Self { calls: loader.calls.clone(), sandbox, policies, classes, adapters, loader }))
+        Ok(Arc::new(Self { calls: loader.calls.clone(), sandbox, policies, strategies, classes, adapters, loader }))
     }
 
     /// Loads the Plugins, for as long as this replica runs.

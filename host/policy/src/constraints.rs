@@ -19,6 +19,8 @@ pub struct Constraints {
     pub is_abandoned: bool,
     /// Pods that the host wants for a while, and why.
     pub temporary_floor: Option<(u32, &'static str)>,
+    /// The most pods that a rollout allows. It overrules everything else.
+    pub ceiling: Option<u32>,
     /// The revision's pods fail, and the next try is not due yet.
     pub is_backing_off: bool,
     /// Whether every proxy reports, so that no reported load means no load.
@@ -39,6 +41,7 @@ impl Constraints {
             is_overdue: false,
             is_abandoned: false,
             temporary_floor: None,
+            ceiling: None,
             is_backing_off: false,
             is_load_known: true,
             can_spare_busy_pods: true,
@@ -98,7 +101,10 @@ impl Constraints {
         if (1..self.current).contains(&choice.0) && !self.can_spare_busy_pods {
             choice = (self.current, Some("a pod has only just started"));
         }
-        self.bounds.max.filter(|max| choice.0 > *max).map_or(choice, |max| (max, Some("max-scale")))
+        for (most, rule) in [(self.bounds.max, "max-scale"), (self.ceiling, "a rollout limits its pods")] {
+            choice = most.filter(|most| choice.0 > *most).map_or(choice, |most| (most, Some(rule)));
+        }
+        choice
     }
 }
 
@@ -109,7 +115,8 @@ mod tests {
     #[test]
     fn host_overrules_the_policy() {
         type Change = fn(&mut Constraints);
-        let cases: [(Change, u32, u32); 14] = [
+        let cases: [(Change, u32, u32); 15] = [
+            (|it| (it.bounds.min, it.has_requests, it.ceiling) = (2, true, Some(0)), 3, 0),
             (|_| {}, 0, 0),
             (|_| {}, 99, 5),
             (|it| it.bounds.min = 2, 0, 2),

@@ -32,7 +32,10 @@ use ebb_link::{
 };
 use ebb_telemetry::RevisionLabels;
 use parking_lot::{Mutex, MutexGuard, RwLock};
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::{
+    sync::{OwnedSemaphorePermit, Semaphore},
+    time::{Instant, sleep, sleep_until},
+};
 
 pub use self::{
     health::RequestOutcome,
@@ -81,6 +84,8 @@ pub struct Backend {
     answered: AtomicU32,
     has_answered: AtomicBool,
     keep_alive: Arc<KeepAlive>,
+    /// Lets one health check through at a time.
+    check_turns: Arc<Semaphore>,
     notify: Box<dyn Fn(BackendEvent) + Send + Sync>,
     state: Mutex<State<Lease>>,
 }
@@ -92,7 +97,8 @@ impl Backend {
         settings: Settings,
         notify: impl Fn(BackendEvent) + Send + Sync + 'static,
     ) -> Arc<Self> {
-        let (key, state) = (Key::new(&labels.namespace, &labels.revision), State::new(settings.limit).into());
+        let (key, state) =
+            (Key::new(&labels.namespace, &labels.revision), State::new(settings.limit, settings.target).into());
         let (counters, queued_bytes, answered, has_answered, keep_alive) = Default::default();
         let notify = Box::new(notify);
         Arc::new(Self {
@@ -107,6 +113,7 @@ impl Backend {
             answered,
             has_answered,
             keep_alive,
+            check_turns: Semaphore::new(1).into(),
             notify,
             state,
         })
@@ -148,6 +155,21 @@ impl Backend {
         match granted.await {
             Err(_) if self.state.lock().is_closed => Err(RequestError::NoRevision),
             granted => Ok(granted.ok()),
+        }
+    }
+
+    /// Waits for a health check's turn. Returns `None` if no instance is awake, and nothing is known to be wrong.
+    pub async fn acquire_for_check(self: &Arc<Self>) -> Result<Option<Lease>, RequestError> {
+        let turn = self.check_turns.clone().acquire_owned().await.map_err(|_| RequestError::NoRevision)?;
+        let (is_down, mut state) = (self.is_down(), self.state.lock());
+        match state.take_for_check() {
+            Some(instance) => {
+                let mut lease = Lease::new(self.clone(), Pick { instance, sample: None });
+                lease.check_turn = Some(turn);
+                Ok(Some(lease))
+            }
+            None if is_down || state.has_failed => Err(RequestError::Down(self.key.clone())),
+            None => Ok(None),
         }
     }
 
@@ -202,6 +224,10 @@ impl Backend {
     pub fn set_outage(&self, grace: Option<Duration>) {
         let outage = &mut self.state.lock().outage;
         *outage = grace.map(|grace| (outage.map_or_else(Instant::now, |(since, _)| since), grace));
+    }
+
+    pub fn set_failed(&self, has_failed: bool) {
+        self.state.lock().has_failed = has_failed;
     }
 
     /// Whether the instances have been broken for so long that requests should not wait for them.
@@ -265,7 +291,7 @@ impl Backend {
     /// The load since the last call, if there was any.
     pub fn take_load(&self) -> Option<Load> {
         let load = self.state.lock().take_load(&self.key)?;
-        Some(Load { answered: self.answered.swap(0, Relaxed), ..load })
+        Some(Load { answered: self.answered.swap(0, Relaxed), failed: self.responses.take_failures(), ..load })
     }
 
     /// If another proxy becomes the owner, the queued requests go there.
@@ -406,11 +432,13 @@ pub struct Lease {
     /// Until its outcome is recorded.
     sample: Option<HealthSample>,
     has_recorded_success: bool,
+    /// Present for a health check.
+    check_turn: Option<OwnedSemaphorePermit>,
 }
 
 impl Lease {
     fn new(backend: Arc<Backend>, Pick { instance, sample }: Pick) -> Self {
-        Self { instance, backend, is_tunnel: false, sample, has_recorded_success: false }
+        Self { instance, backend, is_tunnel: false, sample, has_recorded_success: false, check_turn: None }
     }
 
     /// Records how the instance answered. A lease that is dropped before this counts as unanswered.
@@ -425,6 +453,13 @@ impl Lease {
     pub fn record_late_failure(&self) {
         if self.has_recorded_success {
             self.backend.state.lock().picker.record_late_failure(&self.instance);
+        }
+    }
+
+    /// For a failure that came after the client had been sent a status.
+    pub fn count_broken_response(&self) {
+        if self.check_turn.is_none() {
+            self.backend.responses.record_other_failure();
         }
     }
 
@@ -449,7 +484,7 @@ impl Drop for Lease {
     fn drop(&mut self) {
         self.record(RequestOutcome::Unanswered);
         let mut state = self.backend.state.lock();
-        state.release_slot(&self.instance);
+        state.release_slot(&self.instance, self.check_turn.is_some());
         if self.is_tunnel {
             self.instance.tunnels.fetch_sub(1, Relaxed);
         }

@@ -1,13 +1,13 @@
 //! Why the proxy answers a request with an error, and the status for each cause.
 
-use std::{error::Error, io, net::IpAddr};
+use std::{error::Error, io, net::IpAddr, time::Duration};
 
 use bytes::Bytes;
 use ebb_kube::Key;
 use ebb_net::http::{MAX_HEAD_BYTES, MAX_HEADERS, PARSER_HEAD_BYTES, PARSER_HEADERS};
 use http::{
     HeaderValue, Response, StatusCode,
-    header::{CONTENT_TYPE, WWW_AUTHENTICATE, X_CONTENT_TYPE_OPTIONS},
+    header::{CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE, X_CONTENT_TYPE_OPTIONS},
 };
 
 use crate::queue_budget::{MAX_QUEUED_BYTES, MAX_QUEUED_REQUESTS, OverBudget};
@@ -24,6 +24,8 @@ pub enum RequestError {
     Malformed,
     #[error("the request's body is malformed or was cut short")]
     BadBody,
+    #[error("the request's path has a segment `..`, which could lead out of its prefix")]
+    DotSegment,
     #[error("CONNECT is not supported")]
     Connect,
     #[error("no Route serves this host here; `kubectl get routes -A` or `ebb status -A` lists the URLs")]
@@ -50,6 +52,10 @@ pub enum RequestError {
     IssuerDown(String),
     #[error("too many requests are waiting for the proxy to learn who sent them")]
     TooManyUnchecked,
+    #[error("the request is over the rate limit of {limit}; try again in {} s", whole_seconds(*.wait))]
+    RateLimited { limit: String, wait: Duration },
+    #[error("the Service that is mapped to this host and path does not exist, or has no ready Revision")]
+    NoAliasTarget,
     #[error("the request keeps coming back to this proxy; check the Service that the KIngress names")]
     Loop,
     #[error("the backend that the KIngress names does not exist")]
@@ -103,7 +109,9 @@ impl From<RequestError> for Response<Bytes> {
     fn from(error: RequestError) -> Self {
         let mut response = Response::new(format!("{error}\n").into());
         *response.status_mut() = match error {
-            RequestError::BadHost | RequestError::Malformed | RequestError::BadBody => StatusCode::BAD_REQUEST,
+            RequestError::BadHost | RequestError::Malformed | RequestError::BadBody | RequestError::DotSegment => {
+                StatusCode::BAD_REQUEST
+            }
             RequestError::TargetTooLong => StatusCode::URI_TOO_LONG,
             RequestError::HeadTooLarge => StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE,
             RequestError::Connect => StatusCode::NOT_IMPLEMENTED,
@@ -113,8 +121,10 @@ impl From<RequestError> for Response<Bytes> {
             | RequestError::CallerRefused { .. }
             | RequestError::UnknownCaller(_)
             | RequestError::BadAccessRules(_) => StatusCode::FORBIDDEN,
+            RequestError::RateLimited { .. } => StatusCode::TOO_MANY_REQUESTS,
             RequestError::Loop => StatusCode::LOOP_DETECTED,
             RequestError::NoBackend
+            | RequestError::NoAliasTarget
             | RequestError::NoRevision
             | RequestError::GatewaysUnknown
             | RequestError::IssuerDown(_)
@@ -128,6 +138,9 @@ impl From<RequestError> for Response<Bytes> {
             | RequestError::ResponseHeadTooLarge
             | RequestError::Http2Violation(_) => StatusCode::BAD_GATEWAY,
         };
+        if let RequestError::RateLimited { wait, .. } = error {
+            response.headers_mut().insert(RETRY_AFTER, whole_seconds(wait).into());
+        }
         let challenge = match error {
             RequestError::NoToken => Some("Bearer"),
             RequestError::BadToken(_) => Some(r#"Bearer error="invalid_token""#),
@@ -138,6 +151,11 @@ impl From<RequestError> for Response<Bytes> {
         response.headers_mut().insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
         response
     }
+}
+
+/// Rounded up.
+fn whole_seconds(wait: Duration) -> u64 {
+    wait.as_secs() + u64::from(wait.subsec_nanos() > 0)
 }
 
 /// Whether sending a request failed because the client's body did, and not because of the app.

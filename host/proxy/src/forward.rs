@@ -1,12 +1,13 @@
 //! Handles one request: routes it, sends it to an app, and relays the response.
 
 mod access;
+mod health_check;
 mod revision;
 
 use std::{sync::Arc, time::Duration};
 
 use ebb_net::Backoff;
-use http::{Method, Response, StatusCode, Version, request::Parts};
+use http::{HeaderName, Method, Response, StatusCode, Version, header::SET_COOKIE, request::Parts};
 use hyper::{body::Incoming, upgrade::OnUpgrade};
 use tokio::time::Instant;
 
@@ -20,6 +21,7 @@ use crate::{
     grpc, handover, headers,
     hosts::Destination,
     listener_role::ListenerRole,
+    rate_limit::CHARGES,
     relay::{Deadlines, relay},
     response_guard::ResponseGuard,
     routing::{self, Routed},
@@ -71,16 +73,18 @@ async fn forward(
     if client.role != ListenerRole::Peer {
         headers::check_size(head)?;
     } else if !head.headers.contains_key(headers::REVISION) {
-        return Ok(handover::respond(&client.proxy, head));
+        return Ok(answer_peer(client, head));
     }
     let mut authority = headers::authority(head)?;
     let upgrade = headers::strip_request_hop_by_hop(head).then(|| head.extensions.remove::<OnUpgrade>()).flatten();
-    let mut timing = Timing::Admitted { since: arrived };
+    let (mut timing, mut set_cookie) = (Timing::Admitted { since: arrived }, None);
     let destination = if client.role == ListenerRole::Peer {
         let backend = take_backend_from_header(client, head).ok_or(RequestError::NoRevision)?;
-        if let Some(since) = take_wait_from_header(head).and_then(|waited| arrived.checked_sub(waited)) {
+        let waited = take_number(head, headers::QUEUED_MS).map(Duration::from_millis);
+        if let Some(since) = waited.and_then(|waited| arrived.checked_sub(waited)) {
             timing = Timing::Waiting { since };
         }
+        request.affinity = take_number(head, headers::AFFINITY);
         Destination::Revision(backend)
     } else {
         let routed = match routing::route(client, head, &mut authority)? {
@@ -93,9 +97,26 @@ async fn forward(
         };
         match routed {
             Routed::Open(destination) => destination,
-            Routed::NeedsToken(backend, rule) => {
+            Routed::Conditional(backend, conditions) => {
+                let (proxy, rules) = (&client.proxy, conditions.rules.as_deref());
                 tracker.backend = Some(backend.clone());
-                Box::pin(access::authenticate(&client.proxy, &backend, request, &rule)).await?;
+                if let Some(rule) = &conditions.token {
+                    Box::pin(access::authenticate(proxy, &backend, request, rule)).await?;
+                }
+                if upgrade.is_none() && rules.is_some_and(|route| health_check::is_check(&route.rules, request)) {
+                    tracker.is_probe = true;
+                    return Box::pin(health_check::respond(proxy, &backend, request, &authority, guard)).await;
+                }
+                if let Some(rules) = rules.filter(|route| !route.rules.rate_limits.is_empty()) {
+                    Box::pin(proxy.rate_limiter.admit(
+                        rules,
+                        conditions.client,
+                        &request.head.headers,
+                        &proxy.descriptors,
+                    ))
+                    .await?;
+                }
+                (request.affinity, set_cookie) = (conditions.affinity, conditions.set_cookie);
                 timing = Timing::Admitted { since: Instant::now() };
                 Destination::Revision(backend)
             }
@@ -132,6 +153,7 @@ async fn forward(
         }
     };
     *response.version_mut() = Version::HTTP_11;
+    set_cookie.map(|cookie| response.headers_mut().append(SET_COOKIE, cookie));
     match upgrade.filter(|_| response.status() == StatusCode::SWITCHING_PROTOCOLS) {
         Some(upgrade) => {
             let ends = [upgrade, hyper::upgrade::on(&mut response)];
@@ -149,8 +171,16 @@ fn take_backend_from_header(client: &Client, head: &mut Parts) -> Option<Arc<Bac
     client.proxy.backend_named(head.headers.remove(headers::REVISION)?.to_str().ok()?)
 }
 
-fn take_wait_from_header(head: &mut Parts) -> Option<Duration> {
-    Some(Duration::from_millis(head.headers.remove(headers::QUEUED_MS)?.to_str().ok()?.parse().ok()?))
+fn take_number(head: &mut Parts, name: HeaderName) -> Option<u64> {
+    head.headers.remove(name)?.to_str().ok()?.parse().ok()
+}
+
+/// For a question of another proxy's own, as against a request that it forwards.
+fn answer_peer(client: &Client, head: &Parts) -> Response<Body> {
+    let Some(question) = head.headers.get(CHARGES) else { return handover::respond(&client.proxy, head) };
+    let mut response = Response::new(Body::default());
+    response.headers_mut().extend(client.proxy.rate_limiter.answer(question).map(|answer| (CHARGES, answer)));
+    response
 }
 
 async fn send_to_service(

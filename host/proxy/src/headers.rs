@@ -24,6 +24,9 @@ pub const REVISION: HeaderName = HeaderName::from_static("ebb-revision");
 /// Beside [`REVISION`], how many milliseconds the request has waited at the first proxy.
 pub const QUEUED_MS: HeaderName = HeaderName::from_static("ebb-queued-ms");
 
+/// Beside [`REVISION`], the key that keeps the client with one instance.
+pub const AFFINITY: HeaderName = HeaderName::from_static("ebb-affinity");
+
 /// The subject of the bearer token that the proxy has verified.
 pub const SUBJECT: HeaderName = HeaderName::from_static("ebb-subject");
 
@@ -76,7 +79,7 @@ pub fn host(authority: &Authority) -> Cow<'_, str> {
 pub fn set_forwarded(headers: &mut HeaderMap, origin: &Origin, authority: &Authority, is_in_cluster: bool) {
     remove_where(headers, |name| {
         name.starts_with("knative-serving-")
-            || matches!(name, "ebb-revision" | "ebb-queued-ms" | "k-original-host")
+            || matches!(name, "ebb-revision" | "ebb-queued-ms" | "ebb-affinity" | "k-original-host")
             || (name == FORWARDED_HOST && !is_in_cluster)
             || is_forwarded_lookalike(name)
             || is_subject_or_lookalike(name)

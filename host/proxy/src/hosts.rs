@@ -1,5 +1,6 @@
 //! The table of hosts. If two KIngresses name the same host, the older one gets it.
 
+mod aliases;
 mod revisions;
 mod virtual_host;
 mod weighted;
@@ -7,14 +8,14 @@ mod weighted;
 use std::{collections::HashMap, sync::Arc};
 
 use ebb_kube::Key;
-use http::{HeaderMap, request};
-use revisions::TagHeaders;
+use http::request;
+use revisions::{Revisions, TagHeaders};
 use virtual_host::VirtualHost;
 pub use virtual_host::{ResolvedIngress, SplitTarget};
 
 use crate::{
-    access::Restrictions, backend::Backend, descriptors::Descriptors, endpoint::Endpoint, error::RequestError,
-    listener_role::ListenerRole, pod_index::PodIndex, trust::Trust,
+    affinity::Session, backend::Backend, descriptors::Descriptors, endpoint::Endpoint, error::RequestError,
+    listener_role::ListenerRole, pod_index::PodIndex, trust::Trust, upload::OutgoingRequest,
 };
 
 #[derive(Default)]
@@ -35,6 +36,14 @@ pub enum Destination {
     Service { endpoint: Arc<Endpoint>, h2c: bool },
 }
 
+pub struct Choice<'a> {
+    pub destination: Destination,
+    pub tag_headers: TagHeaders,
+    /// Those of the Route that an alias leads to. A plain Service has none.
+    pub revisions: Option<&'a Revisions>,
+    pub session: Option<Session>,
+}
+
 impl HostTable {
     /// One name may be both cluster-local and public, as `shop.app` could.
     pub fn find(&self, host: &str, role: ListenerRole) -> Option<&VirtualHost> {
@@ -46,22 +55,36 @@ impl HostTable {
         }
     }
 
-    /// The restrictions are those of the Route that an alias leads to. A plain Service has none.
-    pub fn destination<'a>(
+    pub fn choose<'a>(
         &'a self,
         target: &'a SplitTarget,
-        headers: &HeaderMap,
+        request: &request::Parts,
         is_public: bool,
-    ) -> Result<(Destination, TagHeaders, Option<&'a Restrictions>), RequestError> {
-        match self.resolve(target).ok_or(RequestError::UnknownHost)? {
+    ) -> Result<Choice<'a>, RequestError> {
+        let target = match target {
+            SplitTarget::Aliases(aliases) => {
+                self.main_target(aliases.host(request)?).ok_or(RequestError::NoAliasTarget)?
+            }
+            target => target,
+        };
+        match target {
             SplitTarget::Revisions(revisions) => {
-                let (backend, tag_headers) = revisions.choose(headers, is_public).ok_or(RequestError::NoRevision)?;
-                Ok((Destination::Revision(backend), tag_headers, Some(&revisions.restrictions)))
+                let affinity = revisions.rules.as_ref().and_then(|route| route.rules.affinity.as_ref());
+                let session = affinity.and_then(|affinity| Session::of(affinity, &request.headers));
+                let chosen = revisions.choose(&request.headers, is_public, session.map(|session| session.key));
+                let (backend, tag_headers) = chosen.ok_or(RequestError::NoRevision)?;
+                Ok(Choice {
+                    destination: Destination::Revision(backend),
+                    tag_headers,
+                    revisions: Some(revisions),
+                    session,
+                })
             }
             SplitTarget::Service { endpoint, h2c } => {
-                Ok((Destination::Service { endpoint: endpoint.clone(), h2c: *h2c }, TagHeaders::default(), None))
+                let destination = Destination::Service { endpoint: endpoint.clone(), h2c: *h2c };
+                Ok(Choice { destination, tag_headers: TagHeaders::default(), revisions: None, session: None })
             }
-            SplitTarget::Alias(_) | SplitTarget::Missing => Err(RequestError::NoBackend),
+            SplitTarget::Aliases(_) | SplitTarget::Missing => Err(RequestError::NoBackend),
         }
     }
 
@@ -69,11 +92,15 @@ impl HostTable {
     ///
     /// Only a revision of the same Configuration is taken, and only if its NetworkPolicies admit whoever `old` admits.
     /// So it does not matter who sent the request or on which listener, which the owner of a queue does not know.
-    pub fn successor(&self, host: &str, request: &request::Parts, old: &Arc<Backend>) -> Option<Arc<Backend>> {
+    pub fn successor(&self, host: &str, request: &OutgoingRequest, old: &Arc<Backend>) -> Option<Arc<Backend>> {
+        let (affinity, request) = (request.affinity, &request.head);
         [true, false].into_iter().find_map(|is_public| {
-            let target = &self.winner(host, is_public)?.path(request)?.choose()?.target;
-            let SplitTarget::Revisions(revisions) = self.resolve(target)? else { return None };
-            let (new, _) = revisions.choose(&request.headers, true)?;
+            let target = match &self.winner(host, is_public)?.path(request)?.choose()?.target {
+                SplitTarget::Aliases(aliases) => self.main_target(aliases.host_after_rewrite(request))?,
+                target => target,
+            };
+            let SplitTarget::Revisions(revisions) = target else { return None };
+            let (new, _) = revisions.choose(&request.headers, true, affinity)?;
             let is_sibling =
                 new.key.namespace == old.key.namespace && new.labels.configuration == old.labels.configuration;
             let [before, after] = [old, &new].map(|backend| backend.isolation.read().clone());
@@ -82,11 +109,8 @@ impl HostTable {
         })
     }
 
-    fn resolve<'a>(&'a self, target: &'a SplitTarget) -> Option<&'a SplitTarget> {
-        match target {
-            SplitTarget::Alias(host) => self.winner(host, false)?.main_target(),
-            target => Some(target),
-        }
+    fn main_target(&self, local_host: &str) -> Option<&SplitTarget> {
+        self.winner(local_host, false)?.main_target()
     }
 
     /// Replaces one KIngress's hosts. Returns the other KIngresses that name any of its old or new hosts.

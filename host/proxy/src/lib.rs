@@ -6,6 +6,7 @@
 //! The proxy runs no plugin and writes nothing to the API.
 
 mod access;
+mod affinity;
 mod backend;
 mod backpressure;
 mod body;
@@ -21,6 +22,7 @@ mod error;
 mod forward;
 mod grpc;
 mod handover;
+mod hashing;
 mod headers;
 mod hosts;
 mod listener;
@@ -33,9 +35,11 @@ mod pod_index;
 mod proxy;
 mod proxy_protocol;
 mod queue_budget;
+mod rate_limit;
 mod refusals;
 mod relay;
 mod response_guard;
+mod route_rules;
 mod routing;
 mod sync;
 #[cfg(test)]

@@ -21,6 +21,7 @@ use crate::{
     descriptors::Descriptors,
     hosts::HostTable,
     queue_budget::{QueuedBytes, SenderShares},
+    rate_limit::RateLimiter,
     refusals::Refusals,
 };
 
@@ -47,6 +48,7 @@ pub struct Proxy {
     pub unchecked_bytes: QueuedBytes,
     pub sender_shares: SenderShares,
     pub refusals: Refusals,
+    pub rate_limiter: RateLimiter,
     /// Set by the sync loop's start.
     pub verifier: OnceLock<Verifier>,
     pub large_heads: LargeHeadPermits,

@@ -95,7 +95,10 @@ async fn stream_body(
         BodyEnd::Complete => exchange.finish().await,
         _ => drop(exchange),
     }
-    lease.iter().filter(|_| sink.has_app_failed).for_each(Lease::record_late_failure);
+    if let Some(lease) = lease.as_ref().filter(|_| sink.has_app_failed) {
+        lease.record_late_failure();
+        lease.count_broken_response();
+    }
     drop((body, lease));
     sink.end(ending, deadlines.end).await;
 }

@@ -1,13 +1,13 @@
 //! Applies a KIngress to one request: where it goes and with which headers, or the answer that it gets at once.
 
-use std::sync::Arc;
+use std::{net::IpAddr, sync::Arc};
 
 use ebb_api::{
     access::TokenRule,
     ingress::{HASH_HEADER, HASH_OVERRIDE, PROBE_HEADER, UNKNOWN_GATEWAY_HEADER},
 };
 use http::{
-    HeaderName, Response, StatusCode,
+    HeaderName, HeaderValue, Response, StatusCode,
     header::{HOST, LOCATION},
     request::Parts,
     uri::Authority,
@@ -20,8 +20,9 @@ use crate::{
     client::Client,
     error::RequestError,
     headers,
-    hosts::{Destination, SplitTarget},
+    hosts::{Choice, Destination, SplitTarget},
     listener_role::ListenerRole,
+    route_rules::RouteRules,
 };
 
 const PROBE: HeaderName = HeaderName::from_static(PROBE_HEADER);
@@ -29,8 +30,18 @@ const HASH: HeaderName = HeaderName::from_static(HASH_HEADER);
 
 pub enum Routed {
     Open(Destination),
-    NeedsToken(Arc<Backend>, Arc<TokenRule>),
+    Conditional(Arc<Backend>, Box<Conditions>),
     Answered(Response<Body>),
+}
+
+/// What a Route's annotations still ask of a request that has been routed.
+pub struct Conditions {
+    pub token: Option<Arc<TokenRule>>,
+    pub rules: Option<Arc<RouteRules>>,
+    /// According to trusted hops.
+    pub client: IpAddr,
+    pub affinity: Option<u64>,
+    pub set_cookie: Option<HeaderValue>,
 }
 
 /// A request whose sender is refused is left as it came, so that it can be routed again.
@@ -74,16 +85,22 @@ pub fn route(
     if let Err(refusal) = sender.check_listener() {
         return Ok(Err(refusal));
     }
-    let (destination, tag_headers, restrictions) =
-        hosts.destination(&split.target, &request.headers, host.is_public)?;
-    let routed = match (destination, restrictions) {
-        (Destination::Revision(backend), Some(restrictions)) => {
-            if let Err(refusal) = sender.check_caller(restrictions, &backend, host.is_public) {
+    let Choice { destination, tag_headers, revisions, session } =
+        hosts.choose(&split.target, request, host.is_public)?;
+    let routed = match (destination, revisions) {
+        (Destination::Revision(backend), Some(revisions)) => {
+            if let Err(refusal) = sender.check_caller(&revisions.restrictions, &backend, host.is_public) {
                 return Ok(Err(refusal));
             }
-            match restrictions.rules.as_ref().ok().and_then(|rules| rules.token.clone()) {
-                Some(rule) => Routed::NeedsToken(backend, rule),
-                None => Routed::Open(Destination::Revision(backend)),
+            match (revisions.restrictions.rules.as_ref().ok().and_then(|rules| rules.token.clone()), &revisions.rules) {
+                (None, None) => Routed::Open(Destination::Revision(backend)),
+                (token, rules) => {
+                    let affinity = session.map(|session| session.key);
+                    let set_cookie = session.and_then(|session| session.set_cookie(origin.is_secure));
+                    let conditions =
+                        Conditions { token, rules: rules.clone(), client: origin.address, affinity, set_cookie };
+                    Routed::Conditional(backend, conditions.into())
+                }
             }
         }
         (destination, _) => Routed::Open(destination),
@@ -93,6 +110,9 @@ pub fn route(
     tag_headers.write(&mut request.headers);
     for (name, value) in &split.headers {
         request.headers.insert(name, value.clone());
+    }
+    if let SplitTarget::Aliases(aliases) = &split.target {
+        aliases.rewrite(request)?;
     }
     if let Some(rewritten) = &path.rewrite_host {
         *authority = rewritten.clone();

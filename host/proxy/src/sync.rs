@@ -23,6 +23,7 @@ use std::{
     sync::{Arc, Weak},
 };
 
+use ebb_api::status::HasConditions;
 use ebb_kube::{Key, Tasks};
 use ebb_link::proxy::{FromProxy, REPORT_INTERVAL};
 use futures::future::{OptionFuture, join};
@@ -212,6 +213,7 @@ impl SyncLoop {
         descriptors.close_idle_clients_if_short();
         self.proxy.backends.read().values().for_each(|backend| backend.maintain(descriptors));
         self.peers.close_idle(descriptors);
+        self.proxy.rate_limiter.maintain(descriptors);
         self.proxy.hosts.read().close_idle(descriptors);
         self.closed.retain(|backend| backend.strong_count() > 0);
         self.runners.release_unused(|runner| {
@@ -262,7 +264,7 @@ impl SyncLoop {
         if let Some(revision) = revision {
             let (events, name) = (self.events.clone(), key.clone());
             let notify = move |event| drop(events.send(Event::Backend(name.clone(), event)));
-            let settings = Settings { tls: self.proxy.tls.clone(), ..(&revision.spec).into() };
+            let settings = Settings::of(&revision, self.proxy.tls.clone());
             let backend = Backend::new((&*revision).into(), revision.uid().unwrap_or_default(), settings, notify);
             self.peers.assign(&backend);
             backend.responses.set_on(self.measurements.is_wanted(key));
@@ -295,6 +297,7 @@ impl SyncLoop {
         let (Some(backend), Some(revision)) = (self.backend(key), self.caches.revisions.get(key)) else { return };
         let grace = || outages::grace(&revision, &self.caches.pods.by_index(key), |pod| self.pods.has_served(key, pod));
         backend.set_outage((!backend.has_instances()).then(grace).flatten());
+        backend.set_failed(revision.has_failed());
     }
 
     fn update_instances(&mut self, key: &Key) {

@@ -23,7 +23,7 @@ pub struct RequestTracker {
     pub timing: Timing,
     /// Only for a request that is traced or logged.
     pub detail: Option<Box<RequestDetail>>,
-    /// A gateway's probe, which the proxy has answered itself.
+    /// A gateway's probe, or a health check.
     pub is_probe: bool,
     pub response_bytes: u64,
     /// The counters for a request that is for no revision.
@@ -62,6 +62,9 @@ impl Drop for RequestTracker {
             && let Some((queue, app)) = self.timing.end()
         {
             backend.responses.record(queue, app, status);
+        }
+        if let Some(backend) = self.backend.as_ref().filter(|_| status >= Some(500) && self.timing.end().is_some()) {
+            backend.responses.count_failure();
         }
         let code = status.unwrap_or(CLIENT_LEFT);
         let counters = self.backend.as_ref().map(|backend| &backend.counters).or(self.unrouted.as_deref());

@@ -43,6 +43,8 @@ type PolledFrame = Poll<Option<io::Result<Frame<Bytes>>>>;
 
 pub struct OutgoingRequest {
     pub head: Parts,
+    /// The key that keeps its client with one instance.
+    pub affinity: Option<u64>,
     body: Option<Arc<Mutex<ReplayBuffer>>>,
 }
 
@@ -51,7 +53,11 @@ impl OutgoingRequest {
     pub fn new(request: Request<Incoming>, open: Option<OpenBody>) -> Self {
         let (head, body) = request.into_parts();
         let body = (!body.is_end_stream()).then(|| Arc::new(ReplayBuffer::new(&head, body, open).into()));
-        Self { head, body }
+        Self { head, affinity: None, body }
+    }
+
+    pub fn without_body(head: Parts) -> Self {
+        Self { head, affinity: None, body: None }
     }
 
     pub fn has_body(&self) -> bool {

@@ -13,6 +13,8 @@ pub struct Responses {
     pub app: Distribution,
     pub total: Distribution,
     pub statuses: Statuses,
+    /// The requests that failed in spite of their status: by gRPC's status, or by a body that the app broke off.
+    pub other_failures: u32,
 }
 
 /// Counts by the first digit of the status, from 1 to 5. At 0 are the requests whose client left before they had one.
@@ -36,9 +38,10 @@ impl Responses {
         self.app.add(&other.app);
         self.total.add(&other.total);
         self.statuses.iter_mut().zip(other.statuses).for_each(|(sum, count)| *sum = sum.saturating_add(count));
+        self.other_failures = self.other_failures.saturating_add(other.other_failures);
     }
 
     pub fn is_empty(&self) -> bool {
-        self.statuses == Statuses::default()
+        self.statuses == Statuses::default() && self.other_failures == 0
     }
 }

@@ -1,6 +1,6 @@
 //! The host's side of `wit/`.
 
-// One world with all three interfaces makes them share their types. Each is looked up in a component on its own.
+// One world with all the interfaces makes them share their types. Each is looked up in a component on its own.
 wasmtime::component::bindgen!({
     path: "../../wit",
     inline: "
@@ -9,6 +9,7 @@ wasmtime::component::bindgen!({
         world plugins {
             import ebb:plugin/revision@0.1.0;
             export ebb:plugin/policy@0.1.0;
+            export ebb:plugin/strategy@0.1.0;
             export ebb:plugin/translator@0.1.0;
             export ebb:plugin/adapter@0.1.0;
         }
@@ -20,5 +21,5 @@ wasmtime::component::bindgen!({
 
 pub use self::{
     ebb::plugin::{revision, types},
-    exports::ebb::plugin::{adapter, policy, translator},
+    exports::ebb::plugin::{adapter, policy, strategy, translator},
 };

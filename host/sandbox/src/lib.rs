@@ -7,6 +7,7 @@ pub mod autoscaler;
 pub mod build;
 pub mod ingress;
 pub mod revision;
+pub mod rollout;
 
 mod bindings;
 mod bundled;

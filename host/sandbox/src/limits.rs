@@ -28,7 +28,7 @@ pub struct Limits {
 }
 
 impl Limits {
-    /// The default for autoscaler policies.
+    /// The default for scaling policies and rollout strategies.
     pub const POLICY: Self = Self { memory_bytes: 64 * MIB, time: Duration::from_millis(100), output_bytes: 4 * MIB };
 
     /// The default for ingress translators and build adapters.

@@ -51,6 +51,7 @@ macro_rules! interface {
 }
 
 interface!(policy, "ebb:plugin/policy@0.1.0");
+interface!(strategy, "ebb:plugin/strategy@0.1.0");
 interface!(translator, "ebb:plugin/translator@0.1.0");
 interface!(adapter, "ebb:plugin/adapter@0.1.0");
 

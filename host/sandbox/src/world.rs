@@ -5,26 +5,29 @@ use wasmtime::component::Component;
 use crate::{
     Error, Limits, Sandbox,
     autoscaler::Policy,
-    bindings::{adapter, policy, translator},
+    bindings::{adapter, policy, strategy, translator},
     build::Adapter,
     component::{compile_plugin, exports, is_version_of, wrong_world},
     ingress::Translator,
     plugin::{Interface, Plugin},
+    rollout::Strategy,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum World {
     Autoscaler,
+    Rollout,
     Ingress,
     Build,
 }
 
 impl World {
-    pub const ALL: [Self; 3] = [Self::Autoscaler, Self::Ingress, Self::Build];
+    pub const ALL: [Self; 4] = [Self::Autoscaler, Self::Rollout, Self::Ingress, Self::Build];
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Autoscaler => "autoscaler",
+            Self::Rollout => "rollout",
             Self::Ingress => "ingress",
             Self::Build => "build",
         }
@@ -34,13 +37,14 @@ impl World {
     pub fn interface(self) -> &'static str {
         match self {
             Self::Autoscaler => policy::GuestIndices::NAME,
+            Self::Rollout => strategy::GuestIndices::NAME,
             Self::Ingress => translator::GuestIndices::NAME,
             Self::Build => adapter::GuestIndices::NAME,
         }
     }
 
     pub fn default_limits(self) -> Limits {
-        if self == Self::Autoscaler { Limits::POLICY } else { Limits::TRANSLATION }
+        if matches!(self, Self::Autoscaler | Self::Rollout) { Limits::POLICY } else { Limits::TRANSLATION }
     }
 }
 
@@ -52,6 +56,7 @@ pub struct Compiled {
 
 pub enum AnyPlugin {
     Policy(Policy),
+    Strategy(Strategy),
     Translator(Translator),
     Adapter(Adapter),
 }
@@ -62,7 +67,8 @@ impl Compiled {
         let exports = exports(&component);
         let world =
             World::ALL.into_iter().find(|world| exports.iter().any(|name| is_version_of(name, world.interface())));
-        let world = world.ok_or_else(|| wrong_world("ebb:plugin's policy, translator or adapter", &exports))?;
+        let world =
+            world.ok_or_else(|| wrong_world("ebb:plugin's policy, strategy, translator or adapter", &exports))?;
         Ok(Self { world, component, sandbox: sandbox.clone() })
     }
 
@@ -70,6 +76,7 @@ impl Compiled {
     pub fn load(&self, limits: Limits) -> Result<AnyPlugin, Error> {
         match self.world {
             World::Autoscaler => self.policy(limits).map(AnyPlugin::Policy),
+            World::Rollout => self.strategy(limits).map(AnyPlugin::Strategy),
             World::Ingress => self.translator(limits).map(AnyPlugin::Translator),
             World::Build => self.adapter(limits).map(AnyPlugin::Adapter),
         }
@@ -77,6 +84,10 @@ impl Compiled {
 
     pub fn policy(&self, limits: Limits) -> Result<Policy, Error> {
         Plugin::link(&self.sandbox, &self.component, limits).map(Policy)
+    }
+
+    pub fn strategy(&self, limits: Limits) -> Result<Strategy, Error> {
+        Plugin::link(&self.sandbox, &self.component, limits).map(Strategy)
     }
 
     pub fn translator(&self, limits: Limits) -> Result<Translator, Error> {

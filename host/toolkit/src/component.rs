@@ -27,14 +27,19 @@ pub fn cache_dir() -> Option<PathBuf> {
     fs::create_dir_all(&folder).ok().map(|()| folder)
 }
 
+/// The bundled policy or strategy of this name.
+pub fn bundled(name: &str) -> Option<&'static [u8]> {
+    ebb_policy::bundled::component(name).or_else(|| ebb_rollout::bundled::component(name))
+}
+
 impl Component {
-    /// From a file, or by a bundled policy's name.
+    /// From a file, or by the name of a bundled policy or strategy.
     pub fn load(path: &Path) -> anyhow::Result<Self> {
         Self::compile(path, Self::read(path)?)
     }
 
     pub fn read(path: &Path) -> anyhow::Result<Vec<u8>> {
-        Ok(match path.to_str().and_then(ebb_policy::bundled::component).filter(|_| !path.is_file()) {
+        Ok(match path.to_str().and_then(bundled).filter(|_| !path.is_file()) {
             Some(bundled) => bundled.to_vec(),
             None => ebb_sandbox::read(path).with_context(|| format!("cannot read {}", path.display()))?,
         })

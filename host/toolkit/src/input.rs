@@ -79,7 +79,7 @@ fn overlay(field: &str, defaults: Value, given: Value) -> anyhow::Result<Value> 
         (Value::Array(defaults), Value::Array(given)) if !defaults.is_empty() => {
             given.into_iter().map(|item| overlay(field, defaults[0].clone(), item)).collect::<anyhow::Result<_>>()?
         }
-        (Value::String(_), Value::String(case)) if matches!(field, "visibility" | "protocol") => case
+        (Value::String(_), Value::String(case)) if matches!(field, "visibility" | "protocol" | "phase") => case
             .split('-')
             .flat_map(|word| word.chars().take(1).flat_map(char::to_uppercase).chain(word.chars().skip(1)))
             .collect::<String>()

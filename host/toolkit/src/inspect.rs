@@ -4,14 +4,14 @@ use std::path::PathBuf;
 
 use ebb_client::output::{self, Format};
 use ebb_policy::describe_faults;
-use ebb_sandbox::{AnyPlugin, autoscaler::Settings};
+use ebb_sandbox::{AnyPlugin, autoscaler::Settings, rollout};
 use serde_json::json;
 
 use crate::component::{Component, echo_prints};
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// A component, or a bundled policy's name.
+    /// A component, or the name of a bundled policy or strategy.
     plugin: PathBuf,
     /// How to print the result.
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
@@ -45,6 +45,10 @@ fn needs(plugin: &AnyPlugin) -> Result<String, ebb_sandbox::Error> {
                 let queries = needs.queries.iter().map(|query| format!(", {} at {}", query.expression, query.endpoint));
                 format!("{} s of history{}", needs.history_seconds, String::from_iter(queries))
             })
+        }
+        AnyPlugin::Strategy(strategy) => {
+            let faults = strategy.configure(&rollout::Settings { parameters: vec![], configuration: vec![] })?;
+            if faults.is_empty() { Ok("the old and the new revision".into()) } else { Err(faults) }
         }
         AnyPlugin::Translator(translator) => translator.configure(&vec![])?.map(|needs| {
             let reads = needs.reads.iter().map(|read| format!(", and to read {}", read.kind.kind));

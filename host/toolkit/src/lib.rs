@@ -32,6 +32,8 @@ pub enum Command {
     Record(record::Options),
     /// Replay traffic through scaling policies, on a virtual clock.
     Simulate(Box<simulator::Options>),
+    /// Run a rollout strategy against a model of two revisions, on a virtual clock.
+    SimulateRollout(Box<simulator::rollout::Options>),
     /// Search a policy's settings for the least cost within a goal.
     Tune(Box<simulator::tune::Options>),
     /// Store a component in an OCI registry.
@@ -51,6 +53,9 @@ impl Command {
             Self::Record(options) => record::run(options, interruption()?).await,
             Self::Simulate(options) => {
                 block_in_place(|| simulator::run(*options, component::cache_dir().map(Into::into)))
+            }
+            Self::SimulateRollout(options) => {
+                block_in_place(|| simulator::rollout::run(&options, component::cache_dir().map(Into::into)))
             }
             Self::Tune(options) => {
                 block_in_place(|| simulator::tune::run(&options, component::cache_dir().map(Into::into), &interruption))

@@ -4,6 +4,7 @@ mod ingress;
 mod policy;
 mod results;
 mod revision;
+mod strategy;
 
 use std::path::PathBuf;
 
@@ -27,7 +28,7 @@ use crate::{
     after_help = "Examples:\n  ebb plugin run headroom.wasm input.yaml\n  ebb plugin run kpa hello.calls.jsonl --call 7\n  ebb plugin run edge.wasm kingress.yaml --set gateway=edge/envoy"
 )]
 pub struct Options {
-    /// A component, or a bundled policy's name.
+    /// A component, or the name of a bundled policy or strategy.
     plugin: PathBuf,
     /// The input as YAML or JSON, the calls that `ebb plugin record` wrote, or a KIngress [default: an idle revision]
     input: Option<PathBuf>,
@@ -37,10 +38,10 @@ pub struct Options {
     /// Take this for the policy that was recorded, whatever its name: it gets that one's state and parameters too.
     #[arg(long, requires = "input")]
     same_policy: bool,
-    /// Set a policy's parameter, or a key of another plugin's configuration. With no value, remove it.
+    /// Set a parameter of a policy or a strategy, or a key of another plugin's configuration. With no value, remove it.
     #[arg(long = "set", value_name = "NAME=VALUE", value_parser = pair)]
     set: Vec<(String, String)>,
-    /// How to print a policy's decision. The other kinds' results are always JSON.
+    /// How to print the decision of a policy or a strategy. The other kinds' results are always JSON.
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Format,
 }
@@ -58,6 +59,9 @@ pub fn run(options: &Options) -> anyhow::Result<()> {
             let name = options.plugin.file_stem().unwrap_or_default().to_string_lossy();
             let call = policy::read(given, (!options.same_policy).then_some(&name)).with_context(unreadable)?;
             policy::decide(&policy, call, &options.set, options.output)
+        }
+        AnyPlugin::Strategy(plugin) => {
+            strategy::decide(&plugin, &strategy::read(given, &options.set).with_context(unreadable)?, options.output)
         }
         AnyPlugin::Translator(translator) => {
             ingress::translate(&translator, &ingress::read(given, &options.set).with_context(unreadable)?)

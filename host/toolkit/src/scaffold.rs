@@ -45,6 +45,9 @@ enum Kind {
     /// A scaling policy.
     #[value(alias = "policy")]
     Autoscaler,
+    /// A rollout strategy.
+    #[value(alias = "strategy")]
+    Rollout,
     /// An ingress class.
     Ingress,
     /// A build adapter.
@@ -82,8 +85,8 @@ pub fn run(&Options { kind, ref name, lang, template }: &Options) -> anyhow::Res
     let written = write(folder, name, kind, lang, template.unwrap_or(Template::Headroom));
     written.with_context(|| format!("cannot write in {name}"))?;
 
-    if ebb_policy::bundled::component(name).is_some() {
-        output::print_stderr(format_args!("A Plugin called {name} replaces the bundled policy of that name."));
+    if crate::component::bundled(name).is_some() {
+        output::print_stderr(format_args!("A Plugin called {name} replaces the bundled plugin of that name."));
     }
     let (source, test) = match lang {
         Language::Rust => ("src/lib.rs", "cargo test"),
@@ -92,13 +95,18 @@ pub fn run(&Options { kind, ref name, lang, template }: &Options) -> anyhow::Res
         Language::Go => ("policy.go", "go test"),
     };
     output::print(format_args!("Created {name}/{source}. Next:\n  cd {name}\n  {test}\n  ebb plugin build"))?;
-    Ok(output::print(format_args!("  ebb plugin run {name}.wasm input.yaml\n  ebb apply -f plugin.yaml"))?)
+    output::print(format_args!("  ebb plugin run {name}.wasm input.yaml"))?;
+    if kind == Kind::Rollout {
+        output::print(format_args!("  ebb plugin simulate-rollout {name}.wasm --new-errors 10%"))?;
+    }
+    Ok(output::print("  ebb apply -f plugin.yaml")?)
 }
 
 fn write(folder: &Path, name: &str, kind: Kind, language: Language, template: Template) -> io::Result<()> {
     let (input, settings) = match (kind, template) {
         (Kind::Autoscaler, Template::Headroom) => (include_str!("../scaffold/autoscaler.yaml"), ""),
         (Kind::Autoscaler, Template::Latency) => (include_str!("../scaffold/latency.yaml"), ""),
+        (Kind::Rollout, _) => (include_str!("../scaffold/rollout.yaml"), ""),
         (Kind::Ingress, _) => (
             include_str!("../scaffold/ingress.yaml"),
             "  configuration: {gateway: edge/envoy}\n  grants:\n    - {apiVersion: example.com/v1, kind: EdgeRoute, access: Own}\n",
@@ -112,6 +120,7 @@ fn write(folder: &Path, name: &str, kind: Kind, language: Language, template: Te
         Language::Rust => {
             let (source, dependencies) = match kind {
                 Kind::Autoscaler => (example!(template, "rust", "src/lib.rs").1, ""),
+                Kind::Rollout => (text!("examples/rollout-rust/src/lib.rs"), ""),
                 Kind::Ingress => (text!("examples/ingress-rust/src/lib.rs"), "serde_json = \"1\"\n"),
                 Kind::Build => (text!("examples/build-rust/src/lib.rs"), "serde_json = \"1\"\n"),
             };

@@ -15,6 +15,7 @@ mod patterns;
 mod replay;
 mod report;
 mod request_time;
+pub mod rollout;
 mod standby;
 mod stats;
 mod summary;

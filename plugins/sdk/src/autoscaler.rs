@@ -21,20 +21,17 @@
 //! autoscaler::export!(Headroom);
 //! ```
 
-mod parameters;
 mod revision;
 mod shortcuts;
 
-pub use self::{
-    parameters::Parameters,
-    revision::{Bucket, Distribution, Identity, PodUsage, Responses, Statuses, Usage},
-};
+pub use self::revision::{Bucket, Distribution, Identity, PodUsage, Responses, Statuses, Usage};
 /// Makes a [`Policy`] the plugin that this crate builds.
 #[doc(inline)]
 pub use crate::__export_policy as export;
 pub use crate::bindings::autoscaler::exports::ebb::plugin::policy::{
     Bounds, Decision, Horizontal, Needs, Observation, Pods, Query, Sample, Scale, Settings, Wake,
 };
+pub use crate::parameters::Parameters;
 use crate::{Fault, bindings::autoscaler::exports::ebb::plugin::policy::Guest};
 
 /// Decides how many pods a revision should have.

@@ -36,6 +36,19 @@ pub mod build {
     });
 }
 
+pub mod rollout {
+    wit_bindgen::generate!({
+        path: "../../wit",
+        world: "rollout",
+        additional_derives: [PartialEq],
+        with: {
+            "ebb:plugin/types@0.1.0": crate::bindings::types,
+            "ebb:plugin/revision@0.1.0": crate::bindings::autoscaler::ebb::plugin::revision,
+        },
+        pub_export_macro: true,
+    });
+}
+
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __export {

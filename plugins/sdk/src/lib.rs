@@ -1,7 +1,7 @@
 //! Write ebb plugins in Rust.
 //!
 //! A plugin is a `cdylib` crate built for `wasm32-wasip2`. It implements the trait of one module, [`autoscaler`],
-//! [`ingress`] or [`build`], and names its type in that module's `export!`. The same crate builds for the host, so
+//! [`rollout`], [`ingress`] or [`build`], and names its type in that module's `export!`. The same crate builds for the host, so
 //! its unit tests are ordinary ones.
 //!
 //! Each call runs in a fresh instance with no network, files or environment, and nothing survives it but its result.
@@ -11,6 +11,7 @@
 pub mod autoscaler;
 pub mod build;
 pub mod ingress;
+pub mod rollout;
 #[cfg(not(target_arch = "wasm32"))]
 pub mod testing;
 
@@ -18,6 +19,7 @@ pub mod testing;
 pub mod bindings;
 mod duration;
 mod entries;
+mod parameters;
 
 pub use bindings::types::{Entries, Failure, Fault, Kind, Object, ObjectName};
 pub use duration::parse_duration;

@@ -9,7 +9,7 @@ use kube::ResourceExt;
 use serde::{Deserialize, Serialize};
 
 use super::{EBB_CLASS, HttpPath, Ingress, REDIRECTED, Rule, Tls, Visibility};
-use crate::{keys, names};
+use crate::{keys, names, routing::PathRule};
 
 /// The annotation that holds a list of [`Traffic`]. It is outside the spec so that a rollout disturbs no gateway.
 pub const TRAFFIC: &str = "ebb.dev/traffic";
@@ -44,6 +44,9 @@ pub struct Traffic {
     /// In place of splits: the requests go wherever those for this cluster-local host of the same namespace go.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub alias: Option<String>,
+    /// Beside `alias`: the paths that go elsewhere, the longest prefix first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub paths: Vec<PathRule>,
     /// Present while requests are routed by `Knative-Serving-Tag`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tagging: Option<Tagging>,

@@ -2,7 +2,7 @@
 
 use kube::api::ObjectMeta;
 
-use super::access::is_about_access;
+use super::{access::is_about_access, routing::is_about_routing};
 use crate::{
     Entries, autoscaling, build,
     config::{REDIRECTS, Reader, ignored, rules},
@@ -57,13 +57,17 @@ pub fn parent(metadata: &ObjectMeta, old: Option<&ObjectMeta>, path: &Path) {
 }
 
 fn warn_of_unknown_keys(annotations: &Entries, path: &Path) {
-    const FOR_USERS: [&str; 9] = [
+    const FOR_USERS: [&str; 13] = [
+        keys::AFFINITY,
         keys::ALLOW_CALLERS,
         keys::ALLOWED_HOSTS,
+        keys::HEALTH_PATH,
         keys::ISOLATION,
         keys::JWT_AUDIENCE,
         keys::JWT_ISSUER,
+        keys::RATE_LIMIT,
         build::REBUILD,
+        keys::ROLLOUT,
         keys::SCALE_AHEAD.preferred(),
         standby::MODE,
         standby::DURATION,
@@ -71,7 +75,8 @@ fn warn_of_unknown_keys(annotations: &Entries, path: &Path) {
     let is_known = |key: &str| {
         FOR_USERS.contains(&key) || [build::BUILD, build::KINDS, keys::APPLIED, "ebb.dev/restored"].contains(&key)
     };
-    for key in annotations.keys().filter(|key| key.starts_with("ebb.dev/") && !is_known(key) && !is_about_access(key)) {
+    let is_refused = |key: &str| is_about_access(key) || is_about_routing(key);
+    for key in annotations.keys().filter(|key| key.starts_with("ebb.dev/") && !is_known(key) && !is_refused(key)) {
         path.at(key).ignore(&format!("ebb knows {}", FOR_USERS.join(", ")));
     }
 }

@@ -23,6 +23,7 @@ pub fn basic_constraints(snapshot: &Snapshot, has_requests: bool, is_load_known:
         was_initialized: snapshot.autoscaler.condition(SCALE_TARGET_INITIALIZED).is_true(),
         is_overdue: snapshot.is_overdue(),
         is_load_known,
+        ceiling: snapshot.pod_limit.max,
         can_spare_busy_pods: snapshot.target.can_spare_busy_instances(),
         ..Constraints::of_healthy(snapshot.bounds.clone(), snapshot.desired(), snapshot.target.ready(), has_requests)
     }
@@ -64,10 +65,14 @@ pub fn constraints(snapshot: &Snapshot, inputs: &Inputs, retries: &mut Retries) 
     // A failed revision is Ready again only once a pod has stayed up.
     let is_recovering = basic.ready > 0 && revision.has_failed();
     let warmup = inputs.warmup_pods.map(|pods| (pods, "traffic is about to move here"));
+    let rollout = Some((snapshot.pod_limit.min, "a rollout asks for pods")).filter(|(pods, _)| *pods > 0);
     let reason = if target.is_shared() { "trying to start an instance" } else { "trying to start a pod" };
     let retry = ((is_failing && phase.is_trying) || is_recovering).then_some((1, reason));
-    let constraints =
-        Constraints { temporary_floor: warmup.or(retry), is_backing_off: is_failing && !phase.is_trying, ..basic };
+    let constraints = Constraints {
+        temporary_floor: warmup.max(rollout).or(retry),
+        is_backing_off: is_failing && !phase.is_trying,
+        ..basic
+    };
     (constraints, (is_failing || is_starting_unrouted).then_some(phase.ends_in))
 }
 

@@ -49,6 +49,8 @@ impl Decision {
             match recommendation.map(|recommendation| (&recommendation.scale, &*recommendation.reason)) {
                 _ if constraints.is_abandoned => (Scale::Pods(0), "no Route uses the revision"),
                 Some((Scale::Pods(wanted), reason)) if is_loading => (Scale::Pods(current.max(*wanted)), reason),
+                // A HorizontalPodAutoscaler cannot go to zero, and would undo the limit.
+                Some((Scale::Delegate(_), reason)) if constraints.ceiling.is_some() => (Scale::Pods(current), reason),
                 Some((scale, reason)) => (scale.clone(), reason),
                 // The constraints still give the revision its first pods.
                 None => (Scale::Pods(current), "its policy is busy"),

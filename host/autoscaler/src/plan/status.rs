@@ -84,6 +84,7 @@ fn status(snapshot: &Snapshot, state: &State, decision: &Decision) -> PodAutosca
     let waiting = || Condition::waiting("Queued", "Requests wait until a pod is ready.");
     let active = match count {
         1.. if constraints.ready > 0 => Condition::ok(),
+        0 if constraints.ceiling == Some(0) => Condition::failed("RolloutLimit", "A rollout allows it no pods."),
         _ if !is_initialized && snapshot.is_overdue() => {
             Condition::failed(TIMED_OUT, "No pod became ready within the progress deadline.")
         }

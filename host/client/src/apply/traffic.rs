@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 
 use ebb_api::{
     keys,
+    rollout::{ROLLED_BACK, USE_REPLACE, strategy},
     serving::{CONFIGURATIONS_READY, Configuration, Revision, Route, Routing, Service},
     status::{HasConditions, READY},
 };
@@ -63,6 +64,14 @@ impl TrafficChecker<'_> {
             && awaits_rebuild(&service, &configuration)
         {
             return Ok(waiting(state, "OutOfDate", "The new build has not yet begun.".into()).into());
+        }
+        if state.ready == Some(false) && !self.are_failures_current && is_cured_by_annotation(&service, &state) {
+            return Ok(waiting(
+                state,
+                "OutOfDate",
+                format!("The change to {} has not yet taken effect.", keys::ROLLOUT),
+            )
+            .into());
         }
         if state.ready == Some(true) {
             // Other Routes may follow its Configuration too.
@@ -124,6 +133,14 @@ impl TrafficChecker<'_> {
             }
         }
         Ok(state)
+    }
+}
+
+/// A change of annotations leaves the generation as it is, so the status does not show that it is out of date.
+fn is_cured_by_annotation(service: &Service, State { reason, message, .. }: &State) -> bool {
+    match strategy(service.annotations()) {
+        None => reason == ROLLED_BACK,
+        Some(name) => name == "replace" && reason != ROLLED_BACK && message.contains(USE_REPLACE),
     }
 }
 

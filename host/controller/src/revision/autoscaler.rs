@@ -12,7 +12,7 @@ use ebb_api::{
     serving::{Revision, RevisionStatus, RoutingState},
     status::{Condition, HasConditions, READY},
 };
-use ebb_autoscaler::ScaleTarget;
+use ebb_autoscaler::{ScaleTarget, pod_limit};
 use ebb_kube::{Cluster, Key, children::Child, failures::RECONCILE_FAILED, owners::child_of};
 use jiff::Timestamp;
 use kube::ResourceExt;
@@ -75,7 +75,7 @@ pub fn will_start_with_pod(cluster: &Cluster, revision: &Revision, status: &Revi
     let overrides = service.as_ref().map_or(&none, |service| service.annotations());
     let selection = PolicySelection::of(&config.autoscaler, autoscaler.annotations(), overrides);
     let bounds = Bounds::read(&selection.live, &config.autoscaler, &Faults::default().root());
-    bounds.initial.max(bounds.min) > 0
+    bounds.initial.max(bounds.min) > 0 && pod_limit(cluster, revision).0.max.is_none()
 }
 
 /// Whether pods are wanted and there is no Deployment to make them.

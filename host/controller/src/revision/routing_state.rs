@@ -12,8 +12,10 @@ use jiff::Timestamp;
 use kube::ResourceExt;
 use serde_json::json;
 
+use crate::rollouts::Rollouts;
+
 /// The value for [`keys::ROUTES`]. As in Knative, a Route that follows a Configuration uses its newest Revision before
-/// that is ready.
+/// that is ready, though not after a rollback.
 pub fn routes_using(cluster: &Cluster, revision: &Key, parent: Option<&Configuration>) -> Option<String> {
     let name = |route: Arc<Route>| route.name_any();
     let names = |route: &Arc<Route>| {
@@ -27,7 +29,7 @@ pub fn routes_using(cluster: &Cluster, revision: &Key, parent: Option<&Configura
         // Before the followers are read, so that a Route which is created meanwhile is counted at least once.
         routes.extend(will_be_followed(cluster, parent).then(|| key.name.clone()));
         let followers = cluster.routes.by_index(&key).into_iter().filter(|it| it.spec.traffic.iter().any(follows));
-        routes.extend(followers.map(name));
+        routes.extend(followers.filter(|route| !Rollouts::of(route).has_withdrawn(&revision.name)).map(name));
     }
     Some(Vec::from_iter(routes).join(",")).filter(|routes| !routes.is_empty())
 }

@@ -18,7 +18,7 @@ use super::{
     deployment::{self, Prepared},
     first_response,
     health::Health,
-    pod_events, pod_failure, pod_inputs, quota, readiness_failure, trial,
+    pod_events, pod_failure, pod_inputs, quota, readiness_failure, room, trial,
 };
 use crate::{
     children::{report_optional_write, retry_delay},
@@ -110,6 +110,7 @@ async fn assess_health(
         health = Health::both(Condition { status: ConditionStatus::Unknown, ..health.resources });
     }
     let handover_ends = quota::await_handover(cluster, revision, &mut health, now);
+    room::explain(cluster, revision, &mut health);
     let events_recheck = pod_events::explain_pending_pod(cluster, pods, &mut health, now).await;
 
     let deadline = config.deployment.progress_deadline(revision.annotations());

@@ -116,7 +116,7 @@ fn desired_ingress(
         rules.push(rule(endpoint.local_hosts.to_vec(), Visibility::ClusterLocal));
         rules.extend(endpoint.public_host.clone().map(|host| rule(vec![host], Visibility::Public)));
         let hosts = endpoint.local_hosts.iter().chain(&endpoint.public_host).cloned().collect();
-        traffic.push(Traffic { hosts, splits, alias: None, tagging: routes_by_tag.then_some(tagging) });
+        traffic.push(Traffic { hosts, splits, tagging: routes_by_tag.then_some(tagging), ..Traffic::default() });
     }
     let labels = inherit_labels(route, [(keys::ROUTE, route.name_any()), (keys::ROUTE_NAMESPACE, namespace)]);
     kingress::build(cluster, route, labels, rules, &traffic, certificates)

@@ -7,15 +7,16 @@ use ebb_api::{
 };
 use ebb_kube::{Cluster, Key};
 
-use crate::revision::trial;
+use crate::{revision::trial, rollouts::Rollouts};
 
 pub const REVISION_MISSING: &str = "RevisionMissing";
 
-/// The error is the worst of the reasons why a target cannot take traffic.
-pub fn resolve(cluster: &Cluster, route: &Route) -> Result<Vec<TrafficTarget>, Condition> {
+/// A target in a rollout gets its old Revision. The error is the worst of the reasons why a target cannot take traffic.
+pub fn resolve(cluster: &Cluster, route: &Route, rollouts: &Rollouts) -> Result<Vec<TrafficTarget>, Condition> {
     let resolved = route.spec.traffic.iter().map(|target| {
         let name = match target.revision() {
             Some(name) => named_revision(cluster, &Key::of(route).sibling(name)),
+            None if let Some(rollout) = rollouts.for_target(target) => Ok(rollout.old.clone()),
             None => latest_ready_revision(cluster, &Key::of(route).sibling(target.configuration().unwrap_or_default())),
         };
         Ok(TrafficTarget {

@@ -6,7 +6,7 @@ use ebb_api::{
     config::rules,
     keys,
     serving::{Route, TrafficTarget},
-    status::Condition,
+    status::{Condition, HasConditions},
 };
 use ebb_autoscaler::Snapshot;
 use ebb_kube::Key;
@@ -27,6 +27,16 @@ const DEFAULT_SCALE_AHEAD_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// The load is averaged over this long.
 const RECENT_SECONDS: u32 = 5;
+
+#[derive(PartialEq)]
+pub enum Pace {
+    /// The whole change at once.
+    Whole,
+    /// One step of a rollout.
+    Gradual,
+    /// Without waiting for pods.
+    Urgent,
+}
 
 /// The load on all of a Route's Revisions together.
 #[derive(Default)]
@@ -69,11 +79,14 @@ pub fn wait_for_pods(
     route: &Route,
     served: &[TrafficTarget],
     next: &[TrafficTarget],
-    is_rolling: bool,
+    pace: Pace,
 ) -> Option<(Condition, Duration)> {
     let timeout = keys::SCALE_AHEAD.get(route.annotations()).map(str::trim).and_then(|text| rules::SECONDS.parse(text));
-    let (route, tolerance) = (&Key::of(route), if is_rolling { SMALL_STEP } else { 0.0 });
+    let (route, tolerance) = (&Key::of(route), if pace == Pace::Gradual { SMALL_STEP } else { 0.0 });
     let (before, mut gaining) = (shares(route, served), shares(route, next));
+    let is_failing =
+        |key: &Key| pass.links.is_failing(key) || pass.cluster.revisions.get(key).is_some_and(|it| it.has_failed());
+    let leaves_failing = before.iter().any(|(key, share)| gaining.get(key).unwrap_or(&0.0) < share && is_failing(key));
     gaining.retain(|key, share| *share > before.get(key).unwrap_or(&0.0) + tolerance);
     if gaining.is_empty() {
         return None;
@@ -91,7 +104,7 @@ pub fn wait_for_pods(
             (snapshot.awake() < *pods && !snapshot.target.lacks_room()).then(|| (&key.name, snapshot.awake(), *pods))
         })
     };
-    if find_shortage().is_some() {
+    if pace != Pace::Urgent && !leaves_failing && find_shortage().is_some() {
         let requested = needs.iter().cloned().collect();
         let waited = pass.scaling.warmups.request(route, requested, pass.now);
         let time_left = timeout.unwrap_or(DEFAULT_SCALE_AHEAD_TIMEOUT).saturating_sub(waited);
@@ -116,9 +129,9 @@ fn snapshot(pass: &Reconciliation, revision: &Key) -> Option<Snapshot> {
     Snapshot::at(&pass.cluster, &pass.links, revision, pass.now)
 }
 
-/// The old percents with the new tags, since a tag need not wait.
+/// The old percents with the new tags, since a tag need not wait. Flagger looks for its target even at 0%.
 pub fn traffic_while_waiting(served: &[TrafficTarget], next: Vec<TrafficTarget>) -> Vec<TrafficTarget> {
-    let shares = served.iter().filter(|target| target.percent > Some(0));
+    let shares = served.iter().filter(|target| target.percent > Some(0) || target.tag().is_none());
     let tags = next.into_iter().filter(|target| target.tag().is_some());
     let shares = shares.map(|target| TrafficTarget { tag: None, ..target.clone() });
     shares.chain(tags.map(|target| TrafficTarget { percent: Some(0), ..target })).collect()

@@ -1,13 +1,15 @@
 //! A Service's status, from those of its Configuration and its Route.
 
 use ebb_api::{
+    rollout::{IN_PROGRESS, ROLLED_BACK, ROLLED_OUT, strategy},
     serving::{CONFIGURATIONS_READY, Configuration, PUBLIC, ROUTES_READY, Route, Service, ServiceStatus},
     status::{Condition, HasConditions},
 };
 use ebb_kube::{children::Child, restore::AWAITING_RESTORE};
 use jiff::Timestamp;
+use kube::ResourceExt;
 
-use crate::route::REVISION_MISSING;
+use crate::{rollouts::Rollouts, route::REVISION_MISSING};
 
 pub fn of(
     service: &Service,
@@ -21,7 +23,9 @@ pub fn of(
     }
     if let Some(child) = route.as_ref().ok().and_then(|child| child.status()) {
         status.routing = child.routing.clone();
-        status.common.set_info_condition(PUBLIC, child.common.find(PUBLIC).map(|public| public.condition.clone()), now);
+        for name in [PUBLIC, ROLLED_OUT] {
+            status.common.set_info_condition(name, child.common.find(name).map(|named| named.condition.clone()), now);
+        }
     }
 
     let configured = readiness(configuration, "Configuration");
@@ -43,11 +47,17 @@ pub fn of(
     if configured.reason == AWAITING_RESTORE && routed.reason == REVISION_MISSING {
         routed = configured.clone();
     }
-    status.common.set_conditions(
-        service.metadata.generation,
-        [(CONFIGURATIONS_READY, configured), (ROUTES_READY, routed)],
-        now,
-    );
+    // A rollback may be that of an earlier template.
+    let newest = configuration.as_ref().ok().and_then(|child| child.ready()).and(status.latest.created.as_ref());
+    let is_withdrawn = |route: &Route| newest.is_some_and(|newest| Rollouts::of(route).has_withdrawn(newest));
+    if is_managed && routed.reason == ROLLED_BACK && !route.as_deref().is_ok_and(is_withdrawn) {
+        routed = out_of_date("Route");
+    }
+    // A strategy's account includes that of the new Revision, so it wins a tie.
+    let is_rollout = strategy(service.annotations()).is_some() && [IN_PROGRESS, ROLLED_BACK].contains(&&*routed.reason);
+    let mut parts = [(CONFIGURATIONS_READY, configured), (ROUTES_READY, routed)];
+    parts.rotate_left(is_rollout.into());
+    status.common.set_conditions(service.metadata.generation, parts, now);
     status
 }
 

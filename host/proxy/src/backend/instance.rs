@@ -11,7 +11,7 @@ use std::{
 use parking_lot::Mutex;
 
 use super::health::Health;
-use crate::endpoint::Endpoint;
+use crate::{endpoint::Endpoint, hashing::hash};
 
 /// One of the instances that a revision's policy wants, in a shared runner.
 pub struct RunnerInstance {
@@ -34,6 +34,8 @@ impl RunnerInstance {
 /// Its counters change only under the backend's lock.
 pub struct TrackedInstance {
     pub id: String,
+    /// Of the id.
+    pub(super) hash: u64,
     pub endpoint: Endpoint,
     pub(super) active: AtomicU32,
     /// How many of the active requests are tunnels.
@@ -45,7 +47,7 @@ pub struct TrackedInstance {
 impl TrackedInstance {
     pub(super) fn new(id: String, endpoint: Endpoint) -> Arc<Self> {
         let (active, tunnels, health) = Default::default();
-        Arc::new(Self { id, endpoint, active, tunnels, is_serving: true.into(), health })
+        Arc::new(Self { hash: hash(&[id.as_bytes()]), id, endpoint, active, tunnels, is_serving: true.into(), health })
     }
 
     pub(super) fn active(&self) -> u32 {

@@ -1,11 +1,11 @@
-//! Chooses the instance for a request: a less busy one, and not one that is stalled or fails far more than the others.
+//! Chooses the instance for a request: its client's own or a less busy one, and not one that is stalled or fails far more than the others.
 
 use std::{sync::Arc, time::Duration};
 
-use http::request::Parts;
 use tokio::time::Instant;
 
 use super::{health::RequestOutcome, instance::TrackedInstance};
+use crate::hashing::score;
 
 /// An instance is stalled once it has answered nothing for this many times the usual latency, and at least this long.
 const STALL_FACTOR: u32 = 5;
@@ -14,21 +14,21 @@ const MIN_STALL_TIMEOUT: Duration = Duration::from_millis(400);
 /// The latency is an average over about this many responses.
 const LATENCY_SAMPLES: u32 = 8;
 
-/// What the picker sees of a request. It has no fields while no choice depends on the request.
+/// Without a concurrency limit, an instance is full once it is at its target, and this many times as busy as the average.
+const MAX_IMBALANCE: f32 = 1.25;
+
+/// What the picker sees of a request.
 ///
 /// The instance for a queued request is picked by whichever task frees a slot. That task cannot borrow the request's
 /// head, so the queue keeps this with each entry.
 #[derive(Clone, Copy, Default)]
-pub struct RequestSummary {}
-
-impl RequestSummary {
-    pub fn of(_head: &Parts) -> Self {
-        Self {}
-    }
+pub struct RequestSummary {
+    pub affinity: Option<u64>,
 }
 
-#[derive(Default)]
 pub struct Picker {
+    /// The requests that an instance should have at once. `None` with a concurrency limit, which alone decides.
+    target: Option<u32>,
     /// The instances that take requests.
     pub instances: Vec<Arc<TrackedInstance>>,
     /// The average time until the head of a successful response.
@@ -48,9 +48,13 @@ pub struct HealthSample {
 }
 
 impl Picker {
-    /// Takes the less busy of two random instances. An ejected instance gets requests only if every reachable instance
-    /// is ejected.
-    pub fn pick(&self, _request: RequestSummary, has_room: impl Fn(&TrackedInstance) -> bool) -> Option<Pick> {
+    pub fn new(target: Option<u32>) -> Self {
+        Self { target, instances: Vec::new(), latency: None }
+    }
+
+    /// Takes the first instance with room in the order of the request's affinity key, or else the less busy of two random
+    /// ones. An ejected instance gets requests only if every reachable instance is ejected.
+    pub fn pick(&self, request: RequestSummary, has_room: impl Fn(&TrackedInstance) -> bool) -> Option<Pick> {
         let is_free = |instance: &&Arc<TrackedInstance>| has_room(instance) && instance.is_reachable();
         let count = self.instances.len();
         if count < 2 {
@@ -64,7 +68,14 @@ impl Picker {
         let pair = [first, (first + fastrand::usize(1..count)) % count].map(|index| &self.instances[index]);
         let free = || self.instances.iter().filter(is_free);
         let has_healthy = || self.instances.iter().filter(is_healthy).any(|instance| instance.is_reachable());
-        let instance = (pair.into_iter().filter(is_free).filter(is_healthy).min_by_key(active))
+        let own = request.affinity.and_then(|key| {
+            let (total, target) =
+                (self.instances.iter().map(|it| it.active()).sum::<u32>(), self.target.unwrap_or(u32::MAX));
+            let full = target.max((MAX_IMBALANCE * (total + 1) as f32 / count as f32).ceil() as u32);
+            free().filter(|it| it.active() < full).filter(is_healthy).max_by_key(|it| score(key, it.hash))
+        });
+        let instance = own
+            .or_else(|| pair.into_iter().filter(is_free).filter(is_healthy).min_by_key(active))
             .or_else(|| free().filter(is_healthy).min_by_key(active))
             .or_else(|| free().min_by_key(active).filter(|_| !has_healthy()))?;
         let is_trial = instance.health.lock().begin(now, stall_timeout);

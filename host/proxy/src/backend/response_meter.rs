@@ -1,7 +1,7 @@
-//! Counts a revision's responses for its scaling policy, while a controller asks for them.
+//! Counts a revision's failures, and all of its responses while a controller asks for them.
 
 use std::{
-    sync::atomic::{AtomicBool, Ordering::Relaxed},
+    sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed},
     time::Duration,
 };
 
@@ -13,6 +13,8 @@ pub struct ResponseMeter {
     /// Spares a request the lock while nothing is measured.
     is_on: AtomicBool,
     unreported: Mutex<Option<Box<Responses>>>,
+    /// Since the last report of load.
+    failures: AtomicU32,
 }
 
 impl ResponseMeter {
@@ -32,6 +34,23 @@ impl ResponseMeter {
         if self.is_on() {
             unreported.get_or_insert_default().record(queue, app, status);
         }
+    }
+
+    pub fn count_failure(&self) {
+        self.failures.fetch_add(1, Relaxed);
+    }
+
+    /// For a failure that the response's status does not show.
+    pub fn record_other_failure(&self) {
+        self.count_failure();
+        let mut unreported = self.unreported.lock();
+        if self.is_on() {
+            unreported.get_or_insert_default().other_failures += 1;
+        }
+    }
+
+    pub fn take_failures(&self) -> u32 {
+        self.failures.swap(0, Relaxed)
     }
 
     /// The responses since the last call, if there were any.

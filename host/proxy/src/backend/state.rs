@@ -51,16 +51,18 @@ pub struct State<L> {
     pub is_on_disk: bool,
     /// Whether no report has yet shown the request that has woken the revision.
     pub has_unreported_wake: bool,
+    /// Whether the Revision's status says so.
+    pub has_failed: bool,
     /// Whether the revision is gone.
     pub is_closed: bool,
 }
 
 impl<L> State<L> {
-    pub fn new(limit: Option<u32>) -> Self {
+    pub fn new(limit: Option<u32>, target: u32) -> Self {
         Self {
             limit,
             instances: HashMap::new(),
-            picker: Picker::default(),
+            picker: Picker::new(limit.is_none().then_some(target)),
             ownership: SlotOwnership::default(),
             holds: Holds::default(),
             outage: None,
@@ -73,6 +75,7 @@ impl<L> State<L> {
             has_unreported_demand: false,
             is_on_disk: false,
             has_unreported_wake: false,
+            has_failed: false,
             is_closed: false,
         }
     }
@@ -133,6 +136,14 @@ impl<L> State<L> {
         Some(pick)
     }
 
+    /// Takes the least busy instance that is awake, free slot or not. That is no load.
+    pub fn take_for_check(&mut self) -> Option<Arc<TrackedInstance>> {
+        let awake = self.picker.instances.iter().filter(|instance| !self.is_on_disk && self.holds.admit(&instance.id));
+        let instance = awake.min_by_key(|instance| (!instance.is_reachable(), instance.active()))?;
+        instance.active.fetch_add(1, Relaxed);
+        Some(instance.clone())
+    }
+
     /// Takes a free slot for the request that has waited longest, and removes that request from the queue.
     pub fn take_slot_for_queue(&mut self) -> Option<(oneshot::Sender<L>, Pick)> {
         let (_, &(request, _)) = self.queue.first_key_value()?;
@@ -157,8 +168,8 @@ impl<L> State<L> {
         self.limit.is_none_or(|limit| instance.active() < self.ownership.share(&instance.id, limit))
     }
 
-    pub fn release_slot(&mut self, instance: &TrackedInstance) {
-        self.in_flight -= 1;
+    pub fn release_slot(&mut self, instance: &TrackedInstance, is_check: bool) {
+        self.in_flight -= u32::from(!is_check);
         instance.active.fetch_sub(1, Relaxed);
     }
 
@@ -236,13 +247,13 @@ impl<L> State<L> {
         }
     }
 
-    /// The load since the last call, if there was any. `answered` is left at 0.
+    /// The load since the last call, if there was any. The counts of responses are left at 0.
     pub fn take_load(&mut self, revision: &Key) -> Option<Load> {
         self.peak_queue_length = self.queue.len();
         self.has_unreported_wake &= self.in_flight == 0 && self.queue.is_empty();
         let (concurrency, requests) = self.meter.take()?;
         let busy = self.active_instances().map(|instance| instance.id.clone()).collect();
-        Some(Load { now: self.demand(revision), concurrency, requests, busy, answered: 0 })
+        Some(Load { now: self.demand(revision), concurrency, requests, busy, answered: 0, failed: 0 })
     }
 
     fn active_instances(&self) -> impl Iterator<Item = &Arc<TrackedInstance>> {

@@ -88,6 +88,7 @@ impl RevisionSender<'_> {
                 }
                 request.head.headers.remove(headers::REVISION);
                 request.head.headers.remove(headers::QUEUED_MS);
+                request.head.headers.remove(headers::AFFINITY);
                 request.set_reservation(None);
                 attempts += 1;
                 continue;
@@ -115,7 +116,11 @@ impl RevisionSender<'_> {
             match sent.map_err(|_| RequestError::ResponseTimeout)? {
                 Ok((response, exchange)) => {
                     backend.count_answer();
-                    lease.record(outcome(&response));
+                    let outcome = outcome(&response);
+                    lease.record(outcome);
+                    if outcome == RequestOutcome::Failure && !response.status().is_server_error() {
+                        backend.responses.record_other_failure();
+                    }
                     return Ok(Sent::Answered(response, exchange, Some(lease)));
                 }
                 Err(SendError::Broken(error)) if is_upload_error(&error) => return Err(error.into()),
@@ -148,6 +153,7 @@ impl RevisionSender<'_> {
     fn address_to_owner(&self, request: &mut OutgoingRequest) -> Result<(), RequestError> {
         let revision = HeaderValue::try_from(self.backend.key.to_string()).map_err(|_| RequestError::NoRevision)?;
         request.head.headers.insert(headers::REVISION, revision);
+        request.head.headers.extend(request.affinity.map(|key| (headers::AFFINITY, key.into())));
         // The owner cannot count the part of the body that is buffered here, so this proxy does. With HTTP/2 that part
         // is no larger than what the owner buffers and counts.
         if request.has_body() && request.head.version != Version::HTTP_2 {
@@ -165,7 +171,7 @@ impl RevisionSender<'_> {
         timing: &mut Timing,
         deadline: Instant,
     ) -> Result<Granted, RequestError> {
-        let mut slot = pin!(self.backend.acquire(RequestSummary::of(&request.head), ticket));
+        let mut slot = pin!(self.backend.acquire(RequestSummary { affinity: request.affinity }, ticket));
         let granted = match poll!(slot.as_mut()) {
             Poll::Ready(lease) => lease.map(Granted::Slot),
             Poll::Pending => {
@@ -211,7 +217,7 @@ impl RevisionSender<'_> {
     }
 
     fn successor(&self, request: &OutgoingRequest) -> Option<Arc<Backend>> {
-        self.proxy().hosts.read().successor(&headers::host(self.authority), &request.head, self.backend)
+        self.proxy().hosts.read().successor(&headers::host(self.authority), request, self.backend)
     }
 }
 

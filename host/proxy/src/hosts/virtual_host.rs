@@ -13,8 +13,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::ResourceExt;
 use rustls::sign::CertifiedKey;
 
-use super::{revisions::Revisions, weighted::choose};
-use crate::{access::Restrictions, backend::Backend, endpoint::Endpoint};
+use super::{aliases::Aliases, revisions::Revisions, weighted::choose};
+use crate::{access::Restrictions, backend::Backend, endpoint::Endpoint, route_rules::RouteRules};
 
 type Headers = Vec<(HeaderName, HeaderValue)>;
 
@@ -45,8 +45,8 @@ pub struct Split {
 #[derive(Clone)]
 pub enum SplitTarget {
     Revisions(Arc<Revisions>),
-    /// Whatever this cluster-local host leads to.
-    Alias(String),
+    /// Whatever some cluster-local hosts lead to.
+    Aliases(Arc<Aliases>),
     Service {
         endpoint: Arc<Endpoint>,
         h2c: bool,
@@ -128,14 +128,15 @@ impl ResolvedIngress<'_> {
     fn target(&self, traffic: &Traffic) -> SplitTarget {
         let key = Key::of(self.ingress);
         match &traffic.alias {
-            Some(host) if host.split('.').nth(1) == Some(&key.namespace) => SplitTarget::Alias(host.clone()),
-            Some(_) => SplitTarget::Missing,
+            Some(host) => Aliases::new(host, &traffic.paths, &key.namespace)
+                .map_or(SplitTarget::Missing, |aliases| SplitTarget::Aliases(aliases.into())),
             None => {
                 let public = self.ingress.spec.rules.iter().filter(|rule| rule.visibility == Visibility::Public);
                 let is_private = !public.flat_map(|rule| &rule.hosts).any(|host| traffic.hosts.contains(host));
                 let restrictions = Restrictions::new(self.ingress.annotations(), is_private);
                 let backend = |name: &str| self.backends.get(&key.sibling(name)).cloned();
-                SplitTarget::Revisions(Revisions::new(traffic, restrictions, backend).into())
+                let rules = RouteRules::new(&key, self.ingress.annotations());
+                SplitTarget::Revisions(Revisions::new(traffic, restrictions, rules, backend).into())
             }
         }
     }

@@ -1,4 +1,5 @@
-//! Gives each revision with a concurrency limit to one of the ready proxies. Each proxy computes the same owner.
+//! Gives each revision with a concurrency limit to one of the ready proxies, and tells the rate limiter of them. Each
+//! proxy computes the same owner.
 
 use std::{cmp::Reverse, collections::HashMap, net::SocketAddr, sync::Arc};
 
@@ -10,6 +11,7 @@ use crate::{
     descriptors::Descriptors,
     endpoint::Endpoint,
     handover,
+    hashing::hash,
     proxy::Proxy,
 };
 
@@ -37,7 +39,22 @@ impl Peers {
             Some((pod.name_any(), known.cloned().unwrap_or_else(|| Endpoint::for_peer(address, &proxy.tls))))
         });
         self.ready = ready.collect();
+        self.update_rate_limiter(proxy);
         proxy.backends.read().values().for_each(|backend| self.assign(backend));
+    }
+
+    /// It has endpoints of its own, since it pauses a proxy that is merely slow.
+    fn update_rate_limiter(&self, proxy: &Proxy) {
+        let mut candidates = proxy.rate_limiter.proxies.write();
+        let known = HashMap::<_, _>::from_iter(
+            candidates.drain(..).filter_map(|(_, peer)| Some((peer.as_ref()?.socket_address()?, peer?))),
+        );
+        candidates.extend(self.ready.iter().map(|(name, peer)| {
+            let address = peer.socket_address().filter(|_| *name != self.own_name);
+            let endpoint =
+                |address| known.get(&address).cloned().unwrap_or_else(|| Endpoint::for_peer(address, &proxy.tls));
+            (hash(&[name.as_bytes()]), address.map(endpoint))
+        }));
     }
 
     /// By rendezvous hashing, so that a proxy that comes or goes changes the owner of few revisions.

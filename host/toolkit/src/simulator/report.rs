@@ -1,6 +1,6 @@
 //! A page that needs no other file and runs no script.
 
-mod axis;
+pub mod axis;
 mod chart;
 mod percentiles;
 

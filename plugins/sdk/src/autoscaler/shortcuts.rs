@@ -1,11 +1,13 @@
 //! Short ways to make and read the records of the interface.
 
-use super::{Bounds, Decision, Needs, Observation, Pods, Query, Scale, Settings, Wake, parameters::PREFIX};
+use super::{Bounds, Decision, Needs, Observation, Pods, Query, Scale, Settings, Wake};
+use crate::parameters::WorldSettings;
 
 impl Settings {
     /// Settings with these parameters, named without their prefix. For unit tests.
     pub fn with(parameters: &[(&str, &str)]) -> Self {
-        let parameters = parameters.iter().map(|(name, value)| (format!("{PREFIX}{name}"), (*value).into())).collect();
+        let parameters =
+            parameters.iter().map(|(name, value)| (format!("{}{name}", Self::PREFIX), (*value).into())).collect();
         Self { parameters, configuration: Vec::new(), container_concurrency: 0 }
     }
 }

@@ -39,7 +39,7 @@ const CONSEQUENCES: [(&[&str], &str); 14] = [
     ),
     (&["container-dependencies"], "containers start together, so each must wait for those that it calls"),
     (&["cpu-throttling", "startup-cpu-boost"], "a pod has its CPU for as long as it runs, and no more at its start"),
-    (&["sessionAffinity"], "a client's requests may reach different pods"),
+    (&["sessionAffinity"], "if it is true, the Service now has ebb.dev/affinity: cookie"),
     (&["binary-authorization"], "nothing checks the image's attestations, unless the cluster does"),
     (&["encryption-key", "post-key-revocation-"], "that key no longer encrypts the image or stops the pods"),
     (&["execution-environment"], "pods run on the cluster's container runtime, which may have no sandbox"),
@@ -61,8 +61,12 @@ pub fn convert(service: &mut Value, report: &mut Report) {
         records.extend(metadata.keys().filter(|name| !is_kept(name)).map(|name| format!("{place}.{name}")));
         metadata.retain(|name, _| is_kept(name));
     }
+    let affinity = fields::entries(service, TEMPLATE_ANNOTATIONS).remove("run.googleapis.com/sessionAffinity");
     for place in [LABELS, ANNOTATIONS, TEMPLATE_LABELS, TEMPLATE_ANNOTATIONS] {
         let mut entries = fields::entries(service, place);
+        if place == ANNOTATIONS && affinity.as_deref() == Some("true") {
+            entries.entry(keys::AFFINITY.into()).or_insert_with(|| "cookie".into());
+        }
         records.extend(entries.extract_if(.., |key, _| is_record(key)).map(|(key, _)| key));
         entries.retain(|key, value| {
             let consequence = why_dropped(place, key, value);

@@ -15,9 +15,19 @@ pub fn svg(scenario: &Scenario, label: &str, bottom: f64, content: &str) -> Stri
         30..=1440 => "%H:%M",
         _ => "%b %d %H:%M",
     };
+    svg_with_times(
+        |sixth| scenario.clock(scenario.length * sixth / 6).strftime(format).to_string(),
+        label,
+        bottom,
+        content,
+    )
+}
+
+/// `time` gives the text for each sixth of the width, from 0 to 6.
+pub fn svg_with_times(time: impl Fn(u64) -> String, label: &str, bottom: f64, content: &str) -> String {
     let times = String::from_iter((0..=6).map(|sixth| {
-        let (x, time) = (LEFT + WIDTH * sixth / 6, scenario.clock(scenario.length * sixth as u64 / 6));
-        format!("<text x=\"{x}\" y=\"{}\" text-anchor=\"middle\">{}</text>", bottom + 16.0, time.strftime(format))
+        let x = LEFT + WIDTH * sixth / 6;
+        format!("<text x=\"{x}\" y=\"{}\" text-anchor=\"middle\">{}</text>", bottom + 16.0, time(sixth as u64))
     }));
     let (width, height) = (RIGHT + LEFT, bottom + 20.0);
     format!("<svg viewBox=\"0 0 {width} {height}\" role=\"img\" aria-label=\"{label}\">{times}{content}</svg>")

@@ -1,10 +1,10 @@
-//! Moves the traffic that follows a Configuration to its new Revision a little at a time.
+//! Moves the traffic that follows a Configuration to its new Revision evenly, over its `rollout-duration`.
 //!
 //! The shares are a function of the time since a rollout began, so a restart of the controller loses nothing.
 
 use std::{collections::BTreeMap, time::Duration};
 
-use ebb_api::{Entries, serving::TrafficTarget, status::Condition};
+use ebb_api::{Entries, rollout::IN_PROGRESS, serving::TrafficTarget, status::Condition};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -13,7 +13,7 @@ const ROLLOUTS: &str = "ebb.dev/rollouts";
 
 /// The rollouts under way, by Configuration.
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub struct Rollouts(BTreeMap<String, Rollout>);
+pub struct TimedRollouts(BTreeMap<String, Rollout>);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 struct Rollout {
@@ -50,7 +50,7 @@ impl Rollout {
     }
 }
 
-impl Rollouts {
+impl TimedRollouts {
     pub fn read(annotations: &Entries) -> Self {
         annotations.get(ROLLOUTS).and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default()
     }
@@ -66,7 +66,7 @@ impl Rollouts {
     pub fn condition(&self) -> Option<Condition> {
         let message =
             |rollout: &Rollout| format!("Traffic is moving to Revision {:?}, by rollout-duration.", rollout.to);
-        self.0.values().next().map(|rollout| Condition::waiting("RolloutInProgress", message(rollout)))
+        self.0.values().next().map(|rollout| Condition::waiting(IN_PROGRESS, message(rollout)))
     }
 
     /// The traffic to serve now. `resolved` has the spec's targets, each with its Revision. A tag moves at once.
@@ -150,7 +150,7 @@ mod tests {
                 duration: Duration::from_secs(self.duration),
                 now: Timestamp::from_second(second).unwrap(),
             };
-            let (traffic, next) = Rollouts::read(&self.annotations).advance(spec.clone(), &inputs);
+            let (traffic, next) = TimedRollouts::read(&self.annotations).advance(spec.clone(), &inputs);
             next.write(&mut self.annotations);
             self.served = traffic;
             self.served.iter().map(|one| (one.revision().unwrap().into(), one.percent.unwrap())).skip(1).collect()

@@ -1,4 +1,4 @@
-//! Reads a policy's parameters, and finds the wrong and the misspelt.
+//! Reads a policy's or a strategy's parameters, and finds the wrong and the misspelt.
 
 use std::{
     fmt::Display,
@@ -7,30 +7,62 @@ use std::{
     time::Duration,
 };
 
-use super::Settings;
-use crate::{Fault, parse_duration};
+use crate::{
+    Entries, Fault,
+    bindings::{autoscaler::exports::ebb::plugin::policy, rollout::exports::ebb::plugin::strategy},
+    parse_duration,
+};
 
-pub(super) const PREFIX: &str = "autoscaling.ebb.dev/";
 const KNATIVE_PREFIX: &str = "autoscaling.knative.dev/";
 
-/// A policy's parameters, by their names without a prefix.
+/// The settings of one world's plugins.
+pub trait WorldSettings {
+    /// How the keys of the parameters' annotations begin.
+    const PREFIX: &str;
+    /// What such a plugin is called.
+    const NOUN: &str;
+
+    /// The annotations, and the configuration.
+    fn entries(&self) -> (&Entries, &Entries);
+}
+
+impl WorldSettings for policy::Settings {
+    const PREFIX: &str = "autoscaling.ebb.dev/";
+    const NOUN: &str = "policy";
+
+    fn entries(&self) -> (&Entries, &Entries) {
+        (&self.parameters, &self.configuration)
+    }
+}
+
+impl WorldSettings for strategy::Settings {
+    const PREFIX: &str = "rollout.ebb.dev/";
+    const NOUN: &str = "strategy";
+
+    fn entries(&self) -> (&Entries, &Entries) {
+        (&self.parameters, &self.configuration)
+    }
+}
+
+/// A plugin's parameters, by their names without a prefix.
 ///
-/// The value of NAME is the annotation `autoscaling.ebb.dev/NAME`, or else `autoscaling.knative.dev/NAME`, or else the
-/// key NAME in the configuration of the policy's `Plugin`. Each reader returns `None` if the parameter is unset or
-/// wrong, and in the second case records a fault.
-pub struct Parameters<'a> {
-    settings: &'a Settings,
+/// For a policy, the value of NAME is the annotation `autoscaling.ebb.dev/NAME`, or else `autoscaling.knative.dev/NAME`.
+/// For a strategy, it is the annotation `rollout.ebb.dev/NAME`. Without an annotation, it is the key NAME in the
+/// configuration of the `Plugin`. Each reader returns `None` if the parameter is unset or wrong, and in the second case
+/// records a fault.
+pub struct Parameters<'a, S = policy::Settings> {
+    settings: &'a S,
     read: Vec<&'a str>,
     faults: Vec<Fault>,
 }
 
-impl<'a> Parameters<'a> {
-    pub(super) fn new(settings: &'a Settings) -> Self {
+impl<'a, S: WorldSettings> Parameters<'a, S> {
+    pub(crate) fn new(settings: &'a S) -> Self {
         Self { settings, read: Vec::new(), faults: Vec::new() }
     }
 
     /// Everything that the host passed.
-    pub fn settings(&self) -> &'a Settings {
+    pub fn settings(&self) -> &'a S {
         self.settings
     }
 
@@ -66,7 +98,7 @@ impl<'a> Parameters<'a> {
 
     /// Records a fault, such as that a parameter is missing or contradicts another.
     pub fn refuse(&mut self, name: &str, message: impl Display) {
-        let key = self.find(name).map_or_else(|| format!("{PREFIX}{name}"), |(key, _)| key.clone());
+        let key = self.find(name).map_or_else(|| format!("{}{name}", S::PREFIX), |(key, _)| key.clone());
         self.report(Fault { key, message: message.to_string() });
     }
 
@@ -76,22 +108,22 @@ impl<'a> Parameters<'a> {
     }
 
     fn find(&self, name: &str) -> Option<&'a (String, String)> {
-        let Settings { parameters, configuration, .. } = self.settings;
-        [(PREFIX, parameters), (KNATIVE_PREFIX, parameters), ("", configuration)]
+        let (parameters, configuration) = self.settings.entries();
+        [(S::PREFIX, parameters), (KNATIVE_PREFIX, parameters), ("", configuration)]
             .into_iter()
             .find_map(|(prefix, entries)| entries.iter().find(|(key, _)| key.strip_prefix(prefix) == Some(name)))
     }
 
-    pub(super) fn into_faults(mut self) -> Vec<Fault> {
-        let names = |prefix| self.settings.parameters.iter().filter_map(move |(key, _)| key.strip_prefix(prefix));
+    pub(crate) fn into_faults(mut self) -> Vec<Fault> {
+        let names = |prefix| self.settings.entries().0.iter().filter_map(move |(key, _)| key.strip_prefix(prefix));
         // The host gives a twin under Knative's prefix to each name that its fallback policy reads.
         let is_known = |name: &&str| self.read.contains(name) || names(KNATIVE_PREFIX).any(|twin| twin == *name);
-        for name in names(PREFIX).filter(|name| !is_known(name)) {
+        for name in names(S::PREFIX).filter(|name| !is_known(name)) {
             let message = match &self.read[..] {
-                [] => "is not a parameter of this policy".into(),
-                read => format!("is not a parameter of this policy, which has {}", read.join(", ")),
+                [] => format!("is not a parameter of this {}", S::NOUN),
+                read => format!("is not a parameter of this {}, which has {}", S::NOUN, read.join(", ")),
             };
-            self.faults.push(Fault { key: format!("{PREFIX}{name}"), message });
+            self.faults.push(Fault { key: format!("{}{name}", S::PREFIX), message });
         }
         self.faults
     }
@@ -109,7 +141,7 @@ fn words<T: Display>(range: &impl RangeBounds<T>) -> String {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
+    use super::{policy::Settings, *};
 
     fn faults(settings: &Settings) -> Vec<String> {
         let mut parameters = Parameters::new(settings);
