@@ -17,6 +17,7 @@ from local_tls import local_tls
 from metrics import metrics
 from model import model
 from processes import private_kib
+from routing import affinity, routing_cost
 from standby import standby
 from standby_cycles import standby_cycles
 from timing import now_ms, stagger, until
@@ -142,7 +143,7 @@ SCENARIOS: dict[str, Callable[[Bench], Iterable[Figure]]] = {
     scenario.__name__: scenario
     for scenario in (
         *(memory, secrets, warm, metrics, cold, deploy, burst, rollout, zero, admission, build),
-        *(standby, standby_cycles),
+        *(standby, standby_cycles, affinity, routing_cost),
         *(fleet, crowd, strain, bodies, ingress, internal_tls, local_tls, model),
         *(wasm_wake, wasm_warm, wasm_siblings, wasm_restarts, wasm_fleet),
     )

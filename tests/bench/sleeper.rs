@@ -3,6 +3,7 @@
 //! `GET /?sleep=MS` waits, then answers `POD REVISION LISTENING PEAK`: the last two are when it began to listen, in
 //! milliseconds since the epoch, and the most requests that it has had in flight. A request's body is dropped, and
 //! `GET /?bytes=N` answers with that many. With `compute=MICROSECONDS`, a request first uses that much processor time.
+//! With `session=N&miss=MS`, it waits that long unless N is among its last 32 sessions, and answers `hit` or `miss`.
 //! The variable `START_MS` makes the app take that much longer to start.
 //!
 //! `?resumes=1` answers `POD LISTENING RESUMES`, which ends with how often SIGCONT has come. Given a command, this program
@@ -12,6 +13,7 @@ mod stopwatch;
 
 use std::io::{self, BufRead, BufReader, BufWriter, Read, Result, Write};
 use std::net::{TcpListener, TcpStream};
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::{Duration, UNIX_EPOCH};
 use std::{env, thread};
@@ -19,6 +21,9 @@ use std::{env, thread};
 static IN_FLIGHT: AtomicUsize = AtomicUsize::new(0);
 static PEAK: AtomicUsize = AtomicUsize::new(0);
 static RESUMES: AtomicUsize = AtomicUsize::new(0);
+/// The latest comes last.
+static SESSIONS: Mutex<Vec<u64>> = Mutex::new(Vec::new());
+const MAX_SESSIONS: usize = 32;
 const SIGTERM: i32 = 15;
 const SIGCONT: i32 = 18;
 const CLOCK_THREAD_CPUTIME_ID: i32 = 3;
@@ -46,6 +51,17 @@ fn thread_time() -> Duration {
     Duration::new(time[0] as u64, time[1] as u32)
 }
 
+/// Returns whether the session was cached already.
+fn cache(session: u64) -> bool {
+    let Ok(mut sessions) = SESSIONS.lock() else { return false };
+    let found = sessions.iter().position(|cached| *cached == session);
+    if let Some(evicted) = found.or((sessions.len() == MAX_SESSIONS).then_some(0)) {
+        sessions.remove(evicted);
+    }
+    sessions.push(session);
+    found.is_some()
+}
+
 fn serve(mut stream: &TcpStream, identity: &str, run: &str) -> Result<()> {
     stream.set_nodelay(true)?;
     let mut reader = BufReader::with_capacity(16 << 10, stream);
@@ -67,9 +83,16 @@ fn serve(mut stream: &TcpStream, identity: &str, run: &str) -> Result<()> {
         if let Some(ms) = number(&request, "sleep=") {
             thread::sleep(Duration::from_millis(ms));
         }
+        let is_hit = number(&request, "session=").map(cache);
+        if let Some(ms) = number(&request, "miss=").filter(|_| is_hit == Some(false)) {
+            thread::sleep(Duration::from_millis(ms));
+        }
         IN_FLIGHT.fetch_sub(1, SeqCst);
         let (start, count) = if request.contains("resumes=") { (run, &RESUMES) } else { (identity, &PEAK) };
-        let body = format!("{start} {}\n", count.load(SeqCst));
+        let body = match is_hit {
+            Some(is_hit) => if is_hit { "hit" } else { "miss" }.into(),
+            None => format!("{start} {}\n", count.load(SeqCst)),
+        };
         stream.write_all(format!("HTTP/1.1 200 OK\r\ncontent-length: {}\r\n\r\n{body}", body.len()).as_bytes())?;
     }
 }

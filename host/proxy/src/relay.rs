@@ -7,8 +7,9 @@ use std::{future::poll_fn, pin::Pin, sync::Arc, task::Poll, time::Duration};
 use bytes::Bytes;
 use futures::poll;
 use http::{
-    HeaderMap, HeaderName, HeaderValue, Response,
+    HeaderName, HeaderValue, Response,
     header::{CONTENT_ENCODING, CONTENT_LENGTH},
+    response::Parts,
 };
 use http_body_util::BodyExt;
 use hyper::body::{Body as _, Frame, Incoming};
@@ -68,7 +69,7 @@ pub async fn relay(
         }
         Err(first) => {
             let (frames, receiver) = mpsc::unbounded_channel();
-            let mut sink = Sink::new(frames, &head.headers, guard);
+            let mut sink = Sink::new(frames, &head, guard);
             first.into_iter().for_each(|frame| sink.send(frame));
             tokio::spawn(stream_body(body, exchange, lease, deadlines, sink));
             Ok(Response::from_parts(head, Body::Streamed(receiver, None)))
@@ -97,7 +98,9 @@ async fn stream_body(
     }
     if let Some(lease) = lease.as_ref().filter(|_| sink.has_app_failed) {
         lease.record_late_failure();
-        lease.count_broken_response();
+        if !sink.has_failed_status {
+            lease.count_broken_response();
+        }
     }
     drop((body, lease));
     sink.end(ending, deadlines.end).await;
@@ -150,13 +153,24 @@ struct Sink {
     /// Whether the response is valid as it stands, with an empty body.
     may_end_empty: bool,
     has_app_failed: bool,
+    /// Whether the response counts as a failure whatever becomes of its body.
+    has_failed_status: bool,
 }
 
 impl Sink {
-    fn new(frames: mpsc::UnboundedSender<Option<Frame<Bytes>>>, headers: &HeaderMap, guard: ResponseGuard) -> Self {
+    fn new(frames: mpsc::UnboundedSender<Option<Frame<Bytes>>>, head: &Parts, guard: ResponseGuard) -> Self {
+        let (headers, has_failed_status) = (&head.headers, head.status.is_server_error());
         let is_grpc = grpc::is_grpc(headers) && guard.takes_trailers();
         let may_end_empty = !headers.contains_key(CONTENT_LENGTH) && !headers.contains_key(CONTENT_ENCODING);
-        Self { frames, unwritten: Arc::default(), guard, is_grpc, may_end_empty, has_app_failed: false }
+        Self {
+            frames,
+            unwritten: Arc::default(),
+            guard,
+            is_grpc,
+            may_end_empty,
+            has_app_failed: false,
+            has_failed_status,
+        }
     }
 
     fn send(&mut self, frame: Frame<Bytes>) {

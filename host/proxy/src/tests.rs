@@ -13,6 +13,7 @@ mod peers;
 mod proxy_protocol;
 mod queues;
 mod responses;
+mod route_rules;
 mod targets;
 mod tls_to_pods;
 

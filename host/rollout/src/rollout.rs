@@ -168,7 +168,10 @@ impl Rollout {
     pub fn describe(&self) -> String {
         let Self { strategy, old, new, served, totals: [before, after], .. } = self;
         let reason = self.reason.trim_end_matches('.');
-        let figures = format!("The new Revision {after}. The old one {before}.");
+        let figures = match (before.requests, after.requests) {
+            (0, 0) => "No request ended meanwhile.".into(),
+            _ => format!("The new Revision {after}. The old one {before}."),
+        };
         match (self.stage, &self.failure) {
             (Stage::RolledBack, _) => format!("Revision {new:?} was rolled back to {old:?}: {reason}. {figures}"),
             (Stage::Finished, _) => format!("Revision {new:?} took over from {old:?}: {reason}. {figures}"),

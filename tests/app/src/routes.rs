@@ -15,6 +15,7 @@
 //! | `/fetch/HOST/PATH` | What that answers |
 //! | `/say/TEXT` | A report, after printing the text |
 //! | `/hog` | None: it takes memory until it is killed |
+//! | `/flaky` | A report, or 500 for one request in every `FAIL_EVERY` |
 //! | any other | A JSON report on the request and the pod, after `?sleep=MS` |
 
 use std::{collections::BTreeMap, env, net::SocketAddr, sync::Arc, time::Duration};
@@ -67,6 +68,12 @@ pub async fn handle(state: Arc<State>, peer: SocketAddr, request: Request<Incomi
             Ok(Response::new(Body::new(StreamBody::new(frames))))
         }
         path if let Some(code) = path.strip_prefix("/exit/") => std::process::exit(code.parse()?),
+        "/flaky"
+            if env::var("FAIL_EVERY")
+                .is_ok_and(|every| every.parse().is_ok_and(|every| state.is_due_to_fail(every))) =>
+        {
+            Ok(Response::builder().status(StatusCode::INTERNAL_SERVER_ERROR).body(Body::empty())?)
+        }
         "/websocket" => websocket::accept(request),
         "/hog" => Err(format!("{} bytes were not too many", std::hint::black_box(vec![1_u8; 1 << 30]).len()).into()),
         path if let Some(file) = path.strip_prefix("/read") => {

@@ -23,6 +23,7 @@ pub struct State {
     health: HealthReporter,
     probes: AtomicUsize,
     hang_ups: AtomicUsize,
+    flaky_requests: AtomicUsize,
     in_flight: AtomicUsize,
     peak: AtomicUsize,
 }
@@ -49,6 +50,11 @@ impl State {
     /// Tells this process from an earlier one. It is kept only in memory.
     pub fn run(&self) -> String {
         self.first_report.get_or_init(|| UNIX_EPOCH.elapsed().unwrap_or_default()).as_nanos().to_string()
+    }
+
+    /// Counts a request.
+    pub fn is_due_to_fail(&self, every: usize) -> bool {
+        self.flaky_requests.fetch_add(1, SeqCst).is_multiple_of(every)
     }
 
     pub fn count_resume(&self) {

@@ -12,7 +12,7 @@ pub fn mapping(host: &str) -> Value {
 }
 
 /// The claim goes with the namespace.
-fn claim(test: &Test, host: &str, namespace: &str) {
+pub fn claim(test: &Test, host: &str, namespace: &str) {
     let uid = &test.object("namespace", &test.name).get()["metadata"]["uid"];
     let owner = json!({"apiVersion": "v1", "kind": "Namespace", "name": test.name, "uid": uid});
     let (version, metadata) =

@@ -10,7 +10,7 @@ fn app_with_short_deadline() -> App {
 }
 
 /// Kubernetes enforces a quota only once the quota has a status.
-fn create_quota(test: &Test, hard: &str) {
+pub fn create_quota(test: &Test, hard: &str) {
     test.kubectl(&format!("create quota limit --hard={hard}")).run();
     test.object("quota", "limit").until("is enforced", |quota| quota["status"]["hard"].is_object());
 }

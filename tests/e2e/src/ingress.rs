@@ -7,7 +7,7 @@ mod plugins;
 
 use serde_json::{Value, json};
 
-use crate::harness::{App, Test};
+use crate::harness::{App, HttpClient, Test};
 
 pub const CLASS: &str = "networking.knative.dev/ingress.class";
 
@@ -17,6 +17,28 @@ pub fn class(name: &str) -> String {
 
 pub fn app_of(name: &str) -> App {
     App::named("app").service_annotation(CLASS, &class(name))
+}
+
+/// How clients reach a test's Services.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Entry {
+    /// By the class `ebb`.
+    Direct,
+    Kourier,
+}
+
+impl Entry {
+    pub fn class(self) -> String {
+        class(if self == Self::Kourier { "kourier" } else { "ebb" })
+    }
+
+    pub fn app(self, name: &str) -> App {
+        App::named(name).service_annotation(CLASS, &self.class())
+    }
+
+    pub fn client(self, direct: HttpClient) -> HttpClient {
+        if self == Self::Kourier { direct.through("KOURIER") } else { direct }
+    }
 }
 
 fn split(test: &Test, service: &str, percent: u8) -> Value {

@@ -89,6 +89,7 @@ fn run_verb(verb: &str, argument: &str, request: &IncomingRequest) -> TextResult
         "close-sockets" => {
             (0..argument.parse()?).try_for_each(|_| create_tcp_socket(IpAddressFamily::Ipv4).map(drop))?
         }
+        "crash-if" => assert!(env::var(argument).is_err()),
         "print" => println!("{argument}"),
         "lookup" => return Ok(format!("{:?}", Vec::from_iter((argument, 0).to_socket_addrs()?.map(|to| to.ip())))),
         "listen" => drop(TcpListener::bind(argument)?),

@@ -2,6 +2,7 @@ mod access;
 mod isolation;
 mod metadata;
 mod properties;
+mod routing;
 mod sizes;
 mod standby;
 

@@ -2,6 +2,7 @@ mod case;
 mod failing;
 mod hpa;
 mod policies;
+mod rollouts;
 mod scaling;
 mod shared;
 mod standby;

@@ -6,9 +6,9 @@ use std::{
     process::{Command, Output},
 };
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::harness::{HELLO, Home, assert_has, eventually};
+use crate::harness::{HELLO, Home, assert_has, eventually, guest};
 
 /// Runs a program in the plugin's folder, with this user's tools, and with caches that outlast the test.
 fn run_in_plugin(home: &Home, name: &str, program: &str, words: &str) -> Output {
@@ -25,6 +25,26 @@ fn succeeds(output: Output) -> String {
     out + &error
 }
 
+/// With the scaffold `trial` in use.
+fn check_strategy_that_breaks(home: &Home) {
+    let mut app = guest("app");
+    app["metadata"]["annotations"] = json!({"ebb.dev/rollout": "trial", "rollout.ebb.dev/time": "1h"});
+    home.apply(&app);
+    app["spec"]["template"]["spec"]["timeoutSeconds"] = 99.into();
+    home.output(&["apply", "--no-wait", "-f", home.save(&app)]);
+    let until_status_has = |part| eventually(part, || home.output(&["status", "app"]).contains(part).then_some(()));
+    until_status_has("has 10% of the traffic. trial: on trial");
+
+    let source = home.path("trial/src/lib.rs");
+    let broken = fs::read_to_string(&source)
+        .expect("the source")
+        .replace("let is_worse", "assert!(old.percent > 100);let is_worse");
+    fs::write(&source, broken).expect("room for the source");
+    succeeds(run_in_plugin(home, "trial", "ebb", "plugin build"));
+    until_status_has("stays at 10% of the traffic, since the strategy trial fails");
+    home.output(&["delete", "app"]);
+}
+
 /// One after another, since they share a target directory and a library's name.
 #[test]
 fn every_scaffold_passes_its_test_builds_runs_and_loads() {
@@ -33,6 +53,7 @@ fn every_scaffold_passes_its_test_builds_runs_and_loads() {
     for (kind, name, result) in [
         ("ingress", "edge", "EdgeRoute"),
         ("build", "builder", "compiling"),
+        ("rollout", "trial", "14 requests have failed"),
         ("autoscaler", "headroom", "4 pods: a peak"),
     ] {
         home.output(&["plugin", "new", kind, name]);
@@ -49,6 +70,10 @@ fn every_scaffold_passes_its_test_builds_runs_and_loads() {
     let simulated =
         succeeds(run_in_plugin(&home, "headroom", "ebb", "plugin simulate headroom.wasm kpa --pattern bursts"));
     assert_has(&simulated, "headroom");
+
+    let simulated = run_in_plugin(&home, "trial", "ebb", "plugin simulate-rollout trial.wasm --new-errors 10%");
+    assert_has(&succeeds(simulated), "Result: rolled back");
+    check_strategy_that_breaks(&home);
 
     let hello = fs::read_to_string(HELLO).unwrap();
     home.apply(hello.replacen("metadata:\n", "metadata:\n  annotations: {autoscaling.ebb.dev/class: headroom}\n", 1));

@@ -20,6 +20,7 @@ mod policies;
 mod recovery;
 mod registries;
 mod restore;
+mod rollouts;
 mod security_settings;
 mod shared_runner;
 mod standby;

@@ -101,3 +101,20 @@ async fn resolves_its_target() {
     ];
     check("DomainMapping shop.org", rows).await;
 }
+
+#[tokio::test(start_paused = true)]
+async fn path_that_leads_nowhere_leaves_the_others_served() {
+    let mapping =
+        domain_mapping("shop.org").annotation(keys::PATHS, "[{prefix: /api, service: api, stripPrefix: true}]");
+    let rows = [claimed("the Service comes later")
+        .given([mapping])
+        .writes(PUBLISH)
+        .condition("Ready False ResolveFailed The path /api is not served")
+        .has("Ingress shop.org metadata.annotations", "{ebb.dev/traffic: [{alias: app.team, paths: [{service: api}]}]}")
+        .then()
+        .given([route("latest").named("api").serving("api-00001 100%")])
+        .serve_ingresses()
+        .writes("status")
+        .condition("Ready True")];
+    check("DomainMapping shop.org", rows).await;
+}

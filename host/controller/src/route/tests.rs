@@ -1,5 +1,6 @@
 mod hosts;
 mod moves;
+mod strategies;
 
 use ebb_link::proxy::{FromProxy, Serving};
 

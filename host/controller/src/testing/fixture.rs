@@ -18,10 +18,11 @@ use ebb_api::{
 };
 use ebb_kube::{Cluster, Key, Tasks};
 use ebb_link::Authority;
-use ebb_link::proxy::{Demand, FromProxy, Load, Serving};
+use ebb_link::proxy::{Demand, FromProxy, Load, MeasuredResponses, Serving};
 use ebb_link_server::ProxySession;
 use ebb_plugins::Plugins;
 use ebb_registry::{Failure, LocalImages};
+use ebb_responses::Responses;
 use ebb_sandbox::Sandbox;
 use ebb_testing::{FakeApi, START, at, settle};
 use futures::future::BoxFuture;
@@ -133,6 +134,30 @@ impl Fixture {
     pub fn report_load(&self, revision: u32, in_flight: u32, answered: u32) {
         let now = Demand { namespace: NAMESPACE.into(), revision: format!("app-{revision:05}"), in_flight, queued: 0 };
         self.proxy.receive(FromProxy::Report { loads: vec![Load { now, answered, ..Load::default() }] });
+    }
+
+    /// Has the proxy report a second, in which each of these Revisions had so many requests, and failed so many.
+    pub fn report_responses(&self, counts: &[(u32, u32, u32)]) {
+        let name = |revision: u32| format!("app-{revision:05}");
+        let revisions = counts.iter().map(|&(revision, requests, failed)| {
+            let mut responses = Responses::default();
+            for request in 0..requests {
+                responses.record(
+                    Duration::ZERO,
+                    Some(Duration::from_millis(10)),
+                    Some(if request < failed { 500 } else { 200 }),
+                );
+            }
+            MeasuredResponses { namespace: NAMESPACE.into(), revision: name(revision), responses }
+        });
+        let loads = counts.iter().map(|&(revision, requests, failed)| {
+            let now = Demand { namespace: NAMESPACE.into(), revision: name(revision), in_flight: 3, queued: 0 };
+            Load { now, concurrency: 3.0, requests: requests as f32, failed, ..Load::default() }
+        });
+        self.context.links.end_second();
+        self.proxy.receive(FromProxy::Responses { revisions: revisions.collect() });
+        self.proxy.receive(FromProxy::Report { loads: loads.collect() });
+        self.context.links.end_second();
     }
 
     /// Makes each KIngress of ebb's class ready and served. Returns whether any was not.

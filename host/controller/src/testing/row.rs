@@ -97,6 +97,11 @@ impl Row {
         self.change(move |fixture| fixture.report_load(revision, in_flight, 0))
     }
 
+    /// For each Revision: its number, its requests in one second, and how many of them failed.
+    pub fn responses<const N: usize>(self, counts: [(u32, u32, u32); N]) -> Self {
+        self.change(move |fixture| fixture.report_responses(&counts))
+    }
+
     /// Has a ready runner take its messages and report on a Revision. It is linked first, if need be.
     pub fn runner_says(self, revision: u32, state: LoadState) -> Self {
         self.change(move |fixture| fixture.runner.report(&fixture.api, &fixture.context, revision, state))
@@ -144,7 +149,11 @@ impl Row {
     }
 
     pub fn requeue(self, seconds: u64) -> Self {
-        self.step(|step| step.requeue = Some(Duration::from_secs(seconds)))
+        self.requeue_ms(seconds * 1000)
+    }
+
+    pub fn requeue_ms(self, milliseconds: u64) -> Self {
+        self.step(|step| step.requeue = Some(Duration::from_millis(milliseconds)))
     }
 
     pub fn fails(self, words: &'static str) -> Self {

@@ -42,8 +42,8 @@ impl ResponseMeter {
 
     /// For a failure that the response's status does not show.
     pub fn record_other_failure(&self) {
-        self.count_failure();
         let mut unreported = self.unreported.lock();
+        self.count_failure();
         if self.is_on() {
             unreported.get_or_insert_default().other_failures += 1;
         }

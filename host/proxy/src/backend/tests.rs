@@ -1,3 +1,4 @@
+mod affinity;
 mod handover;
 mod health;
 mod standby;

@@ -104,6 +104,9 @@ pub fn compile(sandbox: &Sandbox, source: &str) -> anyhow::Result<Arc<Policy>> {
     let bytes;
     let component = match bundled::component(source) {
         Some(component) => component,
+        None if ebb_rollout::bundled::component(source).is_some() => {
+            anyhow::bail!("{source} is a rollout strategy; use `ebb plugin simulate-rollout {source}`")
+        }
         None => {
             let names = Vec::from_iter(bundled::POLICIES.iter().map(|policy| policy.name)).join(", ");
             bytes = ebb_sandbox::read(source.as_ref()).with_context(|| {

@@ -9,5 +9,6 @@ mod model;
 mod policies;
 mod predictive;
 mod report;
+mod rollouts;
 mod standby;
 mod tuning;

@@ -2,7 +2,11 @@
 
 use ebb_e2e_macros::e2e;
 
-use crate::harness::{App, Test, eventually, system};
+use crate::{
+    harness::{App, Test, condition, eventually, system, text},
+    rollouts::traffic_percent,
+    strategies::{ROLLOUT, failures_during},
+};
 
 #[e2e(needs = [Exclusive, Install])]
 fn controller_restart_disturbs_no_service() {
@@ -78,4 +82,28 @@ fn build_runs_once_across_a_restart_of_the_controller() {
     test.kubectl(&format!("exec {name} -- busybox touch go")).run();
     test.object("ksvc", "app").until_ready();
     assert_eq!(test.until_pods("ebb.dev/build", 1)[0]["metadata"]["uid"], pod["metadata"]["uid"]);
+}
+
+#[e2e(needs = [Exclusive, Install])]
+fn rollout_goes_on_in_a_new_controller() {
+    let test = Test::start();
+    let app = App::named("app").pods(1).service_annotation(ROLLOUT, "canary");
+    let app =
+        app.service_annotation("rollout.ebb.dev/steps", "20").service_annotation("rollout.ebb.dev/step-time", "1h");
+    let (client, service) = (test.deploy(&app), test.object("ksvc", "app"));
+    test.apply(app.env("FAIL_EVERY", "2"));
+    service.until("has begun", |it| traffic_percent(it, "app-00002") == 20);
+    let counted = |route: &serde_json::Value| {
+        let state: serde_json::Value = text(&route["status"]["annotations"]["ebb.dev/rollout-state"]).parse().unwrap();
+        state["app"]["totals"][0]["requests"].as_u64()
+    };
+    let route = test.object("rt", "app");
+    client.under_load(|| drop(route.until("has counted requests", |it| counted(it) >= Some(100))));
+
+    system::restart("controller");
+    let before = route.get();
+    assert!(counted(&before) >= Some(100) && traffic_percent(&before, "app-00002") == 20, "{before:#}");
+    failures_during(&client, || {
+        drop(service.until("is rolled back", |it| condition(it, "Ready")["reason"] == "RolledBack"))
+    });
 }

@@ -106,9 +106,13 @@ impl HttpClient {
     }
 
     pub fn fetch(&self, request: request::Builder) -> Result<(StatusCode, String)> {
+        self.exchange(request).map(|response| (response.status(), response.into_body()))
+    }
+
+    pub fn exchange(&self, request: request::Builder) -> Result<Response<String>> {
         block_on_within(self.timeout, async {
             let (head, body) = self.send(request.body(Empty::new())?).await?.into_parts();
-            Ok((head.status, String::from_utf8_lossy(&body.collect().await?.to_bytes()).into_owned()))
+            Ok(Response::from_parts(head, String::from_utf8_lossy(&body.collect().await?.to_bytes()).into_owned()))
         })
         .with_context(|| format!("asking {}", self.host))
     }

@@ -8,6 +8,7 @@ use ebb_api::{
     },
     keys,
     pod::Pod,
+    rollout::PodLimit,
 };
 use ebb_link_server::ObservedLoad;
 use ebb_policy::{Recommendation, TICK};
@@ -34,6 +35,7 @@ pub struct Case {
     pub state: State,
     pub recommendation: Option<Recommendation>,
     pub is_quota_needed: bool,
+    pub pod_limit: PodLimit,
     /// For a shared revision: whether a runner has it.
     is_served: Option<bool>,
     second: i64,
@@ -74,6 +76,7 @@ pub fn created() -> Case {
             failure: None,
         }),
         is_quota_needed: false,
+        pod_limit: PodLimit::default(),
         is_served: None,
         second: 0,
     }
@@ -224,6 +227,7 @@ impl Case {
             },
             hpa: parse(&self.hpa),
             is_quota_needed: self.is_quota_needed,
+            pod_limit: self.pod_limit,
             ..Snapshot::without_children(Arc::default(), autoscaler, revision, None, at(self.second))
         };
         self.state.sync(&snapshot);

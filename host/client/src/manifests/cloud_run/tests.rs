@@ -205,3 +205,12 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn session_affinity_becomes_a_cookie() {
+    for (value, expected) in [("true", json!("cookie")), ("false", Value::Null)] {
+        let mut service = annotated("ingress=all", "");
+        service["spec"]["template"]["metadata"]["annotations"]["run.googleapis.com/sessionAffinity"] = value.into();
+        assert_eq!(converted(service, true).0["metadata"]["annotations"]["ebb.dev/affinity"], expected);
+    }
+}

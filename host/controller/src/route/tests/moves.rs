@@ -99,6 +99,17 @@ async fn traffic_waits_for_the_pods_that_the_load_needs() {
             .given([autoscaler(2).annotation("autoscaling.knative.dev/max-scale", "2")])
             .writes("status")
             .requeue(1),
+        moves(waiting("the old Revision fails a third of its requests").responses([(1, 30, 10)])),
+        moves(waiting("the old Revision has failed").given([revision(1).condition("Ready False ExitCode7")])),
+        waiting("the old Revision fails few requests").responses([(1, 100, 1)]).requeue(1),
+        served("a target at 0% stays listed", route("app-00001 100%, latest 0%"))
+            .given([configuration().latest_ready(2), revision(2).ready(), autoscaler(1), autoscaler(2)])
+            .reconciled()
+            .given([route("app-00001 50%, latest 50%")])
+            .load(1, 3)
+            .writes("status")
+            .traffic("app-00001 100%, app-00002 latest 0%")
+            .requeue(1),
         moves(waiting("the load has gone").load(1, 0)),
         moves(waiting("a quota has no room").given([deployment(2).condition("ReplicaFailure True FailedCreate")])),
         moves(waiting("no node has room").given([pending_pod(2, "a").condition("PodScheduled False Unschedulable")])),
