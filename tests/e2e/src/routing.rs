@@ -78,7 +78,7 @@ fn check_paths_limits_and_health(entry: Entry) {
     eventually("checks and refused requests leave it to scale to zero", || {
         let refused = client.exchange(client.request("/api/orders").header("x-forwarded-for", "192.0.2.7"))?;
         assert_eq!(refused.status(), StatusCode::TOO_MANY_REQUESTS);
-        assert!((1000..=1200).contains(&refused.headers()[header::RETRY_AFTER].to_str()?.parse()?));
+        assert!((1000..=1200).contains(&refused.headers()[header::RETRY_AFTER].to_str()?.parse::<u32>()?));
         ensure!(is_asleep());
         Ok(())
     });
