@@ -20,6 +20,7 @@ from processes import private_kib
 from routing import affinity, routing_cost
 from standby import standby
 from standby_cycles import standby_cycles
+from strategies import strategies
 from timing import now_ms, stagger, until
 from warm import strain, warm
 from wasm_fleet import wasm_fleet
@@ -143,7 +144,7 @@ SCENARIOS: dict[str, Callable[[Bench], Iterable[Figure]]] = {
     scenario.__name__: scenario
     for scenario in (
         *(memory, secrets, warm, metrics, cold, deploy, burst, rollout, zero, admission, build),
-        *(standby, standby_cycles, affinity, routing_cost),
+        *(standby, standby_cycles, strategies, affinity, routing_cost),
         *(fleet, crowd, strain, bodies, ingress, internal_tls, local_tls, model),
         *(wasm_wake, wasm_warm, wasm_siblings, wasm_restarts, wasm_fleet),
     )

@@ -4,7 +4,7 @@
 //! milliseconds since the epoch, and the most requests that it has had in flight. A request's body is dropped, and
 //! `GET /?bytes=N` answers with that many. With `compute=MICROSECONDS`, a request first uses that much processor time.
 //! With `session=N&miss=MS`, it waits that long unless N is among its last 32 sessions, and answers `hit` or `miss`.
-//! The variable `START_MS` makes the app take that much longer to start.
+//! The variable `START_MS` makes the app take that much longer to start, and `FAIL_EVERY=N` answers every Nth request with 500.
 //!
 //! `?resumes=1` answers `POD LISTENING RESUMES`, which ends with how often SIGCONT has come. Given a command, this program
 //! is a [`stopwatch`] for it.
@@ -19,6 +19,7 @@ use std::time::{Duration, UNIX_EPOCH};
 use std::{env, thread};
 
 static IN_FLIGHT: AtomicUsize = AtomicUsize::new(0);
+static REQUESTS: AtomicUsize = AtomicUsize::new(0);
 static PEAK: AtomicUsize = AtomicUsize::new(0);
 static RESUMES: AtomicUsize = AtomicUsize::new(0);
 /// The latest comes last.
@@ -62,7 +63,7 @@ fn cache(session: u64) -> bool {
     found.is_some()
 }
 
-fn serve(mut stream: &TcpStream, identity: &str, run: &str) -> Result<()> {
+fn serve(mut stream: &TcpStream, identity: &str, run: &str, fail_every: Option<usize>) -> Result<()> {
     stream.set_nodelay(true)?;
     let mut reader = BufReader::with_capacity(16 << 10, stream);
     loop {
@@ -73,6 +74,10 @@ fn serve(mut stream: &TcpStream, identity: &str, run: &str) -> Result<()> {
         if let Some(bytes) = number(&request, "bytes=") {
             write!(stream, "HTTP/1.1 200 OK\r\ncontent-length: {bytes}\r\n\r\n")?;
             io::copy(&mut io::repeat(0).take(bytes), &mut BufWriter::with_capacity(256 << 10, stream))?;
+            continue;
+        }
+        if fail_every.is_some_and(|every| (REQUESTS.fetch_add(1, SeqCst) + 1).is_multiple_of(every)) {
+            stream.write_all(b"HTTP/1.1 500 Internal Server Error\r\ncontent-length: 0\r\n\r\n")?;
             continue;
         }
         PEAK.fetch_max(IN_FLIGHT.fetch_add(1, SeqCst) + 1, SeqCst);
@@ -113,8 +118,9 @@ fn main() -> Result<()> {
     let listening = UNIX_EPOCH.elapsed().unwrap_or_default().as_millis();
     let identity: &str = format!("{} {} {listening}", var("HOSTNAME", "-"), var("K_REVISION", "-")).leak();
     let run: &str = format!("{} {listening}", var("HOSTNAME", "-")).leak();
+    let fail_every = var("FAIL_EVERY", "").parse().ok();
     for stream in listener.incoming().flatten() {
-        thread::spawn(move || serve(&stream, identity, run));
+        thread::spawn(move || serve(&stream, identity, run, fail_every));
     }
     Ok(())
 }

@@ -82,7 +82,7 @@ impl Errors {
 /// About 50 requests without a failure are enough.
 pub fn is_proven(observation: &Observation) -> bool {
     let [old, new] = totals(observation);
-    new.all > 0 && new.bound(DEVIATIONS) < old.rate().min(1.0 - 2.0 * PROVEN_MARGIN) + PROVEN_MARGIN
+    new.all > 0 && new.bound(DEVIATIONS) < old.bound(-1.0).min(1.0 - 2.0 * PROVEN_MARGIN) + PROVEN_MARGIN
 }
 
 /// Whether the old revision clearly fails far more requests than the new one.

@@ -51,9 +51,8 @@ impl Strategy for Canary {
         let Observation { old, new, .. } = observation;
         with_state(observation, |state| match new.percent {
             0 if new.phase != Phase::Ready => Decision::hold("waiting for the new revision to be ready"),
-            _ if old.phase == Phase::Failed && new.phase == Phase::Ready => {
-                Decision::finish("the old revision has failed")
-            }
+            _ if old.phase == Phase::Failed && new.phase == Phase::Ready => self.watch(observation),
+            _ if old.phase == Phase::Failed => Decision::hold("both revisions have failed"),
             _ if new.phase == Phase::Failed => Decision::roll_back(format!("it has failed: {}", new.message)),
             0 => self.step(0),
             100 => self.watch(observation),
@@ -102,7 +101,7 @@ impl Canary {
     /// The end of a rollout, which for a Service with little traffic lasts until enough requests have come.
     fn watch(&self, observation: &Observation) -> Decision {
         let watched_ms = observation.now_ms.saturating_sub(observation.moved_ms);
-        if fails_outright(observation) {
+        if fails_outright(observation) && observation.old.phase != Phase::Failed {
             Decision::roll_back(FAILS_MORE)
         } else if errors::is_proven(observation) {
             Decision::finish("it is no worse than the old revision")

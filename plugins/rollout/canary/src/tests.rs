@@ -69,7 +69,20 @@ fn revision_whose_requests_never_end_is_rolled_back() {
 #[test]
 fn fix_for_a_broken_revision_skips_the_steps() {
     assert!(matches!(run(200, |_, seen| serve(seen, [1, NEVER], 10.0)), (Action::Finish, ..10)));
-    assert_eq!(run(200, |_, seen| seen.old.phase = Phase::Failed), (Action::Finish, 0));
+    assert_eq!(run(0, |_, seen| seen.old.phase = Phase::Failed), (Action::Watch, 0));
+}
+
+#[test]
+fn traffic_never_goes_back_to_a_revision_that_has_failed() {
+    let both_crash = |second, seen: &mut Observation| {
+        [seen.old.phase, seen.new.phase] = [if second < 9 { Phase::Ready } else { Phase::Failed }; 2];
+    };
+    assert_eq!(run(20, both_crash), (Action::Hold, 20));
+    let old_recovers = |second, seen: &mut Observation| {
+        serve(seen, [NEVER, 2], 10.0);
+        seen.old.phase = if second < 9 { Phase::Failed } else { Phase::Ready };
+    };
+    assert_eq!(run(20, old_recovers), (Action::RollBack, 9));
 }
 
 #[test]

@@ -8,6 +8,9 @@ use serde::{Serialize, de::DeserializeOwned};
 /// The failure rate that [`fails_outright`] takes for normal, however well the old revision did.
 const TOLERATED_RATE: f64 = 0.1;
 
+/// Added to the old revision's requests, so that one failure among a few does not excuse the new revision.
+const ASSUMED_SUCCESSES: f64 = 15.0;
+
 /// It tests for a rate this much higher.
 const EXCESS_RATE: f64 = 0.2;
 
@@ -36,7 +39,8 @@ pub fn seconds<'a>(parameters: &mut Parameters<'a>, name: &'a str, default: u32)
 /// Whether the new revision clearly fails far more requests than the old one did. This sequential probability ratio
 /// test is for when the old revision has no traffic to compare with.
 pub fn fails_outright(Observation { old, new, .. }: &Observation) -> bool {
-    let normal = TOLERATED_RATE.max(1.5 * old.total.failure_rate());
+    let before = f64::from(old.total.failures) / (f64::from(old.total.requests) + ASSUMED_SUCCESSES);
+    let normal = TOLERATED_RATE.max(1.5 * before);
     let (bad, failures) = (normal + EXCESS_RATE, f64::from(new.total.failures));
     let successes = f64::from(new.total.requests.saturating_sub(new.total.failures));
     bad < 1.0 && failures * (bad / normal).ln() + successes * ((1.0 - bad) / (1.0 - normal)).ln() >= ODDS.ln()

@@ -25,7 +25,7 @@ pub fn restore(cluster: &Cluster, route: &Route, rollouts: &mut Rollouts) {
     for (configuration, newest) in followed(cluster, route) {
         let revision = cluster.revisions.get(&Key::of(route).sibling(newest));
         let copy = revision.and_then(|revision| copies(&revision).remove(&route.name_any()));
-        rollouts.0.extend(copy.map(|rollout| (configuration, rollout)));
+        rollouts.0.extend(copy.filter(|it| it.stage == Stage::RolledBack).map(|rollout| (configuration, rollout)));
     }
 }
 
