@@ -8,6 +8,7 @@ spec:
     matchLabels: {app.kubernetes.io/name: ebb, app.kubernetes.io/component: metrics}
   endpoints:
     - port: https-metrics
+      interval: 15s
       scheme: https
       bearerTokenFile: /var/run/secrets/kubernetes.io/serviceaccount/token
       tlsConfig:

@@ -29,6 +29,10 @@ pub const DELEGATED: &str = "Delegated";
 
 /// Why a revision is not active, when its first pods did not become ready in time.
 pub const TIMED_OUT: &str = "TimedOut";
+/// The reason of `Active` while a pod is wanted and none is ready.
+pub const QUEUED: &str = "Queued";
+/// The reason of `Active` while a rollout allows no pod.
+pub const ROLLOUT_LIMIT: &str = "RolloutLimit";
 
 /// Why a revision is not active, while its last pod is in standby.
 pub const STANDBY: &str = "Standby";

@@ -20,7 +20,11 @@ use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler;
 use kube::ResourceExt;
 
 use crate::{
-    clock::elapsed, pod_limits::pod_limit, successors::is_quota_needed, target::ScaleTarget, unrouted::lift_min_scale,
+    clock::elapsed,
+    pod_limits::pod_limit,
+    successors::{is_quota_needed, is_room_needed},
+    target::ScaleTarget,
+    unrouted::lift_min_scale,
 };
 
 pub struct Snapshot {
@@ -34,8 +38,9 @@ pub struct Snapshot {
     pub hpa: Option<Arc<HorizontalPodAutoscaler>>,
     pub selection: PolicySelection,
     pub bounds: Bounds,
-    /// Whether a quota refuses the pods of a newer Revision. Known only for a Revision that can stand by.
-    pub is_quota_needed: bool,
+    /// Whether another Revision waits for the room of this one's pods. Known only for a Revision that can stand by, or
+    /// that has lost its Routes.
+    pub is_room_needed: bool,
     /// From the rollouts that the Revision is part of.
     pub pod_limit: PodLimit,
     pub(crate) pod_limit_changed: Option<Timestamp>,
@@ -52,11 +57,15 @@ impl Snapshot {
         let overrides = service.as_ref().map(|service| service.annotations());
         let can_stand_by = revision.status().is_some_and(|status| status.standby_mode.is_some());
         let (pod_limit, pod_limit_changed) = pod_limit(cluster, &revision);
+        let target = ScaleTarget::find(cluster, links, &revision);
         Some(Self {
             pod_limit,
             pod_limit_changed,
-            is_quota_needed: can_stand_by && is_quota_needed(cluster, &revision, now),
-            target: ScaleTarget::find(cluster, links, &revision),
+            is_room_needed: match revision.routing_state() {
+                RoutingState::Reserve => !target.is_empty() && is_room_needed(cluster, links, &revision),
+                _ => can_stand_by && is_quota_needed(cluster, &revision, now),
+            },
+            target,
             hpa: cluster.hpas.get(key).filter(|hpa| is_child(&**hpa, &*autoscaler)),
             ..Self::without_children(cluster.config(), autoscaler, revision, overrides, now)
         })
@@ -76,7 +85,7 @@ impl Snapshot {
         if autoscaler.spec.reachability == Some(Reachability::Unreachable) {
             lift_min_scale(&mut bounds);
         }
-        let (key, (target, hpa, is_quota_needed, pod_limit, pod_limit_changed)) =
+        let (key, (target, hpa, is_room_needed, pod_limit, pod_limit_changed)) =
             (Key::of(&*revision), Default::default());
         Self {
             key,
@@ -88,7 +97,7 @@ impl Snapshot {
             hpa,
             selection,
             bounds,
-            is_quota_needed,
+            is_room_needed,
             pod_limit,
             pod_limit_changed,
         }

@@ -1,7 +1,13 @@
-//! Finds a newer revision that waits for the quota which a pod in standby holds.
+//! Finds a revision that waits for the room which a pod in standby, or one without traffic, holds.
 
-use ebb_api::{keys, pod::replica_failure, serving::Revision, status::HasConditions};
+use ebb_api::{
+    keys,
+    pod::replica_failure,
+    serving::{Revision, RoutingState},
+    status::HasConditions,
+};
 use ebb_kube::{Cluster, Key};
+use ebb_link_server::LinkServer;
 use jiff::Timestamp;
 use k8s_openapi::api::apps::v1::Deployment;
 use kube::ResourceExt;
@@ -24,4 +30,11 @@ pub fn is_quota_needed(cluster: &Cluster, revision: &Revision, now: Timestamp) -
             && age < config.deployment.progress_deadline(other.annotations())
             && deployment().is_some_and(|deployment| exceeds_quota(&deployment))
     })
+}
+
+/// Whether a Revision of the same Configuration that a Route uses has a pod for which there is no room.
+pub fn is_room_needed(cluster: &Cluster, links: &LinkServer, revision: &Revision) -> bool {
+    let siblings = Key::from_label(revision, keys::CONFIGURATION).map(|key| cluster.revisions.by_index(&key));
+    let mut routed = siblings.iter().flatten().filter(|other| other.routing_state() == RoutingState::Active);
+    routed.any(|other| ScaleTarget::find(cluster, links, other).lacks_room())
 }

@@ -61,6 +61,9 @@ use crate::{
     queue_budget::QueuedBytes,
 };
 
+/// A revision that has waited longer for a pod fails its health checks.
+const MAX_HEALTHY_START: Duration = Duration::from_secs(60);
+
 /// What a backend tells the sync loop.
 #[derive(Debug, PartialEq)]
 pub enum BackendEvent {
@@ -169,6 +172,9 @@ impl Backend {
                 Ok(Some(lease))
             }
             None if is_down || state.has_failed => Err(RequestError::Down(self.key.clone())),
+            None if state.lacks_pods_since.is_some_and(|since| since.elapsed() >= MAX_HEALTHY_START) => {
+                Err(RequestError::NoPod)
+            }
             None => Ok(None),
         }
     }
@@ -226,8 +232,11 @@ impl Backend {
         *outage = grace.map(|grace| (outage.map_or_else(Instant::now, |(since, _)| since), grace));
     }
 
-    pub fn set_failed(&self, has_failed: bool) {
-        self.state.lock().has_failed = has_failed;
+    /// From the Revision's status, for health checks.
+    pub fn set_status(&self, has_failed: bool, lacks_pods: bool) {
+        let mut state = self.state.lock();
+        state.has_failed = has_failed;
+        state.lacks_pods_since = lacks_pods.then(|| state.lacks_pods_since.unwrap_or_else(Instant::now));
     }
 
     /// Whether the instances have been broken for so long that requests should not wait for them.
@@ -363,7 +372,7 @@ impl Backend {
             (self.notify)(BackendEvent::QueueGrew);
         }
         let instance = state.instance(id).cloned();
-        let is_idle = !state.has_queue() && instance.as_ref().is_none_or(|instance| instance.active() == 0);
+        let is_idle = !state.has_queue() && instance.as_ref().is_none_or(|instance| !instance.is_in_use());
         let outcome = state.holds.apply(id, event, is_idle);
         // A report would now wake the app again.
         state.has_unreported_wake &= outcome.is_continue();

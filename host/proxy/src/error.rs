@@ -71,6 +71,8 @@ pub enum RequestError {
     QueueTooLarge,
     #[error("the app has crashed, fails its probe or cannot start; `kubectl -n {} describe revision {}` says why", .0.namespace, .0.name)]
     Down(Key),
+    #[error("the Revision has been waiting for a pod for over a minute")]
+    NoPod,
     #[error("request timeout: no pod was free in time")]
     QueueTimeout,
     #[error("request timeout: the app did not answer in time")]
@@ -129,6 +131,7 @@ impl From<RequestError> for Response<Bytes> {
             | RequestError::GatewaysUnknown
             | RequestError::IssuerDown(_)
             | RequestError::TooManyUnchecked
+            | RequestError::NoPod
             | RequestError::QueueFull
             | RequestError::QueueTooLarge
             | RequestError::Down(_) => StatusCode::SERVICE_UNAVAILABLE,

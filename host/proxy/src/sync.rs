@@ -23,7 +23,10 @@ use std::{
     sync::{Arc, Weak},
 };
 
-use ebb_api::status::HasConditions;
+use ebb_api::{
+    autoscaling::{ACTIVE, QUEUED, ROLLOUT_LIMIT},
+    status::HasConditions,
+};
 use ebb_kube::{Key, Tasks};
 use ebb_link::proxy::{FromProxy, REPORT_INTERVAL};
 use futures::future::{OptionFuture, join};
@@ -297,7 +300,8 @@ impl SyncLoop {
         let (Some(backend), Some(revision)) = (self.backend(key), self.caches.revisions.get(key)) else { return };
         let grace = || outages::grace(&revision, &self.caches.pods.by_index(key), |pod| self.pods.has_served(key, pod));
         backend.set_outage((!backend.has_instances()).then(grace).flatten());
-        backend.set_failed(revision.has_failed());
+        let lacks_pods = [QUEUED, ROLLOUT_LIMIT].contains(&&*revision.condition(ACTIVE).reason);
+        backend.set_status(revision.has_failed(), lacks_pods);
     }
 
     fn update_instances(&mut self, key: &Key) {

@@ -3,7 +3,7 @@
 mod detail;
 mod timing;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use detail::Completion;
 pub use detail::RequestDetail;
@@ -15,6 +15,9 @@ use crate::{backend::Backend, client::Client, counters::RequestCounters, listene
 
 /// Stands for the status of a request whose client left before it had one, as in nginx.
 const CLIENT_LEFT: u16 = 499;
+
+/// A shorter wait for a pod is never the cause of a timeout.
+const MIN_STARVING_WAIT: Duration = Duration::from_secs(1);
 
 /// The request ends when this is dropped.
 pub struct RequestTracker {
@@ -61,7 +64,7 @@ impl Drop for RequestTracker {
         if let Some(backend) = self.backend.as_ref().filter(|backend| backend.responses.is_on())
             && let Some((queue, app)) = self.timing.end()
         {
-            backend.responses.record(queue, app, status);
+            backend.responses.record(queue, app, status, is_starved(self.arrived.elapsed(), app, status));
         }
         if let Some(backend) = self.backend.as_ref().filter(|_| status >= Some(500) && self.timing.end().is_some()) {
             backend.responses.count_failure();
@@ -79,6 +82,36 @@ impl Drop for RequestTracker {
                 labels: self.backend.as_ref().map(|backend| backend.labels.clone()).unwrap_or_default(),
                 is_probe: self.is_probe,
             });
+        }
+    }
+}
+
+/// Whether a request failed or was abandoned for want of a pod. `total` includes any wait for another revision.
+fn is_starved(total: Duration, app: Option<Duration>, status: Option<u16>) -> bool {
+    match (status, app) {
+        (None | Some(500..), None) => true,
+        (None | Some(504), Some(app)) => total.saturating_sub(app) >= MIN_STARVING_WAIT.max(app / 4),
+        _ => false,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn timeout_after_a_long_wait_is_not_the_apps_fault() {
+        for (total, app, status, expected) in [
+            (30, None, Some(504), true),
+            (30, Some(8), Some(504), true),
+            (3, Some(1), None, true),
+            (30, Some(29), Some(504), false),
+            (3, Some(3), None, false),
+            (30, Some(1), Some(500), false),
+            (30, Some(1), Some(200), false),
+        ] {
+            let found = is_starved(Duration::from_secs(total), app.map(Duration::from_secs), status);
+            assert_eq!(found, expected, "{total} {app:?} {status:?}");
         }
     }
 }

@@ -15,6 +15,8 @@ pub struct Responses {
     pub statuses: Statuses,
     /// The requests that failed in spite of their status: by gRPC's status, or by a body that the app broke off.
     pub other_failures: u32,
+    /// The requests that failed or were abandoned for want of a pod, and not through the app.
+    pub starved: u32,
 }
 
 /// Counts by the first digit of the status, from 1 to 5. At 0 are the requests whose client left before they had one.
@@ -39,6 +41,7 @@ impl Responses {
         self.total.add(&other.total);
         self.statuses.iter_mut().zip(other.statuses).for_each(|(sum, count)| *sum = sum.saturating_add(count));
         self.other_failures = self.other_failures.saturating_add(other.other_failures);
+        self.starved = self.starved.saturating_add(other.starved);
     }
 
     pub fn is_empty(&self) -> bool {

@@ -10,7 +10,7 @@ use crate::totals::Totals;
 /// It is stored in a Route's status once a second.
 const MAX_STATE_BYTES: usize = 16 << 10;
 
-const MAX_REASON_BYTES: usize = 256;
+const MAX_REASON_BYTES: usize = 1024;
 const MAX_PODS: u32 = 10_000;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]

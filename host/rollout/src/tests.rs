@@ -54,7 +54,7 @@ fn strategy_that_fails_moves_nothing_and_leaves_no_traffic_without_pods() {
 
 #[test]
 fn stored_format_is_fixed() {
-    let totals = r#"{"seconds":2,"requests":3,"failures":1,"abandoned":0,"latency":{"buckets":[[5,3]],"micros":15}}"#;
+    let totals = r#"{"seconds":2,"requests":3,"failures":1,"abandoned":0,"starved":0,"latency":{"buckets":[[5,3]],"micros":15}}"#;
     let text = format!(
         r#"{{"strategy":"canary","old":"a","new":"b","stage":"Watching","percent":100,"served":50,"movedMs":9,"limits":[{{"max":0}},{{"min":1}}],"reason":"why","state":"Bw==","totals":[{totals},{totals}]}}"#
     );

@@ -13,6 +13,7 @@ pub struct Totals {
     pub requests: u32,
     pub failures: u32,
     pub abandoned: u32,
+    pub starved: u32,
     pub latency: Distribution,
 }
 
@@ -24,6 +25,7 @@ impl Totals {
             requests: responses.statuses.into_iter().fold(0, u32::saturating_add),
             failures: server_errors.saturating_add(responses.other_failures),
             abandoned,
+            starved: responses.starved,
             latency: responses.app,
         }
     }
@@ -33,20 +35,21 @@ impl Totals {
         self.requests = self.requests.saturating_add(other.requests);
         self.failures = self.failures.saturating_add(other.failures);
         self.abandoned = self.abandoned.saturating_add(other.abandoned);
+        self.starved = self.starved.saturating_add(other.starved);
         self.latency.add(&other.latency);
     }
 }
 
 impl From<&Totals> for rollout::Responses {
-    fn from(&Totals { seconds, requests, failures, abandoned, ref latency }: &Totals) -> Self {
-        Self { seconds, requests, failures, abandoned, latency: latency.into() }
+    fn from(&Totals { seconds, requests, failures, abandoned, starved, ref latency }: &Totals) -> Self {
+        Self { seconds, requests, failures, abandoned, starved, latency: latency.into() }
     }
 }
 
 /// As in `failed 7 of 21 requests (33.3%), with a p95 of 12 ms`.
 impl fmt::Display for Totals {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        let Self { requests, failures, abandoned, .. } = *self;
+        let Self { requests, failures, abandoned, starved, .. } = *self;
         if requests == 0 {
             return formatter.write_str("answered no request");
         }
@@ -54,6 +57,9 @@ impl fmt::Display for Totals {
         write!(formatter, "failed {failures} of {requests} requests ({percent:.1}%)")?;
         if abandoned > 0 {
             write!(formatter, " and left {abandoned} unanswered")?;
+        }
+        if starved > 0 {
+            write!(formatter, ", {starved} of them for want of a pod")?;
         }
         let p95 = self.latency.percentile(95.0);
         p95.map_or(Ok(()), |p95| write!(formatter, ", with a p95 of {:.0} ms", p95.as_secs_f64() * 1000.0))

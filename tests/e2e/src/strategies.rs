@@ -3,7 +3,7 @@
 use anyhow::ensure;
 use ebb_e2e_macros::e2e;
 use http::StatusCode;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::{
     harness::{App, HttpClient, Test, condition, ebb, eventually, items, text},
@@ -96,10 +96,8 @@ fn replace_brings_the_old_revision_back_and_loses_no_request() {
     let (test, app) = (Test::start(), replacing(&App::named("app").pods(1)));
     let client = test.deploy(&app);
     let reports = client.under_load(|| {
-        test.apply(app.env("CRASH", "typo"));
-        let failed =
-            test.object("ksvc", "app").until("is rolled back", |it| condition(it, "Ready")["reason"] == "RolledBack");
-        assert!(text(&condition(&failed, "Ready")["message"]).contains("typo"), "{failed:#}");
+        let said = ebb(&format!("apply --namespace {}", test.name)).manifest(app.env("CRASH", "typo")).refusal();
+        assert!(said.lines().any(|line| line.contains("was rolled back") && line.contains("typo")), "{said}");
     });
     assert!(reports.iter().all(|report| report["env"]["K_REVISION"] == "app-00001"));
     assert_ne!(client.get("/")["pod"], reports[0]["pod"]);
@@ -120,4 +118,8 @@ fn rollout_without_room_names_replace_which_then_completes_it() {
     assert_eq!(client.revision(), "app-00002");
     client.under_load(|| drop(apply(&replacing(&next).env("AGAIN", "yes")).run()));
     assert_eq!(client.revision(), "app-00003");
+
+    let by_hand = replacing(&next).env("AGAIN", "yes").traffic(json!([{"revisionName": "app-00002", "percent": 100}]));
+    client.under_load(|| drop(apply(&by_hand).run()));
+    assert_eq!(client.revision(), "app-00002");
 }

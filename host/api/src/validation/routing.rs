@@ -12,14 +12,19 @@ use crate::{
 
 /// Whether this is one of the keys, or seems to be meant as one.
 pub fn is_about_routing(key: &str) -> bool {
+    const WORDS: [&str; 8] = ["rollout", "canary", "replace", "affinity", "sticky", "limit", "health", "path"];
+
     let key = key.to_lowercase();
-    key.split_once('/').is_some_and(|(prefix, name)| match prefix.strip_suffix("ebb.dev") {
-        Some("") => ["rollout", "canary", "affinity", "sticky", "limit", "health", "path"]
-            .iter()
-            .any(|word| name.contains(word)),
-        Some(group) => group.starts_with("rollout"),
+    let Some((group, name)) = key.split_once("ebb.dev/") else { return false };
+    let is_near = |known: &str| strsim::damerau_levenshtein(&key, known) <= 2;
+    match group.strip_suffix('.') {
+        Some(group) => WORDS[..3].iter().any(|word| strsim::damerau_levenshtein(group, word) <= 2),
+        None if group.is_empty() => {
+            WORDS.iter().any(|word| name.contains(word))
+                || routing::KEYS.into_iter().chain([keys::ROLLOUT]).any(is_near)
+        }
         None => false,
-    })
+    }
 }
 
 /// The annotations that are about routing, unless an update leaves them alone.

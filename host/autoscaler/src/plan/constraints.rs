@@ -78,9 +78,9 @@ pub fn constraints(snapshot: &Snapshot, inputs: &Inputs, retries: &mut Retries) 
 
 /// Whether a revision in reserve, with no requests, loses its pods now, whatever its policy and initial-scale say.
 fn is_abandoned(snapshot: &Snapshot, inputs: &Inputs, is_initialized: bool) -> bool {
-    // Without pods a failure may no longer show, and that must not start the pods again.
+    // Without pods a failure or a need for room may no longer show, and that must not start the pods again.
     let was_stopped = snapshot.stored_desired() == Some(0);
-    let is_stuck = !is_initialized && (was_stopped || snapshot.target.lacks_room());
+    let is_stuck = was_stopped || snapshot.is_room_needed || (!is_initialized && snapshot.target.lacks_room());
     let is_idle = inputs.recent(GRACE_SECONDS).iter().all(|second| second.concurrency == 0.0);
     is_stuck || snapshot.revision.has_failed() || (is_past_grace(&snapshot.revision, snapshot.now) && is_idle)
 }

@@ -46,7 +46,7 @@ impl Standby {
             (snapshot.autoscaler.spec.reachability != Some(Reachability::Reachable), "no Route uses the revision"),
             (snapshot.revision.has_failed(), "the revision has failed"),
             (has_expired, "no request came in time"),
-            (snapshot.is_quota_needed, "a newer revision needs the quota"),
+            (snapshot.is_room_needed, "a newer revision needs the quota"),
             (constraints.ceiling == Some(0), "a rollout needs the room"),
             (is_unready && snapshot.target.lacks_room(), "there is no room for another pod"),
             (unready_for >= Some(UNREADY_TIMEOUT), "no pod has been ready for 2 minutes"),

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use ebb_api::{
     autoscaling::{
-        ACTIVE, DELEGATED, POLICY_HEALTHY, PodAutoscaler, PodAutoscalerStatus, RESERVATION_RESTORED,
-        RESERVATION_RETURNED, SCALE_TARGET_INITIALIZED, SLOW_WAKE, STANDBY, TIMED_OUT,
+        ACTIVE, DELEGATED, POLICY_HEALTHY, PodAutoscaler, PodAutoscalerStatus, QUEUED, RESERVATION_RESTORED,
+        RESERVATION_RETURNED, ROLLOUT_LIMIT, SCALE_TARGET_INITIALIZED, SLOW_WAKE, STANDBY, TIMED_OUT,
     },
     status::{Condition, HasConditions},
 };
@@ -81,10 +81,10 @@ fn status(snapshot: &Snapshot, state: &State, decision: &Decision) -> PodAutosca
     status.shadow.take_if(|stored| state.shadow_policy() != Some(&stored.policy));
 
     let is_initialized = constraints.is_initialized();
-    let waiting = || Condition::waiting("Queued", "Requests wait until a pod is ready.");
+    let waiting = || Condition::waiting(QUEUED, "Requests wait until a pod is ready.");
     let active = match count {
         1.. if constraints.ready > 0 => Condition::ok(),
-        0 if constraints.ceiling == Some(0) => Condition::failed("RolloutLimit", "A rollout allows it no pods."),
+        0 if constraints.ceiling == Some(0) => Condition::failed(ROLLOUT_LIMIT, "A rollout allows it no pods."),
         _ if !is_initialized && snapshot.is_overdue() => {
             Condition::failed(TIMED_OUT, "No pod became ready within the progress deadline.")
         }

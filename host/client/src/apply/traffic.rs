@@ -7,8 +7,8 @@ use std::collections::BTreeSet;
 
 use ebb_api::{
     keys,
-    rollout::{ROLLED_BACK, USE_REPLACE, strategy},
-    serving::{CONFIGURATIONS_READY, Configuration, Revision, Route, Routing, Service},
+    rollout::{IN_PROGRESS, ROLLED_BACK, USE_REPLACE, strategy},
+    serving::{CONFIGURATIONS_READY, Configuration, ROUTES_READY, Revision, Route, Routing, Service},
     status::{HasConditions, READY},
 };
 use kube::{Api, Client, ResourceExt, api::ListParams};
@@ -72,6 +72,11 @@ impl TrafficChecker<'_> {
                 format!("The change to {} has not yet taken effect.", keys::ROLLOUT),
             )
             .into());
+        }
+        let routes = service.condition(ROUTES_READY);
+        // The strategy has yet to answer the new Revision's failure.
+        if state.ready == Some(false) && routes.reason == IN_PROGRESS && strategy(service.annotations()).is_some() {
+            return Ok(waiting(state, IN_PROGRESS, routes.message).into());
         }
         if state.ready == Some(true) {
             // Other Routes may follow its Configuration too.

@@ -109,8 +109,8 @@ async fn assess_health(
     if config.deployment.is_always_schedulable && health.resources.reason == pod_failure::UNSCHEDULABLE {
         health = Health::both(Condition { status: ConditionStatus::Unknown, ..health.resources });
     }
+    let room_recheck = room::explain(cluster, revision, &mut health, now);
     let handover_ends = quota::await_handover(cluster, revision, &mut health, now);
-    room::explain(cluster, revision, &mut health);
     let events_recheck = pod_events::explain_pending_pod(cluster, pods, &mut health, now).await;
 
     let deadline = config.deployment.progress_deadline(revision.annotations());
@@ -145,5 +145,5 @@ async fn assess_health(
         health = Health::of_resources(failure.clone());
     }
     status.common.set_info_condition(SCALED, scaling_failure, now);
-    (health, soonest([handover_ends, events_recheck, readiness_recheck, trial_recheck]))
+    (health, soonest([room_recheck, handover_ends, events_recheck, readiness_recheck, trial_recheck]))
 }

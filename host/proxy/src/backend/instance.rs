@@ -40,23 +40,38 @@ pub struct TrackedInstance {
     pub(super) active: AtomicU32,
     /// How many of the active requests are tunnels.
     pub(super) tunnels: AtomicU32,
+    /// Health checks, which are not among the active requests.
+    pub(super) checks: AtomicU32,
     pub(super) is_serving: AtomicBool,
     pub(super) health: Mutex<Health>,
 }
 
 impl TrackedInstance {
     pub(super) fn new(id: String, endpoint: Endpoint) -> Arc<Self> {
-        let (active, tunnels, health) = Default::default();
-        Arc::new(Self { hash: hash(&[id.as_bytes()]), id, endpoint, active, tunnels, is_serving: true.into(), health })
+        let (active, tunnels, checks, health) = Default::default();
+        Arc::new(Self {
+            hash: hash(&[id.as_bytes()]),
+            id,
+            endpoint,
+            active,
+            tunnels,
+            checks,
+            is_serving: true.into(),
+            health,
+        })
     }
 
     pub(super) fn active(&self) -> u32 {
         self.active.load(Relaxed)
     }
 
+    pub(super) fn is_in_use(&self) -> bool {
+        self.active() > 0 || self.checks.load(Relaxed) > 0
+    }
+
     /// Whether a drain must wait. A tunnel does not count: only the app can end one cleanly, after its SIGTERM.
     pub(super) fn is_busy(&self) -> bool {
-        self.active() > self.tunnels.load(Relaxed)
+        self.active() > self.tunnels.load(Relaxed) || self.checks.load(Relaxed) > 0
     }
 
     pub(super) fn is_reachable(&self) -> bool {

@@ -28,11 +28,13 @@ impl ResponseMeter {
         self.is_on.load(Relaxed)
     }
 
-    /// The arguments are those of [`Responses::record`].
-    pub fn record(&self, queue: Duration, app: Option<Duration>, status: Option<u16>) {
+    /// The first arguments are those of [`Responses::record`].
+    pub fn record(&self, queue: Duration, app: Option<Duration>, status: Option<u16>, is_starved: bool) {
         let mut unreported = self.unreported.lock();
         if self.is_on() {
-            unreported.get_or_insert_default().record(queue, app, status);
+            let responses = unreported.get_or_insert_default();
+            responses.record(queue, app, status);
+            responses.starved += u32::from(is_starved);
         }
     }
 

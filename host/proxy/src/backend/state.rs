@@ -53,6 +53,8 @@ pub struct State<L> {
     pub has_unreported_wake: bool,
     /// Whether the Revision's status says so.
     pub has_failed: bool,
+    /// Since when its status has said that it waits for a pod, or that a rollout allows it none.
+    pub lacks_pods_since: Option<Instant>,
     /// Whether the revision is gone.
     pub is_closed: bool,
 }
@@ -76,6 +78,7 @@ impl<L> State<L> {
             is_on_disk: false,
             has_unreported_wake: false,
             has_failed: false,
+            lacks_pods_since: None,
             is_closed: false,
         }
     }
@@ -91,7 +94,7 @@ impl<L> State<L> {
             if !is_serving {
                 instance.endpoint.disconnect();
             }
-            is_serving || (instance.active() > 0 && !serving.contains_key(id))
+            is_serving || (instance.is_in_use() && !serving.contains_key(id))
         });
         let serving = serving.into_iter().map(|(id, address)| {
             let new = |id: &String| TrackedInstance::new(id.clone(), endpoint(id, address));
@@ -136,11 +139,11 @@ impl<L> State<L> {
         Some(pick)
     }
 
-    /// Takes the least busy instance that is awake, free slot or not. That is no load.
+    /// Takes the least busy instance that is awake, and none of its slots.
     pub fn take_for_check(&mut self) -> Option<Arc<TrackedInstance>> {
         let awake = self.picker.instances.iter().filter(|instance| !self.is_on_disk && self.holds.admit(&instance.id));
         let instance = awake.min_by_key(|instance| (!instance.is_reachable(), instance.active()))?;
-        instance.active.fetch_add(1, Relaxed);
+        instance.checks.fetch_add(1, Relaxed);
         Some(instance.clone())
     }
 
@@ -170,7 +173,7 @@ impl<L> State<L> {
 
     pub fn release_slot(&mut self, instance: &TrackedInstance, is_check: bool) {
         self.in_flight -= u32::from(!is_check);
-        instance.active.fetch_sub(1, Relaxed);
+        if is_check { &instance.checks } else { &instance.active }.fetch_sub(1, Relaxed);
     }
 
     pub fn has_queue(&self) -> bool {

@@ -61,6 +61,23 @@ fn requests_wait_in_order_for_whichever_pod_is_free_first() {
     assert_eq!(third.port(), Some(1));
 }
 
+#[tokio::test(start_paused = true)]
+async fn health_check_takes_no_slot_and_fails_after_a_long_wait_for_pods() {
+    let (backend, _) = backend(1);
+    backend.set_instances(pods([1]));
+    let check = backend.acquire_for_check().await.unwrap();
+    assert!(Request::to(&backend).port().is_some() && backend.acquire_for_check().now_or_never().is_none());
+    backend.set_instances(pods([]));
+    assert!(backend.is_busy("1"));
+    drop(check);
+
+    for is_healthy in [true, true, false] {
+        backend.set_status(false, true);
+        assert_eq!(backend.acquire_for_check().await.is_ok(), is_healthy);
+        advance(MAX_HEALTHY_START / 2).await;
+    }
+}
+
 #[test]
 fn full_queue_and_deleted_revision_refuse() {
     let (backend, _) = backend(0);

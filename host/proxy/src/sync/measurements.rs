@@ -82,7 +82,7 @@ mod tests {
         proxy.backends.write().insert(backend.key.clone(), backend.clone());
         let [old, new] = [1, 2].map(|port| LinkId::from(([127, 0, 0, 1], port)));
         let respond_and_report = |measurements: &Measurements| {
-            backend.responses.record(Duration::ZERO, None, Some(200));
+            backend.responses.record(Duration::ZERO, None, Some(200), false);
             let mut links = Vec::new();
             (0..2).for_each(|_| measurements.report(&proxy, |link, _| links.push(link)));
             links.sort();

@@ -177,7 +177,7 @@ async fn health_check_is_never_load() {
     assert!(fixture.exchange(&check).await.0.starts_with("GET /up?from=monitor "));
     fixture.backend.set_instances([].into());
     assert!(fixture.send(&check).await.until("awake\n").await.starts_with("HTTP/1.1 200"));
-    fixture.backend.set_failed(true);
+    fixture.backend.set_status(true, false);
     assert!(fixture.refusal(&check).await.starts_with("HTTP/1.1 503"));
     assert_eq!((fixture.backend.take_load(), fixture.backend.counters.is_empty()), (None, true));
 

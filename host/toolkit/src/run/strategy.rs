@@ -12,7 +12,7 @@ use crate::{component::echo_prints, input};
 /// What is left out is as at the start of a rollout between two ready revisions with a pod each.
 pub fn read(given: Value, set: &[(String, String)]) -> anyhow::Result<Observation> {
     let latency = json!({"buckets": [{"ms": 0, "count": 0}], "mean_ms": 0});
-    let none = json!({"seconds": 0, "requests": 0, "failures": 0, "abandoned": 0, "latency": latency});
+    let none = json!({"seconds": 0, "requests": 0, "failures": 0, "abandoned": 0, "starved": 0, "latency": latency});
     let pods = json!({"ready": 1, "starting": 0, "stopping": 0, "max_scale": null, "lacks_room": false});
     let side = |name: &str, percent: u8| {
         json!({

@@ -12,6 +12,7 @@ use std::{fs, io, io::Write};
 
 use anyhow::{Context, ensure};
 use ebb_api::rollout::PARAMETER_PREFIX;
+use ebb_rollout::bundled::STRATEGIES;
 use ebb_sandbox::{
     Limits, Sandbox,
     rollout::{Settings, Strategy},
@@ -30,7 +31,9 @@ pub fn run(options: &Options, cache_dir: Option<ebb_sandbox::CacheDir>) -> anyho
 /// Like [`run`], with the results going elsewhere than to standard output.
 pub fn run_into(options: &Options, sandbox: &Sandbox, results: &mut dyn Write) -> anyhow::Result<()> {
     let path = &options.strategy;
-    let loaded = Strategy::load(sandbox, &Component::read(path)?, Limits::POLICY);
+    let names = Vec::from_iter(STRATEGIES.iter().map(|strategy| strategy.name)).join(", ");
+    let component = Component::read(path).with_context(|| format!("the bundled strategies are {names}"))?;
+    let loaded = Strategy::load(sandbox, &component, Limits::POLICY);
     let mut strategy = loaded.with_context(|| path.display().to_string())?;
     if !path.is_file() && path.to_str().and_then(bundled).is_some() {
         strategy = strategy.sharing_an_instance();

@@ -92,6 +92,7 @@ fn report_draws_the_run_and_mistakes_are_named() {
     for (arguments, cause) in [
         ("canary --set step=5", "rollout.ebb.dev/step: is not a parameter of this strategy"),
         ("canary --new-errors 0.3", "with the sign"),
+        ("canry", "canary, replace"),
         ("kpa", "ebb:plugin/strategy"),
     ] {
         let error = try_simulate(arguments).unwrap_err();

@@ -31,6 +31,8 @@ pub struct Errors {
     evidence: [f64; RISKS.len()],
     /// In this step, of the old revision and of the new one.
     step: [Tally; 2],
+    /// The new revision's requests in the earlier steps, and how many would have failed at the old one's rate in each.
+    earlier: (f64, f64),
 }
 
 /// A client that gave up has had no answer either.
@@ -46,7 +48,24 @@ impl Errors {
     /// Each step brings its part of the starting evidence, so that a good start does not hide later failures.
     pub fn begin_step(&mut self, steps: usize) {
         self.evidence.iter_mut().for_each(|evidence| *evidence += 1.0 / (RISKS.len() * steps) as f64);
-        self.step = Default::default();
+        (self.earlier, self.step) = (self.compared(), Default::default());
+    }
+
+    /// Like `earlier`, with this step.
+    fn compared(&self) -> (f64, f64) {
+        let ([old, new], (requests, expected)) = (self.step, self.earlier);
+        (requests + f64::from(new.all), expected + f64::from(new.all) * old.rate())
+    }
+
+    /// Makes the totals comparable. The new revision has most of its requests in the late steps, so an outage there
+    /// weighs more in its total than in the old revision's.
+    pub fn without_shared_failures(&self, observation: &Observation) -> Observation {
+        let ((requests, expected), mut adjusted) = (self.compared(), observation.clone());
+        let mut excused = (expected - requests * failures(&observation.old.total).rate()) as u32;
+        for count in [&mut adjusted.new.total.failures, &mut adjusted.new.total.abandoned] {
+            (*count, excused) = (count.saturating_sub(excused), excused.saturating_sub(*count));
+        }
+        adjusted
     }
 
     pub fn add(&mut self, observation: &Observation) {
@@ -73,6 +92,12 @@ impl Errors {
         self.exceeds(observation, margin, SUSPICIOUS, 2)
     }
 
+    /// Whether the old revision clearly fails far more requests than the new one.
+    pub fn is_much_better(&self) -> bool {
+        let [old, new] = self.step;
+        new.all >= 10 && old.bound(-DEVIATIONS) > new.bound(DEVIATIONS) + PROVEN_MARGIN / 2.0
+    }
+
     fn exceeds(&self, observation: &Observation, margin: f64, evidence: f64, failures: u32) -> bool {
         let matters = |[old, new]: [Tally; 2]| new.bad >= failures && new.rate() - old.rate() > margin;
         self.evidence.iter().sum::<f64>() >= evidence && (matters(self.step) || matters(totals(observation)))
@@ -85,8 +110,9 @@ pub fn is_proven(observation: &Observation) -> bool {
     new.all > 0 && new.bound(DEVIATIONS) < old.bound(-1.0).min(1.0 - 2.0 * PROVEN_MARGIN) + PROVEN_MARGIN
 }
 
-/// Whether the old revision clearly fails far more requests than the new one.
-pub fn is_much_better(observation: &Observation) -> bool {
+/// Whether the new revision clearly fails more than the old one did, at whatever times. The old one's count no longer
+/// grows, so it is read only once, and needs fewer deviations.
+pub fn is_worse_in_total(observation: &Observation, margin: f64) -> bool {
     let [old, new] = totals(observation);
-    new.all >= 10 && old.bound(-DEVIATIONS) > new.bound(DEVIATIONS) + PROVEN_MARGIN / 2.0
+    new.bad >= MIN_FAILURES && new.bound(-DEVIATIONS) > old.bound(DEVIATIONS - 1.0) + margin
 }

@@ -6,7 +6,7 @@ mod tally;
 #[cfg(test)]
 mod tests;
 
-use ebb_rollout_kit::{fails_outright, seconds, with_state};
+use ebb_rollout_kit::{OutrightTest, fraction, seconds, with_state};
 use ebb_sdk::rollout::{self, Decision, Observation, Parameters, Phase, Strategy};
 use serde::{Deserialize, Serialize};
 
@@ -24,6 +24,7 @@ struct Canary {
     max_error_increase: f64,
     max_slowdown: f64,
     watch_seconds: u32,
+    outright: OutrightTest,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -41,21 +42,22 @@ impl Strategy for Canary {
         Self {
             steps: parameters.parse("steps", steps).unwrap_or_else(|| vec![1, 5, 20, 50]),
             step_seconds: seconds(parameters, "step-time", 30),
-            max_error_increase: parameters.parse("max-error-increase", fraction).unwrap_or(0.01),
+            max_error_increase: fraction(parameters, "max-error-increase", 0.01),
             max_slowdown: parameters.number("max-slowdown", 1.0..).unwrap_or(1.5),
             watch_seconds: seconds(parameters, "watch-time", 7 * 24 * 3600),
+            outright: OutrightTest::configure(parameters),
         }
     }
 
     fn decide(&self, observation: &Observation) -> Result<Decision, String> {
         let Observation { old, new, .. } = observation;
-        with_state(observation, |state| match new.percent {
+        with_state(observation, |state: &mut State| match new.percent {
             0 if new.phase != Phase::Ready => Decision::hold("waiting for the new revision to be ready"),
-            _ if old.phase == Phase::Failed && new.phase == Phase::Ready => self.watch(observation),
+            _ if old.phase == Phase::Failed && new.phase == Phase::Ready => self.watch(observation, state),
             _ if old.phase == Phase::Failed => Decision::hold("both revisions have failed"),
             _ if new.phase == Phase::Failed => Decision::roll_back(format!("it has failed: {}", new.message)),
             0 => self.step(0),
-            100 => self.watch(observation),
+            100 => self.watch(observation, state),
             _ => self.compare(observation, state),
         })
     }
@@ -83,7 +85,7 @@ impl Canary {
             Decision::roll_back(FAILS_MORE)
         } else if state.latency.slow_periods >= 2 {
             Decision::roll_back("it is slower than the old revision, or leaves requests unanswered")
-        } else if errors::is_much_better(observation) {
+        } else if state.errors.is_much_better() {
             Decision::watch("the old revision fails far more requests")
         } else if state.seconds < self.step_seconds {
             Decision::hold(format!("step {} of {}", next.max(1), self.steps.len()))
@@ -94,17 +96,21 @@ impl Canary {
         } else if next < self.steps.len() && !is_idle {
             self.step(next)
         } else {
-            self.watch(observation)
+            self.watch(observation, state)
         }
     }
 
     /// The end of a rollout, which for a Service with little traffic lasts until enough requests have come.
-    fn watch(&self, observation: &Observation) -> Decision {
+    fn watch(&self, observation: &Observation, state: &State) -> Decision {
+        let observation = &state.errors.without_shared_failures(observation);
         let watched_ms = observation.now_ms.saturating_sub(observation.moved_ms);
-        if fails_outright(observation) && observation.old.phase != Phase::Failed {
-            Decision::roll_back(FAILS_MORE)
+        let fault = errors::is_worse_in_total(observation, self.max_error_increase).then_some(FAILS_MORE);
+        if let Some(fault) =
+            fault.or(self.outright.fault(observation)).filter(|_| observation.old.phase != Phase::Failed)
+        {
+            Decision::roll_back(fault)
         } else if errors::is_proven(observation) {
-            Decision::finish("it is no worse than the old revision")
+            Decision::finish("it has passed its checks")
         } else if observation.new.percent == 100 && watched_ms / 1000 >= self.watch_seconds.into() {
             Decision::finish("too few requests came to judge it")
         } else {
@@ -122,12 +128,6 @@ fn steps(text: &str) -> Result<Vec<u8>, &'static str> {
     Some(steps)
         .filter(|steps| is_valid && !steps.is_empty())
         .ok_or("must be rising percents from 1 to 99, such as 5, 25, 50")
-}
-
-fn fraction(text: &str) -> Result<f64, &'static str> {
-    let percent = text.strip_suffix('%').and_then(|number| number.trim().parse::<f64>().ok());
-    let percent = percent.filter(|percent| (0.0..=100.0).contains(percent));
-    percent.map(|percent| percent / 100.0).ok_or("must be from 0% to 100%, such as 0.5%")
 }
 
 rollout::export!(Canary);

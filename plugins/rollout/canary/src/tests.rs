@@ -41,8 +41,10 @@ const NEVER: u32 = u32::MAX;
 
 #[test]
 fn outage_that_hits_both_revisions_is_not_held_against_the_new_one() {
-    let traffic = |second, seen: &mut _| serve(seen, [if (70..100).contains(&second) { 1 } else { NEVER }; 2], 10.0);
-    assert_eq!(run(200, traffic), (Action::Finish, 120));
+    for outage in [1..25, 70..100, 91..121] {
+        let traffic = |second, seen: &mut _| serve(seen, [if outage.contains(&second) { 1 } else { NEVER }; 2], 10.0);
+        assert_eq!(run(200, traffic), (Action::Finish, 120), "{outage:?}");
+    }
 }
 
 #[test]
@@ -91,6 +93,15 @@ fn revision_is_withdrawn_only_once_it_has_had_traffic() {
     let fails_later =
         |second, seen: &mut Observation| seen.new.phase = if second < 9 { Phase::Ready } else { Phase::Failed };
     assert_eq!(run(200, fails_later), (Action::RollBack, 9));
+}
+
+#[test]
+fn watch_holds_the_new_revision_to_what_the_old_one_did() {
+    let traffic = |second: u64, seen: &mut Observation| {
+        let side = if seen.new.percent == 100 { &mut seen.new } else { &mut seen.old };
+        side.recent = Responses::of(1, u32::from(side.name == "new" && second.is_multiple_of(7)), 10.0);
+    };
+    assert_eq!(run(2000, traffic).0, Action::RollBack);
 }
 
 #[test]

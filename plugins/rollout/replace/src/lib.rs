@@ -1,6 +1,6 @@
 //! Ends a pod of the old revision before it starts one of the new, so that the two never need more room than one.
 
-use ebb_rollout_kit::{fails_outright, seconds, with_state};
+use ebb_rollout_kit::{OutrightTest, seconds, successes, with_state};
 use ebb_sdk::rollout::{self, Action, Decision, Observation, Parameters, Phase, PodLimit, Shares, Side, Strategy};
 use serde::{Deserialize, Serialize};
 
@@ -11,6 +11,7 @@ struct Replace {
     pods_at_once: u32,
     settle_seconds: u32,
     timeout_seconds: u32,
+    outright: OutrightTest,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -44,6 +45,7 @@ impl Strategy for Replace {
             pods_at_once: parameters.number("pods-at-once", 1..).unwrap_or(1),
             settle_seconds: seconds(parameters, "settle-time", 30),
             timeout_seconds: seconds(parameters, "timeout", 600),
+            outright: OutrightTest::configure(parameters),
         }
     }
 
@@ -94,8 +96,8 @@ impl Replace {
         let Observation { old, new, now_ms, .. } = observation;
         if new.phase == Phase::Failed {
             return Err(format!("it has failed: {}", new.message));
-        } else if fails_outright(observation) {
-            return Err("it fails more requests than the old revision".into());
+        } else if let Some(fault) = self.outright.fault(observation) {
+            return Err(fault.into());
         }
         let is_freed = old.pods.all() <= progress.old_max;
         if is_freed {
@@ -110,7 +112,7 @@ impl Replace {
             let new_pods = PodLimit { min: wanted, max: None };
             if new.phase == Phase::Ready && (new.pods.ready > 0 || progress.settled_seconds > 0) {
                 progress.settled_seconds += if new.percent == 100 { new.recent.seconds } else { 0 };
-                return Ok(match progress.settled_seconds >= self.settle_seconds {
+                return Ok(match self.has_settled(new, progress.settled_seconds)? {
                     true => Decision::finish("it has replaced the old revision"),
                     false => go_on(100, PodLimit::at_most(0), new_pods, "checking the new revision's responses"),
                 });
@@ -135,6 +137,20 @@ impl Replace {
         Ok(go_on(share_by_pods(old, new, old_max), PodLimit::at_most(old_max), new_pods, reason))
     }
 
+    /// A revision that has requests must first answer one, since requests that hang are slow to count as failed.
+    fn has_settled(&self, new: &Side, seconds: u32) -> Result<bool, String> {
+        let ended = new.total.requests.saturating_sub(new.total.starved);
+        if successes(&new.total) > 0 || [ended, new.in_flight, new.queued] == [0; 3] {
+            Ok(seconds >= self.settle_seconds)
+        } else if seconds < self.timeout_seconds.max(self.settle_seconds) {
+            Ok(false)
+        } else if new.in_flight > 0 && ended > 0 {
+            Err(format!("it has answered no request in {seconds} s"))
+        } else {
+            Ok(true)
+        }
+    }
+
     fn is_overdue(&self, since_ms: u64, now_ms: u64) -> bool {
         now_ms.saturating_sub(since_ms) / 1000 >= self.timeout_seconds.into()
     }
@@ -152,3 +168,27 @@ fn go_on(percent: u8, old_pods: PodLimit, new_pods: PodLimit, reason: impl Into<
 }
 
 rollout::export!(Replace);
+
+#[cfg(test)]
+mod tests {
+    use ebb_sdk::rollout::{Responses, Settings};
+
+    use super::*;
+
+    #[test]
+    fn revision_with_requests_settles_only_once_it_has_answered_one() {
+        let replace: Replace = rollout::configure(&Settings::with(&[])).unwrap();
+        for (requests, failures, in_flight, seconds, expected) in [
+            (0, 0, 0, 30, Some(true)),
+            (9, 0, 5, 29, Some(false)),
+            (9, 0, 5, 30, Some(true)),
+            (0, 0, 5, 599, Some(false)),
+            (2, 2, 1, 600, None),
+            // Its responses may be long streams.
+            (0, 0, 5, 600, Some(true)),
+        ] {
+            let new = Side { total: Responses::of(requests, failures, 1.0), in_flight, ..Observation::default().new };
+            assert_eq!(replace.has_settled(&new, seconds).ok(), expected, "{requests} {in_flight} {seconds}");
+        }
+    }
+}

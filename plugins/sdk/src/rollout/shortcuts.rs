@@ -14,7 +14,14 @@ impl Settings {
 impl Responses {
     /// So many requests in one second, each of which took `ms`. For unit tests.
     pub fn of(requests: u32, failures: u32, ms: f32) -> Self {
-        Self { seconds: 1, requests, failures, abandoned: 0, latency: Distribution::of(&vec![ms; requests as usize]) }
+        Self {
+            seconds: 1,
+            requests,
+            failures,
+            abandoned: 0,
+            starved: 0,
+            latency: Distribution::of(&vec![ms; requests as usize]),
+        }
     }
 
     /// From 0 to 1. It is 0 without requests.

@@ -35,7 +35,8 @@ fn scrape_job(scraper: &Scraper) -> String {
     let job = file("scrape.yaml").replace("cluster.local", &environment::variable("CLUSTER_DOMAIN"));
     let job = job.replace("/var/run/secrets/kubernetes.io/serviceaccount/token", &scraper.file("token"));
     let job = job.replace("/etc/prometheus/ebb/ca.crt", &scraper.file("ca.crt"));
-    job + "global: {scrape_interval: 1s, evaluation_interval: 1s}\n"
+    job.replace("scrape_interval: 15s", "scrape_interval: 1s")
+        + "global: {scrape_interval: 1s, evaluation_interval: 1s}\n"
 }
 
 #[e2e(needs = [Exclusive, Install])]

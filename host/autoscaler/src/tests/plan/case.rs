@@ -34,7 +34,7 @@ pub struct Case {
     pub inputs: Inputs,
     pub state: State,
     pub recommendation: Option<Recommendation>,
-    pub is_quota_needed: bool,
+    pub is_room_needed: bool,
     pub pod_limit: PodLimit,
     /// For a shared revision: whether a runner has it.
     is_served: Option<bool>,
@@ -75,7 +75,7 @@ pub fn created() -> Case {
             wake: None,
             failure: None,
         }),
-        is_quota_needed: false,
+        is_room_needed: false,
         pod_limit: PodLimit::default(),
         is_served: None,
         second: 0,
@@ -226,7 +226,7 @@ impl Case {
                 None => ScaleTarget::new(parse(&self.deployment), self.pods.iter().map(parse).collect(), is_serving),
             },
             hpa: parse(&self.hpa),
-            is_quota_needed: self.is_quota_needed,
+            is_room_needed: self.is_room_needed,
             pod_limit: self.pod_limit,
             ..Snapshot::without_children(Arc::default(), autoscaler, revision, None, at(self.second))
         };

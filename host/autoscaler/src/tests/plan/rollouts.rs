@@ -26,3 +26,14 @@ fn minimum_stays_within_max_scale() {
     assert_eq!(replicas(running(1), 3, None), Some(3));
     assert_eq!(replicas(running(1).annotated("max-scale=2"), 3, None), Some(2));
 }
+
+#[test]
+fn revision_that_has_lost_its_traffic_gives_its_room_to_one_that_needs_it() {
+    let unrouted = || running(1).routing("reserve", 999);
+    let needed = || unrouted().with(|case| case.is_room_needed = true);
+    assert_eq!(
+        [unrouted(), needed(), needed().requests(1, 0)].map(|case| replicas(case, 0, None)),
+        [None, Some(0), None]
+    );
+    assert_eq!(replicas(needed().applied().with(|case| case.is_room_needed = false), 0, None), None);
+}

@@ -27,7 +27,7 @@ fn last_ready_pod_of_a_routed_revision_stays() {
         (idle().ready(0).crashing_pod(), GOES),
         (idle().routing("pending", 0), GOES),
         (idle().routing("reserve", 990), "replicas 0, status 0 (load) NoTraffic, event Scaled, after 2s"),
-        (idle().with(|case| case.is_quota_needed = true), GOES),
+        (idle().with(|case| case.is_room_needed = true), GOES),
         (running(0).standby("paused", "60s"), "idle"),
         (created().standby("paused", "60s").annotated("initial-scale=0"), "status 0 (load) NoTraffic, idle"),
     ]);
@@ -65,8 +65,8 @@ fn standby_ends_and_does_not_begin_again() {
         (asleep().at(1060).applied().standby("paused", "1h"), "idle"),
         (asleep().standby("paused", "5s"), ENDS),
         (asleep().standby("paused", "0s"), ENDS),
-        (asleep().with(|case| case.is_quota_needed = true), ENDS),
-        (asleep().routing("reserve", 1010), "replicas 0, status 0 (load) NoTraffic, event StandbyEnded, after 2s"),
+        (asleep().with(|case| case.is_room_needed = true), ENDS),
+        (asleep().routing("reserve", 1010), ENDS),
         (asleep().replicas(0).ready(0), "status 0 (load) NoTraffic, event StandbyEnded, idle"),
         (asleep().failed_at(1010), "status 1 (trying to start a pod) Active, event Scaled, after 2s"),
         (

@@ -127,6 +127,7 @@ impl<'a> Model<'a> {
                 let time = (ready[side] > 0).then(|| Duration::from_micros(times[side].draw(&mut self.random)));
                 let status = if time.is_none() || self.random.f64() < errors[side] { 500 } else { 200 };
                 responses[side].record(Duration::ZERO, time, Some(status));
+                responses[side].starved += u32::from(time.is_none());
                 run.longest_wait = run.longest_wait.max(second - came);
                 run.new_requests += side as u64;
             }
