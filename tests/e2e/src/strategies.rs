@@ -104,6 +104,18 @@ fn replace_brings_the_old_revision_back_and_loses_no_request() {
     test.until_service_pods("app", 1);
 }
 
+#[e2e]
+fn replace_judges_a_release_whose_start_outlasts_the_requests_that_wait_for_it() {
+    let app = App::named("app").pods(1).spec("timeoutSeconds", 2).service_annotation(ROLLOUT, "replace");
+    let test = Test::start();
+    let client = test.deploy(&app);
+    let slow = app.env("READY_AFTER_MS", "6000").container("readinessProbe", json!({"httpGet": {"path": "/ready"}}));
+    failures_during(&client, || {
+        let said = ebb(&format!("apply --namespace {}", test.name)).manifest(slow.env("FAIL_EVERY", "1")).refusal();
+        assert!(said.contains("it fails too many requests") && said.contains("for want of a pod"), "{said}");
+    });
+}
+
 #[e2e(needs = [Gateways, Quotas])]
 fn rollout_without_room_names_replace_which_then_completes_it() {
     let (test, app) = (Test::start(), Entry::Kourier.app("app").scaling("min-scale", "1"));
