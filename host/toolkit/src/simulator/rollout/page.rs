@@ -12,6 +12,7 @@ use crate::simulator::{
         escaped, row,
     },
     stats::SLICES,
+    units::counted,
 };
 
 const BOTTOM: f64 = 110.0;
@@ -36,10 +37,11 @@ pub fn page(options: &Options, run: &Run, summary: &Summary) -> String {
     let Options { rate, old_errors, old_time, pods, .. } = options;
     let [old_errors, new_errors] =
         [*old_errors, options.new_errors.unwrap_or(*old_errors)].map(|it| (it * 1e4).round() / 100.0);
+    let pods = counted((*pods).into(), "pod");
     let new_time = options.new_time.as_ref().unwrap_or(old_time);
     let mut page = HEAD.replace("Scaling simulation", "Rollout simulation");
     page += &format!(
-        "<p>{}, at {rate} requests a second, with a wanted count of pods of {pods}. The old revision fails {old_errors}% \
+        "<p>{}, at {rate} requests a second. Each revision wants {pods}. The old revision fails {old_errors}% \
          and takes {old_time}. The new one fails {new_errors}% and takes {new_time}.</p>\n<p><b>{}</b></p>\n",
         escaped(&run.rollout.strategy),
         summary.outcomes()
